@@ -1,0 +1,1 @@
+"""Benchmarks beside peers, and the throughput regression gate."""

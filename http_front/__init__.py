@@ -1,0 +1,1 @@
+"""The lab host's HTTP API."""

@@ -1,0 +1,1 @@
+"""MCP tools, their schemas, and results worded for a model."""

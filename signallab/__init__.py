@@ -1,0 +1,1 @@
+"""A network test lab: experiments, load, emulators and impairment relays."""

@@ -1,0 +1,79 @@
+"""The kinds of command. A command's kind tells the supervisor what to do with it."""
+
+from functools import cache
+from typing import Any, ClassVar, Generic, TypeVar, get_args
+
+from msgspec import Struct
+
+from signallab.text import snake_case
+
+Reply = TypeVar("Reply")
+
+
+class Event(Struct, tag_field="type", tag=snake_case):
+    """Streamed to a caller before the reply."""
+
+
+class Command(Struct, Generic[Reply], tag_field="command", tag=snake_case, rename="camel"):
+    """A request, named by its class in snake case, whose reply has the type in brackets."""
+
+    #: Whether the lab host offers it as /api/invoke/<name>.
+    public: ClassVar[bool] = True
+    read_only: ClassVar[bool] = False
+
+    @classmethod
+    def command_name(cls) -> str:
+        return str(cls.__struct_config__.tag)
+
+    @classmethod
+    def is_abstract(cls) -> bool:
+        return cls.__module__ == __name__
+
+    @classmethod
+    def reply_type(cls) -> Any:
+        return _reply_type(cls)
+
+
+@cache
+def _reply_type(kind: Any) -> Any:
+    reply = get_args(kind.__orig_bases__[0])[0]
+    return None if reply is type(None) else reply
+
+
+class Job(Struct, kw_only=True):
+    id: int
+    kind: str
+    label: str
+    params: dict[str, Any] = {}
+    started_ms: int
+    pid: int | None = None
+    parent: int | None = None
+
+
+class JobWork(Command[Reply]):
+    """Done by a worker of its own, whose events and reply go to the caller as they are."""
+
+    #: The module whose `async def work(task, job)` does it.
+    worker: ClassVar[str]
+    kind: ClassVar[str]
+
+    def label(self) -> str:
+        return self.kind
+
+
+class JobStart(JobWork[Job]):
+    """Starts a job that goes on. The reply is the job, once its worker is ready."""
+
+
+class JobQuery(Command[Reply]):
+    """Answered by the worker of a running job."""
+
+    #: The kind of job that can answer, and the error's code if `job_id` is not one that runs.
+    kind: ClassVar[str]
+    not_running: ClassVar[str] = "job.not_running"
+
+    job_id: int
+
+
+class SingleSend(Command[Reply]):
+    """Done by the sender, one worker that stays warm."""

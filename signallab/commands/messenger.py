@@ -1,0 +1,1 @@
+"""The Signal messenger connection."""

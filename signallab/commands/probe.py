@@ -1,0 +1,1 @@
+"""The services of the probe's crasher fixture."""

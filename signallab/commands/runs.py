@@ -1,0 +1,134 @@
+"""Validating, running and looking up experiments."""
+
+from typing import Annotated, Any
+
+from msgspec import Struct
+
+from signallab.commands.base import Command, Event, Job
+from signallab.documents.experiment import DEFAULT_TIMEOUT, MAX_TIMEOUT, Experiment, ParamValues
+from signallab.documents.fields import about
+from signallab.documents.messages import Seed
+from signallab.errors import Problem
+from signallab.results.runs import Report, RunResult, RunSummary
+
+RunTimeout = Annotated[float, about("seconds", ge=1, le=MAX_TIMEOUT)]
+ProfileName = Annotated[str, about('a profile of the document; "" means the defaults')]
+
+
+class ProfileIssue(Struct):
+    profile: str
+    error: Problem
+
+
+class Validity(Struct):
+    experiment: str
+    profile_issues: list[ProfileIssue]
+    warnings: list[Problem]
+
+
+class RunListing(Struct):
+    runs: list[RunSummary]
+    #: One for each report that could not be read.
+    warnings: list[Problem]
+
+
+class RunEnded(Event, tag="ended"):
+    result: RunResult
+
+
+class ExperimentValidate(Command[list[ProfileIssue]]):
+    """Check a document without sending anything. Gives the problems of its other profiles."""
+
+    read_only = True
+
+    document: Any
+    overrides: ParamValues = {}
+
+
+class ExperimentCheck(Command[Validity]):
+    """Check a document as a run would, with its warnings."""
+
+    read_only = True
+
+    document: Any
+    overrides: ParamValues = {}
+    profile: ProfileName | None = None
+    timeout: RunTimeout | None = None
+
+
+class ExperimentStart(Command[Job]):
+    """Start a run that goes on by itself."""
+
+    document: Any
+    overrides: ParamValues = {}
+    seed: Seed | None = None
+    profile: ProfileName | None = None
+    timeout: RunTimeout = DEFAULT_TIMEOUT
+
+
+class ExperimentRun(Command[RunResult]):
+    """Run to the end, streaming JobStarted and each StepEvent. Cancelling stops the run."""
+
+    public = False  # It has a route of its own, which streams.
+
+    document: Any
+    overrides: ParamValues = {}
+    seed: Seed | None = None
+    profile: ProfileName | None = None
+    timeout: RunTimeout = DEFAULT_TIMEOUT
+
+
+class RunGet(Command[RunResult]):
+    """A run by job id or by name: its result, or its numbers so far after `wait_seconds`."""
+
+    read_only = True
+
+    job_id: int | None = None
+    name: str | None = None
+    wait_seconds: Annotated[float, about(ge=0, le=50)] = 0
+
+
+class RunReport(Command[Report]):
+    """A stored report, whole."""
+
+    read_only = True
+
+    name: str
+
+
+class ExperimentRuns(Command[list[RunSummary]]):
+    """Stored runs, newest first; with `name`, those of one experiment."""
+
+    read_only = True
+
+    name: str | None = None
+    limit: Annotated[int, about(ge=1, le=500)] = 50
+
+
+class RunsList(Command[RunListing]):
+    """Stored runs, newest first, with a warning for each report that could not be read."""
+
+    read_only = True
+
+    experiment: str | None = None
+    limit: Annotated[int, about(ge=1, le=500)] = 50
+
+
+class SecretStatus(Command[dict[str, bool]]):
+    """Which of these secrets are set."""
+
+    read_only = True
+
+    names: Annotated[list[str], about(max_length=1024)]
+
+
+class Walk(Command[None]):
+    """A run worker's task. It fails with the run's failure."""
+
+    public = False
+
+    experiment: Experiment
+    params: dict[str, str]
+    secrets: dict[str, str]
+    seed: int
+    timeout: float

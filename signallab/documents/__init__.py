@@ -1,0 +1,1 @@
+"""The files that users write: their types, how they are read, and their validation."""

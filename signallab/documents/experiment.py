@@ -1,0 +1,142 @@
+"""The experiment document, and how it is read from JSON."""
+
+from itertools import pairwise
+from typing import Annotated, Any
+
+from msgspec import Struct, field
+
+from signallab.documents import forms
+from signallab.documents.fields import Part, about
+from signallab.documents.files import check_size, parse_json
+from signallab.documents.messages import Name, Seed
+from signallab.documents.nodes import AnyNode, End, Node, NodeId, Start
+from signallab.documents.reading import Reader
+from signallab.errors import LabError, problem
+from signallab.text import cut, nearest
+
+VERSION = 9
+MAX_NODES = 1024
+MAX_EDGES = 8192
+MAX_PARAMS = 64
+#: A run's time-out, in seconds.
+DEFAULT_TIMEOUT = 300
+MAX_TIMEOUT = 86_400
+
+ParamValue = Annotated[str, about(accept=forms.json_as_text, max_length=64 * 1024)]
+ParamValues = Annotated[dict[str, ParamValue], about(max_length=MAX_PARAMS)]
+
+
+class Param(Part):
+    name: Name
+    value: ParamValue = ""
+
+
+class ParamProfile(Part):
+    name: Annotated[str, about(min_length=1, max_length=200)]
+    values: ParamValues = {}
+
+
+class Edge(Struct, frozen=True):
+    source: NodeId = field(name="from")
+    to: NodeId
+    port: Annotated[str, about("an output of `from`; needless if it has only one")] = ""
+
+
+class Experiment(Part, kw_only=True):
+    """Without `edges` the nodes run in their order, and start and end are supplied."""
+
+    version: Annotated[int, about(ge=1)] = VERSION
+    name: Annotated[str, about(max_length=1000)] = ""
+    params: Annotated[list[Param], about(accept=forms.named_values, max_length=MAX_PARAMS)] = []
+    profiles: Annotated[list[ParamProfile], about("sets of values", max_length=32)] = []
+    profile: Annotated[str, about("the one in use")] | None = None
+    seed: Seed | None = None
+    cookies: Annotated[bool, about("keep cookies between requests")] = True
+    nodes: list[AnyNode] = []
+    edges: Annotated[list[Edge], about(max_length=MAX_EDGES)] = []
+
+    def values(self, profile: str | None, overrides: dict[str, str]) -> dict[str, str]:
+        """Each parameter's default, then the profile's value, then the run's override."""
+        values = {param.name: param.value for param in self.params}
+        unknown = [name for name in overrides if name not in values]
+        if unknown:
+            raise LabError(
+                [
+                    problem(
+                        "run.override_unknown",
+                        name=name,
+                        known=list(values),
+                        **nearest(name, values),
+                    )
+                    for name in unknown
+                ]
+            )
+        profiles = {each.name: each.values for each in self.profiles}
+        if profile and profile not in profiles:
+            raise LabError(
+                "profile.unknown", name=profile, known=list(profiles), **nearest(profile, profiles)
+            )
+        chosen = profiles.get(profile or "", {})
+        return values | {name: chosen[name] for name in chosen if name in values} | overrides
+
+
+def read_experiment(document: Any, reader: Reader) -> tuple[Experiment, bool]:
+    """Read a document as far as possible. Also say whether every node's type and id are known."""
+    check_size(document, "document")
+    if isinstance(document, str):
+        document = parse_json(document, "document")
+    if not isinstance(document, dict):
+        raise LabError("doc.not_object")
+    experiment: Experiment = reader.read(document | {"nodes": None}, Experiment)
+    if experiment.version > VERSION:
+        raise LabError(
+            "doc.version_unsupported", field="version", version=experiment.version, max=VERSION
+        )
+    if document.get("cookies") is None:
+        experiment.cookies = experiment.version >= 8
+    listed = reader.read(document.get("nodes") or [], list[Any], at=("nodes",))
+    if not 0 < len(listed) <= MAX_NODES:
+        too_many = problem("doc.node_count", field="nodes", size=len(listed), max=MAX_NODES)
+        reader.problems.append(too_many)
+        return experiment, False
+    nodes = [_read_node(node, at, reader) for at, node in enumerate(listed)]
+    experiment.nodes = [node for node in nodes if node and node.id]
+    complete = len(experiment.nodes) == len(nodes)
+    if document.get("edges") is None:
+        _chain(experiment)
+    sole_outputs = {node.id: node.outputs[0] for node in experiment.nodes if len(node.outputs) == 1}
+    experiment.edges = [
+        Edge(edge.source, edge.to, edge.port or sole_outputs.get(edge.source, "next"))
+        for edge in experiment.edges
+    ]
+    return experiment, complete
+
+
+def _read_node(value: Any, position: int, reader: Reader) -> AnyNode | None:
+    given = value.get("id") if isinstance(value, dict) else None
+    if isinstance(given, str | int) and (name := cut(str(given)).strip()) and name.isprintable():
+        node: AnyNode | None = reader.read(value, AnyNode, node=name)
+    else:
+        node = reader.read(value, AnyNode, at=("nodes", position))
+    return node
+
+
+def _chain(experiment: Experiment) -> None:
+    nodes = experiment.nodes
+    taken = {node.id for node in nodes}
+
+    def free(name: str) -> str:
+        while name in taken:
+            name += "_"
+        return name
+
+    if not any(isinstance(node, Start) for node in nodes):
+        nodes.insert(0, Start(id=free("start")))
+    if not any(isinstance(node, End) for node in nodes):
+        nodes.append(End(id=free("end")))
+    chain: list[Node] = list(nodes)
+    experiment.edges = [
+        Edge(node.id, following.id, node.outputs[0])
+        for node, following in pairwise(chain)
+        if node.outputs
+    ]

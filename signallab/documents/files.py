@@ -1,0 +1,95 @@
+"""JSON as it comes from files and arguments, within limits."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from signallab.errors import LabError
+
+MAX_BYTES = 4 * 2**20
+MAX_DEPTH = 64
+
+
+def read_bytes(path: str | Path, limit: int = MAX_BYTES) -> bytes:
+    try:
+        with Path(path).expanduser().open("rb") as file:
+            data = file.read(limit + 1)
+    except FileNotFoundError:
+        raise LabError("file.not_found", path=str(path)) from None
+    except (OSError, ValueError, RuntimeError) as error:
+        reason = getattr(error, "strerror", None) or str(error)
+        raise LabError("file.unreadable", path=str(path), detail=reason) from None
+    if len(data) > limit:
+        raise LabError("file.too_large", path=str(path), max_mib=limit / 2**20)
+    return data
+
+
+def read_json(path: str | Path, invalid: str = "file.json_invalid") -> Any:
+    return parse_json(read_bytes(path), str(path), invalid)
+
+
+def parse_json(data: str | bytes, source: str, invalid: str = "file.json_invalid") -> Any:
+    """Parse JSON from `source`, a path or an argument's name. Errors never quote the content."""
+
+    def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        for key, value in pairs:
+            if found.setdefault(key, value) != value:
+                raise LabError("file.key_repeated", path=source, key=key[:60])
+        return found
+
+    try:
+        value = json.loads(data, object_pairs_hook=without_repeats)
+    except json.JSONDecodeError as error:
+        raise LabError(
+            invalid, path=source, line=error.lineno, column=error.colno, detail=error.msg
+        ) from None
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise LabError("file.encoding", path=source, line=line) from None
+    except RecursionError:
+        raise LabError("file.too_deep", path=source, max=MAX_DEPTH) from None
+    except ValueError:  # Python refuses to read an integer of thousands of digits.
+        raise LabError("file.number_too_long", path=source) from None
+    check_depth(value, source)
+    return value
+
+
+def parse_value(data: str | bytes) -> Any:
+    """Parse a peer's JSON into a value that results can carry, or raise ValueError."""
+    try:
+        value = msgspec.json.decode(data)
+        check_depth(value, "")
+    except (msgspec.DecodeError, RecursionError, LabError) as error:
+        raise ValueError("not JSON within our limits") from error
+    try:
+        msgspec.msgpack.encode(value)
+    except OverflowError:  # Integers beyond 64 bits cannot travel, so they become their digits.
+        return json.loads(
+            data, parse_int=lambda digits: int(digits) if len(digits) < 19 else digits
+        )
+    return value
+
+
+def check_depth(value: Any, source: str) -> None:
+    level = [value]
+    for _ in range(MAX_DEPTH):
+        level = [
+            inner
+            for outer in level
+            if isinstance(outer, dict | list)
+            for inner in (outer.values() if isinstance(outer, dict) else outer)
+        ]
+        if not level:
+            return
+    raise LabError("file.too_deep", path=source, max=MAX_DEPTH)
+
+
+def check_size(document: Any, source: str) -> None:
+    """Hold a document that did not come from a file to the limits of one that did."""
+    check_depth(document, source)
+    text = document if isinstance(document, str) else json.dumps(document, ensure_ascii=False)
+    if len(text) > MAX_BYTES:
+        raise LabError("file.too_large", path=source, max_mib=MAX_BYTES / 2**20)

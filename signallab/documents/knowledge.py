@@ -1,0 +1,87 @@
+"""What each node can count on when it runs: variables, a response, open WebSockets.
+
+Sets of facts are the bits of an integer, which keeps the pass over a large graph fast.
+"""
+
+from typing import NamedTuple
+
+from signallab.documents.experiment import Edge
+from signallab.documents.graph import Graph
+from signallab.documents.nodes import Http, Join, Loop, Node, WsConnect
+
+RESPONSE = ("response", "")
+Fact = tuple[str, str]
+
+
+class Known(NamedTuple):
+    always: int
+    sometimes: int
+
+
+class Knowledge:
+    """With wiring that has no order, everything that any node provides counts as known."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+        self._bits: dict[Fact, int] = {}
+        self._before: dict[str, Known] = {}
+        self.variables = tuple(
+            dict.fromkeys(
+                name
+                for node in graph.nodes.values()
+                for port in node.outputs
+                if (name := node.sets(port))
+            )
+        )
+        everything = 0
+        for node in graph.nodes.values():
+            for port in node.outputs:
+                everything |= self._provided(node, port)
+        self._anything = Known(everything, everything)
+        self._after_pass: dict[str, Known] = {}
+        for node in graph.order:
+            edges = [edge for edge in graph.incoming[node.id] if edge not in graph.returns]
+            self._before[node.id] = self._meet(edges, every_edge_runs=isinstance(node, Join))
+
+    def always(self, node: Node, fact: Fact) -> bool:
+        return bool(self._seen_by(node).always & self._bits.get(fact, 0))
+
+    def sometimes(self, node: Node, fact: Fact) -> bool:
+        return bool(self._seen_by(node).sometimes & self._bits.get(fact, 0))
+
+    def _seen_by(self, node: Node) -> Known:
+        if not self._graph.order:
+            return self._anything
+        return self._passed(node) if isinstance(node, Loop) else self._before[node.id]
+
+    def _passed(self, loop: Loop) -> Known:
+        """What is known after a pass, which is when the condition is read."""
+        if loop.id not in self._after_pass:
+            edges = [edge for edge in self._graph.incoming[loop.id] if edge in self._graph.returns]
+            self._after_pass[loop.id] = self._meet(edges, every_edge_runs=False)
+        return self._after_pass[loop.id]
+
+    def _meet(self, edges: list[Edge], *, every_edge_runs: bool) -> Known:
+        always, sometimes = (0 if every_edge_runs or not edges else -1), 0
+        for edge in edges:
+            source = self._graph.nodes[edge.source]
+            leaves_loop = isinstance(source, Loop) and edge.port != "body"
+            known = self._seen_by(source) if leaves_loop else self._before[source.id]
+            provided = self._provided(source, edge.port)
+            along = known.always | provided
+            if isinstance(source, Http) and source.load:  # It leaves no response to check.
+                along &= ~self._bits.get(RESPONSE, 0)
+            always = always | along if every_edge_runs else always & along
+            sometimes |= known.sometimes | provided
+        return Known(always, sometimes)
+
+    def _provided(self, node: Node, port: str) -> int:
+        if name := node.sets(port):
+            fact = ("variable", name)
+        elif isinstance(node, WsConnect):
+            fact = ("connection", node.id)
+        elif isinstance(node, Http) and not node.load:
+            fact = RESPONSE
+        else:
+            return 0
+        return self._bits.setdefault(fact, 1 << len(self._bits))

@@ -1,0 +1,148 @@
+"""The `load` of a sending node."""
+
+from collections.abc import Iterator
+from typing import Annotated, Literal
+
+from msgspec import field
+
+from signallab.documents.fields import Part, about
+from signallab.documents.messages import Status
+from signallab.errors import Problem, problem
+
+MIN_RATE = 0.1
+MAX_RATE = 10_000_000
+MAX_DURATION_MS = 86_400_000
+
+Rate = Annotated[float, about("per second", ge=MIN_RATE, le=MAX_RATE)]
+RateOrZero = Annotated[float, about("per second", ge=0, le=MAX_RATE)]
+Duration = Annotated[int, about(ge=100, le=MAX_DURATION_MS)]
+Moment = Annotated[int, about(ge=0, le=MAX_DURATION_MS)]
+Metric = Literal[
+    "p50_ms",
+    "p90_ms",
+    "p95_ms",
+    "p99_ms",
+    "p999_ms",
+    "corrected_p99_ms",
+    "mean_ms",
+    "max_ms",
+    "error_rate",
+    "rps",
+    "missed",
+]
+
+
+class Shape(Part, tag_field="shape", tag=str.lower):
+    pass
+
+
+class Constant(Shape):
+    """One rate throughout."""
+
+    rate: Rate
+    duration_ms: Duration
+
+
+class Ramp(Shape):
+    """A rate that changes evenly."""
+
+    start: RateOrZero = field(name="from")
+    to: RateOrZero
+    duration_ms: Duration
+
+
+class Steps(Shape):
+    """A rate that changes by `step` every `every_ms`."""
+
+    start: RateOrZero = field(name="from")
+    step: Annotated[float, about("may be negative", ge=-MAX_RATE, le=MAX_RATE)]
+    every_ms: Duration
+    steps: Annotated[int, about(ge=1, le=100)]
+
+    @property
+    def duration_ms(self) -> int:
+        return self.every_ms * self.steps
+
+    def faults(self) -> Iterator[Problem]:
+        last = round(self.start + self.step * (self.steps - 1), 9)
+        if not 0 <= last <= MAX_RATE:
+            yield problem("load.last_step", field="step", rate=last, max=MAX_RATE)
+        if self.duration_ms > MAX_DURATION_MS:
+            most = MAX_DURATION_MS // self.steps
+            yield problem("node.range", field="every_ms", min=100, max=most, value=self.every_ms)
+
+
+class Spike(Shape):
+    """`base`, but `peak` for `spike_ms` from `at_ms`."""
+
+    base: RateOrZero
+    peak: Rate
+    at_ms: Moment
+    spike_ms: Annotated[int, about(ge=1, le=MAX_DURATION_MS)]
+    duration_ms: Duration
+
+    def faults(self) -> Iterator[Problem]:
+        if self.at_ms + self.spike_ms > self.duration_ms:
+            yield problem("load.spike_outside", field="spike_ms", duration_ms=self.duration_ms)
+
+
+class Poisson(Shape):
+    """Random arrivals at a mean rate, drawn from the seed."""
+
+    rate: Rate
+    duration_ms: Duration
+
+
+class Max(Shape):
+    """Each slot sends again as soon as it is answered."""
+
+    duration_ms: Duration
+
+
+class Capacity(Shape):
+    """Constant trials that search for the highest rate at which the thresholds hold."""
+
+    max_rate: Rate
+    trial_ms: Annotated[int, about(ge=100, le=600_000)] = 3000
+
+    @property
+    def duration_ms(self) -> int:
+        """The shortest search: one trial and its confirmation."""
+        return 2 * self.trial_ms
+
+
+Profile = Constant | Ramp | Steps | Spike | Poisson | Max | Capacity
+
+
+class Threshold(Part, omit_defaults=True):
+    metric: Metric
+    op: Literal["lt", "le", "gt", "ge"]
+    value: Annotated[float, about("error_rate is in %", ge=0)]
+    abort_window_ms: (
+        Annotated[
+            int, about("end the load once broken over this sliding window", ge=100, le=600_000)
+        ]
+        | None
+    ) = None
+
+
+class Expect(Part):
+    """What counts as ok; by default any 2xx."""
+
+    status: Annotated[list[Status], about(max_length=500)] = []
+    contains: Annotated[str, about(sees="run", max_length=65_536)] = ""
+
+
+class Load(Part):
+    strict = True
+
+    profile: Profile
+    concurrency: Annotated[int, about("in flight, one per connection", ge=1, le=16_384)] = 32
+    thresholds: Annotated[list[Threshold], about(max_length=16)] = []
+    processes: Annotated[int, about("default: enough for the peak rate", ge=1, le=1024)] | None = (
+        None
+    )
+    vary: Annotated[bool, about("render templates for each request")] = False
+    warmup_ms: Annotated[Moment, about("counted, but left out of latencies")] = 0
+    expect: Expect | None = None
+    cluster: Annotated[bool, about("run the shards on Ray")] = False

@@ -1,0 +1,173 @@
+"""Pieces that nodes, emulators, signals and single sends have in common."""
+
+import math
+import struct
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal
+
+from signallab.documents import forms
+from signallab.documents.fields import Part, about
+from signallab.errors import LabError, Problem
+from signallab.matching import Mode, Op
+from signallab.text import as_text, cut, from_hex
+
+MAX_SEED = 2**53 - 1
+
+Seed = Annotated[int, about(ge=0, le=MAX_SEED)]
+Port = Annotated[int, about(ge=1, le=65_535)]
+Timeout = Annotated[int, about(ge=1, le=120_000)]
+Pause = Annotated[int, about(ge=0, le=60_000)]
+Status = Annotated[int, about(ge=100, le=599)]
+Qos = Annotated[int, about(ge=0, le=2)]
+Name = Annotated[str, about(form=forms.name, accept=forms.trimmed)]
+Bind = Annotated[str, about("IP:port", form=forms.bind)]
+Method = Annotated[str, about(form=forms.token, accept=forms.upper_case)]
+Templated = Annotated[str, about(sees="run")]
+Payload = Annotated[str, about(sees="run", accept=forms.json_as_text)]
+Pattern = Annotated[str, about(sees="run", form=forms.pattern)]
+Expected = Annotated[str, about(sees="run", form=forms.expected)]
+Headers = Annotated[
+    list[
+        tuple[
+            Annotated[str, about(sees="run", form=forms.header_name)],
+            Annotated[str, about(sees="run", form=forms.header_value)],
+        ]
+    ],
+    about(accept=forms.pairs, max_length=256),
+]
+
+
+class NoAuth(Part, tag_field="scheme", tag="none"):
+    pass
+
+
+class BasicAuth(Part, tag_field="scheme", tag="basic"):
+    username: Templated = ""
+    password: Templated = ""
+
+
+class DigestAuth(BasicAuth, tag="digest"):
+    pass
+
+
+class BearerAuth(Part, tag_field="scheme", tag="bearer"):
+    token: Annotated[str, about(sees="run", form=forms.header_value)]
+
+
+Auth = NoAuth | BasicAuth | DigestAuth | BearerAuth
+
+
+class Request(Part, kw_only=True):
+    method: Method = "GET"
+    url: Annotated[str, about(sees="run", form=forms.http_url, accept=forms.trimmed, min_length=1)]
+    headers: Headers = []
+    body: Payload | None = None
+    timeout_ms: Annotated[Timeout, about("for the whole exchange")] = 10_000
+    auth: Auth | None = None
+
+
+class Condition(Part, kw_only=True):
+    """A test of an HTTP request. What is absent is empty."""
+
+    on: Literal["header", "query", "body", "json"]
+    name: Annotated[
+        str, about("header, key or JSON path", sees="run", form=forms.condition_name)
+    ] = ""
+    op: Op = "eq"
+    value: Expected = ""
+
+
+OscType = Literal["int", "float", "str", "long", "double", "bool", "blob", "nil"]
+OscValue = int | float | str | bool | bytes | None
+
+_OSC_NUMBERS = {"int": ">i", "long": ">q", "float": ">f", "double": ">d"}
+_TRUTHS = dict.fromkeys(("true", "1", "yes", "on"), True)
+_TRUTHS |= dict.fromkeys(("false", "0", "no", "off", ""), False)
+
+
+def osc_value(kind: OscType, value: Any) -> OscValue:
+    """Read a JSON value or rendered text as an OSC type. Nothing, or empty text, is its zero."""
+    text = "" if value is None else as_text(value)
+    try:
+        if kind in _OSC_NUMBERS:
+            number = _osc_number(text.strip() or "0", whole=kind in ("int", "long"))
+            struct.pack(_OSC_NUMBERS[kind], number)
+            return number
+        if kind == "bool":
+            return _TRUTHS[text.strip().lower()]
+        if kind == "blob":
+            return bytes(value) if isinstance(value, list) else from_hex(text)
+        if "\0" not in text:
+            return text if kind == "str" else None
+    except (ValueError, TypeError, KeyError, OverflowError, struct.error):
+        pass
+    raise LabError("node.osc_value", type=kind, value=cut(text, 60))
+
+
+def _osc_number(text: str, *, whole: bool) -> int | float:
+    if whole and text.lstrip("+-").isdecimal():
+        return int(text)
+    number = float(text)
+    if not math.isfinite(number) or (whole and not number.is_integer()):
+        raise ValueError(text)
+    return int(number) if whole else number
+
+
+def osc_form(text: str, owner: "OscArg") -> None:
+    osc_value(owner.type, text)
+
+
+class OscArg(Part):
+    type: OscType
+    value: Annotated[Any, about("blob: bytes or hex", sees="run", form=osc_form)] = None
+
+    def faults(self) -> Iterator[Problem]:
+        if not isinstance(self.value, str):
+            try:
+                osc_value(self.type, self.value)
+            except LabError as error:
+                yield error.problem.at(field="value")
+
+
+def typed_osc_arg(value: Any) -> Any:
+    """Give a bare JSON value the OSC type that suits it."""
+    if isinstance(value, dict | list):
+        return value
+    kind = {bool: "bool", int: "int", float: "float", str: "str"}.get(type(value), "nil")
+    if kind == "int" and not -(2**31) <= value < 2**31:
+        kind = "long"
+    return {"type": kind, "value": value}
+
+
+OscArgs = Annotated[list[Annotated[OscArg, about(accept=typed_osc_arg)]], about(max_length=1024)]
+
+
+class ArgTest(Part, kw_only=True):
+    index: Annotated[int, about("from 0", ge=0, le=1023)]
+    op: Op = "eq"
+    value: Expected = ""
+
+
+ArgTests = Annotated[list[ArgTest], about(max_length=16)]
+
+
+class TextPayload(Part, tag_field="kind", tag="text"):
+    text: Annotated[str, about(sees="request", accept=forms.json_as_text)] = ""
+
+    def data(self) -> bytes:
+        return self.text.encode()
+
+
+class HexPayload(Part, tag_field="kind", tag="hex"):
+    hex: Annotated[str, about(sees="request", form=forms.hex_text)] = ""
+
+    def data(self) -> bytes:
+        return from_hex(self.hex)
+
+
+class Expectation(Part):
+    """What a message must be like to count as the answer."""
+
+    mode: Mode = "any"
+    pattern: Pattern = ""
+    timeout_ms: Timeout = 2000

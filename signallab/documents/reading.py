@@ -1,0 +1,241 @@
+"""Reads JSON into annotated types, forgiving how it was typed and finding every problem.
+
+msgspec's own conversion stops at the first problem and knows no warnings, so it cannot do this.
+"""
+
+import json
+import math
+import re
+from typing import Any, NamedTuple
+
+from msgspec import inspect
+
+from signallab.documents.fields import type_of, unwrap
+from signallab.documents.files import parse_json
+from signallab.errors import FieldRef, LabError, Path, Problem, problem
+from signallab.text import as_text, cut, nearest
+
+#: Past this many problems, or warnings, the rest are not looked for.
+MAX_PROBLEMS = 1000
+
+_NUMBER = re.compile(r"\s*[-+]?[0-9]{1,19}(\.[0-9]{1,19})?([eE][-+]?[0-9]{1,2})?\s*")
+_WIDEST = 2**63 - 1
+
+
+class _Place(NamedTuple):
+    node: str | None
+    path: Path
+    strict: bool
+
+    def __truediv__(self, part: str | int) -> "_Place":
+        return self._replace(path=(*self.path, part))
+
+
+class Reader:
+    """Collects problems and warnings. What cannot be read comes back blank, so checks go on."""
+
+    def __init__(self, *, strict: bool = False) -> None:
+        self.problems: list[Problem] = []
+        self.warnings: list[Problem] = []
+        self._strict = strict
+
+    def read(self, value: Any, annotation: Any, *, node: str | None = None, at: Path = ()) -> Any:
+        return self._read(value, type_of(annotation), _Place(node, at, self._strict))
+
+    def _read(self, value: Any, annotated: inspect.Type, place: _Place) -> Any:
+        kind, marks = unwrap(annotated)
+        if len(self.problems) >= MAX_PROBLEMS:
+            return _blank(kind)
+        try:
+            if accept := marks.get("accept"):
+                value = accept(value)
+            return self._typed(value, kind, place)
+        except LabError as error:
+            self.problems += [each.at(place.node, place.path) for each in error.problems]
+            return _blank(kind)
+
+    def _typed(self, value: Any, kind: inspect.Type, place: _Place) -> Any:
+        match kind:
+            case inspect.AnyType():
+                return value
+            case inspect.StrType():
+                return _sized(_text(value), kind)
+            case inspect.BoolType():
+                return _boolean(value)
+            case inspect.IntType() | inspect.FloatType():
+                return _number(value, kind)
+            case inspect.LiteralType():
+                return _choice(value, kind.values)
+            case inspect.ListType():
+                items = enumerate(_sized(_container(value, list, place), kind))
+                return [self._read(item, kind.item_type, place / at) for at, item in items]
+            case inspect.TupleType():
+                if not isinstance(value, list | tuple) or len(value) != len(kind.item_types):
+                    raise _wrong("pair", value)
+                pairs = zip(value, kind.item_types, strict=True)
+                return tuple(self._read(item, item_kind, place) for item, item_kind in pairs)
+            case inspect.DictType():
+                entries = _sized(_container(value, dict, place), kind).items()
+                return {
+                    key: self._read(item, kind.value_type, place / key) for key, item in entries
+                }
+            case inspect.StructType():
+                return self._struct(_container(value, dict, place), kind, place)
+            case inspect.UnionType():
+                return self._tagged(_container(value, dict, place), kind, place)
+        raise TypeError(f"documents cannot hold {kind}")
+
+    def _tagged(self, value: dict[str, Any], kind: inspect.UnionType, place: _Place) -> Any:
+        structs = [
+            each for each, _ in map(unwrap, kind.types) if isinstance(each, inspect.StructType)
+        ]
+        by_tag = {struct.tag: struct for struct in structs}
+        key = str(structs[0].tag_field)
+        try:
+            tag = _choice(value.get(key, ""), tuple(by_tag))
+        except LabError as error:
+            raise LabError(error.problem.at(field=(*place.path, key))) from None
+        return self._struct(value, by_tag[tag], place)
+
+    def _struct(self, value: dict[str, Any], kind: inspect.StructType, place: _Place) -> Any:
+        place = place._replace(strict=place.strict or getattr(kind.cls, "strict", False))
+        problems_before = len(self.problems)
+        self._note_unknown_keys(value, kind, place)
+        read = {}
+        for field in kind.fields:
+            given = value.get(field.encode_name)
+            if given is not None:
+                read[field.name] = self._read(given, field.type, place / field.encode_name)
+            elif field.required:
+                path = (*place.path, field.encode_name)
+                self.problems.append(problem("node.required", node=place.node, field=path))
+                read[field.name] = _blank(unwrap(field.type)[0])
+        struct = kind.cls(**read)
+        if len(self.problems) == problems_before and hasattr(struct, "faults"):
+            for fault in struct.faults():
+                path = (*place.path, fault.field.key) if fault.field else place.path
+                fault.field = FieldRef.of(path)
+                self.problems.append(fault.at(place.node))
+        return struct
+
+    def _note_unknown_keys(
+        self, value: dict[str, Any], kind: inspect.StructType, place: _Place
+    ) -> None:
+        known = [field.encode_name for field in kind.fields]
+        refused = getattr(kind.cls, "refused", {})
+        for key, given in value.items():
+            if key in known or key == kind.tag_field or (key in refused and given is None):
+                continue
+            notes = self.problems if place.strict or key in refused else self.warnings
+            if len(notes) >= MAX_PROBLEMS:
+                continue
+            name = cut(str(key), 60)
+            if key in refused:
+                note = problem(refused[key], type=kind.tag)
+            elif place.strict:
+                note = problem("doc.key_refused", key=name, known=known, **nearest(name, known))
+            else:
+                note = problem("doc.key_unknown", key=name, **nearest(name, known))
+            notes.append(note.at(place.node, (*place.path, name)))
+
+
+def read(value: Any, annotation: Any, *, strict: bool = False) -> tuple[Any, list[Problem]]:
+    """Return the value and the warnings, or raise every problem."""
+    reader = Reader(strict=strict)
+    result = reader.read(value, annotation)
+    if reader.problems:
+        raise LabError(reader.problems)
+    return result, reader.warnings
+
+
+def _wrong(expected: str, value: Any) -> LabError:
+    shown = "{…}" if isinstance(value, dict) else "[…]" if isinstance(value, list) else ""
+    shown = shown or cut(json.dumps(value, default=str), 40)
+    return LabError(f"node.not_{expected}", value=shown)
+
+
+def _container(value: Any, kind: type, place: _Place) -> Any:
+    if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
+        value = parse_json(value, str(FieldRef.of(place.path) or "document"))
+    if isinstance(value, tuple):
+        value = list(value)
+    if not isinstance(value, kind):
+        raise _wrong("object" if kind is dict else "list", value)
+    return value
+
+
+def _text(value: Any) -> str:
+    if not isinstance(value, str | int | float):
+        raise _wrong("text", value)
+    text = as_text(value)
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        raise _wrong("text", value) from None
+    return text
+
+
+def _sized(value: Any, kind: inspect.StrType | inspect.ListType | inspect.DictType) -> Any:
+    is_text = isinstance(value, str)
+    if kind.min_length and not (value.strip() if is_text else value):
+        raise LabError("node.required")
+    size = len(value.encode()) if is_text else len(value)
+    if kind.max_length is not None and size > kind.max_length:
+        raise LabError(
+            "node.too_long" if is_text else "node.too_many", max=kind.max_length, size=size
+        )
+    return value
+
+
+def _boolean(value: Any) -> bool:
+    word = str(value).strip().lower() if isinstance(value, str | int) else ""
+    if word not in ("true", "false", "1", "0"):
+        raise _wrong("boolean", value)
+    return word in ("true", "1")
+
+
+def _number(value: Any, kind: inspect.IntType | inspect.FloatType) -> int | float:
+    whole = isinstance(kind, inspect.IntType)
+    number = value
+    if isinstance(value, str) and (spelt := _NUMBER.fullmatch(value)):
+        number = float(value) if spelt[1] or spelt[2] else int(value)
+    fits = type(number) is int or (
+        type(number) is float and (number.is_integer() if whole else math.isfinite(number))
+    )
+    if not fits:
+        raise _wrong("integer" if whole else "number", value)
+    low = -_WIDEST if kind.ge is None else kind.ge
+    high = _WIDEST if kind.le is None else kind.le
+    if not low <= number <= high:
+        raise LabError("node.range", min=low, max=high, value=cut(str(number), 24))
+    return int(number) if whole else float(number)
+
+
+def _choice(value: Any, choices: tuple[Any, ...]) -> Any:
+    word = str(value).strip().lower() if isinstance(value, str | int) else "…"
+    for choice in choices:
+        if str(choice).lower() == word:
+            return choice
+    names = [str(choice) for choice in choices]
+    shown = cut(word, 40).encode(errors="replace").decode()
+    raise LabError("node.choice", value=shown, choices=names, **nearest(word, names))
+
+
+def _blank(kind: inspect.Type) -> Any:
+    match kind:
+        case inspect.StructType():
+            required = [field for field in kind.fields if field.required]
+            return kind.cls(**{field.name: _blank(unwrap(field.type)[0]) for field in required})
+        case inspect.LiteralType():
+            return kind.values[0]
+        case inspect.TupleType():
+            return tuple(_blank(unwrap(item)[0]) for item in kind.item_types)
+        case inspect.StrType():
+            return ""
+        case inspect.ListType():
+            return []
+        case inspect.DictType():
+            return {}
+        case inspect.IntType() | inspect.FloatType() | inspect.BoolType():
+            return 0
+    return None

@@ -1,0 +1,198 @@
+"""Validation: every problem of a document at once, and nothing sent."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import Any
+
+from signallab.documents import nodes
+from signallab.documents.emulators import Emulator
+from signallab.documents.experiment import DEFAULT_TIMEOUT, MAX_TIMEOUT, Experiment, read_experiment
+from signallab.documents.fields import Text, texts
+from signallab.documents.graph import Graph
+from signallab.documents.knowledge import RESPONSE, Knowledge
+from signallab.documents.ports import port_problems
+from signallab.documents.reading import MAX_PROBLEMS, Reader
+from signallab.documents.templated import TextChecker
+from signallab.errors import LabError, Problem, problem
+from signallab.text import nearest
+
+MAX_REPEAT_MS = 300_000
+
+
+@dataclass
+class Plan:
+    """A valid document with everything that a run of it needs."""
+
+    experiment: Experiment
+    profile: str | None
+    params: dict[str, str]
+    secrets: dict[str, str]
+    warnings: list[Problem]
+    #: The first problem of each other profile that has one.
+    profile_issues: list[tuple[str, Problem]]
+
+
+def validate(
+    document: Any,
+    *,
+    overrides: dict[str, str] | None = None,
+    profile: str | None = None,
+    timeout: float | None = None,
+    secret: Callable[[str], str | None] = lambda _: None,
+    all_profiles: bool = True,
+) -> Plan:
+    """Return the plan, or raise a LabError with every problem. `profile` "" means the defaults."""
+    reader = Reader()
+    experiment, complete = read_experiment(document, reader)
+    graph = Graph(experiment)
+    checks = _Checks(experiment, graph, cache(secret))
+    chosen = (experiment.profile if profile is None else profile) or None
+    found = [*_head_problems(experiment), *(graph.problems if complete else ())]
+    try:
+        params = experiment.values(chosen, overrides or {})
+    except LabError as error:
+        found += error.problems
+        params = experiment.values(None, {})
+    text_problems, secrets = checks.under(params)
+    found += text_problems
+    for node in experiment.nodes:
+        found += (each.at(node.id) for each in checks.of_node(node, timeout, complete=complete))
+    if problems := reader.problems + _not_following_from(reader.problems, found):
+        raise LabError(problems[:MAX_PROBLEMS])
+    issues = []
+    for other in ("", *(each.name for each in experiment.profiles)) if all_profiles else ():
+        values = experiment.values(other, overrides or {})
+        if values != params and (theirs := checks.under(values)[0]):
+            issues.append((other, theirs[0]))
+    warnings = reader.warnings + [
+        warning.at(node.id)
+        for node in experiment.nodes
+        if isinstance(node, nodes.Impairment | nodes.ImpairmentChange)
+        for warning in node.profile.warnings()
+    ]
+    return Plan(experiment, chosen, params, secrets, warnings, issues)
+
+
+def check_emulator(emulator: Emulator, params: Mapping[str, str]) -> None:
+    checker = TextChecker(params)
+    if problems := [each for text in texts(emulator) for each in checker.problems(text)]:
+        raise LabError(problems[:MAX_PROBLEMS])
+
+
+def fitting_timeout(document: Any) -> float:
+    """A time-out in seconds with room for everything that the document plans."""
+    experiment, _ = read_experiment(document, Reader())
+    passes = max((node.max for node in experiment.nodes if isinstance(node, nodes.Loop)), default=1)
+    planned_ms = sum(map(_planned_ms, experiment.nodes)) * max(passes, 1)
+    return min(MAX_TIMEOUT, DEFAULT_TIMEOUT + math.ceil(planned_ms / 1000))
+
+
+def _planned_ms(node: nodes.Node) -> int:
+    match node:
+        case nodes.Delay():
+            return node.ms
+        case nodes.Wait():
+            return node.timeout_ms
+        case nodes.Send(load=load) if load and load.profile:
+            return getattr(load.profile, "longest_ms", load.profile.duration_ms)
+        case nodes.Send(repeat=repeat) if repeat:
+            return repeat.planned_ms
+    return 0
+
+
+def _head_problems(experiment: Experiment) -> Iterator[Problem]:
+    if not experiment.name.strip():
+        yield problem("doc.name_required", field="name")
+    params = Counter(param.name for param in experiment.params)
+    checker = TextChecker({})
+    for position, param in enumerate(experiment.params):
+        for text in texts(param):
+            yield from checker.problems(text._replace(path=("params", position, *text.path)))
+    yield from (
+        problem("param.duplicate", field="params", name=name) for name, n in params.items() if n > 1
+    )
+    profiles = Counter(each.name for each in experiment.profiles)
+    yield from (
+        problem("profile.duplicate", field="profiles", name=name)
+        for name, n in profiles.items()
+        if n > 1
+    )
+    for position, each in enumerate(experiment.profiles):
+        for name in each.values:
+            if name not in params:
+                path = ("profiles", position, "values")
+                yield problem("param.unknown", field=path, name=name, **nearest(name, params))
+
+
+def _not_following_from(unread: list[Problem], found: list[Problem]) -> list[Problem]:
+    """Leave out what is only a consequence of a field that could not be read."""
+    blank = {(each.node, str(each.field or "")) for each in unread}
+
+    def follows(each: Problem) -> bool:
+        path = str(each.field or "")
+        cuts = [at for at, char in enumerate(path) if char in ".["] + [len(path)]
+        return bool(path) and any((each.node, path[:at]) in blank for at in cuts)
+
+    return [each for each in found if not follows(each)]
+
+
+class _Checks:
+    def __init__(
+        self, experiment: Experiment, graph: Graph, secret: Callable[[str], str | None]
+    ) -> None:
+        self._graph = graph
+        self._knowledge = Knowledge(graph)
+        self._secret = secret
+        self._texts: list[tuple[nodes.Node, list[Text]]] = [
+            (node, texts(node)) for node in experiment.nodes
+        ]
+
+    def under(self, params: dict[str, str]) -> tuple[list[Problem], dict[str, str]]:
+        """The problems that depend on parameter values, and the secrets that are read."""
+        checker = TextChecker(params, self._secret, self._knowledge.variables)
+        problems = [
+            each.at(node.id)
+            for node, its_texts in self._texts
+            for text in its_texts
+            for each in checker.problems(text, partial(self._is_set, node))
+        ]
+        problems += port_problems(self._graph.nodes.values(), checker.final)
+        return problems, checker.secrets
+
+    def of_node(
+        self, node: nodes.Node, timeout: float | None, *, complete: bool
+    ) -> Iterator[Problem]:
+        if isinstance(node, nodes.Send):
+            if node.repeat and node.repeat.planned_ms > MAX_REPEAT_MS:
+                yield problem("node.repeat_too_long", field="repeat", max=MAX_REPEAT_MS // 1000)
+            profile = node.load and node.load.profile
+            if profile and timeout and profile.duration_ms > timeout * 1000:
+                seconds = profile.duration_ms / 1000
+                yield problem(
+                    "load.too_long", field=("load", "profile"), seconds=seconds, timeout=timeout
+                )
+        if complete:
+            yield from self._references(node)
+
+    def _references(self, node: nodes.Node) -> Iterator[Problem]:
+        named = self._graph.nodes.get
+        match node:
+            case nodes.ResponseReader() if not self._knowledge.always(node, RESPONSE):
+                yield problem("graph.needs_http")
+            case nodes.EmulatorState() if not isinstance(named(node.emulator), nodes.EmulatorNode):
+                yield problem("emulator.node_unknown", field="emulator", name=node.emulator)
+            case nodes.ImpairmentChange() if not isinstance(named(node.relay), nodes.Impairment):
+                yield problem("impair.relay_unknown", field="relay", name=node.relay)
+            case nodes.WsSend() | nodes.WsClose() | nodes.WaitWs():
+                if not isinstance(named(node.connection), nodes.WsConnect):
+                    yield problem("ws.connection_unknown", field="connection", name=node.connection)
+                elif not self._knowledge.sometimes(node, ("connection", node.connection)):
+                    yield problem("ws.connection_after", field="connection", name=node.connection)
+
+    def _is_set(self, node: nodes.Node, name: str) -> bool | None:
+        if self._knowledge.always(node, ("variable", name)):
+            return True
+        return None if self._knowledge.sometimes(node, ("variable", name)) else False

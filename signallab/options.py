@@ -1,0 +1,52 @@
+"""The options of an engine. They come from flags and the environment, never from a command."""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
+
+from signallab.fence import parse_allowed
+
+DEFAULT_MAX_JOBS = 256
+DEFAULT_SECRETS_DIR = "/run/secrets/signallab"
+
+
+class EngineOptions(Struct, frozen=True, kw_only=True):
+    data_dir: str
+    secrets: Literal["files", "system"] = "files"
+    secrets_dir: str = DEFAULT_SECRETS_DIR
+    allow_targets: tuple[str, ...] = ()
+    max_jobs: int = DEFAULT_MAX_JOBS
+    ray: str | None = None
+
+
+def data_folder(given: str | Path | None = None) -> Path:
+    chosen = given or os.environ.get("SIGNALLAB_DATA_DIR") or "~/Documents/SignalLab"
+    return Path(chosen).expanduser().absolute()
+
+
+def engine_options(
+    *,
+    data_dir: str | Path | None = None,
+    secrets: Literal["files", "system"] | None = None,
+    secrets_dir: str | Path | None = None,
+    allow_targets: Sequence[str] = (),
+    max_jobs: int = DEFAULT_MAX_JOBS,
+    ray: str | None = None,
+) -> EngineOptions:
+    """Fill in what was not given from the environment, then from the defaults."""
+    listed = " ".join(allow_targets) or os.environ.get("SIGNALLAB_ALLOW_TARGETS", "")
+    allowed = tuple(re.findall(r"[^\s,;]+", listed))
+    for entry in allowed:
+        parse_allowed(entry)
+    return EngineOptions(
+        data_dir=str(data_folder(data_dir)),
+        secrets=secrets or "files",
+        secrets_dir=str(Path(secrets_dir or DEFAULT_SECRETS_DIR).expanduser().absolute()),
+        allow_targets=allowed,
+        max_jobs=max_jobs,
+        ray=ray or os.environ.get("SIGNALLAB_RAY") or None,
+    )

@@ -1,0 +1,120 @@
+"""A run as it is streamed, returned, stored and listed."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from signallab.commands.base import Event
+from signallab.errors import Problem
+from signallab.results.loads import LoadResult
+from signallab.results.services import EmulatorRecord, RelayRecord
+
+REPORT_VERSION = 5
+
+StepState = Literal["running", "passed", "failed", "retry", "repeating", "load"]
+Outcome = Literal["passed", "failed", "stopped", "running", "interrupted"]
+
+
+class StepEvent(Event, tag="step", omit_defaults=True, kw_only=True):
+    """`detail` is the English of `message_key`, or of `error`. `ms` is on a step's last event."""
+
+    job_id: int = 0
+    ts: int = 0
+    node_id: str
+    state: StepState
+    detail: str | None = None
+    message_key: str | None = None
+    message_params: dict[str, Any] | None = None
+    vars: dict[str, Any] | None = None
+    error: Problem | None = None
+    load: LoadResult | None = None
+    ms: float | None = None
+    warnings: list[Problem] = []
+
+
+class RunRecord(Struct, kw_only=True):
+    job_id: int = 0
+    experiment: str
+    outcome: Outcome
+    seed: int | None = None
+    profile: str | None = None
+    params: dict[str, str] = {}
+    started_ms: int
+    ended_ms: int
+    error: Problem | None = None
+    #: The document's warnings, then those of its steps.
+    warnings: list[Problem] = []
+    #: Each node's type by its id, in the document's order.
+    nodes: dict[str, str] = {}
+    steps: list[StepEvent] = []
+    #: Events left out of the middle of a run that had more than a report holds.
+    steps_omitted: int = 0
+    emulators: list[EmulatorRecord] = []
+    impairments: list[RelayRecord] = []
+
+    @property
+    def loads(self) -> dict[str, LoadResult]:
+        """Each load's latest numbers by its node's id."""
+        return {step.node_id: step.load for step in self.steps if step.load}
+
+
+class Report(RunRecord, kw_only=True):
+    version: int
+    document_version: int | None = None
+    overrides: dict[str, str] = {}
+
+
+class RunResult(RunRecord, kw_only=True):
+    overridden: bool = False
+    #: The report's file name, by which the run is listed and compared.
+    name: str | None = None
+    report_path: str | None = None
+    report_error: Problem | None = None
+
+    @property
+    def passed(self) -> bool:
+        return self.outcome == "passed"
+
+
+class LoadSummary(Struct):
+    node: str
+    sent: int
+    rps: float
+    p95_ms: float | None
+    error_rate: float
+    held: bool
+
+
+class RunSummary(Struct):
+    name: str
+    experiment: str
+    started_ms: int
+    ended_ms: int
+    outcome: Outcome
+    seed: int | None
+    profile: str | None
+    loads: list[LoadSummary]
+
+    @classmethod
+    def of(cls, name: str, run: RunRecord) -> "RunSummary":
+        loads = [
+            LoadSummary(
+                node,
+                load.sent,
+                load.rps,
+                load.p95_ms,
+                load.error_rate,
+                all(each.held for each in load.thresholds),
+            )
+            for node, load in run.loads.items()
+        ]
+        return cls(
+            name,
+            run.experiment,
+            run.started_ms,
+            run.ended_ms,
+            run.outcome,
+            run.seed,
+            run.profile,
+            loads,
+        )

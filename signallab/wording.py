@@ -1,0 +1,111 @@
+"""Sentences for codes, from the gettext catalogues in `locale/`. A message's id is its code."""
+
+import gettext
+import io
+import os
+import re
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+from msgspec.structs import replace
+
+from signallab.errors import LabError, Problem
+
+if TYPE_CHECKING:
+    from signallab.results.runs import StepEvent
+
+LANGUAGES = ("en", "ru", "es", "fr", "de", "pt", "zh", "ja", "ko", "hi", "ar")
+CATALOGUES = Path(__file__).with_name("locale")
+PLACEHOLDER = re.compile(r"\{([a-z_0-9]+)\}")
+
+
+def choose_language(asked: str | None = None) -> str:
+    """The language asked for by flag or SIGNALLAB_LANG, else the locale's, else English."""
+
+    def language_of(locale: str) -> str:
+        return re.split(r"[-_.@]", locale)[0].lower()
+
+    if asked := asked or os.environ.get("SIGNALLAB_LANG"):
+        if language_of(asked) not in LANGUAGES:
+            raise LabError("lang.unknown", value=asked, choices=LANGUAGES)
+        return language_of(asked)
+    locale = next(filter(None, map(os.environ.get, ("LC_ALL", "LC_MESSAGES", "LANG"))), "")
+    return language_of(locale) if language_of(locale) in LANGUAGES else "en"
+
+
+class Wording:
+    """Words things in one language, and in English where its catalogue has no entry."""
+
+    def __init__(self, language: str) -> None:
+        self.language = language
+        self._catalogue = gettext.NullTranslations()
+        for each in dict.fromkeys((language, "en")):
+            for path in sorted(CATALOGUES.glob(f"{each}*.po")):
+                self._catalogue.add_fallback(_compiled(path))
+
+    def knows(self, key: str) -> bool:
+        return self._catalogue.gettext(key) != key
+
+    def text(self, key: str, params: Mapping[str, Any] | None = None, /, **more: Any) -> str:
+        """Fill in a message. The parameter `count` chooses among its plural forms."""
+        values = {**(params or {}), **more}
+        count = values.get("count")
+        form = self._catalogue.ngettext(key, key, count) if isinstance(count, int) else key
+        if form == key:
+            form = self._catalogue.gettext(key)
+        return PLACEHOLDER.sub(lambda match: _shown(values.get(match[1], "?")), form)
+
+    def problem(self, problem: Problem) -> str:
+        """One line: where, what and the remedy, then the detail."""
+        line = self.text(problem.code, problem.params)
+        if nearest := problem.params.get("nearest"):
+            line = self.text("hint.nearest", message=line, nearest=nearest)
+        if problem.detail:
+            line = f"{line} ({problem.detail})"
+        place = {"node": problem.node, "field": problem.field and str(problem.field)}
+        if known := "_".join(name for name, value in place.items() if value):
+            line = self.text(f"place.{known}", place, message=line)
+        if file := problem.params.get("file"):
+            line = f"{file}: {line}"
+        return line
+
+    def step(self, event: "StepEvent") -> str:
+        """What a step event says: its message, its error, or both for a retry."""
+        parts = []
+        if event.message_key and self.knows(event.message_key):
+            parts.append(self.text(event.message_key, event.message_params))
+        if event.error:
+            parts.append(self.problem(replace(event.error, node=None)))
+        return ": ".join(parts) or event.detail or event.message_key or ""
+
+    def error(self, problem: Problem) -> dict[str, Any]:
+        """The error as JSON results give it: its facts, and `message`."""
+        facts: dict[str, Any] = msgspec.to_builtins(problem)
+        return {"code": problem.code, "message": self.problem(problem), **facts}
+
+
+@cache
+def wording(language: str = "en") -> Wording:
+    return Wording(language)
+
+
+def _compiled(path: Path) -> gettext.GNUTranslations:
+    from babel.messages.mofile import write_mo
+    from babel.messages.pofile import read_po
+
+    compiled = io.BytesIO()
+    with path.open("rb") as source:
+        write_mo(compiled, read_po(source, abort_invalid=True))
+    compiled.seek(0)
+    return gettext.GNUTranslations(compiled)
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, list | tuple):
+        return ", ".join(map(_shown, value)) or "–"
+    if isinstance(value, float):
+        return f"{value:.3f}".rstrip("0").rstrip(".")
+    return "–" if value is None else str(value)

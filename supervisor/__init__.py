@@ -1,0 +1,1 @@
+"""The job table, worker lifecycle, event routing, secrets and report store."""

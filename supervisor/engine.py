@@ -1,0 +1,79 @@
+"""The supervisor's state, and how a command finds its handler."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from signallab.commands.base import Command, Event
+from signallab.errors import LabError
+from signallab.link import Emit
+from signallab.options import EngineOptions
+from signallab.tasks import Tasks
+from supervisor.jobs import RunningJob
+from supervisor.masking import Masker
+from supervisor.reports import ReportStore
+from supervisor.runs import RunBook
+from supervisor.secrets import SecretStore
+from supervisor.table import JobTable, Transmit
+
+C = TypeVar("C", bound=Command[Any])
+
+
+@dataclass
+class Call:
+    """One command being answered. `caller` is the job that sent it, or None for the front."""
+
+    engine: "Engine"
+    emit: Emit
+    caller: RunningJob[Any] | None
+
+
+Handler = Callable[[C, Call], Awaitable[Any]]
+_handlers: dict[type, Handler[Any]] = {}
+
+
+def handles(kind: type[C]) -> Callable[[Handler[C]], Handler[C]]:
+    """Register the handler of a command, or of every command of one kind."""
+
+    def register(handler: Handler[C]) -> Handler[C]:
+        _handlers[kind] = handler
+        return handler
+
+    return register
+
+
+class Engine:
+    def __init__(self, folder: str, options: EngineOptions, transmit: Transmit) -> None:
+        self.options = options
+        self.tasks = Tasks()
+        self.masker = Masker()
+        self.secrets = SecretStore(options, self.masker)
+        self.reports = ReportStore(Path(options.data_dir) / "runs")
+        self.jobs = JobTable(folder, options, transmit, self._answer_worker, self.publish)
+        self.runs = RunBook(self.jobs, self.reports, self.masker, self.publish)
+        self.sender: RunningJob[None] | None = None
+        self.watchers: list[Emit] = []
+
+    def publish(self, event: Event) -> None:
+        for emit in self.watchers:
+            emit(event)
+
+    async def answer_front(self, command: Command[Any], emit: Emit) -> Any:
+        """Everything that leaves the engine for a front passes here, and is masked."""
+        mask = self.masker.mask
+        try:
+            return mask(
+                await self.answer(command, Call(self, lambda event: emit(mask(event)), None))
+            )
+        except LabError as error:
+            raise LabError(mask(error.problems)) from None
+
+    async def answer(self, command: Command[Any], call: Call) -> Any:
+        for kind in type(command).__mro__:
+            if kind in _handlers:
+                return await _handlers[kind](command, call)
+        raise LabError("command.unknown", name=command.command_name())
+
+    async def _answer_worker(self, job_id: int, command: Command[Any], emit: Emit) -> Any:
+        return await self.answer(command, Call(self, emit, self.jobs.running[job_id]))

@@ -1,0 +1,138 @@
+"""Commands that start, ask, list and stop jobs of any kind."""
+
+from typing import Any
+
+from signallab.commands.base import Event, Job, JobQuery, JobStart, JobWork, SingleSend
+from signallab.commands.emulators import EmulatorCheck, EmulatorStart
+from signallab.commands.jobs import (
+    EndedJob,
+    JobLog,
+    JobLogs,
+    JobsEnded,
+    JobsList,
+    JobsStopAll,
+    JobStarted,
+    JobStop,
+    Ready,
+)
+from signallab.commands.sends import ServeSends
+from signallab.documents.validation import check_emulator
+from signallab.errors import LabError
+from signallab.link import Emit
+from supervisor.engine import Call, handles
+from supervisor.jobs import RunningJob
+
+
+def _start(task: JobWork[Any], call: Call, on_event: Emit | None = None) -> RunningJob[Any]:
+    return call.engine.jobs.start(
+        task,
+        worker=task.worker,
+        kind=task.kind,
+        label=task.label(),
+        parent=call.caller,
+        on_event=on_event,
+    )
+
+
+@handles(JobWork)
+async def do_in_a_worker(task: JobWork[Any], call: Call) -> Any:
+    def forward(event: Event) -> None:
+        call.emit(JobStarted(job.id) if isinstance(event, Ready) else event)
+
+    job = _start(task, call, forward)
+    reply = await job.result()
+    if reply is None and job.state == "stopped":
+        raise LabError("job.stopped", job_id=job.id)
+    return reply
+
+
+@handles(JobStart)
+async def start_job(task: JobStart, call: Call) -> Job:
+    run = call.engine.runs.running.get(call.caller.id) if call.caller else None
+
+    def to_run(event: Event) -> None:
+        if run and not isinstance(event, Ready):
+            run.take(event)
+
+    job = _start(task, call, to_run)
+    info = await job.ready()
+    if call.caller:
+        node = getattr(task, "source", None)
+        call.engine.tasks.start("child's end", _fail_with_child(call.caller, job, node))
+    return info
+
+
+async def _fail_with_child(
+    parent: RunningJob[Any], child: RunningJob[Any], node: str | None
+) -> None:
+    await child.ended.wait()
+    if child.error:
+        parent.stop(child.error.at(node))
+
+
+@handles(EmulatorCheck)
+async def check(command: EmulatorCheck, _: Call) -> None:
+    check_emulator(command.emulator, command.params)
+
+
+@handles(EmulatorStart)
+async def start_emulator(task: EmulatorStart, call: Call) -> Any:
+    check_emulator(task.emulator, task.params)
+    return await start_job(task, call)
+
+
+@handles(JobQuery)
+async def ask_job(query: JobQuery[Any], call: Call) -> Any:
+    job = call.engine.jobs.running.get(query.job_id)
+    if job is None or job.info.kind != query.kind:
+        raise call.engine.jobs.not_running(query.job_id, query.not_running)
+    if not job.is_ready:
+        raise LabError(query.not_running, job_id=job.id, state="starting")
+    return await job.link.call(query, call.emit)
+
+
+@handles(SingleSend)
+async def send(command: SingleSend[Any], call: Call) -> Any:
+    engine = call.engine
+    if engine.sender is None or engine.sender.is_ending:
+        engine.sender = _start(ServeSends(), call)
+    sender = engine.sender
+    await sender.ready(stop_if_cancelled=False)
+    return await sender.link.call(command)
+
+
+@handles(JobsList)
+async def list_jobs(_: JobsList, call: Call) -> list[Job]:
+    """The idle sender is the engine's own, not a job that anyone started."""
+    return [job.info for job in call.engine.jobs.running.values() if job is not call.engine.sender]
+
+
+@handles(JobsEnded)
+async def list_ended(_: JobsEnded, call: Call) -> list[EndedJob]:
+    return [remains.job for remains in reversed(call.engine.jobs.ended.values())]
+
+
+@handles(JobLogs)
+async def logs(command: JobLogs, call: Call) -> JobLog:
+    jobs = call.engine.jobs
+    if job := jobs.running.get(command.id):
+        return JobLog(job.id, "running", job.process.output)
+    if remains := jobs.ended.get(command.id):
+        return JobLog(command.id, remains.job.state, remains.output)
+    raise LabError("job.unknown", job_id=command.id)
+
+
+@handles(JobStop)
+async def stop(command: JobStop, call: Call) -> bool:
+    job = call.engine.jobs.running.get(command.id)
+    if job is None:
+        return False
+    run = call.engine.runs.running.get(job.id)
+    job.stop()
+    await (run.done if run else job.ended).wait()
+    return True
+
+
+@handles(JobsStopAll)
+async def stop_all(_: JobsStopAll, call: Call) -> None:
+    await call.engine.jobs.stop_all()

@@ -1,0 +1,1 @@
+"""Starting a load's shards and merging what they report."""

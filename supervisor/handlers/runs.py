@@ -1,0 +1,111 @@
+"""Commands that validate, run and look up experiments."""
+
+import asyncio
+import secrets
+
+from signallab.commands.base import Job
+from signallab.commands.runs import (
+    ExperimentCheck,
+    ExperimentRun,
+    ExperimentRuns,
+    ExperimentStart,
+    ExperimentValidate,
+    ProfileIssue,
+    RunGet,
+    RunListing,
+    RunReport,
+    RunsList,
+    SecretStatus,
+    Validity,
+    Walk,
+)
+from signallab.documents.validation import Plan, validate
+from signallab.errors import LabError
+from signallab.link import Emit
+from signallab.results.runs import Report, RunResult, RunSummary
+from supervisor.engine import Call, handles
+from supervisor.runs import Run, report_head
+
+
+async def _plan(
+    command: ExperimentCheck | ExperimentStart | ExperimentRun, call: Call, *, all_profiles: bool
+) -> Plan:
+    return await asyncio.to_thread(
+        validate,
+        command.document,
+        overrides=command.overrides,
+        profile=command.profile,
+        timeout=command.timeout,
+        secret=call.engine.secrets.get,
+        all_profiles=all_profiles,
+    )
+
+
+async def _begin(command: ExperimentStart | ExperimentRun, call: Call, emit: Emit | None) -> Run:
+    plan = await _plan(command, call, all_profiles=False)
+    seeds = (command.seed, plan.experiment.seed, secrets.randbits(53))
+    seed = next(each for each in seeds if each is not None)
+    task = Walk(plan.experiment, plan.params, plan.secrets, seed, command.timeout)
+    head = report_head(task, plan.profile, command.overrides, plan.warnings)
+    run = call.engine.runs.start(task, head, emit)
+    await run.job.ready()
+    return run
+
+
+@handles(ExperimentCheck)
+async def check(command: ExperimentCheck, call: Call) -> Validity:
+    plan = await _plan(command, call, all_profiles=True)
+    issues = [ProfileIssue(profile, error) for profile, error in plan.profile_issues]
+    return Validity(plan.experiment.name, issues, plan.warnings)
+
+
+@handles(ExperimentValidate)
+async def other_profiles(command: ExperimentValidate, call: Call) -> list[ProfileIssue]:
+    validity: Validity = await check(ExperimentCheck(command.document, command.overrides), call)
+    return validity.profile_issues
+
+
+@handles(ExperimentStart)
+async def start(command: ExperimentStart, call: Call) -> Job:
+    return (await _begin(command, call, None)).job.info
+
+
+@handles(ExperimentRun)
+async def run_to_the_end(command: ExperimentRun, call: Call) -> RunResult | None:
+    run = await _begin(command, call, call.emit)
+    try:
+        await run.done.wait()
+    finally:
+        run.job.stop()
+    return run.result
+
+
+@handles(RunGet)
+async def get(command: RunGet, call: Call) -> RunResult:
+    if command.job_id is not None and command.name is None:
+        return await call.engine.runs.get(command.job_id, command.wait_seconds)
+    if command.name is not None and command.job_id is None:
+        return await call.engine.runs.stored(command.name)
+    raise LabError("command.one_of", names=["job_id", "name"])
+
+
+@handles(RunReport)
+async def report(command: RunReport, call: Call) -> Report:
+    return await asyncio.to_thread(call.engine.reports.read, command.name)
+
+
+@handles(RunsList)
+async def listing(command: RunsList, call: Call) -> RunListing:
+    return await asyncio.to_thread(call.engine.reports.newest, command.experiment, command.limit)
+
+
+@handles(ExperimentRuns)
+async def summaries(command: ExperimentRuns, call: Call) -> list[RunSummary]:
+    listed: RunListing = await listing(RunsList(command.name, command.limit), call)
+    return listed.runs
+
+
+@handles(SecretStatus)
+async def secret_status(command: SecretStatus, call: Call) -> dict[str, bool]:
+    get_secret = call.engine.secrets.get
+    return await asyncio.to_thread(lambda: {name: bool(get_secret(name)) for name in command.names})

@@ -1,0 +1,165 @@
+"""One job: its worker's life from the fork to the exit, and how it ended."""
+
+import asyncio
+import signal
+from contextlib import suppress
+from typing import Any, Generic, TypeVar
+
+from msgspec.structs import asdict
+
+from signallab import sockets
+from signallab.clock import now_ms
+from signallab.commands.base import Command, Event, Job
+from signallab.commands.jobs import Dismiss, EndedJob, EndState, Ready, Stop
+from signallab.errors import LabError, Problem, problem
+from signallab.link import Emit, Link
+from signallab.tasks import Tasks
+from supervisor.processes import Process
+
+#: How long a worker has after the request to stop, and then after SIGTERM.
+STOP_GRACE_S = 1.0
+TERM_GRACE_S = 0.3
+
+R = TypeVar("R")
+
+
+class RunningJob(Generic[R]):
+    """`ended` is set once its process and all its children are gone."""
+
+    def __init__(
+        self, info: Job, process: Process, link: Link, parent: "RunningJob[Any] | None"
+    ) -> None:
+        self.info = info
+        self.process = process
+        self.link = link
+        self.parent = parent
+        self.children: set[RunningJob[Any]] = set()
+        self.connected = asyncio.Event()
+        self.ended = asyncio.Event()
+        self.missed_heartbeats = 0
+        self.state: EndState = "finished"
+        self.problems: list[Problem] = []
+        self.reply: R | None = None
+        self._settled = asyncio.Event()
+        self.is_ready = False
+        self._stopping = False
+        self._tasks = Tasks()
+
+    @property
+    def id(self) -> int:
+        return self.info.id
+
+    @property
+    def error(self) -> Problem | None:
+        return self.problems[0] if self.problems else None
+
+    @property
+    def is_ending(self) -> bool:
+        return self._stopping or self.process.exited.done()
+
+    async def ready(self, *, stop_if_cancelled: bool = True) -> Job:
+        """Wait until its ports are open, or raise what ended it first."""
+        await (self._or_stop(self._settled) if stop_if_cancelled else self._settled.wait())
+        if not self.is_ready:
+            raise LabError(self.problems or [problem("job.stopped", job_id=self.id)])
+        return self.info
+
+    async def result(self) -> R | None:
+        """Wait for its end, and give its reply or raise its error. Cancelling stops it."""
+        await self._or_stop(self.ended)
+        if self.problems:
+            raise LabError(self.problems)
+        return self.reply
+
+    def stop(self, reason: Problem | None = None) -> None:
+        """Ask it to stop, and insist. With a reason, it ends as failed."""
+        if self.is_ending:
+            return
+        self._stopping = True
+        self._record("failed" if reason else "stopped", [reason] if reason else [])
+        self._tasks.start("stop", self._tell(Stop()))
+
+    def check_pulse(self) -> None:
+        self.missed_heartbeats += 1
+        if self.missed_heartbeats > sockets.MAX_MISSED_HEARTBEATS:
+            seconds = sockets.MAX_MISSED_HEARTBEATS * sockets.HEARTBEAT_S
+            hung = problem(
+                "worker.unresponsive", job_id=self.id, kind=self.info.kind, seconds=seconds
+            )
+            self._record("crashed", [hung])
+            self.process.signal(signal.SIGKILL)
+
+    async def live(self, task: Command[R], on_event: Emit | None) -> None:
+        """Hand over the task, and see the worker and its children to their ends."""
+        async with self._tasks:
+            self._tasks.start("task", self._work(task, on_event))
+            status = await self.process.exited
+            if not self._stopping:
+                self._record("crashed", [self._crash(status)])
+            gone = self.error or problem("job.stopped", job_id=self.id)
+            self.link.close(gone)
+        children = list(self.children)
+        for child in children:
+            child.stop()
+        for child in children:
+            await child.ended.wait()
+
+    def end(self) -> EndedJob:
+        self._settled.set()
+        self.ended.set()
+        return EndedJob(
+            **asdict(self.info),
+            state=self.state,
+            ended_ms=now_ms(),
+            exit=self.process.exited.result(),
+            error=self.error,
+        )
+
+    async def _work(self, task: Command[R], on_event: Emit | None) -> None:
+        def take(event: Event) -> None:
+            if isinstance(event, Ready):
+                self.info.params = event.params
+                self.is_ready = True
+                self._settled.set()
+            if on_event:
+                on_event(event)
+
+        await self.connected.wait()
+        try:
+            self.reply = await self.link.call(task, take)
+        except LabError as error:
+            self._record("failed", [each.at(job_id=self.id) for each in error.problems])
+        self._stopping = True
+        # A worker stays until told to go, so that its exit can never overtake its reply.
+        self._tasks.start("dismiss", self._tell(Dismiss()))
+
+    async def _tell(self, request: Stop | Dismiss) -> None:
+        self._tasks.start("insist", self._insist())
+        await self.connected.wait()
+        with suppress(LabError):
+            await self.link.call(request)
+
+    async def _insist(self) -> None:
+        await asyncio.sleep(STOP_GRACE_S)
+        self.process.signal(signal.SIGTERM)
+        await asyncio.sleep(TERM_GRACE_S)
+        self.process.signal(signal.SIGKILL)
+
+    async def _or_stop(self, event: asyncio.Event) -> None:
+        try:
+            await event.wait()
+        except asyncio.CancelledError:
+            self.stop()
+            raise
+
+    def _record(self, state: EndState, problems: list[Problem]) -> None:
+        """The first reason is the job's."""
+        if self.state == "finished":
+            self.state, self.problems = state, problems
+
+    def _crash(self, status: int) -> Problem:
+        how = f"exit {status}" if status >= 0 else signal.Signals(-status).name
+        last = next((line for line in reversed(self.process.output) if line.strip()), None)
+        return problem(
+            "worker.crashed", job_id=self.id, kind=self.info.kind, exit=status, how=how, detail=last
+        )

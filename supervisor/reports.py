@@ -1,0 +1,154 @@
+"""The report store: one JSON file per run. Its methods block, so call them in a thread."""
+
+import fcntl
+import itertools
+import os
+import re
+import tempfile
+from pathlib import Path
+from typing import IO
+
+import msgspec
+
+from signallab.commands.runs import RunListing
+from signallab.errors import LabError, Problem
+from signallab.results.reports import read_report
+from signallab.results.runs import Report, RunSummary
+from signallab.text import cut
+
+MAX_LISTING_WARNINGS = 20
+
+_NAME = re.compile(r"run-([0-9]+)-([0-9]+)(?:-([0-9]+))?\.json")
+
+
+class ReportFile:
+    """One run's file, written whole at each checkpoint and at the end.
+
+    It stays locked while the run lasts, which tells a live checkpoint from one a crash left.
+    """
+
+    def __init__(self, folder: Path, stem: str) -> None:
+        self._folder = folder
+        self._stem = stem
+        self._locked: IO[bytes] | None = None
+        self.path: Path | None = None
+
+    def write(self, report: Report) -> None:
+        try:
+            self._folder.mkdir(parents=True, exist_ok=True)
+            descriptor, temporary = tempfile.mkstemp(".tmp", f".{self._stem}-", self._folder)
+            file = os.fdopen(descriptor, "wb", buffering=0)
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX)
+                data = memoryview(msgspec.json.encode(report))
+                while data:
+                    data = data[file.write(data) :]
+                os.fchmod(descriptor, self._folder.stat().st_mode & 0o666)
+                os.fsync(descriptor)
+                self._publish(Path(temporary))
+            except OSError:
+                file.close()
+                raise
+            finally:
+                Path(temporary).unlink(missing_ok=True)
+        except OSError as error:
+            raise LabError(
+                "file.unwritable", path=str(self._folder), detail=error.strerror
+            ) from error
+        self.release()
+        self._locked = file
+
+    def release(self) -> None:
+        if self._locked:
+            self._locked.close()
+
+    def discard(self) -> None:
+        if self.path:
+            self.path.unlink(missing_ok=True)
+            self.path = None
+
+    def _publish(self, temporary: Path) -> None:
+        if self.path:
+            temporary.replace(self.path)
+            return
+        for attempt in itertools.count(1):
+            path = self._folder / f"{self._stem}{f'-{attempt}' if attempt > 1 else ''}.json"
+            try:
+                path.hardlink_to(temporary)  # Unlike a rename, this never replaces a file.
+            except FileExistsError:
+                continue
+            self.path = path
+            return
+
+
+class ReportStore:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._summaries: dict[str, RunSummary] = {}
+
+    def create(self, started_ms: int, job_id: int) -> ReportFile:
+        return ReportFile(self.folder, f"run-{started_ms}-{job_id}")
+
+    def path(self, name: str) -> Path:
+        if not re.fullmatch(r"[^./\\\0][^/\\\0]{0,199}", name) or not name.isprintable():
+            raise LabError("runs.name_invalid", name=cut(name))
+        return self.folder / f"{name.removesuffix('.json')}.json"
+
+    def read(self, name: str) -> Report:
+        path = self.path(name)
+        if not os.path.isfile(path):  # noqa: PTH113  (Path.is_file raises on a long name.)
+            raise LabError("runs.not_found", name=name)
+        report = read_report(path)
+        if report.outcome == "interrupted" and _is_locked(path):
+            report.outcome = "running"
+        return report
+
+    def newest(self, experiment: str | None, limit: int) -> RunListing:
+        """Names hold the start time, so only as many reports are read as it takes."""
+        runs: list[RunSummary] = []
+        warnings: list[Problem] = []
+        for name in self._names():
+            try:
+                summary = self._summary(name)
+            except LabError as error:
+                if len(warnings) < MAX_LISTING_WARNINGS:
+                    warnings.append(error.problem)
+                continue
+            if summary.outcome != "running" and experiment in (None, "", summary.experiment):
+                runs.append(summary)
+                if len(runs) == limit:
+                    break
+        return RunListing(runs, warnings)
+
+    def _names(self) -> list[str]:
+        try:
+            names = os.listdir(self.folder)  # noqa: PTH208  (A Path each is slow for 10,000.)
+        except FileNotFoundError:
+            names = []
+        except OSError as error:
+            raise LabError(
+                "file.unreadable", path=str(self.folder), detail=error.strerror
+            ) from error
+        for gone in self._summaries.keys() - names:
+            self._summaries.pop(gone, None)
+        return sorted((name for name in names if name.endswith(".json")), key=_age, reverse=True)
+
+    def _summary(self, name: str) -> RunSummary:
+        summary = self._summaries.get(name) or RunSummary.of(name, self.read(name))
+        if summary.outcome not in ("running", "interrupted"):  # The others never change.
+            self._summaries[name] = summary
+        return summary
+
+
+def _age(name: str) -> tuple[int, ...]:
+    match = _NAME.fullmatch(name)
+    return tuple(map(int, match.groups("1"))) if match else ()
+
+
+def _is_locked(path: Path) -> bool:
+    with path.open("rb") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+    return False

@@ -1,0 +1,247 @@
+"""Runs under way: their events become progress, checkpoints, a report and a result."""
+
+import asyncio
+from collections import OrderedDict
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from msgspec import UNSET
+from msgspec.structs import replace
+
+from signallab.clock import now_ms
+from signallab.commands.base import Event
+from signallab.commands.emulators import EmulatorTotals
+from signallab.commands.jobs import JobStarted, Ready
+from signallab.commands.relays import RelayTotals
+from signallab.commands.runs import RunEnded, Walk
+from signallab.errors import LabError, Problem, problem
+from signallab.link import Emit
+from signallab.results.loads import LoadResult
+from signallab.results.runs import REPORT_VERSION, Outcome, Report, RunRecord, RunResult, StepEvent
+from signallab.results.services import EmulatorRecord, RelayRecord
+from signallab.tasks import Tasks, is_set_within
+from signallab.wording import wording
+from supervisor.masking import Masker
+from supervisor.reports import ReportStore
+from supervisor.steps import StepLog
+from supervisor.table import JobTable
+
+CHECKPOINT_S = 10
+MAX_WARNINGS = 100
+#: How many ended runs can still be found by their job's id.
+MAX_REMEMBERED = 1000
+#: Of those, how many are kept whole because they have no report.
+MAX_UNSTORED = 20
+
+
+class Run:
+    """One run. `head` is its report without the parts that come from running."""
+
+    def __init__(self, jobs: JobTable, task: Walk, head: Report, emit: Emit) -> None:
+        self._emit = emit
+        self._steps = StepLog()
+        self._emulators: dict[str, EmulatorRecord] = {}
+        self._relays: dict[str, RelayRecord] = {}
+        #: For each load whose step has not ended, a function that gives its numbers so far.
+        self.loads: dict[str, Callable[[], LoadResult | None]] = {}
+        self.job = jobs.start(
+            task,
+            worker="workers.run.job",
+            kind="experiment",
+            label=head.experiment,
+            on_event=self.take,
+        )
+        self._head = replace(head, job_id=self.job.id, started_ms=self.job.info.started_ms)
+        self.done = asyncio.Event()
+        self.result: RunResult | None = None
+
+    def take(self, event: Event) -> None:
+        """Take an event from the run's worker or from one of its children."""
+        match event:
+            case Ready():
+                head = self._head
+                self._emit(JobStarted(head.job_id, head.experiment, head.seed, head.profile))
+            case StepEvent():
+                self._add_step(event)
+            case EmulatorTotals(record=emulator):
+                self._emulators[emulator.node] = emulator
+            case RelayTotals(record=relay):
+                self._relays[relay.node] = relay
+
+    def so_far(self, outcome: Outcome) -> Report:
+        """The report as it stands, in which a load under way has all its numbers."""
+        steps = [
+            step
+            for step in self._steps.events()
+            if step.state != "load" or step.node_id not in self.loads
+        ]
+        for node_id, measured in self.loads.items():
+            if load := measured():
+                progress = StepEvent(
+                    node_id=node_id,
+                    state="load",
+                    message_key="step.load_so_far",
+                    message_params={"sent": load.sent},
+                    load=load,
+                )
+                steps.append(self._completed(progress))
+        return replace(
+            self._head,
+            outcome=outcome,
+            ended_ms=now_ms(),
+            steps=steps,
+            steps_omitted=self._steps.omitted,
+            emulators=list(self._emulators.values()),
+            impairments=list(self._relays.values()),
+        )
+
+    def conclude(self) -> Report:
+        """The final report, once the job has ended. A load that was cut short keeps its numbers."""
+        for node_id, measured in list(self.loads.items()):
+            if load := measured():
+                cut_short = problem("load.cut_short", node=node_id, sent=load.sent)
+                self._add_step(
+                    StepEvent(node_id=node_id, state="failed", error=cut_short, load=load)
+                )
+        self.loads.clear()
+        outcomes: dict[str, Outcome] = {"finished": "passed", "stopped": "stopped"}
+        return replace(self.so_far(outcomes.get(self.job.state, "failed")), error=self.job.error)
+
+    def _add_step(self, event: StepEvent) -> None:
+        event = self._completed(event)
+        self._steps.add(event)
+        if event.load and event.state != "load":
+            self.loads.pop(event.node_id, None)
+        warnings = self._head.warnings
+        warnings += [each for each in event.warnings if each not in warnings]
+        del warnings[MAX_WARNINGS:]
+        self._emit(_without_buckets(event))
+
+    def _completed(self, event: StepEvent) -> StepEvent:
+        detail = wording().step(event)
+        params = event.message_params or {}
+        return replace(
+            event, job_id=self.job.id, ts=event.ts or now_ms(), detail=detail, message_params=params
+        )
+
+
+class RunBook:
+    """The runs under way, and where to find those that ended."""
+
+    def __init__(self, jobs: JobTable, store: ReportStore, masker: Masker, publish: Emit) -> None:
+        self.running: dict[int, Run] = {}
+        self._jobs = jobs
+        self._store = store
+        self._masker = masker
+        self._publish = publish
+        self._names: OrderedDict[int, str] = OrderedDict()
+        self._unstored: OrderedDict[int, RunResult] = OrderedDict()
+        self._tasks = Tasks()
+
+    def start(self, task: Walk, head: Report, on_event: Emit | None = None) -> Run:
+        def emit(event: Event) -> None:
+            if on_event:
+                on_event(event)
+            if isinstance(event, StepEvent):
+                self._publish(event)
+
+        run = Run(self._jobs, task, head, emit)
+        self.running[run.job.id] = run
+        self._tasks.start(f"run {run.job.id}", self._follow(run))
+        return run
+
+    async def get(self, job_id: int, wait_seconds: float) -> RunResult:
+        if run := self.running.get(job_id):
+            await is_set_within(run.done, wait_seconds)
+            return run.result or result_of(run.so_far("running"))
+        if job_id in self._unstored:
+            return self._unstored[job_id]
+        if job_id in self._names:
+            return await self.stored(self._names[job_id])
+        raise LabError("runs.job_unknown", job_id=job_id)
+
+    async def stored(self, name: str) -> RunResult:
+        return result_of(await asyncio.to_thread(self._store.read, name), self._store.path(name))
+
+    async def finish(self) -> None:
+        await self._tasks.finish()
+
+    async def _follow(self, run: Run) -> None:
+        job = run.job
+        file = self._store.create(job.info.started_ms, job.id)
+
+        def write(report: Report) -> None:
+            file.write(self._masker.mask(report))
+
+        try:
+            while not await is_set_within(job.ended, CHECKPOINT_S):
+                with suppress(LabError):  # If it lasts, the final write reports it.
+                    await asyncio.to_thread(write, run.so_far("interrupted"))
+            report = run.conclude()
+            unwritten: Problem | None = None
+            if job.is_ready and (report.outcome != "stopped" or report.loads):
+                try:
+                    await asyncio.to_thread(write, report)
+                except LabError as error:
+                    unwritten = error.problem
+            else:
+                file.discard()
+            run.result = result_of(report, None if unwritten else file.path, unwritten)
+            self._remember(run.result)
+            self._publish(RunEnded(run.result))
+        finally:
+            file.release()
+            del self.running[job.id]
+            run.done.set()
+
+    def _remember(self, result: RunResult) -> None:
+        if result.name:
+            _keep(self._names, result.job_id, result.name, MAX_REMEMBERED)
+        else:
+            _keep(self._unstored, result.job_id, result, MAX_UNSTORED)
+
+
+def _keep(kept: OrderedDict[int, Any], key: int, value: Any, limit: int) -> None:
+    kept[key] = value
+    if len(kept) > limit:
+        kept.popitem(last=False)
+
+
+def report_head(
+    task: Walk, profile: str | None, overrides: dict[str, str], warnings: list[Problem]
+) -> Report:
+    experiment = task.experiment
+    return Report(
+        version=REPORT_VERSION,
+        experiment=experiment.name,
+        document_version=experiment.version,
+        seed=task.seed,
+        profile=profile,
+        overrides=overrides,
+        params=task.params,
+        started_ms=0,
+        ended_ms=0,
+        outcome="running",
+        warnings=warnings[:MAX_WARNINGS],
+        nodes={node.id: node.type for node in experiment.nodes},
+    )
+
+
+def result_of(
+    report: Report, path: Path | None = None, unwritten: Problem | None = None
+) -> RunResult:
+    shared = {name: getattr(report, name) for name in RunRecord.__struct_fields__}
+    shared["steps"] = list(map(_without_buckets, report.steps))
+    return RunResult(
+        **shared,
+        overridden=bool(report.overrides),
+        name=path.name if path else None,
+        report_path=str(path) if path else None,
+        report_error=unwritten,
+    )
+
+
+def _without_buckets(event: StepEvent) -> StepEvent:
+    return replace(event, load=replace(event.load, buckets=UNSET)) if event.load else event

@@ -1,0 +1,68 @@
+"""The supervisor's socket and main loop."""
+
+import asyncio
+import signal
+from functools import partial
+
+import msgspec
+import uvloop
+import zmq
+
+import supervisor.handlers  # noqa: F401  (Registers every handler.)
+from signallab import sockets
+from signallab.link import Link
+from signallab.options import EngineOptions
+from signallab.tasks import Tasks
+from supervisor.engine import Engine
+
+_FULL_PEER_RETRY_S = 0.005
+
+
+def run(folder: str, options: str) -> None:
+    uvloop.run(_serve(folder, msgspec.json.decode(options, type=EngineOptions)))
+
+
+async def _serve(folder: str, options: EngineOptions) -> None:
+    socket = sockets.open_socket(zmq.ROUTER)
+    socket.bind(sockets.endpoint(folder))
+
+    async def transmit(identity: bytes, frame: bytes) -> None:
+        """Never block the socket: a peer that is full must not hold up the others."""
+        while True:
+            try:
+                await socket.send_multipart((identity, frame), zmq.DONTWAIT)
+            except zmq.Again:
+                await asyncio.sleep(_FULL_PEER_RETRY_S)
+                continue
+            except zmq.ZMQError as error:
+                if error.errno != zmq.EHOSTUNREACH:  # A peer's death is noticed by its exit.
+                    raise
+            return
+
+    engine = Engine(folder, options, transmit)
+    front = Link(partial(transmit, sockets.FRONT), engine.answer_front)
+
+    def route(identity: bytes, frame: bytes) -> None:
+        if identity == sockets.FRONT:
+            front.feed(frame)
+        else:
+            engine.jobs.feed(identity, frame)
+
+    async with engine.tasks, Tasks() as tasks:
+        tasks.start("receive", sockets.receive_forever(socket, route))
+        tasks.start("pulses", engine.jobs.watch_pulses())
+        await _until_dismissed()
+        await engine.jobs.close()
+        await engine.runs.finish()
+        await asyncio.sleep(0)  # Lets the calls that waited for those runs reply.
+    sockets.close_socket(socket, linger_ms=100)
+
+
+async def _until_dismissed() -> None:
+    """Return at SIGTERM, or at the end of stdin, which means that the front has gone."""
+    loop = asyncio.get_running_loop()
+    dismissed = asyncio.Event()
+    loop.add_signal_handler(signal.SIGTERM, dismissed.set)
+    loop.add_reader(0, dismissed.set)  # Nothing is ever written to it.
+    await dismissed.wait()
+    loop.remove_reader(0)

@@ -1,0 +1,1 @@
+"""Servers that play the APIs and devices a system depends on."""

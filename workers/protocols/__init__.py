@@ -1,0 +1,1 @@
+"""Single exchanges on each protocol, shared by steps, sends and emulators."""

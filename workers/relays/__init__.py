@@ -1,0 +1,1 @@
+"""Relays that degrade the traffic passing through them."""

@@ -1,0 +1,1 @@
+"""The worker that walks an experiment's graph."""

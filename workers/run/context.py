@@ -1,0 +1,185 @@
+"""What a step can see and do, and how a kind of node registers its step."""
+
+import asyncio
+import time
+from collections import Counter
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from msgspec import Struct
+
+from signallab.clock import now_ms
+from signallab.commands.runs import Walk
+from signallab.commands.sends import HttpResponse
+from signallab.documents.experiment import Edge
+from signallab.documents.fields import rendered
+from signallab.documents.nodes import Node
+from signallab.errors import LabError, Path, Problem
+from signallab.results.loads import LoadResult
+from signallab.results.runs import StepEvent, StepState
+from signallab.tasks import is_set_within
+from signallab.templating import Scope
+from workers.runtime import JobContext
+
+T = TypeVar("T")
+S = TypeVar("S", bound=Struct)
+N = TypeVar("N", bound=Node)
+
+
+class Abandoned(Exception):
+    """The run has failed elsewhere, so this step ends without a result."""
+
+
+class Run:
+    """What a run's branches share."""
+
+    def __init__(self, task: Walk, job: JobContext, cleanup: AsyncExitStack) -> None:
+        self.task = task
+        self.job = job
+        #: Closes what the steps opened, however the run ends.
+        self.cleanup = cleanup
+        self.nodes: dict[str, Node] = {node.id: node for node in task.experiment.nodes}
+        #: The edges from each node and output.
+        self.outgoing: dict[tuple[str, str], list[Edge]] = {}
+        for edge in task.experiment.edges:
+            self.outgoing.setdefault((edge.source, edge.port), []).append(edge)
+        #: The job of each emulator and impairment node.
+        self.children: dict[str, int] = {}
+        self.counters: Counter[str] = Counter()
+        self.failure: Problem | None = None
+        self.failing = asyncio.Event()
+        self._shared: dict[Callable[[Run], Any], Any] = {}
+
+    def shared(self, make: Callable[["Run"], T]) -> T:
+        """The run's one instance of `make(run)`, such as its cookie jar or its sockets."""
+        if make not in self._shared:
+            self._shared[make] = make(self)
+        instance: T = self._shared[make]
+        return instance
+
+    def scope(self, node: Node, variables: dict[str, Any] | None = None) -> Scope:
+        task = self.task
+        return Scope(
+            task.params,
+            variables=variables,
+            secrets=task.secrets,
+            run_id=self.job.id,
+            seed=task.seed,
+            node_id=node.id,
+        )
+
+    def fail(self, failure: Problem) -> None:
+        """The first failure is the run's."""
+        self.failure = self.failure or failure
+        self.failing.set()
+
+
+@dataclass
+class Branch:
+    variables: dict[str, Any] = field(default_factory=dict)
+    response: HttpResponse | None = None
+    #: When its latest action began, by `perf_counter`. Waits see what has arrived since.
+    since: float = 0
+    #: The passes finished by the loop whose body it is in.
+    passes: int | None = None
+
+    def copy(self) -> "Branch":
+        return Branch(dict(self.variables), self.response, self.since)
+
+
+@dataclass
+class Done:
+    """How a step ended: a message of the catalogue, and the output taken (default: the first)."""
+
+    key: str
+    params: dict[str, Any] = field(default_factory=dict)
+    port: str | None = None
+    load: LoadResult | None = None
+    warnings: list[Problem] = field(default_factory=list)
+    #: For a step that fails but has numbers to keep. Any other failure is raised.
+    error: Problem | None = None
+
+
+class Step:
+    """One execution of a node on a branch."""
+
+    def __init__(self, run: Run, node: Node, branch: Branch) -> None:
+        self.run = run
+        self.node = node
+        self.branch = branch
+        self.scope = run.scope(node, branch.variables)
+        self.kept: dict[str, Any] = {}
+        self.advance()
+
+    def advance(self) -> None:
+        """Count one more execution, which gives generators new values."""
+        self.run.counters[self.node.id] += 1
+        self.scope.begin(self.run.counters[self.node.id])
+
+    def render(self, part: S, at: Path = ()) -> S:
+        return rendered(part, self.scope, at)
+
+    def act(self) -> None:
+        """Note that an action begins: later waits on this branch see what arrives from now."""
+        self.branch.since = time.perf_counter()
+
+    def keep(self, name: str, value: Any) -> None:
+        self.branch.variables[name] = self.kept[name] = value
+
+    def is_wired(self, port: str) -> bool:
+        return (self.node.id, port) in self.run.outgoing
+
+    @property
+    def response(self) -> HttpResponse:
+        if self.branch.response is None:
+            raise LabError("graph.needs_http")
+        return self.branch.response
+
+    async def pause(self, ms: float) -> None:
+        """Sleep for at least this long, unless the run fails first."""
+        until = time.perf_counter() + ms / 1000
+        while (left := until - time.perf_counter()) > 0:
+            # uvloop's timers have steps of 1 ms.
+            if await is_set_within(self.run.failing, max(left, 0.001)):
+                raise Abandoned
+
+    def report(
+        self, state: StepState, key: str | None, params: dict[str, Any] | None = None, **more: Any
+    ) -> None:
+        event = StepEvent(
+            ts=now_ms(),
+            node_id=self.node.id,
+            state=state,
+            message_key=key,
+            message_params=params,
+            **more,
+        )
+        self.run.job.emit(event)
+
+
+Perform = Callable[[N, Step], Awaitable[Done]]
+Open = Callable[[N, Run], Awaitable[None]]
+STEPS: dict[type[Node], Perform[Any]] = {}
+OPENERS: dict[type[Node], Open[Any]] = {}
+
+
+def performs(*kinds: type[N]) -> Callable[[Perform[N]], Perform[N]]:
+    """Register a node's step. It gets the node rendered, and raises LabError to fail."""
+
+    def register(perform: Perform[N]) -> Perform[N]:
+        STEPS.update(dict.fromkeys(kinds, perform))
+        return perform
+
+    return register
+
+
+def opens(*kinds: type[N]) -> Callable[[Open[N]], Open[N]]:
+    """Register what a node opens before the first step. It gets the node as it was written."""
+
+    def register(opener: Open[N]) -> Open[N]:
+        OPENERS.update(dict.fromkeys(kinds, opener))
+        return opener
+
+    return register

@@ -1,0 +1,51 @@
+"""A run's worker: open what the nodes need, walk the graph, and close it all."""
+
+import asyncio
+from contextlib import AsyncExitStack
+
+import workers.run.steps  # noqa: F401  (Registers every step.)
+from signallab.commands.runs import Walk
+from signallab.documents.nodes import EmulatorNode, Impairment
+from signallab.errors import LabError, located, problem
+from signallab.tasks import Tasks
+from workers.run.context import OPENERS, Run
+from workers.run.walker import Walker
+from workers.runtime import JobContext
+
+LOAD_ALLOWANCE_S = 5
+
+
+async def work(task: Walk, job: JobContext) -> None:
+    async with AsyncExitStack() as cleanup, Tasks() as tasks:
+        run = Run(task, job, cleanup)
+        walking = tasks.start("walk", _open_and_walk(run))
+        stopping = tasks.start("stop", job.stopping.wait())
+        # A load may fill the whole time-out, so its start and its last answers get some room.
+        loads = any(getattr(node, "load", None) for node in run.nodes.values())
+        timeout = task.timeout + (LOAD_ALLOWANCE_S if loads else 0)
+        ended, _ = await asyncio.wait(
+            (walking, stopping), timeout=timeout, return_when=asyncio.FIRST_COMPLETED
+        )
+        if walking in ended:
+            walking.result()
+        elif not ended:
+            run.fail(problem("run.timeout", seconds=task.timeout))
+    if run.failure:
+        raise LabError(run.failure)
+
+
+async def _open_and_walk(run: Run) -> None:
+    # Emulators and relays first, because a wait may share its port with one.
+    services_first = sorted(
+        run.nodes.values(), key=lambda node: not isinstance(node, EmulatorNode | Impairment)
+    )
+    try:
+        for node in services_first:
+            if opener := OPENERS.get(type(node)):
+                with located(node.id):
+                    await opener(node, run)
+    except LabError as error:
+        run.fail(error.problem)
+        return
+    run.job.ready(seed=run.task.seed)
+    await Walker(run).walk()

@@ -1,0 +1,46 @@
+"""Steps that only steer the run."""
+
+from signallab.documents import nodes
+from signallab.errors import LabError, located
+from signallab.matching import compare
+from signallab.text import cut
+from workers.run.context import Done, Step, performs
+
+MAX_LOG_LINE = 4000
+
+
+@performs(nodes.Start, nodes.End, nodes.Fork, nodes.Join)
+async def pass_through(node: nodes.Node, _: Step) -> Done:
+    return Done(f"step.{node.type}")
+
+
+@performs(nodes.Delay)
+async def delay(node: nodes.Delay, step: Step) -> Done:
+    await step.pause(node.ms)
+    return Done("step.delay", {"ms": node.ms})
+
+
+@performs(nodes.Log)
+async def log(node: nodes.Log, _: Step) -> Done:
+    return Done("step.log", {"message": cut(node.message, MAX_LOG_LINE)})
+
+
+@performs(nodes.Loop)
+async def loop(node: nodes.Loop, step: Step) -> Done:
+    """Runs on entering, and again each time that the body leads back."""
+    branch = step.branch
+    passes = 0 if branch.passes is None else branch.passes + 1
+    branch.passes = None
+    if passes and node.until:
+        until = step.render(node.until, ("until",))
+        with located(field=("until", "value")):
+            if compare(until.value, until.op, until.expected):
+                return Done("step.loop_done", {"count": passes}, "done")
+    if passes < node.max:
+        branch.passes = passes
+        return Done("step.loop_pass", {"number": passes + 1, "max": node.max}, "body")
+    if node.until is None:
+        return Done("step.loop_done", {"count": passes}, "done")
+    if not step.is_wired("limit"):
+        raise LabError("loop.limit", field="max", max=node.max, value=cut(until.value, 60))
+    return Done("step.loop_limit", {"max": node.max}, "limit")

@@ -1,0 +1,1 @@
+"""Steps of the emulators and relays that a run owns."""

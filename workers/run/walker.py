@@ -1,0 +1,87 @@
+"""The flow of a run: branches, joins, and the end."""
+
+import asyncio
+from collections import defaultdict, deque
+
+from signallab.documents.experiment import Edge
+from signallab.documents.nodes import End, Fork, Join, Node, Start
+from signallab.errors import problem
+from workers.run.attempts import execute
+from workers.run.context import Branch, Run
+
+#: Parallel edges that meet without a join double the branches, so their number needs a limit.
+MAX_BRANCHES = 4096
+
+
+class Walker:
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        #: For each join, the branches that wait on each of its edges, in the edges' order.
+        self._joins: dict[str, dict[Edge, deque[Branch]]] = defaultdict(dict)
+        for edge in run.task.experiment.edges:
+            if isinstance(run.nodes[edge.to], Join):
+                self._joins[edge.to][edge] = deque()
+        self._branches = asyncio.TaskGroup()
+        self._alive = 0
+        self._end: Node | None = None
+
+    async def walk(self) -> None:
+        run = self._run
+        start = next(node for node in run.nodes.values() if isinstance(node, Start))
+        async with self._branches:
+            self._begin(start, Branch())
+        if run.failure:
+            return
+        for node_id, edges in self._joins.items():
+            if any(edges.values()):
+                absent = [edge.source for edge, waiting in edges.items() if not waiting]
+                run.fail(problem("run.join_waiting", node=node_id, sources=absent))
+                return
+        if self._end:
+            await execute(run, self._end, Branch())
+        else:
+            run.fail(problem("run.no_end"))
+
+    def _begin(self, node: Node, branch: Branch) -> None:
+        if self._alive == MAX_BRANCHES:
+            self._run.fail(problem("run.too_many_branches", node=node.id, max=MAX_BRANCHES))
+            return
+        self._alive += 1
+        self._branches.create_task(self._follow(node, branch), name=f"branch from {node.id}")
+
+    async def _follow(self, node: Node, branch: Branch) -> None:
+        while not self._run.failure and (port := await execute(self._run, node, branch)):
+            ports = node.outputs if isinstance(node, Fork) else (port,)
+            edges = [edge for each in ports for edge in self._run.outgoing[node.id, each]]
+            arrivals = [
+                self._cross(edge, branch if len(edges) == 1 else branch.copy()) for edge in edges
+            ]
+            onward = [arrival for arrival in arrivals if arrival]
+            if len(onward) != 1:
+                for arrival in onward:
+                    self._begin(*arrival)
+                break
+            node, branch = onward[0]
+        self._alive -= 1
+
+    def _cross(self, edge: Edge, branch: Branch) -> tuple[Node, Branch] | None:
+        """Where the branch goes on, or None if it stays at a join or at the end."""
+        node = self._run.nodes[edge.to]
+        if isinstance(node, End):
+            self._end = node
+            return None
+        if isinstance(node, Join):
+            edges = self._joins[node.id]
+            edges[edge].append(branch)
+            if not all(edges.values()):
+                return None
+            branch = _merged([waiting.popleft() for waiting in edges.values()])
+        return node, branch
+
+
+def _merged(branches: list[Branch]) -> Branch:
+    merged = Branch(since=min(branch.since for branch in branches))
+    for branch in branches:
+        merged.variables |= branch.variables
+        merged.response = branch.response or merged.response
+    return merged

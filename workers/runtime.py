@@ -1,0 +1,122 @@
+"""What every worker process does around its job's `work` function."""
+
+import asyncio
+import faulthandler
+import importlib
+import logging
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+from collections.abc import Awaitable, Callable
+from multiprocessing.connection import Connection
+from typing import Any, TypeVar, cast
+
+import msgspec
+import uvloop
+import zmq
+
+from signallab import sockets
+from signallab.commands.base import Command, Event
+from signallab.commands.jobs import Dismiss, Ready, Stop
+from signallab.link import Answer, Emit, Link, refuse
+from signallab.options import EngineOptions
+from signallab.tasks import Tasks
+
+R = TypeVar("R")
+C = TypeVar("C", bound=Command[Any])
+
+
+class JobContext:
+    """A worker's view of its job. `work(task, job)` returns the reply, or raises LabError.
+
+    It must return within a second of `stopping` being set, and never block the loop for seconds.
+    """
+
+    def __init__(self, job_id: int, options: EngineOptions, link: Link, emit: Emit) -> None:
+        self.id = job_id
+        self.options = options
+        self.stopping = asyncio.Event()
+        #: For background work. They are cancelled when `work` returns.
+        self.tasks = Tasks()
+        self.handlers: dict[type, Answer] = {}
+        self._link = link
+        self._emit = emit
+
+    def ready(self, **params: Any) -> None:
+        """Say that the ports are open. `params` are shown with the job."""
+        logging.getLogger("signallab").info("ready %s", msgspec.json.encode(params).decode())
+        self._emit(Ready(params))
+
+    def emit(self, event: Event) -> None:
+        """Send an event to the supervisor. Await `flushed` between events if there are many."""
+        self._emit(event)
+
+    async def flushed(self) -> None:
+        await self._link.flushed()
+
+    async def call(self, command: Command[R], on_event: Emit | None = None) -> R:
+        """Ask the supervisor. A job started this way is a child, and ends when this one does."""
+        return await self._link.call(command, on_event)
+
+    def answer(self, kind: type[C], handler: Callable[[C, Emit], Awaitable[Any]]) -> None:
+        """Answer this kind of command from now on."""
+        self.handlers[kind] = cast(Answer, handler)
+
+
+class _Worker:
+    def __init__(self, module: str, job_id: int, options: EngineOptions) -> None:
+        self._work = importlib.import_module(module).work
+        self._id = job_id
+        self._options = options
+        self._job: JobContext | None = None
+
+    async def serve(self, endpoint: str) -> None:
+        socket = sockets.open_socket(zmq.DEALER, b"%d" % self._id)
+        socket.connect(endpoint)
+        self._link = Link(socket.send, self._answer)
+        async with Tasks() as tasks:
+            tasks.start("receive", sockets.receive_forever(socket, self._link.feed))
+            while True:  # From the loop itself, so that a hung loop shows.
+                self._link.beat()
+                await asyncio.sleep(sockets.HEARTBEAT_S)
+
+    async def _answer(self, command: Command[Any], emit: Emit) -> Any:
+        if isinstance(command, Dismiss):
+            _exit()
+        if self._job is None:  # The first command is the task.
+            self._job = JobContext(self._id, self._options, self._link, emit)
+            async with self._job.tasks:
+                return await self._work(command, self._job)
+        if isinstance(command, Stop):
+            return self._job.stopping.set()
+        handler: Answer = self._job.handlers.get(type(command), refuse)
+        return await handler(command, emit)
+
+
+def main(output: Connection, module: str, endpoint: str, job_id: int, options: bytes) -> None:
+    os.setpgid(0, 0)
+    for descriptor in (1, 2):
+        os.dup2(output.fileno(), descriptor)
+    output.close()
+    sys.stdout = sys.stderr
+    faulthandler.enable()
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("signallab").setLevel(logging.INFO)
+    threading.Thread(target=_die_with_the_supervisor, name="lifeline", daemon=True).start()
+    worker = _Worker(module, job_id, msgspec.msgpack.decode(options, type=EngineOptions))
+    uvloop.run(worker.serve(endpoint))
+
+
+def _exit() -> None:
+    sys.stderr.flush()
+    os._exit(0)
+
+
+def _die_with_the_supervisor() -> None:
+    """In a thread, so that it works while the loop is busy. The pipe ends when it dies."""
+    supervisor = multiprocessing.parent_process()
+    assert supervisor
+    supervisor.join()
+    os.killpg(0, signal.SIGKILL)
