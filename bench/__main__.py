@@ -1,0 +1,49 @@
+"""Run benchmark suites. Exits 1 if a figure misses its target or a suite breaks."""
+
+import argparse
+import pkgutil
+import sys
+import traceback
+from importlib import import_module
+from pathlib import Path
+
+from bench import suites
+from bench.harness import Bench
+from bench.records import DEFAULT_FOLDER, save
+
+
+def main(arguments: list[str]) -> int:
+    known = [module.name for module in pkgutil.iter_modules(suites.__path__)]
+    parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
+    parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"of: {', '.join(known)}")
+    parser.add_argument("--quick", action="store_true", help="short rounds, for a first look")
+    parser.add_argument("--out", type=Path, default=DEFAULT_FOLDER, help="the results' folder")
+    options = parser.parse_args(arguments)
+    if unknown := [name for name in options.suites if name not in known]:
+        parser.error(f"there is no suite {unknown[0]!r}; choose from {', '.join(known)}")
+
+    results: dict[str, object] = {}
+    failures: list[str] = []
+    for name in options.suites or known:
+        suite = import_module(f"{suites.__name__}.{name}")
+        if not options.suites and getattr(suite, "ONLY_WHEN_NAMED", False):
+            continue
+        print(name, flush=True)
+        bench = Bench(quick=options.quick)
+        try:
+            with bench.optional(name):
+                suite.run(bench)
+        except Exception as error:  # The other suites' figures are still wanted.
+            traceback.print_exc()
+            bench.note(f"Broke: {error!r}")
+            failures.append(f"{name} broke")
+        failures += [f"{each.name} missed its target" for each in bench.figures if not each.met]
+        results[name] = {"figures": bench.figures, "notes": bench.notes}
+    save(options.out, "bench", quick=options.quick, suites=results)
+    for failure in failures:
+        print(failure, file=sys.stderr)
+    return 1 if failures else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
