@@ -1,0 +1,82 @@
+"""Input schemas, derived from the argument structs in the plain form that every client loads.
+
+msgspec's own schemas use `$ref` and unions with null, which several clients refuse.
+"""
+
+from typing import Any
+
+from msgspec import NODEFAULT, inspect
+
+from mcp_front.tool import Tool
+from signallab.documents.fields import type_of, unwrap
+
+Schema = dict[str, Any]
+
+
+def listing(tool: Tool) -> dict[str, Any]:
+    """A tool's entry in `tools/list`."""
+    return {
+        "name": tool.name,
+        "description": tool.description,
+        "inputSchema": input_schema(tool),
+        "annotations": {
+            "readOnlyHint": tool.read_only,
+            "destructiveHint": tool.destructive,
+            "openWorldHint": not tool.read_only,
+        },
+    }
+
+
+def input_schema(tool: Tool) -> Schema:
+    return _schema(type_of(tool.arguments))
+
+
+def _schema(annotated: inspect.Type, default: Any = NODEFAULT) -> Schema:
+    kind, marks = unwrap(annotated)
+    schema = dict(marks.get("schema") or _shape(kind))
+    if "description" in marks:
+        schema.setdefault("description", marks["description"])
+    if default and isinstance(default, str | int | float):
+        schema["default"] = default
+    return schema
+
+
+def _shape(kind: inspect.Type) -> Schema:
+    match kind:
+        case inspect.StrType():
+            return {"type": "string"}
+        case inspect.BoolType():
+            return {"type": "boolean"}
+        case inspect.IntType() | inspect.FloatType():
+            name = "integer" if isinstance(kind, inspect.IntType) else "number"
+            limits = {"minimum": kind.ge, "maximum": kind.le}
+            return {"type": name} | {key: at for key, at in limits.items() if at is not None}
+        case inspect.LiteralType():
+            name = "string" if isinstance(kind.values[0], str) else "integer"
+            return {"type": name, "enum": list(kind.values)}
+        case inspect.ListType():
+            return {"type": "array", "items": _schema(kind.item_type)}
+        case inspect.DictType():
+            return {"type": "object"}
+        case inspect.StructType():
+            required = [field.encode_name for field in kind.fields if field.required]
+            schema = {"type": "object", "properties": _properties(kind)}
+            return schema | ({"required": required} if required else {})
+        case inspect.UnionType():
+            return _merged([each for each in kind.types if isinstance(each, inspect.StructType)])
+        case inspect.AnyType():
+            return {}
+    raise TypeError(f"give {kind} a schema with shown_as")
+
+
+def _properties(kind: inspect.StructType) -> dict[str, Schema]:
+    return {field.encode_name: _schema(field.type, field.default) for field in kind.fields}
+
+
+def _merged(structs: list[inspect.StructType]) -> Schema:
+    """A tagged union as one object, which has the fields of all its members."""
+    key = str(structs[0].tag_field)
+    properties = {key: {"type": "string", "enum": [struct.tag for struct in structs]}}
+    for struct in structs:
+        properties |= _properties(struct)
+    return {"type": "object", "properties": properties, "required": [key]}

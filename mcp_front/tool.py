@@ -1,0 +1,108 @@
+"""How a tool is declared: a struct of arguments, and a function whose docstring describes it."""
+
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar, get_type_hints
+
+from msgspec import Meta
+
+from signallab.client import Client
+from signallab.documents.fields import Part
+from signallab.errors import Problem, problem
+from signallab.wording import Wording
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """What the command line chose. No tool argument can change it."""
+
+    language: str = "en"
+    data_dir: str | None = None
+    library: str | None = None
+    emulators: str | None = None
+    #: Whether the engine is a lab host's.
+    remote: bool = False
+
+
+class Arguments(Part):
+    """A tool's arguments. The annotations give its schema, and `faults` checks between them."""
+
+    strict = True
+
+    def exactly_one(self, *names: str) -> list[Problem]:
+        if sum(getattr(self, name) is not None for name in names) == 1:
+            return []
+        return [problem("command.one_of", names=names)]
+
+
+def shown_as(**schema: Any) -> Meta:
+    """Annotate an argument with the schema to show, where the derived one is long or too narrow."""
+    return Meta(extra_json_schema={"schema": schema})
+
+
+@dataclass(frozen=True)
+class Call:
+    """What a tool works with. `progress` reaches the client only if it asked for progress."""
+
+    client: Client
+    words: Wording
+    settings: Settings
+    progress: Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class Answer:
+    """A tool's result, before it is folded to fit.
+
+    `data` becomes structuredContent and may hold structs; each Problem in it gains its `message`.
+    The text is `summary`, the warnings, and `lines`, or the data as JSON if `lines` is None.
+    """
+
+    data: Any
+    summary: str = ""
+    lines: Sequence[str] | None = None
+    warnings: Sequence[Problem] = ()
+    #: A sentence on how to get whatever folding leaves out.
+    rest: str = ""
+    #: Picks the list items, and the lines, that folding leaves out last.
+    essential: Callable[[Any], bool] = lambda _: False
+    png: bytes | None = None
+
+
+A = TypeVar("A", bound=Arguments)
+Perform = Callable[[A, Call], Awaitable[Answer]]
+
+
+@dataclass(frozen=True)
+class Tool:
+    name: str
+    description: str
+    arguments: type[Arguments]
+    perform: Perform[Any]
+    read_only: bool
+    destructive: bool
+
+
+def tool(
+    *, read_only: bool = False, destructive: bool = False, name: str | None = None
+) -> Callable[[Perform[A]], Tool]:
+    """Declare `async def name(arguments: SomeArguments, call: Call) -> Answer` as a tool."""
+
+    def declare(perform: Perform[A]) -> Tool:
+        arguments = next(iter(get_type_hints(perform).values()))
+        description = " ".join((perform.__doc__ or "").split())
+        return Tool(
+            name or perform.__name__, description, arguments, perform, read_only, destructive
+        )
+
+    return declare
+
+
+@dataclass(frozen=True)
+class Service:
+    """One MCP server. `on_start` runs in the background: `initialize` does not wait for it."""
+
+    name: str
+    instructions: str
+    tools: Sequence[Tool]
+    on_start: Callable[[Client], Coroutine[Any, Any, object]] | None = None
