@@ -1,0 +1,3 @@
+from cli_front.main import main
+
+main()

@@ -1,0 +1,124 @@
+"""The options that commands share. A parameter annotated with one of these classes brings them."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from typer import Option
+
+from signallab.client import Client
+from signallab.errors import LabError
+from signallab.options import DEFAULT_MAX_JOBS, EngineOptions, engine_options
+from signallab.text import cut
+
+Params = Annotated[
+    list[str] | None, Option("-p", "--param", metavar="NAME=VALUE", help="Set a parameter.")
+]
+Headers = Annotated[
+    list[str] | None, Option("-H", "--header", metavar="'NAME: VALUE'", help="Add a header.")
+]
+Seed = Annotated[int | None, Option(metavar="N", help="Make random choices repeatable.")]
+LibraryPath = Annotated[
+    str | None, Option("--library", metavar="PATH", help="Instead of the data folder's library.")
+]
+DataDir = Annotated[
+    str | None,
+    Option(metavar="PATH", help="Holds runs/ and the libraries. [env: SIGNALLAB_DATA_DIR]"),
+]
+
+
+@dataclass(kw_only=True)
+class LocalEngine:
+    """The options of an engine on this machine."""
+
+    data_dir: DataDir = None
+    secrets: Annotated[
+        Literal["files", "system"] | None, Option(help="Where secrets come from. [default: files]")
+    ] = None
+    secrets_dir: Annotated[
+        str | None, Option(metavar="PATH", help="The folder of secrets, one file each.")
+    ] = None
+    allow_target: Annotated[
+        list[str] | None,
+        Option(
+            metavar="HOST|CIDR",
+            help="Confine all traffic to these. Repeatable. [env: SIGNALLAB_ALLOW_TARGETS]",
+        ),
+    ] = None
+    ray: Annotated[
+        str | None,
+        Option(metavar="ADDRESS", help="The Ray cluster for loads. [env: SIGNALLAB_RAY]"),
+    ] = None
+
+    def options(self, max_jobs: int = DEFAULT_MAX_JOBS) -> EngineOptions:
+        return engine_options(
+            data_dir=self.data_dir,
+            secrets=self.secrets,
+            secrets_dir=self.secrets_dir,
+            allow_targets=self.allow_target or (),
+            max_jobs=max_jobs,
+            ray=self.ray,
+        )
+
+
+@dataclass(kw_only=True)
+class Engine(LocalEngine):
+    """Where the work happens: in a private engine, or with `server` on a lab host."""
+
+    server: Annotated[
+        str | None, Option(metavar="URL", help="Work on a lab host. [env: SIGNALLAB_SERVER]")
+    ] = None
+    token_file: Annotated[
+        str | None,
+        Option(metavar="PATH", help="Its token. [env: SIGNALLAB_TOKEN_FILE, SIGNALLAB_TOKEN]"),
+    ] = None
+
+    def __post_init__(self) -> None:
+        if self.server is None:
+            self.server = os.environ.get("SIGNALLAB_SERVER")
+        # A fence that was asked for and silently not applied would be worse than none.
+        for name in LocalEngine.__dataclass_fields__ if self.server else ():
+            if getattr(self, name):
+                raise LabError("option.not_with_server", option=f"--{name.replace('_', '-')}")
+
+    def client(self) -> Client:
+        """A new client. Its engine starts at its first call."""
+        if self.server:
+            from signallab.client.remote import RemoteClient
+            from signallab.client.tokens import read_token
+
+            return RemoteClient(self.server, read_token(self.token_file))
+        from signallab.client.embedded import EmbeddedClient
+
+        return EmbeddedClient(self.options())
+
+    @asynccontextmanager
+    async def connected(self) -> AsyncIterator[Client]:
+        """A client whose engine is starting already, while the caller prepares its call."""
+        from signallab.client.embedded import EmbeddedClient
+
+        async with self.client() as client:
+            if isinstance(client, EmbeddedClient):
+                client.start()
+                await asyncio.sleep(0)  # The process is spawned in its task's first step.
+            yield client
+
+
+def split_pair(text: str, separator: str, option: str) -> tuple[str, str]:
+    name, found, value = text.partition(separator)
+    if not found or not name.strip():
+        form = f"NAME{separator}VALUE"
+        raise LabError("cli.pair", option=option, form=form, value=cut(text, 60))
+    return name.strip(), value
+
+
+def parse_params(given: list[str] | None) -> dict[str, str]:
+    return dict(split_pair(each, "=", "--param") for each in given or ())
+
+
+def parse_headers(given: list[str] | None) -> list[tuple[str, str]]:
+    pairs = (split_pair(each, ":", "--header") for each in given or ())
+    return [(name, value.strip()) for name, value in pairs]

@@ -1,0 +1,161 @@
+"""Results go to stdout, and progress and reasons to stderr. All text passes through here."""
+
+import json
+import os
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Any, TextIO
+
+import msgspec
+
+from signallab.errors import Exit, LabError, Problem, exit_code
+from signallab.text import printable
+from signallab.wording import Wording, choose_language, wording
+
+_STYLES = {"good": "32", "bad": "31", "warning": "33", "faint": "2", "heading": "1"}
+#: JSON allows these as they are, but a terminal obeys them or a reader ends the line at them.
+_JSON_ESCAPES = {code: f"\\u{code:04x}" for code in (*range(0x7F, 0xA0), 0x2028, 0x2029)}
+#: What a GitHub runner takes for a command: `::` at the start of a line, or `##[` anywhere.
+_WORKFLOW_COMMAND = re.compile(r"^(\s*:)(?=:)|(#)(?=#\[)", re.MULTILINE)
+_ANNOTATION_TEXT = str.maketrans({"%": "%25"})
+_ANNOTATION_PROPERTY = str.maketrans({"%": "%25", ":": "%3A", ",": "%2C"})
+
+
+class Output:
+    def __init__(self) -> None:
+        self.json = False
+        #: True once the reader of stdout has gone. A command without an end should then stop.
+        self.closed = False
+        self._language: str | None = None
+        self._on_github = os.environ.get("GITHUB_ACTIONS") == "true"
+
+    def speak(self, language: str) -> None:
+        self._language = choose_language(language)
+
+    @property
+    def language(self) -> str:
+        if self._language is None:
+            self._language = "en"  # In which an unknown SIGNALLAB_LANG is refused.
+            self._language = choose_language()
+        return self._language
+
+    @property
+    def words(self) -> Wording:
+        return wording(self.language)
+
+    def result(self, value: Any, *lines: str) -> None:
+        """Print a result: the value with --json, else the lines."""
+        if self.json:
+            self.data(value)
+        else:
+            for line in lines:
+                self.line(line)
+
+    def data(self, value: Any, indent: int | None = None) -> None:
+        """Print a value, which may hold structs, as JSON in UTF-8."""
+        text = json.dumps(msgspec.to_builtins(value), ensure_ascii=False, indent=indent)
+        if self._on_github:
+            text = text.replace("##[", "#\\u0023[")
+        self._write(sys.stdout, f"{text.translate(_JSON_ESCAPES)}\n", "utf-8")
+
+    def event(self, kind: str, value: Any = None, /, **more: Any) -> None:
+        """With --json, print a line of this `type` with the keys of a struct or a dict."""
+        if self.json:
+            self.data({"type": kind} | msgspec.to_builtins(value or {}) | more)
+
+    def line(self, text: str, style: str | None = None) -> None:
+        """A line of the result. With --json it is left out."""
+        if not self.json:
+            self._say(sys.stdout, text, style)
+
+    def note(self, text: str, style: str | None = None) -> None:
+        """A line of progress, or a reason. With --json it is left out."""
+        if not self.json:
+            self._say(sys.stderr, text, style)
+
+    def body(self, text: str) -> None:
+        """A peer's text: exactly as it is into a pipe or a file, and made harmless elsewhere."""
+        if sys.stdout.isatty() or self._on_github:
+            shown = self._inert(printable(text.replace("\r\n", "\n"), one_line=False))
+            self._write(sys.stdout, shown.removesuffix("\n") + "\n" if shown else "")
+        else:
+            self._write(sys.stdout, text, "utf-8")
+
+    def table(self, rows: Iterable[Sequence[Any]], heading: Sequence[str] = ()) -> None:
+        """Rows in columns. Nothing is wrapped or cut, so a name can be copied or found by grep."""
+        from rich.cells import cell_len
+
+        cells = [[printable(str(cell)) for cell in row] for row in (heading, *rows) if row]
+        widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+        for number, row in enumerate(cells):
+            padded = (
+                cell + " " * (width - cell_len(cell))
+                for cell, width in zip(row, widths, strict=True)
+            )
+            self.line("  ".join(padded).rstrip(), "heading" if heading and not number else None)
+
+    def warn(self, warnings: Iterable[Problem]) -> None:
+        """Warnings go to stderr, also with --json."""
+        for each in warnings:
+            text = self.words.text("cli.warning", message=self.words.problem(each))
+            self._say(sys.stderr, text, "warning")
+
+    def failure(self, problems: Sequence[Problem], status: Exit | None = None, **more: Any) -> Exit:
+        """Report what went wrong, and return the exit code for it."""
+        status = status or exit_code(problems[0])
+        try:
+            words = self.words
+        except LabError as error:
+            return self.failure(error.problems)
+        errors = [words.error(each) for each in problems]
+        if len(errors) > 1:
+            more["problems"] = errors
+        self.event("error", error=errors[0], exit_code=int(status), **more)
+        for each, worded in zip(problems, errors, strict=True):
+            self.note(worded["message"], "bad")
+            self.annotate(worded["message"], title=each.code, file=each.params.get("file"))
+        return status
+
+    def annotate(self, message: str, **properties: str | None) -> None:
+        """In GitHub Actions, make a failure an annotation."""
+        if self._on_github:
+            listed = ",".join(
+                f"{name}={printable(value).translate(_ANNOTATION_PROPERTY)}"
+                for name, value in properties.items()
+                if value
+            )
+            text = printable(message).translate(_ANNOTATION_TEXT)
+            self._write(sys.stderr if self.json else sys.stdout, f"::error {listed}::{text}\n")
+
+    def flush(self) -> None:
+        """Flush what others printed, while a broken pipe can still be met quietly."""
+        for stream in (sys.stdout, sys.stderr):
+            self._write(stream, "")
+
+    def _say(self, stream: TextIO, text: str, style: str | None) -> None:
+        shown = self._inert(printable(text))
+        if style and is_terminal(stream) and not os.environ.get("NO_COLOR"):
+            shown = f"\x1b[{_STYLES[style]}m{shown}\x1b[0m"
+        self._write(stream, shown + "\n")
+
+    def _inert(self, text: str) -> str:
+        return _WORKFLOW_COMMAND.sub(r"\1\2 ", text) if self._on_github else text
+
+    def _write(self, stream: TextIO | None, text: str, encoding: str | None = None) -> None:
+        if stream is None:  # It was closed before we started.
+            return
+        try:
+            stream.flush()
+            stream.buffer.write(text.encode(encoding or stream.encoding, "backslashreplace"))
+            stream.buffer.flush()
+        except OSError as error:
+            # The work goes on without its reader, so its report and exit code are still true.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+            self.closed |= stream is sys.stdout
+            if stream is sys.stdout and not isinstance(error, BrokenPipeError):
+                raise LabError("file.unwritable", path="stdout", detail=error.strerror) from None
+
+
+def is_terminal(stream: TextIO | None) -> bool:
+    return stream is not None and stream.isatty() and os.environ.get("TERM") != "dumb"
