@@ -3,6 +3,7 @@
 import asyncio
 import os
 import shutil
+import signal
 import sys
 import tempfile
 from contextlib import suppress
@@ -81,6 +82,9 @@ class _Engine:
                 tasks.start("receive", sockets.receive_forever(self._socket, self.link.feed))
                 tasks.start("stop", self._stop_when_asked(process))
                 status = await process.wait()
+            # Its group holds the forkserver, which a frozen worker would keep alive.
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(process.pid, signal.SIGKILL)
         finally:
             self.ended.set()
             self.link.close(problem("engine.lost", exit=status))

@@ -36,7 +36,7 @@ _TEMPLATED = {
     "setup": "templated with parameters and secrets only",
 }
 _FLOW = (
-    "Every node has an id and a type. A field marked * is required; times are in ms. "
+    "Every node has an id and a type. Times are in ms. "
     "The output is `next` unless stated. Several edges from one output run in parallel. "
     "The first failure ends the run. A response check or extract needs an http node without "
     "load before it. A wait sees what arrived since its branch's latest send began; a time-out "
@@ -107,7 +107,7 @@ def _document() -> dict[str, Any]:
     return {
         "description": f"{_doc(Experiment)} {_FLOW}",
         "fields": _fields(Experiment, but=("name", "nodes"))
-        | {"name*": "text", "nodes*": f"up to {MAX_NODES} nodes"},
+        | {"name": "text, required", "nodes": f"up to {MAX_NODES} nodes, required"},
         **{name: {"description": _doc(kind), **_fields(kind)} for name, kind in _SHARED.items()},
         "example": _DOCUMENT_EXAMPLE,
     }
@@ -140,8 +140,8 @@ def _emulators() -> dict[str, Any]:
     return {
         "description": "The first rule that matches answers. Replies are templates over request, "
         "parameters, generators and counter; patterns take parameters only.",
-        "fields": {"protocol*": "|".join(kind.__struct_config__.tag for kind in kinds)}
-        | {key: text for key, text in _fields(kinds[0]).items() if key.rstrip("*") in shared},
+        "fields": {"protocol": "|".join(kind.__struct_config__.tag for kind in kinds)}
+        | {key: text for key, text in _fields(kinds[0]).items() if key in shared},
         **{
             kind.__struct_config__.tag: {"description": _doc(kind), **_fields(kind, but=shared)}
             for kind in kinds
@@ -156,10 +156,18 @@ def _doc(kind: type) -> str:
 
 def _fields(kind: Any, but: tuple[str, ...] = ()) -> dict[str, Any]:
     return {
-        field.encode_name + "*" * field.required: _shape(field.type, field.default)
+        field.encode_name: _required(_shape(field.type))
+        if field.required
+        else _shape(field.type, field.default)
         for field in fields_of(kind)
         if field.encode_name not in but
     }
+
+
+def _required(shape: Any) -> Any:
+    if isinstance(shape, str):
+        return f"{shape}, required"
+    return [*shape, "required"] if isinstance(shape, list) else {"required": True, **shape}
 
 
 def _shape(annotated: inspect.Type, default: Any = None) -> Any:
@@ -183,7 +191,7 @@ def _shape(annotated: inspect.Type, default: Any = None) -> Any:
 
 
 def _object(kind: inspect.StructType, note: str | None) -> dict[str, Any]:
-    tag = {f"{kind.tag_field}*": kind.tag} if kind.tag_field else {}
+    tag = {kind.tag_field: kind.tag} if kind.tag_field else {}
     description = note or _doc(kind.cls)
     return tag | ({"description": description} if description else {}) | _fields(kind.cls)
 

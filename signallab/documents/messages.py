@@ -118,6 +118,8 @@ def osc_form(text: str, owner: "OscArg") -> None:
 
 
 class OscArg(Part):
+    """One typed argument. A bare number, string, boolean or null works too."""
+
     type: OscType
     value: Annotated[Any, about("blob: bytes or hex", sees="run", form=osc_form)] = None
 

@@ -109,7 +109,8 @@ async def list_jobs(_: JobsList, call: Call) -> list[Job]:
 
 @handles(JobsEnded)
 async def list_ended(_: JobsEnded, call: Call) -> list[EndedJob]:
-    return [remains.job for remains in reversed(call.engine.jobs.ended.values())]
+    ended = (remains.job for remains in reversed(call.engine.jobs.ended.values()))
+    return [job for job in ended if job.kind != ServeSends.kind or job.error]
 
 
 @handles(JobLogs)
