@@ -1,1 +1,28 @@
 """Comparing stored runs."""
+
+import asyncio
+
+from signallab.commands.comparisons import ExperimentCompare
+from signallab.comparison.results import Comparison
+from signallab.comparison.sides import Measured, names_in
+from signallab.errors import located
+from supervisor.engine import Call, handles
+from supervisor.reports import ReportStore
+
+
+@handles(ExperimentCompare)
+async def compare_stored(command: ExperimentCompare, call: Call) -> Comparison:
+    return await asyncio.to_thread(_compare, command, call.engine.reports)
+
+
+def _compare(command: ExperimentCompare, reports: ReportStore) -> Comparison:
+    from signallab.comparison.judging import compare  # numpy would slow every engine's start.
+
+    def side(names: str, field: str) -> list[Measured]:
+        with located(field=field):
+            return [
+                Measured.of(reports.path(name).name, reports.read(name))
+                for name in names_in(names, field)
+            ]
+
+    return compare(side(command.a, "a"), side(command.b, "b"))

@@ -1,0 +1,1 @@
+"""Comparing runs. Only `judging` and `noise` need numpy, so import those where they are used."""

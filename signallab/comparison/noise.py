@@ -1,0 +1,176 @@
+"""How far a metric moved, beside how far it moves by chance. All is on a logarithmic scale."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import NormalDist, fmean
+
+import numpy as np
+from numpy.typing import NDArray
+
+from signallab.comparison.student import critical
+from signallab.results.loads import LoadResult, Second
+
+Floats = NDArray[np.float64]
+
+RESAMPLES = 1000
+#: Pairing halves the degrees of freedom, which shorter runs cannot spare.
+_FEWEST_PAIRED_ROWS = 6
+#: Equal values may be equal only because the histogram is no finer than this.
+_RESOLUTION = 0.005
+_PERCENTILES = {"p50_ms": 0.5, "p90_ms": 0.9, "p95_ms": 0.95, "p99_ms": 0.99}
+
+
+@dataclass(frozen=True)
+class Shift:
+    """The logarithm of b / a, and what is known of its error."""
+
+    size: float
+    #: The standard error that the data show, with its degrees of freedom.
+    error: float
+    freedom: int
+    #: The least it can be, however well a few runs or seconds happen to agree.
+    floor: float
+
+    def bounds(self, chance: float) -> tuple[float, float]:
+        """The interval that misses the true shift with this chance."""
+        reach = max(
+            critical(chance, self.freedom) * self.error,
+            NormalDist().inv_cdf(1 - chance / 2) * self.floor,
+        )
+        return self.size - reach, self.size + reach
+
+
+def shifts(
+    metrics: Sequence[str], a: Sequence[LoadResult], b: Sequence[LoadResult]
+) -> dict[str, Shift]:
+    """The shift of each of these metrics whose noise the data can show."""
+    seconds = _Resampling.of(a[0], b[0]) if len(a) == len(b) == 1 else None
+    found = {}
+    for metric in metrics:
+        # One request's worth is added to what is counted, so that 0 has a logarithm.
+        offset = _one_request(metric, [*a, *b])
+        values = [[getattr(load, metric) for load in side] for side in (a, b)]
+        if any(value is None or value + offset <= 0 for side in values for value in side):
+            continue
+        logs_a, logs_b = (np.log(np.add(side, offset)) for side in values)
+        spread = seconds.spread(metric, offset) if seconds else _between_runs(logs_a, logs_b)
+        if spread:
+            size = float(logs_b.mean() - logs_a.mean())
+            counted = sum(map(sum, values)) / offset if offset else None
+            floor = _RESOLUTION if counted is None else 2 / math.sqrt(counted + 1)
+            found[metric] = Shift(size, *spread, floor)
+    return found
+
+
+def _one_request(metric: str, loads: Sequence[LoadResult]) -> float:
+    if metric == "error_rate":
+        return 100 / max(1, fmean(load.sent for load in loads))
+    return 1 if metric == "missed" else 0
+
+
+def _between_runs(a: Floats, b: Floats) -> tuple[float, int] | None:
+    """The error of a difference of means, from the spread pooled over both sides."""
+    freedom = len(a) + len(b) - 2
+    if freedom < 1:
+        return None
+    pooled = (a.var() * len(a) + b.var() * len(b)) / freedom
+    return math.sqrt(pooled * (1 / len(a) + 1 / len(b))), freedom
+
+
+class _Resampling:
+    """Two single runs, each put together again many times from blocks of its own seconds."""
+
+    def __init__(self, a: "_Timeline", b: "_Timeline", *, paired: bool) -> None:
+        self._sides = (a, b)
+        self._paired = paired
+
+    @classmethod
+    def of(cls, a: LoadResult, b: LoadResult) -> "_Resampling | None":
+        rows_a, rows_b = rows_of(a), rows_of(b)
+        if min(len(rows_a), len(rows_b)) < 2:
+            return None
+        # Runs of one plan draw the same blocks, so that a ramp or a fault in both is not noise.
+        paired = a.profile == b.profile and len(rows_a) == len(rows_b) >= _FEWEST_PAIRED_ROWS
+        return cls(_Timeline(a, seed=0), _Timeline(b, seed=0 if paired else 1), paired=paired)
+
+    def spread(self, metric: str, offset: float) -> tuple[float, int] | None:
+        a, b = self._sides
+        with np.errstate(all="ignore"):
+            draws_a, draws_b = (np.log(side.draws(metric) + offset) for side in (a, b))
+            usable = np.isfinite(draws_b - draws_a)
+        if usable.mean() < 0.9:  # The rows lack this metric, or too few of them have it.
+            return None
+        if self._paired:
+            return math.sqrt(a.variance(draws_b[usable] - draws_a[usable])), a.freedom
+        of_a, of_b = a.variance(draws_a[usable]) + 1e-12, b.variance(draws_b[usable]) + 1e-12
+        welch = (of_a + of_b) ** 2 / (of_a**2 / a.freedom + of_b**2 / b.freedom)
+        return math.sqrt(of_a + of_b), round(welch)
+
+
+def rows_of(load: LoadResult) -> list[Second]:
+    """The time line without a last row that holds only stragglers."""
+    return load.seconds[: math.ceil(_length_in_rows(load) - 0.1)]
+
+
+def _length_in_rows(load: LoadResult) -> float:
+    return load.duration_ms / 1000 / max(1, load.seconds_per_row) or len(load.seconds)
+
+
+class _Timeline:
+    def __init__(self, load: LoadResult, *, seed: int) -> None:
+        self._load = load
+        self._rows = rows_of(load)
+        count = len(self._rows)
+        # Neighbouring seconds are alike, so they are drawn in blocks, which wrap around the end.
+        self._block = int(np.cbrt(count))
+        self.freedom = count // self._block - 1
+        starts = np.random.default_rng(seed).integers(count, size=(RESAMPLES, self.freedom + 2, 1))
+        drawn = (starts + np.arange(self._block)).reshape(RESAMPLES, -1)[:, :count] % count
+        #: How often each resample holds each row.
+        self._times = np.array([np.bincount(each, minlength=count) for each in drawn], float)
+
+    def variance(self, draws: Floats) -> float:
+        """Resampling few blocks understates the variance, by a known factor."""
+        return float(draws.var() / (1 - self._block / len(self._rows)))
+
+    def draws(self, metric: str) -> Floats:
+        """The metric in each resample; NaN where the rows cannot give it."""
+        sent = self._column("sent")
+        if metric in _PERCENTILES:
+            return self._percentile(_PERCENTILES[metric])
+        if metric == "mean_ms":
+            means = self._column("mean_ms")
+            return self._ratio(sent * np.nan_to_num(means), sent * np.isfinite(means))
+        if metric == "error_rate":
+            return 100 * self._ratio(self._column("failed"), sent)
+        if metric == "rps":
+            return self._ratio(
+                sent, np.minimum(_length_in_rows(self._load) - np.arange(len(sent)), 1)
+            )
+        if metric == "missed" and self._column("missed").any() == bool(self._load.missed):
+            return self._times @ self._column("missed")
+        return np.full(RESAMPLES, np.nan)
+
+    def _column(self, key: str) -> Floats:
+        return np.array([getattr(row, key) for row in self._rows], float)
+
+    def _ratio(self, above: Floats, below: Floats) -> Floats:
+        return self._times @ above / (self._times @ below)
+
+    def _percentile(self, share: float) -> Floats:
+        """Percentiles do not average: each row's distribution is sketched, and those are mixed.
+
+        So a tail that comes from one bad second is absent from the resamples without that second.
+        """
+        p50, p95, p99 = (np.log(self._column(key)) for key in ("p50_ms", "p95_ms", "p99_ms"))
+        known = np.isfinite(p50 + p95 + p99)
+        if known.sum() < 2:
+            return np.full(RESAMPLES, np.nan)
+        knots = np.stack([2 * p50 - p95, p50, p95, p99, 2 * p99 - p95], axis=1)[known]
+        knots += np.arange(-1, 4) * 1e-6  # Interpolation needs them to rise.
+        grid = np.quantile(knots, np.linspace(0, 1, 256))
+        shares = np.array([np.interp(grid, row, (0, 0.5, 0.95, 0.99, 1)) for row in knots])
+        weights = (self._times * self._column("sent"))[:, known]
+        mixed = weights @ shares / weights.sum(axis=1, keepdims=True)
+        return np.exp([np.interp(share, each, grid) if each[-1] > 0 else np.nan for each in mixed])

@@ -1,0 +1,93 @@
+"""A comparison in words, for the command line, the tool and the page alike."""
+
+from signallab.comparison.results import Comparison, MetricChange, StepComparison
+from signallab.text import cut, printable
+from signallab.wording import Wording
+
+_MOST_NAMED = 5
+
+
+def headline(comparison: Comparison, words: Wording) -> str:
+    """The verdict, and the changes that it rests on."""
+    changes = [
+        f"{step.node} {each.metric} {number(each.a)} → {number(each.b)}"
+        + ("" if each.percent is None else f" ({_percent(each.percent)})")
+        for step in comparison.steps
+        for each in step.metrics
+        if each.metric in comparison.decided_by.get(step.node, ())
+    ]
+    named = "; ".join(changes[:_MOST_NAMED] + ["…"] * (len(changes) > _MOST_NAMED))
+    return words.text(f"comparison.{comparison.verdict}", changes=named)
+
+
+def table(step: StepComparison, words: Wording) -> list[list[str]]:
+    """A row of headings, then a row for each metric that either side has."""
+    metric, change, interval, verdict = (
+        words.text(key)
+        for key in ("column.metric", "column.change", "column.interval", "column.verdict")
+    )
+    rows = [_row(each, words) for each in step.metrics if (each.a, each.b) != (None, None)]
+    return [[metric, "a", "b", change, interval, verdict], *rows]
+
+
+def lines(comparison: Comparison, words: Wording) -> list[str]:
+    """All of it as plain text that is safe to print."""
+    text = [headline(comparison, words), *map(words.problem, comparison.warnings), ""]
+    text.append(f"a: {comparison.a.experiment} ({cut(', '.join(comparison.runs_a))})")
+    text.append(f"b: {comparison.b.experiment} ({cut(', '.join(comparison.runs_b))})")
+    for step in comparison.steps:
+        if step.metrics:
+            text += [
+                "",
+                words.text("comparison.sent", node=step.node, a=step.sent[0], b=step.sent[1]),
+            ]
+            text += _aligned(table(step, words))
+            text += broken_thresholds(step, words)
+    return [printable(line) for line in text]
+
+
+def broken_thresholds(step: StepComparison, words: Wording) -> list[str]:
+    return [
+        words.text(
+            "comparison.threshold_broken",
+            side=side,
+            threshold=f"{each.metric} {sign(each.op)} {number(each.value)}",
+            actual=number(each.actual),
+        )
+        for side, thresholds in (("a", step.thresholds_a), ("b", step.thresholds_b))
+        for each in thresholds
+        if not each.held
+    ]
+
+
+def sign(op: str) -> str:
+    return {"lt": "<", "le": "≤", "gt": ">", "ge": "≥"}.get(op, op)
+
+
+def number(value: float | None) -> str:
+    """Three significant digits, or every digit before the point."""
+    if value is None:
+        return "–"
+    return f"{value:,.0f}" if abs(value) >= 99.95 else f"{round(value, 4):.3g}"
+
+
+def _row(each: MetricChange, words: Wording) -> list[str]:
+    if each.percent is not None:
+        change = _percent(each.percent)
+    else:
+        change = f"+{number(each.change)}" if each.change else "–"
+    interval = " … ".join(map(_percent, each.interval)) if each.interval else "–"
+    verdict = words.text(f"verdict.{each.verdict}")
+    return [each.metric, number(each.a), number(each.b), change, interval, verdict]
+
+
+def _percent(value: float) -> str:
+    return f"{value:+.1f} %" if abs(value) < 1000 else f"{value:+,.0f} %"
+
+
+def _aligned(rows: list[list[str]]) -> list[str]:
+    first, *widths, _ = (max(map(len, column)) for column in zip(*rows, strict=True))
+    return [
+        "  ".join([name.ljust(first), *map(str.rjust, cells, widths), verdict])
+        for name, *cells, verdict in rows
+    ]
