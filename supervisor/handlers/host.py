@@ -2,10 +2,13 @@
 
 import asyncio
 import platform
+from collections import Counter
 
-from signallab.commands.host import AppFacts, AppInfo, EventsWatch
+from signallab.commands.host import AppFacts, AppInfo, EventsWatch, RunningLoad, Vitals, VitalsRead
+from signallab.commands.jobs import JobsList
 from signallab.version import __version__
 from supervisor.engine import Call, handles
+from supervisor.handlers.jobs import list_jobs
 
 
 @handles(AppInfo)
@@ -18,6 +21,18 @@ async def app_info(_: AppInfo, call: Call) -> AppFacts:
         os=platform.system().lower().replace("darwin", "macos"),
         arch=platform.machine(),
     )
+
+
+@handles(VitalsRead)
+async def vitals(_: VitalsRead, call: Call) -> Vitals:
+    kinds = Counter(job.kind for job in await list_jobs(JobsList(), call))
+    loads = [
+        RunningLoad(job_id, run.job.info.label, node, so_far)
+        for job_id, run in call.engine.runs.running.items()
+        for node, measured in run.loads.items()
+        if (so_far := measured())
+    ]
+    return Vitals(dict(kinds), call.engine.jobs.crashes, loads)
 
 
 @handles(EventsWatch)

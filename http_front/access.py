@@ -1,0 +1,69 @@
+"""Who gets in. The rules do no I/O."""
+
+import hmac
+from collections.abc import Iterable, Mapping
+from ipaddress import ip_address
+
+from signallab.addresses import Address, is_ip, parse_target
+from signallab.client.tokens import MIN_LENGTH
+from signallab.errors import LabError
+from signallab.text import cut
+
+OPEN_PATH = "/api/health"
+
+
+class Refusal(LabError):
+    """An error that has an HTTP status of its own. Any other is a 422."""
+
+    def __init__(self, status: int, error: LabError) -> None:
+        super().__init__(error.problems)
+        self.status = status
+
+
+class Access:
+    def __init__(self, token: str | None, allowed_hosts: Iterable[str] = ()) -> None:
+        if token is not None and len(token) < MIN_LENGTH:
+            raise LabError("auth.token_short", min=MIN_LENGTH)
+        self.token = token
+        self._allowed = set(map(_name_in, allowed_hosts))
+
+    def check_bind(self, listen: Address) -> None:
+        if not self.token and not _is_loopback(listen.host):
+            raise LabError("auth.token_needed", target=str(listen))
+
+    def check(self, path: str, headers: Mapping[str, str], *, acts: bool) -> None:
+        """Raise a Refusal, or let the request in. It `acts` if it is a POST or an upgrade."""
+        host = headers.get("host", "")
+        if not self._answers_to(host):
+            raise Refusal(403, LabError("auth.host", host=cut(host, 80)))
+        origin = headers.get("origin")
+        if acts and origin is not None and not _is_origin_of(host, origin):
+            raise Refusal(403, LabError("auth.origin", origin=cut(origin, 80)))
+        if self.token and path != OPEN_PATH:
+            scheme, _, given = headers.get("authorization", "").partition(" ")
+            is_right = hmac.compare_digest(given.strip().encode(), self.token.encode())
+            if not is_right or scheme.lower() != "bearer":
+                raise Refusal(401, LabError("auth.required"))
+
+    def _answers_to(self, host: str) -> bool:
+        """A web page can point a name of its own at this machine, but it cannot know the token."""
+        if self.token and not self._allowed:
+            return True
+        try:
+            name = _name_in(host)
+        except LabError:
+            return False
+        return name in self._allowed or _is_loopback(name)
+
+
+def _name_in(host: str) -> str:
+    name = host if is_ip(host) else parse_target(host, default_port=80).host
+    return name.lower().removesuffix(".")
+
+
+def _is_loopback(name: str) -> bool:
+    return ip_address(name).is_loopback if is_ip(name) else name.rpartition(".")[2] == "localhost"
+
+
+def _is_origin_of(host: str, origin: str) -> bool:
+    return origin.lower() in (f"http://{host.lower()}", f"https://{host.lower()}")

@@ -1,0 +1,110 @@
+"""One client's call, and its answer: whole if it comes soon, else streamed."""
+
+import asyncio
+from collections import deque
+from collections.abc import AsyncIterator, Callable
+from typing import Any
+
+import msgspec
+from starlette.responses import Response, StreamingResponse
+
+from http_front.host import Host
+from http_front.serving import log
+from http_front.wire import error_fields, result_fields
+from signallab.commands.base import Command, Event, Job
+from signallab.commands.host import NDJSON
+from signallab.commands.jobs import JobStarted
+from signallab.commands.runs import ExperimentRun
+from signallab.errors import LabError, unexpected
+from signallab.tasks import is_set_within
+
+HEARTBEAT_S = 15.0
+#: A client that is this many events behind misses the next ones. It always gets the result.
+MAX_UNSENT = 10_000
+
+JSON = "application/json"
+_lines: Callable[[Any], bytes] = msgspec.json.Encoder().encode_lines
+
+
+def json_response(value: Any, status: int = 200, headers: dict[str, str] | None = None) -> Response:
+    return Response(msgspec.json.encode(value), status, headers, JSON)
+
+
+class HostedCall:
+    """It goes on to its end whether or not the client stays to hear it."""
+
+    def __init__(self, host: Host, command: Command[Any], client: str, *, as_lines: bool) -> None:
+        self._command = command
+        self._client = client
+        self._is_run = isinstance(command, ExperimentRun)
+        self._as_lines = as_lines
+        self._unsent: deque[Event] = deque()
+        self._news = asyncio.Event()
+        self._is_done = False
+        self._reply: Any = None
+        self._error: LabError | None = None
+        host.calls.start(command.command_name(), self._make(host))
+
+    async def response(self) -> Response:
+        """The status waits for the first news, so that a refusal is still a 422."""
+        keeps_alive = self._as_lines or self._is_run
+        await (is_set_within(self._news, HEARTBEAT_S) if keeps_alive else self._news.wait())
+        if self._is_done and not self._unsent:
+            if self._error:
+                raise self._error
+            if not (self._is_run and self._as_lines):
+                return json_response(self._reply)
+        return StreamingResponse(
+            self._as_ndjson() if self._as_lines else self._after_spaces(),
+            media_type=NDJSON if self._as_lines else JSON,
+            headers={"X-Accel-Buffering": "no"},  # Or nginx in front would hold the lines back.
+        )
+
+    async def _make(self, host: Host) -> None:
+        try:
+            reply = await host.call(self._command, self._take)
+            if isinstance(reply, Job):
+                self._log_start(reply.id)
+            self._reply = result_fields(reply) if self._is_run else reply
+        except LabError as error:
+            self._error = error
+        except Exception as error:
+            self._error = LabError(unexpected(error))
+            raise
+        finally:
+            self._is_done = True
+            self._news.set()
+
+    def _take(self, event: Event) -> None:
+        if isinstance(event, JobStarted):
+            self._log_start(event.job_id)
+        if self._as_lines and len(self._unsent) < MAX_UNSENT:
+            self._unsent.append(event)
+            self._news.set()
+
+    def _log_start(self, job_id: int) -> None:
+        log.info("Job %d started by %s (%s)", job_id, self._client, self._command.command_name())
+
+    async def _as_ndjson(self) -> AsyncIterator[bytes]:
+        try:
+            while self._unsent or not self._is_done:
+                self._news.clear()
+                events, self._unsent = self._unsent, deque()
+                yield _lines(events or [{"type": "heartbeat"}])
+                if not self._is_done:
+                    await is_set_within(self._news, HEARTBEAT_S)
+        finally:
+            self._as_lines = False  # Nothing is kept for a client that has left.
+        if self._error:
+            yield _lines([{"type": "error", "error": error_fields(self._error)}])
+        elif self._is_run:
+            yield _lines([{"type": "ended", **self._reply}])
+        else:
+            yield _lines([{"type": "result", "result": self._reply}])
+
+    async def _after_spaces(self) -> AsyncIterator[bytes]:
+        while not self._is_done:
+            yield b" "
+            await is_set_within(self._news, HEARTBEAT_S)
+        failure = self._error and {"outcome": "failed", "error": error_fields(self._error)}
+        yield msgspec.json.encode(failure or self._reply)

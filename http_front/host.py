@@ -1,0 +1,81 @@
+"""The lab host's engine: kept running, and owner of the work that clients ask for."""
+
+import asyncio
+from contextlib import suppress
+from typing import Self, TypeVar
+
+from http_front.events import Broadcast
+from http_front.serving import log
+from signallab.client.embedded import EmbeddedClient
+from signallab.commands.base import Command
+from signallab.commands.host import AppInfo, EventsWatch
+from signallab.commands.jobs import JobsStopAll
+from signallab.errors import LabError
+from signallab.link import Emit
+from signallab.options import EngineOptions
+from signallab.tasks import Tasks
+
+R = TypeVar("R")
+
+#: Keeps a supervisor that dies as it starts from using a whole core.
+RESTART_PAUSE_S = 0.5
+#: How long stopped runs have to save their reports and answer their clients.
+WIND_UP_S = 5
+
+
+class Host:
+    def __init__(self, options: EngineOptions) -> None:
+        self.options = options
+        self.events = Broadcast()
+        self.restarts = 0
+        #: Calls run here and not in their request, so that they outlive a client that leaves.
+        self.calls = Tasks()
+        self._engine = EmbeddedClient(options)
+        self._watch = Tasks()
+        self._is_watching = asyncio.Event()
+        self._is_stopping = False
+
+    async def __aenter__(self) -> Self:
+        self._watch.start("events", self._keep_engine())
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        async with self._watch, self.calls:
+            self._is_stopping = True
+        await self._engine.close()
+
+    async def call(self, command: Command[R], on_event: Emit | None = None) -> R:
+        await self._is_watching.wait()  # No job may start on a supervisor whose events go unread.
+        if self._is_stopping:
+            raise LabError("engine.stopping")
+        return await self._engine.call(command, on_event)
+
+    async def answers_within(self, seconds: float) -> bool:
+        try:
+            async with asyncio.timeout(seconds):
+                await self.call(AppInfo())
+        except (LabError, TimeoutError):
+            return False
+        return True
+
+    async def wind_up(self) -> None:
+        """Refuse new calls and stop the jobs, while their clients can still hear the results."""
+        self._is_stopping = True
+        with suppress(LabError, TimeoutError):
+            async with asyncio.timeout(WIND_UP_S):
+                await self._engine.call(JobsStopAll())
+                await self.calls.finish()
+
+    async def _keep_engine(self) -> None:
+        """A call starts the supervisor if none runs, and this one lasts as long as it does."""
+        while not self._is_stopping:
+            self._is_watching.set()
+            try:
+                await self._engine.call(EventsWatch(), self.events.take)
+            except LabError as error:
+                self._is_watching.clear()
+                log.error("The supervisor is lost with its jobs, and starts again: %s", error)
+                self.restarts += 1
+                self.events.publish("server://restarted", {"error": error.problem})
+                await asyncio.sleep(RESTART_PAUSE_S)
+        self._is_watching.set()

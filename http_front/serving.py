@@ -1,0 +1,126 @@
+"""Serving an ASGI application as a service: its socket, TLS, log and signals."""
+
+import asyncio
+import errno
+import logging
+import os
+import signal
+import socket
+import ssl
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, nullcontext
+from pathlib import Path
+from typing import Any
+
+import uvicorn
+from starlette.types import ASGIApp
+
+from signallab.addresses import Address
+from signallab.errors import LabError
+from signallab.tasks import Tasks
+
+#: Longer than clients and proxies keep an idle connection, so that they are the ones to close it.
+IDLE_S = 75
+#: How long requests under way may take once the server stops.
+DRAIN_S = 3
+
+log = logging.getLogger("signallab")
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config) -> None:
+        super().__init__(config)
+        self.accepting = asyncio.Event()
+
+    def capture_signals(self) -> Any:
+        """Signals are our caller's, which has work to end before the connections close."""
+        return nullcontext()
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        self.accepting.set()
+
+
+@asynccontextmanager
+async def serving(
+    app: ASGIApp, listen: Address, tls: ssl.SSLContext | None = None
+) -> AsyncIterator[str]:
+    """Serve `app` for as long as the block lasts, and give its URL with the real port."""
+    server = _Server(
+        uvicorn.Config(
+            app,
+            lifespan="off",
+            log_config=None,
+            log_level=logging.WARNING,
+            access_log=False,
+            proxy_headers=False,  # A client must not choose the address that is logged for it.
+            server_header=False,
+            ws="websockets-sansio",
+            ws_max_size=4096,  # Clients have nothing to say on a WebSocket.
+            ws_per_message_deflate=False,
+            timeout_keep_alive=IDLE_S,
+            timeout_graceful_shutdown=DRAIN_S,
+            ssl_context_factory=(lambda *_: tls) if tls else None,
+        )
+    )
+    server.config.load()
+    with _listening(listen) as listener:
+        url = f"{'https' if tls else 'http'}://{Address.of(listener.getsockname())}"
+        async with Tasks() as tasks:
+            tasks.start("http", server.serve([listener]))
+            await server.accepting.wait()
+            try:
+                yield url
+            finally:
+                server.should_exit = True
+                await tasks.finish()
+
+
+def _listening(listen: Address) -> socket.socket:
+    family = socket.AF_INET6 if ":" in listen.host else socket.AF_INET
+    try:
+        return socket.create_server(listen, family=family, dualstack_ipv6=listen.host == "::")
+    except OSError as error:
+        if error.errno == errno.EADDRINUSE:
+            raise LabError("transport.address_in_use", target=str(listen)) from None
+        detail = os.strerror(error.errno or 0)
+        raise LabError("server.cannot_listen", target=str(listen), detail=detail) from None
+
+
+def server_tls(certificate: Path | None, key: Path | None) -> ssl.SSLContext | None:
+    """Without `key`, the certificate's file holds the key too."""
+    if not certificate and not key:
+        return None
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    try:
+        # The empty password keeps OpenSSL from asking for one on the terminal.
+        context.load_cert_chain(certificate or "", key, password="")
+    except OSError as error:
+        raise LabError("serve.tls_invalid", detail=error.strerror) from None
+    return context
+
+
+def stop_signal() -> asyncio.Event:
+    """An event that SIGTERM and Ctrl+C set from now on."""
+    stopped = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stopped.set)
+    return stopped
+
+
+class _JournalFormatter(logging.Formatter):
+    """The journal adds the time itself, and reads a syslog priority from each line's start."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        priority = {logging.INFO: 6, logging.WARNING: 4}.get(record.levelno, 3)
+        return "\n".join(f"<{priority}>{line}" for line in super().format(record).splitlines())
+
+
+def log_to_stderr() -> None:
+    stderr = os.fstat(2)
+    is_journal = os.environ.get("JOURNAL_STREAM") == f"{stderr.st_dev}:{stderr.st_ino}"
+    timed = logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S")
+    handler = logging.StreamHandler()
+    handler.setFormatter(_JournalFormatter() if is_journal else timed)
+    logging.basicConfig(handlers=[handler])
+    log.setLevel(logging.INFO)

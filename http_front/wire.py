@@ -1,0 +1,87 @@
+"""Between JSON and commands: what may be asked, how arguments are read, how answers look."""
+
+from functools import cache
+from typing import Annotated, Any, TypeVar
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import asdict
+
+from signallab import bundle, commands
+from signallab.commands.base import Command
+from signallab.commands.runs import ExperimentRun, ProfileName, RunTimeout
+from signallab.documents.experiment import DEFAULT_TIMEOUT, ParamValues
+from signallab.documents.fields import about, fields_of
+from signallab.documents.messages import Seed
+from signallab.documents.reading import Reader
+from signallab.errors import LabError, Problem, problem
+from signallab.results.runs import RunResult
+from signallab.text import cut, nearest
+from signallab.wording import wording
+
+S = TypeVar("S", bound=Struct)
+
+_ABSENT_IF_EMPTY = ("error", "emulators", "impairments", "report_path", "report_error")
+
+
+class RunRequest(Struct):
+    """Run a document, or a bundled template, to its end."""
+
+    document: Any = None
+    template: Annotated[str, about("a bundled template's name")] | None = None
+    overrides: ParamValues = {}
+    profile: ProfileName | None = None
+    seed: Seed | None = None
+    timeout: RunTimeout = DEFAULT_TIMEOUT
+
+    def command(self) -> ExperimentRun:
+        arguments = asdict(self)
+        template = arguments.pop("template")
+        if (template is None) == (self.document is None):
+            raise LabError("command.one_of", names=["document", "template"])
+        if template is not None:
+            arguments["document"] = bundle.template(template)
+        return ExperimentRun(**arguments)
+
+
+@cache
+def public_commands() -> dict[str, type[Command[Any]]]:
+    return {name: kind for name, kind in sorted(commands.table().items()) if kind.public}
+
+
+def read_arguments(arguments: Any, kind: type[S]) -> S:
+    """An unknown argument is refused. Within one, unknown keys pass, as in a document."""
+    if not isinstance(arguments, dict):
+        raise LabError("command.args_invalid", detail="expected a JSON object")
+    known = [field.encode_name for field in fields_of(kind)]
+    for key in arguments:
+        if key not in known:
+            name = cut(key, 60).encode(errors="replace").decode()
+            detail = f"unknown argument; known: {', '.join(known) or 'none'}"
+            raise LabError(
+                "command.args_invalid", field=name, detail=detail, **nearest(name, known)
+            )
+    reader = Reader()
+    command: S = reader.read(arguments, kind)
+    if reader.problems:
+        raise LabError(list(map(_of_the_call, reader.problems)))
+    return command
+
+
+def _of_the_call(found: Problem) -> Problem:
+    """A missing or mistyped argument is the call's fault. A problem inside one keeps its code."""
+    if found.field is None or found.field.path:
+        return found
+    detail = wording().text(found.code, found.params)
+    return problem("command.args_invalid", field=found.field.key, detail=detail)
+
+
+def error_fields(error: LabError) -> dict[str, Any]:
+    """The first problem with its English. If there are more, `problems` has them all."""
+    problems = list(map(wording().error, error.problems))
+    return problems[0] | ({"problems": problems} if len(problems) > 1 else {})
+
+
+def result_fields(result: RunResult) -> dict[str, Any]:
+    fields: dict[str, Any] = msgspec.to_builtins(result)
+    return {name: value for name, value in fields.items() if value or name not in _ABSENT_IF_EMPTY}
