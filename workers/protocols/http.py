@@ -63,7 +63,6 @@ async def exchange(
             ok=False,
             status=0,
             latency_ms=hops.ms,
-            error=str(error),
             cause=cause if family == "transport" else "failed",
             problem=error.problem,
         )

@@ -1,1 +1,94 @@
-"""Steps that wait for a message."""
+"""Steps that wait for a message, and the sockets that they open before the run's first step."""
+
+from typing import Any
+
+from msgspec.structs import replace
+
+from signallab.addresses import parse_bind
+from signallab.commands.sends import MqttConfig
+from signallab.documents import nodes
+from signallab.documents.fields import rendered
+from signallab.errors import LabError, located
+from signallab.text import as_text, cut
+from workers.protocols import ws
+from workers.protocols.inbox import Inbox, Test, osc_test, payload_test
+from workers.run.context import Abandoned, Done, Run, Step, opens, performs
+from workers.run.sockets import Sockets
+
+
+@opens(nodes.WaitOsc, nodes.WaitUdp)
+async def open_port(node: nodes.Wait, run: Run) -> None:
+    assert isinstance(node, nodes.WaitOsc | nodes.WaitUdp)
+    with located(field="bind"):
+        await run.shared(Sockets).open_udp(node, parse_bind(node.bind))
+
+
+@opens(nodes.WaitHttp)
+async def open_http(node: nodes.WaitHttp, run: Run) -> None:
+    with located(field="bind"):
+        await run.shared(Sockets).open_http(node, parse_bind(node.bind))
+
+
+@opens(nodes.WaitMqtt)
+async def subscribe(node: nodes.WaitMqtt, run: Run) -> None:
+    # The pattern may need variables, which do not exist yet.
+    node = rendered(replace(node, mode="any", pattern=""), run.scope(node))
+    config = MqttConfig(node.host, node.port, username=node.username, password=node.password)
+    with located(field="host"):
+        await run.shared(Sockets).subscribe(node, config, node.topic)
+
+
+@performs(nodes.WaitOsc)
+async def wait_osc(node: nodes.WaitOsc, step: Step) -> Done:
+    return await _wait(node, step, osc_test(node.address, node.args))
+
+
+@performs(nodes.WaitUdp, nodes.WaitMqtt)
+async def wait_payload(node: nodes.PayloadWait, step: Step) -> Done:
+    return await _wait(node, step, payload_test(node.mode, node.pattern))
+
+
+@performs(nodes.WaitWs)
+async def wait_ws(node: nodes.WaitWs, step: Step) -> Done:
+    inbox = step.run.shared(Sockets).websocket(node.connection).inbox
+    return await _wait(node, step, ws.message_test(node.mode, node.pattern), inbox)
+
+
+async def receive(
+    step: Step, test: Test, timeout_ms: int, variable: str, inbox: Inbox | None = None
+) -> dict[str, Any]:
+    """Keep the first match since the branch's latest action. Returns the facts for its text."""
+    run = step.run
+    inbox = inbox or run.shared(Sockets).inboxes[step.node.id]
+    try:
+        value = await inbox.take(test, step.branch.since, timeout_ms, unless=run.failing)
+    except LabError:
+        if run.failure:
+            raise Abandoned from None
+        raise
+    step.keep(variable, value)
+    return {
+        "message": cut(_summary(value)),
+        "peer": value["from"],
+        "ms": value["ms"],
+        "dropped": inbox.dropped,
+    }
+
+
+async def _wait(node: nodes.Wait, step: Step, test: Test, inbox: Inbox | None = None) -> Done:
+    try:
+        facts = await receive(step, test, node.timeout_ms, node.variable, inbox)
+    except LabError as error:
+        if error.code == "wait.timeout" and step.is_wired("timeout"):
+            return Done("wait.timeout", error.problem.params, "timeout")
+        raise
+    return Done("step.received", facts)
+
+
+def _summary(value: dict[str, Any]) -> str:
+    if "address" in value:
+        return " ".join((value["address"], *map(as_text, value["args"])))
+    if "method" in value:
+        return f"{value['method']} {value['path']}"
+    shown = value["text"] if "\ufffd" not in value["text"] else value["hex"]
+    return f"{value['topic']} {shown}" if "topic" in value else str(shown)

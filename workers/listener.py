@@ -1,0 +1,65 @@
+"""The worker that collects datagrams for someone who listens by hand."""
+
+import time
+from contextlib import ExitStack, closing, suppress
+from ipaddress import IPv4Address, IPv6Address, ip_address
+from typing import Any
+
+from signallab.addresses import Address, parse_bind
+from signallab.commands.sends import Heard, Listen
+from signallab.errors import LabError, located
+from signallab.tasks import is_set_within
+from signallab.text import cut
+from workers.protocols import osc, payloads
+from workers.protocols.inbox import Received
+from workers.protocols.udp import Port
+from workers.runtime import JobContext
+
+
+async def work(task: Listen, job: JobContext) -> Heard:
+    heard: list[dict[str, Any]] = []
+
+    def take(received: Received) -> None:
+        if len(heard) < task.max:
+            ms = round((received.at - began) * 1000, 3)
+            heard.append({"ms": ms, "from": received.peer, **_shown(received.data, task)})
+        if len(heard) == task.max:
+            job.stopping.set()
+
+    with ExitStack() as ports:
+        with located(field="bind"):
+            bind = parse_bind(task.bind)
+            port = ports.enter_context(closing(Port(bind, take)))
+        with located(field="groups"):
+            local = ip_address(bind.host)
+            for group in _groups(task.groups, local):
+                if local.is_unspecified or local == group:
+                    port.join(group, "0.0.0.0")
+                else:  # A socket bound to one address gets nothing that is sent to a group.
+                    member = Port(Address(str(group), port.local.port), take)
+                    ports.enter_context(closing(member)).join(
+                        group, "0.0.0.0" if local.is_multicast else bind.host
+                    )
+        began = time.perf_counter()
+        job.ready(protocol=task.protocol, local=str(port.local))
+        await is_set_within(job.stopping, task.seconds)
+        port.read()
+    return Heard(heard, str(port.local))
+
+
+def _shown(data: bytes, task: Listen) -> dict[str, Any]:
+    messages = osc.decode(data) if task.protocol == "osc" else None
+    return {"osc": [each.typed() for each in messages]} if messages else payloads.view(data)
+
+
+def _groups(names: list[str], local: IPv4Address | IPv6Address) -> set[IPv4Address | IPv6Address]:
+    """Those named, and the bound address if it is a group itself."""
+    groups = {local} if local.is_multicast else set()
+    for name in names:
+        with suppress(ValueError):
+            group = ip_address(name.strip().strip("[]"))
+            if group.is_multicast and group.version == local.version:
+                groups.add(group)
+                continue
+        raise LabError("listen.group_invalid", value=cut(name, 60))
+    return groups

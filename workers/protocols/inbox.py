@@ -1,0 +1,146 @@
+"""What a socket has received, kept within limits until a wait takes it."""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from signallab.documents.messages import ArgTest
+from signallab.errors import LabError, Problem, problem
+from signallab.matching import Mode, payload_matcher
+from signallab.tasks import Tasks
+from workers.protocols import osc, payloads
+
+MAX_MESSAGES = 1024
+MAX_BYTES = 64 * 2**20
+
+
+@dataclass(eq=False)
+class Received:
+    peer: str
+    data: bytes
+    #: What the protocol adds to a wait's variable, such as `topic`.
+    facts: dict[str, Any] = field(default_factory=dict)
+    at: float = field(default_factory=time.perf_counter)
+
+    @cached_property
+    def unread(self) -> list[osc.Message]:
+        """Its OSC messages that no wait has taken."""
+        return osc.decode(self.data) or []
+
+
+class Match(NamedTuple):
+    value: dict[str, Any]
+    #: Whether other messages of the same bundle remain for other waits.
+    partial: bool = False
+
+
+Test = Callable[[Received], Match | None]
+
+
+def payload_test(mode: Mode, pattern: str) -> Test:
+    matches = payload_matcher(mode, pattern)
+
+    def test(received: Received) -> Match | None:
+        found = matches(received.data)
+        if found is None:
+            return None
+        return Match(payloads.view(received.data, received.peer, found) | received.facts)
+
+    return test
+
+
+def osc_test(pattern: str, args: Sequence[ArgTest]) -> Test:
+    matches = osc.matcher(pattern, args)
+
+    def test(received: Received) -> Match | None:
+        for index, message in enumerate(received.unread):
+            if matches(message):
+                del received.unread[index]
+                value = {"address": message.address, "args": message.args, "from": received.peer}
+                return Match(value, partial=bool(received.unread))
+        return None
+
+    return test
+
+
+@dataclass(eq=False)
+class _Wait:
+    test: Test
+    since: float
+    outcome: asyncio.Future[dict[str, Any] | None]
+    others: int = 0
+
+    def consumes(self, received: Received) -> bool:
+        if self.outcome.done() or received.at < self.since:
+            return False
+        match = self.test(received)
+        if match is None:
+            self.others += 1
+            return False
+        self.outcome.set_result(match.value | {"ms": round((received.at - self.since) * 1000, 3)})
+        return not match.partial
+
+
+class Inbox:
+    """When it is full the oldest message goes. A wait under way is offered every new one first."""
+
+    def __init__(self, source: str) -> None:
+        self.source = source
+        self.dropped = 0
+        self._opened = time.perf_counter()
+        self._kept: deque[Received] = deque()
+        self._bytes = 0
+        self._waits: list[_Wait] = []
+        self._ended: Problem | None = None
+
+    def put(self, received: Received) -> None:
+        if any(wait.consumes(received) for wait in self._waits):
+            return
+        self._kept.append(received)
+        self._bytes += len(received.data)
+        while len(self._kept) > MAX_MESSAGES or self._bytes > MAX_BYTES:
+            self._bytes -= len(self._kept.popleft().data)
+            self.dropped += 1
+
+    def end(self, reason: Problem) -> None:
+        """Nothing more will come: a wait that finds no match among the kept fails at once."""
+        self._ended = reason
+        for wait in self._waits:
+            if not wait.outcome.done():
+                wait.outcome.set_result(None)
+
+    async def take(
+        self, test: Test, since: float, timeout_ms: int, unless: asyncio.Event | None = None
+    ) -> dict[str, Any]:
+        """Consume the first match that came after `since`, which its `ms` is counted from.
+
+        Raises `wait.timeout`, early if `unless` is set.
+        """
+        since = max(since, self._opened)
+        wait = _Wait(test, since, asyncio.get_running_loop().create_future())
+        if received := next(filter(wait.consumes, self._kept), None):
+            self._kept.remove(received)
+            self._bytes -= len(received.data)
+        if not wait.outcome.done() and not self._ended:
+            await self._await(wait, timeout_ms, unless or asyncio.Event())
+        if wait.outcome.done() and (value := wait.outcome.result()):
+            return value
+        counts: dict[str, Any] = {"count": wait.others, "dropped": self.dropped}
+        raise LabError(
+            self._ended or problem("wait.timeout", source=self.source, ms=timeout_ms, **counts)
+        )
+
+    async def _await(self, wait: _Wait, timeout_ms: int, unless: asyncio.Event) -> None:
+        self._waits.append(wait)
+        try:
+            async with Tasks() as tasks:
+                ends: list[asyncio.Future[Any]] = [wait.outcome, tasks.start("end", unless.wait())]
+                await asyncio.wait(
+                    ends, timeout=timeout_ms / 1000, return_when=asyncio.FIRST_COMPLETED
+                )
+        finally:
+            self._waits.remove(wait)

@@ -1,0 +1,121 @@
+"""What a run listens on: its own ports, its emulators, brokers and WebSockets."""
+
+import asyncio
+import socket
+from collections.abc import Hashable
+from contextlib import closing
+
+from signallab.addresses import Address, parse_bind
+from signallab.commands.base import Event
+from signallab.commands.emulators import Arrivals, EmulatorStart, EmulatorWatch
+from signallab.commands.sends import MqttConfig
+from signallab.documents import nodes
+from signallab.documents.emulators import HttpEmulator, Response
+from signallab.errors import LabError
+from signallab.templating import compile_template
+from workers.protocols.inbox import Inbox, Received
+from workers.protocols.udp import Port
+from workers.protocols.ws import WebSocket
+from workers.run.context import Run
+
+_ANY_PORT = Address("0.0.0.0", 0)
+#: A run must end within a second of being stopped, whether or not its peers say goodbye.
+_GOODBYE_S = 0.3
+
+
+class Sockets:
+    """For `run.shared`. Nodes that name one address share one inbox."""
+
+    def __init__(self, run: Run) -> None:
+        #: The inbox of each node that waits, by its id.
+        self.inboxes: dict[str, Inbox] = {}
+        #: The latest connection of each ws_connect node.
+        self.websockets: dict[str, WebSocket] = {}
+        self._run = run
+        self._shared: dict[Hashable, Inbox] = {}
+        self._ports: dict[tuple[Inbox, Address], Port] = {}
+        run.cleanup.push_async_callback(self._close_websockets)
+
+    async def open_udp(self, node: nodes.Node, bind: Address) -> None:
+        # Port 0 is a new port each time, so that two nodes cannot take each other's replies.
+        key = ("udp", bind) if bind.port else node.id
+        if key not in self._shared:
+            inbox = self._shared[key] = Inbox(str(bind))
+            if emulator := self._emulator_on(bind, "osc", "udp"):
+                await self._watch(emulator, inbox)
+            else:
+                inbox.source = str(self._port(inbox, bind).local)
+        self.inboxes[node.id] = self._shared[key]
+
+    async def open_http(self, node: nodes.Node, bind: Address) -> None:
+        key = ("http", bind)
+        if key not in self._shared:
+            self._shared[key] = Inbox(str(bind))
+            emulator = self._emulator_on(bind, "http")
+            if emulator is None:
+                own = HttpEmulator(bind=str(bind), fallback=Response(status=204))
+                emulator = (await self._run.job.call(EmulatorStart(own, source=node.id))).id
+            await self._watch(emulator, self._shared[key])
+        self.inboxes[node.id] = self._shared[key]
+
+    async def subscribe(self, node: nodes.Node, config: MqttConfig, topic_filter: str) -> None:
+        from workers.protocols import mqtt
+
+        key = (mqtt.broker_of(config), config.username, config.password, topic_filter)
+        if key not in self._shared:
+            subscription = mqtt.subscribed(config, topic_filter, self._run.job.options)
+            self._shared[key] = await self._run.cleanup.enter_async_context(subscription)
+        self.inboxes[node.id] = self._shared[key]
+
+    def reply_socket(self, node: nodes.Node, bind: Address, to: Address) -> socket.socket:
+        """Where a message that expects a reply leaves from. The default also reaches IPv6."""
+        if bind == _ANY_PORT and ":" in to.host:
+            bind = Address("::", 0)
+        return self._port(self.inboxes[node.id], bind).socket
+
+    def websocket(self, node_id: str) -> WebSocket:
+        if node_id not in self.websockets:
+            raise LabError("ws.not_connected", field="connection", connection=node_id)
+        return self.websockets[node_id]
+
+    def _port(self, inbox: Inbox, bind: Address) -> Port:
+        if (inbox, bind) not in self._ports:
+            port = closing(Port(bind, inbox.put))
+            self._ports[inbox, bind] = self._run.cleanup.enter_context(port)
+        return self._ports[inbox, bind]
+
+    def _emulator_on(self, bind: Address, *protocols: str) -> int | None:
+        run = self._run
+        for node_id, job_id in run.children.items():
+            node = run.nodes[node_id]
+            if isinstance(node, nodes.EmulatorNode) and node.emulator.protocol in protocols:
+                theirs = compile_template(node.emulator.bind).render(run.scope(node))
+                if bind.port and parse_bind(theirs) == bind:
+                    return job_id
+        return None
+
+    async def _watch(self, emulator: int, inbox: Inbox) -> None:
+        """Feed the inbox from an emulator's job, and return once that has begun."""
+        job, begun = self._run.job, asyncio.Event()
+
+        def take(batch: Event) -> None:
+            assert isinstance(batch, Arrivals)
+            begun.set()
+            inbox.dropped += batch.dropped
+            for each in batch.items:
+                inbox.put(Received(each.peer, each.data, each.request or {}, each.at))
+
+        async def watch() -> None:
+            try:
+                await job.call(EmulatorWatch(emulator), take)
+            except LabError as error:
+                inbox.end(error.problem)
+            begun.set()
+
+        job.tasks.start("watch", watch())
+        await begun.wait()
+
+    async def _close_websockets(self) -> None:
+        await asyncio.gather(
+            *(each.close(within_s=_GOODBYE_S) for each in self.websockets.values())
+        )
