@@ -1,1 +1,80 @@
 """Steps of the emulators and relays that a run owns."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from signallab.commands.base import JobStart
+from signallab.commands.emulators import EmulatorDown, EmulatorStart
+from signallab.commands.relays import NetsimSetProfile, NetsimStart, RelayConfig
+from signallab.documents import nodes
+from signallab.documents.fields import rendered
+from signallab.documents.messages import MAX_SEED
+from signallab.errors import FieldRef, LabError
+from signallab.templating import derive_seed
+from workers.run.context import Done, Run, Step, opens, performs
+
+
+class _Ports(dict[str, str]):
+    """The address that each emulator and impairment node has opened."""
+
+    def __init__(self, _: Run) -> None:
+        super().__init__()
+
+
+@opens(nodes.EmulatorNode)
+async def open_emulator(node: nodes.EmulatorNode, run: Run) -> None:
+    start = EmulatorStart(node.emulator, run.task.params, _seed(node, run), node.id)
+    with _fields_within("emulator"):
+        await _open(node, run, start)
+
+
+@opens(nodes.Impairment)
+async def open_relay(node: nodes.Impairment, run: Run) -> None:
+    node = rendered(node, run.scope(node))
+    config = RelayConfig(node.listen, node.target, node.profile, _seed(node, run), node.protocol)
+    await _open(node, run, NetsimStart(config, node.id))
+
+
+@performs(nodes.EmulatorNode)
+async def emulator(node: nodes.EmulatorNode, step: Step) -> Done:
+    return Done("step.emulator", {"local": step.run.shared(_Ports)[node.id]})
+
+
+@performs(nodes.EmulatorState)
+async def emulator_state(node: nodes.EmulatorState, step: Step) -> Done:
+    await step.run.job.call(EmulatorDown(step.run.children[node.emulator], node.down, node.fault))
+    return Done("step.emulator_down" if node.down else "step.emulator_up", {"name": node.emulator})
+
+
+@performs(nodes.Impairment)
+async def impairment(node: nodes.Impairment, step: Step) -> Done:
+    local = step.run.shared(_Ports)[node.id]
+    return Done("step.impairment", {"local": local, "target": node.target})
+
+
+@performs(nodes.ImpairmentChange)
+async def impairment_change(node: nodes.ImpairmentChange, step: Step) -> Done:
+    await step.run.job.call(NetsimSetProfile(step.run.children[node.relay], node.profile))
+    return Done("step.impairment_change", {"name": node.relay})
+
+
+async def _open(node: nodes.Node, run: Run, start: JobStart) -> None:
+    job = await run.job.call(start)
+    run.children[node.id] = job.id
+    run.shared(_Ports)[node.id] = job.params["local"]
+
+
+def _seed(node: nodes.Node, run: Run) -> int:
+    return derive_seed(run.task.seed, node.id) & MAX_SEED
+
+
+@contextmanager
+def _fields_within(key: str) -> Iterator[None]:
+    """An emulator names a field from its own document's root, which is `key` of the node."""
+    try:
+        yield
+    except LabError as error:
+        for each in error.problems:
+            if each.field:
+                each.field = FieldRef(each.field.key, each.field.index, f"{key}.{each.field}")
+        raise
