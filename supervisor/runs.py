@@ -65,7 +65,8 @@ class Run:
                 self._emit(JobStarted(head.job_id, head.experiment, head.seed, head.profile))
             case StepEvent():
                 self._add_step(event)
-            case EmulatorTotals(record=emulator):
+            # A wait_http node's own listener is an emulator too, but not the user's.
+            case EmulatorTotals(record=emulator) if self._head.nodes[emulator.node] == "emulator":
                 self._emulators[emulator.node] = emulator
             case RelayTotals(record=relay):
                 self._relays[relay.node] = relay
