@@ -23,7 +23,9 @@ CHANCE = 0.05
 Loads = Sequence[LoadResult]
 
 
-def compare(a: Sequence[Measured], b: Sequence[Measured]) -> Comparison:
+def compare(
+    a: Sequence[Measured], b: Sequence[Measured], metrics: Sequence[str] = METRICS
+) -> Comparison:
     steps: list[StepComparison] = []
     warnings = list(_about_runs([*a, *b]))
     evidence: list[tuple[str, MetricChange, Shift]] = []
@@ -44,8 +46,8 @@ def compare(a: Sequence[Measured], b: Sequence[Measured]) -> Comparison:
             continue
         single |= len(loads_a) == len(loads_b) == 1
         warnings += (each.at(node) for each in _about_loads(loads_a, loads_b))
-        moved = shifts(METRICS, loads_a, loads_b)
-        step.metrics = [_change(name, loads_a, loads_b, moved.get(name)) for name in METRICS]
+        moved = shifts(metrics, loads_a, loads_b)
+        step.metrics = [_change(name, loads_a, loads_b, moved.get(name)) for name in metrics]
         evidence += [
             (node, each, moved[each.metric])
             for each in step.metrics

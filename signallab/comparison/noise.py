@@ -110,11 +110,16 @@ class _Resampling:
 
 def rows_of(load: LoadResult) -> list[Second]:
     """The time line without a last row that holds only stragglers."""
-    return load.seconds[: math.ceil(_length_in_rows(load) - 0.1)]
+    return load.seconds[: max(1, math.ceil(_length_in_rows(load) - 0.1))]
 
 
 def _length_in_rows(load: LoadResult) -> float:
-    return load.duration_ms / 1000 / max(1, load.seconds_per_row) or len(load.seconds)
+    return sending_seconds(load) / max(1, load.seconds_per_row) or len(load.seconds)
+
+
+def sending_seconds(load: LoadResult) -> float:
+    """Unlike `duration_ms`, this leaves out the wait for the last answers."""
+    return max(0, load.sent / load.rps if load.rps else load.duration_ms / 1000)
 
 
 class _Timeline:

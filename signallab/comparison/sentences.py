@@ -1,7 +1,7 @@
 """A comparison in words, for the command line, the tool and the page alike."""
 
 from signallab.comparison.results import Comparison, MetricChange, StepComparison
-from signallab.text import cut, printable
+from signallab.text import cut
 from signallab.wording import Wording
 
 _MOST_NAMED = 5
@@ -30,11 +30,12 @@ def table(step: StepComparison, words: Wording) -> list[list[str]]:
     return [[metric, "a", "b", change, interval, verdict], *rows]
 
 
-def lines(comparison: Comparison, words: Wording) -> list[str]:
-    """All of it as plain text that is safe to print."""
-    text = [headline(comparison, words), *map(words.problem, comparison.warnings), ""]
-    text.append(f"a: {comparison.a.experiment} ({cut(', '.join(comparison.runs_a))})")
-    text.append(f"b: {comparison.b.experiment} ({cut(', '.join(comparison.runs_b))})")
+def details(comparison: Comparison, words: Wording) -> list[str]:
+    """The sides and each load's table, as lines of plain text."""
+    text = [
+        f"a: {comparison.a.experiment} ({cut(', '.join(comparison.runs_a))})",
+        f"b: {comparison.b.experiment} ({cut(', '.join(comparison.runs_b))})",
+    ]
     for step in comparison.steps:
         if step.metrics:
             text += [
@@ -43,7 +44,7 @@ def lines(comparison: Comparison, words: Wording) -> list[str]:
             ]
             text += _aligned(table(step, words))
             text += broken_thresholds(step, words)
-    return [printable(line) for line in text]
+    return text
 
 
 def broken_thresholds(step: StepComparison, words: Wording) -> list[str]:

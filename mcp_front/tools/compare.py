@@ -1,0 +1,33 @@
+"""The compare_runs tool."""
+
+from typing import Annotated, Any
+
+from mcp_front.tool import Answer, Arguments, Call, tool
+from signallab.commands.comparisons import ExperimentCompare
+from signallab.comparison.sentences import details, headline
+from signallab.documents.fields import about
+
+
+class CompareRuns(Arguments):
+    a: Annotated[str, about("before: a run's name, or several separated by commas")]
+    b: Annotated[str, about("after, likewise")]
+
+
+@tool(read_only=True)
+async def compare_runs(arguments: CompareRuns, call: Call) -> Answer:
+    """Compare the loads of stored runs, matched by node id. Go by `verdict` (regression,
+    improvement, unchanged or inconclusive), which allows for noise; `worse` is only a 5 % rule.
+    Three runs a side, made in turns, also show drift between runs."""
+    comparison = await call.client.call(ExperimentCompare(arguments.a, arguments.b))
+
+    def decides(item: Any) -> bool:
+        return isinstance(item, dict) and item.get("node") in comparison.decided_by
+
+    return Answer(
+        comparison,
+        headline(comparison, call.words),
+        details(comparison, call.words),
+        comparison.warnings,
+        rest=call.words.text("comparison.rest"),
+        essential=decides,
+    )

@@ -1,0 +1,247 @@
+"""Drawing with matplotlib."""
+
+import io
+import itertools
+import math
+import threading
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
+
+import matplotlib
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, LogLocator, MultipleLocator, NullFormatter
+
+from signallab.comparison.sentences import number
+from signallab.load.histogram import Histogram
+from signallab.pictures.series import CLEAN, Series, Stretch
+from signallab.results.loads import LoadResult
+from signallab.text import cut, printable
+from signallab.wording import Wording
+
+Draw = Callable[[Figure, Sequence[Series], Wording], None]
+
+_INK, _FAINT, _RULE = "#1f2933", "#6b7785", "#e3e7ec"
+_BLUE, _TEAL, _PURPLE, _RED = "#1d63d8", "#0f9488", "#8b3fc7", "#d92d20"
+_TINTS = ("#f5a623", "#e879b9", "#7cb342", "#4fb3d9", "#b08968")
+_LATENCIES = {"p99_ms": _PURPLE, "p95_ms": _TEAL, "p50_ms": _BLUE}
+_WIDTH = 10
+#: How many characters of a label fit across the chart.
+_CHARACTERS = 130
+_STYLE: dict[Any, Any] = {
+    "font.size": 9.5,
+    "text.color": _INK,
+    "text.parse_math": False,  # A name with $ in it is not a formula.
+    "axes.edgecolor": "#c5ccd4",
+    "axes.labelcolor": _INK,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "axes.grid.axis": "y",
+    "axes.axisbelow": True,
+    "grid.color": _RULE,
+    "xtick.color": _FAINT,
+    "ytick.color": _FAINT,
+    "legend.frameon": False,
+    "svg.fonttype": "none",  # The browser draws the text, in any script.
+    "svg.hashsalt": "signallab",
+}
+#: matplotlib's settings and Python's warning filters belong to the whole process.
+_drawing = threading.Lock()
+
+
+def render(
+    draw: Draw, runs: Sequence[Series], words: Wording, kind: Literal["png", "svg"], title: str = ""
+) -> bytes:
+    picture = io.BytesIO()
+    with _drawing, matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        figure = Figure(layout="constrained")
+        draw(figure, runs, words)
+        if title:
+            figure.suptitle(printable(title), x=0.01, ha="left", fontweight="bold")
+        bare = dict.fromkeys(("Creator", "Date", "Format", "Type")) if kind == "svg" else None
+        figure.savefig(picture, format=kind, dpi=100, metadata=bare)
+    return picture.getvalue()
+
+
+def timeline(figure: Figure, runs: Sequence[Series], words: Wording) -> None:
+    """Phases and outages, the rates, and the latencies, over one axis of time."""
+    lanes = [(_named(run, node), each) for run in runs for node, each in run.lanes.items()]
+    timed = any(row.mean_ms for run in runs for row in run.load.seconds)
+    heights = [0.26 * len(lanes)] * bool(lanes) + [1.7] + [2.6] * timed
+    figure.set_size_inches(_WIDTH, sum(heights) + 0.8)
+    rows = figure.subplots(len(heights), sharex=True, squeeze=False, height_ratios=heights)[:, 0]
+    charts = list(rows[bool(lanes) :])
+    end = max(run.edges[-1] for run in runs) or 1
+    _rates(charts[0], runs, words)
+    if timed:
+        _latencies(charts[1], runs, words)
+    if lanes:
+        _lanes(rows[0], charts, lanes, end, words)
+    _time_axis(charts[-1], end, words)
+
+
+def percentile_curve(figure: Figure, runs: Sequence[Series], words: Wording) -> None:
+    """Latency against the percentile, on a scale that gives each further 9 the same room."""
+    figure.set_size_inches(_WIDTH, 2.9)
+    axes = figure.subplots()
+    for run in runs:
+        shares, values = zip(*curve_of(run.load), strict=True)
+        nines = [-math.log10(1 - share) for share in shares]
+        marker = "o" if len(shares) < 10 else ""
+        axes.plot(nines, values, marker=marker, label=run.side, **_look(run, _BLUE))
+    reach = axes.get_xlim()[1]
+    marks = [(0, "0"), (math.log10(2), "50"), (1, "90"), (2, "99")]
+    marks += [(nines, f"99.{'9' * (nines - 2)}") for nines in range(3, 7)]
+    axes.set_xticks(*zip(*(mark for mark in marks if mark[0] <= reach), strict=True))
+    axes.set_xlim(left=0)
+    axes.grid(axis="x")
+    axes.set_xlabel(words.text("chart.percentile"))
+    _latency_axis(axes, words)
+    if len(runs) > 1:
+        _legend(axes)
+
+
+def curve_of(load: LoadResult) -> list[tuple[float, float]]:
+    """(share, ms), as far into the tail as there were requests."""
+    if not load.buckets:
+        named = {0: load.min_ms, 0.5: load.p50_ms, 0.9: load.p90_ms, 0.95: load.p95_ms}
+        named |= {0.99: load.p99_ms, 0.999: load.p999_ms}
+        return [(share, value) for share, value in named.items() if value]
+    histogram = Histogram.of_buckets(load.buckets)
+    tail = min(math.log10(max(histogram.count, 2)), 6)
+    shares = [1 - 10 ** (-tail * step / 240) for step in range(241)]
+    return list(zip(shares, histogram.percentiles(*(100 * each for each in shares)), strict=False))
+
+
+def _rates(axes: Axes, runs: Sequence[Series], words: Wording) -> None:
+    for run in runs:
+        if (run.load.profile or {}).get("shape") != "max" and run is runs[-1]:
+            label = _named(run, words.text("chart.asked"))
+            _line(axes, run, run.rate("sent", "missed"), label, color="#c9d1da", linewidth=5)
+        _line(
+            axes,
+            run,
+            run.rate("sent"),
+            _named(run, words.text("chart.achieved")),
+            **_look(run, _BLUE),
+        )
+        if run.load.failed:
+            _line(
+                axes,
+                run,
+                run.rate("failed"),
+                _named(run, words.text("outcome.failed")),
+                **_look(run, _RED),
+            )
+    axes.set_ylim(0, axes.get_ylim()[1] * 1.1)
+    axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: number(value)))
+    axes.set_ylabel(words.text("chart.rate"))
+    _legend(axes)
+
+
+def _latencies(axes: Axes, runs: Sequence[Series], words: Wording) -> None:
+    for run in runs:
+        detailed = any(row.p50_ms for row in run.load.seconds)
+        for key, colour in (_LATENCIES if detailed else {"mean_ms": _BLUE}).items():
+            if key != "p95_ms" or len(runs) == 1:  # Six lines are too many to tell apart.
+                label = _named(run, key.removesuffix("_ms"))
+                _line(axes, run, run.latency(key), label, **_look(run, colour))
+    _latency_axis(axes, words)
+    _legend(axes)
+
+
+def _lanes(
+    strip: Axes,
+    charts: list[Axes],
+    lanes: list[tuple[str, list[Stretch]]],
+    end: float,
+    words: Wording,
+) -> None:
+    """A labelled bar for each relay and emulator, whose faults also shade the charts below."""
+    colours: dict[str | None, str] = {CLEAN: _RULE, None: _RED}
+    tints = itertools.cycle(_TINTS)
+    for level, (_, stretches) in enumerate(lanes):
+        for each in stretches:
+            if each.label not in colours:
+                colours[each.label] = next(tints)
+            if (room := int((each.end - each.start) / end * _CHARACTERS)) >= 4:
+                label = cut(printable(each.label or words.text("chart.outage")), room)
+                strip.text((each.start + each.end) / 2, level, label, ha="center", va="center")
+        for colour, spans in _spans(stretches, colours, end).items():
+            strip.broken_barh(spans, (level - 0.42, 0.84), color=colour, alpha=0.55, linewidth=0)
+            for axes in charts if colour != _RULE else ():
+                across = axes.get_xaxis_transform()
+                limits = axes.get_ylim()
+                axes.broken_barh(
+                    spans, (0, 1), transform=across, color=colour, alpha=0.14, linewidth=0, zorder=0
+                )
+                axes.set_ylim(limits)
+    strip.set_yticks(range(len(lanes)), [cut(printable(name), 14) for name, _ in lanes])
+    strip.set_ylim(len(lanes) - 0.5, -0.5)
+    strip.tick_params(length=0)
+    strip.grid(False)
+    strip.spines[:].set_visible(False)
+
+
+def _spans(
+    stretches: list[Stretch], colours: dict[str | None, str], end: float
+) -> dict[str, list[tuple[float, float]]]:
+    """(start, width) by colour. None is too thin to see, and those that nearly touch are joined."""
+    least = end / 400
+    spans: dict[str, list[tuple[float, float]]] = {}
+    for each in stretches:
+        same, start = spans.setdefault(colours[each.label], []), each.start
+        if same and start - sum(same[-1]) < least:
+            start = same.pop()[0]
+        same.append((start, max(each.end - start, least)))
+    return spans
+
+
+def _line(axes: Axes, run: Series, values: list[float], label: str, **look: Any) -> None:
+    """Each value holds for its whole second, so it is drawn as a step."""
+    axes.plot(
+        run.edges,
+        [*values, *values[-1:]] or [math.nan],
+        drawstyle="steps-post",
+        label=label,
+        **look,
+    )
+
+
+def _look(run: Series, colour: str) -> dict[str, Any]:
+    before = {"linestyle": (0, (3, 1.5)), "alpha": 0.6} if run.side == "a" else {}
+    return {"color": colour, "linewidth": 1.7 if len(run.points) < 150 else 1, **before}
+
+
+def _named(run: Series, label: str) -> str:
+    return f"{run.side}: {label}" if run.side else label
+
+
+def _legend(axes: Axes) -> None:
+    axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
+
+
+def _latency_axis(axes: Axes, words: Wording) -> None:
+    low, high = axes.dataLim.intervaly
+    if high > 20 * low:
+        axes.set_yscale("log")
+        axes.yaxis.set_major_locator(LogLocator(subs=(1, 3) if high < 2000 * low else (1,)))
+        axes.yaxis.set_minor_formatter(NullFormatter())
+        axes.set_ylim(low / 1.4, high * 1.4)
+    else:
+        axes.set_ylim(0, high * 1.12)
+    axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: number(value)))
+    axes.set_ylabel(words.text("chart.latency"))
+
+
+def _time_axis(axes: Axes, end: float, words: Wording) -> None:
+    unit, seconds = ("h", 3600) if end > 4 * 3600 else ("min", 60) if end > 600 else ("s", 1)
+    steps = (0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 30, 60)
+    step = next((each for each in steps if end / seconds / each <= 12), end / seconds / 10)
+    axes.xaxis.set_major_locator(MultipleLocator(step * seconds))
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: number(value / seconds)))
+    axes.set_xlim(0, end)
+    axes.set_xlabel(words.text("chart.time", unit=unit))

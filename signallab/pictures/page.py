@@ -1,0 +1,102 @@
+"""One self-contained HTML page for a run, or for a pair."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from signallab.comparison import sentences
+from signallab.comparison.results import StepComparison
+from signallab.comparison.sides import Measured
+from signallab.results.loads import LoadResult
+from signallab.results.runs import RunRecord, StepEvent
+from signallab.text import cut
+from signallab.version import __version__
+from signallab.wording import Wording
+
+#: These keep a page small, however long its run.
+MAX_CHARTED_LOADS = 6
+MAX_LOADS = 50
+MAX_ROWS = 200
+
+
+@dataclass(frozen=True)
+class _Section:
+    node: str
+    loads: dict[str, LoadResult]
+    comparison: StepComparison | None
+    charts: dict[str, str]
+
+
+def page_html(runs: Sequence[tuple[str, RunRecord]], words: Wording) -> str:
+    """`runs` has each run with its name: one, or before and after."""
+    import jinja2
+
+    from signallab.comparison.judging import compare
+
+    sides = dict(zip("ab" if len(runs) > 1 else [""], (run for _, run in runs), strict=True))
+    comparison = compare(*([Measured.of(*each)] for each in runs)) if len(runs) > 1 else None
+    compared = {step.node: step for step in comparison.steps} if comparison else {}
+    loads = {side: run.loads for side, run in sides.items()}
+    nodes = list(dict.fromkeys(node for each in loads.values() for node in each))
+    sections = [
+        _Section(
+            node,
+            {side: each[node] for side, each in loads.items() if node in each},
+            compared.get(node),
+            _charts(sides, node, words) if place < MAX_CHARTED_LOADS else {},
+        )
+        for place, node in enumerate(nodes[:MAX_LOADS])
+    ]
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"number": sentences.number, "cut": cut, "moment": _moment}
+    return environment.get_template("page.html").render(
+        runs=[(side, name, run) for side, (name, run) in zip(sides, runs, strict=True)],
+        comparison=comparison,
+        sections=sections,
+        loads_left_out=len(nodes) - len(sections),
+        shown_steps=_shown_steps,
+        max_rows=MAX_ROWS,
+        sentences=sentences,
+        words=words,
+        t=words.text,
+        version=__version__,
+    )
+
+
+def _charts(sides: dict[str, RunRecord], node: str, words: Wording) -> dict[str, str]:
+    """SVG by its caption's key."""
+    from signallab.pictures.figures import curve_of, percentile_curve, render, timeline
+    from signallab.pictures.series import Series
+
+    runs = [Series.of(run, node, side) for side, run in sides.items() if node in run.loads]
+    charts = {}
+    for caption, draw, drawable in (
+        ("report.over_time", timeline, [run for run in runs if run.points]),
+        ("report.percentiles", percentile_curve, [run for run in runs if curve_of(run.load)]),
+    ):
+        if drawable:
+            svg = render(draw, drawable, words, "svg").decode()
+            charts[caption] = svg[svg.index("<svg") :]
+    return charts
+
+
+def _shown_steps(run: RunRecord) -> tuple[list[StepEvent], int]:
+    """The steps that fit, failures first and then from both ends, and how many do not."""
+    steps = [step for step in run.steps if step.state != "running"]
+    order = sorted(
+        range(len(steps)), key=lambda at: (steps[at].state != "failed", min(at, len(steps) - at))
+    )
+    kept = sorted(order[:MAX_ROWS])
+    return [steps[at] for at in kept], len(steps) - len(kept) + run.steps_omitted
+
+
+def _moment(unix_ms: int) -> str:
+    moment = datetime.fromtimestamp(0, UTC) + timedelta(milliseconds=unix_ms)
+    return f"{moment:%Y-%m-%d %H:%M:%S} UTC"

@@ -1,0 +1,89 @@
+"""What the charts show of one load, in seconds since it began."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from signallab.comparison.noise import rows_of, sending_seconds
+from signallab.results.loads import LoadResult, Second
+from signallab.results.runs import RunRecord
+
+#: About one for each pixel or two across a chart.
+MAX_POINTS = 600
+MAX_LANES = 4
+#: What a relay calls a profile that has no name and does nothing.
+CLEAN = "clean"
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """A relay's phase, or with no label an emulator's outage."""
+
+    label: str | None
+    start: float
+    end: float
+
+
+@dataclass(frozen=True)
+class Series:
+    """`side` is a or b in a pair, and otherwise empty."""
+
+    side: str
+    load: LoadResult
+    #: The time at which each point begins, and the last one ends.
+    edges: list[float]
+    points: list[list[Second]]
+    #: The phases or outages of each relay and emulator, by its node.
+    lanes: dict[str, list[Stretch]]
+
+    @classmethod
+    def of(cls, run: RunRecord, node: str, side: str = "") -> "Series":
+        load = run.loads[node]
+        rows, per_row = rows_of(load), max(1, load.seconds_per_row)
+        merged = math.ceil(len(rows) / MAX_POINTS) or 1
+        starts = range(0, len(rows), merged)
+        end = min(sending_seconds(load) or math.inf, len(rows) * per_row)
+        began = load.started_ms or _began_ms(run, node, load)
+        lanes = {}
+        for its_node, stretches in _stretches(run):
+            clipped = (
+                Stretch(label, max(0, (start - began) / 1000), min(end, (stop - began) / 1000))
+                for label, start, stop in stretches
+            )
+            if within := [each for each in clipped if each.end > each.start]:
+                lanes[its_node] = within
+        return cls(
+            side,
+            load,
+            [*(start * per_row for start in starts), end],
+            [rows[start : start + merged] for start in starts],
+            dict(list(lanes.items())[:MAX_LANES]),
+        )
+
+    def rate(self, *keys: str) -> list[float]:
+        """The sum of these counts, per second."""
+        return [
+            sum(getattr(row, key) for row in rows for key in keys) / (end - start)
+            for rows, start, end in zip(self.points, self.edges, self.edges[1:], strict=False)
+        ]
+
+    def latency(self, key: str) -> list[float]:
+        """Where rows were merged, the worst of them: a spike must stay visible."""
+        return [
+            max(filter(None, (getattr(row, key) for row in rows)), default=math.nan)
+            for rows in self.points
+        ]
+
+
+def _began_ms(run: RunRecord, node: str, load: LoadResult) -> float:
+    """Signal Lab's own reports say only when a load ended."""
+    return max(step.ts for step in run.steps if step.node_id == node) - load.duration_ms
+
+
+def _stretches(run: RunRecord) -> Iterator[tuple[str, list[tuple[str | None, int, int]]]]:
+    for relay in run.impairments:
+        its_events = (step.ts for step in run.steps if step.node_id == relay.node)
+        at = relay.opened_ms or min(its_events, default=run.started_ms)
+        yield relay.node, [(p.profile, at + p.from_ms, at + p.to_ms) for p in relay.phases]
+    for emulator in run.emulators:
+        yield emulator.node, [(None, each.from_ms, each.to_ms) for each in emulator.outages]
