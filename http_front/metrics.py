@@ -12,7 +12,6 @@ from prometheus_client.core import (
     Metric,
 )
 from prometheus_client.registry import Collector
-from prometheus_client.utils import floatToGoString
 
 from signallab.commands.host import Vitals
 
@@ -63,7 +62,7 @@ class Metrics(Collector):
             for name, counter in counters.items():
                 counter.add_metric(labels, getattr(load.so_far, name))
             bars = load.so_far.histogram
-            bounds = [floatToGoString(bar.upto_ms / 1000) for bar in bars if bar.upto_ms]
+            bounds = [str(bar.upto_ms / 1000) for bar in bars if bar.upto_ms]
             total = sum(bar.count for bar in bars)
             buckets = list(zip(bounds, accumulate(bar.count for bar in bars), strict=False))
             seconds = (load.so_far.mean_ms or 0) * total / 1000

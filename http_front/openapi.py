@@ -69,7 +69,8 @@ def description() -> Schema:
         return {"post": described | {"requestBody": {"required": True, "content": json_of(kind)}}}
 
     text = {"schema": {"type": "string"}}
-    health = operation("health", "Whether the host is up.", json_of(Health)) | {"security": []}
+    health = operation("health", "Whether the host is up.", json_of(Health))
+    health["security"] = []
     files = operation("files", "A report from the data folder.", json_of(Report), "404")
     files["parameters"] = [{"name": "path", "in": "query", "required": True, **text}]
     events = operation("events", "A WebSocket of {event, payload}.", {})

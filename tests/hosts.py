@@ -9,6 +9,7 @@ from pathlib import Path
 
 from websockets.sync.client import connect
 
+from http_front.wire import public_commands, read_arguments
 from signallab.client.blocking import BlockingClient
 from signallab.client.remote import RemoteClient
 from tests.engines import PATIENCE_S, document, eventually
@@ -89,3 +90,8 @@ def load_on(local, name="Test"):
     request = {"url": f"http://{local}/"}
     load = {"profile": profile, "processes": 1}
     return document({"type": "http", "request": request, "load": load}, name=name)
+
+
+def start(client, command, **arguments):
+    """Call a command by its name, with its arguments as JSON has them."""
+    return client.call(read_arguments(arguments, public_commands()[command]))

@@ -1,0 +1,80 @@
+import asyncio
+import json
+
+import pytest
+
+from http_front import calls
+from http_front.events import MAX_BEHIND, Broadcast
+from signallab.commands.jobs import JobEnded, JobsList, JobStarted
+from signallab.commands.runs import ExperimentRun
+from signallab.errors import LabError
+from signallab.results.runs import RunResult
+from signallab.tasks import Tasks
+
+RESULT = RunResult(experiment="Test", outcome="passed", started_ms=1, ended_ms=2)
+
+
+class SlowHost:
+    """Answers when the test says so."""
+
+    def __init__(self):
+        self.calls = Tasks()
+        self.answer = asyncio.get_running_loop().create_future()
+
+    async def call(self, command, on_event):
+        on_event(JobStarted(1))
+        return await self.answer
+
+
+def chunks_of(command, outcome, *, as_lines):
+    """What a client gets of a call that ends after the third chunk."""
+
+    async def read():
+        host, chunks = SlowHost(), []
+        response = await calls.HostedCall(host, command, "client", as_lines=as_lines).response()
+        async for chunk in response.body_iterator:
+            chunks.append(chunk)
+            if len(chunks) == 3:
+                failed = isinstance(outcome, Exception)
+                (host.answer.set_exception if failed else host.answer.set_result)(outcome)
+        return chunks
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(calls, "HEARTBEAT_S", 0.01)
+        return asyncio.run(read())
+
+
+@pytest.mark.parametrize(
+    ("command", "outcome", "last"),
+    [
+        (ExperimentRun({}), RESULT, "ended"),
+        (JobsList(), [], "result"),
+        (ExperimentRun({}), LabError("engine.lost"), "error"),
+    ],
+)
+def test_a_quiet_call_sends_heartbeats(command, outcome, last):
+    kinds = [json.loads(line)["type"] for line in chunks_of(command, outcome, as_lines=True)]
+    assert (kinds[:3], kinds[-1]) == (["started", "heartbeat", "heartbeat"], last)
+
+
+@pytest.mark.parametrize(
+    ("outcome", "word"), [(RESULT, "passed"), (LabError("engine.lost"), "failed")]
+)
+def test_a_plain_run_sends_spaces_and_is_still_json(outcome, word):
+    body = b"".join(chunks_of(ExperimentRun({}), outcome, as_lines=False))
+    assert body.startswith(b"   ")
+    assert json.loads(body)["outcome"] == word
+
+
+def test_a_reader_that_falls_behind_is_told_and_holds_up_nobody():
+    async def read():
+        events = Broadcast()
+        with events.subscribed() as slow, events.subscribed() as quick:
+            for number in range(MAX_BEHIND + 3):
+                events.take(JobEnded(number, "emulator", None))
+                assert json.loads(await quick.next())["payload"]["job_id"] == number
+            return [json.loads(await slow.next()) for _ in range(2)]
+
+    lagged, oldest = asyncio.run(read())
+    assert lagged == {"event": "server://lagged", "payload": {"skipped": 3}}
+    assert oldest["payload"]["job_id"] == 3
