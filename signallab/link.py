@@ -76,6 +76,12 @@ class Link:
 
     async def call(self, command: Command[R], on_event: Emit | None = None) -> R:
         """Return the reply or raise the other end's LabError. Cancelling cancels there too."""
+        reply = await self.exchange(command, on_event)
+        value: R = msgpack.decode(reply, type=command.reply_type())
+        return value
+
+    async def exchange(self, command: Command[Any], on_event: Emit | None = None) -> Raw:
+        """As `call`, but leave the reply undecoded."""
         if self._closed:
             raise LabError(self._closed)
         try:
@@ -87,13 +93,12 @@ class Link:
         self._pending[number] = _Pending(reply, on_event)
         self._send(_Call(number, encoded))
         try:
-            value: R = msgpack.decode(await reply, type=command.reply_type())
+            return await reply
         except asyncio.CancelledError:
             self._send(_Cancel(number))
             raise
         finally:
             del self._pending[number]
-        return value
 
     def beat(self) -> None:
         if not self._outbox:

@@ -9,7 +9,7 @@ from msgspec.structs import asdict
 
 from signallab import sockets
 from signallab.clock import now_ms
-from signallab.commands.base import Command, Event, Job
+from signallab.commands.base import Command, Event, Job, JobStart
 from signallab.commands.jobs import Dismiss, EndedJob, EndState, Ready, Stop
 from signallab.errors import LabError, Problem, problem
 from signallab.link import Emit, Link
@@ -126,7 +126,10 @@ class RunningJob(Generic[R]):
 
         await self.connected.wait()
         try:
-            self.reply = await self.link.call(task, take)
+            if isinstance(task, JobStart):  # Its reply is the job, which we give ourselves.
+                await self.link.exchange(task, take)
+            else:
+                self.reply = await self.link.call(task, take)
         except LabError as error:
             self._record("failed", [each.at(job_id=self.id) for each in error.problems])
         self._stopping = True

@@ -8,7 +8,18 @@ import importlib
 
 from signallab.commands import command_decoder, event_decoder
 
-for module in ("workers.run.job",):
+MODULES = (
+    "workers.run.job",
+    "workers.emulators.job",
+    "workers.relays.job",
+    "workers.listener",
+    "workers.sender",
+    # httpx imports these within its first request, where they would count as latency.
+    "httpcore",
+    "anyio._backends._asyncio",
+)
+
+for module in MODULES:
     importlib.import_module(module)
 command_decoder()
 event_decoder()
