@@ -34,6 +34,7 @@ class HostedCall:
     """It goes on to its end whether or not the client stays to hear it."""
 
     def __init__(self, host: Host, command: Command[Any], client: str, *, as_lines: bool) -> None:
+        self._host = host
         self._command = command
         self._client = client
         self._is_run = isinstance(command, ExperimentRun)
@@ -43,12 +44,12 @@ class HostedCall:
         self._is_done = False
         self._reply: Any = None
         self._error: LabError | None = None
-        host.calls.start(command.command_name(), self._make(host))
+        host.calls.start(command.command_name(), self._make())
 
     async def response(self) -> Response:
         """The status waits for the first news, so that a refusal is still a 422."""
         keeps_alive = self._as_lines or self._is_run
-        await (is_set_within(self._news, HEARTBEAT_S) if keeps_alive else self._news.wait())
+        await (self._news_or_beat() if keeps_alive else self._news.wait())
         if self._is_done and not self._unsent:
             if self._error:
                 raise self._error
@@ -60,9 +61,9 @@ class HostedCall:
             headers={"X-Accel-Buffering": "no"},  # Or nginx in front would hold the lines back.
         )
 
-    async def _make(self, host: Host) -> None:
+    async def _make(self) -> None:
         try:
-            reply = await host.call(self._command, self._take)
+            reply = await self._host.call(self._command, self._take)
             if isinstance(reply, Job):
                 self._log_start(reply.id)
             self._reply = result_fields(reply) if self._is_run else reply
@@ -85,6 +86,12 @@ class HostedCall:
     def _log_start(self, job_id: int) -> None:
         log.info("Job %d started by %s (%s)", job_id, self._client, self._command.command_name())
 
+    async def _news_or_beat(self) -> None:
+        """No beat is due while the supervisor hangs, so that clients give up on it."""
+        while not await is_set_within(self._news, HEARTBEAT_S):
+            if await self._host.answers_within(HEARTBEAT_S):
+                return
+
     async def _as_ndjson(self) -> AsyncIterator[bytes]:
         try:
             while self._unsent or not self._is_done:
@@ -92,7 +99,7 @@ class HostedCall:
                 events, self._unsent = self._unsent, deque()
                 yield _lines(events or [{"type": "heartbeat"}])
                 if not self._is_done:
-                    await is_set_within(self._news, HEARTBEAT_S)
+                    await self._news_or_beat()
         finally:
             self._as_lines = False  # Nothing is kept for a client that has left.
         if self._error:
@@ -105,6 +112,6 @@ class HostedCall:
     async def _after_spaces(self) -> AsyncIterator[bytes]:
         while not self._is_done:
             yield b" "
-            await is_set_within(self._news, HEARTBEAT_S)
+            await self._news_or_beat()
         failure = self._error and {"outcome": "failed", "error": error_fields(self._error)}
         yield msgspec.json.encode(failure or self._reply)

@@ -10,7 +10,7 @@ from signallab.client.embedded import EmbeddedClient
 from signallab.commands.base import Command
 from signallab.commands.host import AppInfo, EventsWatch
 from signallab.commands.jobs import JobsStopAll
-from signallab.errors import LabError
+from signallab.errors import LabError, unexpected
 from signallab.link import Emit
 from signallab.options import EngineOptions
 from signallab.tasks import Tasks
@@ -72,10 +72,11 @@ class Host:
             self._is_watching.set()
             try:
                 await self._engine.call(EventsWatch(), self.events.take)
-            except LabError as error:
+            except Exception as error:  # Also a full /tmp, say, where its sockets go.
                 self._is_watching.clear()
+                reason = error.problem if isinstance(error, LabError) else unexpected(error)
                 log.error("The supervisor is lost with its jobs, and starts again: %s", error)
                 self.restarts += 1
-                self.events.publish("server://restarted", {"error": error.problem})
+                self.events.publish("server://restarted", {"error": reason})
                 await asyncio.sleep(RESTART_PAUSE_S)
         self._is_watching.set()

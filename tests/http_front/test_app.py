@@ -220,3 +220,23 @@ def test_metrics_count_jobs_crashes_and_a_running_load(api):
     assert seen["signallab_load_latency_seconds_bucket", "10.0"].value == answered.value
     os.kill(emulator["pid"], 9)
     eventually(lambda: samples()["signallab_job_crashes_total", None].value == crashes + 1)
+
+
+def test_signal_labs_sends_reach_an_emulator_through_a_relay(api):
+    rules = [{"mode": "any"}]
+    emulator = {"protocol": "udp", "bind": "127.0.0.1:0", "rules": rules}
+    job = invoke(api, "emulator_start", emulator=emulator)
+    config = {"listen": "127.0.0.1:0", "target": job["params"]["local"], "profile": {}}
+    relay = invoke(api, "netsim_start", config=config)
+    assert invoke(api, "netsim_set_profile", jobId=relay["id"], profile={"latency_ms": 1}) is None
+    target = relay["params"]["local"]
+    typed = [{"type": "int", "value": 1}]
+    assert invoke(api, "osc_send", target=target, address="/a", args=typed) == 12
+    config = {"mode": "list", "target": target, "payload": {"kind": "hex", "hex": "de ad"}}
+    assert invoke(api, "broadcast_send", config=config)["bytes"] == 2
+    eventually(lambda: len(invoke(api, "emulator_exchanges", jobId=job["id"])["exchanges"]) == 2)
+
+
+def test_a_request_without_an_answer_is_still_200(api, closed_port):
+    result = invoke(api, "http_request", request={"url": f"http://127.0.0.1:{closed_port}/"})
+    assert (result["ok"], result["status"], result["cause"]) == (False, 0, "refused")

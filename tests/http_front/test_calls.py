@@ -21,6 +21,9 @@ class SlowHost:
         self.calls = Tasks()
         self.answer = asyncio.get_running_loop().create_future()
 
+    async def answers_within(self, seconds):
+        return True
+
     async def call(self, command, on_event):
         on_event(JobStarted(1))
         return await self.answer
@@ -64,6 +67,25 @@ def test_a_plain_run_sends_spaces_and_is_still_json(outcome, word):
     body = b"".join(chunks_of(ExperimentRun({}), outcome, as_lines=False))
     assert body.startswith(b"   ")
     assert json.loads(body)["outcome"] == word
+
+
+def test_no_heartbeat_hides_a_supervisor_that_hangs(monkeypatch):
+    monkeypatch.setattr(calls, "HEARTBEAT_S", 0.01)
+
+    class HungHost(SlowHost):
+        asked = 0
+
+        async def answers_within(self, seconds):
+            self.asked += 1
+            if self.asked == 3:
+                self.answer.set_exception(LabError("engine.lost"))
+            return False
+
+    async def read():
+        call = calls.HostedCall(HungHost(), ExperimentRun({}), "client", as_lines=True)
+        return [json.loads(line)["type"] async for line in (await call.response()).body_iterator]
+
+    assert asyncio.run(read()) == ["started", "error"]
 
 
 def test_a_reader_that_falls_behind_is_told_and_holds_up_nobody():

@@ -125,16 +125,20 @@ def test_sigterm_stops_the_jobs_and_saves_what_a_load_measured(tmp_path):
     assert "Traceback" not in host.log
 
 
-def test_a_load_that_was_killed_is_listed_as_interrupted_with_its_numbers(tmp_path):
+@pytest.mark.parametrize("victims", ["the front", "every process"])
+def test_a_load_that_was_killed_is_listed_as_interrupted_with_its_numbers(tmp_path, victims):
     with lab_host(tmp_path) as host, host.client() as client:
         run = begin_load(client)
-        eventually(lambda: list(host.data_dir.glob("runs/*.json")))
-        assert client.call(ExperimentRuns()) == []  # A live checkpoint is not a stored run.
         front = psutil.Process(host.process.pid)
         family = [front, *front.children(recursive=True)]
-        for number in (signal.SIGSTOP, signal.SIGKILL):  # As in a power cut, none sees another go.
-            for process in family:
-                process.send_signal(number)
+        if victims == "the front":
+            front.kill()
+        else:
+            eventually(lambda: list(host.data_dir.glob("runs/*.json")))
+            assert client.call(ExperimentRuns()) == []  # A live checkpoint is not a stored run.
+            for number in (signal.SIGSTOP, signal.SIGKILL):  # A power cut: none sees another go.
+                for process in family:
+                    process.send_signal(number)
         assert run.exception(PATIENCE_S).code == "server.lost"
         eventually(lambda: all(map(is_gone, family)))
     with lab_host(tmp_path) as host, host.client() as client:
