@@ -12,6 +12,7 @@ from typing import Any, Generic, TypeVar, cast
 from signallab.addresses import Address
 from signallab.documents.emulators import BaseEmulator
 from signallab.errors import Problem, problem
+from workers.emulators.exchanges import Kept
 from workers.emulators.rules import Setting
 from workers.emulators.service import Service
 from workers.runtime import JobContext
@@ -63,6 +64,9 @@ class StreamService(Service):
     def fail(self, peer: str, error: Problem) -> None:
         self.ledger.fail(self.ledger.keep(time.perf_counter(), self.no_request(peer)), error)
 
+    def turn_away(self, peer: str) -> None:
+        self.ledger.turn_away(self.ledger.keep(time.perf_counter(), self.no_request(peer)))
+
 
 class Connection(asyncio.Protocol, Generic[M]):
     """Answers one message at a time, in order.
@@ -83,6 +87,9 @@ class Connection(asyncio.Protocol, Generic[M]):
 
     @abstractmethod
     def answer(self, message: M) -> None: ...
+
+    @abstractmethod
+    def send(self, kept: Kept) -> None: ...
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.Transport, transport)
@@ -123,9 +130,10 @@ class Connection(asyncio.Protocol, Generic[M]):
         else:
             self.transport.resume_reading()
 
-    def write(self, data: bytes) -> None:
-        if not self.transport.is_closing():
-            self.transport.write(data)
+    def send_after(self, seconds: float, kept: Kept) -> None:
+        kept.seconds = seconds
+        self.holds += 1
+        self.service.at(kept.at + seconds, self._send_late, kept)
 
     def close(self) -> None:
         self.holds += 1
@@ -134,3 +142,8 @@ class Connection(asyncio.Protocol, Generic[M]):
     def reset(self) -> None:
         self.holds += 1
         reset(self.transport)
+
+    def _send_late(self, kept: Kept) -> None:
+        if not self.transport.is_closing():
+            self.send(kept)
+            self.release()

@@ -3,7 +3,7 @@
 import itertools
 from collections import deque
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec import Struct, msgpack
 
@@ -30,6 +30,16 @@ class Kept(Struct, gc=False):
     fault: str | None = None
     error: Problem | None = None
     down: bool = False
+
+
+class Shown(NamedTuple):
+    """A kept exchange in words. `data` is what templates see as `request`."""
+
+    peer: str
+    request: str
+    reply: str | None
+    data: Any
+    status: int | None = None
 
 
 class Ledger:

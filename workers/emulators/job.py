@@ -9,13 +9,16 @@ from signallab.commands.emulators import (
     EmulatorTotals,
     EmulatorWatch,
 )
+from signallab.documents import emulators
 from signallab.documents.fields import rendered
 from signallab.documents.messages import MAX_SEED
 from signallab.tasks import is_set_within
 from signallab.templating import Scope
+from workers.emulators.datagrams import OscService, UdpService
 from workers.emulators.http.server import HttpService
 from workers.emulators.rules import Setting
 from workers.emulators.service import Service
+from workers.emulators.tcp import TcpService
 from workers.runtime import JobContext
 
 TOTALS_EVERY_S = 2
@@ -39,4 +42,15 @@ async def work(task: EmulatorStart, job: JobContext) -> None:
 
 def _service(task: EmulatorStart, setting: Setting, job: JobContext) -> Service:
     document = rendered(task.emulator, Scope(task.params))
-    return HttpService(document, setting, job)
+    match document:
+        case emulators.HttpEmulator():
+            return HttpService(document, setting, job)
+        case emulators.OscEmulator():
+            return OscService(document, setting, job)
+        case emulators.UdpEmulator():
+            return UdpService(document, setting, job)
+        case emulators.TcpEmulator():
+            return TcpService(document, setting, job)
+    from workers.emulators.mqtt.service import MqttService  # amqtt is slow to import.
+
+    return MqttService(document, setting, job)

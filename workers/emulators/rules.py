@@ -2,16 +2,19 @@
 
 import random
 import re
-from collections.abc import Callable, Mapping
-from typing import Any
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any, Generic, TypeVar
 
 from msgspec import Struct
 
 from signallab.documents.emulators import Delayed
 from signallab.documents.fields import texts
-from signallab.documents.messages import HexPayload, TextPayload
+from signallab.errors import LabError
 from signallab.templating import Scope, compile_template, derive_seed
-from signallab.text import from_hex
+from workers.emulators.exchanges import Kept, Ledger
+
+Reply = TypeVar("Reply")
 
 _REQUEST_PART = re.compile(r"\brequest\b(?:\.(\w+))?")
 
@@ -48,6 +51,50 @@ class Rule:
         return (timing.delay_ms + jitter) / 1000
 
 
+class ReplyRule(Rule, ABC, Generic[Reply]):
+    """A rule with one reply or none, as every protocol but HTTP has."""
+
+    def __init__(
+        self, number: int, timing: Delayed, reply: Struct | None, setting: Setting
+    ) -> None:
+        super().__init__(number, setting)
+        self.timing = timing
+        self.is_delayed = bool(timing.delay_ms or timing.jitter_ms)
+        self.varies = reply is not None and not is_fixed(reply)
+        self.fixed = None if reply is None or self.varies else self.render(self.scope({}))
+
+    @abstractmethod
+    def match(self, request: Any) -> str | None:
+        """What matched, which templates see as `match`, or None."""
+
+    @abstractmethod
+    def view(self, request: Any, match: str) -> dict[str, Any]:
+        """What templates see as `request`."""
+
+    @abstractmethod
+    def render(self, scope: Scope) -> Reply: ...
+
+
+R = TypeVar("R", bound=ReplyRule[Any])
+
+
+def consult(rules: Sequence[R], kept: Kept, ledger: Ledger) -> R | None:
+    """Find the first rule that matches, count it, and leave its reply in `kept`. A hot path."""
+    for rule in rules:
+        if (match := rule.match(kept.request)) is None:
+            continue
+        rule.hits += 1
+        kept.rule, kept.reply = rule.number, rule.fixed
+        if rule.varies:
+            try:
+                kept.reply = rule.render(rule.scope(rule.view(kept.request, match)))
+            except LabError as error:
+                ledger.fail(kept, error.problem)
+        return rule
+    ledger.unmatched += 1
+    return None
+
+
 def is_fixed(reply: Struct) -> bool:
     """Whether a reply is the same every time, and so can be built once."""
     return not any(
@@ -66,11 +113,3 @@ def parts_read(reply: Struct, known: tuple[str, ...]) -> tuple[str, ...]:
         for part in _REQUEST_PART.findall(text.value)
     }
     return tuple(named) if named <= set(known) else known
-
-
-def payload_renderer(payload: TextPayload | HexPayload) -> Callable[[Scope], bytes]:
-    if isinstance(payload, HexPayload):
-        digits = compile_template(payload.hex)
-        return lambda scope: from_hex(digits.render(scope))
-    text = compile_template(payload.text)
-    return lambda scope: text.render(scope).encode()

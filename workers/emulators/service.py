@@ -5,15 +5,15 @@ import socket
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 from signallab.addresses import Address, parse_bind
 from signallab.commands.emulators import EmulatorDown, EmulatorExchanges
 from signallab.documents.emulators import BaseEmulator
-from signallab.errors import located
+from signallab.errors import located, problem
 from signallab.link import Emit
 from signallab.results.services import EmulatorCounts, EmulatorRecord, Exchange, Exchanges
-from workers.emulators.exchanges import Kept, Ledger
+from workers.emulators.exchanges import Kept, Ledger, Shown
 from workers.emulators.outages import Outages
 from workers.emulators.rules import Rule, Setting
 from workers.emulators.watches import Watches
@@ -22,16 +22,7 @@ from workers.runtime import JobContext
 
 #: uvloop's timers have steps of 1 ms, and a shorter one does not wait at all.
 TIMER_STEP_S = 0.001
-
-
-class Shown(NamedTuple):
-    """A kept exchange in words. `data` is what templates see as `request`."""
-
-    peer: str
-    request: str
-    reply: str | None
-    data: Any
-    status: int | None = None
+MAX_DELAYED = 1024
 
 
 class Service(ABC):
@@ -46,6 +37,7 @@ class Service(ABC):
         self.ledger = Ledger()
         self.watches = Watches()
         self._node = setting.node
+        self._delayed = 0
         # Counted from one reading, so that a step of the system's clock cannot bend a schedule.
         self._epoch = time.time() - time.perf_counter()
         self.outages = Outages(document.outage, self.now_ms())
@@ -73,6 +65,24 @@ class Service(ABC):
             self.loop.call_later(max(left, TIMER_STEP_S), self.at, due, action, *args)
         else:
             action(*args)
+
+    def delay(self, kept: Kept, seconds: float, send: Callable[[], None]) -> None:
+        """Hold a reply that nothing else limits. It is lost if the emulator is down by then."""
+
+        def send_if_up() -> None:
+            self._delayed -= 1
+            if self.outages.fault:
+                kept.reply = None
+            else:
+                send()
+
+        if self._delayed == MAX_DELAYED:
+            kept.reply = None
+            self.ledger.fail(kept, problem("emulator.too_many_delayed", max=MAX_DELAYED))
+        else:
+            self._delayed += 1
+            kept.seconds = seconds
+            self.at(kept.at + seconds, send_if_up)
 
     async def follow_schedule(self) -> None:
         while True:

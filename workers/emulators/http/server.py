@@ -10,13 +10,12 @@ from signallab.commands.emulators import Arrival
 from signallab.documents.emulators import HttpEmulator
 from signallab.errors import LabError, Problem, problem
 from workers.emulators.connections import Connection, StreamService
-from workers.emulators.exchanges import Kept, line
+from workers.emulators.exchanges import Kept, Shown, line
 from workers.emulators.http.matching import segments
 from workers.emulators.http.requests import MAX_SEEN_BODY, Request, headers_of, path_of, view
 from workers.emulators.http.responses import CLOSE, KEEP_ALIVE, Answer, failure, unavailable
 from workers.emulators.http.routes import Router
 from workers.emulators.rules import Setting
-from workers.emulators.service import Shown
 from workers.runtime import JobContext
 
 MAX_BODY = 2**20
@@ -164,14 +163,14 @@ class HttpConnection(Connection[Request]):
         if message.refusal:
             ledger.fail(kept, message.refusal[1])
             kept.reply = failure(*message.refusal)
-            return self._send(kept)
+            return self.send(kept)
         if service.watches.emits:
             service.watches.offer(now, message, len(message.body))
         if service.outages.fault:
             ledger.turn_away(kept, service.outages.fault)
             if kept.fault == "unavailable":
                 kept.reply = unavailable(service.outages.retry_after(service.now_ms()))
-            return self._send(kept)
+            return self.send(kept)
 
         rule, params = service.router.find(message)
         rule.hits += 1
@@ -190,18 +189,12 @@ class HttpConnection(Connection[Request]):
                 ledger.fail(kept, error.problem)
                 kept.reply = failure(500, error.problem)
         if not responder.is_delayed or fault == "timeout":
-            return self._send(kept)
-        kept.seconds = rule.delay_s(responder.response)
-        self.deadline += kept.seconds
-        self.holds += 1
-        return service.at(now + kept.seconds, self._send_late, kept)
+            return self.send(kept)
+        delay = rule.delay_s(responder.response)
+        self.deadline += delay
+        return self.send_after(delay, kept)
 
-    def _send_late(self, kept: Kept) -> None:
-        if not self.transport.is_closing():
-            self._send(kept)
-            self.release()
-
-    def _send(self, kept: Kept) -> None:
+    def send(self, kept: Kept) -> None:
         request, answer = kept.request, kept.reply
         kept.seconds = perf_counter() - kept.at
         if answer is None:
