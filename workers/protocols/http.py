@@ -49,7 +49,10 @@ async def exchange(
     request: Request, options: EngineOptions, jar: CookieJar, secrets: Collection[str] = ()
 ) -> HttpResponse:
     """Send a request and follow its redirects. A failure of the network is in the response."""
-    await anyio.sleep(0)  # Its backend loads on first use, which must not count as latency.
+    # These load on first use, which must count neither as latency nor against the time-out.
+    await anyio.sleep(0)
+    if request.url.lower().startswith("https"):
+        tls_context()
     hops = _Hops(options, jar)
     try:
         with transport_errors(parse_url(request.url, "http", "https")):

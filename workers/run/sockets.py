@@ -67,6 +67,11 @@ class Sockets:
             self._shared[key] = await self._run.cleanup.enter_async_context(subscription)
         self.inboxes[node.id] = self._shared[key]
 
+    def catch_up(self) -> None:
+        """Read what the system holds, so that it cannot pass for an answer to the next action."""
+        for port in self._ports.values():
+            port.read()
+
     def reply_socket(self, node: nodes.Node, bind: Address, to: Address) -> socket.socket:
         """Where a message that expects a reply leaves from. The default also reaches IPv6."""
         if bind == _ANY_PORT and ":" in to.host:

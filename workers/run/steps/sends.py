@@ -19,10 +19,15 @@ def cookies(run: Run) -> CookieJar:
     return http.cookie_jar(keeps=run.task.experiment.cookies)
 
 
+def _act(step: Step) -> None:
+    step.run.shared(Sockets).catch_up()
+    step.act()
+
+
 @performs(nodes.Http)
 async def send_http(node: nodes.Http, step: Step) -> Done:
     run, request = step.run, node.request
-    step.act()
+    _act(step)
     with located(field=("request", "url")):
         response = await http.exchange(
             request, run.job.options, run.shared(cookies), run.task.secrets.values()
@@ -65,7 +70,7 @@ async def _send_datagram(node: nodes.Osc | nodes.Udp, data: bytes, step: Step) -
     sockets, bind = step.run.shared(Sockets), node.reply and parse_bind(node.reply.bind)
     with located(field="target"):
         targets = await udp.resolve_targets(node.target, step.run.job.options)
-        step.act()
+        _act(step)
         for target in targets:
             await udp.send(data, target, sockets.reply_socket(node, bind, target) if bind else None)
     return cut(", ".join(map(str, targets)))
@@ -74,7 +79,7 @@ async def _send_datagram(node: nodes.Osc | nodes.Udp, data: bytes, step: Step) -
 @performs(nodes.Tcp)
 async def send_tcp(node: nodes.Tcp, step: Step) -> Done:
     target, data = Address(parse_host(node.host), node.port), node.payload.encode()
-    step.act()
+    _act(step)
     with located(field="host"):
         answer = await tcp.exchange(target, data, node.timeout_ms, step.run.job.options)
     if node.variable:
@@ -97,7 +102,7 @@ async def send_mqtt(node: nodes.Mqtt, step: Step) -> Done:
 
     config = MqttConfig(node.host, node.port, username=node.username, password=node.password)
     data, options = node.payload.encode(), step.run.job.options
-    step.act()
+    _act(step)
     with located(field="host"):
         await mqtt.publish_once(config, node.topic, data, node.qos, node.retain, options)
     facts = {"count": len(data), "topic": cut(node.topic), "qos": node.qos}
@@ -110,7 +115,7 @@ async def ws_connect(node: nodes.WsConnect, step: Step) -> Done:
     if earlier := websockets.pop(node.id, None):
         await earlier.close()
     config = WsConfig(node.url, node.headers, node.protocols, node.timeout_ms)
-    step.act()
+    _act(step)
     with located(field="url"):
         connection, handshake = await ws.connect(
             config, run.job.options, secrets=run.task.secrets.values()
@@ -122,7 +127,7 @@ async def ws_connect(node: nodes.WsConnect, step: Step) -> Done:
 @performs(nodes.WsSend)
 async def ws_send(node: nodes.WsSend, step: Step) -> Done:
     socket = step.run.shared(Sockets).websocket(node.connection)
-    step.act()
+    _act(step)
     with located(field="connection"):
         size = await socket.send(from_hex(node.text) if node.binary else node.text)
     return Done("step.sent", {"count": size, "target": socket.inbox.source})
@@ -131,7 +136,6 @@ async def ws_send(node: nodes.WsSend, step: Step) -> Done:
 @performs(nodes.WsClose)
 async def ws_close(node: nodes.WsClose, step: Step) -> Done:
     socket = step.run.shared(Sockets).websocket(node.connection)
-    step.act()
     closed = await socket.close(node.code, node.reason)
     facts = {"url": socket.inbox.source, "close_code": closed.code, "by": closed.by}
     return Done("step.ws_closed", facts, warnings=[closed.error] if closed.error else [])

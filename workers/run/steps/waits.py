@@ -10,8 +10,9 @@ from signallab.documents import nodes
 from signallab.documents.fields import rendered
 from signallab.errors import LabError, located
 from signallab.text import as_text, cut
+from workers.emulators.http.matching import RequestMatcher
 from workers.protocols import ws
-from workers.protocols.inbox import Inbox, Test, osc_test, payload_test
+from workers.protocols.inbox import Inbox, Match, Received, Test, osc_test, payload_test
 from workers.run.context import Abandoned, Done, Run, Step, opens, performs
 from workers.run.sockets import Sockets
 
@@ -52,6 +53,17 @@ async def wait_payload(node: nodes.PayloadWait, step: Step) -> Done:
 async def wait_ws(node: nodes.WaitWs, step: Step) -> Done:
     inbox = step.run.shared(Sockets).websocket(node.connection).inbox
     return await _wait(node, step, ws.message_test(node.mode, node.pattern), inbox)
+
+
+@performs(nodes.WaitHttp)
+async def wait_http(node: nodes.WaitHttp, step: Step) -> Done:
+    matcher = RequestMatcher(node.method, node.path, node.when)
+
+    def test(received: Received) -> Match | None:
+        params = matcher.match(received.facts)
+        return None if params is None else Match(received.facts | {"params": params})
+
+    return await _wait(node, step, test)
 
 
 async def receive(

@@ -1,0 +1,24 @@
+import pytest
+
+from workers.protocols.credentials import for_strangers, same_server
+
+
+@pytest.mark.parametrize(
+    ("url", "redirected", "same"),
+    [
+        ("http://a.test/x", "http://A.test:80/y", True),
+        ("http://a.test", "https://a.test", True),
+        ("ws://a.test", "wss://a.test", True),
+        ("https://a.test", "http://a.test", False),
+        ("https://a.test:80", "http://a.test:443", False),
+        ("http://a.test", "http://a.test:81", False),
+        ("http://a.test", "https://b.test", False),
+    ],
+)
+def test_credentials_stay_with_their_server(url, redirected, same):
+    assert same_server(url, redirected) == same
+
+
+def test_strangers_get_no_header_that_is_named_like_a_credential_or_holds_a_secret():
+    headers = [("X-Api-Key", "1"), ("Host", "a"), ("X-Note", "is hunter2"), ("Accept", "*/*")]
+    assert for_strangers(headers, ["hunter2"]) == [("Accept", "*/*")]
