@@ -154,14 +154,17 @@ class _Timeline:
                 sent, np.minimum(_length_in_rows(self._load) - np.arange(len(sent)), 1)
             )
         if metric == "missed" and self._column("missed").any() == bool(self._load.missed):
-            return self._times @ self._column("missed")
+            return self._total(self._column("missed"))
         return np.full(RESAMPLES, np.nan)
 
     def _column(self, key: str) -> Floats:
         return np.array([getattr(row, key) for row in self._rows], float)
 
     def _ratio(self, above: Floats, below: Floats) -> Floats:
-        return self._times @ above / (self._times @ below)
+        return self._total(above) / self._total(below)
+
+    def _total(self, column: Floats) -> Floats:
+        return np.asarray(self._times @ column)
 
     def _percentile(self, share: float) -> Floats:
         """Percentiles do not average: each row's distribution is sketched, and those are mixed.

@@ -35,7 +35,8 @@ def page_html(runs: Sequence[tuple[str, RunRecord]], words: Wording) -> str:
     from signallab.comparison.judging import compare
 
     sides = dict(zip("ab" if len(runs) > 1 else [""], (run for _, run in runs), strict=True))
-    comparison = compare(*([Measured.of(*each)] for each in runs)) if len(runs) > 1 else None
+    before, *after = (Measured.of(*each) for each in runs)
+    comparison = compare([before], after) if after else None
     compared = {step.node: step for step in comparison.steps} if comparison else {}
     loads = {side: run.loads for side, run in sides.items()}
     nodes = list(dict.fromkeys(node for each in loads.values() for node in each))

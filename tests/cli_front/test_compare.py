@@ -1,0 +1,44 @@
+import pytest
+
+from tests.cli_front.terminal import signallab
+from tests.made_up_runs import latencies, load_of, report_of, store
+
+
+@pytest.fixture
+def runs(tmp_path):
+    for name, ms in (("fast", 10), ("slow", 15)):
+        report = report_of(load_of(latencies(ms, ms)), experiment="Red \x1b[31m")
+        store(tmp_path, f"{name}.json", report)
+    return tmp_path / "runs"
+
+
+def test_a_regression_between_named_runs_exits_1(runs):
+    ended = signallab("compare", "fast", "slow", "--data-dir", runs.parent)
+    assert ended.code == 1
+    assert ended.out.splitlines()[-1].startswith("Regression: load p50_ms")
+    assert "\x1b" not in ended.out
+    assert "drift between runs is unseen" in ended.err
+
+
+def test_a_path_and_a_name_compare_and_an_improvement_exits_0(runs):
+    ended = signallab("compare", runs / "slow.json", "fast", "--json", "--data-dir", runs.parent)
+    assert (ended.code, ended.lines[0]["verdict"]) == (0, "improvement")
+
+
+def test_a_file_that_is_no_report_exits_2(runs):
+    (runs / "other.json").write_text("[]")
+    ended = signallab("compare", "fast.json", "other.json", "--json", cwd=runs)
+    assert (ended.code, ended.error["code"]) == (2, "runs.unreadable")
+
+
+def test_report_writes_a_pair_under_their_names(runs):
+    ended = signallab("report", "fast.json", "slow.json", cwd=runs)
+    assert (ended.code, ended.out.strip()) == (0, str(runs / "fast-slow.html"))
+    assert "Regression: load p50_ms" in (runs / "fast-slow.html").read_text()
+
+
+def test_report_does_not_write_over_a_report(runs):
+    before = (runs / "slow.json").read_bytes()
+    ended = signallab("report", "fast.json", "-o", "slow.json", "--json", cwd=runs)
+    assert (ended.code, ended.error["code"]) == (2, "report.output_json")
+    assert (runs / "slow.json").read_bytes() == before
