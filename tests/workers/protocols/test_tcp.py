@@ -1,6 +1,12 @@
+import asyncio
 import socket
 import struct
 
+import pytest
+
+from signallab.addresses import Address
+from signallab.options import engine_options
+from tests.engines import PATIENCE_S
 from tests.workers.protocols.calls import LONG, kept
 from tests.workers.protocols.servers import read_all, tcp_server
 from workers.protocols import tcp
@@ -18,10 +24,19 @@ def test_all_of_a_long_payload_is_written_and_silence_passes(engine):
     assert kept(result, "tcp")["bytes"] == 0
 
 
-def test_a_long_answer_is_cut_with_a_mark(engine):
-    with tcp_server(lambda peer: (peer.sendall(b"y" * 5000), read_all(peer))) as server:
-        value = kept(engine.run(node(server.port, payload="?")), "tcp")
-    assert (value["text"], value["from"]) == ("y" * tcp.MAX_ANSWER + "…", server.target)
+@pytest.mark.parametrize(
+    ("size", "text"), [(10, "hi " + "y" * 10), (5000, f"hi {'y' * 1021}…")], ids=["ends", "cut"]
+)
+def test_an_answer_is_read_in_pieces_until_it_ends_or_is_cut(monkeypatch, size, text):
+    def talk(peer):
+        peer.sendall(b"hi ")
+        peer.sendall(peer.recv(1) * size)
+
+    monkeypatch.setattr(tcp, "ANSWER_S", PATIENCE_S)
+    with tcp_server(talk) as server:
+        target = Address(server.host, server.port)
+        value = asyncio.run(tcp.exchange(target, b"y", LONG["timeout_ms"], engine_options()))
+    assert (value["text"], value["from"]) == (text, server.target)
 
 
 def test_a_refusal_and_a_reset_fail_the_step(engine, closed_port):
