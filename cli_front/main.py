@@ -39,7 +39,7 @@ COMMANDS = {
     "stop": ("jobs.stop", "Stop a lab host's job."),
     "messenger": ("messenger.messenger", "Set up and use the Signal messenger connection."),
     "doorbell": ("doorbell.doorbell", "Wake an assistant when a Signal message arrives."),
-    "probe": ("probe.probe", "Test how well a model uses the tools."),
+    "probe": ("probe.probe", "Show exactly what a model gets from an MCP server."),
     "doctor": ("doctor.doctor", "Check this machine, and say how to fix what is wrong."),
     "version": ("version.version", "Print the version."),
 }

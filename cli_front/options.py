@@ -10,6 +10,7 @@ from typing import Annotated, Literal
 from typer import Option
 
 from signallab.client import Client
+from signallab.documents.files import read_bytes
 from signallab.errors import LabError
 from signallab.options import DEFAULT_MAX_JOBS, EngineOptions, engine_options
 from signallab.text import cut
@@ -23,6 +24,19 @@ Headers = Annotated[
 Seed = Annotated[int | None, Option(metavar="N", help="Make random choices repeatable.")]
 LibraryPath = Annotated[
     str | None, Option("--library", metavar="PATH", help="Instead of the data folder's library.")
+]
+EmulatorsPath = Annotated[
+    str | None,
+    Option(
+        "--library", "--emulators", metavar="PATH", help="Instead of the data folder's library."
+    ),
+]
+Duration = Annotated[
+    float | None,
+    Option("--for", metavar="SECONDS", min=0, help="Stop after this long, not at Ctrl+C."),
+]
+Body = Annotated[
+    str | None, Option(metavar="TEXT|@FILE", help="The body, or a UTF-8 file; @- is stdin.")
 ]
 DataDir = Annotated[
     str | None,
@@ -122,3 +136,21 @@ def parse_params(given: list[str] | None) -> dict[str, str]:
 def parse_headers(given: list[str] | None) -> list[tuple[str, str]]:
     pairs = (split_pair(each, ":", "--header") for each in given or ())
     return [(name, value.strip()) for name, value in pairs]
+
+
+def parse_body(given: str | None) -> str | None:
+    if given is None or not given.startswith("@"):
+        return given
+    path = "/dev/stdin" if given == "@-" else given[1:]
+    try:
+        return read_bytes(path).decode()
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise LabError("file.encoding", path=path, line=line) from None
+
+
+def at_most_one(**given: object) -> None:
+    """Refuse options that exclude each other. One that was not given is None or False."""
+    names = [name for name, value in given.items() if value is not None and value is not False]
+    if len(names) > 1:
+        raise LabError("cli.exclusive", options=[f"--{name.replace('_', '-')}" for name in names])

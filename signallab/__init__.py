@@ -1,1 +1,41 @@
-"""A network test lab: experiments, load, emulators and impairment relays."""
+"""A network test lab: experiments, load, emulators and impairment relays.
+
+`__all__` is the public Python API. Its names load at first use, since every process of ours
+imports this package and most need little of it.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from signallab.version import __version__
+
+if TYPE_CHECKING:
+    from signallab.commands.base import Job
+    from signallab.comparison.results import Comparison
+    from signallab.errors import LabError, Problem
+    from signallab.lab import Lab, RunningEmulator, RunningRelay
+    from signallab.results.loads import LoadResult
+    from signallab.results.runs import Report, RunResult, RunSummary, StepEvent
+
+__all__ = [
+    "Comparison",
+    "Job",
+    "Lab",
+    "LabError",
+    "LoadResult",
+    "Problem",
+    "Report",
+    "RunResult",
+    "RunSummary",
+    "RunningEmulator",
+    "RunningRelay",
+    "StepEvent",
+    "__version__",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    homes = map(import_module, ("signallab.lab", "signallab.results.loads"))
+    return next(getattr(home, name) for home in homes if hasattr(home, name))

@@ -1,0 +1,58 @@
+"""`signallab listen`."""
+
+from typing import Annotated, Any, Literal
+
+from typer import Argument, Option
+
+from cli_front.options import Engine
+from cli_front.output import Output
+from cli_front.stopping import call_until, stop_requests
+from signallab.addresses import parse_bind
+from signallab.commands.base import Event
+from signallab.commands.jobs import JobStarted
+from signallab.commands.sends import Listen
+from signallab.sources import checked
+from signallab.text import compact_json
+
+
+async def listen(
+    *,
+    bind: Annotated[str, Argument(metavar="BIND", help="IP:port.")],
+    protocol: Annotated[Literal["osc", "udp"], Option(help="How to read datagrams.")] = "osc",
+    seconds: Annotated[float, Option(metavar="N", help="How long; at most 60.")] = 5,
+    most: Annotated[int, Option("--max", metavar="N", help="Stop after this many.")] = 100,
+    group: Annotated[
+        list[str] | None, Option(metavar="IP", help="Join a multicast group. Repeatable.")
+    ] = None,
+    engine: Engine,
+    out: Output,
+) -> None:
+    """Collect the datagrams that reach a port, and print them."""
+    command = checked(Listen, bind=bind, protocol=protocol, seconds=seconds, max=most, groups=group)
+    address = parse_bind(bind)
+
+    def announce(event: Event) -> None:
+        if isinstance(event, JobStarted):
+            out.event("started", job_id=event.job_id, bind=bind)
+            out.note(out.words.text("cli.listening", name=protocol, url=bind), "heading")
+
+    with stop_requests() as stop:
+        async with engine.connected() as client:
+            heard = await call_until(stop, client, command, announce)
+    for datagram in heard.received:
+        out.event("datagram", datagram)
+        for content in _contents(datagram):
+            out.line(f"{datagram['ms']:9.1f} ms  {datagram['from']}  {content}")
+    out.event("summary", received=len(heard.received), local=heard.local)
+    out.note(out.words.text("cli.received", count=len(heard.received)))
+    if not heard.received and address != address.reachable():
+        out.note(out.words.text("cli.firewall"))
+
+
+def _contents(datagram: dict[str, Any]) -> list[str]:
+    if "osc" not in datagram:
+        return [f"{compact_json(datagram['text'])}  [{datagram['hex']}]"]
+    return [
+        " ".join([message["address"], *(compact_json(arg["value"]) for arg in message["args"])])
+        for message in datagram["osc"]
+    ]

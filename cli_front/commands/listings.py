@@ -1,0 +1,97 @@
+"""`signallab templates`, `emulators`, `nodes` and `runs`: what there is."""
+
+from datetime import datetime
+from typing import Annotated
+
+from typer import Argument, Option
+
+from cli_front.options import DataDir, EmulatorsPath, Engine
+from cli_front.output import Output
+from cli_front.runs.results import counted, figure
+from signallab.bundle import template, template_summaries
+from signallab.commands.runs import RunsList
+from signallab.documents.describe import describe
+from signallab.libraries import emulator_library
+from signallab.sources import checked
+
+
+def templates(
+    *,
+    name: Annotated[
+        str | None, Argument(metavar="[NAME]", help="Print this one's document.")
+    ] = None,
+    out: Output,
+) -> None:
+    """List the bundled experiments, or print one to start a file from."""
+    if name is not None:
+        out.data(template(name), indent=None if out.json else 2)
+        return
+    listed = template_summaries()
+    out.result({"templates": listed})
+    rows = ((each["name"], each["experiment"], counted(each["params"])) for each in listed)
+    out.table(rows, ("name", "experiment", "params"))
+
+
+def emulators(*, library: EmulatorsPath = None, data_dir: DataDir = None, out: Output) -> None:
+    """List the emulator library."""
+    found = emulator_library(library, data_dir)
+    out.warn(found.warnings)
+    out.result({"path": str(found.path), "emulators": found.entries})
+    rows = (
+        (each.id, each.emulator.protocol, each.emulator.bind, each.name) for each in found.entries
+    )
+    out.table(rows, ("id", "protocol", "bind", "name"))
+
+
+def nodes(
+    *,
+    topic: Annotated[
+        str | None,
+        Argument(metavar="[TOPIC]", help="A node type, templates, load or emulators."),
+    ] = None,
+    out: Output,
+) -> None:
+    """Describe the experiment format, as JSON."""
+    out.data(describe(topic), indent=None if out.json else 2)
+
+
+async def runs(
+    *,
+    experiment: Annotated[
+        str | None, Option(metavar="NAME", help="Only this experiment's runs.")
+    ] = None,
+    limit: Annotated[int, Option(metavar="N", help="At most 500.")] = 50,
+    engine: Engine,
+    out: Output,
+) -> None:
+    """List stored runs, newest first."""
+    command = checked(RunsList, experiment=experiment, limit=limit)
+    async with engine.connected() as client:
+        words = out.words
+        listing = await client.call(command)
+    out.warn(listing.warnings)
+    out.result({"runs": listing.runs})
+    rows = [
+        (
+            run.name,
+            local_time(run.started_ms),
+            words.text(f"outcome.{run.outcome}"),
+            run.experiment,
+            *(
+                " ".join(figure(getattr(load, key)) for load in run.loads)
+                for key in ("rps", "p95_ms", "error_rate")
+            ),
+        )
+        for run in listing.runs
+    ]
+    if rows:
+        out.table(rows, ("name", "started", "outcome", "experiment", "rps", "p95_ms", "error_rate"))
+    else:
+        out.note(words.text("cli.no_runs"))
+
+
+def local_time(unix_ms: int) -> str:
+    try:
+        return f"{datetime.fromtimestamp(unix_ms / 1000):%Y-%m-%d %H:%M:%S}"
+    except (ValueError, OverflowError, OSError):  # A report is a file, and may say anything.
+        return str(unix_ms)

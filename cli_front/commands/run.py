@@ -1,0 +1,43 @@
+"""`signallab run` and `signallab validate`."""
+
+from typing import Annotated
+
+from typer import Option
+
+from cli_front.options import Engine
+from cli_front.output import Output
+from cli_front.runs.batch import Batch
+from cli_front.runs.plan import RunInputs, worst
+from cli_front.runs.records import Records
+from signallab.errors import Exit
+
+
+async def run(
+    *,
+    inputs: RunInputs,
+    fail_fast: Annotated[
+        bool, Option("--fail-fast", help="Start no run after one that did not pass.")
+    ] = False,
+    records: Records,
+    engine: Engine,
+    out: Output,
+) -> Exit:
+    """Run experiments, one after another. All are validated before the first starts."""
+    async with engine.connected() as client:
+        return await Batch(client, inputs.planned(), out).perform(records, fail_fast=fail_fast)
+
+
+async def validate(inputs: RunInputs, engine: Engine, out: Output) -> Exit:
+    """Check experiments as `run` would, without sending anything."""
+    async with engine.connected() as client:
+        runs, words = inputs.planned(), out.words
+        batch = Batch(client, runs, out)
+        for each in runs:
+            if validity := await batch.check(each):
+                out.event("valid", validity, valid=True, file=each.file, matrix=each.matrix)
+                out.line(words.text("cli.valid", name=each.titled(None)), "good")
+                for issue in validity.profile_issues:
+                    reason = words.problem(issue.error)
+                    line = words.text("cli.profile_issue", name=issue.profile, message=reason)
+                    out.note(line, "warning")
+    return worst(each.status for each in runs if each.refusal)

@@ -1,0 +1,1 @@
+"""Running experiments from a terminal: which runs, their progress, and their records."""

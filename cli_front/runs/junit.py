@@ -1,0 +1,104 @@
+"""Runs as JUnit XML: a suite for each run, and a case for each node."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from cli_front.runs.plan import PlannedRun, outline
+from signallab.errors import Problem, problem
+from signallab.results.runs import RunResult, StepEvent
+from signallab.text import printable
+from signallab.wording import Wording
+
+#: A case's output keeps its last lines: a node in a loop may have thousands.
+MAX_LINES = 100
+_COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
+#: XML cannot hold these, nor control characters, even as references.
+_NOT_XML = re.compile("[\ud800-\udfff\ufffe\uffff]")
+
+
+def junit_xml(runs: Sequence[PlannedRun], words: Wording) -> bytes:
+    root = Element("testsuites", name="signallab")
+    for run in runs:
+        if run.result:
+            _add_result(root, run, run.result, words)
+        else:
+            _add_unstarted(root, run, words)
+    root.set("time", f"{sum(float(suite.attrib['time']) for suite in root):.3f}")
+    for element in (root, *root):
+        for name, tag in _COUNTED.items():
+            element.set(name, str(len(element.findall(f".//{tag}"))))
+    indent(root)
+    xml: bytes = tostring(root, encoding="utf-8", xml_declaration=True)
+    return xml + b"\n"
+
+
+def _add_result(root: Element, run: PlannedRun, result: RunResult, words: Wording) -> None:
+    suite = _add(
+        root,
+        "testsuite",
+        name=run.titled(result.experiment),
+        time=f"{(result.ended_ms - result.started_ms) / 1000:.3f}",
+        timestamp=f"{datetime.fromtimestamp(result.started_ms / 1000, UTC):%Y-%m-%dT%H:%M:%S}",
+    )
+    facts = {"file": run.file, "seed": result.seed, "profile": result.profile}
+    facts |= {"report": result.report_path}
+    facts |= {f"param.{name}": value for name, value in result.params.items()}
+    properties = _add(suite, "properties")
+    for name, value in facts.items():
+        if value is not None:
+            _add(properties, "property", name=name, value=str(value))
+
+    steps: dict[str, list[StepEvent]] = defaultdict(list, {node: [] for node in result.nodes})
+    for step in result.steps:
+        steps[step.node_id].append(step)
+    failures = _failures(result, steps)
+    for node in steps | failures:
+        events = steps[node]
+        case = _add_case(suite, node, sum(step.ms or 0 for step in events) / 1000)
+        if error := failures.get(node):
+            text = f"{words.problem(error)}\n{words.text('cli.repeat', seed=result.seed)}"
+            _add(case, "failure", text, type=error.code, message=words.problem(error))
+        elif not any(step.state == "passed" for step in events):
+            _add(case, "skipped", message=words.text("cli.not_reached"))
+        if lines := [text for step in events[-MAX_LINES:] if (text := words.step(step))]:
+            _add(case, "system-out", "\n".join(lines))
+
+
+def _failures(result: RunResult, steps: dict[str, list[StepEvent]]) -> dict[str, Problem]:
+    """By node. A run that did not pass has at least one, so that a CI system sees it."""
+    if result.passed:
+        return {}
+    error = result.error or problem("run.stopped")
+    last = {node: events[-1] for node, events in steps.items() if events}
+    failures = {node: step.error or error for node, step in last.items() if step.state == "failed"}
+    if error.node:
+        failures.setdefault(error.node, error)
+    under_way = [node for node, step in last.items() if step.state != "passed"]
+    return failures or dict.fromkeys(under_way or ["(run)"], error)
+
+
+def _add_unstarted(root: Element, run: PlannedRun, words: Wording) -> None:
+    experiment = outline(run.command.document)
+    suite = _add(root, "testsuite", name=run.titled(experiment.name), time="0.000")
+    if run.refusal:
+        reasons = list(map(words.problem, run.refusal))
+        case = _add_case(suite, "(run)", 0)
+        _add(case, "error", "\n".join(reasons), type=run.refusal[0].code, message=reasons[0])
+    for node in experiment.nodes:
+        _add(_add_case(suite, node.id, 0), "skipped", message=words.text("cli.not_reached"))
+
+
+def _add_case(suite: Element, name: str, seconds: float) -> Element:
+    return _add(suite, "testcase", name=name, classname=suite.attrib["name"], time=f"{seconds:.3f}")
+
+
+def _add(parent: Element, tag: str, text: str = "", /, **attributes: str) -> Element:
+    def safe(value: str) -> str:
+        return _NOT_XML.sub("\ufffd", printable(value, one_line=False))
+
+    element = SubElement(parent, tag, {name: safe(value) for name, value in attributes.items()})
+    element.text = safe(text) or None
+    return element

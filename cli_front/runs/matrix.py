@@ -1,0 +1,66 @@
+"""The combinations of parameter values that --matrix and --matrix-file ask for."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from cli_front.options import split_pair
+from signallab.errors import LabError
+from signallab.text import as_text, cut
+
+MAX_RUNS = 256
+
+Values = dict[str, str]
+#: One of an axis's alternatives goes into each combination.
+Axis = list[Values]
+
+
+def flag_axes(flags: Sequence[str]) -> list[Axis]:
+    """An axis for each name in `NAME=V1,V2`. A name that comes again adds to its values."""
+    axes: dict[str, Axis] = {}
+    for flag in flags:
+        name, values = split_pair(flag, "=", "--matrix")
+        axes.setdefault(name, []).extend({name: value.strip()} for value in values.split(","))
+    return list(axes.values())
+
+
+def file_axes(content: Any, path: str) -> list[Axis]:
+    """An object of lists has an axis for each key. A list of objects is one axis."""
+
+    def values(row: Any) -> Values:
+        if not isinstance(row, dict) or None in row.values():
+            raise LabError("matrix.invalid", path=path, detail=cut(as_text(row), 80))
+        return {name.strip(): as_text(value) for name, value in row.items()}
+
+    def axis(name: str, listed: Any) -> Axis:
+        alternatives = listed if isinstance(listed, list) else [listed]
+        if not alternatives:
+            raise LabError("matrix.invalid", path=path, detail=cut(as_text({name: []}), 80))
+        return [values({name: each}) for each in alternatives]
+
+    if content and isinstance(content, dict):
+        return list(itertools.starmap(axis, content.items()))
+    if content and isinstance(content, list):
+        return [list(map(values, content))]
+    raise LabError("matrix.invalid", path=path)
+
+
+def combinations(axes: Sequence[Axis]) -> list[Values]:
+    """The last axis changes fastest. Without axes there is one combination, which is empty."""
+    check_run_count(math.prod(map(len, axes)))
+    seen: set[str] = set()
+    for axis in axes:
+        names = {name for values in axis for name in values}
+        if twice := names & seen:
+            raise LabError("matrix.name_repeated", name=cut(min(twice)))
+        seen |= names
+    return [
+        {name: value for values in chosen for name, value in values.items()}
+        for chosen in itertools.product(*axes)
+    ]
+
+
+def check_run_count(count: int) -> None:
+    if count > MAX_RUNS:
+        raise LabError("matrix.too_large", size=count, max=MAX_RUNS)

@@ -1,0 +1,124 @@
+"""The runs that a command line asks for, and what became of each."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Annotated, Any
+
+from msgspec.structs import replace
+from typer import Argument, Option
+
+from cli_front.options import Params, Seed, parse_params
+from cli_front.runs.matrix import Values, check_run_count, combinations, file_axes, flag_axes
+from signallab.commands.runs import ExperimentRun
+from signallab.documents.experiment import DEFAULT_TIMEOUT, Experiment, read_experiment
+from signallab.documents.files import read_json
+from signallab.documents.reading import Reader
+from signallab.errors import Exit, LabError, Problem, exit_code
+from signallab.results.runs import RunResult
+from signallab.sources import checked, experiment_document
+from signallab.text import cut
+
+
+@dataclass
+class PlannedRun:
+    """Afterwards it has a `result`, or a `refusal`, or neither if its turn never came."""
+
+    command: ExperimentRun
+    #: The file or template as it was named.
+    file: str | None = None
+    matrix: Values = field(default_factory=dict)
+    result: RunResult | None = None
+    refusal: list[Problem] = field(default_factory=list)
+
+    def titled(self, name: str | None) -> str:
+        values = ", ".join(f"{key}={cut(value, 60)}" for key, value in self.matrix.items())
+        return f"{name or self.file} [{values}]" if values else str(name or self.file)
+
+    def refuse(self, error: LabError) -> None:
+        """Keep the reasons. Each names the file, unless it is about the file as a whole."""
+        self.refusal = [
+            each.at(file=self.file) if self.file not in (None, each.params.get("path")) else each
+            for each in error.problems
+        ]
+
+    @property
+    def status(self) -> Exit:
+        if self.refusal:
+            return worst(map(exit_code, self.refusal))
+        return Exit.PASSED if self.result and self.result.passed else Exit.FAILED
+
+
+def worst(statuses: Iterable[Exit]) -> Exit:
+    order = (Exit.INVALID, Exit.BLOCKED, Exit.FAILED, Exit.PASSED)
+    return min(statuses, key=order.index, default=Exit.PASSED)
+
+
+def outline(document: Any) -> Experiment:
+    """As much of a document as can be read. What is wrong with it is the engine's to say."""
+    with suppress(LabError):
+        return read_experiment(document, Reader())[0]
+    return Experiment()
+
+
+@dataclass(kw_only=True)
+class RunInputs:
+    files: Annotated[
+        list[str], Argument(metavar="FILE|TEMPLATE...", help="Files, or bundled templates.")
+    ]
+    param: Params = None
+    profile: Annotated[
+        str | None, Option(metavar="NAME", help="A profile of the document; '' is the defaults.")
+    ] = None
+    matrix: Annotated[
+        list[str] | None,
+        Option("-m", "--matrix", metavar="NAME=V1,V2", help="Run once for each value. Repeatable."),
+    ] = None
+    matrix_file: Annotated[
+        str | None, Option(metavar="PATH", help="A JSON object of lists, or a list of objects.")
+    ] = None
+    seed: Seed = None
+    timeout: Annotated[float, Option(metavar="SECONDS", help="For each run; at most 86400.")] = (
+        DEFAULT_TIMEOUT
+    )
+
+    def planned(self) -> list[PlannedRun]:
+        """Each file with each combination. A file that cannot be read is one refused run."""
+        axes = flag_axes(self.matrix or ())
+        if self.matrix_file is not None:
+            axes = file_axes(read_json(self.matrix_file), self.matrix_file) + axes
+        combined, params = combinations(axes), parse_params(self.param)
+        check_run_count(len(self.files))
+        sources = [self._source(file) for file in self.files]
+        declared = [{each.name for each in outline(run.command.document).params} for run in sources]
+        runs = []
+        for source, own in zip(sources, declared, strict=True):
+            # What only the other files declare is meant for them. What none declares is an error.
+            foreign = set().union(*declared) - own
+            runs += [source] if source.refusal else _varied(source, params, combined, foreign)
+        check_run_count(len(runs))
+        return runs
+
+    def _source(self, file: str) -> PlannedRun:
+        settings = {"seed": self.seed, "profile": self.profile, "timeout": self.timeout}
+        run = PlannedRun(checked(ExperimentRun, document={}, **settings), file)
+        try:
+            run.command.document = experiment_document(file)
+        except LabError as error:
+            run.refusal = error.problems
+        return run
+
+
+def _varied(
+    source: PlannedRun, params: Values, combined: list[Values], foreign: set[str]
+) -> list[PlannedRun]:
+    def own(values: Values) -> Values:
+        return {name: value for name, value in values.items() if name not in foreign}
+
+    matrices = list(map(own, combined))
+    if matrices != combined:  # Combinations that differ only in what is foreign are one run.
+        matrices = [each for at, each in enumerate(matrices) if each not in matrices[:at]]
+    return [
+        PlannedRun(replace(source.command, overrides=own(params) | matrix), source.file, matrix)
+        for matrix in matrices
+    ]

@@ -1,0 +1,60 @@
+"""A run as it goes: a line for each step, and on a terminal a live bar for each load."""
+
+import sys
+from typing import TYPE_CHECKING, Self
+
+from cli_front.output import Output, is_terminal
+from cli_front.runs.plan import PlannedRun
+from signallab.commands.base import Event
+from signallab.commands.jobs import JobStarted
+from signallab.results.runs import StepEvent
+
+if TYPE_CHECKING:
+    from cli_front.runs.bars import LoadBars
+
+_STYLES = {"failed": "bad", "retry": "warning", "repeating": "faint", "load": "faint"}
+
+
+class Progress:
+    def __init__(self, out: Output, run: PlannedRun) -> None:
+        self._out = out
+        self._run = run
+        self._first_ms: int | None = None
+        self._bars: LoadBars | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._bars:
+            self._bars.hide()
+
+    def take(self, event: Event) -> None:
+        out, run = self._out, self._run
+        if isinstance(event, JobStarted):
+            out.event("started", event, file=run.file, matrix=run.matrix)
+            title = run.titled(event.experiment)
+            out.note(out.words.text("cli.started", name=title, seed=event.seed), "heading")
+        elif isinstance(event, StepEvent):
+            if out.json:
+                out.event("step", event, text=out.words.step(event))
+            else:
+                self._show(event)
+
+    def _show(self, step: StepEvent) -> None:
+        self._first_ms = self._first_ms or step.ts
+        if step.state == "load" and step.load and is_terminal(sys.stderr):
+            from cli_front.runs.bars import LoadBars  # It brings rich, which is slow to import.
+
+            self._bars = self._bars or LoadBars(self._out.words)
+            self._bars.update(step.node_id, step.ts, step.load)
+        elif step.state != "running":
+            words = self._out.words
+            seconds = (step.ts - self._first_ms) / 1000
+            state = words.text(f"state.{step.state}")
+            line = f"{seconds:8.3f} s  {step.node_id:<12}  {state:<10}  {words.step(step)}"
+            if self._bars:
+                self._bars.hide(step.node_id)
+            self._out.note(line.rstrip(), _STYLES.get(step.state))
+            if self._bars:
+                self._bars.show()

@@ -1,0 +1,83 @@
+"""The files that --junit and --report ask for."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+from typer import Option
+
+from cli_front.runs.plan import PlannedRun
+from signallab.client import Client
+from signallab.commands.runs import RunReport
+from signallab.documents.files import read_json
+from signallab.errors import LabError
+from signallab.results.runs import REPORT_VERSION, Report, RunResult
+from signallab.wording import Wording
+
+
+@dataclass(kw_only=True)
+class Records:
+    junit: Annotated[str | None, Option(metavar="PATH", help="Write JUnit XML here.")] = None
+    report: Annotated[
+        str | None,
+        Option(metavar="PATH", help="Copy the report to this file; several runs' to this folder."),
+    ] = None
+
+    def prepare(self, runs: Sequence[PlannedRun]) -> None:
+        """Find out before the first run that a path will not do."""
+        if self.report and (len(runs) > 1 or os.path.isdir(self.report)):  # noqa: PTH112
+            self.report = os.path.join(self.report, "")  # noqa: PTH118 - it keeps the slash
+        for given in filter(None, (self.junit, self.report)):
+            with _writing(given) as path:
+                if path.is_file() and _holds_experiment(path):
+                    raise LabError("cli.would_overwrite", path=given)
+                if given == self.report and given.endswith("/"):
+                    path.mkdir(exist_ok=True)
+                    path /= ".signallab"
+                existed = os.path.lexists(path)
+                path.open("ab").close()
+                if not existed:
+                    path.unlink()
+
+    async def copy_report(self, client: Client, result: RunResult) -> None:
+        if not self.report:
+            return
+        if result.name or result.report_path:
+            report = await client.call(RunReport(result.name or Path(str(result.report_path)).name))
+        else:  # The engine stored none, so the result is all there is.
+            report = msgspec.convert(
+                msgspec.to_builtins(result) | {"version": REPORT_VERSION}, Report
+            )
+        name = Path(result.name or f"run-{result.started_ms}-{result.job_id}.json").name
+        with _writing(self.report + name * self.report.endswith("/")) as path:
+            path.write_bytes(msgspec.json.encode(report) + b"\n")
+
+    def write_junit(self, runs: Sequence[PlannedRun], words: Wording) -> None:
+        if self.junit:
+            from cli_front.runs.junit import junit_xml
+
+            with _writing(self.junit) as path:
+                path.write_bytes(junit_xml(runs, words))
+
+
+def _holds_experiment(path: Path) -> bool:
+    """`run --report a.json b.json`, with the path forgotten, must not cost the user a.json."""
+    with suppress(LabError):
+        content = read_json(path)
+        return isinstance(content, dict) and isinstance(content.get("nodes"), list)
+    return False
+
+
+@contextmanager
+def _writing(given: str) -> Iterator[Path]:
+    try:
+        path = Path(given).expanduser()
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield path
+    except (OSError, RuntimeError) as error:
+        reason = getattr(error, "strerror", None) or str(error)
+        raise LabError("file.unwritable", path=given, detail=reason) from None

@@ -1,0 +1,45 @@
+"""From what a person names or types to what the engine is asked, for scripts and the terminal."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from signallab.addresses import parse_bind
+from signallab.bundle import template, template_names
+from signallab.commands.base import Command, Job
+from signallab.documents.files import read_json
+from signallab.documents.reading import read
+from signallab.errors import LabError
+from signallab.text import cut, nearest
+
+C = TypeVar("C", bound=Command[Any])
+
+
+def names_a_file(name: str) -> bool:
+    """Whether this is a path rather than the name of something bundled or in a library."""
+    # Unlike Path's, these never raise, whatever the name.
+    is_file = os.path.exists(name) and not os.path.isdir(name)  # noqa: PTH110, PTH112
+    return is_file or name.startswith(("/", "./", "../", "~/")) or name.lower().endswith(".json")
+
+
+def experiment_document(source: Mapping[str, Any] | str | Path) -> Any:
+    """A document as it is, a file's content, or else the bundled template of that name."""
+    if isinstance(source, Mapping):
+        return dict(source)
+    if isinstance(source, Path) or names_a_file(source) or "/" in source:
+        return read_json(source)
+    known = template_names()
+    if source not in known:
+        raise LabError("cli.source_unknown", name=cut(source), **nearest(source, known))
+    return template(source)
+
+
+def checked(kind: type[C], /, **arguments: Any) -> C:
+    """Build a command from loose values. A wrong one is refused by name; None is the default."""
+    command: C = read(arguments, kind, strict=True)[0]
+    return command
+
+
+def emulator_url(job: Job) -> str:
+    return f"{job.params['protocol']}://{parse_bind(job.params['local']).reachable()}"
