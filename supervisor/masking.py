@@ -50,8 +50,9 @@ class Masker:
     def _masked(self, value: Any, *, foreign: bool) -> Any:
         match value:
             case str():
+                may_be_cut = len(value) >= _SHORTEST_UNMARKED_CUT  # Before masks shorten it.
                 for secret in self._longest_first:
-                    value = secret.hidden_in(value)
+                    value = secret.hidden_in(value, may_be_cut=may_be_cut)
             case Struct():
                 changes = {
                     name: self._masked(getattr(value, name), foreign=name in _FOREIGN)
@@ -94,14 +95,14 @@ class _Secret:
         ]
         escaped = [json.dumps(value, ensure_ascii=ascii)[1:-1] for ascii in (True, False)]
         self._forms = {value, quote(value), quote(value, safe=""), quote_plus(value), *escaped}
-        self._forms |= {printable(value), *hexes, *self._base64_cores}
+        self._forms |= {printable(value), repr(data)[2:-1], *hexes, *self._base64_cores}
 
-    def hidden_in(self, text: str) -> str:
+    def hidden_in(self, text: str, *, may_be_cut: bool) -> str:
         if any(core in text for core in self._base64_cores):
             text = _BASE64_RUN.sub(self._hidden_base64, text)
         text = self._whole.sub(MASK, text)
         *cut_pieces, last = text.split(CUT)
-        if len(text) >= _SHORTEST_UNMARKED_CUT:
+        if may_be_cut:
             last = self._without_split_end(last)
         return CUT.join((*map(self._without_split_end, cut_pieces), last))
 
@@ -129,6 +130,7 @@ def _spellings(char: str) -> str:
     forms = [
         "(?i:" + "".join(f"%(?:25)?{byte:02x}" for byte in char.encode()) + ")",
         "(?i:" + "".join(rf"\\{{1,4}}u{unit}" for unit in units) + ")",
+        "(?i:" + "".join(rf"\\{{1,4}}x{byte:02x}" for byte in char.encode()) + ")",
         re.escape(char.encode().decode("latin-1")),  # How a header's UTF-8 may be misread.
         rf"\\{{0,7}}{re.escape(char)}",
     ]

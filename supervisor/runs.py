@@ -133,6 +133,8 @@ class RunBook:
 
     def __init__(self, jobs: JobTable, store: ReportStore, masker: Masker, publish: Emit) -> None:
         self.running: dict[int, Run] = {}
+        #: Set once the front has died: what stops from then on was interrupted.
+        self.orphaned = False
         self._jobs = jobs
         self._store = store
         self._masker = masker
@@ -181,6 +183,8 @@ class RunBook:
                 with suppress(LabError):  # If it lasts, the final write reports it.
                     await asyncio.to_thread(write, run.so_far("interrupted"))
             report = run.conclude()
+            if self.orphaned and report.outcome == "stopped":
+                report.outcome = "interrupted"
             unwritten: Problem | None = None
             if job.is_ready and (report.outcome != "stopped" or report.loads):
                 try:

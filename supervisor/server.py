@@ -1,6 +1,7 @@
 """The supervisor's socket and main loop."""
 
 import asyncio
+import os
 import signal
 from functools import partial
 
@@ -51,18 +52,19 @@ async def _serve(folder: str, options: EngineOptions) -> None:
     async with engine.tasks, Tasks() as tasks:
         tasks.start("receive", sockets.receive_forever(socket, route))
         tasks.start("pulses", engine.jobs.watch_pulses())
-        await _until_dismissed()
+        engine.runs.orphaned = not await _until_dismissed()
         await engine.jobs.close()
         await engine.runs.finish()
         await asyncio.sleep(0)  # Lets the calls that waited for those runs reply.
     sockets.close_socket(socket, linger_ms=100)
 
 
-async def _until_dismissed() -> None:
-    """Return at SIGTERM, or at the end of stdin, which means that the front has gone."""
+async def _until_dismissed() -> bool:
+    """True at SIGTERM or the front's goodbye on stdin. False if stdin just ends: it has died."""
     loop = asyncio.get_running_loop()
-    dismissed = asyncio.Event()
-    loop.add_signal_handler(signal.SIGTERM, dismissed.set)
-    loop.add_reader(0, dismissed.set)  # Nothing is ever written to it.
-    await dismissed.wait()
+    words: asyncio.Queue[bool] = asyncio.Queue()
+    loop.add_signal_handler(signal.SIGTERM, words.put_nowait, True)
+    loop.add_reader(0, lambda: words.put_nowait(bool(os.read(0, 1))))
+    dismissed = await words.get()
     loop.remove_reader(0)
+    return dismissed

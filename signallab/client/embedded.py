@@ -95,6 +95,7 @@ class _Engine:
         assert process.stdin
         try:
             await self._stopping.wait()
+            process.stdin.write(b"\n")  # A goodbye, which a killed front cannot say.
         finally:
             process.stdin.close()
         if not await is_set_within(self.ended, _STOP_S):
