@@ -47,7 +47,7 @@ async def stdio_streams() -> AsyncIterator[
     """Meanwhile descriptor 0 is empty and 1 is stderr, so that nothing else can reach the wire."""
     to_server, incoming = anyio.create_memory_object_stream[Incoming]()
     outgoing, from_server = anyio.create_memory_object_stream[SessionMessage]()
-    with open(os.dup(0), "rb") as source, open(os.dup(1), "wb", buffering=0) as sink:
+    with os.fdopen(os.dup(0), "rb") as source, os.fdopen(os.dup(1), "wb", buffering=0) as sink:
         nothing = os.open(os.devnull, os.O_RDONLY)
         os.dup2(nothing, 0)
         os.close(nothing)
@@ -105,13 +105,14 @@ class _Wire:
         try:
             value = json.loads(data)
         except RecursionError:
-            return await self._refuse_line(data, "The message is nested too deeply")
+            await self._refuse_line(data, "The message is nested too deeply")
         except ValueError as error:
-            return await self._refuse_line(data, f"Parse error: {error}")
-        line = _Line(is_batch=isinstance(value, list) and bool(value))
-        for member in value if line.is_batch else [value]:
-            await self._take(member, line)
-        await self._settle(line)
+            await self._refuse_line(data, f"Parse error: {error}")
+        else:
+            line = _Line(is_batch=isinstance(value, list) and bool(value))
+            for member in value if line.is_batch else [value]:
+                await self._take(member, line)
+            await self._settle(line)
 
     async def _take(self, value: Any, line: _Line) -> None:
         given = value if isinstance(value, dict) else {}

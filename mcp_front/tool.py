@@ -20,8 +20,6 @@ class Settings:
     data_dir: str | None = None
     library: str | None = None
     emulators: str | None = None
-    #: Whether the engine is a lab host's.
-    remote: bool = False
 
 
 class Arguments(Part):
@@ -30,7 +28,9 @@ class Arguments(Part):
     strict = True
 
     def exactly_one(self, *names: str) -> list[Problem]:
-        if sum(getattr(self, name) is not None for name in names) == 1:
+        """An empty value beside a real one counts as absent: models fill in unused arguments."""
+        given = [value for name in names if (value := getattr(self, name)) is not None]
+        if len(list(filter(None, given)) or given) == 1:
             return []
         return [problem("command.one_of", names=names)]
 

@@ -1,0 +1,1 @@
+"""`signallab probe`: one background session with any stdio MCP server."""

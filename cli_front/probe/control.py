@@ -1,0 +1,84 @@
+"""Starting the session, and asking it: one line of JSON each way over a private socket."""
+
+import fcntl
+import os
+import socket
+import stat
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from contextlib import chdir, suppress
+from pathlib import Path
+from shutil import which
+from typing import Any, Literal
+
+from msgspec import Struct, json
+
+from signallab.errors import LabError, Problem
+
+_SOCKET = "session.sock"
+
+
+class Question(Struct):
+    verb: Literal["tools", "call", "logs", "noise", "stop"]
+    params: dict[str, Any] = {}
+
+
+class Reply(Struct):
+    value: Any = None
+    error: Problem | None = None
+
+
+def start(command: Sequence[str]) -> None:
+    """The socket listens before this returns, so a call can follow at once."""
+    if not which(command[0]):
+        raise LabError("probe.not_started", command=command[0])
+    folder = _private_folder()
+    with (folder / "lock").open("w") as lock, socket.socket(socket.AF_UNIX) as listener:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # Of two starts at once, the second stops the first.
+        with suppress(LabError):
+            ask(Question("stop"))
+        (folder / _SOCKET).unlink(missing_ok=True)
+        with chdir(folder):  # A socket's path holds about 100 bytes, whatever the folder's is.
+            listener.bind(_SOCKET)
+        listener.listen()
+        subprocess.run(
+            [sys.executable, "-P", "-m", f"{__package__}.session", *command],
+            stdin=listener.fileno(),
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+            check=True,
+        )
+
+
+def ask(question: Question) -> Any:
+    with socket.socket(socket.AF_UNIX) as session:
+        try:
+            with chdir(_private_folder()):
+                session.connect(_SOCKET)
+            session.sendall(json.encode(question) + b"\n")
+            with session.makefile("rb") as lines:
+                line = lines.readline()
+        except (FileNotFoundError, ConnectionError):
+            line = b""
+    if not line:
+        raise LabError("probe.no_session")
+    reply = json.decode(line, type=Reply)
+    if reply.error:
+        raise LabError(reply.error)
+    return reply.value
+
+
+def _private_folder() -> Path:
+    runtime = Path(os.environ.get("XDG_RUNTIME_DIR") or tempfile.gettempdir())
+    folder = runtime / f"signallab-probe-{os.getuid()}"
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise LabError("file.unwritable", path=str(folder), detail=error.strerror) from None
+    found = folder.lstat()
+    if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.getuid() or found.st_mode & 0o077:
+        raise LabError("probe.folder_unsafe", path=str(folder))
+    return folder

@@ -1,0 +1,216 @@
+"""The server under the probe. It is spoken to without the SDK, which would tidy what it says."""
+
+import asyncio
+import itertools
+import os
+import signal
+from collections import deque
+from collections.abc import AsyncIterator, Sequence
+from contextlib import suppress
+from typing import Any
+
+import psutil
+from msgspec import DecodeError, json
+
+from signallab.errors import LabError, Problem, problem
+from signallab.tasks import Tasks, is_set_within
+from signallab.text import CUT, compact_json, cut
+from signallab.version import __version__
+
+PROTOCOL_VERSION = "2025-06-18"
+MAX_LINE = 64 * 2**20
+MAX_LOG_LINES = 10_000
+MAX_LOG_LINE = 4000
+MAX_PAGES = 1000
+INITIALISE_S = 300
+
+_LAST_LINES = 5
+_GRACE_S = 2.0
+#: What the server started may hold its pipes open, so their end is not waited for.
+_DRAIN_S = 0.5
+_METHOD_NOT_FOUND = {"code": -32601, "message": "Method not found"}
+
+
+class ProbedServer:
+    def __init__(self, command: Sequence[str]) -> None:
+        #: Its stderr, its notifications and its noise, in the order they came.
+        self.log: deque[str] = deque(maxlen=MAX_LOG_LINES)
+        #: The lines on its stdout that are not JSON-RPC.
+        self.noise: deque[str] = deque(maxlen=20)
+        self._command = command
+        self._stderr: deque[str] = deque(maxlen=_LAST_LINES)
+        self._ids = itertools.count(1)
+        self._pending: dict[int, asyncio.Future[dict[str, Any]]] = {}
+        self._process: asyncio.subprocess.Process | None = None
+        self._descendants: set[psutil.Process] = set()
+        self._failure: Problem | None = None
+        self._spawned = asyncio.Event()
+        self._settled = asyncio.Event()
+        self._ended = asyncio.Event()
+
+    async def run(self) -> None:
+        pipe = asyncio.subprocess.PIPE
+        try:
+            self._process = process = await asyncio.create_subprocess_exec(
+                *self._command,
+                stdin=pipe,
+                stdout=pipe,
+                stderr=pipe,
+                limit=MAX_LINE,
+                start_new_session=True,
+            )
+        except OSError as error:
+            self._fail(problem("probe.not_started", command=self._command[0], detail=str(error)))
+            return
+        finally:
+            self._spawned.set()
+        async with Tasks() as tasks:
+            tasks.start("initialise", self._initialise())
+            readers = [
+                tasks.start("stdout", self._read_stdout(process.stdout)),
+                tasks.start("stderr", self._read_stderr(process.stderr)),
+            ]
+            status = await process.wait()
+            await asyncio.wait(readers, timeout=_DRAIN_S)
+            self._fail(self._death(status))
+            self._ended.set()
+
+    async def tool_pages(self) -> list[Any]:
+        pages = [await self._ask("tools/list", {})]
+        while isinstance(pages[-1], dict) and (cursor := pages[-1].get("nextCursor")):
+            if len(pages) == MAX_PAGES:
+                raise LabError("probe.endless", max=MAX_PAGES)
+            pages.append(await self._ask("tools/list", {"cursor": cursor}))
+        return pages
+
+    async def call_tool(self, params: dict[str, Any]) -> Any:
+        token = f"{params['name']}-{next(self._ids)}"
+        return await self._ask("tools/call", params | {"_meta": {"progressToken": token}})
+
+    async def stop(self) -> None:
+        """Close its stdin, then insist, then end whatever it started that is still there."""
+        await self._spawned.wait()
+        if not (process := self._process):
+            return
+        self._note_descendants()
+        assert process.stdin
+        process.stdin.close()
+        for number, grace in ((signal.SIGTERM, 0.5), (signal.SIGKILL, _GRACE_S)):
+            await is_set_within(self._ended, grace)
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(process.pid, number)
+        await self._ended.wait()
+        self._process = None
+        for descendant in self._descendants:
+            with suppress(psutil.Error):
+                descendant.kill()
+
+    async def _initialise(self) -> None:
+        hello = {
+            "protocolVersion": PROTOCOL_VERSION,
+            "capabilities": {},
+            "clientInfo": {"name": "signallab-probe", "version": __version__},
+        }
+        try:
+            async with asyncio.timeout(INITIALISE_S):
+                answer = await self._request("initialize", hello)
+        except TimeoutError:
+            self._fail(problem("probe.init_silent", seconds=INITIALISE_S))
+        except LabError:  # It died, and `run` says so.
+            pass
+        else:
+            if "error" in answer:
+                self._fail(problem("probe.init_failed", detail=compact_json(answer["error"])))
+            else:
+                self._send(method="notifications/initialized")
+                self._settled.set()
+
+    async def _ask(self, method: str, params: dict[str, Any]) -> Any:
+        await self._settled.wait()
+        answer = await self._request(method, params)
+        self._note_descendants()
+        if "error" in answer:
+            raise LabError("probe.refused", method=method, detail=compact_json(answer["error"]))
+        return answer.get("result")
+
+    async def _request(self, method: str, params: dict[str, Any]) -> dict[str, Any]:
+        if self._failure:
+            raise LabError(self._failure)
+        number = next(self._ids)
+        self._pending[number] = answer = asyncio.get_running_loop().create_future()
+        self._send(id=number, method=method, params=params)
+        try:
+            return await answer
+        except asyncio.CancelledError:
+            self._send(method="notifications/cancelled", params={"requestId": number})
+            raise
+        finally:
+            del self._pending[number]
+
+    def _send(self, **message: Any) -> None:
+        if self._process and self._process.stdin and not self._process.stdin.is_closing():
+            self._process.stdin.write(json.encode({"jsonrpc": "2.0", **message}) + b"\n")
+
+    async def _read_stdout(self, stream: asyncio.StreamReader | None) -> None:
+        async for line in _lines(stream):
+            try:
+                message = json.decode(line)
+            except (DecodeError, RecursionError):
+                message = None
+            match message:
+                case {"jsonrpc": "2.0", "method": "ping", "id": number}:
+                    self._send(id=number, result={})
+                case {"jsonrpc": "2.0", "method": _, "id": number}:
+                    self._send(id=number, error=_METHOD_NOT_FOUND)
+                case {"jsonrpc": "2.0", "id": int(number)} if number in self._pending:
+                    if not self._pending[number].done():
+                        self._pending[number].set_result(message)
+                case {"jsonrpc": "2.0"}:
+                    self.log.append(cut(line, MAX_LOG_LINE))
+                case _:
+                    self.noise.append(cut(line))
+                    self.log.append(f"[stdout] {cut(line, MAX_LOG_LINE)}")
+
+    async def _read_stderr(self, stream: asyncio.StreamReader | None) -> None:
+        async for line in _lines(stream):
+            self.log.append(cut(line, MAX_LOG_LINE))
+            if line.strip():
+                self._stderr.append(cut(line, 400))
+
+    def _death(self, status: int) -> Problem:
+        was_ready = self._settled.is_set() and not self._failure
+        return problem(
+            "probe.died" if was_ready else "probe.died_starting",
+            exit=status,
+            how=f"exit {status}" if status >= 0 else signal.Signals(-status).name,
+            detail=" | ".join([*self._stderr, *filter(None, [self._refusal()])]) or None,
+        )
+
+    def _refusal(self) -> str | None:
+        return self._failure.detail if self._failure else None
+
+    def _fail(self, reason: Problem) -> None:
+        self._failure = reason
+        self._settled.set()
+        for answer in self._pending.values():
+            if not answer.done():
+                answer.set_exception(LabError(reason))
+
+    def _note_descendants(self) -> None:
+        """While the server lives: afterwards nothing tells whose they were."""
+        if self._process and self._process.returncode is None:
+            with suppress(psutil.Error):
+                found = psutil.Process(self._process.pid).children(recursive=True)
+                self._descendants = {*found, *filter(psutil.Process.is_running, self._descendants)}
+
+
+async def _lines(stream: asyncio.StreamReader | None) -> AsyncIterator[str]:
+    while stream:
+        try:
+            line = await stream.readline()
+        except ValueError:  # It was longer than MAX_LINE, and the reader has dropped it.
+            yield CUT
+            continue
+        if not line:
+            return
+        yield line.decode(errors="replace").rstrip("\r\n")

@@ -1,0 +1,73 @@
+"""The background process that holds the server. Its stdin is the listening socket."""
+
+import asyncio
+import os
+import signal
+import socket
+import sys
+from contextlib import closing, suppress
+from typing import Any
+
+import uvloop
+from msgspec import DecodeError, json
+
+from cli_front.probe.control import Question, Reply
+from cli_front.probe.server import MAX_LINE, ProbedServer
+from signallab.errors import LabError, unexpected
+from signallab.tasks import Tasks
+
+
+class Session:
+    def __init__(self, server: ProbedServer) -> None:
+        self._server = server
+        self._over = asyncio.Event()
+
+    async def serve(self, listener: socket.socket) -> None:
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, self._over.set)
+        async with Tasks() as tasks:
+            tasks.start("server", self._server.run())
+            with closing(
+                await asyncio.start_unix_server(self._attend, sock=listener, limit=MAX_LINE)
+            ):
+                await self._over.wait()
+            await self._server.stop()
+
+    async def _attend(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        """A caller that goes away, as after Ctrl+C, cancels its call."""
+        with closing(writer), suppress(ConnectionError, DecodeError):
+            question = json.decode(await reader.readline(), type=Question)
+            async with Tasks() as tasks:
+                reply = tasks.start("reply", self._reply(question))
+                gone = tasks.start("caller", reader.read())
+                await asyncio.wait((reply, gone), return_when=asyncio.FIRST_COMPLETED)
+                if reply.done():
+                    writer.write(json.encode(reply.result()) + b"\n")
+                    await writer.drain()
+            if question.verb == "stop":
+                self._over.set()
+
+    async def _reply(self, question: Question) -> Reply:
+        try:
+            return Reply(await self._answer(question))
+        except LabError as error:
+            return Reply(error=error.problem)
+        except Exception as error:
+            return Reply(error=unexpected(error))
+
+    async def _answer(self, question: Question) -> Any:
+        match question.verb:
+            case "tools":
+                return await self._server.tool_pages()
+            case "call":
+                return await self._server.call_tool(question.params)
+            case "logs":
+                return list(self._server.log)
+            case "noise":
+                return list(self._server.noise)
+            case "stop":
+                await self._server.stop()
+                return None
+
+
+if __name__ == "__main__" and not os.fork():
+    uvloop.run(Session(ProbedServer(sys.argv[1:])).serve(socket.socket(fileno=os.dup(0))))

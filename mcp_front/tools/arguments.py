@@ -1,0 +1,16 @@
+"""Arguments that several tools have."""
+
+from typing import Annotated
+
+from mcp_front.tool import shown_as
+from signallab.documents import messages
+from signallab.documents.experiment import ParamValues
+from signallab.documents.fields import about
+
+Background = Annotated[bool, about("answer at once with a job_id, for get_run")]
+Headers = Annotated[
+    messages.Headers, shown_as(type="object", additionalProperties={"type": "string"})
+]
+Library = Annotated[str, about("path of another library file")]
+Params = Annotated[ParamValues, about("parameter values by name")]
+Seed = Annotated[messages.Seed, shown_as(type="integer", description="repeats random choices")]

@@ -1,0 +1,51 @@
+"""The probe's crasher fixture: the lab, and three tools around services that die."""
+
+from dataclasses import replace
+
+from mcp_front.tool import Answer, Arguments, Call, tool
+from mcp_front.tools import LAB
+from signallab.commands.jobs import JobsEnded
+from signallab.commands.probe import CrashDelay, CrasherStart
+from signallab.commands.sends import HttpRequest
+from signallab.documents.messages import Request
+
+
+class Delay(Arguments, rename="camel"):
+    delay_seconds: CrashDelay = 30
+
+
+class Service(Arguments):
+    url: str
+
+
+@tool(name="startCrasher")
+async def start_crasher(arguments: Delay, call: Call) -> Answer:
+    """Start a healthy HTTP service that crashes after delaySeconds."""
+    return await _start(CrasherStart(arguments.delay_seconds), call)
+
+
+@tool(name="startDoomed")
+async def start_doomed(_: Arguments, call: Call) -> Answer:
+    """Start a service that dies before it is ready."""
+    return await _start(CrasherStart(doomed=True), call)
+
+
+@tool()
+async def poke(arguments: Service, call: Call) -> Answer:
+    """Say whether a service still answers."""
+    response = await call.client.call(HttpRequest(Request(url=arguments.url, timeout_ms=2000)))
+    if response.status:
+        return Answer({"alive": True, "status": response.status})
+    ended = await call.client.call(JobsEnded())
+    job = next((job for job in ended if job.params.get("url") == arguments.url.rstrip("/")), None)
+    if job is None:
+        return Answer({"alive": False, "error": response.problem})
+    return Answer({"alive": False, "job_id": job.id, "error": job.error or response.problem})
+
+
+async def _start(task: CrasherStart, call: Call) -> Answer:
+    job = await call.client.call(task)
+    return Answer({"job_id": job.id, "url": job.params["url"]})
+
+
+LAB_WITH_CRASHER = replace(LAB, tools=[*LAB.tools, start_crasher, start_doomed, poke])

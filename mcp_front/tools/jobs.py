@@ -1,0 +1,42 @@
+"""Seeing and stopping jobs."""
+
+from typing import Annotated
+
+from mcp_front.tool import Answer, Arguments, Call, tool
+from signallab.commands.jobs import JobLogs, JobsEnded, JobsList, JobStop
+from signallab.documents.fields import about
+from signallab.errors import problem
+
+
+class JobId(Arguments):
+    id: Annotated[int, about("a job_id")]
+
+
+@tool(read_only=True)
+async def list_jobs(_: Arguments, call: Call) -> Answer:
+    """The running jobs (runs, loads, emulators, relays, listeners), and under `ended` how the
+    last 100 ended, newest first."""
+    running = await call.client.call(JobsList())
+    ended = await call.client.call(JobsEnded())
+    gone = {job.id for job in ended}  # A job may end between the two questions.
+    return Answer(
+        {"jobs": [job for job in running if job.id not in gone], "ended": ended},
+        rest=call.words.text("mcp.rest_jobs"),
+        essential=lambda job: isinstance(job, dict) and bool(job.get("error")),
+    )
+
+
+@tool(read_only=True)
+async def job_logs(arguments: JobId, call: Call) -> Answer:
+    """The last output of a job's process, running or ended. Use it when a job crashed."""
+    log = await call.client.call(JobLogs(arguments.id))
+    return Answer(log, call.words.text("mcp.job_log", job_id=log.id, state=log.state), log.lines)
+
+
+@tool()
+async def stop_job(arguments: JobId, call: Call) -> Answer:
+    """Stop a run, emulator, relay or listener, and whatever it started."""
+    if await call.client.call(JobStop(arguments.id)):
+        return Answer({"stopped": True}, call.words.text("job.stopped", job_id=arguments.id), ())
+    warning = problem("mcp.nothing_to_stop", job_id=arguments.id)
+    return Answer({"stopped": False}, warnings=[warning])

@@ -1,0 +1,126 @@
+"""A run as a model reads it."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from mcp_front.folding import page
+from mcp_front.results import PAGE, plain
+from mcp_front.tool import Answer
+from signallab.errors import Problem, problem
+from signallab.results.runs import RunResult, StepEvent
+from signallab.text import compact_json, printable
+from signallab.wording import Wording
+
+#: Of a load's numbers, those that the text leaves to structuredContent.
+_TABLES = ("seconds", "seconds_per_row", "histogram", "started_ms")
+
+
+def progress_line(event: StepEvent, words: Wording) -> str:
+    line = f"{event.node_id}: {words.text(f'state.{event.state}')}"
+    return line if event.state == "running" else f"{line} – {printable(words.step(event))}"
+
+
+def outcome_of(run: RunResult, words: Wording, from_step: int | None = None) -> Answer:
+    """With `from_step`, one page of its steps instead of all of them folded."""
+    events = _telling(run.steps)
+    steps = [_step(event, run, words) for event in events]
+    warnings = list(_warnings(run))
+    paging = {}
+    if from_step:
+        end = from_step - 1 + page(steps[from_step - 1 :], PAGE - 4000)
+        if end < len(steps):
+            paging = {"next_step": end + 1}
+            warnings.append(problem("mcp.more_steps", total=len(steps), next=end + 1))
+        events, steps = events[from_step - 1 : end], steps[from_step - 1 : end]
+    data = {
+        "outcome": run.outcome,
+        "experiment": run.experiment,
+        "seed": run.seed,
+        "duration_ms": run.ended_ms - run.started_ms,
+        "error": run.error,
+        **_capacity(run),
+        "steps": steps,
+        **paging,
+        "emulators": run.emulators,
+        "impairments": run.impairments,
+        "report_path": run.report_path,
+        "job_id": run.job_id,
+        "name": run.name,
+        "warnings": [],
+    }
+    if run.outcome == "running":
+        data["next"] = words.text("mcp.run_running", job_id=run.job_id)
+    lines = [_line(event, words) for event in events]
+    notable = {line for line, step in zip(lines, steps, strict=True) if _is_notable(step)}
+    for key in ("emulators", "impairments"):
+        if records := getattr(run, key):
+            lines.append(compact_json({key: plain(records, words)}))
+    return Answer(
+        data,
+        "\n".join(_verdict(run, words)),
+        lines,
+        warnings,
+        words.text("mcp.rest_steps"),
+        lambda item: item in notable if isinstance(item, str) else _is_notable(item),
+    )
+
+
+def _telling(events: list[StepEvent]) -> list[StepEvent]:
+    """A step's `running` says nothing once a later event tells how it went."""
+    last = {event.node_id: event for event in events}
+    return [each for each in events if each.state != "running" or each is last[each.node_id]]
+
+
+def _step(event: StepEvent, run: RunResult, words: Wording) -> dict[str, Any]:
+    step = {
+        "node_id": event.node_id,
+        "node": run.nodes.get(event.node_id, event.node_id),
+        "state": event.state,
+        "text": words.step(event),
+        "ms": event.ms,
+    }
+    return step | ({"load": msgspec.to_builtins(event.load)} if event.load else {})
+
+
+def _line(event: StepEvent, words: Wording) -> str:
+    line = progress_line(event, words)
+    if not event.load:
+        return line
+    numbers = msgspec.to_builtins(event.load)
+    return f"{line} {compact_json({key: numbers[key] for key in numbers if key not in _TABLES})}"
+
+
+def _is_notable(step: Any) -> bool:
+    return isinstance(step, dict) and ("load" in step or step.get("state") == "failed")
+
+
+def _capacity(run: RunResult) -> dict[str, Any]:
+    found = next((load.capacity for load in run.loads.values() if load.capacity), None)
+    return msgspec.structs.asdict(found) if found else {}
+
+
+def _warnings(run: RunResult) -> Iterator[Problem]:
+    yield from run.warnings
+    if run.report_error:
+        yield run.report_error
+    if run.steps_omitted:
+        yield problem("mcp.steps_omitted", omitted=run.steps_omitted)
+
+
+def _verdict(run: RunResult, words: Wording) -> Iterator[str]:
+    yield words.text(
+        "mcp.run",
+        experiment=run.experiment,
+        outcome=words.text(f"outcome.{run.outcome}"),
+        ms=run.ended_ms - run.started_ms,
+        job_id=run.job_id,
+        seed=run.seed,
+    )
+    if run.error:
+        yield f"{words.problem(run.error)} [{run.error.code}]"
+    if run.outcome == "running":
+        yield words.text("mcp.run_running", job_id=run.job_id)
+    if run.name:
+        yield words.text("mcp.run_stored", name=run.name, path=run.report_path)

@@ -1,0 +1,163 @@
+"""Validating, running and looking up experiments."""
+
+import asyncio
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Annotated, Any
+
+from mcp_front.tool import Answer, Arguments, Call, tool
+from mcp_front.tools.arguments import Background, Params, Seed
+from mcp_front.tools.outcomes import outcome_of, progress_line
+from signallab import bundle
+from signallab.commands.base import Event
+from signallab.commands.runs import (
+    ExperimentCheck,
+    ExperimentRun,
+    ExperimentStart,
+    ProfileName,
+    RunGet,
+    RunReport,
+    RunsList,
+)
+from signallab.documents.experiment import DEFAULT_TIMEOUT, MAX_TIMEOUT
+from signallab.documents.fields import about
+from signallab.documents.files import read_json
+from signallab.documents.validation import fitting_timeout
+from signallab.errors import Problem, problem
+from signallab.results.runs import RunResult, StepEvent
+
+
+class Source(Arguments):
+    document: Annotated[dict[str, Any], about("the experiment; see describe_nodes")] | None = None
+    file: Annotated[str, about("or the path of one")] | None = None
+    template: Annotated[str, about("or a name from list_templates")] | None = None
+    params: Params = {}
+    profile: ProfileName | None = None
+
+    def faults(self) -> Iterable[Problem]:
+        return self.exactly_one("document", "file", "template")
+
+    async def read(self) -> Any:
+        if self.file:
+            return await asyncio.to_thread(read_json, self.file)
+        if self.template:
+            return bundle.template(self.template)
+        return self.document or {}
+
+
+class Running(Source):
+    seed: Seed | None = None
+    timeout: (
+        Annotated[float, about("seconds, default 300; more needs background", ge=1, le=MAX_TIMEOUT)]
+        | None
+    ) = None
+    background: Background = False
+
+    def faults(self) -> Iterable[Problem]:
+        yield from super().faults()
+        if (self.timeout or 0) > DEFAULT_TIMEOUT and not self.background:
+            yield problem("mcp.needs_background", field="timeout", max=DEFAULT_TIMEOUT)
+
+
+class WhichRun(Arguments):
+    job_id: Annotated[int, about("of a run started with background")] | None = None
+    name: Annotated[str, about("or a name from list_runs")] | None = None
+    wait_seconds: Annotated[float, about("wait this long for its end", ge=0, le=50)] = 0
+    chart: Annotated[bool, about("add a PNG of its loads")] = False
+    from_step: Annotated[int, about("page through a long run's steps, from 1", ge=1)] | None = None
+
+    def faults(self) -> Iterable[Problem]:
+        return self.exactly_one("job_id", "name")
+
+
+class WhichRuns(Arguments):
+    experiment: Annotated[str, about("only runs of the experiment with this name")] = ""
+    limit: Annotated[int, about(ge=1, le=500)] = 50
+
+
+@tool(read_only=True)
+async def validate_experiment(arguments: Source, call: Call) -> Answer:
+    """Check an experiment without sending anything, and get all its problems at once.
+    Give exactly one of document, file and template."""
+    check = ExperimentCheck(await arguments.read(), arguments.params, arguments.profile)
+    found = await call.client.call(check)
+    return Answer(
+        {
+            "valid": True,
+            "experiment": found.experiment,
+            "profile_issues": found.profile_issues,
+            "warnings": [],
+        },
+        call.words.text("mcp.valid", experiment=found.experiment),
+        [
+            call.words.text(
+                "mcp.profile_issue", profile=issue.profile, message=call.words.problem(issue.error)
+            )
+            for issue in found.profile_issues
+        ],
+        found.warnings,
+    )
+
+
+@tool()
+async def run_experiment(arguments: Running, call: Call) -> Answer:
+    """Run an experiment: sends, waits, checks, emulators, impaired links and loads. Give exactly
+    one of document, file and template. The result's `outcome` says whether it passed."""
+    document = await arguments.read()
+    timeout = arguments.timeout or DEFAULT_TIMEOUT
+    if arguments.background and not arguments.timeout:
+        timeout = await asyncio.to_thread(fitting_timeout, document)
+    plan = ExperimentRun(document, arguments.params, arguments.seed, arguments.profile, timeout)
+    return await run(plan, call, background=arguments.background)
+
+
+async def run(plan: ExperimentRun, call: Call, *, background: bool) -> Answer:
+    if background:
+        job = await call.client.call(
+            ExperimentStart(plan.document, plan.overrides, plan.seed, plan.profile, plan.timeout)
+        )
+        begun = RunResult(
+            job_id=job.id,
+            experiment=job.label,
+            outcome="running",
+            seed=job.params.get("seed", plan.seed),
+            started_ms=job.started_ms,
+            ended_ms=job.started_ms,
+        )
+        return outcome_of(begun, call.words)
+
+    def report(event: Event) -> None:
+        if isinstance(event, StepEvent):
+            call.progress(progress_line(event, call.words))
+
+    return outcome_of(await call.client.call(plan, report), call.words)
+
+
+@tool(read_only=True)
+async def get_run(arguments: WhichRun, call: Call) -> Answer:
+    """A run's result by job_id or name, or its numbers so far while `outcome` is running."""
+    name = arguments.name or None
+    job_id = None if name else arguments.job_id
+    result = await call.client.call(RunGet(job_id, name, arguments.wait_seconds))
+    answer = outcome_of(result, call.words, arguments.from_step)
+    if not arguments.chart:
+        return answer
+    if not (result.name and result.loads):
+        return replace(answer, warnings=[*answer.warnings, problem("mcp.no_chart")])
+    report = await call.client.call(RunReport(result.name))
+
+    def draw() -> bytes:
+        from signallab.pictures.chart import chart_png  # matplotlib is slow to import.
+
+        return chart_png(report, call.words)
+
+    return replace(answer, png=await asyncio.to_thread(draw))
+
+
+@tool(read_only=True)
+async def list_runs(arguments: WhichRuns, call: Call) -> Answer:
+    """Stored runs, newest first, with their loads' main numbers. Their names go to get_run and
+    compare_runs."""
+    listed = await call.client.call(RunsList(arguments.experiment or None, arguments.limit))
+    rest = call.words.text("mcp.rest_runs")
+    return Answer({"runs": listed.runs}, warnings=listed.warnings, rest=rest)
