@@ -51,7 +51,14 @@ class StreamService(Service):
         """What is kept as the request of a connection that made none."""
 
     async def open(self) -> None:
-        await self.loop.create_server(self.connection, sock=self.socket, backlog=socket.SOMAXCONN)
+        self._server = await self.loop.create_server(
+            self.connection, sock=self.socket, backlog=socket.SOMAXCONN
+        )
+
+    def close(self) -> None:
+        self._server.close()
+        for connection in list(self.connections):
+            connection.transport.abort()
 
     def admit(self, connection: object, transport: asyncio.Transport) -> bool:
         if len(self.connections) < MAX_CONNECTIONS:

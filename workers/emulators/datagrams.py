@@ -58,6 +58,11 @@ class DatagramService(Service):
         self.loop.add_reader(self.socket, self._drain)
         self.job.tasks.start("watches", self.watches.send_batches(_arrival, self.job.flushed))
 
+    def close(self) -> None:
+        self.loop.remove_reader(self.socket)
+        self._drain()  # What a run sent in its last step still counts.
+        self.socket.close()
+
     def answer(self, now: float, message: object, peer: Peer) -> None:
         kept = self.ledger.keep(now, (message, peer))
         if self.outages.fault:

@@ -35,9 +35,10 @@ async def work(task: EmulatorStart, job: JobContext) -> None:
     job.answer(EmulatorWatch, service.watches.watch)
     job.emit(EmulatorTotals(service.record()))
     job.ready(name=service.name, protocol=service.protocol, local=str(service.local), seed=seed)
-    while not job.stopping.is_set():
-        await is_set_within(job.stopping, TOTALS_EVERY_S)
+    while not await is_set_within(job.stopping, TOTALS_EVERY_S):
         job.emit(EmulatorTotals(service.record()))
+    service.close()
+    job.emit(EmulatorTotals(service.record()))
 
 
 def _service(task: EmulatorStart, setting: Setting, job: JobContext) -> Service:

@@ -50,6 +50,10 @@ class Service(ABC):
         """Begin to serve `socket`."""
 
     @abstractmethod
+    def close(self) -> None:
+        """Stop serving, so that the last totals are final."""
+
+    @abstractmethod
     def show(self, kept: Kept) -> Shown: ...
 
     def went_down(self) -> None:  # noqa: B027  (Only some protocols have connections to drop.)
