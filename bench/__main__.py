@@ -1,4 +1,7 @@
-"""Run benchmark suites. Exits 1 if a figure misses its target or a suite breaks."""
+"""Run benchmark suites. Exits 1 if a figure misses its target or a suite breaks.
+
+For the regression gate, see `python -m bench gate --help`.
+"""
 
 import argparse
 import pkgutil
@@ -7,12 +10,14 @@ import traceback
 from importlib import import_module
 from pathlib import Path
 
-from bench import suites
+from bench import gate, suites
 from bench.harness import Bench
 from bench.records import DEFAULT_FOLDER, save
 
 
 def main(arguments: list[str]) -> int:
+    if arguments[:1] == ["gate"]:
+        return gate.main(arguments[1:])
     known = [module.name for module in pkgutil.iter_modules(suites.__path__)]
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
     parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"of: {', '.join(known)}")

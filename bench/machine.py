@@ -16,7 +16,7 @@ from bench.peers import Missing, program
 from signallab.client.blocking import BlockingClient
 from signallab.client.embedded import EmbeddedClient
 from signallab.commands.runs import RunsList
-from signallab.options import EngineOptions
+from signallab.options import engine_options
 
 CHECKOUT = Path(__file__).parent.parent
 
@@ -51,9 +51,7 @@ def engine(core: int | None = None, *, data_dir: Path | None = None) -> Iterator
     """A started engine with all its workers on `core`, and by default a throwaway data folder."""
     with tempfile.TemporaryDirectory(prefix="bench-") as scratch:
         with pinned(core):
-            client = BlockingClient(
-                EmbeddedClient(EngineOptions(data_dir=str(data_dir or scratch)))
-            )
+            client = BlockingClient(EmbeddedClient(engine_options(data_dir=data_dir or scratch)))
         with client:
             client.call(RunsList(limit=1))
             yield client

@@ -4,20 +4,25 @@ from signallab.comparison.results import Comparison, MetricChange, StepCompariso
 from signallab.text import cut
 from signallab.wording import Wording
 
-_MOST_NAMED = 5
+_MOST_NAMED = 3
 
 
 def headline(comparison: Comparison, words: Wording) -> str:
-    """The verdict, and the changes that it rests on."""
-    changes = [
-        f"{step.node} {each.metric} {number(each.a)} → {number(each.b)}"
-        + ("" if each.percent is None else f" ({_percent(each.percent)})")
+    """The verdict, and the chief changes that it rests on."""
+    deciding = [
+        (step.node, each)
         for step in comparison.steps
         for each in step.metrics
         if each.metric in comparison.decided_by.get(step.node, ())
     ]
-    named = "; ".join(changes[:_MOST_NAMED] + ["…"] * (len(changes) > _MOST_NAMED))
-    return words.text(f"comparison.{comparison.verdict}", changes=named)
+    # The latencies mostly move together, so after the first they yield to errors and rates.
+    deciding[1:] = sorted(deciding[1:], key=lambda pair: pair[1].metric.endswith("_ms"))
+    changes = [
+        f"{node} {each.metric} {number(each.a)} → {number(each.b)}"
+        + ("" if each.percent is None else f" ({_percent(each.percent)})")
+        for node, each in deciding[:_MOST_NAMED]
+    ]
+    return words.text(f"comparison.{comparison.verdict}", changes="; ".join(changes))
 
 
 def table(step: StepComparison, words: Wording) -> list[list[str]]:

@@ -11,6 +11,8 @@ from typing import Any, Literal
 import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
+from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter, LogLocator, MultipleLocator, NullFormatter
 
 from signallab.comparison.sentences import number
@@ -22,9 +24,9 @@ from signallab.wording import Wording
 
 Draw = Callable[[Figure, Sequence[Series], Wording], None]
 
-_INK, _FAINT, _RULE = "#1f2933", "#6b7785", "#e3e7ec"
+_INK, _FAINT, _ASKED, _RULE = "#1f2933", "#6b7785", "#c9d1da", "#e3e7ec"
 _BLUE, _TEAL, _PURPLE, _RED = "#1d63d8", "#0f9488", "#8b3fc7", "#d92d20"
-_TINTS = ("#f5a623", "#e879b9", "#7cb342", "#4fb3d9", "#b08968")
+_TINTS = ("#f5a623", "#4fb3d9", "#7cb342", "#a78bda", "#b08968")
 _LATENCIES = {"p99_ms": _PURPLE, "p95_ms": _TEAL, "p50_ms": _BLUE}
 _WIDTH = 10
 #: How many characters of a label fit across the chart.
@@ -57,7 +59,7 @@ def render(
     picture = io.BytesIO()
     with _drawing, matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        figure = Figure(layout="constrained")
+        figure = Figure(layout=ConstrainedLayoutEngine(w_pad=0.1, h_pad=0.05))
         draw(figure, runs, words)
         if title:
             figure.suptitle(printable(title), x=0.01, ha="left", fontweight="bold")
@@ -81,6 +83,7 @@ def timeline(figure: Figure, runs: Sequence[Series], words: Wording) -> None:
     if lanes:
         _lanes(rows[0], charts, lanes, end, words)
     _time_axis(charts[-1], end, words)
+    figure.align_ylabels(charts)
 
 
 def percentile_curve(figure: Figure, runs: Sequence[Series], words: Wording) -> None:
@@ -118,9 +121,12 @@ def curve_of(load: LoadResult) -> list[tuple[float, float]]:
 
 def _rates(axes: Axes, runs: Sequence[Series], words: Wording) -> None:
     for run in runs:
-        if (run.load.profile or {}).get("shape") != "max" and run is runs[-1]:
-            label = _named(run, words.text("chart.asked"))
-            _line(axes, run, run.rate("sent", "missed"), label, color="#c9d1da", linewidth=5)
+        if (run.load.profile or {}).get("shape") != "max":
+            label, grey = (
+                _named(run, words.text("chart.asked")),
+                _RULE if run.side == "a" else _ASKED,
+            )
+            _line(axes, run, run.rate("sent", "missed"), label, color=grey, linewidth=6, zorder=1.5)
         _line(
             axes,
             run,
@@ -163,13 +169,18 @@ def _lanes(
     """A labelled bar for each relay and emulator, whose faults also shade the charts below."""
     colours: dict[str | None, str] = {CLEAN: _RULE, None: _RED}
     tints = itertools.cycle(_TINTS)
+    keys: dict[str, str] = {}
+    explained = {_RULE}
     for level, (_, stretches) in enumerate(lanes):
         for each in stretches:
             if each.label not in colours:
                 colours[each.label] = next(tints)
+            colour, label = colours[each.label], printable(each.label or words.text("chart.outage"))
+            keys.setdefault(colour, cut(label, 16))
             if (room := int((each.end - each.start) / end * _CHARACTERS)) >= 4:
-                label = cut(printable(each.label or words.text("chart.outage")), room)
-                strip.text((each.start + each.end) / 2, level, label, ha="center", va="center")
+                explained.add(colour)
+                middle = (each.start + each.end) / 2
+                strip.text(middle, level, cut(label, room), ha="center", va="center")
         for colour, spans in _spans(stretches, colours, end).items():
             strip.broken_barh(spans, (level - 0.42, 0.84), color=colour, alpha=0.55, linewidth=0)
             for axes in charts if colour != _RULE else ():
@@ -179,6 +190,9 @@ def _lanes(
                     spans, (0, 1), transform=across, color=colour, alpha=0.14, linewidth=0, zorder=0
                 )
                 axes.set_ylim(limits)
+    # What was nowhere wide enough for its label goes into the legend.
+    narrow = [Patch(color=c, alpha=0.55, label=keys[c]) for c in keys if c not in explained]
+    _legend(charts[0], *narrow)
     strip.set_yticks(range(len(lanes)), [cut(printable(name), 14) for name, _ in lanes])
     strip.set_ylim(len(lanes) - 0.5, -0.5)
     strip.tick_params(length=0)
@@ -220,8 +234,8 @@ def _named(run: Series, label: str) -> str:
     return f"{run.side}: {label}" if run.side else label
 
 
-def _legend(axes: Axes) -> None:
-    axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
+def _legend(axes: Axes, *more: Patch) -> None:
+    axes.legend(handles=[*axes.get_lines(), *more], loc="upper left", bbox_to_anchor=(1, 1))
 
 
 def _latency_axis(axes: Axes, words: Wording) -> None:
