@@ -143,8 +143,7 @@ class OscService(DatagramService):
         self.rules = [OscRule(at, rule, setting) for at, rule in enumerate(document.rules, 1)]
 
     def receive(self, now: float, data: bytes, peer: Peer) -> None:
-        messages: Sequence[osc.Message | bytes] = osc.decode(data) or [data]
-        for message in messages:
+        for message in osc.decode(data) or (data,):
             self.answer(now, message, peer)
 
     def show(self, kept: Kept) -> Shown:

@@ -1,0 +1,185 @@
+"""The emulators on one core: beside nginx and mosquitto, over a million requests, and starting."""
+
+import socket
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import psutil
+
+from bench.harness import Bench
+from bench.machine import CLIENT_CORE, SERVER_CORE, engine, pinned
+from bench.peers import BODY, mosquitto, nginx, on_core
+from bench.wrk import wrk
+from signallab.addresses import Address, parse_bind
+from signallab.client.blocking import BlockingClient
+from signallab.commands.base import Job
+from signallab.commands.emulators import EmulatorExchanges, EmulatorStart
+from signallab.commands.jobs import JobStop
+from signallab.documents.emulators import Emulator
+
+_TEMPLATE = '{"id":"{{request.params.id}}","visit":{{counter}},"score":{{random_int(1, 100)}}}'
+_ROUTES = [
+    {"method": "GET", "path": "/fixed", "responses": [{"body": BODY}]},
+    {"method": "GET", "path": "/users/:id", "responses": [{"body": _TEMPLATE}]},
+]
+_NEW_ID_EACH_TIME = """
+local id = 0
+request = function()
+    id = id + 1
+    return "GET /users/" .. id .. " HTTP/1.1\\r\\nHost: bench\\r\\n\\r\\n"
+end
+"""
+_PUBLISH = b"\x30\x23\x00\x01t" + bytes(32)
+_BATCH = 500
+
+
+def run(bench: Bench) -> None:
+    with engine(SERVER_CORE) as client, pinned(CLIENT_CORE):
+        with bench.optional("HTTP emulator"):
+            _beside_nginx(bench, client)
+        _many_requests(bench, client)
+        bench.measure("Warm start, HTTP", "ms", partial(_start_ms, client), rounds=9, at_most=50)
+        _beside_mosquitto(bench, client)
+        _udp_device(bench, client)
+
+
+@contextmanager
+def _emulator(client: BlockingClient, protocol: str, **rest: Any) -> Iterator[tuple[Job, Address]]:
+    document = msgspec.convert({"protocol": protocol, "bind": "127.0.0.1:0", **rest}, Emulator)
+    job = client.call(EmulatorStart(document))
+    try:
+        yield job, parse_bind(job.params["local"])
+    finally:
+        client.call(JobStop(job.id))
+
+
+def _beside_nginx(bench: Bench, client: BlockingClient) -> None:
+    def rate(url: str, *options: str) -> float:
+        result = wrk(url, seconds=bench.seconds, options=options)
+        if result.errors:
+            raise RuntimeError(f"{url}: wrk counted {result.errors} errors")
+        return result.rps
+
+    with (
+        _emulator(client, "http", routes=_ROUTES) as (_, local),
+        nginx(prefix=on_core(SERVER_CORE)) as peer,
+        tempfile.TemporaryDirectory(prefix="wrk-") as folder,
+    ):
+        script = Path(folder, "ids.lua")
+        script.write_text(_NEW_ID_EACH_TIME)
+        for name, path, options, target in (
+            ("Fixed route", "/fixed", (), 0.6),
+            ("Templated route", "/users/42", (), 0.3),
+            ("Templated route, new paths", "/", ("-s", str(script)), 0.3),
+        ):
+            contenders = {
+                "signallab": partial(rate, f"http://{local}{path}", *options),
+                "nginx": partial(rate, peer.url + path, *options),
+            }
+            rounds = 1 if bench.quick else 3
+            bench.race(name, "req/s", contenders, rounds=rounds, at_least={"nginx": target})
+
+
+def _many_requests(bench: Bench, client: BlockingClient) -> None:
+    """Every path is new, so that whatever is remembered per path would show."""
+    total = 200_000 if bench.quick else 1_000_000
+    with _emulator(client, "http", routes=_ROUTES) as (job, local):
+        worker, memory = psutil.Process(job.pid), []
+        with socket.create_connection(local) as connection:
+            for sent in range(0, total, _BATCH):
+                ids = range(sent, sent + _BATCH)
+                connection.sendall(b"".join(b"GET /users/%d HTTP/1.1\r\n\r\n" % id for id in ids))
+                answered = 0
+                while answered < _BATCH:
+                    answered += _receive(connection).count(b"}")
+                if ids.stop in (100_000, total):
+                    memory.append(worker.memory_info().rss / 2**20)
+        seen = client.call(EmulatorExchanges(job.id))
+    counted = (seen.counts.total, seen.counts.hits[1], seen.dropped + len(seen.exchanges))
+    miscounted = max(abs(each - total) for each in counted)
+    bench.record(f"Miscounted of {total:,} requests", "requests", miscounted, at_most=0)
+    bench.record("Memory after 100,000 requests", "MB", memory[0])
+    bench.record(f"Memory after {total:,} / 100,000", "×", memory[1] / memory[0], at_most=1.05)
+
+
+def _start_ms(client: BlockingClient) -> float:
+    began = time.perf_counter()
+    with _emulator(client, "http", routes=_ROUTES):
+        return (time.perf_counter() - began) * 1000
+
+
+def _beside_mosquitto(bench: Bench, client: BlockingClient) -> None:
+    with (
+        bench.optional("MQTT broker"),
+        mosquitto(prefix=on_core(SERVER_CORE)) as port,
+        _emulator(client, "mqtt") as (_, local),
+    ):
+        ports = {"signallab": local.port, "mosquitto": port}
+        contenders = {who: partial(_delivered, at, bench.seconds) for who, at in ports.items()}
+        bench.race("MQTT broker, QoS 0", "msg/s", contenders, rounds=1 if bench.quick else 3)
+
+
+def _delivered(port: int, seconds: float) -> float:
+    """From one publisher to one subscriber, a batch at a time, so that none is missed."""
+    with _mqtt_client(port) as subscriber, _mqtt_client(port) as publisher:
+        subscriber.sendall(b"\x82\x06\x00\x01\x00\x01t\x00")
+        _receive(subscriber)
+        began, delivered = time.perf_counter(), 0
+        while (elapsed := time.perf_counter() - began) < seconds:
+            publisher.sendall(_PUBLISH * _BATCH)
+            owed = len(_PUBLISH) * _BATCH
+            while owed:
+                owed -= len(_receive(subscriber))
+            delivered += _BATCH
+    return delivered / elapsed
+
+
+def _mqtt_client(port: int) -> socket.socket:
+    connection = socket.create_connection(("127.0.0.1", port), timeout=30)
+    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    connection.sendall(b"\x10\x0c\x00\x04MQTT\x04\x02\x00\x00\x00\x00")
+    _receive(connection)
+    return connection
+
+
+def _receive(connection: socket.socket) -> bytes:
+    if data := connection.recv(2**18):
+        return data
+    raise ConnectionError("the server closed the connection")
+
+
+def _udp_device(bench: Bench, client: BlockingClient) -> None:
+    rule = {"mode": "contains", "pattern": "PING", "reply": {"kind": "text", "text": "PONG"}}
+    with _emulator(client, "udp", rules=[rule]) as (_, local):
+        kept_up, lost = 0, 320_000
+        for _step in range(4 if bench.quick else 6):
+            rate = (kept_up + lost) // 2
+            if _answers_all(local, rate, bench.seconds / 2):
+                kept_up = rate
+            else:
+                lost = rate
+    bench.record("UDP device, highest loss-free rate", "datagrams/s", kept_up)
+
+
+def _answers_all(device: Address, rate: int, seconds: float) -> bool:
+    """Whether every datagram is sent and answered within 2 % more than the planned time."""
+    total, sent, answered = int(rate * seconds), 0, 0
+    with socket.socket(type=socket.SOCK_DGRAM) as sender:
+        sender.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4 * 2**20)
+        sender.connect(device)
+        sender.setblocking(False)
+        began = time.perf_counter()
+        while answered < total and (elapsed := time.perf_counter() - began) < seconds * 1.02:
+            for _ in range(min(int(elapsed * rate), total, sent + 32) - sent):
+                sent += bool(sender.send(b"PING"))
+            with suppress(BlockingIOError):
+                while sender.recv(16):
+                    answered += 1
+        time.sleep(0.2)  # The device works off what it has queued before the next rate.
+    return answered == total
