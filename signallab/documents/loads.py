@@ -1,7 +1,8 @@
 """The `load` of a sending node."""
 
+import math
 from collections.abc import Iterator
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 from msgspec import field
 
@@ -12,6 +13,7 @@ from signallab.errors import Problem, problem
 MIN_RATE = 0.1
 MAX_RATE = 10_000_000
 MAX_DURATION_MS = 86_400_000
+MAX_TRIALS = 30
 
 Rate = Annotated[float, about("per second", ge=MIN_RATE, le=MAX_RATE)]
 RateOrZero = Annotated[float, about("per second", ge=0, le=MAX_RATE)]
@@ -32,8 +34,31 @@ Metric = Literal[
 ]
 
 
+class Stretch(NamedTuple):
+    """A part of a profile in which the rate changes evenly."""
+
+    first_rate: float
+    last_rate: float
+    ms: int
+
+    @property
+    def requests(self) -> float:
+        return (self.first_rate + self.last_rate) * self.ms / 2000
+
+
 class Shape(Part, tag_field="shape", tag=str.lower):
-    pass
+    def stretches(self) -> list[Stretch]:
+        """The rate over time. A shape that has no schedule has none."""
+        return []
+
+    @property
+    def planned(self) -> int:
+        """Request n is due when the rate's integral reaches n, so a part of one counts as one."""
+        return math.ceil(round(math.fsum(each.requests for each in self.stretches()), 6))
+
+    @property
+    def peak_rate(self) -> float:
+        return max((max(each[:2]) for each in self.stretches()), default=math.inf)
 
 
 class Constant(Shape):
@@ -42,6 +67,9 @@ class Constant(Shape):
     rate: Rate
     duration_ms: Duration
 
+    def stretches(self) -> list[Stretch]:
+        return [Stretch(self.rate, self.rate, self.duration_ms)]
+
 
 class Ramp(Shape):
     """A rate that changes evenly."""
@@ -49,6 +77,9 @@ class Ramp(Shape):
     start: RateOrZero = field(name="from")
     to: RateOrZero
     duration_ms: Duration
+
+    def stretches(self) -> list[Stretch]:
+        return [Stretch(self.start, self.to, self.duration_ms)]
 
 
 class Steps(Shape):
@@ -63,8 +94,12 @@ class Steps(Shape):
     def duration_ms(self) -> int:
         return self.every_ms * self.steps
 
+    def stretches(self) -> list[Stretch]:
+        rates = (round(self.start + self.step * n, 9) for n in range(self.steps))
+        return [Stretch(rate, rate, self.every_ms) for rate in rates]
+
     def faults(self) -> Iterator[Problem]:
-        last = round(self.start + self.step * (self.steps - 1), 9)
+        last = self.stretches()[-1].last_rate
         if not 0 <= last <= MAX_RATE:
             yield problem("load.last_step", field="step", rate=last, max=MAX_RATE)
         if self.duration_ms > MAX_DURATION_MS:
@@ -81,6 +116,11 @@ class Spike(Shape):
     spike_ms: Annotated[int, about(ge=1, le=MAX_DURATION_MS)]
     duration_ms: Duration
 
+    def stretches(self) -> list[Stretch]:
+        after_ms = self.duration_ms - self.at_ms - self.spike_ms
+        parts = (self.base, self.at_ms), (self.peak, self.spike_ms), (self.base, after_ms)
+        return [Stretch(rate, rate, ms) for rate, ms in parts if ms > 0]
+
     def faults(self) -> Iterator[Problem]:
         if self.at_ms + self.spike_ms > self.duration_ms:
             yield problem("load.spike_outside", field="spike_ms", duration_ms=self.duration_ms)
@@ -91,6 +131,9 @@ class Poisson(Shape):
 
     rate: Rate
     duration_ms: Duration
+
+    def stretches(self) -> list[Stretch]:
+        return [Stretch(self.rate, self.rate, self.duration_ms)]
 
 
 class Max(Shape):
@@ -109,6 +152,11 @@ class Capacity(Shape):
     def duration_ms(self) -> int:
         """The shortest search: one trial and its confirmation."""
         return 2 * self.trial_ms
+
+    @property
+    def longest_ms(self) -> int:
+        """Each trial also connects, waits for its last answers, and lets the target drain."""
+        return MAX_TRIALS * (self.trial_ms + 3000)
 
 
 Profile = Constant | Ramp | Steps | Spike | Poisson | Max | Capacity
@@ -146,3 +194,12 @@ class Load(Part):
     warmup_ms: Annotated[Moment, about("counted, but left out of latencies")] = 0
     expect: Expect | None = None
     cluster: Annotated[bool, about("run the shards on Ray")] = False
+
+    def faults(self) -> Iterator[Problem]:
+        profile = self.profile
+        if profile.peak_rate == 0:
+            yield problem("load.nothing_planned", field="profile")
+        length_ms = profile.trial_ms if isinstance(profile, Capacity) else profile.duration_ms
+        if self.warmup_ms >= length_ms:
+            most = length_ms - 1
+            yield problem("node.range", field="warmup_ms", min=0, max=most, value=self.warmup_ms)

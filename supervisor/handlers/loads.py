@@ -1,1 +1,170 @@
-"""Starting a load's shards and merging what they report."""
+"""Loads: start the shards together, merge what they report, and judge it.
+
+numpy is imported when a load begins, so that the engine's start does not wait for it.
+"""
+
+import asyncio
+import math
+import os
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from signallab.commands.base import Event
+from signallab.commands.loads import (
+    LoadEnd,
+    LoadPlan,
+    LoadProgress,
+    LoadRun,
+    ShardsRun,
+    ShardsStart,
+    Snapshot,
+)
+from signallab.documents.loads import Capacity, Constant, Load
+from signallab.errors import LabError, Problem, problem
+from signallab.results.loads import LoadResult
+from signallab.tasks import Tasks
+from supervisor.engine import Call, handles
+from supervisor.jobs import RunningJob
+
+if TYPE_CHECKING:
+    from signallab.load.measurement import Measurement
+
+#: A rate that one process keeps with room to spare, on a slow core and with `vary`.
+RATE_PER_PROCESS = 20_000
+#: From the word to start until the first request, so that every shard has heard it.
+LEAD_S = 0.03
+#: The longest pause between two trials of a capacity search.
+DRAIN_S = 1
+
+
+@handles(LoadRun)
+async def run_load(command: LoadRun, call: Call) -> LoadEnd:
+    plan = command.plan
+    if isinstance(plan.load.profile, Capacity):
+        return await _search(plan, plan.load.profile, call)
+    return await _measure(plan, call)
+
+
+async def _search(plan: LoadPlan, shape: Capacity, call: Call) -> LoadEnd:
+    from signallab.load.capacity import Search
+
+    search = Search(shape)
+
+    def with_trials(result: LoadResult) -> LoadResult:
+        return replace(result, capacity=search.result())
+
+    ends: list[LoadEnd] = []
+    while rate := search.next_rate():
+        if ends:
+            await asyncio.sleep(min(DRAIN_S, shape.trial_ms / 3000))
+        load = replace(plan.load, profile=Constant(rate, shape.trial_ms))
+        ends.append(end := await _measure(replace(plan, load=load), call, with_trials))
+        if end.error and end.error.code != "load.threshold":
+            return replace(end, load=with_trials(end.load))
+        search.record(rate, end.load)
+    end = next(each for each in ends if each.load is search.decisive)
+    error = None if search.result().capacity_rps else end.error or problem("load.no_capacity")
+    return LoadEnd(with_trials(end.load), end.warnings, error)
+
+
+async def _measure(
+    plan: LoadPlan, call: Call, complete: Callable[[LoadResult], LoadResult] = lambda same: same
+) -> LoadEnd:
+    from signallab.load.measurement import Measurement
+
+    plan = _shared_out(plan)
+    measurement = Measurement(plan)
+
+    def take(event: Event) -> None:
+        if isinstance(event, Snapshot):
+            measurement.take(event)
+
+    workers: list[RunningJob[None]] = []
+    try:
+        for module, numbers in _placement(plan):
+            worker = call.engine.jobs.start(
+                ShardsRun(plan, numbers),
+                worker=module,
+                kind="load",
+                label=plan.target,
+                parent=call.caller,
+                on_event=take,
+            )
+            workers.append(worker)
+        for worker in workers:
+            await worker.ready()
+        start = ShardsStart(time.time() + LEAD_S)
+        measurement.started_ms = round(start.at * 1000)
+        if run := call.caller and call.engine.runs.running.get(call.caller.id):
+            run.loads[plan.node.id] = lambda: complete(measurement.result())
+        async with Tasks() as tasks:
+            for worker in workers:
+                tasks.start("start shards", _tell(worker, start))
+            tasks.start("progress", _report(measurement, call, complete))
+            failure = await _follow(workers, measurement, plan.report_s, tasks)
+    finally:
+        for worker in workers:
+            worker.stop()
+    for worker in workers:
+        await worker.ended.wait()
+    return measurement.end(failure)
+
+
+def _shared_out(plan: LoadPlan) -> LoadPlan:
+    load = plan.load
+    shards = load.processes or _enough_processes(load)
+    if plan.has_slots:
+        shards = min(shards, load.concurrency)
+    windows_s = [each.abort_window_ms / 1000 for each in load.thresholds if each.abort_window_ms]
+    # Often, so that a shard that dies takes little with it; seldom, where there are many.
+    report_s = 0.1 if min(windows_s, default=1) < 1 else 0.25
+    return replace(plan, shards=shards, report_s=min(1, max(report_s, shards / 200)))
+
+
+def _enough_processes(load: Load) -> int:
+    affinity = getattr(os, "sched_getaffinity", None)  # macOS has none.
+    cores = len(affinity(0)) if affinity else os.cpu_count() or 1
+    return max(1, math.ceil(min(load.profile.peak_rate / RATE_PER_PROCESS, cores - 1)))
+
+
+def _placement(plan: LoadPlan) -> list[tuple[str, list[int]]]:
+    """Each worker's module, and the shards whose snapshots it yields."""
+    if plan.load.cluster:
+        raise LabError("cluster.unavailable", field=("load", "cluster"))
+    return [("workers.load.job", [number]) for number in range(plan.shards)]
+
+
+async def _tell(worker: RunningJob[None], start: ShardsStart) -> None:
+    with suppress(LabError):  # A worker that is gone is noticed by its end.
+        await worker.link.call(start)
+
+
+async def _report(
+    measurement: "Measurement", call: Call, complete: Callable[[LoadResult], LoadResult]
+) -> None:
+    # Just after each whole second of the load, when its snapshots have come.
+    due = time.perf_counter() + LEAD_S + 0.05
+    while True:
+        due = max(due + 1, time.perf_counter())
+        await asyncio.sleep(due - time.perf_counter())
+        call.emit(LoadProgress(complete(measurement.totals())))
+
+
+async def _follow(
+    workers: list[RunningJob[None]], measurement: "Measurement", every_s: float, tasks: Tasks
+) -> Problem | None:
+    """Wait until all have finished, one is lost, or a threshold ends the load."""
+    running = {tasks.start("worker's end", each.ended.wait()): each for each in workers}
+    while running and not measurement.must_abort():
+        ended, _ = await asyncio.wait(running, timeout=every_s, return_when="FIRST_COMPLETED")
+        for worker in map(running.pop, ended):
+            if worker.state == "failed":
+                return worker.error
+            if worker.state != "finished":
+                how = worker.error.params.get("how") if worker.error else None
+                return problem("load.shard_lost", job_id=worker.id, detail=how or worker.state)
+    return None

@@ -1,0 +1,96 @@
+"""The search for the highest constant rate that a target bears."""
+
+import math
+from typing import Literal
+
+from signallab.documents.loads import MAX_TRIALS, MIN_RATE, Capacity
+from signallab.results.loads import CapacityResult, LoadResult, Trial
+
+MAX_MISSED_SHARE = 0.001
+PRECISION = 0.05
+#: The first trial is this many doublings below `max_rate`, if it then has enough requests.
+_DOUBLINGS = 6
+_ENOUGH_REQUESTS = 30
+#: A target whose mean latency has grown by this factor is queueing: more slots would not help.
+_QUEUEING = 2
+
+
+def holds(result: LoadResult) -> bool:
+    return _kept_pace(result) and all(each.held for each in result.thresholds)
+
+
+def _kept_pace(result: LoadResult) -> bool:
+    return result.missed < MAX_MISSED_SHARE * result.planned
+
+
+class Search:
+    """Ask `next_rate`, run that trial, `record` it, and so on until there is no next rate."""
+
+    def __init__(self, shape: Capacity) -> None:
+        self._max_rate = shape.max_rate
+        self._min_rate = max(MIN_RATE, 1000 / shape.trial_ms)
+        self._trials: list[tuple[float, LoadResult]] = []
+
+    def record(self, rate: float, result: LoadResult) -> None:
+        self._trials.append((rate, result))
+
+    def next_rate(self) -> float | None:
+        if not self._trials:
+            enough = _ENOUGH_REQUESTS * self._min_rate
+            return min(self._max_rate, _rounded(max(self._max_rate / 2**_DOUBLINGS, enough)))
+        if len(self._trials) >= MAX_TRIALS:
+            return None
+        rate, latest = self._trials[-1]
+        if not holds(latest) and latest.limited_by == "generator" and self._stumbles(rate) == 1:
+            return rate  # One hiccup of this machine should not decide the answer.
+        low, high = self._bounds()
+        if not low:
+            return _rounded(high / 4) if high / 4 >= self._min_rate else None
+        if high == math.inf and low < self._max_rate:
+            return min(2 * low, self._max_rate)
+        if high != math.inf and high > low * (1 + PRECISION):
+            return _rounded((low + high) / 2)
+        confirmations = sum(each == low and holds(result) for each, result in self._trials)
+        return low if confirmations < 2 else None
+
+    @property
+    def decisive(self) -> LoadResult | None:
+        """The latest trial at the best rate, or at the lowest if none held."""
+        low, high = self._bounds()
+        return self._verdicts().get(low or high)
+
+    def result(self) -> CapacityResult:
+        trials = [
+            Trial(rate, holds(each), each.p95_ms, each.p99_ms, each.error_rate, each.missed)
+            for rate, each in self._trials
+        ]
+        return CapacityResult(self._bounds()[0], self._limited_by(), trials)
+
+    def _stumbles(self, rate: float) -> int:
+        return sum(each == rate and not holds(result) for each, result in self._trials)
+
+    def _verdicts(self) -> dict[float, LoadResult]:
+        """The latest trial at each rate."""
+        return dict(self._trials)
+
+    def _bounds(self) -> tuple[float, float]:
+        """The highest rate that held below the lowest that did not, and that one."""
+        verdicts = self._verdicts()
+        high = min((rate for rate, each in verdicts.items() if not holds(each)), default=math.inf)
+        return max((rate for rate in verdicts if rate < high), default=0), high
+
+    def _limited_by(self) -> Literal["target", "generator", "concurrency", "max_rate"]:
+        failed = self._verdicts().get(self._bounds()[1])
+        if failed is None:
+            return "max_rate"
+        if failed.limited_by == "generator" and not _kept_pace(failed):
+            return "generator"
+        of_answers = (each for each in failed.thresholds if each.metric not in ("missed", "rps"))
+        if not failed.limited_by or not all(each.held for each in of_answers):
+            return "target"
+        unloaded_ms = min(each.mean_ms or math.inf for _, each in self._trials)
+        return "target" if (failed.mean_ms or 0) > _QUEUEING * unloaded_ms else failed.limited_by
+
+
+def _rounded(rate: float) -> float:
+    return float(f"{rate:.4g}")

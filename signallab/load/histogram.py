@@ -1,0 +1,121 @@
+"""Latencies in logarithmic buckets, which merge by adding."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from signallab.commands.loads import PackedHistogram
+from signallab.results.loads import Bar, Latencies
+
+#: Bucket n holds SMALLEST_MS * GROWTH**n up to the next. Its middle is within 0.45 % of both ends.
+#: Reports store bucket numbers, so these two are part of their format.
+SMALLEST_MS = 0.001
+GROWTH = 1.009
+#: Enough for 1,000 s, which is above the longest time-out.
+BUCKETS = 2320
+#: The value that stands for each bucket.
+MIDDLES_MS: NDArray[np.float64] = SMALLEST_MS * GROWTH ** (np.arange(BUCKETS) + 0.5)
+BARS_MS = (1, 2, 5, 10, 20, 50, 100, 200, 500, 1000, 2000, 5000, 10_000)
+
+_PAIR = np.dtype([("bucket", "<u2"), ("count", "<i8")])
+
+
+class Histogram:
+    """The count, sum, minimum and maximum are exact."""
+
+    def __init__(self) -> None:
+        self.counts: NDArray[np.int64] = np.zeros(BUCKETS, np.int64)
+        self.sum_ms = 0.0
+        self.min_ms = math.inf
+        self.max_ms = -math.inf
+
+    @classmethod
+    def of_counts(cls, counts: NDArray[np.int64]) -> Self:
+        """From buckets alone, so the sum, minimum and maximum are as near as a bucket is."""
+        made = cls()
+        made.counts = counts
+        if (used := MIDDLES_MS[counts > 0]).size:
+            made._widen(float((counts * MIDDLES_MS).sum()), float(used[0]), float(used[-1]))
+        return made
+
+    @classmethod
+    def of_buckets(cls, buckets: Iterable[Sequence[int]]) -> Self:
+        """From a report's `buckets`."""
+        counts = np.zeros(BUCKETS, np.int64)
+        for bucket, count in buckets:
+            counts[min(max(bucket, 0), BUCKETS - 1)] += count
+        return cls.of_counts(counts)
+
+    @property
+    def count(self) -> int:
+        return int(self.counts.sum())
+
+    def record(self, samples_ms: ArrayLike) -> None:
+        samples = np.asarray(samples_ms, np.float64)
+        if samples.size:
+            places = np.log(np.maximum(samples / SMALLEST_MS, 1)) / math.log(GROWTH)
+            buckets = np.minimum(places, BUCKETS - 1).astype(np.intp)
+            self.counts += np.bincount(buckets, minlength=BUCKETS)
+            self._widen(float(samples.sum()), float(samples.min()), float(samples.max()))
+
+    def merge(self, other: "Histogram | PackedHistogram") -> None:
+        if isinstance(other, Histogram):
+            self.counts += other.counts
+        else:
+            pairs = np.frombuffer(other.pairs, _PAIR)
+            self.counts[pairs["bucket"]] += pairs["count"]
+        self._widen(other.sum_ms, other.min_ms, other.max_ms)
+
+    def packed(self) -> PackedHistogram:
+        used = np.flatnonzero(self.counts)
+        pairs = np.empty(used.size, _PAIR)
+        pairs["bucket"], pairs["count"] = used, self.counts[used]
+        return PackedHistogram(pairs.tobytes(), self.sum_ms, self.min_ms, self.max_ms)
+
+    def buckets(self) -> list[tuple[int, int]]:
+        used = np.flatnonzero(self.counts)
+        return list(zip(used.tolist(), self.counts[used].tolist(), strict=True))
+
+    def percentiles(self, *percents: float) -> list[float]:
+        """By nearest rank: the least sample that this share of them does not exceed."""
+        running = self.counts.cumsum()
+        if not running[-1]:
+            return []
+        ranks = np.maximum(np.ceil(np.round(np.array(percents) / 100 * running[-1], 6)), 1)
+        found = MIDDLES_MS[running.searchsorted(ranks)].clip(self.min_ms, self.max_ms)
+        found[ranks == 1] = self.min_ms
+        found[ranks == running[-1]] = self.max_ms
+        return list(found.tolist())
+
+    def latencies(self) -> Latencies:
+        if not (count := self.count):
+            return Latencies()
+        p50, p90, p95, p99, p999 = map(shown, self.percentiles(50, 90, 95, 99, 99.9))
+        return Latencies(
+            min_ms=shown(self.min_ms),
+            mean_ms=shown(self.sum_ms / count),
+            max_ms=shown(self.max_ms),
+            p50_ms=p50,
+            p90_ms=p90,
+            p95_ms=p95,
+            p99_ms=p99,
+            p999_ms=p999,
+        )
+
+    def bars(self) -> list[Bar]:
+        places = np.searchsorted(BARS_MS, MIDDLES_MS.clip(self.min_ms, self.max_ms))
+        counts = np.bincount(places, self.counts, len(BARS_MS) + 1)
+        return [Bar(upto, int(n)) for upto, n in zip((*BARS_MS, None), counts, strict=True)]
+
+    def _widen(self, sum_ms: float, min_ms: float, max_ms: float) -> None:
+        self.sum_ms += sum_ms
+        self.min_ms = min(self.min_ms, min_ms)
+        self.max_ms = max(self.max_ms, max_ms)
+
+
+def shown(ms: float) -> float:
+    """Rounded to microseconds, or finer where that would cost more than 0.05 %."""
+    return round(ms, 3) if ms >= 1 else float(f"{ms:.4g}")

@@ -1,0 +1,68 @@
+"""A shard's requests in the order in which they fall due."""
+
+import math
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterator
+
+from signallab.load.schedule import Moments
+
+#: A request that has waited this long for a slot is skipped, and counted as missed.
+MAX_WAIT_S = 0.05
+
+
+class Queue:
+    """The next request is due at `dues[at]`; its counter is `first + at * stride`.
+
+    `dues` ends with -inf while more follow, which looks overdue and so leads to `catch_up`,
+    and with +inf when none do. The hot path then needs no test for its end.
+    """
+
+    __slots__ = ("_chunk", "_chunks", "_miss", "_start", "at", "dues", "first", "stride")
+
+    def __init__(
+        self,
+        chunks: Iterator[Moments],
+        start: float,
+        shard: int,
+        shards: int,
+        miss: Callable[[Moments], None],
+    ) -> None:
+        self.first = shard + 1
+        self.stride = shards
+        self._chunks = chunks
+        self._start = start
+        self._miss = miss
+        self._refill(-math.inf)
+
+    def catch_up(self, now: float) -> float:
+        """Skip what is overdue, and say when the next request is due."""
+        cutoff = now - MAX_WAIT_S
+        while self.dues[self.at] < cutoff:
+            end = len(self.dues) - 1
+            kept = bisect_left(self.dues, cutoff, self.at, end)
+            if kept > self.at:
+                self._miss(self._chunk[self.at : kept])
+                self.at = kept
+            if kept == end:
+                self.first += end * self.stride
+                self._refill(cutoff)
+        return self.dues[self.at]
+
+    def take(self, now: float, most: int) -> tuple[list[float], range]:
+        """Requests that are due, with their counters."""
+        self.catch_up(now)
+        at = self.at
+        self.at = bisect_right(self.dues, now, at, min(at + most, len(self.dues) - 1))
+        first, last = (self.first + each * self.stride for each in (at, self.at))
+        return self.dues[at : self.at], range(first, last, self.stride)
+
+    def _refill(self, cutoff: float) -> None:
+        self.at = 0
+        for chunk in self._chunks:
+            self._chunk = chunk + self._start
+            if self._chunk[-1] >= cutoff:
+                self.dues: list[float] = [*self._chunk.tolist(), -math.inf]
+                return
+            self._miss(self._chunk)
+            self.first += chunk.size * self.stride
+        self.dues = [math.inf]
