@@ -1,0 +1,93 @@
+import ast
+import re
+from pathlib import Path
+
+import pytest
+from babel.messages.pofile import read_po
+
+from signallab import wording as module
+from signallab.errors import LabError, problem
+from signallab.wording import CATALOGUES, LANGUAGES, PLACEHOLDER, Wording, choose_language, wording
+
+ROOT = Path(__file__).parents[2]
+PACKAGES = ("signallab", "supervisor", "workers", "mcp_front", "http_front", "cli_front")
+
+
+def entries(language):
+    """Each message's forms by its code."""
+    found = {}
+    for path in CATALOGUES.glob(f"{language}*.po"):
+        with path.open("rb") as file:
+            for message in read_po(file):
+                if message.id:
+                    code = message.id[0] if message.pluralizable else message.id
+                    assert code not in found
+                    found[code] = list(message.string) if message.pluralizable else [message.string]
+    return found
+
+
+ENGLISH = entries("en")
+
+
+def source_nodes():
+    for package in PACKAGES:
+        for path in (ROOT / package).rglob("*.py"):
+            yield from ast.walk(ast.parse(path.read_text()))
+
+
+def test_every_code_in_the_source_has_an_entry():
+    codes = {
+        node.args[0].value
+        for node in source_nodes()
+        if isinstance(node, ast.Call) and node.args and isinstance(node.args[0], ast.Constant)
+        if re.search(
+            r"^(LabError|problem|Done)$|(words|wording\(\))\.text$", ast.unparse(node.func)
+        )
+    }
+    assert len(codes) > 100
+    assert codes - {""} - ENGLISH.keys() == set()
+
+
+def test_a_problem_is_worded_with_its_place_hint_and_detail():
+    error = problem(
+        "name.unknown", node="a", field=("args", 0, "value"), name="x", nearest="y", detail="z"
+    )
+    assert wording().problem(error) == (
+        "Node “a”, field args[1].value: “x” is neither a parameter nor a variable set before this "
+        "point. Did you mean “y”? (z)"
+    )
+    assert wording().error(error)["field"] == {"key": "value", "index": 1, "path": "args[1].value"}
+
+
+def test_users_braces_stay_text():
+    assert wording().text("step.log", message="{message} {0}") == "{message} {0}"
+
+
+def test_a_missing_entry_falls_back_to_english(tmp_path, monkeypatch):
+    (tmp_path / "en.po").write_bytes((CATALOGUES / "en.po").read_bytes())
+    (tmp_path / "de.po").write_text('msgid "step.start"\nmsgstr "Gestartet"\n')
+    monkeypatch.setattr(module, "CATALOGUES", tmp_path)
+    words = Wording("de")
+    assert words.text("step.start") == "Gestartet"
+    assert words.text("step.loop_done", count=2) == "Done after 2 passes"
+
+
+@pytest.mark.parametrize(
+    ("asked", "environment", "language"),
+    [
+        ("JA", {"SIGNALLAB_LANG": "de"}, "ja"),
+        (None, {"SIGNALLAB_LANG": "de", "LC_ALL": "fr_FR"}, "de"),
+        (None, {"LC_ALL": "pt_BR.UTF-8", "LC_MESSAGES": "fr_FR"}, "pt"),
+        (None, {"LC_ALL": "", "LC_MESSAGES": "zh_CN", "LANG": "ru_RU"}, "zh"),
+        (None, {"LANG": "sv_SE.UTF-8"}, "en"),
+    ],
+)
+def test_choosing_the_language(monkeypatch, asked, environment, language):
+    for name, value in environment.items():
+        monkeypatch.setenv(name, value)
+    assert choose_language(asked) == language
+
+
+def test_an_unknown_language_is_refused_when_asked_for():
+    with pytest.raises(LabError, match="Choose one of: en, ru"):
+        choose_language("sv")
