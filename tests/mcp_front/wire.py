@@ -76,13 +76,15 @@ class Wire:
 
     def take(self, wanted):
         """The first message, read before or yet to come, that passes the test."""
-        for position in itertools.count():
+        position = 0
+        while True:
             if position == len(self._unclaimed):
                 line = self._lines.get(timeout=2 * PATIENCE_S)
                 assert line, "the server ended"
                 self._unclaimed.append(json.loads(line))
             if wanted(self._unclaimed[position]):
                 return self._unclaimed.pop(position)
+            position += 1
 
     def answer(self, number):
         return self.take(lambda each: isinstance(each, dict) and each.get("id", "") == number)

@@ -1,0 +1,27 @@
+"""After a deliberate change, `python -m tests.mcp_front.test_schemas` stores the new list."""
+
+import json
+from pathlib import Path
+
+from jsonschema import Draft202012Validator
+
+from cli_front.probe.lint import lint
+from mcp_front.schemas import listing
+from mcp_front.tools import LAB
+
+STORED = Path(__file__).with_name("tools.json")
+
+
+def test_the_tool_list_is_the_stored_one(embedded):
+    assert embedded.request("tools/list")["result"]["tools"] == json.loads(STORED.read_text())
+
+
+def test_every_schema_is_valid_and_loads_in_every_client():
+    listed = list(map(listing, LAB.tools))
+    for tool in listed:
+        Draft202012Validator.check_schema(tool["inputSchema"])
+    assert lint(listed, []) == []
+
+
+if __name__ == "__main__":
+    STORED.write_text(json.dumps(list(map(listing, LAB.tools)), indent=1) + "\n")
