@@ -137,6 +137,11 @@ class Connection(asyncio.Protocol, Generic[M]):
         else:
             self.transport.resume_reading()
 
+    def write(self, data: bytes) -> None:
+        """A write that fails closes the transport at once, while messages are still being taken."""
+        if not self.transport.is_closing():
+            self.transport.write(data)
+
     def send_after(self, seconds: float, kept: Kept) -> None:
         kept.seconds = seconds
         self.holds += 1

@@ -75,7 +75,7 @@ class TcpConnection(Connection[bytes]):
             self.service.turn_away(self.peer)
             self.reset()
         elif self.service.greeting:
-            self.transport.write(self.service.greeting + self.service.delimiter)
+            self.write(self.service.greeting + self.service.delimiter)
 
     def data_received(self, data: bytes) -> None:
         for message in self._splitter.feed(data):
@@ -98,6 +98,6 @@ class TcpConnection(Connection[bytes]):
     def send(self, kept: Kept) -> None:
         kept.seconds = perf_counter() - kept.at
         if kept.reply is not None:
-            self.transport.write(kept.reply + self.service.delimiter)
+            self.write(kept.reply + self.service.delimiter)
         if kept.rule in self.service.closing_rules:
             self.close()

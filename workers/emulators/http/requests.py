@@ -50,7 +50,6 @@ def headers_of(request: Request) -> dict[str, str]:
 _PARTS: dict[str, Callable[[Request], Any]] = {
     "method": lambda request: request.method.decode(),
     "path": lambda request: path_of(request.target),
-    "params": lambda _: {},
     "query": _query,
     "headers": headers_of,
     "body": lambda request: request.body[:MAX_SEEN_BODY].decode(errors="replace"),
@@ -59,13 +58,16 @@ _PARTS: dict[str, Callable[[Request], Any]] = {
     ),
     "from": lambda request: request.peer,
 }
-PARTS = tuple(_PARTS)
+PARTS = ("params", *_PARTS)
 
 
 def view(
     request: Request, params: dict[str, str], parts: tuple[str, ...] = PARTS
 ) -> dict[str, Any]:
-    return {part: params if part == "params" else _PARTS[part](request) for part in parts}
+    seen = {}
+    for part in parts:  # A hot path, and a comprehension costs a call in Python 3.11.
+        seen[part] = params if part == "params" else _PARTS[part](request)
+    return seen
 
 
 class LazyView(dict[str, Any]):

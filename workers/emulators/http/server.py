@@ -83,22 +83,22 @@ class HttpConnection(Connection[Request]):
         self._unfinished_bytes = 0
 
     def data_received(self, data: bytes) -> None:
-        if self._parser is None:
-            return
-        self._unfinished_bytes += len(data)
-        try:
-            self._parser.feed_data(data)
-        except HttpParserUpgrade as upgrade:
-            self._decline_upgrade(data[upgrade.args[0] :])
-        except HttpParserCallbackError:
-            raise
-        except HttpParserError as error:
-            self._refuse(400, problem("emulator.request_invalid", detail=str(error)))
-        else:
+        while self._parser:
+            self._unfinished_bytes += len(data)
+            try:
+                self._parser.feed_data(data)
+            except HttpParserUpgrade as upgrade:
+                data = self._without_upgrade() + data[upgrade.args[0] :]
+                continue
+            except HttpParserCallbackError:
+                raise
+            except HttpParserError as error:
+                self._refuse(400, problem("emulator.request_invalid", detail=str(error)))
             if self._has_head:
                 self._await_body()
             elif self._unfinished_bytes > MAX_HEAD:
                 self._refuse(431, problem("emulator.too_large", max=MAX_HEAD))
+            return
 
     def eof_received(self) -> bool:
         if self._target:
@@ -205,10 +205,10 @@ class HttpConnection(Connection[Request]):
             return
         wire = answer.head if request.method == b"HEAD" else answer.wire
         if request.keep_alive and not answer.closes:
-            self.transport.write(wire)
+            self.write(wire)
             return
-        self.transport.write(wire.replace(KEEP_ALIVE, CLOSE, 1))
-        if request.refusal:
+        self.write(wire.replace(KEEP_ALIVE, CLOSE, 1))
+        if request.refusal and not self.transport.is_closing():
             # Closing on a client that is still sending would reset it before it reads why.
             self.transport.write_eof()
             self._listen_until_closed(PATIENCE_S)
@@ -236,30 +236,27 @@ class HttpConnection(Connection[Request]):
 
     def _await_body(self) -> None:
         self.deadline = max(self.deadline, perf_counter() + PATIENCE_S)
-        if self._has_continued:
+        if self._has_continued or self._parser is None:
             return
         self._has_continued = True
         headers = headers_of(self._so_far())
         if int(headers.get("content-length", "0")) > MAX_BODY:
             self._refuse(413, problem("emulator.too_large", max=MAX_BODY))
         elif headers.get("expect", "").lower() == "100-continue" and not self.holds:
-            self.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+            self.write(b"HTTP/1.1 100 Continue\r\n\r\n")
 
-    def _decline_upgrade(self, rest: bytes) -> None:
+    def _without_upgrade(self) -> bytes:
         """httptools skips the body of a request that offers an upgrade, as `curl --http2` does.
 
-        So the head is parsed once more, by a parser that is not shown the offer.
+        So its head is given back without the offer, for a new parser to read once more.
         """
-        if self._parser is None:
-            return
         head = self._so_far()
-        if head.method == b"CONNECT":
+        if self._parser and head.method == b"CONNECT":
             self._parser = None
             self.take(head)
-            return
-        lines = [b"%b: %b\r\n" % pair for pair in head.headers if pair[0].lower() != b"upgrade"]
-        self._parser = HttpRequestParser(self)
+        elif self._parser:
+            self._parser = HttpRequestParser(self)
         self._target, self._headers = b"", []
-        self.data_received(
-            b"%b %b HTTP/1.1\r\n%b\r\n%b" % (head.method, head.target, b"".join(lines), rest)
-        )
+        self._has_head, self._unfinished_bytes = False, 0
+        lines = [b"%b: %b\r\n" % pair for pair in head.headers if pair[0].lower() != b"upgrade"]
+        return b"%b %b HTTP/1.1\r\n%b\r\n" % (head.method, head.target, b"".join(lines))

@@ -71,10 +71,9 @@ def test_a_taken_port_names_the_node_and_the_field(engine, closed_port, field):
     taken = str(Emulated(engine, "tcp").address)
     relay = {"type": "impairment", "protocol": "tcp", "listen": taken, "id": "api"}
     node = {**relay, "target": f"127.0.0.1:{closed_port}"} if field == "listen" else api(taken)
-    try:
-        error = engine.run(node).error
-    except LabError as refused:
-        error = refused.problem
+    with pytest.raises(LabError) as refused:
+        engine.run(node)
+    error = refused.value.problem
     assert (error.code, error.node, str(error.field)) == ("transport.address_in_use", "api", field)
 
 
