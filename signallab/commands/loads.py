@@ -19,7 +19,6 @@ class Variation(Struct):
     node: Loadable
     params: dict[str, str]
     variables: dict[str, Any]
-    secrets: dict[str, str]
     run_id: int
 
 
@@ -32,6 +31,7 @@ class LoadPlan(Struct, kw_only=True):
     #: Where it goes, as results show it.
     target: str
     variation: Variation | None = None
+    secrets: dict[str, str] = {}
     #: The run's cookies and the node's auth, for HTTP.
     headers: list[tuple[str, str]] = []
     #: The rendered `ws_connect` of a `ws_send`.

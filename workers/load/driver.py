@@ -35,6 +35,19 @@ class Connection(asyncio.Protocol):
     def connection_lost(self, exc: Exception | None) -> None:
         self.fail(RESET)
 
+    def take_over(self, transport: asyncio.BaseTransport) -> None:
+        """Go on where a library has finished its handshake."""
+        transport.set_protocol(self)
+        self.connection_made(transport)
+
+    @property
+    def is_open(self) -> bool:
+        return not self.transport.is_closing()
+
+    @property
+    def is_awaited(self) -> bool:
+        return bool(self.slot and self.slot.began)
+
     def fail(self, outcome: int) -> None:
         """Give up the connection, and with it the request under way if there is one."""
         if slot := self.slot:
@@ -76,7 +89,7 @@ class Driver(Generic[N]):
             self._scope = Scope(
                 variation.params,
                 variables=variation.variables,
-                secrets=variation.secrets,
+                secrets=plan.secrets,
                 run_id=variation.run_id,
                 seed=plan.seed,
                 node_id=node.id,

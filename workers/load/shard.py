@@ -4,6 +4,8 @@ import asyncio
 import math
 import time
 from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
 from time import perf_counter
 
 from signallab.commands.loads import LoadPlan, Snapshot
@@ -21,7 +23,7 @@ from workers.load.slots import Pool
 
 #: How often the reason for late and missed requests is looked for.
 _BLAME_S = 0.1
-#: With this share of a core, slots are busy because their answers are still unread.
+#: Busy for this share of the time, slots are busy because their answers are still unread.
 _BUSY = 0.9
 
 
@@ -75,7 +77,7 @@ class Shard:
         pacer.counter, pacer.stride = self._number + 1, plan.shards
         self._next_report = start + plan.report_s
         self._cpu_before = time.thread_time()
-        self._blamed = start, self._cpu_before
+        self._blamed = start, _busy_s()
         self._wake_at(start, perf_counter())
         error = await self._ended
         now = perf_counter()
@@ -134,18 +136,26 @@ class Shard:
 
     def _blame(self, now: float) -> None:
         """Requests were held up by the slots only if this process was neither busy nor stalled."""
-        pacer, recorder, cpu = self._pacer, self._recorder, time.thread_time()
+        pacer, recorder, busy = self._pacer, self._recorder, _busy_s()
         assert pacer
-        then, cpu_then = self._blamed
-        overworked = self._stalled or cpu - cpu_then > _BUSY * max(now - then, _BLAME_S)
+        then, busy_then = self._blamed
+        overworked = self._stalled or busy - busy_then > _BUSY * max(now - then, _BLAME_S)
         if overworked or pacer.starved:
             self._culprit = "generator" if overworked else "concurrency"
         recorder.tally.counts[self._culprit] += recorder.held_up
         recorder.held_up = 0
-        self._blamed = now, cpu
+        self._blamed = now, busy
         self._stalled = pacer.starved = False
 
     def _snapshot(self, now: float) -> Snapshot:
         self._recorder.flush()
         self._blame(now)
         return self._recorder.snapshot(self._number, now, time.thread_time() - self._cpu_before)
+
+
+def _busy_s() -> float:
+    """How long this thread has run, or on Linux also waited for a core that others had."""
+    waited_ns = 0
+    with suppress(OSError):
+        waited_ns = int(Path("/proc/thread-self/schedstat").read_bytes().split()[1])
+    return time.thread_time() + waited_ns / 1e9

@@ -35,7 +35,7 @@ _pack = SAMPLE.pack
 
 
 class Slot:
-    __slots__ = ("_connecting", "_pool", "began", "connection", "due", "message")
+    __slots__ = ("__weakref__", "_connecting", "_pool", "began", "connection", "due", "message")
 
     def __init__(self, pool: "Pool") -> None:
         self._pool = pool
@@ -90,7 +90,7 @@ class Slot:
 
     async def connect(self) -> Connection:
         connection = await self._pool.driver.connect()
-        if connection.transport.is_closing():
+        if not connection.is_open:
             raise ConnectionResetError
         self.connection, connection.slot = connection, self
         return connection

@@ -10,13 +10,14 @@ from httptools import HttpParserError, HttpParserUpgrade, HttpResponseParser
 
 from signallab.addresses import Address, parse_url
 from signallab.documents import forms
-from signallab.documents.messages import BearerAuth
+from signallab.documents.messages import BearerAuth, DigestAuth
 from signallab.documents.nodes import Http
 from signallab.errors import LabError, problem
 from signallab.text import cut
 from signallab.version import __version__
 from workers.load.driver import Connection, Driver
 from workers.load.recorder import FAILED, RESET, WRONG_BODY
+from workers.load.slots import Slot
 from workers.protocols import credentials
 from workers.protocols.network import tls_context
 
@@ -47,12 +48,19 @@ class HttpDriver(Driver[Http]):
     async def connect(self) -> Connection:
         loop, tls = asyncio.get_running_loop(), self._tls
         _, connection = await loop.create_connection(
-            lambda: HttpConnection(self),
+            self._new_connection,
             *self._address,
             ssl=tls,
             server_hostname=self._host if tls else None,
         )
         return connection
+
+    def _new_connection(self) -> "HttpConnection":
+        if isinstance(auth := self.node.request.auth, DigestAuth):
+            from workers.load.drivers.digest import DigestConnection  # It imports this module.
+
+            return DigestConnection(self, auth)
+        return HttpConnection(self)
 
     def _builder(self, target: Address) -> Callable[[], bytes]:
         request = self.node.request
@@ -203,6 +211,9 @@ class HttpConnection(Connection):
         else:
             self.fail(RESET)
 
+    def deliver(self, slot: Slot, outcome: int) -> None:
+        slot.finish(outcome)
+
     def header(self, name: bytes) -> bytes | None:
         return next((value for key, value in self.headers.items() if key.lower() == name), None)
 
@@ -244,7 +255,7 @@ class HttpConnection(Connection):
         self._size = self._body_size = self._status = 0
         self._complete = False
         self._stale_from = 0
-        slot.finish(outcome)
+        self.deliver(slot, outcome)
 
     def _note_redirect(self) -> None:
         expect = self._driver.plan.load.expect

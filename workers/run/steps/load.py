@@ -64,12 +64,12 @@ def _plan(written: Loadable, step: Step) -> LoadPlan:
     task, node = step.run.task, step.render(written)
     assert node.load
     plan = LoadPlan(node=replace(node, load=None), load=node.load, seed=task.seed, target="")
+    plan.secrets = task.secrets
     if node.load.vary:
         plan.variation = Variation(
             replace(written, load=None),
             task.params,
             step.branch.variables,
-            task.secrets,
             step.run.job.id,
         )
     match node:

@@ -1,0 +1,86 @@
+import msgspec
+import numpy as np
+import pytest
+
+from signallab.commands.loads import LoadPlan
+from signallab.load.measurement import Measurement
+from signallab.load.tally import MAX_ROWS
+from tests.workers.load.targets import constant, threshold
+from workers.load.queue import Queue
+from workers.load.recorder import SAMPLE, Recorder
+
+
+def plan(load, shards=1):
+    node = {"id": "load", "type": "http", "request": {"url": "http://127.0.0.1"}}
+    fields = {"node": node, "load": load, "seed": 0, "target": "", "shards": shards}
+    return msgspec.convert(fields, LoadPlan)
+
+
+def recorder(of):
+    made = Recorder(of.load)
+    made.timeout_s = 10
+    return made
+
+
+def answered(into, due, ms, status=200, count=1):
+    into.samples += SAMPLE.pack(due, due, due + ms / 1000, status) * count
+
+
+def test_shards_merge_and_only_their_latest_totals_count():
+    two = plan(constant(1000, 1000), shards=2)
+    measurement, quick, slow = Measurement(two), recorder(two), recorder(two)
+    for due in (0.1, 0.6):
+        answered(quick, due, 10, count=495)
+        answered(slow, due, 1000, 503, count=5)
+        measurement.take(quick.snapshot(0, due + 0.4, 0))
+        measurement.take(slow.snapshot(1, due + 0.4, 0))
+    load = measurement.result()
+    assert load.p95_ms == pytest.approx(10, rel=0.005)
+    assert (load.rps, load.error_rate, load.statuses) == (1000, 1, {"200": 990, "503": 10})
+    assert [(row.sent, row.failed) for row in load.seconds] == [(1000, 10)]
+
+
+def test_a_day_long_load_has_a_small_report():
+    day = plan(constant(0.1, 86_400_000))
+    measurement, shard = Measurement(day), recorder(day)
+    for second in range(0, 86_400, 100):
+        answered(shard, second, 5, count=10)
+        measurement.take(shard.snapshot(0, second + 100, 0))
+    load = measurement.result()
+    assert len(load.seconds) <= MAX_ROWS
+    assert 0 <= len(load.seconds) * load.seconds_per_row - 86_400 < load.seconds_per_row
+    assert sum(row.sent for row in load.seconds) == load.sent == 8640
+    assert len(msgspec.json.encode(load)) < 64_000
+
+
+def test_the_first_threshold_that_does_not_hold_fails_the_load():
+    limits = [("corrected_p99_ms", "le", 6), ("rps", "gt", 1), ("missed", "lt", 0)]
+    one = plan(constant(1, 1000, thresholds=[threshold(*each) for each in limits]))
+    measurement, shard = Measurement(one), recorder(one)
+    answered(shard, 0, 5)
+    measurement.take(shard.snapshot(0, 1, 0))
+    end = measurement.end()
+    assert [each.held for each in end.load.thresholds] == [True, False, False]
+    assert (end.error.params["metric"], end.error.field.index) == ("rps", 2)
+
+
+def test_a_window_forgets_what_came_before_it():
+    limit = threshold("error_rate", "lt", 60, abort_window_ms=2000)
+    long = plan(constant(10, 60_000, thresholds=[limit]))
+    measurement, shard, aborted = Measurement(long), recorder(long), []
+    for second, status in enumerate([500, 200, 200, 200, 500, 500]):
+        answered(shard, second, 1, status, count=10)
+        measurement.take(shard.snapshot(0, second + 1, 0))
+        aborted.append(measurement.must_abort())
+    assert aborted == [False] * 5 + [True]
+
+
+def test_the_queue_skips_what_is_overdue_and_keeps_the_counters():
+    missed = []
+    chunks = iter(np.arange(0, 1.2, 0.1).reshape(4, 3))
+    queue = Queue(chunks, 100, 1, 2, missed.extend)
+    assert queue.take(100.01, 9) == ([100], range(2, 4, 2))
+    assert list(queue.take(100.74, 9)[1]) == [16]
+    assert len(missed) == 6
+    assert queue.catch_up(200) == np.inf
+    assert len(missed) == 10
