@@ -51,6 +51,7 @@ class _Commands(TyperGroup):
     def resolve_command(self, ctx: Any, args: list[str]) -> tuple[str, Any, list[str]]:
         name = args[0]
         if name not in COMMANDS:
+            _guess_output(ctx.obj, args)
             raise LabError("cli.command_unknown", name=cut(name, 60), **nearest(name, COMMANDS))
         place, summary = COMMANDS[name]
         module, function = place.split(".")

@@ -9,9 +9,10 @@ from cli_front.output import Output
 from cli_front.stopping import call_until, stop_requests
 from signallab.addresses import parse_bind
 from signallab.commands.base import Event
-from signallab.commands.jobs import JobStarted
+from signallab.commands.jobs import JobsList, JobStarted
 from signallab.commands.sends import Listen
 from signallab.sources import checked
+from signallab.tasks import Tasks
 from signallab.text import compact_json
 
 
@@ -31,14 +32,20 @@ async def listen(
     command = checked(Listen, bind=bind, protocol=protocol, seconds=seconds, max=most, groups=group)
     address = parse_bind(bind)
 
-    def announce(event: Event) -> None:
+    async def announce(job_id: int) -> None:
+        jobs = await client.call(JobsList())  # Only the job knows which port 0 has become.
+        local = next((job.params["local"] for job in jobs if job.id == job_id), bind)
+        out.event("started", job_id=job_id, local=local)
+        out.note(out.words.text("cli.listening", name=protocol, url=local), "heading")
+
+    def take(event: Event) -> None:
         if isinstance(event, JobStarted):
-            out.event("started", job_id=event.job_id, bind=bind)
-            out.note(out.words.text("cli.listening", name=protocol, url=bind), "heading")
+            tasks.start("announce", announce(event.job_id))
 
     with stop_requests() as stop:
-        async with engine.connected() as client:
-            heard = await call_until(stop, client, command, announce)
+        async with engine.connected() as client, Tasks() as tasks:
+            heard = await call_until(stop, client, command, take)
+            await tasks.finish()
     for datagram in heard.received:
         out.event("datagram", datagram)
         for content in _contents(datagram):

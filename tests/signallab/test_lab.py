@@ -1,0 +1,138 @@
+import inspect
+import socket
+import subprocess
+import sys
+
+import pytest
+
+import signallab
+from signallab.addresses import parse_target
+from tests.engines import PATIENCE_S, document
+from tests.hosts import lab_host
+
+TRAFFIC = "method=None, headers=None, body=None, concurrency=None, processes=None"
+NAMING = "vary=False, name=None, cluster=False, on_step=None"
+SIGNATURES = {
+    "Lab.__init__": "*, server=None, token=None, data_dir=None, secrets=None, secrets_dir=None, "
+    "allow_targets=(), ray=None",
+    "Lab.close": "",
+    "Lab.run": "experiment, *, params=None, profile=None, seed=None, timeout=None, on_step=None",
+    "Lab.validate": "experiment, *, params=None, profile=None",
+    "Lab.load": f"url, *, seconds, rate=None, max=False, {TRAFFIC}, thresholds=(), {NAMING}",
+    "Lab.find_capacity": f"url, *, thresholds, max_rate, trial_seconds=None, {TRAFFIC}, {NAMING}",
+    "Lab.start_emulator": "emulator, *, bind=None, params=None, seed=None, library=None",
+    "Lab.start_relay": "listen, target, *, protocol='udp', profile=None, seed=None",
+    "Lab.compare": "a, b",
+    "Lab.runs": "experiment=None, *, limit=50",
+    "Lab.report": "name",
+    "Lab.jobs": "",
+    "Lab.logs": "job_id",
+    "Lab.stop": "job_id",
+    "RunningEmulator.exchanges": "*, after=0, limit=500",
+    "RunningEmulator.set_down": "down, *, fault='unavailable'",
+    "RunningRelay.set_profile": "profile",
+    "RunningRelay.read": "",
+}
+
+
+@pytest.fixture(scope="module")
+def lab(tmp_path_factory):
+    with signallab.Lab(data_dir=tmp_path_factory.mktemp("lab")) as shared:
+        yield shared
+
+
+def test_the_exports_are_pinned():
+    names = "Comparison Job Lab LabError LoadResult Problem Report RunResult RunSummary"
+    names += " RunningEmulator RunningRelay StepEvent"
+    assert signallab.__all__ == [*names.split(), "__version__"]
+    assert [getattr(signallab, name).__name__ for name in names.split()] == names.split()
+    assert not hasattr(signallab, "BlockingClient")
+
+
+def test_the_signatures_are_pinned():
+    def bare(function):
+        _, *parameters = inspect.signature(function).parameters.values()
+        plain = [each.replace(annotation=each.empty) for each in parameters]
+        return str(inspect.Signature(plain))[1:-1]
+
+    found = {
+        function.__qualname__: bare(function)
+        for kind in (signallab.Lab, signallab.RunningEmulator, signallab.RunningRelay)
+        for name, function in vars(kind).items()
+        if inspect.isfunction(function) and (name == "__init__" or not name.startswith("_"))
+    }
+    assert found == SIGNATURES
+
+
+def test_the_package_alone_does_not_bring_the_engine():
+    script = "import sys, signallab.errors; print({'zmq', 'asyncio'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
+
+
+def test_loads_are_counted_stored_and_compared(lab):
+    with lab.start_emulator("demo-api", bind="127.0.0.1:0") as api:
+        url = f"{api.url}/health"
+        before = lab.load(url, rate=50, seconds=0.3, thresholds=["error_rate<1"], name="Health")
+        api.set_down(True)
+        after = lab.load(url, rate=50, seconds=0.3, thresholds=["error_rate<1"], name="Health")
+        assert before.passed, before.error
+        assert (after.passed, after.error.code) == (False, "load.threshold")
+        assert api.exchanges().counts.total == before.loads["load"].sent + after.loads["load"].sent
+        assert api.job.id in [job.id for job in lab.jobs()]
+    assert lab.jobs() == []
+    assert [run.name for run in lab.runs("Health")] == [after.name, before.name]
+    assert lab.report(before.name).loads["load"].buckets
+    (step,) = lab.compare(before.name, [after.name]).steps
+    assert [(each.a, each.b) for each in step.metrics if each.metric == "error_rate"] == [(0, 100)]
+
+
+def test_a_capacity_search_has_its_trials(lab):
+    with lab.start_emulator("demo-api", bind="127.0.0.1:0") as api:
+        run = lab.find_capacity(
+            f"{api.url}/health", thresholds=["error_rate<1"], max_rate=10, trial_seconds=0.2
+        )
+    assert 0 < max(trial.rate for trial in run.loads["load"].capacity.trials) <= 10
+
+
+def test_parameters_are_text_and_steps_are_streamed(lab):
+    check = {"type": "assert_value", "value": "{{a}}", "op": "eq", "expected": "true"}
+    steps = []
+    run = lab.run(document(check, params={"a": ""}), params={"a": True}, on_step=steps.append)
+    assert run.passed, run.error
+    assert steps == run.steps
+
+
+def test_a_relay_changes_its_profile(lab):
+    with socket.socket(type=socket.SOCK_DGRAM) as udp:
+        udp.bind(("127.0.0.1", 0))
+        udp.settimeout(PATIENCE_S)
+        target = f"127.0.0.1:{udp.getsockname()[1]}"
+        with lab.start_relay("127.0.0.1:0", target, profile="offline") as relay:
+            relay.set_profile({"latency_ms": 1})
+            udp.sendto(b"a", parse_target(relay.local))
+            assert udp.recv(9) == b"a"
+            assert [phase.counts["forwarded"] for phase in relay.read().phases] == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("call", "code"),
+    [
+        (lambda lab: lab.run("emty"), "cli.source_unknown"),
+        (lambda lab: lab.run("empty", seed=-1), "node.range"),
+        (lambda lab: lab.validate("empty", params={"a": 1}), "run.override_unknown"),
+        (lambda lab: lab.start_emulator("nobody"), "emulators.not_found"),
+        (lambda lab: lab.logs(10**6), "job.unknown"),
+        (lambda _: signallab.Lab(server="http://127.0.0.1:9", ray="x"), "option.not_with_server"),
+    ],
+)
+def test_refusals(lab, call, code):
+    with pytest.raises(signallab.LabError) as refused:
+        call(lab)
+    assert refused.value.code == code
+
+
+def test_on_a_lab_host(tmp_path):
+    with lab_host(tmp_path) as host, signallab.Lab(server=host.url, token=host.token) as lab:
+        run = lab.run("empty")
+    assert run.passed
+    assert (host.data_dir / "runs" / run.name).is_file()
