@@ -1,0 +1,190 @@
+import random
+import select
+import socket
+import struct
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+
+import psutil
+import pytest
+
+from signallab.commands.jobs import JobLogs, JobStop
+from signallab.errors import LabError
+from tests.engines import PATIENCE_S, eventually
+from tests.workers.relays.relaying import Relay, patient
+
+
+class Wire(Relay):
+    def __init__(self, engine, stack, **profile):
+        self.stack = stack
+        self.server = patient(stack.enter_context(socket.create_server(("127.0.0.1", 0))))
+        super().__init__(engine, self.server.getsockname(), "tcp", **profile)
+
+    def connect(self):
+        """The client's end and the target's."""
+        client = self.stack.enter_context(socket.create_connection(self.address, PATIENCE_S))
+        return client, patient(self.stack.enter_context(self.server.accept()[0]))
+
+
+@pytest.fixture
+def wire(engine):
+    with ExitStack() as stack:
+        yield lambda **profile: Wire(engine, stack, **profile)
+
+
+def to_the_end(receiver):
+    return b"".join(iter(lambda: receiver.recv(1 << 20), b""))
+
+
+def transfer(sender, receiver, data):
+    with ThreadPoolExecutor() as pool:
+        received = pool.submit(to_the_end, receiver)
+        sender.sendall(data)
+        sender.shutdown(socket.SHUT_WR)
+        return received.result()
+
+
+def is_silent(*ends):
+    return not select.select(ends, [], [], 0.15)[0]
+
+
+@pytest.mark.parametrize(
+    "profile", [{}, {"latency_ms": 5, "jitter_ms": 20}, {"rate_kbps": 2_000_000}, {"loss": 1}]
+)
+def test_any_bytes_arrive_in_order_and_each_half_closes_alone(wire, profile):
+    relay = wire(**profile)
+    worker = psutil.Process(relay.job.pid)
+    client, target = relay.connect()
+    data = random.Random(1).randbytes(12_000_000)
+    assert transfer(client, target, data) == data
+    descriptors = worker.num_fds()
+    assert transfer(target, client, data[:99]) == data[:99]
+    counts = relay.read().counts
+    assert (counts["bytes"], counts["connections"]) == (len(data) + 99, 1)
+    assert counts["received"] == counts["forwarded"]
+    eventually(lambda: worker.num_fds() == descriptors - 2)
+
+
+def test_a_new_profile_delays_the_next_chunk_of_an_open_connection(wire):
+    relay = wire()
+    client, target = relay.connect()
+    client.sendall(b"a")
+    assert target.recv(9) == b"a"
+    relay.set(latency_ms=200)
+    began = time.perf_counter()
+    client.sendall(b"b")
+    assert target.recv(9) == b"b"
+    assert time.perf_counter() - began >= 0.2
+    assert [phase.counts["forwarded"] for phase in relay.read().phases] == [1, 1]
+
+
+def test_a_clean_phase_does_not_overtake_a_slow_one(wire):
+    relay = wire(latency_ms=200)
+    client, target = relay.connect()
+    client.sendall(b"a")
+    eventually(lambda: relay.count("received"))
+    relay.set()
+    assert transfer(client, target, b"b") == b"ab"
+
+
+def test_a_rate_slows_and_loses_nothing(wire):
+    relay = wire(rate_kbps=4000)
+    began = time.perf_counter()
+    assert transfer(*relay.connect(), bytes(200_000)) == bytes(200_000)
+    assert time.perf_counter() - began >= 0.39
+    assert relay.count("throttled") > 0 == relay.count("dropped")
+
+
+def test_lifting_a_rate_frees_what_waited_for_it(wire):
+    relay = wire(rate_kbps=8)
+    client, target = relay.connect()
+    client.sendall(bytes(60_000))  # A minute's worth.
+    first = target.recv(60_000)
+    assert len(first) < 10_000
+    relay.set()
+    assert first + transfer(client, target, b"") == bytes(60_000)
+
+
+def test_offline_holds_data_and_the_close_until_it_is_lifted(wire):
+    relay = wire(offline=True)
+    client, target = relay.connect()
+    client.sendall(b"held")
+    client.close()
+    assert is_silent(target)
+    relay.set()
+    assert to_the_end(target) == b"held"
+
+
+def test_reset_hits_both_sides(wire):
+    relay = wire()
+    client, target = relay.connect()
+    relay.set(reset=1)
+    client.sendall(b"x")
+    for end in (client, target):
+        with pytest.raises(ConnectionResetError):
+            end.recv(9)
+    assert relay.count("reset") == 1
+
+
+def test_a_stalled_connection_stays_silent_and_open(wire):
+    relay = wire(stall=1)
+    client, target = relay.connect()
+    client.sendall(b"x")
+    eventually(lambda: relay.count("stalled") == 1)
+    relay.set()
+    target.sendall(b"y")
+    assert is_silent(client, target)
+    target.close()
+    assert is_silent(client)
+    assert transfer(*relay.connect(), b"fresh") == b"fresh"
+
+
+def test_a_peers_reset_is_passed_on(wire):
+    client, target = wire(latency_ms=10).connect()
+    client.sendall(b"x")
+    assert target.recv(9) == b"x"
+    target.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+    target.close()
+    with pytest.raises(ConnectionResetError):
+        client.recv(9)
+
+
+def test_a_refused_target_resets_the_client_and_is_logged(engine, closed_port):
+    relay = Relay(engine, ("127.0.0.1", closed_port), "tcp")
+    with (
+        pytest.raises(ConnectionResetError),
+        socket.create_connection(relay.address, PATIENCE_S) as client,
+    ):
+        client.recv(9)
+    eventually(lambda: "refused" in "".join(engine.call(JobLogs(relay.job.id)).lines))
+
+
+@pytest.mark.parametrize("profile", [{}, {"latency_ms": 1}])
+def test_a_client_that_never_reads_holds_back_only_its_own_target(wire, profile):
+    relay = wire(**profile)
+    _, target = relay.connect()
+    target.settimeout(0.3)
+    sent = 0
+    with suppress(TimeoutError):
+        while sent < 200_000_000:
+            sent += target.send(bytes(1 << 20))
+    assert sent < 100_000_000
+    assert transfer(*relay.connect(), b"others") == b"others"
+
+
+def test_stopping_resets_a_stream_that_it_cuts(engine, wire):
+    relay = wire(latency_ms=60_000)
+    client, target = relay.connect()
+    client.sendall(b"x")
+    eventually(lambda: relay.count("received"))
+    engine.call(JobStop(relay.job.id))
+    with pytest.raises(ConnectionResetError):
+        target.recv(9)
+
+
+def test_a_taken_port_is_named(engine, wire):
+    first = wire()
+    with pytest.raises(LabError) as refusal:
+        Relay(engine, first.server.getsockname(), "tcp", str(first.address))
+    assert refusal.value.code == "transport.address_in_use"

@@ -1,0 +1,81 @@
+"""The worker of one impairment relay."""
+
+import secrets
+import socket
+from time import perf_counter
+
+from signallab.addresses import Address, parse_bind, parse_target
+from signallab.clock import ms_since, now_ms
+from signallab.commands.relays import NetsimRead, NetsimSetProfile, NetsimStart, RelayTotals
+from signallab.documents.ports import leads_to
+from signallab.errors import LabError, located
+from signallab.link import Emit
+from signallab.results.services import RelayRecord
+from signallab.tasks import is_set_within
+from workers.protocols.network import bound_socket, resolve
+from workers.relays.phases import TCP_COUNTS, UDP_COUNTS, Phases
+from workers.relays.tcp import TcpRelay
+from workers.relays.udp import UdpRelay
+from workers.runtime import JobContext
+
+TOTALS_EVERY_S = 2
+
+
+async def work(task: NetsimStart, job: JobContext) -> None:
+    config = task.config
+    is_tcp = config.protocol == "tcp"
+    with located(field="target"):
+        target = await resolve(parse_target(config.target), job.options)
+    with located(field="listen"):
+        kind = socket.SOCK_STREAM if is_tcp else socket.SOCK_DGRAM
+        listener = bound_socket(parse_bind(config.listen), kind)
+    local = Address.of(listener.getsockname())
+    if _leads_back(target, local):
+        listener.close()
+        raise LabError("impair.loop", field="target")
+    seed = secrets.randbits(53) if config.seed is None else config.seed
+    relay = TcpRelay(listener, target, seed) if is_tcp else UdpRelay(listener, target, seed)
+    phases = Phases(TCP_COUNTS if is_tcp else UDP_COUNTS)
+    opened_ms, began = now_ms(), perf_counter()
+
+    def record() -> RelayRecord:
+        return RelayRecord(
+            node=task.source,
+            protocol=config.protocol,
+            listen=str(local),
+            target=config.target,
+            opened_ms=opened_ms,
+            counts=phases.totals(),
+            phases=phases.until(int(ms_since(began))),
+            earlier_phases=phases.earlier,
+        )
+
+    async def set_profile(command: NetsimSetProfile, _: Emit) -> None:
+        relay.impair(command.profile, phases.begin(command.profile, int(ms_since(began))))
+
+    async def read(_: NetsimRead, __: Emit) -> RelayRecord:
+        return record()
+
+    relay.impair(config.profile, phases.begin(config.profile, 0))
+    await relay.open()
+    job.answer(NetsimSetProfile, set_profile)
+    job.answer(NetsimRead, read)
+    job.emit(RelayTotals(record()))
+    job.ready(protocol=config.protocol, local=str(local), target=config.target, seed=seed)
+    while not await is_set_within(job.stopping, TOTALS_EVERY_S):
+        job.emit(RelayTotals(record()))
+    relay.close()
+    job.emit(RelayTotals(record()))
+
+
+def _leads_back(target: Address, local: Address) -> bool:
+    """A relay on every address is also reached at each one that this machine can bind."""
+    if leads_to(target, local):
+        return True
+    if target.port != local.port or local.reachable() == local:
+        return False
+    try:
+        bound_socket(Address(target.host, 0), socket.SOCK_DGRAM).close()
+    except LabError:
+        return False
+    return True

@@ -1,0 +1,78 @@
+"""A relay's profiles over time, and what was counted under each."""
+
+from collections import deque
+from typing import NamedTuple
+
+from msgspec.structs import asdict
+
+from signallab.documents.relays import PRESETS, Impairments
+from signallab.results.services import Phase
+
+MAX_PHASES = 1000
+
+UDP_COUNTS = (
+    *("received", "forwarded", "dropped", "throttled"),
+    *("duplicated", "corrupted", "reordered", "bytes"),
+)
+TCP_COUNTS = (*UDP_COUNTS, "connections", "reset", "stalled")
+
+
+class Counts:
+    """One phase's counts. What is settled later adds to `heir`, since the phase may be gone."""
+
+    def __init__(self) -> None:
+        self.received = self.forwarded = self.dropped = self.throttled = 0
+        self.duplicated = self.corrupted = self.reordered = self.bytes = 0
+        self.connections = self.reset = self.stalled = 0
+        self.heir = self
+
+
+class _Begun(NamedTuple):
+    label: str
+    from_ms: int
+    counts: Counts
+
+
+class Phases:
+    """Keeps the last MAX_PHASES. The totals also hold those before."""
+
+    def __init__(self, names: tuple[str, ...]) -> None:
+        self.earlier = 0
+        self._names = names
+        self._kept: deque[_Begun] = deque()
+        self._before = Counts()
+
+    def begin(self, profile: Impairments, at_ms: int) -> Counts:
+        if len(self._kept) == MAX_PHASES:
+            oldest = self._kept.popleft().counts
+            for name in self._names:
+                setattr(self._before, name, getattr(self._before, name) + getattr(oldest, name))
+            oldest.heir = self._before
+            self.earlier += 1
+        self._kept.append(_Begun(label_of(profile), at_ms, Counts()))
+        return self._kept[-1].counts
+
+    def totals(self) -> dict[str, int]:
+        return self._sum(self._before, *(phase.counts for phase in self._kept))
+
+    def until(self, now_ms: int) -> list[Phase]:
+        ends = [*(phase.from_ms for phase in self._kept), now_ms][1:]
+        return [
+            Phase(phase.label, phase.from_ms, end, self._sum(phase.counts))
+            for phase, end in zip(self._kept, ends, strict=True)
+        ]
+
+    def _sum(self, *counts: Counts) -> dict[str, int]:
+        return {name: sum(getattr(each, name) for each in counts) for name in self._names}
+
+
+def label_of(profile: Impairments) -> str:
+    """Its name, or else what one would write to get it."""
+    if profile.name:
+        return profile.name
+    base = Impairments(**PRESETS.get(profile.preset or "", {}), preset=profile.preset)
+    words: list[str] = [profile.preset] if profile.preset else []
+    for key, value in asdict(profile).items():
+        if value != getattr(base, key):
+            words.append(key if value is True else f"{key} {value:.10g}")
+    return ", ".join(words) or "clean"
