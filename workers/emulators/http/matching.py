@@ -48,8 +48,12 @@ class RequestMatcher:
         for at, literal in self._literals:
             if given[at] != literal:
                 return None
-        params = {name: given[at] for at, name in self._names}
-        return None if "" in params.values() else params
+        params = {}
+        for at, name in self._names:
+            if not given[at]:
+                return None
+            params[name] = given[at]
+        return params
 
     def accepts(self, request: View) -> bool:
         return all(condition(request) for condition in self.conditions)

@@ -24,10 +24,10 @@ class Request(Struct, gc=False):
 
 
 def path_of(target: bytes) -> str:
-    path = target.partition(b"?")[0]
-    if b"://" in path and not path.startswith(b"/"):  # The form that a client sends to a proxy.
-        path = b"/" + path.partition(b"://")[2].partition(b"/")[2]
-    return path.decode(errors="replace")
+    path = target.decode("utf-8", "replace").partition("?")[0]
+    if "://" in path and path[0] != "/":  # The form that a client sends to a proxy.
+        return "/" + path.partition("://")[2].partition("/")[2]
+    return path
 
 
 def _query(request: Request) -> dict[str, str]:

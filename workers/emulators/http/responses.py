@@ -60,12 +60,12 @@ class Head:
         self._lines = "".join(lines).encode()
         self._is_bodiless = status < 200 or status in (204, 304)
 
-    def answer(self, body: bytes, *, malformed: bool = False) -> Answer:
+    def answer(self, body: bytes, malformed: bool = False) -> Answer:
         if self._is_bodiless:
             return Answer(self._status, self._lines + b"\r\n", 0, self._closes)
         if malformed:
             body = body or b"{}"  # Half of nothing would not be malformed.
-        kind = b"" if self._is_typed or not body else _JSON if _is_json(body) else _TEXT
+        kind = b"" if self._is_typed or not body else _type_of(body)
         if malformed:
             body = body[: len(body) // 2]
         wire = b"%b%bContent-Length: %d\r\n\r\n%b" % (self._lines, kind, len(body), body)
@@ -90,7 +90,7 @@ class Responder:
 
     def render(self, scope: Scope) -> Answer:
         head = self._head or self._render_head(scope)
-        return head.answer(self._body.render(scope).encode(), malformed=self._malformed)
+        return head.answer(self._body.render(scope).encode(), self._malformed)
 
     def _render_head(self, scope: Scope) -> Head:
         pairs = ((name.render(scope), value.render(scope)) for name, value in self._headers)
@@ -108,9 +108,9 @@ def failure(status: int, error: Problem) -> Answer:
     return Head(status).answer(msgspec.json.encode(body))
 
 
-def _is_json(body: bytes) -> bool:
+def _type_of(body: bytes) -> bytes:
     try:
         _check_json(body)
     except (msgspec.DecodeError, RecursionError):
-        return False
-    return True
+        return _TEXT
+    return _JSON

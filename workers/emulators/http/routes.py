@@ -9,7 +9,7 @@ from workers.emulators.http.responses import Responder
 from workers.emulators.rules import Rule, Setting
 
 #: Where recent request lines led is remembered, for this many of at most this length.
-MAX_REMEMBERED = 4096
+MAX_REMEMBERED = 256
 MAX_REMEMBERED_TARGET = 512
 
 _NO_ROUTE = Response(status=404, body='{"error":"no_route"}')
