@@ -37,6 +37,8 @@ class LoadPlan(Struct, kw_only=True):
     #: The rendered `ws_connect` of a `ws_send`.
     connection: WsConnect | None = None
     shards: int = 1
+    #: The `counter` of its first request. It goes on from one trial of a search to the next.
+    first_counter: int = 1
     #: The time between a shard's snapshots.
     report_s: float = 1
 

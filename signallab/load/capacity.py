@@ -53,11 +53,11 @@ class Search:
         confirmations = sum(each == low and holds(result) for each, result in self._trials)
         return low if confirmations < 2 else None
 
-    @property
-    def decisive(self) -> LoadResult | None:
-        """The latest trial at the best rate, or at the lowest if none held."""
-        low, high = self._bounds()
-        return self._verdicts().get(low or high)
+    def decisive(self) -> tuple[int, int]:
+        """The numbers of the trials at the best rate and at the next. Either stands in for both."""
+        latest = {rate: number for number, (rate, _) in enumerate(self._trials)}
+        numbers = [latest[rate] for rate in self._bounds() if rate in latest]
+        return numbers[0], numbers[-1]
 
     def result(self) -> CapacityResult:
         trials = [

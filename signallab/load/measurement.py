@@ -1,7 +1,7 @@
 """One load as the supervisor sees it: the shards' snapshots merged into a result."""
 
 import math
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 
@@ -94,7 +94,7 @@ class Measurement:
         if self._breach:
             window_ms = self._load.thresholds[self._breach[0]].abort_window_ms or 0
             warnings.append(problem("load.aborted", window_ms=window_ms))
-            failure = failure or broken("load.threshold", *self._breach)
+            failure = failure or broken(*self._breach)
         # Shards meet the same things, so the first of each kind speaks for all.
         noticed = {w.code: w for each in self._latest.values() for w in each.warnings}
         warnings += noticed.values()
@@ -120,7 +120,10 @@ class Measurement:
     def _advice(self, result: LoadResult) -> list[Problem]:
         assert result.generator
         counts, advice = self._tally.counts, []
-        usage = {"processes": self._plan.shards, "cpu_percent": result.generator.cpu_percent}
+        usage: dict[str, Any] = {
+            "processes": self._plan.shards,
+            "cpu_percent": result.generator.cpu_percent,
+        }
         if result.limited_by == "concurrency":
             advice.append(
                 problem(
@@ -131,9 +134,9 @@ class Measurement:
                 )
             )
         elif result.limited_by and not counts["exhausted"]:
-            advice.append(problem("load.limited_by_generator").at(missed=result.missed, **usage))
+            advice.append(problem("load.limited_by_generator", missed=result.missed, **usage))
         elif isinstance(self._load.profile, Max) and usage["cpu_percent"] >= BUSY_PERCENT:
-            advice.append(problem("load.generator_busy").at(None, None, **usage))
+            advice.append(problem("load.generator_busy", **usage))
         if counts["resent"]:
             advice.append(problem("load.resent", resent=counts["resent"]))
         return advice

@@ -30,7 +30,7 @@ def _integrated(shape: Shape, shard: int, shards: int) -> Iterator[Moments]:
     columns = np.array(table).T
     planned = shape.planned
     for first in range(shard, planned, CHUNK * shards):
-        numbers = np.arange(first, min(first + CHUNK * shards, planned), shards, np.float64)
+        numbers = np.arange(first, min(first + CHUNK * shards, planned), shards, dtype=float)
         earlier, begins, rate, slopes = columns[:, columns[0].searchsorted(numbers, "right") - 1]
         count = numbers - earlier
         # Solves rate * t + slope * t² / 2 = count, in the form that also holds for no slope.

@@ -30,19 +30,18 @@ def judge(threshold: Threshold, totals: LoadResult, *, answered: bool) -> Thresh
 def first_broken(results: list[ThresholdResult]) -> Problem | None:
     for position, result in enumerate(results):
         if not result.held:
-            return broken("load.threshold", position, result)
+            return broken(position, result)
     return None
 
 
-def broken(code: str, position: int, result: ThresholdResult, **more: int) -> Problem:
+def broken(position: int, result: ThresholdResult) -> Problem:
     return problem(
-        code,
+        "load.threshold",
         field=("load", "thresholds", position),
         metric=result.metric,
         op=SIGNS[result.op],
         value=result.value,
         actual="—" if result.actual is None else result.actual,
-        **more,
     )
 
 

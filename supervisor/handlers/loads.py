@@ -62,13 +62,17 @@ async def _search(plan: LoadPlan, shape: Capacity, call: Call) -> LoadEnd:
         if ends:
             await asyncio.sleep(min(DRAIN_S, shape.trial_ms / 3000))
         load = replace(plan.load, profile=Constant(rate, shape.trial_ms))
-        ends.append(end := await _measure(replace(plan, load=load), call, with_trials))
+        trial = replace(plan, load=load, first_counter=1 + sum(each.load.planned for each in ends))
+        ends.append(end := await _measure(trial, call, with_trials))
         if end.error and end.error.code != "load.threshold":
             return replace(end, load=with_trials(end.load))
         search.record(rate, end.load)
-    end = next(each for each in ends if each.load is search.decisive)
-    error = None if search.result().capacity_rps else end.error or problem("load.no_capacity")
-    return LoadEnd(with_trials(end.load), end.warnings, error)
+    found = search.result()
+    end, beyond = (ends[number] for number in search.decisive())
+    # Where the target was not the limit, the trial that failed says what to change.
+    warnings = (end if found.limited_by == "target" else beyond).warnings
+    error = None if found.capacity_rps else end.error or problem("load.no_capacity")
+    return LoadEnd(with_trials(end.load), warnings, error)
 
 
 async def _measure(

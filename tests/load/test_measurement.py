@@ -78,7 +78,7 @@ def test_a_window_forgets_what_came_before_it():
 def test_the_queue_skips_what_is_overdue_and_keeps_the_counters():
     missed = []
     chunks = iter(np.arange(0, 1.2, 0.1).reshape(4, 3))
-    queue = Queue(chunks, 100, 1, 2, missed.extend)
+    queue = Queue(chunks, 100, 2, 2, missed.extend)
     assert queue.take(100.01, 9) == ([100], range(2, 4, 2))
     assert list(queue.take(100.74, 9)[1]) == [16]
     assert len(missed) == 6

@@ -35,6 +35,10 @@ class Connection(asyncio.Protocol):
     def connection_lost(self, exc: Exception | None) -> None:
         self.fail(RESET)
 
+    def eof_received(self) -> None:
+        """`connection_lost` comes a turn of the loop later, when a request may be on its way."""
+        self.connection_lost(None)
+
     def take_over(self, transport: asyncio.BaseTransport) -> None:
         """Go on where a library has finished its handshake."""
         transport.set_protocol(self)

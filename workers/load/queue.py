@@ -23,12 +23,14 @@ class Queue:
         self,
         chunks: Iterator[Moments],
         start: float,
-        shard: int,
-        shards: int,
+        first: int,
+        stride: int,
         miss: Callable[[Moments], None],
     ) -> None:
-        self.first = shard + 1
-        self.stride = shards
+        self.first = first
+        self.stride = stride
+        self.at = 0
+        self._chunk: Moments
         self._chunks = chunks
         self._start = start
         self._miss = miss

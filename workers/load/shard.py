@@ -10,7 +10,7 @@ from time import perf_counter
 
 from signallab.commands.loads import LoadPlan, Snapshot
 from signallab.documents.loads import Max, Poisson
-from signallab.errors import LabError
+from signallab.errors import LabError, unexpected
 from signallab.load.schedule import moments
 from signallab.options import EngineOptions
 from signallab.templating import derive_seed
@@ -68,13 +68,13 @@ class Shard:
         plan, profile, pacer = self._plan, self._plan.load.profile, self._pacer
         assert pacer
         start = self._recorder.start = perf_counter() + start_at - time.time()
+        pacer.counter, pacer.stride = plan.first_counter + self._number, plan.shards
         if not isinstance(profile, Max):
             chunks = moments(
                 profile, derive_seed(plan.seed, plan.node.id, "arrivals"), self._number, plan.shards
             )
-            pacer.queue = Queue(chunks, start, self._number, plan.shards, self._recorder.miss)
+            pacer.queue = Queue(chunks, start, pacer.counter, pacer.stride, self._recorder.miss)
         pacer.end = start + profile.duration_ms / 1000
-        pacer.counter, pacer.stride = self._number + 1, plan.shards
         self._next_report = start + plan.report_s
         self._cpu_before = time.thread_time()
         self._blamed = start, _busy_s()
@@ -119,8 +119,8 @@ class Shard:
             self._blame(now)
         try:
             wanted = pacer.tick(perf_counter())
-        except LabError as error:
-            return self._end(error)
+        except Exception as error:  # The loop would log it, and the load would never end.
+            return self._end(error if isinstance(error, LabError) else LabError(unexpected(error)))
         self._stalled |= perf_counter() - now > LATE_S
         if wanted == math.inf and now >= pacer.end:
             return self._end(None, finished=True)

@@ -15,7 +15,7 @@ from signallab.errors import LabError, problem
 from signallab.matching import payload_matcher
 from signallab.text import from_hex
 from workers.load.driver import Connection, OneWayDriver
-from workers.load.recorder import SENT
+from workers.load.recorder import SENT, TIMEOUT
 from workers.protocols import osc
 from workers.protocols.network import family_of, transport_errors
 
@@ -74,6 +74,10 @@ class DatagramDriver(OneWayDriver[Udp | Osc]):
                 try:
                     for message in left:
                         send(message)
+                    break
+                except BlockingIOError:  # The link is stuck, and the rest would only wait too.
+                    unsent = 1 + length_hint(left)
+                    outcomes[-unsent:] = [TIMEOUT] * unsent
                     break
                 except OSError as error:
                     outcomes[-1 - length_hint(left)] = self.failure(error)

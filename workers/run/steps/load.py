@@ -75,7 +75,10 @@ def _plan(written: Loadable, step: Step) -> LoadPlan:
     match node:
         case nodes.Http(request=request):
             plan.headers = _run_headers(request, step)
-            plan.target = request.url
+            # A path that varies is shown as written, so that two runs have the same target.
+            as_written = cast(nodes.Http, written).request.url
+            same_host = as_written.split("/")[:3] == request.url.split("/")[:3]
+            plan.target = as_written if node.load.vary and same_host else request.url
         case nodes.WsSend():
             plan.connection = step.render(cast(nodes.WsConnect, step.run.nodes[node.connection]))
             plan.target = plan.connection.url
