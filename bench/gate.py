@@ -89,8 +89,9 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m bench gate", description=__doc__)
     parser.add_argument("baseline", help="a checkout's folder, or a URL")
     parser.add_argument("candidate", help="likewise")
-    parser.add_argument("--rounds", type=int, default=6, help="runs a side (default 6)")
-    parser.add_argument("--seconds", type=float, default=2, help="of each load (default 2)")
+    # Many short runs: a shared machine's speed wanders more between runs than within one.
+    parser.add_argument("--rounds", type=int, default=20, help="runs a side (default 20)")
+    parser.add_argument("--seconds", type=float, default=1, help="of each load (default 1)")
     parser.add_argument("--out", type=Path, default=DEFAULT_FOLDER, help="the result's folder")
     for_urls = parser.add_argument_group("for URLs")
     for_urls.add_argument("--rate", type=float, help="per second (default: as fast as it answers)")

@@ -18,6 +18,8 @@ RESAMPLES = 1000
 _FEWEST_PAIRED_ROWS = 6
 #: Equal values may be equal only because the histogram is no finer than this.
 _RESOLUTION = 0.005
+#: A capacity search stops within 5 %, so one step of it is no change.
+_SEARCH_RESOLUTION = 0.03
 _PERCENTILES = {"p50_ms": 0.5, "p90_ms": 0.9, "p95_ms": 0.95, "p99_ms": 0.99}
 
 
@@ -46,6 +48,7 @@ def shifts(
 ) -> dict[str, Shift]:
     """The shift of each of these metrics whose noise the data can show."""
     seconds = _Resampling.of(a[0], b[0]) if len(a) == len(b) == 1 else None
+    searched = any(load.capacity for load in (*a, *b))
     found = {}
     for metric in metrics:
         # One request's worth is added to what is counted, so that 0 has a logarithm.
@@ -58,7 +61,8 @@ def shifts(
         if spread:
             size = float(logs_b.mean() - logs_a.mean())
             counted = sum(map(sum, values)) / offset if offset else None
-            floor = _RESOLUTION if counted is None else 2 / math.sqrt(counted + 1)
+            finest = _SEARCH_RESOLUTION if searched and metric == "rps" else _RESOLUTION
+            floor = finest if counted is None else 2 / math.sqrt(counted + 1)
             found[metric] = Shift(size, *spread, floor)
     return found
 

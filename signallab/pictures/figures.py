@@ -71,7 +71,7 @@ def render(
 def timeline(figure: Figure, runs: Sequence[Series], words: Wording) -> None:
     """Phases and outages, the rates, and the latencies, over one axis of time."""
     lanes = [(_named(run, node), each) for run in runs for node, each in run.lanes.items()]
-    timed = any(row.mean_ms for run in runs for row in run.load.seconds)
+    timed = any(ms > 0 for run in runs for ms in run.latency("mean_ms"))
     heights = [0.26 * len(lanes)] * bool(lanes) + [1.7] + [2.6] * timed
     figure.set_size_inches(_WIDTH, sum(heights) + 0.8)
     rows = figure.subplots(len(heights), sharex=True, squeeze=False, height_ratios=heights)[:, 0]

@@ -1,5 +1,6 @@
 import json
 from contextlib import nullcontext
+from itertools import cycle
 
 import pytest
 
@@ -17,14 +18,14 @@ def test_sides_take_turns_at_going_first():
 @pytest.mark.parametrize(("candidate", "code"), [(1000, 0), (800, 1), (1300, 0)])
 def test_only_a_lower_rate_fails_a_checkout(candidate, code, tmp_path, monkeypatch):
     def runs(rate):
-        wobbles = iter((0, 15, -10, 5, -20, 10))
+        wobbles = cycle((0, 15, -10, 5, -20, 10))
         return lambda: report_of(load_of(latencies(1, seconds=1, rate=rate + next(wobbles))))
 
     monkeypatch.setattr(gate, "checkouts", lambda *_: nullcontext([runs(1000), runs(candidate)]))
     assert gate.main([str(CHECKOUT), str(CHECKOUT), "--out", str(tmp_path)]) == code
     saved = json.loads(next(tmp_path.iterdir()).read_text())
     assert (saved["comparison"]["verdict"] == "regression") == bool(code)
-    assert len(saved["runs_b"]) == 6
+    assert len(saved["runs_b"]) == 20
 
 
 def test_a_checkout_runs_its_own_code_through_all_three_hot_paths(tmp_path):

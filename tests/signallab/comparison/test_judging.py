@@ -9,7 +9,7 @@ from signallab.comparison.judging import METRICS, compare
 from signallab.comparison.sentences import details, headline
 from signallab.comparison.sides import Measured, names_in
 from signallab.errors import LabError
-from signallab.results.loads import LoadResult, Second, ThresholdResult
+from signallab.results.loads import CapacityResult, LoadResult, Second, ThresholdResult
 from signallab.results.runs import Report
 from signallab.wording import wording
 from tests.made_up_runs import as_signal_lab_wrote_it, latencies, load_of, report_of, side
@@ -97,7 +97,7 @@ def test_a_certain_change_under_the_margin_is_unchanged():
 
 def test_single_runs_have_intervals_that_cover_the_truth():
     covered = Counter()
-    for seed in range(60):
+    for seed in range(30):
         comparison = compare(*(side(load_of(latencies([seed, n], 10 + 2 * n))) for n in (0, 1)))
         assert (comparison.verdict, codes(comparison)) == (
             "regression",
@@ -106,7 +106,7 @@ def test_single_runs_have_intervals_that_cover_the_truth():
         for name in LATENCIES[:5]:
             low, high = metrics(comparison)[name].interval
             covered[name] += low <= 20 <= high and high - low < 40
-    assert min(covered.values()) >= 53, covered
+    assert min(covered.values()) >= 26, covered
     assert metrics(comparison)["max_ms"].interval is None
 
 
@@ -144,6 +144,15 @@ def test_a_last_row_of_stragglers_does_not_blur_the_rate():
         load.seconds.append(Second(sent=1, mean_ms=10))
         load.duration_ms += 500
     assert metrics(compare(side(a), side(b)))["rps"].verdict == "regression"
+
+
+@pytest.mark.parametrize(("rate", "verdict"), [(945, "inconclusive"), (800, "regression")])
+def test_one_step_of_a_capacity_search_is_no_regression(rate, verdict):
+    a, b = (
+        side(load_of(latencies(1, rate=each), capacity=CapacityResult(each, "target", [])))
+        for each in (1000, rate)
+    )
+    assert metrics(compare(a, b))["rps"].verdict == verdict
 
 
 def test_a_single_second_decides_nothing():

@@ -31,7 +31,7 @@ def page(*reports):
 
 
 def shaded(picture):
-    """Which columns are shaded, and which lie in a chart at all, going by its grid lines."""
+    """The columns of pixels that a fault shades."""
     pixels = imread(picture)[..., :3]
     return np.flatnonzero((abs(pixels - SHADE) < 0.01).all(axis=2).sum(axis=0) > 200)
 
