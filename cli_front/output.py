@@ -28,6 +28,7 @@ class Output:
         #: True once the reader of stdout has gone. A command without an end should then stop.
         self.closed = False
         self._language: str | None = None
+        self._warned: set[str] = set()
         self._on_github = os.environ.get("GITHUB_ACTIONS") == "true"
 
     def speak(self, language: str) -> None:
@@ -76,7 +77,7 @@ class Output:
 
     def body(self, text: str) -> None:
         """A peer's text: exactly as it is into a pipe or a file, and made harmless elsewhere."""
-        if sys.stdout.isatty() or self._on_github:
+        if (sys.stdout and sys.stdout.isatty()) or self._on_github:
             shown = self._inert(printable(text.replace("\r\n", "\n"), one_line=False))
             self._write(sys.stdout, shown.removesuffix("\n") + "\n" if shown else "")
         else:
@@ -96,10 +97,12 @@ class Output:
             self.line("  ".join(padded).rstrip(), "heading" if heading and not number else None)
 
     def warn(self, warnings: Iterable[Problem]) -> None:
-        """Warnings go to stderr, also with --json."""
+        """Warnings go to stderr, also with --json, and each only once."""
         for each in warnings:
             text = self.words.text("cli.warning", message=self.words.problem(each))
-            self._say(sys.stderr, text, "warning")
+            if text not in self._warned:
+                self._warned.add(text)
+                self._say(sys.stderr, text, "warning")
 
     def failure(self, problems: Sequence[Problem], status: Exit | None = None, **more: Any) -> Exit:
         """Report what went wrong, and return the exit code for it."""

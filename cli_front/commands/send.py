@@ -225,12 +225,12 @@ async def _send(
         case BroadcastResult():
             out.event("sent", sent=not reply.errors, result=reply, **more)
             if reply.packets:
-                out.line(words.text("cli.sent", count=reply.bytes, target=reply.resolved))
+                out.line(words.text("step.sent", count=reply.bytes, target=reply.resolved))
             if reply.errors:
                 failure = problem("cli.not_sent", count=reply.errors, detail=reply.summary)
         case int() if isinstance(command, OscSend):
             out.event("sent", sent=True, bytes=reply, **more)
-            out.line(words.text("cli.sent", count=reply, target=command.target))
+            out.line(words.text("step.sent", count=reply, target=command.target))
         case _:
             out.event("sent", sent=True, summary=reply, **more)
             out.line(reply)
@@ -250,6 +250,6 @@ def _show_exchange(out: Output, exchange: WsResult) -> None:
     handshake, words = exchange.handshake, out.words
     out.note(words.text("cli.connected", url=handshake.url, ms=handshake.ms), "faint")
     if exchange.sent is not None:
-        out.note(words.text("cli.sent", count=exchange.sent, target=handshake.peer), "faint")
+        out.note(words.text("step.sent", count=exchange.sent, target=handshake.peer), "faint")
     if (reply := exchange.reply) and not out.json:
         out.body(f"{reply.text if reply.kind == 'text' else reply.hex}\n")

@@ -85,8 +85,7 @@ class Batch:
         return status
 
     def _warn(self, run: PlannedRun, warnings: Iterable[Problem]) -> None:
-        named = (each.at(file=run.file) if run.file else each for each in warnings)
-        self._out.warn(self._untold(named))
+        self._out.warn(each.at(file=run.file) if run.file else each for each in warnings)
 
     def _untold(self, problems: Iterable[Problem]) -> list[Problem]:
         """A matrix would else repeat a file's problem for each of its runs."""

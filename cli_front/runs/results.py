@@ -81,9 +81,9 @@ def _show_load(out: Output, node_id: str, load: LoadResult) -> None:
             for trial in capacity.trials
         ]
         out.table([["", *keys, ""], *trials])
-        key = "cli.capacity" if capacity.limited_by == "target" else "cli.capacity_at_least"
+        key = "step.capacity" if capacity.limited_by == "target" else "cli.capacity_at_least"
         rate = figure(capacity.capacity_rps)
-        out.line(words.text(key, rate=rate, limit=capacity.limited_by), "heading")
+        out.line(words.text(key, rps=rate, limit=capacity.limited_by), "heading")
 
 
 def _latencies(load: LoadResult) -> dict[str, Latencies]:

@@ -1,6 +1,7 @@
 import json
 
 from cli_front.output import Output
+from signallab.errors import problem
 
 STEERING = "a\x1b[2J\x9b\r\n::add-mask::b\u2028[red]"
 
@@ -37,3 +38,10 @@ def test_only_our_own_annotations_are_workflow_commands(capfd, monkeypatch):
 def test_columns_allow_for_wide_characters(capfd):
     Output().table([["日本", "x"], ["abc", "y"]])
     assert capfd.readouterr().out == "日本  x\nabc   y\n"
+
+
+def test_a_warning_is_given_once(capfd):
+    out = Output()
+    for path in ("a", "a", "b"):
+        out.warn([problem("library.starter", path=path)])
+    assert len(capfd.readouterr().err.splitlines()) == 2

@@ -47,7 +47,7 @@ def test_an_options_value_may_look_like_an_option(udp):
     receiver, target = udp
     ended = signallab("send", "udp", target, "--text", "--json")
     assert receiver.recv(99) == b"--json"
-    assert (ended.code, ended.out) == (0, f"Sent 6 bytes to {target}.\n")
+    assert (ended.code, ended.out) == (0, f"Sent 6 bytes to {target}\n")
 
 
 def test_fire_finds_a_signal_by_name(udp, tmp_path):
