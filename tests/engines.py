@@ -6,6 +6,8 @@ import queue
 import socket
 import time
 
+import psutil
+
 from signallab.client.blocking import BlockingClient
 from signallab.client.embedded import EmbeddedClient
 from signallab.commands.jobs import JobsStopAll
@@ -79,6 +81,13 @@ def eventually(condition, seconds=PATIENCE_S):
         assert time.monotonic() < deadline, "it did not happen in time"
         time.sleep(0.01)
     return value
+
+
+def is_gone(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
 
 
 _worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:])

@@ -17,7 +17,7 @@ from signallab.commands.jobs import JobsList
 from signallab.commands.runs import ExperimentRun, ExperimentRuns, RunGet, RunsList
 from signallab.errors import LabError
 from signallab.results.reports import read_report
-from tests.engines import PATIENCE_S, Events, eventually
+from tests.engines import PATIENCE_S, Events, eventually, is_gone
 from tests.hosts import EMULATOR, LONG, QUICK, SIGNALLAB, TOKEN, lab_host, load_on, start
 
 
@@ -34,13 +34,6 @@ def begin_load(client):
 def supervisor_of(host):
     [supervisor] = psutil.Process(host.process.pid).children()
     return supervisor
-
-
-def is_gone(process):
-    try:
-        return process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
 
 
 @pytest.mark.parametrize(

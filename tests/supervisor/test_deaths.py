@@ -21,7 +21,7 @@ from signallab.documents.emulators import HttpEmulator
 from signallab.documents.messages import Request
 from signallab.errors import LabError
 from signallab.results.reports import read_report
-from tests.engines import Engine, Events, eventually, fixed_port
+from tests.engines import Engine, Events, eventually, fixed_port, is_gone
 
 #: The promise that the manual makes, not a measure of speed: what is left by then stays for good.
 GONE_WITHIN_S = 2
@@ -173,12 +173,6 @@ def test_a_run_and_its_children_end_together_and_keep_the_numbers(engine, server
 
 
 def assert_nothing_is_left(processes, port):
-    def is_gone(process):
-        try:
-            return process.status() == psutil.STATUS_ZOMBIE
-        except psutil.NoSuchProcess:
-            return True
-
     eventually(lambda: all(map(is_gone, processes)), GONE_WITHIN_S)
     socket.create_server(("127.0.0.1", port)).close()
 

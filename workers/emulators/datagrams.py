@@ -12,7 +12,8 @@ from signallab.commands.emulators import Arrival
 from signallab.documents import emulators
 from signallab.documents.forms import osc_address
 from signallab.documents.messages import ArgTest, OscArg
-from signallab.errors import located
+from signallab.documents.ports import leads_to
+from signallab.errors import LabError, located
 from signallab.templating import Scope, compile_template
 from signallab.text import compact_json
 from workers.emulators.exchanges import Kept, Shown, line, payload_line
@@ -53,6 +54,8 @@ class DatagramService(Service):
             if to:
                 with located(field=("rules", index, "to")):
                     self._to[index + 1] = await resolve(parse_target(to), self.job.options)
+                    if leads_to(self._to[index + 1], self.local):
+                        raise LabError("emulator.reply_loop")
         with suppress(OSError):
             self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, RECEIVE_BUFFER)
         self.loop.add_reader(self.socket, self._drain)

@@ -10,7 +10,7 @@ from pythonosc.osc_message_builder import build_msg
 from bench.peers import program
 from signallab.commands.emulators import EmulatorWatch
 from signallab.errors import LabError
-from tests.engines import PATIENCE_S, Engine, Events
+from tests.engines import PATIENCE_S, Engine, Events, fixed_port
 from tests.workers.emulators.emulated import Emulated
 
 ECHO = {"reply": {"kind": "text", "text": "{{request.text}}"}}
@@ -119,3 +119,10 @@ def test_to_must_be_inside_the_fence(tmp_path, closed_port):
         "target.not_allowed",
         "rules[1].to",
     )
+
+
+def test_a_reply_cannot_go_to_the_device_itself(engine):
+    own = f"127.0.0.1:{fixed_port()}"
+    with pytest.raises(LabError) as caught:
+        Emulated(engine, "udp", bind=own, rules=[{"reply": {"kind": "text"}, "to": own}])
+    assert (caught.value.code, caught.value.problem.field.key) == ("emulator.reply_loop", "to")
