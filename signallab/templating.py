@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 from functools import lru_cache
+from itertools import islice
 from typing import Any, Literal, NamedTuple
 from urllib.parse import quote
 
@@ -139,8 +140,9 @@ def follow(value: Any, parts: Parts, name: str) -> Any:
         elif isinstance(value, list) and isinstance(part, int) and part < len(value):
             value = value[part]
         else:
-            near = nearest(str(part), value if isinstance(value, dict) else ())
-            raise LabError("template.no_field", name=name, part=part, **near)
+            keys = [cut(key, 40) for key in islice(value, 20)] if isinstance(value, dict) else []
+            near = nearest(str(part), keys)
+            raise LabError("template.no_field", name=name, part=part, keys=keys, **near)
     return value
 
 

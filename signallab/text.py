@@ -37,7 +37,7 @@ def printable(text: str, *, one_line: bool = True) -> str:
 def nearest(word: str, known: Iterable[str]) -> dict[str, str]:
     """The `nearest` parameter of an error about a misspelt name, if any name is near."""
     spelling = {name.lower(): name for name in known}
-    close = difflib.get_close_matches(word[:100].lower(), spelling, n=1)
+    close = difflib.get_close_matches(word[:100].lower(), spelling, n=1, cutoff=0.7)
     return {"nearest": spelling[close[0]]} if close else {}
 
 

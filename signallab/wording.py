@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 LANGUAGES = ("en", "ru", "es", "fr", "de", "pt", "zh", "ja", "ko", "hi", "ar")
 CATALOGUES = Path(__file__).with_name("locale")
+#: Parameters that add a sentence to any problem that has them.
+HINTS = ("ignored", "keys", "holder", "nearest")
 PLACEHOLDER = re.compile(r"\{([a-z_0-9]+)\}")
 
 
@@ -61,8 +63,9 @@ class Wording:
     def problem(self, problem: Problem) -> str:
         """One line: where, what and the remedy, then the detail."""
         line = self.text(problem.code, problem.params)
-        if nearest := problem.params.get("nearest"):
-            line = self.text("hint.nearest", message=line, nearest=nearest)
+        for hint in HINTS:
+            if value := problem.params.get(hint):
+                line = self.text(f"hint.{hint}", {hint: value}, message=line)
         if problem.detail:
             line = f"{line} ({problem.detail})"
         place = {"node": problem.node, "field": problem.field and str(problem.field)}

@@ -53,9 +53,7 @@ def test_a_template_passes(engine, tmp_path, request, name):
             emulator.rules[0].to = f"127.0.0.1:{ports['9001']}"
         ports[port] = engine.call(EmulatorStart(emulator)).params["local"].rpartition(":")[2]
     text = json.dumps(template(name))
-    text = re.sub(
-        r'(?:(?<=127\.0\.0\.1:)|(?<="value": "))\d{4,5}', lambda port: str(ports[port[0]]), text
-    )
+    text = re.sub(r"(?<=127\.0\.0\.1:)\d{4,5}", lambda port: str(ports[port[0]]), text)
     document = json.loads(text)
     for node in document["nodes"]:  # Whether a latency holds is the machine's doing.
         if load := node.get("load"):

@@ -36,7 +36,7 @@ async def relay(
     config = {"listen": listen, "target": target, "protocol": protocol, "seed": seed}
     config["profile"] = read_json(str(profile)) if is_file else profile
     start = checked(NetsimStart, config=config)
-    out.warn(start.config.profile.warnings())
+    out.warn(start.config.profile.warnings(start.config.protocol))
     with stop_requests() as stop:
         async with engine.connected() as client, started(client, start) as job:
             out.event("started", job.params, job_id=job.id)

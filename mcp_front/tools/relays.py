@@ -39,7 +39,7 @@ async def start_relay(arguments: Starting, call: Call) -> Answer:
     return Answer(
         {"job_id": job.id, "local": local, "protocol": arguments.protocol},
         call.words.text("mcp.started", job_id=job.id, local=local),
-        warnings=arguments.profile.warnings(),
+        warnings=arguments.profile.warnings(arguments.protocol),
     )
 
 
@@ -51,5 +51,5 @@ async def set_relay(arguments: Steering, call: Call) -> Answer:
     record = await call.client.call(NetsimRead(arguments.job_id))
     return Answer(
         {"counts": record.counts, "phases": record.phases},
-        warnings=arguments.profile.warnings() if arguments.profile else [],
+        warnings=arguments.profile.warnings(record.protocol) if arguments.profile else [],
     )

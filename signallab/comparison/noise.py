@@ -20,6 +20,8 @@ _FEWEST_PAIRED_ROWS = 6
 _RESOLUTION = 0.005
 #: A capacity search stops within 5 %, so one step of it is no change.
 _SEARCH_RESOLUTION = 0.03
+#: Error rates this many percentage points apart are judged by their counts alone, if need be.
+_OUTAGE_POINTS = 50
 _PERCENTILES = {"p50_ms": 0.5, "p90_ms": 0.9, "p95_ms": 0.95, "p99_ms": 0.99}
 
 
@@ -58,6 +60,12 @@ def shifts(
             continue
         logs_a, logs_b = (np.log(np.add(side, offset)) for side in values)
         spread = seconds.spread(metric, offset) if seconds else _between_runs(logs_a, logs_b)
+        if (
+            not spread
+            and metric == "error_rate"
+            and np.ptp(np.concatenate(values)) >= _OUTAGE_POINTS
+        ):
+            spread = 0.0, 1  # Runs too short to show their noise still show an outage.
         if spread:
             size = float(logs_b.mean() - logs_a.mean())
             counted = sum(map(sum, values)) / offset if offset else None

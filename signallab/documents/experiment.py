@@ -10,7 +10,7 @@ from signallab.documents.fields import Part, about
 from signallab.documents.files import check_size, parse_json
 from signallab.documents.messages import Name, Seed
 from signallab.documents.nodes import AnyNode, End, Node, NodeId, Start
-from signallab.documents.reading import Reader
+from signallab.documents.reading import Reader, ignored_keys
 from signallab.errors import LabError, problem
 from signallab.text import cut, nearest
 
@@ -97,7 +97,7 @@ def read_experiment(document: Any, reader: Reader) -> tuple[Experiment, bool]:
     listed = reader.read(document.get("nodes") or [], list[Any], at=("nodes",))
     if not 0 < len(listed) <= MAX_NODES:
         too_many = problem("doc.node_count", field="nodes", size=len(listed), max=MAX_NODES)
-        reader.problems.append(too_many)
+        reader.problems.append(too_many.at(**ignored_keys(reader.warnings)))
         return experiment, False
     nodes = [_read_node(node, at, reader) for at, node in enumerate(listed)]
     experiment.nodes = [node for node in nodes if node and node.id]

@@ -59,7 +59,7 @@ def header_value(text: str, _: Any) -> None:
 
 
 def route_path(text: str, _: Any) -> None:
-    if not text.startswith("/") or "*" in text.rstrip("/").removesuffix("/*") or "?" in text:
+    if not text.startswith("/") or re.search(r"[*?]|/\{\w+\}", text.rstrip("/").removesuffix("/*")):
         raise LabError("node.path_invalid", value=cut(text, 60))
 
 

@@ -432,6 +432,10 @@ class EmulatorNode(Node, tag="emulator"):
     }
 
     emulator: Emulator
+    variable: Annotated[Name, about("keeps its url, address, host, port: for port 0")] | None = None
+
+    def sets(self, port: str) -> str | None:
+        return self.variable
 
 
 class EmulatorState(Node):

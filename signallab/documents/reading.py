@@ -51,7 +51,8 @@ class Reader:
                 value = accept(value)
             return self._typed(value, kind, place)
         except LabError as error:
-            self.problems += [each.at(place.node, place.path) for each in error.problems]
+            shape = _keys_of(kind) if error.code in ("node.not_object", "node.not_list") else {}
+            self.problems += [each.at(place.node, place.path, **shape) for each in error.problems]
             return _blank(kind)
 
     def _typed(self, value: Any, kind: inspect.Type, place: _Place) -> Any:
@@ -100,7 +101,9 @@ class Reader:
     def _struct(self, value: dict[str, Any], kind: inspect.StructType, place: _Place) -> Any:
         place = place._replace(strict=place.strict or getattr(kind.cls, "strict", False))
         problems_before = len(self.problems)
+        warnings_before = len(self.warnings)
         self._note_unknown_keys(value, kind, place)
+        ignored = ignored_keys(self.warnings[warnings_before:])
         read = {}
         for field in kind.fields:
             given = value.get(field.encode_name)
@@ -108,8 +111,10 @@ class Reader:
                 read[field.name] = self._read(given, field.type, place / field.encode_name)
             elif field.required:
                 path = (*place.path, field.encode_name)
-                self.problems.append(problem("node.required", node=place.node, field=path))
-                read[field.name] = _blank(unwrap(field.type)[0])
+                missing = unwrap(field.type)[0]
+                facts = ignored | _keys_of(missing)
+                self.problems.append(problem("node.required").at(place.node, path, **facts))
+                read[field.name] = _blank(missing)
         struct = kind.cls(**read)
         if len(self.problems) == problems_before and hasattr(struct, "faults"):
             for fault in struct.faults():
@@ -146,6 +151,25 @@ def read(value: Any, annotation: Any, *, strict: bool = False) -> tuple[Any, lis
     if reader.problems:
         raise LabError(reader.problems)
     return result, reader.warnings
+
+
+def ignored_keys(warnings: list[Problem]) -> dict[str, Any]:
+    """The hint for a missing value: it is often there, under a key that was ignored."""
+    keys = [each.params["key"] for each in warnings[:10] if each.code == "doc.key_unknown"]
+    return {"ignored": keys} if keys else {}
+
+
+def _keys_of(kind: inspect.Type) -> dict[str, Any]:
+    """The hint that shows an object's shape, or that of a list's objects."""
+    match kind:
+        case inspect.ListType():
+            return _keys_of(unwrap(kind.item_type)[0])
+        case inspect.UnionType() if isinstance(kind.types[0], inspect.StructType):
+            return _keys_of(kind.types[0])
+        case inspect.StructType():
+            keys = [kind.tag_field, *(field.encode_name for field in kind.fields)]
+            return {"keys": list(filter(None, keys))}
+    return {}
 
 
 def _wrong(expected: str, value: Any) -> LabError:

@@ -30,6 +30,11 @@ PRESETS: dict[str, dict[str, Any]] = {
     "offline": {"offline": True},
 }
 
+_ONLY = {
+    "udp": ["loss", "duplicate", "corrupt", "reorder", "burst_start"],
+    "tcp": ["reset", "stall"],
+}
+
 Delay = Annotated[float, about(ge=0, le=60_000)]
 Chance = Annotated[float, about(ge=0, le=1)]
 
@@ -60,10 +65,17 @@ class Impairments(Part):
                 "node.range", field="burst_length", min=1, max=1000, value=self.burst_length
             )
 
-    def warnings(self) -> list[Problem]:
+    def warnings(self, protocol: str) -> list[Problem]:
         if self.name.lower() in PRESETS and self == Impairments(name=self.name):
             return [problem("impair.name_only", field="profile", name=self.name.lower())]
-        return []
+        preset = PRESETS.get(self.preset or "", {})  # Each has keys for both protocols.
+        idle = [
+            key
+            for key in _ONLY["tcp" if protocol == "udp" else "udp"]
+            if getattr(self, key) not in (0, preset.get(key))
+        ]
+        facts: dict[str, Any] = {"protocol": protocol, "idle": idle, "others": _ONLY[protocol]}
+        return [problem("impair.no_effect", field="profile", **facts)] if idle else []
 
 
 def with_preset(value: Any) -> Any:

@@ -73,7 +73,9 @@ class TextChecker:
         state = is_set(name) if kind in ("name", "vars") else False
         if text.sees in ("params", "setup"):
             if kind in ("secret", "generated", "vars") or name in self._names or state:
-                raise LabError("node.params_only", name=name)
+                raise LabError(
+                    "node.params_only", name=f"secret.{name}" if kind == "secret" else name
+                )
         elif kind == "generated":
             return
         elif text.sees == "request":

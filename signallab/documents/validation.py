@@ -71,7 +71,7 @@ def validate(
         warning.at(node.id)
         for node in experiment.nodes
         if isinstance(node, nodes.Impairment | nodes.ImpairmentChange)
-        for warning in node.profile.warnings()
+        for warning in node.profile.warnings(_relay_of(node, graph).protocol)
     ]
     return Plan(experiment, chosen, params, secrets, warnings, issues)
 
@@ -88,6 +88,12 @@ def fitting_timeout(document: Any) -> float:
     passes = max((node.max for node in experiment.nodes if isinstance(node, nodes.Loop)), default=1)
     planned_ms = sum(map(_planned_ms, experiment.nodes)) * max(passes, 1)
     return min(MAX_TIMEOUT, DEFAULT_TIMEOUT + math.ceil(planned_ms / 1000))
+
+
+def _relay_of(node: nodes.Impairment | nodes.ImpairmentChange, graph: Graph) -> nodes.Impairment:
+    relay = node if isinstance(node, nodes.Impairment) else graph.nodes[node.relay]
+    assert isinstance(relay, nodes.Impairment)
+    return relay
 
 
 def _planned_ms(node: nodes.Node) -> int:

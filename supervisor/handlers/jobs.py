@@ -17,7 +17,7 @@ from signallab.commands.jobs import (
 )
 from signallab.commands.sends import ServeSends
 from signallab.documents.validation import check_emulator
-from signallab.errors import LabError
+from signallab.errors import LabError, Problem
 from signallab.link import Emit
 from supervisor.engine import Call, handles
 from supervisor.jobs import RunningJob
@@ -55,11 +55,23 @@ async def start_job(task: JobStart, call: Call) -> Job:
             run.take(event)
 
     job = _start(task, call, to_run)
-    info = await job.ready()
+    try:
+        info = await job.ready()
+    except LabError as error:
+        raise LabError([_with_holder(each, call) for each in error.problems]) from None
     if call.caller:
         node = getattr(task, "source", None)
         call.engine.tasks.start("child's end", _fail_with_child(call.caller, job, node))
     return info
+
+
+def _with_holder(error: Problem, call: Call) -> Problem:
+    """Name the job that has the taken port, if it is one of ours."""
+    if error.code == "transport.address_in_use":
+        for job in call.engine.jobs.running.values():
+            if job.info.params.get("local") == error.params["target"]:
+                return error.at(holder=job.id)
+    return error
 
 
 async def _fail_with_child(

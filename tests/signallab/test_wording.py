@@ -7,7 +7,7 @@ from babel.messages.pofile import read_po
 
 from signallab import wording as module
 from signallab.errors import LabError, problem
-from signallab.wording import CATALOGUES, LANGUAGES, PLACEHOLDER, Wording, choose_language, wording
+from signallab.wording import CATALOGUES, Wording, choose_language, wording
 
 ROOT = Path(__file__).parents[2]
 PACKAGES = ("signallab", "supervisor", "workers", "mcp_front", "http_front", "cli_front")
@@ -54,7 +54,8 @@ def test_a_problem_is_worded_with_its_place_hint_and_detail():
     )
     assert wording().problem(error) == (
         "Node “a”, field args[1].value: “x” is neither a parameter nor a variable set before this "
-        "point. Did you mean “y”? (z)"
+        "point. A secret is written secret.NAME, and an extract node keeps a part of a response. "
+        "Did you mean “y”? (z)"
     )
     assert wording().error(error)["field"] == {"key": "value", "index": 1, "path": "args[1].value"}
 

@@ -12,6 +12,7 @@ from signallab.documents.messages import ArgTest
 from signallab.errors import LabError, Problem, problem
 from signallab.matching import Mode, payload_matcher
 from signallab.tasks import Tasks
+from signallab.text import as_text, cut
 from workers.protocols import osc, payloads
 
 MAX_MESSAGES = 1024
@@ -30,6 +31,21 @@ class Received:
     def unread(self) -> list[osc.Message]:
         """Its OSC messages that no wait has taken."""
         return osc.decode(self.data) or []
+
+    def summary(self) -> str:
+        if self.unread:
+            return summary(self.unread[0]._asdict())
+        return summary(payloads.view(self.data, self.peer) | self.facts)
+
+
+def summary(value: dict[str, Any]) -> str:
+    """One short line for a message, from what a wait's variable holds of it."""
+    if "address" in value:
+        return cut(" ".join((value["address"], *map(as_text, value["args"]))))
+    if "method" in value:
+        return cut(f"{value['method']} {value['path']}")
+    shown = value["text"] if "\ufffd" not in value["text"] else value["hex"]
+    return cut(f"{value['topic']} {shown}" if "topic" in value else shown)
 
 
 class Match(NamedTuple):
@@ -73,6 +89,7 @@ class _Wait:
     since: float
     outcome: asyncio.Future[dict[str, Any] | None]
     others: int = 0
+    last_other: Received | None = None
 
     def consumes(self, received: Received) -> bool:
         if self.outcome.done() or received.at < self.since:
@@ -80,6 +97,7 @@ class _Wait:
         match = self.test(received)
         if match is None:
             self.others += 1
+            self.last_other = received
             return False
         self.outcome.set_result(match.value | {"ms": round((received.at - self.since) * 1000, 3)})
         return not match.partial
@@ -130,6 +148,7 @@ class Inbox:
         if wait.outcome.done() and (value := wait.outcome.result()):
             return value
         counts: dict[str, Any] = {"count": wait.others, "dropped": self.dropped}
+        counts["detail"] = wait.last_other and wait.last_other.summary()
         raise LabError(
             self._ended or problem("wait.timeout", source=self.source, ms=timeout_ms, **counts)
         )

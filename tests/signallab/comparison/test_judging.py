@@ -235,3 +235,9 @@ def test_the_words_name_the_change_and_a_threshold_that_broke_in_any_run():
 def test_a_side_names_different_runs_and_not_too_many(names):
     with pytest.raises(LabError, match="1 to 200 different runs"):
         names_in(names, "a")
+
+
+@pytest.mark.parametrize(("error_rate", "verdict"), [(100, "regression"), (3, "inconclusive")])
+def test_an_outage_shows_even_in_runs_too_short_to_show_their_noise(error_rate, verdict):
+    before, after = (LoadResult(sent=100, rps=100, error_rate=rate) for rate in (0, error_rate))
+    assert compare(side(before), side(after)).verdict == verdict

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from signallab.addresses import parse_bind
 from signallab.commands.base import JobStart
 from signallab.commands.emulators import EmulatorDown, EmulatorStart
 from signallab.commands.relays import NetsimSetProfile, NetsimStart, RelayConfig
@@ -37,7 +38,12 @@ async def open_relay(node: nodes.Impairment, run: Run) -> None:
 
 @performs(nodes.EmulatorNode)
 async def emulator(node: nodes.EmulatorNode, step: Step) -> Done:
-    return Done("step.emulator", {"local": step.run.shared(_Ports)[node.id]})
+    local = step.run.shared(_Ports)[node.id]
+    if node.variable:
+        address = parse_bind(local).reachable()
+        url = f"{node.emulator.protocol}://{address}"
+        step.keep(node.variable, {"url": url, "address": str(address), **address._asdict()})
+    return Done("step.emulator", {"local": local})
 
 
 @performs(nodes.EmulatorState)

@@ -9,10 +9,9 @@ from signallab.commands.sends import MqttConfig
 from signallab.documents import nodes
 from signallab.documents.fields import rendered
 from signallab.errors import LabError, located
-from signallab.text import as_text, cut
 from workers.emulators.http.matching import RequestMatcher
 from workers.protocols import ws
-from workers.protocols.inbox import Inbox, Match, Received, Test, osc_test, payload_test
+from workers.protocols.inbox import Inbox, Match, Received, Test, osc_test, payload_test, summary
 from workers.run.context import Abandoned, Done, Run, Step, opens, performs
 from workers.run.sockets import Sockets
 
@@ -80,7 +79,7 @@ async def receive(
         raise
     step.keep(variable, value)
     return {
-        "message": cut(_summary(value)),
+        "message": summary(value),
         "peer": value["from"],
         "ms": value["ms"],
         "dropped": inbox.dropped,
@@ -95,12 +94,3 @@ async def _wait(node: nodes.Wait, step: Step, test: Test, inbox: Inbox | None = 
             return Done("wait.timeout", error.problem.params, "timeout")
         raise
     return Done("step.received", facts)
-
-
-def _summary(value: dict[str, Any]) -> str:
-    if "address" in value:
-        return " ".join((value["address"], *map(as_text, value["args"])))
-    if "method" in value:
-        return f"{value['method']} {value['path']}"
-    shown = value["text"] if "\ufffd" not in value["text"] else value["hex"]
-    return f"{value['topic']} {shown}" if "topic" in value else str(shown)
