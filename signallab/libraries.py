@@ -1,5 +1,6 @@
 """The signal and emulator libraries. They are read at each use, and never written."""
 
+import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Generic, TypeVar
@@ -128,7 +129,7 @@ class Library(Generic[Entry]):
     def find(self, wanted: str) -> Entry:
         """By id, else by name in any case."""
         found = [entry for entry in self.entries if entry.id == wanted] or [
-            entry for entry in self.entries if entry.name.casefold() == wanted.strip().casefold()
+            entry for entry in self.entries if _folded(entry.name) == _folded(wanted)
         ]
         if len(found) == 1:
             return found[0]
@@ -168,6 +169,10 @@ def emulator_library(
         for number, emulator in enumerate(emulators if isinstance(value, list) else [emulators], 1)
     ]
     return Library("emulators", chosen, entries, warnings)
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).strip().casefold()
 
 
 def _locate(

@@ -107,7 +107,7 @@ def _compiled(path: Path) -> gettext.GNUTranslations:
 
 
 def _shown(value: Any) -> str:
-    if isinstance(value, list | tuple):
+    if type(value) in (list, tuple):
         return ", ".join(map(_shown, value)) or "–"
     if isinstance(value, float):
         return f"{value:.3f}".rstrip("0").rstrip(".")

@@ -106,7 +106,9 @@ def read_experiment(document: Any, reader: Reader) -> tuple[Experiment, bool]:
         _chain(experiment)
     sole_outputs = {node.id: node.outputs[0] for node in experiment.nodes if len(node.outputs) == 1}
     experiment.edges = [
-        Edge(edge.source, edge.to, edge.port or sole_outputs.get(edge.source, "next"))
+        Edge(
+            edge.source, edge.to, edge.port.strip().lower() or sole_outputs.get(edge.source, "next")
+        )
         for edge in experiment.edges
     ]
     return experiment, complete

@@ -36,8 +36,9 @@ def parse_json(data: str | bytes, source: str, invalid: str = "file.json_invalid
     def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         found: dict[str, Any] = {}
         for key, value in pairs:
-            if found.setdefault(key, value) != value:
+            if key in found and found[key] != value:
                 raise LabError("file.key_repeated", path=source, key=key[:60])
+            found[key] = value
         return found
 
     try:

@@ -35,7 +35,7 @@ def test_a_signal_is_found_by_id_then_by_name(tmp_path, encoding):
     names = {"a": "b", "b": "Twin", "c": "twin", "d": "Über"}
     signals = [{"id": key, "name": name, "body": PING} for key, name in names.items()]
     library = signal_library(saved(tmp_path, {"version": 1, "signals": signals}, encoding))
-    assert [library.find(wanted).id for wanted in ("b", "üBER")] == ["b", "d"]
+    assert [library.find(wanted).id for wanted in ("b", "u\u0308BER")] == ["b", "d"]
     assert library.find("a").body.command().config.payload.data() == "é".encode()
     with pytest.raises(LabError) as caught:
         library.find("TWIN")
