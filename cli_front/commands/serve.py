@@ -14,6 +14,7 @@ from signallab.options import DEFAULT_MAX_JOBS
 
 
 def serve(
+    out: Output,
     engine: LocalEngine,
     listen: Annotated[
         str, Option(metavar="IP:PORT", envvar="SIGNALLAB_LISTEN", help="Where to listen.")
@@ -38,10 +39,15 @@ def serve(
     max_jobs: Annotated[
         int, Option(metavar="N", min=1, max=65_536, help="How many jobs may run at once.")
     ] = DEFAULT_MAX_JOBS,
+    notify: Annotated[
+        str | None,
+        Option(metavar="RECIPIENT", help="Tell this Signal number or UUID of each failed run."),
+    ] = None,
 ) -> None:
     """Run a lab host, on which other machines work with --server."""
     from http_front import main
     from http_front.access import Access
+    from http_front.notify import notifier
     from http_front.serving import server_tls
 
     options = engine.options(max_jobs)
@@ -50,7 +56,9 @@ def serve(
     secret = read_token(token_file)
     if generate_token and not secret:
         secret = kept_token(Path(options.data_dir) / "token")
-    main.serve(options, address, Access(secret, allowed_host or ()), server_tls(tls_cert, tls_key))
+    access, tls = Access(secret, allowed_host or ()), server_tls(tls_cert, tls_key)
+    companions = [] if notify is None else [notifier(notify, out.words)]
+    main.serve(options, address, access, tls, companions)
 
 
 def token(out: Output) -> None:

@@ -1,1 +1,60 @@
-"""The Signal messenger connection."""
+"""The Signal messenger connection. A lab host's clients are offered none of it."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from signallab.commands.base import Event, JobQuery, JobStart
+from signallab.errors import Problem
+from signallab.messenger.settings import MessengerSettings
+
+
+class MessengerStart(JobStart):
+    """Keep a connection to signal-cli. It is ready before signal-cli need be."""
+
+    public = False
+    worker = "workers.messenger.job"
+    kind = "messenger"
+
+    settings: MessengerSettings
+
+
+class MessengerCall(JobQuery[Any]):
+    """One JSON-RPC request, which is never sent twice. The reply is its result."""
+
+    public = False
+    kind = "messenger"
+
+    method: str
+    params: dict[str, Any]
+
+
+class Mail(Struct):
+    """Envelopes are numbered from 0. These begin at `first`, and `total` have come in all."""
+
+    first: int
+    total: int
+    envelopes: list[Any]
+    #: Why signal-cli is not connected, while that may still mend.
+    trouble: Problem | None = None
+
+
+class MessengerRead(JobQuery[Mail]):
+    """The envelopes from number `taken` on. Those before are let go, so a lost reply loses none."""
+
+    public = False
+    kind = "messenger"
+
+    taken: int
+    wait_s: float
+
+
+class MessengerWatch(JobQuery[None]):
+    """Stream MessageCame until cancelled, or until signal-cli is given up."""
+
+    public = False
+    kind = "messenger"
+
+
+class MessageCame(Event):
+    """Someone wrote or edited a message. It holds nothing, so the doorbell has nothing to leak."""

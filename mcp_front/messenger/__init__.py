@@ -1,0 +1,1 @@
+"""The second MCP server, through which an assistant uses the Signal messenger."""

@@ -1,0 +1,1 @@
+"""What the fronts share to use the Signal messenger."""

@@ -1,0 +1,96 @@
+"""A front's hold on the messenger's worker."""
+
+import asyncio
+from collections.abc import Callable
+from time import monotonic
+from typing import Any, NamedTuple, TypeVar
+
+from signallab.client import Client
+from signallab.commands.base import JobQuery
+from signallab.commands.jobs import JobStop
+from signallab.commands.messenger import (
+    MessengerCall,
+    MessengerRead,
+    MessengerStart,
+    MessengerWatch,
+)
+from signallab.errors import LabError, Problem
+from signallab.link import Emit
+from signallab.messenger.settings import MessengerSettings
+from signallab.tasks import Tasks
+
+R = TypeVar("R")
+
+
+class Delivery(NamedTuple):
+    messages: list[Any]
+    dropped: int
+    #: How many are still in the inbox.
+    more: int
+    trouble: Problem | None
+
+
+class Bridge:
+    """Starts the worker at first use, and again if it has ended."""
+
+    def __init__(self, client: Client, settings: MessengerSettings) -> None:
+        self._client = client
+        self._settings = settings
+        self._job_id: int | None = None
+        self._taken = 0
+        self._starting: asyncio.Task[Any] | None = None
+        self._tasks = Tasks()
+
+    async def start(self) -> int:
+        """Callers share one start, which outlives any of them that is cancelled."""
+        while self._job_id is None:
+            if self._starting is None or self._starting.done():
+                self._starting = self._tasks.start("messenger", self._start())
+            if error := await asyncio.shield(self._starting):
+                raise error
+        return self._job_id
+
+    async def stop(self) -> None:
+        job_id, self._job_id = self._job_id, None
+        if job_id is not None:
+            await self._client.call(JobStop(job_id))
+
+    async def call(self, method: str, params: dict[str, Any]) -> Any:
+        return await self._ask(lambda job_id: MessengerCall(job_id, method, params))
+
+    async def watch(self, on_message: Emit) -> None:
+        await self._ask(MessengerWatch, on_message)
+
+    async def receive(self, wait_s: float, fitting: Callable[[list[Any]], int]) -> Delivery:
+        """Take as many envelopes as are `fitting`. Nothing is taken until nothing can cancel it."""
+        deadline = monotonic() + wait_s
+        while True:
+            mail = await self._ask(
+                lambda job_id: MessengerRead(job_id, self._taken, max(deadline - monotonic(), 0))
+            )
+            # A call beside this one may have taken some of them meanwhile.
+            first = max(mail.first, self._taken)
+            fresh = mail.envelopes[first - mail.first :]
+            if fresh or not mail.envelopes:
+                messages, dropped = fresh[: fitting(fresh)], first - self._taken
+                self._taken = first + len(messages)
+                return Delivery(messages, dropped, max(mail.total - self._taken, 0), mail.trouble)
+
+    async def _start(self) -> LabError | None:
+        try:
+            job = await self._client.call(MessengerStart(self._settings))
+        except LabError as error:
+            return error
+        self._job_id, self._taken = job.id, 0
+        return None
+
+    async def _ask(self, query: Callable[[int], JobQuery[R]], on_event: Emit | None = None) -> R:
+        job_id = await self.start()
+        try:
+            return await self._client.call(query(job_id), on_event)
+        except LabError as error:
+            if error.code != JobQuery.not_running:  # Only this proves that nothing was sent.
+                raise
+        if self._job_id == job_id:
+            self._job_id = None
+        return await self._client.call(query(await self.start()), on_event)

@@ -1,0 +1,30 @@
+"""Whom a call to signal-cli would reach, and whether it may."""
+
+import re
+from typing import Any
+
+from signallab.errors import LabError
+from signallab.messenger.settings import MessengerSettings
+from signallab.text import as_text, cut
+
+_READS = re.compile(r"(list|get)[A-Z]\w*|version|(un)?subscribeReceive")
+#: These reach only whom their parameters name. Others, like updateGroup, reach further.
+_SENDS = frozenset(("send", "sendReaction", "sendReceipt", "sendTyping", "remoteDelete"))
+_DESTINATIONS = frozenset(("recipient", "username", "groupid", "group"))
+
+
+def check_recipients(settings: MessengerSettings, method: str, params: dict[str, Any]) -> None:
+    if settings.allowed is None or _READS.fullmatch(method):
+        return
+    if method not in _SENDS:
+        raise LabError("bridge.method_not_allowed", method=cut(method, 60))
+    for key, value in params.items():
+        # Any spelling of a key counts: dashed, plural, in either case.
+        name = re.sub("[-_]", "", key).lower().removesuffix("s")
+        if name == "notetoself" and value:
+            value = settings.account or key
+        elif name not in _DESTINATIONS or value is None:
+            continue
+        for recipient in value if isinstance(value, list) else [value]:
+            if recipient not in settings.allowed:
+                raise LabError("bridge.not_allowed", recipient=cut(as_text(recipient), 60))

@@ -1,0 +1,1 @@
+"""The connection to signal-cli, and the inbox."""

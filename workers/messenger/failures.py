@@ -1,0 +1,43 @@
+"""signal-cli's failures as errors that name the remedy."""
+
+from typing import Any
+
+from signallab.errors import Problem, problem
+from signallab.text import as_text, cut
+
+_BY_NUMBER = {-4: "messenger.untrusted", -5: "messenger.rate_limit"}
+_BY_ROW = {"IDENTITY_FAILURE": "messenger.untrusted", "RATE_LIMIT_FAILURE": "messenger.rate_limit"}
+_INVALID_PARAMS = -32602
+
+
+def refusal(error: Any) -> Problem:
+    """From a JSON-RPC error. If every send failed, `results` has the rows."""
+    facts = error if isinstance(error, dict) else {"message": error}
+    number, text = facts.get("code"), as_text(facts.get("message"))
+    rows: list[Any] = []
+    match facts:
+        case {"data": {"response": {"results": list(rows)}}}:
+            pass
+    kinds = sorted({str(row.get("type")) for row in rows if isinstance(row, dict)})
+    waits = [row.get("retryAfterSeconds") for row in rows if isinstance(row, dict)]
+    notes = [cut(text, 500), *kinds, *(f"retry after {wait} s" for wait in set(waits) if wait)]
+    code = "messenger.refused"
+    if isinstance(number, int) and number in _BY_NUMBER:
+        code = _BY_NUMBER[number]
+    elif len(kinds) == 1:
+        code = _BY_ROW.get(kinds[0], code)
+    elif _is_unregistered(text) or (number == _INVALID_PARAMS and "account" in text.lower()):
+        code = "messenger.account"
+    found = problem(code, detail="; ".join(notes), rpc_code=number)
+    return found.at(results=rows) if rows else found
+
+
+def ended(status: int, output: list[str]) -> Problem:
+    """From a subprocess's exit status and the last lines of its stderr."""
+    if line := next(filter(_is_unregistered, output), None):
+        return problem("messenger.account", detail=line)
+    return problem("messenger.exited", exit=status, detail=" ".join(output[-3:]) or None)
+
+
+def _is_unregistered(text: str) -> bool:
+    return "not registered" in text.lower()
