@@ -91,7 +91,8 @@ def locust(url: str, seconds: int) -> float:
         Path(folder, "locustfile.py").write_text(_LOCUST)
         command = [*on_core(CLIENT_CORE), program("locust"), "--headless", "--json", "-L", "ERROR"]
         command += [f"-u{CONNECTIONS}", f"-r{CONNECTIONS}", f"-t{seconds}s", f"-H{url}"]
-        (stats,) = json.loads(subprocess.check_output([*command, "--only-summary"], cwd=folder))
+        done = subprocess.run(command, cwd=folder, capture_output=True, check=True)
+    (stats,) = json.loads(done.stdout)
     return float(stats["num_requests"] / (stats["last_request_timestamp"] - stats["start_time"]))
 
 

@@ -14,6 +14,7 @@ MIN_RATE = 0.1
 MAX_RATE = 10_000_000
 MAX_DURATION_MS = 86_400_000
 MAX_TRIALS = 30
+MAX_CONCURRENCY = 16_384
 
 Rate = Annotated[float, about("per second", ge=MIN_RATE, le=MAX_RATE)]
 RateOrZero = Annotated[float, about("per second", ge=0, le=MAX_RATE)]
@@ -185,7 +186,9 @@ class Load(Part):
     strict = True
 
     profile: Profile
-    concurrency: Annotated[int, about("in flight, one per connection", ge=1, le=16_384)] = 32
+    concurrency: Annotated[
+        int, about("in flight, one per connection", ge=1, le=MAX_CONCURRENCY)
+    ] = 32
     thresholds: Annotated[list[Threshold], about(max_length=16)] = []
     processes: Annotated[int, about("default: enough for the peak rate", ge=1, le=1024)] | None = (
         None

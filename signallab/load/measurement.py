@@ -1,6 +1,8 @@
 """One load as the supervisor sees it: the shards' snapshots merged into a result."""
 
 import math
+from collections import defaultdict
+from collections.abc import Iterable
 from typing import Any, Literal
 
 import msgspec
@@ -11,7 +13,7 @@ from signallab.errors import Problem, problem
 from signallab.load.histogram import shown
 from signallab.load.tally import Tally, TimeLine
 from signallab.load.thresholds import Window, broken, first_broken, judge
-from signallab.results.loads import Generator, LoadResult, ThresholdResult
+from signallab.results.loads import Generator, HostShare, LoadResult, ThresholdResult
 
 #: Without a missed request, a load counts as limited once this share of them left late.
 LATE_SHARE = 0.01
@@ -58,14 +60,13 @@ class Measurement:
         tally, profile, shards = self._tally, self._load.profile, self._latest.values()
         elapsed_s = max((each.elapsed_s for each in shards), default=0)
         last_send_s = max((each.last_send_s for each in shards), default=0)
-        loads = [100 * each.cpu_s / each.elapsed_s for each in shards if each.elapsed_s > 0]
         lag = [shown(ms) for ms in tally.lag.percentiles(99)]
         return tally.totals(
             max(min(elapsed_s, profile.duration_ms / 1000), last_send_s),
             planned=tally.counts["sent"] if isinstance(profile, Max) else profile.planned,
             duration_ms=round(elapsed_s * 1000, 3),
             generator=Generator(
-                self._plan.shards, round(max(loads, default=0), 1), lag[0] if lag else None
+                self._plan.shards, _cpu_percent(shards), lag[0] if lag else None, self._hosts()
             ),
             limited_by=self._limited_by(),
             started_ms=self.started_ms,
@@ -90,7 +91,7 @@ class Measurement:
 
     def end(self, failure: Problem | None = None) -> LoadEnd:
         result = self.result()
-        warnings = self._advice(result)
+        warnings = self._advice(result) + self._caveats(result)
         if self._breach:
             window_ms = self._load.thresholds[self._breach[0]].abort_window_ms or 0
             warnings.append(problem("load.aborted", window_ms=window_ms))
@@ -98,7 +99,9 @@ class Measurement:
         # Shards meet the same things, so the first of each kind speaks for all.
         noticed = {w.code: w for each in self._latest.values() for w in each.warnings}
         warnings += noticed.values()
-        return LoadEnd(result, warnings, failure or first_broken(result.thresholds))
+        if not failure and (failure := first_broken(result.thresholds)):
+            failure.detail = None if result.ok else _outcomes(result) or None
+        return LoadEnd(result, warnings, failure)
 
     @property
     def _tally(self) -> Tally:
@@ -107,6 +110,16 @@ class Measurement:
             for snapshot in self._latest.values():
                 self._merged.add(snapshot)
         return self._merged
+
+    def _hosts(self) -> list[HostShare]:
+        by_host: defaultdict[str, list[Snapshot]] = defaultdict(list)
+        for snapshot in self._latest.values():
+            if snapshot.host:
+                by_host[snapshot.host].append(snapshot)
+        return [
+            HostShare(host, len(own), sum(s.counts.get("sent", 0) for s in own), _cpu_percent(own))
+            for host, own in sorted(by_host.items())
+        ]
 
     def _limited_by(self) -> Literal["generator", "concurrency"] | None:
         counts = self._tally.counts
@@ -137,9 +150,21 @@ class Measurement:
             advice.append(problem("load.limited_by_generator", missed=result.missed, **usage))
         elif isinstance(self._load.profile, Max) and usage["cpu_percent"] >= BUSY_PERCENT:
             advice.append(problem("load.generator_busy", **usage))
-        if counts["resent"]:
-            advice.append(problem("load.resent", resent=counts["resent"]))
         return advice
+
+    def _caveats(self, result: LoadResult) -> list[Problem]:
+        """What the numbers alone would hide."""
+        caveats = []
+        if result.sent and not result.ok:
+            caveats.append(problem("load.all_failed", outcomes=_outcomes(result)))
+        elif not self._plan.has_slots and "refused" in result.statuses:
+            caveats.append(problem("load.port_closed"))
+        of_answers = any(each.metric not in ("rps", "missed") for each in self._load.thresholds)
+        if "sent" in result.statuses and (of_answers or self._load.expect):
+            caveats.append(problem("load.only_sending"))
+        if resent := self._tally.counts["resent"]:
+            caveats.append(problem("load.resent", resent=resent))
+        return caveats
 
     def _slots_needed(self, result: LoadResult) -> int:
         """Rate times latency. Where the mean would have fitted, it was the slowest that did not."""
@@ -148,3 +173,13 @@ class Measurement:
             if (needed := math.ceil(rate * (ms or 0) / 1000)) > had:
                 return needed
         return 2 * had
+
+
+def _outcomes(result: LoadResult) -> str:
+    return ", ".join(f"{count} × {outcome}" for outcome, count in result.statuses.items())
+
+
+def _cpu_percent(shards: Iterable[Snapshot]) -> float:
+    """Of the busiest one."""
+    loads = [100 * each.cpu_s / each.elapsed_s for each in shards if each.elapsed_s > 0]
+    return round(max(loads, default=0), 1)

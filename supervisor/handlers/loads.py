@@ -4,7 +4,6 @@ numpy is imported when a load begins, so that the engine's start does not wait f
 """
 
 import asyncio
-import math
 import os
 import time
 from collections.abc import Callable
@@ -23,8 +22,9 @@ from signallab.commands.loads import (
     ShardsStart,
     Snapshot,
 )
-from signallab.documents.loads import Capacity, Constant, Load
+from signallab.documents.loads import MAX_CONCURRENCY, Capacity, Constant
 from signallab.errors import LabError, Problem, problem
+from signallab.load.shares import shared_out, with_shards
 from signallab.results.loads import LoadResult
 from signallab.tasks import Tasks
 from supervisor.engine import Call, handles
@@ -33,8 +33,6 @@ from supervisor.jobs import RunningJob
 if TYPE_CHECKING:
     from signallab.load.measurement import Measurement
 
-#: A rate that one process keeps with room to spare, on a slow core and with `vary`.
-RATE_PER_PROCESS = 20_000
 #: From the word to start until the first request, so that every shard has heard it.
 LEAD_S = 0.03
 #: The longest pause between two trials of a capacity search.
@@ -69,8 +67,13 @@ async def _search(plan: LoadPlan, shape: Capacity, call: Call) -> LoadEnd:
         search.record(rate, end.load)
     found = search.result()
     end, beyond = (ends[number] for number in search.decisive())
-    # Where the target was not the limit, the trial that failed says what to change.
-    warnings = (end if found.limited_by == "target" else beyond).warnings
+    warnings = [each for each in end.warnings if not each.code.startswith("load.limited_by")]
+    if found.limited_by in ("generator", "concurrency"):
+        # The trial that failed says what to change, and slots are advised for the whole search.
+        warnings = beyond.warnings
+        needed = min(math.ceil(shape.max_rate * (beyond.load.mean_ms or 0) / 1000), MAX_CONCURRENCY)
+        for advice in (each.params for each in warnings if "needed" in each.params):
+            advice["needed"] = max(advice["needed"], needed)
     error = None if found.capacity_rps else end.error or problem("load.no_capacity")
     return LoadEnd(with_trials(end.load), warnings, error)
 
@@ -80,8 +83,7 @@ async def _measure(
 ) -> LoadEnd:
     from signallab.load.measurement import Measurement
 
-    plan = _shared_out(plan)
-    measurement = Measurement(plan)
+    plan = shared_out(plan, _cores() - 1)
 
     def take(event: Event) -> None:
         if isinstance(event, Snapshot):
@@ -100,15 +102,17 @@ async def _measure(
             )
             workers.append(worker)
         for worker in workers:
-            await worker.ready()
-        start = ShardsStart(time.time() + LEAD_S)
+            told = (await worker.ready()).params
+        plan = with_shards(plan, told["shards"])
+        measurement = Measurement(plan)
+        start = ShardsStart(time.time() + told.get("lead_s", LEAD_S))
         measurement.started_ms = round(start.at * 1000)
         if run := call.caller and call.engine.runs.running.get(call.caller.id):
             run.loads[plan.node.id] = lambda: complete(measurement.result())
         async with Tasks() as tasks:
             for worker in workers:
                 tasks.start("start shards", _tell(worker, start))
-            tasks.start("progress", _report(measurement, call, complete))
+            tasks.start("progress", _report(measurement, start.at, call, complete))
             failure = await _follow(workers, measurement, plan.report_s, tasks)
     finally:
         for worker in workers:
@@ -118,27 +122,15 @@ async def _measure(
     return measurement.end(failure)
 
 
-def _shared_out(plan: LoadPlan) -> LoadPlan:
-    load = plan.load
-    shards = load.processes or _enough_processes(load)
-    if plan.has_slots:
-        shards = min(shards, load.concurrency)
-    windows_s = [each.abort_window_ms / 1000 for each in load.thresholds if each.abort_window_ms]
-    # Often, so that a shard that dies takes little with it; seldom, where there are many.
-    report_s = 0.1 if min(windows_s, default=1) < 1 else 0.25
-    return replace(plan, shards=shards, report_s=min(1, max(report_s, shards / 200)))
-
-
-def _enough_processes(load: Load) -> int:
+def _cores() -> int:
     affinity = getattr(os, "sched_getaffinity", None)  # macOS has none.
-    cores = len(affinity(0)) if affinity else os.cpu_count() or 1
-    return max(1, math.ceil(min(load.profile.peak_rate / RATE_PER_PROCESS, cores - 1)))
+    return len(affinity(0)) if affinity else os.cpu_count() or 1
 
 
 def _placement(plan: LoadPlan) -> list[tuple[str, list[int]]]:
     """Each worker's module, and the shards whose snapshots it yields."""
     if plan.load.cluster:
-        raise LabError("cluster.unavailable", field=("load", "cluster"))
+        return [("workers.cluster.job", [])]
     return [("workers.load.job", [number]) for number in range(plan.shards)]
 
 
@@ -148,10 +140,13 @@ async def _tell(worker: RunningJob[None], start: ShardsStart) -> None:
 
 
 async def _report(
-    measurement: "Measurement", call: Call, complete: Callable[[LoadResult], LoadResult]
+    measurement: "Measurement",
+    start_at: float,
+    call: Call,
+    complete: Callable[[LoadResult], LoadResult],
 ) -> None:
     # Just after each whole second of the load, when its snapshots have come.
-    due = time.perf_counter() + LEAD_S + 0.05
+    due = time.perf_counter() + start_at - time.time() + 0.05
     while True:
         due = max(due + 1, time.perf_counter())
         await asyncio.sleep(due - time.perf_counter())

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from signallab.addresses import Address
 from signallab.commands.loads import Loadable, LoadPlan
-from signallab.documents.fields import texts
 from signallab.errors import LabError, Path, located
+from signallab.load.varying import generated_texts
 from signallab.options import EngineOptions
 from signallab.templating import Scope, compile_template
 from workers.load.recorder import OK, OUTCOMES, RESET, UNEXPECTED, Recorder
@@ -98,11 +98,7 @@ class Driver(Generic[N]):
                 seed=plan.seed,
                 node_id=node.id,
             )
-            self._varying = {
-                text.path: text.value
-                for text in texts(variation.node)
-                if text.sees and _is_generated(text.value)
-            }
+            self._varying = generated_texts(variation.node)
         self._used: set[Path] = set()
 
     async def prepare(self) -> None:
@@ -170,7 +166,3 @@ class OneWayDriver(Driver[N]):
 
     def close(self) -> None:
         raise NotImplementedError
-
-
-def _is_generated(template: str) -> bool:
-    return any(use.kind == "generated" for use in compile_template(template).uses)

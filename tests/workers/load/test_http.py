@@ -66,11 +66,14 @@ def test_quick_resets_do_not_pass_a_latency_threshold(engine):
     assert step.error.code == "load.threshold"
     assert step.load.statuses == {"reset": step.load.sent}
     assert step.load.error_rate == 100
+    assert step.error.detail == f"{step.load.sent} × reset"
 
 
 def test_a_closed_port_is_counted_as_refused(engine, closed_port):
-    load = outcome(engine, http(f"http://127.0.0.1:{closed_port}", flat_out(100))).load
-    assert load.statuses == {"refused": load.failed}
+    step = outcome(engine, http(f"http://127.0.0.1:{closed_port}/{{{{uuid}}}}", flat_out(100)))
+    assert step.load.statuses == {"refused": step.load.failed}
+    assert warnings(step).keys() >= {"load.all_failed", "load.not_varied"}
+    assert "including failures" in step.detail
 
 
 @pytest.mark.parametrize(
@@ -228,10 +231,13 @@ def test_vary_renders_each_request_the_same_for_the_same_seed(engine):
     assert list(bodies()) == [b"1"]
 
 
-def test_vary_cannot_change_the_host(engine):
+@pytest.mark.parametrize(
+    ("host", "header"), [("127.0.0.{{counter}}", "X"), ("127.0.0.1", "X-{{counter}}")]
+)
+def test_vary_cannot_change_the_host_or_a_headers_name(engine, host, header):
     with http_server() as server:
-        url = f"http://127.0.0.{{{{counter}}}}:{server.port}/"
-        step = outcome(engine, http(url, flat_out(vary=True)))
+        node = http(f"http://{host}:{server.port}/", flat_out(vary=True), headers={header: "1"})
+        step = outcome(engine, node)
     assert step.error.code == "load.cannot_vary"
 
 

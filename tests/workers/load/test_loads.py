@@ -170,6 +170,16 @@ def test_a_search_that_ends_at_its_highest_rate_says_at_least(engine):
     assert step.message_key == "step.capacity_at_least"
 
 
+def test_a_search_that_runs_out_of_slots_advises_for_its_highest_rate(engine):
+    with http_server(says(OK, after=0.3)) as server:
+        options = {"max_rate": 1000, "trial_seconds": 0.1, "concurrency": 1}
+        result = engine.call(ExperimentRun(capacity_document(server.url, **options)))
+    advice = warnings(last_step(result, "load"))["load.limited_by_concurrency"]
+    assert result.loads["load"].capacity.limited_by == "concurrency"
+    assert advice["missed"] > 0
+    assert advice["needed"] >= 300
+
+
 def test_a_search_fails_if_no_rate_holds(engine, closed_port):
     options = {"thresholds": ["error_rate<1"], "max_rate": 20, "trial_seconds": 0.2}
     document = capacity_document(f"http://127.0.0.1:{closed_port}", **options)

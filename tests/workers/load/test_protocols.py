@@ -1,5 +1,6 @@
 import subprocess
 from contextlib import asynccontextmanager, contextmanager
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
@@ -8,8 +9,9 @@ from websockets.asyncio.server import serve
 from bench.peers import mosquitto, program
 from signallab.commands.runs import ExperimentRun
 from signallab.load.quick import load_document
-from tests.engines import eventually
+from tests.engines import PATIENCE_S, eventually
 from tests.workers.load.targets import (
+    Streams,
     constant,
     flat_out,
     http_server,
@@ -17,6 +19,7 @@ from tests.workers.load.targets import (
     outcome,
     says,
     serving,
+    threshold,
     udp_server,
     warnings,
 )
@@ -117,7 +120,10 @@ def test_a_datagram_goes_to_every_target(engine):
 def test_send_errors_count_as_failed(engine):
     with udp_server() as server:
         pass
-    load = outcome(engine, udp(server.target, flat_out(100))).load
+    limit = [threshold("error_rate", "lt", 1)]
+    step = outcome(engine, udp(server.target, flat_out(100, thresholds=limit)))
+    load = step.load
+    assert warnings(step).keys() >= {"load.port_closed", "load.only_sending"}
     assert load.statuses["refused"] == load.failed > 0
     assert load.planned == load.sent == load.ok + load.failed
 
@@ -165,3 +171,16 @@ def test_a_refused_mqtt_login_is_named(engine, qos):
         step = outcome(engine, node | login | {"load": flat_out(100)})
     assert step.load.failed == step.load.sent > 0
     assert "mqtt.login_refused" in warnings(step)
+
+
+def test_messages_that_a_broker_does_not_read_are_not_counted_as_sent(engine):
+    async def accepts_and_no_more(number, _, writer):
+        writer.write(b"" if number else b"\x20\x02\x00\x00")
+
+    deaf = partial(Streams, accepts_and_no_more, lambda reader: reader.readexactly(8), "127.0.0.1")
+    with serving(deaf) as broker:
+        node = {"id": "load", "type": "mqtt", "host": "127.0.0.1", "port": broker.port}
+        run, events = engine.begin(node | {"topic": "a", "load": flat_out(60_000)})
+        assert events.wait_for(state="load").load.sent <= 256
+        engine.stop_all()
+        assert run.result(PATIENCE_S).loads["load"].sent == 256

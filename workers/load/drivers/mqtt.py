@@ -21,7 +21,10 @@ from workers.protocols.network import transport_errors
 #: One packet is under way on a connection, so they can all have the same id.
 _ID = b"\x00\x01"
 _PUBACK, _PUBREC, _PUBREL, _PUBCOMP = (bytes((kind, 2)) + _ID for kind in b"\x40\x50\x62\x70")
-_DISCONNECT = b"\xe0\x00"
+_PINGREQ, _PINGRESP, _DISCONNECT = b"\xc0\x00", b"\xd0\x00", b"\xe0\x00"
+#: At QoS 0 a ping follows this many messages, and a client with two unanswered ones waits.
+#: Otherwise megabytes in the system's buffers would pass for messages that the broker took.
+_PING_AFTER = 128
 _RECONNECT_S = 0.1
 _FAILURES = (EOFError, AMQTTError, CodecError, MQTTError, NoDataError, struct.error)
 
@@ -74,13 +77,13 @@ class MqttDriver(OneWayDriver[Mqtt]):
         """Move on to the next client that the broker is reading from."""
         for _ in range(len(self._clients)):
             self._clients.rotate()
-            if self._clients[0].is_open and not self._clients[0].transport.get_write_buffer_size():
+            if self._clients[0].is_open and self._clients[0].has_room:
                 return True
         return not self._clients
 
     def send(self, messages: list[bytes]) -> list[int]:
         if self._clients:
-            self._clients[0].write(b"".join(messages))
+            self._clients[0].publish(messages)
         return [SENT if self._clients else self._why_none] * len(messages)
 
     async def drain(self) -> None:
@@ -124,14 +127,28 @@ class Client(Connection):
         self.lost = asyncio.Event()
         self._session = session  # Its writer would close the transport if it were collected.
         self._unread = b""
+        self._unpinged = self._pings = 0
         self.take_over(session.writer.transport)
 
+    @property
+    def has_room(self) -> bool:
+        return self._pings < 2 and not self.transport.get_write_buffer_size()
+
+    def publish(self, messages: list[bytes]) -> None:
+        self._unpinged += len(messages)
+        ping = self._unpinged >= _PING_AFTER
+        if ping:
+            self._unpinged, self._pings = 0, self._pings + 1
+        self.write(b"".join(messages) + _PINGREQ * ping)
+
     def data_received(self, data: bytes) -> None:
-        """A client that only publishes gets nothing but acknowledgements, of four bytes each."""
+        """A client that only publishes gets only short packets, whose second byte is a length."""
         self._unread += data
-        while len(self._unread) >= 4:
-            packet, self._unread = self._unread[:4], self._unread[4:]
-            if packet == _PUBREC:
+        while len(self._unread) >= 2 and len(self._unread) >= (size := 2 + self._unread[1]):
+            packet, self._unread = self._unread[:size], self._unread[size:]
+            if packet == _PINGRESP:
+                self._pings -= 1
+            elif packet == _PUBREC:
                 self.write(_PUBREL)
             elif packet in (_PUBACK, _PUBCOMP):
                 self.answer(OK)

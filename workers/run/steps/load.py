@@ -11,8 +11,9 @@ from signallab.commands.base import Event
 from signallab.commands.loads import Loadable, LoadEnd, LoadPlan, LoadProgress, LoadRun, Variation
 from signallab.documents import nodes
 from signallab.documents.messages import BasicAuth, Request
-from signallab.errors import LabError
+from signallab.errors import LabError, problem
 from signallab.load.quick import without_login
+from signallab.load.varying import generated_texts
 from signallab.results.loads import CapacityResult
 from signallab.tasks import Tasks
 from signallab.text import cut
@@ -44,6 +45,8 @@ async def run_load(node: nodes.Send, step: Step) -> Done:
             raise Abandoned
     if isinstance(end := measuring.result(), LabError):
         raise end
+    if not command.plan.load.vary and (paths := list(generated_texts(replace(node, load=None)))):
+        end.warnings.append(problem("load.not_varied", field=paths[0]))
     return _done(end)
 
 
@@ -54,7 +57,8 @@ def _done(end: LoadEnd) -> Done:
         done.key = "step.capacity" if found.limited_by == "target" else "step.capacity_at_least"
         done.params = {"rps": found.capacity_rps}
     else:
-        done.key = "step.load" if load.p95_ms is not None else "step.load_one_way"
+        timed = "step.load_with_failures" if load.failed else "step.load"
+        done.key = timed if load.p95_ms is not None else "step.load_one_way"
         done.params = {"sent": load.sent, "rps": round(load.rps, 1), "p95_ms": load.p95_ms}
         done.params |= {"failed": load.failed, "missed": load.missed}
     return done
