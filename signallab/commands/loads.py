@@ -80,6 +80,8 @@ class Snapshot(Event, kw_only=True):
     lag: PackedHistogram
     rows: list[Row]
     warnings: list[Problem]
+    #: The address of its node, on a cluster.
+    host: str | None = None
 
 
 class LoadProgress(Event):
@@ -103,7 +105,10 @@ class LoadRun(Command[LoadEnd]):
 
 
 class ShardsRun(Command[None]):
-    """A load worker's task: prepare these shards, say Ready, and send their snapshots."""
+    """A load worker's task: prepare these shards, say Ready, and send their snapshots.
+
+    A cluster's driver has all shards. It decides their number, and says it in Ready.
+    """
 
     public = False
 

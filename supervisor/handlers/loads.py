@@ -4,6 +4,7 @@ numpy is imported when a load begins, so that the engine's start does not wait f
 """
 
 import asyncio
+import math
 import os
 import time
 from collections.abc import Callable
