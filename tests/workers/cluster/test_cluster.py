@@ -1,0 +1,176 @@
+"""Loads on a real Ray cluster. Every engine here lives in a namespace without a route out."""
+
+import os
+import signal
+import time
+from collections import Counter
+
+import pytest
+
+from bench.cluster import cluster
+from signallab.commands.jobs import JobsList, JobsStopAll, JobStop
+from signallab.commands.runs import ExperimentRun
+from signallab.errors import Exit, exit_code
+from tests.engines import PATIENCE_S, Events, document, eventually, last_step
+from tests.workers.load.targets import constant, http, threshold
+
+pytestmark = pytest.mark.xdist_group("cluster")
+
+
+@pytest.fixture(scope="module")
+def lab():
+    with cluster() as made:
+        yield made
+
+
+@pytest.fixture(scope="module")
+def _engine(lab):
+    with lab.engine() as client:
+        yield client
+
+
+@pytest.fixture
+def engine(_engine):
+    yield _engine
+    _engine.call(JobsStopAll())
+
+
+@pytest.fixture
+def target(lab):
+    with lab.logging_nginx() as served:
+        yield served
+
+
+def on_cluster(url, rate=200, ms=50_000, **more):
+    return ExperimentRun(document(http(url, constant(rate, ms, cluster=True, **more))))
+
+
+def under_way(engine, url):
+    """A long load's future and its first progress that has both hosts."""
+    events = Events()
+    run = engine.submit(on_cluster(url), events.put)
+    while len((step := events.wait_for(state="load")).load.generator.hosts) < 2:
+        pass
+    return run, step
+
+
+def drivers(engine):
+    return [job for job in engine.call(JobsList()) if job.kind == "load"]
+
+
+def last_arrival(arrivals):
+    """Wait until the traffic has ended, and give the time of its last request."""
+    eventually(lambda: time.time() - arrivals()[-1].at > 0.7)
+    return arrivals()[-1].at
+
+
+def test_one_load_runs_on_both_nodes(lab, engine, target):
+    url, arrivals = target
+    limits = [threshold("error_rate", "le", 0), threshold("rps", "gt", 1000)]
+    result = engine.call(on_cluster(url + "/{{counter}}", ms=1500, vary=True, thresholds=limits))
+    load = result.loads["load"]
+    eventually(lambda: len(arrivals()) >= load.sent)
+    by_source = Counter(each.source for each in arrivals())
+    assert by_source.keys() == {lab.head.address, lab.node.address}
+    assert {each.host: each.sent for each in load.generator.hosts} == by_source
+    assert [each.shards for each in load.generator.hosts] == [1, 1]
+    assert load.sent == by_source.total() == sum(bar.count for bar in load.histogram)
+    assert load.sent == sum(row.sent for row in load.seconds)
+    assert load.planned == 300 == load.sent + load.missed
+    assert [each.held for each in load.thresholds] == [True, False]
+    assert result.error.code == "load.threshold"
+
+    counters = [int(each.path[1:]) for each in arrivals()]
+    assert len(set(counters)) == load.sent
+    assert set(counters) <= set(range(1, 301))
+    # A busy machine delays requests and never hastens one, so the least delayed shows the start.
+    starts = [
+        min(each.at - (int(each.path[1:]) - 1) / 200 for each in arrivals() if each.source == host)
+        for host in by_source
+    ]
+    assert max(starts) - min(starts) < 0.02
+    assert starts == pytest.approx([load.started_ms / 1000] * 2, abs=0.02)
+
+
+def test_a_threshold_ends_the_load_early(engine, target):
+    limit = threshold("rps", "gt", 1000, abort_window_ms=500)
+    result = engine.call(on_cluster(target[0], thresholds=[limit]))
+    assert result.error.code == "load.threshold"
+    assert 0 < result.loads["load"].sent < 5000
+
+
+def test_stopping_keeps_the_numbers(engine, target):
+    url, arrivals = target
+    run, progress = under_way(engine, url)
+    engine.call(JobStop(progress.job_id))
+    result, stopped = run.result(PATIENCE_S), time.time()
+    assert result.outcome == "stopped"
+    assert last_arrival(arrivals) < stopped + 1
+    assert 0 < progress.load.sent <= result.loads["load"].sent <= len(arrivals())
+    assert not drivers(engine)
+
+
+def test_cancelling_ends_the_traffic(engine, target):
+    url, arrivals = target
+    run, _ = under_way(engine, url)
+    run.cancel()
+    cancelled = time.time()
+    assert last_arrival(arrivals) < cancelled + 2
+    eventually(lambda: not drivers(engine))
+
+
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGSTOP], ids=["dies", "falls silent"])
+def test_the_traffic_ends_without_the_driver(engine, target, how):
+    url, arrivals = target
+    run, _ = under_way(engine, url)
+    (driver,) = drivers(engine)
+    os.kill(driver.pid, how)
+    gone = time.time()
+    assert last_arrival(arrivals) < gone + 5
+    if how == signal.SIGSTOP:
+        os.kill(driver.pid, signal.SIGCONT)
+    assert run.result(PATIENCE_S).error.code == "load.shard_lost"
+
+
+def test_the_fence_holds_on_the_nodes(lab, engine):
+    result = engine.call(on_cluster(f"http://{lab.node.address}:9/"))
+    assert (result.error.code, str(result.error.field)) == ("target.not_allowed", "request.url")
+
+
+def refusal(engine, url, **more):
+    began = time.monotonic()
+    error = last_step(engine.call(on_cluster(url, **more)), "load").error
+    assert time.monotonic() - began < 15
+    assert (exit_code(error), str(error.field)) == (Exit.BLOCKED, "load.cluster")
+    return error
+
+
+def test_too_few_cpus(engine, target):
+    error = refusal(engine, target[0], processes=3)
+    assert (error.code, error.params["needed"]) == ("cluster.too_few_cpus", 3)
+
+
+def test_an_unreachable_cluster(lab, target):
+    with lab.engine(ray=f"{lab.target.address}:6379") as engine:
+        assert refusal(engine, target[0]).code == "cluster.unreachable"
+
+
+def test_a_wrong_token(lab, target, monkeypatch):
+    monkeypatch.setenv("RAY_AUTH_TOKEN", "not-the-one")
+    with lab.engine() as engine:
+        error = refusal(engine, target[0])
+    assert error.code == "cluster.unreachable"
+    assert "token" in error.detail.lower()
+
+
+def test_a_killed_node_gives_the_numbers_so_far(lab, engine, target):
+    """The last test, since the node does not come back."""
+    url, arrivals = target
+    run, progress = under_way(engine, url)
+    lab.node.kill()
+    result = run.result(PATIENCE_S)
+    load = result.loads["load"]
+    assert result.error.code == "load.shard_lost"
+    assert lab.node.address in result.error.detail
+    assert progress.load.sent <= load.sent <= len(arrivals()) < load.planned
+    assert all(each.sent for each in load.generator.hosts)
