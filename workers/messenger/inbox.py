@@ -22,8 +22,8 @@ class Inbox:
         """Take a `receive` notification, and give its envelope if it is new and ours."""
         is_subscribed = "subscription" in params
         match params.get("result") if is_subscribed else params:
-            case {"envelope": dict(envelope)} as arrival:
-                account = arrival.get("account")
+            case {"envelope": dict(envelope), **rest}:
+                account = rest.get("account")
             case _:
                 return None
         if self._account and account not in (None, self._account):

@@ -101,12 +101,13 @@ class ChunkFates:
     """One direction of one connection, under whichever profile holds."""
 
     def __init__(self, seed: int, *stream: object) -> None:
-        self._stream = (seed, *stream)
+        self._seed = seed
+        self._stream = stream
 
     @cached_property
     def _chance(self) -> Callable[[], float]:
         """Made on first use: seeding costs as much as relaying a request."""
-        return Random(derive_seed(*self._stream)).random
+        return Random(derive_seed(self._seed, *self._stream)).random
 
     def decide(self, profile: Impairments) -> float | Mishap:
         """The next chunk's delay, or what ends the connection instead."""
