@@ -3,6 +3,7 @@
 import base64
 import json
 import re
+import threading
 from typing import Any, TypeVar
 from urllib.parse import quote, quote_plus
 
@@ -22,7 +23,7 @@ _OURS = frozenset(
     + ("node", "node_id", "nodes", "field", "name", "report_path", "statuses", "counts")
     + ("seconds", "histogram", "buckets", "verdict")
 )
-# Fields that hold a peer's JSON, where a secret can also be a key, a number or a list of bytes.
+# Fields that hold a peer's JSON, where a secret can also be a key or a number.
 _FOREIGN = frozenset(("vars", "data", "json", "received"))
 # Data such as a body is cut without a mark, but never shorter than this.
 _SHORTEST_UNMARKED_CUT = 1000
@@ -36,9 +37,13 @@ class Masker:
     def __init__(self) -> None:
         self._secrets: dict[str, _Secret] = {}
         self._longest_first: list[_Secret] = []
+        self._adding = threading.Lock()
 
     def add(self, value: str) -> None:
-        if value not in self._secrets:
+        """Secrets are read in threads, and each must be masked by the time that this returns."""
+        with self._adding:
+            if value in self._secrets:
+                return
             self._secrets[value] = _Secret(value)
             # Longest first, so that a secret that holds another is masked whole.
             self._longest_first = sorted(self._secrets.values(), key=lambda each: -len(each.value))
@@ -66,17 +71,10 @@ class Masker:
                     for key, item in value.items()
                 }
             case list() | tuple():
-                if foreign and self._spelt_in_bytes(value):
-                    return MASK
                 return type(value)(self._masked(item, foreign=foreign) for item in value)
             case int() | float() if foreign and str(value) in self._secrets:
                 return MASK
         return value
-
-    def _spelt_in_bytes(self, items: list[Any] | tuple[Any, ...]) -> bool:
-        if not all(type(item) is int and 0 <= item < 256 for item in items):
-            return False
-        return any(secret.value.encode() in bytes(items) for secret in self._longest_first)
 
 
 class _Secret:
@@ -85,9 +83,9 @@ class _Secret:
         data = value.encode()
         hexes = [data.hex(), data.hex(" ")]
         trimmed = value.strip() or value  # HTTP drops the blanks around a header's value.
-        self._whole = re.compile(
-            "|".join(("".join(map(_spellings, trimmed)), *(f"(?i:{form})" for form in hexes)))
-        )
+        # Host names and header names come back in lower case.
+        spelt = ("".join(map(_spellings, trimmed)), re.escape(trimmed.lower()))
+        self._whole = re.compile("|".join((*spelt, *(f"(?i:{form})" for form in hexes))))
         self._base64_cores = [
             core
             for shift in range(3)

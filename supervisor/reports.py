@@ -5,6 +5,7 @@ import itertools
 import os
 import re
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
@@ -19,6 +20,9 @@ from signallab.text import cut
 MAX_LISTING_WARNINGS = 20
 
 _NAME = re.compile(r"run-([0-9]+)-([0-9]+)(?:-([0-9]+))?\.json")
+#: How a report that we wrote begins, up to the JSON string that names its experiment.
+_HEAD = re.compile(rb'\{"job_id":[0-9]+,"experiment":("(?:[^"\\]|\\.)*+")')
+_HEAD_BYTES = 512
 
 
 class ReportFile:
@@ -85,6 +89,7 @@ class ReportStore:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._summaries: dict[str, RunSummary] = {}
+        self._experiments: dict[str, str] = {}
 
     def create(self, started_ms: int, job_id: int) -> ReportFile:
         return ReportFile(self.folder, f"run-{started_ms}-{job_id}")
@@ -108,6 +113,8 @@ class ReportStore:
         runs: list[RunSummary] = []
         warnings: list[Problem] = []
         for name in self._names():
+            if experiment and self._experiment(name) not in (None, experiment):
+                continue
             try:
                 summary = self._summary(name)
             except LabError as error:
@@ -129,9 +136,22 @@ class ReportStore:
             raise LabError(
                 "file.unreadable", path=str(self.folder), detail=error.strerror
             ) from error
-        for gone in self._summaries.keys() - names:
-            self._summaries.pop(gone, None)
+        for known in (self._summaries, self._experiments):
+            for gone in known.keys() - names:
+                known.pop(gone, None)
         return sorted((name for name in names if name.endswith(".json")), key=_age, reverse=True)
+
+    def _experiment(self, name: str) -> str | None:
+        """Its experiment if its first bytes tell, which spares a search from reading the rest."""
+        if name not in self._experiments:
+            with suppress(OSError, ValueError, msgspec.DecodeError):  # Reading it whole says why.
+                descriptor = os.open(f"{self.folder}/{name}", os.O_RDONLY | os.O_NONBLOCK)
+                try:
+                    if head := _HEAD.match(os.read(descriptor, _HEAD_BYTES)):
+                        self._experiments[name] = msgspec.json.decode(head[1])
+                finally:
+                    os.close(descriptor)
+        return self._experiments.get(name)
 
     def _summary(self, name: str) -> RunSummary:
         summary = self._summaries.get(name) or RunSummary.of(name, self.read(name))
@@ -146,9 +166,11 @@ def _age(name: str) -> tuple[int, ...]:
 
 
 def _is_locked(path: Path) -> bool:
-    with path.open("rb") as file:
-        try:
+    try:
+        with path.open("rb") as file:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return True
+    except BlockingIOError:
+        return True
+    except FileNotFoundError:  # Its run was stopped just now, and took its checkpoint away.
+        raise LabError("runs.not_found", name=path.name) from None
     return False

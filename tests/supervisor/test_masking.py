@@ -55,11 +55,13 @@ def test_a_secret_that_holds_another_is_hidden_whole():
     assert masker("abcd", "abcd-efgh").mask("abcd-efgh") == MASK
 
 
-def test_a_peers_json_is_masked_in_keys_numbers_and_bytes():
-    event = StepEvent(
-        node_id="a", state="passed", vars={"v": {"4711": 4711, "blob": list(b"x4711")}}
-    )
-    assert masker("4711").mask(event).vars == {"v": {MASK: MASK, "blob": MASK}}
+def test_a_secret_in_a_host_or_a_headers_name_is_hidden_in_lower_case_too():
+    assert masker("Tenant-X9").mask("tenant-x9.test:443") == f"{MASK}.test:443"
+
+
+def test_a_peers_json_is_masked_in_keys_and_numbers():
+    event = StepEvent(node_id="a", state="passed", vars={"v": {"4711": [4711, 1]}})
+    assert masker("4711").mask(event).vars == {"v": {MASK: [MASK, 1]}}
 
 
 def test_the_engines_own_words_survive_a_secret_that_spells_them():

@@ -88,6 +88,18 @@ def test_listing_reads_no_more_than_it_needs_and_warns_of_what_it_skips(tmp_path
     assert [warning.code for warning in of_a.warnings] == ["runs.unreadable"]
 
 
+def test_a_search_reads_only_the_beginning_of_other_experiments_reports(tmp_path):
+    store, wanted = ReportStore(tmp_path), 'The "café" \\'
+    ours = stored(store, 3, experiment=wanted)
+    other = tmp_path / stored(store, 2, experiment="B")
+    other.write_bytes(other.read_bytes()[:-1])
+    theirs = json.loads((tmp_path / ours).read_text())
+    (tmp_path / "run-1-1.json").write_text(json.dumps(theirs, indent=2, sort_keys=True))
+    found = store.newest(wanted, 10)
+    assert ([run.name for run in found.runs], found.warnings) == ([ours, "run-1-1.json"], [])
+    assert [warning.code for warning in store.newest("B", 10).warnings] == ["runs.unreadable"]
+
+
 def test_a_checkpoint_is_interrupted_only_once_its_writer_is_gone(tmp_path):
     store = ReportStore(tmp_path)
     file = store.create(1, 1)
