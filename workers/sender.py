@@ -81,7 +81,7 @@ async def _send_mqtt(command: sends.MqttPublishOnce, job: JobContext) -> str:
     config, topic, data = command.config, command.topic, command.payload.encode()
     await mqtt.publish_once(config, topic, data, command.qos, command.retain, job.options)
     facts = {"count": len(data), "topic": cut(topic), "qos": command.qos}
-    return wording().text("step.mqtt", facts, target=mqtt.broker_of(config))
+    return wording().text("step.mqtt", facts, target=str(mqtt.broker_of(config)))
 
 
 async def _send_ws(command: sends.WsExchange, job: JobContext) -> sends.WsResult:

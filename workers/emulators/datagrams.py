@@ -2,7 +2,6 @@
 
 import socket
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import partial
 from time import perf_counter
 from typing import Any
@@ -20,14 +19,9 @@ from workers.emulators.exchanges import Kept, Shown, line, payload_line
 from workers.emulators.payloads import PayloadRule, show_payloads
 from workers.emulators.rules import ReplyRule, Setting, consult
 from workers.emulators.service import Service
-from workers.protocols import osc, payloads
-from workers.protocols.network import resolve, transport_error
+from workers.protocols import osc, payloads, udp
+from workers.protocols.network import resolve, transport_error, transport_errors
 from workers.runtime import JobContext
-
-#: Then the loop gets a turn, for timers and the heartbeat.
-READS_PER_TURN = 256
-#: Asked for, so that a burst waits rather than being lost. The system may grant less.
-RECEIVE_BUFFER = 4 * 2**20
 
 Peer = tuple[Any, ...]
 
@@ -44,7 +38,7 @@ class DatagramService(Service):
     ) -> None:
         super().__init__(document, setting, job)
         self._written_to = [rule.to.strip() for rule in document.rules]
-        self._to: dict[int, Address] = {}
+        self._to: dict[int, Peer] = {}
 
     def receive(self, now: float, data: bytes, peer: Peer) -> None:
         self.answer(now, data, peer)
@@ -53,11 +47,12 @@ class DatagramService(Service):
         for index, to in enumerate(self._written_to):
             if to:
                 with located(field=("rules", index, "to")):
-                    self._to[index + 1] = await resolve(parse_target(to), self.job.options)
-                    if leads_to(self._to[index + 1], self.local):
+                    target = await resolve(parse_target(to), self.job.options)
+                    if leads_to(target, self.local):
                         raise LabError("emulator.reply_loop")
-        with suppress(OSError):
-            self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, RECEIVE_BUFFER)
+                    with transport_errors(target):
+                        self._to[index + 1] = udp.destination(self.socket, target)
+        udp.widen_buffer(self.socket)
         self.loop.add_reader(self.socket, self._drain)
         self.job.tasks.start("watches", self.watches.send_batches(_arrival, self.job.flushed))
 
@@ -81,7 +76,7 @@ class DatagramService(Service):
             self._send(kept, to)
 
     def _drain(self) -> None:
-        for _ in range(READS_PER_TURN):
+        for _ in range(udp.READS_PER_TURN):
             try:
                 data, peer = self.socket.recvfrom(65_536)
             except BlockingIOError:

@@ -3,6 +3,7 @@
 import asyncio
 import ssl
 import time
+import urllib.request
 from collections.abc import Collection
 from functools import cache
 from http.cookiejar import CookieJar, DefaultCookiePolicy
@@ -41,8 +42,9 @@ def cookie_jar(*, keeps: bool = True) -> CookieJar:
 
 def cookie_header(jar: CookieJar, url: str) -> str | None:
     """The `Cookie` value that a request to this URL would carry."""
-    value: str | None = httpx.Request("GET", url, cookies=jar).headers.get("cookie")
-    return value
+    probe = urllib.request.Request(str(httpx.URL(url)))
+    jar.add_cookie_header(probe)
+    return probe.get_header("Cookie")
 
 
 async def exchange(
@@ -91,12 +93,15 @@ class _Hops:
         with transport_errors(target, *_FAILURES):
             outgoing = _built(request, self._jar)
             transport = _Fenced(target, self._options, tls=outgoing.url.scheme == "https")
+            # httpx keeps no cookies itself, because it fails on one that is not ASCII.
             async with httpx.AsyncClient(
-                transport=transport, cookies=self._jar, timeout=None, trust_env=False
+                transport=transport, cookies=cookie_jar(keeps=False), timeout=None, trust_env=False
             ) as client:
                 began = time.perf_counter()
                 try:
                     response = await client.send(outgoing, auth=_auth(request), stream=True)
+                    for each in (*response.history, response):
+                        httpx.Cookies(self._jar).extract_cookies(each)
                     return await _read(response), response.next_request
                 except httpx.RemoteProtocolError as error:
                     # httpx tells a connection that ended early from bad HTTP in words alone.
@@ -140,9 +145,9 @@ def _built(request: Request, jar: CookieJar) -> httpx.Request:
     headers.setdefault("User-Agent", f"signallab/{__version__}")
     if authorization := credentials.authorization(request.auth):
         headers["Authorization"] = authorization
-    return httpx.Request(
-        request.method, request.url, headers=headers, content=request.body, cookies=jar
-    )
+    if cookies := cookie_header(jar, request.url):
+        headers.setdefault("Cookie", cookies)
+    return httpx.Request(request.method, request.url, headers=headers, content=request.body)
 
 
 def _auth(request: Request) -> httpx.Auth | None:

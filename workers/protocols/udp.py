@@ -5,6 +5,7 @@ import socket
 from collections.abc import Callable
 from contextlib import suppress
 from ipaddress import IPv4Address, IPv6Address
+from typing import Any
 
 from signallab.addresses import Address, parse_targets
 from signallab.errors import LabError
@@ -13,9 +14,10 @@ from workers.protocols.inbox import Received
 from workers.protocols.network import bound_socket, family_of, resolve, transport_errors
 
 MAX_TARGETS = 1024
+#: Asked for, so that a burst waits rather than being lost.
 _RECEIVE_BUFFER = 4 * 2**20
-#: Datagrams read before the loop gets its turn again.
-_BATCH = 256
+#: Then the loop gets a turn, for timers and the heartbeat.
+READS_PER_TURN = 256
 
 
 async def resolve_targets(text: str, options: EngineOptions) -> list[Address]:
@@ -37,15 +39,30 @@ async def send(data: bytes, to: Address, via: socket.socket | None = None) -> No
                 await _send(own, data, to)
 
 
+def destination(via: socket.socket, to: Address) -> tuple[Any, ...]:
+    """What `sendto` takes for a resolved address. Of all binds, only [::] reaches both families."""
+    if via.family != family_of(to):
+        local = Address.of(via.getsockname())
+        if local.host != "::":
+            raise LabError("udp.other_family", target=str(to), bind=str(local))
+        return f"::ffff:{to.host}", to.port
+    # Only getaddrinfo reads the zone of fe80::1%eth0.
+    return socket.getaddrinfo(*to, flags=socket.AI_NUMERICHOST)[0][4] if "%" in to.host else to
+
+
 async def _send(via: socket.socket, data: bytes, to: Address) -> None:
     via.setsockopt(socket.SOL_SOCKET, socket.SO_BROADCAST, 1)
-    # Only getaddrinfo reads the zone of fe80::1%eth0.
-    address = socket.getaddrinfo(*to, flags=socket.AI_NUMERICHOST)[0][4] if "%" in to.host else to
+    address = destination(via, to)
     while True:
         with suppress(BlockingIOError):
             via.sendto(data, address)
             return
         await asyncio.sleep(0.001)
+
+
+def widen_buffer(bound: socket.socket) -> None:
+    with suppress(OSError):  # Linux caps the size, and macOS refuses one above its cap.
+        bound.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _RECEIVE_BUFFER)
 
 
 class Port:
@@ -55,13 +72,12 @@ class Port:
         self.socket = bound_socket(bind, socket.SOCK_DGRAM)
         self.local = Address.of(self.socket.getsockname())
         self._take = take
-        with suppress(OSError):  # Linux caps the size, and macOS refuses one above its cap.
-            self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _RECEIVE_BUFFER)
+        widen_buffer(self.socket)
         asyncio.get_running_loop().add_reader(self.socket.fileno(), self.read)
 
     def read(self) -> None:
         with suppress(BlockingIOError):
-            for _ in range(_BATCH):
+            for _ in range(READS_PER_TURN):
                 data, peer = self.socket.recvfrom(65_536)
                 self._take(Received(str(Address.of(peer)), data))
 

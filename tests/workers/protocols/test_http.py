@@ -85,6 +85,25 @@ def test_cookies_are_kept_within_a_run_if_the_document_says_so(engine, cookies, 
     assert [seen.headers["Cookie"] for seen in server.seen] == [None, sent] * 2
 
 
+def test_a_cookie_that_is_not_ascii_comes_back_also_after_a_redirect(engine):
+    cookie = "name=Zoë".encode().decode("latin-1")  # As http.server writes and reads its UTF-8.
+
+    def answer(seen):
+        if seen.path == "/login":
+            return 302, {"Set-Cookie": cookie, "Location": "/home"}, ""
+        return 200, {}, ""
+
+    with http_server(answer) as server:
+        assert engine.run(http(f"{server.url}/login"), http(server.url)).passed
+    assert [seen.headers["Cookie"] for seen in server.seen] == [None, cookie, cookie]
+
+
+def test_json_is_extracted_from_behind_a_byte_order_mark(engine):
+    extract = {"type": "extract", "variable": "id", "from": "json", "expr": "id"}
+    with http_server(lambda _: (200, {}, '\ufeff{"id": 7}')) as server:
+        assert last_step(engine.run(http(server.url), extract), "extract").vars == {"id": 7}
+
+
 def test_ten_redirects_are_followed_and_no_more(engine):
     def answer(seen):
         left = int(seen.path[1:])

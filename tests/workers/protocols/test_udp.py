@@ -119,3 +119,17 @@ def test_each_repeat_is_rendered_afresh_and_waits_for_its_own_reply(engine):
         result = engine.run(node | {"repeat": repeat, "reply": reply})
     assert [data for data, _ in device.seen.queue] == [b"n1", b"n2", b"n3", b"n4"]
     assert kept(result, "udp")["text"] == "n4" and last_step(result, "udp").ms >= 30
+
+
+@pytest.mark.parametrize(("bind", "host"), [("127.0.0.1:0", "::1"), ("[::1]:0", "127.0.0.1")])
+def test_a_reply_port_of_the_other_ip_version_is_named(engine, bind, host):
+    with udp_server(host=host) as server:
+        result = engine.run({"type": "udp", "target": server.target, "reply": {"bind": bind}})
+    assert (result.error.code, result.error.params["target"]) == ("udp.other_family", server.target)
+
+
+def test_a_reply_port_on_every_ipv6_address_also_reaches_ipv4(engine):
+    reply = {"bind": "[::]:0", **LONG}
+    with udp_server(lambda _: [b"ON"]) as server:
+        result = engine.run({"type": "udp", "target": server.target, "reply": reply})
+    assert kept(result, "udp")["text"] == "ON"

@@ -95,7 +95,7 @@ def _extracted(node: nodes.Extract, response: HttpResponse) -> Any:
                 )
             return found
     try:
-        document = parse_value(response.body)
+        document = parse_value(response.body.removeprefix("\ufeff"))
     except ValueError:
         code = "extract.body_cut" if response.truncated else "extract.not_json"
         raise LabError(code, detail=cut(response.body) or None) from None
