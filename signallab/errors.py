@@ -106,6 +106,8 @@ def located(
 
 def unexpected(error: BaseException) -> Problem:
     """Describe a bug of ours without a traceback."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
     return problem("engine.internal", detail=f"{type(error).__name__}: {error}")
 
 

@@ -11,6 +11,8 @@ from itertools import islice
 from typing import Any, Literal, NamedTuple
 from urllib.parse import quote
 
+import msgspec
+
 from signallab.errors import LabError
 from signallab.text import as_text, compact_json, cut, nearest
 
@@ -24,6 +26,7 @@ RESERVED = frozenset(
 )
 _FUNCTIONS = ("uuid", "random_int", "random_float", "pick", "json", "urlencode")
 _BITS = 2**64 - 1
+_SHORT_TEXT = 4096
 
 Parts = tuple[str | int, ...]
 
@@ -115,9 +118,17 @@ class Template:
         return "".join(texts)
 
 
-@lru_cache(maxsize=4096)
-def compile_template(text: str) -> Template:
+def _compiled(text: str) -> Template:
     return _Parser(text).template()
+
+
+# The supervisor lives long and checks every document, so it may keep only a few large bodies.
+_short_template = lru_cache(maxsize=4096)(_compiled)
+_long_template = lru_cache(maxsize=16)(_compiled)
+
+
+def compile_template(text: str) -> Template:
+    return _short_template(text) if len(text) <= _SHORT_TEXT else _long_template(text)
 
 
 def parse_path(text: str) -> Parts:
@@ -318,8 +329,8 @@ def unknown_name(use: Use, known: tuple[str, ...]) -> LabError:
 @lru_cache(maxsize=128)
 def _as_json(text: str) -> Any:
     try:
-        return json.loads(text)
-    except (ValueError, RecursionError):
+        return msgspec.json.decode(text)
+    except (msgspec.DecodeError, RecursionError):
         return text
 
 

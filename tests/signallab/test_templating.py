@@ -115,3 +115,16 @@ def test_any_template_gives_text_or_a_worded_error(body):
             render(text).encode()
         except LabError as error:
             assert wording().knows(error.code)
+
+
+def test_a_parameter_that_spells_half_a_character_is_not_json():
+    with pytest.raises(LabError) as caught:
+        compile_template("{{p.a}}").render(Scope({"p": r'{"a": "\ud800"}'}))
+    assert caught.value.code == "template.no_field"
+
+
+def test_only_a_few_large_templates_stay_compiled():
+    short, *large = [compile_template("x" * size) for size in (10, *range(100_000, 100_100))]
+    assert compile_template("x" * 10) is short
+    assert compile_template("x" * 100_099) is large[-1]
+    assert compile_template("x" * 100_000) is not large[0]
