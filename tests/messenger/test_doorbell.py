@@ -25,7 +25,9 @@ def bell():
             subprocess.Popen([program], env=env, stderr=subprocess.PIPE, text=True)
         )
         stack.callback(process.terminate)
-        address = re.search(r"http://(.+)/doorbell", process.stderr.readline())[1]
+        said = process.stderr.readline()
+        assert "Listening on" in said, said
+        address = re.search(r"http://(.+)/doorbell", said)[1]
         eventually(lambda: daemon.sessions)
 
         def get(path):
