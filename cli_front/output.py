@@ -9,6 +9,7 @@ from typing import Any, TextIO
 
 import msgspec
 
+from signallab.columns import aligned
 from signallab.errors import Exit, LabError, Problem, exit_code
 from signallab.text import printable
 from signallab.wording import Wording, choose_language, wording
@@ -85,16 +86,13 @@ class Output:
 
     def table(self, rows: Iterable[Sequence[Any]], heading: Sequence[str] = ()) -> None:
         """Rows in columns. Nothing is wrapped or cut, so a name can be copied or found by grep."""
-        from rich.cells import cell_len
-
         cells = [[printable(str(cell)) for cell in row] for row in (heading, *rows) if row]
-        widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
-        for number, row in enumerate(cells):
-            padded = (
-                cell + " " * (width - cell_len(cell))
-                for cell, width in zip(row, widths, strict=True)
-            )
-            self.line("  ".join(padded).rstrip(), "heading" if heading and not number else None)
+        for number, line in enumerate(aligned(cells)):
+            self.line(line, "heading" if heading and not number else None)
+
+    def labels(self, *names: str) -> list[str]:
+        """The headings of a table's columns, which are the catalogue's `label.*` entries."""
+        return [self.words.text(f"label.{name}") for name in names]
 
     def warn(self, warnings: Iterable[Problem]) -> None:
         """Warnings go to stderr, also with --json, and each only once."""

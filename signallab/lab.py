@@ -5,8 +5,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Self, TypeVar
 
-import msgspec
-
 from signallab.client import Client
 from signallab.client.blocking import BlockingClient
 from signallab.client.embedded import EmbeddedClient
@@ -14,7 +12,7 @@ from signallab.client.remote import RemoteClient
 from signallab.client.tokens import read_token
 from signallab.commands.base import Command, Event, Job
 from signallab.commands.comparisons import ExperimentCompare
-from signallab.commands.emulators import EmulatorDown, EmulatorExchanges, EmulatorStart
+from signallab.commands.emulators import EmulatorDown, EmulatorExchanges
 from signallab.commands.jobs import JobLogs, JobsList, JobStop
 from signallab.commands.relays import NetsimRead, NetsimSetProfile, NetsimStart
 from signallab.commands.runs import ExperimentCheck, ExperimentRun, RunReport, RunsList
@@ -25,7 +23,7 @@ from signallab.libraries import emulator_library
 from signallab.options import engine_options
 from signallab.results.runs import Report, RunResult, RunSummary, StepEvent
 from signallab.results.services import Exchanges, RelayRecord
-from signallab.sources import checked, emulator_url, experiment_document
+from signallab.sources import checked, emulator_start, emulator_url, experiment_document
 
 R = TypeVar("R")
 Document = Mapping[str, Any]
@@ -201,13 +199,13 @@ class Lab:
         library: str | Path | None = None,
     ) -> "RunningEmulator":
         """Start a document, or a library entry by id or name. Its port is open on return."""
-        if isinstance(emulator, str):
-            entry = emulator_library(library, self._data_dir).find(emulator)
-            emulator = msgspec.to_builtins(entry.emulator)
-        assert not isinstance(emulator, str)
-        document = {**emulator, **({"bind": bind} if bind else {})}
-        job = self._ask(EmulatorStart, emulator=document, params=params, seed=seed)
-        return RunningEmulator(self, job)
+        found = (
+            emulator_library(library, self._data_dir).find(emulator)
+            if isinstance(emulator, str)
+            else emulator
+        )
+        start = emulator_start(found, bind, params=params, seed=seed)
+        return RunningEmulator(self, self._client.call(start))
 
     def start_relay(
         self,

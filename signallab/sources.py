@@ -5,12 +5,16 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
+import msgspec
+
 from signallab.addresses import parse_bind
 from signallab.bundle import template, template_names
 from signallab.commands.base import Command, Job
+from signallab.commands.emulators import EmulatorStart
 from signallab.documents.files import read_json
 from signallab.documents.reading import read
 from signallab.errors import LabError
+from signallab.libraries import EmulatorEntry
 from signallab.text import cut, nearest
 
 C = TypeVar("C", bound=Command[Any])
@@ -39,6 +43,17 @@ def checked(kind: type[C], /, **arguments: Any) -> C:
     """Build a command from loose values. A wrong one is refused by name; None is the default."""
     command: C = read(arguments, kind, strict=True)[0]
     return command
+
+
+def emulator_start(
+    emulator: Mapping[str, Any] | EmulatorEntry, bind: str | None, **arguments: Any
+) -> EmulatorStart:
+    """The start of a document or a library's entry, at `bind` if that is given."""
+    if isinstance(emulator, EmulatorEntry):
+        document, arguments["source"] = msgspec.to_builtins(emulator.emulator), emulator.id
+    else:
+        document = dict(emulator)
+    return checked(EmulatorStart, emulator=document | ({"bind": bind} if bind else {}), **arguments)
 
 
 def emulator_url(job: Job) -> str:

@@ -12,11 +12,11 @@ from cli_front.runs.results import counted
 from cli_front.stopping import started, stop_requests, ticks
 from signallab.client import Client
 from signallab.commands.base import Job
-from signallab.commands.emulators import EmulatorCheck, EmulatorExchanges, EmulatorStart
+from signallab.commands.emulators import EmulatorCheck, EmulatorExchanges
 from signallab.errors import LabError
 from signallab.libraries import EmulatorEntry, emulator_library
 from signallab.results.services import Exchange, Exchanges
-from signallab.sources import checked, emulator_url, names_a_file
+from signallab.sources import emulator_start, emulator_url, names_a_file
 
 #: Each look shows this many exchanges at most, so that printing never slows the emulator.
 LOOK_EVERY_S = 0.2
@@ -44,16 +44,8 @@ async def emulate(
         entries = _entries(sources, library, engine, out)
         if bind and len(entries) > 1:
             raise LabError("cli.bind_several", size=len(entries))
-        starts = [
-            checked(
-                EmulatorStart,
-                emulator=msgspec.to_builtins(entry.emulator) | ({"bind": bind} if bind else {}),
-                params=parse_params(param),
-                seed=seed,
-                source=entry.id,
-            )
-            for entry in entries
-        ]
+        params = parse_params(param)
+        starts = [emulator_start(entry, bind, params=params, seed=seed) for entry in entries]
         for start in starts:
             try:
                 await client.call(EmulatorCheck(start.emulator, start.params))

@@ -27,10 +27,17 @@ async def jobs(
     out.result({"jobs": running, "ended": past})
     states = [*((job, "running") for job in running), *((job, job.state) for job in past)]
     rows = (
-        (job.id, job.kind, state, local_time(job.started_ms), job.parent or "", job.label)
+        (
+            job.id,
+            job.kind,
+            out.words.text(f"outcome.{state}"),
+            local_time(job.started_ms),
+            job.parent or "",
+            job.label,
+        )
         for job, state in states
     )
-    out.table(rows, ("id", "kind", "state", "started", "parent", "label"))
+    out.table(rows, ("id", *out.labels("kind", "state", "started", "parent", "label")))
 
 
 async def logs(job_id: JobId, engine: Engine, out: Output) -> None:

@@ -7,9 +7,10 @@ from typer import Argument, Option
 
 from cli_front.options import DataDir, EmulatorsPath, Engine
 from cli_front.output import Output
-from cli_front.runs.results import counted, figure
+from cli_front.runs.results import counted
 from signallab.bundle import template, template_summaries
 from signallab.commands.runs import RunsList
+from signallab.comparison.sentences import number
 from signallab.documents.describe import describe
 from signallab.libraries import emulator_library
 from signallab.sources import checked
@@ -29,7 +30,7 @@ def templates(
     listed = template_summaries()
     out.result({"templates": listed})
     rows = ((each["name"], each["experiment"], counted(each["params"])) for each in listed)
-    out.table(rows, ("name", "experiment", "params"))
+    out.table(rows, out.labels("name", "experiment", "params"))
 
 
 def emulators(*, library: EmulatorsPath = None, data_dir: DataDir = None, out: Output) -> None:
@@ -40,7 +41,7 @@ def emulators(*, library: EmulatorsPath = None, data_dir: DataDir = None, out: O
     rows = (
         (each.id, each.emulator.protocol, each.emulator.bind, each.name) for each in found.entries
     )
-    out.table(rows, ("id", "protocol", "bind", "name"))
+    out.table(rows, ("id", *out.labels("protocol", "bind", "name")))
 
 
 def nodes(
@@ -71,6 +72,7 @@ async def runs(
         listing = await client.call(command)
     out.warn(listing.warnings)
     out.result({"runs": listing.runs})
+    metrics = ("rps", "p95_ms", "error_rate")
     rows = [
         (
             run.name,
@@ -78,14 +80,14 @@ async def runs(
             words.text(f"outcome.{run.outcome}"),
             run.experiment,
             *(
-                " ".join(figure(getattr(load, key)) for load in run.loads)
-                for key in ("rps", "p95_ms", "error_rate")
+                " ".join(number(getattr(load, key), words.language) for load in run.loads)
+                for key in metrics
             ),
         )
         for run in listing.runs
     ]
     if rows:
-        out.table(rows, ("name", "started", "outcome", "experiment", "rps", "p95_ms", "error_rate"))
+        out.table(rows, (*out.labels("name", "started", "outcome", "experiment"), *metrics))
     else:
         out.note(words.text("cli.no_runs"))
 

@@ -16,7 +16,7 @@ from cli_front.options import (
     parse_headers,
 )
 from cli_front.output import Output
-from signallab.addresses import parse_target
+from signallab.addresses import Address, parse_target
 from signallab.commands.base import SingleSend
 from signallab.commands.sends import (
     BroadcastResult,
@@ -169,7 +169,9 @@ async def mqtt(
     out: Output,
 ) -> Exit:
     """Publish one MQTT message."""
-    config = parse_target(broker, default_port=1883)._asdict() | _login(user or "")
+    config = parse_target(broker.removeprefix("mqtt://"), default_port=1883)._asdict() | _login(
+        user or ""
+    )
     command = checked(
         MqttPublishOnce, config=config, topic=topic, payload=payload, qos=qos, retain=retain
     )
@@ -231,19 +233,26 @@ async def _send(
         case int() if isinstance(command, OscSend):
             out.event("sent", sent=True, bytes=reply, **more)
             out.line(words.text("step.sent", count=reply, target=command.target))
-        case _:
+        case _ if isinstance(command, MqttPublishOnce):
             out.event("sent", sent=True, summary=reply, **more)
-            out.line(reply)
+            _show_publication(out, command)
     return out.failure([failure], Exit.FAILED) if failure else Exit.PASSED
 
 
 def _show_response(out: Output, response: HttpResponse) -> None:
     status = f"HTTP {response.status} {response.status_text}".rstrip()
-    out.note(f"{status}, {response.latency_ms:.1f} ms, {response.body_bytes:,} B", "faint")
+    out.note(f"{status}, {response.latency_ms:.1f} ms, {response.body_bytes} B", "faint")
     if not out.json:
         out.body(response.body)
     if response.truncated:
         out.warn([problem("cli.body_cut", size=response.body_bytes)])
+
+
+def _show_publication(out: Output, sent: MqttPublishOnce) -> None:
+    """The engine's own summary is in English."""
+    facts = {"topic": cut(sent.topic), "qos": sent.qos, "count": len(sent.payload.encode())}
+    broker = Address(sent.config.host, sent.config.port)
+    out.line(out.words.text("step.mqtt", facts, target=str(broker)))
 
 
 def _show_exchange(out: Output, exchange: WsResult) -> None:

@@ -6,7 +6,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Column, Table
 from rich.text import Text
 
-from cli_front.runs.results import figure
+from signallab.comparison.sentences import number
 from signallab.results.loads import LoadResult
 from signallab.text import cut, printable
 from signallab.wording import Wording
@@ -24,8 +24,9 @@ class LoadBars:
         before_ms, before_sent, _ = self._loads.get(node_id, (ts, 0, None))
         is_later = ts > before_ms and load.sent >= before_sent
         rate = (load.sent - before_sent) * 1000 / (ts - before_ms) if is_later else load.rps
+        figures = {"rate": round(rate), "p95": load.p95_ms, "errors": load.error_rate}
         numbers = self._words.text(
-            "cli.bar", rate=f"{rate:,.0f}", p95=figure(load.p95_ms), errors=figure(load.error_rate)
+            "cli.bar", {name: number(each, self._words.language) for name, each in figures.items()}
         )
         done = share_done(load)
         bar = ProgressBar(total=None if done is None else 1, completed=done or 0, width=24)

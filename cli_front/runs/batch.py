@@ -46,8 +46,11 @@ class Batch:
         records.prepare(self._runs)
         try:
             if all([await self.check(run) for run in self._runs]):
-                return await self._run_all(records, fail_fast)
-            return worst(run.status for run in self._runs if run.refusal)
+                status = await self._run_all(records, fail_fast)
+            else:
+                status = worst(run.status for run in self._runs if run.refusal)
+            self._sum_up(status)
+            return status
         finally:
             records.write_junit(self._runs, self._out.words)
 
@@ -70,6 +73,10 @@ class Batch:
                     run.refusal = [] if run.result else error.problems
                     statuses.append(out.failure(error.problems, file=run.file, matrix=run.matrix))
                 statuses.append(run.status)
+        return worst([*statuses, *(run.status for run in self._runs)])
+
+    def _sum_up(self, status: Exit) -> None:
+        out = self._out
         results = [run.result for run in self._runs if run.result]
         passed = sum(result.passed for result in results)
         counts = {
@@ -78,11 +85,9 @@ class Batch:
             "failed": len(results) - passed,
             "not_started": len(self._runs) - len(results),
         }
-        status = worst([*statuses, *(run.status for run in self._runs)])
         out.event("summary", counts, exit_code=int(status))
         if len(self._runs) > 1:
             out.line(out.words.text("cli.summary", counts), "bad" if status else "good")
-        return status
 
     def _warn(self, run: PlannedRun, warnings: Iterable[Problem]) -> None:
         self._out.warn(each.at(file=run.file) if run.file else each for each in warnings)

@@ -1,11 +1,13 @@
 """The combinations of parameter values that --matrix and --matrix-file ask for."""
 
 import itertools
+import json
 import math
 from collections.abc import Sequence
 from typing import Any
 
 from cli_front.options import split_pair
+from signallab.documents.files import parse_json, read_bytes
 from signallab.errors import LabError
 from signallab.text import as_text, cut
 
@@ -14,6 +16,13 @@ MAX_RUNS = 256
 Values = dict[str, str]
 #: One of an axis's alternatives goes into each combination.
 Axis = list[Values]
+
+
+class _Decimal(float):
+    """A number that remembers its spelling: as a parameter, the version 1.10 is not 1.1."""
+
+    def __init__(self, spelling: str) -> None:
+        self.spelling = spelling
 
 
 def flag_axes(flags: Sequence[str]) -> list[Axis]:
@@ -25,13 +34,19 @@ def flag_axes(flags: Sequence[str]) -> list[Axis]:
     return list(axes.values())
 
 
-def file_axes(content: Any, path: str) -> list[Axis]:
+def file_axes(path: str) -> list[Axis]:
     """An object of lists has an axis for each key. A list of objects is one axis."""
+    data = read_bytes(path)
+    parse_json(data, path)  # It words whatever is wrong with the file.
+    content = json.loads(data, parse_float=_Decimal)
 
     def values(row: Any) -> Values:
         if not isinstance(row, dict) or None in row.values():
             raise LabError("matrix.invalid", path=path, detail=cut(as_text(row), 80))
-        return {name.strip(): as_text(value) for name, value in row.items()}
+        return {
+            name.strip(): value.spelling if isinstance(value, _Decimal) else as_text(value)
+            for name, value in row.items()
+        }
 
     def axis(name: str, listed: Any) -> Axis:
         alternatives = listed if isinstance(listed, list) else [listed]

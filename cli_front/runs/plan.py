@@ -12,7 +12,6 @@ from cli_front.options import Params, Seed, parse_params
 from cli_front.runs.matrix import Values, check_run_count, combinations, file_axes, flag_axes
 from signallab.commands.runs import ExperimentRun
 from signallab.documents.experiment import DEFAULT_TIMEOUT, Experiment, read_experiment
-from signallab.documents.files import read_json
 from signallab.documents.reading import Reader
 from signallab.errors import Exit, LabError, Problem, exit_code
 from signallab.results.runs import RunResult
@@ -86,7 +85,7 @@ class RunInputs:
         """Each file with each combination. A file that cannot be read is one refused run."""
         axes = flag_axes(self.matrix or ())
         if self.matrix_file is not None:
-            axes = file_axes(read_json(self.matrix_file), self.matrix_file) + axes
+            axes = file_axes(self.matrix_file) + axes
         combined, params = combinations(axes), parse_params(self.param)
         check_run_count(len(self.files))
         sources = [self._source(file) for file in self.files]

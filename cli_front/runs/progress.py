@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Self
 
 from cli_front.output import Output, is_terminal
 from cli_front.runs.plan import PlannedRun
+from signallab.columns import padded, width
 from signallab.commands.base import Event
 from signallab.commands.jobs import JobStarted
 from signallab.results.runs import StepEvent
@@ -51,8 +52,9 @@ class Progress:
         elif step.state != "running":
             words = self._out.words
             seconds = (step.ts - self._first_ms) / 1000
-            state = words.text(f"state.{step.state}")
-            line = f"{seconds:8.3f} s  {step.node_id:<12}  {state:<10}  {words.step(step)}"
+            states = {each: words.text(f"state.{each}") for each in ("passed", *_STYLES)}
+            state = padded(states[step.state], max(map(width, states.values())))
+            line = f"{seconds:8.3f} s  {padded(step.node_id, 12)}  {state}  {words.step(step)}"
             if self._bars:
                 self._bars.hide(step.node_id)
             self._out.note(line.rstrip(), _STYLES.get(step.state))

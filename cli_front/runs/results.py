@@ -1,22 +1,16 @@
 """What a run came to, for people."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from cli_front.output import Output
 from cli_front.runs.plan import PlannedRun
+from signallab.comparison.sentences import number, sign
 from signallab.results.loads import Latencies, LoadResult
 from signallab.results.runs import RunResult
 
-_SIGNS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 _LATENCIES = ("min", "mean", "p50", "p90", "p95", "p99", "p999", "max")
-
-
-def figure(value: float | None) -> str:
-    """Three significant digits, or the whole number if it has more."""
-    if value is None:
-        return "–"
-    return f"{value:,.0f}" if abs(value) >= 999.5 else f"{value:.3g}"
 
 
 def counted(counts: Mapping[str, Any]) -> str:
@@ -55,18 +49,19 @@ def show_result(out: Output, run: PlannedRun, result: RunResult) -> None:
 
 def _show_load(out: Output, node_id: str, load: LoadResult) -> None:
     words = out.words
-    counts = {name: f"{getattr(load, name):,}" for name in ("sent", "ok", "failed", "missed")}
+    figure = partial(number, language=words.language)
+    counts = {name: figure(getattr(load, name)) for name in ("sent", "ok", "failed", "missed")}
     out.line(words.text("cli.load", counts, node=node_id, rate=figure(load.rps)), "heading")
     rows = [
-        ["", name, *(figure(getattr(latencies, f"{each}_ms")) for each in _LATENCIES)]
-        for name, latencies in _latencies(load).items()
+        ["", words.text(label), *(figure(getattr(latencies, f"{each}_ms")) for each in _LATENCIES)]
+        for label, latencies in _latencies(load).items()
     ]
     if rows:
         out.table([["", "ms", *_LATENCIES], *rows])
     if load.statuses:
-        out.line(f"  statuses   {counted(load.statuses)}")
+        out.line(f"  {words.text('report.statuses')}  {counted(load.statuses)}")
     for each in load.thresholds:
-        rule = f"{each.metric} {_SIGNS.get(each.op, each.op)} {each.value:g}"
+        rule = f"{each.metric} {sign(each.op)} {each.value:g}"
         key = "cli.held" if each.held else "cli.not_held"
         line = words.text(key, threshold=rule, actual=each.actual)
         out.line(f"  {line}", "good" if each.held else "bad")
@@ -87,5 +82,5 @@ def _show_load(out: Output, node_id: str, load: LoadResult) -> None:
 
 
 def _latencies(load: LoadResult) -> dict[str, Latencies]:
-    both = {"latency": load, "corrected": load.corrected}
+    both = {"label.latency": load, "label.corrected": load.corrected}
     return {name: each for name, each in both.items() if each and each.p50_ms is not None}

@@ -1,10 +1,13 @@
 """A comparison in words, for the command line, the tool and the page alike."""
 
+from signallab.columns import aligned
 from signallab.comparison.results import Comparison, MetricChange, StepComparison
 from signallab.text import cut
 from signallab.wording import Wording
 
 _MOST_NAMED = 3
+#: Their readers would take 1,200 for a little over one.
+_DECIMAL_COMMA = ("ru", "es", "fr", "de", "pt")
 
 
 def headline(comparison: Comparison, words: Wording) -> str:
@@ -18,7 +21,7 @@ def headline(comparison: Comparison, words: Wording) -> str:
     # The latencies mostly move together, so after the first they yield to errors and rates.
     deciding[1:] = sorted(deciding[1:], key=lambda pair: pair[1].metric.endswith("_ms"))
     changes = [
-        f"{node} {each.metric} {number(each.a)} → {number(each.b)}"
+        f"{node} {each.metric} {number(each.a, words.language)} → {number(each.b, words.language)}"
         + ("" if each.percent is None else f" ({_percent(each.percent)})")
         for node, each in deciding[:_MOST_NAMED]
     ]
@@ -47,7 +50,7 @@ def details(comparison: Comparison, words: Wording) -> list[str]:
                 "",
                 words.text("comparison.sent", node=step.node, a=step.sent[0], b=step.sent[1]),
             ]
-            text += _aligned(table(step, words))
+            text += aligned(table(step, words), right=range(1, 5))
             text += broken_thresholds(step, words)
     return text
 
@@ -57,8 +60,8 @@ def broken_thresholds(step: StepComparison, words: Wording) -> list[str]:
         words.text(
             "comparison.threshold_broken",
             side=side,
-            threshold=f"{each.metric} {sign(each.op)} {number(each.value)}",
-            actual=number(each.actual),
+            threshold=f"{each.metric} {sign(each.op)} {number(each.value, words.language)}",
+            actual=number(each.actual, words.language),
         )
         for side, thresholds in (("a", step.thresholds_a), ("b", step.thresholds_b))
         for each in thresholds
@@ -70,30 +73,31 @@ def sign(op: str) -> str:
     return {"lt": "<", "le": "≤", "gt": ">", "ge": "≥"}.get(op, op)
 
 
-def number(value: float | None) -> str:
+def number(value: float | None, language: str = "en") -> str:
     """Three significant digits, or every digit before the point."""
     if value is None:
         return "–"
-    return f"{value:,.0f}" if abs(value) >= 99.95 else f"{round(value, 4):.3g}"
+    if abs(value) < 99.95:
+        return f"{round(value, 4):.3g}"
+    return f"{value:.0f}" if language in _DECIMAL_COMMA else f"{value:,.0f}"
 
 
 def _row(each: MetricChange, words: Wording) -> list[str]:
     if each.percent is not None:
         change = _percent(each.percent)
     else:
-        change = f"+{number(each.change)}" if each.change else "–"
+        change = f"+{number(each.change, words.language)}" if each.change else "–"
     interval = " … ".join(map(_percent, each.interval)) if each.interval else "–"
     verdict = words.text(f"verdict.{each.verdict}")
-    return [each.metric, number(each.a), number(each.b), change, interval, verdict]
+    return [
+        each.metric,
+        number(each.a, words.language),
+        number(each.b, words.language),
+        change,
+        interval,
+        verdict,
+    ]
 
 
 def _percent(value: float) -> str:
-    return f"{value:+.1f} %" if abs(value) < 1000 else f"{value:+,.0f} %"
-
-
-def _aligned(rows: list[list[str]]) -> list[str]:
-    first, *widths, _ = (max(map(len, column)) for column in zip(*rows, strict=True))
-    return [
-        "  ".join([name.ljust(first), *map(str.rjust, cells, widths), verdict])
-        for name, *cells, verdict in rows
-    ]
+    return f"{value:+.1f} %" if abs(value) < 1000 else f"{value:+.0f} %"

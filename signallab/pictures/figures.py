@@ -143,7 +143,7 @@ def _rates(axes: Axes, runs: Sequence[Series], words: Wording) -> None:
                 **_look(run, _RED),
             )
     axes.set_ylim(0, axes.get_ylim()[1] * 1.1)
-    axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: number(value)))
+    axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: number(value, words.language)))
     axes.set_ylabel(words.text("chart.rate"))
     _legend(axes)
 
@@ -247,7 +247,7 @@ def _latency_axis(axes: Axes, words: Wording) -> None:
         axes.set_ylim(low / 1.4, high * 1.4)
     else:
         axes.set_ylim(0, high * 1.12)
-    axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: number(value)))
+    axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: number(value, words.language)))
     axes.set_ylabel(words.text("chart.latency"))
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from pathlib import Path
 
 from signallab.comparison import sentences
@@ -56,7 +57,8 @@ def page_html(runs: Sequence[tuple[str, RunRecord]], words: Wording) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"number": sentences.number, "cut": cut, "moment": _moment}
+    number = partial(sentences.number, language=words.language)
+    environment.filters |= {"number": number, "cut": cut, "moment": _moment}
     return environment.get_template("page.html").render(
         runs=[(side, name, run) for side, (name, run) in zip(sides, runs, strict=True)],
         comparison=comparison,

@@ -101,11 +101,14 @@ def test_nothing_runs_unless_everything_is_valid(write, tmp_path):
     wrong, junit = write({"type": "dealy"}), tmp_path / "junit.xml"
     ended = signallab("run", "empty", wrong, "emty", "--json", "--junit", junit)
     assert ended.code == 2
-    assert [(line["type"], line["file"]) for line in ended.lines] == [
+    *errors, summary = ended.lines
+    counts = {"total": 3, "passed": 0, "failed": 0, "not_started": 3, "exit_code": 2}
+    assert summary == {"type": "summary", **counts}
+    assert [(line["type"], line["file"]) for line in errors] == [
         ("error", str(wrong)),
         ("error", "emty"),
     ]
-    assert [line["error"]["params"]["nearest"] for line in ended.lines] == ["delay", "empty"]
+    assert [line["error"]["params"]["nearest"] for line in errors] == ["delay", "empty"]
     assert ElementTree.parse(junit).getroot().get("errors") == "2"
 
 

@@ -47,6 +47,12 @@ def test_files_as_windows_saves_them(plan, encoding, newline):
     assert runs[0].command.document == EXPERIMENT
 
 
+def test_a_number_keeps_its_spelling(tmp_path):
+    (tmp_path / "matrix.json").write_text('{"a": [1.10, 1e3, [1.5]]}')
+    runs = RunInputs(files=["empty"], matrix_file=str(tmp_path / "matrix.json")).planned()
+    assert overrides(runs) == [{"a": "1.10"}, {"a": "1e3"}, {"a": "[1.5]"}]
+
+
 def test_a_name_goes_to_the_files_that_declare_it(plan):
     other = document({"type": "delay", "ms": 1}, params={"c": "0"})
     runs = plan(EXPERIMENT, other, matrix=["a=1,2"], param=["c=3", "typo=4"])
