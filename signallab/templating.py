@@ -102,10 +102,6 @@ class Template:
         self.pieces = pieces
         self.uses = uses
 
-    @property
-    def is_literal(self) -> bool:
-        return all(isinstance(piece, str) for piece in self.pieces)
-
     def render(self, scope: Scope) -> str:
         texts, size = [], 0
         for piece in self.pieces:

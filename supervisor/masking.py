@@ -60,9 +60,9 @@ class Masker:
                     value = secret.hidden_in(value, may_be_cut=may_be_cut)
             case Struct():
                 changes = {
-                    name: self._masked(getattr(value, name), foreign=name in _FOREIGN)
+                    name: self._masked(item, foreign=name in _FOREIGN)
                     for name in value.__struct_fields__
-                    if name not in _OURS
+                    if name not in _OURS and (item := getattr(value, name))
                 }
                 return replace(value, **changes)
             case dict():
@@ -96,9 +96,13 @@ class _Secret:
         self._forms |= {printable(value), repr(data)[2:-1], *hexes, *self._base64_cores}
 
     def hidden_in(self, text: str, *, may_be_cut: bool) -> str:
-        if any(core in text for core in self._base64_cores):
-            text = _BASE64_RUN.sub(self._hidden_base64, text)
+        """A hot path: a long run's result has 100,000 texts, and the supervisor's loop waits."""
+        for core in self._base64_cores:
+            if core in text:
+                text = _BASE64_RUN.sub(self._hidden_base64, text)
         text = self._whole.sub(MASK, text)
+        if not may_be_cut and CUT not in text:
+            return text
         *cut_pieces, last = text.split(CUT)
         if may_be_cut:
             last = self._without_split_end(last)
