@@ -6,7 +6,7 @@ from ipaddress import IPv4Address, IPv6Address, ip_address
 from typing import Any
 
 from signallab.addresses import Address, parse_bind
-from signallab.commands.sends import Heard, Listen
+from signallab.commands.sends import DatagramHeard, Heard, Listen
 from signallab.errors import LabError, located
 from signallab.tasks import is_set_within
 from signallab.text import cut
@@ -23,6 +23,7 @@ async def work(task: Listen, job: JobContext) -> Heard:
         if len(heard) < task.max:
             ms = round((received.at - began) * 1000, 3)
             heard.append({"ms": ms, "from": received.peer, **_shown(received.data, task)})
+            job.emit(DatagramHeard(heard[-1]))
         if len(heard) == task.max:
             job.stopping.set()
 

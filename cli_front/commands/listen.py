@@ -1,6 +1,7 @@
 """`signallab listen`."""
 
-from typing import Annotated, Any, Literal
+import asyncio
+from typing import Annotated, Literal
 
 from typer import Argument, Option
 
@@ -10,7 +11,7 @@ from cli_front.stopping import call_until, stop_requests
 from signallab.addresses import parse_bind
 from signallab.commands.base import Event
 from signallab.commands.jobs import JobsList, JobStarted
-from signallab.commands.sends import Listen
+from signallab.commands.sends import Datagram, DatagramHeard, Listen
 from signallab.sources import checked
 from signallab.tasks import Tasks
 from signallab.text import compact_json
@@ -28,35 +29,44 @@ async def listen(
     engine: Engine,
     out: Output,
 ) -> None:
-    """Collect the datagrams that reach a port, and print them."""
+    """Print the datagrams that reach a port, as they come."""
     command = checked(Listen, bind=bind, protocol=protocol, seconds=seconds, max=most, groups=group)
     address = parse_bind(bind)
 
-    async def announce(job_id: int) -> None:
-        jobs = await client.call(JobsList())  # Only the job knows which port 0 has become.
-        local = next((job.params["local"] for job in jobs if job.id == job_id), bind)
-        out.event("started", job_id=job_id, local=local)
-        out.note(out.words.text("cli.listening", name=protocol, url=local), "heading")
+    events: asyncio.Queue[Event | None] = asyncio.Queue()  # --max bounds it.
 
-    def take(event: Event) -> None:
-        if isinstance(event, JobStarted):
-            tasks.start("announce", announce(event.job_id))
+    async def show() -> None:
+        """In a task of its own, since datagrams must wait for the port's announcement."""
+        while event := await events.get():
+            if isinstance(event, JobStarted):
+                jobs = await client.call(JobsList())  # Only the job knows which port 0 has become.
+                local = next((job.params["local"] for job in jobs if job.id == event.job_id), bind)
+                out.event("started", job_id=event.job_id, local=local)
+                out.note(out.words.text("cli.listening", name=protocol, url=local), "heading")
+            elif isinstance(event, DatagramHeard):
+                _show(out, event.datagram)
+            if out.closed:
+                stop.set()
 
     with stop_requests() as stop:
         async with engine.connected() as client, Tasks() as tasks:
-            heard = await call_until(stop, client, command, take)
+            tasks.start("show", show())
+            heard = await call_until(stop, client, command, events.put_nowait)
+            events.put_nowait(None)
             await tasks.finish()
-    for datagram in heard.received:
-        out.event("datagram", datagram)
-        for content in _contents(datagram):
-            out.line(f"{datagram['ms']:9.1f} ms  {datagram['from']}  {content}")
     out.event("summary", received=len(heard.received), local=heard.local)
     out.note(out.words.text("cli.received", count=len(heard.received)))
     if not heard.received and address != address.reachable():
         out.note(out.words.text("cli.firewall"))
 
 
-def _contents(datagram: dict[str, Any]) -> list[str]:
+def _show(out: Output, datagram: Datagram) -> None:
+    out.event("datagram", datagram)
+    for content in _contents(datagram):
+        out.line(f"{datagram['ms']:9.1f} ms  {datagram['from']}  {content}")
+
+
+def _contents(datagram: Datagram) -> list[str]:
     if "osc" not in datagram:
         return [f"{compact_json(datagram['text'])}  [{datagram['hex']}]"]
     return [

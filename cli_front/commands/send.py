@@ -212,9 +212,8 @@ async def _send(
         reply = await client.call(command)
     failure: Problem | None = None
     match reply:
-        case HttpResponse(status=0):
-            code = f"transport.{reply.cause or 'failed'}"
-            raise LabError(reply.problem or problem(code, target="HTTP", detail=reply.error))
+        case HttpResponse(status=0) if isinstance(command, HttpRequest):
+            raise LabError(reply.failure(command.request.url))
         case HttpResponse():
             out.event("response", reply, **more)
             _show_response(out, reply)

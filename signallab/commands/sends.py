@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Struct
 
-from signallab.commands.base import JobWork, SingleSend
+from signallab.commands.base import Event, JobWork, SingleSend
 from signallab.documents import forms
 from signallab.documents.fields import Part, about
 from signallab.documents.messages import (
@@ -19,7 +19,7 @@ from signallab.documents.messages import (
     TextPayload,
     Timeout,
 )
-from signallab.errors import Problem
+from signallab.errors import Problem, problem
 
 
 class OscSend(SingleSend[int]):
@@ -65,6 +65,11 @@ class HttpResponse(Struct, kw_only=True):
     error: str | None = None
     cause: str | None = None
     problem: Problem | None = None
+
+    def failure(self, url: str) -> Problem:
+        """Why there was no answer. A Signal Lab server gives only `cause` and `error`."""
+        code = f"transport.{self.cause or 'failed'}"
+        return self.problem or problem(code, target=url, detail=self.error)
 
 
 class HttpRequest(SingleSend[HttpResponse]):
@@ -143,9 +148,16 @@ class MqttPublishOnce(SingleSend[str]):
     retain: bool = False
 
 
+#: {ms, from, osc: [{address, args: [{type, value}]}]} or {ms, from, bytes, text, hex}.
+Datagram = dict[str, Any]
+
+
+class DatagramHeard(Event):
+    datagram: Datagram
+
+
 class Heard(Struct):
-    #: Each is {ms, from, osc: [{address, args: [{type, value}]}]} or {ms, from, bytes, text, hex}.
-    received: list[dict[str, Any]]
+    received: list[Datagram]
     local: str
 
 

@@ -62,12 +62,13 @@ def test_a_relay_forwards_and_counts(udp):
     assert (ended.code, ended.lines[-1]["counts"]["duplicated"]) == (0, 1)
 
 
-def test_listen_shows_osc_and_other_datagrams(udp):
+def test_listen_shows_osc_and_other_datagrams_as_they_come(udp):
     with running("listen", "127.0.0.1:0", "--seconds", 60, "--max", 2) as listen:
         local = parse_target(listen.stderr.readline().split()[3].rstrip("."))
         udp.sendto(b"/a\0\0,i\0\0\0\0\0\7", local)
+        first = listen.stdout.readline().rstrip()
         udp.sendto(b"\x1b[2J", local)
-        first, second = listen.end(None).out.splitlines()
+        (second,) = listen.end(None).out.splitlines()
     assert first.endswith("/a 7")
     assert second.endswith('"\\u001b[2J"  [1b 5b 32 4a]')
 
