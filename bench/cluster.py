@@ -147,7 +147,7 @@ class Cluster:
 
 
 @contextmanager
-def cluster() -> Iterator[Cluster]:
+def cluster(*, head_only: bool = False) -> Iterator[Cluster]:
     """One CPU on each of two nodes, with token authentication. The token is in the environment."""
     if find_spec("ray") is None:
         raise Missing("the extra `cluster` is not installed")
@@ -170,7 +170,8 @@ def cluster() -> Iterator[Cluster]:
             f"--temp-dir={folder}",
         ]
         _start_ray(made.head, Path(folder), head)
-        _start_ray(made.node, Path(folder), [f"--address={made.address}"])
+        if not head_only:
+            _start_ray(made.node, Path(folder), [f"--address={made.address}"])
         yield made
 
 

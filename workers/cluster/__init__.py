@@ -1,1 +1,1 @@
-"""Loads on a Ray cluster. Only `joining` imports Ray, and only when such a load begins."""
+"""Loads on a Ray cluster. Ray is imported only when such a load begins."""

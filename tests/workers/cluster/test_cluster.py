@@ -161,6 +161,7 @@ def test_a_wrong_token(lab, target, monkeypatch):
         error = refusal(engine, target[0])
     assert error.code == "cluster.unreachable"
     assert "token" in error.detail.lower()
+    assert "not-the-one" not in error.detail
 
 
 def test_a_killed_node_gives_the_numbers_so_far(lab, engine, target):

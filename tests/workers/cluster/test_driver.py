@@ -57,6 +57,23 @@ def test_another_version_of_ray(monkeypatch):
     assert "Ray: 2.0.0" in error.detail
 
 
+def test_another_signallab_on_a_node(monkeypatch):
+    async def identify():
+        return "0.0.1", "node-1"
+
+    actor = SimpleNamespace(identify=SimpleNamespace(remote=identify))
+    ray = SimpleNamespace(
+        init=lambda *_, **__: None,
+        nodes=lambda: [{"Alive": True, "Resources": {"CPU": 1}}],
+        available_resources=lambda: {"CPU": 1},
+        remote=lambda **_: lambda _: SimpleNamespace(remote=lambda: actor),
+    )
+    monkeypatch.setitem(sys.modules, "ray", ray)
+    error = refusal(job._place(plan(), "127.0.0.1:6379"))
+    assert error.code == "cluster.version_mismatch"
+    assert "0.0.1 on node-1" in error.detail
+
+
 @pytest.mark.parametrize(
     ("load", "shards"),
     [({}, 3), ({"rate": 100_000}, 5), ({"rate": 10**6}, 12), ({"concurrency": 2}, 2)],
