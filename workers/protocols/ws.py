@@ -9,6 +9,7 @@ from typing import Any
 from urllib.parse import urljoin
 
 from websockets.asyncio import client
+from websockets.datastructures import Headers, HeadersLike
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
 from websockets.typing import Subprotocol
 
@@ -29,6 +30,19 @@ from workers.protocols.network import resolve, tls_context, transport_errors
 CLOSE_S = 2
 SEND_S = 15
 _REDIRECTS = (301, 302, 303, 307, 308)
+
+
+class _Connection(client.ClientConnection):
+    async def handshake(
+        self, additional_headers: HeadersLike | None = None, user_agent_header: str | None = None
+    ) -> None:
+        """websockets would send its own `Host` beside the user's, which servers refuse."""
+        request, given = self.protocol.connect(), Headers(additional_headers or ())
+        for name in ("Host", "Authorization"):
+            if name in given:
+                request.headers.pop(name, None)
+        self.protocol.connect = lambda: request  # type: ignore[method-assign]
+        await super().handshake(additional_headers, user_agent_header)
 
 
 class _OneHop(client.connect):
@@ -75,11 +89,12 @@ def _hop(
     tls: ssl.SSLContext | None,
 ) -> _OneHop:
     return _OneHop(
-        url.replace(" ", "%20"),
+        url.partition("#")[0].replace(" ", "%20"),
         host=address.host,
         port=address.port,
         ssl=tls,
         proxy=None,
+        create_connection=_Connection,
         additional_headers=headers,
         user_agent_header=f"signallab/{__version__}",
         subprotocols=[Subprotocol(each) for each in protocols] or None,

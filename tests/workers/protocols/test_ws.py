@@ -32,6 +32,12 @@ def test_a_run_connects_sends_waits_and_closes(engine, certificates):
     assert (server.seen[0].path, server.seen[0].headers["X-Run"]) == ("/a%20b", "socket")
 
 
+def test_a_given_host_is_the_only_one_and_a_fragment_is_not_sent(engine):
+    with ws_server() as server:
+        assert engine.run(connect(f"{server.url}/a#top", headers={"host": "lamp.test"})).passed
+    assert (server.seen[0].path, server.seen[0].headers.get_all("Host")) == ("/a", ["lamp.test"])
+
+
 def test_run_again_it_reconnects_and_the_end_of_the_run_closes(engine):
     wires = edges("start>loop:body>socket>loop:done>end")
     with ws_server() as server:
