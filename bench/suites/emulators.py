@@ -4,7 +4,7 @@ import socket
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from typing import Any
 import msgspec
 import psutil
 
+from bench.datagrams import loss_free_rate
 from bench.harness import Bench
 from bench.machine import CLIENT_CORE, SERVER_CORE, engine, pinned
 from bench.peers import BODY, mosquitto, nginx, on_core
@@ -157,29 +158,5 @@ def _receive(connection: socket.socket) -> bytes:
 def _udp_device(bench: Bench, client: BlockingClient) -> None:
     rule = {"mode": "contains", "pattern": "PING", "reply": {"kind": "text", "text": "PONG"}}
     with _emulator(client, "udp", rules=[rule]) as (_, local):
-        kept_up, lost = 0, 320_000
-        for _step in range(4 if bench.quick else 6):
-            rate = (kept_up + lost) // 2
-            if _answers_all(local, rate, bench.seconds / 2):
-                kept_up = rate
-            else:
-                lost = rate
-    bench.record("UDP device, highest loss-free rate", "datagrams/s", kept_up)
-
-
-def _answers_all(device: Address, rate: int, seconds: float) -> bool:
-    """Whether every datagram is sent and answered within 2 % more than the planned time."""
-    total, sent, answered = int(rate * seconds), 0, 0
-    with socket.socket(type=socket.SOCK_DGRAM) as sender:
-        sender.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4 * 2**20)
-        sender.connect(device)
-        sender.setblocking(False)
-        began = time.perf_counter()
-        while answered < total and (elapsed := time.perf_counter() - began) < seconds * 1.02:
-            for _ in range(min(int(elapsed * rate), total, sent + 32) - sent):
-                sent += bool(sender.send(b"PING"))
-            with suppress(BlockingIOError):
-                while sender.recv(16):
-                    answered += 1
-        time.sleep(0.2)  # The device works off what it has queued before the next rate.
-    return answered == total
+        rate = loss_free_rate(bench, local)
+    bench.record("UDP device, highest loss-free rate", "datagrams/s", rate)
