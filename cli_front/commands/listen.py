@@ -11,9 +11,8 @@ from cli_front.stopping import call_until, stop_requests
 from signallab.addresses import parse_bind
 from signallab.commands.base import Event
 from signallab.commands.jobs import JobsList, JobStarted
-from signallab.commands.sends import Datagram, DatagramHeard, Listen
+from signallab.commands.sends import Datagram, DatagramHeard, Heard, Listen
 from signallab.sources import checked
-from signallab.tasks import Tasks
 from signallab.text import compact_json
 
 
@@ -35,8 +34,14 @@ async def listen(
 
     events: asyncio.Queue[Event | None] = asyncio.Queue()  # --max bounds it.
 
+    async def hear() -> Heard:
+        try:
+            return await call_until(stop, client, command, events.put_nowait)
+        finally:
+            events.put_nowait(None)
+
     async def show() -> None:
-        """In a task of its own, since datagrams must wait for the port's announcement."""
+        """Through a queue, since datagrams must wait for the port's announcement."""
         while event := await events.get():
             if isinstance(event, JobStarted):
                 jobs = await client.call(JobsList())  # Only the job knows which port 0 has become.
@@ -49,11 +54,8 @@ async def listen(
                 stop.set()
 
     with stop_requests() as stop:
-        async with engine.connected() as client, Tasks() as tasks:
-            tasks.start("show", show())
-            heard = await call_until(stop, client, command, events.put_nowait)
-            events.put_nowait(None)
-            await tasks.finish()
+        async with engine.connected() as client:
+            heard, _ = await asyncio.gather(hear(), show())
     out.event("summary", received=len(heard.received), local=heard.local)
     out.note(out.words.text("cli.received", count=len(heard.received)))
     if not heard.received and address != address.reachable():
