@@ -31,7 +31,7 @@ _GOODBYE_S = 1
 #: One packet is under way at a time.
 _PACKET_ID = 1
 _BAD_LOGIN = (4, 5)
-_FAILURES = (EOFError, AMQTTError, CodecError, MQTTError, NoDataError, struct.error)
+FAILURES = (EOFError, AMQTTError, CodecError, MQTTError, NoDataError, struct.error)
 
 
 def broker_of(config: MqttConfig) -> Address:
@@ -77,7 +77,7 @@ class Session:
     async def deliver(self, inbox: Inbox) -> None:
         """Fill the inbox, but not with retained messages, until the connection ends."""
         try:
-            with transport_errors(self.broker, *_FAILURES):
+            with transport_errors(self.broker, *FAILURES):
                 while True:
                     message = await self._expect(packets.PUBLISH)
                     if not message.retain_flag:
@@ -128,7 +128,7 @@ async def connected(
     """A clean session. The caller sets the time limit."""
     broker = broker_of(config)
     async with AsyncExitStack() as stack:
-        with transport_errors(broker, *_FAILURES):
+        with transport_errors(broker, *FAILURES):
             streams = await stack.enter_async_context(tcp.connected(broker, options, load=load))
             session = Session(broker, *streams)
             await session.log_in(config)
@@ -142,7 +142,7 @@ async def connected(
 async def publish_once(
     config: MqttConfig, topic: str, payload: bytes, qos: int, retain: bool, options: EngineOptions
 ) -> None:
-    with transport_errors(broker_of(config), *_FAILURES):
+    with transport_errors(broker_of(config), *FAILURES):
         async with asyncio.timeout(ACKNOWLEDGED_S) as limit, connected(config, options) as session:
             await session.publish(topic, payload, qos, retain=retain)
             limit.reschedule(None)
@@ -154,7 +154,7 @@ async def subscribed(
     config: MqttConfig, topic_filter: str, options: EngineOptions
 ) -> AsyncIterator[Inbox]:
     async with AsyncExitStack() as stack:
-        with transport_errors(broker_of(config), *_FAILURES):
+        with transport_errors(broker_of(config), *FAILURES):
             async with asyncio.timeout(ACKNOWLEDGED_S):
                 session = await stack.enter_async_context(connected(config, options))
                 await session.subscribe(topic_filter)

@@ -60,9 +60,10 @@ async def _send(via: socket.socket, data: bytes, to: Address) -> None:
         await asyncio.sleep(0.001)
 
 
-def widen_buffer(bound: socket.socket) -> None:
+def widen_buffer(bound: socket.socket) -> socket.socket:
     with suppress(OSError):  # Linux caps the size, and macOS refuses one above its cap.
         bound.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _RECEIVE_BUFFER)
+    return bound
 
 
 class Port:

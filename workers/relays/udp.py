@@ -4,7 +4,6 @@ import asyncio
 import socket
 from collections import OrderedDict
 from collections.abc import Callable
-from contextlib import suppress
 from time import perf_counter
 from typing import Any
 
@@ -12,6 +11,7 @@ from signallab.addresses import Address
 from signallab.documents.relays import Impairments
 from signallab.templating import derive_seed
 from workers.protocols.network import family_of
+from workers.protocols.udp import widen_buffer
 from workers.relays.fates import DatagramFates
 from workers.relays.phases import Counts
 from workers.relays.timetable import Timetable
@@ -23,14 +23,13 @@ MAX_CLIENTS = 10_000
 _LARGEST = 65_535
 #: Datagrams read before timers and other sockets get a turn.
 _BATCH = 64
-_RECEIVE_BUFFER = 4 << 20
 
 Send = Callable[[bytes], object]
 
 
 class UdpRelay:
     def __init__(self, listener: socket.socket, target: Address, seed: int) -> None:
-        self._listener = _roomy(listener)
+        self._listener = widen_buffer(listener)
         self._target = target
         self._seed = seed
         self._phase = 0
@@ -126,7 +125,7 @@ class UdpRelay:
         return upstream
 
     def _connected(self) -> socket.socket:
-        upstream = _roomy(socket.socket(family_of(self._target), socket.SOCK_DGRAM))
+        upstream = widen_buffer(socket.socket(family_of(self._target), socket.SOCK_DGRAM))
         try:
             upstream.setblocking(False)
             upstream.connect(self._target)
@@ -156,9 +155,3 @@ def _deliver(datagram: tuple[Send, bytes, Counts]) -> None:
     else:
         counts.forwarded += 1
         counts.bytes += len(data)
-
-
-def _roomy(each: socket.socket) -> socket.socket:
-    with suppress(OSError):  # macOS refuses a size past its limit, where Linux trims it.
-        each.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _RECEIVE_BUFFER)
-    return each

@@ -1,11 +1,8 @@
 """MQTT 3.1.1: a request is a PUBLISH, answered by PUBACK or PUBCOMP, and at QoS 0 by nothing."""
 
 import asyncio
-import struct
 from collections import deque
 from contextlib import suppress
-
-from amqtt.errors import AMQTTError, CodecError, MQTTError, NoDataError
 
 from signallab.commands.sends import MqttConfig
 from signallab.documents import forms
@@ -16,6 +13,7 @@ from workers.load.driver import Connection, OneWayDriver
 from workers.load.recorder import FAILED, OK, RESET, SENT
 from workers.load.slots import CONNECTING_S, affordable
 from workers.protocols import mqtt
+from workers.protocols.mqtt import FAILURES
 from workers.protocols.network import transport_errors
 
 #: One packet is under way on a connection, so they can all have the same id.
@@ -26,7 +24,6 @@ _PINGREQ, _PINGRESP, _DISCONNECT = b"\xc0\x00", b"\xd0\x00", b"\xe0\x00"
 #: Otherwise megabytes in the system's buffers would pass for messages that the broker took.
 _PING_AFTER = 128
 _RECONNECT_S = 0.1
-_FAILURES = (EOFError, AMQTTError, CodecError, MQTTError, NoDataError, struct.error)
 
 
 class MqttDriver(OneWayDriver[Mqtt]):
@@ -55,7 +52,7 @@ class MqttDriver(OneWayDriver[Mqtt]):
 
     async def connect(self) -> "Client":
         broker = mqtt.broker_of(self._config)
-        with transport_errors(broker, *_FAILURES):
+        with transport_errors(broker, *FAILURES):
             session = mqtt.Session(broker, *await asyncio.open_connection(*self._address))
             try:
                 await session.log_in(self._config)
