@@ -37,7 +37,7 @@ class Metrics(Collector):
     def collect(self) -> Iterator[Metric]:
         jobs = GaugeMetricFamily("signallab_jobs", "Running jobs.", labels=["kind"])
         # The usual kinds are always there, so that a graph falls to 0 rather than breaking off.
-        usual = dict.fromkeys(("experiment", "emulator", "netsim"), 0)
+        usual = dict.fromkeys(("experiment", "load", "emulator", "netsim"), 0)
         for kind, count in (usual | self.vitals.jobs).items():
             jobs.add_metric([kind], count)
         yield jobs

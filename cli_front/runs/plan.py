@@ -45,7 +45,17 @@ class PlannedRun:
     def status(self) -> Exit:
         if self.refusal:
             return worst(map(exit_code, self.refusal))
+        if self.result and _lacked_its_cluster(self.result):
+            return Exit.BLOCKED
         return Exit.PASSED if self.result and self.result.passed else Exit.FAILED
+
+
+def _lacked_its_cluster(result: RunResult) -> bool:
+    """A load that could not begin on its cluster has learnt nothing about the target."""
+    if not result.error or not result.error.code.startswith("cluster."):
+        return False
+    load = result.loads.get(result.error.node or "")
+    return not (load and load.sent)
 
 
 def worst(statuses: Iterable[Exit]) -> Exit:

@@ -60,6 +60,9 @@ def _show_load(out: Output, node_id: str, load: LoadResult) -> None:
         out.table([["", "ms", *_LATENCIES], *rows])
     if load.statuses:
         out.line(f"  {words.text('report.statuses')}  {counted(load.statuses)}")
+    for host in load.generator.hosts if load.generator else ():
+        share = {"shards": host.shards, "sent": figure(host.sent), "cpu": figure(host.cpu_percent)}
+        out.line(f"  {words.text('cli.host', share, host=host.host)}")
     for each in load.thresholds:
         rule = f"{each.metric} {sign(each.op)} {each.value:g}"
         key = "cli.held" if each.held else "cli.not_held"

@@ -128,6 +128,13 @@ def test_a_taken_port_is_not_started_and_outranks_a_failure(write, sink):
     assert [ended.lines[-1][key] for key in ("passed", "failed", "not_started")] == [0, 1, 1]
 
 
+def test_a_load_without_its_cluster_could_not_run(sink):
+    line = ("load", sink, "--rate", 10, "--seconds", 1, "--cluster", "--json")
+    ended = signallab(*line, env={"SIGNALLAB_RAY": ""})
+    assert "cluster.no_address" in ended.out
+    assert ended.code == ended.lines[-1]["exit_code"] == 3
+
+
 def test_a_forgotten_path_does_not_overwrite_an_experiment(write):
     file = write(AFTER)
     before = file.read_bytes()
