@@ -13,6 +13,7 @@ from signallab import sockets
 from signallab.clock import now_ms
 from signallab.commands.base import Command, Job
 from signallab.commands.jobs import EndedJob, JobEnded
+from signallab.commands.sends import ServeSends
 from signallab.errors import LabError
 from signallab.link import Emit, Link
 from signallab.options import EngineOptions
@@ -67,7 +68,9 @@ class JobTable:
         """Fork a worker for the task. `worker` names the module whose `work` does it."""
         if self._closing:
             raise LabError("engine.stopping")
-        if len(self.running) >= self._options.max_jobs:
+        # The sender is the engine's own, so it takes no job's place.
+        others = sum(job.info.kind != ServeSends.kind for job in self.running.values())
+        if others >= self._options.max_jobs and kind != ServeSends.kind:
             raise LabError("job.too_many", max=self._options.max_jobs)
         number = next(self._ids)
         options = msgspec.msgpack.encode(self._options)

@@ -48,7 +48,9 @@ class Reader:
             return _blank(kind)
         try:
             if accept := marks.get("accept"):
-                value = accept(value)
+                value = accept(
+                    _parsed(value, place) if isinstance(kind, inspect.ListType) else value
+                )
             return self._typed(value, kind, place)
         except LabError as error:
             shape = _keys_of(kind) if error.code in ("node.not_object", "node.not_list") else {}
@@ -178,9 +180,15 @@ def _wrong(expected: str, value: Any) -> LabError:
     return LabError(f"node.not_{expected}", value=shown)
 
 
-def _container(value: Any, kind: type, place: _Place) -> Any:
+def _parsed(value: Any, place: _Place) -> Any:
+    """Some MCP clients send an object or an array as a JSON string."""
     if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
-        value = parse_json(value, str(FieldRef.of(place.path) or "document"))
+        return parse_json(value, str(FieldRef.of(place.path) or "document"))
+    return value
+
+
+def _container(value: Any, kind: type, place: _Place) -> Any:
+    value = _parsed(value, place)
     if isinstance(value, tuple):
         value = list(value)
     if not isinstance(value, kind):

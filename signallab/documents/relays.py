@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
 from signallab.documents.fields import Part, about
+from signallab.documents.files import parse_json
 from signallab.errors import Problem, problem
 
 Preset = Literal["lan", "wifi", "4g", "satellite", "intermittent", "offline"]
@@ -80,8 +81,9 @@ class Impairments(Part):
 
 def with_preset(value: Any) -> Any:
     """Fill in a preset's values under the keys given beside it. Its bare name works too."""
-    if isinstance(value, str) and not value.lstrip().startswith("{"):
-        value = {"preset": value}
+    if isinstance(value, str):
+        is_json = value.lstrip().startswith("{")
+        value = parse_json(value, "profile") if is_json else {"preset": value}
     if not isinstance(value, dict):
         return value
     given = {key: each for key, each in value.items() if each is not None}

@@ -216,12 +216,15 @@ sys.stdin.read()
     assert (report.outcome, report.loads["load"].sent > 0) == ("interrupted", True)
 
 
-def test_the_engine_starts_under_a_long_tmpdir_and_refuses_too_many_jobs(tmp_path, monkeypatch):
+def test_the_engine_starts_under_a_long_tmpdir_and_refuses_too_many_jobs(
+    tmp_path, monkeypatch, server
+):
     long = tmp_path / ("t" * 150)
     long.mkdir()
     monkeypatch.setenv("TMPDIR", str(long))
     monkeypatch.setattr("tempfile.tempdir", None)
     with Engine(tmp_path, max_jobs=1) as engine:
+        engine.call(HttpRequest(Request(url=server.url)))
         engine.call(EmulatorStart(HttpEmulator(bind="127.0.0.1:0")))
         assert raised(engine.run, LONG).code == "job.too_many"
         assert engine.call(RunsList()).runs == []

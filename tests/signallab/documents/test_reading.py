@@ -122,3 +122,14 @@ def test_an_edge_needs_no_port_where_there_is_one_output():
     nodes = [{"type": "start"}, {"type": "wait_udp", "bind": "127.0.0.1:1"}, {"type": "end"}]
     plan = validate(document(*nodes, edges=edges("start>wait_udp>end")))
     assert plan.experiment.edges[1].port == "matched"
+
+
+def test_an_object_sent_as_a_json_string_reads_the_same():
+    def given(written):
+        relay = {"type": "impairment", "listen": "127.0.0.1:1", "target": "127.0.0.1:2"}
+        return document(
+            {"type": "http", "request": {"url": "http://a", "headers": written({"N": "1"})}},
+            relay | {"profile": written({"preset": "4g"})},
+        )
+
+    assert validate(given(json.dumps)) == validate(given(dict))
