@@ -38,7 +38,9 @@ async def _serve(
         from mcp_front.server import serve_stdio
 
         if service is None:
-            from mcp_front.tools import LAB as service
+            from mcp_front.tools import LAB
+
+            service = LAB
         if service.on_start:
             tasks.start("start", service.on_start(client))
         await serve_stdio(service, client, settings)

@@ -47,6 +47,9 @@ async def call_tool(
 def read_arguments(tool: Tool, given: dict[str, Any], words: Wording) -> Arguments:
     for key, value in given.items():
         check_depth(value, cut(key, 60))
+    for name, other in (("id", "job_id"), ("job_id", "id")):  # Results and tools use both.
+        if name in tool.arguments.__struct_fields__ and name not in given:
+            given = {name if key == other else key: value for key, value in given.items()}
     reader = Reader(strict=True)
     arguments: Arguments = reader.read(given, tool.arguments)
     if reader.problems:
@@ -122,7 +125,7 @@ def _text(answer: Answer, data: Any, words: Wording) -> str:
     room = BUDGET - _NOTE_ROOM - size(head)
     if answer.lines is not None:
         body = folder.fold(list(answer.lines), room, "lines")
-    elif len(whole := compact_json(data)) <= BUDGET - size(head):
+    elif not folder.left_out and len(whole := compact_json(data)) <= BUDGET - size(head):
         body = [whole]
     else:
         body = [compact_json(folder.fold(data, room))]

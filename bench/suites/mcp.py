@@ -7,11 +7,15 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from statistics import median, quantiles
 from typing import Any
 
+import psutil
+
 from bench.harness import Bench
 
+_EMULATOR = {"protocol": "http", "bind": "127.0.0.1:0", "routes": []}
 _HELLO = {
     "protocolVersion": "2025-06-18",
     "capabilities": {},
@@ -42,6 +46,17 @@ def _ms(action: Callable[[], object]) -> float:
     began = time.perf_counter()
     action()
     return (time.perf_counter() - began) * 1000
+
+
+def _kill(server: subprocess.Popen[bytes]) -> None:
+    """Return once nothing that it started is left, or after 10 s."""
+    started = psutil.Process(server.pid).children(recursive=True)
+    server.kill()
+    deadline = time.monotonic() + 10
+    for process in started:
+        with suppress(psutil.NoSuchProcess):
+            while process.status() != psutil.STATUS_ZOMBIE and time.monotonic() < deadline:
+                time.sleep(0.002)
 
 
 def run(bench: Bench) -> None:
@@ -75,3 +90,5 @@ def run(bench: Bench) -> None:
             times = [_ms(trip) for _ in range(count // 5 if bench.quick else count)]
             bench.record(f"{name}, median", "ms", median(times), at_most=limit)
             bench.record(f"{name}, p95", "ms", quantiles(times, n=20)[-1])
+        session.call("start_emulator", emulator=_EMULATOR)
+        bench.record("SIGKILL to no process left", "ms", _ms(lambda: _kill(server)), at_most=2000)

@@ -46,7 +46,8 @@ def mcp(
 
 
 def _print_config(client: ClientName, engine: Engine, settings: Settings, out: Output) -> None:
-    command, *args = [*_this_program(), "mcp", *_flags(engine, settings)]
+    command, *args = _this_program()
+    args += ["mcp", *_flags(engine, settings)]
     needs_token = engine.server and not engine.token_file
     env = {"SIGNALLAB_TOKEN": TOKEN_PLACEHOLDER} if needs_token else {}
     entry = {"command": command, "args": args, "env": env}

@@ -120,7 +120,8 @@ class ProbedServer:
             pass
         else:
             if "error" in answer:
-                self._fail(problem("probe.init_failed", detail=compact_json(answer["error"])))
+                self._stderr.append(cut(compact_json(answer["error"]), 400))
+                self._fail(problem("probe.init_failed", detail=self._last_words()))
             else:
                 self._send(method="notifications/initialized")
                 self._settled.set()
@@ -137,7 +138,8 @@ class ProbedServer:
         if self._failure:
             raise LabError(self._failure)
         number = next(self._ids)
-        self._pending[number] = answer = asyncio.get_running_loop().create_future()
+        answer: asyncio.Future[dict[str, Any]] = asyncio.get_running_loop().create_future()
+        self._pending[number] = answer
         self._send(id=number, method=method, params=params)
         try:
             return await answer
@@ -183,11 +185,11 @@ class ProbedServer:
             "probe.died" if was_ready else "probe.died_starting",
             exit=status,
             how=f"exit {status}" if status >= 0 else signal.Signals(-status).name,
-            detail=" | ".join([*self._stderr, *filter(None, [self._refusal()])]) or None,
+            detail=self._last_words(),
         )
 
-    def _refusal(self) -> str | None:
-        return self._failure.detail if self._failure else None
+    def _last_words(self) -> str | None:
+        return " | ".join(self._stderr) or None
 
     def _fail(self, reason: Problem) -> None:
         self._failure = reason

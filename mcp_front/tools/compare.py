@@ -8,9 +8,13 @@ from signallab.comparison.sentences import details, headline
 from signallab.documents.fields import about
 
 
+def _joined(names: Any) -> Any:
+    return ",".join(map(str, names)) if isinstance(names, list) else names
+
+
 class CompareRuns(Arguments):
-    a: Annotated[str, about("before: a run's name, or several separated by commas")]
-    b: Annotated[str, about("after, likewise")]
+    a: Annotated[str, about("before: a run's name, or several separated by commas", accept=_joined)]
+    b: Annotated[str, about("after, likewise", accept=_joined)]
 
 
 @tool(read_only=True)

@@ -79,7 +79,8 @@ async def start_emulator(arguments: Starting, call: Call) -> Answer:
         reader = Reader()
         emulator = reader.read((arguments.emulator or {}) | moved, Emulator, at=("emulator",))
         if reader.problems:
-            raise LabError(reader.problems)
+            # An unknown key often explains a missing one.
+            raise LabError(reader.problems + reader.warnings)
         source, warnings = "", reader.warnings
     job = await call.client.call(EmulatorStart(emulator, arguments.params, arguments.seed, source))
     name, protocol, local = (job.params[key] for key in ("name", "protocol", "local"))
@@ -99,10 +100,12 @@ async def emulator_exchanges(arguments: Reading, call: Call) -> Answer:
     exchanges = found["exchanges"]
     shown = exchanges[: page(exchanges, PAGE)]
     more = found["more"] or len(shown) < len(exchanges)
-    return Answer(
-        found | {"exchanges": shown, "more": more},
-        warnings=[problem("mcp.more_exchanges", after=shown[-1]["seq"])] if more and shown else [],
-    )
+    hints = []
+    if more and shown:
+        after = shown[-1]["seq"]
+        newest = max(after, found["counts"]["total"] - 20)
+        hints.append(problem("mcp.more_exchanges", after=after, newest=newest))
+    return Answer(found | {"exchanges": shown, "more": more}, warnings=hints)
 
 
 @tool()

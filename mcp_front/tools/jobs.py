@@ -3,9 +3,12 @@
 from typing import Annotated
 
 from mcp_front.tool import Answer, Arguments, Call, tool
-from signallab.commands.jobs import JobLogs, JobsEnded, JobsList, JobStop
+from signallab.commands.base import Job
+from signallab.commands.jobs import EndedJob, JobLogs, JobsEnded, JobsList, JobStop
 from signallab.documents.fields import about
 from signallab.errors import problem
+from signallab.text import compact_json, printable
+from signallab.wording import Wording
 
 
 class JobId(Arguments):
@@ -19,11 +22,23 @@ async def list_jobs(_: Arguments, call: Call) -> Answer:
     running = await call.client.call(JobsList())
     ended = await call.client.call(JobsEnded())
     gone = {job.id for job in ended}  # A job may end between the two questions.
+    running = [job for job in running if job.id not in gone]
     return Answer(
-        {"jobs": [job for job in running if job.id not in gone], "ended": ended},
+        {"jobs": running, "ended": ended},
+        call.words.text("mcp.jobs", running=len(running), ended=len(ended)),
+        [_line(job, call.words) for job in (*running, *ended)],
         rest=call.words.text("mcp.rest_jobs"),
         essential=lambda job: isinstance(job, dict) and bool(job.get("error")),
     )
+
+
+def _line(job: Job, words: Wording) -> str:
+    line = f"{job.id} {job.kind} “{printable(job.label)}”"
+    if not isinstance(job, EndedJob):
+        return (
+            f"{line}: running {compact_json({'pid': job.pid, 'parent': job.parent} | job.params)}"
+        )
+    return f"{line}: {job.state}" + (f" – {words.problem(job.error)}" if job.error else "")
 
 
 @tool(read_only=True)

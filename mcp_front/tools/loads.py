@@ -71,8 +71,9 @@ class Search(Loading, kw_only=True):
 @tool()
 async def run_load(arguments: FixedLoad, call: Call) -> Answer:
     """Send requests to a URL for `seconds`, at `rate` or with max: true, and measure throughput,
-    errors and latency percentiles. It fails only if a threshold does not hold. For ramps, spikes,
-    auth or secrets, use run_experiment with `load` on a node."""
+    errors and latency percentiles. It fails only if a threshold does not hold. udp:// and osc://
+    measure only the sending. For replies, ramps, spikes, auth or secrets, use
+    run_experiment with `load` on a node."""
     document = quick.load_document(
         seconds=arguments.seconds, rate=arguments.rate, max=arguments.max, **arguments.shared()
     )

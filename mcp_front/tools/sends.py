@@ -1,7 +1,10 @@
 """Single messages, and listening."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Annotated, Any, Literal
+
+import msgspec
 
 from mcp_front.tool import Answer, Arguments, Call, shown_as, tool
 from mcp_front.tools.arguments import Headers
@@ -39,8 +42,8 @@ class Udp(Arguments):
         return self.exactly_one("text", "hex")
 
 
-class Http(Arguments):
-    method: Method
+class Http(Arguments, kw_only=True):
+    method: Method = "GET"
     url: str
     headers: Headers = []
     body: Payload | None = None
@@ -168,13 +171,21 @@ async def listen(arguments: Listening, call: Call) -> Answer:
 
 async def deliver(command: SingleSend[Any], call: Call) -> Answer:
     """Send, whether the message came as arguments or from the signal library."""
-    reply = await call.client.call(command)
+    answer = _answer(command, await call.client.call(command), call)
+    if b"{{" not in msgspec.json.encode(command):
+        return answer
+    return replace(answer, warnings=[*answer.warnings, problem("mcp.no_templates")])
+
+
+def _answer(command: SingleSend[Any], reply: Any, call: Call) -> Answer:
     match command:
         case sends.OscSend():
             summary = call.words.text("step.sent", count=reply, target=command.target)
             return Answer({"sent": True, "bytes": reply}, summary, ())
         case sends.BroadcastSend():
-            return Answer({"sent": reply.packets > 0, "result": reply})
+            size = reply.bytes // max(reply.packets, 1)
+            summary = call.words.text("step.sent", count=size, target=reply.resolved)
+            return Answer({"sent": reply.packets > 0, "result": reply}, summary)
         case sends.MqttPublishOnce():
             return Answer({"sent": True, "summary": reply})
         case sends.HttpRequest():
@@ -184,10 +195,7 @@ async def deliver(command: SingleSend[Any], call: Call) -> Answer:
 
 def _response(response: sends.HttpResponse, url: str, call: Call) -> Answer:
     if not response.status:
-        cause = problem(
-            f"transport.{response.cause or 'failed'}", target=url, detail=response.error
-        )
-        raise LabError(response.problem or cause)
+        raise LabError(response.failure(url))
     whole = response.body.encode()
     body = whole[:MAX_BODY].decode(errors="ignore")
     is_cut = response.truncated or len(whole) > MAX_BODY

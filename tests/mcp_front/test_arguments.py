@@ -5,8 +5,8 @@ import pytest
 URL = "http://127.0.0.1:1/"
 
 MISTAKES = [
-    ("send_http", {"method": "GET", "uri": URL}, "uri", "Did you mean “url”?"),
-    ("send_http", {"url": URL}, "method", '"type":"string"'),
+    ("send_http", {"method": "GET", "urll": URL}, "urll", "Did you mean “url”?"),
+    ("send_http", {"method": "GET"}, "url", '"type":"string"'),
     ("send_http", {"method": "GET", "url": URL, "timeout_ms": 0}, "timeout_ms", "1 to 120000"),
     ("send_http", {"method": "GET", "url": URL, "auth": {"scheme": "Baerer"}}, "scheme", "bearer"),
     ("send_osc", {"target": "a:1", "address": "/a", "args": [1, {"type": "i"}]}, "type", "int"),
@@ -20,7 +20,7 @@ MISTAKES = [
     ("run_load", {"url": URL, "rate": 1, "seconds": 301}, "seconds", "background"),
     ("run_load", {"url": URL, "rate": 1, "seconds": 1, "thresholds": ["p9"]}, "thresholds", "p95"),
     ("find_capacity", {"url": URL, "max_rate": 1, "thresholds": []}, "thresholds", "metric"),
-    ("stop_job", {"job_id": 1}, "job_id", "The keys here are: id."),
+    ("stop_job", {"job": 1}, "job", "The keys here are: id."),
     ("stop_job", {"id": "one"}, "id", "Expected a whole number"),
     ("list_jobs", {"all": True}, "all", "unknown"),
 ]
@@ -36,7 +36,13 @@ def test_a_wrong_argument_is_named_with_its_remedy(embedded, tool, arguments, ke
 
 
 def test_a_misspelt_argument_is_not_also_reported_as_missing(embedded):
-    assert len(embedded.fail("send_http", method="GET", uri=URL)["problems"]) == 1
+    assert len(embedded.fail("send_http", method="GET", urll=URL)["problems"]) == 1
+
+
+def test_an_emulator_is_refused_with_the_keys_that_explain_it(embedded):
+    routes = [{"path": "/", "response": [{"status": 200}]}]
+    wrong = {"protocol": "http", "bind": "127.0.0.1:0", "routes": routes}
+    assert "Did you mean “responses”?" in embedded.fail("start_emulator", emulator=wrong).text
 
 
 def test_a_misspelt_tool_gets_the_nearest(embedded):

@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from mcp_front.stdio import MAX_LINE
-from tests.engines import PATIENCE_S, document, eventually
+from tests.engines import PATIENCE_S, document, eventually, is_gone
 from tests.hosts import SIGNALLAB
 from tests.mcp_front.wire import Wire, lab_wire
 
@@ -20,13 +20,6 @@ EMULATOR = {"protocol": "http", "bind": "127.0.0.1:0", "routes": []}
 
 def is_batch(message):
     return isinstance(message, list)
-
-
-def is_gone(process):
-    try:
-        return process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
 
 
 @pytest.mark.parametrize(

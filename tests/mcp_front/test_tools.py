@@ -149,17 +149,18 @@ def test_a_megabyte_response_is_cut_and_says_so(lab, tmp_path):
 def test_an_emulator_is_started_used_read_and_taken_down(lab):
     started = api(lab, body="{{request.headers.x-who}}")
     job_id, url = started["job_id"], f"{started['url']}/a"
-    answer = lab.call("send_http", method="POST", url=url, headers={"X-Who": "me"}, body={"a": 1})
+    answer = lab.call("send_http", method="POST", url=url, headers='{"X-Who": "me"}', body={"a": 1})
     assert (answer["status"], answer["body"]) == (200, "me")
     down = lab.call("set_emulator_down", job_id=job_id, down=True)
     assert down == {"job_id": job_id, "down": True, "fault": "unavailable"}
-    assert lab.call("send_http", method="GET", url=url)["status"] == 503
+    assert lab.call("send_http", url=url)["status"] == 503
     first = lab.call("emulator_exchanges", job_id=job_id, limit=1)
     assert (first["counts"]["total"], first["more"]) == (2, True)
-    assert "“after”: 1" in first.text
+    assert "“after”: 1 for the next ones, or 1 for the newest" in first.text
     assert lab.call("emulator_exchanges", job_id=job_id, after=1)["exchanges"][0]["down"] is True
-    lab.call("stop_job", id=job_id)
-    gone = lab.fail("emulator_exchanges", job_id=job_id)["error"]
+    lab.call("stop_job", job_id=job_id)
+    assert f"\n{job_id} emulator “http”: stopped" in lab.call("list_jobs").text
+    gone = lab.fail("emulator_exchanges", id=job_id)["error"]
     assert (gone["code"], gone["params"]["job_id"]) == ("emulator.not_running", job_id)
     refused = lab.fail("send_http", method="GET", url=url)
     assert (refused["error"]["code"], refused["exit_code"]) == ("transport.refused", 1)
@@ -178,6 +179,9 @@ def test_datagrams_arrive_as_they_were_given(lab, udp):
     receiver, target = udp
     assert lab.call("send_udp", target=target, hex="de ad")["result"]["bytes"] == 2
     assert receiver.recv(100) == b"\xde\xad"
+    literal = lab.call("send_udp", target=target, text="{{uuid}}")
+    assert literal["warnings"][0]["code"] == "mcp.no_templates"
+    assert receiver.recv(100) == b"{{uuid}}"
     args = [1, 2**40, 0.5, "s", True, None, {"type": "double", "value": 1}]
     sent = lab.call("send_osc", target=target, address="/a", args=json.dumps(args))
     data = receiver.recv(100)
@@ -252,7 +256,7 @@ def test_loads_are_run_charted_and_compared(lab):
     assert load["planned"] == load["sent"] + load["missed"] == 30
     assert '"p95_ms"' in before.text
     assert (after["outcome"], after["error"]["code"]) == ("failed", "load.threshold")
-    (step,) = lab.call("compare_runs", a=before["name"], b=after["name"])["steps"]
+    (step,) = lab.call("compare_runs", a=[before["name"]], b=after["name"])["steps"]
     assert step["sent"][0] == load["sent"]
     image = lab.call("get_run", name=before["name"], chart=True).content[1]
     assert base64.b64decode(image["data"]).startswith(b"\x89PNG")
@@ -272,7 +276,7 @@ def test_a_capacity_search(lab):
 
 
 def test_the_load_demo_has_three_processes(lab):
-    number = lab.begin("run_experiment", template="load-demo", params={"port": fixed_port()})
+    number = lab.begin("run_experiment", template="load-demo")
     lab.progress(number, "load: under load")
     jobs = {job["kind"]: job for job in lab.call("list_jobs")["jobs"]}
     assert set(jobs) == {"experiment", "emulator", "load"}

@@ -10,9 +10,8 @@ import pytest
 from bench.peers import program
 from tests.cli_front.probe import odd_server
 from tests.cli_front.terminal import running, signallab
-from tests.engines import document, eventually
+from tests.engines import document, eventually, is_gone
 from tests.hosts import lab_host
-from tests.mcp_front.test_stdio import is_gone
 from tests.node import package
 
 ODD = ("--", sys.executable, odd_server.__file__)
