@@ -45,8 +45,7 @@ class Wording:
         self.language = language
         self._catalogue = gettext.NullTranslations()
         for each in dict.fromkeys((language, "en")):
-            for path in sorted(CATALOGUES.glob(f"{each}*.po")):
-                self._catalogue.add_fallback(_compiled(path))
+            self._catalogue.add_fallback(_compiled(CATALOGUES / f"{each}.po"))
 
     def knows(self, key: str) -> bool:
         return self._catalogue.gettext(key) != key

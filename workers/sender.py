@@ -80,8 +80,7 @@ async def _send_mqtt(command: sends.MqttPublishOnce, job: JobContext) -> str:
 
     config, topic, data = command.config, command.topic, command.payload.encode()
     await mqtt.publish_once(config, topic, data, command.qos, command.retain, job.options)
-    facts = {"count": len(data), "topic": cut(topic), "qos": command.qos}
-    return wording().text("step.mqtt", facts, target=str(mqtt.broker_of(config)))
+    return command.summary(wording())
 
 
 async def _send_ws(command: sends.WsExchange, job: JobContext) -> sends.WsResult:

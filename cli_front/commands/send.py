@@ -16,7 +16,7 @@ from cli_front.options import (
     parse_headers,
 )
 from cli_front.output import Output
-from signallab.addresses import Address, parse_target
+from signallab.addresses import parse_target
 from signallab.commands.base import SingleSend
 from signallab.commands.sends import (
     BroadcastResult,
@@ -234,7 +234,7 @@ async def _send(
             out.line(words.text("step.sent", count=reply, target=command.target))
         case _ if isinstance(command, MqttPublishOnce):
             out.event("sent", sent=True, summary=reply, **more)
-            _show_publication(out, command)
+            out.line(command.summary(words))
     return out.failure([failure], Exit.FAILED) if failure else Exit.PASSED
 
 
@@ -245,13 +245,6 @@ def _show_response(out: Output, response: HttpResponse) -> None:
         out.body(response.body)
     if response.truncated:
         out.warn([problem("cli.body_cut", size=response.body_bytes)])
-
-
-def _show_publication(out: Output, sent: MqttPublishOnce) -> None:
-    """The engine's own summary is in English."""
-    facts = {"topic": cut(sent.topic), "qos": sent.qos, "count": len(sent.payload.encode())}
-    broker = Address(sent.config.host, sent.config.port)
-    out.line(out.words.text("step.mqtt", facts, target=str(broker)))
 
 
 def _show_exchange(out: Output, exchange: WsResult) -> None:

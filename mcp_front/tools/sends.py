@@ -187,7 +187,7 @@ def _answer(command: SingleSend[Any], reply: Any, call: Call) -> Answer:
             summary = call.words.text("step.sent", count=size, target=reply.resolved)
             return Answer({"sent": reply.packets > 0, "result": reply}, summary)
         case sends.MqttPublishOnce():
-            return Answer({"sent": True, "summary": reply})
+            return Answer({"sent": True, "summary": command.summary(call.words)})
         case sends.HttpRequest():
             return _response(reply, command.request.url, call)
     return Answer(reply)

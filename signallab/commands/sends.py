@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Struct
 
+from signallab.addresses import Address
 from signallab.commands.base import Event, JobWork, SingleSend
 from signallab.documents import forms
 from signallab.documents.fields import Part, about
@@ -20,6 +21,8 @@ from signallab.documents.messages import (
     Timeout,
 )
 from signallab.errors import Problem, problem
+from signallab.text import cut
+from signallab.wording import Wording
 
 
 class OscSend(SingleSend[int]):
@@ -146,6 +149,11 @@ class MqttPublishOnce(SingleSend[str]):
     payload: str = ""
     qos: Qos = 0
     retain: bool = False
+
+    def summary(self, words: Wording) -> str:
+        broker = Address(self.config.host, self.config.port)
+        facts = {"count": len(self.payload.encode()), "topic": cut(self.topic), "qos": self.qos}
+        return words.text("step.mqtt", facts, target=str(broker))
 
 
 #: {ms, from, osc: [{address, args: [{type, value}]}]} or {ms, from, bytes, text, hex}.

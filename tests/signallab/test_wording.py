@@ -7,23 +7,24 @@ from babel.messages.pofile import read_po
 
 from signallab import wording as module
 from signallab.errors import LabError, problem
-from signallab.wording import CATALOGUES, Wording, choose_language, wording
+from signallab.wording import CATALOGUES, LANGUAGES, PLACEHOLDER, Wording, choose_language, wording
 
 ROOT = Path(__file__).parents[2]
 PACKAGES = ("signallab", "supervisor", "workers", "mcp_front", "http_front", "cli_front")
 
 
+def read_catalogue(language):
+    with (CATALOGUES / f"{language}.po").open("rb") as file:
+        return read_po(file)
+
+
 def entries(language):
     """Each message's forms by its code."""
-    found = {}
-    for path in CATALOGUES.glob(f"{language}*.po"):
-        with path.open("rb") as file:
-            for message in read_po(file):
-                if message.id:
-                    code = message.id[0] if message.pluralizable else message.id
-                    assert code not in found
-                    found[code] = list(message.string) if message.pluralizable else [message.string]
-    return found
+    return dict(
+        (each.id[0], list(each.string)) if each.pluralizable else (each.id, [each.string])
+        for each in read_catalogue(language)
+        if each.id
+    )
 
 
 ENGLISH = entries("en")
@@ -92,3 +93,30 @@ def test_choosing_the_language(monkeypatch, asked, environment, language):
 def test_an_unknown_language_is_refused_when_asked_for():
     with pytest.raises(LabError, match="Choose one of: en, ru"):
         choose_language("sv")
+
+
+@pytest.mark.parametrize("language", LANGUAGES[1:])
+def test_a_catalogue_is_complete_and_keeps_the_placeholders(language):
+    catalogue = read_catalogue(language)
+    assert "Model-translated" in catalogue.header_comment
+    translated = entries(language)
+    assert translated.keys() == ENGLISH.keys()
+    for code, forms in translated.items():
+        assert len(forms) == (catalogue.num_plurals if len(ENGLISH[code]) > 1 else 1), code
+        expected = set(PLACEHOLDER.findall(ENGLISH[code][-1]))
+        assert all(form and set(PLACEHOLDER.findall(form)) == expected for form in forms), code
+
+
+@pytest.mark.parametrize(
+    ("language", "forms"),
+    [
+        ("ru", {1: 0, 3: 1, 5: 2, 11: 2, 21: 0}),
+        ("ar", {0: 0, 2: 2, 3: 3, 11: 4, 100: 5}),
+        ("ja", {7: 0}),
+    ],
+)
+def test_a_count_chooses_the_plural_form(language, forms):
+    written = entries(language)["step.loop_done"]
+    for count, form in forms.items():
+        said = wording(language).text("step.loop_done", count=count)
+        assert said == written[form].replace("{count}", str(count))
