@@ -15,7 +15,7 @@ import zmq
 from signallab import sockets
 from signallab.client import Client
 from signallab.commands.base import Command
-from signallab.errors import problem
+from signallab.errors import LabError, problem
 from signallab.link import Emit, Link, refuse
 from signallab.options import EngineOptions
 from signallab.tasks import Tasks, is_set_within
@@ -47,12 +47,19 @@ class EmbeddedClient(Client):
             await self._engine.stop()
 
 
+def _private_folder() -> str:
+    try:
+        short = len(os.fsencode(tempfile.gettempdir())) <= _LONGEST_TMPDIR
+        return tempfile.mkdtemp(prefix="signallab-", dir=None if short else "/tmp")
+    except OSError as error:
+        raise LabError("file.unwritable", path="/tmp", detail=error.strerror) from error
+
+
 class _Engine:
     """One supervisor process, with its folder and its socket."""
 
     def __init__(self, options: EngineOptions) -> None:
-        short = len(os.fsencode(tempfile.gettempdir())) <= _LONGEST_TMPDIR
-        self._folder = tempfile.mkdtemp(prefix="signallab-", dir=None if short else "/tmp")
+        self._folder = _private_folder()
         self._socket = sockets.open_socket(zmq.DEALER, sockets.FRONT)
         self._socket.connect(sockets.endpoint(self._folder))
         self._stopping = asyncio.Event()

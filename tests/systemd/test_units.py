@@ -32,8 +32,8 @@ os.execvp(sys.argv[1], sys.argv[1:])
 #: As ProtectSystem=strict leaves it: all is read-only but /tmp and the folder in $0.
 READ_ONLY = """
 set -e
-for kept in /tmp "$0"; do mount --bind "$kept" "$kept"; done
-for locked in / "$(findmnt -no TARGET -T .)"; do mount -o remount,bind,ro "$locked"; done
+for apart in /tmp "$0" "$PWD"; do mount --bind "$apart" "$apart"; done
+for locked in / "$PWD"; do mount -o remount,bind,ro "$locked"; done
 exec "$@"
 """
 

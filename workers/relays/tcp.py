@@ -84,6 +84,7 @@ class TcpRelay:
         for side in list(self.sides):
             if side.queue:  # A plain close would pass a cut stream off as a whole one.
                 side.reset_both()
+        for side in list(self.sides):
             side.close()
 
     def _accept(self) -> "_Side":
