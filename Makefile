@@ -7,7 +7,7 @@ demo: .venv/installed
 	$(BIN)/signallab run load-demo
 
 test: .venv/installed-dev
-	$(BIN)/pytest -n 4 $(ARGS)
+	$(BIN)/pytest -n 2 $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
