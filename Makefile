@@ -1,12 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench reference
+.PHONY: demo test lint bench reference bytecode
 
 demo: .venv/installed
 	$(BIN)/signallab run load-demo
 
-test: .venv/installed-dev
+test: .venv/installed-dev bytecode
 	$(BIN)/pytest -n 2 $(ARGS)
 
 lint: .venv/installed-dev
@@ -15,11 +15,15 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/installed
+bench: .venv/installed-dev bytecode
 	$(BIN)/python -m bench $(ARGS)
 
 reference: .venv/installed
 	$(BIN)/python -m docs.reference
+
+# Tests start hundreds of processes, and under PYTHONDONTWRITEBYTECODE each would compile afresh.
+bytecode: | $(BIN)/python
+	$(BIN)/python -m compileall -q signallab supervisor workers *_front
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
