@@ -9,7 +9,7 @@ import trustme
 from hypothesis import HealthCheck, settings
 
 from bench.peers import Missing
-from tests.engines import Engine
+from tests.engines import PATIENCE_S, Engine
 
 settings.register_profile(
     "seeded",
@@ -77,3 +77,11 @@ def closed_port():
     with socket.socket() as holder:
         holder.bind(("127.0.0.1", 0))
         yield holder.getsockname()[1]
+
+
+@pytest.fixture
+def udp():
+    with socket.socket(type=socket.SOCK_DGRAM) as receiver:
+        receiver.bind(("127.0.0.1", 0))
+        receiver.settimeout(PATIENCE_S)
+        yield receiver, f"127.0.0.1:{receiver.getsockname()[1]}"

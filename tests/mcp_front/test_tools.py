@@ -2,15 +2,13 @@
 
 import base64
 import json
-import socket
 import threading
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 
-import pytest
 from websockets.sync.server import serve
 
-from tests.engines import PATIENCE_S, document, edges, eventually, fixed_port
+from tests.engines import document, edges, eventually, fixed_port
 
 LONG = document({"type": "delay", "ms": 60_000})
 
@@ -19,14 +17,6 @@ def api(lab, **response):
     routes = [{"path": "/*", "responses": [{"status": 200, "body": "ok", **response}]}]
     emulator = {"protocol": "http", "routes": routes}
     return lab.call("start_emulator", emulator=emulator, bind="127.0.0.1:0")
-
-
-@pytest.fixture
-def udp():
-    with socket.socket(type=socket.SOCK_DGRAM) as receiver:
-        receiver.bind(("127.0.0.1", 0))
-        receiver.settimeout(PATIENCE_S)
-        yield receiver, f"127.0.0.1:{receiver.getsockname()[1]}"
 
 
 def test_the_guide_and_the_templates_lead_to_a_run(lab):

@@ -1,23 +1,12 @@
 import base64
 import json
-import socket
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
-import pytest
 from pythonosc.osc_message import OscMessage
 from websockets.sync.server import serve
 
 from tests.cli_front.terminal import running, signallab
-from tests.engines import PATIENCE_S
-
-
-@pytest.fixture
-def udp():
-    with socket.socket(type=socket.SOCK_DGRAM) as receiver:
-        receiver.bind(("127.0.0.1", 0))
-        receiver.settimeout(PATIENCE_S)
-        yield receiver, f"127.0.0.1:{receiver.getsockname()[1]}"
 
 
 class Echo(BaseHTTPRequestHandler):
