@@ -27,6 +27,11 @@ class Address(NamedTuple):
         return Address({"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host), self.port)
 
 
+def url_of(protocol: str, local: str) -> str:
+    """How a client on this machine reaches what serves `protocol` at that bound address."""
+    return f"{protocol}://{parse_bind(local).reachable()}"
+
+
 def parse_target(text: str, default_port: int = 0) -> Address:
     """Read `host:port` or `[v6]:port`."""
     match = _ADDRESS.fullmatch(text.strip())

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from signallab.addresses import parse_bind
+from signallab.addresses import url_of
 from signallab.bundle import template, template_names
 from signallab.commands.base import Command, Job
 from signallab.commands.emulators import EmulatorStart
@@ -57,4 +57,4 @@ def emulator_start(
 
 
 def emulator_url(job: Job) -> str:
-    return f"{job.params['protocol']}://{parse_bind(job.params['local']).reachable()}"
+    return url_of(job.params["protocol"], job.params["local"])

@@ -11,7 +11,7 @@ from mcp_front.results import PAGE, plain
 from mcp_front.tool import Answer, Arguments, Call, tool
 from mcp_front.tools.arguments import Library, Params, Seed
 from signallab import libraries
-from signallab.addresses import parse_bind
+from signallab.addresses import url_of
 from signallab.commands.emulators import EmulatorDown, EmulatorExchanges, EmulatorStart
 from signallab.documents.emulators import DownFault, Emulator
 from signallab.documents.fields import about
@@ -84,7 +84,7 @@ async def start_emulator(arguments: Starting, call: Call) -> Answer:
         source, warnings = "", reader.warnings
     job = await call.client.call(EmulatorStart(emulator, arguments.params, arguments.seed, source))
     name, protocol, local = (job.params[key] for key in ("name", "protocol", "local"))
-    url = f"http://{parse_bind(local).reachable()}" if protocol == "http" else None
+    url = url_of(protocol, local) if protocol == "http" else None
     return Answer(
         {"job_id": job.id, "name": name, "protocol": protocol, "local": local, "url": url},
         call.words.text("mcp.started", job_id=job.id, local=local),

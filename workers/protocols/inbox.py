@@ -109,11 +109,12 @@ class Inbox:
     def __init__(self, source: str) -> None:
         self.source = source
         self.dropped = 0
+        #: Why nothing more will come.
+        self.ended: Problem | None = None
         self._opened = time.perf_counter()
         self._kept: deque[Received] = deque()
         self._bytes = 0
         self._waits: list[_Wait] = []
-        self._ended: Problem | None = None
 
     def put(self, received: Received) -> None:
         if any(wait.consumes(received) for wait in self._waits):
@@ -126,7 +127,7 @@ class Inbox:
 
     def end(self, reason: Problem) -> None:
         """Nothing more will come: a wait that finds no match among the kept fails at once."""
-        self._ended = reason
+        self.ended = reason
         for wait in self._waits:
             if not wait.outcome.done():
                 wait.outcome.set_result(None)
@@ -143,14 +144,14 @@ class Inbox:
         if received := next(filter(wait.consumes, self._kept), None):
             self._kept.remove(received)
             self._bytes -= len(received.data)
-        if not wait.outcome.done() and not self._ended:
+        if not wait.outcome.done() and not self.ended:
             await self._await(wait, timeout_ms, unless or asyncio.Event())
         if wait.outcome.done() and (value := wait.outcome.result()):
             return value
         counts: dict[str, Any] = {"count": wait.others, "dropped": self.dropped}
         counts["detail"] = wait.last_other and wait.last_other.summary()
         raise LabError(
-            self._ended or problem("wait.timeout", source=self.source, ms=timeout_ms, **counts)
+            self.ended or problem("wait.timeout", source=self.source, ms=timeout_ms, **counts)
         )
 
     async def _await(self, wait: _Wait, timeout_ms: int, unless: asyncio.Event) -> None:

@@ -149,17 +149,40 @@ async def publish_once(
             await session.leave()
 
 
-@asynccontextmanager
-async def subscribed(
-    config: MqttConfig, topic_filter: str, options: EngineOptions
-) -> AsyncIterator[Inbox]:
-    async with AsyncExitStack() as stack:
-        with transport_errors(broker_of(config), *FAILURES):
-            async with asyncio.timeout(ACKNOWLEDGED_S):
-                session = await stack.enter_async_context(connected(config, options))
-                await session.subscribe(topic_filter)
-        inbox = Inbox(f"{session.broker} {topic_filter}")
-        tasks = await stack.enter_async_context(Tasks())
-        tasks.start("deliver", session.deliver(inbox))
-        tasks.start("keep alive", session.keep_alive())
-        yield inbox
+class Subscription:
+    """Fills `inbox` from a broker. After the broker has hung up, it can be opened again."""
+
+    def __init__(self, config: MqttConfig, topic_filter: str, options: EngineOptions) -> None:
+        self.broker = broker_of(config)
+        self.inbox = Inbox(f"{self.broker} {topic_filter}")
+        self._config = config
+        self._filter = topic_filter
+        self._options = options
+        self._connection = AsyncExitStack()
+        self._renewing = asyncio.Lock()
+
+    async def open(self) -> None:
+        async with AsyncExitStack() as stack:
+            with transport_errors(self.broker, *FAILURES):
+                async with asyncio.timeout(ACKNOWLEDGED_S):
+                    connection = connected(self._config, self._options)
+                    session = await stack.enter_async_context(connection)
+                    await session.subscribe(self._filter)
+            self.inbox.ended = None
+            tasks = await stack.enter_async_context(Tasks())
+            tasks.start("deliver", session.deliver(self.inbox))
+            tasks.start("keep alive", session.keep_alive())
+            self._connection = stack.pop_all()
+
+    async def renew(self) -> None:
+        """Subscribe again if the broker has hung up. A failure is the next wait's."""
+        async with self._renewing:
+            if self.inbox.ended:
+                await self.close()
+                try:
+                    await self.open()
+                except LabError as error:
+                    self.inbox.end(error.problem)
+
+    async def close(self) -> None:
+        await self._connection.aclose()

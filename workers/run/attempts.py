@@ -68,6 +68,7 @@ async def _retried(node: Node, step: Step) -> Done:
             params = {"attempt": attempt, "attempts": retry.attempts, "ms": pause_ms}
             step.report("retry", "step.retry", params, error=error.problem.at(node.id))
             await step.pause(pause_ms)
+            step.has_retried = True
     return await perform(ready, step)
 
 

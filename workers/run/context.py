@@ -111,6 +111,7 @@ class Step:
         self.branch = branch
         self.scope = run.scope(node, branch.variables)
         self.kept: dict[str, Any] = {}
+        self.has_retried = False
         self.advance()
 
     def advance(self) -> None:

@@ -4,6 +4,7 @@ import asyncio
 import socket
 from collections.abc import Hashable
 from contextlib import closing
+from typing import TYPE_CHECKING
 
 from signallab.addresses import Address, parse_bind
 from signallab.commands.base import Event
@@ -18,6 +19,9 @@ from workers.protocols.udp import Port
 from workers.protocols.ws import WebSocket
 from workers.run.context import Run
 
+if TYPE_CHECKING:
+    from workers.protocols.mqtt import Subscription
+
 _ANY_PORT = Address("0.0.0.0", 0)
 #: A run must end within a second of being stopped, whether or not its peers say goodbye.
 _GOODBYE_S = 0.3
@@ -31,6 +35,7 @@ class Sockets:
         self.inboxes: dict[str, Inbox] = {}
         #: The latest connection of each ws_connect node.
         self.websockets: dict[str, WebSocket] = {}
+        self.subscriptions: dict[Inbox, Subscription] = {}
         self._run = run
         self._shared: dict[Hashable, Inbox] = {}
         self._ports: dict[tuple[Inbox, Address], Port] = {}
@@ -63,8 +68,11 @@ class Sockets:
 
         key = (mqtt.broker_of(config), config.username, config.password, topic_filter)
         if key not in self._shared:
-            subscription = mqtt.subscribed(config, topic_filter, self._run.job.options)
-            self._shared[key] = await self._run.cleanup.enter_async_context(subscription)
+            subscription = mqtt.Subscription(config, topic_filter, self._run.job.options)
+            await subscription.open()
+            self._run.cleanup.push_async_callback(subscription.close)
+            self._shared[key] = subscription.inbox
+            self.subscriptions[subscription.inbox] = subscription
         self.inboxes[node.id] = self._shared[key]
 
     def catch_up(self) -> None:

@@ -1,10 +1,14 @@
 import subprocess
 
+import msgspec
 import pytest
 
 from bench.peers import mosquitto, program
+from signallab.addresses import parse_bind
+from signallab.commands.emulators import EmulatorDown, EmulatorStart
 from signallab.commands.sends import MqttConfig, MqttPublishOnce
-from tests.engines import PATIENCE_S
+from signallab.documents.emulators import Emulator
+from tests.engines import PATIENCE_S, eventually, fixed_port
 from tests.workers.protocols.calls import LONG, kept, refusal, run_refusal
 from tests.workers.protocols.servers import read_all, tcp_server
 
@@ -64,6 +68,35 @@ def test_a_wait_fails_at_once_when_its_broker_goes(engine):
         running, events = engine.begin(at(port, "wait_mqtt", "#", **LONG))
         events.wait_for(node_id="wait_mqtt")
     assert running.result().error.code == "transport.reset"
+
+
+def test_a_wait_hears_its_own_broker_again_after_an_outage(engine):
+    port = fixed_port()
+    result = engine.run(
+        {"type": "emulator", "emulator": {"protocol": "mqtt", "bind": f"127.0.0.1:{port}"}},
+        {"type": "emulator_state", "emulator": "emulator", "down": True},
+        {"type": "emulator_state", "emulator": "emulator", "down": False},
+        at(port, "mqtt", "lamp", payload="back"),
+        at(port, "wait_mqtt", "lamp", **LONG),
+    )
+    assert kept(result, "wait_mqtt")["text"] == "back"
+    assert result.emulators[0].counts.down == 0
+
+
+def test_a_retry_subscribes_again_and_says_why(engine):
+    emulator = msgspec.convert({"protocol": "mqtt", "bind": "127.0.0.1:0"}, Emulator)
+    job = engine.call(EmulatorStart(emulator))
+    port = parse_bind(job.params["local"]).port
+    retry = {"attempts": 10, "delay_ms": 50, "backoff": "exponential"}
+    running, events = engine.begin(at(port, "wait_mqtt", "lamp", retry=retry, **LONG))
+    events.wait_for(node_id="wait_mqtt")
+    engine.call(EmulatorDown(job.id, down=True))
+    assert events.wait_for(state="retry").error.code == "transport.reset"
+    assert events.wait_for(state="retry").error.code == "mqtt.refused"
+    engine.call(EmulatorDown(job.id, down=False))
+    publish = MqttPublishOnce(MqttConfig("127.0.0.1", port), "lamp", "back")
+    eventually(lambda: engine.call(publish) and running.done())
+    assert kept(running.result(), "wait_mqtt")["text"] == "back"
 
 
 @pytest.mark.parametrize(

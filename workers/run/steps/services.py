@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from signallab.addresses import parse_bind
+from signallab.addresses import parse_bind, url_of
 from signallab.commands.base import JobStart
 from signallab.commands.emulators import EmulatorDown, EmulatorStart
 from signallab.commands.relays import NetsimSetProfile, NetsimStart, RelayConfig
@@ -13,6 +13,7 @@ from signallab.documents.messages import MAX_SEED
 from signallab.errors import FieldRef, LabError
 from signallab.templating import derive_seed
 from workers.run.context import Done, Run, Step, opens, performs
+from workers.run.sockets import Sockets
 
 
 class _Ports(dict[str, str]):
@@ -40,8 +41,7 @@ async def open_relay(node: nodes.Impairment, run: Run) -> None:
 async def emulator(node: nodes.EmulatorNode, step: Step) -> Done:
     local = step.run.shared(_Ports)[node.id]
     if node.variable:
-        address = parse_bind(local).reachable()
-        url = f"{node.emulator.protocol}://{address}"
+        address, url = parse_bind(local).reachable(), url_of(node.emulator.protocol, local)
         step.keep(node.variable, {"url": url, "address": str(address), **address._asdict()})
     return Done("step.emulator", {"local": local})
 
@@ -49,6 +49,11 @@ async def emulator(node: nodes.EmulatorNode, step: Step) -> Done:
 @performs(nodes.EmulatorState)
 async def emulator_state(node: nodes.EmulatorState, step: Step) -> Done:
     await step.run.job.call(EmulatorDown(step.run.children[node.emulator], node.down, node.fault))
+    if not node.down:
+        port = parse_bind(step.run.shared(_Ports)[node.emulator]).port
+        for subscription in step.run.shared(Sockets).subscriptions.values():
+            if subscription.broker.port == port:
+                await subscription.renew()
     return Done("step.emulator_down" if node.down else "step.emulator_up", {"name": node.emulator})
 
 

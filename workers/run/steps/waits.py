@@ -43,8 +43,17 @@ async def wait_osc(node: nodes.WaitOsc, step: Step) -> Done:
     return await _wait(node, step, osc_test(node.address, node.args))
 
 
-@performs(nodes.WaitUdp, nodes.WaitMqtt)
-async def wait_payload(node: nodes.PayloadWait, step: Step) -> Done:
+@performs(nodes.WaitUdp)
+async def wait_udp(node: nodes.WaitUdp, step: Step) -> Done:
+    return await _wait(node, step, payload_test(node.mode, node.pattern))
+
+
+@performs(nodes.WaitMqtt)
+async def wait_mqtt(node: nodes.WaitMqtt, step: Step) -> Done:
+    # Not at the first attempt, whose failure is how the user learns that messages may be missing.
+    if step.has_retried:
+        sockets = step.run.shared(Sockets)
+        await sockets.subscriptions[sockets.inboxes[node.id]].renew()
     return await _wait(node, step, payload_test(node.mode, node.pattern))
 
 
