@@ -46,6 +46,8 @@ class JobTable:
         self.running: dict[int, RunningJob[Any]] = {}
         self.ended: OrderedDict[int, Remains] = OrderedDict()
         self.crashes = 0
+        #: How often all jobs were told to stop, for whoever was about to start one.
+        self.sweeps = 0
         self._folder = folder
         self._options = options
         self._transmit = transmit
@@ -120,6 +122,7 @@ class JobTable:
                     job.check_pulse()
 
     async def stop_all(self) -> None:
+        self.sweeps += 1
         jobs = list(self.running.values())
         # Parents first, so that none takes its children's end for a failure.
         for job in jobs:

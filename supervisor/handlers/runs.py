@@ -42,7 +42,10 @@ async def _plan(
 
 
 async def _begin(command: ExperimentStart | ExperimentRun, call: Call, emit: Emit | None) -> Run:
+    sweeps = call.engine.jobs.sweeps
     plan = await _plan(command, call, all_profiles=False)
+    if call.engine.jobs.sweeps != sweeps:
+        raise LabError("run.stopped")
     seeds = (command.seed, plan.experiment.seed, secrets.randbits(53))
     seed = next(each for each in seeds if each is not None)
     task = Walk(plan.experiment, plan.params, plan.secrets, seed, command.timeout)
