@@ -12,6 +12,7 @@ from typer.core import TyperCommand, TyperGroup
 from cli_front.declaring import declare, output_options
 from cli_front.output import Output
 from signallab.errors import Exit, LabError, problem, unexpected
+from signallab.startup import loading_for_good
 from signallab.text import cut, nearest
 
 #: Each command's `module.function` under `commands/`, and its line in `--help`.
@@ -55,7 +56,8 @@ class _Commands(TyperGroup):
             raise LabError("cli.command_unknown", name=cut(name, 60), **nearest(name, COMMANDS))
         place, summary = COMMANDS[name]
         module, function = place.split(".")
-        body = getattr(import_module(f"cli_front.commands.{module}"), function)
+        with loading_for_good():
+            body = getattr(import_module(f"cli_front.commands.{module}"), function)
         return name, declare(name, body, summary), args[1:]
 
 

@@ -11,6 +11,7 @@ import uvloop
 from mcp_front.tool import Service, Settings
 from signallab.client import Client
 from signallab.client.embedded import EmbeddedClient
+from signallab.startup import loading_for_good
 from signallab.tasks import Tasks
 
 _LAST_MOMENTS_S = 2
@@ -34,7 +35,8 @@ async def _serve(
         if isinstance(client, EmbeddedClient):
             client.start()
         # The SDK's import is slow. In a thread, it overlaps the engine's start.
-        await asyncio.to_thread(importlib.import_module, "mcp_front.server")
+        with loading_for_good():
+            await asyncio.to_thread(importlib.import_module, "mcp_front.server")
         from mcp_front.server import serve_stdio
 
         if service is None:

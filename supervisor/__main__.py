@@ -9,11 +9,14 @@ def main(folder: str, options: str) -> None:
     # Registered before multiprocessing is imported, so that it runs after that one's clean-up.
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
 
-    from supervisor.processes import start_forkserver
+    from supervisor.forkserver import start_forkserver
 
     start_forkserver(folder)  # First, so that its imports and ours run side by side.
 
-    from supervisor.server import run
+    from signallab.startup import loading_for_good
+
+    with loading_for_good():
+        from supervisor.server import run
 
     run(folder, options)
 

@@ -1,50 +1,14 @@
 """Worker processes: forked from a warm server, watched, and their last output kept."""
 
 import asyncio
-import importlib
-import multiprocessing
 import os
-import resource
 import signal
-import tempfile
 from contextlib import suppress
-from multiprocessing import forkserver
-from pathlib import Path
 from typing import Any
 
-#: Preloaded by the forkserver. Its `main` is where every worker begins.
-RUNTIME = "workers.runtime"
+from supervisor.forkserver import CONTEXT, enter
+
 MAX_OUTPUT = 32 * 1024
-
-_MOST_DESCRIPTORS = 2**20
-_context = multiprocessing.get_context("forkserver")
-
-
-def start_forkserver(folder: str) -> None:
-    """Start it before any loop or ZeroMQ context exists, with its socket in our private folder."""
-    _raise_descriptor_limit()
-    tempfile.tempdir = folder
-    _context.set_forkserver_preload([__name__, RUNTIME, "workers.preload"])
-    # It must not hold our stdin, which is the front's lifeline.
-    lifeline = os.dup(0)
-    with Path(os.devnull).open("rb") as nothing:
-        os.dup2(nothing.fileno(), 0)
-    forkserver.ensure_running()
-    os.dup2(lifeline, 0, inheritable=False)
-    os.close(lifeline)
-
-
-def _raise_descriptor_limit() -> None:
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    most = _MOST_DESCRIPTORS if hard == resource.RLIM_INFINITY else hard
-    for wanted in (most, min(most, 10_240)):  # macOS refuses more than its own maximum.
-        with suppress(ValueError, OSError):
-            resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
-            return
-
-
-def _enter(*arguments: Any) -> None:
-    importlib.import_module(RUNTIME).main(*arguments)
 
 
 class Process:
@@ -53,9 +17,9 @@ class Process:
     def __init__(self, *arguments: Any) -> None:
         self._loop = asyncio.get_running_loop()
         self._tail = b""
-        self._output, writer = _context.Pipe(duplex=False)
+        self._output, writer = CONTEXT.Pipe(duplex=False)
         with writer:
-            self._process = _context.Process(target=_enter, args=(writer, *arguments))
+            self._process = CONTEXT.Process(target=enter, args=(writer, *arguments))
             self._process.start()
         assert self._process.pid
         self.pid = self._process.pid

@@ -3,10 +3,11 @@
 Nothing here may make a thread, a loop or a ZeroMQ context. Every start of the engine waits for it.
 """
 
-import gc
 import importlib
+import sys
 
 from signallab.commands import command_decoder, event_decoder
+from signallab.startup import loading_for_good
 
 MODULES = (
     "workers.run.job",
@@ -19,8 +20,10 @@ MODULES = (
     "anyio._backends._asyncio",
 )
 
-for module in MODULES:
-    importlib.import_module(module)
-command_decoder()
-event_decoder()
-gc.freeze()  # The collector then leaves these pages shared, and has less to walk.
+# httpx would load its own command line, with click, rich and pygments: a sixth of the time here.
+sys.modules["httpx._main"] = None  # type: ignore[assignment]
+with loading_for_good():
+    for module in MODULES:
+        importlib.import_module(module)
+    command_decoder()
+    event_decoder()
