@@ -88,10 +88,6 @@ class Waiting(Arguments):
     wait_seconds: Annotated[float, about("wait for the first", ge=0, le=MAX_WAIT_S)] = 0
 
 
-class Nothing(Arguments):
-    pass
-
-
 class Request(Arguments):
     method: Annotated[str, about("like listIdentities", min_length=1)]
     params: Annotated[dict[str, Any], about("camelCase, as signal-cli takes them")] = {}
@@ -139,18 +135,18 @@ async def receive_messages(arguments: Waiting, call: Call) -> Answer:
         {"messages": got.messages, "dropped": got.dropped}
         | ({"more": got.more} if got.more else {}),
         call.words.text("messenger.foreign") if got.messages else "",
-        warnings=[got.trouble] if got.trouble else [],
+        warnings=got.warnings,
     )
 
 
 @tool(read_only=True)
-async def list_groups(_: Nothing, call: Call) -> Answer:
+async def list_groups(_: Arguments, call: Call) -> Answer:
     """List the account's groups, with their ids and members."""
     return await _listing(call, "listGroups", "groups", "id")
 
 
 @tool(read_only=True)
-async def list_contacts(_: Nothing, call: Call) -> Answer:
+async def list_contacts(_: Arguments, call: Call) -> Answer:
     """List the account's contacts."""
     return await _listing(call, "listContacts", "contacts", "number", "uuid", "username")
 

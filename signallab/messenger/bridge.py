@@ -14,12 +14,14 @@ from signallab.commands.messenger import (
     MessengerStart,
     MessengerWatch,
 )
-from signallab.errors import LabError, Problem
+from signallab.errors import LabError, Problem, problem
 from signallab.link import Emit
 from signallab.messenger.settings import MessengerSettings
 from signallab.tasks import Tasks
 
 R = TypeVar("R")
+
+_DEATHS = ("worker.crashed", "worker.unresponsive", "engine.lost")
 
 
 class Delivery(NamedTuple):
@@ -27,7 +29,7 @@ class Delivery(NamedTuple):
     dropped: int
     #: How many are still in the inbox.
     more: int
-    trouble: Problem | None
+    warnings: list[Problem]
 
 
 class Bridge:
@@ -38,6 +40,7 @@ class Bridge:
         self._settings = settings
         self._job_id: int | None = None
         self._taken = 0
+        self._is_loss_untold = False
         self._starting: asyncio.Task[Any] | None = None
         self._tasks = Tasks()
 
@@ -64,17 +67,24 @@ class Bridge:
     async def receive(self, wait_s: float, fitting: Callable[[list[Any]], int]) -> Delivery:
         """Take as many envelopes as are `fitting`. Nothing is taken until nothing can cancel it."""
         deadline = monotonic() + wait_s
+
+        def read(job_id: int) -> MessengerRead:
+            # What the caller waits for may be among the lost, so a loss is told at once.
+            left_s = 0 if self._is_loss_untold else max(deadline - monotonic(), 0)
+            return MessengerRead(job_id, self._taken, left_s)
+
         while True:
-            mail = await self._ask(
-                lambda job_id: MessengerRead(job_id, self._taken, max(deadline - monotonic(), 0))
-            )
+            mail = await self._ask(read, is_repeatable=True)
             # A call beside this one may have taken some of them meanwhile.
             first = max(mail.first, self._taken)
             fresh = mail.envelopes[first - mail.first :]
             if fresh or not mail.envelopes:
                 messages, dropped = fresh[: fitting(fresh)], first - self._taken
                 self._taken = first + len(messages)
-                return Delivery(messages, dropped, max(mail.total - self._taken, 0), mail.trouble)
+                warnings = [problem("messenger.inbox_lost")] if self._is_loss_untold else []
+                warnings += [mail.trouble] if mail.trouble else []
+                self._is_loss_untold = False
+                return Delivery(messages, dropped, max(mail.total - self._taken, 0), warnings)
 
     async def _start(self) -> LabError | None:
         try:
@@ -84,13 +94,31 @@ class Bridge:
         self._job_id, self._taken = job.id, 0
         return None
 
-    async def _ask(self, query: Callable[[int], JobQuery[R]], on_event: Emit | None = None) -> R:
+    async def _ask(
+        self,
+        query: Callable[[int], JobQuery[R]],
+        on_event: Emit | None = None,
+        *,
+        is_repeatable: bool = False,
+    ) -> R:
+        """Ask a new worker if the old one is gone. One that died just now may have done it."""
         job_id = await self.start()
         try:
-            return await self._client.call(query(job_id), on_event)
+            return await self._ask_once(query(job_id), on_event)
         except LabError as error:
-            if error.code != JobQuery.not_running:  # Only this proves that nothing was sent.
+            was_never_asked = error.code == JobQuery.not_running
+            if not (was_never_asked or (is_repeatable and error.code == "messenger.crashed")):
                 raise
-        if self._job_id == job_id:
-            self._job_id = None
-        return await self._client.call(query(await self.start()), on_event)
+        return await self._ask_once(query(await self.start()), on_event)
+
+    async def _ask_once(self, query: JobQuery[R], on_event: Emit | None) -> R:
+        try:
+            return await self._client.call(query, on_event)
+        except LabError as error:
+            if error.code in (JobQuery.not_running, *_DEATHS) and self._job_id == query.job_id:
+                self._job_id, self._is_loss_untold = None, True
+            if error.code not in _DEATHS:
+                raise
+            # The engine's own words point to job_logs, which the messenger's server lacks.
+            how = error.problem.params.get("how", error.code)
+            raise LabError("messenger.crashed", detail=how) from error

@@ -11,6 +11,9 @@ _READS = re.compile(r"(list|get)[A-Z]\w*|version|(un)?subscribeReceive")
 #: These reach only whom their parameters name. Others, like updateGroup, reach further.
 _SENDS = frozenset(("send", "sendReaction", "sendReceipt", "sendTyping", "remoteDelete"))
 _DESTINATIONS = frozenset(("recipient", "username", "groupid", "group"))
+_PERSON = re.compile(
+    r"\+?[0-9]{4,15}|(PNI:)?[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}|u:.+"
+)
 
 
 def check_recipients(settings: MessengerSettings, method: str, params: dict[str, Any]) -> None:
@@ -22,9 +25,12 @@ def check_recipients(settings: MessengerSettings, method: str, params: dict[str,
         # Any spelling of a key counts: dashed, plural, in either case.
         name = re.sub("[-_]", "", key).lower().removesuffix("s")
         if name == "notetoself" and value:
-            value = settings.account or key
+            value = params.get("account") or settings.account or key
         elif name not in _DESTINATIONS or value is None:
             continue
         for recipient in value if isinstance(value, list) else [value]:
             if recipient not in settings.allowed:
                 raise LabError("bridge.not_allowed", recipient=cut(as_text(recipient), 60))
+            # The digits in an allowed username or group id must not be taken for someone's number.
+            if name == "recipient" and not _PERSON.fullmatch(recipient):
+                raise LabError("bridge.account_invalid", field=key, value=cut(recipient, 60))

@@ -1,10 +1,11 @@
+import signal
 from contextlib import ExitStack
 from pathlib import Path
 
 import psutil
 import pytest
 
-from tests.engines import eventually
+from tests.engines import eventually, is_gone
 from tests.hosts import SIGNALLAB
 from tests.mcp_front.wire import Wire
 from tests.messenger import signal_cli as fake
@@ -58,19 +59,12 @@ def test_a_session_uses_every_tool(transport, program, socket_path):
         children = psutil.Process(wire.process.pid).children(recursive=True)
         wire.process.stdin.close()
         assert wire.process.wait() == 0
-        eventually(lambda: not any(map(is_alive, children)))
-
-
-def is_alive(process):
-    try:
-        return process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
+        eventually(lambda: all(map(is_gone, children)))
 
 
 @pytest.fixture(scope="module")
 def session():
-    allowed = [FRIEND, fake.GONE, fake.LIMITED, fake.SLOW, fake.MIXED_GROUP]
+    allowed = [ACCOUNT, FRIEND, fake.GONE, fake.LIMITED, fake.SLOW, fake.MIXED_GROUP]
     env = {"SIGNAL_INBOX_SIZE": "5", "SIGNAL_ALLOWED_RECIPIENTS": ", ".join(allowed)}
     with Daemon() as daemon, Wire(SIGNALLAB, "messenger", env=daemon.env | env) as wire:
         wire.call("list_groups")
@@ -138,13 +132,23 @@ def test_nothing_is_sent_outside_the_allowed_list(session):
                 {"recipient": [FRIEND, STRANGER]},
                 {"recipients": STRANGER},
                 {"group-id": GROUP},
-                {"noteToSelf": True},
+                {"note-to-self": True, "account": STRANGER},
             )
         ),
     ]
     assert {each["error"]["code"] for each in refused} == {"bridge.not_allowed"}
     grown = wire.fail("signal_rpc", method="updateGroup", params={"member": [STRANGER]})
     assert (grown["error"]["code"], len(daemon.requests)) == ("bridge.method_not_allowed", before)
+
+
+def test_an_allowed_group_or_account_opens_no_way_to_someone_else(session):
+    daemon, wire = session
+    before = len(daemon.requests)
+    misread = wire.fail("send_message", recipient=fake.MIXED_GROUP, message="x")
+    assert misread["error"]["code"] == "bridge.account_invalid"
+    note = {"noteToSelf": True, "account": fake.OTHER_ACCOUNT, "message": "x"}
+    other = wire.fail("signal_rpc", method="send", params=note)
+    assert (other["error"]["code"], len(daemon.requests)) == ("bridge.not_allowed", before)
 
 
 def test_a_full_inbox_drops_the_oldest_and_counts_them_once(session):
@@ -200,6 +204,44 @@ def test_two_waits_never_get_the_same_message(session):
         answer = wire.take(lambda each: each.get("id") in waits)
         got += texts(answer["result"]["structuredContent"])
     assert got == ["a", "b"]
+
+
+def kill_the_worker(wire):
+    [worker] = [
+        each
+        for each in psutil.Process(wire.process.pid).children(recursive=True)
+        if any(connection.raddr for connection in each.net_connections("tcp"))
+    ]
+    worker.send_signal(signal.SIGKILL)
+    eventually(lambda: is_gone(worker))
+
+
+def warnings(result):
+    return [each["code"] for each in result.get("warnings", ())]
+
+
+def test_a_lost_inbox_is_told_once_and_without_waiting(session):
+    wire = arrive(session, envelope("lost"))
+    kill_the_worker(wire)
+    eventually(lambda: not wire.attempt("list_groups").is_error)
+    got = wire.call("receive_messages", wait_seconds=3600)
+    assert (texts(got), warnings(got)) == ([], ["messenger.inbox_lost"])
+    got = arrive(session, envelope("new")).call("receive_messages")
+    assert (texts(got), warnings(got)) == (["new"], [])
+
+
+def test_a_crash_is_told_to_calls_under_way_and_nothing_is_sent_twice(session):
+    daemon, wire = session
+    waiting = wire.begin("receive_messages", wait_seconds=3600)
+    sending = wire.begin("send_message", recipient=fake.SLOW, message="once")
+    eventually(lambda: daemon.sent() and daemon.sent()[-1]["message"] == "once")
+    kill_the_worker(wire)
+    assert warnings(wire.result(waiting)) == ["messenger.inbox_lost"]
+    lost = wire.result(sending)
+    assert lost["error"]["code"] == "messenger.crashed"
+    assert "may have arrived" in lost.text and "SIGKILL" in lost.text
+    wire.call("list_groups")
+    assert [each["message"] for each in daemon.sent()].count("once") == 1
 
 
 def test_a_daemon_may_start_late_and_restart_and_nothing_is_sent_twice(socket_path):

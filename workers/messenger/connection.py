@@ -15,13 +15,17 @@ from signallab.errors import LabError, Problem, problem
 from signallab.messenger.settings import MessengerSettings
 from signallab.tasks import Tasks, is_set_within
 from signallab.text import cut, printable
-from workers.messenger.failures import ended, refusal
+from workers.messenger.failures import ended, last_words, refusal
 
 #: Room for an attachment of 100 MB in base64.
 MAX_LINE = 192 << 20
 ANSWER_S = 120
 DIAL_S = 5
 DAEMON_PAUSE_S = 0.25
+#: A tunnel whose daemon is away accepts and hangs up. A silent connection counts after this long.
+SETTLED_S = 5
+#: How long a subprocess may live on after it has closed its stdout.
+EXIT_S = 5
 #: Starting Java is costly, so a subprocess that fails is tried ever more slowly, up to this.
 LONGEST_PAUSE_S = 60
 
@@ -45,6 +49,7 @@ class Connection:
         self._pending: dict[int, asyncio.Future[dict[str, Any] | Problem]] = {}
         self._subscription: dict[str, Any] | None = None
         self._has_spoken = False
+        self._stderr: deque[str] = deque(maxlen=20)
         self._changed = asyncio.Event()
         self._wanted = asyncio.Event()
 
@@ -75,13 +80,13 @@ class Connection:
         try:
             answer = await asyncio.wait_for(self._pending[number], ANSWER_S)
         except TimeoutError:
-            raise LabError("messenger.unanswered") from None
+            raise LabError("messenger.unanswered", detail=last_words(self._stderr)) from None
         finally:
             del self._pending[number]
         if isinstance(answer, Problem):
             raise LabError(answer)
         if answer.get("error") is not None:
-            raise LabError(refusal(answer["error"]))
+            raise LabError(refusal(answer["error"], self._settings.account))
         if method in ("subscribeReceive", "unsubscribeReceive"):
             self._subscription = params if method == "subscribeReceive" else None
         return answer.get("result")
@@ -92,6 +97,7 @@ class Connection:
     async def _keep_daemon(self) -> None:
         settings, since = self._settings, monotonic()
         while True:
+            self._has_spoken = False
             try:
                 async with asyncio.timeout(DIAL_S):
                     reader, writer = await (
@@ -102,9 +108,11 @@ class Connection:
             except (OSError, UnicodeError) as error:
                 detail = str(error) or None
             else:
+                connected, detail = monotonic(), None
                 await self._converse(reader, writer)
                 self._fail_calls(problem("messenger.unanswered"))
-                since, detail = monotonic(), None
+                if self._has_spoken or monotonic() - connected >= SETTLED_S:
+                    since = monotonic()
             away = problem("messenger.unreachable", target=settings.daemon, detail=detail)
             self._lose(away, is_hopeless=monotonic() - since >= settings.connect_s)
             await asyncio.sleep(DAEMON_PAUSE_S)
@@ -113,6 +121,7 @@ class Connection:
         pause = DAEMON_PAUSE_S
         while True:
             self._has_spoken = False
+            self._stderr.clear()
             reason = await self._run_subprocess()
             self._fail_calls(reason)
             self._lose(reason, is_hopeless=not self._has_spoken)
@@ -134,16 +143,17 @@ class Connection:
         except OSError as error:
             return problem("messenger.missing", program=program, detail=error.strerror)
         assert process.stdin and process.stdout and process.stderr
-        output: deque[str] = deque(maxlen=20)
         try:
             async with Tasks() as tasks:
-                stderr = tasks.start("stderr", _keep_lines(process.stderr, output))
+                stderr = tasks.start("stderr", _keep_lines(process.stderr, self._stderr))
                 await self._converse(process.stdout, process.stdin)
-                await asyncio.wait([stderr, tasks.start("exit", process.wait())], timeout=DIAL_S)
+                await asyncio.wait([stderr, tasks.start("exit", process.wait())], timeout=EXIT_S)
+                with suppress(ProcessLookupError):
+                    process.kill()  # Calls wait for its end, and its successor for its lock.
         finally:
             with suppress(ProcessLookupError):
                 process.terminate()
-        return ended(await process.wait(), list(output))
+        return ended(await process.wait(), self._stderr, has_spoken=self._has_spoken)
 
     async def _converse(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self._writer, self.trouble, self.is_hopeless = writer, None, False

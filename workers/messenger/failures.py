@@ -1,5 +1,6 @@
 """signal-cli's failures as errors that name the remedy."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from signallab.errors import Problem, problem
@@ -10,7 +11,7 @@ _BY_ROW = {"IDENTITY_FAILURE": "messenger.untrusted", "RATE_LIMIT_FAILURE": "mes
 _INVALID_PARAMS = -32602
 
 
-def refusal(error: Any) -> Problem:
+def refusal(error: Any, account: str | None) -> Problem:
     """From a JSON-RPC error. If every send failed, `results` has the rows."""
     facts = error if isinstance(error, dict) else {"message": error}
     number, text = facts.get("code"), as_text(facts.get("message"))
@@ -21,22 +22,29 @@ def refusal(error: Any) -> Problem:
     kinds = sorted({str(row.get("type")) for row in rows if isinstance(row, dict)})
     waits = [row.get("retryAfterSeconds") for row in rows if isinstance(row, dict)]
     notes = [cut(text, 500), *kinds, *(f"retry after {wait} s" for wait in set(waits) if wait)]
+    is_unchosen = number == _INVALID_PARAMS and "account" in text.lower()
+    # The same words about another number mean a recipient.
+    is_unregistered = account and account in text and _is_unregistered(text)
     code = "messenger.refused"
     if isinstance(number, int) and number in _BY_NUMBER:
         code = _BY_NUMBER[number]
     elif len(kinds) == 1:
         code = _BY_ROW.get(kinds[0], code)
-    elif _is_unregistered(text) or (number == _INVALID_PARAMS and "account" in text.lower()):
+    elif is_unchosen or is_unregistered:
         code = "messenger.account"
     found = problem(code, detail="; ".join(notes), rpc_code=number)
     return found.at(results=rows) if rows else found
 
 
-def ended(status: int, output: list[str]) -> Problem:
-    """From a subprocess's exit status and the last lines of its stderr."""
-    if line := next(filter(_is_unregistered, output), None):
+def ended(status: int, output: Sequence[str], *, has_spoken: bool) -> Problem:
+    """From a subprocess's exit status and last stderr. One that has spoken had its account."""
+    if not has_spoken and (line := next(filter(_is_unregistered, output), None)):
         return problem("messenger.account", detail=line)
-    return problem("messenger.exited", exit=status, detail=" ".join(output[-3:]) or None)
+    return problem("messenger.exited", exit=status, detail=last_words(output))
+
+
+def last_words(output: Sequence[str]) -> str | None:
+    return " ".join(list(output)[-3:]) or None
 
 
 def _is_unregistered(text: str) -> bool:

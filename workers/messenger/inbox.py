@@ -1,13 +1,13 @@
 """The envelopes that have come and were not taken yet. Free of I/O."""
 
-from collections import deque
+from collections import OrderedDict, deque
 from itertools import islice
 from typing import Any
 
 from signallab.commands.messenger import Mail
 
 MAX_BATCH = 1000
-#: How many arrivals may lie between the two copies of one.
+#: How many arrivals may lie between the copies of one.
 _TWIN_WINDOW = 1000
 
 
@@ -16,24 +16,21 @@ class Inbox:
         self.total = 0
         self._account = account
         self._kept: deque[Any] = deque(maxlen=size)
-        self._recent: deque[tuple[bool, int]] = deque(maxlen=_TWIN_WINDOW)
+        #: The subscriptions by which each recent arrival has come. None is the daemon's own.
+        self._recent: OrderedDict[int, list[Any]] = OrderedDict()
 
     def put(self, params: dict[str, Any]) -> dict[str, Any] | None:
         """Take a `receive` notification, and give its envelope if it is new and ours."""
-        is_subscribed = "subscription" in params
-        match params.get("result") if is_subscribed else params:
+        subscription = params.get("subscription")
+        match params if subscription is None else params.get("result"):
             case {"envelope": dict(envelope), **rest}:
                 account = rest.get("account")
             case _:
                 return None
         if self._account and account not in (None, self._account):
             return None
-        # A subscription outside manual mode brings each arrival in both shapes.
-        mark = hash(repr((account, envelope)))
-        if (not is_subscribed, mark) in self._recent:
-            self._recent.remove((not is_subscribed, mark))
+        if self._is_copy(hash(repr((account, envelope))), subscription):
             return None
-        self._recent.append((is_subscribed, mark))
         self._kept.append(envelope)
         self.total += 1
         return envelope
@@ -42,6 +39,15 @@ class Inbox:
         while self._kept and self.total - len(self._kept) < taken:
             self._kept.popleft()
         return Mail(self.total - len(self._kept), self.total, list(islice(self._kept, MAX_BATCH)))
+
+    def _is_copy(self, mark: int, subscription: Any) -> bool:
+        """Each subscription brings every arrival once, and so does a daemon not in manual mode."""
+        ways = self._recent.pop(mark, [])
+        is_copy = bool(ways) and subscription not in ways
+        self._recent[mark] = [*ways, subscription] if is_copy else [subscription]
+        if len(self._recent) > _TWIN_WINDOW:
+            self._recent.popitem(last=False)
+        return is_copy
 
 
 def rings(envelope: dict[str, Any]) -> bool:
