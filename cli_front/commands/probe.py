@@ -10,6 +10,7 @@ from cli_front.output import Output
 from cli_front.probe import control
 from cli_front.probe.control import Question, ask
 from cli_front.probe.lint import lint as find_problems
+from cli_front.probe.lint import tools_of
 from signallab.documents.files import parse_json
 from signallab.documents.reading import read
 from signallab.errors import Exit, LabError
@@ -75,8 +76,7 @@ def stop(out: Output) -> None:
 
 def lint(out: Output) -> Exit:
     """Report what real clients would reject, stray output on stdout, and the tool list's size."""
-    pages = (page for page in ask(Question("tools")) if isinstance(page, dict))
-    listed = [tool for page in pages for tool in page.get("tools") or ()]
+    listed = tools_of(ask(Question("tools")))
     problems = list(map(out.words.error, find_problems(listed, ask(Question("noise")))))
     characters = len(compact_json(listed))
     lines = [f"{each['message']} [{each['code']}]" for each in problems]

@@ -1,6 +1,7 @@
 """Starting the session, and asking it: one line of JSON each way over a private socket."""
 
 import fcntl
+import json
 import os
 import socket
 import stat
@@ -13,7 +14,8 @@ from pathlib import Path
 from shutil import which
 from typing import Any, Literal
 
-from msgspec import Struct, json
+from msgspec import Struct, convert
+from msgspec.structs import asdict
 
 from signallab.errors import LabError, Problem
 
@@ -28,6 +30,11 @@ class Question(Struct):
 class Reply(Struct):
     value: Any = None
     error: Problem | None = None
+
+
+def as_line(message: Any) -> bytes:
+    """msgspec's JSON refuses half a surrogate pair, which a server that cuts its text can send."""
+    return json.dumps(message, default=asdict).encode() + b"\n"
 
 
 def start(command: Sequence[str]) -> None:
@@ -58,14 +65,14 @@ def ask(question: Question) -> Any:
         try:
             with chdir(_private_folder()):
                 session.connect(_SOCKET)
-            session.sendall(json.encode(question) + b"\n")
+            session.sendall(as_line(question))
             with session.makefile("rb") as lines:
                 line = lines.readline()
         except (FileNotFoundError, ConnectionError):
             line = b""
     if not line:
         raise LabError("probe.no_session")
-    reply = json.decode(line, type=Reply)
+    reply = convert(json.loads(line), Reply)
     if reply.error:
         raise LabError(reply.error)
     return reply.value

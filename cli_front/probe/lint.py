@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from signallab.errors import Path, Problem, problem
+from signallab.errors import LabError, Path, Problem, problem
 from signallab.text import compact_json, cut
 
 #: Clients put the server's name before a tool's, and allow about 60 characters for both.
@@ -15,8 +15,19 @@ MAX_CHARACTERS = 40_000
 
 _NAME = re.compile(r"[a-z][a-z0-9]*(_[a-z0-9]+)*|[a-z][a-zA-Z0-9]*")
 _UNIONS = ("oneOf", "anyOf", "allOf")
-_HOLD_SCHEMAS = (*_UNIONS, "items", "prefixItems", "additionalProperties", "not", "then", "else")
-_NAME_SCHEMAS = ("properties", "patternProperties", "$defs", "definitions")
+_HOLD_SCHEMAS = (
+    *(*_UNIONS, "not", "if", "then", "else"),
+    *("items", "prefixItems", "contains", "additionalProperties", "propertyNames"),
+)
+_NAME_SCHEMAS = ("properties", "patternProperties", "dependentSchemas", "$defs", "definitions")
+
+
+def tools_of(pages: Sequence[Any]) -> list[Any]:
+    """A page without a list of tools must not pass for a clean one."""
+    for page in pages:
+        if not (isinstance(page, dict) and isinstance(page.get("tools"), list)):
+            raise LabError("probe.no_list", detail=cut(compact_json(page)))
+    return [tool for page in pages for tool in page["tools"]]
 
 
 def lint(tools: Sequence[Any], noise: Sequence[str]) -> list[Problem]:

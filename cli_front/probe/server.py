@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import json
 import os
 import signal
 from collections import deque
@@ -10,8 +11,8 @@ from contextlib import suppress
 from typing import Any
 
 import psutil
-from msgspec import DecodeError, json
 
+from cli_front.probe.control import as_line
 from signallab.errors import LabError, Problem, problem
 from signallab.tasks import Tasks, is_set_within
 from signallab.text import CUT, compact_json, cut
@@ -28,6 +29,7 @@ _LAST_LINES = 5
 _GRACE_S = 2.0
 #: What the server started may hold its pipes open, so their end is not waited for.
 _DRAIN_S = 0.5
+_SIGNALS = {each.value: each.name for each in signal.Signals}
 _METHOD_NOT_FOUND = {"code": -32601, "message": "Method not found"}
 
 
@@ -72,6 +74,7 @@ class ProbedServer:
             ]
             status = await process.wait()
             await asyncio.wait(readers, timeout=_DRAIN_S)
+            _signal_group(process, signal.SIGKILL)  # Now, as later its id may be another's.
             self._fail(self._death(status))
             self._ended.set()
 
@@ -96,9 +99,8 @@ class ProbedServer:
         assert process.stdin
         process.stdin.close()
         for number, grace in ((signal.SIGTERM, 0.5), (signal.SIGKILL, _GRACE_S)):
-            await is_set_within(self._ended, grace)
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(process.pid, number)
+            if not await is_set_within(self._ended, grace):
+                _signal_group(process, number)
         await self._ended.wait()
         self._process = None
         for descendant in self._descendants:
@@ -151,13 +153,13 @@ class ProbedServer:
 
     def _send(self, **message: Any) -> None:
         if self._process and self._process.stdin and not self._process.stdin.is_closing():
-            self._process.stdin.write(json.encode({"jsonrpc": "2.0", **message}) + b"\n")
+            self._process.stdin.write(as_line({"jsonrpc": "2.0", **message}))
 
     async def _read_stdout(self, stream: asyncio.StreamReader | None) -> None:
         async for line in _lines(stream):
             try:
-                message = json.decode(line)
-            except (DecodeError, RecursionError):
+                message = json.loads(line, parse_constant=int)  # NaN is not JSON: int refuses it.
+            except (ValueError, RecursionError):
                 message = None
             match message:
                 case {"jsonrpc": "2.0", "method": "ping", "id": number}:
@@ -165,13 +167,18 @@ class ProbedServer:
                 case {"jsonrpc": "2.0", "method": _, "id": number}:
                     self._send(id=number, error=_METHOD_NOT_FOUND)
                 case {"jsonrpc": "2.0", "id": int(number)} if number in self._pending:
-                    if not self._pending[number].done():
-                        self._pending[number].set_result(message)
+                    self._settle(number, message)
+                case {"jsonrpc": "2.0", "id": None, "error": _} if len(self._pending) == 1:
+                    self._settle(min(self._pending), message)  # It could not read the request's id.
                 case {"jsonrpc": "2.0"}:
                     self.log.append(cut(line, MAX_LOG_LINE))
                 case _:
                     self.noise.append(cut(line))
                     self.log.append(f"[stdout] {cut(line, MAX_LOG_LINE)}")
+
+    def _settle(self, number: int, answer: dict[str, Any]) -> None:
+        if not self._pending[number].done():
+            self._pending[number].set_result(answer)
 
     async def _read_stderr(self, stream: asyncio.StreamReader | None) -> None:
         async for line in _lines(stream):
@@ -184,7 +191,7 @@ class ProbedServer:
         return problem(
             "probe.died" if was_ready else "probe.died_starting",
             exit=status,
-            how=f"exit {status}" if status >= 0 else signal.Signals(-status).name,
+            how=f"exit {status}" if status >= 0 else _SIGNALS.get(-status, f"signal {-status}"),
             detail=self._last_words(),
         )
 
@@ -204,6 +211,11 @@ class ProbedServer:
             with suppress(psutil.Error):
                 found = psutil.Process(self._process.pid).children(recursive=True)
                 self._descendants = {*found, *filter(psutil.Process.is_running, self._descendants)}
+
+
+def _signal_group(process: asyncio.subprocess.Process, number: signal.Signals) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.pid, number)
 
 
 async def _lines(stream: asyncio.StreamReader | None) -> AsyncIterator[str]:

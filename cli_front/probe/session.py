@@ -1,6 +1,7 @@
 """The background process that holds the server. Its stdin is the listening socket."""
 
 import asyncio
+import json
 import os
 import signal
 import socket
@@ -9,9 +10,9 @@ from contextlib import closing, suppress
 from typing import Any
 
 import uvloop
-from msgspec import DecodeError, json
+from msgspec import convert
 
-from cli_front.probe.control import Question, Reply
+from cli_front.probe.control import Question, Reply, as_line
 from cli_front.probe.server import MAX_LINE, ProbedServer
 from signallab.errors import LabError, unexpected
 from signallab.tasks import Tasks
@@ -34,14 +35,14 @@ class Session:
 
     async def _attend(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         """A caller that goes away, as after Ctrl+C, cancels its call."""
-        with closing(writer), suppress(ConnectionError, DecodeError):
-            question = json.decode(await reader.readline(), type=Question)
+        with closing(writer), suppress(ConnectionError, ValueError):
+            question = convert(json.loads(await reader.readline()), Question)
             async with Tasks() as tasks:
                 reply = tasks.start("reply", self._reply(question))
                 gone = tasks.start("caller", reader.read())
                 await asyncio.wait((reply, gone), return_when=asyncio.FIRST_COMPLETED)
                 if reply.done():
-                    writer.write(json.encode(reply.result()) + b"\n")
+                    writer.write(as_line(reply.result()))
                     await writer.drain()
             if question.verb == "stop":
                 self._over.set()

@@ -37,6 +37,16 @@ def initialise(number, manner):
 def call(number, params):
     if params["name"] == "die":
         die("out of cheese", 5)
+    if params["name"] == "halve":
+        return say(id=number, result={"content": [{"type": "text", "text": "cut \ud83d"}]})
+    if params["name"] == "garble":
+        return say(id=None, error={"code": -32700, "message": "Parse error"})
+    if params["name"] == "orphan":
+        child = subprocess.Popen(
+            ["sleep", "60"], stdout=subprocess.DEVNULL, stderr=subprocess.STDOUT
+        )
+        print(child.pid, file=sys.stderr, flush=True)
+        os.kill(os.getpid(), getattr(signal, "SIGRTMIN", signal.SIGKILL - 1) + 1)  # It has no name.
     if params["name"] != "spawn":
         return say(id=number, error={"code": -32602, "message": "Unknown tool"})
     signal.signal(signal.SIGTERM, signal.SIG_IGN)

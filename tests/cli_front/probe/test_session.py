@@ -2,6 +2,7 @@ import json
 import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -107,6 +108,17 @@ def test_a_server_that_dies_half_way():
         assert (ended.error["code"], ended.error["params"]["exit"]) == ("probe.died", 5)
         assert "out of cheese" in ended.error["message"]
     assert "out of cheese" in probe("logs").out
+
+
+def test_odd_answers_and_an_odd_death_leave_no_call_waiting():
+    probe("start", *ODD, "prompt")
+    assert call("halve")["content"][0]["text"] == "cut \ud83d"
+    assert "Parse error" in probe("call", "garble").err
+    error = probe("call", "orphan", "--json").error
+    assert error["code"] == "probe.died"
+    with suppress(psutil.NoSuchProcess):
+        orphan = psutil.Process(int(error["detail"]))
+        eventually(lambda: is_gone(orphan))
 
 
 def test_a_new_session_ends_all_that_a_deaf_one_started():
