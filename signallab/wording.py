@@ -48,15 +48,13 @@ class Wording:
             self._catalogue.add_fallback(_compiled(CATALOGUES / f"{each}.po"))
 
     def knows(self, key: str) -> bool:
-        return self._catalogue.gettext(key) != key
+        return self._form(key) != key
 
     def text(self, key: str, params: Mapping[str, Any] | None = None, /, **more: Any) -> str:
         """Fill in a message. The parameter `count` chooses among its plural forms."""
         values = {**(params or {}), **more}
         count = values.get("count")
-        form = self._catalogue.ngettext(key, key, count) if isinstance(count, int) else key
-        if form == key:
-            form = self._catalogue.gettext(key)
+        form = self._form(key, count if isinstance(count, int) else 1)
         return PLACEHOLDER.sub(lambda match: _shown(values.get(match[1], "?")), form)
 
     def problem(self, problem: Problem) -> str:
@@ -87,6 +85,11 @@ class Wording:
         """The error as JSON results give it: its facts, and `message`."""
         facts: dict[str, Any] = msgspec.to_builtins(problem)
         return {"code": problem.code, "message": self.problem(problem), **facts}
+
+    def _form(self, key: str, count: int = 1) -> str:
+        """In Python 3.11.2, which Debian 12 has, only `ngettext` finds a message with plurals."""
+        form = self._catalogue.ngettext(key, key, count)
+        return self._catalogue.gettext(key) if form == key else form
 
 
 @cache

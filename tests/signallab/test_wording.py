@@ -61,6 +61,11 @@ def test_a_problem_is_worded_with_its_place_hint_and_detail():
     assert wording().error(error)["field"] == {"key": "value", "index": 1, "path": "args[1].value"}
 
 
+def test_a_message_with_plurals_is_found_without_a_count():
+    assert wording().knows("step.loop_done")
+    assert wording().text("step.loop_done") != "step.loop_done"
+
+
 def test_users_braces_stay_text():
     assert wording().text("step.log", message="{message} {0}") == "{message} {0}"
 
