@@ -3,6 +3,7 @@
 import difflib
 import json
 import re
+import signal
 from collections.abc import Iterable
 from typing import Any
 
@@ -39,6 +40,12 @@ def nearest(word: str, known: Iterable[str]) -> dict[str, str]:
     spelling = {name.lower(): name for name in known}
     close = difflib.get_close_matches(word[:100].lower(), spelling, n=1, cutoff=0.7)
     return {"nearest": spelling[close[0]]} if close else {}
+
+
+def how_it_ended(status: int) -> str:
+    """A process's exit status, or minus its signal, as `exit 7` or `SIGKILL`."""
+    names = {-each: each.name for each in signal.Signals}  # Real-time signals have none.
+    return f"exit {status}" if status >= 0 else names.get(status, f"signal {-status}")
 
 
 def snake_case(name: str) -> str:

@@ -14,6 +14,7 @@ from signallab.commands.jobs import Dismiss, EndedJob, EndState, Ready, Stop
 from signallab.errors import LabError, Problem, problem
 from signallab.link import Emit, Link
 from signallab.tasks import Tasks
+from signallab.text import how_it_ended
 from supervisor.processes import Process
 
 #: How long a worker has after the request to stop, and then after SIGTERM.
@@ -161,7 +162,7 @@ class RunningJob(Generic[R]):
             self.state, self.problems = state, problems
 
     def _crash(self, status: int) -> Problem:
-        how = f"exit {status}" if status >= 0 else signal.Signals(-status).name
+        how = how_it_ended(status)
         last = next((line for line in reversed(self.process.output) if line.strip()), None)
         return problem(
             "worker.crashed", job_id=self.id, kind=self.info.kind, exit=status, how=how, detail=last

@@ -228,3 +228,10 @@ def test_the_engine_starts_under_a_long_tmpdir_and_refuses_too_many_jobs(
         engine.call(EmulatorStart(HttpEmulator(bind="127.0.0.1:0")))
         assert raised(engine.run, LONG).code == "job.too_many"
         assert engine.call(RunsList()).runs == []
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs real-time signals")
+def test_a_signal_without_a_name_ends_a_job_like_any_other(engine):
+    job = engine.call(EmulatorStart(HttpEmulator(bind="127.0.0.1:0")))
+    os.kill(job.pid, signal.SIGRTMIN + 1)
+    assert ended(engine, job.id).error.params["how"] == f"signal {signal.SIGRTMIN + 1}"
