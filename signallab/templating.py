@@ -94,23 +94,26 @@ class Use(NamedTuple):
 
 
 class Template:
-    """`pieces` are literal text and expressions; `uses` is what the expressions read."""
+    """Literal text between expressions. `uses` is what the expressions read."""
 
-    __slots__ = ("pieces", "uses")
+    __slots__ = ("_first", "_rest", "uses")
 
-    def __init__(self, pieces: list[str | Expression], uses: list[Use]) -> None:
-        self.pieces = pieces
+    def __init__(self, literals: list[str], expressions: list[Expression], uses: list[Use]) -> None:
+        self._first = literals[0]
+        self._rest = tuple(zip(expressions, literals[1:], strict=True))
         self.uses = uses
 
     def render(self, scope: Scope) -> str:
-        texts, size = [], 0
-        for piece in self.pieces:
-            if not isinstance(piece, str):
-                piece = as_text(piece(scope))
-                size += len(piece)
-                if size > MAX_RENDERED:
-                    raise LabError("template.too_large", max=MAX_RENDERED)
-            texts.append(piece)
+        texts, size = [self._first], 0
+        for expression, literal in self._rest:
+            value = expression(scope)
+            if type(value) is not str:
+                value = f"{value}" if type(value) is int else as_text(value)
+            size += len(value)
+            if size > MAX_RENDERED:
+                raise LabError("template.too_large", max=MAX_RENDERED)
+            texts.append(value)
+            texts.append(literal)
         return "".join(texts)
 
 
@@ -183,17 +186,19 @@ class _Parser:
         self._uses: list[Use] = []
 
     def template(self) -> Template:
-        pieces: list[str | Expression] = []
+        literals: list[list[str]] = [[]]
+        expressions: list[Expression] = []
         while opening := _OPEN.search(self._text, self._at):
-            pieces.append(self._text[self._at : opening.start()])
+            literals[-1].append(self._text[self._at : opening.start()])
             self._opened, self._at = opening.span()
             if opening[0] == "{{":
-                pieces.append(self._expression(0))
+                expressions.append(self._expression(0))
                 self.expect(_CLOSE)
+                literals.append([])
             else:
-                pieces.append("{{")
-        pieces.append(self._text[self._at :])
-        return Template([piece for piece in pieces if piece], self._uses)
+                literals[-1].append("{{")
+        literals[-1].append(self._text[self._at :])
+        return Template(["".join(each) for each in literals], expressions, self._uses)
 
     def parts(self) -> Parts:
         parts: list[str | int] = []
@@ -312,7 +317,18 @@ def _lookup(use: Use, parts: Parts) -> Expression:
             raise unknown_name(use, (*scope.variables, *scope.params))
         return follow(_as_json(texts[name]), parts, name) if parts else texts[name]
 
-    return look_up
+    def look_up_keys(scope: Scope) -> Any:
+        """The same, without the checks while all goes well: only an object takes a text key."""
+        try:
+            value = scope.variables[name]
+            for key in parts:
+                value = value[key]
+        except (KeyError, TypeError):
+            return look_up(scope)
+        return value
+
+    has_only_keys = all(isinstance(part, str) for part in parts)
+    return look_up_keys if may_be_variable and has_only_keys else look_up
 
 
 def unknown_name(use: Use, known: tuple[str, ...]) -> LabError:
@@ -354,7 +370,8 @@ def _folded(
             raise invalid() from None
 
     if all(isinstance(argument, _Constant) for argument in arguments):
-        return _Constant(bounds(Scope({})))
+        fixed = bounds(Scope({}))
+        return lambda _: fixed
     return bounds
 
 
@@ -373,9 +390,9 @@ def _float_bounds(low: str, high: str, digits: str = "3") -> tuple[float, float,
 
 
 def _random_int(bounds: Expression) -> Expression:
-    def random_int(scope: Scope) -> int:
+    def random_int(scope: Scope) -> Any:
         low, span = bounds(scope)
-        return int(low + (scope.draw() * span >> 64))
+        return low + (scope.draw() * span >> 64)
 
     return random_int
 
