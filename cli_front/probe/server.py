@@ -15,7 +15,7 @@ import psutil
 from cli_front.probe.control import as_line
 from signallab.errors import LabError, Problem, problem
 from signallab.tasks import Tasks, is_set_within
-from signallab.text import CUT, compact_json, cut
+from signallab.text import CUT, compact_json, cut, how_it_ended
 from signallab.version import __version__
 
 PROTOCOL_VERSION = "2025-06-18"
@@ -29,7 +29,6 @@ _LAST_LINES = 5
 _GRACE_S = 2.0
 #: What the server started may hold its pipes open, so their end is not waited for.
 _DRAIN_S = 0.5
-_SIGNALS = {each.value: each.name for each in signal.Signals}
 _METHOD_NOT_FOUND = {"code": -32601, "message": "Method not found"}
 
 
@@ -191,7 +190,7 @@ class ProbedServer:
         return problem(
             "probe.died" if was_ready else "probe.died_starting",
             exit=status,
-            how=f"exit {status}" if status >= 0 else _SIGNALS.get(-status, f"signal {-status}"),
+            how=how_it_ended(status),
             detail=self._last_words(),
         )
 
