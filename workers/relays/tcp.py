@@ -17,7 +17,7 @@ from signallab.tasks import Tasks
 from workers.protocols.network import cause_of
 from workers.relays.fates import Bandwidth, ChunkFates, Mishap
 from workers.relays.phases import Counts
-from workers.relays.timetable import TICK_S, Timetable
+from workers.relays.timetable import Timetable
 
 CHUNK = 16 << 10
 MAX_CONNECTIONS = 10_000
@@ -31,7 +31,7 @@ STALL_LINGER_S = 120
 #: Under a rate, a chunk leaves in pieces that take this long, so that it trickles.
 _PIECE_S = 0.01
 #: How much of a late timer's time the bandwidth makes up for.
-_SLACK_S = 5 * TICK_S
+_SLACK_S = 0.005
 
 
 class _End(Enum):
@@ -80,12 +80,12 @@ class TcpRelay:
     def close(self) -> None:
         self._server.close()
         self._tasks.cancel()
-        self.timetable.abandon()
         for side in list(self.sides):
-            if side.queue:  # A plain close would pass a cut stream off as a whole one.
+            if side.holds_data():  # A plain close would pass a cut stream off as a whole one.
                 side.reset_both()
         for side in list(self.sides):
             side.close()
+        self.timetable.close()
 
     def _accept(self) -> "_Side":
         self._accepted += 1
@@ -127,12 +127,13 @@ class _Side(asyncio.Protocol):
         self._fates = ChunkFates(relay.seed, way, number)
         self._held = 0
         self._waits = False
-        self._is_open = self._is_writable = self._is_paused = False
+        #: One that we have closed stays connected until its last bytes are written.
+        self._is_open = self._is_connected = self._is_writable = self._is_paused = False
         self._is_reset = self._is_lost = self._is_stalled = self._is_shut = False
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.Transport, transport)
-        self._is_open = True
+        self._is_open = self._is_connected = True
         if self._is_reset:
             self._reset()
         else:
@@ -181,7 +182,9 @@ class _Side(asyncio.Protocol):
         return True
 
     def connection_lost(self, error: Exception | None) -> None:
+        self._is_connected = False
         if not self._is_open:
+            self._relay.sides.discard(self)
             return
         self._is_open = self._is_writable = False
         self._is_lost = True
@@ -192,7 +195,12 @@ class _Side(asyncio.Protocol):
             self._pass_on(_End.RESET)
 
     def takes_more(self) -> bool:
-        return self._is_writable and not self.transport.is_closing()
+        """A lost side's last bytes wait for no reader, or its reset might never follow them."""
+        has_room = self._is_writable or (self._is_open and self.other._is_lost)
+        return has_room and not self.transport.is_closing()
+
+    def holds_data(self) -> bool:
+        return bool(self.queue or (self._is_connected and self.transport.get_write_buffer_size()))
 
     def wake(self) -> None:
         self._waits = False
@@ -224,10 +232,11 @@ class _Side(asyncio.Protocol):
             (self.transport.pause_reading if is_full else self.transport.resume_reading)()
 
     def close(self) -> None:
-        self._relay.sides.discard(self)
-        if self._is_open:
+        if self._is_connected:
             self._is_open = self._is_writable = False
             self.transport.close()
+        else:
+            self._relay.sides.discard(self)
 
     def reset_both(self) -> None:
         self._reset()
@@ -298,8 +307,8 @@ class _Side(asyncio.Protocol):
     def _reset(self) -> None:
         self._is_reset = True
         self._relay.sides.discard(self)
-        if self._is_open:
-            self._is_open = self._is_writable = False
+        if self._is_connected:
+            self._is_open = self._is_connected = self._is_writable = False
             with suppress(OSError):  # Closing with no time to linger sends RST.
                 self.transport.get_extra_info("socket").setsockopt(
                     socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0)

@@ -1,16 +1,14 @@
 """Things that are due later, behind one timer."""
 
-import asyncio
 import itertools
 from collections.abc import Callable
 from heapq import heappop, heappush
 from time import perf_counter
 from typing import Generic, TypeVar
 
-T = TypeVar("T")
+from workers.relays.alarm import Alarm
 
-#: The loop's timers have this step, and a shorter one would spin.
-TICK_S = 0.001
+T = TypeVar("T")
 
 
 class Timetable(Generic[T]):
@@ -20,8 +18,7 @@ class Timetable(Generic[T]):
         self._release = release
         self._heap: list[tuple[float, int, T]] = []
         self._turns = itertools.count()
-        self._loop = asyncio.get_running_loop()
-        self._timer: asyncio.TimerHandle | None = None
+        self._alarm = Alarm(self._ring)
 
     def __len__(self) -> int:
         return len(self._heap)
@@ -37,20 +34,18 @@ class Timetable(Generic[T]):
         while heap and heap[0][0] <= now:
             self._release(heappop(heap)[2])
 
-    def abandon(self) -> list[T]:
-        """Give up what is still waiting."""
-        items = [item for _, _, item in self._heap]
-        self._heap.clear()
-        self._wind()
-        return items
+    def close(self) -> list[T]:
+        """Give up what is still waiting. Nothing may be added afterwards."""
+        self._alarm.close()
+        waiting, self._heap = self._heap, []
+        return [item for _, _, item in waiting]
 
     def _ring(self) -> None:
         self.release_due()
         self._wind()
 
     def _wind(self) -> None:
-        if self._timer:
-            self._timer.cancel()
         if self._heap:
-            wait = max(self._heap[0][0] - perf_counter(), TICK_S)
-            self._timer = self._loop.call_later(wait, self._ring)
+            self._alarm.set(self._heap[0][0] - perf_counter())
+        else:
+            self._alarm.clear()

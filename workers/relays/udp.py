@@ -1,17 +1,19 @@
 """The UDP relay. It reads plain sockets in batches, which costs less than a transport's calls."""
 
 import asyncio
+import logging
 import socket
 from collections import OrderedDict
 from collections.abc import Callable
+from selectors import EVENT_READ, DefaultSelector
 from time import perf_counter
 from typing import Any
 
 from signallab.addresses import Address
 from signallab.documents.relays import Impairments
 from signallab.templating import derive_seed
-from workers.protocols.network import family_of
-from workers.protocols.udp import widen_buffer
+from workers.protocols.network import cause_of, family_of
+from workers.protocols.udp import destination, widen_buffer
 from workers.relays.fates import DatagramFates
 from workers.relays.phases import Counts
 from workers.relays.timetable import Timetable
@@ -35,6 +37,10 @@ class UdpRelay:
         self._phase = 0
         self._loop = asyncio.get_running_loop()
         self._clients: OrderedDict[Any, socket.socket] = OrderedDict()
+        # uvloop stops watching a socket for good at its first error, such as the target's port
+        # being closed for a moment. So it watches this selector, which watches those sockets.
+        self._upstreams = DefaultSelector()
+        self._trouble: str | None = None
         self._in_flight: Timetable[tuple[Send, bytes, Counts]] = Timetable(_deliver)
 
     def impair(self, profile: Impairments, counts: Counts) -> None:
@@ -49,13 +55,17 @@ class UdpRelay:
 
     async def open(self) -> None:
         self._loop.add_reader(self._listener.fileno(), self._from_clients)
+        self._loop.add_reader(self._upstreams.fileno(), self._from_target)
 
     def close(self) -> None:
         self._catch_up()
-        for _, _, counts in self._in_flight.abandon():
+        for _, _, counts in self._in_flight.close():
             counts.heir.dropped += 1
-        for each in (self._listener, *self._clients.values()):
-            self._discard(each)
+        while self._clients:
+            self._forget_a_client()
+        for each in (self._listener, self._upstreams):
+            self._loop.remove_reader(each.fileno())
+            each.close()
 
     def _catch_up(self) -> None:
         """What has already arrived belongs to the phase that is ending."""
@@ -76,20 +86,31 @@ class UdpRelay:
             if client != latest:
                 try:
                     send, latest = self._socket_of(client).send, client
-                except OSError:  # No descriptor, port or route.
-                    fates.counts.received += 1
-                    fates.counts.dropped += 1
+                except OSError as error:  # No descriptor, port or route.
+                    self._drop(error, fates.counts)
+                    latest = None  # Its socket may have been given up in the attempt.
                     continue
             self._relay(data, send, fates)
         return True
 
-    def _from_target(self, upstream: socket.socket, send: Send) -> None:
-        for _ in range(_BATCH):
-            try:
-                data = upstream.recv(_LARGEST)
-            except OSError:
-                return
-            self._relay(data, send, self._homeward)
+    def _from_target(self) -> None:
+        """A hot path."""
+        for key, _ in self._upstreams.select(0):
+            receive, send = key.data
+            for _ in range(_BATCH):
+                try:
+                    data = receive(_LARGEST)
+                except OSError:
+                    break
+                self._relay(data, send, self._homeward)
+
+    def _drop(self, error: OSError, counts: Counts) -> None:
+        counts.received += 1
+        counts.dropped += 1
+        trouble = f"{self._target}: {cause_of(error)} ({error})"
+        if trouble != self._trouble:
+            logging.getLogger("signallab").warning("dropping datagrams: %s", trouble)
+        self._trouble = trouble
 
     def _relay(self, data: bytes, send: Send, fates: DatagramFates) -> None:
         counts = fates.counts
@@ -119,8 +140,8 @@ class UdpRelay:
             upstream = self._connected()
         self._clients[client] = upstream
         answer = self._listener.sendto
-        self._loop.add_reader(
-            upstream.fileno(), self._from_target, upstream, lambda data: answer(data, client)
+        self._upstreams.register(
+            upstream, EVENT_READ, (upstream.recv, lambda data: answer(data, client))
         )
         return upstream
 
@@ -128,18 +149,16 @@ class UdpRelay:
         upstream = widen_buffer(socket.socket(family_of(self._target), socket.SOCK_DGRAM))
         try:
             upstream.setblocking(False)
-            upstream.connect(self._target)
+            upstream.connect(destination(upstream, self._target))
         except OSError:
             upstream.close()
             raise
         return upstream
 
     def _forget_a_client(self) -> None:
-        self._discard(self._clients.popitem(last=False)[1])
-
-    def _discard(self, each: socket.socket) -> None:
-        self._loop.remove_reader(each.fileno())
-        each.close()
+        _, upstream = self._clients.popitem(last=False)
+        self._upstreams.unregister(upstream)
+        upstream.close()
 
 
 def _deliver(datagram: tuple[Send, bytes, Counts]) -> None:

@@ -1,18 +1,24 @@
+import asyncio
 import random
 import select
 import socket
 import struct
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 
 import psutil
 import pytest
+import uvloop
 
+from signallab.addresses import Address
 from signallab.commands.jobs import JobLogs, JobStop
+from signallab.documents.relays import Impairments
 from signallab.errors import LabError
 from tests.engines import PATIENCE_S, eventually
 from tests.workers.relays.relaying import Relay, patient
+from workers.relays.phases import Counts
+from workers.relays.tcp import TcpRelay
 
 
 class Wire(Relay):
@@ -43,6 +49,19 @@ def transfer(sender, receiver, data):
         sender.sendall(data)
         sender.shutdown(socket.SHUT_WR)
         return received.result()
+
+
+def fill(sender):
+    """Send until nothing more is taken, and say how much that was."""
+    sent = 0
+    while sent < 200_000_000 and select.select([], [sender], [], 0.15)[1]:
+        sent += sender.send(bytes(1 << 20))
+    return sent
+
+
+def reset(end):
+    end.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+    end.close()
 
 
 def is_silent(*ends):
@@ -144,10 +163,18 @@ def test_a_peers_reset_is_passed_on(wire):
     client, target = wire(latency_ms=10).connect()
     client.sendall(b"x")
     assert target.recv(9) == b"x"
-    target.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
-    target.close()
+    reset(target)
     with pytest.raises(ConnectionResetError):
         client.recv(9)
+
+
+def test_a_reset_reaches_a_peer_that_is_stuck_in_sending(wire):
+    client, target = wire().connect()
+    fill(client)
+    fill(target)
+    reset(client)
+    with pytest.raises(ConnectionError):
+        target.sendall(bytes(50_000_000))
 
 
 def test_a_refused_target_resets_the_client_and_is_logged(engine, closed_port):
@@ -164,12 +191,7 @@ def test_a_refused_target_resets_the_client_and_is_logged(engine, closed_port):
 def test_a_client_that_never_reads_holds_back_only_its_own_target(wire, profile):
     relay = wire(**profile)
     _, target = relay.connect()
-    target.settimeout(0.3)
-    sent = 0
-    with suppress(TimeoutError):
-        while sent < 200_000_000:
-            sent += target.send(bytes(1 << 20))
-    assert sent < 100_000_000
+    assert fill(target) < 100_000_000
     assert transfer(*relay.connect(), b"others") == b"others"
 
 
@@ -181,6 +203,37 @@ def test_stopping_resets_a_stream_that_it_cuts(engine, wire):
     engine.call(JobStop(relay.job.id))
     with pytest.raises(ConnectionResetError):
         target.recv(9)
+
+
+@pytest.mark.parametrize("both_ended", [False, True])
+def test_stopping_resets_a_client_whose_last_bytes_are_unwritten(both_ended):
+    """The relay runs here, so that its socket's buffer can be too small for one read."""
+
+    async def relay_and_stop():
+        relay, counts = TcpRelay(listener, Address.of(server.getsockname()), 1), Counts()
+        relay.impair(Impairments(), counts)
+        await relay.open()
+        with (await asyncio.to_thread(server.accept))[0] as target:
+            target.sendall(bytes(50_000))
+            if both_ended:
+                client.shutdown(socket.SHUT_WR)
+                target.shutdown(socket.SHUT_WR)
+            await asyncio.to_thread(
+                eventually, lambda: counts.bytes == 50_000 and len(relay.sides) <= 2 - both_ended
+            )
+            relay.close()
+
+    with (
+        patient(socket.create_server(("127.0.0.1", 0))) as server,
+        socket.create_server(("127.0.0.1", 0)) as listener,
+        patient(socket.socket()) as client,
+    ):
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 2048)
+        client.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 2048)
+        client.connect(listener.getsockname())
+        uvloop.run(relay_and_stop())
+        with pytest.raises(ConnectionResetError):
+            to_the_end(client)
 
 
 def test_a_taken_port_is_named(engine, wire):

@@ -7,7 +7,7 @@ import pytest
 
 from signallab.errors import LabError
 from tests.engines import Engine, eventually, fixed_port
-from tests.workers.relays.relaying import Relay, datagram_socket
+from tests.workers.relays.relaying import Relay, datagram_socket, patient
 from workers.relays.udp import MAX_IN_FLIGHT
 
 
@@ -97,16 +97,17 @@ def test_only_so_many_are_in_flight(engine, client, target):
     assert relay.count("throttled") == 200
 
 
-def test_a_target_that_comes_late_gets_the_next_datagram(engine, client):
+def test_a_target_that_comes_late_gets_the_next_datagram_and_can_answer(engine, client):
     address = ("127.0.0.1", fixed_port())
     relay = Relay(engine, address)
     for _ in range(3):
         client.sendto(b"early", relay.address)
     eventually(lambda: relay.count("forwarded") == 3)
-    with socket.socket(type=socket.SOCK_DGRAM) as target:
+    with patient(socket.socket(type=socket.SOCK_DGRAM)) as target:
         target.bind(address)
         client.sendto(b"now", relay.address)
-        assert eventually(lambda: list(waiting(target))) == [b"now"]
+        target.sendto(*target.recvfrom(99))
+    assert client.recv(99) == b"now"
 
 
 @pytest.mark.skipif(not hasattr(psutil.Process, "rlimit"), reason="needs prlimit")
