@@ -1,6 +1,8 @@
 """What a protocol adds to a load: how to connect, what to write, and where an answer ends."""
 
 import asyncio
+import errno
+import socket
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
@@ -11,7 +13,7 @@ from signallab.load.varying import generated_texts
 from signallab.options import EngineOptions
 from signallab.templating import Scope, compile_template
 from workers.load.recorder import OK, OUTCOMES, RESET, UNEXPECTED, Recorder
-from workers.protocols.network import cause_of, resolve, transport_error
+from workers.protocols.network import cause_of, family_of, resolve, transport_error
 
 if TYPE_CHECKING:
     from workers.load.slots import Slot
@@ -132,7 +134,9 @@ class Driver(Generic[N]):
 
     async def resolved(self, target: Address, *path: str) -> Address:
         with located(field=path):
-            return await resolve(target, self.options, load=True)
+            address = await resolve(target, self.options, load=True)
+            _check_source(address)
+        return address
 
     def failure(self, error: Exception) -> int:
         """The outcome of an error. Where its name does not say enough, a warning does."""
@@ -146,6 +150,16 @@ class Driver(Generic[N]):
         """The outcome of an answer that has no status."""
         self.recorder.received_bytes += len(answer)
         return OK if self.contains in answer else UNEXPECTED
+
+
+def _check_source(target: Address) -> None:
+    """To have no address to send from, as without IPv6, would later look like a lack of ports."""
+    try:
+        with socket.socket(family_of(target), socket.SOCK_DGRAM) as probe:
+            probe.connect(target)  # This sends nothing.
+    except OSError as error:
+        if error.errno == errno.EADDRNOTAVAIL:
+            raise transport_error(error, target) from error
 
 
 class OneWayDriver(Driver[N]):

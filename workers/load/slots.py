@@ -9,7 +9,7 @@ import math
 import os
 import resource
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from time import perf_counter
 from typing import Any
@@ -175,14 +175,7 @@ class Pool(Pacer):
             slot.disconnect(politely=not slot.began)
 
     def is_exhaustion(self, error: BaseException) -> bool:
-        """Whether this machine lacked the means to connect. If so, the load will say so."""
-        number = getattr(error.__cause__ or error, "errno", None)
-        if number in _OUT_OF_DESCRIPTORS:
-            _out_of_descriptors(self.recorder, sum(bool(each.connection) for each in self._slots))
-        elif number in _OUT_OF_PORTS:
-            self.recorder.tally.counts["exhausted"] += 1
-            self.recorder.warn(problem("load.out_of_ports"))
-        return number in _OUT_OF_DESCRIPTORS + _OUT_OF_PORTS
+        return note_exhaustion(error, self.recorder, (each.connection for each in self._slots))
 
     def _sweep(self, now: float) -> None:
         self._next_sweep = now + min(_SWEEP_S, self._timeout_s / 4)
@@ -206,6 +199,19 @@ def affordable(connections: int, recorder: Recorder) -> int:
             connections = max(soft - used, 1)
             _out_of_descriptors(recorder, connections)
     return connections
+
+
+def note_exhaustion(
+    error: BaseException, recorder: Recorder, connections: Iterable[Connection | None]
+) -> bool:
+    """Whether this machine lacked the means to connect. If so, the load will say so."""
+    number = getattr(error.__cause__ or error, "errno", None)
+    if number in _OUT_OF_DESCRIPTORS:
+        _out_of_descriptors(recorder, sum(map(bool, connections)))
+    elif number in _OUT_OF_PORTS:
+        recorder.tally.counts["exhausted"] += 1
+        recorder.warn(problem("load.out_of_ports"))
+    return number in _OUT_OF_DESCRIPTORS + _OUT_OF_PORTS
 
 
 def _out_of_descriptors(recorder: Recorder, connections: int) -> None:

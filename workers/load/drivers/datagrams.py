@@ -11,18 +11,20 @@ from msgspec.structs import replace
 
 from signallab.addresses import Address, parse_bind, parse_targets
 from signallab.documents.nodes import Osc, OscReply, Udp, UdpReply
-from signallab.errors import LabError, problem
+from signallab.errors import LabError, located, problem
 from signallab.matching import payload_matcher
 from signallab.text import from_hex
 from workers.load.driver import Connection, OneWayDriver
 from workers.load.recorder import SENT, TIMEOUT
 from workers.protocols import osc
-from workers.protocols.network import family_of, transport_errors
+from workers.protocols.network import bound_socket, family_of, transport_errors
+from workers.protocols.udp import destination
 
 #: How many given-up ports are avoided, since a late reply may still come to them.
 _RETIRED = 8192
 #: How long a send may wait for room in the system's buffer.
 _SEND_S = 0.05
+_BIND = ("reply", "bind")
 
 Test = Callable[[bytes], bool]
 
@@ -44,9 +46,8 @@ class DatagramDriver(OneWayDriver[Udp | Osc]):
         if reply:
             if len(self._targets) > 1:
                 raise LabError("load.one_target", field="target")
-            self._bind = parse_bind(reply.bind)
-            if self._bind.port:
-                self.recorder.warn(problem("load.own_ports", field=("reply", "bind")))
+            with located(field=_BIND):
+                self._reply_host = self._own_host(parse_bind(reply.bind))
             test = self._osc_test(reply) if isinstance(reply, OscReply) else self._udp_test(reply)
 
             def question() -> bytes:
@@ -89,11 +90,10 @@ class DatagramDriver(OneWayDriver[Udp | Osc]):
 
     async def connect(self) -> Connection:
         target = self._targets[0]
-        any_address = self._bind.host in ("0.0.0.0", "::")
         for _ in range(100):
             own = _socket_for(target)
             try:
-                own.bind(("" if any_address else self._bind.host, 0))
+                own.bind((self._reply_host, 0))
             except OSError:
                 own.close()
                 raise
@@ -101,6 +101,16 @@ class DatagramDriver(OneWayDriver[Udp | Osc]):
                 return ReplySocket(self, own, target)
             own.close()
         raise OSError(errno.EADDRINUSE, "every free port awaits a late reply")
+
+    def _own_host(self, bind: Address) -> str:
+        """Checked now, since under load a wrong one would look like a lack of ports."""
+        if bind.port:
+            self.recorder.warn(problem("load.own_ports", field=_BIND))
+        if bind.host in ("0.0.0.0", "::"):
+            return ""
+        with bound_socket(Address(bind.host, 0), socket.SOCK_DGRAM) as trial:
+            destination(trial, self._targets[0])
+        return bind.host
 
     def _udp(self, node: Udp) -> Callable[[], bytes]:
         text, digits = self.text(node.text, "text"), self.text(node.hex, "hex")

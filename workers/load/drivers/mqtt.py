@@ -11,7 +11,7 @@ from signallab.errors import LabError
 from signallab.tasks import Tasks
 from workers.load.driver import Connection, OneWayDriver
 from workers.load.recorder import FAILED, OK, RESET, SENT
-from workers.load.slots import CONNECTING_S, affordable
+from workers.load.slots import CONNECTING_S, affordable, note_exhaustion
 from workers.protocols import mqtt
 from workers.protocols.mqtt import FAILURES
 from workers.protocols.network import transport_errors
@@ -104,6 +104,7 @@ class MqttDriver(OneWayDriver[Mqtt]):
             try:
                 self._clients.append(client := await self.connect())
             except LabError as error:
+                note_exhaustion(error, self.recorder, self._clients)
                 self._why_none = self.failure(error)
                 tried.set()
                 await asyncio.sleep(_RECONNECT_S)
