@@ -28,6 +28,8 @@ PARTING_S = 0.6
 LEAD_S, LEAD_PER_SHARD_S = 0.3, 0.002
 CLOCK_READINGS = 8
 
+_FIELD = ("load", "cluster")
+
 T = TypeVar("T")
 
 
@@ -47,7 +49,7 @@ async def work(task: ShardsRun, job: JobContext) -> None:
 
     async def get_ready() -> list[Placed] | LabError:
         try:
-            with located(field=("load", "cluster")):
+            with located(field=_FIELD):
                 plan, shards = await _place(task.plan, job.options.ray)
             await _prepare(plan, shards, job.options.allow_targets)
         except LabError as error:
@@ -116,7 +118,7 @@ async def _before_start(calls: Awaitable[T], seconds: float | None = PLACING_S) 
     try:
         return await asyncio.wait_for(calls, seconds)
     except Exception as error:
-        raise LabError("cluster.node_failed", detail=_gist(error)) from error
+        raise LabError("cluster.node_failed", field=_FIELD, detail=_gist(error)) from error
 
 
 async def _run(shards: list[Placed], at: float, job: JobContext) -> None:
@@ -125,7 +127,8 @@ async def _run(shards: list[Placed], at: float, job: JobContext) -> None:
 
     async def follow(shard: Placed) -> None:
         try:
-            await _pass_on(shard, at, job)
+            with located(job_id=job.id):
+                await _pass_on(shard, at, job)
         except LabError as error:
             problems.extend([] if problems else error.problems)
             job.stopping.set()

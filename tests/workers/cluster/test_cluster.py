@@ -168,10 +168,12 @@ def test_a_killed_node_gives_the_numbers_so_far(lab, engine, target):
     """The last test, since the node does not come back."""
     url, arrivals = target
     run, progress = under_way(engine, url)
+    (driver,) = drivers(engine)
     lab.node.kill()
     result = run.result(PATIENCE_S)
     load = result.loads["load"]
     assert result.error.code == "load.shard_lost"
     assert lab.node.address in result.error.detail
+    assert result.error.params["job_id"] == driver.id
     assert progress.load.sent <= load.sent <= len(arrivals()) < load.planned
     assert all(each.sent for each in load.generator.hosts)

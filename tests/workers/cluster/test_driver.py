@@ -57,10 +57,7 @@ def test_another_version_of_ray(monkeypatch):
     assert "Ray: 2.0.0" in error.detail
 
 
-def test_another_signallab_on_a_node(monkeypatch):
-    async def identify():
-        return "0.0.1", "node-1"
-
+def refusal_of_a_node(monkeypatch, identify):
     actor = SimpleNamespace(identify=SimpleNamespace(remote=identify))
     ray = SimpleNamespace(
         init=lambda *_, **__: None,
@@ -69,9 +66,30 @@ def test_another_signallab_on_a_node(monkeypatch):
         remote=lambda **_: lambda _: SimpleNamespace(remote=lambda: actor),
     )
     monkeypatch.setitem(sys.modules, "ray", ray)
-    error = refusal(job._place(plan(), "127.0.0.1:6379"))
+    return refusal(job._place(plan(), "127.0.0.1:6379"))
+
+
+def test_another_signallab_on_a_node(monkeypatch):
+    async def identify():
+        return "0.0.1", "node-1"
+
+    error = refusal_of_a_node(monkeypatch, identify)
     assert error.code == "cluster.version_mismatch"
     assert "0.0.1 on node-1" in error.detail
+
+
+def test_a_node_without_signallab(monkeypatch):
+    async def identify():
+        raise RuntimeError("The actor died.\nTraceback:\n  …\nNo module named 'workers'\n")
+
+    error = refusal_of_a_node(monkeypatch, identify)
+    assert (error.code, str(error.field)) == ("cluster.node_failed", "load.cluster")
+    assert error.detail == "No module named 'workers'"
+
+
+def test_a_node_that_never_answers():
+    error = refusal(job._before_start(asyncio.Event().wait(), 0.01))
+    assert (error.code, error.detail) == ("cluster.node_failed", "no answer")
 
 
 @pytest.mark.parametrize(
