@@ -16,7 +16,12 @@ _QUEUEING = 2
 
 
 def holds(result: LoadResult) -> bool:
-    return _kept_pace(result) and all(each.held for each in result.thresholds)
+    return _kept_pace(result) and _served(result) and all(each.held for each in result.thresholds)
+
+
+def _served(result: LoadResult) -> bool:
+    """A target that fails every request bears nothing, whatever the thresholds ask."""
+    return not 0 < result.sent == result.failed
 
 
 def _kept_pace(result: LoadResult) -> bool:
@@ -46,16 +51,20 @@ class Search:
         low, high = self._bounds()
         if not low:
             return _rounded(high / 4) if high / 4 >= self._min_rate else None
+        if self._times_held(high) and self._latest()[low] < self._latest()[high]:
+            return low  # The target has grown weaker, so what held before proves nothing.
         if high == math.inf and low < self._max_rate:
             return min(2 * low, self._max_rate)
         if high != math.inf and high > low * (1 + PRECISION):
             return _rounded((low + high) / 2)
-        confirmations = sum(each == low and holds(result) for each, result in self._trials)
-        return low if confirmations < 2 else None
+        return None if self.is_confirmed() else low
+
+    def is_confirmed(self) -> bool:
+        return self._times_held(self._bounds()[0]) > 1
 
     def decisive(self) -> tuple[int, int]:
         """The numbers of the trials at the best rate and at the next. Either stands in for both."""
-        latest = {rate: number for number, (rate, _) in enumerate(self._trials)}
+        latest = self._latest()
         numbers = [latest[rate] for rate in self._bounds() if rate in latest]
         return numbers[0], numbers[-1]
 
@@ -65,6 +74,13 @@ class Search:
             for rate, each in self._trials
         ]
         return CapacityResult(self._bounds()[0], self._limited_by(), trials)
+
+    def _latest(self) -> dict[float, int]:
+        """The number of the latest trial at each rate."""
+        return {rate: number for number, (rate, _) in enumerate(self._trials)}
+
+    def _times_held(self, rate: float) -> int:
+        return sum(each == rate and holds(result) for each, result in self._trials)
 
     def _stumbles(self, rate: float) -> int:
         return sum(each == rate and not holds(result) for each, result in self._trials)
@@ -86,7 +102,7 @@ class Search:
         if failed.limited_by == "generator" and not _kept_pace(failed):
             return "generator"
         of_answers = (each for each in failed.thresholds if each.metric not in ("missed", "rps"))
-        if not failed.limited_by or not all(each.held for each in of_answers):
+        if not (failed.limited_by and _served(failed) and all(each.held for each in of_answers)):
             return "target"
         unloaded_ms = min(each.mean_ms or math.inf for _, each in self._trials)
         return "target" if (failed.mean_ms or 0) > _QUEUEING * unloaded_ms else failed.limited_by

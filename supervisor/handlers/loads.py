@@ -11,6 +11,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from msgspec import UNSET
 from msgspec.structs import replace
 
 from signallab.commands.base import Event
@@ -66,6 +67,8 @@ async def _search(plan: LoadPlan, shape: Capacity, call: Call) -> LoadEnd:
         if end.error and end.error.code != "load.threshold":
             return replace(end, load=with_trials(end.load))
         search.record(rate, end.load)
+        totals = replace(with_trials(end.load), seconds=[], histogram=[], buckets=UNSET)
+        call.emit(LoadProgress(totals))
     found = search.result()
     end, beyond = (ends[number] for number in search.decisive())
     warnings = [each for each in end.warnings if not each.code.startswith("load.limited_by")]
@@ -75,6 +78,8 @@ async def _search(plan: LoadPlan, shape: Capacity, call: Call) -> LoadEnd:
         needed = min(math.ceil(shape.max_rate * (beyond.load.mean_ms or 0) / 1000), MAX_CONCURRENCY)
         for advice in (each.params for each in warnings if "needed" in each.params):
             advice["needed"] = max(advice["needed"], needed)
+    if found.capacity_rps and not search.is_confirmed():
+        warnings = [*warnings, problem("load.unconfirmed")]
     error = None if found.capacity_rps else end.error or problem("load.no_capacity")
     return LoadEnd(with_trials(end.load), warnings, error)
 

@@ -35,6 +35,8 @@ def test_it_lands_within_five_percent_below_the_limit_and_confirms_it(limit):
         (trial(missed=10, limited_by="concurrency"), "concurrency"),
         (trial(missed=10, limited_by="concurrency", mean_ms=30), "target"),
         (trial(held=False, missed=10, limited_by="concurrency"), "target"),
+        (trial(sent=10_000, failed=10_000), "target"),
+        (trial(sent=32, failed=32, missed=9968, limited_by="concurrency"), "target"),
         (trial(missed=9, limited_by="generator"), "max_rate"),
     ],
 )
@@ -57,6 +59,21 @@ def test_an_answer_that_is_not_confirmed_is_given_up():
     found = search(tires)
     assert 3800 <= found.capacity_rps <= 4000
     assert len(found.trials) <= MAX_TRIALS
+
+
+def test_a_target_that_dies_during_the_search_has_no_capacity():
+    alive = iter([trial()] * 4)
+    assert search(lambda _: next(alive, trial(held=False))).capacity_rps == 0
+
+
+def test_a_search_that_runs_out_of_trials_is_not_confirmed():
+    searching, seen = Search(Capacity(100_000)), []
+    while rate := searching.next_rate():
+        searching.record(rate, trial(len(seen) < 5 or (len(seen) > 15 and rate not in seen)))
+        seen.append(rate)
+    assert len(seen) == MAX_TRIALS
+    assert searching.result().capacity_rps
+    assert not searching.is_confirmed()
 
 
 def test_a_target_that_bears_nothing_has_no_capacity():

@@ -7,12 +7,13 @@ import sys
 import time
 
 import msgspec
+import pytest
 
 from signallab.commands.jobs import JobsList, JobStop
 from signallab.commands.loads import LoadEnd
 from signallab.commands.runs import ExperimentRun
 from signallab.load.quick import capacity_document
-from tests.engines import PATIENCE_S, Engine, edges, last_step
+from tests.engines import PATIENCE_S, Engine, Events, edges, last_step
 from tests.workers.load.targets import (
     OK,
     constant,
@@ -161,11 +162,14 @@ def test_a_target_outside_the_fence_gets_nothing(tmp_path):
 
 def test_a_search_that_ends_at_its_highest_rate_says_at_least(engine):
     options = {"thresholds": ["error_rate<1"], "max_rate": 10, "trial_seconds": 0.1}
+    events = Events()
     with http_server() as server:
-        step = last_step(
-            engine.call(ExperimentRun(capacity_document(server.url, **options))), "load"
-        )
+        run = ExperimentRun(capacity_document(server.url, **options))
+        step = last_step(engine.call(run, events.put), "load")
     found = step.load.capacity
+    while not (so_far := events.wait_for(state="load").load.capacity).trials:
+        pass
+    assert so_far.trials == found.trials[:1]
     assert (found.capacity_rps, found.limited_by) == (10, "max_rate")
     assert step.message_key == "step.capacity_at_least"
 
@@ -180,9 +184,13 @@ def test_a_search_that_runs_out_of_slots_advises_for_its_highest_rate(engine):
     assert advice["needed"] >= 300
 
 
-def test_a_search_fails_if_no_rate_holds(engine, closed_port):
-    options = {"thresholds": ["error_rate<1"], "max_rate": 20, "trial_seconds": 0.2}
+@pytest.mark.parametrize(
+    ("thresholds", "code"), [(["error_rate<1"], "load.threshold"), ([], "load.no_capacity")]
+)
+def test_a_search_fails_if_no_rate_holds(engine, closed_port, thresholds, code):
+    options = {"thresholds": thresholds, "max_rate": 20, "trial_seconds": 0.2}
     document = capacity_document(f"http://127.0.0.1:{closed_port}", **options)
     result = engine.call(ExperimentRun(document))
-    assert result.error.code == "load.threshold"
+    assert result.error.code == code
+    assert "load.all_failed" in warnings(last_step(result, "load"))
     assert result.loads["load"].capacity.capacity_rps == 0
