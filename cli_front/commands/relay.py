@@ -8,10 +8,11 @@ from cli_front.options import Duration, Engine, Seed
 from cli_front.output import Output
 from cli_front.runs.results import counted
 from cli_front.stopping import started, stop_requests, ticks
-from signallab.commands.relays import NetsimRead, NetsimStart
+from signallab.commands.relays import NetsimRead, NetsimStart, RelayConfig
 from signallab.documents.files import read_json
+from signallab.documents.reading import read
 from signallab.documents.relays import PRESETS
-from signallab.sources import checked, names_a_file
+from signallab.sources import names_a_file
 
 
 async def relay(
@@ -35,7 +36,7 @@ async def relay(
     is_file = profile and profile not in PRESETS and names_a_file(profile)
     config = {"listen": listen, "target": target, "protocol": protocol, "seed": seed}
     config["profile"] = read_json(str(profile)) if is_file else profile
-    start = checked(NetsimStart, config=config)
+    start = NetsimStart(read(config, RelayConfig, strict=True)[0])
     out.warn(start.config.profile.warnings(start.config.protocol))
     with stop_requests() as stop:
         async with engine.connected() as client, started(client, start) as job:
