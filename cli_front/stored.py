@@ -3,15 +3,38 @@
 import os
 
 from signallab.client import Client
+from signallab.commands.comparisons import ExperimentCompare
 from signallab.commands.runs import RunReport
+from signallab.comparison.results import Comparison
+from signallab.comparison.sides import Measured, names_in
 from signallab.results.reports import read_report
 from signallab.results.runs import Report
 
 
-def is_path(run: str) -> bool:
-    return os.sep in run or os.path.isfile(run)  # noqa: PTH113  (Path.is_file raises on a long name.)
+def _is_file(run: str) -> bool:
+    return os.path.isfile(run)  # noqa: PTH113  (Path.is_file raises on a long name.)
+
+
+def _is_path(run: str) -> bool:
+    return os.sep in run or _is_file(run)
+
+
+def runs_in(side: str, field: str) -> list[str]:
+    """Commas part the runs, unless they belong to a file's name."""
+    return [side] if _is_file(side) else names_in(side, field)
 
 
 async def fetch_report(run: str, client: Client) -> Report:
     """A path is read on this machine, and so starts no engine."""
-    return read_report(run) if is_path(run) else await client.call(RunReport(run))
+    return read_report(run) if _is_path(run) else await client.call(RunReport(run))
+
+
+async def fetch_comparison(a: list[str], b: list[str], client: Client) -> Comparison:
+    if not any(map(_is_path, a + b)):
+        return await client.call(ExperimentCompare(",".join(a), ",".join(b)))
+    from signallab.comparison import judging
+
+    return judging.compare(
+        [Measured.of(run, await fetch_report(run, client)) for run in a],
+        [Measured.of(run, await fetch_report(run, client)) for run in b],
+    )

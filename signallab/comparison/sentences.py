@@ -12,6 +12,9 @@ _DECIMAL_COMMA = ("ru", "es", "fr", "de", "pt")
 
 def headline(comparison: Comparison, words: Wording) -> str:
     """The verdict, and the chief changes that it rests on."""
+    matched = comparison.steps and all(step.metrics for step in comparison.steps)
+    if comparison.verdict == "inconclusive" and not matched:  # No number of runs would tell.
+        return words.text("comparison.unmatched")
     deciding = [
         (step.node, each)
         for step in comparison.steps

@@ -7,8 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from signallab.comparison import sentences
-from signallab.comparison.results import StepComparison
-from signallab.comparison.sides import Measured
+from signallab.comparison.results import Comparison, StepComparison
 from signallab.results.loads import LoadResult
 from signallab.results.runs import RunRecord, StepEvent
 from signallab.text import cut
@@ -29,15 +28,13 @@ class _Section:
     charts: dict[str, str]
 
 
-def page_html(runs: Sequence[tuple[str, RunRecord]], words: Wording) -> str:
-    """`runs` has each run with its name: one, or before and after."""
+def page_html(
+    runs: Sequence[tuple[str, RunRecord]], words: Wording, comparison: Comparison | None = None
+) -> str:
+    """`runs` has each run with its name: one, or the first of each side of the comparison."""
     import jinja2
 
-    from signallab.comparison.judging import compare
-
     sides = dict(zip("ab" if len(runs) > 1 else [""], (run for _, run in runs), strict=True))
-    before, *after = (Measured.of(*each) for each in runs)
-    comparison = compare([before], after) if after else None
     compared = {step.node: step for step in comparison.steps} if comparison else {}
     loads = {side: run.loads for side, run in sides.items()}
     nodes = list(dict.fromkeys(node for each in loads.values() for node in each))

@@ -37,6 +37,15 @@ def test_report_writes_a_pair_under_their_names(runs):
     assert "Regression: load p50_ms" in (runs / "fast-slow.html").read_text()
 
 
+def test_report_judges_several_runs_a_side(runs):
+    store(runs.parent, "fast2.json", report_of(load_of(latencies(1, 10))))
+    (runs / "slow.json").rename(runs / "slow,late.json")
+    assert signallab("report", "fast.json,fast2.json", "slow,late.json", cwd=runs).code == 0
+    page = (runs / "fast-slow,late.html").read_text()
+    assert "2 in a, 1 in b" in page
+    assert "drift between runs is unseen" not in page
+
+
 def test_report_does_not_write_over_a_report(runs):
     before = (runs / "slow.json").read_bytes()
     ended = signallab("report", "fast.json", "-o", "slow.json", "--json", cwd=runs)

@@ -221,6 +221,11 @@ def test_runs_without_loads_are_inconclusive():
     assert (comparison.verdict, codes(comparison)) == ("inconclusive", ["comparison.no_loads"])
 
 
+@pytest.mark.parametrize("load", [None, LoadResult()])
+def test_noise_is_not_blamed_for_a_load_that_is_not_there(load):
+    assert "same node id" in headline(compare(side(load), side(None)), wording())
+
+
 def test_the_words_name_the_change_and_a_threshold_that_broke_in_any_run():
     a, b = ([load_of(latencies(n, ms)) for n in range(3)] for ms in (10, 20))
     b[1].thresholds = [ThresholdResult("p95_ms", "lt", 25, 32.7, held=False)]

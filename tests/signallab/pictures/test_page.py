@@ -9,6 +9,8 @@ from matplotlib.image import imread
 
 from signallab import bundle
 from signallab.commands.runs import ExperimentRun, RunReport
+from signallab.comparison.judging import compare
+from signallab.comparison.sides import Measured
 from signallab.errors import LabError, problem
 from signallab.pictures.chart import chart_png
 from signallab.pictures.page import page_html
@@ -27,7 +29,9 @@ SHADE = np.array([254, 242, 224]) / 255
 
 
 def page(*reports):
-    return page_html([("run.json", report) for report in reports], wording())
+    runs = [("run.json", report) for report in reports]
+    sides = [[Measured.of(*run)] for run in runs]
+    return page_html(runs, wording(), compare(*sides) if runs[1:] else None)
 
 
 def shaded(picture):
