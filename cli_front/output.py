@@ -76,13 +76,13 @@ class Output:
         if not self.json:
             self._say(sys.stderr, text, style)
 
-    def body(self, text: str) -> None:
-        """A peer's text: exactly as it is into a pipe or a file, and made harmless elsewhere."""
+    def body(self, text: str, exact: bytes = b"") -> None:
+        """A peer's text, or its `exact` bytes, into a pipe or a file; elsewhere, harmless text."""
         if (sys.stdout and sys.stdout.isatty()) or self._on_github:
             shown = self._inert(printable(text.replace("\r\n", "\n"), one_line=False))
             self._write(sys.stdout, shown.removesuffix("\n") + "\n" if shown else "")
         else:
-            self._write(sys.stdout, text, "utf-8")
+            self._write(sys.stdout, exact or text, "utf-8")
 
     def table(self, rows: Iterable[Sequence[Any]], heading: Sequence[str] = ()) -> None:
         """Rows in columns. Nothing is wrapped or cut, so a name can be copied or found by grep."""
@@ -143,12 +143,14 @@ class Output:
     def _inert(self, text: str) -> str:
         return _WORKFLOW_COMMAND.sub(r"\1\2 ", text) if self._on_github else text
 
-    def _write(self, stream: TextIO | None, text: str, encoding: str | None = None) -> None:
+    def _write(self, stream: TextIO | None, data: str | bytes, encoding: str | None = None) -> None:
         if stream is None:  # It was closed before we started.
             return
+        if isinstance(data, str):
+            data = data.encode(encoding or stream.encoding, "backslashreplace")
         try:
             stream.flush()
-            stream.buffer.write(text.encode(encoding or stream.encoding, "backslashreplace"))
+            stream.buffer.write(data)
             stream.buffer.flush()
         except OSError as error:
             # The work goes on without its reader, so its report and exit code are still true.

@@ -242,7 +242,8 @@ def _show_response(out: Output, response: HttpResponse) -> None:
     status = f"HTTP {response.status} {response.status_text}".rstrip()
     out.note(f"{status}, {response.latency_ms:.1f} ms, {response.body_bytes} B", "faint")
     if not out.json:
-        out.body(response.body)
+        exact = response.body_hex or ""  # With a secret masked in it, it is hex no longer.
+        out.body(response.body, bytes.fromhex(exact) if exact.isascii() else b"")
     if response.truncated:
         out.warn([problem("cli.body_cut", size=response.body_bytes)])
 

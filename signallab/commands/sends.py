@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
 from signallab.addresses import Address
 from signallab.commands.base import Event, JobWork, SingleSend
@@ -63,6 +63,8 @@ class HttpResponse(Struct, kw_only=True):
     latency_ms: float
     headers: list[tuple[str, str]] = []
     body: str = ""
+    #: The bytes themselves, only where `body` could not hold them all as text.
+    body_hex: str | UnsetType = UNSET
     body_bytes: int = 0
     truncated: bool = False
     error: str | None = None

@@ -11,6 +11,7 @@ from http.cookiejar import CookieJar, DefaultCookiePolicy
 import anyio
 import h11
 import httpx
+from msgspec import UNSET
 from msgspec.structs import replace
 
 from signallab.addresses import Address, parse_url
@@ -177,13 +178,15 @@ async def _read(response: httpx.Response) -> HttpResponse:
     async for chunk in response.aiter_bytes():
         kept += chunk[: MAX_BODY - len(kept)]
         size += len(chunk)
+    text = kept.decode(response.encoding or "utf-8", errors="replace")
     return HttpResponse(
         ok=response.is_success,
         status=response.status_code,
         status_text=response.reason_phrase,
         latency_ms=0,
         headers=response.headers.multi_items(),
-        body=kept.decode(response.encoding or "utf-8", errors="replace"),
+        body=text,
+        body_hex=kept.hex() if "\ufffd" in text else UNSET,
         body_bytes=size,
         truncated=size > MAX_BODY,
     )

@@ -53,7 +53,7 @@ def cause_of(error: BaseException) -> str:
 def transport_error(error: BaseException, target: object) -> LabError:
     cause = cause_of(error)
     known = isinstance(error, OSError) and error.errno in _CAUSES and cause != "tls"
-    detail = None if known else cut(str(error)) or None
+    detail = None if known or cause == "refused" else cut(str(error)) or None
     return LabError(f"transport.{cause}", target=str(target), detail=detail)
 
 

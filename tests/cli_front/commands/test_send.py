@@ -7,6 +7,9 @@ from pythonosc.osc_message import OscMessage
 from websockets.sync.server import serve
 
 from tests.cli_front.terminal import running, signallab
+from tests.engines import PATIENCE_S
+
+BINARY = bytes(range(256))
 
 
 class Echo(BaseHTTPRequestHandler):
@@ -16,6 +19,11 @@ class Echo(BaseHTTPRequestHandler):
         self.send_response(418)
         self.end_headers()
         self.wfile.write(body)
+
+    def do_GET(self):
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(BINARY)
 
     def log_message(self, *_):
         pass
@@ -62,9 +70,19 @@ def test_http_body_goes_to_stdout_and_a_wrong_status_fails(tmp_path):
     assert server.heard["Authorization"] == f"Basic {base64.b64encode(b'me:a:b').decode()}"
 
 
+def test_a_binary_body_reaches_a_file_unchanged(tmp_path):
+    with HTTPServer(("127.0.0.1", 0), Echo) as server, (tmp_path / "saved").open("wb") as saved:
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}/"
+        with running("send", "http", "GET", url, stdout=saved) as send:
+            assert send.wait(PATIENCE_S) == 0
+    assert (tmp_path / "saved").read_bytes() == BINARY
+
+
 def test_no_answer_is_exit_1(closed_port):
     ended = signallab("send", "http", "GET", f"http://127.0.0.1:{closed_port}", "--json")
     assert (ended.code, ended.error["code"]) == (1, "transport.refused")
+    assert "detail" not in ended.error
 
 
 def test_ws_waits_for_the_matching_message():
