@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from queue import SimpleQueue
 from typing import Any, Literal, Self, TypeVar
 
 from signallab.client import Client
@@ -27,8 +28,10 @@ from signallab.sources import checked, emulator_start, emulator_url, experiment_
 
 R = TypeVar("R")
 Document = Mapping[str, Any]
-Thresholds = Sequence[str | Document]
+Thresholds = str | Sequence[str | Document]
 OnStep = Callable[[StepEvent], None]
+#: An `on_step` that is this far behind misses steps. The result still has them.
+MAX_WAITING_STEPS = 10_000
 
 
 class Lab:
@@ -52,7 +55,7 @@ class Lab:
             "data_dir": data_dir,
             "secrets": secrets,
             "secrets_dir": secrets_dir,
-            "allow_targets": [allow_targets] if isinstance(allow_targets, str) else allow_targets,
+            "allow_targets": _listed(allow_targets),
             "ray": ray,
         }
         client: Client
@@ -86,11 +89,6 @@ class Lab:
         on_step: OnStep | None = None,
     ) -> RunResult:
         """Run a document, a file or a template. By default the time-out fits what it plans."""
-
-        def on_event(event: Event) -> None:
-            if on_step and isinstance(event, StepEvent):
-                on_step(event)
-
         document = experiment_document(experiment)
         command = checked(
             ExperimentRun,
@@ -100,8 +98,23 @@ class Lab:
             seed=seed,
             timeout=fitting_timeout(document) if timeout is None else timeout,
         )
-        result: RunResult = self._client.call(command, on_event)
-        return result
+        steps: SimpleQueue[StepEvent | None] = SimpleQueue()
+
+        def keep(event: Event) -> None:
+            if isinstance(event, StepEvent) and steps.qsize() < MAX_WAITING_STEPS:
+                steps.put(event)
+
+        reply = self._client.submit(command, keep)
+        reply.add_done_callback(lambda _: steps.put(None))
+        try:
+            # In the client's thread, a callback that used the lab would wait for itself.
+            while step := steps.get():
+                if on_step:
+                    on_step(step)
+            result: RunResult = reply.result()
+            return result
+        finally:
+            reply.cancel()  # After Ctrl+C or the callback's exception, this ends the run.
 
     def validate(
         self,
@@ -146,7 +159,7 @@ class Lab:
             body=body,
             concurrency=concurrency,
             processes=processes,
-            thresholds=thresholds,
+            thresholds=_listed(thresholds),
             vary=vary,
             name=name,
             cluster=cluster,
@@ -175,7 +188,7 @@ class Lab:
 
         document = capacity_document(
             url,
-            thresholds=thresholds,
+            thresholds=_listed(thresholds),
             max_rate=max_rate,
             trial_seconds=trial_seconds,
             method=method,
@@ -223,8 +236,7 @@ class Lab:
 
     def compare(self, a: str | Sequence[str], b: str | Sequence[str]) -> Comparison:
         """Compare runs by name, `a` before and `b` after. Each side may have several."""
-        before, after = (side if isinstance(side, str) else ",".join(side) for side in (a, b))
-        return self._ask(ExperimentCompare, a=before, b=after)
+        return self._ask(ExperimentCompare, a=",".join(_listed(a)), b=",".join(_listed(b)))
 
     def runs(self, experiment: str | None = None, *, limit: int = 50) -> list[RunSummary]:
         """Stored runs, newest first."""
@@ -246,6 +258,11 @@ class Lab:
 
     def _ask(self, kind: type[Command[R]], /, **arguments: Any) -> R:
         return self._client.call(checked(kind, **arguments))
+
+
+def _listed(given: str | Sequence[R]) -> Sequence[str | R]:
+    """A text is one item, although it passes for a sequence of letters."""
+    return [given] if isinstance(given, str) else given
 
 
 @dataclass(frozen=True)

@@ -89,7 +89,7 @@ def test_loads_are_counted_stored_and_compared(lab):
 def test_a_capacity_search_has_its_trials(lab):
     with lab.start_emulator("demo-api", bind="127.0.0.1:0") as api:
         run = lab.find_capacity(
-            f"{api.url}/health", thresholds=["error_rate<1"], max_rate=10, trial_seconds=0.2
+            f"{api.url}/health", thresholds="error_rate<1", max_rate=10, trial_seconds=0.2
         )
     assert 0 < max(trial.rate for trial in run.loads["load"].capacity.trials) <= 10
 
@@ -100,6 +100,14 @@ def test_parameters_are_text_and_steps_are_streamed(lab):
     run = lab.run(document(check, params={"a": ""}), params={"a": True}, on_step=steps.append)
     assert run.passed, run.error
     assert steps == run.steps
+
+
+def test_on_step_may_call_the_lab(lab):
+    def stop(step):
+        if step.state == "running":
+            lab.stop(step.job_id)
+
+    assert lab.run(document({"type": "delay", "ms": 20_000}), on_step=stop).outcome == "stopped"
 
 
 def test_a_relay_changes_its_profile(lab):
