@@ -2,14 +2,12 @@
 
 import json
 import signal
-import socket
 
 import pytest
 
 from signallab.addresses import parse_target
 from signallab.commands.jobs import JobsList
 from tests.cli_front.terminal import running, signallab
-from tests.engines import PATIENCE_S
 from tests.hosts import LONG, lab_host
 
 ECHO = {
@@ -21,25 +19,18 @@ ECHO = {
 
 
 @pytest.fixture
-def udp():
-    with socket.socket(type=socket.SOCK_DGRAM) as peer:
-        peer.bind(("127.0.0.1", 0))
-        peer.settimeout(PATIENCE_S)
-        yield peer
-
-
-@pytest.fixture
 def echo(tmp_path):
     (tmp_path / "echo.json").write_text(json.dumps(ECHO))
     return tmp_path / "echo.json"
 
 
 def test_every_exchange_is_shown_or_said_to_be_skipped(echo, udp):
+    peer, _ = udp
     with running("emulate", echo, "-p", "word=got", "--json") as emulate:
         local = parse_target(emulate.until(type="started")["local"])
         for number in range(1500):
-            udp.sendto(b"%d" % number, local)
-            assert udp.recv(99) == b"got %d" % number
+            peer.sendto(b"%d" % number, local)
+            assert peer.recv(99) == b"got %d" % number
         ended = emulate.end()
     assert ended.code == 0
     skipped = sum(line["count"] for line in ended.of_type("skipped"))
@@ -54,20 +45,21 @@ def test_check_names_a_missing_parameter(echo):
 
 
 def test_a_relay_forwards_and_counts(udp):
-    target = f"127.0.0.1:{udp.getsockname()[1]}"
+    peer, target = udp
     with running("relay", "127.0.0.1:0", target, "--profile", '{"duplicate":1}', "--json") as relay:
-        udp.sendto(b"a", parse_target(relay.until(type="started")["local"]))
-        assert [udp.recv(9), udp.recv(9)] == [b"a", b"a"]
+        peer.sendto(b"a", parse_target(relay.until(type="started")["local"]))
+        assert [peer.recv(9), peer.recv(9)] == [b"a", b"a"]
         ended = relay.end(signal.SIGTERM)
     assert (ended.code, ended.lines[-1]["counts"]["duplicated"]) == (0, 1)
 
 
 def test_listen_shows_osc_and_other_datagrams_as_they_come(udp):
+    peer, _ = udp
     with running("listen", "127.0.0.1:0", "--seconds", 60, "--max", 2) as listen:
         local = parse_target(listen.stderr.readline().split()[3].rstrip("."))
-        udp.sendto(b"/a\0\0,i\0\0\0\0\0\7", local)
+        peer.sendto(b"/a\0\0,i\0\0\0\0\0\7", local)
         first = listen.stdout.readline().rstrip()
-        udp.sendto(b"\x1b[2J", local)
+        peer.sendto(b"\x1b[2J", local)
         (second,) = listen.end(None).out.splitlines()
     assert first.endswith("/a 7")
     assert second.endswith('"\\u001b[2J"  [1b 5b 32 4a]')
