@@ -5,6 +5,7 @@ import time
 import psutil
 import pytest
 
+from signallab.commands.jobs import JobLogs
 from signallab.errors import LabError
 from tests.engines import Engine, eventually, fixed_port
 from tests.workers.relays.relaying import Relay, datagram_socket, patient
@@ -97,12 +98,13 @@ def test_only_so_many_are_in_flight(engine, client, target):
     assert relay.count("throttled") == 200
 
 
-def test_a_target_that_comes_late_gets_the_next_datagram_and_can_answer(engine, client):
+@pytest.mark.parametrize("early", [1, 50])
+def test_a_target_that_comes_late_gets_the_next_datagram_and_can_answer(engine, client, early):
     address = ("127.0.0.1", fixed_port())
     relay = Relay(engine, address)
-    for _ in range(3):
+    for _ in range(early):
         client.sendto(b"early", relay.address)
-    eventually(lambda: relay.count("forwarded") == 3)
+    eventually(lambda: relay.count("forwarded") == early)
     with patient(socket.socket(type=socket.SOCK_DGRAM)) as target:
         target.bind(address)
         client.sendto(b"now", relay.address)
@@ -119,6 +121,15 @@ def test_out_of_descriptors_it_forgets_the_quietest_client(engine, target):
         with datagram_socket() as client:
             client.sendto(bytes([number]), relay.address)
             assert target.recv(9) == bytes([number])
+
+
+@pytest.mark.skipif(not hasattr(psutil.Process, "rlimit"), reason="needs prlimit")
+def test_without_a_socket_to_the_target_it_drops_and_logs_why(engine, client, target):
+    relay = Relay(engine, target.getsockname())
+    psutil.Process(relay.job.pid).rlimit(psutil.RLIMIT_NOFILE, (3, 3))
+    client.sendto(b"x", relay.address)
+    eventually(lambda: "open files" in "".join(engine.call(JobLogs(relay.job.id)).lines))
+    assert relay.count("dropped") == 1
 
 
 def test_a_taken_port_is_named(engine, client, target):
