@@ -73,7 +73,8 @@ class Search:
             Trial(rate, holds(each), each.p95_ms, each.p99_ms, each.error_rate, each.missed)
             for rate, each in self._trials
         ]
-        return CapacityResult(self._bounds()[0], self._limited_by(), trials)
+        limited_by = None if self.next_rate() else self._limited_by()
+        return CapacityResult(self._bounds()[0], limited_by, trials)
 
     def _latest(self) -> dict[float, int]:
         """The number of the latest trial at each rate."""

@@ -66,7 +66,8 @@ class Trial(Struct):
 
 class CapacityResult(Struct):
     capacity_rps: float
-    limited_by: Literal["target", "generator", "concurrency", "max_rate"]
+    #: None while the search runs, and if it was cut short.
+    limited_by: Literal["target", "generator", "concurrency", "max_rate"] | None
     trials: list[Trial]
 
 

@@ -167,9 +167,8 @@ def test_a_search_that_ends_at_its_highest_rate_says_at_least(engine):
         run = ExperimentRun(capacity_document(server.url, **options))
         step = last_step(engine.call(run, events.put), "load")
     found = step.load.capacity
-    while not (so_far := events.wait_for(state="load").load.capacity).trials:
-        pass
-    assert so_far.trials == found.trials[:1]
+    so_far = events.wait_for(state="load", message_key="step.capacity_at_least").load.capacity
+    assert (so_far.capacity_rps, so_far.limited_by) == (10, None)
     assert (found.capacity_rps, found.limited_by) == (10, "max_rate")
     assert step.message_key == "step.capacity_at_least"
 

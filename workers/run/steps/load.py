@@ -27,7 +27,14 @@ async def run_load(node: nodes.Send, step: Step) -> Done:
     command = LoadRun(_plan(cast(Loadable, node), step))
 
     def report(event: Event) -> None:
-        if isinstance(event, LoadProgress):
+        if not isinstance(event, LoadProgress):
+            return
+        found = event.load.capacity
+        if isinstance(found, CapacityResult) and found.capacity_rps:
+            step.report(
+                "load", "step.capacity_at_least", {"rps": found.capacity_rps}, load=event.load
+            )
+        else:
             step.report("load", "step.load_so_far", {"sent": event.load.sent}, load=event.load)
 
     async def measure() -> LoadEnd | LabError:
