@@ -154,4 +154,4 @@ def mosquitto(
                     raise RuntimeError("mosquitto did not start")
                 yield port
             finally:
-                process.terminate()
+                process.kill()  # It can miss a SIGTERM that comes just after its start.
