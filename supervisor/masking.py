@@ -7,9 +7,10 @@ import threading
 from typing import Any, TypeVar
 from urllib.parse import quote, quote_plus
 
-from msgspec import Struct
+from msgspec import UNSET, Struct
 from msgspec.structs import replace
 
+from signallab.commands.sends import HttpResponse
 from signallab.text import CUT, printable
 
 MASK = "••••"
@@ -64,6 +65,8 @@ class Masker:
                     for name in value.__struct_fields__
                     if name not in _OURS and (item := getattr(value, name))
                 }
+                if isinstance(value, HttpResponse) and changes.get("body", "") != value.body:
+                    changes["body_hex"] = UNSET  # Its hex would hide an encoded secret from us.
                 return replace(value, **changes)
             case dict():
                 return {

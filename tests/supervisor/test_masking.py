@@ -4,6 +4,7 @@ from urllib.parse import quote, quote_plus
 
 import pytest
 
+from signallab.commands.sends import HttpResponse
 from signallab.errors import problem
 from signallab.results.runs import StepEvent
 from signallab.text import cut, printable
@@ -74,3 +75,13 @@ def test_the_engines_own_words_survive_a_secret_that_spells_them():
         "transport.failed",
         MASK,
     )
+
+
+def test_a_binary_body_keeps_its_exact_bytes_only_if_it_holds_no_secret():
+    def masked(data):
+        body = data.decode(errors="replace")
+        response = HttpResponse(ok=True, status=200, latency_ms=1, body=body, body_hex=data.hex())
+        return masker(SECRET).mask(response)
+
+    assert masked(b"\xff\x00").body_hex == "ff00"
+    assert not masked(b"\xff" + base64.b64encode(SECRET.encode())).body_hex
