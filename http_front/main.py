@@ -71,4 +71,5 @@ async def _feed_watchdog(systemd: Systemd, host: Host) -> None:
             systemd.notify("WATCHDOG=1")
             await asyncio.sleep(pause)
         else:
+            log.warning("The supervisor does not answer, so systemd's watchdog is not fed")
             await asyncio.sleep(pause / 4)

@@ -96,6 +96,7 @@ def test_systemd_hears_ready_watchdog_and_stopping(tmp_path, tmp_path_factory):
                 with pytest.raises(TimeoutError):
                     for _ in range(15):  # More than a socket's queue holds from before.
                         systemd.recv(999)
+                eventually(lambda: "The supervisor does not answer" in host.log)
             finally:
                 supervisor.resume()
             systemd.settimeout(PATIENCE_S)

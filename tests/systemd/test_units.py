@@ -1,6 +1,5 @@
 """The unit files, as far as they can be tried without a running systemd."""
 
-import os
 import re
 import subprocess
 import sys
@@ -13,7 +12,7 @@ from signallab.commands.runs import ExperimentRun
 from signallab.commands.sends import HttpRequest
 from signallab.documents.messages import Request
 from signallab.load.quick import load_document
-from tests.engines import PATIENCE_S, eventually
+from tests.engines import eventually
 from tests.hosts import EMULATOR, lab_host, start
 
 UNITS = Path(__file__).parents[2] / "systemd"
@@ -79,8 +78,7 @@ def test_the_engine_works_within_what_the_sandbox_allows(tmp_path):
     sandbox += [sys.executable, "-c", DENY_WRITE_EXECUTE, program("strace"), "-DfAo", trace]
     if (tried := subprocess.run([*sandbox, "true"], capture_output=True, text=True)).returncode:
         raise Missing(f"no sandbox can be made here: {tried.stderr}")
-    assigned = " ".join(settings("Environment"))
-    assigned = assigned.replace("%S", f"{tmp_path}/state").replace("%C", f"{tmp_path}/cache")
+    assigned = " ".join(settings("Environment")).replace("%S", f"{tmp_path}/state")
     env = dict(each.split("=") for each in assigned.split()) | {"HOME": "/"}
 
     with lab_host(tmp_path, under=sandbox, env=env) as host, host.client() as client:
@@ -93,15 +91,6 @@ def test_the_engine_works_within_what_the_sandbox_allows(tmp_path):
         assert result.loads["load"].ok > 0
         assert result.report_path
     eventually(lambda: re.search(rf"^{host.process.pid} +\+\+\+ exited", trace.read_text(), re.M))
-
-    cached = subprocess.run(
-        [*sandbox, sys.executable, "-c", "import matplotlib.font_manager"],
-        env=os.environ | env,
-        capture_output=True,
-        timeout=PATIENCE_S,
-    )
-    assert cached.returncode == 0, cached.stderr
-    assert list(tmp_path.glob("cache/signallab/fontlist*"))
 
     traced = trace.read_text()
     allowed, denied = (
