@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from bench.peers import Missing
 
-ROUNDS = 3
+ROUNDS = 5
 
 Contender = Callable[[], float]
 
@@ -90,8 +90,9 @@ class Bench:
     ) -> dict[str, float]:
         """Run contenders in turns, so that drift falls on all alike, and give their medians.
 
-        The first is ours. Its median over each other's is kept as a ratio, with the target that
-        `at_least` or `at_most` has under that one's name. A peer that raises Missing drops out.
+        The first is ours. Its ratio to each other one is taken round by round, because a shared
+        machine changes speed between rounds. The median ratio has the target that `at_least` or
+        `at_most` has under that one's name. A peer that raises Missing drops out.
         """
         ours, *peers = contenders
         samples: dict[str, list[float]] = {who: [] for who in contenders}
@@ -110,7 +111,7 @@ class Bench:
                 self.record(
                     f"{name}, {ours} / {peer}",
                     "×",
-                    medians[ours] / medians[peer],
+                    [a / b for a, b in zip(samples[ours], samples[peer], strict=True)],
                     at_least=(at_least or {}).get(peer),
                     at_most=(at_most or {}).get(peer),
                 )

@@ -43,7 +43,7 @@ def throughput(bench: Bench) -> None:
         lab.nginx(prefix=on_core(SERVER_CORE)) as server,
         lab.engine() as client,
     ):
-        url, seconds = server.url, bench.seconds
+        url, seconds = server.url, 1
         bench.race(
             "HTTP flat out, one shard",
             "req/s",
@@ -51,7 +51,7 @@ def throughput(bench: Bench) -> None:
                 "on Ray": lambda: measured(client, ours(url, seconds, cluster=True)).rps,
                 "local": lambda: measured(client, ours(url, seconds)).rps,
             },
-            rounds=1 if bench.quick else 3,
+            rounds=1 if bench.quick else 11,
             at_least={"local": 0.9},
         )
 

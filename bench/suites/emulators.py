@@ -62,7 +62,7 @@ def _emulator(client: BlockingClient, protocol: str, **rest: Any) -> Iterator[tu
 
 def _beside_nginx(bench: Bench, client: BlockingClient) -> None:
     def rate(url: str, *options: str) -> float:
-        result = wrk(url, seconds=bench.seconds, options=options)
+        result = wrk(url, seconds=1, options=options)
         if result.errors:
             raise RuntimeError(f"{url}: wrk counted {result.errors} errors")
         return result.rps
@@ -83,7 +83,7 @@ def _beside_nginx(bench: Bench, client: BlockingClient) -> None:
                 "signallab": partial(rate, f"http://{local}{path}", *options),
                 "nginx": partial(rate, peer.url + path, *options),
             }
-            rounds = 1 if bench.quick else 3
+            rounds = 1 if bench.quick else 11
             bench.race(name, "req/s", contenders, rounds=rounds, at_least={"nginx": target})
 
 
@@ -122,8 +122,8 @@ def _beside_mosquitto(bench: Bench, client: BlockingClient) -> None:
         _emulator(client, "mqtt") as (_, local),
     ):
         ports = {"signallab": local.port, "mosquitto": port}
-        contenders = {who: partial(_delivered, at, bench.seconds) for who, at in ports.items()}
-        bench.race("MQTT broker, QoS 0", "msg/s", contenders, rounds=1 if bench.quick else 3)
+        contenders = {who: partial(_delivered, at, 1) for who, at in ports.items()}
+        bench.race("MQTT broker, QoS 0", "msg/s", contenders, rounds=1 if bench.quick else 7)
 
 
 def _delivered(port: int, seconds: float) -> float:

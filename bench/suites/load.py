@@ -10,7 +10,7 @@ BODY = '{"order": {{counter}}, "amount": {{random_int(1, 100)}}}'
 
 
 def run(bench: Bench) -> None:
-    seconds, rounds = bench.seconds, 1 if bench.quick else 3
+    seconds, rounds = bench.seconds, 1 if bench.quick else 5
     with nginx(prefix=on_core(SERVER_CORE)) as server, engine(CLIENT_CORE) as client:
         url = server.url
         varied = ours(url + "/orders/{{counter}}", seconds, method="POST", body=BODY, vary=True)

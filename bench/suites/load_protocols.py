@@ -23,7 +23,7 @@ PAYLOAD = "0123456789abcdef"
 
 
 def run(bench: Bench) -> None:
-    seconds, rounds = (1, 1) if bench.quick else (2, 3)
+    seconds, rounds = 1, 1 if bench.quick else 7
     with (
         _certificate() as certificate,
         engine(CLIENT_CORE) as client,

@@ -113,7 +113,7 @@ def _beside_nginx(bench: Bench, client: BlockingClient) -> None:
     """wrk and the origin share one core. The peer is an HTTP proxy, so it also parses."""
 
     def rate(url: str) -> float:
-        result = wrk(url, seconds=bench.seconds)
+        result = wrk(url, seconds=1)
         if result.errors:
             raise RuntimeError(f"{result.errors} requests to {url} failed")
         return result.rps
@@ -130,5 +130,5 @@ def _beside_nginx(bench: Bench, client: BlockingClient) -> None:
     ):
         urls = {"signallab": f"http://{local}", "nginx proxy": proxy.url}
         contenders = {who: partial(rate, f"{url}/far") for who, url in urls.items()}
-        rounds = 1 if bench.quick else 3
+        rounds = 1 if bench.quick else 7
         bench.race("HTTP through the TCP relay", "req/s", contenders, rounds=rounds)

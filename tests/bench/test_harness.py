@@ -21,8 +21,8 @@ Requests/sec:  32598.50
 """
 
 
-def test_a_race_takes_turns_and_keeps_the_ratio_of_medians():
-    order, values = [], {"ours": [10, 90, 20], "peer": [50, 40, 1]}
+def test_a_race_takes_turns_and_keeps_the_median_of_each_rounds_ratio():
+    order, values = [], {"ours": [10, 90, 20], "peer": [40, 200, 1]}
 
     def contender(who):
         return lambda: order.append(who) or values[who].pop()
@@ -32,9 +32,10 @@ def test_a_race_takes_turns_and_keeps_the_ratio_of_medians():
 
     bench = Bench(quick=True)
     contenders = {"ours": contender("ours"), "k6": absent, "peer": contender("peer")}
-    assert bench.race("HTTP", "/s", contenders, at_least={"peer": 0.6}) == {"ours": 20, "peer": 40}
+    medians = bench.race("HTTP", "/s", contenders, rounds=3, at_least={"peer": 0.6})
+    assert medians == {"ours": 20, "peer": 40}
     assert order == ["ours", "peer"] * 3
-    assert (bench.figures[-1].value, bench.figures[-1].met) == (0.5, False)
+    assert (bench.figures[-1].value, bench.figures[-1].met) == (0.45, False)
     assert bench.notes == ["Skipped HTTP, k6: k6 is not installed"]
 
 
