@@ -26,6 +26,8 @@ DAEMON_PAUSE_S = 0.25
 SETTLED_S = 5
 #: How long a subprocess may live on after it has closed its stdout.
 EXIT_S = 5
+#: How long it has to close its database when our job stops, which may take a second in all.
+GOODBYE_S = 0.8
 #: Starting Java is costly, so a subprocess that fails is tried ever more slowly, up to this.
 LONGEST_PAUSE_S = 60
 
@@ -151,8 +153,9 @@ class Connection:
                 with suppress(ProcessLookupError):
                     process.kill()  # Calls wait for its end, and its successor for its lock.
         finally:
-            with suppress(ProcessLookupError):
+            with suppress(ProcessLookupError, TimeoutError):
                 process.terminate()
+                await asyncio.wait_for(process.wait(), GOODBYE_S)
         return ended(await process.wait(), self._stderr, has_spoken=self._has_spoken)
 
     async def _converse(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
