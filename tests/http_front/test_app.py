@@ -74,7 +74,7 @@ def test_an_upgrade_is_checked_like_a_post(host):
         (b"{}", {}, (415, "command.json_required")),
         (b'{"id": ', JSON, (400, "file.json_invalid")),
         (b'{"id": "\xff"}', JSON, (400, "file.encoding")),
-        (b"[" * 5000, JSON, (400, "file.too_deep")),
+        (b"[" * 5000 + b"]" * 5000, JSON, (400, "file.too_deep")),
         (b'{"\\ud800": 1, "\\ud800": 2}', JSON, (400, "file.key_repeated")),
         (b"[]", JSON, (422, "command.args_invalid")),
         (b"{}", JSON, (422, "command.args_invalid")),

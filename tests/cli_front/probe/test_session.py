@@ -39,7 +39,7 @@ def call(name, **arguments):
 
 def test_our_own_server_keeps_its_jobs_and_is_clean():
     assert probe("start", "--fixture", "crasher").code == 0
-    started = call("startCrasher")["structuredContent"]
+    started = call("startCrasher", delaySeconds=600)["structuredContent"]
     assert call("poke", url=started["url"])["structuredContent"]["alive"] is True
     doomed = probe("call", "startDoomed")
     assert (doomed.code, doomed.out.splitlines()[0]) == (0, "[isError]")
