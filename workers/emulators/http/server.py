@@ -1,6 +1,7 @@
 """The HTTP emulator's connections. A hot path: no task, future or timer unless a delay asks."""
 
 import asyncio
+import logging
 from time import perf_counter
 
 from httptools import HttpParserCallbackError, HttpParserError, HttpParserUpgrade, HttpRequestParser
@@ -25,6 +26,8 @@ PATIENCE_S = 30
 #: How long the fault `timeout` holds a connection.
 HOLD_S = 120
 SWEEP_S = 1
+#: A larger read may be followed by more at once, so it cannot wait without weakening back-pressure.
+_SMALL_READ = 16 * 1024
 
 
 class HttpService(StreamService):
@@ -32,6 +35,8 @@ class HttpService(StreamService):
         super().__init__(document, setting, job)
         self.router = Router(document, setting)
         self.rules = self.router.rules
+        #: What this turn of the loop has read.
+        self.unparsed: list[tuple[HttpConnection, bytes]] = []
 
     async def open(self) -> None:
         await super().open()
@@ -40,6 +45,16 @@ class HttpService(StreamService):
 
     def connection(self) -> asyncio.Protocol:
         return HttpConnection(self)
+
+    def parse_all(self) -> None:
+        """Answering in one go, not between the system's reads, is about a tenth faster."""
+        unparsed, self.unparsed = self.unparsed, []
+        for connection, data in unparsed:
+            try:
+                connection.parse(data)
+            except Exception:  # As the loop would: a fault of ours costs one connection.
+                logging.getLogger("signallab").exception("could not answer %s", connection.peer)
+                connection.reset()
 
     def no_request(self, peer: str) -> Request:
         return Request(b"", b"", [], b"", peer)
@@ -83,6 +98,14 @@ class HttpConnection(Connection[Request]):
         self._unfinished_bytes = 0
 
     def data_received(self, data: bytes) -> None:
+        service = self.service
+        if not service.unparsed:
+            service.loop.call_soon(service.parse_all)
+        service.unparsed.append((self, data))
+        if len(data) > _SMALL_READ:
+            service.parse_all()
+
+    def parse(self, data: bytes) -> None:
         while self._parser:
             self._unfinished_bytes += len(data)
             try:
@@ -101,6 +124,7 @@ class HttpConnection(Connection[Request]):
             return
 
     def eof_received(self) -> bool:
+        self.service.parse_all()
         if self._target:
             self._refuse(400, problem("emulator.request_unfinished"))
         return super().eof_received() and not self._is_only_listening
