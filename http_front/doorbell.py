@@ -24,6 +24,8 @@ from signallab.wording import wording
 
 LONGEST_WAIT_S = 300
 COMMENT_EVERY_S = 20
+#: Below the usual limit of 1,024 open files, so that one more can still be told 503.
+MAX_CONNECTIONS = 900
 
 _UNCACHED = {"cache-control": "no-store"}
 
@@ -109,7 +111,7 @@ async def serve_doorbell(client: Client, settings: MessengerSettings, listen: Ad
             stopped.set()
         return None
 
-    async with serving(bell.app, listen) as url, Tasks() as tasks:
+    async with serving(bell.app, listen, None, MAX_CONNECTIONS) as url, Tasks() as tasks:
         await bridge.start()
         watching = tasks.start("watch", watch())
         log.info("Listening on %s/doorbell", url)

@@ -43,7 +43,10 @@ class _Server(uvicorn.Server):
 
 @asynccontextmanager
 async def serving(
-    app: ASGIApp, listen: Address, tls: ssl.SSLContext | None = None
+    app: ASGIApp,
+    listen: Address,
+    tls: ssl.SSLContext | None = None,
+    max_connections: int | None = None,
 ) -> AsyncIterator[str]:
     """Serve `app` for as long as the block lasts, and give its URL with the real port."""
     server = _Server(
@@ -58,6 +61,7 @@ async def serving(
             ws="websockets-sansio",
             ws_max_size=4096,  # Clients have nothing to say on a WebSocket.
             ws_per_message_deflate=False,
+            limit_concurrency=max_connections and max_connections + 1,  # It refuses at its limit.
             timeout_keep_alive=IDLE_S,
             timeout_graceful_shutdown=DRAIN_S,
             ssl_context_factory=(lambda *_: tls) if tls else None,

@@ -25,6 +25,7 @@ MAX_LOG_LINE = 4000
 MAX_PAGES = 1000
 INITIALISE_S = 300
 
+_TOO_LONG = f"{CUT} (too long)"
 _LAST_LINES = 5
 _GRACE_S = 2.0
 #: What the server started may hold its pipes open, so their end is not waited for.
@@ -117,8 +118,8 @@ class ProbedServer:
                 answer = await self._request("initialize", hello)
         except TimeoutError:
             self._fail(problem("probe.init_silent", seconds=INITIALISE_S))
-        except LabError:  # It died, and `run` says so.
-            pass
+        except LabError as error:
+            self._fail(error.problem)
         else:
             if "error" in answer:
                 self._stderr.append(cut(compact_json(answer["error"]), 400))
@@ -156,6 +157,9 @@ class ProbedServer:
 
     async def _read_stdout(self, stream: asyncio.StreamReader | None) -> None:
         async for line in _lines(stream):
+            if line is _TOO_LONG:  # Nothing tells whose answer it was.
+                self._fail_calls(problem("probe.too_long", max_mib=MAX_LINE >> 20))
+                continue
             try:
                 message = json.loads(line, parse_constant=int)  # NaN is not JSON: int refuses it.
             except (ValueError, RecursionError):
@@ -200,6 +204,9 @@ class ProbedServer:
     def _fail(self, reason: Problem) -> None:
         self._failure = reason
         self._settled.set()
+        self._fail_calls(reason)
+
+    def _fail_calls(self, reason: Problem) -> None:
         for answer in self._pending.values():
             if not answer.done():
                 answer.set_exception(LabError(reason))
@@ -222,7 +229,7 @@ async def _lines(stream: asyncio.StreamReader | None) -> AsyncIterator[str]:
         try:
             line = await stream.readline()
         except ValueError:  # It was longer than MAX_LINE, and the reader has dropped it.
-            yield CUT
+            yield _TOO_LONG
             continue
         if not line:
             return

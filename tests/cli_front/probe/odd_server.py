@@ -39,6 +39,8 @@ def call(number, params):
         die("out of cheese", 5)
     if params["name"] == "halve":
         return say(id=number, result={"content": [{"type": "text", "text": "cut \ud83d"}]})
+    if params["name"] == "flood":
+        return say(id=number, result={"content": [{"type": "text", "text": "x" * 2**26}]})
     if params["name"] == "garble":
         return say(id=None, error={"code": -32700, "message": "Parse error"})
     if params["name"] == "orphan":

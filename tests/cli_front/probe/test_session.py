@@ -114,6 +114,7 @@ def test_odd_answers_and_an_odd_death_leave_no_call_waiting():
     probe("start", *ODD, "prompt")
     assert call("halve")["content"][0]["text"] == "cut \ud83d"
     assert "Parse error" in probe("call", "garble").err
+    assert probe("call", "flood", "--json").error["code"] == "probe.too_long"
     error = probe("call", "orphan", "--json").error
     assert error["code"] == "probe.died"
     with suppress(psutil.NoSuchProcess):
