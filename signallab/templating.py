@@ -327,7 +327,8 @@ def _lookup(use: Use, parts: Parts) -> Expression:
             return look_up(scope)
         return value
 
-    has_only_keys = all(isinstance(part, str) for part in parts)
+    # A bare name is often a parameter, which would cost that function an exception each time.
+    has_only_keys = parts and all(isinstance(part, str) for part in parts)
     return look_up_keys if may_be_variable and has_only_keys else look_up
 
 
