@@ -5,13 +5,11 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from babel.messages.pofile import read_po
-
 from mcp_front.schemas import listing
 from mcp_front.tools import LAB
 from signallab.documents.describe import describe
 from signallab.text import compact_json
-from signallab.wording import CATALOGUES
+from signallab.wording import read_catalogue
 
 PAGE = Path(__file__).with_name("reference.md")
 #: The catalogue marks each error and warning with this comment.
@@ -90,8 +88,7 @@ def _fields(shape: Any, path: str = "") -> Iterator[tuple[str, str]]:
 
 def _codes() -> Iterator[str]:
     yield "## Codes\n\nErrors and warnings. A code is the same in every language.\n"
-    with (CATALOGUES / "en.po").open("rb") as file:
-        messages = [each for each in read_po(file) if CODE_MARK in each.auto_comments]
+    messages = [each for each in read_catalogue("en") if CODE_MARK in each.auto_comments]
     rows = [
         (each.id[0], each.string[-1]) if each.pluralizable else (each.id, each.string)
         for each in messages

@@ -15,6 +15,8 @@ from msgspec.structs import replace
 from signallab.errors import LabError, Problem
 
 if TYPE_CHECKING:
+    from babel.messages import Catalog
+
     from signallab.results.runs import StepEvent
 
 LANGUAGES = ("en", "ru", "es", "fr", "de", "pt", "zh", "ja", "ko", "hi", "ar")
@@ -45,7 +47,7 @@ class Wording:
         self.language = language
         self._catalogue = gettext.NullTranslations()
         for each in dict.fromkeys((language, "en")):
-            self._catalogue.add_fallback(_compiled(CATALOGUES / f"{each}.po"))
+            self._catalogue.add_fallback(_compiled(each))
 
     def knows(self, key: str) -> bool:
         return self._form(key) != key
@@ -97,13 +99,26 @@ def wording(language: str = "en") -> Wording:
     return Wording(language)
 
 
-def _compiled(path: Path) -> gettext.GNUTranslations:
-    from babel.messages.mofile import write_mo
+def read_catalogue(language: str) -> "Catalog":
+    """All messages of one language. Its folder has a file for each topic."""
     from babel.messages.pofile import read_po
 
+    first, *others = (
+        read_po(io.BytesIO(path.read_bytes()), abort_invalid=True)
+        for path in sorted((CATALOGUES / language).glob("*.po"))
+    )
+    for topic in others:
+        for message in topic:
+            if message.id:  # The entry without an id is the file's header.
+                first[message.id] = message
+    return first
+
+
+def _compiled(language: str) -> gettext.GNUTranslations:
+    from babel.messages.mofile import write_mo
+
     compiled = io.BytesIO()
-    with path.open("rb") as source:
-        write_mo(compiled, read_po(source, abort_invalid=True))
+    write_mo(compiled, read_catalogue(language))
     compiled.seek(0)
     return gettext.GNUTranslations(compiled)
 

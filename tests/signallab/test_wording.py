@@ -1,21 +1,24 @@
 import ast
 import re
+import shutil
 from pathlib import Path
 
 import pytest
-from babel.messages.pofile import read_po
 
 from signallab import wording as module
 from signallab.errors import LabError, problem
-from signallab.wording import CATALOGUES, LANGUAGES, PLACEHOLDER, Wording, choose_language, wording
+from signallab.wording import (
+    CATALOGUES,
+    LANGUAGES,
+    PLACEHOLDER,
+    Wording,
+    choose_language,
+    read_catalogue,
+    wording,
+)
 
 ROOT = Path(__file__).parents[2]
 PACKAGES = ("signallab", "supervisor", "workers", "mcp_front", "http_front", "cli_front")
-
-
-def read_catalogue(language):
-    with (CATALOGUES / f"{language}.po").open("rb") as file:
-        return read_po(file)
 
 
 def entries(language):
@@ -71,8 +74,9 @@ def test_users_braces_stay_text():
 
 
 def test_a_missing_entry_falls_back_to_english(tmp_path, monkeypatch):
-    (tmp_path / "en.po").write_bytes((CATALOGUES / "en.po").read_bytes())
-    (tmp_path / "de.po").write_text('msgid "step.start"\nmsgstr "Gestartet"\n')
+    shutil.copytree(CATALOGUES / "en", tmp_path / "en")
+    (tmp_path / "de").mkdir()
+    (tmp_path / "de" / "steps.po").write_text('msgid "step.start"\nmsgstr "Gestartet"\n')
     monkeypatch.setattr(module, "CATALOGUES", tmp_path)
     words = Wording("de")
     assert words.text("step.start") == "Gestartet"
