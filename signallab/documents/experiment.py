@@ -9,7 +9,8 @@ from signallab.documents import forms
 from signallab.documents.fields import Part, about
 from signallab.documents.files import check_size, parse_json
 from signallab.documents.messages import Name, Seed
-from signallab.documents.nodes import AnyNode, End, Node, NodeId, Start
+from signallab.documents.nodes import AnyNode, End, Node, Start
+from signallab.documents.nodes.base import NodeId
 from signallab.documents.reading import Reader, ignored_keys
 from signallab.errors import LabError, problem
 from signallab.text import cut, nearest

@@ -1,0 +1,102 @@
+"""What all nodes share, and the kinds of node that send, wait or read a response."""
+
+from collections.abc import Iterator
+from typing import Annotated, Any, ClassVar, Literal
+
+from signallab.documents import forms
+from signallab.documents.fields import Part, about
+from signallab.documents.loads import Load
+from signallab.documents.messages import (
+    Expected,
+    Name,
+    Pattern,
+    Pause,
+    Templated,
+    Timeout,
+)
+from signallab.errors import Problem, problem
+from signallab.matching import Mode, Op
+from signallab.text import snake_case
+
+NodeId = Annotated[str, about(min_length=1, max_length=200)]
+Host = Annotated[str, about(sees="run", form=forms.host, min_length=1)]
+
+
+class Retry(Part):
+    """Tries a failed step again. No pause exceeds 60 s."""
+
+    attempts: Annotated[int, about(ge=1, le=10)] = 3
+    delay_ms: Pause = 500
+    backoff: Literal["fixed", "exponential"] = "fixed"
+
+
+class Repeat(Part):
+    """Sends again and again; each send renders afresh and has its own retries."""
+
+    until: Literal["count", "duration"] = "count"
+    count: Annotated[int, about(ge=2, le=10_000)] = 10
+    duration_ms: Annotated[int, about(ge=1, le=300_000)] = 10_000
+    interval_ms: Annotated[int, about(ge=10, le=60_000)] = 1000
+    jitter_ms: Pause = 0
+
+    @property
+    def planned_ms(self) -> int:
+        return (self.count - 1) * self.interval_ms if self.until == "count" else self.duration_ms
+
+
+class Comparison(Part):
+    value: Templated
+    op: Op = "eq"
+    expected: Expected = ""
+
+
+class Node(Part, kw_only=True, tag_field="type", tag=snake_case):
+    outputs: ClassVar[tuple[str, ...]] = ("next",)
+    optional_outputs: ClassVar[tuple[str, ...]] = ()
+    example: ClassVar[dict[str, Any]] = {}
+    refused = {name: f"node.{name}_unsupported" for name in ("retry", "repeat", "load")}
+
+    id: NodeId
+    x: float | None = None
+    y: float | None = None
+
+    @property
+    def type(self) -> str:
+        return str(self.__struct_config__.tag)
+
+    def sets(self, port: str) -> str | None:
+        """The variable that is set when the node is left by this output."""
+        return None
+
+
+class Retried(Node, kw_only=True):
+    retry: Retry | None = None
+
+
+class Send(Retried, kw_only=True):
+    repeat: Repeat | None = None
+    load: Load | None = None
+
+    def faults(self) -> Iterator[Problem]:
+        if self.load and (self.retry or self.repeat):
+            yield problem("node.load_alone", field="load")
+
+
+class Wait(Retried, kw_only=True):
+    outputs = ("matched",)
+    optional_outputs = ("timeout",)
+
+    timeout_ms: Timeout = 2000
+    variable: Name = "reply"
+
+    def sets(self, port: str) -> str | None:
+        return self.variable if port == "matched" else None
+
+
+class PayloadWait(Wait, kw_only=True):
+    mode: Mode = "any"
+    pattern: Pattern = ""
+
+
+class ResponseReader(Node):
+    """Reads its branch's latest HTTP response."""

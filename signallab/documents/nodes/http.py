@@ -1,0 +1,35 @@
+"""Nodes that send or wait for HTTP requests."""
+
+from typing import Annotated
+
+from signallab.documents import forms
+from signallab.documents.fields import about
+from signallab.documents.messages import (
+    Bind,
+    Condition,
+    Method,
+    Name,
+    Request,
+)
+from signallab.documents.nodes.base import Send, Wait
+
+
+class Http(Send):
+    """Sends a request, following redirects. Any status passes: check it in the next node."""
+
+    example = {"request": {"method": "GET", "url": "http://127.0.0.1:8080/health"}}
+
+    request: Request
+
+
+class WaitHttp(Wait, kw_only=True):
+    """Waits for a request at the run's HTTP emulator on `bind`, else at a listener that answers
+    204. Stores method, path, query, headers, body, json, params, from, ms."""
+
+    example = {"bind": "127.0.0.1:8090", "method": "POST", "path": "/hooks/:id"}
+
+    bind: Bind
+    method: Method = "ANY"
+    path: Annotated[str, about(sees="run", form=forms.route_path)] = "/*"
+    when: Annotated[list[Condition], about(max_length=16)] = []
+    variable: Name = "request"

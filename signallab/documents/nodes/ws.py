@@ -1,0 +1,64 @@
+"""Nodes for WebSockets."""
+
+from collections.abc import Iterator
+from typing import Annotated
+
+from signallab.documents import forms
+from signallab.documents.fields import about
+from signallab.documents.messages import (
+    Headers,
+    Timeout,
+)
+from signallab.documents.nodes.base import (
+    Node,
+    NodeId,
+    PayloadWait,
+    Retried,
+    Send,
+)
+from signallab.errors import Problem, problem
+
+Connection = Annotated[NodeId, about("a ws_connect's id")]
+
+
+class WsConnect(Retried):
+    """Opens a WebSocket until ws_close or the run's end. Run again, it reconnects."""
+
+    example = {"url": "ws://127.0.0.1:9001/echo"}
+
+    url: Annotated[str, about(sees="run", form=forms.ws_url, accept=forms.trimmed, min_length=1)]
+    headers: Headers = []
+    protocols: Annotated[list[Annotated[str, about(form=forms.token)]], about(max_length=32)] = []
+    timeout_ms: Timeout = 10_000
+
+
+class WsSend(Send):
+    """Sends a WebSocket message."""
+
+    example = {"connection": "socket", "text": "hello"}
+
+    connection: Connection
+    text: Annotated[str, about(sees="run", form=forms.ws_message, accept=forms.json_as_text)] = ""
+    binary: Annotated[bool, about("then text is hex")] = False
+
+
+class WsClose(Node):
+    """Closes a WebSocket."""
+
+    example = {"connection": "socket"}
+
+    connection: Connection
+    code: Annotated[int, about("1000 or 3000-4999")] = 1000
+    reason: Annotated[str, about(sees="run", form=forms.close_reason)] = ""
+
+    def faults(self) -> Iterator[Problem]:
+        if self.code != 1000 and not 3000 <= self.code <= 4999:
+            yield problem("node.close_code", field="code", value=self.code)
+
+
+class WaitWs(PayloadWait):
+    """Waits for a WebSocket message. Stores as wait_udp, and json, kind."""
+
+    example = {"connection": "socket", "mode": "contains", "pattern": "hello"}
+
+    connection: Connection
