@@ -34,8 +34,19 @@ __all__ = [
 ]
 
 
+#: The modules that hold the public names.
+_HOMES = (
+    "signallab.errors",
+    "signallab.commands.base",
+    "signallab.comparison.results",
+    "signallab.results.loads",
+    "signallab.results.runs",
+    "signallab.lab",
+)
+
+
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    homes = map(import_module, ("signallab.lab", "signallab.results.loads"))
+    homes = map(import_module, _HOMES)
     return next(getattr(home, name) for home in homes if hasattr(home, name))

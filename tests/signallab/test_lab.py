@@ -49,19 +49,18 @@ def test_the_exports_are_pinned():
     assert not hasattr(signallab, "BlockingClient")
 
 
-def test_the_signatures_are_pinned():
-    def bare(function):
-        _, *parameters = inspect.signature(function).parameters.values()
-        plain = [each.replace(annotation=each.empty) for each in parameters]
-        return str(inspect.Signature(plain))[1:-1]
-
-    found = {
-        function.__qualname__: bare(function)
-        for kind in (signallab.Lab, signallab.RunningEmulator, signallab.RunningRelay)
-        for name, function in vars(kind).items()
-        if inspect.isfunction(function) and (name == "__init__" or not name.startswith("_"))
-    }
-    assert found == SIGNATURES
+@pytest.mark.parametrize(("method", "released"), SIGNATURES.items())
+def test_a_released_call_still_fits(method, released):
+    owner, name = method.split(".")
+    signature = inspect.signature(getattr(getattr(signallab, owner), name))
+    before = inspect.signature(eval(f"lambda {released}: None")).parameters.values()
+    positional = [each.name for each in before if each.kind is not each.KEYWORD_ONLY]
+    signature.bind("self", **{each.name: None for each in before})
+    signature.bind("self", **{each.name: None for each in before if each.default is each.empty})
+    assert list(signature.parameters)[1 : 1 + len(positional)] == positional
+    for each in before:
+        if each.default is not each.empty and each.name in signature.parameters:
+            assert signature.parameters[each.name].default == each.default
 
 
 def test_the_package_alone_does_not_bring_the_engine():

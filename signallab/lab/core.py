@@ -1,0 +1,161 @@
+"""What every part of `Lab` rests on: its client, and running a document."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from queue import SimpleQueue
+from typing import Any, Literal, Self, TypeVar
+
+from signallab.client import Client
+from signallab.client.blocking import BlockingClient
+from signallab.client.embedded import EmbeddedClient
+from signallab.client.remote import RemoteClient
+from signallab.client.tokens import read_token
+from signallab.commands.base import Command, Event, Job
+from signallab.commands.jobs import JobLogs, JobsList, JobStop
+from signallab.commands.runs import ExperimentCheck, ExperimentRun
+from signallab.documents.validation import fitting_timeout
+from signallab.errors import LabError, Problem
+from signallab.options import engine_options
+from signallab.results.runs import RunResult, StepEvent
+from signallab.sources import checked, experiment_document
+
+R = TypeVar("R")
+Document = Mapping[str, Any]
+Thresholds = str | Sequence[str | Document]
+OnStep = Callable[[StepEvent], None]
+#: An `on_step` that is this far behind misses steps. The result still has them.
+MAX_WAITING_STEPS = 10_000
+
+
+class LabCore:
+    """Owns the client. Each other file of this package adds the methods of one job."""
+
+    def __init__(
+        self,
+        *,
+        server: str | None = None,
+        token: str | None = None,
+        data_dir: str | Path | None = None,
+        secrets: Literal["files", "system"] | None = None,
+        secrets_dir: str | Path | None = None,
+        allow_targets: Sequence[str] = (),
+        ray: str | None = None,
+    ) -> None:
+        local: dict[str, Any] = {
+            "data_dir": data_dir,
+            "secrets": secrets,
+            "secrets_dir": secrets_dir,
+            "allow_targets": listed(allow_targets),
+            "ray": ray,
+        }
+        client: Client
+        if not server:
+            client = EmbeddedClient(engine_options(**local))
+        elif given := [name for name, value in local.items() if value]:
+            raise LabError("option.not_with_server", option=given[0])
+        else:
+            client = RemoteClient(server, token or read_token(None))
+        self._data_dir = data_dir
+        self._client = BlockingClient(client)
+
+    def close(self) -> None:
+        """Stop the engine with its jobs. A lab host's jobs go on."""
+        self._client.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def run(
+        self,
+        experiment: Document | str | Path,
+        *,
+        params: Document | None = None,
+        profile: str | None = None,
+        seed: int | None = None,
+        timeout: float | None = None,
+        on_step: OnStep | None = None,
+    ) -> RunResult:
+        """Run a document, a file or a template. By default the time-out fits what it plans."""
+        document = experiment_document(experiment)
+        command = checked(
+            ExperimentRun,
+            document=document,
+            overrides=params,
+            profile=profile,
+            seed=seed,
+            timeout=fitting_timeout(document) if timeout is None else timeout,
+        )
+        steps: SimpleQueue[StepEvent | None] = SimpleQueue()
+
+        def keep(event: Event) -> None:
+            if isinstance(event, StepEvent) and steps.qsize() < MAX_WAITING_STEPS:
+                steps.put(event)
+
+        reply = self._client.submit(command, keep)
+        reply.add_done_callback(lambda _: steps.put(None))
+        try:
+            # In the client's thread, a callback that used the lab would wait for itself.
+            while step := steps.get():
+                if on_step:
+                    on_step(step)
+            result: RunResult = reply.result()
+            return result
+        finally:
+            reply.cancel()  # After Ctrl+C or the callback's exception, this ends the run.
+
+    def validate(
+        self,
+        experiment: Document | str | Path,
+        *,
+        params: Document | None = None,
+        profile: str | None = None,
+    ) -> list[Problem]:
+        """Return the warnings, or raise a LabError with every problem. Nothing is sent."""
+        document = experiment_document(experiment)
+        check = self._ask(ExperimentCheck, document=document, overrides=params, profile=profile)
+        return check.warnings
+
+    def jobs(self) -> list[Job]:
+        return self._ask(JobsList)
+
+    def logs(self, job_id: int) -> list[str]:
+        """The last output of a running or ended job."""
+        return self._ask(JobLogs, id=job_id).lines
+
+    def stop(self, job_id: int) -> bool:
+        """Stop a job and wait for its end. False if it was not running."""
+        return self._ask(JobStop, id=job_id)
+
+    def _ask(self, kind: type[Command[R]], /, **arguments: Any) -> R:
+        return self._client.call(checked(kind, **arguments))
+
+
+def listed(given: str | Sequence[R]) -> Sequence[str | R]:
+    """A text is one item, although it passes for a sequence of letters."""
+    return [given] if isinstance(given, str) else given
+
+
+@dataclass(frozen=True)
+class RunningService:
+    """A job that listens until it is stopped, or until its `with` block ends."""
+
+    _lab: LabCore = field(repr=False)
+    job: Job
+
+    @property
+    def local(self) -> str:
+        """The `IP:port` that it listens on."""
+        return str(self.job.params["local"])
+
+    def stop(self) -> None:
+        self._lab.stop(self.job.id)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
