@@ -174,6 +174,12 @@ def _shape(annotated: inspect.Type, default: Any = None) -> Any:
     """A scalar is a line of text, an object its fields, and a list holds its item's shape."""
     kind, marks = unwrap(annotated)
     note = marks.get("description")
+    if "shown" in marks:  # Such as a journey's steps, whose shape would never end.
+        return marks["shown"]
+    if isinstance(kind, inspect.DictType) and isinstance(kind.value_type, inspect.StructType):
+        return {"<name>": _shape(kind.value_type)}
+    if isinstance(kind, inspect.StructType) and hasattr(kind.cls, "accept"):  # An attached file.
+        return note or _doc(kind.cls)
     match kind:
         case inspect.StructType():
             return _DESCRIBED_ELSEWHERE.get(kind.cls) or _object(kind, note)
