@@ -1,7 +1,6 @@
 """One client's call, and its answer: whole if it comes soon, else streamed."""
 
 import asyncio
-from collections import deque
 from collections.abc import AsyncIterator, Callable
 from typing import Any
 
@@ -19,8 +18,8 @@ from signallab.errors import LabError, unexpected
 from signallab.tasks import is_set_within
 
 HEARTBEAT_S = 15.0
-#: A client that is this many events behind misses the next ones. It always gets the result.
-MAX_UNSENT = 10_000
+#: A client that is this many bytes behind misses the next events. It always gets the result.
+MAX_UNSENT_BYTES = 8 * 2**20
 
 JSON = "application/json"
 _lines: Callable[[Any], bytes] = msgspec.json.Encoder().encode_lines
@@ -39,7 +38,7 @@ class HostedCall:
         self._client = client
         self._is_run = isinstance(command, ExperimentRun)
         self._as_lines = as_lines
-        self._unsent: deque[Event] = deque()
+        self._unsent = bytearray()
         self._news = asyncio.Event()
         self._is_done = False
         self._reply: Any = None
@@ -79,8 +78,8 @@ class HostedCall:
     def _take(self, event: Event) -> None:
         if isinstance(event, JobStarted):
             self._log_start(event.job_id)
-        if self._as_lines and len(self._unsent) < MAX_UNSENT:
-            self._unsent.append(event)
+        if self._as_lines and len(self._unsent) < MAX_UNSENT_BYTES:
+            self._unsent += _lines([event])
             self._news.set()
 
     def _log_start(self, job_id: int) -> None:
@@ -96,12 +95,14 @@ class HostedCall:
         try:
             while self._unsent or not self._is_done:
                 self._news.clear()
-                events, self._unsent = self._unsent, deque()
-                yield _lines(events or [{"type": "heartbeat"}])
+                lines = bytes(self._unsent)
+                self._unsent.clear()
+                yield lines or _lines([{"type": "heartbeat"}])
                 if not self._is_done:
                     await self._news_or_beat()
         finally:
             self._as_lines = False  # Nothing is kept for a client that has left.
+            self._unsent.clear()
         if self._error:
             yield _lines([{"type": "error", "error": error_fields(self._error)}])
         elif self._is_run:

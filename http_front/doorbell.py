@@ -11,6 +11,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response, StreamingResponse
 from starlette.routing import Route
 
+from http_front.connections import Limits
 from http_front.serving import log, log_to_stderr, serving, stop_signal
 from http_front.systemd import Systemd
 from signallab.addresses import Address
@@ -111,7 +112,7 @@ async def serve_doorbell(client: Client, settings: MessengerSettings, listen: Ad
             stopped.set()
         return None
 
-    async with serving(bell.app, listen, None, MAX_CONNECTIONS) as url, Tasks() as tasks:
+    async with serving(bell.app, listen, None, Limits(MAX_CONNECTIONS)) as url, Tasks() as tasks:
         await bridge.start()
         watching = tasks.start("watch", watch())
         log.info("Listening on %s/doorbell", url)

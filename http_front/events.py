@@ -15,19 +15,24 @@ from signallab.commands.jobs import JobEnded
 from signallab.commands.runs import RunEnded
 from signallab.results.runs import StepEvent
 
-#: A reader that is this many events behind loses the oldest, and is told so.
+#: A reader that is this many events or bytes behind loses the oldest, and is told so.
 MAX_BEHIND = 4096
+MAX_BYTES_BEHIND = 8 * 2**20
 
 
 class Subscription:
     def __init__(self) -> None:
-        self._waiting: deque[str] = deque(maxlen=MAX_BEHIND)
+        self._waiting: deque[bytes] = deque()
+        self._bytes = 0
         self._skipped = 0
         self._arrived = asyncio.Event()
 
-    def put(self, message: str) -> None:
-        self._skipped += len(self._waiting) == MAX_BEHIND
+    def put(self, message: bytes) -> None:
+        while len(self._waiting) == MAX_BEHIND or self._bytes > MAX_BYTES_BEHIND:
+            self._take_oldest()
+            self._skipped += 1
         self._waiting.append(message)
+        self._bytes += len(message)
         self._arrived.set()
 
     async def next(self) -> str:
@@ -36,8 +41,13 @@ class Subscription:
             await self._arrived.wait()
         skipped, self._skipped = self._skipped, 0
         if skipped:
-            return _message("server://lagged", {"skipped": skipped})
-        return self._waiting.popleft()
+            return _message("server://lagged", {"skipped": skipped}).decode()
+        return self._take_oldest().decode()
+
+    def _take_oldest(self) -> bytes:
+        message = self._waiting.popleft()
+        self._bytes -= len(message)
+        return message
 
 
 class Broadcast:
@@ -75,5 +85,5 @@ def _without(fields: dict[str, Any], key: str) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if name != key}
 
 
-def _message(name: str, payload: dict[str, Any]) -> str:
-    return msgspec.json.encode({"event": name, "payload": payload}).decode()
+def _message(name: str, payload: dict[str, Any]) -> bytes:
+    return msgspec.json.encode({"event": name, "payload": payload})

@@ -3,6 +3,7 @@
 import asyncio
 import errno
 import logging
+import math
 import os
 import signal
 import socket
@@ -15,21 +16,24 @@ from typing import Any
 import uvicorn
 from starlette.types import ASGIApp
 
+from http_front.connections import DEFAULT_LIMITS, Limits, Sweeper, limited_to
 from signallab.addresses import Address
 from signallab.errors import LabError
 from signallab.tasks import Tasks
 
 #: Longer than clients and proxies keep an idle connection, so that they are the ones to close it.
 IDLE_S = 75
-#: How long requests under way may take once the server stops.
-DRAIN_S = 3
+#: uvicorn ticks ten times a second, and connections are swept at every fifth tick.
+_TICKS_PER_SWEEP = 5
 
 log = logging.getLogger("signallab")
 
 
 class _Server(uvicorn.Server):
-    def __init__(self, config: uvicorn.Config) -> None:
+    def __init__(self, config: uvicorn.Config, limits: Limits) -> None:
         super().__init__(config)
+        self._limits = limits
+        self._sweeper = Sweeper(limits)
         self.accepting = asyncio.Event()
 
     def capture_signals(self) -> Any:
@@ -40,13 +44,28 @@ class _Server(uvicorn.Server):
         await super().startup(sockets)
         self.accepting.set()
 
+    async def on_tick(self, counter: int) -> bool:
+        if counter % _TICKS_PER_SWEEP == 0:
+            self._sweeper.sweep(self.server_state.connections)
+        return await super().on_tick(counter)
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        """Handlers end quietly when their client is gone. Cancelled, each logs a traceback."""
+        timer = asyncio.get_running_loop().call_later(self._limits.drain_s, self._drop_clients)
+        await super().shutdown(sockets)
+        timer.cancel()
+
+    def _drop_clients(self) -> None:
+        for connection in list(self.server_state.connections):
+            connection.transport.abort()
+
 
 @asynccontextmanager
 async def serving(
     app: ASGIApp,
     listen: Address,
     tls: ssl.SSLContext | None = None,
-    max_connections: int | None = None,
+    limits: Limits = DEFAULT_LIMITS,
 ) -> AsyncIterator[str]:
     """Serve `app` for as long as the block lasts, and give its URL with the real port."""
     server = _Server(
@@ -58,14 +77,16 @@ async def serving(
             access_log=False,
             proxy_headers=False,  # A client must not choose the address that is logged for it.
             server_header=False,
+            http=limited_to(limits),
             ws="websockets-sansio",
             ws_max_size=4096,  # Clients have nothing to say on a WebSocket.
             ws_per_message_deflate=False,
-            limit_concurrency=max_connections and max_connections + 1,  # It refuses at its limit.
+            limit_concurrency=limits.connections + 1,  # It refuses at its limit.
             timeout_keep_alive=IDLE_S,
-            timeout_graceful_shutdown=DRAIN_S,
+            timeout_graceful_shutdown=math.ceil(limits.drain_s) + 2,
             ssl_context_factory=(lambda *_: tls) if tls else None,
-        )
+        ),
+        limits,
     )
     server.config.load()
     with _listening(listen) as listener:

@@ -4,11 +4,11 @@ import json
 import pytest
 
 from http_front import calls
-from http_front.events import MAX_BEHIND, Broadcast
+from http_front.events import MAX_BEHIND, MAX_BYTES_BEHIND, Broadcast
 from signallab.commands.jobs import JobEnded, JobsList, JobStarted
 from signallab.commands.runs import ExperimentRun
 from signallab.errors import LabError
-from signallab.results.runs import RunResult
+from signallab.results.runs import RunResult, StepEvent
 from signallab.tasks import Tasks
 
 RESULT = RunResult(experiment="Test", outcome="passed", started_ms=1, ended_ms=2)
@@ -100,3 +100,34 @@ def test_a_reader_that_falls_behind_is_told_and_holds_up_nobody():
     lagged, oldest = asyncio.run(read())
     assert lagged == {"event": "server://lagged", "payload": {"skipped": 3}}
     assert oldest["payload"]["job_id"] == 3
+
+
+def large_step(number):
+    return StepEvent(node_id=str(number), state="passed", detail="x" * 2**20)
+
+
+def test_a_websockets_backlog_is_limited_in_bytes():
+    async def read():
+        events = Broadcast()
+        with events.subscribed() as slow:
+            for number in range(50):
+                events.take(large_step(number))
+            return [json.loads(await slow.next())["payload"] for _ in range(2)]
+
+    lagged, oldest = asyncio.run(read())
+    assert lagged["skipped"] == int(oldest["node_id"]) == 50 - MAX_BYTES_BEHIND // 2**20
+
+
+def test_a_streams_backlog_is_limited_in_bytes_and_the_result_still_comes():
+    class Talkative(SlowHost):
+        async def call(self, command, on_event):
+            for number in range(50):
+                on_event(large_step(number))
+            return RESULT
+
+    async def read():
+        call = calls.HostedCall(Talkative(), ExperimentRun({}), "client", as_lines=True)
+        return b"".join([chunk async for chunk in (await call.response()).body_iterator])
+
+    kinds = [json.loads(line)["type"] for line in asyncio.run(read()).splitlines()]
+    assert kinds == ["step"] * (calls.MAX_UNSENT_BYTES // 2**20) + ["ended"]

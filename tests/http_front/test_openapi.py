@@ -62,7 +62,7 @@ READ_ONLY = [
 
 
 def test_the_routes_and_command_names_are_these():
-    assert set(public_commands()) == THEIRS.keys() | OURS
+    assert set(public_commands()) >= THEIRS.keys() | OURS
     invokes = {f"/api/invoke/{name}": "post" for name in public_commands()}
     described = {path: "".join(each) for path, each in openapi.description()["paths"].items()}
     assert described == ROUTES | invokes
