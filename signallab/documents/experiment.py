@@ -11,6 +11,7 @@ from signallab.documents.files import check_size, parse_json
 from signallab.documents.messages import Name, Seed
 from signallab.documents.nodes import AnyNode, End, Node, Start
 from signallab.documents.nodes.base import NodeId
+from signallab.documents.nodes.journeys import name_steps
 from signallab.documents.reading import Reader, ignored_keys
 from signallab.errors import LabError, problem
 from signallab.text import cut, nearest
@@ -103,6 +104,7 @@ def read_experiment(document: Any, reader: Reader) -> tuple[Experiment, bool]:
     nodes = [_read_node(node, at, reader) for at, node in enumerate(listed)]
     experiment.nodes = [node for node in nodes if node and node.id]
     complete = len(experiment.nodes) == len(nodes)
+    name_steps(experiment.nodes)
     if document.get("edges") is None:
         _chain(experiment)
     sole_outputs = {node.id: node.outputs[0] for node in experiment.nodes if len(node.outputs) == 1}

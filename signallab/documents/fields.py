@@ -41,10 +41,14 @@ def about(
     sees: Sees | None = None,
     form: Form | None = None,
     accept: Callable[[Any], Any] | None = None,
+    shown: str | None = None,
     **limits: Any,
 ) -> Meta:
-    """Annotate a field. `accept` turns the other ways people write it into the usual one."""
-    marks = {"sees": sees, "form": form, "accept": accept}
+    """Annotate a field. `accept` turns the other ways people write it into the usual one.
+
+    `shown` is what `describe_nodes` says in place of the field's shape.
+    """
+    marks = {"sees": sees, "form": form, "accept": accept, "shown": shown}
     extra = {name: mark for name, mark in marks.items() if mark}
     return Meta(description=description, extra=extra or None, **limits)
 

@@ -8,7 +8,7 @@ import math
 import re
 from typing import Any, NamedTuple
 
-from msgspec import inspect
+from msgspec import ValidationError, convert, inspect
 
 from signallab.documents.fields import type_of, unwrap
 from signallab.documents.files import parse_json
@@ -44,6 +44,8 @@ class Reader:
 
     def _read(self, value: Any, annotated: inspect.Type, place: _Place) -> Any:
         kind, marks = unwrap(annotated)
+        if isinstance(kind, inspect.StructType) and hasattr(kind.cls, "accept"):
+            marks = {"accept": kind.cls.accept} | marks
         if len(self.problems) >= MAX_PROBLEMS:
             return _blank(kind)
         try:
@@ -63,6 +65,8 @@ class Reader:
                 return value
             case inspect.StrType():
                 return _sized(_text(value), kind)
+            case inspect.BytesType():
+                return _bytes(value)
             case inspect.BoolType():
                 return _boolean(value)
             case inspect.IntType() | inspect.FloatType():
@@ -205,6 +209,14 @@ def _text(value: Any) -> str:
     except UnicodeEncodeError:
         raise _wrong("text", value) from None
     return text
+
+
+def _bytes(value: Any) -> bytes:
+    """Bytes travel as they are between processes, and as base64 in JSON."""
+    try:
+        return convert(value, bytes)
+    except ValidationError:
+        raise _wrong("base64", value) from None
 
 
 def _sized(value: Any, kind: inspect.StrType | inspect.ListType | inspect.DictType) -> Any:

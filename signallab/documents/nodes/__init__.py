@@ -24,6 +24,7 @@ from signallab.documents.nodes.checks import (
 from signallab.documents.nodes.datagrams import Osc, OscReply, Udp, UdpReply, WaitOsc, WaitUdp
 from signallab.documents.nodes.flow import Delay, End, Fork, Join, Log, Loop, Start
 from signallab.documents.nodes.http import Http, WaitHttp
+from signallab.documents.nodes.journeys import AnyNode, AnyStep, Choose, Group, Journey
 from signallab.documents.nodes.mqtt import Mqtt, WaitMqtt
 from signallab.documents.nodes.services import (
     EmulatorNode,
@@ -33,9 +34,11 @@ from signallab.documents.nodes.services import (
 )
 from signallab.documents.nodes.tcp import Tcp
 from signallab.documents.nodes.ws import WaitWs, WsClose, WsConnect, WsSend
+from signallab.documents.tables import Table
 
 __all__ = [
     "AnyNode",
+    "AnyStep",
     "AssertBody",
     "AssertHeader",
     "AssertLatency",
@@ -43,6 +46,7 @@ __all__ = [
     "AssertValue",
     "BranchStatus",
     "BranchValue",
+    "Choose",
     "Comparison",
     "Delay",
     "EmulatorNode",
@@ -50,10 +54,12 @@ __all__ = [
     "End",
     "Extract",
     "Fork",
+    "Group",
     "Http",
     "Impairment",
     "ImpairmentChange",
     "Join",
+    "Journey",
     "Log",
     "Loop",
     "Mqtt",
@@ -67,6 +73,7 @@ __all__ = [
     "Retry",
     "Send",
     "Start",
+    "Table",
     "Tcp",
     "Udp",
     "UdpReply",
@@ -80,38 +87,3 @@ __all__ = [
     "WsConnect",
     "WsSend",
 ]
-
-AnyNode = (
-    Start
-    | End
-    | Fork
-    | Join
-    | Delay
-    | Log
-    | Loop
-    | Http
-    | Osc
-    | Udp
-    | Tcp
-    | Mqtt
-    | WsConnect
-    | WsSend
-    | WsClose
-    | WaitOsc
-    | WaitUdp
-    | WaitMqtt
-    | WaitWs
-    | WaitHttp
-    | Extract
-    | AssertStatus
-    | AssertBody
-    | AssertHeader
-    | AssertLatency
-    | AssertValue
-    | BranchStatus
-    | BranchValue
-    | EmulatorNode
-    | EmulatorState
-    | Impairment
-    | ImpairmentChange
-)

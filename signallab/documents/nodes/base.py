@@ -11,6 +11,7 @@ from signallab.documents.messages import (
     Name,
     Pattern,
     Pause,
+    Status,
     Templated,
     Timeout,
 )
@@ -28,20 +29,37 @@ class Retry(Part):
     attempts: Annotated[int, about(ge=1, le=10)] = 3
     delay_ms: Pause = 500
     backoff: Literal["fixed", "exponential"] = "fixed"
+    statuses: Annotated[list[Status], about("HTTP answers to try again", max_length=500)] = []
 
 
 class Repeat(Part):
     """Sends again and again; each send renders afresh and has its own retries."""
 
     until: Literal["count", "duration"] = "count"
-    count: Annotated[int, about(ge=2, le=10_000)] = 10
+    count: Annotated[int, about(ge=2, le=300_000)] = 10
     duration_ms: Annotated[int, about(ge=1, le=300_000)] = 10_000
     interval_ms: Annotated[int, about(ge=10, le=60_000)] = 1000
+    rate_hz: Annotated[float, about("instead of interval_ms", ge=0.01, le=1000)] | None = None
     jitter_ms: Pause = 0
 
     @property
+    def period_ms(self) -> float:
+        """The time from one send to the next."""
+        return 1000 / self.rate_hz if self.rate_hz else self.interval_ms
+
+    @property
     def planned_ms(self) -> int:
-        return (self.count - 1) * self.interval_ms if self.until == "count" else self.duration_ms
+        if self.until == "duration":
+            return self.duration_ms
+        return round((self.count - 1) * self.period_ms)
+
+
+def _with_until(repeat: Any) -> Any:
+    """A rate and a duration, without a count, mean sending for that long."""
+    given = set(repeat) if isinstance(repeat, dict) else set()
+    if {"rate_hz", "duration_ms"} <= given and not {"count", "until"} & given:
+        return repeat | {"until": "duration"}
+    return repeat
 
 
 class Comparison(Part):
@@ -51,6 +69,11 @@ class Comparison(Part):
 
 
 class Node(Part, kw_only=True, tag_field="type", tag=snake_case):
+    """A class in this package that has an `example` of its own is a type of node."""
+
+    #: Where it may stand: among a document's nodes, and among a journey's steps.
+    in_graph: ClassVar[bool] = True
+    in_journey: ClassVar[bool] = False
     outputs: ClassVar[tuple[str, ...]] = ("next",)
     optional_outputs: ClassVar[tuple[str, ...]] = ()
     example: ClassVar[dict[str, Any]] = {}
@@ -74,7 +97,9 @@ class Retried(Node, kw_only=True):
 
 
 class Send(Retried, kw_only=True):
-    repeat: Repeat | None = None
+    in_journey = True
+
+    repeat: Annotated[Repeat, about(accept=_with_until)] | None = None
     load: Load | None = None
 
     def faults(self) -> Iterator[Problem]:
@@ -88,6 +113,10 @@ class Wait(Retried, kw_only=True):
 
     timeout_ms: Timeout = 2000
     variable: Name = "reply"
+    since: Annotated[
+        Literal["action", "start"],
+        about("start: the run's oldest untaken message, so that a loop takes each in order"),
+    ] = "action"
 
     def sets(self, port: str) -> str | None:
         return self.variable if port == "matched" else None
@@ -100,3 +129,5 @@ class PayloadWait(Wait, kw_only=True):
 
 class ResponseReader(Node):
     """Reads its branch's latest HTTP response."""
+
+    in_journey = True

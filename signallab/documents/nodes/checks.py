@@ -67,6 +67,7 @@ class AssertLatency(ResponseReader):
 class AssertValue(Node):
     """Checks a value."""
 
+    in_journey = True
     example = {"value": "{{counter}}", "op": "lt", "expected": "10"}
 
     value: Templated
@@ -77,6 +78,7 @@ class AssertValue(Node):
 class BranchStatus(ResponseReader):
     """Branches on the latest response's status."""
 
+    in_journey = False
     outputs = ("yes", "no")
     example = {"status": 200}
 
@@ -86,4 +88,6 @@ class BranchStatus(ResponseReader):
 class BranchValue(AssertValue):
     """Branches on a value."""
 
+    in_journey = False
     outputs = ("yes", "no")
+    example = AssertValue.example

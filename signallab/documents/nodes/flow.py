@@ -13,34 +13,43 @@ from signallab.documents.nodes.base import Comparison, Node
 class Start(Node):
     """Where the run begins. Exactly one."""
 
+    example = {}
+
 
 class End(Node):
     """Passes once, after the last branch. Exactly one."""
 
     outputs = ()
+    example = {}
 
 
 class Fork(Node):
     """Runs two branches in parallel, each with its own copy of the variables."""
 
     outputs = ("branch1", "branch2")
+    example = {}
 
 
 class Join(Node):
     """Waits for every incoming edge, and merges the variables; the later edge wins."""
 
+    example = {}
+
 
 class Delay(Node):
     """Pauses its branch."""
 
-    example = {"ms": 500}
+    in_journey = True
+    example = {"ms": 500, "jitter_ms": 0}
 
     ms: Pause
+    jitter_ms: Annotated[Pause, about("up to this much longer, from the seed")] = 0
 
 
 class Log(Node):
     """Writes a line into the steps."""
 
+    in_journey = True
     example = {"message": "run {{run.id}} began"}
 
     message: Templated

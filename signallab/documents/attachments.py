@@ -1,0 +1,52 @@
+"""Files that a document names. The client reads them, since a lab host opens no named path.
+
+A field of type `File` is written as a path. Before the document is sent, `signallab.attaching`
+replaces the path with the file's name and content.
+"""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+from signallab.documents.fields import Part, about
+from signallab.documents.files import read_bytes
+from signallab.errors import Problem, problem
+
+MAX_FILE_BYTES = 32 * 2**20
+
+
+class File(Part, kw_only=True):
+    """A path, relative to the document."""
+
+    name: Annotated[str, about(min_length=1, max_length=4096)]
+    #: None until the client has read the file.
+    base64: bytes | None = None
+
+    @property
+    def content(self) -> bytes:
+        return self.base64 or b""
+
+    @classmethod
+    def accept(cls, value: Any) -> Any:
+        """A bare path is a file that has not been read."""
+        return {"name": value} if isinstance(value, str) else value
+
+    @classmethod
+    def read(cls, path: Path) -> dict[str, Any]:
+        """The fields but for `name`, read on the client. A subclass may parse the file here."""
+        return {"base64": read_bytes(path, MAX_FILE_BYTES)}
+
+    def faults(self) -> Iterator[Problem]:
+        if self.base64 is None:
+            yield problem("file.not_attached", path=self.name)
+
+
+def without_contents(document: Any) -> Any:
+    """A copy of a raw document in which each attached file is its path again."""
+    if isinstance(document, list):
+        return [without_contents(each) for each in document]
+    if not isinstance(document, dict):
+        return document
+    if isinstance(document.get("base64"), str | bytes) and isinstance(document.get("name"), str):
+        return document["name"]
+    return {key: without_contents(each) for key, each in document.items()}
