@@ -5,6 +5,7 @@ import itertools
 import os
 import re
 import tempfile
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import IO
@@ -31,9 +32,10 @@ class ReportFile:
     It stays locked while the run lasts, which tells a live checkpoint from one a crash left.
     """
 
-    def __init__(self, folder: Path, stem: str) -> None:
+    def __init__(self, folder: Path, stem: str, on_final: Callable[[], None]) -> None:
         self._folder = folder
         self._stem = stem
+        self._on_final = on_final
         self._locked: IO[bytes] | None = None
         self.path: Path | None = None
 
@@ -61,6 +63,8 @@ class ReportFile:
             ) from error
         self.release()
         self._locked = file
+        if report.outcome != "interrupted":  # A checkpoint's run may yet take its file away.
+            self._on_final()
 
     def release(self) -> None:
         if self._locked:
@@ -86,13 +90,16 @@ class ReportFile:
 
 
 class ReportStore:
-    def __init__(self, folder: Path) -> None:
+    """The folder of reports. With `keep`, each new report makes the oldest beyond that many go."""
+
+    def __init__(self, folder: Path, keep: int | None = None) -> None:
         self.folder = folder
+        self._keep = keep
         self._summaries: dict[str, RunSummary] = {}
         self._experiments: dict[str, str] = {}
 
     def create(self, started_ms: int, job_id: int) -> ReportFile:
-        return ReportFile(self.folder, f"run-{started_ms}-{job_id}")
+        return ReportFile(self.folder, f"run-{started_ms}-{job_id}", self._prune)
 
     def path(self, name: str) -> Path:
         if not re.fullmatch(r"[^./\\\0][^/\\\0]{0,199}", name) or not name.isprintable():
@@ -108,12 +115,21 @@ class ReportStore:
             report.outcome = "running"
         return report
 
-    def newest(self, experiment: str | None, limit: int) -> RunListing:
+    def newest(
+        self, experiment: str | None, limit: int, search: str = "", before: str = ""
+    ) -> RunListing:
         """Names hold the start time, so only as many reports are read as it takes."""
         runs: list[RunSummary] = []
         warnings: list[Problem] = []
-        for name in self._names():
-            if experiment and self._experiment(name) not in (None, experiment):
+        folded = search.strip().casefold()
+
+        def is_wanted(name: str, its_experiment: str) -> bool:
+            is_found = folded in its_experiment.casefold() or folded in name.casefold()
+            return is_found and experiment in (None, "", its_experiment)
+
+        for name in self._names(before):
+            known = self._experiment(name) if experiment or folded else None
+            if known is not None and not is_wanted(name, known):
                 continue
             try:
                 summary = self._summary(name)
@@ -121,13 +137,23 @@ class ReportStore:
                 if len(warnings) < MAX_LISTING_WARNINGS:
                     warnings.append(error.problem)
                 continue
-            if summary.outcome != "running" and experiment in (None, "", summary.experiment):
+            if summary.outcome != "running" and is_wanted(name, summary.experiment):
                 runs.append(summary)
                 if len(runs) == limit:
                     break
         return RunListing(runs, warnings)
 
-    def _names(self) -> list[str]:
+    def _prune(self) -> None:
+        """Files that a user named, and those of runs under way, always stay."""
+        if self._keep is None:
+            return
+        with suppress(LabError):  # The next listing says what is wrong with the folder.
+            for name in list(filter(_NAME.fullmatch, self._names()))[self._keep :]:
+                with suppress(OSError, LabError):
+                    if not _is_locked(self.folder / name):
+                        (self.folder / name).unlink()
+
+    def _names(self, before: str = "") -> list[str]:
         try:
             names = os.listdir(self.folder)  # noqa: PTH208  (A Path each is slow for 10,000.)
         except FileNotFoundError:
@@ -139,7 +165,9 @@ class ReportStore:
         for known in (self._summaries, self._experiments):
             for gone in known.keys() - names:
                 known.pop(gone, None)
-        return sorted((name for name in names if name.endswith(".json")), key=_age, reverse=True)
+        ages = sorted((_age(name) for name in names if name.endswith(".json")), reverse=True)
+        limit = _age(before)
+        return [age[1] for age in ages if not before or age < limit]
 
     def _experiment(self, name: str) -> str | None:
         """Its experiment if its first bytes tell, which spares a search from reading the rest."""
@@ -160,9 +188,10 @@ class ReportStore:
         return summary
 
 
-def _age(name: str) -> tuple[int, ...]:
+def _age(name: str) -> tuple[tuple[int, ...], str]:
+    """Sorts the oldest first. Files that a user named count as older than all of ours."""
     match = _NAME.fullmatch(name)
-    return tuple(map(int, match.groups("1"))) if match else ()
+    return tuple(map(int, match.groups("1"))) if match else (), name
 
 
 def _is_locked(path: Path) -> bool:

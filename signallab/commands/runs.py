@@ -112,6 +112,8 @@ class RunsList(Command[RunListing]):
 
     experiment: str | None = None
     limit: Annotated[int, about(ge=1, le=500)] = 50
+    search: Annotated[str, about("a part of the experiment's or the run's name, in any case")] = ""
+    before: Annotated[str, about("a run's name: only runs older than that one")] = ""
 
 
 class SecretStatus(Command[dict[str, bool]]):

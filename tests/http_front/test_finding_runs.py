@@ -1,0 +1,39 @@
+"""Searching, paging and bounding the stored runs."""
+
+from supervisor.reports import ReportStore
+from tests.made_up_runs import report_of, store
+from tests.supervisor.test_reports import report, stored
+
+
+def names(listing):
+    return [run.name for run in listing.runs]
+
+
+def test_a_search_finds_a_part_of_either_name_in_any_case(tmp_path):
+    reports = ReportStore(tmp_path)
+    shop = stored(reports, 11, experiment="Straße to the SHOP")
+    other = stored(reports, 22, experiment="Other")
+    for search, found in (("shop ", [shop]), ("STRASSE", [shop]), ("n-22", [other]), ("?", [])):
+        assert names(reports.newest(None, 50, search)) == found
+    assert names(reports.newest("Other", 50, "shop")) == []
+
+
+def test_pages_hold_every_run_once(tmp_path):
+    reports = ReportStore(tmp_path / "runs")
+    expected = [stored(reports, started) for started in (100, 99, 9)]
+    expected += [store(tmp_path, name, report_of()).name for name in ("b.json", "a.json")]
+    found = names(reports.newest(None, 2))
+    while page := names(reports.newest(None, 2, before=found[-1])):
+        found += page
+    assert found == expected
+
+
+def test_only_the_oldest_ended_runs_are_deleted(tmp_path):
+    reports = ReportStore(tmp_path / "runs", keep=2)
+    store(tmp_path, "baseline.json", report_of())
+    running = reports.create(1, 1)
+    running.write(report(outcome="interrupted"))
+    made = [stored(reports, started) for started in (2, 3, 4, 5)]
+    left = {path.name for path in reports.folder.iterdir()}
+    running.release()
+    assert left == {"baseline.json", running.path.name, *made[2:]}
