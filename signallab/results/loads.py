@@ -1,12 +1,20 @@
 """What a load measured. Keys that Signal Lab's own reports lack have defaults."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import UNSET, Struct, UnsetType
+from msgspec.structs import replace
+
+from signallab.errors import Problem
+
+Limit = Literal["target", "generator", "concurrency"]
 
 
 class Second(Struct):
-    """One row of the time line: `LoadResult.seconds_per_row` seconds."""
+    """One row of the time line, which covers `seconds_per_row` seconds.
+
+    Requests count in the row in which they were due, but `answered` goes by when answers came.
+    """
 
     sent: int = 0
     failed: int = 0
@@ -15,6 +23,10 @@ class Second(Struct):
     p50_ms: float | None = None
     p95_ms: float | None = None
     p99_ms: float | None = None
+    #: None in reports that were written without it.
+    answered: int | None = None
+    #: A journey's users who were under way.
+    users: int | UnsetType = UNSET
 
 
 class Bar(Struct):
@@ -28,6 +40,7 @@ class ThresholdResult(Struct):
     value: float
     actual: float | None = None
     held: bool = False
+    step: str | UnsetType = UNSET
 
 
 class Latencies(Struct, kw_only=True):
@@ -53,6 +66,11 @@ class Generator(Struct, omit_defaults=True):
     cpu_percent: float
     lag_p99_ms: float | None
     hosts: list[HostShare] = []
+    lag_p50_ms: float | None = None
+    #: The slots that were opened, which matters with `concurrency: "auto"`.
+    slots: int | None = None
+    #: Whether the compiled accelerator carried the requests, or Python alone.
+    engine: Literal["accelerator", "python"] | None = None
 
 
 class Trial(Struct):
@@ -71,31 +89,152 @@ class CapacityResult(Struct):
     trials: list[Trial]
 
 
-class LoadResult(Latencies, kw_only=True):
-    planned: int = 0
+class Sample(Struct, kw_only=True, omit_defaults=True):
+    """One failed request, which stands for the `count` failures that were most like it."""
+
+    count: int
+    first_s: float
+    last_s: float
+    request: str
+    headers: list[tuple[str, str]] = []
+    body: str = ""
+    #: The check that failed, or what went wrong where there was no answer.
+    error: Problem | None = None
+
+
+class Failure(Struct, kw_only=True):
+    """The requests that failed with one HTTP status, outcome or check. Times are from the start."""
+
+    status: str
+    step: str | UnsetType = UNSET
+    count: int
+    first_s: float
+    last_s: float
+    samples: list[Sample] = []
+
+
+class SlowRequest(Struct, kw_only=True):
+    """One of the slowest requests. `at_s` counts from the load's start to its sending."""
+
+    ms: float
+    at_s: float
+    step: str | UnsetType = UNSET
+    status: str
+    request: str
+    headers: list[tuple[str, str]] = []
+
+
+class Phases(Struct, kw_only=True):
+    """Where the time went: opening connections, and waiting for an answer to begin."""
+
+    connections: int
+    connect: Latencies | None = None
+    tls: Latencies | None = None
+    first_byte: Latencies | None = None
+
+
+class Usage(Struct):
+    """A watched process tree during one row of the time line. One busy core is 100 %."""
+
+    cpu_percent: float
+    memory_mb: float
+
+
+class Watched(Struct, kw_only=True):
+    """What the process tree of `watch_pid` used. `seconds` has the rows of the load's own."""
+
+    pid: int
+    name: str
+    cpu_s: float
+    peak_memory_mb: float
+    seconds: list[Usage] = []
+
+
+class Recent(Struct, kw_only=True):
+    """The last second of a load that is still running."""
+
+    rps: float
+    p95_ms: float | None
+    failed: int
+    missed: int
+    in_flight: int
+    #: How long the oldest request in flight has waited.
+    waiting_ms: float | None
+    users: int | UnsetType = UNSET
+
+
+class Passes(Latencies, kw_only=True):
+    """A journey's passes. The times are those of completed passes, with their pauses."""
+
+    started: int = 0
+    completed: int = 0
+    failed: int = 0
+    #: Under way when the load ended.
+    unfinished: int = 0
+    #: Due at a rate, but never started.
+    missed: int = 0
+    #: Times that a user's setup failed. The user tries again after a pause.
+    setups_failed: int = 0
+
+
+class Series(Latencies, kw_only=True):
+    """The numbers of a set of requests: a whole load's, or one step's."""
+
     sent: int = 0
     ok: int = 0
     failed: int = 0
-    missed: int = 0
-    duration_ms: float = 0
-    received_bytes: int = 0
+    #: The rate at which the target answered.
     rps: float = 0
     error_rate: float = 0
     statuses: dict[str, int] = {}
+    #: The latencies of the ok requests alone.
+    successful: Latencies | None = None
+    corrected: Latencies | None = None
     seconds: list[Second] = []
     #: Above 1 once a long load's rows have been merged to keep its report small.
     seconds_per_row: int = 1
+    #: The full histogram as [bucket, count], without empty buckets. In the report only.
+    buckets: list[tuple[int, int]] | UnsetType = UNSET
+
+
+class StepResult(Series, kw_only=True):
+    """One step of a journey. Its `seconds` and `buckets` are in the report only."""
+
+    step: str
+
+
+class LoadResult(Series, kw_only=True):
+    """All that a load measured. The keys are explained in docs/load.md."""
+
+    planned: int = 0
+    missed: int = 0
+    duration_ms: float = 0
+    received_bytes: int = 0
+    #: The rate at which requests were sent.
+    offered_rps: float | None = None
     histogram: list[Bar] = []
     thresholds: list[ThresholdResult] = []
-    corrected: Latencies | None = None
     generator: Generator | None = None
-    limited_by: Literal["generator", "concurrency"] | None = None
+    limited_by: Limit | None = None
     #: When the first request was due, in Unix ms.
     started_ms: int | None = None
     #: What was asked for, so that runs can be checked for being comparable, and drawn.
     target: str | None = None
-    profile: dict[str, str | float] | None = None
+    profile: dict[str, Any] | None = None
     concurrency: int | None = None
+    #: Messages that answered no request.
+    unsolicited: int = 0
+    failures: list[Failure] = []
+    slowest: list[SlowRequest] = []
+    phases: Phases | None = None
+    watched: Watched | UnsetType = UNSET
+    cpu_us_per_request: float | UnsetType = UNSET
+    steps: list[StepResult] = []
+    journeys: Passes | UnsetType = UNSET
+    recent: Recent | UnsetType = UNSET
     capacity: CapacityResult | UnsetType = UNSET
-    #: The full histogram as [bucket, count], without empty buckets. In the report only.
-    buckets: list[tuple[int, int]] | UnsetType = UNSET
+
+    def without_report_data(self) -> "LoadResult":
+        """A copy without the long lists that only comparing and drawing need."""
+        steps = [replace(step, seconds=[], buckets=UNSET) for step in self.steps]
+        return replace(self, buckets=UNSET, steps=steps)
