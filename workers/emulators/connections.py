@@ -10,11 +10,12 @@ from contextlib import suppress
 from typing import Any, Generic, TypeVar, cast
 
 from signallab.addresses import Address
-from signallab.documents.emulators import BaseEmulator
+from signallab.documents.emulators.base import StreamEmulator
 from signallab.errors import Problem, problem
 from workers.emulators.exchanges import Kept
 from workers.emulators.rules import Setting
 from workers.emulators.service import Service
+from workers.emulators.tls import server_identity
 from workers.runtime import JobContext
 
 MAX_CONNECTIONS = 10_000
@@ -39,9 +40,12 @@ def reset(transport: asyncio.Transport) -> None:
 
 
 class StreamService(Service):
-    def __init__(self, document: BaseEmulator, setting: Setting, job: JobContext) -> None:
+    def __init__(self, document: StreamEmulator, setting: Setting, job: JobContext) -> None:
         super().__init__(document, setting, job)
         self.connections: set[Any] = set()
+        self._tls = None
+        if document.tls:
+            self._tls, self.ca = server_identity(document.tls, self.local)
 
     @abstractmethod
     def connection(self) -> asyncio.Protocol: ...
@@ -52,7 +56,7 @@ class StreamService(Service):
 
     async def open(self) -> None:
         self._server = await self.loop.create_server(
-            self.connection, sock=self.socket, backlog=socket.SOMAXCONN
+            self.connection, sock=self.socket, backlog=socket.SOMAXCONN, ssl=self._tls
         )
 
     def close(self) -> None:

@@ -28,6 +28,8 @@ MAX_DELAYED = 1024
 class Service(ABC):
     socket_kind: ClassVar[socket.SocketKind] = socket.SOCK_STREAM
     rules: Sequence[Rule]
+    #: The PEM of the authority that was made for it, if any.
+    ca: str | None = None
 
     def __init__(self, document: BaseEmulator, setting: Setting, job: JobContext) -> None:
         self.job = job

@@ -1,27 +1,56 @@
 """The node for plain TCP."""
 
+from collections.abc import Iterator
 from typing import Annotated
 
+from signallab.documents import forms
 from signallab.documents.fields import about
-from signallab.documents.messages import (
-    Name,
-    Payload,
-    Port,
-    Timeout,
-)
+from signallab.documents.framing import Delimiter, Framing
+from signallab.documents.messages import Expectation, Name, Payload, Port, Timeout
 from signallab.documents.nodes.base import Host, Send
+from signallab.errors import Problem, problem
+
+
+class TcpReply(Expectation):
+    """Waits for an answer that matches; silence fails the step."""
+
+    delimiter: Annotated[Delimiter, about("ends it; none: it ends once it matches")] = "none"
+    framing: Annotated[Framing, about("ends it instead; default: the node's")] | None = None
+    variable: Name = "reply"
 
 
 class Tcp(Send):
-    """Connects, writes, reads up to 1,024 bytes for 250 ms, and closes."""
+    """Connects, writes `payload` or `hex`, and closes. Without `reply` it reads for 250 ms."""
 
-    example = {"host": "127.0.0.1", "port": 7200, "payload": "PING\n"}
+    example = {
+        "host": "127.0.0.1",
+        "port": 7200,
+        "payload": "PING\n",
+        "reply": {"delimiter": "lf"},
+    }
 
     host: Host
     port: Port
     payload: Payload = ""
-    timeout_ms: Timeout = 4000
+    timeout_ms: Annotated[Timeout, about("to connect and write")] = 4000
     variable: Annotated[Name, about("keeps the answer")] | None = None
+    hex: Annotated[str, about(sees="run", form=forms.hex_text)] = ""
+    framing: Annotated[Framing, about("of what is sent, and of the reply")] | None = None
+    reply: TcpReply | None = None
+    connection: Annotated[
+        str, about("a name: nodes that give it share one open connection", max_length=200)
+    ] = ""
+    close: Annotated[bool, about("ends the named connection after this step")] = False
+
+    def faults(self) -> Iterator[Problem]:
+        yield from super().faults()
+        if self.payload and self.hex:
+            yield problem("node.text_or_hex", field="hex")
+
+    @property
+    def kept_as(self) -> str | None:
+        """The variable that holds the answer."""
+        return self.variable or (self.reply.variable if self.reply else None)
 
     def sets(self, port: str) -> str | None:
-        return None if self.load else self.variable
+        return None if self.load else self.kept_as

@@ -1,0 +1,182 @@
+"""What the emulators of every protocol share: outages, delays, state, callbacks and TLS."""
+
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal
+
+from signallab.documents import forms
+from signallab.documents.fields import Part, about
+from signallab.documents.messages import Bind, Method, Pause, Timeout
+from signallab.errors import LabError, Problem, problem
+from signallab.matching import Op
+from signallab.text import cut
+
+MAX_BODY = 256 * 1024
+MAX_RULES = 64
+MAX_FOLLOW_UPS = 16
+MAX_PERIODIC = 16
+MAX_PEM = 2**20
+
+DownFault = Literal["unavailable", "reset", "timeout"]
+Body = Annotated[str, about(sees="request", accept=forms.json_as_text, max_length=MAX_BODY)]
+RulePattern = Annotated[str, about(sees="params", form=forms.pattern)]
+RuleValue = Annotated[str, about(sees="params", form=forms.expected)]
+ReplyHeaders = Annotated[
+    list[
+        tuple[
+            Annotated[str, about(sees="request", form=forms.header_name)],
+            Annotated[str, about(sees="request", form=forms.header_value)],
+        ]
+    ],
+    about(accept=forms.pairs, max_length=64),
+]
+#: Any JSON value, in which every text is a template.
+Value = Annotated[Any, about(sees="request")]
+After = Annotated[int, about(ge=0, le=3_600_000)]
+
+
+class Outage(Part):
+    """Alternates from the start."""
+
+    up_ms: Annotated[int, about(ge=10, le=3_600_000)]
+    down_ms: Annotated[int, about(ge=10, le=3_600_000)]
+    fault: DownFault = "unavailable"
+
+
+class Latency(Part):
+    """A log-normal delay with this median and 99th percentile."""
+
+    p50_ms: Annotated[float, about(ge=0.001, le=60_000)]
+    p99_ms: Annotated[float, about(ge=0.001, le=60_000)]
+
+    def faults(self) -> Iterator[Problem]:
+        if self.p99_ms < self.p50_ms:
+            yield problem(
+                "node.range", field="p99_ms", min=self.p50_ms, max=60_000, value=self.p99_ms
+            )
+
+
+class Delayed(Part, kw_only=True):
+    """The three delays add up."""
+
+    delay_ms: Pause = 0
+    jitter_ms: Pause = 0
+    delay: Latency | None = None
+
+    @property
+    def is_delayed(self) -> bool:
+        return bool(self.delay_ms or self.jitter_ms or self.delay)
+
+
+class Reaction(Delayed, kw_only=True):
+    """What a rule does besides replying: `let` is worked out first, and then `set`."""
+
+    let: Annotated[dict[str, Value], about("name: value, read as {{name}}", max_length=64)] = {}
+    set: Annotated[
+        dict[str, Value], about("key: value, written to state; null removes", max_length=64)
+    ] = {}
+
+    def defines(self) -> tuple[str, ...]:
+        """The names that the templates in this part may read, besides `request` and `state`."""
+        return tuple(self.let)
+
+    def faults(self) -> Iterator[Problem]:
+        for name in self.let:
+            try:
+                forms.name(name, None)
+            except LabError as error:
+                yield error.problem.at(field="let")
+            if name in ("request", "state"):
+                yield problem("name.reserved", field="let", name=name)
+        for key in self.set:
+            if "{{" in key:
+                yield problem("emulator.state_key", field="set", key=cut(key, 60))
+
+
+class StateCondition(Part, kw_only=True):
+    """A test of the emulator's state. What is absent is empty."""
+
+    on: Literal["state"] = "state"
+    name: Annotated[str, about("a key or a JSON path", sees="params", min_length=1)]
+    op: Op = "eq"
+    value: RuleValue = ""
+
+
+class DeviceRule(Reaction, kw_only=True):
+    """A rule of any protocol but HTTP."""
+
+    when: Annotated[list[StateCondition], about(max_length=16)] = []
+
+
+class Callback(Part, kw_only=True):
+    """A request that the emulator makes, such as a webhook."""
+
+    method: Method = "POST"
+    url: Annotated[
+        str, about(sees="request", form=forms.http_url, accept=forms.trimmed, min_length=1)
+    ]
+    headers: ReplyHeaders = []
+    body: Body | None = None
+    timeout_ms: Timeout = 10_000
+
+
+class FollowUp(Part, kw_only=True):
+    """Done `after_ms` after the rule's reply. Each protocol but HTTP adds its own `send`."""
+
+    after_ms: After = 0
+    http: Callback | None = None
+
+    def faults(self) -> Iterator[Problem]:
+        if (self.http is None) == (getattr(self, "send", None) is None):
+            yield problem("emulator.follow_up" if hasattr(self, "send") else "node.required").at(
+                field="http"
+            )
+
+
+class Periodic(Part, kw_only=True):
+    """Sent every `ms`, unasked. Each protocol adds its own `send`."""
+
+    ms: Annotated[int, about(ge=1, le=3_600_000)]
+    when: Annotated[list[StateCondition], about(max_length=16)] = []
+
+
+class ServerTls(Part):
+    """true makes a certificate, and the start returns its authority as `ca`."""
+
+    cert: Annotated[str, about("PEM", max_length=MAX_PEM)] = ""
+    key: Annotated[str, about("PEM", max_length=MAX_PEM)] = ""
+    client_ca: Annotated[
+        str, about("PEM: clients must show a certificate from it", max_length=MAX_PEM)
+    ] = ""
+    hosts: Annotated[
+        list[Annotated[str, about(sees="params", form=forms.host)]],
+        about("more names for the certificate that is made", max_length=64),
+    ] = []
+
+    def faults(self) -> Iterator[Problem]:
+        if bool(self.cert) != bool(self.key):
+            yield problem("node.required", field="key" if self.cert else "cert")
+
+
+def _switched(value: Any) -> Any:
+    """`true` stands for the defaults, and `false` for none."""
+    word = str(value).strip().lower() if isinstance(value, bool | str) else ""
+    return {"true": {}, "false": None}.get(word, value)
+
+
+class BaseEmulator(Part, kw_only=True, tag_field="protocol"):
+    """What every emulator has."""
+
+    name: Annotated[str, about(max_length=200)] = ""
+    bind: Annotated[Bind, about("IP:port; port 0 picks one", sees="params", form=forms.bind)]
+    outage: Outage | None = None
+    state: Annotated[dict[str, Any], about("its values at the start", max_length=4096)] = {}
+
+    @property
+    def protocol(self) -> str:
+        return str(self.__struct_config__.tag)
+
+
+class StreamEmulator(BaseEmulator, kw_only=True):
+    """An emulator that accepts connections."""
+
+    tls: Annotated[ServerTls, about(accept=_switched)] | None = None

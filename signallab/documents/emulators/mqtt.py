@@ -1,0 +1,61 @@
+"""The document of the MQTT broker."""
+
+from typing import Annotated
+
+from signallab.documents import forms
+from signallab.documents.emulators.base import (
+    MAX_BODY,
+    MAX_FOLLOW_UPS,
+    MAX_PERIODIC,
+    MAX_RULES,
+    Body,
+    DeviceRule,
+    FollowUp,
+    Periodic,
+    RulePattern,
+    StreamEmulator,
+)
+from signallab.documents.fields import Part, about
+from signallab.documents.messages import Qos
+from signallab.matching import Mode
+
+
+class Retained(Part):
+    topic: Annotated[str, about(sees="params", form=forms.topic)]
+    payload: Annotated[
+        str, about(sees="params", accept=forms.json_as_text, max_length=MAX_BODY)
+    ] = ""
+    qos: Qos = 0
+
+
+class MqttAnswer(Part):
+    topic: Annotated[str, about(sees="request", form=forms.topic)]
+    payload: Body = ""
+    qos: Qos = 0
+    retain: bool = False
+
+
+class MqttFollowUp(FollowUp):
+    send: MqttAnswer | None = None
+
+
+class MqttPeriodic(Periodic, kw_only=True):
+    send: MqttAnswer
+
+
+class MqttRule(DeviceRule):
+    topic: Annotated[str, about("a filter", sees="params", form=forms.topic_filter)]
+    mode: Mode = "any"
+    pattern: RulePattern = ""
+    reply: MqttAnswer | None = None
+    then: Annotated[list[MqttFollowUp], about(max_length=MAX_FOLLOW_UPS)] = []
+
+
+class MqttEmulator(StreamEmulator, tag="mqtt"):
+    """3.1.1. `request` has topic, levels, payload, json, match, qos, retain, client, from."""
+
+    username: Annotated[str, about("empty: anyone", sees="params")] = ""
+    password: Annotated[str, about(sees="params")] = ""
+    retained: Annotated[list[Retained], about(max_length=64)] = []
+    rules: Annotated[list[MqttRule], about(max_length=MAX_RULES)] = []
+    every: Annotated[list[MqttPeriodic], about(max_length=MAX_PERIODIC)] = []

@@ -1,0 +1,76 @@
+"""The server's side of TLS: the user's certificate, or one from a new authority."""
+
+import socket
+import ssl
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+from signallab.addresses import Address, parse_host
+from signallab.documents.emulators.base import ServerTls
+from signallab.errors import LabError
+
+
+class Identity(NamedTuple):
+    """`ca` is the PEM of the authority that was made, or None for the user's own certificate."""
+
+    context: ssl.SSLContext
+    ca: str | None
+
+
+def server_identity(tls: ServerTls, local: Address) -> Identity:
+    """What a server on `local` shows its clients. A LabError names the field that is unusable."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    ca = None
+    if tls.cert:
+        _load(context, tls)
+    else:
+        ca = _issue(context, [*_own_names(local), *map(parse_host, tls.hosts)])
+    if tls.client_ca:
+        context.verify_mode = ssl.CERT_REQUIRED
+        try:
+            context.load_verify_locations(cadata=tls.client_ca)
+        except (ssl.SSLError, ValueError, TypeError) as error:
+            field = ("tls", "client_ca")
+            raise LabError("emulator.tls_invalid", field=field, detail=str(error)) from None
+    return Identity(context, ca)
+
+
+def _load(context: ssl.SSLContext, tls: ServerTls) -> None:
+    # The ssl module reads keys only from files. The folder is private to this user.
+    with tempfile.TemporaryDirectory(prefix="signallab-") as folder:
+        chain = Path(folder, "chain.pem")
+        chain.write_text(f"{tls.cert}\n{tls.key}\n", encoding="utf-8")
+        try:
+            # Without a password, OpenSSL would ask the terminal for that of an encrypted key.
+            context.load_cert_chain(chain, password="")
+        except ssl.SSLError as error:
+            field = ("tls", "cert")
+            raise LabError("emulator.tls_invalid", field=field, detail=str(error)) from None
+
+
+def _issue(context: ssl.SSLContext, names: list[str]) -> str:
+    """The authority's key is never stored or shown, so it can sign nothing else."""
+    import trustme  # Slow to import.
+
+    authority = trustme.CA(organization_name="signallab emulator")
+    try:
+        certificate = authority.issue_cert(*dict.fromkeys(names), organization_name="signallab")
+    except ValueError as error:
+        raise LabError("emulator.tls_invalid", field=("tls", "hosts"), detail=str(error)) from None
+    certificate.configure_cert(context)
+    return authority.cert_pem.bytes().decode()
+
+
+def _own_names(local: Address) -> list[str]:
+    names = ["localhost", "127.0.0.1", "::1", local.reachable().host]
+    if local != local.reachable():  # It listens on every address of this machine.
+        import psutil
+
+        names += [
+            each.address.partition("%")[0]
+            for addresses in psutil.net_if_addrs().values()
+            for each in addresses
+            if each.family in (socket.AF_INET, socket.AF_INET6)
+        ]
+    return names
