@@ -24,6 +24,7 @@ Connection = Annotated[NodeId, about("a ws_connect's id")]
 class WsConnect(Retried):
     """Opens a WebSocket until ws_close or the run's end. Run again, it reconnects."""
 
+    in_journey = True
     example = {"url": "ws://127.0.0.1:9001/echo"}
 
     url: Annotated[str, about(sees="run", form=forms.ws_url, accept=forms.trimmed, min_length=1)]
@@ -45,6 +46,7 @@ class WsSend(Send):
 class WsClose(Node):
     """Closes a WebSocket."""
 
+    in_journey = True
     example = {"connection": "socket"}
 
     connection: Connection
@@ -59,6 +61,7 @@ class WsClose(Node):
 class WaitWs(PayloadWait):
     """Waits for a WebSocket message. Stores as wait_udp, and json, kind."""
 
+    in_journey = True
     example = {"connection": "socket", "mode": "contains", "pattern": "hello"}
 
     connection: Connection
