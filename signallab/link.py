@@ -4,22 +4,40 @@ import asyncio
 import itertools
 import logging
 from collections import deque
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, NamedTuple, TypeVar
 
 from msgspec import Raw, Struct, ValidationError, msgpack
 
 from signallab.commands import command_decoder, event_decoder
-from signallab.commands.base import Command, Event
+from signallab.commands.base import Command, Event, Job
+from signallab.commands.jobs import JobStop
 from signallab.errors import LabError, Problem, unexpected
 from signallab.tasks import Tasks
 
 #: Events beyond this many unsent frames are skipped. Calls and replies never are.
 MAX_BACKLOG = 10_000
+#: For this many of the latest calls that started a job, a cancel that comes too late still counts.
+MAX_STARTS_REMEMBERED = 4096
+
+#: On whose behalf calls are made. It travels with a call, and is set while that is answered.
+CALLER: ContextVar[str | None] = ContextVar("caller", default=None)
 
 R = TypeVar("R")
 Emit = Callable[[Event], None]
 Answer = Callable[[Command[Any], Emit], Awaitable[Any]]
+
+
+@contextmanager
+def calling_as(caller: str) -> Iterator[None]:
+    """Jobs that are started within this block have `caller` as their `started_by`."""
+    before = CALLER.set(caller)
+    try:
+        yield
+    finally:
+        CALLER.reset(before)
 
 
 class _Frame(Struct, tag=True, array_like=True):
@@ -28,6 +46,7 @@ class _Frame(Struct, tag=True, array_like=True):
 
 class _Call(_Frame):
     command: Raw
+    caller: str | None
 
 
 class _Note(_Frame):
@@ -68,6 +87,7 @@ class Link:
         self._ids = itertools.count(1)
         self._pending: dict[int, _Pending] = {}
         self._answering: dict[int, asyncio.Task[None]] = {}
+        self._started: dict[int, int] = {}
         self._outbox: deque[bytes] = deque()
         self._flushed = asyncio.Event()
         self._flushed.set()
@@ -91,7 +111,7 @@ class Link:
         number = next(self._ids)
         reply: asyncio.Future[Raw] = asyncio.get_running_loop().create_future()
         self._pending[number] = _Pending(reply, on_event)
-        self._send(_Call(number, encoded))
+        self._send(_Call(number, encoded, CALLER.get()))
         try:
             return await reply
         except asyncio.CancelledError:
@@ -116,6 +136,10 @@ class Link:
                 work = self._serve(frame)
                 self._answering[frame.id] = task = self._tasks.start("answer", work)
                 task.add_done_callback(lambda _: self._answering.pop(frame.id))
+            case _Cancel() if frame.id in self._started:
+                # The cancel crossed our reply, so the caller will never learn of the job.
+                stop = JobStop(self._started.pop(frame.id))
+                self._tasks.start("stop", self._answer_unasked(stop))
             case _Cancel() if frame.id in self._answering:
                 self._answering[frame.id].cancel()
             case _Note() if pending and pending.on_event:
@@ -148,12 +172,24 @@ class Link:
                 command = command_decoder().decode(call.command)
             except ValidationError as error:
                 raise LabError("command.args_invalid", detail=str(error)) from error
-            self._send(_Reply(call.id, Raw(_encode(await self._answer(command, emit)))))
+            CALLER.set(call.caller)
+            reply = await self._answer(command, emit)
+            self._send(_Reply(call.id, Raw(_encode(reply))))
+            if isinstance(reply, Job) and not command.read_only:
+                self._remember_start(call.id, reply)
         except LabError as error:
             self._send(_Failure(call.id, error.problems))
         except Exception as error:
             logging.getLogger("signallab").exception("a command failed")
             self._send(_Failure(call.id, [unexpected(error)]))
+
+    async def _answer_unasked(self, command: Command[Any]) -> None:
+        await self._answer(command, lambda _: None)
+
+    def _remember_start(self, call_id: int, job: Job) -> None:
+        self._started[call_id] = job.id
+        if len(self._started) > MAX_STARTS_REMEMBERED:
+            del self._started[next(iter(self._started))]
 
     def _send(self, frame: _Frame) -> None:
         if self._closed:

@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from signallab.fence import parse_allowed
 
+HEARTBEAT_S = 1.0
 DEFAULT_MAX_JOBS = 256
 DEFAULT_SECRETS_DIR = "/run/secrets/signallab"
 
@@ -21,6 +22,10 @@ class EngineOptions(Struct, frozen=True, kw_only=True):
     allow_targets: tuple[str, ...] = ()
     max_jobs: int = DEFAULT_MAX_JOBS
     ray: str | None = None
+    #: Count job ids from the clock, so that none that an earlier engine gave out comes again.
+    lasting_job_ids: bool = False
+    #: How often each process shows that it is alive. Tests shorten it.
+    heartbeat_s: float = HEARTBEAT_S
 
 
 def data_folder(given: str | Path | None = None) -> Path:

@@ -7,9 +7,12 @@ from pathlib import Path
 import zmq
 import zmq.asyncio
 
-HEARTBEAT_S = 1
 #: A worker that misses this many heartbeats in a row is killed.
 MAX_MISSED_HEARTBEATS = 7
+#: The same for the supervisor and the forkserver.
+MAX_MISSED_ENGINE_HEARTBEATS = 11
+#: A process that is still starting may miss this many more, unless a signal has stopped it.
+STARTING_HEARTBEATS = 50
 #: The identity of the one front that owns a supervisor. A worker's is its job's id.
 FRONT = b"front"
 

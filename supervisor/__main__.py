@@ -1,24 +1,38 @@
-"""`python -m supervisor FOLDER OPTIONS`: started by a front, which holds its stdin."""
+"""`python -m supervisor FOLDER`: started by a front, which holds its stdin.
 
-import atexit
+The first line on stdin has the engine's options, so a front can start us before it knows them.
+"""
+
+import os
 import shutil
 import sys
+import traceback
+
+from signallab.startup import loading_for_good
 
 
-def main(folder: str, options: str) -> None:
-    # Registered before multiprocessing is imported, so that it runs after that one's clean-up.
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
-
-    from supervisor.forkserver import start_forkserver
-
-    start_forkserver(folder)  # First, so that its imports and ours run side by side.
-
-    from signallab.startup import loading_for_good
-
+def main(folder: str) -> None:
+    # The front learns of our exit by the end of our stdout, so nothing may write to it.
+    exit_pipe = os.dup(1)
+    nothing = os.open(os.devnull, os.O_WRONLY)
+    os.dup2(nothing, 1)
+    os.close(nothing)
     with loading_for_good():
+        from supervisor.forkserver import fork_the_forkserver
+
+        # The forkserver inherits what has been imported so far, and nothing else runs yet.
+        forkserver = fork_the_forkserver(withheld=exit_pipe)
         from supervisor.server import run
 
-    run(folder, options)
+    run(folder, forkserver)
 
 
-main(*sys.argv[1:])
+status = 0
+try:
+    main(sys.argv[1])
+except Exception:
+    traceback.print_exc()
+    status = 1
+shutil.rmtree(sys.argv[1], ignore_errors=True)
+# Every report is written by now. A normal exit would wait for threads whose results nobody wants.
+os._exit(status)

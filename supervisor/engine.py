@@ -10,6 +10,7 @@ from signallab.errors import LabError
 from signallab.link import Emit
 from signallab.options import EngineOptions
 from signallab.tasks import Tasks
+from supervisor.forks import Forks
 from supervisor.jobs import RunningJob
 from supervisor.masking import Masker
 from supervisor.reports import ReportStore
@@ -44,13 +45,15 @@ def handles(kind: type[C]) -> Callable[[Handler[C]], Handler[C]]:
 
 
 class Engine:
-    def __init__(self, folder: str, options: EngineOptions, transmit: Transmit) -> None:
+    def __init__(
+        self, folder: str, options: EngineOptions, forks: Forks, transmit: Transmit
+    ) -> None:
         self.options = options
         self.tasks = Tasks()
         self.masker = Masker()
         self.secrets = SecretStore(options, self.masker)
         self.reports = ReportStore(Path(options.data_dir) / "runs")
-        self.jobs = JobTable(folder, options, transmit, self._answer_worker, self.publish)
+        self.jobs = JobTable(folder, options, forks, transmit, self._answer_worker, self.publish)
         self.runs = RunBook(self.jobs, self.reports, self.masker, self.publish)
         self.sender: RunningJob[None] | None = None
         self.watchers: list[Emit] = []

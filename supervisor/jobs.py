@@ -1,6 +1,7 @@
 """One job: its worker's life from the fork to the exit, and how it ended."""
 
 import asyncio
+import math
 import signal
 from contextlib import suppress
 from typing import Any, Generic, TypeVar
@@ -10,7 +11,7 @@ from msgspec.structs import asdict
 from signallab import sockets
 from signallab.clock import now_ms
 from signallab.commands.base import Command, Event, Job, JobStart
-from signallab.commands.jobs import Dismiss, EndedJob, EndState, Ready, Stop
+from signallab.commands.jobs import Dismiss, EndedJob, EndState, LastState, Ready, Stop
 from signallab.errors import LabError, Problem, problem
 from signallab.link import Emit, Link
 from signallab.tasks import Tasks
@@ -35,14 +36,17 @@ class RunningJob(Generic[R]):
         self.link = link
         self.parent = parent
         self.children: set[RunningJob[Any]] = set()
+        self._forked = asyncio.Event()
         self.connected = asyncio.Event()
         self.ended = asyncio.Event()
         self.missed_heartbeats = 0
         self.state: EndState = "finished"
         self.problems: list[Problem] = []
         self.reply: R | None = None
+        self.last_state: bytes | None = None
         self._settled = asyncio.Event()
         self.is_ready = False
+        self._has_task = False
         self._stopping = False
         self._tasks = Tasks()
 
@@ -56,7 +60,7 @@ class RunningJob(Generic[R]):
 
     @property
     def is_ending(self) -> bool:
-        return self._stopping or self.process.exited.done()
+        return self._stopping or self.process.has_exited
 
     async def ready(self, *, stop_if_cancelled: bool = True) -> Job:
         """Wait until its ports are open, or raise what ended it first."""
@@ -80,10 +84,13 @@ class RunningJob(Generic[R]):
         self._record("failed" if reason else "stopped", [reason] if reason else [])
         self._tasks.start("stop", self._tell(Stop()))
 
-    def check_pulse(self) -> None:
+    def check_pulse(self, every_s: float) -> None:
+        """Count a heartbeat as missed, and kill a worker that has missed too many."""
+        if not self.process.pid or self.is_ending:
+            return
         self.missed_heartbeats += 1
         if self.missed_heartbeats > sockets.MAX_MISSED_HEARTBEATS:
-            seconds = sockets.MAX_MISSED_HEARTBEATS * sockets.HEARTBEAT_S
+            seconds = math.ceil(sockets.MAX_MISSED_HEARTBEATS * every_s)
             hung = problem(
                 "worker.unresponsive", job_id=self.id, kind=self.info.kind, seconds=seconds
             )
@@ -93,10 +100,17 @@ class RunningJob(Generic[R]):
     async def live(self, task: Command[R], on_event: Emit | None) -> None:
         """Hand over the task, and see the worker and its children to their ends."""
         async with self._tasks:
-            self._tasks.start("task", self._work(task, on_event))
-            status = await self.process.exited
-            if not self._stopping:
-                self._record("crashed", [self._crash(status)])
+            try:
+                await self.process.fork()
+            except LabError as error:
+                self._record("failed", error.problems)
+            else:
+                self.info.pid = self.process.pid
+                self._forked.set()
+                self._tasks.start("task", self._work(task, on_event))
+                await self.process.wait()
+                if not self._stopping:
+                    self._record("crashed", [self._crash()])
             gone = self.error or problem("job.stopped", job_id=self.id)
             self.link.close(gone)
         children = list(self.children)
@@ -112,7 +126,7 @@ class RunningJob(Generic[R]):
             **asdict(self.info),
             state=self.state,
             ended_ms=now_ms(),
-            exit=self.process.exited.result(),
+            exit=self.process.status,
             error=self.error,
         )
 
@@ -122,10 +136,15 @@ class RunningJob(Generic[R]):
                 self.info.params = event.params
                 self.is_ready = True
                 self._settled.set()
-            if on_event:
+            if isinstance(event, LastState):
+                self.last_state = event.msgpack
+            elif on_event:
                 on_event(event)
 
         await self.connected.wait()
+        if self._stopping:  # It was stopped before it began, so it must send nothing.
+            return
+        self._has_task = True
         try:
             if isinstance(task, JobStart):  # Its reply is the job, which we give ourselves.
                 await self.link.exchange(task, take)
@@ -138,8 +157,11 @@ class RunningJob(Generic[R]):
         self._tasks.start("dismiss", self._tell(Dismiss()))
 
     async def _tell(self, request: Stop | Dismiss) -> None:
+        await self._forked.wait()
+        if not self._has_task:
+            self.process.signal(signal.SIGKILL)
+            return
         self._tasks.start("insist", self._insist())
-        await self.connected.wait()
         with suppress(LabError):
             await self.link.call(request)
 
@@ -161,8 +183,9 @@ class RunningJob(Generic[R]):
         if self.state == "finished":
             self.state, self.problems = state, problems
 
-    def _crash(self, status: int) -> Problem:
-        how = how_it_ended(status)
+    def _crash(self) -> Problem:
+        status = self.process.status
+        how = "exit ?" if status is None else how_it_ended(status)
         last = next((line for line in reversed(self.process.output) if line.strip()), None)
         return problem(
             "worker.crashed", job_id=self.id, kind=self.info.kind, exit=status, how=how, detail=last

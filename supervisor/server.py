@@ -15,15 +15,24 @@ from signallab.link import Link
 from signallab.options import EngineOptions
 from signallab.tasks import Tasks
 from supervisor.engine import Engine
+from supervisor.forks import Forks
+from supervisor.forkserver import Started
 
 _FULL_PEER_RETRY_S = 0.005
 
 
-def run(folder: str, options: str) -> None:
-    uvloop.run(_serve(folder, msgspec.json.decode(options, type=EngineOptions)))
+def run(folder: str, forkserver: Started) -> None:
+    """Serve the front until it says goodbye or dies."""
+    # Unbuffered, so that a goodbye right behind the options stays in the pipe.
+    with open(0, "rb", buffering=0, closefd=False) as stdin:
+        line = stdin.readline()
+    if line.strip():  # Otherwise the front found that it needs no engine.
+        options = msgspec.json.decode(line, type=EngineOptions)
+        # The loop is never closed, because that would wait for its threads.
+        uvloop.new_event_loop().run_until_complete(_serve(folder, options, forkserver))
 
 
-async def _serve(folder: str, options: EngineOptions) -> None:
+async def _serve(folder: str, options: EngineOptions, forkserver: Started) -> None:
     socket = sockets.open_socket(zmq.ROUTER)
     socket.bind(sockets.endpoint(folder))
 
@@ -40,7 +49,7 @@ async def _serve(folder: str, options: EngineOptions) -> None:
                     raise
             return
 
-    engine = Engine(folder, options, transmit)
+    engine = Engine(folder, options, Forks(forkserver), transmit)
     front = Link(partial(transmit, sockets.FRONT), engine.answer_front)
 
     def route(identity: bytes, frame: bytes) -> None:
@@ -49,9 +58,15 @@ async def _serve(folder: str, options: EngineOptions) -> None:
         else:
             engine.jobs.feed(identity, frame)
 
+    async def keep_pulse() -> None:
+        while True:
+            await asyncio.sleep(options.heartbeat_s)
+            front.beat()
+            engine.jobs.check_pulses()
+
     async with engine.tasks, Tasks() as tasks:
         tasks.start("receive", sockets.receive_forever(socket, route))
-        tasks.start("pulses", engine.jobs.watch_pulses())
+        tasks.start("pulses", keep_pulse())
         engine.runs.orphaned = not await _until_dismissed()
         await engine.jobs.close()
         await engine.runs.finish()

@@ -1,37 +1,50 @@
 """The job table: starts workers, routes their frames, and remembers how they ended."""
 
-import asyncio
 import itertools
+import resource
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 
 from signallab import sockets
 from signallab.clock import now_ms
 from signallab.commands.base import Command, Job
-from signallab.commands.jobs import EndedJob, JobEnded
+from signallab.commands.jobs import Briefing, EndedJob, JobEnded
 from signallab.commands.sends import ServeSends
 from signallab.errors import LabError
-from signallab.link import Emit, Link
+from signallab.link import CALLER, Emit, Link
 from signallab.options import EngineOptions
 from signallab.tasks import Tasks
 from signallab.text import cut
+from supervisor.forks import Forks
 from supervisor.jobs import RunningJob
 from supervisor.processes import Process
 
 MAX_ENDED = 100
+#: The last states of ended jobs may take this much together. The oldest are let go first.
+MAX_LAST_STATES = 128 * 2**20
+#: A job takes its output, its lifeline and its ZeroMQ connection, and a run also its report.
+DESCRIPTORS_PER_JOB = 4
+#: For the supervisor's own sockets, and for the files that it opens for a moment.
+SPARE_DESCRIPTORS = 40
 
 R = TypeVar("R")
 Transmit = Callable[[bytes, bytes], Awaitable[None]]
 AnswerFor = Callable[[int, Command[Any], Emit], Awaitable[Any]]
 
 
-class Remains(NamedTuple):
+@dataclass
+class Remains:
+    """What is kept of a job that has ended."""
+
     job: EndedJob
     output: list[str]
+    last_state: bytes | None
 
 
 class JobTable:
@@ -39,6 +52,7 @@ class JobTable:
         self,
         folder: str,
         options: EngineOptions,
+        forks: Forks,
         transmit: Transmit,
         answer: AnswerFor,
         publish: Emit,
@@ -50,11 +64,14 @@ class JobTable:
         self.sweeps = 0
         self._folder = folder
         self._options = options
+        self._forks = forks
         self._transmit = transmit
         self._answer = answer
         self._publish = publish
-        self._ids = itertools.count(1)
+        # Forking takes more than a millisecond, so the ids never catch up with the clock.
+        self._ids = itertools.count(now_ms() if options.lasting_job_ids else 1)
         self._tasks = Tasks()
+        self._warmed: set[str] = set()
         self._closing = False
 
     def start(
@@ -68,25 +85,17 @@ class JobTable:
         on_event: Emit | None = None,
     ) -> RunningJob[R]:
         """Fork a worker for the task. `worker` names the module whose `work` does it."""
-        if self._closing:
-            raise LabError("engine.stopping")
-        # The sender is the engine's own, so it takes no job's place.
-        others = sum(job.info.kind != ServeSends.kind for job in self.running.values())
-        if others >= self._options.max_jobs and kind != ServeSends.kind:
-            raise LabError("job.too_many", max=self._options.max_jobs)
+        self._check_room(kind)
         number = next(self._ids)
-        options = msgspec.msgpack.encode(self._options)
-        try:
-            process = Process(worker, sockets.endpoint(self._folder), number, options)
-        except (OSError, EOFError) as error:
-            raise LabError("engine.fork_failed", detail=str(error)) from error
+        briefing = Briefing(sockets.endpoint(self._folder), number, self._options)
+        process = Process(self._forks, worker, msgspec.json.encode(briefing))
         info = Job(
             id=number,
             kind=kind,
             label=cut(label),
             started_ms=now_ms(),
-            pid=process.pid,
             parent=parent.id if parent else None,
+            started_by=parent.info.started_by if parent else CALLER.get(),
         )
         link = Link(partial(self._transmit, b"%d" % number), partial(self._answer, number))
         job: RunningJob[R] = RunningJob(info, process, link, parent)
@@ -95,6 +104,13 @@ class JobTable:
             parent.children.add(job)
         self._tasks.start(f"job {number}", self._see_through(job, task, on_event))
         return job
+
+    def warm_up(self, worker: str) -> None:
+        """Have the forkserver import a kind of worker that will be needed in a moment."""
+        if worker not in self._warmed:
+            self._warmed.add(worker)
+            with suppress(OSError):  # The start itself will say what is wrong.
+                self._forks.request(worker)
 
     def feed(self, identity: bytes, frame: bytes) -> None:
         if job := self.running.get(int(identity)):
@@ -113,13 +129,11 @@ class JobTable:
             )
         return LabError(code, job_id=number, state="unknown")
 
-    async def watch_pulses(self) -> None:
+    def check_pulses(self) -> None:
         """Count beats missed, not time passed, so that a pause of our own kills nobody."""
-        while True:
-            await asyncio.sleep(sockets.HEARTBEAT_S)
-            for job in self.running.values():
-                if not job.process.exited.done():
-                    job.check_pulse()
+        self._forks.check_pulse()
+        for job in self.running.values():
+            job.check_pulse(self._options.heartbeat_s)
 
     async def stop_all(self) -> None:
         self.sweeps += 1
@@ -133,6 +147,30 @@ class JobTable:
     async def close(self) -> None:
         self._closing = True
         await self.stop_all()
+        self._forks.dismiss()
+
+    def _check_room(self, kind: str) -> None:
+        if self._closing:
+            raise LabError("engine.stopping")
+        # The sender is the engine's own, so it takes no job's place.
+        others = sum(job.info.kind != ServeSends.kind for job in self.running.values())
+        if others >= self._options.max_jobs and kind != ServeSends.kind:
+            raise LabError("job.too_many", max=self._options.max_jobs)
+        # Running out cannot be left to happen: ZeroMQ aborts the process if it cannot accept.
+        limit, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+        with_sender = others + 1 if kind == ServeSends.kind else others + 2
+        if SPARE_DESCRIPTORS + DESCRIPTORS_PER_JOB * with_sender > limit:
+            needed = SPARE_DESCRIPTORS + DESCRIPTORS_PER_JOB * (self._options.max_jobs + 1)
+            raise LabError("engine.descriptors", limit=limit, needed=needed)
+
+    def _forget_the_oldest(self) -> None:
+        if len(self.ended) > MAX_ENDED:
+            self.ended.popitem(last=False)
+        size = 0
+        for remains in reversed(self.ended.values()):
+            size += len(remains.last_state or b"")
+            if size > MAX_LAST_STATES:
+                remains.last_state = None
 
     async def _see_through(
         self, job: RunningJob[R], task: Command[R], on_event: Emit | None
@@ -141,8 +179,8 @@ class JobTable:
         del self.running[job.id]
         if job.parent:
             job.parent.children.discard(job)
-        self.ended[job.id] = Remains(job.end(), job.process.output)
-        if len(self.ended) > MAX_ENDED:
-            self.ended.popitem(last=False)
+        self.ended[job.id] = Remains(job.end(), job.process.output, job.last_state)
+        job.last_state = None
+        self._forget_the_oldest()
         self.crashes += job.state == "crashed"
         self._publish(JobEnded(job.id, job.info.kind, job.error))

@@ -7,23 +7,24 @@ import socket
 import time
 
 import psutil
+from msgspec.structs import replace
 
 from signallab.client.blocking import BlockingClient
 from signallab.client.embedded import EmbeddedClient
 from signallab.commands.jobs import JobsStopAll
 from signallab.commands.runs import ExperimentRun
-from signallab.options import engine_options
+from signallab.options import HEARTBEAT_S, engine_options
 
 PATIENCE_S = 30
 
 
 class Engine(BlockingClient):
-    def __init__(self, folder, **options):
+    def __init__(self, folder, heartbeat_s=HEARTBEAT_S, **options):
         self.data_dir = folder / "data"
         self.secrets_dir = folder / "secrets"
         self.secrets_dir.mkdir(parents=True, exist_ok=True)
         chosen = engine_options(data_dir=self.data_dir, secrets_dir=self.secrets_dir, **options)
-        super().__init__(EmbeddedClient(chosen))
+        super().__init__(EmbeddedClient(replace(chosen, heartbeat_s=heartbeat_s)))
 
     def run(self, *nodes, seed=None, timeout=60, **more):
         """Run these nodes; `more` goes into the document."""

@@ -1,29 +1,43 @@
-"""Imported once by the forkserver, so that each worker starts warm.
+"""What the forkserver imports, so that workers start warm.
 
-Nothing here may make a thread, a loop or a ZeroMQ context. Every start of the engine waits for it.
+Nothing named here may make a thread, a loop or a ZeroMQ context when it is imported. numpy makes
+no threads because the engine is started with its BLAS libraries limited to one.
 """
 
 import importlib
 import sys
+from contextlib import suppress
 
-from signallab.commands import command_decoder, event_decoder
 from signallab.startup import loading_for_good
 
-MODULES = (
-    "workers.run.job",
-    "workers.emulators.job",
-    "workers.relays.job",
-    "workers.listener",
-    "workers.sender",
-    # httpx imports these within its first request, where they would count as latency.
-    "httpcore",
-    "anyio._backends._asyncio",
-)
+# httpx imports these within its first request, where they would count as latency.
+_HTTP_CLIENT = ("httpcore", "anyio._backends._asyncio")
 
-# httpx would load its own command line, with click, rich and pygments: a sixth of the time here.
+#: For each worker's module, what else it will need. A worker that is not listed imports its own.
+MODULES = {
+    "workers.run.job": _HTTP_CLIENT,
+    "workers.sender": _HTTP_CLIENT,
+    "workers.emulators.job": (),
+    "workers.load.job": (),
+    "workers.relays.job": (),
+    "workers.listener": (),
+}
+
+_cold = dict(MODULES)
+
+# httpx would load its own command line, with click, rich and pygments.
 sys.modules["httpx._main"] = None  # type: ignore[assignment]
-with loading_for_good():
-    for module in MODULES:
-        importlib.import_module(module)
-    command_decoder()
-    event_decoder()
+
+
+def warm_up_for(worker: str) -> None:
+    """Import what this kind of worker needs, the first time that one is asked for."""
+    if worker in _cold:
+        # If an import fails, the worker meets the same error, and its log then shows it.
+        with loading_for_good(), suppress(Exception):
+            for module in (worker, *_cold.pop(worker)):
+                importlib.import_module(module)
+
+
+def warm_up_further() -> None:
+    """Import one more kind of worker, if any is left. For when the engine has nothing to do."""
+    warm_up_for(next(iter(_cold), ""))

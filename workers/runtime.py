@@ -4,13 +4,12 @@ import asyncio
 import faulthandler
 import importlib
 import logging
-import multiprocessing
 import os
 import signal
 import sys
 import threading
 from collections.abc import Awaitable, Callable
-from multiprocessing.connection import Connection
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import msgspec
@@ -18,8 +17,8 @@ import uvloop
 import zmq
 
 from signallab import sockets
-from signallab.commands.base import Command, Event
-from signallab.commands.jobs import Dismiss, Ready, Stop
+from signallab.commands.base import MAX_LAST_STATE, Command, Event
+from signallab.commands.jobs import Briefing, Dismiss, LastState, Ready, Stop
 from signallab.link import Answer, Emit, Link, refuse
 from signallab.options import EngineOptions
 from signallab.tasks import Tasks
@@ -41,6 +40,7 @@ class JobContext:
         #: For background work. They are cancelled when `work` returns.
         self.tasks = Tasks()
         self.handlers: dict[type, Answer] = {}
+        self.last_state: bytes | None = None
         self._link = link
         self._emit = emit
 
@@ -52,6 +52,14 @@ class JobContext:
     def emit(self, event: Event) -> None:
         """Send an event to the supervisor. Await `flushed` between events if there are many."""
         self._emit(event)
+
+    def leave(self, state: msgspec.Struct) -> None:
+        """Have this kept after the job's end, for the queries whose `last_state` is its type."""
+        encoded = msgspec.msgpack.encode(state)
+        if len(encoded) <= MAX_LAST_STATE:
+            self.last_state = encoded
+        else:
+            logging.getLogger("signallab").warning("too much to keep: %d bytes", len(encoded))
 
     async def flushed(self) -> None:
         await self._link.flushed()
@@ -80,7 +88,7 @@ class _Worker:
             tasks.start("receive", sockets.receive_forever(socket, self._link.feed))
             while True:  # From the loop itself, so that a hung loop shows.
                 self._link.beat()
-                await asyncio.sleep(sockets.HEARTBEAT_S)
+                await asyncio.sleep(self._options.heartbeat_s)
 
     async def _answer(self, command: Command[Any], emit: Emit) -> Any:
         if isinstance(command, Dismiss):
@@ -88,25 +96,27 @@ class _Worker:
         if self._job is None:  # The first command is the task.
             self._job = JobContext(self._id, self._options, self._link, emit)
             async with self._job.tasks:
-                return await self._work(command, self._job)
+                reply = await self._work(command, self._job)
+            if self._job.last_state:
+                await self._link.flushed()  # So that it is never skipped.
+                emit(LastState(self._job.last_state))
+            return reply
         if isinstance(command, Stop):
             return self._job.stopping.set()
         handler: Answer = self._job.handlers.get(type(command), refuse)
         return await handler(command, emit)
 
 
-def main(output: Connection, module: str, endpoint: str, job_id: int, options: bytes) -> None:
-    os.setpgid(0, 0)
-    for descriptor in (1, 2):
-        os.dup2(output.fileno(), descriptor)
-    output.close()
+def main(module: str, lifeline: int) -> None:
+    """Run the job whose `work` is in this module. The lifeline is a socket to the supervisor."""
     sys.stdout = sys.stderr
     faulthandler.enable()
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("signallab").setLevel(logging.INFO)
-    threading.Thread(target=_die_with_the_supervisor, name="lifeline", daemon=True).start()
-    worker = _Worker(module, job_id, msgspec.msgpack.decode(options, type=EngineOptions))
-    uvloop.run(worker.serve(endpoint))
+    with open(lifeline, "rb", closefd=False) as lines:
+        briefing = msgspec.json.decode(lines.readline(), type=Briefing)
+    threading.Thread(target=_die_with_the_supervisor, args=[lifeline], daemon=True).start()
+    uvloop.run(_Worker(module, briefing.job_id, briefing.options).serve(briefing.endpoint))
 
 
 def _exit() -> None:
@@ -114,9 +124,8 @@ def _exit() -> None:
     os._exit(0)
 
 
-def _die_with_the_supervisor() -> None:
-    """In a thread, so that it works while the loop is busy. The pipe ends when it dies."""
-    supervisor = multiprocessing.parent_process()
-    assert supervisor
-    supervisor.join()
+def _die_with_the_supervisor(lifeline: int) -> None:
+    """In a thread, so that it works while the loop is busy. The lifeline ends when it dies."""
+    with suppress(ConnectionError):
+        os.read(lifeline, 1)
     os.killpg(0, signal.SIGKILL)

@@ -1,42 +1,45 @@
 """A client with a private supervisor, started as a child on first use and again if it is lost."""
 
 import asyncio
+import math
 import os
-import shutil
 import signal
-import sys
-import tempfile
 from contextlib import suppress
 from typing import TypeVar
 
 import msgspec
 import zmq
+from msgspec.structs import replace
 
 from signallab import sockets
 from signallab.client import Client
 from signallab.commands.base import Command
-from signallab.errors import LabError, problem
+from signallab.errors import LabError, Problem, problem
+from signallab.launch import launch
 from signallab.link import Emit, Link, refuse
 from signallab.options import EngineOptions
 from signallab.tasks import Tasks, is_set_within
 
 R = TypeVar("R")
 
-#: A socket's path holds 103 bytes on macOS, and the forkserver's is 51 longer than this folder's.
-_LONGEST_TMPDIR = 48
+#: How long the supervisor has to stop its jobs and write their reports.
 _STOP_S = 10
-_ONE_THREAD = dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
 class EmbeddedClient(Client):
+    """Runs an engine of its own, which ends when this client is closed or its process dies."""
+
     def __init__(self, options: EngineOptions) -> None:
         self.options = options
         self._engine: _Engine | None = None
 
     def start(self) -> Link:
         """Start the supervisor unless it runs. A front calls this early to hide its start-up."""
-        if self._engine is None or self._engine.ended.is_set():
+        if self._engine is None:
             self._engine = _Engine(self.options)
+        elif self._engine.ended.is_set():
+            # Whoever holds the id of a lost job must not reach a new job with it.
+            self._engine = _Engine(replace(self.options, lasting_job_ids=True))
         return self._engine.link
 
     async def call(self, command: Command[R], on_event: Emit | None = None) -> R:
@@ -47,64 +50,97 @@ class EmbeddedClient(Client):
             await self._engine.stop()
 
 
-def _private_folder() -> str:
-    try:
-        short = len(os.fsencode(tempfile.gettempdir())) <= _LONGEST_TMPDIR
-        return tempfile.mkdtemp(prefix="signallab-", dir=None if short else "/tmp")
-    except OSError as error:
-        raise LabError("file.unwritable", path="/tmp", detail=error.strerror) from error
-
-
 class _Engine:
-    """One supervisor process, with its folder and its socket."""
+    """One supervisor process, with its socket."""
 
     def __init__(self, options: EngineOptions) -> None:
-        self._folder = _private_folder()
+        try:
+            self._supervisor = launch()
+        except OSError as error:
+            if error.filename:
+                raise LabError("file.unwritable", path="/tmp", detail=error.strerror) from error
+            raise LabError("engine.fork_failed", detail=error.strerror) from error
+        self._say(msgspec.json.encode(options))
         self._socket = sockets.open_socket(zmq.DEALER, sockets.FRONT)
-        self._socket.connect(sockets.endpoint(self._folder))
-        self._stopping = asyncio.Event()
+        self._socket.connect(sockets.endpoint(self._supervisor.folder))
         self.link = Link(self._socket.send, refuse)
         self.ended = asyncio.Event()
+        self._heartbeat_s = options.heartbeat_s
+        self._missed_heartbeats = 0
+        self._was_heard = False
         self._tasks = Tasks()
-        self._tasks.start("supervisor", self._supervise(options))
+        self._tasks.start("supervisor", self._supervise())
 
     async def stop(self) -> None:
-        self._stopping.set()
-        await self._tasks.finish()
-
-    async def _supervise(self, options: EngineOptions) -> None:
-        status = None
+        """Let it wind up. If it takes too long, or this is cancelled, it is killed."""
         try:
-            # Its stdin is the lifeline: it stops at end-of-file, so also if we are killed.
-            # Its own session keeps Ctrl+C in a terminal from reaching it before we do.
-            process = await asyncio.create_subprocess_exec(
-                *(sys.executable, "-P", "-m", "supervisor"),
-                *(self._folder, msgspec.json.encode(options)),
-                stdin=asyncio.subprocess.PIPE,
-                stdout=asyncio.subprocess.DEVNULL,
-                env=os.environ | _ONE_THREAD,
-                start_new_session=True,
-            )
+            if not self.ended.is_set():
+                self._say(b"")  # A goodbye, which a killed front cannot say.
+                self._supervisor.signal(signal.SIGCONT)  # If it is frozen, it can still save runs.
+                await is_set_within(self.ended, _STOP_S)
+        finally:
+            self._supervisor.signal(signal.SIGKILL)
+            await self._tasks.finish()
+
+    def _say(self, line: bytes) -> None:
+        assert self._supervisor.process.stdin
+        with suppress(BrokenPipeError):
+            self._supervisor.process.stdin.write(line + b"\n")
+            self._supervisor.process.stdin.flush()
+
+    def _hear(self, frame: bytes) -> None:
+        self._was_heard = True
+        self._missed_heartbeats = 0
+        self.link.feed(frame)
+
+    async def _supervise(self) -> None:
+        silence: Problem | None = None
+        try:
             async with Tasks() as tasks:
-                tasks.start("receive", sockets.receive_forever(self._socket, self.link.feed))
-                tasks.start("stop", self._stop_when_asked(process))
-                status = await process.wait()
-            # Its group holds the forkserver, which a frozen worker would keep alive.
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(process.pid, signal.SIGKILL)
+                tasks.start("receive", sockets.receive_forever(self._socket, self._hear))
+                silence = await self._until_gone_or_silent()
         finally:
+            status = self._supervisor.remove()
+            if status:
+                _kill_session(self._supervisor.process.pid)
             self.ended.set()
-            self.link.close(problem("engine.lost", exit=status))
+            self.link.close(silence or problem("engine.lost", exit=status))
             sockets.close_socket(self._socket)
-            shutil.rmtree(self._folder, ignore_errors=True)
 
-    async def _stop_when_asked(self, process: asyncio.subprocess.Process) -> None:
-        assert process.stdin
+    async def _until_gone_or_silent(self) -> Problem | None:
+        """Count beats missed, not time passed, so that a pause of our own kills nothing."""
+        loop = asyncio.get_running_loop()
+        gone = asyncio.Event()
+        # Nothing is written to its stdout, which is readable only when it has exited.
+        assert self._supervisor.process.stdout
+        stdout = self._supervisor.process.stdout.fileno()
+        loop.add_reader(stdout, gone.set)
         try:
-            await self._stopping.wait()
-            process.stdin.write(b"\n")  # A goodbye, which a killed front cannot say.
+            while not await is_set_within(gone, self._heartbeat_s):
+                self._missed_heartbeats += 1
+                if self._is_unresponsive():
+                    seconds = math.ceil(self._missed_heartbeats * self._heartbeat_s)
+                    return problem("engine.unresponsive", seconds=seconds)
         finally:
-            process.stdin.close()
-        if not await is_set_within(self.ended, _STOP_S):
-            with suppress(ProcessLookupError):
-                process.kill()
+            loop.remove_reader(stdout)
+        return None
+
+    def _is_unresponsive(self) -> bool:
+        beyond = self._missed_heartbeats - sockets.MAX_MISSED_ENGINE_HEARTBEATS
+        if beyond <= 0:
+            return False
+        if self._was_heard or beyond > sockets.STARTING_HEARTBEATS:
+            return True
+        import psutil
+
+        return psutil.Process(self._supervisor.process.pid).status() == psutil.STATUS_STOPPED
+
+
+def _kill_session(leader: int) -> None:
+    """Kill what a dead supervisor left. Workers end by themselves, but a frozen one cannot."""
+    import psutil
+
+    for pid in psutil.pids():
+        with suppress(ProcessLookupError, PermissionError):
+            if os.getsid(pid) == leader:
+                os.kill(pid, signal.SIGKILL)

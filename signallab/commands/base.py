@@ -7,6 +7,9 @@ from msgspec import Struct
 
 from signallab.text import snake_case
 
+#: The most that a worker may leave when it ends, in bytes of msgpack.
+MAX_LAST_STATE = 16 * 2**20
+
 Reply = TypeVar("Reply")
 
 
@@ -48,6 +51,8 @@ class Job(Struct, kw_only=True):
     started_ms: int
     pid: int | None = None
     parent: int | None = None
+    #: Who asked for it, or for its parent, as a lab host names its clients.
+    started_by: str | None = None
 
 
 class JobWork(Command[Reply]):
@@ -66,13 +71,19 @@ class JobStart(JobWork[Job]):
 
 
 class JobQuery(Command[Reply]):
-    """Answered by the worker of a running job."""
+    """Answered by the worker of a running job, or from the last state that it left."""
 
     #: The kind of job that can answer, and the error's code if `job_id` is not one that runs.
     kind: ClassVar[str]
     not_running: ClassVar[str] = "job.not_running"
+    #: The type of what that kind of worker leaves when it ends, if this query can use it.
+    last_state: ClassVar[Any] = None
 
     job_id: int
+
+    def answer_from(self, state: Any) -> Reply:
+        """The reply about a job that has ended. It runs in a thread of the supervisor."""
+        raise NotImplementedError
 
 
 class SingleSend(Command[Reply]):

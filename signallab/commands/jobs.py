@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from signallab.commands.base import Command, Event, Job
 from signallab.errors import Problem
+from signallab.options import EngineOptions
 
 EndState = Literal["finished", "stopped", "failed", "crashed"]
 
@@ -13,7 +14,7 @@ EndState = Literal["finished", "stopped", "failed", "crashed"]
 class EndedJob(Job, kw_only=True):
     state: EndState
     ended_ms: int
-    #: The exit status, or minus the signal's number.
+    #: The exit status, or minus the signal's number. None if it is not known.
     exit: int | None
     error: Problem | None
 
@@ -45,6 +46,12 @@ class Ready(Event):
     params: dict[str, Any] = {}
 
 
+class LastState(Event):
+    """From a worker, just before its reply: what queries are answered from after its end."""
+
+    msgpack: bytes
+
+
 class JobsList(Command[list[Job]]):
     """The running jobs."""
 
@@ -73,6 +80,14 @@ class JobStop(Command[bool]):
 
 class JobsStopAll(Command[None]):
     """Stop every job."""
+
+
+class Briefing(Struct):
+    """What a new worker reads from its lifeline, to find the supervisor."""
+
+    endpoint: str
+    job_id: int
+    options: EngineOptions
 
 
 class Stop(Command[None]):

@@ -1,6 +1,9 @@
 """Commands that start, ask, list and stop jobs of any kind."""
 
+import asyncio
 from typing import Any
+
+import msgspec
 
 from signallab.commands.base import Event, Job, JobQuery, JobStart, JobWork, SingleSend
 from signallab.commands.emulators import EmulatorCheck, EmulatorStart
@@ -96,11 +99,23 @@ async def start_emulator(task: EmulatorStart, call: Call) -> Any:
 @handles(JobQuery)
 async def ask_job(query: JobQuery[Any], call: Call) -> Any:
     job = call.engine.jobs.running.get(query.job_id)
-    if job is None or job.info.kind != query.kind:
-        raise call.engine.jobs.not_running(query.job_id, query.not_running)
-    if not job.is_ready:
-        raise LabError(query.not_running, job_id=job.id, state="starting")
-    return await job.link.call(query, call.emit)
+    if job and job.info.kind == query.kind:
+        if not job.is_ready:
+            raise LabError(query.not_running, job_id=job.id, state="starting")
+        try:
+            return await job.link.call(query, call.emit)
+        except LabError:
+            if not (query.last_state and job.process.has_exited):
+                raise
+        await job.ended.wait()  # It ended before it could answer.
+    remains = call.engine.jobs.ended.get(query.job_id)
+    if remains and remains.job.kind == query.kind and remains.last_state and query.last_state:
+        return await asyncio.to_thread(_answer_from, remains.last_state, query)
+    raise call.engine.jobs.not_running(query.job_id, query.not_running)
+
+
+def _answer_from(last_state: bytes, query: JobQuery[Any]) -> Any:
+    return query.answer_from(msgspec.msgpack.decode(last_state, type=query.last_state))
 
 
 @handles(SingleSend)

@@ -208,7 +208,7 @@ sys.stdin.read()
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as front:
         assert front.stdout.readline()
         processes = psutil.Process(front.pid).children(recursive=True)
-        folder = processes[0].cmdline()[-2]
+        folder = processes[0].cmdline()[-1]
         front.kill()
     assert_nothing_is_left(processes, port)
     assert not os.path.exists(folder)  # noqa: PTH110
