@@ -19,12 +19,17 @@ async def compare(
     engine: Engine,
     out: Output,
 ) -> Exit:
-    """Compare the loads of two runs, or of several a side. Exits 1 on a regression."""
+    """Compare the loads of two runs, or of several a side.
+
+    Exits 1 on a regression, and 2 if the runs have no load in common.
+    """
     async with engine.client() as client:
         comparison = await fetch_comparison(runs_in(a, "a"), runs_in(b, "b"), client)
     out.result(comparison, *details(comparison, out.words), "")
     out.warn(comparison.warnings)
     out.line(headline(comparison, out.words), _STYLES.get(comparison.verdict, "good"))
+    if not comparison.has_common_load:
+        return Exit.INVALID
     if comparison.verdict != "regression":
         return Exit.PASSED
     out.annotate(headline(comparison, out.words), title="regression")

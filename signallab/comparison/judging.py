@@ -154,6 +154,8 @@ def _about_loads(a: Loads, b: Loads) -> Iterator[Problem]:
     for side, its_loads in (("a", a), ("b", b)):
         if limits := sorted({load.limited_by for load in its_loads if load.limited_by}):
             yield problem("comparison.limited", side=side, limited_by=limits)
+    if min(len(a), len(b)) == 1 and len(loads) > 2:
+        yield problem("comparison.lone_run", side="a" if len(a) == 1 else "b")
     if len(loads) == 2 and min(len(rows_of(load)) for load in loads) < 2:
         yield problem("comparison.too_short")
 

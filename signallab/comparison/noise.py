@@ -32,7 +32,7 @@ class Shift:
     size: float
     #: The standard error that the data show, with its degrees of freedom.
     error: float
-    freedom: int
+    freedom: float
     #: The least it can be, however well a few runs or seconds happen to agree.
     floor: float
 
@@ -81,13 +81,20 @@ def _one_request(metric: str, loads: Sequence[LoadResult]) -> float:
     return 1 if metric == "missed" else 0
 
 
-def _between_runs(a: Floats, b: Floats) -> tuple[float, int] | None:
-    """The error of a difference of means, from the spread pooled over both sides."""
-    freedom = len(a) + len(b) - 2
-    if freedom < 1:
+def _between_runs(a: Floats, b: Floats) -> tuple[float, float] | None:
+    """The error of a difference of means and its degrees of freedom, by Welch's method."""
+    fewer, more = sorted((a, b), key=len)
+    if len(more) < 2:
         return None
-    pooled = (a.var() * len(a) + b.var() * len(b)) / freedom
-    return math.sqrt(pooled * (1 / len(a) + 1 / len(b))), freedom
+    if len(fewer) == 1:  # A lone run shows no spread, so it is given that of the other side.
+        return math.sqrt(more.var(ddof=1) * (1 + 1 / len(more))), len(more) - 1
+    of_a, of_b = (float(side.var(ddof=1)) / len(side) + 1e-12 for side in (a, b))
+    freedom = (of_a + of_b) ** 2 / (of_a**2 / (len(a) - 1) + of_b**2 / (len(b) - 1))
+    if len(fewer) < len(more):
+        # When a few noisy runs happen to agree, Welch's formula trusts them too much: with two
+        # against ten, its interval misses 12 % of the time. This cap keeps that under 7 %.
+        freedom = min(freedom, 1.5 * (len(fewer) - 1))
+    return math.sqrt(of_a + of_b), freedom
 
 
 class _Resampling:
@@ -106,7 +113,7 @@ class _Resampling:
         paired = a.profile == b.profile and len(rows_a) == len(rows_b) >= _FEWEST_PAIRED_ROWS
         return cls(_Timeline(a, seed=0), _Timeline(b, seed=0 if paired else 1), paired=paired)
 
-    def spread(self, metric: str, offset: float) -> tuple[float, int] | None:
+    def spread(self, metric: str, offset: float) -> tuple[float, float] | None:
         a, b = self._sides
         with np.errstate(all="ignore"):
             draws_a, draws_b = (np.log(side.draws(metric) + offset) for side in (a, b))

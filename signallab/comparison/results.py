@@ -47,3 +47,8 @@ class Comparison(Struct, kw_only=True):
     runs_a: list[str]
     runs_b: list[str]
     steps: list[StepComparison]
+
+    @property
+    def has_common_load(self) -> bool:
+        """Whether anything could be compared at all."""
+        return any(step.metrics for step in self.steps)

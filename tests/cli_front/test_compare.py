@@ -51,3 +51,10 @@ def test_report_does_not_write_over_a_report(runs):
     ended = signallab("report", "fast.json", "-o", "slow.json", "--json", cwd=runs)
     assert (ended.code, ended.error["code"]) == (2, "report.output_json")
     assert (runs / "slow.json").read_bytes() == before
+
+
+def test_runs_with_no_load_in_common_exit_2(runs):
+    store(runs.parent, "other.json", report_of(loads={"other": load_of(latencies(1))}))
+    ended = signallab("compare", "fast.json", "other.json", cwd=runs)
+    assert ended.code == 2
+    assert "same node id" in ended.out

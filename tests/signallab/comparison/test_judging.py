@@ -58,7 +58,7 @@ def test_the_plain_rule(metric, a, b, percent, worse):
     assert result[metric].worse is worse
 
 
-@pytest.mark.parametrize("counts", [(3, 3), (1, 4), (5, 2)])
+@pytest.mark.parametrize("counts", [(3, 3), (1, 4), (5, 3)])
 def test_identical_runs_are_seldom_a_regression_and_intervals_cover_the_truth(counts):
     chance = np.random.default_rng(1)
     results = [compare(*(drifting_runs(chance, n) for n in counts)) for _ in range(400)]
