@@ -11,7 +11,7 @@ from signallab.addresses import url_of
 from signallab.bundle import template, template_names
 from signallab.commands.base import Command, Job
 from signallab.commands.emulators import EmulatorStart
-from signallab.documents.files import read_json
+from signallab.documents.files import YAML_ENDINGS, read_document
 from signallab.documents.reading import read
 from signallab.errors import LabError
 from signallab.libraries import EmulatorEntry
@@ -24,7 +24,8 @@ def names_a_file(name: str) -> bool:
     """Whether this is a path rather than the name of something bundled or in a library."""
     # Unlike Path's, these never raise, whatever the name.
     is_file = os.path.exists(name) and not os.path.isdir(name)  # noqa: PTH110, PTH112
-    return is_file or name.startswith(("/", "./", "../", "~/")) or name.lower().endswith(".json")
+    has_ending = name.lower().endswith((".json", ".har", *YAML_ENDINGS))
+    return is_file or has_ending or name.startswith(("/", "./", "../", "~/"))
 
 
 def experiment_document(source: Mapping[str, Any] | str | Path) -> Any:
@@ -32,7 +33,7 @@ def experiment_document(source: Mapping[str, Any] | str | Path) -> Any:
     if isinstance(source, Mapping):
         return dict(source)
     if isinstance(source, Path) or names_a_file(source) or "/" in source:
-        return read_json(source)
+        return read_document(source)
     known = template_names()
     if source not in known:
         raise LabError("cli.source_unknown", name=cut(source), **nearest(source, known))

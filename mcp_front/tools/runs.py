@@ -21,7 +21,7 @@ from signallab.commands.runs import (
 )
 from signallab.documents.experiment import DEFAULT_TIMEOUT, MAX_TIMEOUT
 from signallab.documents.fields import about
-from signallab.documents.files import read_json
+from signallab.documents.files import read_document
 from signallab.documents.validation import fitting_timeout
 from signallab.errors import Problem, problem
 from signallab.results.runs import RunResult, StepEvent
@@ -39,7 +39,7 @@ class Source(Arguments):
 
     async def read(self) -> Any:
         if self.file:
-            return await asyncio.to_thread(read_json, self.file)
+            return await asyncio.to_thread(read_document, self.file)
         if self.template:
             return bundle.template(self.template)
         return self.document or {}

@@ -1,4 +1,4 @@
-"""JSON as it comes from files and arguments, within limits."""
+"""JSON and YAML as they come from files and arguments, within limits."""
 
 import json
 from pathlib import Path
@@ -10,6 +10,7 @@ from signallab.errors import LabError
 
 MAX_BYTES = 4 * 2**20
 MAX_DEPTH = 64
+YAML_ENDINGS = (".yaml", ".yml")
 
 
 def read_bytes(path: str | Path, limit: int = MAX_BYTES) -> bytes:
@@ -28,6 +29,25 @@ def read_bytes(path: str | Path, limit: int = MAX_BYTES) -> bytes:
 
 def read_json(path: str | Path, invalid: str = "file.json_invalid") -> Any:
     return parse_json(read_bytes(path), str(path), invalid)
+
+
+def read_document(
+    path: str | Path, invalid: str = "file.json_invalid", limit: int = MAX_BYTES
+) -> Any:
+    """A file's value: YAML if its name ends in .yaml or .yml, else JSON."""
+    data = read_bytes(path, limit)
+    if str(path).lower().endswith(YAML_ENDINGS):
+        return parse_yaml(data, str(path))
+    return parse_json(data, str(path), invalid)
+
+
+def parse_yaml(data: str | bytes, source: str) -> Any:
+    """Parse YAML from `source`, within the limits of JSON."""
+    from signallab.documents import yaml_text  # Most processes never need the YAML library.
+
+    value = yaml_text.parse(data, source, MAX_DEPTH)
+    check_depth(value, source)
+    return value
 
 
 def parse_json(data: str | bytes, source: str, invalid: str = "file.json_invalid") -> Any:

@@ -1,0 +1,65 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from signallab.documents import yaml_text
+from signallab.documents.files import parse_yaml
+from signallab.documents.validation import validate
+from signallab.errors import LabError
+from signallab.sources import experiment_document
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("on: header\nno: yes", {"on": "header", "no": "yes"}),
+        (
+            "[2024-01-02, 2024-01-02T03:04:05Z, 12:30]",
+            ["2024-01-02", "2024-01-02T03:04:05Z", "12:30"],
+        ),
+        ("200: ok\ntrue: ~", {"200": "ok", "true": None}),
+        (
+            "[007, 7, '7', !!str 7, 1e3, -.5, 0x1f, .inf]",
+            ["007", 7, "7", "7", 1e3, -0.5, 31, ".inf"],
+        ),
+        ("a: &x {p: 1, q: 2}\nb: {q: 3, <<: *x}", {"a": {"p": 1, "q": 2}, "b": {"p": 1, "q": 3}}),
+        ("\ufeff---\r\na: |\r\n  1\r\n---\r\n", {"a": "1\n"}),
+    ],
+)
+def test_values(text, value):
+    assert parse_yaml(text.encode(), "a.yaml") == value
+
+
+@pytest.mark.parametrize(
+    ("text", "code", "line"),
+    [
+        ("a: 1\nurl: {{base}}/x", "file.yaml_invalid", 2),
+        ("a: 1\ntoken: {{token}}", "file.yaml_invalid", 2),
+        ("a: &a [*a]", "file.yaml_invalid", 1),
+        ("a: 1\n---\nb: 2", "file.yaml_invalid", 2),
+        ("a: 1\na: 2", "file.key_repeated", None),
+        ("[" * 5000, "file.too_deep", None),
+        (
+            "a0: &a0 x\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(20)),
+            "file.too_large",
+            None,
+        ),
+    ],
+    ids=range(7),
+)
+def test_refusals(text, code, line):
+    with pytest.raises(LabError) as raised:
+        parse_yaml(text, "a.yaml")
+    assert (raised.value.code, raised.value.problem.params.get("line")) == (code, line)
+
+
+@settings(max_examples=60)
+@given(st.dictionaries(st.text(), st.text() | st.text("-+.017eox~", max_size=4) | st.none()))
+def test_what_is_written_reads_back(value):
+    assert parse_yaml(yaml_text.write(value), "a.yaml") == value
+
+
+def test_an_experiment_may_be_yaml(tmp_path):
+    path = tmp_path / "check.yml"
+    path.write_text("name: Check\nnodes:\n  - {id: pause, type: delay, ms: 5}\n")
+    assert validate(experiment_document(str(path))).experiment.nodes[1].ms == 5
