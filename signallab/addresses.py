@@ -8,6 +8,8 @@ from urllib.parse import urlsplit
 from signallab.errors import LabError
 from signallab.text import cut
 
+USUAL_PORTS = {"http": 80, "ws": 80, "https": 443, "wss": 443, "mqtt": 1883, "mqtts": 8883}
+
 _ADDRESS = re.compile(r"(?:\[([^\s\[\]]+)\]|([\w.-]{1,253}))(?::([0-9]{1,5}))?")
 
 
@@ -55,6 +57,11 @@ def parse_host(text: str) -> str:
     return host
 
 
+def parse_connect_to(text: str, port: int) -> Address:
+    """Read a host with or without a port. An IPv6 address alone needs no brackets."""
+    return Address(text.strip(), port) if is_ip(text.strip()) else parse_target(text, port)
+
+
 def parse_bind(text: str) -> Address:
     """Read a literal `IP:port`. Port 0 lets the system choose."""
     match = _ADDRESS.fullmatch(text.strip())
@@ -69,7 +76,7 @@ def parse_url(text: str, *schemes: str) -> Address:
         url = urlsplit(text.strip())
         port = url.port
         if port is None:
-            port = {"http": 80, "ws": 80, "https": 443, "wss": 443, "mqtt": 1883}.get(url.scheme)
+            port = USUAL_PORTS.get(url.scheme)
         if url.scheme in schemes and url.hostname and port and text.strip().isprintable():
             return Address(parse_host(url.hostname), port)
     except (ValueError, LabError):

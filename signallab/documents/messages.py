@@ -6,8 +6,10 @@ from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
 from signallab.documents import forms
+from signallab.documents.bodies import Base64, FormFields, FormParts
 from signallab.documents.fields import Part, about
-from signallab.errors import LabError, Problem
+from signallab.documents.tls import ConnectTo, Tls
+from signallab.errors import LabError, Problem, problem
 from signallab.matching import Mode, Op
 from signallab.text import as_text, cut, from_hex
 
@@ -57,13 +59,38 @@ class BearerAuth(Part, tag_field="scheme", tag="bearer"):
 Auth = NoAuth | BasicAuth | DigestAuth | BearerAuth
 
 
+HttpVersion = Literal["1.1", "2", "auto"]
+StreamKind = Literal["sse", "lines", "openai"]
+
+
 class Request(Part, kw_only=True):
+    """An HTTP request, and how its answer is read."""
+
     method: Method = "GET"
     url: Annotated[str, about(sees="run", form=forms.http_url, accept=forms.trimmed, min_length=1)]
     headers: Headers = []
     body: Payload | None = None
     timeout_ms: Annotated[Timeout, about("for the whole exchange")] = 10_000
     auth: Auth | None = None
+    body_base64: Base64 | None = None
+    form: FormFields | None = None
+    multipart: FormParts | None = None
+    version: HttpVersion = "1.1"
+    tls: Tls | None = None
+    connect_to: ConnectTo = ""
+    reuse: Annotated[bool, about("false: a new connection for each request")] = True
+    follow_redirects: bool = True
+    stream: Annotated[StreamKind, about("read the answer as events")] | None = None
+    stream_max_ms: Annotated[Timeout, about("cut the stream off then")] | None = None
+    stream_max_events: Annotated[int, about(ge=1, le=10**9)] | None = None
+
+    def faults(self) -> Iterator[Problem]:
+        bodies = ("body", "body_base64", "form", "multipart")
+        given = [name for name in bodies if getattr(self, name) is not None]
+        if len(given) > 1:
+            yield problem("node.one_body", field=given[1], names=given)
+        if not self.stream and (self.stream_max_ms or self.stream_max_events):
+            yield problem("node.required", field="stream")
 
 
 class Condition(Part, kw_only=True):

@@ -4,16 +4,27 @@ import asyncio
 import errno
 import socket
 import ssl
-from collections.abc import Iterator
+import time
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
 from ipaddress import ip_network
+from typing import TypeVar
 
-from signallab.addresses import Address, is_ip
+from signallab.addresses import Address, is_ip, parse_connect_to, parse_host
+from signallab.documents.tls import Tls
 from signallab.errors import LabError
 from signallab.fence import Network, parse_allowed, permits
 from signallab.options import EngineOptions
 from signallab.text import cut
+from workers.protocols.tls import tls_context as tls_context
+
+T = TypeVar("T")
+P = TypeVar("P", bound=asyncio.BaseProtocol)
+
+#: An address that stays silent for this long gives way to the name's next one.
+_NEXT_ADDRESS_S = 2
+#: How long an address that failed is tried only after the others.
+_AVOIDED_S = 30
 
 _CAUSES = {
     errno.ECONNREFUSED: "refused",
@@ -68,12 +79,95 @@ def transport_errors(target: object, *others: type[Exception]) -> Iterator[None]
 
 
 async def resolve(target: Address, options: EngineOptions, *, load: bool = False) -> Address:
-    """The address to use, IPv4 if there is one. All traffic must go to what this returns."""
+    """The one address for a datagram, IPv4 if there is one."""
+    return (await resolve_all(target, options, load=load))[0]
+
+
+async def resolve_all(
+    target: Address, options: EngineOptions, *, load: bool = False
+) -> list[Address]:
+    """Every address of a name that the fence lets through, IPv4 first. Traffic goes only there."""
     with transport_errors(target):
-        ip = (await _addresses(target.host))[0]
-    if not permits(await _allowed(options), ip, load=load):
-        raise LabError("target.not_allowed", target=str(target), address=ip)
-    return Address(ip, target.port)
+        ips = list(dict.fromkeys(await _addresses(target.host)))
+    allowed = await _allowed(options)
+    inside = [Address(ip, target.port) for ip in ips if permits(allowed, ip, load=load)]
+    if not inside:
+        raise LabError("target.not_allowed", target=str(target), address=ips[0])
+    return inside
+
+
+class Route:
+    """The way to one server: its addresses within the fence, and the TLS to speak there."""
+
+    def __init__(
+        self, addresses: list[Address], context: ssl.SSLContext | None, server_name: str
+    ) -> None:
+        self.addresses = addresses
+        self.context = context
+        #: As asyncio's `server_hostname`, which must be None without TLS.
+        self.server_name = server_name if context else None
+        self._turn = 0
+        self._failed_at: dict[Address, float] = {}
+
+    async def connect(self, factory: Callable[[], P]) -> tuple[asyncio.Transport, P]:
+        """Open a connection with a protocol, as `loop.create_connection` does."""
+        connect = asyncio.get_running_loop().create_connection
+        return await self.attempt(
+            lambda address: connect(
+                factory, *address, ssl=self.context, server_hostname=self.server_name
+            )
+        )
+
+    async def attempt(self, connect: Callable[[Address], Awaitable[T]]) -> T:
+        """Call `connect` with the addresses until one works, or raise the first one's OSError.
+
+        Each call begins at the next address, so that connections spread over all that work.
+        """
+        failures: list[OSError] = []
+        *others, last = self._in_turn()
+        for address in others:
+            try:
+                async with asyncio.timeout(_NEXT_ADDRESS_S):
+                    return await connect(address)
+            except ssl.SSLError:
+                raise
+            except OSError as error:
+                self._failed_at[address] = time.monotonic()
+                failures.append(error)
+        try:
+            return await connect(last)
+        except ssl.SSLError:
+            raise
+        except OSError as error:
+            self._failed_at[last] = time.monotonic()
+            raise (*failures, error)[0] from None
+
+    def _in_turn(self) -> list[Address]:
+        """The addresses from this turn's on. Those that failed lately come last."""
+        since = time.monotonic() - _AVOIDED_S
+        failed = [each for each in self.addresses if self._failed_at.get(each, since) > since]
+        working = [each for each in self.addresses if each not in failed]
+        first = self._turn % (len(working) or 1)
+        self._turn += 1
+        return working[first:] + working[:first] + failed
+
+
+async def find_route(
+    target: Address,
+    options: EngineOptions,
+    *,
+    secure: bool = False,
+    tls: Tls | None = None,
+    alpn: tuple[str, ...] = (),
+    connect_to: str = "",
+    load: bool = False,
+) -> Route:
+    """Resolve a target, or `connect_to` in its place. `tls` and `alpn` count only if `secure`."""
+    context = tls_context(tls, alpn) if secure else None
+    name = parse_host(tls.server_name) if tls and tls.server_name.strip() else target.host
+    if connect_to.strip():
+        target = parse_connect_to(connect_to, target.port)
+    return Route(await resolve_all(target, options, load=load), context, name)
 
 
 async def _addresses(host: str) -> list[str]:
@@ -118,9 +212,3 @@ def bound_socket(bind: Address, kind: socket.SocketKind) -> socket.socket:
             bound.close()
             raise
     return bound
-
-
-@cache
-def tls_context() -> ssl.SSLContext:
-    """Verifies against the system's authorities, or SSL_CERT_FILE's. Slow to build, so shared."""
-    return ssl.create_default_context()
