@@ -1,44 +1,51 @@
-"""The bodies of HTTP requests that are more than text: bytes, forms and uploads."""
+"""The bodies of HTTP requests that are forms and uploads."""
 
-import base64
 from collections.abc import Iterator
 from typing import Annotated, Any
 
 from signallab.documents import forms
+from signallab.documents.attachments import File
 from signallab.documents.fields import Part, about
-from signallab.errors import LabError, Problem, problem
+from signallab.errors import Problem, problem
 
-#: The most bytes of one file that a request may carry.
-MAX_UPLOAD = 32 * 2**20
-
-
-def from_base64(text: str, _: Any = None) -> bytes:
-    """The bytes that the text stands for. As a field's form, it refuses what is not base64."""
-    try:
-        return base64.b64decode("".join(text.split()), validate=True)
-    except ValueError:
-        raise LabError("node.base64_invalid") from None
+_Name = Annotated[str, about(sees="run")]
+_Value = Annotated[str, about(sees="run", accept=forms.json_as_text)]
 
 
-_Templated = Annotated[str, about(sees="run")]
-Base64 = Annotated[str, about(form=from_base64, max_length=(MAX_UPLOAD + 2) // 3 * 4)]
-FormFields = Annotated[
-    list[tuple[_Templated, _Templated]], about(accept=forms.pairs, max_length=1024)
-]
+def _fields(value: Any) -> Any:
+    """An object's keys are the fields. A list under a key repeats that field."""
+    if not isinstance(value, dict):
+        return value
+    return [
+        (name, each)
+        for name, given in value.items()
+        for each in (given if isinstance(given, list) else [given])
+    ]
+
+
+def _parts(value: Any) -> Any:
+    """An object's keys name the parts. Under each is its text, or an object that has `file`."""
+    if not isinstance(value, dict):
+        return value
+    return [
+        {"name": name} | (each if isinstance(each, dict) and "file" in each else {"value": each})
+        for name, each in _fields(value)
+    ]
 
 
 class FormPart(Part, kw_only=True, omit_defaults=True):
-    """One part of a multipart body: text in `value`, or bytes in `base64`."""
+    """One part of a multipart body: text in `value`, or a file."""
 
-    name: Annotated[str, about(sees="run", min_length=1)]
-    value: Annotated[str, about(sees="run", accept=forms.json_as_text)] | None = None
-    base64: Base64 | None = None
-    filename: _Templated | None = None
+    name: Annotated[_Name, about(min_length=1)]
+    value: _Value | None = None
+    file: File | None = None
+    filename: Annotated[_Name, about("default: the file's own")] | None = None
     content_type: Annotated[str, about(sees="run", form=forms.header_value)] = ""
 
     def faults(self) -> Iterator[Problem]:
-        if self.value is not None and self.base64 is not None:
-            yield problem("command.one_of", field="value", names=["value", "file", "base64"])
+        if self.value is not None and self.file is not None:
+            yield problem("command.one_of", field="value", names=["value", "file"])
 
 
-FormParts = Annotated[list[FormPart], about(accept=forms.named_values, max_length=1024)]
+FormFields = Annotated[list[tuple[_Name, _Value]], about(accept=_fields, max_length=1024)]
+FormParts = Annotated[list[FormPart], about(accept=_parts, max_length=1024)]

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
 from signallab.documents import forms
-from signallab.documents.bodies import Base64, FormFields, FormParts
+from signallab.documents.attachments import File
+from signallab.documents.bodies import FormFields, FormParts
 from signallab.documents.fields import Part, about
 from signallab.documents.tls import ConnectTo, Tls
 from signallab.errors import LabError, Problem, problem
@@ -72,7 +73,7 @@ class Request(Part, kw_only=True):
     body: Payload | None = None
     timeout_ms: Annotated[Timeout, about("for the whole exchange")] = 10_000
     auth: Auth | None = None
-    body_base64: Base64 | None = None
+    body_file: File | None = None
     form: FormFields | None = None
     multipart: FormParts | None = None
     version: HttpVersion = "1.1"
@@ -84,13 +85,28 @@ class Request(Part, kw_only=True):
     stream_max_ms: Annotated[Timeout, about("cut the stream off then")] | None = None
     stream_max_events: Annotated[int, about(ge=1, le=10**9)] | None = None
 
+    @classmethod
+    def accept(cls, value: Any) -> Any:
+        """A body that is written as a JSON object or array says so, unless a header does."""
+        if not isinstance(value, dict) or not isinstance(value.get("body"), dict | list):
+            return value
+        headers = forms.pairs(value.get("headers") or [])
+        if not isinstance(headers, list) or any(map(_is_content_type, headers)):
+            return value
+        return value | {"headers": [*headers, ("Content-Type", "application/json")]}
+
     def faults(self) -> Iterator[Problem]:
-        bodies = ("body", "body_base64", "form", "multipart")
+        bodies = ("body", "body_file", "form", "multipart")
         given = [name for name in bodies if getattr(self, name) is not None]
         if len(given) > 1:
             yield problem("node.one_body", field=given[1], names=given)
         if not self.stream and (self.stream_max_ms or self.stream_max_events):
             yield problem("node.required", field="stream")
+
+
+def _is_content_type(header: Any) -> bool:
+    name = header[0] if isinstance(header, list | tuple) and header else ""
+    return str(name).strip().lower() == "content-type"
 
 
 class Condition(Part, kw_only=True):

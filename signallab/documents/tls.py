@@ -4,13 +4,14 @@ from collections.abc import Iterator
 from typing import Annotated, Any
 
 from signallab import addresses
+from signallab.documents.attachments import File
 from signallab.documents.fields import Part, about
 from signallab.errors import Problem, problem
 
 #: Room for a bundle of all public authorities.
 MAX_PEM = 2**20
 
-Pem = Annotated[str, about(sees="run", max_length=MAX_PEM)]
+Pem = Annotated[str, about("PEM text", sees="run", max_length=MAX_PEM)]
 
 
 def _optional_host(text: str, _: Any) -> None:
@@ -29,14 +30,20 @@ ConnectTo = Annotated[
 
 
 class Tls(Part, kw_only=True, omit_defaults=True):
-    """Inside the engine, certificates and keys are PEM text and never paths."""
+    """Each of `ca`, `cert` and `key` is PEM text, such as a secret, or else a file."""
 
     verify: bool = True
     ca: Pem = ""
     cert: Pem = ""
     key: Pem = ""
+    ca_file: File | None = None
+    cert_file: File | None = None
+    key_file: File | None = None
     server_name: Annotated[str, about(sees="run", form=_optional_host)] = ""
 
     def faults(self) -> Iterator[Problem]:
-        if self.key and not self.cert:
+        for name in ("ca", "cert", "key"):
+            if getattr(self, name) and getattr(self, f"{name}_file"):
+                yield problem("command.one_of", field=name, names=[name, f"{name}_file"])
+        if (self.key or self.key_file) and not (self.cert or self.cert_file):
             yield problem("node.required", field="cert")

@@ -4,6 +4,7 @@ import ssl
 import tempfile
 from functools import lru_cache
 
+from signallab.documents.attachments import File
 from signallab.documents.tls import Tls
 from signallab.errors import LabError
 
@@ -14,23 +15,33 @@ def tls_context(tls: Tls | None = None, alpn: tuple[str, ...] = ()) -> ssl.SSLCo
     Without `ca` it trusts the system's authorities, or SSL_CERT_FILE's. With `ca`, those alone.
     """
     tls = tls or Tls()
-    return _context(tls.verify, tls.ca, tls.cert, tls.key, alpn)
+    ca, cert = _pem(tls.ca, tls.ca_file), _pem(tls.cert, tls.cert_file)
+    return _context(tls.verify, ca, cert, _pem(tls.key, tls.key_file), alpn)
+
+
+def _pem(text: str, file: File | None) -> str | None:
+    """PEM is ASCII. What else a bundle holds, such as comments in any script, is dropped."""
+    if not (text or file):
+        return None
+    return (file.content if file else text.encode()).decode("ascii", errors="ignore")
 
 
 @lru_cache(maxsize=64)
-def _context(verify: bool, ca: str, cert: str, key: str, alpn: tuple[str, ...]) -> ssl.SSLContext:
+def _context(
+    verify: bool, ca: str | None, cert: str | None, key: str | None, alpn: tuple[str, ...]
+) -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     if not verify:
         context.check_hostname = False
         context.verify_mode = ssl.CERT_NONE
-    elif ca:
+    elif ca is not None:
         _trust(context, ca)
     else:
         context.load_default_certs()
     # As in curl, a trusted certificate need not be a root.
     context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
-    if cert:
-        _identify(context, cert, key)
+    if cert is not None:
+        _identify(context, cert, key or "")
     if alpn:
         context.set_alpn_protocols(alpn)
     return context
@@ -38,9 +49,8 @@ def _context(verify: bool, ca: str, cert: str, key: str, alpn: tuple[str, ...]) 
 
 def _trust(context: ssl.SSLContext, authorities: str) -> None:
     try:
-        # Bundles have comments in any script between their certificates, and ssl takes ASCII only.
-        context.load_verify_locations(cadata=authorities.encode("ascii", "ignore").decode())
-    except (ssl.SSLError, ValueError):
+        context.load_verify_locations(cadata=authorities)
+    except (ssl.SSLError, ValueError, TypeError):
         raise LabError("tls.no_certificate", field=("tls", "ca")) from None
 
 

@@ -4,12 +4,13 @@ import hashlib
 import mimetypes
 import re
 from collections.abc import Collection
+from pathlib import PurePath
 from typing import NamedTuple
 from urllib.parse import quote, unquote, urlencode, urljoin, urlsplit
 
 from signallab.addresses import USUAL_PORTS, Address, parse_url
 from signallab.documents import forms
-from signallab.documents.bodies import FormPart, from_base64
+from signallab.documents.bodies import FormPart
 from signallab.documents.messages import BasicAuth, DigestAuth, Request
 from signallab.errors import LabError, located
 from signallab.text import cut
@@ -188,8 +189,8 @@ def _body(request: Request) -> tuple[bytes | None, str]:
         return urlencode(request.form).encode(), "application/x-www-form-urlencoded"
     if request.multipart is not None:
         return _multipart(request.multipart)
-    if request.body_base64 is not None:
-        return from_base64(request.body_base64), ""
+    if request.body_file is not None:
+        return request.body_file.content, ""
     return (None if request.body is None else request.body.encode()), ""
 
 
@@ -206,14 +207,17 @@ def _multipart(parts: list[FormPart]) -> tuple[bytes, str]:
 def _part(part: FormPart) -> bytes:
     head = f'Content-Disposition: form-data; name="{part.name.translate(_PART_NAME_ESCAPES)}"'
     content_type = part.content_type.strip()
-    if part.filename is not None:
-        head += f'; filename="{part.filename.translate(_PART_NAME_ESCAPES)}"'
-        guess = mimetypes.guess_type(part.filename)
+    filename = part.filename
+    if filename is None and part.file:
+        filename = PurePath(part.file.name).name
+    if filename is not None:
+        head += f'; filename="{filename.translate(_PART_NAME_ESCAPES)}"'
+        guess = mimetypes.guess_type(filename)
         is_plain = guess[0] and not guess[1]  # An archive such as a.txt.gz is not text.
         content_type = content_type or (guess[0] if is_plain else "") or "application/octet-stream"
     if content_type:
         head += f"\r\nContent-Type: {content_type}"
-    content = (part.value or "").encode() if part.base64 is None else from_base64(part.base64)
+    content = part.file.content if part.file else (part.value or "").encode()
     return head.encode() + b"\r\n\r\n" + content
 
 
