@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from signallab.confinement import check_path
 from signallab.errors import LabError
 
 MAX_BYTES = 4 * 2**20
@@ -14,6 +15,7 @@ YAML_ENDINGS = (".yaml", ".yml")
 
 
 def read_bytes(path: str | Path, limit: int = MAX_BYTES) -> bytes:
+    check_path(path)
     try:
         with Path(path).expanduser().open("rb") as file:
             data = file.read(limit + 1)
