@@ -4,9 +4,11 @@ import math
 from collections.abc import Iterator, Sequence
 from statistics import fmean
 
+from msgspec import UNSET, UnsetType
+
 from signallab.comparison.noise import Shift, rows_of, shifts
 from signallab.comparison.results import Comparison, MetricChange, StepComparison, Verdict
-from signallab.comparison.sides import Measured
+from signallab.comparison.sides import Measured, steps_of, value_of
 from signallab.errors import Problem, problem
 from signallab.results.loads import LoadResult, ThresholdResult
 from signallab.text import as_text, cut
@@ -15,6 +17,10 @@ METRICS = (
     *("p50_ms", "p90_ms", "p95_ms", "p99_ms", "mean_ms", "max_ms"),
     *("error_rate", "rps", "missed"),
 )
+#: Also judged, where a load watched the target's process.
+CPU = "cpu_us_per_request"
+#: A step has no schedule of its own, and its share of the rate is a matter of chance.
+_NOT_BY_STEP = ("rps", "missed", CPU)
 #: A change smaller than this, in %, does not count, however certain it is.
 MARGIN = 5
 #: How often an interval may miss, and how often all of a comparison's wider intervals together.
@@ -24,16 +30,17 @@ Loads = Sequence[LoadResult]
 
 
 def compare(
-    a: Sequence[Measured], b: Sequence[Measured], metrics: Sequence[str] = METRICS
+    a: Sequence[Measured], b: Sequence[Measured], metrics: Sequence[str] = (*METRICS, CPU)
 ) -> Comparison:
+    """Judge each load, and each step of a journey, on these metrics."""
     steps: list[StepComparison] = []
     warnings = list(_about_runs([*a, *b]))
     evidence: list[tuple[str, MetricChange, Shift]] = []
     single = False
-    for node in dict.fromkeys(node for run in (*a, *b) for node in run.loads):
-        loads_a, loads_b = ([run.loads[node] for run in s if node in run.loads] for s in (a, b))
+    for node, journey, loads_a, loads_b in matched_loads(a, b):
         step = StepComparison(
             node=node,
+            journey=journey,
             sent=(sum(load.sent for load in loads_a), sum(load.sent for load in loads_b)),
             thresholds_a=_most_broken(loads_a),
             thresholds_b=_most_broken(loads_b),
@@ -45,9 +52,11 @@ def compare(
             step.missing_in = "b" if loads_a else "a"
             continue
         single |= len(loads_a) == len(loads_b) == 1
-        warnings += (each.at(node) for each in _about_loads(loads_a, loads_b))
-        moved = shifts(metrics, loads_a, loads_b)
-        step.metrics = [_change(name, loads_a, loads_b, moved.get(name)) for name in metrics]
+        if not journey:
+            warnings += (each.at(node) for each in _about_loads(loads_a, loads_b))
+        judged = fitting_metrics(metrics, [*loads_a, *loads_b], is_step=bool(journey))
+        moved = shifts(judged, loads_a, loads_b)
+        step.metrics = [_change(name, loads_a, loads_b, moved.get(name)) for name in judged]
         evidence += [
             (node, each, moved[each.metric])
             for each in step.metrics
@@ -66,6 +75,30 @@ def compare(
         runs_b=[run.summary.name for run in b],
         steps=steps,
     )
+
+
+def matched_loads(
+    a: Sequence[Measured], b: Sequence[Measured]
+) -> Iterator[tuple[str, str | UnsetType, Loads, Loads]]:
+    """Each load's id, the journey if it is a step of one, and its numbers on each side."""
+    for node in dict.fromkeys(node for run in (*a, *b) for node in run.loads):
+        loads_a, loads_b = ([run.loads[node] for run in s if node in run.loads] for s in (a, b))
+        yield node, UNSET, loads_a, loads_b
+        steps_a, steps_b = ([steps_of(load) for load in side] for side in (loads_a, loads_b))
+        names = dict.fromkeys(name for steps in (*steps_a, *steps_b) for name in steps)
+        if len(names) < 2:  # A journey's only step has the journey's own numbers.
+            continue
+        for name in names:
+            of_a, of_b = ([each[name] for each in s if name in each] for s in (steps_a, steps_b))
+            yield name, node, of_a, of_b
+
+
+def fitting_metrics(metrics: Sequence[str], loads: Loads, *, is_step: bool) -> list[str]:
+    """Those of the metrics that mean something for these loads."""
+    if is_step:
+        return [name for name in metrics if name not in _NOT_BY_STEP]
+    watched = all(load.cpu_us_per_request for load in loads)
+    return [name for name in metrics if name != CPU or watched]
 
 
 def _change(metric: str, loads_a: Loads, loads_b: Loads, shift: Shift | None) -> MetricChange:
@@ -88,7 +121,7 @@ def _change(metric: str, loads_a: Loads, loads_b: Loads, shift: Shift | None) ->
 
 
 def _mean(metric: str, loads: Loads) -> float | None:
-    values = [value for load in loads if (value := getattr(load, metric)) is not None]
+    values = [value for load in loads if (value := value_of(load, metric)) is not None]
     return fmean(values) if values else None
 
 

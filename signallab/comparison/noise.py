@@ -8,6 +8,7 @@ from statistics import NormalDist, fmean
 import numpy as np
 from numpy.typing import NDArray
 
+from signallab.comparison.sides import value_of
 from signallab.comparison.student import critical
 from signallab.results.loads import LoadResult, Second
 
@@ -55,8 +56,8 @@ def shifts(
     for metric in metrics:
         # One request's worth is added to what is counted, so that 0 has a logarithm.
         offset = _one_request(metric, [*a, *b])
-        values = [[getattr(load, metric) for load in side] for side in (a, b)]
-        if any(value is None or value + offset <= 0 for side in values for value in side):
+        values = [[value_of(load, metric) or 0 for load in side] for side in (a, b)]
+        if any(value + offset <= 0 for side in values for value in side):
             continue
         logs_a, logs_b = (np.log(np.add(side, offset)) for side in values)
         spread = seconds.spread(metric, offset) if seconds else _between_runs(logs_a, logs_b)
@@ -128,7 +129,7 @@ class _Resampling:
 
 
 def rows_of(load: LoadResult) -> list[Second]:
-    """The time line without a last row that holds only stragglers."""
+    """The time line without the last rows, which hold only stragglers."""
     return load.seconds[: max(1, math.ceil(_length_in_rows(load) - 0.1))]
 
 
@@ -138,7 +139,8 @@ def _length_in_rows(load: LoadResult) -> float:
 
 def sending_seconds(load: LoadResult) -> float:
     """Unlike `duration_ms`, this leaves out the wait for the last answers."""
-    return max(0, load.sent / load.rps if load.rps else load.duration_ms / 1000)
+    rate = load.offered_rps or load.rps  # In older reports, `rps` is the rate of sending.
+    return max(0, load.sent / rate if rate else load.duration_ms / 1000)
 
 
 class _Timeline:
@@ -159,7 +161,7 @@ class _Timeline:
         return float(draws.var() / (1 - self._block / len(self._rows)))
 
     def draws(self, metric: str) -> Floats:
-        """The metric in each resample; NaN where the rows cannot give it."""
+        """The metric in each resample, up to a constant factor; NaN if the rows cannot give it."""
         sent = self._column("sent")
         if metric in _PERCENTILES:
             return self._percentile(_PERCENTILES[metric])
@@ -168,10 +170,14 @@ class _Timeline:
             return self._ratio(sent * np.nan_to_num(means), sent * np.isfinite(means))
         if metric == "error_rate":
             return 100 * self._ratio(self._column("failed"), sent)
+        lengths = np.minimum(_length_in_rows(self._load) - np.arange(len(sent)), 1)
+        answered = sent if self._rows[0].answered is None else self._column("answered")
         if metric == "rps":
-            return self._ratio(
-                sent, np.minimum(_length_in_rows(self._load) - np.arange(len(sent)), 1)
-            )
+            return self._ratio(answered, lengths)
+        watched = self._load.watched
+        if metric == "cpu_us_per_request" and watched and len(watched.seconds) >= len(sent):
+            busy = np.array([row.cpu_percent for row in watched.seconds[: len(sent)]])
+            return self._ratio(busy * lengths, answered)
         if metric == "missed" and self._column("missed").any() == bool(self._load.missed):
             return self._total(self._column("missed"))
         return np.full(RESAMPLES, np.nan)

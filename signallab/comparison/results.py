@@ -26,7 +26,10 @@ class MetricChange(Struct, kw_only=True):
 
 
 class StepComparison(Struct, kw_only=True):
+    """One load, or one step of the journey that `journey` names."""
+
     node: str
+    journey: str | UnsetType = UNSET
     missing_in: Literal["a", "b"] | UnsetType = UNSET
     metrics: list[MetricChange] = []
     #: Over all of a side's runs.

@@ -12,7 +12,7 @@ _DECIMAL_COMMA = ("ru", "es", "fr", "de", "pt")
 
 def headline(comparison: Comparison, words: Wording) -> str:
     """The verdict, and the chief changes that it rests on."""
-    matched = comparison.steps and all(step.metrics for step in comparison.steps)
+    matched = comparison.steps and all(step.metrics or step.journey for step in comparison.steps)
     if comparison.verdict == "inconclusive" and not matched:  # No number of runs would tell.
         return words.text("comparison.unmatched")
     deciding = [
@@ -49,10 +49,8 @@ def details(comparison: Comparison, words: Wording) -> list[str]:
     ]
     for step in comparison.steps:
         if step.metrics:
-            text += [
-                "",
-                words.text("comparison.sent", node=step.node, a=step.sent[0], b=step.sent[1]),
-            ]
+            node = f"{step.journey} › {step.node}" if step.journey else step.node
+            text += ["", words.text("comparison.sent", node=node, a=step.sent[0], b=step.sent[1])]
             text += aligned(table(step, words), right=range(1, 5))
             text += broken_thresholds(step, words)
     return text
@@ -63,7 +61,8 @@ def broken_thresholds(step: StepComparison, words: Wording) -> list[str]:
         words.text(
             "comparison.threshold_broken",
             side=side,
-            threshold=f"{each.metric} {sign(each.op)} {number(each.value, words.language)}",
+            threshold=f"{each.step or ''} {each.metric} {sign(each.op)} ".lstrip()
+            + number(each.value, words.language),
             actual=number(each.actual, words.language),
         )
         for side, thresholds in (("a", step.thresholds_a), ("b", step.thresholds_b))

@@ -46,7 +46,7 @@ class _Writer(CSafeDumper):
 
 
 # The library writes YAML 1.1, and so would leave text such as 1e3 or 0o7 without quotes.
-_Writer.add_implicit_resolver(  # type: ignore[no-untyped-call]
+_Writer.add_implicit_resolver(
     "tag:yaml.org,2002:float", re.compile(f"({_INTEGER.pattern}|{_FRACTION.pattern})$"), None
 )
 

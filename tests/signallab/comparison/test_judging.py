@@ -9,7 +9,16 @@ from signallab.comparison.judging import METRICS, compare
 from signallab.comparison.sentences import details, headline
 from signallab.comparison.sides import Measured, names_in
 from signallab.errors import LabError
-from signallab.results.loads import CapacityResult, LoadResult, Second, ThresholdResult
+from signallab.results.loads import (
+    CapacityResult,
+    LoadResult,
+    Second,
+    Series,
+    StepResult,
+    ThresholdResult,
+    Usage,
+    Watched,
+)
 from signallab.results.runs import Report
 from signallab.wording import wording
 from tests.made_up_runs import as_signal_lab_wrote_it, latencies, load_of, report_of, side
@@ -246,3 +255,36 @@ def test_a_side_names_different_runs_and_not_too_many(names):
 def test_an_outage_shows_even_in_runs_too_short_to_show_their_noise(error_rate, verdict):
     before, after = (LoadResult(sent=100, rps=100, error_rate=rate) for rate in (0, error_rate))
     assert compare(side(before), side(after)).verdict == verdict
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_a_journey_is_judged_by_step(count):
+    def journey(seed, pay_ms):
+        rows = {"browse": latencies([seed, 0]), "pay": latencies([seed, 1], pay_ms, rate=20)}
+        steps = [
+            StepResult(step=name, **{key: getattr(load, key) for key in Series.__struct_fields__})
+            for name, load in zip(rows, map(load_of, rows.values()), strict=True)
+        ]
+        return load_of(np.hstack(list(rows.values())), steps=steps)
+
+    a, b = ([journey(ms + n, ms) for n in range(count)] for ms in (1, 4))
+    comparison = compare(side(*a), side(*b))
+    assert [(each.node, each.journey or None) for each in comparison.steps] == [
+        ("load", None),
+        ("browse", "load"),
+        ("pay", "load"),
+    ]
+    assert (comparison.verdict, list(comparison.decided_by)) == ("regression", ["pay"])
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_cpu_per_request_is_judged_where_both_sides_watched(count):
+    def watching(seed, us):
+        busy = np.random.default_rng(seed).normal(us * 300 / 10_000, 0.05, 10)
+        rows = [Usage(percent, 50) for percent in busy.tolist()]
+        watched = Watched(pid=1, name="app", cpu_s=0, peak_memory_mb=50, seconds=rows)
+        return load_of(latencies(1), watched=watched, cpu_us_per_request=busy.mean() * 10_000 / 300)
+
+    a, b = (side(*(watching(us + n, us) for n in range(count))) for us in (100, 130))
+    assert compare(a, b).decided_by == {"load": ["cpu_us_per_request"]}
+    assert tuple(metrics(compare(side(load_of(latencies(1))), b))) == METRICS

@@ -38,7 +38,7 @@ def test_values(text, value):
         ("a: &a [*a]", "file.yaml_invalid", 1),
         ("a: 1\n---\nb: 2", "file.yaml_invalid", 2),
         ("a: 1\na: 2", "file.key_repeated", None),
-        ("[" * 5000, "file.too_deep", None),
+        ("[" * 500 + "]" * 500, "file.too_deep", None),
         (
             "a0: &a0 x\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(20)),
             "file.too_large",
