@@ -1,0 +1,96 @@
+"""Tools that send OSC and UDP, and listen for them."""
+
+from collections.abc import Iterable
+from typing import Annotated, Literal
+
+from mcp_front.tool import Answer, Arguments, Call, shown_as, tool
+from mcp_front.tools.sends.base import Hex, deliver, worded
+from signallab.addresses import parse_bind
+from signallab.commands import sends
+from signallab.commands.base import Event
+from signallab.commands.jobs import JobStarted
+from signallab.documents import messages
+from signallab.documents.fields import about
+from signallab.documents.messages import Bind, OscArgs, Payload
+from signallab.errors import Problem, problem
+
+_OSC_ARGS = (
+    'like [1, 0.5, "go", true], or {"type": "float", "value": 1} with a type of int, float, str, '
+    "long, double, bool, blob or nil"
+)
+
+
+class Osc(Arguments):
+    target: Annotated[str, about("host:port")]
+    address: Annotated[str, about("like /cue/1/go")]
+    args: Annotated[OscArgs, about(_OSC_ARGS), shown_as(type="array", items={})] = []
+
+
+class Udp(Arguments):
+    target: Annotated[str, about("host:port, or several with commas")]
+    text: Payload | None = None
+    hex: Hex | None = None
+
+    def faults(self) -> Iterable[Problem]:
+        return self.exactly_one("text", "hex")
+
+
+class Listening(Arguments):
+    bind: Bind
+    protocol: Literal["osc", "udp"] = "osc"
+    seconds: Annotated[float, about(ge=0.1, le=60)] = 5
+    max: Annotated[int, about("stop after this many", ge=1, le=1000)] = 100
+    groups: Annotated[list[str], about("multicast groups to join", max_length=20)] = []
+
+
+@tool()
+async def send_osc(arguments: Osc, call: Call) -> Answer:
+    """Send one OSC message over UDP. Nothing confirms its arrival: to check a reply, run an
+    experiment whose osc node has `reply`."""
+    return await deliver(sends.OscSend(arguments.target, arguments.address, arguments.args), call)
+
+
+@tool()
+async def send_udp(arguments: Udp, call: Call) -> Answer:
+    """Send one UDP datagram, given as text or hex. Nothing confirms its arrival."""
+    payload = (
+        messages.HexPayload(arguments.hex)
+        if arguments.hex
+        else messages.TextPayload(arguments.text or "")
+    )
+    config = sends.BroadcastConfig(target=arguments.target, payload=payload)
+    return await deliver(sends.BroadcastSend(config), call)
+
+
+@tool()
+async def listen(arguments: Listening, call: Call) -> Answer:
+    """Collect the OSC messages or UDP datagrams that arrive at a local port for some seconds."""
+
+    def report(event: Event) -> None:
+        if isinstance(event, JobStarted):
+            call.progress(call.words.text("mcp.listening", bind=arguments.bind))
+
+    command = sends.Listen(
+        arguments.bind, arguments.protocol, arguments.seconds, arguments.max, arguments.groups
+    )
+    heard = await call.client.call(command, report)
+    is_suspect = not heard.received and parse_bind(arguments.bind).host in ("0.0.0.0", "::")
+    return Answer(
+        {"received": heard.received},
+        call.words.text("mcp.heard", count=len(heard.received), bind=heard.local),
+        warnings=[problem("mcp.firewall")] if is_suspect else [],
+        rest=call.words.text("mcp.rest_heard"),
+    )
+
+
+@worded.register
+def _osc_sent(command: sends.OscSend, reply: int, call: Call) -> Answer:
+    summary = call.words.text("step.sent", count=reply, target=command.target)
+    return Answer({"sent": True, "bytes": reply}, summary, ())
+
+
+@worded.register
+def _udp_sent(_: sends.BroadcastSend, reply: sends.BroadcastResult, call: Call) -> Answer:
+    size = reply.bytes // max(reply.packets, 1)
+    summary = call.words.text("step.sent", count=size, target=reply.resolved)
+    return Answer({"sent": reply.packets > 0, "result": reply}, summary)

@@ -1,0 +1,69 @@
+"""Single OSC messages and datagrams, and listening by hand."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Struct
+
+from signallab.commands.base import Event, JobWork, SingleSend
+from signallab.documents import forms
+from signallab.documents.fields import Part, about
+from signallab.documents.messages import Bind, HexPayload, OscArgs, TextPayload
+
+
+class OscSend(SingleSend[int]):
+    """Send one OSC message. The reply is its size in bytes."""
+
+    target: Annotated[str, about("host:port", form=forms.target)]
+    address: Annotated[str, about(form=forms.osc_address)]
+    args: OscArgs = []
+
+
+class BroadcastConfig(Part, kw_only=True):
+    mode: Literal["list"] = "list"
+    target: Annotated[str, about("host:port, or several with commas", form=forms.targets)]
+    payload: TextPayload | HexPayload
+
+
+class BroadcastResult(Struct):
+    targets: int
+    packets: int
+    bytes: int
+    errors: int
+    resolved: list[str]
+    summary: str
+
+
+class BroadcastSend(SingleSend[BroadcastResult]):
+    """Send one datagram to each target."""
+
+    config: BroadcastConfig
+
+
+#: {ms, from, osc: [{address, args: [{type, value}]}]} or {ms, from, bytes, text, hex}.
+Datagram = dict[str, Any]
+
+
+class DatagramHeard(Event):
+    datagram: Datagram
+
+
+class Heard(Struct):
+    received: list[Datagram]
+    local: str
+
+
+class Listen(JobWork[Heard]):
+    """Collect datagrams until `seconds` have passed or `max` have come."""
+
+    public = False
+    worker = "workers.listener"
+    kind = "listener"
+
+    bind: Bind
+    protocol: Literal["osc", "udp"] = "osc"
+    seconds: Annotated[float, about(ge=0.1, le=60)] = 5
+    max: Annotated[int, about(ge=1, le=1000)] = 100
+    groups: Annotated[list[str], about("multicast groups to join", max_length=20)] = []
+
+    def label(self) -> str:
+        return f"{self.protocol} {self.bind}"

@@ -1,0 +1,63 @@
+"""Single WebSocket exchanges."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Struct
+
+from signallab.commands.base import SingleSend
+from signallab.documents import forms
+from signallab.documents.fields import Part, about
+from signallab.documents.messages import Expectation, Headers, Timeout
+from signallab.errors import Problem
+
+
+class WsConfig(Part):
+    url: Annotated[str, about(form=forms.ws_url)]
+    headers: Headers = []
+    protocols: Annotated[list[Annotated[str, about(form=forms.token)]], about(max_length=32)] = []
+    timeout_ms: Timeout = 10_000
+
+
+class WsMessage(Part, omit_defaults=True):
+    text: str | None = None
+    hex: Annotated[str, about(form=forms.hex_text)] | None = None
+
+
+class WsHandshake(Struct):
+    url: str
+    peer: str
+    local: str
+    protocol: str | None
+    ms: float
+
+
+class WsReply(Struct):
+    kind: Literal["text", "binary"]
+    text: str
+    hex: str
+    bytes: int
+    json: Any
+    ms: float
+
+
+class WsClosed(Struct):
+    code: int | None
+    reason: str
+    by: str
+    error: Problem | None
+
+
+class WsResult(Struct):
+    handshake: WsHandshake
+    #: Bytes sent, or null if there was no message.
+    sent: int | None
+    reply: WsReply | None
+    closed: WsClosed
+
+
+class WsExchange(SingleSend[WsResult]):
+    """Connect, send a message if there is one, wait for an answer if one is expected, and close."""
+
+    config: WsConfig
+    message: WsMessage | None = None
+    expect: Expectation | None = None

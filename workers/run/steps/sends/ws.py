@@ -1,0 +1,68 @@
+"""WebSocket steps, and the single exchange."""
+
+import time
+
+import msgspec
+
+from signallab.commands import sends
+from signallab.commands.sends import WsConfig
+from signallab.documents import nodes
+from signallab.errors import LabError, located
+from signallab.text import cut, from_hex
+from workers.protocols import ws
+from workers.run.context import Done, Step, performs
+from workers.run.sockets import Sockets
+from workers.run.steps.sends.base import answers, begin_action
+from workers.runtime import JobContext
+
+
+@performs(nodes.WsConnect)
+async def ws_connect(node: nodes.WsConnect, step: Step) -> Done:
+    run, websockets = step.run, step.run.shared(Sockets).websockets
+    if earlier := websockets.pop(node.id, None):
+        await earlier.close()
+    config = WsConfig(node.url, node.headers, node.protocols, node.timeout_ms)
+    begin_action(step)
+    with located(field="url"):
+        connection, handshake = await ws.connect(
+            config, run.job.options, secrets=run.task.secrets.values()
+        )
+    websockets[node.id] = ws.WebSocket(connection, handshake, run.job.tasks)
+    return Done("step.ws_connected", {"url": cut(handshake.url), "ms": handshake.ms})
+
+
+@performs(nodes.WsSend)
+async def ws_send(node: nodes.WsSend, step: Step) -> Done:
+    socket = step.run.shared(Sockets).websocket(node.connection)
+    begin_action(step)
+    with located(field="connection"):
+        size = await socket.send(from_hex(node.text) if node.binary else node.text)
+    return Done("step.sent", {"count": size, "target": socket.inbox.source})
+
+
+@performs(nodes.WsClose)
+async def ws_close(node: nodes.WsClose, step: Step) -> Done:
+    socket = step.run.shared(Sockets).websocket(node.connection)
+    closed = await socket.close(node.code, node.reason)
+    facts = {"url": socket.inbox.source, "close_code": closed.code, "by": closed.by}
+    return Done("step.ws_closed", facts, warnings=[closed.error] if closed.error else [])
+
+
+@answers(sends.WsExchange)
+async def send_ws_once(command: sends.WsExchange, job: JobContext) -> sends.WsResult:
+    given, expect = command.message or sends.WsMessage(), command.expect
+    if given.text and given.hex:
+        raise LabError("node.text_or_hex", field=("message", "hex"))
+    message = given.text if given.hex is None or given.text else from_hex(given.hex)
+    socket = ws.WebSocket(*await ws.connect(command.config, job.options), job.tasks)
+    try:
+        began = time.perf_counter()
+        sent = None if message is None else await socket.send(message)
+        reply = None
+        if expect:
+            test = ws.message_test(expect.mode, expect.pattern)
+            answer = await socket.inbox.take(test, began, expect.timeout_ms)
+            reply = msgspec.convert(answer, sends.WsReply)
+    finally:
+        closed = await socket.close()
+    return sends.WsResult(socket.handshake, sent, reply, closed)
