@@ -22,6 +22,8 @@ class EngineOptions(Struct, frozen=True, kw_only=True):
     allow_targets: tuple[str, ...] = ()
     max_jobs: int = DEFAULT_MAX_JOBS
     ray: str | None = None
+    #: How many reports stay in the data folder. None keeps them all.
+    keep_runs: int | None = None
     #: Count job ids from the clock, so that none that an earlier engine gave out comes again.
     lasting_job_ids: bool = False
     #: How often each process shows that it is alive. Tests shorten it.

@@ -52,7 +52,7 @@ class Engine:
         self.tasks = Tasks()
         self.masker = Masker()
         self.secrets = SecretStore(options, self.masker)
-        self.reports = ReportStore(Path(options.data_dir) / "runs")
+        self.reports = ReportStore(Path(options.data_dir) / "runs", options.keep_runs)
         self.jobs = JobTable(folder, options, forks, transmit, self._answer_worker, self.publish)
         self.runs = RunBook(self.jobs, self.reports, self.masker, self.publish)
         self.sender: RunningJob[None] | None = None

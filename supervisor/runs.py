@@ -7,7 +7,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from msgspec import UNSET
 from msgspec.structs import replace
 
 from signallab.clock import now_ms
@@ -249,4 +248,4 @@ def result_of(
 
 
 def _without_buckets(event: StepEvent) -> StepEvent:
-    return replace(event, load=replace(event.load, buckets=UNSET)) if event.load else event
+    return replace(event, load=event.load.without_report_data()) if event.load else event

@@ -99,7 +99,8 @@ async def report(command: RunReport, call: Call) -> Report:
 
 @handles(RunsList)
 async def listing(command: RunsList, call: Call) -> RunListing:
-    return await asyncio.to_thread(call.engine.reports.newest, command.experiment, command.limit)
+    wanted = command.experiment, command.limit, command.search, command.before
+    return await asyncio.to_thread(call.engine.reports.newest, *wanted)
 
 
 @handles(ExperimentRuns)
