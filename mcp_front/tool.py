@@ -6,6 +6,7 @@ from typing import Any, TypeVar, get_type_hints
 
 from msgspec import Meta
 
+from mcp_front.progress import Progress
 from signallab.client import Client
 from signallab.documents.fields import Part
 from signallab.errors import Problem, problem
@@ -40,6 +41,9 @@ def shown_as(**schema: Any) -> Meta:
     return Meta(extra_json_schema={"schema": schema})
 
 
+Undo = Callable[[], Awaitable[object]]
+
+
 @dataclass(frozen=True)
 class Call:
     """What a tool works with. `progress` reaches the client only if it asked for progress."""
@@ -47,7 +51,11 @@ class Call:
     client: Client
     words: Wording
     settings: Settings
-    progress: Callable[[str], None]
+    progress: Progress
+    #: What to do if the answer is never sent. Jobs started through `client` are stopped already.
+    undo: list[Undo] = None  # type: ignore
+    #: The client that all calls share, for what must outlive this one even if it is cancelled.
+    shared_client: Client = None  # type: ignore
 
 
 @dataclass(frozen=True)

@@ -18,14 +18,15 @@ _ONE_THREAD = dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM
 class SupervisorProcess:
     """A supervisor in its private folder. It waits for a line of options on its stdin."""
 
-    def __init__(self) -> None:
+    def __init__(self, first_worker: str = "") -> None:
+        """`first_worker` is a module that its forkserver imports at once."""
         short = len(os.fsencode(tempfile.gettempdir())) <= _LONGEST_TMPDIR
         self.folder = tempfile.mkdtemp(prefix="signallab-", dir=None if short else "/tmp")
         try:
             # Its stdin is the lifeline: it stops at end-of-file, so also if we are killed.
             # Its own session keeps Ctrl+C in a terminal from reaching it before we do.
             self.process = subprocess.Popen(
-                (sys.executable, "-P", "-m", "supervisor", self.folder),
+                (sys.executable, "-P", "-m", "supervisor", first_worker, self.folder),
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 env=os.environ | _ONE_THREAD,
@@ -53,10 +54,10 @@ class SupervisorProcess:
 _early: list[SupervisorProcess] = []
 
 
-def launch_early() -> None:
+def launch_early(first_worker: str) -> None:
     """Start a supervisor now, so that its imports run beside ours, for `launch` to hand out."""
     with suppress(OSError):  # `launch` will meet the error again, and report it.
-        _early.append(SupervisorProcess())
+        _early.append(SupervisorProcess(first_worker))
         atexit.register(_remove_unused)
 
 

@@ -1,4 +1,4 @@
-"""`python -m supervisor FOLDER`: started by a front, which holds its stdin.
+"""`python -m supervisor FIRST_WORKER FOLDER`: started by a front, which holds its stdin.
 
 The first line on stdin has the engine's options, so a front can start us before it knows them.
 """
@@ -11,7 +11,7 @@ import traceback
 from signallab.startup import loading_for_good
 
 
-def main(folder: str) -> None:
+def main(first_worker: str, folder: str) -> None:
     # The front learns of our exit by the end of our stdout, so nothing may write to it.
     exit_pipe = os.dup(1)
     nothing = os.open(os.devnull, os.O_WRONLY)
@@ -21,7 +21,7 @@ def main(folder: str) -> None:
         from supervisor.forkserver import fork_the_forkserver
 
         # The forkserver inherits what has been imported so far, and nothing else runs yet.
-        forkserver = fork_the_forkserver(withheld=exit_pipe)
+        forkserver = fork_the_forkserver(first_worker, withheld=exit_pipe)
         from supervisor.server import run
 
     run(folder, forkserver)
@@ -29,10 +29,10 @@ def main(folder: str) -> None:
 
 status = 0
 try:
-    main(sys.argv[1])
+    main(*sys.argv[1:])
 except Exception:
     traceback.print_exc()
     status = 1
-shutil.rmtree(sys.argv[1], ignore_errors=True)
+shutil.rmtree(sys.argv[-1], ignore_errors=True)
 # Every report is written by now. A normal exit would wait for threads whose results nobody wants.
 os._exit(status)

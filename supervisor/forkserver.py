@@ -38,10 +38,10 @@ class Started(NamedTuple):
     control: socket.socket
 
 
-def fork_the_forkserver(withheld: int) -> Started:
+def fork_the_forkserver(first_worker: str, withheld: int) -> Started:
     """Start the first one as a copy of this process, which spares it the imports that we share.
 
-    `withheld` is a descriptor that the copy must not keep.
+    It imports `first_worker` at once. `withheld` is a descriptor that it must not keep.
     """
     _raise_descriptor_limit()
     importlib.import_module("uvloop")
@@ -52,7 +52,7 @@ def fork_the_forkserver(withheld: int) -> Started:
     if not pid:
         ours.close()
         os.close(withheld)
-        _serve(theirs)
+        _serve(theirs, first_worker)
     theirs.close()
     return Started(pid, ours)
 
@@ -80,13 +80,13 @@ def _raise_descriptor_limit() -> None:
             return
 
 
-def _serve(control: socket.socket) -> NoReturn:
+def _serve(control: socket.socket, first_worker: str = "") -> NoReturn:
     try:
         # Neither it nor a worker may hold the supervisor's stdin, which is the front's lifeline.
         nothing = os.open(os.devnull, os.O_RDONLY)
         os.dup2(nothing, 0)
         os.close(nothing)
-        _Forkserver(control).serve()
+        _Forkserver(control).serve(first_worker)
     except Exception:
         traceback.print_exc()
     finally:
@@ -102,11 +102,12 @@ class _Forkserver:
         self._lifelines: dict[int, int] = {}
         self._child_exited, self._signal_writer = os.pipe()
 
-    def serve(self) -> None:
+    def serve(self, first_worker: str) -> None:
         """Serve until the supervisor is gone, and then take its workers along."""
         os.set_blocking(self._signal_writer, False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
         signal.set_wakeup_fd(self._signal_writer, warn_on_full_buffer=False)
+        self._preload.warm_up_for(first_worker)
         with suppress(ConnectionError, EOFError):
             while True:
                 self._take_turn()

@@ -3,6 +3,7 @@
 import asyncio
 import secrets
 
+from signallab.abandoning import in_thread
 from signallab.commands.base import Job
 from signallab.commands.runs import (
     ExperimentCheck,
@@ -30,7 +31,7 @@ from supervisor.runs import Run, report_head
 async def _plan(
     command: ExperimentCheck | ExperimentStart | ExperimentRun, call: Call, *, all_profiles: bool
 ) -> Plan:
-    return await asyncio.to_thread(
+    return await in_thread(
         validate,
         command.document,
         overrides=command.overrides,
