@@ -27,6 +27,8 @@ class Part(Struct, kw_only=True):
 
     #: Whether an unknown key here or below is an error rather than a warning.
     strict: ClassVar[bool] = False
+    #: Whether the templates here and below are rendered, which those of a single send are not.
+    templated: ClassVar[bool] = False
     #: Keys that are an error here, each with its code.
     refused: ClassVar[dict[str, str]] = {}
 

@@ -6,6 +6,7 @@ msgspec's own conversion stops at the first problem and knows no warnings, so it
 import json
 import math
 import re
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from msgspec import ValidationError, convert, inspect
@@ -13,6 +14,7 @@ from msgspec import ValidationError, convert, inspect
 from signallab.documents.fields import type_of, unwrap
 from signallab.documents.files import parse_json
 from signallab.errors import FieldRef, LabError, Path, Problem, problem
+from signallab.templating import json_template
 from signallab.text import as_text, cut, nearest
 
 #: Past this many problems, or warnings, the rest are not looked for.
@@ -26,6 +28,7 @@ class _Place(NamedTuple):
     node: str | None
     path: Path
     strict: bool
+    templated: bool = False
 
     def __truediv__(self, part: str | int) -> "_Place":
         return self._replace(path=(*self.path, part))
@@ -44,11 +47,12 @@ class Reader:
 
     def _read(self, value: Any, annotated: inspect.Type, place: _Place) -> Any:
         kind, marks = unwrap(annotated)
-        if isinstance(kind, inspect.StructType) and hasattr(kind.cls, "accept"):
-            marks = {"accept": kind.cls.accept} | marks
         if len(self.problems) >= MAX_PROBLEMS:
             return _blank(kind)
         try:
+            is_text = isinstance(kind, inspect.StrType) and "sees" in marks and "accept" in marks
+            if place.templated and is_text and isinstance(value, dict | list):
+                value = _json_body(value, marks["accept"])
             if accept := marks.get("accept"):
                 value = accept(
                     _parsed(value, place) if isinstance(kind, inspect.ListType) else value
@@ -87,7 +91,7 @@ class Reader:
                     key: self._read(item, kind.value_type, place / key) for key, item in entries
                 }
             case inspect.StructType():
-                return self._struct(_container(value, dict, place), kind, place)
+                return self._struct(value, kind, place)
             case inspect.UnionType():
                 return self._tagged(_container(value, dict, place), kind, place)
         raise TypeError(f"documents cannot hold {kind}")
@@ -104,8 +108,15 @@ class Reader:
             raise LabError(error.problem.at(field=(*place.path, key))) from None
         return self._struct(value, by_tag[tag], place)
 
-    def _struct(self, value: dict[str, Any], kind: inspect.StructType, place: _Place) -> Any:
-        place = place._replace(strict=place.strict or getattr(kind.cls, "strict", False))
+    def _struct(self, value: Any, kind: inspect.StructType, place: _Place) -> Any:
+        value = _parsed(value, place)
+        if hasattr(kind.cls, "accept"):  # Like a field's `accept`, for wherever the struct stands.
+            value = kind.cls.accept(value)
+        value = _container(value, dict, place)
+        place = place._replace(
+            strict=place.strict or getattr(kind.cls, "strict", False),
+            templated=place.templated or getattr(kind.cls, "templated", False),
+        )
         problems_before = len(self.problems)
         warnings_before = len(self.warnings)
         self._note_unknown_keys(value, kind, place)
@@ -189,6 +200,11 @@ def _parsed(value: Any, place: _Place) -> Any:
     if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
         return parse_json(value, str(FieldRef.of(place.path) or "document"))
     return value
+
+
+def _json_body(value: Any, accept: Callable[[Any], Any]) -> Any:
+    """Where a field takes an object or a list as its text, that text must stay JSON."""
+    return json_template(value) if isinstance(accept(value), str) else value
 
 
 def _container(value: Any, kind: type, place: _Place) -> Any:

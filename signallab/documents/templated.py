@@ -60,7 +60,7 @@ class TextChecker:
         return text.sees != "run" or is_set(use.name) is False
 
     def _check_use(self, use: Use, text: Text, is_set: Callable[[str], bool | None]) -> None:
-        kind, name = use
+        kind, name = use.kind.replace("journey", "name"), use.name
         if kind in ("name", "params") and name in self._params:
             return
         if kind == "secret" and text.sees in ("run", "setup"):

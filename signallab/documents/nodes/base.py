@@ -74,6 +74,7 @@ class Node(Part, kw_only=True, tag_field="type", tag=snake_case):
     #: Where it may stand: among a document's nodes, and among a journey's steps.
     in_graph: ClassVar[bool] = True
     in_journey: ClassVar[bool] = False
+    templated = True
     outputs: ClassVar[tuple[str, ...]] = ("next",)
     optional_outputs: ClassVar[tuple[str, ...]] = ()
     example: ClassVar[dict[str, Any]] = {}

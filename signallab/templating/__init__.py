@@ -1,0 +1,28 @@
+"""The template language. Text is compiled once into closures; rendering is a hot path."""
+
+from signallab.templating.json_bodies import json_template
+from signallab.templating.names import NAME, RESERVED, Use, unknown_name
+from signallab.templating.parser import compile_template, parse_path
+from signallab.templating.scope import Expression, Scope, derive_seed
+from signallab.templating.template import Template
+from signallab.templating.values import MAX_RENDERED, Parts, as_bytes, as_str, follow, structured
+
+__all__ = [
+    "MAX_RENDERED",
+    "NAME",
+    "RESERVED",
+    "Expression",
+    "Parts",
+    "Scope",
+    "Template",
+    "Use",
+    "as_bytes",
+    "as_str",
+    "compile_template",
+    "derive_seed",
+    "follow",
+    "json_template",
+    "parse_path",
+    "structured",
+    "unknown_name",
+]

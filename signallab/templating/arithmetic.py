@@ -1,0 +1,69 @@
+"""Arithmetic in templates. Text that spells a number is that number, as a table's cells are."""
+
+import operator
+import re
+from collections.abc import Callable
+from typing import Any
+
+from signallab.errors import LabError
+from signallab.templating.scope import Expression, Scope
+from signallab.templating.values import as_str
+from signallab.text import cut
+
+#: Results stay below this, so that no template can compute a number that fills the memory.
+_MAX_NUMBER = 10**40
+_SPELT = re.compile(
+    r"\s*[-+]?(?:([0-9]{1,40})|[0-9]{0,40}\.?[0-9]{1,40}(?:[eE][-+]?[0-9]{1,2})?)\s*"
+)
+
+
+def number(value: Any) -> int | float:
+    """A value as a number, or a LabError."""
+    if type(value) is int or type(value) is float:
+        return value
+    text = as_str(value)
+    spelt = _SPELT.fullmatch(text)
+    if spelt is None:
+        raise LabError("template.not_number", value=cut(text, 60))
+    return int(text) if spelt[1] else float(text)
+
+
+def tidy(result: int | float) -> int | float:
+    """Fifteen digits, so that 0.1 + 0.2 is 0.3; and 6.0 is 6."""
+    if isinstance(result, int):
+        return result
+    result = float(f"{result:.15g}")
+    return int(result) if result.is_integer() and abs(result) < 1e15 else result
+
+
+def _divide(left: int | float, right: int | float) -> int | float:
+    """Whole numbers that divide evenly keep all their digits."""
+    return left / right if left % right or isinstance(left + right, float) else left // right
+
+
+OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": _divide,
+    "//": operator.floordiv,
+    "%": operator.mod,
+}
+
+
+def chain(first: Expression, rest: list[tuple[str, Expression]], source: str) -> Expression:
+    """Operations of one rank, from left to right. `source` is for the error."""
+    operations = [(OPERATORS[sign], operand) for sign, operand in rest]
+
+    def compute(scope: Scope) -> int | float:
+        result = number(first(scope))
+        for operation, operand in operations:
+            try:
+                result = operation(result, number(operand(scope)))
+            except ArithmeticError:
+                result = _MAX_NUMBER
+            if not abs(result) < _MAX_NUMBER:
+                raise LabError("template.no_result", expression=source)
+        return tidy(result)
+
+    return compute

@@ -1,0 +1,66 @@
+"""The values of expressions: as text, as bytes, and their parts."""
+
+from functools import lru_cache
+from itertools import islice
+from typing import Any
+
+import msgspec
+
+from signallab.errors import LabError
+from signallab.text import as_text, cut, nearest
+
+MAX_RENDERED = 32 * 2**20
+
+#: The way to a part of a value: keys, and positions in lists.
+Parts = tuple[str | int, ...]
+
+
+def as_str(value: Any) -> str:
+    """A value as it goes into text."""
+    return value.decode(errors="replace") if type(value) is bytes else as_text(value)
+
+
+def as_bytes(value: Any) -> bytes:
+    """A value as it goes on the wire: bytes as they are, and anything else as its text."""
+    if type(value) is str:
+        return value.encode()
+    return value if type(value) is bytes else as_text(value).encode()
+
+
+def bounded(text: str) -> str:
+    """Refuse text that has grown past what a template may give."""
+    if len(text) > MAX_RENDERED:
+        raise LabError("template.too_large", max=MAX_RENDERED)
+    return text
+
+
+def follow(value: Any, parts: Parts, name: str) -> Any:
+    """Return the part of `value` at the end of the path. `name` is for the error."""
+    for part in parts:
+        if isinstance(value, dict) and (key := str(part)) in value:
+            value = value[key]
+        elif isinstance(value, list) and isinstance(part, int) and -len(value) <= part < len(value):
+            value = value[part]
+        else:
+            keys = [cut(key, 40) for key in islice(value, 20)] if isinstance(value, dict) else []
+            shown = cut(part, 60) if isinstance(part, str) else part
+            near = nearest(str(part), keys)
+            raise LabError("template.no_field", name=name, part=shown, keys=keys, **near)
+    return value
+
+
+def structured(value: Any) -> Any:
+    """The list or object that a text spells, as a parameter's does. Anything else is unchanged."""
+    if type(value) is not str or value.lstrip()[:1] not in ("[", "{"):
+        return value
+    return _short_json(value) if len(value) <= 64 * 1024 else _json(value)
+
+
+def _json(text: str) -> Any:
+    try:
+        return msgspec.json.decode(text)
+    except (msgspec.DecodeError, RecursionError):
+        return text
+
+
+_short_json = lru_cache(maxsize=128)(_json)
