@@ -10,6 +10,7 @@ import typer
 from typer.core import TyperCommand, TyperGroup
 
 from cli_front.declaring import declare, output_options
+from cli_front.head_start import give_head_start
 from cli_front.output import Output
 from signallab.errors import Exit, LabError, problem, unexpected
 from signallab.startup import loading_for_good
@@ -54,6 +55,7 @@ class _Commands(TyperGroup):
         if name not in COMMANDS:
             _guess_output(ctx.obj, args)
             raise LabError("cli.command_unknown", name=cut(name, 60), **nearest(name, COMMANDS))
+        give_head_start(name, args[1:])
         place, summary = COMMANDS[name]
         module, function = place.split(".")
         with loading_for_good():
