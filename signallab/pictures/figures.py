@@ -28,6 +28,9 @@ _INK, _FAINT, _ASKED, _RULE = "#1f2933", "#6b7785", "#c9d1da", "#e3e7ec"
 _BLUE, _TEAL, _PURPLE, _RED = "#1d63d8", "#0f9488", "#8b3fc7", "#d92d20"
 _TINTS = ("#f5a623", "#4fb3d9", "#7cb342", "#a78bda", "#b08968")
 _LATENCIES = {"p99_ms": _PURPLE, "p95_ms": _TEAL, "p50_ms": _BLUE}
+#: Each colour's name in report.css.
+_VARIABLES = {"#ffffff": "card", _INK: "ink", _FAINT: "faint", _ASKED: "asked", _RULE: "rule"}
+_VARIABLES |= {_BLUE: "blue", _TEAL: "teal", _PURPLE: "purple", _RED: "red"}
 _WIDTH = 10
 #: How many characters of a label fit across the chart.
 _CHARACTERS = 130
@@ -68,11 +71,28 @@ def render(
     return picture.getvalue()
 
 
+def themed(svg: str) -> str:
+    """The picture in the page's own colours, so that it turns dark with the page."""
+    for colour, variable in _VARIABLES.items():
+        for painted in ("fill", "stroke"):
+            svg = svg.replace(f"{painted}: {colour}", f"{painted}: var(--{variable})")
+    return svg
+
+
 def timeline(figure: Figure, runs: Sequence[Series], words: Wording) -> None:
-    """Phases and outages, the rates, and the latencies, over one axis of time."""
+    """Phases and outages, rates, latencies, users and the watched process, over time."""
     lanes = [(_named(run, node), each) for run in runs for node, each in run.lanes.items()]
     timed = any(ms > 0 for run in runs for ms in run.latency("mean_ms"))
-    heights = [0.26 * len(lanes)] * bool(lanes) + [1.7] + [2.6] * timed
+    levels = [
+        (label, values)
+        for label, values in (
+            (words.text("chart.users"), [run.users() for run in runs]),
+            ("CPU (%)", [run.usage("cpu_percent") for run in runs]),
+            (words.text("chart.memory"), [run.usage("memory_mb") for run in runs]),
+        )
+        if any(values)
+    ]
+    heights = [0.26 * len(lanes)] * bool(lanes) + [1.7] + [2.6] * timed + [1.1] * len(levels)
     figure.set_size_inches(_WIDTH, sum(heights) + 0.8)
     rows = figure.subplots(len(heights), sharex=True, squeeze=False, height_ratios=heights)[:, 0]
     charts = list(rows[bool(lanes) :])
@@ -80,6 +100,8 @@ def timeline(figure: Figure, runs: Sequence[Series], words: Wording) -> None:
     _rates(charts[0], runs, words)
     if timed:
         _latencies(charts[1], runs, words)
+    for axes, (label, values) in zip(charts[1 + timed :], levels, strict=True):
+        _level(axes, runs, values, label, words)
     if lanes:
         _lanes(rows[0], charts, lanes, end, words)
     _time_axis(charts[-1], end, words)
@@ -121,7 +143,7 @@ def curve_of(load: LoadResult) -> list[tuple[float, float]]:
 
 def _rates(axes: Axes, runs: Sequence[Series], words: Wording) -> None:
     for run in runs:
-        if (run.load.profile or {}).get("shape") != "max":
+        if (run.load.profile or {}).get("shape") not in ("max", "users"):
             label, grey = (
                 _named(run, words.text("chart.asked")),
                 _RULE if run.side == "a" else _ASKED,
@@ -130,7 +152,7 @@ def _rates(axes: Axes, runs: Sequence[Series], words: Wording) -> None:
         _line(
             axes,
             run,
-            run.rate("sent"),
+            run.achieved(),
             _named(run, words.text("chart.achieved")),
             **_look(run, _BLUE),
         )
@@ -146,6 +168,18 @@ def _rates(axes: Axes, runs: Sequence[Series], words: Wording) -> None:
     axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: number(value, words.language)))
     axes.set_ylabel(words.text("chart.rate"))
     _legend(axes)
+
+
+def _level(
+    axes: Axes, runs: Sequence[Series], values: list[list[float]], label: str, words: Wording
+) -> None:
+    """A small chart of one quantity, such as the users under way."""
+    for run, its_values in zip(runs, values, strict=True):
+        if its_values:
+            _line(axes, run, its_values, run.side, **_look(run, _TEAL))
+    axes.set_ylim(0, axes.get_ylim()[1] * 1.15)
+    axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: number(value, words.language)))
+    axes.set_ylabel(label)
 
 
 def _latencies(axes: Axes, runs: Sequence[Series], words: Wording) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from signallab.comparison import sentences
 from signallab.comparison.results import Comparison, StepComparison
-from signallab.results.loads import LoadResult
+from signallab.results.loads import Latencies, LoadResult
 from signallab.results.runs import RunRecord, StepEvent
 from signallab.text import cut
 from signallab.version import __version__
@@ -19,12 +19,15 @@ MAX_CHARTED_LOADS = 6
 MAX_LOADS = 50
 MAX_ROWS = 200
 
+STYLE = Path(__file__).with_name("report.css")
+
 
 @dataclass(frozen=True)
 class _Section:
     node: str
     loads: dict[str, LoadResult]
     comparison: StepComparison | None
+    step_comparisons: list[StepComparison]
     charts: dict[str, str]
 
 
@@ -35,14 +38,15 @@ def page_html(
     import jinja2
 
     sides = dict(zip("ab" if len(runs) > 1 else [""], (run for _, run in runs), strict=True))
-    compared = {step.node: step for step in comparison.steps} if comparison else {}
+    compared = comparison.steps if comparison else []
     loads = {side: run.loads for side, run in sides.items()}
     nodes = list(dict.fromkeys(node for each in loads.values() for node in each))
     sections = [
         _Section(
             node,
             {side: each[node] for side, each in loads.items() if node in each},
-            compared.get(node),
+            next((each for each in compared if each.node == node and not each.journey), None),
+            [each for each in compared if each.journey == node and each.metrics],
             _charts(sides, node, words) if place < MAX_CHARTED_LOADS else {},
         )
         for place, node in enumerate(nodes[:MAX_LOADS])
@@ -61,6 +65,9 @@ def page_html(
         comparison=comparison,
         sections=sections,
         loads_left_out=len(nodes) - len(sections),
+        asked_of=_asked_of,
+        latency_rows=_latency_rows,
+        zip=zip,
         shown_steps=_shown_steps,
         max_rows=MAX_ROWS,
         sentences=sentences,
@@ -72,7 +79,7 @@ def page_html(
 
 def _charts(sides: dict[str, RunRecord], node: str, words: Wording) -> dict[str, str]:
     """SVG by its caption's key."""
-    from signallab.pictures.figures import curve_of, percentile_curve, render, timeline
+    from signallab.pictures.figures import curve_of, percentile_curve, render, themed, timeline
     from signallab.pictures.series import Series
 
     runs = [Series.of(run, node, side) for side, run in sides.items() if node in run.loads]
@@ -83,8 +90,38 @@ def _charts(sides: dict[str, RunRecord], node: str, words: Wording) -> dict[str,
     ):
         if drawable:
             svg = render(draw, drawable, words, "svg").decode()
-            charts[caption] = svg[svg.index("<svg") :]
+            charts[caption] = themed(svg[svg.index("<svg") :])
     return charts
+
+
+def _asked_of(load: LoadResult, words: Wording) -> list[str]:
+    """The target, the shape and the slots, for a load's heading."""
+    parts = [load.target] if load.target else []
+    for key, value in (load.profile or {}).items():
+        if isinstance(value, int | float):
+            parts.append(f"{key} {sentences.number(value, words.language)}")
+        elif isinstance(value, list):
+            parts.append(f"{key} {len(value)}")
+        elif value is not None:
+            parts.append(str(value) if key == "shape" else f"{key} {value}")
+    if load.concurrency:
+        parts.append(f"concurrency {load.concurrency}")
+    return list(map(cut, parts))
+
+
+def _latency_rows(load: LoadResult, words: Wording) -> list[tuple[str, Latencies | None]]:
+    rows = [
+        (words.text("report.all_requests"), load),
+        (words.text("report.successful"), load.successful),
+        (words.text("label.corrected"), load.corrected),
+    ]
+    if load.phases:
+        rows += [
+            (words.text("report.connect"), load.phases.connect),
+            ("TLS", load.phases.tls),
+            (words.text("report.first_byte"), load.phases.first_byte),
+        ]
+    return rows
 
 
 def _shown_steps(run: RunRecord) -> tuple[list[StepEvent], int]:

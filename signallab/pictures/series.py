@@ -13,6 +13,8 @@ MAX_POINTS = 600
 MAX_LANES = 4
 #: What a relay calls a profile that has no name and does nothing.
 CLEAN = "clean"
+#: A shorter time holds too few requests to give a rate.
+_SLIVER_S = 0.05
 
 
 @dataclass(frozen=True)
@@ -33,16 +35,21 @@ class Series:
     #: The time at which each point begins, and the last one ends.
     edges: list[float]
     points: list[list[Second]]
+    #: When the last request was due. The edges go on for as long as answers came.
+    sending_end: float
     #: The phases or outages of each relay and emulator, by its node.
     lanes: dict[str, list[Stretch]]
 
     @classmethod
     def of(cls, run: RunRecord, node: str, side: str = "") -> "Series":
         load = run.loads[node]
-        rows, per_row = rows_of(load), max(1, load.seconds_per_row)
+        rows, per_row = _drawn_rows(load), max(1, load.seconds_per_row)
         merged = math.ceil(len(rows) / MAX_POINTS) or 1
         starts = range(0, len(rows), merged)
-        end = min(sending_seconds(load) or math.inf, len(rows) * per_row)
+        sending_end = min(sending_seconds(load) or math.inf, len(rows) * per_row)
+        end = sending_end
+        if _has_answers(load):
+            end = max(end, min(load.duration_ms / 1000, len(rows) * per_row))
         began = load.started_ms or _began_ms(run, node, load)
         lanes = {}
         for its_node, stretches in _stretches(run):
@@ -57,15 +64,41 @@ class Series:
             load,
             [*(start * per_row for start in starts), end],
             [rows[start : start + merged] for start in starts],
+            sending_end,
             dict(list(lanes.items())[:MAX_LANES]),
         )
 
     def rate(self, *keys: str) -> list[float]:
-        """The sum of these counts, per second."""
-        return [
-            sum(getattr(row, key) for row in rows for key in keys) / (end - start)
-            for rows, start, end in zip(self.points, self.edges, self.edges[1:], strict=False)
-        ]
+        """The sum of these counts per second, while requests were due."""
+        return self._per_second(keys, self.sending_end)
+
+    def achieved(self) -> list[float]:
+        """Answers per second. A report that does not say when they came gives the rate sent."""
+        if _has_answers(self.load):
+            return self._per_second(("answered",), self.edges[-1])
+        return self.rate("sent")
+
+    def users(self) -> list[float]:
+        """Empty unless this is a journey."""
+        counts = [max(row.users or 0 for row in rows) for rows in self.points]
+        return list(counts) if any(counts) else []
+
+    def usage(self, key: str) -> list[float]:
+        """The watched process's `cpu_percent` or `memory_mb`, at its highest in each point."""
+        if not self.load.watched or not self.points:
+            return []
+        values = [getattr(row, key) for row in self.load.watched.seconds]
+        merged = len(self.points[0])
+        starts = range(0, len(self.points) * merged, merged)
+        return [max(values[start : start + merged], default=math.nan) for start in starts]
+
+    def _per_second(self, keys: tuple[str, ...], until: float) -> list[float]:
+        rates = []
+        for rows, start, end in zip(self.points, self.edges, self.edges[1:], strict=False):
+            count = sum(getattr(row, key) or 0 for row in rows for key in keys)
+            length = min(end, until) - start
+            rates.append(count / length if length > _SLIVER_S or not start else math.nan)
+        return rates
 
     def latency(self, key: str) -> list[float]:
         """Where rows were merged, the worst of them: a spike must stay visible."""
@@ -73,6 +106,19 @@ class Series:
             max(filter(None, (getattr(row, key) for row in rows)), default=math.nan)
             for rows in self.points
         ]
+
+
+def _has_answers(load: LoadResult) -> bool:
+    return any(row.answered is not None for row in load.seconds)
+
+
+def _drawn_rows(load: LoadResult) -> list[Second]:
+    """The rows in which requests were due, and those after them that are at least half full."""
+    due = rows_of(load)
+    if not _has_answers(load):
+        return due
+    lasted = round(load.duration_ms / 1000 / max(1, load.seconds_per_row))
+    return load.seconds[: max(len(due), lasted)]
 
 
 def _began_ms(run: RunRecord, node: str, load: LoadResult) -> float:
