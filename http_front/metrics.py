@@ -1,6 +1,6 @@
 """The lab host's numbers in Prometheus's text format."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
@@ -14,15 +14,15 @@ from prometheus_client.core import (
 from prometheus_client.registry import Collector
 
 from signallab.commands.host import Vitals
+from signallab.results.loads import Bar, LoadResult, Series
 
 MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 _LOAD_LABELS = ("job_id", "experiment", "node")  # Prometheus keeps `job` for itself.
-_LOAD_COUNTS = {
-    "sent": "Requests that a running load has sent.",
-    "ok": "Requests of a running load that succeeded.",
-    "failed": "Requests of a running load that failed.",
-    "missed": "Requests that were due in a running load and were not sent.",
+_COUNTS = {
+    "sent": "Requests that a running {} has sent.",
+    "ok": "Requests of a running {} that succeeded.",
+    "failed": "Requests of a running {} that failed.",
 }
 
 
@@ -47,25 +47,72 @@ class Metrics(Collector):
         yield CounterMetricFamily(
             "signallab_supervisor_restarts", "Times that the supervisor was lost.", self.restarts
         )
-        yield from self._loads()
+        loads = [
+            ([str(load.job_id), load.experiment, load.node], load.so_far)
+            for load in self.vitals.loads
+        ]
+        steps = [([*labels, step.step], step) for labels, load in loads for step in load.steps]
+        yield from _requests("load", _LOAD_LABELS, loads)
+        yield from _requests("step", (*_LOAD_LABELS, "step"), steps)
+        yield from _pacing(loads)
 
-    def _loads(self) -> Iterator[Metric]:
-        counters = {
-            name: CounterMetricFamily(f"signallab_load_{name}", meaning, labels=_LOAD_LABELS)
-            for name, meaning in _LOAD_COUNTS.items()
-        }
-        latency = HistogramMetricFamily(
-            "signallab_load_latency_seconds", "Latencies of a running load.", labels=_LOAD_LABELS
+
+def _requests(
+    whose: str, label_names: Sequence[str], rows: Sequence[tuple[list[str], Series]]
+) -> Iterator[Metric]:
+    """Counts and latencies, of whole loads or of their steps."""
+    for key, meaning in _COUNTS.items():
+        counter = CounterMetricFamily(
+            f"signallab_{whose}_{key}", meaning.format(whose), labels=label_names
         )
-        for load in self.vitals.loads:
-            labels = [str(load.job_id), load.experiment, load.node]
-            for name, counter in counters.items():
-                counter.add_metric(labels, getattr(load.so_far, name))
-            bars = load.so_far.histogram
-            bounds = [str(bar.upto_ms / 1000) for bar in bars if bar.upto_ms]
-            total = sum(bar.count for bar in bars)
-            buckets = list(zip(bounds, accumulate(bar.count for bar in bars), strict=False))
-            seconds = (load.so_far.mean_ms or 0) * total / 1000
-            latency.add_metric(labels, [*buckets, ("+Inf", total)], seconds)
-        yield from counters.values()
-        yield latency
+        for labels, series in rows:
+            counter.add_metric(labels, getattr(series, key))
+        yield counter
+    latency = HistogramMetricFamily(
+        f"signallab_{whose}_latency_seconds", f"Latencies of a running {whose}.", labels=label_names
+    )
+    for labels, series in rows:
+        bars = _bars(series)
+        bounds = [str(bar.upto_ms / 1000) for bar in bars if bar.upto_ms]
+        total = sum(bar.count for bar in bars)
+        buckets = list(zip(bounds, accumulate(bar.count for bar in bars), strict=False))
+        seconds = (series.mean_ms or 0) * total / 1000
+        latency.add_metric(labels, [*buckets, ("+Inf", total)], seconds)
+    yield latency
+
+
+def _bars(series: Series) -> list[Bar]:
+    if isinstance(series, LoadResult):
+        return series.histogram
+    from signallab.load.histogram import (
+        Histogram,  # It imports numpy, which an idle host can spare.
+    )
+
+    return Histogram.of_buckets(series.buckets or ()).bars()
+
+
+def _pacing(loads: Sequence[tuple[list[str], LoadResult]]) -> Iterator[Metric]:
+    missed = CounterMetricFamily(
+        "signallab_load_missed",
+        "Requests that were due in a running load and were not sent.",
+        labels=_LOAD_LABELS,
+    )
+    in_flight = GaugeMetricFamily(
+        "signallab_load_in_flight", "Requests that await an answer.", labels=_LOAD_LABELS
+    )
+    users = GaugeMetricFamily(
+        "signallab_load_users", "A journey's users who are under way.", labels=_LOAD_LABELS
+    )
+    passes = CounterMetricFamily(
+        "signallab_load_passes", "A journey's passes.", labels=(*_LOAD_LABELS, "state")
+    )
+    for labels, load in loads:
+        missed.add_metric(labels, load.missed)
+        if load.recent:
+            in_flight.add_metric(labels, load.recent.in_flight)
+            if isinstance(load.recent.users, int):
+                users.add_metric(labels, load.recent.users)
+        if load.journeys:
+            for state in ("started", "completed", "failed"):
+                passes.add_metric([*labels, state], getattr(load.journeys, state))
+    yield from (missed, in_flight, users, passes)
