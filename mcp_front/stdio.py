@@ -7,10 +7,10 @@ way when stdin closes. This one answers them all.
 import json
 import os
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import anyio
 import mcp_types as types
@@ -40,10 +40,15 @@ class _Line:
     answers: list[Any] = field(default_factory=list)
 
 
+class Streams(NamedTuple):
+    incoming: MemoryObjectReceiveStream[Incoming]
+    outgoing: MemoryObjectSendStream[SessionMessage]
+    #: Promises to send this request's answer whatever comes. False if it was cancelled already.
+    promise_answer: Callable[[types.RequestId | None], bool]
+
+
 @asynccontextmanager
-async def stdio_streams() -> AsyncIterator[
-    tuple[MemoryObjectReceiveStream[Incoming], MemoryObjectSendStream[SessionMessage]]
-]:
+async def stdio_streams() -> AsyncIterator[Streams]:
     """Meanwhile descriptor 0 is empty and 1 is stderr, so that nothing else can reach the wire."""
     to_server, incoming = anyio.create_memory_object_stream[Incoming]()
     outgoing, from_server = anyio.create_memory_object_stream[SessionMessage]()
@@ -56,7 +61,7 @@ async def stdio_streams() -> AsyncIterator[
         async with anyio.create_task_group() as group:
             group.start_soon(wire.read)
             group.start_soon(wire.write, from_server)
-            yield incoming, outgoing
+            yield Streams(incoming, outgoing, wire.promise_answer)
 
 
 class _Wire:
@@ -68,7 +73,14 @@ class _Wire:
         self._to_server = to_server
         self._writing = anyio.Lock()
         self._unanswered: dict[types.RequestId, _Line] = {}
+        self._promised: set[types.RequestId] = set()
         self._input_ended = False
+
+    def promise_answer(self, request_id: types.RequestId | None) -> bool:
+        if request_id is None or coerce_request_id(request_id) not in self._unanswered:
+            return False
+        self._promised.add(coerce_request_id(request_id))
+        return True
 
     async def read(self) -> None:
         while True:
@@ -89,6 +101,7 @@ class _Wire:
                 if "method" in message:
                     await self._send(message)
                 elif line := self._unanswered.pop(coerce_request_id(message["id"]), None):
+                    self._promised.discard(coerce_request_id(message["id"]))
                     await self._settle(line, message)
 
     def _read_line(self) -> tuple[bytes, bool]:
@@ -133,12 +146,14 @@ class _Wire:
                 line.answers.append(_error(None, types.INVALID_REQUEST, "Invalid request id"))
                 return
             if message.method == "notifications/cancelled":
-                await self._expect_no_answer((message.params or {}).get("requestId"))
+                cancelled = as_request_id((message.params or {}).get("requestId"))
+                if cancelled is None or coerce_request_id(cancelled) in self._promised:
+                    return
+                await self._expect_no_answer(coerce_request_id(cancelled))
         await self._to_server.send(SessionMessage(message))
 
-    async def _expect_no_answer(self, request_id: Any) -> None:
-        number = as_request_id(request_id)
-        if number is not None and (line := self._unanswered.pop(coerce_request_id(number), None)):
+    async def _expect_no_answer(self, request_id: types.RequestId) -> None:
+        if line := self._unanswered.pop(request_id, None):
             await self._settle(line)
 
     async def _settle(self, line: _Line, *answers: Any) -> None:
