@@ -1,6 +1,5 @@
 """Sentences for codes, from the gettext catalogues in `locale/`. A message's id is its code."""
 
-import gettext
 import io
 import os
 import re
@@ -12,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 from msgspec.structs import replace
 
+from signallab.catalogue import Catalogue
 from signallab.errors import LabError, Problem
 
 if TYPE_CHECKING:
@@ -45,9 +45,9 @@ class Wording:
 
     def __init__(self, language: str) -> None:
         self.language = language
-        self._catalogue = gettext.NullTranslations()
-        for each in dict.fromkeys((language, "en")):
-            self._catalogue.add_fallback(_compiled(each))
+        self._catalogues = [
+            Catalogue(CATALOGUES / each) for each in dict.fromkeys((language, "en"))
+        ]
 
     def knows(self, key: str) -> bool:
         return self._form(key) != key
@@ -89,9 +89,8 @@ class Wording:
         return {"code": problem.code, "message": self.problem(problem), **facts}
 
     def _form(self, key: str, count: int = 1) -> str:
-        """In Python 3.11.2, which Debian 12 has, only `ngettext` finds a message with plurals."""
-        form = self._catalogue.ngettext(key, key, count)
-        return self._catalogue.gettext(key) if form == key else form
+        forms = (catalogue.form(key, count) for catalogue in self._catalogues)
+        return next(filter(None, forms), key)
 
 
 @cache
@@ -100,7 +99,7 @@ def wording(language: str = "en") -> Wording:
 
 
 def read_catalogue(language: str) -> "Catalog":
-    """All messages of one language. Its folder has a file for each topic."""
+    """All messages of one language with their comments, for the reference and the tests."""
     from babel.messages.pofile import read_po
 
     first, *others = (
@@ -112,15 +111,6 @@ def read_catalogue(language: str) -> "Catalog":
             if message.id:  # The entry without an id is the file's header.
                 first[message.id] = message
     return first
-
-
-def _compiled(language: str) -> gettext.GNUTranslations:
-    from babel.messages.mofile import write_mo
-
-    compiled = io.BytesIO()
-    write_mo(compiled, read_catalogue(language))
-    compiled.seek(0)
-    return gettext.GNUTranslations(compiled)
 
 
 def _shown(value: Any) -> str:
