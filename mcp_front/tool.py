@@ -53,9 +53,9 @@ class Call:
     settings: Settings
     progress: Progress
     #: What to do if the answer is never sent. Jobs started through `client` are stopped already.
-    undo: list[Undo] = None  # type: ignore
+    undo: list[Undo]
     #: The client that all calls share, for what must outlive this one even if it is cancelled.
-    shared_client: Client = None  # type: ignore
+    shared_client: Client
 
 
 @dataclass(frozen=True)

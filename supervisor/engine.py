@@ -13,6 +13,7 @@ from signallab.tasks import Tasks
 from supervisor.forks import Forks
 from supervisor.jobs import RunningJob
 from supervisor.masking import Masker
+from supervisor.outlet import Outlet
 from supervisor.reports import ReportStore
 from supervisor.runs import RunBook
 from supervisor.secrets import SecretStore
@@ -64,13 +65,8 @@ class Engine:
 
     async def answer_front(self, command: Command[Any], emit: Emit) -> Any:
         """Everything that leaves the engine for a front passes here, and is masked."""
-        mask = self.masker.mask
-        try:
-            return mask(
-                await self.answer(command, Call(self, lambda event: emit(mask(event)), None))
-            )
-        except LabError as error:
-            raise LabError(mask(error.problems)) from None
+        outlet = Outlet(self.masker, emit)
+        return await outlet.pass_on(lambda emit: self.answer(command, Call(self, emit, None)))
 
     async def answer(self, command: Command[Any], call: Call) -> Any:
         for kind in type(command).__mro__:

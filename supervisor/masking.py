@@ -1,17 +1,15 @@
-"""Hides secrets, in any form that a peer may echo, from whatever leaves the engine."""
+"""Hides secrets from whatever leaves the engine."""
 
-import base64
-import json
-import re
 import threading
-from typing import Any, TypeVar
-from urllib.parse import quote, quote_plus
+from collections.abc import Callable
+from functools import cache, lru_cache
+from typing import Any, Literal, TypeVar, get_args, get_origin
 
-from msgspec import UNSET, Struct
-from msgspec.structs import replace
+from msgspec import UNSET, Struct, UnsetType
+from msgspec.structs import fields, replace
 
 from signallab.commands.sends import HttpResponse
-from signallab.text import CUT, printable
+from supervisor.traces import Traces
 
 MASK = "••••"
 
@@ -21,132 +19,112 @@ T = TypeVar("T")
 # happens to spell one of these words must not break the result.
 _OURS = frozenset(
     ("code", "state", "outcome", "kind", "protocol", "message_key", "limited_by", "metric", "op")
-    + ("node", "node_id", "nodes", "field", "name", "report_path", "statuses", "counts")
-    + ("seconds", "histogram", "buckets", "verdict")
+    + ("node", "node_id", "nodes", "step", "field", "name", "report_path", "status", "statuses")
+    + ("counts", "seconds", "histogram", "buckets", "verdict", "fate", "faults", "direction")
 )
 # Fields that hold a peer's JSON, where a secret can also be a key or a number.
 _FOREIGN = frozenset(("vars", "data", "json", "received"))
-# Data such as a body is cut without a mark, but never shorter than this.
-_SHORTEST_UNMARKED_CUT = 1000
-_SHORTEST_BASE64_CORE = 4
-_BASE64_RUN = re.compile(r"[A-Za-z0-9+/]+=*")
+#: Results repeat their short texts many times, so this many are remembered during one masking.
+_REMEMBERED_TEXTS = 4096
 
 
 class Masker:
-    """Knows every secret that this engine has read, so it also masks what other jobs saw."""
+    """Knows every secret that this engine has read, so it also masks what other jobs saw.
+
+    Any thread may use it. Masking a large result takes long, so keep that off the loop.
+    """
 
     def __init__(self) -> None:
-        self._secrets: dict[str, _Secret] = {}
-        self._longest_first: list[_Secret] = []
+        self._secrets: dict[str, Traces] = {}
         self._adding = threading.Lock()
+
+    @property
+    def has_secrets(self) -> bool:
+        return bool(self._secrets)
 
     def add(self, value: str) -> None:
         """Secrets are read in threads, and each must be masked by the time that this returns."""
         with self._adding:
-            if value in self._secrets:
-                return
-            self._secrets[value] = _Secret(value)
-            # Longest first, so that a secret that holds another is masked whole.
-            self._longest_first = sorted(self._secrets.values(), key=lambda each: -len(each.value))
+            if value not in self._secrets:  # A new dict, because other threads are reading ours.
+                self._secrets = self._secrets | {value: Traces(value)}
 
     def mask(self, value: T) -> T:
-        masked: T = self._masked(value, foreign=False) if self._secrets else value
+        """A copy without secrets. In text they become MASK, and in bytes as many asterisks."""
+        masked: T = _Masking(self._secrets).masked(value) if self._secrets else value
         return masked
 
-    def _masked(self, value: Any, *, foreign: bool) -> Any:
+
+class _Masking:
+    """One walk through a value."""
+
+    def __init__(self, secrets: dict[str, Traces]) -> None:
+        self._secrets = secrets
+        self._text = lru_cache(_REMEMBERED_TEXTS)(lambda text: _covered(text, secrets, _as_mask))
+
+    def masked(self, value: Any, *, foreign: bool = False) -> Any:
         match value:
             case str():
-                may_be_cut = len(value) >= _SHORTEST_UNMARKED_CUT  # Before masks shorten it.
-                for secret in self._longest_first:
-                    value = secret.hidden_in(value, may_be_cut=may_be_cut)
+                return self._text(value)
+            case bytes():
+                return _covered(value.decode("latin-1"), self._secrets, _as_stars).encode("latin-1")
             case Struct():
                 changes = {
-                    name: self._masked(item, foreign=name in _FOREIGN)
-                    for name in value.__struct_fields__
-                    if name not in _OURS and (item := getattr(value, name))
+                    name: self.masked(item, foreign=name in _FOREIGN)
+                    for name in _fields_to_mask(type(value))
+                    if (item := getattr(value, name))
                 }
                 if isinstance(value, HttpResponse) and changes.get("body", "") != value.body:
                     changes["body_hex"] = UNSET  # Its hex would hide an encoded secret from us.
-                return replace(value, **changes)
+                return replace(value, **changes) if changes else value
             case dict():
                 return {
-                    self.mask(key) if foreign else key: self._masked(item, foreign=foreign)
+                    self.masked(key) if foreign else key: self.masked(item, foreign=foreign)
                     for key, item in value.items()
                 }
             case list() | tuple():
-                return type(value)(self._masked(item, foreign=foreign) for item in value)
+                return type(value)(self.masked(item, foreign=foreign) for item in value)
             case int() | float() if foreign and str(value) in self._secrets:
                 return MASK
         return value
 
 
-class _Secret:
-    def __init__(self, value: str) -> None:
-        self.value = value
-        data = value.encode()
-        hexes = [data.hex(), data.hex(" ")]
-        trimmed = value.strip() or value  # HTTP drops the blanks around a header's value.
-        # Host names and header names come back in lower case.
-        spelt = ("".join(map(_spellings, trimmed)), re.escape(trimmed.lower()))
-        self._whole = re.compile("|".join((*spelt, *(f"(?i:{form})" for form in hexes))))
-        self._base64_cores = [
-            core
-            for shift in range(3)
-            if len(core := _base64_core(data, shift)) >= _SHORTEST_BASE64_CORE
-        ]
-        escaped = [json.dumps(value, ensure_ascii=ascii)[1:-1] for ascii in (True, False)]
-        self._forms = {value, quote(value), quote(value, safe=""), quote_plus(value), *escaped}
-        self._forms |= {printable(value), repr(data)[2:-1], *hexes, *self._base64_cores}
-
-    def hidden_in(self, text: str, *, may_be_cut: bool) -> str:
-        """A hot path: a long run's result has 100,000 texts, and the supervisor's loop waits."""
-        for core in self._base64_cores:
-            if core in text:
-                text = _BASE64_RUN.sub(self._hidden_base64, text)
-        text = self._whole.sub(MASK, text)
-        if not may_be_cut and CUT not in text:
-            return text
-        *cut_pieces, last = text.split(CUT)
-        if may_be_cut:
-            last = self._without_split_end(last)
-        return CUT.join((*map(self._without_split_end, cut_pieces), last))
-
-    def _hidden_base64(self, run: re.Match[str]) -> str:
-        return MASK if any(core in run[0] for core in self._base64_cores) else run[0]
-
-    def _without_split_end(self, text: str) -> str:
-        """Mask the beginning of the secret if the text ends in it."""
-        kept = text.rstrip("\ufffd")  # What a cut leaves of a character of several bytes.
-        earliest = len(kept)
-        for form in self._forms:
-            at = kept.find(form[:2], max(0, len(kept) - len(form)))
-            while 0 <= at < earliest and not form.startswith(kept[at:]):
-                at = kept.find(form[:2], at + 1)
-            if 0 <= at < earliest:
-                earliest = at
-        return text if earliest == len(kept) else kept[:earliest] + MASK
+@cache
+def _fields_to_mask(kind: type[Struct]) -> list[str]:
+    return [each.name for each in fields(kind) if each.name not in _OURS and _holds_text(each.type)]
 
 
-def _spellings(char: str) -> str:
-    """A regex for one character: itself, percent-encoded, or escaped once or more."""
-    if char.isascii() and char.isalnum():
-        return char
-    units = char.encode("utf-16-be").hex(" ", 2).split()
-    forms = [
-        "(?i:" + "".join(f"%(?:25)?{byte:02x}" for byte in char.encode()) + ")",
-        "(?i:" + "".join(rf"\\{{1,4}}u{unit}" for unit in units) + ")",
-        "(?i:" + "".join(rf"\\{{1,4}}x{byte:02x}" for byte in char.encode()) + ")",
-        re.escape(char.encode().decode("latin-1")),  # How a header's UTF-8 may be misread.
-        rf"\\{{0,7}}{re.escape(char)}",
-    ]
-    if printable(char) != char:
-        forms.append(rf"\\{{0,3}}{re.escape(printable(char))}")
-    if char == " ":
-        forms.append(r"\+")
-    return f"(?:{'|'.join(forms)})"
+def _holds_text(annotation: Any) -> bool:
+    """False for numbers and for a choice of fixed words, which a mask would make unreadable."""
+    if get_origin(annotation) is Literal or annotation in (int, float, bool, type(None), UnsetType):
+        return False
+    parts = get_args(annotation)
+    return not parts or any(map(_holds_text, parts))
 
 
-def _base64_core(data: bytes, shift: int) -> str:
-    """The characters that depend on `data` alone when it begins `shift` bytes into a triple."""
-    encoded = base64.b64encode(bytes(shift) + data).decode()
-    return encoded[-(-shift * 8 // 6) : (shift + len(data)) * 8 // 6]
+def _as_mask(_: int) -> str:
+    return MASK
+
+
+def _as_stars(length: int) -> str:
+    return "*" * length
+
+
+def _covered(text: str, secrets: dict[str, Traces], cover: Callable[[int], str]) -> str:
+    """Traces that overlap share one cover."""
+    # Unlike `str.lower`, this keeps every position.
+    ascii_lower = text.encode("ascii", "replace").lower().decode()
+    spans = sorted(span for each in secrets.values() for span in each.find(text, ascii_lower))
+    if not spans:
+        return text
+    merged: list[list[int]] = []
+    for start, end in spans:
+        if merged and start < merged[-1][1]:
+            merged[-1][1] = max(merged[-1][1], end)
+        else:
+            merged.append([start, end])
+    parts: list[str] = []
+    position = 0
+    for start, end in merged:
+        parts += (text[position:start], cover(end - start))
+        position = end
+    return "".join((*parts, text[position:]))

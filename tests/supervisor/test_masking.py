@@ -1,14 +1,19 @@
+import asyncio
 import base64
 import json
-from urllib.parse import quote, quote_plus
+import threading
+from urllib.parse import parse_qsl, quote, quote_plus
 
 import pytest
 
 from signallab.commands.sends import HttpResponse
 from signallab.errors import problem
+from signallab.results.loads import Failure, Generator, LoadResult, Sample, SlowRequest
 from signallab.results.runs import StepEvent
 from signallab.text import cut, printable
 from supervisor.masking import MASK, Masker
+from supervisor.outlet import Outlet
+from tests.engines import PATIENCE_S
 
 SECRET = 'p@ss wörd/"9\t😀x'
 
@@ -85,3 +90,101 @@ def test_a_binary_body_keeps_its_exact_bytes_only_if_it_holds_no_secret():
 
     assert masked(b"\xff\x00").body_hex == "ff00"
     assert not masked(b"\xff" + base64.b64encode(SECRET.encode())).body_hex
+
+
+QUERY = "Zq7x+K9&vW3"
+LINES = "open-7Hq\nsesame"
+
+
+def test_a_query_that_was_decoded_and_split_is_hidden():
+    seen = {"query": dict(parse_qsl(f"key={QUERY}&page=2", keep_blank_values=True))}
+    event = StepEvent(node_id="a", state="passed", vars=seen, detail="got Zq7x K9 and vW3!")
+    masked = masker(QUERY).mask(event)
+    assert masked.vars == {"query": {"key": MASK, MASK: "", "page": "2"}}
+    assert masked.detail == f"got {MASK} and {MASK}!"
+
+
+@pytest.mark.parametrize(
+    ("secret", "text", "shown"),
+    [
+        (LINES, "AUTH open-7Hq", f"AUTH {MASK}"),
+        (LINES, "echo sesame!", f"echo {MASK}!"),
+        (LINES, b"<sesame>".hex(" "), f"3c {MASK} 3e"),
+        (LINES, cut("echo sesame", 9), f"echo {MASK}…"),
+        ("red&green", "green", MASK),
+        ("a%41b%2Fc-9", "/x/aAb/c-9/y", f"/x/{MASK}/y"),
+        ("https://hook.test/services/T0k3n", "POST /services/T0k3n", f"POST {MASK}"),
+        (
+            "postgres://me:Pw0rd9@db.test/shop",
+            "password Pw0rd9 refused",
+            f"password {MASK} refused",
+        ),
+        ('{"user": "ann", "key": "k\\u00e9y-77x"}', "used kéy-77x", f"used {MASK}"),
+        ("0123456789abcdef", "456789ab", MASK),
+        ("0123456789abcdef", "a sample that ends in 012345", f"a sample that ends in {MASK}"),
+        ("0123456789abcdef", "9abcdef begins the next read", f"{MASK} begins the next read"),
+        ("??>>~~ok", "a." + base64.urlsafe_b64encode(b"k=??>>~~ok").decode(), f"a.{MASK}"),
+        ("a<b>&c1", "<p>a&lt;b&gt;&amp;c1</p>", f"<p>{MASK}</p>"),
+    ],
+)
+def test_a_part_that_parsing_or_cutting_leaves_is_hidden(secret, text, shown):
+    assert masker(secret).mask(text) == shown
+
+
+@pytest.mark.parametrize(
+    ("secret", "text"),
+    [
+        ("red&green", "a green light"),
+        (QUERY, "avW3b"),
+        ("Bearer 7Hq0x", "the scheme is Bearer"),
+        ("my-method-key", "method"),
+        ("https://hook.test/services/T0k3n", "https://hook.test"),
+        ("http://127.0.0.1:9000/services/T0k3n", "127.0.0.1:9000"),
+        ("https://hook.test/services/T0k3n", "GET /services/other"),
+        ('{\n  "key": "k-77x"\n}', '{"other": {"key": 1}}'),
+    ],
+)
+def test_common_words_and_a_urls_host_stay(secret, text):
+    assert masker(secret).mask(text) == text
+
+
+def test_bytes_keep_their_length():
+    data = b"\xff<" + SECRET.encode() + b">" + quote(SECRET).encode() + b"\x00"
+    stars = [b"*" * len(form) for form in (SECRET.encode(), quote(SECRET))]
+    assert masker(SECRET).mask(data) == b"\xff<%b>%b\x00" % tuple(stars)
+
+
+@pytest.mark.parametrize("before", [20, 5000])
+def test_a_loads_samples_are_masked_and_its_fixed_words_are_not(before):
+    headers = [("X-Echo", SECRET)]
+    body = cut("." * before + SECRET, before + 4)
+    sample = Sample(count=1, first_s=0, last_s=0, request=quote(SECRET), headers=headers, body=body)
+    load = LoadResult(
+        failures=[Failure(status="500", count=1, first_s=0, last_s=0, samples=[sample])],
+        slowest=[SlowRequest(ms=1, at_s=0, status="500", request="GET /", headers=headers)],
+        generator=Generator(1, 1.0, None, engine="python"),
+    )
+    masked = masker(SECRET, "python", "500").mask(load)
+    [failure] = masked.failures
+    assert (failure.samples[0].request, failure.samples[0].body[before:]) == (MASK, f"{MASK}…")
+    assert failure.samples[0].headers == masked.slowest[0].headers == [("X-Echo", MASK)]
+    assert (failure.status, masked.generator.engine) == ("500", "python")
+
+
+def test_the_loop_goes_on_during_masking_and_events_keep_their_order():
+    class Slow(Masker):
+        def mask(self, value):
+            assert loop_went_on.wait(PATIENCE_S)
+            return super().mask(value)
+
+    async def work(emit):
+        for number in range(3):
+            emit(StepEvent(node_id="a", state="passed", detail=f"{number} {SECRET}"))
+            await asyncio.sleep(0)
+        asyncio.get_running_loop().call_soon(loop_went_on.set)
+        return SECRET
+
+    loop_went_on, slow, events = threading.Event(), Slow(), []
+    slow.add(SECRET)
+    assert asyncio.run(Outlet(slow, events.append).pass_on(work)) == MASK
+    assert [event.detail for event in events] == [f"{number} {MASK}" for number in range(3)]
