@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 
+from signallab.abandoning import stop_if_abandoned
 from signallab.documents.fields import Text
 from signallab.errors import LabError, Problem
 from signallab.templating import Scope, Use, compile_template, unknown_name
@@ -30,6 +31,7 @@ class TextChecker:
         self, text: Text, is_set: Callable[[str], bool | None] = lambda _: False
     ) -> Iterator[Problem]:
         """`is_set` says whether a variable is set on every path here, or None if on some."""
+        stop_if_abandoned()
         errors = []
         try:
             uses = compile_template(text.value).uses if text.sees else []
