@@ -29,6 +29,22 @@ def read_bytes(path: str | Path, limit: int = MAX_BYTES) -> bytes:
     return data
 
 
+def write_bytes(path: str | Path, data: bytes, *, replace: bool = True) -> Path:
+    """Write a file that a user asked for, with its folders, and give its whole path."""
+    check_path(path)
+    try:
+        whole = Path(path).expanduser().absolute()
+        whole.parent.mkdir(parents=True, exist_ok=True)
+        with whole.open("wb" if replace else "xb") as file:
+            file.write(data)
+    except (OSError, ValueError, RuntimeError) as error:
+        if isinstance(error, FileExistsError) and whole.exists():
+            raise LabError("file.exists", path=str(path)) from None
+        reason = getattr(error, "strerror", None) or str(error)
+        raise LabError("file.unwritable", path=str(path), detail=reason) from None
+    return whole
+
+
 def read_json(path: str | Path, invalid: str = "file.json_invalid") -> Any:
     return parse_json(read_bytes(path), str(path), invalid)
 

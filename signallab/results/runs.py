@@ -11,7 +11,7 @@ from signallab.results.services import EmulatorRecord, RelayRecord
 
 REPORT_VERSION = 5
 
-StepState = Literal["running", "passed", "failed", "retry", "repeating", "load"]
+StepState = Literal["running", "passed", "failed", "retry", "repeating", "load", "stopped"]
 Outcome = Literal["passed", "failed", "stopped", "running", "interrupted"]
 
 
@@ -62,6 +62,8 @@ class Report(RunRecord, kw_only=True):
     version: int
     document_version: int | None = None
     overrides: dict[str, str] = {}
+    #: What ran, with secrets and files by their names. Older reports lack it.
+    document: Any = None
 
 
 class RunResult(RunRecord, kw_only=True):

@@ -6,7 +6,7 @@ from signallab.documents import yaml_text
 from signallab.documents.files import parse_yaml
 from signallab.documents.validation import validate
 from signallab.errors import LabError
-from signallab.sources import experiment_document
+from signallab.sources import find_locally
 
 
 @pytest.mark.parametrize(
@@ -62,4 +62,4 @@ def test_what_is_written_reads_back(value):
 def test_an_experiment_may_be_yaml(tmp_path):
     path = tmp_path / "check.yml"
     path.write_text("name: Check\nnodes:\n  - {id: pause, type: delay, ms: 5}\n")
-    assert validate(experiment_document(str(path))).experiment.nodes[1].ms == 5
+    assert validate(find_locally(str(path)).document).experiment.nodes[1].ms == 5

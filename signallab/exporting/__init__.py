@@ -1,0 +1,51 @@
+"""A run, or two compared, as a file to send to someone."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec import Struct
+
+from signallab.comparison.results import Comparison
+from signallab.errors import LabError
+from signallab.results.runs import Report
+from signallab.wording import Wording
+
+_FORMATS = {".png": "png", ".csv": "csv", ".md": "md", ".markdown": "md"}
+
+#: Each run with its name.
+Runs = Sequence[tuple[str, Report]]
+
+
+class Exported(Struct):
+    """The file that was written."""
+
+    path: str
+    bytes: int
+
+
+def format_of(path: str | Path) -> str:
+    """`png`, `csv` or `md` by the file's ending, and `html` for any other."""
+    ending = Path(path).suffix.lower()
+    if ending == ".json":  # A slip that would put the page in the place of a report.
+        raise LabError("report.output_json", path=str(path))
+    return _FORMATS.get(ending, "html")
+
+
+def exported(kind: str, runs: Runs, words: Wording, comparison: Comparison | None = None) -> bytes:
+    """The file's content. A PNG shows the last of the runs."""
+    # Each is imported only when asked for, because matplotlib is slow to load.
+    if kind == "png":
+        from signallab.pictures.chart import chart_png
+
+        return chart_png(runs[-1][1], words)
+    if kind == "csv":
+        from signallab.exporting.spreadsheet import seconds_csv
+
+        return seconds_csv(runs).encode("utf-8-sig", "replace")  # Excel needs the mark.
+    if kind == "md":
+        from signallab.exporting.markdown import runs_markdown
+
+        return runs_markdown(runs, words, comparison).encode(errors="replace")
+    from signallab.pictures.page import page_html
+
+    return page_html(runs, words, comparison).encode(errors="replace")

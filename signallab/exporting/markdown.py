@@ -1,0 +1,104 @@
+"""Runs and comparisons as Markdown, for a pull request or a ticket."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from signallab.comparison import sentences
+from signallab.comparison.results import Comparison
+from signallab.exporting import Runs
+from signallab.results.loads import LoadResult, Series
+from signallab.results.runs import Report
+from signallab.text import cut, printable
+from signallab.wording import Wording
+
+MAX_ROWS = 200
+
+_NUMBERS = ("sent", "failed", "error_rate", "rps", "p50_ms", "p95_ms", "p99_ms", "max_ms")
+#: An underscore inside a word is never emphasis, so metric names stay readable.
+_MARKUP = re.compile(r"[\\`*\[\]<>|~&#$!]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|:(?=//)|(?<=www)\.")
+
+
+def text(value: object) -> str:
+    """The value as Markdown that shows just that text: no markup, link or mention."""
+    escaped = _MARKUP.sub(r"\\\g<0>", printable(str(value)).strip())
+    return escaped.replace("@", "@&#8203;")
+
+
+def table(rows: Iterable[Sequence[object]]) -> str:
+    """The first row holds the headings."""
+    headings, *body = ([text(cell) for cell in row] for row in rows)
+    if len(body) > MAX_ROWS:
+        body[MAX_ROWS:] = [["…"] * len(headings)]
+    lines = (headings, ["---"] * len(headings), *body)
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+
+
+def bullets(lines: Iterable[str]) -> str:
+    """A list with an item for each line."""
+    return "\n".join(f"- {text(line)}" for line in lines)
+
+
+def joined(blocks: Iterable[str]) -> str:
+    """The blocks that are not empty, as one document."""
+    return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def runs_markdown(runs: Runs, words: Wording, comparison: Comparison | None) -> str:
+    """The comparison if there is one, then each run."""
+    blocks = list(_comparison(comparison, words)) if comparison else []
+    return joined(blocks + [block for name, run in runs for block in _run(name, run, words)])
+
+
+def _comparison(comparison: Comparison, words: Wording) -> Iterator[str]:
+    yield f"## {text(sentences.headline(comparison, words))}"
+    yield bullets(map(words.problem, comparison.warnings))
+    for step in comparison.steps:
+        if step.metrics:
+            yield f"### {text(step.node)}"
+            yield table(sentences.table(step, words))
+
+
+def _run(name: str, run: Report, words: Wording) -> Iterator[str]:
+    yield f"## {text(run.experiment)}: {words.text(f'outcome.{run.outcome}')}"
+    seconds = sentences.number((run.ended_ms - run.started_ms) / 1000, words.language)
+    yield text(f"{name}, {seconds} s, {words.text('label.seed')} {run.seed}")
+    yield bullets(map(words.problem, filter(None, (run.error, *run.warnings))))
+    for node, load in run.loads.items():
+        yield f"### {text(node)}"
+        yield from _load(node, load, words)
+    last = {step.node_id: step for step in run.steps if not step.load}
+    if rows := [
+        (node, words.text(f"state.{step.state}"), cut(words.step(step)))
+        for node, step in last.items()
+        if node not in run.loads and run.nodes.get(node) not in ("start", "end")
+    ]:
+        yield f"### {words.text('report.steps')}"
+        yield table([(words.text("label.name"), words.text("label.state"), ""), *rows])
+
+
+def _load(node: str, load: LoadResult, words: Wording) -> Iterator[str]:
+    def shown(value: float | None) -> str:
+        return sentences.number(value, words.language)
+
+    parts: dict[str, Series] = {node: load, **{step.step: step for step in load.steps}}
+    rows = [(name, *(shown(getattr(part, k)) for k in _NUMBERS)) for name, part in parts.items()]
+    yield table([("", *_NUMBERS), *rows])
+    if load.missed:
+        yield f"missed: {shown(load.missed)} / {shown(load.planned)}"
+    yield bullets(
+        f"{'✓' if each.held else '✗'} {each.step or node} {each.metric} "
+        f"{sentences.sign(each.op)} {shown(each.value)}: {shown(each.actual)}"
+        for each in load.thresholds
+    )
+    failures = [
+        (
+            each.step or node,
+            each.status,
+            *map(shown, (sample.count, sample.first_s, sample.last_s)),
+            cut(words.problem(sample.error) if sample.error else sample.body),
+        )
+        for each in load.failures
+        for sample in each.samples
+    ]
+    if failures:
+        yield table([("", "status", "count", "first_s", "last_s", ""), *failures])

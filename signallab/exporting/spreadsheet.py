@@ -1,0 +1,40 @@
+"""Runs as CSV: a row for each second of each load, and of each step of a journey."""
+
+import csv
+import io
+
+from signallab.errors import LabError
+from signallab.exporting import Runs
+from signallab.results.loads import Series
+from signallab.text import printable
+
+_NUMBERS = ("sent", "answered", "failed", "missed", "mean_ms", "p50_ms", "p95_ms", "p99_ms")
+#: A spreadsheet runs a cell that begins with one of these, or with their full-width forms.
+_FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
+
+
+def seconds_csv(runs: Runs) -> str:
+    """In a load's own rows, `step` is empty. A row covers `seconds` seconds from `second`."""
+    if not any(report.loads for _, report in runs):
+        raise LabError("export.no_load")
+    text = io.StringIO()
+    writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
+    writer.writerow(("run", "load", "step", "second", "seconds", *_NUMBERS))
+    for name, report in runs:
+        for node, load in report.loads.items():
+            parts: dict[str, Series] = {"": load, **{step.step: step for step in load.steps}}
+            for step, series in parts.items():
+                labels, length = list(map(_inert, (name, node, step))), series.seconds_per_row
+                writer.writerows(
+                    (*labels, at * length, length, *(getattr(row, key) for key in _NUMBERS))
+                    for at, row in enumerate(series.seconds)
+                )
+    return text.getvalue()
+
+
+def _inert(text: str) -> str:
+    """Where the separator is a semicolon, a spreadsheet also begins a cell after each of those."""
+    return ";".join(
+        f"'{part}" if part.lstrip(' "').startswith(_FORMULA_STARTS) else part
+        for part in printable(text).split(";")
+    )
