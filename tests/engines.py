@@ -25,6 +25,8 @@ class Engine(BlockingClient):
         self.secrets_dir.mkdir(parents=True, exist_ok=True)
         chosen = engine_options(data_dir=self.data_dir, secrets_dir=self.secrets_dir, **options)
         super().__init__(EmbeddedClient(replace(chosen, heartbeat_s=heartbeat_s)))
+        #: For a test of asynchronous code: the client, and the loop that it belongs to.
+        self.client, self.loop = self._client, self._loop
 
     def run(self, *nodes, seed=None, timeout=60, **more):
         """Run these nodes; `more` goes into the document."""

@@ -1,7 +1,7 @@
 """The messenger's tools."""
 
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, partial
 from typing import Annotated, Any
 
 from mcp_front.folding import page
@@ -95,7 +95,7 @@ class Request(Arguments):
 
 async def _send(call: Call, method: str, params: dict[str, Any], **optional: Any) -> Answer:
     given = {key: value for key, value in optional.items() if value}
-    result = await _bridge(call.client).call(method, params | given)
+    result = await _bridge(call.shared_client).call(method, params | given)
     sent = result if isinstance(result, dict) else {}
     rows = sent.get("results") or []
     failed = [row.get("type") for row in rows if row.get("type") != "SUCCESS"]
@@ -129,8 +129,12 @@ async def send_message(arguments: Message, call: Call) -> Answer:
 @tool()
 async def receive_messages(arguments: Waiting, call: Call) -> Answer:
     """Take the envelopes that have come, oldest first: messages, edits, receipts and typing.
+    One that could not be decrypted has the reason in `exception`.
     `dropped` counts those lost to a full inbox. If `more` is given, call again for the rest."""
-    got = await _bridge(call.client).receive(arguments.wait_seconds, lambda some: page(some, PAGE))
+    bridge = _bridge(call.shared_client)
+    call.progress.expect(arguments.wait_seconds)
+    got = await bridge.receive(arguments.wait_seconds, lambda some: page(some, PAGE))
+    call.undo.append(partial(bridge.put_back, got))
     return Answer(
         {"messages": got.messages, "dropped": got.dropped}
         | ({"more": got.more} if got.more else {}),
@@ -153,7 +157,7 @@ async def list_contacts(_: Arguments, call: Call) -> Answer:
 
 async def _listing(call: Call, method: str, key: str, *naming: str) -> Answer:
     """Where all of each entry does not fit, it is better to lose details than entries."""
-    entries = await _bridge(call.client).call(method, {}) or []
+    entries = await _bridge(call.shared_client).call(method, {}) or []
     if page(entries, PAGE) == len(entries):
         return Answer({key: entries})
     brief = [{name: each[name] for name in (*naming, "name") if each.get(name)} for each in entries]
@@ -188,7 +192,9 @@ async def send_typing(arguments: Typing, call: Call) -> Answer:
 @tool(destructive=True)
 async def signal_rpc(arguments: Request, call: Call) -> Answer:
     """Call any JSON-RPC method of signal-cli. Some change or delete the account for good."""
-    return Answer({"result": await _bridge(call.client).call(arguments.method, arguments.params)})
+    return Answer(
+        {"result": await _bridge(call.shared_client).call(arguments.method, arguments.params)}
+    )
 
 
 MESSENGER = Service(

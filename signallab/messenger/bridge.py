@@ -1,6 +1,7 @@
 """A front's hold on the messenger's worker."""
 
 import asyncio
+from collections import deque
 from collections.abc import Callable
 from time import monotonic
 from typing import Any, NamedTuple, TypeVar
@@ -41,6 +42,7 @@ class Bridge:
         self._job_id: int | None = None
         self._taken = 0
         self._is_loss_untold = False
+        self._put_back: deque[Delivery] = deque()
         self._starting: asyncio.Task[Any] | None = None
         self._tasks = Tasks()
 
@@ -66,6 +68,10 @@ class Bridge:
 
     async def receive(self, wait_s: float, fitting: Callable[[list[Any]], int]) -> Delivery:
         """Take as many envelopes as are `fitting`. Nothing is taken until nothing can cancel it."""
+        if self._put_back:
+            again = self._put_back.popleft()
+            waiting = sum(len(each.messages) for each in self._put_back)
+            return again._replace(more=max(again.more, waiting))
         deadline = monotonic() + wait_s
 
         def read(job_id: int) -> MessengerRead:
@@ -85,6 +91,11 @@ class Bridge:
                 warnings += [mail.trouble] if mail.trouble else []
                 self._is_loss_untold = False
                 return Delivery(messages, dropped, max(mail.total - self._taken, 0), warnings)
+
+    async def put_back(self, delivery: Delivery) -> None:
+        """Its caller never got it, so the next `receive` gives it again."""
+        if delivery.messages or delivery.dropped or delivery.warnings:
+            self._put_back.append(delivery)
 
     async def _start(self) -> LabError | None:
         try:

@@ -16,6 +16,17 @@ _PERSON = re.compile(
 )
 
 
+def may_be_to_self(settings: MessengerSettings, params: dict[str, Any]) -> bool:
+    """Whether a send may name the account itself. Only another number is surely someone else."""
+    if params.get("groupId") or params.get("group-id"):
+        return False
+    named = params.get("recipient") or params.get("username") or []
+    return any(
+        not settings.account or each == settings.account or not as_text(each).startswith("+")
+        for each in (named if isinstance(named, list) else [named])
+    )
+
+
 def check_recipients(settings: MessengerSettings, method: str, params: dict[str, Any]) -> None:
     if settings.allowed is None or _READS.fullmatch(method):
         return

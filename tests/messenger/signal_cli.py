@@ -4,6 +4,7 @@ Run as a program it is `signal-cli [-a ACCOUNT] jsonRpc`. `Daemon` is one with s
 The recipient chooses what goes wrong, and the methods under `test.` do what the world would.
 """
 
+import itertools
 import json
 import os
 import socket
@@ -21,7 +22,8 @@ _NAMED = _TO | {"username": [str]}
 _METHODS = {
     "send": (
         {"message": str},
-        _NAMED | {"attachment": [str], "quoteTimestamp": int, "quoteAuthor": str},
+        _NAMED
+        | {"attachment": [str], "quoteTimestamp": int, "quoteAuthor": str, "notifySelf": bool},
     ),
     "sendReaction": (
         {"emoji": str, "targetAuthor": str, "targetTimestamp": int},
@@ -29,8 +31,11 @@ _METHODS = {
     ),
     "sendReceipt": ({"recipient": str, "targetTimestamp": [int]}, {}),
     "sendTyping": ({}, _TO | {"stop": bool}),
+    "unsubscribeReceive": ({"subscription": int}, {}),
     **dict.fromkeys(("listGroups", "listContacts", "version", "subscribeReceive"), ({}, {})),
 }
+
+_subscription_ids = itertools.count()
 
 
 class Refusal(Exception):
@@ -50,12 +55,16 @@ def _fits(value, kind):
 
 
 class Session:
-    def __init__(self, source, sink, requests, *, is_daemon):
-        self.is_subscribed = False
+    def __init__(self, source, sink, requests, *, has_several):
+        self.subscriptions = []
         self._source, self._sink = source, sink
         self._requests = requests
-        self._is_daemon = is_daemon
+        self._has_several = has_several
         self._lock = threading.Lock()
+
+    @property
+    def is_subscribed(self):
+        return bool(self.subscriptions)
 
     def write(self, message):
         line = message if isinstance(message, bytes) else json.dumps(message).encode()
@@ -66,7 +75,7 @@ class Session:
     def deliver(self, envelope, account=ACCOUNT, manual=False):
         arrival = {"account": account, "envelope": envelope}
         shapes = [arrival] * (not manual)
-        shapes += [{"subscription": 0, "result": arrival}] * self.is_subscribed
+        shapes += [{"subscription": each, "result": arrival} for each in self.subscriptions]
         for params in shapes:
             self.write({"jsonrpc": "2.0", "method": "receive", "params": params})
 
@@ -88,7 +97,10 @@ class Session:
                 self.write(held.pop())
 
     def _answer(self, method, params):
-        if self._is_daemon and method != "version" and params.pop("account", None) != ACCOUNT:
+        account = params.pop("account", None)  # With one account, signal-cli ignores it.
+        if self._has_several and method == "listAccounts":
+            return [{"number": ACCOUNT}, {"number": OTHER_ACCOUNT}]
+        if self._has_several and method != "version" and account != ACCOUNT:
             raise Refusal(-32602, "Method requires valid account parameter")
         if method == "test.deliver":
             return self.deliver(**params)
@@ -103,13 +115,19 @@ class Session:
             raise Refusal(-32600, f"Wrong parameters: {wrong}")
         if method.startswith("send"):
             return self._sent(params)
-        self.is_subscribed |= method == "subscribeReceive"
+        if method == "subscribeReceive":
+            self.subscriptions.append(next(_subscription_ids))
+            return self.subscriptions[-1]
+        if method == "unsubscribeReceive":
+            if params["subscription"] not in self.subscriptions:
+                raise Refusal(-1, "Unknown subscription id")
+            self.subscriptions.remove(params["subscription"])
+            return {}
         member = {"number": FRIEND, "uuid": None, "isAdmin": True}
         return {
             "listGroups": [{"id": GROUP, "name": "Lab", "members": [member]}],
             "listContacts": [{"number": FRIEND, "uuid": None, "username": None, "name": "Rig"}],
             "version": {"version": "0.14.0"},
-            "subscribeReceive": 0,
         }[method]
 
     def _sent(self, params):
@@ -135,7 +153,8 @@ class Session:
 class Daemon:
     """Listens on a UNIX socket at `path`, or else on TCP, for as long as its `with` lasts."""
 
-    def __init__(self, path=None):
+    def __init__(self, path=None, *, has_several=True):
+        self._has_several = has_several
         self.requests, self.sessions = [], {}
         self._path = path
         family = socket.AF_UNIX if path else socket.AF_INET
@@ -176,7 +195,9 @@ class Daemon:
             with suppress(TimeoutError):
                 connection = self._listener.accept()[0]
                 source, sink = connection.makefile("rb"), connection.makefile("wb")
-                self.sessions[connection] = Session(source, sink, self.requests, is_daemon=True)
+                self.sessions[connection] = Session(
+                    source, sink, self.requests, has_several=self._has_several
+                )
                 thread = threading.Thread(target=self._serve, args=(connection, source, sink))
                 self._threads.append(thread)
                 thread.start()
@@ -190,4 +211,4 @@ class Daemon:
 if __name__ == "__main__":
     if sys.argv[1:] not in (["jsonRpc"], ["-a", ACCOUNT, "jsonRpc"]):
         sys.exit(f"User {sys.argv[2]} is not registered.")
-    Session(sys.stdin.buffer, sys.stdout.buffer, [], is_daemon=False).serve()
+    Session(sys.stdin.buffer, sys.stdout.buffer, [], has_several=False).serve()

@@ -39,17 +39,20 @@ log = logging.getLogger("signallab")
 
 class Connection:
     def __init__(
-        self, settings: MessengerSettings, on_receive: Callable[[dict[str, Any]], None]
+        self,
+        settings: MessengerSettings,
+        on_receive: Callable[[dict[str, Any]], None],
+        on_connect: Callable[[], None] = lambda: None,
     ) -> None:
         #: Why it is not connected, and whether waiting is of no more use.
         self.trouble: Problem | None = None
         self.is_hopeless = False
         self._settings = settings
+        self._on_connect = on_connect
         self._on_receive = on_receive
         self._writer: asyncio.StreamWriter | None = None
         self._ids = itertools.count(1)
         self._pending: dict[int, asyncio.Future[dict[str, Any] | Problem]] = {}
-        self._subscription: dict[str, Any] | None = None
         self._has_spoken = False
         self._stderr: deque[str] = deque(maxlen=20)
         self._changed = asyncio.Event()
@@ -69,12 +72,16 @@ class Connection:
         if self.is_hopeless and self.trouble:
             raise LabError(self.trouble)
 
-    async def call(self, method: str, params: dict[str, Any]) -> Any:
+    async def connected(self) -> None:
+        """Wait for a connection, or raise why there will be none."""
         if not self._writer:
             self.is_hopeless = False  # The user may have mended it, so it gets one more try.
             self._wanted.set()
             await self.until(lambda: self._writer or self.is_hopeless)
             self.raise_if_hopeless()
+
+    async def call(self, method: str, params: dict[str, Any]) -> Any:
+        await self.connected()
         if self._settings.daemon and self._settings.account and method not in _WITHOUT_ACCOUNT:
             params = {"account": self._settings.account} | params
         number = self._send(method, params)
@@ -89,8 +96,6 @@ class Connection:
             raise LabError(answer)
         if answer.get("error") is not None:
             raise LabError(refusal(answer["error"], self._settings.account))
-        if method in ("subscribeReceive", "unsubscribeReceive"):
-            self._subscription = params if method == "subscribeReceive" else None
         return answer.get("result")
 
     async def keep(self) -> None:
@@ -160,10 +165,9 @@ class Connection:
 
     async def _converse(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self._writer, self.trouble, self.is_hopeless = writer, None, False
-        self._announce()
+        self.announce()
         try:
-            if self._subscription is not None:
-                self._send("subscribeReceive", self._subscription)
+            self._on_connect()
             while not reader.at_eof():
                 try:
                     if (line := await reader.readline()).strip():
@@ -181,7 +185,7 @@ class Connection:
         match message:
             case {"method": "receive", "params": dict(params)}:
                 self._on_receive(params)
-                self._announce()
+                self.announce()
             case {"id": int(number)} if waiting := self._pending.get(number):
                 if not waiting.done():
                     waiting.set_result(message)
@@ -203,9 +207,10 @@ class Connection:
         if reason != self.trouble:
             log.warning("%s", LabError(reason))
         self.trouble, self.is_hopeless = reason, is_hopeless
-        self._announce()
+        self.announce()
 
-    def _announce(self) -> None:
+    def announce(self) -> None:
+        """Have everyone in `until` test their condition again."""
         self._changed.set()
         self._changed.clear()
 

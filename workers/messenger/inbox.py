@@ -1,6 +1,7 @@
 """The envelopes that have come and were not taken yet. Free of I/O."""
 
 from collections import OrderedDict, deque
+from collections.abc import Callable
 from itertools import islice
 from typing import Any
 
@@ -12,7 +13,11 @@ _TWIN_WINDOW = 1000
 
 
 class Inbox:
-    def __init__(self, account: str | None, size: int) -> None:
+    def __init__(
+        self, account: str | None, size: int, on_stranger: Callable[[], None] = lambda: None
+    ) -> None:
+        """`on_stranger` is called for each arrival that is discarded as another account's."""
+        self._on_stranger = on_stranger
         self.total = 0
         self._account = account
         self._kept: deque[Any] = deque(maxlen=size)
@@ -23,13 +28,19 @@ class Inbox:
         """Take a `receive` notification, and give its envelope if it is new and ours."""
         subscription = params.get("subscription")
         match params if subscription is None else params.get("result"):
+            case {"exception": dict(exception), **rest}:
+                # It could not be decrypted or handled. There may be no envelope at all.
+                given = rest.get("envelope")
+                envelope = (given if isinstance(given, dict) else {}) | {"exception": exception}
             case {"envelope": dict(envelope), **rest}:
-                account = rest.get("account")
+                pass
             case _:
                 return None
-        if self._account and account not in (None, self._account):
-            return None
+        account = rest.get("account")
         if self._is_copy(hash(repr((account, envelope))), subscription):
+            return None
+        if self._account and account not in (None, self._account):
+            self._on_stranger()
             return None
         self._kept.append(envelope)
         self.total += 1
@@ -48,7 +59,3 @@ class Inbox:
         if len(self._recent) > _TWIN_WINDOW:
             self._recent.popitem(last=False)
         return is_copy
-
-
-def rings(envelope: dict[str, Any]) -> bool:
-    return any(envelope.get(kind) is not None for kind in ("dataMessage", "editMessage"))

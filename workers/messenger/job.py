@@ -13,9 +13,12 @@ from signallab.commands.messenger import (
     MessengerWatch,
 )
 from signallab.link import Emit
-from signallab.messenger.recipients import check_recipients
+from signallab.messenger.recipients import check_recipients, may_be_to_self
+from workers.messenger.account import AccountCheck
 from workers.messenger.connection import Connection
-from workers.messenger.inbox import Inbox, rings
+from workers.messenger.envelopes import rings
+from workers.messenger.inbox import Inbox
+from workers.messenger.subscriptions import Subscriptions
 from workers.runtime import JobContext
 
 #: A first attempt that fails at once is known to the first call.
@@ -24,25 +27,42 @@ FIRST_ATTEMPT_S = 1
 
 async def work(task: MessengerStart, job: JobContext) -> None:
     settings = task.settings
-    inbox = Inbox(settings.account, settings.inbox_size)
     messages = 0
+
+    def begin_anew() -> None:
+        account.forget()
+        subscriptions.lapse()
+        job.tasks.start("renew subscriptions", subscriptions.renew())
 
     def take(params: dict[str, Any]) -> None:
         nonlocal messages
         messages += rings(inbox.put(params) or {})
 
-    connection = Connection(settings, take)
+    connection = Connection(settings, take, begin_anew)
+    subscriptions = Subscriptions(connection)
+    account = AccountCheck(connection, settings.account, job.tasks)
+    inbox = Inbox(settings.account, settings.inbox_size, account.note_stranger)
+
+    def is_stuck() -> bool:
+        return connection.is_hopeless or account.is_wrong
 
     async def call(command: MessengerCall, _: Emit) -> Any:
-        check_recipients(settings, command.method, command.params)
-        return await connection.call(command.method, command.params)
+        method, params = command.method, command.params
+        check_recipients(settings, method, params)
+        await account.raise_if_wrong()
+        if method == "subscribeReceive":
+            return await subscriptions.subscribe(params)
+        if method == "unsubscribeReceive":
+            return await subscriptions.unsubscribe(params)
+        if method == "send" and may_be_to_self(settings, params):
+            params = {"notifySelf": True} | params  # Otherwise the user's phone stays silent.
+        return await connection.call(method, params)
 
     async def read(command: MessengerRead, _: Emit) -> Mail:
-        await connection.until(
-            lambda: inbox.total > command.taken or connection.is_hopeless, command.wait_s
-        )
+        await connection.until(lambda: inbox.total > command.taken or is_stuck(), command.wait_s)
         if inbox.total <= command.taken:
             connection.raise_if_hopeless()
+            await account.raise_if_wrong()
         return replace(inbox.read(command.taken), trouble=connection.trouble)
 
     async def watch(_: MessengerWatch, emit: Emit) -> None:
@@ -50,7 +70,7 @@ async def work(task: MessengerStart, job: JobContext) -> None:
         told = 0
 
         def has_news() -> bool:
-            return messages > told or connection.is_hopeless
+            return messages > told or is_stuck()
 
         while True:
             await connection.until(has_news)
@@ -59,6 +79,7 @@ async def work(task: MessengerStart, job: JobContext) -> None:
                 emit(MessageCame())
                 await job.flushed()
             connection.raise_if_hopeless()
+            await account.raise_if_wrong()
 
     job.answer(MessengerCall, call)
     job.answer(MessengerRead, read)
