@@ -1,18 +1,33 @@
-"""`signallab relay`."""
+"""`signallab relay` and `signallab cut`."""
 
+import asyncio
+import signal
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Annotated, Literal
 
 from typer import Argument, Option
 
+from cli_front.commands.jobs import JobId
 from cli_front.options import Duration, Engine, Seed
 from cli_front.output import Output
 from cli_front.runs.results import counted
 from cli_front.stopping import started, stop_requests, ticks
-from signallab.commands.relays import NetsimRead, NetsimStart, RelayConfig
+from signallab.client import Client
+from signallab.commands.base import Job
+from signallab.commands.relays import NetsimCut, NetsimRead, NetsimStart, RelayConfig
+from signallab.commands.traffic import TrafficPackets
 from signallab.documents.files import read_json
 from signallab.documents.reading import read
 from signallab.documents.relays import PRESETS
+from signallab.errors import LabError
 from signallab.sources import names_a_file
+from signallab.tasks import Tasks
+from signallab.traffic.saving import CaptureFile
+
+#: How often the capture's file is brought up to date. The relay's ring must last that long.
+_SAVE_EVERY_S = 0.1
+_SAVES_PER_COUNT = 10
 
 
 async def relay(
@@ -27,27 +42,82 @@ async def relay(
             help=f"""One of {", ".join(PRESETS)}; or such as '{{"loss": 0.1}}'.""",
         ),
     ] = None,
+    capture: Annotated[
+        str | None, Option(metavar="FILE", help="Write the traffic as .pcap or .pcapng.")
+    ] = None,
     seed: Seed = None,
     seconds: Duration = None,
     engine: Engine,
     out: Output,
 ) -> None:
-    """Forward LISTEN to TARGET, impairing both directions, and print the counts."""
+    """Forward LISTEN to TARGET with faults, and print the counts.
+
+    SIGUSR1 cuts the open TCP connections.
+    """
     is_file = profile and profile not in PRESETS and names_a_file(profile)
     config = {"listen": listen, "target": target, "protocol": protocol, "seed": seed}
-    config["profile"] = read_json(str(profile)) if is_file else profile
+    config |= {"profile": read_json(str(profile)) if is_file else profile, "capture": bool(capture)}
     start = NetsimStart(read(config, RelayConfig, strict=True)[0])
     out.warn(start.config.profile.warnings(start.config.protocol))
-    with stop_requests() as stop:
-        async with engine.connected() as client, started(client, start) as job:
+    async with AsyncExitStack() as stack:
+        stop = stack.enter_context(stop_requests())
+        client = await stack.enter_async_context(engine.connected())
+        async with started(client, start) as job, _cutting_on_signal(client, job, out):
+            # Only now, so that a relay that cannot start leaves an earlier capture as it is.
+            file = stack.enter_context(CaptureFile(capture)) if capture else None
             out.event("started", job.params, job_id=job.id)
-            line = out.words.text("cli.relaying", job.params, target=target)
-            out.note(line, "heading")
-            shown = None
-            async for _ in ticks(stop, 1, seconds):
-                record = await client.call(NetsimRead(job.id))
-                if record.counts != shown and any(record.counts.values()):
-                    out.event("counts", job_id=job.id, counts=record.counts)
-                    out.note(counted(shown := record.counts), "faint")
+            out.note(out.words.text("cli.relaying", job.params, target=target), "heading")
+            await _follow(client, job, file, ticks(stop, _SAVE_EVERY_S, seconds), out)
+        record = await client.call(NetsimRead(job.id))
+        if file:
+            file.add(await client.call(TrafficPackets(job.id, file.after)))
+            out.warn(file.warnings())
+            out.note(out.words.text("traffic.saved", packets=file.written, path=capture))
     out.event("summary", record, job_id=job.id)
     out.line(counted(record.counts))
+
+
+async def cut(job_id: JobId, engine: Engine, out: Output) -> None:
+    """Cut the open TCP connections of a lab host's relay, idle ones too."""
+    if not engine.server:
+        raise LabError("cli.server_required")
+    async with engine.client() as client:
+        count = await client.call(NetsimCut(job_id))
+    out.result({"cut": count}, out.words.text("impair.cut", connections=count))
+
+
+async def _follow(
+    client: Client, job: Job, file: CaptureFile | None, beats: AsyncIterator[None], out: Output
+) -> None:
+    """Save what is captured, and print the counts when they have changed."""
+    shown, number = None, 0
+    async for _ in beats:
+        number += 1
+        if file:
+            file.add(await client.call(TrafficPackets(job.id, file.after)))
+        if number % _SAVES_PER_COUNT == 0:
+            counts = (await client.call(NetsimRead(job.id))).counts
+            if counts != shown and any(counts.values()):
+                shown = counts
+                out.event("counts", job_id=job.id, counts=counts)
+                out.note(counted(counts), "faint")
+
+
+@asynccontextmanager
+async def _cutting_on_signal(client: Client, job: Job, out: Output) -> AsyncIterator[None]:
+    async def cut_now() -> None:
+        try:
+            count = await client.call(NetsimCut(job.id))
+        except LabError as error:
+            out.warn(error.problems)
+        else:
+            out.event("cut", job_id=job.id, cut=count)
+            out.note(out.words.text("impair.cut", connections=count))
+
+    loop = asyncio.get_running_loop()
+    async with Tasks() as tasks:
+        loop.add_signal_handler(signal.SIGUSR1, lambda: tasks.start("cut", cut_now()))
+        try:
+            yield
+        finally:
+            loop.remove_signal_handler(signal.SIGUSR1)

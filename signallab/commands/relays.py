@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from msgspec import field
+from msgspec import Struct, field
 
 from signallab.commands.base import Event, JobQuery, JobStart
 from signallab.documents import forms
@@ -10,6 +10,7 @@ from signallab.documents.fields import Part, about
 from signallab.documents.messages import Bind, Seed
 from signallab.documents.relays import Impairments, RelayProfile
 from signallab.results.services import RelayRecord
+from signallab.traffic.packets import Capture
 
 
 class RelayConfig(Part):
@@ -18,10 +19,11 @@ class RelayConfig(Part):
     profile: RelayProfile = field(default_factory=Impairments)
     seed: Seed | None = None
     protocol: Literal["udp", "tcp"] = "udp"
+    capture: Annotated[bool, about("keep the latest traffic, for traffic_read")] = False
 
 
 class NetsimStart(JobStart):
-    """Start a relay. The job's params have protocol, local, target and seed."""
+    """Start a relay. The job's params have protocol, local, target, seed and capture."""
 
     worker = "workers.relays.job"
     kind = "netsim"
@@ -41,11 +43,28 @@ class NetsimSetProfile(JobQuery[None]):
     profile: RelayProfile
 
 
+class NetsimCut(JobQuery[int]):
+    """Cut a TCP relay's open connections, idle ones too. The reply is their number."""
+
+    kind = "netsim"
+
+
+class RelayState(Struct):
+    """What can be read of a relay, also after it has ended."""
+
+    record: RelayRecord
+    capture: Capture | None
+
+
 class NetsimRead(JobQuery[RelayRecord]):
     """A relay's counts and phases."""
 
     read_only = True
     kind = "netsim"
+    last_state = RelayState
+
+    def answer_from(self, state: RelayState) -> RelayRecord:
+        return state.record
 
 
 class RelayTotals(Event):

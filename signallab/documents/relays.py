@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
+from msgspec.structs import asdict
+
 from signallab.documents.fields import Part, about
 from signallab.documents.files import parse_json
 from signallab.errors import Problem, problem
@@ -31,19 +33,28 @@ PRESETS: dict[str, dict[str, Any]] = {
     "offline": {"offline": True},
 }
 
+#: The faults that only one protocol has.
 _ONLY = {
-    "udp": ["loss", "duplicate", "corrupt", "reorder", "burst_start"],
-    "tcp": ["reset", "stall"],
+    "udp": ["loss", "duplicate", "corrupt", "reorder", "burst_start", "drop_first", "drop_every"],
+    "tcp": [
+        *("reset", "stall", "cut_after_bytes", "slice_bytes"),
+        *("cut_after_ms", "refuse", "refuse_first"),
+    ],
 }
 
 Delay = Annotated[float, about(ge=0, le=60_000)]
 Chance = Annotated[float, about(ge=0, le=1)]
+Count = Annotated[int, about(ge=0, le=10**12)]
+#: `up` is from the client to the target, and `down` is back.
+Direction = Literal["up", "down"]
+DIRECTIONS: tuple[Direction, ...] = ("up", "down")
+#: How a cut ends a connection: with RST, or with an orderly FIN.
+CutBy = Literal["reset", "close"]
 
 
-class Impairments(Part):
-    """Applied to both directions."""
+class OneWay(Part, kw_only=True):
+    """What happens to the traffic of one direction."""
 
-    name: Annotated[str, about("a label only", max_length=200)] = ""
     preset: Annotated[Preset, about("keys beside it override its values")] | None = None
     latency_ms: Delay = 0
     jitter_ms: Delay = 0
@@ -55,8 +66,13 @@ class Impairments(Part):
     reorder: Annotated[Chance, about("UDP")] = 0
     burst_start: Annotated[Chance, about("UDP: chance that a burst of loss begins")] = 0
     burst_length: Annotated[float, about("its mean length", ge=0, le=1000)] = 1
+    drop_first: Annotated[Count, about("UDP: drops this many datagrams")] = 0
+    drop_every: Annotated[Count, about("UDP: drops each Nth datagram")] = 0
     reset: Annotated[Chance, about("TCP, per chunk")] = 0
     stall: Annotated[Chance, about("TCP, per chunk")] = 0
+    cut_after_bytes: Annotated[Count, about("TCP, per connection; 0: at its first")] | None = None
+    slice_bytes: Annotated[int, about("TCP: the largest write", ge=0, le=16_384)] = 0
+    slice_gap_ms: Annotated[Delay, about("between those writes")] = 1
 
     def faults(self) -> Iterator[Problem]:
         if 0 < self.rate_kbps < 8:
@@ -66,17 +82,45 @@ class Impairments(Part):
                 "node.range", field="burst_length", min=1, max=1000, value=self.burst_length
             )
 
+    def has(self, *keys: str) -> bool:
+        """Whether any of these keys is there and differs from its default."""
+        return any(getattr(self, key, _DEFAULTS[key]) != _DEFAULTS[key] for key in keys)
+
+
+class Impairments(OneWay, kw_only=True):
+    """Applied to each direction, but for what `up` or `down` says differently."""
+
+    name: Annotated[str, about("a label only", max_length=200)] = ""
+    up: Annotated[OneWay, about("client to target")] | None = None
+    down: Annotated[OneWay, about("target to client")] | None = None
+    refuse: Annotated[bool, about("TCP: the port is closed to new connections")] = False
+    refuse_first: Annotated[Count, about("TCP: resets this many new connections")] = 0
+    cut_after_ms: Annotated[float, about("TCP, per connection", ge=0, le=86_400_000)] | None = None
+    cut_by: CutBy = "reset"
+
+    def going(self, direction: Direction) -> OneWay:
+        """What holds in one direction. Reading has already filled in what `up` and `down` omit."""
+        return (self.up if direction == "up" else self.down) or self
+
     def warnings(self, protocol: str) -> list[Problem]:
+        """What this profile would not do on a relay of that protocol."""
         if self.name.lower() in PRESETS and self == Impairments(name=self.name):
             return [problem("impair.name_only", field="profile", name=self.name.lower())]
-        preset = PRESETS.get(self.preset or "", {})  # Each has keys for both protocols.
         idle = [
             key
             for key in _ONLY["tcp" if protocol == "udp" else "udp"]
-            if getattr(self, key) not in (0, preset.get(key))
+            if any(self._chosen(part, key) for part in (self, self.up, self.down) if part)
         ]
         facts: dict[str, Any] = {"protocol": protocol, "idle": idle, "others": _ONLY[protocol]}
         return [problem("impair.no_effect", field="profile", **facts)] if idle else []
+
+    def _chosen(self, part: OneWay, key: str) -> bool:
+        """Whether the user set it. A preset has keys for both protocols, which is no mistake."""
+        presets = (PRESETS.get(each.preset or "", {}) for each in (self, part))
+        return part.has(key) and getattr(part, key) not in [each.get(key) for each in presets]
+
+
+_DEFAULTS = asdict(Impairments())
 
 
 def with_preset(value: Any) -> Any:
@@ -90,5 +134,19 @@ def with_preset(value: Any) -> Any:
     return PRESETS.get(str(value.get("preset")).strip().lower(), {}) | given
 
 
-#: A profile as it is read from users: its preset is already filled in.
-RelayProfile = Annotated[Impairments, about(accept=with_preset)]
+def _filled_in(value: Any) -> Any:
+    """Fill in presets, and then the keys for both directions under those of `up` and `down`."""
+    profile = with_preset(value)
+    if not isinstance(profile, dict):
+        return profile
+    both = {key: profile[key] for key in OneWay.__struct_fields__ if key in profile}
+    both.pop("preset", None)
+    for direction in DIRECTIONS:
+        own = with_preset(profile.get(direction))
+        if isinstance(own, dict):
+            profile[direction] = both | own
+    return profile
+
+
+#: A profile as it is read from users: its presets and directions are already filled in.
+RelayProfile = Annotated[Impairments, about(accept=_filled_in)]

@@ -1,17 +1,19 @@
 """What becomes of each datagram and chunk. Free of I/O: the time is an argument, in seconds."""
 
 from collections.abc import Callable
-from enum import Enum, auto
+from enum import StrEnum
 from functools import cached_property
 from random import Random
 
-from signallab.documents.relays import Impairments
+from signallab.documents.relays import Direction, OneWay
 from signallab.templating import derive_seed
 from workers.relays.phases import Counts
 
 #: A datagram that would wait longer than this for the bandwidth is throttled.
 MAX_QUEUE_S = 1.0
 SHORTEST_REORDER_S = 0.02
+#: The names that each direction's chance is seeded with. Others would change what a seed gives.
+SEEDED_AS: dict[Direction, str] = {"up": "outward", "down": "homeward"}
 
 
 class Bandwidth:
@@ -30,15 +32,14 @@ class Bandwidth:
 class DatagramFates:
     """One direction under one profile."""
 
-    def __init__(self, profile: Impairments, seed: int, counts: Counts) -> None:
+    def __init__(self, profile: OneWay, seed: int, counts: Counts) -> None:
         self.counts = counts
-        self.is_clean = profile == Impairments(
-            name=profile.name,
-            preset=profile.preset,
-            burst_length=profile.burst_length,
-            reset=profile.reset,
-            stall=profile.stall,
+        self.is_clean = not profile.has(
+            *("latency_ms", "jitter_ms", "rate_kbps", "offline", "loss", "duplicate", "corrupt"),
+            *("reorder", "burst_start", "drop_first", "drop_every"),
         )
+        self._drops_by_count = profile.has("drop_first", "drop_every")
+        self._seen = 0
         self._profile = profile
         self._chance = Random(seed).random
         self._bandwidth = Bandwidth(profile.rate_kbps)
@@ -50,7 +51,12 @@ class DatagramFates:
         """The copies to send, each with its time. `room` more may be in flight. A hot path."""
         profile, counts, chance = self._profile, self.counts, self._chance
         counts.received += 1
-        if profile.offline or (profile.burst_start and self._bursts()) or chance() < profile.loss:
+        if (
+            (self._drops_by_count and self._is_counted_out())
+            or profile.offline
+            or (profile.burst_start and self._bursts())
+            or chance() < profile.loss
+        ):
             counts.dropped += 1
             return []
         # All chance is drawn before throttling, so that timing cannot shift the later fates.
@@ -78,6 +84,11 @@ class DatagramFates:
             return [(due + wait, copy) for due, copy in copies]
         return copies
 
+    def _is_counted_out(self) -> bool:
+        self._seen += 1
+        first, every = self._profile.drop_first, self._profile.drop_every
+        return self._seen <= first or (every > 0 and self._seen % every == 0)
+
     def _bursts(self) -> bool:
         """Gilbert's model: each datagram of a burst is its last with the chance 1 / length."""
         if not self._in_burst and self._chance() >= self._profile.burst_start:
@@ -92,9 +103,13 @@ def _flipped(data: bytes, bit: int) -> bytes:
     return bytes(changed)
 
 
-class Mishap(Enum):
-    RESET = auto()
-    STALL = auto()
+class Mishap(StrEnum):
+    """What the relay did to a whole connection, by the name of its count."""
+
+    RESET = "reset"
+    STALL = "stalled"
+    CUT = "cut"
+    REFUSAL = "refused"
 
 
 class ChunkFates:
@@ -109,7 +124,7 @@ class ChunkFates:
         """Made on first use: seeding costs as much as relaying a request."""
         return Random(derive_seed(self._seed, *self._stream)).random
 
-    def decide(self, profile: Impairments) -> float | Mishap:
+    def decide(self, profile: OneWay) -> float | Mishap:
         """The next chunk's delay, or what ends the connection instead."""
         if profile.reset and self._chance() < profile.reset:
             return Mishap.RESET

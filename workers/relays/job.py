@@ -6,16 +6,27 @@ from time import perf_counter
 
 from signallab.addresses import Address, parse_bind, parse_target
 from signallab.clock import ms_since, now_ms
-from signallab.commands.relays import NetsimRead, NetsimSetProfile, NetsimStart, RelayTotals
+from signallab.commands.relays import (
+    NetsimCut,
+    NetsimRead,
+    NetsimSetProfile,
+    NetsimStart,
+    RelayState,
+    RelayTotals,
+)
+from signallab.commands.traffic import TrafficDump
 from signallab.documents.ports import leads_to
 from signallab.errors import LabError, located
 from signallab.link import Emit
 from signallab.results.services import RelayRecord
 from signallab.tasks import is_set_within
+from signallab.traffic.packets import Capture
 from workers.protocols.network import bound_socket, resolve
+from workers.relays.capture import Ring
 from workers.relays.phases import TCP_COUNTS, UDP_COUNTS, Phases
 from workers.relays.tcp import TcpRelay
 from workers.relays.udp import UdpRelay
+from workers.relays.udp_capture import CapturingUdpRelay
 from workers.runtime import JobContext
 
 TOTALS_EVERY_S = 2
@@ -34,7 +45,14 @@ async def work(task: NetsimStart, job: JobContext) -> None:
         listener.close()
         raise LabError("impair.loop", field="target")
     seed = secrets.randbits(53) if config.seed is None else config.seed
-    relay = TcpRelay(listener, target, seed) if is_tcp else UdpRelay(listener, target, seed)
+    capture = Ring(config.protocol, local, target) if config.capture else None
+    relay: TcpRelay | UdpRelay
+    if is_tcp:
+        relay = TcpRelay(listener, target, seed, capture)
+    elif capture:
+        relay = CapturingUdpRelay(listener, target, seed, capture)
+    else:
+        relay = UdpRelay(listener, target, seed)
     phases = Phases(TCP_COUNTS if is_tcp else UDP_COUNTS)
     opened_ms, began = now_ms(), perf_counter()
 
@@ -50,8 +68,20 @@ async def work(task: NetsimStart, job: JobContext) -> None:
             earlier_phases=phases.earlier,
         )
 
+    def state() -> RelayState:
+        return RelayState(record(), capture.contents() if capture else None)
+
     async def set_profile(command: NetsimSetProfile, _: Emit) -> None:
         relay.impair(command.profile, phases.begin(command.profile, int(ms_since(began))))
+        await relay.open()
+
+    async def cut(_: NetsimCut, __: Emit) -> int:
+        if not isinstance(relay, TcpRelay):
+            raise LabError("impair.cut_udp")
+        return relay.cut()
+
+    async def dump(query: TrafficDump, _: Emit) -> Capture:
+        return query.answer_from(state())
 
     async def read(_: NetsimRead, __: Emit) -> RelayRecord:
         return record()
@@ -59,12 +89,21 @@ async def work(task: NetsimStart, job: JobContext) -> None:
     relay.impair(config.profile, phases.begin(config.profile, 0))
     await relay.open()
     job.answer(NetsimSetProfile, set_profile)
+    job.answer(NetsimCut, cut)
     job.answer(NetsimRead, read)
+    job.answer(TrafficDump, dump)
     job.emit(RelayTotals(record()))
-    job.ready(protocol=config.protocol, local=str(local), target=config.target, seed=seed)
+    job.ready(
+        protocol=config.protocol,
+        local=str(local),
+        target=config.target,
+        seed=seed,
+        capture=config.capture,
+    )
     while not await is_set_within(job.stopping, TOTALS_EVERY_S):
         job.emit(RelayTotals(record()))
     relay.close()
+    job.leave(state())
     job.emit(RelayTotals(record()))
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import asdict
 
-from signallab.documents.relays import PRESETS, Impairments
+from signallab.documents.relays import DIRECTIONS, PRESETS, Impairments, OneWay
 from signallab.results.services import Phase
 
 MAX_PHASES = 1000
@@ -14,7 +14,7 @@ UDP_COUNTS = (
     *("received", "forwarded", "dropped", "throttled"),
     *("duplicated", "corrupted", "reordered", "bytes"),
 )
-TCP_COUNTS = (*UDP_COUNTS, "connections", "reset", "stalled")
+TCP_COUNTS = (*UDP_COUNTS, "connections", "reset", "stalled", "cut", "refused")
 
 
 class Counts:
@@ -23,7 +23,7 @@ class Counts:
     def __init__(self) -> None:
         self.received = self.forwarded = self.dropped = self.throttled = 0
         self.duplicated = self.corrupted = self.reordered = self.bytes = 0
-        self.connections = self.reset = self.stalled = 0
+        self.connections = self.reset = self.stalled = self.cut = self.refused = 0
         self.heir = self
 
 
@@ -70,9 +70,21 @@ def label_of(profile: Impairments) -> str:
     """Its name, or else what one would write to get it."""
     if profile.name:
         return profile.name
-    base = Impairments(**PRESETS.get(profile.preset or "", {}), preset=profile.preset)
-    words: list[str] = [profile.preset] if profile.preset else []
-    for key, value in asdict(profile).items():
-        if value != getattr(base, key):
-            words.append(key if value is True else f"{key} {value:.10g}")
+    words = _changes(profile, Impairments())
+    for direction in DIRECTIONS:
+        if changes := _changes(profile.going(direction), profile):
+            words.append(f"{direction} ({', '.join(changes)})")
     return ", ".join(words) or "clean"
+
+
+def _changes(faults: OneWay, base: OneWay) -> list[str]:
+    """The preset and the keys that turn `base` into `faults`."""
+    if faults is base:
+        return []
+    expected = asdict(base) | PRESETS.get(faults.preset or "", {})
+    words: list[str] = [faults.preset] if faults.preset else []
+    for key, value in asdict(faults).items():
+        if key not in ("preset", *DIRECTIONS) and value != expected[key]:
+            shown = f"{value:.13g}" if isinstance(value, float) else str(value).lower()
+            words.append(key if value is True else f"{key} {shown}")
+    return words

@@ -1,6 +1,7 @@
 """The UDP relay. It reads plain sockets in batches, which costs less than a transport's calls."""
 
 import asyncio
+import itertools
 import logging
 import socket
 from collections import OrderedDict
@@ -8,14 +9,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from time import perf_counter
-from typing import Any
+from typing import Any, Protocol
 
 from signallab.addresses import Address
 from signallab.documents.relays import Impairments
 from signallab.templating import derive_seed
 from workers.protocols.network import cause_of
 from workers.protocols.udp import widen_buffer
-from workers.relays.fates import DatagramFates
+from workers.relays.capture import Connection
+from workers.relays.fates import SEEDED_AS, DatagramFates
 from workers.relays.phases import Counts
 from workers.relays.timetable import Timetable
 from workers.relays.upstream import Upstream
@@ -30,19 +32,31 @@ _BATCH = 64
 
 
 @dataclass(slots=True)
-class _Client:
+class Client:
     """Where an answer leaves. Unlike an `Upstream`, the listener is told of no refusals."""
 
     send: Callable[[bytes], object]
+    connection: Connection
 
     def recover(self) -> None:
         pass
 
 
-_Outlet = Upstream | _Client
+class Outlet(Protocol):
+    """Where a datagram leaves: towards the target or towards a client."""
+
+    @property
+    def connection(self) -> Connection: ...
+
+    @property
+    def send(self) -> Callable[[bytes], object]: ...
+
+    def recover(self) -> None: ...
 
 
 class UdpRelay:
+    """Forwards each client's datagrams from a socket of its own, so that answers find it."""
+
     def __init__(self, listener: socket.socket, target: Address, seed: int) -> None:
         self._listener = widen_buffer(listener)
         self._target = target
@@ -50,8 +64,9 @@ class UdpRelay:
         self._phase = 0
         self._loop = asyncio.get_running_loop()
         self._clients: OrderedDict[Any, Upstream] = OrderedDict()
+        self._numbers = itertools.count(1)
         self._trouble: str | None = None
-        self._in_flight: Timetable[tuple[_Outlet, bytes, Counts]] = Timetable(_deliver)
+        self._in_flight: Timetable[tuple[Outlet, bytes, Counts]] = Timetable(_deliver)
 
     def impair(self, profile: Impairments, counts: Counts) -> None:
         """Each phase has streams of chance of its own, whatever traffic came before it."""
@@ -59,11 +74,14 @@ class UdpRelay:
             self._catch_up()
         self._phase += 1
         self._outward, self._homeward = (
-            DatagramFates(profile, derive_seed(self._seed, way, self._phase), counts)
-            for way in ("outward", "homeward")
+            DatagramFates(
+                profile.going(direction), derive_seed(self._seed, way, self._phase), counts
+            )
+            for direction, way in SEEDED_AS.items()
         )
 
     async def open(self) -> None:
+        """Begin to read. Calling it again changes nothing."""
         self._loop.add_reader(self._listener.fileno(), self._from_clients)
 
     def close(self) -> None:
@@ -101,7 +119,7 @@ class UdpRelay:
             self._relay(data, upstream, fates)
         return True
 
-    def _from_target(self, client: _Client, upstream: Upstream) -> None:
+    def _from_target(self, client: Client, upstream: Upstream) -> None:
         for _ in range(_BATCH):
             try:
                 data = upstream.receive(_LARGEST)
@@ -120,7 +138,7 @@ class UdpRelay:
             logging.getLogger("signallab").warning("dropping datagrams: %s", trouble)
         self._trouble = trouble
 
-    def _relay(self, data: bytes, outlet: _Outlet, fates: DatagramFates) -> None:
+    def _relay(self, data: bytes, outlet: Outlet, fates: DatagramFates) -> None:
         counts = fates.counts
         if fates.is_clean:
             counts.received += 1
@@ -140,14 +158,15 @@ class UdpRelay:
         if len(self._clients) >= MAX_CLIENTS:
             self._forget_a_client()
         answer = self._listener.sendto
-        read = partial(self._from_target, _Client(lambda data: answer(data, client)))
+        connection = Connection(next(self._numbers), Address.of(client))
+        read = partial(self._from_target, Client(lambda data: answer(data, client), connection))
         try:
-            upstream = Upstream(self._target, read)
+            upstream = Upstream(self._target, connection, read)
         except OSError:
             if not self._clients:
                 raise
             self._forget_a_client()  # Its descriptor and its port may be what was lacking.
-            upstream = Upstream(self._target, read)
+            upstream = Upstream(self._target, connection, read)
         self._clients[client] = upstream
         return upstream
 
@@ -155,7 +174,7 @@ class UdpRelay:
         self._clients.popitem(last=False)[1].close()
 
 
-def _deliver(datagram: tuple[_Outlet, bytes, Counts]) -> None:
+def _deliver(datagram: tuple[Outlet, bytes, Counts]) -> None:
     outlet, data, counts = datagram
     counts = counts.heir
     try:

@@ -4,8 +4,6 @@ import select
 import socket
 import struct
 import time
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 
 import psutil
 import pytest
@@ -16,39 +14,9 @@ from signallab.commands.jobs import JobLogs, JobStop
 from signallab.documents.relays import Impairments
 from signallab.errors import LabError
 from tests.engines import PATIENCE_S, eventually
-from tests.workers.relays.relaying import Relay, patient
+from tests.workers.relays.relaying import Relay, patient, to_the_end, transfer
 from workers.relays.phases import Counts
 from workers.relays.tcp import TcpRelay
-
-
-class Wire(Relay):
-    def __init__(self, engine, stack, **profile):
-        self.stack = stack
-        self.server = patient(stack.enter_context(socket.create_server(("127.0.0.1", 0))))
-        super().__init__(engine, self.server.getsockname(), "tcp", **profile)
-
-    def connect(self):
-        """The client's end and the target's."""
-        client = self.stack.enter_context(socket.create_connection(self.address, PATIENCE_S))
-        return client, patient(self.stack.enter_context(self.server.accept()[0]))
-
-
-@pytest.fixture
-def wire(engine):
-    with ExitStack() as stack:
-        yield lambda **profile: Wire(engine, stack, **profile)
-
-
-def to_the_end(receiver):
-    return b"".join(iter(lambda: receiver.recv(1 << 20), b""))
-
-
-def transfer(sender, receiver, data):
-    with ThreadPoolExecutor() as pool:
-        received = pool.submit(to_the_end, receiver)
-        sender.sendall(data)
-        sender.shutdown(socket.SHUT_WR)
-        return received.result()
 
 
 def fill(sender):

@@ -1,0 +1,50 @@
+"""A TCP port that can stop listening for a while, and stays ours meanwhile."""
+
+import asyncio
+import socket
+from collections.abc import Callable
+
+from signallab.addresses import Address
+from workers.protocols.network import transport_errors
+
+
+class Listener:
+    """While it does not listen, the system refuses clients as it does at any closed port."""
+
+    def __init__(self, bound: socket.socket, accept: Callable[[], asyncio.Protocol]) -> None:
+        self._socket = bound
+        self._family, self._address = bound.family, bound.getsockname()
+        self._accept = accept
+        self._server: asyncio.Server | None = None
+        self._is_listening = True
+        self._changing = asyncio.Lock()
+
+    async def set(self, *, listening: bool) -> None:
+        async with self._changing:
+            with transport_errors(Address.of(self._address)):
+                if listening and not self._server:
+                    self._allow_reuse(True)
+                    self._server = await asyncio.get_running_loop().create_server(
+                        self._accept, sock=self._socket, backlog=socket.SOMAXCONN
+                    )
+                elif not listening and self._is_listening:
+                    self._hold_the_port()
+                self._is_listening = listening
+
+    def close(self) -> None:
+        if self._server:
+            self._server.close()
+            self._server = None
+        self._socket.close()
+
+    def _hold_the_port(self) -> None:
+        """A socket cannot stop listening on every system, so a new one takes its place."""
+        self.close()
+        self._socket = socket.socket(self._family, socket.SOCK_STREAM)
+        self._allow_reuse(True)
+        self._socket.bind(self._address)
+        self._allow_reuse(False)
+
+    def _allow_reuse(self, allowed: bool) -> None:
+        """Open connections share the port, so we need reuse. It would also let a stranger bind."""
+        self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, allowed)

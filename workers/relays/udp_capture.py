@@ -1,0 +1,63 @@
+"""The UDP relay with a capture. It wraps the plain relay's work, which so pays nothing for it."""
+
+import socket
+from dataclasses import dataclass
+
+from signallab.addresses import Address
+from signallab.documents.relays import Direction
+from signallab.traffic.packets import Packet
+from workers.relays.capture import Connection, Ring, settle
+from workers.relays.fates import DatagramFates
+from workers.relays.udp import Client, Outlet, UdpRelay
+
+
+@dataclass(slots=True)
+class _Noting:
+    """One datagram's outlet, which notes when its first copy has left."""
+
+    outlet: Outlet
+    packet: Packet
+
+    @property
+    def connection(self) -> Connection:
+        return self.outlet.connection
+
+    def send(self, data: bytes) -> None:
+        if self.packet.fate == "held":
+            self.packet.fate = "dropped"  # It stays so if the system refuses it.
+        self.outlet.send(data)
+        if self.packet.fate != "forwarded":
+            settle(self.packet, "forwarded")
+
+    def recover(self) -> None:
+        self.outlet.recover()
+
+
+class CapturingUdpRelay(UdpRelay):
+    """Reads each datagram's fate from the counts that it moved, so the two always agree."""
+
+    def __init__(self, listener: socket.socket, target: Address, seed: int, ring: Ring) -> None:
+        super().__init__(listener, target, seed)
+        self._ring = ring
+
+    def close(self) -> None:
+        super().close()
+        self._ring.drop_held()
+
+    def _relay(self, data: bytes, outlet: Outlet, fates: DatagramFates) -> None:
+        direction: Direction = "down" if isinstance(outlet, Client) else "up"
+        packet = self._ring.note(outlet.connection, direction, data)
+        counts = fates.counts
+        dropped, throttled = counts.dropped, counts.throttled
+        duplicated, corrupted, reordered = counts.duplicated, counts.corrupted, counts.reordered
+        super()._relay(data, _Noting(outlet, packet), fates)
+        if counts.throttled > throttled:
+            settle(packet, "dropped", "throttled")
+        elif counts.dropped > dropped and packet.fate == "held":
+            settle(packet, "dropped")
+        if counts.duplicated > duplicated:
+            packet.faults.append("duplicated")
+        if counts.corrupted > corrupted:
+            packet.faults.append("corrupted")
+        if counts.reordered > reordered:
+            packet.faults.append("reordered")
