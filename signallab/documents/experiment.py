@@ -5,18 +5,20 @@ from typing import Annotated, Any
 
 from msgspec import Struct, field
 
+from signallab.attaching import without_contents
 from signallab.documents import forms
 from signallab.documents.fields import Part, about
 from signallab.documents.files import check_size, parse_json
 from signallab.documents.messages import Name, Seed
 from signallab.documents.nodes import AnyNode, End, Node, Start
 from signallab.documents.nodes.base import NodeId
-from signallab.documents.nodes.journeys import name_steps
+from signallab.documents.nodes.journeys import name_steps, with_steps
 from signallab.documents.reading import Reader, ignored_keys
 from signallab.errors import LabError, problem
 from signallab.text import cut, nearest
 
 VERSION = 9
+#: The steps inside journeys count too.
 MAX_NODES = 1024
 MAX_EDGES = 8192
 MAX_PARAMS = 64
@@ -82,9 +84,17 @@ class Experiment(Part, kw_only=True):
         return values | {name: chosen[name] for name in chosen if name in values} | overrides
 
 
-def read_experiment(document: Any, reader: Reader) -> tuple[Experiment, bool]:
-    """Read a document as far as possible. Also say whether every node's type and id are known."""
-    check_size(document, "document")
+def read_experiment(
+    document: Any,
+    reader: Reader,
+    profile: str | None = None,
+    overrides: dict[str, str] | None = None,
+) -> tuple[Experiment, bool]:
+    """Read a document as far as possible. Also say whether every node's type and id are known.
+
+    `profile` and `overrides` give the parameters for numbers that are written as templates.
+    """
+    check_size(without_contents(document, Experiment), "document")
     if isinstance(document, str):
         document = parse_json(document, "document")
     if not isinstance(document, dict):
@@ -96,6 +106,11 @@ def read_experiment(document: Any, reader: Reader) -> tuple[Experiment, bool]:
         )
     if document.get("cookies") is None:
         experiment.cookies = experiment.version >= 8
+    try:
+        chosen = experiment.profile if profile is None else profile
+        reader.params = experiment.values(chosen, overrides or {})
+    except LabError:  # Validation says what is wrong with them.
+        reader.params = experiment.values(None, {})
     listed = reader.read(document.get("nodes") or [], list[Any], at=("nodes",))
     if not 0 < len(listed) <= MAX_NODES:
         too_many = problem("doc.node_count", field="nodes", size=len(listed), max=MAX_NODES)
@@ -104,6 +119,11 @@ def read_experiment(document: Any, reader: Reader) -> tuple[Experiment, bool]:
     nodes = [_read_node(node, at, reader) for at, node in enumerate(listed)]
     experiment.nodes = [node for node in nodes if node and node.id]
     complete = len(experiment.nodes) == len(nodes)
+    size = sum(1 for _ in with_steps(experiment.nodes))
+    if size > MAX_NODES:
+        reader.problems.append(problem("doc.node_count", field="nodes", size=size, max=MAX_NODES))
+        experiment.nodes = []
+        return experiment, False
     name_steps(experiment.nodes)
     if document.get("edges") is None:
         _chain(experiment)

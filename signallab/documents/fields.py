@@ -11,6 +11,7 @@ from typing import Any, ClassVar, Literal, NamedTuple, TypeVar
 from msgspec import Meta, Struct, inspect
 from msgspec.structs import replace
 
+from signallab.documents.numbers import NumberType, read_number
 from signallab.errors import Path, Problem, located
 from signallab.templating import Scope, compile_template
 
@@ -19,7 +20,11 @@ from signallab.templating import Scope, compile_template
 Sees = Literal["run", "params", "setup", "request"]
 #: Raises LabError if a field's final text is wrong. It also gets the struct that holds the field.
 Form = Callable[[str, Any], object]
+Names = tuple[str, ...]
 S = TypeVar("S", bound=Struct)
+
+#: The field of a node that holds the templates of its numbers.
+NUMBER_TEMPLATES = "number_templates"
 
 
 class Part(Struct, kw_only=True):
@@ -44,13 +49,15 @@ def about(
     form: Form | None = None,
     accept: Callable[[Any], Any] | None = None,
     shown: str | None = None,
+    nests: bool = False,
     **limits: Any,
 ) -> Meta:
     """Annotate a field. `accept` turns the other ways people write it into the usual one.
 
-    `shown` is what `describe_nodes` says in place of the field's shape.
+    `shown` is what `describe_nodes` says in place of the field's shape. A field that `nests`
+    holds steps, which are rendered each by itself.
     """
-    marks = {"sees": sees, "form": form, "accept": accept, "shown": shown}
+    marks = {"sees": sees, "form": form, "accept": accept, "shown": shown, "nests": nests}
     extra = {name: mark for name, mark in marks.items() if mark}
     return Meta(description=description, extra=extra or None, **limits)
 
@@ -74,10 +81,12 @@ def type_of(annotation: Any) -> inspect.Type:
     return inspect.type_info(annotation)
 
 
+@cache
 def fields_of(struct: type[Struct]) -> tuple[inspect.Field, ...]:
+    """The fields that users write."""
     kind = type_of(struct)
     assert isinstance(kind, inspect.StructType)
-    return kind.fields
+    return tuple(field for field in kind.fields if field.name != NUMBER_TEMPLATES)
 
 
 class Text(NamedTuple):
@@ -88,59 +97,96 @@ class Text(NamedTuple):
     sees: Sees | None
     form: Form | None
     owner: Any
+    #: The names that the parts around it define, such as an emulator's `let`.
+    defined: Names = ()
+    #: The field's type, if it is a number that is written as a template.
+    number: NumberType | None = None
 
-    def check(self, final: str) -> str:
+    def check(self, final: str) -> Any:
+        """The field's value for its final text, or a LabError if that has the wrong form."""
+        if self.number:
+            return read_number(final, self.number)
         if self.form:
             self.form(final, self.owner)
         return final
 
+    def filled_in(self, scope: Scope) -> Any:
+        """The field's value. An emulator's reply stays a template, for the emulator to fill in."""
+        if self.sees == "request":
+            return self.value
+        with located(field=self.path):
+            return self.check(
+                compile_template(self.value).render(scope) if self.sees else self.value
+            )
 
-def texts(part: Struct) -> list[Text]:
+
+def texts(part: Struct, at: Path = ()) -> list[Text]:
+    """Every templated or formed text of a part, but for those of the steps nested in it."""
     found: list[Text] = []
 
     def collect(text: Text) -> str:
         found.append(text)
         return text.value
 
-    _rewrite(part, type_of(type(part)), (), part, collect)
+    rewritten(part, collect, at)
     return found
 
 
 def rendered(part: S, scope: Scope, at: Path = ()) -> S:
-    """A copy with its templates filled in and its forms checked, but for emulators' replies."""
+    """A copy with the texts that `texts` finds filled in, and their forms checked."""
+    return rewritten(part, lambda text: text.filled_in(scope), at)
 
-    def render(text: Text) -> str:
-        if text.sees == "request":
-            return text.value
-        with located(field=text.path):
-            return text.check(
-                compile_template(text.value).render(scope) if text.sees else text.value
+
+def rewritten(part: S, change: Callable[[Text], Any], at: Path = (), defined: Names = ()) -> S:
+    """A copy in which each text is what `change` gives for it, in the order of the fields."""
+    if hasattr(part, "defines"):
+        defined = (*defined, *part.defines())
+    numbers = getattr(part, NUMBER_TEMPLATES, None) or {}
+
+    def member(value: Any, annotated: inspect.Type, path: Path) -> Any:
+        if isinstance(value, Struct):
+            return rewritten(value, change, path, defined)
+        if not isinstance(value, str | list | tuple | dict):
+            return value
+        kind, marks = unwrap(annotated)
+        if isinstance(value, str):
+            if "sees" not in marks and "form" not in marks:
+                return value
+            return change(Text(value, path, marks.get("sees"), marks.get("form"), part, defined))
+        if isinstance(kind, inspect.TupleType):
+            pairs = zip(value, kind.item_types, strict=True)
+            return tuple(member(item, item_kind, path) for item, item_kind in pairs)
+        inner = _type_within(annotated, kind, marks)
+        if inner is None:
+            return value
+        if isinstance(value, dict):
+            return {key: member(item, inner, (*path, key)) for key, item in value.items()}
+        return [member(item, inner, (*path, position)) for position, item in enumerate(value)]
+
+    changes: dict[str, Any] = {NUMBER_TEMPLATES: {}} if numbers else {}
+    for field in fields_of(type(part)):
+        path = (*at, field.encode_name)
+        if field.name in numbers:
+            kind = unwrap(field.type)[0]
+            assert isinstance(kind, inspect.IntType)
+            changes[field.name] = change(
+                Text(numbers[field.name], path, "run", None, part, (), kind)
             )
+        else:
+            changes[field.name] = member(getattr(part, field.name), field.type, path)
+    return replace(part, **changes)
 
-    copy: S = _rewrite(part, type_of(type(part)), at, part, render)
-    return copy
 
-
-def _rewrite(
-    value: Any, kind: inspect.Type, path: Path, owner: Any, change: Callable[[Text], str]
-) -> Any:
-    if isinstance(value, Struct):
-        changes = {
-            field.name: _rewrite(
-                getattr(value, field.name), field.type, (*path, field.encode_name), value, change
-            )
-            for field in fields_of(type(value))
-        }
-        return replace(value, **changes)
-    if not isinstance(value, str | list | tuple):
-        return value
-    kind, marks = unwrap(kind)
-    if isinstance(value, str) and ("sees" in marks or "form" in marks):
-        return change(Text(value, path, marks.get("sees"), marks.get("form"), owner))
-    if isinstance(kind, inspect.ListType):
-        items = enumerate(value)
-        return [_rewrite(item, kind.item_type, (*path, at), owner, change) for at, item in items]
-    if isinstance(kind, inspect.TupleType):
-        pairs = zip(value, kind.item_types, strict=True)
-        return tuple(_rewrite(item, item_kind, path, owner, change) for item, item_kind in pairs)
-    return value
+def _type_within(
+    annotated: inspect.Type, kind: inspect.Type, marks: dict[str, Any]
+) -> inspect.Type | None:
+    """The type of a list's items or an object's values, or None if they are not to be walked."""
+    if "nests" in marks:
+        return None
+    if isinstance(kind, inspect.AnyType):  # In templated JSON, every string is a template.
+        return annotated if "sees" in marks else None
+    if isinstance(kind, inspect.DictType):
+        return kind.value_type
+    if isinstance(kind, inspect.ListType) and not isinstance(kind.item_type, inspect.AnyType):
+        return kind.item_type
+    return None

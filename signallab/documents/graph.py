@@ -6,6 +6,7 @@ from graphlib import CycleError, TopologicalSorter
 
 from signallab.documents.experiment import Edge, Experiment
 from signallab.documents.nodes import End, Fork, Join, Loop, Node, Start
+from signallab.documents.nodes.journeys import with_steps
 from signallab.errors import Path, Problem, problem
 from signallab.text import nearest
 
@@ -31,7 +32,7 @@ class Graph:
             self.problems += self._sort()
 
     def _check_nodes(self, experiment: Experiment) -> Iterator[Problem]:
-        for node_id, count in Counter(node.id for node in experiment.nodes).items():
+        for node_id, count in Counter(node.id for node in with_steps(experiment.nodes)).items():
             if count > 1:
                 yield problem("doc.node_id_duplicate", node=node_id, field="id")
         kinds = Counter(map(type, experiment.nodes))

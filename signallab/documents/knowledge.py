@@ -76,12 +76,16 @@ class Knowledge:
         return Known(always, sometimes)
 
     def _provided(self, node: Node, port: str) -> int:
-        if name := node.sets(port):
-            fact = ("variable", name)
-        elif isinstance(node, WsConnect):
-            fact = ("connection", node.id)
-        elif isinstance(node, Http) and not node.load:
-            fact = RESPONSE
-        else:
-            return 0
-        return self._bits.setdefault(fact, 1 << len(self._bits))
+        facts = facts_from(node, port)
+        return sum(self._bits.setdefault(fact, 1 << len(self._bits)) for fact in facts)
+
+
+def facts_from(node: Node, port: str) -> list[Fact]:
+    """What becomes known when a node is left by this output."""
+    name = node.sets(port)
+    facts = [("variable", name)] if name else []
+    if isinstance(node, WsConnect):
+        facts.append(("connection", node.id))
+    if node.gives_response:
+        facts.append(RESPONSE)
+    return facts

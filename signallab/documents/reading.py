@@ -3,25 +3,21 @@
 msgspec's own conversion stops at the first problem and knows no warnings, so it cannot do this.
 """
 
-import json
-import math
-import re
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 from msgspec import ValidationError, convert, inspect
 
-from signallab.documents.fields import type_of, unwrap
+from signallab.abandoning import stop_if_abandoned
+from signallab.documents.fields import NUMBER_TEMPLATES, type_of, unwrap
 from signallab.documents.files import parse_json
+from signallab.documents.numbers import read_number, wrong_kind
 from signallab.errors import FieldRef, LabError, Path, Problem, problem
-from signallab.templating import json_template
+from signallab.templating import Scope, compile_template, json_template
 from signallab.text import as_text, cut, nearest
 
 #: Past this many problems, or warnings, the rest are not looked for.
 MAX_PROBLEMS = 1000
-
-_NUMBER = re.compile(r"\s*[-+]?[0-9]{1,19}(\.[0-9]{1,19})?([eE][-+]?[0-9]{1,2})?\s*")
-_WIDEST = 2**63 - 1
 
 
 class _Place(NamedTuple):
@@ -40,6 +36,10 @@ class Reader:
     def __init__(self, *, strict: bool = False) -> None:
         self.problems: list[Problem] = []
         self.warnings: list[Problem] = []
+        #: The parameters that a number written as a template may read. None allows no template.
+        self.params: dict[str, str] | None = None
+        #: Whether any did, so that other values of the parameters would read differently.
+        self.has_used_params = False
         self._strict = strict
 
     def read(self, value: Any, annotation: Any, *, node: str | None = None, at: Path = ()) -> Any:
@@ -57,6 +57,8 @@ class Reader:
                 value = accept(
                     _parsed(value, place) if isinstance(kind, inspect.ListType) else value
                 )
+                if value is None and _is_optional(annotated):
+                    return None
             return self._typed(value, kind, place)
         except LabError as error:
             shape = _keys_of(kind) if error.code in ("node.not_object", "node.not_list") else {}
@@ -74,7 +76,7 @@ class Reader:
             case inspect.BoolType():
                 return _boolean(value)
             case inspect.IntType() | inspect.FloatType():
-                return _number(value, kind)
+                return read_number(self._filled_in(value), kind)
             case inspect.LiteralType():
                 return _choice(value, kind.values)
             case inspect.ListType():
@@ -82,7 +84,7 @@ class Reader:
                 return [self._read(item, kind.item_type, place / at) for at, item in items]
             case inspect.TupleType():
                 if not isinstance(value, list | tuple) or len(value) != len(kind.item_types):
-                    raise _wrong("pair", value)
+                    raise wrong_kind("pair", value)
                 pairs = zip(value, kind.item_types, strict=True)
                 return tuple(self._read(item, item_kind, place) for item, item_kind in pairs)
             case inspect.DictType():
@@ -95,6 +97,27 @@ class Reader:
             case inspect.UnionType():
                 return self._tagged(_container(value, dict, place), kind, place)
         raise TypeError(f"documents cannot hold {kind}")
+
+    def _filled_in(self, number: Any) -> Any:
+        """The text of a number that is written as a template of parameters."""
+        if self.params is None or not _is_template(number):
+            return number
+        self.has_used_params = True
+        template = compile_template(number)
+        for use in template.uses:
+            if use.kind not in ("name", "params") or not (use.name in self.params or use.optional):
+                near = nearest(use.name, self.params) if use.kind != "secret" else {}
+                raise LabError("node.number_params_only", name=use.name, **near)
+        return template.render(Scope(self.params))
+
+    def _stand_in(self, template: str, annotated: inspect.Type) -> int | float:
+        """For a number that its step fills in: what the parameters give, else the least."""
+        kind = unwrap(annotated)[0]
+        assert isinstance(kind, inspect.IntType)
+        try:
+            return read_number(self._filled_in(template), kind)
+        except LabError:
+            return kind.ge or 0
 
     def _tagged(self, value: dict[str, Any], kind: inspect.UnionType, place: _Place) -> Any:
         structs = [
@@ -109,6 +132,7 @@ class Reader:
         return self._struct(value, by_tag[tag], place)
 
     def _struct(self, value: Any, kind: inspect.StructType, place: _Place) -> Any:
+        stop_if_abandoned()
         value = _parsed(value, place)
         if hasattr(kind.cls, "accept"):  # Like a field's `accept`, for wherever the struct stands.
             value = kind.cls.accept(value)
@@ -121,10 +145,14 @@ class Reader:
         warnings_before = len(self.warnings)
         self._note_unknown_keys(value, kind, place)
         ignored = ignored_keys(self.warnings[warnings_before:])
-        read = {}
+        read: dict[str, Any] = {}
+        varying = getattr(kind.cls, "varying_numbers", ()) if self.params is not None else ()
         for field in kind.fields:
             given = value.get(field.encode_name)
-            if given is not None:
+            if field.name in varying and _is_template(given):
+                read.setdefault(NUMBER_TEMPLATES, {})[field.name] = given
+                read[field.name] = self._stand_in(given, field.type)
+            elif given is not None and field.name != NUMBER_TEMPLATES:
                 read[field.name] = self._read(given, field.type, place / field.encode_name)
             elif field.required:
                 path = (*place.path, field.encode_name)
@@ -143,10 +171,12 @@ class Reader:
     def _note_unknown_keys(
         self, value: dict[str, Any], kind: inspect.StructType, place: _Place
     ) -> None:
-        known = [field.encode_name for field in kind.fields]
+        known = [field.encode_name for field in kind.fields if field.name != NUMBER_TEMPLATES]
         refused = getattr(kind.cls, "refused", {})
         for key, given in value.items():
-            if key in known or key == kind.tag_field or (key in refused and given is None):
+            if key in (*known, kind.tag_field, NUMBER_TEMPLATES) or (
+                key in refused and given is None
+            ):
                 continue
             notes = self.problems if place.strict or key in refused else self.warnings
             if len(notes) >= MAX_PROBLEMS:
@@ -185,14 +215,8 @@ def _keys_of(kind: inspect.Type) -> dict[str, Any]:
             return _keys_of(kind.types[0])
         case inspect.StructType():
             keys = [kind.tag_field, *(field.encode_name for field in kind.fields)]
-            return {"keys": list(filter(None, keys))}
+            return {"keys": [key for key in keys if key not in (None, NUMBER_TEMPLATES)]}
     return {}
-
-
-def _wrong(expected: str, value: Any) -> LabError:
-    shown = "{…}" if isinstance(value, dict) else "[…]" if isinstance(value, list) else ""
-    shown = shown or cut(json.dumps(value, default=str), 40)
-    return LabError(f"node.not_{expected}", value=shown)
 
 
 def _parsed(value: Any, place: _Place) -> Any:
@@ -200,6 +224,16 @@ def _parsed(value: Any, place: _Place) -> Any:
     if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
         return parse_json(value, str(FieldRef.of(place.path) or "document"))
     return value
+
+
+def _is_optional(kind: inspect.Type) -> bool:
+    while isinstance(kind, inspect.Metadata):
+        kind = kind.type
+    return isinstance(kind, inspect.UnionType) and kind.includes_none
+
+
+def _is_template(value: Any) -> TypeGuard[str]:
+    return isinstance(value, str) and "{{" in value
 
 
 def _json_body(value: Any, accept: Callable[[Any], Any]) -> Any:
@@ -212,18 +246,18 @@ def _container(value: Any, kind: type, place: _Place) -> Any:
     if isinstance(value, tuple):
         value = list(value)
     if not isinstance(value, kind):
-        raise _wrong("object" if kind is dict else "list", value)
+        raise wrong_kind("object" if kind is dict else "list", value)
     return value
 
 
 def _text(value: Any) -> str:
     if not isinstance(value, str | int | float):
-        raise _wrong("text", value)
+        raise wrong_kind("text", value)
     text = as_text(value)
     try:
         text.encode()
     except UnicodeEncodeError:
-        raise _wrong("text", value) from None
+        raise wrong_kind("text", value) from None
     return text
 
 
@@ -232,7 +266,7 @@ def _bytes(value: Any) -> bytes:
     try:
         return convert(value, bytes)
     except ValidationError:
-        raise _wrong("base64", value) from None
+        raise wrong_kind("base64", value) from None
 
 
 def _sized(value: Any, kind: inspect.StrType | inspect.ListType | inspect.DictType) -> Any:
@@ -250,25 +284,8 @@ def _sized(value: Any, kind: inspect.StrType | inspect.ListType | inspect.DictTy
 def _boolean(value: Any) -> bool:
     word = str(value).strip().lower() if isinstance(value, str | int) else ""
     if word not in ("true", "false", "1", "0"):
-        raise _wrong("boolean", value)
+        raise wrong_kind("boolean", value)
     return word in ("true", "1")
-
-
-def _number(value: Any, kind: inspect.IntType | inspect.FloatType) -> int | float:
-    whole = isinstance(kind, inspect.IntType)
-    number = value
-    if isinstance(value, str) and (spelt := _NUMBER.fullmatch(value)):
-        number = float(value) if spelt[1] or spelt[2] else int(value)
-    fits = type(number) is int or (
-        type(number) is float and (number.is_integer() if whole else math.isfinite(number))
-    )
-    if not fits:
-        raise _wrong("integer" if whole else "number", value)
-    low = -_WIDEST if kind.ge is None else kind.ge
-    high = _WIDEST if kind.le is None else kind.le
-    if not low <= number <= high:
-        raise LabError("node.range", min=low, max=high, value=cut(str(number), 24))
-    return int(number) if whole else float(number)
 
 
 def _choice(value: Any, choices: tuple[Any, ...]) -> Any:

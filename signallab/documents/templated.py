@@ -1,14 +1,40 @@
 """Checks of a document's text: its templates, the names that they read, and its forms."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
 
 from signallab.abandoning import stop_if_abandoned
 from signallab.documents.fields import Text
 from signallab.errors import LabError, Problem
 from signallab.templating import Scope, Use, compile_template, unknown_name
+from signallab.text import nearest
 
 #: Looking for a near name reads every name, so it is done for the first few mistakes only.
 _MAX_HINTS = 20
+#: What an emulator's reply may read, besides parameters and the names that its rule defines.
+_EMULATOR_NAMES = ("request", "state")
+
+
+class Secrets(NamedTuple):
+    """Gives a secret's value, or None; and the names of the secrets that are set."""
+
+    get: Callable[[str], str | None] = lambda _: None
+    names: Callable[[], Iterable[str]] = tuple
+
+
+class View(NamedTuple):
+    """What a text can count on where it stands."""
+
+    #: Whether a variable is set on every path here, or None if on some.
+    is_set: Callable[[str], bool | None] = lambda _: False
+    #: Inside a journey: the names that its users have of their own, else None.
+    own: frozenset[str] | None = None
+    #: The columns of each table, if they are known.
+    columns: Mapping[str, list[str]] = {}
+
+
+_NO_SECRETS = Secrets()
+_NO_VARIABLES = View()
 
 
 class TextChecker:
@@ -17,20 +43,20 @@ class TextChecker:
     def __init__(
         self,
         params: Mapping[str, str],
-        secret: Callable[[str], str | None] = lambda _: None,
+        secrets: Secrets = _NO_SECRETS,
         variables: tuple[str, ...] = (),
     ) -> None:
         self.secrets: dict[str, str] = {}
+        #: The templates that read parameters alone, and so may be wrong under other values.
+        self.decided_by_params: set[str] = set()
         self._params = params
         self._scope = Scope(params)
-        self._secret = secret
+        self._store = secrets
         self._names = (*params, *variables)
         self._hints = 0
 
-    def problems(
-        self, text: Text, is_set: Callable[[str], bool | None] = lambda _: False
-    ) -> Iterator[Problem]:
-        """`is_set` says whether a variable is set on every path here, or None if on some."""
+    def problems(self, text: Text, view: View = _NO_VARIABLES) -> Iterator[Problem]:
+        """What is wrong with a text. Its form is checked if parameters alone decide it."""
         stop_if_abandoned()
         errors = []
         try:
@@ -38,12 +64,14 @@ class TextChecker:
         except LabError as error:
             errors.append(error)
         else:
-            for use in dict.fromkeys(uses):
+            for use in uses:
                 try:
-                    self._check_use(use, text, is_set)
+                    self._check_use(use, text, view)
                 except LabError as error:
                     errors.append(error)
-            if not errors and all(self._is_param(use, text, is_set) for use in uses):
+            if not errors and all(self._is_param(use, text, view) for use in uses):
+                if uses:
+                    self.decided_by_params.add(text.value)
                 try:
                     text.check(self.final(text.value) if text.sees else text.value)
                 except LabError as error:
@@ -54,40 +82,67 @@ class TextChecker:
         """The text that a template of parameters alone will become."""
         return compile_template(template).render(self._scope)
 
-    def _is_param(self, use: Use, text: Text, is_set: Callable[[str], bool | None]) -> bool:
-        if use.kind != "name":
+    def _is_param(self, use: Use, text: Text, view: View) -> bool:
+        if use.kind not in ("name", "journey") or use.name not in self._params:
             return use.kind == "params"
         if text.sees == "request":
-            return use.name != "request"
-        return text.sees != "run" or is_set(use.name) is False
+            return use.name not in (*_EMULATOR_NAMES, *text.defined)
+        return text.sees != "run" or view.is_set(use.name) is False
 
-    def _check_use(self, use: Use, text: Text, is_set: Callable[[str], bool | None]) -> None:
-        kind, name = use.kind.replace("journey", "name"), use.name
-        if kind in ("name", "params") and name in self._params:
-            return
-        if kind == "secret" and text.sees in ("run", "setup"):
-            if not (value := self.secrets.get(name) or self._secret(name)):
-                raise unknown_name(use, ())
-            self.secrets[name] = value
-            return
-        if kind == "secret" and text.sees == "request":
-            raise LabError("emulator.secret", name=name)
-        state = is_set(name) if kind in ("name", "vars") else False
+    def _check_use(self, use: Use, text: Text, view: View) -> None:
+        if use.kind == "journey":
+            if view.own is not None and text.sees == "run" and "journey" not in view.own:
+                return
+            use = use._replace(kind="name")
+        if use.kind == "secret":
+            self._check_secret(use, text)
+        elif text.sees == "run" and use.kind in ("name", "vars") and use.name in view.columns:
+            self._check_column(use, view.columns[use.name])
+        elif use.kind not in ("name", "params") or use.name not in self._params:
+            self._check_name(use, text, view)
+
+    def _check_secret(self, use: Use, text: Text) -> None:
+        if text.sees == "request":
+            raise LabError("emulator.secret", name=use.name)
+        if text.sees == "params":
+            raise LabError("node.params_only", name=f"secret.{use.name}")
+        value = self.secrets.get(use.name) or self._store.get(use.name)
+        if value:
+            self.secrets[use.name] = value
+        elif not use.optional:
+            raise LabError("secret.missing", name=use.name, **self._near(use, self._store.names))
+
+    def _check_column(self, use: Use, columns: list[str]) -> None:
+        if use.key is not None and columns and use.key not in columns and not use.optional:
+            near = self._near(use._replace(name=use.key), lambda: columns)
+            raise LabError(
+                "template.no_field", name=use.name, part=use.key, keys=columns[:20], **near
+            )
+
+    def _check_name(self, use: Use, text: Text, view: View) -> None:
+        """For anything but a secret or a parameter."""
+        is_variable = use.kind in ("name", "vars")
+        state = view.is_set(use.name) if is_variable else False
+        known = (*self._names, *(view.own or ()))
         if text.sees in ("params", "setup"):
-            if kind in ("secret", "generated", "vars") or name in self._names or state:
-                raise LabError(
-                    "node.params_only", name=f"secret.{name}" if kind == "secret" else name
-                )
-        elif kind == "generated":
+            if use.kind in ("generated", "vars") or use.name in known or state:
+                raise LabError("node.params_only", name=use.name)
+        elif use.kind == "generated":
             return
         elif text.sees == "request":
-            if name == "request" and kind != "params":
+            known = (*_EMULATOR_NAMES, *text.defined, *self._params)
+            if is_variable and use.name in (*_EMULATOR_NAMES, *text.defined):
                 return
-        elif state:
+        # `default` covers a variable that is not set yet, but not a name that nothing ever sets.
+        elif state or (is_variable and use.optional and use.name in known):
             return
         elif state is None:
-            raise LabError("name.not_on_every_path", name=name)
+            raise LabError("name.not_on_every_path", name=use.name)
+        unknown = unknown_name(use, ()).problem
+        raise LabError(unknown.at(**self._near(use, lambda: known)))
+
+    def _near(self, use: Use, known: Callable[[], Iterable[str]]) -> dict[str, Any]:
         self._hints += 1
-        known = ("request", *self._params) if text.sees == "request" else self._names
-        others = tuple(each for each in known if each != name) if self._hints <= _MAX_HINTS else ()
-        raise unknown_name(use, others)
+        if self._hints > _MAX_HINTS:
+            return {}
+        return nearest(use.name, (each for each in known() if each != use.name))

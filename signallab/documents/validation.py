@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any
@@ -12,10 +12,13 @@ from signallab.documents.emulators import Emulator
 from signallab.documents.experiment import DEFAULT_TIMEOUT, MAX_TIMEOUT, Experiment, read_experiment
 from signallab.documents.fields import Text, texts
 from signallab.documents.graph import Graph
+from signallab.documents.journey_checks import JourneyChecks
 from signallab.documents.knowledge import RESPONSE, Knowledge
+from signallab.documents.load_checks import load_problems
+from signallab.documents.nodes.journeys import step_lists, with_steps
 from signallab.documents.ports import port_problems
 from signallab.documents.reading import MAX_PROBLEMS, Reader
-from signallab.documents.templated import TextChecker
+from signallab.documents.templated import Secrets, TextChecker, View
 from signallab.errors import LabError, Problem, problem
 from signallab.text import nearest
 
@@ -42,13 +45,21 @@ def validate(
     profile: str | None = None,
     timeout: float | None = None,
     secret: Callable[[str], str | None] = lambda _: None,
+    secret_names: Callable[[], Iterable[str]] = tuple,
     all_profiles: bool = True,
+    once: bool = False,
 ) -> Plan:
-    """Return the plan, or raise a LabError with every problem. `profile` "" means the defaults."""
+    """Return the plan, or raise a LabError with every problem. `profile` "" means the defaults.
+
+    `once` takes the load off every journey. `secret_names` serves to suggest a misspelt one.
+    """
     reader = Reader()
-    experiment, complete = read_experiment(document, reader)
+    experiment, complete = read_experiment(document, reader, profile, overrides)
+    for node in experiment.nodes if once else ():
+        if isinstance(node, nodes.Journey):
+            node.load = None
     graph = Graph(experiment)
-    checks = _Checks(experiment, graph, cache(secret))
+    checks = _Checks(experiment, graph, Secrets(cache(secret), cache(lambda: list(secret_names()))))
     chosen = (experiment.profile if profile is None else profile) or None
     found = [*_head_problems(experiment), *(graph.problems if complete else ())]
     try:
@@ -65,8 +76,12 @@ def validate(
     issues = []
     for other in ("", *(each.name for each in experiment.profiles)) if all_profiles else ():
         values = experiment.values(other, overrides or {})
-        if values != params and (theirs := checks.under(values)[0]):
-            issues.append((other, theirs[0]))
+        if values == params:
+            continue
+        again = Reader()
+        if reader.has_used_params:
+            read_experiment(document, again, other, overrides)
+        issues += [(other, each) for each in (again.problems or checks.under(values)[0])[:1]]
     warnings = reader.warnings + [
         warning.at(node.id)
         for node in experiment.nodes
@@ -82,9 +97,11 @@ def check_emulator(emulator: Emulator, params: Mapping[str, str]) -> None:
         raise LabError(problems[:MAX_PROBLEMS])
 
 
-def fitting_timeout(document: Any) -> float:
+def fitting_timeout(
+    document: Any, profile: str | None = None, overrides: dict[str, str] | None = None
+) -> float:
     """A time-out in seconds with room for everything that the document plans."""
-    experiment, _ = read_experiment(document, Reader())
+    experiment, _ = read_experiment(document, Reader(), profile, overrides)
     passes = max((node.max for node in experiment.nodes if isinstance(node, nodes.Loop)), default=1)
     planned_ms = sum(map(_planned_ms, experiment.nodes)) * max(passes, 1)
     return min(MAX_TIMEOUT, DEFAULT_TIMEOUT + math.ceil(planned_ms / 1000))
@@ -99,14 +116,17 @@ def _relay_of(node: nodes.Impairment | nodes.ImpairmentChange, graph: Graph) -> 
 def _planned_ms(node: nodes.Node) -> int:
     match node:
         case nodes.Delay():
-            return node.ms
+            return node.ms + node.jitter_ms
         case nodes.Wait():
             return node.timeout_ms
-        case nodes.Send(load=load) if load and load.profile:
+        case nodes.Send(load=load) | nodes.Journey(load=load) if load and load.profile:
             return getattr(load.profile, "longest_ms", load.profile.duration_ms)
         case nodes.Send(repeat=repeat) if repeat:
             return repeat.planned_ms
-    return 0
+    planned = [sum(map(_planned_ms, steps)) for _, steps in step_lists(node)]
+    if isinstance(node, nodes.Group):
+        return sum(planned) * (node.times or node.max or 1)
+    return max(planned, default=0) if isinstance(node, nodes.Choose) else sum(planned)
 
 
 def _head_problems(experiment: Experiment) -> Iterator[Problem]:
@@ -146,40 +166,42 @@ def _not_following_from(unread: list[Problem], found: list[Problem]) -> list[Pro
 
 
 class _Checks:
-    def __init__(
-        self, experiment: Experiment, graph: Graph, secret: Callable[[str], str | None]
-    ) -> None:
+    def __init__(self, experiment: Experiment, graph: Graph, secrets: Secrets) -> None:
         self._graph = graph
         self._knowledge = Knowledge(graph)
-        self._secret = secret
-        self._texts: list[tuple[nodes.Node, list[Text]]] = [
-            (node, texts(node)) for node in experiment.nodes
-        ]
+        self._secrets = secrets
+        self._journeys: dict[str, JourneyChecks] = {}
+        #: The texts that are still to be checked, with the id of the node that holds each.
+        self._texts: list[tuple[str, Text, View]] = []
+        for node in experiment.nodes:
+            view = View(partial(self._is_set, node))
+            self._texts += [(node.id, text, view) for text in texts(node)]
+            if isinstance(node, nodes.Journey):
+                inside = self._journeys[node.id] = JourneyChecks(node, view.is_set)
+                self._texts += [(node.id, *each) for each in inside.texts]
 
     def under(self, params: dict[str, str]) -> tuple[list[Problem], dict[str, str]]:
-        """The problems that depend on parameter values, and the secrets that are read."""
-        checker = TextChecker(params, self._secret, self._knowledge.variables)
-        problems = [
-            each.at(node.id)
-            for node, its_texts in self._texts
-            for text in its_texts
-            for each in checker.problems(text, partial(self._is_set, node))
-        ]
-        problems += port_problems(self._graph.nodes.values(), checker.final)
+        """The problems that depend on parameter values, and the secrets that are read.
+
+        After the first call, only the texts that the parameters decide are checked again.
+        """
+        checker = TextChecker(params, self._secrets, self._knowledge.variables)
+        problems: list[Problem] = []
+        for node_id, text, view in self._texts:
+            problems += (each.at(node_id) for each in checker.problems(text, view))
+        self._texts = [each for each in self._texts if each[1].value in checker.decided_by_params]
+        problems += port_problems(with_steps(self._graph.nodes.values()), checker.final)
         return problems, checker.secrets
 
     def of_node(
         self, node: nodes.Node, timeout: float | None, *, complete: bool
     ) -> Iterator[Problem]:
-        if isinstance(node, nodes.Send):
-            if node.repeat and node.repeat.planned_ms > MAX_REPEAT_MS:
-                yield problem("node.repeat_too_long", field="repeat", max=MAX_REPEAT_MS // 1000)
-            profile = node.load and node.load.profile
-            if profile and timeout and profile.duration_ms > timeout * 1000:
-                seconds = profile.duration_ms / 1000
-                yield problem(
-                    "load.too_long", field=("load", "profile"), seconds=seconds, timeout=timeout
-                )
+        if isinstance(node, nodes.Send) and node.repeat and node.repeat.planned_ms > MAX_REPEAT_MS:
+            yield problem("node.repeat_too_long", field="repeat", max=MAX_REPEAT_MS // 1000)
+        if isinstance(node, nodes.Send | nodes.Journey) and node.load:
+            yield from load_problems(node, node.load, timeout)
+        if isinstance(node, nodes.Journey):
+            yield from self._journeys[node.id].problems
         if complete:
             yield from self._references(node)
 

@@ -78,15 +78,25 @@ class Node(Part, kw_only=True, tag_field="type", tag=snake_case):
     outputs: ClassVar[tuple[str, ...]] = ("next",)
     optional_outputs: ClassVar[tuple[str, ...]] = ()
     example: ClassVar[dict[str, Any]] = {}
+    #: The numeric fields whose template is filled in as the step runs, so that it may read
+    #: variables. Every other number is fixed when the document is read, from parameters alone.
+    varying_numbers: ClassVar[tuple[str, ...]] = ()
     refused = {name: f"node.{name}_unsupported" for name in ("retry", "repeat", "load")}
 
     id: NodeId
     x: float | None = None
     y: float | None = None
+    #: The templates of its `varying_numbers` by field. The reader sets it, and no user writes it.
+    number_templates: dict[str, str] = {}
 
     @property
     def type(self) -> str:
         return str(self.__struct_config__.tag)
+
+    @property
+    def gives_response(self) -> bool:
+        """Whether it leaves an answer for the checks and extracts after it."""
+        return self.type == "http" and getattr(self, "load", None) is None
 
     def sets(self, port: str) -> str | None:
         """The variable that is set when the node is left by this output."""
@@ -99,6 +109,7 @@ class Retried(Node, kw_only=True):
 
 class Send(Retried, kw_only=True):
     in_journey = True
+    varying_numbers = ("port",)
 
     repeat: Annotated[Repeat, about(accept=_with_until)] | None = None
     load: Load | None = None

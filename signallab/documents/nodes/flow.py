@@ -40,6 +40,7 @@ class Delay(Node):
     """Pauses its branch."""
 
     in_journey = True
+    varying_numbers = ("ms", "jitter_ms")
     example = {"ms": 500, "jitter_ms": 0}
 
     ms: Pause

@@ -29,7 +29,7 @@ def _with_id(step: Any) -> Any:
 
 Steps = Annotated[
     list[Annotated["AnyStep", about(accept=_with_id)]],
-    about(shown="a list of steps, see journey", max_length=MAX_STEPS),
+    about(shown="a list of steps, see journey", nests=True, max_length=MAX_STEPS),
 ]
 
 
@@ -59,6 +59,7 @@ class Group(Node, kw_only=True):
 
     in_graph = False
     in_journey = True
+    varying_numbers = ("times",)
     example = {"times": 3, "steps": [{"type": "delay", "ms": 100}]}
 
     steps: Annotated[Steps, about(min_length=1)]
@@ -68,6 +69,15 @@ class Group(Node, kw_only=True):
     max: Annotated[int, about("rounds, then `until` fails", ge=1, le=MAX_ROUNDS)] | None = None
     each: Annotated[str, about("a list", sees="run", accept=forms.json_as_text)] | None = None
     variable: Annotated[Name, about("holds each item")] = "item"
+
+    @property
+    def may_skip(self) -> bool:
+        """Whether its steps might not run at all."""
+        no_rounds = self.times == 0 or bool(self.number_templates) or self.each is not None
+        return self.when is not None or no_rounds
+
+    def sets(self, port: str) -> str | None:
+        return None if self.each is None else self.variable
 
     def faults(self) -> Iterator[Problem]:
         given = [key for key in ("times", "until", "each") if getattr(self, key) is not None]
@@ -83,8 +93,9 @@ class Journey(Node, kw_only=True):
     An http step must answer 2xx, unless an assert_status follows it."""
 
     example = {
+        "data": {"account": {"rows": [{"name": "ann"}, {"name": "bob"}]}},
         "steps": [
-            {"type": "http", "request": {"url": "http://127.0.0.1:8080/users/{{counter}}"}},
+            {"type": "http", "request": {"url": "http://127.0.0.1:8080/users/{{account.name}}"}},
             {"type": "delay", "ms": 100, "jitter_ms": 200},
         ],
     }
@@ -122,6 +133,12 @@ def with_steps(nodes: Iterable[Node]) -> Iterator[Node]:
     for node in nodes:
         yield node
         yield from (step for _, step in nested_steps(node))
+
+
+def variables_of(journey: Journey) -> set[str]:
+    """The names that a user has of its own: the tables, and what any step sets."""
+    names = {step.sets(port) for _, step in nested_steps(journey) for port in step.outputs}
+    return {*journey.data, *filter(None, names)}
 
 
 def name_steps(nodes: Sequence[Node]) -> None:

@@ -1,0 +1,118 @@
+"""A journey's own decisions. Each function prepares one, and gives what makes it for a user.
+
+The prepared functions are a hot path. They take the user's scope and may raise LabError.
+"""
+
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Sequence
+from itertools import accumulate
+from typing import Any
+
+from signallab.documents import nodes
+from signallab.documents.fields import texts
+from signallab.documents.nodes.journeys import MAX_ROUNDS, step_lists
+from signallab.documents.rendering import renderer
+from signallab.errors import LabError, located
+from signallab.matching import compare
+from signallab.templating import Scope, as_str, compile_template, structured
+from signallab.text import cut
+
+
+def chooser(choose: nodes.Choose) -> Callable[[Scope], int]:
+    """Gives the position of the option to take."""
+    sums = list(accumulate(option.weight for option in choose.options))
+    limits = [int(each / sums[-1] * 2**64) for each in sums]
+    return lambda scope: bisect_right(limits, scope.draw())
+
+
+def pauser(delay: nodes.Delay) -> Callable[[Scope], int]:
+    """Gives how long to pause, in ms."""
+    render = renderer(delay, Scope({}), lambda _: True)
+
+    def pause_ms(scope: Scope) -> int:
+        ready = render(scope)
+        return ready.ms + (scope.draw() % (ready.jitter_ms + 1) if ready.jitter_ms else 0)
+
+    return pause_ms
+
+
+def rounds(group: nodes.Group) -> Callable[[Scope], Iterator[None]]:
+    """Gives an iterator that yields before each round of the group's steps.
+
+    It tests `when` first, sets the variable of `each` before a round, and tests `until` after one.
+    """
+    when = group.when and _condition(group.when, "when")
+    until = group.until and _condition(group.until, "until")
+    counted = next((text for text in texts(group) if text.path == ("times",)), None)
+
+    def each_round(scope: Scope) -> Iterator[None]:
+        if when and not when(scope)[0]:
+            return
+        if until:
+            for _ in range(group.max or 1):
+                yield
+                holds, value = until(scope)
+                if holds:
+                    return
+            raise LabError("journey.until_limit", field="max", max=group.max, value=cut(value, 60))
+        if group.each is not None:
+            for item in items_of(group.each, scope):
+                scope.variables[group.variable] = item
+                yield
+            return
+        times = counted.filled_in(scope) if counted else group.times
+        for _ in range(1 if times is None else times):
+            yield
+
+    return each_round
+
+
+def items_of(each: str, scope: Scope) -> list[Any]:
+    """The list that a group's `each` gives."""
+    with located(field="each"):
+        items = structured(compile_template(each).value(scope))
+        if not isinstance(items, list):
+            raise LabError("node.not_list", value=cut(as_str(items), 40))
+        if len(items) > MAX_ROUNDS:
+            raise LabError("node.too_many", max=MAX_ROUNDS, size=len(items))
+    return items
+
+
+def _condition(test: nodes.Comparison, key: str) -> Callable[[Scope], tuple[bool, str]]:
+    """Gives whether it holds, and the value that was compared."""
+    render = renderer(test, Scope({}), lambda _: True, (key,))
+
+    def decide(scope: Scope) -> tuple[bool, str]:
+        ready = render(scope)
+        try:
+            return compare(ready.value, ready.op, ready.expected), ready.value
+        except LabError as error:
+            raise LabError(error.problem.at(field=(key, "value"))) from None
+
+    return decide
+
+
+def status_asserted(journey: nodes.Journey) -> set[str]:
+    """The ids of the requests whose status a later step decides. Any other must answer 2xx.
+
+    An assert_status decides for each request whose answer it can be the one to read.
+    """
+    asserted: set[str] = set()
+
+    def follow(steps: Sequence[nodes.Node], latest: set[str]) -> set[str]:
+        """`latest` has the requests that can be the last one sent, before and after the steps."""
+        for step in steps:
+            if isinstance(step, nodes.AssertStatus):
+                asserted.update(latest)
+            elif step.gives_response:
+                latest = {step.id}
+            elif inner := step_lists(step):
+                after = set().union(*(follow(each, latest) for _, each in inner))
+                latest = (
+                    after | latest if isinstance(step, nodes.Group) and step.may_skip else after
+                )
+        return latest
+
+    follow(journey.setup, set())
+    follow(journey.steps, set())
+    return asserted

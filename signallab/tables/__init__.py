@@ -1,0 +1,1 @@
+"""Data files: reading CSV, JSON and JSON lines, and the packed form in which their rows travel."""
