@@ -15,6 +15,7 @@ from signallab.commands import (
     probe,
     relays,
     runs,
+    saved,
     sends,
 )
 from signallab.commands.base import Command, Event
@@ -31,6 +32,7 @@ __all__ = [
     "probe",
     "relays",
     "runs",
+    "saved",
     "sends",
 ]
 
