@@ -129,15 +129,3 @@ def _osc_piece(token: re.Match[str]) -> str:
     if choices is not None:
         return f"(?:{'|'.join(map(re2.escape, choices.split(',')))})"
     return {"*": "[^/]*", "?": "[^/]"}.get(token[0]) or str(re2.escape(token[0]))
-
-
-def topic_matches(topic_filter: str, topic: str) -> bool:
-    """MQTT 3.1.1, 4.7: a filter that starts with a wildcard never matches a `$` topic."""
-    if topic.startswith("$") and topic_filter[:1] in "+#":
-        return False
-    wanted, levels = topic_filter.split("/"), topic.split("/")
-    if wanted[-1] == "#":
-        wanted, levels = wanted[:-1], levels[: len(wanted) - 1]
-    return len(wanted) == len(levels) and all(
-        want in ("+", level) for want, level in zip(wanted, levels, strict=True)
-    )

@@ -1,7 +1,7 @@
 import pytest
 
 from signallab.errors import LabError
-from signallab.matching import compare, holds, osc_matcher, payload_matcher, topic_matches
+from signallab.matching import compare, holds, osc_matcher, payload_matcher
 
 
 @pytest.mark.parametrize(
@@ -60,15 +60,3 @@ def test_broken_osc_patterns(pattern):
     with pytest.raises(LabError) as caught:
         osc_matcher(pattern)
     assert caught.value.code == "node.osc_pattern"
-
-
-@pytest.mark.parametrize(
-    ("topic_filter", "matching", "others"),
-    [
-        ("a/#", ["a", "a/b/c"], ["ab"]),
-        ("+/b", ["a/b", "/b"], ["a/b/c", "b"]),
-        ("#", ["a"], ["$SYS/x"]),
-    ],
-)
-def test_topic_filters(topic_filter, matching, others):
-    assert [topic for topic in matching + others if topic_matches(topic_filter, topic)] == matching

@@ -1,1 +1,1 @@
-"""MQTT 3.1.1 and 5 without I/O: the packets, their codec, and the session of a client."""
+"""What the MQTT clients and the broker share beyond the codec. No I/O."""

@@ -4,7 +4,8 @@ import asyncio
 import socket
 from collections.abc import Hashable
 from contextlib import closing
-from typing import TYPE_CHECKING
+
+from msgspec import msgpack
 
 from signallab.addresses import Address, parse_bind
 from signallab.commands.base import Event
@@ -15,12 +16,10 @@ from signallab.documents.emulators import HttpEmulator, Response
 from signallab.errors import LabError
 from signallab.templating import compile_template
 from workers.protocols.inbox import Inbox, Received
+from workers.protocols.mqtt_client import Subscription
 from workers.protocols.udp import Port
 from workers.protocols.ws import WebSocket
 from workers.run.context import Run
-
-if TYPE_CHECKING:
-    from workers.protocols.mqtt import Subscription
 
 _ANY_PORT = Address("0.0.0.0", 0)
 #: A run must end within a second of being stopped, whether or not its peers say goodbye.
@@ -64,13 +63,12 @@ class Sockets:
         self.inboxes[node.id] = self._shared[key]
 
     async def subscribe(self, node: nodes.Node, config: MqttConfig, topic_filter: str) -> None:
-        from workers.protocols import mqtt
-
-        key = (mqtt.broker_of(config), config.username, config.password, topic_filter)
+        assert isinstance(node, nodes.WaitMqtt)
+        key = (msgpack.encode(config), topic_filter, node.qos, node.retained)
         if key not in self._shared:
-            subscription = mqtt.Subscription(config, topic_filter, self._run.job.options)
+            subscription = Subscription(config, topic_filter, node.qos, self._run.job.options)
             await subscription.open()
-            self._run.cleanup.push_async_callback(subscription.close)
+            self._run.cleanup.callback(subscription.close)
             self._shared[key] = subscription.inbox
             self.subscriptions[subscription.inbox] = subscription
         self.inboxes[node.id] = self._shared[key]

@@ -1,22 +1,20 @@
-"""Single MQTT messages."""
+"""Single MQTT messages, and listening to a broker by hand."""
 
-from typing import Annotated
+from collections.abc import Iterator
+from typing import Annotated, Any
 
-from signallab.addresses import Address
-from signallab.commands.base import SingleSend
-from signallab.documents import forms
-from signallab.documents.fields import Part, about
-from signallab.documents.messages import Port, Qos
+from signallab.commands.base import JobWork, SingleSend
+from signallab.commands.sends.datagrams import Heard
+from signallab.documents import forms, mqtt
+from signallab.documents.fields import about
+from signallab.documents.messages import Qos
+from signallab.documents.mqtt import MqttConfig as MqttConfig
+from signallab.errors import Problem, problem
 from signallab.text import cut
 from signallab.wording import Wording
 
-
-class MqttConfig(Part):
-    host: Annotated[str, about(form=forms.host)]
-    port: Port = 1883
-    client_id: Annotated[str, about("empty: a fresh one")] = ""
-    username: str = ""
-    password: str = ""
+#: Ends the reply when a version 5 broker has said so.
+UNHEARD = " (no matching subscribers)"
 
 
 class MqttPublishOnce(SingleSend[str]):
@@ -27,8 +25,53 @@ class MqttPublishOnce(SingleSend[str]):
     payload: str = ""
     qos: Qos = 0
     retain: bool = False
+    hex: mqtt.Hex = ""
+    properties: mqtt.Properties | None = None
+
+    def faults(self) -> Iterator[Problem]:
+        yield from mqtt.payload_faults(self)
+        yield from mqtt.properties_faults(self.config.version, self.properties)
 
     def summary(self, words: Wording) -> str:
-        broker = Address(self.config.host, self.config.port)
-        facts = {"count": len(self.payload.encode()), "topic": cut(self.topic), "qos": self.qos}
-        return words.text("step.mqtt", facts, target=str(broker))
+        facts = {"count": len(mqtt.payload_of(self)), "topic": cut(self.topic), "qos": self.qos}
+        return words.text("step.mqtt", facts, target=str(self.config.broker().address))
+
+    def warnings(self, reply: str) -> list[Problem]:
+        """What the reply says beyond the summary."""
+        is_unheard = reply.endswith(UNHEARD)
+        return [problem("mqtt.no_subscribers", topic=cut(self.topic))] if is_unheard else []
+
+
+class HeardMqtt(Heard):
+    """Each of `received` is {ms, from, topic, qos, retained, properties, text, hex, bytes}."""
+
+    #: Why the connection ended early, if it did.
+    lost: Problem | None = None
+
+
+class ListenMqtt(JobWork[HeardMqtt]):
+    """Collect a broker's messages, the retained ones first, for `seconds` or until `max` came."""
+
+    public = False
+    worker = "workers.mqtt_listener"
+    kind = "listener"
+
+    config: MqttConfig
+    topic: Annotated[str, about(form=forms.topic_filter)]
+    qos: Qos = 0
+    seconds: Annotated[float, about(ge=0.1, le=60)] = 5
+    max: Annotated[int, about(ge=1, le=1000)] = 100
+
+    def source(self) -> str:
+        """The broker and the filter, without any login."""
+        return f"{self.config.broker().address} {cut(self.topic)}"
+
+    def label(self) -> str:
+        return f"mqtt {self.source()}"
+
+
+def listening_to(url: str, topic: str | None = None, **config: Any) -> dict[str, Any]:
+    """`config` and `topic` of a `ListenMqtt`. The URL's path is the filter, unless `topic` is."""
+    if topic is None:
+        url, topic = mqtt.split_topic_url(url)
+    return {"config": {"url": url, **config}, "topic": topic or "#"}

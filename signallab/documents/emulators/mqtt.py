@@ -1,5 +1,6 @@
 """The document of the MQTT broker."""
 
+from collections.abc import Iterator
 from typing import Annotated
 
 from signallab.documents import forms
@@ -17,6 +18,8 @@ from signallab.documents.emulators.base import (
 )
 from signallab.documents.fields import Part, about
 from signallab.documents.messages import Qos
+from signallab.documents.mqtt import payload_faults
+from signallab.errors import Problem
 from signallab.matching import Mode
 
 
@@ -25,14 +28,22 @@ class Retained(Part):
     payload: Annotated[
         str, about(sees="params", accept=forms.json_as_text, max_length=MAX_BODY)
     ] = ""
+    hex: Annotated[str, about(sees="params", form=forms.hex_text, max_length=3 * MAX_BODY)] = ""
     qos: Qos = 0
+
+    def faults(self) -> Iterator[Problem]:
+        return payload_faults(self)
 
 
 class MqttAnswer(Part):
     topic: Annotated[str, about(sees="request", form=forms.topic)]
     payload: Body = ""
+    hex: Annotated[str, about(sees="request", form=forms.hex_text, max_length=3 * MAX_BODY)] = ""
     qos: Qos = 0
     retain: bool = False
+
+    def faults(self) -> Iterator[Problem]:
+        return payload_faults(self)
 
 
 class MqttFollowUp(FollowUp):
@@ -52,7 +63,8 @@ class MqttRule(DeviceRule):
 
 
 class MqttEmulator(StreamEmulator, tag="mqtt"):
-    """3.1.1. `request` has topic, levels, payload, json, match, qos, retain, client, from."""
+    """3.1.1 and 5, and WebSocket on the same port. `request` has topic, levels, payload, hex,
+    json, match, qos, retain, properties, client, from."""
 
     username: Annotated[str, about("empty: anyone", sees="params")] = ""
     password: Annotated[str, about(sees="params")] = ""

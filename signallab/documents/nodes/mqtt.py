@@ -1,40 +1,70 @@
 """Nodes for MQTT."""
 
+from collections.abc import Iterator
 from typing import Annotated
 
-from signallab.documents import forms
+from signallab.documents import forms, mqtt
 from signallab.documents.fields import about
-from signallab.documents.messages import (
-    Payload,
-    Port,
-    Qos,
-    Templated,
-)
-from signallab.documents.nodes.base import Host, PayloadWait, Send
+from signallab.documents.messages import Payload, Port, Qos
+from signallab.documents.nodes.base import PayloadWait, Send
+from signallab.documents.tls import Tls
+from signallab.errors import Problem
+
+Setting = Annotated[str, about(sees="setup", form=mqtt.string)]
 
 
 class Mqtt(Send, kw_only=True):
-    """Publishes one MQTT 3.1.1 message."""
+    """Publishes one MQTT message. QoS 1 and 2 wait for the broker, not for a subscriber."""
 
     example = {"host": "127.0.0.1", "topic": "lamp/set", "payload": "on"}
 
-    host: Host
+    host: Annotated[str, about(sees="run", form=mqtt.optional_host)] = ""
     port: Port = 1883
     topic: Annotated[str, about(sees="run", form=forms.topic, min_length=1)]
     payload: Payload = ""
     qos: Qos = 0
     retain: bool = False
-    username: Templated = ""
-    password: Templated = ""
+    username: mqtt.String = ""
+    password: mqtt.String = ""
+    hex: mqtt.Hex = ""
+    url: Annotated[
+        str, about(mqtt.URL_FORMS, sees="run", form=mqtt.broker_url, accept=forms.trimmed)
+    ] = ""
+    version: mqtt.Version = "3.1.1"
+    properties: mqtt.Properties | None = None
+    client_id: Annotated[str, about("empty: a fresh one", sees="run", form=mqtt.string)] = ""
+    keep_alive_s: mqtt.KeepAlive = 60
+    will: mqtt.Will | None = None
+    tls: Tls | None = None
+
+    def faults(self) -> Iterator[Problem]:
+        yield from super().faults()
+        yield from mqtt.MqttConfig.of(self).faults()
+        yield from mqtt.payload_faults(self)
+        yield from mqtt.properties_faults(self.version, self.properties)
 
 
 class WaitMqtt(PayloadWait, kw_only=True):
-    """Waits for an MQTT message, but not a retained one. Stores as wait_udp, and topic."""
+    """Waits for an MQTT message. Stores as wait_udp, and topic, json, qos, retained, properties."""
 
     example = {"host": "127.0.0.1", "topic": "lamp/#"}
 
-    host: Annotated[str, about(sees="params", form=forms.host, min_length=1)]
+    host: Annotated[str, about(sees="params", form=mqtt.optional_host)] = ""
     port: Port = 1883
     topic: Annotated[str, about("a filter", sees="params", form=forms.topic_filter, min_length=1)]
-    username: Annotated[str, about(sees="setup")] = ""
-    password: Annotated[str, about(sees="setup")] = ""
+    username: Setting = ""
+    password: Setting = ""
+    retained: Annotated[bool, about("also take what the broker retains")] = False
+    qos: Qos = 0
+    url: Annotated[
+        str, about(mqtt.URL_FORMS, sees="setup", form=mqtt.broker_url, accept=forms.trimmed)
+    ] = ""
+    version: mqtt.Version = "3.1.1"
+    client_id: Setting = ""
+    keep_alive_s: mqtt.KeepAlive = 60
+    will: mqtt.Will | None = None
+    tls: Tls | None = None
+
+    def faults(self) -> Iterator[Problem]:
+        yield from super().faults()
+        yield from mqtt.MqttConfig.of(self).faults()

@@ -278,7 +278,7 @@ def test_rules_answer_after_subscribers_have_the_message(engine, dial):
     client.publish("lamp/1/set", '{"on":true}')
     assert client.message()[0] == "lamp/1/set"
     assert client.message() == ("lamp/1/state", "true", 1, False)
-    (seen,) = broker.read().exchanges
+    _connect, _subscribe, seen = broker.read().exchanges
     assert (seen.request, seen.reply) == ('lamp/1/set {"on":true}', "lamp/1/state true")
     assert seen.data["client"] == "desk"
 
@@ -287,16 +287,17 @@ def test_what_the_broker_cannot_take_is_refused_promptly_and_recorded(engine, di
     broker = Emulated(engine, "mqtt")
     port = broker.address.port
     other, newer, browser = dial(port), dial(port, log_in=False), dial(port, log_in=False)
-    newer.send(0x10, field("MQTT") + b"\5\2\0\0\0" + field("five"))
+    newer.send(0x10, field("MQTT") + b"\6\2\0\0\0" + field("six"))
     assert (newer.expect(CONNACK), newer.read()) == (b"\0\1", None)
-    browser.socket.sendall(b"GET / HTTP/1.1\r\n\r\n")
+    browser.socket.sendall(b"POST / HTTP/1.1\r\n\r\n")
     assert browser.read() is None
     large, half = dial(port), dial(port)
     large.socket.sendall(b"\x30\xff\xff\x7f")
     assert large.read() is None
     half.socket.sendall(b"\x30\x09\0")
     half.close()
-    codes = [each.error.code.removeprefix("emulator.") for each in broker.after(4).exchanges]
+    errors = [each.error for each in broker.after(4).exchanges if each.error]
+    codes = [each.code.removeprefix("emulator.") for each in errors]
     assert codes == ["request_invalid", "request_invalid", "too_large", "request_unfinished"]
     assert other.messages() == []
 

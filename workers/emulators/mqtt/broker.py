@@ -1,208 +1,272 @@
-"""amqtt's broker, corrected wherever it departs from MQTT 3.1.1 as mosquitto speaks it.
+"""The broker's decisions: who has a session, who gets a message, and what is retained. No I/O."""
 
-amqtt reads and writes the packets, and keeps and matches the subscriptions. Its loop over a
-session is replaced, because in 0.12.1 that loop
-
-- sends a new client the retained messages of other clients' subscriptions,
-- delivers at the subscriber's QoS rather than the lower of the two,
-- takes a client id over before it checks the password, and then sends no will,
-- never enforces keep-alive, and reads on after a malformed packet,
-- drops the messages still queued when their publisher disconnects, and
-- queues for a slow subscriber without a limit.
-"""
-
-import itertools
 import math
+from collections import OrderedDict
 from collections.abc import Callable
-from contextlib import suppress
-from typing import Any
-
-from amqtt.broker import Broker
-from amqtt.errors import MQTTError
-from amqtt.mqtt import connack, packet
-from amqtt.mqtt.pingresp import PingRespPacket
-from amqtt.mqtt.puback import PubackPacket
-from amqtt.mqtt.pubcomp import PubcompPacket
-from amqtt.mqtt.pubrec import PubrecPacket
-from amqtt.mqtt.pubrel import PubrelPacket
-from amqtt.mqtt.suback import SubackPacket
-from amqtt.mqtt.unsuback import UnsubackPacket
-from msgspec.structs import replace
 
 from signallab.documents import forms
 from signallab.errors import LabError
-from workers.emulators.mqtt.clients import Client, Message
+from signallab.mqtt.codec import encode_publish
+from signallab.mqtt.packets import Filter, Publish, Reason, Violation
+from signallab.mqtt.topics import TopicTree, split_shared
+from workers.emulators.mqtt.sessions import (
+    ENTRY_BYTES,
+    Held,
+    Holdings,
+    Session,
+    Subscription,
+    size_of,
+)
 
 MAX_FILTERS = 10_000
 MAX_RETAINED = 100_000
 MAX_RETAINED_BYTES = 256 * 2**20
-#: Who subscribes to a topic is remembered for this many topics of at most this length.
-MAX_REMEMBERED = 4096
-MAX_REMEMBERED_TOPIC = 512
-#: Then the loop gets a turn, so that a burst from one client reaches subscribers as it goes.
-PACKETS_PER_TURN = 64
-KEEP_ALIVE_GRACE = 1.5
-_REFUSED = 0x80
+#: Sessions of clients that are away. Beyond this, the one that left first is forgotten.
+MAX_AWAY = 100_000
+#: Of a filter or a retained topic, as in mosquitto.
+MAX_LEVELS = 200
+#: About what one level takes in a `TopicTree`.
+_LEVEL_BYTES = 256
 
 
-class CorrectedBroker(Broker):  # type: ignore[misc]
-    """Every session is clean. `heard` gets each message that a client publishes."""
+class Audience:
+    """Who subscribes to one filter. Of each shared group only one member gets a message."""
+
+    __slots__ = ("each", "groups")
+
+    def __init__(self) -> None:
+        self.each: dict[Session, Subscription] = {}
+        self.groups: dict[str, OrderedDict[Session, Subscription]] = {}
+
+
+class Broker:
+    """`on_will` is given each will when it is due, to record and to route."""
 
     def __init__(
-        self, heard: Callable[[Client, Message], None], missed: Callable[[], None]
+        self, clock: Callable[[], float], on_will: Callable[[Session, Publish], None]
     ) -> None:
-        super().__init__({"listeners": {"default": {"type": "external"}}, "plugins": {}})
-        self._heard = heard
-        self._missed = missed
-        self._clients: dict[str, Client] = {}
-        self._audiences: dict[str, dict[Client, int]] = {}
-        self._retained_bytes = 0
+        self.holdings = Holdings(clock)
+        self._clock = clock
+        self._on_will = on_will
+        self._sessions: dict[str, Session] = {}
+        self._away: OrderedDict[str, Session] = OrderedDict()
+        #: When `sweep` next has something to do.
+        self._due_at = math.inf
+        self._audiences: TopicTree[Audience] = TopicTree()
+        self._retained: TopicTree[Held] = TopicTree()
+        self._retained_count = self._retained_bytes = 0
 
-    async def serve(self, client: Client, connect: Any) -> None:
-        """See a client that may log in through to its end. Raises if it breaks the protocol."""
-        self._join(client, connect)
-        for number in itertools.count(1):
-            received = await client.read()
-            if received is None or self._clients.get(client.client_id) is not client:
-                return
-            if received.fixed_header.packet_type == packet.DISCONNECT:
-                client.will = None
-                return
-            await self._take(client, received)
-            if number % PACKETS_PER_TURN == 0:
-                await client.give_way()
+    def join(self, client_id: str, *, clean: bool) -> tuple[Session, bool]:
+        """The session for a client that has logged in, and whether it was there before."""
+        earlier = self._sessions.get(client_id)
+        if earlier and earlier.outlet:
+            earlier.outlet.dismiss(Reason.SESSION_TAKEN_OVER)
+        if client_id in self._away:
+            self._settle(self._away[client_id], self._clock())
+        if clean and client_id in self._away:
+            self._end(self._away[client_id])
+        is_present = self._away.pop(client_id, None) is not None
+        if not is_present:
+            self._sessions[client_id] = Session(client_id, self.holdings)
+        return self._sessions[client_id], is_present
 
-    def leave(self, client: Client) -> None:
-        if self._clients.get(client.client_id) is not client:
+    def leave(self, session: Session) -> None:
+        """A session's connection has ended."""
+        session.outlet, session.left_at = None, self._clock()
+        self._away[session.client_id] = session
+        self._settle(session, session.left_at)
+        if len(self._away) > MAX_AWAY:
+            self._end(next(iter(self._away.values())))
+
+    def sweep(self) -> None:
+        """Publish the delayed wills that are due, and forget the sessions that have expired."""
+        now = self._clock()
+        if now >= self._due_at:
+            self._due_at = math.inf
+            for session in list(self._away.values()):
+                self._settle(session, now)
+
+    def route(self, message: Publish, sender: Session | None = None) -> bool:
+        """Deliver a message, and say whether anybody subscribes to it. A hot path."""
+        audiences = self._audiences.match(message.topic)
+        if len(audiences) == 1 and not audiences[0].groups:
+            return self._fan_out(message, audiences[0], sender)
+        # A client whose filters overlap gets one copy.
+        matched: dict[Session, list[Subscription]] = {}
+        is_shared = False
+        for audience in audiences:
+            for session, subscription in audience.each.items():
+                if not (subscription.options.no_local and session is sender):
+                    matched.setdefault(session, []).append(subscription)
+            for group in audience.groups.values():
+                is_shared = True
+                self._deliver(message, [_next_of(group)])
+        for subscriptions in matched.values():
+            self._deliver(message, subscriptions)
+        return is_shared or bool(matched)
+
+    def retain(self, message: Publish) -> None:
+        """Keep a message for later subscribers. An empty one clears its topic."""
+        earlier = self._retained.get(message.topic)
+        count = self._retained_count - bool(earlier)
+        size = self._retained_bytes - (earlier.cost if earlier else 0)
+        if message.payload:
+            levels = message.topic.count("/") + 1
+            cost = size_of(message) + levels * _LEVEL_BYTES
+            count, size = count + 1, size + cost
+            if count > MAX_RETAINED or size > MAX_RETAINED_BYTES or levels > MAX_LEVELS:
+                raise LabError("emulator.retained_full")
+            self._retained.put(message.topic, Held(message, cost, self._expiry_of(message)))
+        else:
+            self._retained.pop(message.topic)
+        self._retained_count, self._retained_bytes = count, size
+
+    def subscribe(
+        self, session: Session, filters: list[Filter], identifier: int | None
+    ) -> tuple[list[int], TopicTree[Subscription]]:
+        """The answer for each filter, and the subscriptions to pass to `send_retained`."""
+        for options in filters:
+            check_filter(options.text)
+            if options.no_local and split_shared(options.text)[0]:
+                raise Violation("A shared subscription has No Local", Reason.PROTOCOL_ERROR)
+        reasons: list[int] = []
+        owed: TopicTree[Subscription] = TopicTree()
+        for options in filters:
+            is_new = options.text not in session.subscriptions
+            if is_new and len(session.subscriptions) == MAX_FILTERS:
+                reasons.append(Reason.QUOTA_EXCEEDED)
+                continue
+            reasons.append(options.qos)
+            subscription = Subscription(session, options, identifier)
+            session.subscriptions[options.text] = subscription
+            group, text = split_shared(options.text)
+            audience = self._audiences.get(text) or Audience()
+            self._audiences.put(text, audience)
+            if group:
+                audience.groups.setdefault(group, OrderedDict())[session] = subscription
+                continue
+            audience.each[session] = subscription
+            if options.retain_handling == 0 or (options.retain_handling == 1 and is_new):
+                owed.put(text, subscription)
+        return reasons, owed
+
+    def send_retained(self, subscriptions: TopicTree[Subscription]) -> None:
+        now = self._clock()
+        for subscription, kept in subscriptions.match_all(self._retained):
+            if kept.expires_at > now:
+                copy = _copy_for(kept.message, [subscription])
+                copy.retain = True
+                # The broker holds its bytes anyway, so they take none of the subscriber's room.
+                subscription.session.deliver(Held(copy, ENTRY_BYTES, kept.expires_at))
+
+    def unsubscribe(self, session: Session, topic_filter: str) -> Reason:
+        if session.subscriptions.pop(topic_filter, None) is None:
+            return Reason.NO_SUBSCRIPTION_EXISTED
+        group, text = split_shared(topic_filter)
+        audience = self._audiences.get(text)
+        assert audience
+        del (audience.groups[group] if group else audience.each)[session]
+        if group and not audience.groups[group]:
+            del audience.groups[group]
+        if not audience.each and not audience.groups:
+            self._audiences.pop(text)
+        return Reason.SUCCESS
+
+    def _fan_out(self, message: Publish, audience: Audience, sender: Session | None) -> bool:
+        """The usual case: one filter matches. Plain QoS 0 is encoded once for all who keep up."""
+        frames: dict[int, bytes] = {}
+        is_plain = not message.retain and not message.properties
+        has_matched = False
+        for session, subscription in audience.each.items():
+            options, outlet = subscription.options, session.outlet
+            if options.no_local and session is sender:
+                continue
+            has_matched = True
+            is_ready = outlet is not None and outlet.has_room and not session.waiting
+            needs_copy = (message.qos and options.qos) or subscription.identifier
+            if outlet and is_ready and is_plain and not needs_copy:
+                if outlet.version not in frames:
+                    plain = Publish(message.topic, message.payload)
+                    frames[outlet.version] = encode_publish(plain, outlet.version)
+                if len(frames[outlet.version]) <= outlet.max_packet_size:
+                    outlet.send(frames[outlet.version])
+                    continue
+            self._deliver(message, [subscription])
+        return has_matched
+
+    def _deliver(self, message: Publish, subscriptions: list[Subscription]) -> None:
+        copy, cost = _copy_for(message, subscriptions), size_of(message) + ENTRY_BYTES
+        subscriptions[0].session.deliver(Held(copy, cost, self._expiry_of(message)))
+
+    def _expiry_of(self, message: Publish) -> float:
+        if message.properties and "message_expiry_interval" in message.properties:
+            return self._clock() + float(message.properties["message_expiry_interval"])
+        return math.inf
+
+    def _settle(self, session: Session, now: float) -> None:
+        """Do what is due for a client that is away, and note when more will be."""
+        ends_at = session.left_at + session.expiry_s
+        if now >= ends_at:
+            self._end(session)
             return
-        del self._clients[client.client_id]
-        for topic_filter in list(client.filters):
-            self._unsubscribe(client, topic_filter)
-        if client.will:
-            with suppress(LabError):  # There is no room to retain it, and nobody left to tell.
-                self.route(client.will)
-
-    def route(self, message: Message) -> None:
-        for client, granted in self._audience(message.topic).items():
-            self._deliver(
-                client, Message(message.topic, message.payload, min(message.qos, granted))
-            )
-        if message.retain:
-            self._retain(message)
-
-    def _join(self, client: Client, connect: Any) -> None:
-        if connect.reserved_flag or connect.proto_name != "MQTT" or connect.will_qos > 2:
-            raise MQTTError("A malformed CONNECT")
-        if connect.payload.client_id_is_random and not connect.clean_session_flag:
-            client.write(connack.ConnackPacket.build(0, connack.IDENTIFIER_REJECTED))
-            raise MQTTError("A client without an id must ask for a clean session")
-        if connect.will_flag:
-            forms.topic(connect.will_topic or "", None)
-            will = bytes(connect.will_message)
-            client.will = Message(
-                connect.will_topic, will, connect.will_qos, connect.will_retain_flag
-            )
-        if earlier := self._clients.get(connect.client_id):
-            self.leave(earlier)
-            earlier.transport.abort()
-        client.client_id = connect.client_id
-        client.patience_s = connect.keep_alive * KEEP_ALIVE_GRACE or math.inf
-        self._clients[client.client_id] = client
-        client.write(connack.ConnackPacket.build(0, connack.CONNECTION_ACCEPTED))
-
-    async def _take(self, client: Client, received: Any) -> None:
-        packet_id = getattr(received.variable_header, "packet_id", 0)
-        match received.fixed_header.packet_type:
-            case packet.PUBLISH:
-                self._publish(client, received)
-            case packet.PUBACK | packet.PUBCOMP:
-                client.acknowledge(packet_id)
-            case packet.PUBREC:
-                client.write(PubrelPacket.build(packet_id))
-            case packet.PUBREL:
-                client.unreleased.discard(packet_id)
-                client.write(PubcompPacket.build(packet_id))
-            case packet.SUBSCRIBE if received.payload.topics:
-                await self._subscribe(client, packet_id, received.payload.topics)
-            case packet.UNSUBSCRIBE if received.payload.topics:
-                for topic_filter in received.payload.topics:
-                    self._unsubscribe(client, topic_filter)
-                client.write(UnsubackPacket.build(packet_id))
-            case packet.PINGREQ:
-                client.write(PingRespPacket.build())
-            case _:
-                raise MQTTError(f"An unexpected {type(received).__name__}")
-
-    def _publish(self, client: Client, received: Any) -> None:
-        topic, qos, packet_id = received.topic_name, received.qos, received.packet_id
-        if qos > 2 or not topic or "\0" in topic:
-            raise MQTTError("A malformed PUBLISH")
-        if qos < 2 or packet_id not in client.unreleased:
-            self._heard(client, Message(topic, received.data, qos, received.retain_flag))
-        if qos == 2:
-            client.unreleased.add(packet_id)
-        if qos:
-            client.write((PubackPacket if qos == 1 else PubrecPacket).build(packet_id))
-
-    async def _subscribe(
-        self, client: Client, packet_id: int, asked: list[tuple[str, int]]
-    ) -> None:
-        for topic_filter, qos in asked:
-            forms.topic_filter(topic_filter, None)
-            if qos > 2:
-                raise MQTTError("A malformed SUBSCRIBE")
-        granted = []
-        for topic_filter, qos in asked:
-            self._unsubscribe(client, topic_filter)  # amqtt would keep the earlier QoS.
-            if len(client.filters) == MAX_FILTERS:
-                granted.append(_REFUSED)
+        self._due_at = min(self._due_at, ends_at)
+        if session.will:
+            delay_s = (session.will.properties or {}).get("will_delay_interval", 0)
+            if now >= session.left_at + delay_s:
+                self._publish_will(session)
             else:
-                granted.append(await self.add_subscription((topic_filter, qos), client))
-                client.filters.add(topic_filter)
-        self._audiences.clear()
-        client.write(SubackPacket.build(packet_id, granted))
-        for (topic_filter, _), qos in zip(asked, granted, strict=True):
-            for kept in self.retained_messages.values() if qos != _REFUSED else ():
-                if self._matches(kept.topic, topic_filter):
-                    self._deliver(client, replace(kept, qos=min(kept.qos, qos)))
+                self._due_at = min(self._due_at, session.left_at + delay_s)
 
-    def _unsubscribe(self, client: Client, topic_filter: str) -> None:
-        if topic_filter in client.filters:
-            client.filters.remove(topic_filter)
-            self._del_subscription(topic_filter, client)
-            if not self.subscriptions[topic_filter]:
-                del self.subscriptions[topic_filter]
-            self._audiences.clear()
+    def _end(self, session: Session) -> None:
+        del self._away[session.client_id], self._sessions[session.client_id]
+        for topic_filter in list(session.subscriptions):
+            self.unsubscribe(session, topic_filter)
+        session.end()
+        self._publish_will(session)
 
-    def _audience(self, topic: str) -> dict[Client, int]:
-        """Each subscriber once, with the highest QoS among its filters that match."""
-        if topic in self._audiences:
-            return self._audiences[topic]
-        audience: dict[Client, int] = {}
-        for topic_filter, subscribers in self.subscriptions.items():
-            if self._matches(topic, topic_filter):
-                for client, qos in subscribers:
-                    audience[client] = max(qos, audience.get(client, 0))
-        if len(self._audiences) == MAX_REMEMBERED:
-            self._audiences.clear()
-        if len(topic) <= MAX_REMEMBERED_TOPIC:
-            self._audiences[topic] = audience
-        return audience
+    def _publish_will(self, session: Session) -> None:
+        will, session.will = session.will, None
+        if will:
+            if will.properties:
+                will.properties.pop("will_delay_interval", None)
+            self._on_will(session, will)
 
-    def _deliver(self, client: Client, message: Message) -> None:
-        if not client.deliver(message):
-            self._missed()
 
-    def _retain(self, message: Message) -> None:
-        retained = self.retained_messages
-        if earlier := retained.pop(message.topic, None):
-            self._retained_bytes -= earlier.size
-        if not message.payload:
-            return
-        if (
-            len(retained) == MAX_RETAINED
-            or self._retained_bytes + message.size > MAX_RETAINED_BYTES
-        ):
-            raise LabError("emulator.retained_full")
-        retained[message.topic] = message
-        self._retained_bytes += message.size
+def check_filter(topic_filter: str) -> None:
+    """Raises `Violation` for what a client may not subscribe to."""
+    group, text = split_shared(topic_filter)
+    try:
+        forms.topic_filter(text, None)
+        if group is not None:
+            forms.topic(group, None)
+    except LabError:
+        raise Violation("A malformed topic filter", Reason.TOPIC_FILTER_INVALID) from None
+    if text.count("/") >= MAX_LEVELS:
+        raise Violation(f"A filter has over {MAX_LEVELS} levels", Reason.TOPIC_FILTER_INVALID)
+
+
+def _next_of(group: OrderedDict[Session, Subscription]) -> Subscription:
+    """The members of a shared group take turns. One that is away gets a turn only if all are."""
+    first = next(iter(group))
+    for _ in range(len(group)):
+        session = next(iter(group))
+        group.move_to_end(session)
+        if session.outlet:
+            return group[session]
+    group.move_to_end(first)
+    return group[first]
+
+
+def _copy_for(message: Publish, subscriptions: list[Subscription]) -> Publish:
+    """A message as it goes to the one client that has these matching subscriptions."""
+    granted, keeps_flag, identifiers = 0, False, []
+    for each in subscriptions:
+        granted = max(granted, each.options.qos)
+        keeps_flag |= each.options.retain_as_published
+        if each.identifier:
+            identifiers.append(each.identifier)
+    properties = message.properties
+    if identifiers:
+        properties = (properties or {}) | {"subscription_ids": identifiers}
+    qos, retain = min(message.qos, granted), message.retain and keeps_flag
+    return Publish(message.topic, message.payload, qos, retain, properties)

@@ -1,156 +1,236 @@
-"""One client of the broker: the packets it sends, and the messages on their way to it."""
+"""One client's conversation with the broker, from its CONNECT to its end. No I/O."""
 
-import asyncio
-from collections import deque
-from contextlib import suppress
-from time import perf_counter
-from typing import Any, cast
+import math
+import secrets
+from abc import ABC, abstractmethod
+from typing import Protocol
 
-from amqtt.adapters import BufferReader, StreamReaderAdapter
-from amqtt.errors import MQTTError, NoDataError
-from amqtt.mqtt import packet_class
-from amqtt.mqtt.packet import CONNECT, MQTTFixedHeader
-from amqtt.mqtt.publish import PublishPacket
-from msgspec import Struct
-
-from signallab.documents.emulators import MAX_BODY
+from signallab.documents import forms
+from signallab.documents.emulators.base import MAX_BODY
 from signallab.errors import LabError
-from signallab.tasks import Tasks
-from workers.emulators.connections import peer_of
+from signallab.mqtt.codec import Reader, encode
+from signallab.mqtt.packets import (
+    FIRST_FAILURE,
+    V5,
+    V311,
+    Connack,
+    Connect,
+    Disconnect,
+    Packet,
+    Pingreq,
+    Pingresp,
+    Puback,
+    Pubcomp,
+    Publish,
+    Pubrec,
+    Pubrel,
+    Reason,
+    Suback,
+    Subscribe,
+    Unsuback,
+    Unsubscribe,
+    Violation,
+)
+from workers.emulators.mqtt.broker import Broker, check_filter
+from workers.emulators.mqtt.sessions import MAX_IN_FLIGHT, Session
 
-#: What a slow subscriber may have waiting. It misses whatever comes beyond either.
-MAX_HELD = 1024
-MAX_HELD_BYTES = 8 * 2**20
-#: Sent at QoS 1 or 2 and not yet acknowledged.
-MAX_IN_FLIGHT = 1024
-#: Past this many unsent bytes a client counts as slow.
-WRITE_BUFFER = 64 * 1024
 CONNECT_PATIENCE_S = 30
-
-_VERSION_3_1_1 = b"\x00\x04MQTT\x04"
-_OTHER_VERSIONS = (b"\x00\x04MQTT", b"\x00\x06MQIsdp")
-
-
-class Message(Struct, gc=False):
-    topic: str
-    payload: bytes
-    qos: int = 0
-    retain: bool = False
-
-    @property
-    def size(self) -> int:
-        return len(self.topic) + len(self.payload)
+KEEP_ALIVE_GRACE = 1.5
+#: The largest body, and its fixed header.
+MAX_PACKET = MAX_BODY + 4
+MAX_TOPIC_ALIASES = 64
+#: What a version 5 client is told in its CONNACK.
+_LIMITS = {
+    "receive_max": MAX_IN_FLIGHT,
+    "topic_alias_max": MAX_TOPIC_ALIASES,
+    "max_packet_size": MAX_PACKET,
+}
+_NEVER_EXPIRES = 2**32 - 1
 
 
-class WrongVersion(MQTTError):  # type: ignore[misc]
-    """A CONNECT of MQTT 3.1 or 5."""
+class Host(Protocol):
+    """The emulator around the broker: it decides who may come in, and records what clients do."""
+
+    broker: Broker
+
+    def admits(self, connect: Connect, peer: str) -> Reason: ...
+
+    def saw(
+        self, session: Session, packet: Connect | Subscribe, answer: Connack | Suback
+    ) -> None: ...
+
+    def take(self, session: Session, message: Publish) -> Reason:
+        """Route a client's message, and give the reason code for its acknowledgement."""
 
 
-class Client:
-    """Stands for its session in amqtt's tables, which know a session by its `client_id`."""
+class Client(ABC):
+    """A subclass carries the bytes: it calls `receive` and `leave`, and has `send` and `close`."""
 
-    def __init__(
-        self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, tasks: Tasks
-    ) -> None:
-        self.client_id = ""
-        self.transport = cast(asyncio.Transport, writer.transport)
-        self.peer = peer_of(self.transport)
-        self.will: Message | None = None
-        self.filters: set[str] = set()
-        #: Ids of its QoS 2 messages that were routed and that it has not yet released.
-        self.unreleased: set[int] = set()
-        #: How long it may be silent, and when it last was not.
+    def __init__(self, host: Host) -> None:
+        self.peer = ""
+        self.version = V311
+        self.max_in_flight = MAX_IN_FLIGHT
+        self.max_packet_size = math.inf
+        self.has_room = True
+        self.session: Session | None = None
+        self.has_left = False
+        #: How long it may be silent.
         self.patience_s: float = CONNECT_PATIENCE_S
-        self.heard_at = perf_counter()
-        self._reader = StreamReaderAdapter(reader)
-        self._writer = writer
-        self._tasks = tasks
-        self._held: deque[Message] = deque()
-        self._held_bytes = 0
-        self._in_flight: set[int] = set()
-        self._last_id = 0
-        self._is_draining = False
-        self.transport.set_write_buffer_limits(WRITE_BUFFER)
+        self.reader = Reader(max_size=MAX_PACKET, first=Connect)
+        self._host = host
+        self._aliases: dict[int, str] = {}
 
-    async def read(self) -> Any:
-        """Its next packet, or None at the end. A packet is read whole before amqtt parses it."""
-        header = await MQTTFixedHeader.from_stream(self._reader)
-        if header is None:
-            return None
-        if not self.client_id and header.packet_type != CONNECT:
-            raise MQTTError("The first packet must be CONNECT")
-        if header.remaining_length > MAX_BODY:
-            raise LabError("emulator.too_large", max=MAX_BODY)
-        try:
-            data = await self._reader.read(header.remaining_length)
-        except asyncio.IncompleteReadError:
-            raise LabError("emulator.request_unfinished") from None
-        self.heard_at = perf_counter()
-        is_first = not self.client_id
-        if is_first and data.startswith(_OTHER_VERSIONS) and not data.startswith(_VERSION_3_1_1):
-            raise WrongVersion("Only MQTT 3.1.1 is spoken")
-        body = BufferReader(data)
-        with suppress(NoDataError):
-            packet = await packet_class(header).from_stream(body, header)
-            if not await body.read():
-                return packet
-        raise MQTTError("A packet's fields do not fit its length")
+    @abstractmethod
+    def send(self, data: bytes) -> None: ...
 
-    def write(self, packet: Any) -> None:
-        if not self.transport.is_closing():
-            self.transport.write(packet.to_bytes())
-
-    async def give_way(self) -> None:
-        """Let others be served. Wait while it is not reading, so that answers cannot pile up."""
-        await asyncio.sleep(0)
-        if self.transport.get_write_buffer_size() > MAX_HELD_BYTES:
-            await self._writer.drain()
-
+    @abstractmethod
     def close(self) -> None:
-        """A last packet, such as a refusal, still leaves, unless the client is not reading."""
-        if self.transport.get_write_buffer_size() > WRITE_BUFFER:
-            self.transport.abort()
+        """End the connection after what was sent."""
+
+    def receive(self, data: bytes) -> bool:
+        """Act on what has arrived, and say whether it held a whole packet. Raises `Violation`."""
+        packet = None
+        for packet in self.reader.feed(data):
+            if self.has_left:
+                break
+            if self.session is None:
+                self._connect(packet)
+            elif type(packet) is Publish:
+                self._publish(self.session, packet)
+            else:
+                self._take(self.session, packet)
+        return packet is not None
+
+    def dismiss(self, reason: Reason) -> None:
+        """End the connection, and say why wherever the protocol has a way to."""
+        self.version = self.reader.version
+        if self.session and self.version == V5:
+            self._answer(Disconnect(reason))
+        elif not self.session and reason == Reason.UNSUPPORTED_PROTOCOL_VERSION:
+            self._answer(Connack(reason))
+        self.leave()
+
+    def leave(self) -> None:
+        if not self.has_left:
+            self.has_left = True
+            self.close()
+            if self.session:
+                self._host.broker.leave(self.session)
+
+    def _answer(self, packet: Packet) -> None:
+        self.send(encode(packet, self.version))
+
+    def _connect(self, connect: Packet) -> None:
+        assert isinstance(connect, Connect)
+        self.version, asked = connect.version, connect.properties
+        _check_texts(connect)
+        if "authentication_method" in asked:
+            self._answer(Connack(Reason.BAD_AUTHENTICATION_METHOD))
+            raise Violation("Extended authentication is not offered")
+        if self.version == V311 and not connect.client_id and not connect.clean:
+            self._answer(Connack(Reason.CLIENT_IDENTIFIER_NOT_VALID))
+            raise Violation("A client without an id must ask for a clean session")
+        reason = self._host.admits(connect, self.peer)
+        if reason >= FIRST_FAILURE:
+            self._answer(Connack(reason))
+            self.leave()
+            return
+        client_id = connect.client_id or f"auto-{secrets.token_hex(8)}"
+        session, is_present = self._host.broker.join(client_id, clean=connect.clean)
+        session.peer, session.will = self.peer, connect.will
+        lasting = _NEVER_EXPIRES if self.version == V311 and not connect.clean else 0
+        session.expiry_s = _seconds(asked.get("session_expiry_interval", lasting))
+        self.session = session
+        self.patience_s = connect.keep_alive_s * KEEP_ALIVE_GRACE or math.inf
+        self.max_in_flight = min(asked.get("receive_max", MAX_IN_FLIGHT), MAX_IN_FLIGHT)
+        self.max_packet_size = asked.get("max_packet_size", math.inf)
+        assigned = {} if connect.client_id else {"assigned_client_id": client_id}
+        connack = Connack(Reason.SUCCESS, is_present, _LIMITS | assigned)
+        self._answer(connack)
+        self._host.saw(session, connect, connack)
+        session.resume(self)
+
+    def _publish(self, session: Session, message: Publish) -> None:
+        """A hot path."""
+        if message.properties:
+            self._resolve_alias(message)
+        if message.qos == 0:
+            self._host.take(session, message)
+        elif message.qos == 1:
+            self._answer(Puback(message.packet_id, self._host.take(session, message)))
+        elif message.packet_id in session.unreleased:
+            self._answer(Pubrec(message.packet_id))
+        elif self.version == V5 and len(session.unreleased) >= MAX_IN_FLIGHT:
+            raise Violation("Too many messages are in flight", Reason.RECEIVE_MAXIMUM_EXCEEDED)
         else:
-            self.transport.close()
+            session.unreleased.add(message.packet_id)
+            self._answer(Pubrec(message.packet_id, self._host.take(session, message)))
 
-    def deliver(self, message: Message) -> bool:
-        """Send a message or hold it. False if it is missed."""
-        size = message.size
-        if len(self._held) == MAX_HELD or self._held_bytes + size > MAX_HELD_BYTES:
-            return False
-        self._held.append(message)
-        self._held_bytes += size
-        self._send_held()
-        return True
+    def _resolve_alias(self, message: Publish) -> None:
+        assert message.properties
+        if "subscription_ids" in message.properties:
+            raise Violation("A client's PUBLISH has a subscription id", Reason.PROTOCOL_ERROR)
+        alias = message.properties.pop("topic_alias", None)
+        if alias is None:
+            return
+        if alias > MAX_TOPIC_ALIASES or not (message.topic or alias in self._aliases):
+            raise Violation(f"The topic alias {alias} is not valid", Reason.TOPIC_ALIAS_INVALID)
+        message.topic = self._aliases[alias] = message.topic or self._aliases[alias]
 
-    def acknowledge(self, packet_id: int) -> None:
-        self._in_flight.discard(packet_id)
-        self._send_held()
+    def _take(self, session: Session, packet: Packet) -> None:
+        broker = self._host.broker
+        match packet:
+            case Puback() | Pubcomp():
+                session.complete(packet.packet_id)
+            case Pubrec():
+                release = session.take_receipt(packet.packet_id, packet.reason)
+                if release:
+                    self._answer(release)
+            case Pubrel():
+                is_known = packet.packet_id in session.unreleased
+                session.unreleased.discard(packet.packet_id)
+                reason = Reason.SUCCESS if is_known else Reason.PACKET_IDENTIFIER_NOT_FOUND
+                self._answer(Pubcomp(packet.packet_id, reason))
+            case Pingreq():
+                self._answer(Pingresp())
+            case Subscribe() if packet.filters:
+                identifier = packet.properties.get("subscription_id")
+                reasons, owed = broker.subscribe(session, packet.filters, identifier)
+                suback = Suback(packet.packet_id, reasons)
+                self._answer(suback)
+                self._host.saw(session, packet, suback)
+                broker.send_retained(owed)
+            case Unsubscribe() if packet.filters:
+                for each in packet.filters:
+                    check_filter(each)
+                reasons = [broker.unsubscribe(session, each) for each in packet.filters]
+                self._answer(Unsuback(packet.packet_id, reasons))
+            case Disconnect():
+                self._disconnect(session, packet)
+            case _:
+                name = type(packet).__name__.upper()
+                raise Violation(f"An unexpected or empty {name}", Reason.PROTOCOL_ERROR)
 
-    def _send_held(self) -> None:
-        while self._held and not self._is_draining and len(self._in_flight) < MAX_IN_FLIGHT:
-            if self.transport.get_write_buffer_size() > WRITE_BUFFER:
-                self._is_draining = True
-                self._tasks.start("drain", self._drain())
-                return
-            message = self._held.popleft()
-            self._held_bytes -= message.size
-            packet_id = self._next_id() if message.qos else None
-            self.write(
-                PublishPacket.build(
-                    message.topic, message.payload, packet_id, False, message.qos, message.retain
-                )
-            )
+    def _disconnect(self, session: Session, packet: Disconnect) -> None:
+        if "session_expiry_interval" in packet.properties:
+            expiry_s = _seconds(packet.properties["session_expiry_interval"])
+            if expiry_s and not session.expiry_s:
+                raise Violation("A clean session cannot be made to last", Reason.PROTOCOL_ERROR)
+            session.expiry_s = expiry_s
+        if packet.reason == Reason.SUCCESS:
+            session.will = None
+        self.leave()
 
-    async def _drain(self) -> None:
-        with suppress(OSError):
-            await self._writer.drain()
-            self._is_draining = False
-            self._send_held()
 
-    def _next_id(self) -> int:
-        while True:
-            self._last_id = self._last_id % 65_535 + 1
-            if self._last_id not in self._in_flight:
-                self._in_flight.add(self._last_id)
-                return self._last_id
+def _seconds(expiry_interval: int) -> float:
+    return math.inf if expiry_interval == _NEVER_EXPIRES else expiry_interval
+
+
+def _check_texts(connect: Connect) -> None:
+    if "\0" in connect.client_id or "\0" in (connect.username or ""):
+        raise Violation("A client id or user name has a null")
+    if connect.will:
+        try:
+            forms.topic(connect.will.topic, None)
+        except LabError:
+            raise Violation("A will's topic is malformed", Reason.TOPIC_NAME_INVALID) from None

@@ -1,39 +1,40 @@
 """Publishing over MQTT, as a step and as a single send."""
 
-from signallab.commands import sends
-from signallab.commands.sends import MqttConfig
+from signallab.commands.sends.mqtt import UNHEARD, MqttPublishOnce
 from signallab.documents import nodes
-from signallab.errors import located
+from signallab.documents.mqtt import MqttConfig
+from signallab.errors import located, problem
+from signallab.mqtt.codec import library
+from signallab.mqtt.packets import Reason
 from signallab.text import cut
 from signallab.wording import wording
+from workers.mqtt.session import message_of, version_of
+from workers.protocols import mqtt_client
 from workers.run.context import Done, Run, Step, opens, performs
 from workers.run.steps.sends.base import answers, begin_action
 from workers.runtime import JobContext
 
 
 @opens(nodes.Mqtt)
-async def load_mqtt(_: nodes.Mqtt, __: Run) -> None:
+async def load_codec(node: nodes.Mqtt, _: Run) -> None:
     """Before the first step, so that the import does not stall one that is being timed."""
-    import workers.protocols.mqtt  # noqa: F401
+    library(version_of(node.version))
 
 
 @performs(nodes.Mqtt)
 async def send_mqtt(node: nodes.Mqtt, step: Step) -> Done:
-    from workers.protocols import mqtt
-
-    config = MqttConfig(node.host, node.port, username=node.username, password=node.password)
-    data, options = node.payload.encode(), step.run.job.options
+    config, message = MqttConfig.of(node), message_of(node)
     begin_action(step)
-    with located(field="host"):
-        await mqtt.publish_once(config, node.topic, data, node.qos, node.retain, options)
-    facts = {"count": len(data), "topic": cut(node.topic), "qos": node.qos}
-    return Done("step.mqtt", facts | {"target": str(mqtt.broker_of(config))})
+    with located(field=config.place):
+        reason = await mqtt_client.publish_once(config, message, step.run.job.options)
+    facts = {"count": len(message.payload), "topic": cut(node.topic), "qos": node.qos}
+    is_unheard = reason == Reason.NO_MATCHING_SUBSCRIBERS
+    warnings = [problem("mqtt.no_subscribers", topic=cut(node.topic))] if is_unheard else []
+    return Done("step.mqtt", facts | {"target": str(config.broker().address)}, warnings=warnings)
 
 
-@answers(sends.MqttPublishOnce)
-async def send_mqtt_once(command: sends.MqttPublishOnce, job: JobContext) -> str:
-    from workers.protocols import mqtt
-
-    config, topic, data = command.config, command.topic, command.payload.encode()
-    await mqtt.publish_once(config, topic, data, command.qos, command.retain, job.options)
-    return command.summary(wording())
+@answers(MqttPublishOnce)
+async def send_mqtt_once(command: MqttPublishOnce, job: JobContext) -> str:
+    reason = await mqtt_client.publish_once(command.config, message_of(command), job.options)
+    is_unheard = reason == Reason.NO_MATCHING_SUBSCRIBERS
+    return command.summary(wording()) + (UNHEARD if is_unheard else "")

@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from paho.mqtt.client import topic_matches_sub
 
-from workers.mqtt.topics import TopicTree, split_shared
+from signallab.mqtt.topics import TopicTree, split_shared
 
 LEVELS = ["a", "b", "", "$s"]
 topics = st.lists(st.sampled_from(LEVELS), min_size=1, max_size=3).map("/".join)
@@ -43,3 +43,16 @@ def test_removing_a_name_keeps_those_above_and_below_it():
 )
 def test_a_shared_filter_is_split(text, parts):
     assert split_shared(text) == parts
+
+
+@pytest.mark.parametrize(
+    ("topic_filter", "matching", "others"),
+    [
+        ("a/#", ["a", "a/b/c"], ["ab"]),
+        ("+/b", ["a/b", "/b"], ["a/b/c", "b"]),
+        ("#", ["a"], ["$SYS/x"]),
+    ],
+)
+def test_topic_filters(topic_filter, matching, others):
+    tree = tree_of([topic_filter])
+    assert [topic for topic in matching + others if tree.match(topic)] == matching

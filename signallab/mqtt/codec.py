@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Protocol
 
-from workers.mqtt.packets import (
+from signallab.mqtt.packets import (
     ACKS,
     V5,
     V311,
@@ -17,6 +17,7 @@ from workers.mqtt.packets import (
     Connack,
     Connect,
     Disconnect,
+    NotMqtt,
     Packet,
     Pingreq,
     Pingresp,
@@ -48,20 +49,26 @@ class Library(Protocol):
 def library(version: int) -> Library:
     """The module for a version. It is imported on first use, because amqtt is slow to load."""
     if version == V5:
-        from workers.mqtt import v5
+        from signallab.mqtt import v5
 
         return v5
-    from workers.mqtt import v311
+    from signallab.mqtt import v311
 
     return v311
 
 
 class Reader:
-    """Reads one direction of a connection. A CONNECT sets `version`; otherwise the caller does."""
+    """Reads one direction of a connection. A CONNECT sets `version`; otherwise the caller does.
 
-    __slots__ = ("_needed", "_unread", "max_size", "version")
+    With `first`, a peer that speaks another protocol is found out at its first byte.
+    """
 
-    def __init__(self, version: int = V311, max_size: int = 2**28) -> None:
+    __slots__ = ("_first", "_needed", "_unread", "max_size", "version")
+
+    def __init__(
+        self, version: int = V311, max_size: int = 2**28, first: type[Packet] | None = None
+    ) -> None:
+        self._first = first
         self.version = version
         self.max_size = max_size
         self._unread = bytearray()
@@ -74,6 +81,10 @@ class Reader:
 
     def feed(self, data: bytes) -> Iterator[Packet]:
         """The packets that `data` completes. After a `Violation` the reader is of no more use."""
+        if self._first and data:
+            if data[0] >> 4 != self._first.kind:
+                raise NotMqtt(f"The first packet must be {self._first.__name__.upper()}")
+            self._first = None
         if self._unread:
             self._unread += data
             if len(self._unread) < self._needed:

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from workers.mqtt import packets as p
-from workers.mqtt.codec import Reader, encode
-from workers.mqtt.packets import V5, V311, Reason, Violation
+from signallab.mqtt import packets as p
+from signallab.mqtt.codec import Reader, encode
+from signallab.mqtt.packets import V5, V311, Reason, Violation
 
 # mqtt5 reports broken UTF-8 as an unraisable error before it panics.
 pytestmark = pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")

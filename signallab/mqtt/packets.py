@@ -82,6 +82,10 @@ class Violation(Exception):
         self.reason = reason
 
 
+class NotMqtt(Violation):
+    """The peer speaks another protocol."""
+
+
 class Packet(Struct, gc=False):
     #: The packet type: the upper half of its first byte.
     kind: ClassVar[int]

@@ -4,7 +4,7 @@ from typing import Any
 
 import mqtt5
 
-from workers.mqtt.packets import (
+from signallab.mqtt.packets import (
     V5,
     Ack,
     Connack,

@@ -10,7 +10,7 @@ from amqtt.codecs_amqtt import decode_data_with_length
 from amqtt.errors import AMQTTError, CodecError, MQTTError, NoDataError
 from amqtt.mqtt.connect import ConnectPayload, ConnectVariableHeader
 
-from workers.mqtt.packets import (
+from signallab.mqtt.packets import (
     FIRST_FAILURE,
     RETURN_CODES,
     V311,

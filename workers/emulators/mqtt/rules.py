@@ -1,0 +1,111 @@
+"""The broker's rules, and how templates and exchanges see what a client did. No I/O."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from signallab.documents import forms
+from signallab.documents.emulators import mqtt as document
+from signallab.matching import payload_matcher
+from signallab.mqtt.packets import V5, Connack, Connect, Publish, Suback, Subscribe, reason_name
+from signallab.mqtt.topics import TopicTree
+from signallab.templating import Scope, compile_template
+from signallab.text import from_hex
+from workers.emulators.exchanges import Shown, line, payload_line
+from workers.emulators.rules import ReplyRule, Setting
+from workers.mqtt.showing import shown_properties
+from workers.protocols import payloads
+
+
+class Seen(Struct, gc=False):
+    """What a client sent. `packet` is None for a connection that was refused or broken off."""
+
+    packet: Publish | Connect | Subscribe | None
+    client: str
+    peer: str
+    answer: Connack | Suback | None = None
+    is_will: bool = False
+
+
+class MqttRule(ReplyRule[Publish]):
+    def __init__(self, number: int, rule: document.MqttRule, setting: Setting) -> None:
+        self._filter: TopicTree[bool] = TopicTree()
+        self._filter.put(rule.topic, True)
+        self._matches = payload_matcher(rule.mode, rule.pattern)
+        self._answer = rule.reply
+        super().__init__(number, rule, rule.reply, setting)
+
+    def match(self, request: Seen) -> str | None:
+        message = request.packet
+        if isinstance(message, Publish) and self._filter.match(message.topic):
+            return self._matches(message.payload)
+        return None
+
+    def view(self, request: Seen, match: str) -> dict[str, Any]:
+        return _message_view(request, match)
+
+    def render(self, scope: Scope) -> Publish:
+        assert self._answer
+        return rendered_message(self._answer, scope)
+
+
+def rendered_message(answer: document.MqttAnswer, scope: Scope) -> Publish:
+    """The message that a rule or a timer sends."""
+    topic = compile_template(answer.topic).render(scope)
+    forms.topic(topic, None)
+    text = compile_template(answer.hex or answer.payload).render(scope)
+    return Publish(
+        topic, from_hex(text) if answer.hex else text.encode(), answer.qos, answer.retain
+    )
+
+
+def shown(seen: Seen, match: str, reply: Publish | None) -> Shown:
+    """An exchange in words."""
+    packet, answer = seen.packet, seen.answer
+    who = {"client": seen.client, "from": seen.peer}
+    if isinstance(packet, Publish):
+        request = ("WILL " if seen.is_will else "") + _line(packet)
+        return Shown(
+            seen.peer, request, _line(reply) if reply else None, _message_view(seen, match)
+        )
+    if isinstance(packet, Connect) and isinstance(answer, Connack):
+        data: dict[str, Any] = {
+            "event": "connect",
+            "version": "5" if packet.version == V5 else "3.1.1",
+            "clean": packet.clean,
+            "keep_alive_s": packet.keep_alive_s,
+            "username": packet.username,
+            "will": packet.will.topic if packet.will else None,
+            "session_present": answer.session_present,
+        }
+        return Shown(seen.peer, line(f"CONNECT {seen.client}"), None, data | who)
+    if isinstance(packet, Subscribe) and isinstance(answer, Suback):
+        filters = [each.text for each in packet.filters]
+        granted = [reason if reason <= 2 else reason_name(reason) for reason in answer.reasons]
+        data = {"event": "subscribe", "filters": filters, "granted": granted}
+        return Shown(seen.peer, line(" ".join(("SUBSCRIBE", *filters))), None, data | who)
+    return Shown(seen.peer, "", None, {"from": seen.peer})
+
+
+def _line(message: Publish) -> str:
+    return f"{line(message.topic)} {payload_line(message.payload)}".rstrip()
+
+
+def _message_view(seen: Seen, match: str) -> dict[str, Any]:
+    message = seen.packet
+    assert isinstance(message, Publish)
+    payload = payloads.view(message.payload)
+    return {
+        "event": "will" if seen.is_will else "publish",
+        "topic": message.topic,
+        "levels": message.topic.split("/"),
+        "payload": payload["text"],
+        "hex": payload["hex"],
+        "json": payloads.json_of(payload["text"]),
+        "match": match,
+        "qos": message.qos,
+        "retain": message.retain,
+        "properties": shown_properties(message.properties),
+        "client": seen.client,
+        "from": seen.peer,
+    }

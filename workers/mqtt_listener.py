@@ -1,0 +1,47 @@
+"""The worker that collects a broker's messages for someone who listens by hand."""
+
+import time
+from contextlib import closing
+from typing import Any
+
+from signallab.commands.sends import DatagramHeard
+from signallab.commands.sends.mqtt import HeardMqtt, ListenMqtt
+from signallab.errors import LabError, Problem
+from signallab.mqtt.packets import Publish
+from signallab.tasks import is_set_within
+from workers.protocols import mqtt_client, payloads
+from workers.runtime import JobContext
+
+#: Of each payload, this many bytes are shown. `bytes` has its whole size.
+MAX_SHOWN = 16 * 1024
+
+
+async def work(task: ListenMqtt, job: JobContext) -> HeardMqtt:
+    heard: list[dict[str, Any]] = []
+    losses: list[Problem] = []
+
+    def take(message: Publish) -> None:
+        if len(heard) < task.max:
+            payload = payloads.view(message.payload[:MAX_SHOWN]) | {"bytes": len(message.payload)}
+            ms = round((time.perf_counter() - began) * 1000, 3)
+            heard.append(
+                {"ms": ms, "from": client.target, **mqtt_client.facts_of(message), **payload}
+            )
+            job.emit(DatagramHeard(heard[-1]))
+        if len(heard) == task.max:
+            job.stopping.set()
+
+    def lose(why: Problem) -> None:
+        losses.append(why)
+        job.stopping.set()
+
+    with closing(mqtt_client.Client(task.config, take, lose)) as client:
+        await client.open(job.options)
+        began = time.perf_counter()
+        # Before subscribing, since retained messages may arrive together with the answer.
+        job.ready(protocol="mqtt", local=task.source())
+        await client.subscribe(task.topic, task.qos)
+        await is_set_within(job.stopping, task.seconds)
+    if losses and not heard:
+        raise LabError(losses[0])
+    return HeardMqtt(heard, task.source(), losses[0] if losses else None)
