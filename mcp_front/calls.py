@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 
+from mcp_front.durations import expected_seconds
 from mcp_front.progress import Progress
 from mcp_front.results import call_tool
 from mcp_front.tool import Call, Service, Settings, Undo
@@ -42,7 +43,7 @@ class ToolCalls:
         progress = Progress(name, is_wanted=report is not None)
         undo: list[Undo] = []
         words = wording(self._settings.language)
-        client = _NotingJobs(self._client, undo)
+        client = _CallsClient(self._client, progress, undo)
         call = Call(client, words, self._settings, progress, undo, self._client)
         # In a task of its own, the tool is cancelled once and can still await its clean-up.
         # The SDK's cancel scope would cancel that too.
@@ -72,14 +73,17 @@ async def _undo_after(work: asyncio.Task[Any], undo: list[Undo]) -> None:
             await step()
 
 
-class _NotingJobs(Client):
-    """Notes each job that one call starts, so that none runs on whose id nobody was told."""
+class _CallsClient(Client):
+    """One call's client. It notes how long the work should take, and each job that it starts."""
 
-    def __init__(self, client: Client, undo: list[Undo]) -> None:
+    def __init__(self, client: Client, progress: Progress, undo: list[Undo]) -> None:
+        self._progress = progress
         self._client = client
         self._undo = undo
 
     async def call(self, command: Command[R], on_event: Emit | None = None) -> R:
+        if self._progress.is_wanted:
+            self._progress.expect(await expected_seconds(command))
         reply = await self._client.call(command, on_event)
         if isinstance(reply, Job) and not command.read_only:
             self._undo.append(partial(self._client.call, JobStop(reply.id)))

@@ -41,8 +41,8 @@ class Progress:
             self._changed.set()
 
     def expect(self, seconds: float | None) -> None:
-        """Say how long the call will take at most, if that is known."""
-        self._total_s = seconds or None
+        """Say how long the call should take, if that is known."""
+        self._total_s = seconds or self._total_s
 
     def end(self) -> None:
         self._is_over = True

@@ -4,10 +4,11 @@ import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
-from msgspec import Struct
+from msgspec import Meta, Struct, ValidationError, convert
 
+from signallab.errors import LabError
 from signallab.fence import parse_allowed
 
 HEARTBEAT_S = 1.0
@@ -26,7 +27,7 @@ class EngineOptions(Struct, frozen=True, kw_only=True):
     keep_runs: int | None = None
     #: Count job ids from the clock, so that none that an earlier engine gave out comes again.
     lasting_job_ids: bool = False
-    #: How often each process shows that it is alive. Tests shorten it.
+    #: How often each process shows that it is alive. Its other waits are counted in these.
     heartbeat_s: float = HEARTBEAT_S
 
 
@@ -56,4 +57,16 @@ def engine_options(
         allow_targets=allowed,
         max_jobs=max_jobs,
         ray=ray or os.environ.get("SIGNALLAB_RAY") or None,
+        heartbeat_s=_heartbeat_s(),
     )
+
+
+def _heartbeat_s() -> float:
+    """Tests shorten it, and whoever holds a process in a debugger lengthens it."""
+    name, least, most = "SIGNALLAB_HEARTBEAT_S", 0.05, 3600
+    given = os.environ.get(name, "").strip() or HEARTBEAT_S
+    try:
+        seconds: float = convert(given, Annotated[float, Meta(ge=least, le=most)], strict=False)
+    except ValidationError:
+        raise LabError("node.range", field=name, min=least, max=most, value=given) from None
+    return seconds

@@ -15,12 +15,14 @@ from supervisor.forkserver import REQUEST_BYTES, Started, spawn_a_forkserver
 class Forks:
     """One forkserver at a time. The next request after its death starts another."""
 
-    def __init__(self, first: Started) -> None:
+    def __init__(self, first: Started, heartbeat_s: float) -> None:
         #: Held from a request until its answer, so that requests cannot fill the control socket.
         self.turn = asyncio.Lock()
         self._loop = asyncio.get_running_loop()
         self._server: Started | None = None
         self._missed_heartbeats = 0
+        # Its own heartbeat, and the imports that hold that up, keep their pace whatever ours is.
+        self._most_missed = sockets.MAX_MISSED_ENGINE_HEARTBEATS / min(heartbeat_s, 1)
         self._tasks = Tasks()
         self._adopt(first)
 
@@ -39,7 +41,7 @@ class Forks:
             changed, status = os.waitpid(self._server.pid, os.WNOHANG | os.WUNTRACED)
             if changed and not os.WIFSTOPPED(status):
                 self._let_go(self._server)
-            elif changed or self._missed_heartbeats > sockets.MAX_MISSED_ENGINE_HEARTBEATS:
+            elif changed or self._missed_heartbeats > self._most_missed:
                 self.dismiss()
 
     def dismiss(self) -> None:

@@ -27,7 +27,8 @@ from supervisor.reports import ReportStore
 from supervisor.steps import StepLog
 from supervisor.table import JobTable
 
-CHECKPOINT_S = 10
+#: A run's report is saved this often while it lasts.
+CHECKPOINT_HEARTBEATS = 10
 MAX_WARNINGS = 100
 #: How many ended runs can still be found by their job's id.
 MAX_REMEMBERED = 1000
@@ -135,6 +136,7 @@ class RunBook:
         #: Set once the front has died: what stops from then on was interrupted.
         self.orphaned = False
         self._jobs = jobs
+        self._checkpoint_s = CHECKPOINT_HEARTBEATS * jobs.options.heartbeat_s
         self._store = store
         self._masker = masker
         self._publish = publish
@@ -178,7 +180,7 @@ class RunBook:
             file.write(self._masker.mask(report))
 
         try:
-            while not await is_set_within(job.ended, CHECKPOINT_S):
+            while not await is_set_within(job.ended, self._checkpoint_s):
                 with suppress(LabError):  # If it lasts, the final write reports it.
                     await asyncio.to_thread(write, run.so_far("interrupted"))
             report = run.conclude()

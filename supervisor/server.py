@@ -49,7 +49,7 @@ async def _serve(folder: str, options: EngineOptions, forkserver: Started) -> No
                     raise
             return
 
-    engine = Engine(folder, options, Forks(forkserver), transmit)
+    engine = Engine(folder, options, Forks(forkserver, options.heartbeat_s), transmit)
     front = Link(partial(transmit, sockets.FRONT), engine.answer_front)
 
     def route(identity: bytes, frame: bytes) -> None:

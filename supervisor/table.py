@@ -1,10 +1,11 @@
 """The job table: starts workers, routes their frames, and remembers how they ended."""
 
+import asyncio
 import itertools
 import resource
 from collections import OrderedDict
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
@@ -60,10 +61,8 @@ class JobTable:
         self.running: dict[int, RunningJob[Any]] = {}
         self.ended: OrderedDict[int, Remains] = OrderedDict()
         self.crashes = 0
-        #: How often all jobs were told to stop, for whoever was about to start one.
-        self.sweeps = 0
         self._folder = folder
-        self._options = options
+        self.options = options
         self._forks = forks
         self._transmit = transmit
         self._answer = answer
@@ -71,6 +70,7 @@ class JobTable:
         # Forking takes more than a millisecond, so the ids never catch up with the clock.
         self._ids = itertools.count(now_ms() if options.lasting_job_ids else 1)
         self._tasks = Tasks()
+        self._preparing: set[asyncio.Timeout] = set()
         self._warmed: set[str] = set()
         self._closing = False
 
@@ -87,7 +87,7 @@ class JobTable:
         """Fork a worker for the task. `worker` names the module whose `work` does it."""
         self._check_room(kind)
         number = next(self._ids)
-        briefing = Briefing(sockets.endpoint(self._folder), number, self._options)
+        briefing = Briefing(sockets.endpoint(self._folder), number, self.options)
         process = Process(self._forks, worker, msgspec.json.encode(briefing))
         info = Job(
             id=number,
@@ -104,6 +104,22 @@ class JobTable:
             parent.children.add(job)
         self._tasks.start(f"job {number}", self._see_through(job, task, on_event))
         return job
+
+    @asynccontextmanager
+    async def preparing(self, code: str) -> AsyncIterator[None]:
+        """For slow work before a start. Stopping all jobs ends it with this error."""
+        deadline = asyncio.timeout(None)
+        try:
+            async with deadline:
+                self._preparing.add(deadline)
+                yield
+        except TimeoutError:
+            if not deadline.expired():
+                raise
+        finally:
+            self._preparing.discard(deadline)
+        if deadline.when() is not None:
+            raise LabError(code)
 
     def warm_up(self, worker: str) -> None:
         """Have the forkserver import a kind of worker that will be needed in a moment."""
@@ -133,10 +149,12 @@ class JobTable:
         """Count beats missed, not time passed, so that a pause of our own kills nobody."""
         self._forks.check_pulse()
         for job in self.running.values():
-            job.check_pulse(self._options.heartbeat_s)
+            job.check_pulse(self.options.heartbeat_s)
 
     async def stop_all(self) -> None:
-        self.sweeps += 1
+        for deadline in self._preparing:
+            if deadline.when() is None:
+                deadline.reschedule(0)
         jobs = list(self.running.values())
         # Parents first, so that none takes its children's end for a failure.
         for job in jobs:
@@ -154,13 +172,13 @@ class JobTable:
             raise LabError("engine.stopping")
         # The sender is the engine's own, so it takes no job's place.
         others = sum(job.info.kind != ServeSends.kind for job in self.running.values())
-        if others >= self._options.max_jobs and kind != ServeSends.kind:
-            raise LabError("job.too_many", max=self._options.max_jobs)
+        if others >= self.options.max_jobs and kind != ServeSends.kind:
+            raise LabError("job.too_many", max=self.options.max_jobs)
         # Running out cannot be left to happen: ZeroMQ aborts the process if it cannot accept.
         limit, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
         with_sender = others + 1 if kind == ServeSends.kind else others + 2
         if SPARE_DESCRIPTORS + DESCRIPTORS_PER_JOB * with_sender > limit:
-            needed = SPARE_DESCRIPTORS + DESCRIPTORS_PER_JOB * (self._options.max_jobs + 1)
+            needed = SPARE_DESCRIPTORS + DESCRIPTORS_PER_JOB * (self.options.max_jobs + 1)
             raise LabError("engine.descriptors", limit=limit, needed=needed)
 
     def _forget_the_oldest(self) -> None:

@@ -16,6 +16,8 @@ from signallab.commands.runs import ExperimentRun
 from signallab.options import HEARTBEAT_S, engine_options
 
 PATIENCE_S = 30
+#: For an engine whose time-outs a test waits for.
+QUICK_HEARTBEAT_S = 0.3
 
 
 class Engine(BlockingClient):

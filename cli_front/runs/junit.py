@@ -1,4 +1,4 @@
-"""Runs as JUnit XML: a suite for each run, and a case for each node."""
+"""Runs as JUnit XML: a suite for each run, and a case for each node and each step of a journey."""
 
 import re
 from collections import defaultdict
@@ -7,7 +7,9 @@ from datetime import UTC, datetime
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from cli_front.runs.plan import PlannedRun, outline
+from signallab.comparison.sentences import sign
 from signallab.errors import Problem, problem
+from signallab.results.loads import LoadResult, ThresholdResult
 from signallab.results.runs import RunResult, StepEvent
 from signallab.text import printable
 from signallab.wording import Wording
@@ -15,6 +17,7 @@ from signallab.wording import Wording
 #: A case's output keeps its last lines: a node in a loop may have thousands.
 MAX_LINES = 100
 _COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
+_STEP_NUMBERS = ("sent", "failed", "rps", "p50_ms", "p95_ms", "p99_ms")
 #: XML cannot hold these, nor control characters, even as references.
 _NOT_XML = re.compile("[\ud800-\udfff\ufffe\uffff]")
 
@@ -30,6 +33,7 @@ def junit_xml(runs: Sequence[PlannedRun], words: Wording) -> bytes:
     for element in (root, *root):
         for name, tag in _COUNTED.items():
             element.set(name, str(len(element.findall(f".//{tag}"))))
+    del root.attrib["skipped"]  # The schema of Jenkins's xUnit plugin allows it only on a suite.
     indent(root)
     xml: bytes = tostring(root, encoding="utf-8", xml_declaration=True)
     return xml + b"\n"
@@ -54,7 +58,7 @@ def _add_result(root: Element, run: PlannedRun, result: RunResult, words: Wordin
     steps: dict[str, list[StepEvent]] = defaultdict(list, {node: [] for node in result.nodes})
     for step in result.steps:
         steps[step.node_id].append(step)
-    failures = _failures(result, steps)
+    failures, loads = _failures(result, steps), result.loads
     for node in steps | failures:
         events = steps[node]
         case = _add_case(suite, node, sum(step.ms or 0 for step in events) / 1000)
@@ -65,6 +69,29 @@ def _add_result(root: Element, run: PlannedRun, result: RunResult, words: Wordin
             _add(case, "skipped", message=words.text("cli.not_reached"))
         if lines := [text for step in events[-MAX_LINES:] if (text := words.step(step))]:
             _add(case, "system-out", "\n".join(lines))
+        if node in loads:
+            _add_journey_steps(suite, node, loads[node], words)
+
+
+def _add_journey_steps(suite: Element, node: str, load: LoadResult, words: Wording) -> None:
+    """A case for each step, which fails by the thresholds that name it. The node has the time."""
+    for step in load.steps:
+        case = _add_case(suite, f"{node} / {step.step}", 0)
+        own = [each for each in load.thresholds if each.step == step.step]
+        lines = [_judgement(each, words) for each in own]
+        if broken := [line for line, each in zip(lines, own, strict=True) if not each.held]:
+            _add(case, "failure", "\n".join(broken), type="load.threshold", message=broken[0])
+        elif not step.sent:
+            _add(case, "skipped", message=words.text("cli.not_reached"))
+        numbers = {name: getattr(step, name) for name in _STEP_NUMBERS}
+        shown = " ".join(f"{name}={value}" for name, value in numbers.items() if value is not None)
+        _add(case, "system-out", "\n".join((shown, *lines)))
+
+
+def _judgement(threshold: ThresholdResult, words: Wording) -> str:
+    rule = f"{threshold.metric} {sign(threshold.op)} {threshold.value:g}"
+    key = "cli.held" if threshold.held else "cli.not_held"
+    return words.text(key, threshold=rule, actual=threshold.actual)
 
 
 def _failures(result: RunResult, steps: dict[str, list[StepEvent]]) -> dict[str, Problem]:

@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from signallab.abandoning import in_thread
 from signallab.commands.base import Event, Job, JobQuery, JobStart, JobWork, SingleSend
 from signallab.commands.emulators import EmulatorCheck, EmulatorStart
 from signallab.commands.jobs import (
@@ -87,12 +88,13 @@ async def _fail_with_child(
 
 @handles(EmulatorCheck)
 async def check(command: EmulatorCheck, _: Call) -> None:
-    check_emulator(command.emulator, command.params)
+    await in_thread(check_emulator, command.emulator, command.params)
 
 
 @handles(EmulatorStart)
 async def start_emulator(task: EmulatorStart, call: Call) -> Any:
-    check_emulator(task.emulator, task.params)
+    async with call.engine.jobs.preparing("job.stopped_early"):
+        await in_thread(check_emulator, task.emulator, task.params)
     return await start_job(task, call)
 
 

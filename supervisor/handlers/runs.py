@@ -2,6 +2,7 @@
 
 import asyncio
 import secrets
+from importlib import import_module
 
 from signallab.abandoning import in_thread
 from signallab.commands.base import Job
@@ -42,11 +43,17 @@ async def _plan(
     )
 
 
+async def _warm_up_for_a_load(call: Call) -> None:
+    """We and the forkserver both need numpy. Import it side by side, and not on the loop."""
+    call.engine.jobs.warm_up("workers.load.job")
+    await asyncio.to_thread(import_module, "signallab.load.measurement")
+
+
 async def _begin(command: ExperimentStart | ExperimentRun, call: Call, emit: Emit | None) -> Run:
-    sweeps = call.engine.jobs.sweeps
-    plan = await _plan(command, call, all_profiles=False)
-    if call.engine.jobs.sweeps != sweeps:
-        raise LabError("run.stopped")
+    async with call.engine.jobs.preparing("run.stopped"):
+        plan = await _plan(command, call, all_profiles=False)
+        if any(getattr(node, "load", None) for node in plan.experiment.nodes):
+            await _warm_up_for_a_load(call)
     seeds = (command.seed, plan.experiment.seed, secrets.randbits(53))
     seed = next(each for each in seeds if each is not None)
     task = Walk(plan.experiment, plan.params, plan.secrets, seed, command.timeout)

@@ -21,7 +21,7 @@ from signallab.documents.emulators import HttpEmulator
 from signallab.documents.messages import Request
 from signallab.errors import LabError
 from signallab.results.reports import read_report
-from tests.engines import Engine, Events, eventually, fixed_port, is_gone
+from tests.engines import QUICK_HEARTBEAT_S, Engine, Events, eventually, fixed_port, is_gone
 
 #: The promise that the manual makes, not a measure of speed: what is left by then stays for good.
 GONE_WITHIN_S = 2
@@ -134,12 +134,13 @@ def test_a_killed_worker_is_reported_and_others_go_on(engine, server, request, k
     )
 
 
-def test_a_frozen_worker_of_any_kind_is_killed(engine, server, request):
-    victims = {kind: start(kind, engine, server, request) for kind in KINDS}
-    for victim in victims.values():
-        os.kill(victim.pid, signal.SIGSTOP)
-    for kind, victim in victims.items():
-        check_death(engine, kind, victim, "worker.unresponsive")
+def test_a_frozen_worker_of_any_kind_is_killed(tmp_path, server, request):
+    with Engine(tmp_path, heartbeat_s=QUICK_HEARTBEAT_S) as engine:
+        victims = {kind: start(kind, engine, server, request) for kind in KINDS}
+        for victim in victims.values():
+            os.kill(victim.pid, signal.SIGSTOP)
+        for kind, victim in victims.items():
+            check_death(engine, kind, victim, "worker.unresponsive")
 
 
 def test_stopping_insists(engine):

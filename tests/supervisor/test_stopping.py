@@ -1,8 +1,23 @@
+import asyncio
 import os
+import threading
 
+import psutil
 import pytest
 
+from signallab.abandoning import in_thread
+from signallab.commands.base import Job
+from signallab.commands.emulators import EmulatorStart
+from signallab.commands.jobs import JobStop
+from signallab.commands.runs import ExperimentCheck
+from signallab.documents.emulators import HttpEmulator
+from signallab.documents.validation import validate
 from signallab.errors import LabError
+from signallab.link import Link, refuse
+from signallab.tasks import Tasks
+from tests.engines import PATIENCE_S, Engine, document
+
+START = EmulatorStart(HttpEmulator(bind="127.0.0.1:0"))
 
 
 def test_stopping_all_also_stops_a_run_that_is_being_validated(engine):
@@ -11,7 +26,75 @@ def test_stopping_all_also_stops_a_run_that_is_being_validated(engine):
     with secret.open("w") as pipe:  # It opens once validation has begun to read it.
         secret.unlink()
         engine.stop_all()
+        assert running.exception(PATIENCE_S)  # It does not wait for the validation's end.
         pipe.write("read after the stop")
     with pytest.raises(LabError) as refusal:
         running.result()
     assert refusal.value.code == "run.stopped"
+
+
+def test_a_cancel_that_crosses_the_reply_to_a_start_stops_the_job():
+    asked = []
+
+    async def answer(command, _):
+        asked.append(command)
+        return Job(id=7, kind="emulator", label="", started_ms=0)
+
+    async def cross():
+        to_front, to_engine = asyncio.Queue(), asyncio.Queue()
+        front, engine = Link(to_engine.put, refuse), Link(to_front.put, answer)
+        async with Tasks() as tasks:
+            starting = tasks.start("start", front.call(START))
+            engine.feed(await to_engine.get())
+            await to_front.get()  # The reply is on its way.
+            starting.cancel()
+            engine.feed(await to_engine.get())
+            await asyncio.sleep(0)
+
+    asyncio.run(cross())
+    assert asked == [START, JobStop(7)]
+
+
+def slow_to_validate():
+    """1,000 large templated bodies under 20 profiles. It reads a secret as it begins."""
+    requests = [
+        {"url": "http://127.0.0.1:9/", "method": "POST", "body": f"{number} " + "{{a}} " * 500}
+        for number in range(1000)
+    ]
+    return document(
+        {"type": "log", "message": "{{secret.BEGUN}}"},
+        *({"type": "http", "request": each} for each in requests),
+        params=[{"name": "a", "value": "x"}],
+        profiles=[{"name": f"p{number}", "values": {"a": str(number)}} for number in range(20)],
+    )
+
+
+def test_a_cancelled_validation_stops_working():
+    begun, ended = threading.Event(), threading.Event()
+    outcomes = []
+
+    def validating():
+        try:
+            outcomes.append(validate(slow_to_validate(), secret=lambda _: begun.set() or "x"))
+        finally:
+            ended.set()
+
+    async def cancel_it():
+        async with Tasks() as tasks:
+            tasks.start("validate", in_thread(validating))
+            assert await asyncio.to_thread(begun.wait, PATIENCE_S)
+
+    asyncio.run(cancel_it())
+    assert ended.wait(PATIENCE_S) and outcomes == []
+
+
+def test_the_engine_ends_without_waiting_for_a_validation(tmp_path):
+    with Engine(tmp_path) as engine:
+        supervisor = psutil.Process(engine.call(START).pid).parent().parent()
+        os.mkfifo(secret := engine.secrets_dir / "NEVER_READ")
+        checking = engine.submit(
+            ExperimentCheck(document({"type": "log", "message": "{{secret.NEVER_READ}}"}))
+        )
+        with secret.open("w"):
+            supervisor.terminate()
+            assert checking.exception(PATIENCE_S).problem.params == {"exit": 0}

@@ -79,7 +79,8 @@ def test_a_matrix_as_json_lines_with_fail_fast(write, tmp_path):
         "after": [("skipped", None)],
         "end": [("skipped", None)],
     }
-    assert [root.get(key) for key in ("tests", "failures", "skipped")] == ["12", "1", "6"]
+    assert [root.get(key) for key in ("tests", "failures")] == ["12", "1"]
+    assert sum(int(suite.get("skipped")) for suite in root) == 6
 
 
 def test_a_failure_prints_its_seed_and_users_text_stays_text(write, tmp_path):

@@ -1,0 +1,74 @@
+import re
+from xml.etree import ElementTree
+
+from cli_front.runs.junit import junit_xml
+from cli_front.runs.plan import PlannedRun
+from signallab.commands.runs import ExperimentRun
+from signallab.errors import problem
+from signallab.results.loads import LoadResult, StepResult, ThresholdResult
+from signallab.results.runs import RunResult, StepEvent
+from signallab.wording import wording
+from tests.engines import document
+
+#: What junit-10.xsd of Jenkins's xUnit plugin says of each element that we write: its required
+#: attributes, its optional ones, and its children.
+SCHEMA = {
+    "testsuites": ("", "name time tests failures errors", "testsuite"),
+    "testsuite": ("name tests failures errors", "time skipped timestamp", "properties testcase"),
+    "properties": ("", "", "property"),
+    "property": ("name value", "", ""),
+    "testcase": ("name", "time classname", "skipped error failure system-out"),
+    **dict.fromkeys(("skipped", "error", "failure"), ("", "type message", "")),
+    "system-out": ("", "", ""),
+}
+
+
+def runs():
+    """A journey whose threshold broke, a run that was refused, and one whose turn never came."""
+    error = problem("load.threshold", node="shop", metric="p95_ms", op="<", value=5, actual=9)
+    load = LoadResult(
+        steps=[
+            StepResult(step=name, sent=sent) for name, sent in (("in", 9), ("pay", 9), ("out", 0))
+        ],
+        thresholds=[
+            ThresholdResult("p95_ms", "lt", 5, 2, held=True, step="in"),
+            ThresholdResult("p95_ms", "lt", 5, 9, held=False, step="pay"),
+        ],
+    )
+    result = RunResult(
+        experiment="Shop",
+        outcome="failed",
+        seed=1,
+        started_ms=0,
+        ended_ms=1_234_567,
+        error=error,
+        nodes={"shop": "journey", "end": "end"},
+        steps=[StepEvent(node_id="shop", state="failed", error=error, load=load, ms=1000.0)],
+    )
+    command = ExperimentRun(document({"type": "delay", "ms": 1}))
+    refused = PlannedRun(command, refusal=[problem("engine.lost")])
+    return [PlannedRun(command, result=result), refused, PlannedRun(command)]
+
+
+def test_it_keeps_to_the_schema_of_jenkins():
+    elements = list(ElementTree.fromstring(junit_xml(runs(), wording())).iter())
+    assert {element.tag for element in elements} == set(SCHEMA)
+    for element in elements:
+        required, optional, children = (set(each.split()) for each in SCHEMA[element.tag])
+        assert required <= set(element.attrib) <= required | optional, element.tag
+        assert {child.tag for child in element} <= children
+        assert re.fullmatch(r"[0-9]+\.[0-9]{3}", element.get("time", "0.000"))
+
+
+def test_a_journeys_load_goes_by_step():
+    suite = ElementTree.fromstring(junit_xml(runs(), wording()))[0]
+    cases = {case.get("name"): case for case in suite.iter("testcase")}
+    assert {name: case[0].tag for name, case in cases.items()} == {
+        "shop": "failure",
+        "shop / in": "system-out",
+        "shop / pay": "failure",
+        "shop / out": "skipped",
+        "end": "skipped",
+    }
+    assert cases["shop / pay"][0].get("message") == "p95_ms < 5 did not hold: 9"
+    assert cases["shop / in"][0].text == "sent=9 failed=0 rps=0\np95_ms < 5 held: 2"
