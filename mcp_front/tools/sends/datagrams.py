@@ -5,13 +5,14 @@ from typing import Annotated, Literal
 
 from mcp_front.tool import Answer, Arguments, Call, shown_as, tool
 from mcp_front.tools.sends.base import Hex, deliver, worded
+from mcp_front.tools.sends.mqtt import listen_to_broker
 from signallab.addresses import parse_bind
 from signallab.commands import sends
 from signallab.commands.base import Event
 from signallab.commands.jobs import JobStarted
 from signallab.documents import messages
 from signallab.documents.fields import about
-from signallab.documents.messages import Bind, OscArgs, Payload
+from signallab.documents.messages import OscArgs, Payload
 from signallab.errors import Problem, problem
 
 _OSC_ARGS = (
@@ -36,7 +37,7 @@ class Udp(Arguments):
 
 
 class Listening(Arguments):
-    bind: Bind
+    bind: Annotated[str, about("IP:port, or mqtt(s)://[user:password@]host:port/filter")]
     protocol: Literal["osc", "udp"] = "osc"
     seconds: Annotated[float, about(ge=0.1, le=60)] = 5
     max: Annotated[int, about("stop after this many", ge=1, le=1000)] = 100
@@ -64,7 +65,10 @@ async def send_udp(arguments: Udp, call: Call) -> Answer:
 
 @tool()
 async def listen(arguments: Listening, call: Call) -> Answer:
-    """Collect the OSC messages or UDP datagrams that arrive at a local port for some seconds."""
+    """Collect the OSC messages or UDP datagrams that arrive at a local port for some seconds,
+    or a broker's MQTT messages, its retained ones first."""
+    if "://" in arguments.bind:
+        return await listen_to_broker(arguments.bind, arguments.seconds, arguments.max, call)
 
     def report(event: Event) -> None:
         if isinstance(event, JobStarted):

@@ -33,8 +33,8 @@ async def open_http(node: nodes.WaitHttp, run: Run) -> None:
 async def subscribe(node: nodes.WaitMqtt, run: Run) -> None:
     # The pattern may need variables, which do not exist yet.
     node = rendered(replace(node, mode="any", pattern=""), run.scope(node))
-    config = MqttConfig(node.host, node.port, username=node.username, password=node.password)
-    with located(field="host"):
+    config = MqttConfig.of(node)
+    with located(field=config.place):
         await run.shared(Sockets).subscribe(node, config, node.topic)
 
 
@@ -50,11 +50,14 @@ async def wait_udp(node: nodes.WaitUdp, step: Step) -> Done:
 
 @performs(nodes.WaitMqtt)
 async def wait_mqtt(node: nodes.WaitMqtt, step: Step) -> Done:
+    sockets = step.run.shared(Sockets)
+    subscription = sockets.subscriptions[sockets.inboxes[node.id]]
     # Not at the first attempt, whose failure is how the user learns that messages may be missing.
     if step.has_retried:
-        sockets = step.run.shared(Sockets)
-        await sockets.subscriptions[sockets.inboxes[node.id]].renew()
-    return await _wait(node, step, payload_test(node.mode, node.pattern))
+        await subscription.renew()
+    if node.retained:
+        subscription.ask_for_retained()
+    return await _wait(node, step, ws.message_test(node.mode, node.pattern))
 
 
 @performs(nodes.WaitWs)
