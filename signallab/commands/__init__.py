@@ -17,6 +17,7 @@ from signallab.commands import (
     runs,
     saved,
     sends,
+    traffic,
 )
 from signallab.commands.base import Command, Event
 
@@ -34,6 +35,7 @@ __all__ = [
     "runs",
     "saved",
     "sends",
+    "traffic",
 ]
 
 
