@@ -85,6 +85,12 @@ def parse_url(text: str, *schemes: str) -> Address:
     raise LabError("node.url_invalid", value=cut(text, 120), schemes=prefixes)
 
 
+def with_scheme(url: str) -> str:
+    """A URL as typed. One without a scheme is HTTP, as in curl."""
+    url = url.strip()
+    return url if re.match(r"[\w+.-]+:/|\{\{", url) else f"http://{url}"
+
+
 def is_ip(text: str) -> bool:
     try:
         ipaddress.ip_address(text)

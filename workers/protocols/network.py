@@ -170,6 +170,21 @@ async def find_route(
     return Route(await resolve_all(target, options, load=load), context, name)
 
 
+def after_redirect(
+    tls: Tls | None, connect_to: str, first: Address, target: Address
+) -> tuple[Tls | None, str]:
+    """What holds for `target` of the options that were given for `first`.
+
+    Another host gets the trusted authorities, but neither the client's certificate nor the name
+    and address that were meant for the first.
+    """
+    if target.host != first.host:
+        return tls and Tls(verify=tls.verify, ca=tls.ca, ca_file=tls.ca_file), ""
+    if target.port != first.port and connect_to.strip():
+        return tls, parse_connect_to(connect_to, target.port).host
+    return tls, connect_to
+
+
 async def _addresses(host: str) -> list[str]:
     if is_ip(host):
         return [host]

@@ -1,10 +1,10 @@
 """A WebSocket client that stays within the fence, also when it is redirected."""
 
 import asyncio
-import ssl
 import time
 from collections.abc import Collection
 from contextlib import suppress
+from functools import partial
 from typing import Any
 from urllib.parse import urljoin
 
@@ -25,7 +25,13 @@ from signallab.text import cut
 from signallab.version import __version__
 from workers.protocols import credentials, payloads
 from workers.protocols.inbox import Inbox, Match, Received, Test, payload_test
-from workers.protocols.network import resolve, tls_context, transport_errors
+from workers.protocols.network import (
+    Route,
+    after_redirect,
+    find_route,
+    tls_context,
+    transport_errors,
+)
 
 CLOSE_S = 2
 SEND_S = 15
@@ -55,16 +61,27 @@ async def connect(
     config: WsConfig, options: EngineOptions, *, load: bool = False, secrets: Collection[str] = ()
 ) -> tuple[client.ClientConnection, WsHandshake]:
     url, headers = config.url.strip(), credentials.tidy(config.headers)
-    tls = _tls_for(url)  # Built before the clock starts.
+    first = parse_url(url, "ws", "wss")
+    if _is_secure(url):
+        tls_context(config.tls)  # Built before the clock starts.
     began = time.perf_counter()
     deadline = asyncio.get_running_loop().time() + config.timeout_ms / 1000
     for _ in range(credentials.MAX_REDIRECTS + 1):
         target = parse_url(url, "ws", "wss")
+        tls, connect_to = after_redirect(config.tls, config.connect_to, first, target)
         with transport_errors(target, WebSocketException, ValueError):
             try:
                 async with asyncio.timeout_at(deadline):
-                    address = await resolve(target, options, load=load)
-                    connection = await _hop(url, address, headers, config.protocols, tls)
+                    route = await find_route(
+                        target,
+                        options,
+                        secure=_is_secure(url),
+                        tls=tls,
+                        connect_to=connect_to,
+                        load=load,
+                    )
+                    hop = partial(_hop, url, headers, config.protocols, route)
+                    connection, address = await route.attempt(hop)
             except InvalidStatus as refusal:
                 onward = _redirect(url, refusal)
             else:
@@ -73,26 +90,23 @@ async def connect(
                 return connection, WsHandshake(url, str(address), local, protocol, ms)
         if not credentials.same_server(url, onward):
             headers = credentials.for_strangers(headers, secrets)
-        url, tls = onward, _tls_for(onward)
+        url = onward
     raise LabError("http.redirects", max=credentials.MAX_REDIRECTS, url=cut(url, 120))
 
 
-def _tls_for(url: str) -> ssl.SSLContext | None:
-    return tls_context() if url.lower().startswith("wss:") else None
+def _is_secure(url: str) -> bool:
+    return url.lower().startswith("wss:")
 
 
-def _hop(
-    url: str,
-    address: Address,
-    headers: credentials.Headers,
-    protocols: list[str],
-    tls: ssl.SSLContext | None,
-) -> _OneHop:
-    return _OneHop(
+async def _hop(
+    url: str, headers: credentials.Headers, protocols: list[str], route: Route, address: Address
+) -> tuple[client.ClientConnection, Address]:
+    connection = await _OneHop(
         url.partition("#")[0].replace(" ", "%20"),
         host=address.host,
         port=address.port,
-        ssl=tls,
+        ssl=route.context,
+        server_hostname=route.server_name,
         proxy=None,
         create_connection=_Connection,
         additional_headers=headers,
@@ -104,6 +118,7 @@ def _hop(
         close_timeout=CLOSE_S,
         max_size=MAX_WS_MESSAGE,
     )
+    return connection, address
 
 
 def _redirect(url: str, refusal: InvalidStatus) -> str:
@@ -116,7 +131,7 @@ def _redirect(url: str, refusal: InvalidStatus) -> str:
     if onward.startswith("http"):  # Web servers name the same place by its HTTP scheme.
         onward = "ws" + onward.removeprefix("http")
     try:
-        parse_url(onward, "wss", *(() if _tls_for(url) else ("ws",)))
+        parse_url(onward, "wss", *(() if _is_secure(url) else ("ws",)))
     except LabError:
         raise LabError("http.redirect_invalid", url=cut(onward, 120)) from None
     return onward

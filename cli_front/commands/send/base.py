@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 from cli_front.options import Engine
 from cli_front.output import Output
+from cli_front.request_options import User as User
 from signallab.commands.base import SingleSend
 from signallab.errors import Exit, Problem
 
@@ -16,7 +17,6 @@ Target = Annotated[str, Argument(metavar="HOST:PORT")]
 Url = Annotated[str, Argument(metavar="URL")]
 Text = Annotated[str | None, Option("--text", metavar="TEXT", help="Send this text.")]
 Hex = Annotated[str | None, Option("--hex", metavar="HEX", help="Send these bytes: 'de ad'.")]
-User = Annotated[str | None, Option("-u", "--user", metavar="NAME:PASSWORD", help="Log in.")]
 
 
 def login(user: str) -> dict[str, str]:

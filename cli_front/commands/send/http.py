@@ -1,13 +1,16 @@
 """`signallab send http`."""
 
+from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
-from cli_front.commands.send.base import Url, User, ask, login, show
-from cli_front.options import Body, Engine, Headers, at_most_one, parse_body, parse_headers
+from cli_front.commands.send.base import Url, ask, show
+from cli_front.options import Engine
 from cli_front.output import Output
-from signallab.commands.sends import HttpRequest, HttpResponse
+from cli_front.request_options import RequestOptions
+from signallab.addresses import with_scheme
+from signallab.commands.sends.http import MAX_DOWNLOAD, HttpRequest, HttpResponse
 from signallab.errors import Exit, LabError, problem
 from signallab.sources import checked
 
@@ -16,30 +19,28 @@ async def http(
     *,
     method: Annotated[str, Argument(metavar="METHOD")],
     url: Url,
-    header: Headers = None,
-    body: Body = None,
+    options: RequestOptions,
+    output: Annotated[
+        str | None, Option("-o", "--output", metavar="FILE", help="Save the whole body here.")
+    ] = None,
+    no_follow: Annotated[bool, Option("--no-follow", help="Do not follow redirects.")] = False,
     expect_status: Annotated[
         int | None, Option(metavar="N", min=100, max=599, help="Fail on any other status.")
     ] = None,
     timeout: Annotated[int, Option(metavar="MS", help="For the whole exchange.")] = 10_000,
-    user: User = None,
-    digest: Annotated[bool, Option("--digest", help="Log in by Digest, not Basic.")] = False,
-    bearer: Annotated[str | None, Option(metavar="TOKEN", help="Send this token.")] = None,
     engine: Engine,
     out: Output,
 ) -> Exit:
     """Send one HTTP request. The body goes to stdout, and the status to stderr."""
-    at_most_one(user=user, bearer=bearer)
-    if digest and user is None:
-        raise LabError("cli.needs", option="--digest", other="--user")
-    auth = None if bearer is None else {"scheme": "bearer", "token": bearer}
-    if user is not None:
-        auth = {"scheme": "digest" if digest else "basic", **login(user)}
-    request = {"method": method, "url": url, "headers": parse_headers(header), "auth": auth}
-    request |= {"body": parse_body(body)}
-    command = checked(HttpRequest, request={**request, "timeout_ms": timeout})
+    url = with_scheme(url)
+    request = {"method": method, "url": url, "timeout_ms": timeout, **options.fields(url)}
+    request["follow_redirects"] = not no_follow
+    command = checked(HttpRequest, request=request, download=output is not None)
     response = await ask(command, engine, out)
-    show(command, response, out)
+    if output in (None, "-"):
+        show(command, response, out)
+    else:
+        _save(response, command, str(output), out)
     if expect_status not in (None, response.status):
         wrong = problem("cli.status", actual=response.status, expected=expect_status)
         return out.failure([wrong], Exit.FAILED)
@@ -48,16 +49,34 @@ async def http(
 
 @show.register
 def _show_response(command: HttpRequest, response: HttpResponse, out: Output, **more: str) -> None:
-    if not response.status:
-        raise LabError(response.failure(command.request.url))
+    _show_status(command, response, out)
     out.event("response", response, **more)
-    status = f"HTTP {response.status} {response.status_text}".rstrip()
-    out.note(f"{status}, {response.latency_ms:.1f} ms, {response.body_bytes} B", "faint")
     if not out.json:
-        exact = response.body_hex or ""  # With a secret masked in it, it is hex no longer.
-        out.body(response.body, bytes.fromhex(exact) if exact.isascii() else b"")
+        out.body(response.body, response.content())
     if response.truncated:
         out.warn([problem("cli.body_cut", size=response.body_bytes)])
+
+
+def _show_status(command: HttpRequest, response: HttpResponse, out: Output) -> None:
+    if not response.status:
+        raise LabError(response.failure(command.request.url))
+    name = "HTTP/2" if response.version == "2" else "HTTP"
+    status = f"{name} {response.status} {response.status_text}".rstrip()
+    out.note(f"{status}, {response.latency_ms:.1f} ms, {response.body_bytes} B", "faint")
+    if response.stream:
+        out.note(response.stream.sentence(out.words), "faint")
+
+
+def _save(response: HttpResponse, command: HttpRequest, path: str, out: Output) -> None:
+    """A part of a body is never saved, since it would pass for the whole."""
+    _show_status(command, response, out)
+    if response.truncated:
+        raise LabError("http.download_too_large", size=response.body_bytes, max=MAX_DOWNLOAD)
+    try:
+        Path(path).expanduser().write_bytes(response.content())
+    except OSError as error:
+        raise LabError("file.unwritable", path=path, detail=error.strerror) from None
+    out.event("response", response.without_body(), saved=path)
 
 
 COMMANDS = {"http": http}

@@ -7,6 +7,8 @@ from typer import Option
 from cli_front.commands.send.base import Hex, Text, Url, deliver, show
 from cli_front.options import Engine, Headers, at_most_one, parse_headers
 from cli_front.output import Output
+from cli_front.request_options import Resolve, connect_to
+from cli_front.tls_options import TlsOptions
 from signallab.commands.sends import WsExchange, WsResult
 from signallab.errors import Exit, Problem
 from signallab.sources import checked
@@ -29,6 +31,8 @@ async def ws(
     ] = None,
     wait: Annotated[bool, Option("--wait", help="Wait for any message.")] = False,
     timeout: Annotated[int, Option(metavar="MS", help="How long to wait for it.")] = 2000,
+    resolve: Resolve = None,
+    tls_options: TlsOptions,
     engine: Engine,
     out: Output,
 ) -> Exit:
@@ -41,9 +45,10 @@ async def ws(
         for mode, pattern in patterns.items()
         if pattern is not None
     )
+    config = {"url": url, "headers": parse_headers(header), "protocols": protocol}
     command = checked(
         WsExchange,
-        config={"url": url, "headers": parse_headers(header), "protocols": protocol},
+        config=config | {"tls": tls_options.tls(), "connect_to": connect_to(resolve, url)},
         message=None if text is None and hex is None else {"text": text, "hex": hex},
         expect=next(expectations, None),
     )

@@ -1,10 +1,16 @@
 """The tool that sends one HTTP request."""
 
-from mcp_front.tool import Answer, Arguments, Call, tool
+from typing import Annotated, Any
+
+import msgspec
+
+from mcp_front.tool import Answer, Arguments, Call, shown_as, tool
 from mcp_front.tools.arguments import Headers
-from mcp_front.tools.sends.base import deliver, worded
+from mcp_front.tools.sends.base import TlsArgument, deliver, with_files, worded
+from signallab.addresses import with_scheme
 from signallab.commands import sends
 from signallab.documents import messages
+from signallab.documents.fields import about
 from signallab.documents.messages import Auth, Method, Payload, Timeout
 from signallab.errors import LabError, problem
 from signallab.text import CUT
@@ -19,14 +25,31 @@ class Http(Arguments, kw_only=True):
     body: Payload | None = None
     timeout_ms: Timeout = 10_000
     auth: Auth | None = None
+    body_file: str = ""
+    form: dict[str, Any] = {}
+    multipart: Annotated[
+        Any, shown_as(type="object", description='{name: text or {"file": path}}')
+    ] = None
+    version: messages.HttpVersion = "1.1"
+    tls: TlsArgument = {}
+    connect_to: Annotated[str, about("use this address for the URL's host")] = ""
+    stream: messages.StreamKind | None = None
+    stream_max_ms: int = 0
+    stream_max_events: int = 0
+
+    @classmethod
+    def accept(cls, value: Any) -> Any:
+        return messages.Request.accept(value)
 
 
 @tool()
 async def send_http(arguments: Http, call: Call) -> Answer:
     """Send one HTTP request, and get the status, latency, headers and the body's first 16 KiB."""
-    request = messages.Request(
-        **{name: getattr(arguments, name) for name in Http.__struct_fields__}
-    )
+    # Models fill in the arguments that they do not use, so an empty one counts as absent.
+    given = {name: value for name, value in msgspec.to_builtins(arguments).items() if value}
+    if arguments.body == "" and not given.keys() & {"body_file", "form", "multipart"}:
+        given["body"] = ""
+    request = await with_files(messages.Request, **given | {"url": with_scheme(arguments.url)})
     return await deliver(sends.HttpRequest(request), call)
 
 
@@ -38,8 +61,11 @@ def _response(command: sends.HttpRequest, response: sends.HttpResponse, call: Ca
     body = whole[:MAX_BODY].decode(errors="ignore")
     is_cut = response.truncated or len(whole) > MAX_BODY
     shown = ("status", "status_text", "latency_ms", "headers")
+    more = {name: getattr(response, name) for name in ("version", "stream")}
+    times = [response.stream.sentence(call.words)] if response.stream else []
     return Answer(
         {name: getattr(response, name) for name in shown}
+        | {name: value for name, value in more.items() if value}
         | {"body": body, "body_bytes": response.body_bytes, "truncated": is_cut},
         call.words.text(
             "mcp.response",
@@ -47,6 +73,10 @@ def _response(command: sends.HttpRequest, response: sends.HttpResponse, call: Ca
             ms=response.latency_ms,
             count=response.body_bytes,
         ),
-        [*(f"{name}: {value}" for name, value in response.headers), f"\n{body}{CUT * is_cut}"],
+        [
+            *times,
+            *(f"{name}: {value}" for name, value in response.headers),
+            f"\n{body}{CUT * is_cut}",
+        ],
         [problem("mcp.body_cut", bytes=response.body_bytes)] if is_cut else [],
     )

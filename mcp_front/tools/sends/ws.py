@@ -5,7 +5,7 @@ from typing import Annotated
 
 from mcp_front.tool import Answer, Arguments, Call, tool
 from mcp_front.tools.arguments import Headers
-from mcp_front.tools.sends.base import Hex, deliver
+from mcp_front.tools.sends.base import Hex, TlsArgument, deliver, with_files
 from signallab.commands import sends
 from signallab.documents import messages
 from signallab.documents.fields import about
@@ -23,6 +23,7 @@ class Ws(Arguments):
     expect_regex: Annotated[str, about("or that matches this")] = ""
     wait: Annotated[bool, about("or for any message")] = False
     timeout_ms: Timeout = 2000
+    tls: TlsArgument = {}
 
     def faults(self) -> Iterable[Problem]:
         if self.text and self.hex:
@@ -46,7 +47,13 @@ class Ws(Arguments):
 @tool()
 async def send_ws(arguments: Ws, call: Call) -> Answer:
     """Open a WebSocket, send text or hex if given, wait for a reply if asked to, and close."""
-    config = sends.WsConfig(arguments.url, arguments.headers, arguments.protocols)
+    config = await with_files(
+        sends.WsConfig,
+        url=arguments.url,
+        headers=arguments.headers,
+        protocols=arguments.protocols,
+        tls=arguments.tls or None,
+    )
     return await deliver(
         sends.WsExchange(config, arguments.message(), arguments.expectation()), call
     )

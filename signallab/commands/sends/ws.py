@@ -8,6 +8,8 @@ from signallab.commands.base import SingleSend
 from signallab.documents import forms
 from signallab.documents.fields import Part, about
 from signallab.documents.messages import Expectation, Headers, Timeout
+from signallab.documents.nodes.ws import WsConnect
+from signallab.documents.tls import ConnectTo, Tls
 from signallab.errors import Problem
 
 
@@ -16,6 +18,12 @@ class WsConfig(Part):
     headers: Headers = []
     protocols: Annotated[list[Annotated[str, about(form=forms.token)]], about(max_length=32)] = []
     timeout_ms: Timeout = 10_000
+    tls: Tls | None = None
+    connect_to: ConnectTo = ""
+
+    @classmethod
+    def of(cls, node: WsConnect) -> "WsConfig":
+        return cls(**{name: getattr(node, name) for name in cls.__struct_fields__})
 
 
 class WsMessage(Part, omit_defaults=True):

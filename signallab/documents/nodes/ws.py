@@ -16,6 +16,7 @@ from signallab.documents.nodes.base import (
     Retried,
     Send,
 )
+from signallab.documents.tls import ConnectTo, Tls
 from signallab.errors import Problem, problem
 
 Connection = Annotated[NodeId, about("a ws_connect's id")]
@@ -31,6 +32,8 @@ class WsConnect(Retried):
     headers: Headers = []
     protocols: Annotated[list[Annotated[str, about(form=forms.token)]], about(max_length=32)] = []
     timeout_ms: Timeout = 10_000
+    tls: Tls | None = None
+    connect_to: ConnectTo = ""
 
 
 class WsSend(Send):

@@ -1,5 +1,6 @@
 """Small peers on loopback that tests script, and that record what reached them."""
 
+import copy
 import queue
 import socket
 import socketserver
@@ -37,7 +38,7 @@ def http_server(answer=lambda request: (200, {}, "ok"), host="127.0.0.1"):
 
         def respond(self):
             self.body = self.rfile.read(int(self.headers.get("Content-Length", 0))).decode()
-            server.seen.append(self)
+            server.seen.append(copy.copy(self))  # One handler serves a whole connection.
             status, headers, body = answer(self)
             data = body.encode() if isinstance(body, str) else body
             self.send_response(status)
@@ -46,7 +47,7 @@ def http_server(answer=lambda request: (200, {}, "ok"), host="127.0.0.1"):
             self.end_headers()
             self.wfile.write(data)
 
-        do_GET = do_POST = do_PUT = respond
+        do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = respond
 
         def log_message(self, *_):
             pass

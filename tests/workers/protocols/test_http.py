@@ -173,8 +173,7 @@ def test_no_answer_is_a_response_to_a_single_send_and_fails_a_step(engine, close
         (b"", "transport.reset"),
         (b"HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\nshort", "transport.reset"),
         (b"SSH-2.0\r\n\r\n", "transport.failed"),
-        (b"HTTP/1.1 200 OK\r\nContent-Encoding: gzip\r\n\r\nplain", "transport.failed"),
-        (b"HTTP/1.1 401 No\r\nWWW-Authenticate: Digest broken\r\n\r\n", "transport.failed"),
+        (b"HTTP/1.1 200 OK\r\nContent-Encoding: gzip\r\n\r\nplain", "http.body_corrupt"),
         (b"HTTP/1.1 302 Go\r\nLocation: ftp://127.0.0.1/\r\n\r\n", "http.redirect_invalid"),
     ],
 )

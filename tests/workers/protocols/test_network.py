@@ -1,5 +1,6 @@
 import asyncio
 import socket
+from contextlib import closing
 
 import pytest
 
@@ -7,7 +8,8 @@ from signallab.addresses import Address
 from signallab.documents.messages import Request
 from signallab.options import engine_options
 from tests.workers.protocols.servers import http_server
-from workers.protocols import http
+from workers.protocols.http.client import exchange
+from workers.protocols.http.connections import Connections
 from workers.protocols.network import resolve
 
 
@@ -29,8 +31,8 @@ def answers(monkeypatch):
 
 
 def get(url, **options):
-    exchange = http.exchange(Request(url=url), engine_options(**options), http.cookie_jar())
-    return asyncio.run(exchange)
+    with closing(Connections(engine_options(**options))) as connections:
+        return asyncio.run(exchange(Request(url=url), connections, None))
 
 
 def test_a_name_resolves_to_ipv4_when_it_has_one(answers):

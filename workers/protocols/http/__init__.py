@@ -1,9 +1,13 @@
 """One HTTP behaviour, which single sends, steps and loads share.
 
-`requests`, `cookies`, `digest`, `bodies` and `streams` decide, and do no I/O. `client` sends one
-request with httpx.
+`requests`, `cookies`, `digest`, `bodies`, `streams` and `http2` decide, and do no I/O. `client`
+sends the requests of single sends and steps, on `connections`.
 """
 
-from workers.protocols.http.client import cookie_header, cookie_jar, exchange
+from workers.protocols.http.cookies import CookieJar
+from workers.protocols.http.requests import origin_of, target_of
 
-__all__ = ["cookie_header", "cookie_jar", "exchange"]
+
+def cookie_header(jar: CookieJar, url: str) -> str:
+    """The `Cookie` value that a request to this URL would carry."""
+    return jar.header(origin_of(url), target_of(url)).decode(errors="replace")

@@ -1,66 +1,121 @@
-"""One HTTP exchange, on connections of its own, so that its latency always means the same."""
+"""One HTTP exchange of a single send or a step, with its redirects and its login."""
 
 import asyncio
-import ssl
 import time
-import urllib.request
-from collections.abc import Collection
-from functools import cache
-from http.cookiejar import CookieJar, DefaultCookiePolicy
+from collections.abc import AsyncIterator, Collection
+from contextlib import asynccontextmanager
 
-import anyio
 import h11
 import httpx
-from msgspec import UNSET
-from msgspec.structs import replace
 
-from signallab.addresses import Address, parse_url
-from signallab.commands.sends import HttpResponse
-from signallab.documents.messages import DigestAuth, Request
+from signallab.commands.sends.http import HttpResponse
+from signallab.documents.messages import Request
 from signallab.errors import LabError
-from signallab.options import EngineOptions
 from signallab.text import cut
-from signallab.version import __version__
-from workers.protocols import credentials
-from workers.protocols.network import resolve, tls_context, transport_error, transport_errors
+from workers.protocols.credentials import MAX_REDIRECTS
+from workers.protocols.http.answers import Answer
+from workers.protocols.http.bodies import MAX_BODY, header_values
+from workers.protocols.http.connections import Connection, Connections, Head, Unprocessed
+from workers.protocols.http.cookies import CookieJar
+from workers.protocols.http.destinations import Destination
+from workers.protocols.http.digest import DigestLogin
+from workers.protocols.http.requests import SAFE_METHODS, Prepared, RawHeaders, prepare, redirected
+from workers.protocols.network import transport_error, transport_errors
 
-MAX_BODY = 256 * 1024
-
-# A Digest challenge or a charset that httpx cannot use raises one of the last three.
-_FAILURES = (
-    httpx.HTTPError,
-    httpx.InvalidURL,
-    h11.ProtocolError,
-    ValueError,
-    LookupError,
-    NotImplementedError,
-)
+#: How often a request that the server says it did not process is sent again.
+MAX_RESENDS = 10
 
 
-def cookie_jar(*, keeps: bool = True) -> CookieJar:
-    return CookieJar(None if keeps else DefaultCookiePolicy(allowed_domains=[]))
+class Trip:
+    """The requests of one exchange, and the time that they spent waiting for the server.
+
+    That time leaves out looking names up, and all that this process did meanwhile.
+    """
+
+    def __init__(self, connections: Connections, *, reuse: bool = True) -> None:
+        self._connections = connections
+        self._reuse = reuse
+        self._earlier_s = 0.0
+        self._connection: Connection | None = None
+        #: Whether a request was sent twice, because a kept connection closed without an answer.
+        self.was_resent = False
+
+    @property
+    def seconds(self) -> float:
+        """Up to the arrival of the latest bytes."""
+        used = self._connection
+        if used is None or not used.began:
+            return self._earlier_s
+        return self._earlier_s + max(used.socket.arrived - used.began, 0)
+
+    @asynccontextmanager
+    async def request(
+        self, destination: Destination, prepared: Prepared, more: RawHeaders
+    ) -> AsyncIterator[tuple[Head, Connection]]:
+        """Send a request, and lend its connection for reading the body."""
+        server, is_whole = destination.origin.address, False
+        with transport_errors(server, EOFError, httpx.HTTPError, h11.ProtocolError, UnicodeError):
+            try:
+                head = await self._send(destination, prepared, more)
+                assert self._connection
+                yield head, self._connection
+                is_whole = True
+            except httpx.RemoteProtocolError as error:
+                if _is_early_end(error):
+                    raise transport_error(EOFError(error), server) from error
+                raise
+            finally:
+                self._release(destination, keep=is_whole and self._reuse)
+
+    async def _send(self, destination: Destination, prepared: Prepared, more: RawHeaders) -> Head:
+        resends = 0
+        while True:
+            is_new = resends > 0 or not self._reuse
+            self._connection = used = await self._connections.take(destination, new=is_new)
+            if not used.has_been_used:
+                self._earlier_s += used.socket.setup_s
+            received = used.socket.received
+            try:
+                return await used.send(prepared, more)
+            except Unprocessed:
+                if resends == MAX_RESENDS:
+                    raise
+            except (ConnectionError, EOFError, httpx.RemoteProtocolError):
+                # A server may close an idle connection just as a request sets out on it.
+                is_stale = used.has_been_used and used.socket.received == received
+                if not is_stale or prepared.method not in SAFE_METHODS:
+                    raise
+                self.was_resent = True
+            resends += 1
+            self._release(destination, keep=False)
+
+    def _release(self, destination: Destination, *, keep: bool) -> None:
+        self._earlier_s = self.seconds
+        if self._connection:
+            self._connections.give_back(destination, self._connection, keep=keep)
+        self._connection = None
 
 
-def cookie_header(jar: CookieJar, url: str) -> str | None:
-    """The `Cookie` value that a request to this URL would carry."""
-    probe = urllib.request.Request(str(httpx.URL(url)))
-    jar.add_cookie_header(probe)
-    return probe.get_header("Cookie")
+def _is_early_end(error: httpx.RemoteProtocolError) -> bool:
+    """httpx tells a connection that ended early from bad HTTP in words alone."""
+    return str(error).startswith(("Server disconnected", "peer closed"))
 
 
 async def exchange(
-    request: Request, options: EngineOptions, jar: CookieJar, secrets: Collection[str] = ()
+    request: Request,
+    connections: Connections,
+    jar: CookieJar | None,
+    secrets: Collection[str] = (),
+    body_limit: int = MAX_BODY,
 ) -> HttpResponse:
     """Send a request and follow its redirects. A failure of the network is in the response."""
-    # These load on first use, which must count neither as latency nor against the time-out.
-    await anyio.sleep(0)
-    if request.url.lower().startswith("https"):
-        tls_context()
-    hops = _Hops(options, jar)
+    prepared = prepare(request)
+    # This builds the TLS context, which is slow the first time and must not use up the time-out.
+    Destination.of(request, prepared.origin).key()
+    began = time.perf_counter()
     try:
-        with transport_errors(parse_url(request.url, "http", "https")):
-            async with asyncio.timeout(request.timeout_ms / 1000):
-                return await hops.follow(request, secrets)
+        with transport_errors(prepared.origin.address):
+            return await _Exchange(request, connections, jar, secrets, body_limit).run(prepared)
     except LabError as error:
         family, _, cause = error.code.partition(".")
         if family not in ("transport", "http"):
@@ -68,125 +123,103 @@ async def exchange(
         return HttpResponse(
             ok=False,
             status=0,
-            latency_ms=hops.ms,
+            latency_ms=round((time.perf_counter() - began) * 1000, 3),
             cause=cause if family == "transport" else "failed",
             problem=error.problem,
         )
 
 
-class _Hops:
-    def __init__(self, options: EngineOptions, jar: CookieJar) -> None:
-        self._options = options
+class _Exchange:
+    def __init__(
+        self,
+        request: Request,
+        connections: Connections,
+        jar: CookieJar | None,
+        secrets: Collection[str],
+        body_limit: int,
+    ) -> None:
+        self._request = request
+        self._trip = Trip(connections, reuse=request.reuse)
         self._jar = jar
-        #: The time on the network so far, which leaves out the building of clients.
-        self.ms = 0.0
+        self._secrets = secrets
+        self._body_limit = body_limit
+        self._began = asyncio.get_running_loop().time()
+        self._deadline = asyncio.timeout(request.timeout_ms / 1000)
+        self._answer: Answer | None = None
 
-    async def follow(self, request: Request, secrets: Collection[str]) -> HttpResponse:
-        for _ in range(credentials.MAX_REDIRECTS + 1):
-            response, onward = await self._hop(request)
+    async def run(self, prepared: Prepared) -> HttpResponse:
+        try:
+            async with self._deadline:
+                await self._follow(prepared)
+        except TimeoutError:
+            events = self._answer and self._answer.events
+            if not events:
+                raise
+            if not self._request.stream_max_ms:
+                raise LabError("http.stream_open", events=events.count) from None
+            events.is_cut_off = True
+        assert self._answer
+        response = self._answer.response(round(self._trip.seconds * 1000, 3))
+        if self._trip.was_resent:
+            response.resent = True
+        return response
+
+    async def _follow(self, prepared: Prepared) -> None:
+        first = prepared.origin
+        for _ in range(MAX_REDIRECTS + 1):
+            onward = await self._hop(
+                Destination.of(self._request, first, prepared.origin), prepared
+            )
             if onward is None:
-                return replace(response, latency_ms=self.ms)
-            request = _redirected(request, onward, secrets)
-        raise LabError("http.redirects", max=credentials.MAX_REDIRECTS, url=cut(request.url, 120))
+                return
+            prepared = onward
+        raise LabError("http.redirects", max=MAX_REDIRECTS, url=cut(prepared.url, 120))
 
-    async def _hop(self, request: Request) -> tuple[HttpResponse, httpx.Request | None]:
-        target = parse_url(request.url, "http", "https")
-        with transport_errors(target, *_FAILURES):
-            outgoing = _built(request, self._jar)
-            transport = _Fenced(target, self._options, tls=outgoing.url.scheme == "https")
-            # httpx keeps no cookies itself, because it fails on one that is not ASCII.
-            async with httpx.AsyncClient(
-                transport=transport, cookies=cookie_jar(keeps=False), timeout=None, trust_env=False
-            ) as client:
-                began = time.perf_counter()
-                try:
-                    response = await client.send(outgoing, auth=_auth(request), stream=True)
-                    for each in (*response.history, response):
-                        httpx.Cookies(self._jar).extract_cookies(each)
-                    return await _read(response), response.next_request
-                except httpx.RemoteProtocolError as error:
-                    # httpx tells a connection that ended early from bad HTTP in words alone.
-                    if str(error).startswith(("Server disconnected", "peer closed")):
-                        raise transport_error(EOFError(error), target) from error
-                    raise
-                finally:
-                    self.ms = round(self.ms + (time.perf_counter() - began) * 1000, 3)
+    async def _hop(
+        self, destination: Destination, prepared: Prepared, login: DigestLogin | None = None
+    ) -> Prepared | None:
+        """Ask one URL, twice if it challenges us. Return the redirect, or None with the answer."""
+        more = self._identity(prepared, login)
+        async with self._trip.request(destination, prepared, more) as (head, connection):
+            if self._jar is not None:
+                cookies = header_values(head.headers, b"set-cookie")
+                self._jar.keep(prepared.origin, prepared.target, cookies)
+            locations = header_values(head.headers, b"location")
+            onward = None
+            if locations and self._request.follow_redirects:
+                onward = redirected(prepared, head.status, locations[0], self._secrets)
+            challenged = None if login else _login_for(prepared, head)
+            if not (onward or challenged):
+                await self._read(head, connection)
+                return None
+            while await connection.read() is not None:
+                pass
+        return onward or await self._hop(destination, prepared, challenged)
 
+    def _identity(self, prepared: Prepared, login: DigestLogin | None) -> RawHeaders:
+        cookie = signature = b""
+        if self._jar is not None and not prepared.has_own_cookie:
+            cookie = self._jar.header(prepared.origin, prepared.target)
+        if login:
+            signature = login.authorization(prepared.method, prepared.target, prepared.body)
+        return [each for each in ((b"Cookie", cookie), (b"Authorization", signature)) if each[1]]
 
-class _Fenced(httpx.AsyncHTTPTransport):
-    """Connects to the address that the fence let through, under the name that the URL has."""
-
-    def __init__(self, target: Address, options: EngineOptions, *, tls: bool) -> None:
-        super().__init__(verify=tls_context() if tls else _unused_context(), trust_env=False)
-        self._target = target
-        self._options = options
-
-    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
-        address = await resolve(self._target, self._options)
-        pinned = httpx.Request(
-            request.method,
-            request.url.copy_with(host=address.host),
-            headers=request.headers,
-            stream=request.stream,
-            extensions={"sni_hostname": request.url.raw_host.decode()},
-        )
-        return await super().handle_async_request(pinned)
-
-
-@cache
-def _unused_context() -> ssl.SSLContext:
-    """httpx wants one for plain HTTP too. This one trusts nobody, so it loads no certificates."""
-    return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    async def _read(self, head: Head, connection: Connection) -> None:
+        self._answer = answer = Answer(head, self._request, self._body_limit)
+        if answer.events and self._request.stream_max_ms:
+            self._deadline.reschedule(self._began + self._request.stream_max_ms / 1000)
+        while (data := await connection.read()) is not None:
+            for count, plain in enumerate(answer.decompressor.feed(data), 1):
+                answer.take(plain, self._trip.seconds)
+                if answer.is_cut_off:
+                    return
+                if count % 16 == 0:  # A bomb must not keep the time-out from firing.
+                    await asyncio.sleep(0)
+        answer.finish(self._trip.seconds)
 
 
-def _built(request: Request, jar: CookieJar) -> httpx.Request:
-    given = [(name.encode(), value.encode()) for name, value in credentials.tidy(request.headers)]
-    headers = httpx.Headers(given, encoding="utf-8")
-    headers.setdefault("Accept", "*/*")
-    headers.setdefault("User-Agent", f"signallab/{__version__}")
-    if authorization := credentials.authorization(request.auth):
-        headers["Authorization"] = authorization
-    if cookies := cookie_header(jar, request.url):
-        headers.setdefault("Cookie", cookies)
-    return httpx.Request(request.method, request.url, headers=headers, content=request.body)
-
-
-def _auth(request: Request) -> httpx.Auth | None:
-    """None lets httpx use a user and password in the URL."""
-    if isinstance(request.auth, DigestAuth):
-        return httpx.DigestAuth(request.auth.username, request.auth.password)
-    return httpx.Auth() if credentials.authorization(request.auth) else None
-
-
-def _redirected(request: Request, onward: httpx.Request, secrets: Collection[str]) -> Request:
-    url, headers, auth, body = str(onward.url), request.headers, request.auth, request.body
-    try:
-        parse_url(url, "http", "https")
-    except LabError:
-        raise LabError("http.redirect_invalid", url=cut(url, 120)) from None
-    if not credentials.same_server(request.url, url):
-        headers, auth = credentials.for_strangers(headers, secrets), None
-    if onward.method != request.method:
-        about_body = ("content-", "transfer-encoding")
-        headers = [each for each in headers if not each[0].strip().lower().startswith(about_body)]
-        body = None
-    return replace(request, method=onward.method, url=url, headers=headers, auth=auth, body=body)
-
-
-async def _read(response: httpx.Response) -> HttpResponse:
-    kept, size = bytearray(), 0
-    async for chunk in response.aiter_bytes():
-        kept += chunk[: MAX_BODY - len(kept)]
-        size += len(chunk)
-    text = kept.decode(response.encoding or "utf-8", errors="replace")
-    return HttpResponse(
-        ok=response.is_success,
-        status=response.status_code,
-        status_text=response.reason_phrase,
-        latency_ms=0,
-        headers=response.headers.multi_items(),
-        body=text,
-        body_hex=kept.hex() if "\ufffd" in text else UNSET,
-        body_bytes=size,
-        truncated=size > MAX_BODY,
-    )
+def _login_for(prepared: Prepared, head: Head) -> DigestLogin | None:
+    if head.status != 401 or not prepared.digest:
+        return None
+    login = DigestLogin(prepared.digest)
+    return login if login.accept(header_values(head.headers, b"www-authenticate")) else None

@@ -20,6 +20,8 @@ from workers.protocols import credentials
 RawHeaders = list[tuple[bytes, bytes]]
 
 REDIRECTS = frozenset((301, 302, 303, 307, 308))
+#: Requests that may be sent again without the risk of their being done twice.
+SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
 #: What `Request.version` offers in a TLS handshake.
 ALPN = {"1.1": ("http/1.1",), "2": ("h2",), "auto": ("h2", "http/1.1")}
 

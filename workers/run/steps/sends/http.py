@@ -1,40 +1,59 @@
 """Sending HTTP requests, as a step and as a single send."""
 
-from http.cookiejar import CookieJar
+from contextlib import closing
 
-from signallab.commands import sends
+from signallab.commands.sends.http import MAX_DOWNLOAD, HttpRequest, HttpResponse
 from signallab.documents import nodes
-from signallab.errors import LabError, located
+from signallab.errors import LabError, located, problem
 from signallab.text import cut
 from signallab.wording import wording
-from workers.protocols import http
+from workers.protocols.http.bodies import MAX_BODY
+from workers.protocols.http.client import exchange
+from workers.protocols.http.connections import Connections
+from workers.protocols.http.cookies import CookieJar
 from workers.run.context import Done, Run, Step, performs
 from workers.run.steps.sends.base import answers, begin_action
 from workers.runtime import JobContext
 
 
-def cookies(run: Run) -> CookieJar:
+def cookies(_: Run) -> CookieJar:
     """For `run.shared`. The jar stays empty if the document keeps no cookies."""
-    return http.cookie_jar(keeps=run.task.experiment.cookies)
+    return CookieJar()
+
+
+def connections(run: Run) -> Connections:
+    """For `run.shared`: the connections that the run's steps reuse."""
+    return run.cleanup.enter_context(closing(Connections(run.job.options)))
 
 
 @performs(nodes.Http)
 async def send_http(node: nodes.Http, step: Step) -> Done:
     run, request = step.run, node.request
+    jar = run.shared(cookies) if run.task.experiment.cookies else None
     begin_action(step)
     with located(field=("request", "url")):
-        response = await http.exchange(
-            request, run.job.options, run.shared(cookies), run.task.secrets.values()
-        )
+        response = await exchange(request, run.shared(connections), jar, run.task.secrets.values())
         if response.problem:
             raise LabError(response.problem)
     step.branch.response = response
-    facts = {"status": response.status, "ms": response.latency_ms}
-    return Done("step.http", {"method": request.method, "url": cut(request.url), **facts})
+    facts = {"method": request.method, "url": cut(request.url), "status": response.status}
+    done = Done("step.http", facts | {"ms": response.latency_ms})
+    if response.stream and response.stream.events:
+        done.key = "step.http_stream"
+        done.params |= {
+            "events": response.stream.events,
+            "first_ms": response.stream.first_event_ms,
+        }
+    if response.resent:
+        done.warnings.append(problem("http.resent"))
+    return done
 
 
-@answers(sends.HttpRequest)
-async def send_http_once(command: sends.HttpRequest, job: JobContext) -> sends.HttpResponse:
-    response = await http.exchange(command.request, job.options, http.cookie_jar())
+@answers(HttpRequest)
+async def send_http_once(command: HttpRequest, job: JobContext) -> HttpResponse:
+    """On connections of its own, so that its latency always includes connecting."""
+    limit = MAX_DOWNLOAD if command.download else MAX_BODY
+    with closing(Connections(job.options)) as own:
+        response = await exchange(command.request, own, CookieJar(), body_limit=limit)
     response.error = wording().problem(response.problem) if response.problem else None
     return response

@@ -21,7 +21,7 @@ async def ws_connect(node: nodes.WsConnect, step: Step) -> Done:
     run, websockets = step.run, step.run.shared(Sockets).websockets
     if earlier := websockets.pop(node.id, None):
         await earlier.close()
-    config = WsConfig(node.url, node.headers, node.protocols, node.timeout_ms)
+    config = WsConfig.of(node)
     begin_action(step)
     with located(field="url"):
         connection, handshake = await ws.connect(

@@ -1,0 +1,422 @@
+"""The client's side of one HTTP/2 connection (RFC 9113), without I/O.
+
+Bytes from the server go into `feed`, and what is to be sent collects in `outgoing`, so that the
+caller can write many requests at once. General state machines cost ten times as much per request.
+"""
+
+from enum import Enum
+from struct import Struct
+from struct import error as StructError
+
+from jh2._hazmat import (  # type: ignore[import-untyped]
+    Decoder,
+    Encoder,
+    HPACKError,
+    OversizedHeaderListError,
+)
+
+from workers.protocols.http.requests import Prepared, RawHeaders
+
+#: A header as HPACK takes and gives it: name, value, and whether it must stay out of the tables.
+Field = tuple[bytes, bytes, bool]
+
+MAX_HEAD = 2**20
+#: How much a server may send before we ask for more, for each stream and for all together.
+STREAM_WINDOW = 2**24
+CONNECTION_WINDOW = 2**30
+
+_PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
+_DATA, _HEADERS, _, _RST_STREAM, _SETTINGS, _PUSH_PROMISE, _PING, _GOAWAY = range(8)
+_WINDOW_UPDATE, _CONTINUATION = 8, 9
+_END_STREAM = _ACK = 0x1
+_END_HEADERS, _PADDED, _PRIORITY = 0x4, 0x8, 0x20
+_TABLE_SIZE, _ENABLE_PUSH, _MAX_STREAMS, _INITIAL_WINDOW, _MAX_FRAME, _MAX_HEADER_LIST = range(1, 7)
+_REFUSED_STREAM, _CANCEL = 0x7, 0x8
+_USUAL_WINDOW, _USUAL_FRAME, _USUAL_TABLE = 65_535, 16_384, 4096
+_LARGEST = 2**31 - 1
+_ERROR_NAMES = (
+    *("NO_ERROR", "PROTOCOL_ERROR", "INTERNAL_ERROR", "FLOW_CONTROL_ERROR", "SETTINGS_TIMEOUT"),
+    *("STREAM_CLOSED", "FRAME_SIZE_ERROR", "REFUSED_STREAM", "CANCEL", "COMPRESSION_ERROR"),
+    *("CONNECT_ERROR", "ENHANCE_YOUR_CALM", "INADEQUATE_SECURITY", "HTTP_1_1_REQUIRED"),
+)
+#: These describe an HTTP/1.1 connection, and make an HTTP/2 request malformed.
+_NOT_IN_HTTP2 = (b"connection", b"keep-alive", b"proxy-connection", b"upgrade")
+_STATUSES = {b"%d" % status: status for status in range(100, 1000)}
+
+#: A frame's head: its length and type in one number, its flags, and its stream.
+_HEAD = Struct(">IBI")
+_SETTING = Struct(">HI")
+_NUMBER = Struct(">I")
+
+
+class Http2Error(Exception):
+    """The server broke the protocol, so the connection is of no more use."""
+
+
+class NotHttp2(Http2Error):
+    """The server's first bytes were not HTTP/2."""
+
+
+class Loss(Enum):
+    """Why a stream got no whole answer."""
+
+    #: The server says that it did not process the request, so it may be sent again.
+    UNPROCESSED = "unprocessed"
+    RESET = "reset"
+    MALFORMED = "malformed"
+
+
+class Stream:
+    """One request and its answer. After `start`, it gets `on_end` or `on_loss` once.
+
+    A stream that has ended may be started again, on any connection.
+    """
+
+    __slots__ = (
+        "fields",
+        "has_body",
+        "id",
+        "named",
+        "size",
+        "status",
+        "trailers",
+        "unacknowledged",
+    )
+
+    id: int
+    #: 0 until the answer's head has come.
+    status: int
+    #: The answer's headers in order, and the last value of each name.
+    fields: list[Field]
+    named: dict[bytes, bytes]
+    trailers: list[Field] | None
+    #: The bytes of the answer's body so far, and those that we have not yet made room for again.
+    size: int
+    unacknowledged: int
+
+    def __init__(self) -> None:
+        #: False for HEAD, whose `content-length` announces a body that does not come.
+        self.has_body = True
+
+    def on_data(self, data: bytes) -> None:
+        """A piece of the answer's body."""
+        raise NotImplementedError
+
+    def on_end(self) -> None:
+        """The answer is whole."""
+        raise NotImplementedError
+
+    def on_loss(self, loss: Loss, detail: str) -> None:
+        """No whole answer will come."""
+        raise NotImplementedError
+
+
+class _Upload:
+    """The part of a request's body that waits for the server to make room."""
+
+    __slots__ = ("rest", "window")
+
+    def __init__(self, body: bytes, window: int) -> None:
+        self.rest = memoryview(body)
+        self.window = window
+
+
+def request_fields(prepared: Prepared, more: RawHeaders | None = None) -> list[Field]:
+    """A request's head in HTTP/2's form, with `more` headers after its own."""
+    (_, authority), *headers = prepared.headers
+    fields = [
+        (b":method", prepared.method.encode(), False),
+        (b":scheme", prepared.origin.scheme.encode(), False),
+        (b":authority", authority, False),
+        (b":path", prepared.target, False),
+    ]
+    for name, value in (*headers, *(more or ())):
+        name = name.lower()
+        if name not in _NOT_IN_HTTP2 and (name != b"te" or value == b"trailers"):
+            fields.append((name, value, False))
+    return fields
+
+
+class Http2Client:
+    """Carries as many streams at once as the server allows."""
+
+    def __init__(self) -> None:
+        self.outgoing: list[bytes | memoryview] = [_PREFACE]
+        self.streams: dict[int, Stream] = {}
+        #: How many streams may be open. It is 1 until the server's settings have come, and 0 for
+        #: good once it has said that it is going away.
+        self.limit = 1
+        self.has_settings = False
+        self.is_going_away = False
+        self._next_id = 1
+        self._encoder = Encoder()
+        self._encode = self._encoder.encode
+        self._decode = Decoder(MAX_HEAD).decode
+        self._unread = b""
+        #: A header block that waits for its CONTINUATION: its stream, its flags and its bytes.
+        self._unfinished: tuple[int, int, bytearray] | None = None
+        self._unacknowledged = 0
+        self._uploads: dict[int, _Upload] = {}
+        self._send_window = self._stream_send_window = _USUAL_WINDOW
+        self._max_frame = _USUAL_FRAME
+        self._goodbye = ""
+        ours = {_ENABLE_PUSH: 0, _INITIAL_WINDOW: STREAM_WINDOW, _MAX_HEADER_LIST: MAX_HEAD}
+        self._send(_SETTINGS, 0, 0, b"".join(_SETTING.pack(*each) for each in ours.items()))
+        self._send(_WINDOW_UPDATE, 0, 0, _NUMBER.pack(CONNECTION_WINDOW - _USUAL_WINDOW))
+
+    def take_outgoing(self) -> bytes:
+        """All that is to be written, which the caller must now write."""
+        data = b"".join(self.outgoing)
+        self.outgoing.clear()
+        return data
+
+    def start(self, stream: Stream, fields: list[Field], body: bytes) -> None:
+        """Send a request. There must be fewer than `limit` streams. A hot path."""
+        stream.id = number = self._next_id
+        stream.status = stream.size = stream.unacknowledged = 0
+        stream.trailers = None
+        self.streams[number] = stream
+        self._next_id = number + 2
+        if number == _LARGEST:
+            self.limit, self.is_going_away = 0, True
+        block, size = self._encode(fields, False), len(body)
+        flags = 0 if size else _END_STREAM
+        if len(block) <= _USUAL_FRAME:
+            head = _HEAD.pack(len(block) << 8 | _HEADERS, flags | _END_HEADERS, number)
+            self.outgoing += head, block
+        else:
+            self._send_long_head(number, flags, block)
+        if not size:
+            return
+        if size <= _USUAL_FRAME and size <= self._send_window and size <= self._stream_send_window:
+            self._send_window -= size
+            self.outgoing += _HEAD.pack(size << 8 | _DATA, _END_STREAM, number), body
+        else:
+            self._uploads[number] = _Upload(body, self._stream_send_window)
+            self._upload(number)
+
+    def cancel(self, stream: Stream) -> None:
+        """Give up one open stream, which hears nothing more. The others go on."""
+        del self.streams[stream.id]
+        self._uploads.pop(stream.id, None)
+        self._send(_RST_STREAM, 0, stream.id, _NUMBER.pack(_CANCEL))
+
+    def end(self, loss: Loss = Loss.RESET, detail: str = "") -> None:
+        """The connection is gone, and its open streams with it."""
+        self.limit, self.is_going_away = 0, True
+        for number in list(self.streams):
+            self._lose(number, loss, detail or self._goodbye)
+
+    def feed(self, data: bytes) -> None:
+        """Take what the server sent, or raise Http2Error. A hot path."""
+        if self._unread:
+            data = self._unread + data
+        at, last_head = 0, len(data) - 9
+        read_head, streams = _HEAD.unpack_from, self.streams
+        while at <= last_head:
+            size, flags, number = read_head(data, at)
+            kind = size & 0xFF
+            size >>= 8
+            if not self.has_settings and (kind != _SETTINGS or size > _USUAL_FRAME):
+                raise NotHttp2(repr(data[:40]))
+            if size > _USUAL_FRAME:
+                raise Http2Error(f"a frame of {size} bytes")
+            if at + size > last_head:
+                break
+            at += 9 + size
+            payload = data[at - size : at]
+            number &= _LARGEST
+            if self._unfinished:
+                self._continue_head(kind, flags, number, payload)
+            elif kind == _DATA:
+                self._unacknowledged += size
+                stream = streams.get(number)
+                if stream is None:
+                    continue
+                if not stream.status:
+                    self._refuse(stream, "DATA before HEADERS")
+                    continue
+                if flags & _PADDED:
+                    payload = _unpadded(payload)
+                if payload:
+                    stream.size += len(payload)
+                    stream.on_data(payload)
+                    if number not in streams:  # It was cancelled from there.
+                        continue
+                if flags & _END_STREAM:
+                    self._finish(stream)
+                else:
+                    self._make_room(stream, size)
+            elif kind == _HEADERS:
+                if flags & (_PADDED | _PRIORITY):
+                    payload = _unpadded(payload) if flags & _PADDED else payload
+                    payload = payload[5:] if flags & _PRIORITY else payload
+                if flags & _END_HEADERS:
+                    self._take_head(number, flags, payload)
+                else:
+                    self._unfinished = number, flags, bytearray(payload)
+            else:
+                try:
+                    self._take_control(kind, flags, number, payload)
+                except StructError:
+                    raise Http2Error(f"a frame of type {kind} with {size} bytes") from None
+        self._unread = data[at:]
+        if self._unacknowledged >= CONNECTION_WINDOW // 2:
+            self._send(_WINDOW_UPDATE, 0, 0, _NUMBER.pack(self._unacknowledged))
+            self._unacknowledged = 0
+
+    def _take_head(self, number: int, flags: int, block: bytes) -> None:
+        """A hot path. A cancelled stream's head is decoded too, since it changes HPACK's table."""
+        try:
+            fields: list[Field] = self._decode(block, True)
+        except (HPACKError, OversizedHeaderListError) as error:
+            raise Http2Error(f"HPACK: {error}") from None
+        stream = self.streams.get(number)
+        if stream is None:
+            return
+        if stream.status:
+            stream.trailers = fields
+            if not flags & _END_STREAM:
+                self._refuse(stream, "trailers that do not end the stream")
+                return
+        else:
+            named = {name: value for name, value, _ in fields}
+            status = _STATUSES.get(named.get(b":status", b""), 0)
+            if status < 200:
+                if not status or flags & _END_STREAM:
+                    self._refuse(stream, "an answer without a final :status")
+                return
+            stream.status, stream.fields, stream.named = status, fields, named
+        if flags & _END_STREAM:
+            self._finish(stream)
+
+    def _continue_head(self, kind: int, flags: int, number: int, payload: bytes) -> None:
+        assert self._unfinished
+        expected, first_flags, block = self._unfinished
+        block += payload
+        if kind != _CONTINUATION or number != expected or len(block) > MAX_HEAD:
+            raise Http2Error("a header block without an end")
+        if flags & _END_HEADERS:
+            self._unfinished = None
+            self._take_head(number, first_flags, bytes(block))
+
+    def _finish(self, stream: Stream) -> None:
+        """A hot path."""
+        declared = stream.named.get(b"content-length")
+        is_other_size = declared is not None and declared != b"%d" % stream.size
+        if self._uploads and stream.id in self._uploads:  # It answered before it had read all.
+            self.cancel(stream)
+        else:
+            del self.streams[stream.id]
+        if is_other_size and _has_wrong_size(stream):
+            stream.on_loss(Loss.MALFORMED, "a body that differs from its content-length")
+        else:
+            stream.on_end()
+
+    def _make_room(self, stream: Stream, size: int) -> None:
+        stream.unacknowledged += size
+        if stream.unacknowledged >= STREAM_WINDOW // 2:
+            self._send(_WINDOW_UPDATE, 0, stream.id, _NUMBER.pack(stream.unacknowledged))
+            stream.unacknowledged = 0
+
+    def _take_control(self, kind: int, flags: int, number: int, payload: bytes) -> None:
+        """Frames of a type that we do not know are ignored, as the protocol asks."""
+        if kind == _WINDOW_UPDATE:
+            self._widen(number, _NUMBER.unpack(payload)[0] & _LARGEST)
+        elif kind == _RST_STREAM:
+            (code,) = _NUMBER.unpack(payload)
+            loss = Loss.UNPROCESSED if code == _REFUSED_STREAM else Loss.RESET
+            self._lose(number, loss, f"RST_STREAM {_error_name(code)}")
+        elif kind == _SETTINGS and not flags & _ACK:
+            self._take_settings(payload)
+        elif kind == _PING and not flags & _ACK:
+            self._send(_PING, _ACK, 0, payload)
+        elif kind == _GOAWAY:
+            last = _NUMBER.unpack_from(payload)[0] & _LARGEST
+            self._goodbye = f"GOAWAY {_error_name(_NUMBER.unpack_from(payload, 4)[0])}"
+            self.limit, self.is_going_away = 0, True
+            for later in [each for each in self.streams if each > last]:
+                self._lose(later, Loss.UNPROCESSED, self._goodbye)
+        elif kind in (_PUSH_PROMISE, _CONTINUATION):
+            raise Http2Error(f"an unexpected frame of type {kind}")
+
+    def _take_settings(self, payload: bytes) -> None:
+        limit = self.limit if self.has_settings else _LARGEST
+        for name, value in _SETTING.iter_unpack(payload):
+            if name == _MAX_STREAMS:
+                limit = value
+            elif name == _INITIAL_WINDOW:
+                for upload in self._uploads.values():
+                    upload.window += value - self._stream_send_window
+                self._stream_send_window = value
+            elif name == _MAX_FRAME:
+                self._max_frame = min(max(value, _USUAL_FRAME), 2**24 - 1)
+            elif (
+                name == _TABLE_SIZE and min(value, _USUAL_TABLE) != self._encoder.header_table_size
+            ):
+                self._encoder.header_table_size = min(value, _USUAL_TABLE)
+        self.limit = 0 if self.is_going_away else limit
+        self.has_settings = True
+        self._send(_SETTINGS, _ACK, 0, b"")
+        self._widen(0, 0)
+
+    def _widen(self, number: int, more: int) -> None:
+        if number == 0:
+            self._send_window += more
+            for waiting in list(self._uploads):
+                if self._send_window <= 0:
+                    break
+                self._upload(waiting)
+        elif number in self._uploads:
+            self._uploads[number].window += more
+            self._upload(number)
+
+    def _upload(self, number: int) -> None:
+        upload = self._uploads[number]
+        while upload.rest:
+            size = min(len(upload.rest), upload.window, self._send_window, self._max_frame)
+            if size <= 0:
+                return
+            piece, upload.rest = upload.rest[:size], upload.rest[size:]
+            upload.window -= size
+            self._send_window -= size
+            self._send(_DATA, 0 if upload.rest else _END_STREAM, number, piece)
+        del self._uploads[number]
+
+    def _send_long_head(self, number: int, flags: int, block: bytes) -> None:
+        kind = _HEADERS
+        for start in range(0, len(block), _USUAL_FRAME):
+            end = start + _USUAL_FRAME
+            self._send(kind, flags | _END_HEADERS * (end >= len(block)), number, block[start:end])
+            kind, flags = _CONTINUATION, 0
+
+    def _refuse(self, stream: Stream, detail: str) -> None:
+        self.cancel(stream)
+        stream.on_loss(Loss.MALFORMED, detail)
+
+    def _lose(self, number: int, loss: Loss, detail: str) -> None:
+        self._uploads.pop(number, None)
+        stream = self.streams.pop(number, None)
+        if stream is not None:
+            # A server that has begun to answer has processed the request, whatever it says now.
+            is_answered = stream.status and loss is Loss.UNPROCESSED
+            stream.on_loss(Loss.RESET if is_answered else loss, detail)
+
+    def _send(self, kind: int, flags: int, number: int, payload: bytes | memoryview) -> None:
+        self.outgoing += _HEAD.pack(len(payload) << 8 | kind, flags, number), payload
+
+
+def _has_wrong_size(stream: Stream) -> bool:
+    """Whether a body should have had the size that `content-length` gives, and has another."""
+    is_same = stream.named[b"content-length"].strip().lstrip(b"0") == b"%d" % stream.size
+    return stream.has_body and stream.status not in (204, 304) and not is_same
+
+
+def _unpadded(payload: bytes) -> bytes:
+    if not payload or payload[0] >= len(payload):
+        raise Http2Error("more padding than frame")
+    return payload[1 : len(payload) - payload[0]]
+
+
+def _error_name(code: int) -> str:
+    return _ERROR_NAMES[code] if code < len(_ERROR_NAMES) else hex(code)
