@@ -20,7 +20,6 @@ class Scope:
     """
 
     __slots__ = (
-        "_state",
         "_stride",
         "counter",
         "due_s",
@@ -28,6 +27,7 @@ class Scope:
         "node_id",
         "params",
         "pass_number",
+        "position",
         "run_id",
         "secrets",
         "seed",
@@ -67,18 +67,19 @@ class Scope:
     def begin(self, counter: int) -> None:
         """Start an execution of a node. Its draws depend on seed, node and counter alone."""
         self.counter = counter
-        self._state = self.key + counter * _GOLDEN
+        #: Where the stream stands. Setting it back to an earlier value repeats the draws.
+        self.position = self.key + counter * _GOLDEN
         self._stride = _NODE_STRIDE
 
     def begin_pass(self, number: int) -> None:
         """Start a user's pass. Its draws depend on seed, journey, user and pass alone."""
         self.pass_number = number
-        self._state = random_bits(self.key, number)
+        self.position = random_bits(self.key, number)
         self._stride = _GOLDEN
 
     def draw(self) -> int:
         """The next 64 random bits. This is `random_bits` written out, as it is a hot path."""
-        self._state = bits = self._state + self._stride & ALL_BITS
+        self.position = bits = self.position + self._stride & ALL_BITS
         bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9 & ALL_BITS
         bits = (bits ^ bits >> 27) * 0x94D049BB133111EB & ALL_BITS
         return bits ^ bits >> 31

@@ -48,9 +48,14 @@ class Run:
         #: The job of each emulator and impairment node.
         self.children: dict[str, int] = {}
         self.counters: Counter[str] = Counter()
-        self.failure: Problem | None = None
+        self._failure: Problem | None = None
         self.failing = asyncio.Event()
         self._shared: dict[Callable[[Run], Any], Any] = {}
+
+    @property
+    def failure(self) -> Problem | None:
+        """Why the run has failed, once it has."""
+        return self._failure
 
     def shared(self, make: Callable[["Run"], T]) -> T:
         """The run's one instance of `make(run)`, such as its cookie jar or its sockets."""
@@ -70,9 +75,17 @@ class Run:
             node_id=node.id,
         )
 
+    def begin(self, scope: Scope, counter: int) -> None:
+        """Start an execution of the scope's node."""
+        scope.begin(counter)
+
+    def judged(self, step: "Step", done: "Done") -> "Done":
+        """How a step ends after its last attempt. A journey asks more of it than the graph does."""
+        return done
+
     def fail(self, failure: Problem) -> None:
         """The first failure is the run's."""
-        self.failure = self.failure or failure
+        self._failure = self._failure or failure
         self.failing.set()
 
 
@@ -117,7 +130,7 @@ class Step:
     def advance(self) -> None:
         """Count one more execution, which gives generators new values."""
         self.run.counters[self.node.id] += 1
-        self.scope.begin(self.run.counters[self.node.id])
+        self.run.begin(self.scope, self.run.counters[self.node.id])
 
     def render(self, part: S, at: Path = ()) -> S:
         return rendered(part, self.scope, at)

@@ -3,7 +3,7 @@
 import asyncio
 from contextlib import AsyncExitStack
 
-import workers.run.steps  # noqa: F401  (Registers every step.)
+import workers.run.steps.journeys  # noqa: F401  (Registers every step, and then journeys.)
 from signallab.commands.runs import Walk
 from signallab.documents.nodes import EmulatorNode, Impairment
 from signallab.errors import LabError, located, problem

@@ -78,6 +78,8 @@ class Node(Part, kw_only=True, tag_field="type", tag=snake_case):
     outputs: ClassVar[tuple[str, ...]] = ("next",)
     optional_outputs: ClassVar[tuple[str, ...]] = ()
     example: ClassVar[dict[str, Any]] = {}
+    #: Whether its step gets it as it was written, because it renders its fields when they are due.
+    renders_itself: ClassVar[bool] = False
     #: The numeric fields whose template is filled in as the step runs, so that it may read
     #: variables. Every other number is fixed when the document is read, from parameters alone.
     varying_numbers: ClassVar[tuple[str, ...]] = ()

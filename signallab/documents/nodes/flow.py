@@ -60,6 +60,7 @@ class Loop(Node):
     """Runs `body`, one branch that leads back here, until the condition holds after a pass.
     Running out with a condition takes `limit`, or fails if that is not wired."""
 
+    renders_itself = True
     outputs = ("body", "done")
     optional_outputs = ("limit",)
     example = {"max": 5, "until": {"value": "{{counter}}", "op": "ge", "expected": "3"}}

@@ -59,6 +59,7 @@ class Group(Node, kw_only=True):
 
     in_graph = False
     in_journey = True
+    renders_itself = True
     varying_numbers = ("times",)
     example = {"times": 3, "steps": [{"type": "delay", "ms": 100}]}
 
@@ -92,6 +93,7 @@ class Journey(Node, kw_only=True):
     one pass. A user has its own variables, cookies and connections. A step's id is optional.
     An http step must answer 2xx, unless an assert_status follows it."""
 
+    renders_itself = True
     example = {
         "data": {"account": {"rows": [{"name": "ann"}, {"name": "bob"}]}},
         "steps": [

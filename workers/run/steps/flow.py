@@ -2,6 +2,7 @@
 
 from signallab.documents import nodes
 from signallab.errors import LabError, located
+from signallab.journeys.decisions import pauser
 from signallab.matching import compare
 from signallab.text import cut
 from workers.run.context import Done, Step, performs
@@ -16,8 +17,9 @@ async def pass_through(node: nodes.Node, _: Step) -> Done:
 
 @performs(nodes.Delay)
 async def delay(node: nodes.Delay, step: Step) -> Done:
-    await step.pause(node.ms)
-    return Done("step.delay", {"ms": node.ms})
+    ms = pauser(node)(step.scope)
+    await step.pause(ms)
+    return Done("step.delay", {"ms": ms})
 
 
 @performs(nodes.Log)

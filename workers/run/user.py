@@ -1,0 +1,59 @@
+"""The one user of a journey that runs once."""
+
+from contextlib import AsyncExitStack
+from typing import Any
+
+from signallab.documents.nodes import Journey, Node
+from signallab.documents.nodes.journeys import with_steps
+from signallab.errors import Problem, problem
+from signallab.journeys.decisions import status_asserted
+from signallab.templating import Scope
+from signallab.text import cut
+from workers.run.context import Done, Run, Step
+
+
+class User(Run):
+    """The run as a journey's steps see it. What they `share`, such as cookies, is the user's own.
+
+    It is user 1 of a load with the same seed: it gets the same rows and makes the same choices.
+    """
+
+    def __init__(
+        self, run: Run, journey: Journey, variables: dict[str, Any], cleanup: AsyncExitStack
+    ) -> None:
+        task = run.task
+        self._run = run
+        self._status_asserted = status_asserted(journey)
+        super().__init__(task, run.job, cleanup)
+        self.nodes |= {step.id: step for step in with_steps([journey])}
+        self.children, self.counters, self.failing = run.children, run.counters, run.failing
+        self.own_scope = Scope(
+            task.params,
+            variables=variables,
+            secrets=task.secrets,
+            run_id=run.job.id,
+            seed=task.seed,
+            node_id=journey.id,
+            user=1,
+        )
+
+    @property
+    def failure(self) -> Problem | None:
+        return self._run.failure
+
+    def fail(self, failure: Problem) -> None:
+        self._run.fail(failure)
+
+    def scope(self, node: Node, variables: dict[str, Any] | None = None) -> Scope:
+        self.own_scope.node_id = node.id
+        return self.own_scope
+
+    def begin(self, scope: Scope, counter: int) -> None:
+        scope.counter = counter  # The user's stream of chance runs on from step to step.
+
+    def judged(self, step: Step, done: Done) -> Done:
+        if step.node.gives_response and step.node.id not in self._status_asserted:
+            status, body = step.response.status, cut(step.response.body) or None
+            if not 200 <= status < 300 and not done.error:
+                done.error = problem("journey.status", status=status, detail=body)
+        return done
