@@ -15,6 +15,7 @@ from signallab.commands.emulators import EmulatorTotals
 from signallab.commands.jobs import JobStarted, Ready
 from signallab.commands.relays import RelayTotals
 from signallab.commands.runs import RunEnded, Walk
+from signallab.documents.nodes.journeys import with_steps
 from signallab.errors import LabError, Problem, problem
 from signallab.link import Emit
 from signallab.results.loads import LoadResult
@@ -231,7 +232,7 @@ def report_head(
         ended_ms=0,
         outcome="running",
         warnings=warnings[:MAX_WARNINGS],
-        nodes={node.id: node.type for node in experiment.nodes},
+        nodes={node.id: node.type for node in with_steps(experiment.nodes)},
     )
 
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 
 from signallab.errors import LabError
@@ -12,6 +13,8 @@ from supervisor.masking import Masker
 
 MAX_SECRET = 16 * 1024
 KEYRING_SERVICE = "SignalLab"
+
+_PREFIX = "SIGNALLAB_SECRET_"
 
 
 class SecretStore:
@@ -31,8 +34,17 @@ class SecretStore:
         self._masker.add(value)
         return value
 
+    def names(self) -> set[str]:
+        """The secrets that are set, as far as they can be listed: a keyring's cannot."""
+        if self._options.secrets == "system":
+            return set()
+        names = {name.removeprefix(_PREFIX) for name in os.environ if name.startswith(_PREFIX)}
+        with suppress(OSError):
+            names |= {path.name for path in Path(self._options.secrets_dir).iterdir()}
+        return {name for name in names if re.fullmatch(NAME, name)}
+
     def _from_files(self, name: str) -> str | None:
-        data = os.environb.get(b"SIGNALLAB_SECRET_" + name.encode())
+        data = os.environb.get((_PREFIX + name).encode())
         try:
             if data:
                 return data.decode()

@@ -8,6 +8,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from cli_front.runs.plan import PlannedRun, outline
 from signallab.comparison.sentences import sign
+from signallab.documents.nodes.journeys import nested_steps
 from signallab.errors import Problem, problem
 from signallab.results.loads import LoadResult, ThresholdResult
 from signallab.results.runs import RunResult, StepEvent
@@ -59,7 +60,16 @@ def _add_result(root: Element, run: PlannedRun, result: RunResult, words: Wordin
     for step in result.steps:
         steps[step.node_id].append(step)
     failures, loads = _failures(result, steps), result.loads
+    # Under load, a journey's steps have no events: their cases come from the load's numbers.
+    under_load = {
+        step.id
+        for node in outline(run.command.document).nodes
+        if node.id in loads
+        for _, step in nested_steps(node)
+    }
     for node in steps | failures:
+        if node in under_load and node not in failures:
+            continue
         events = steps[node]
         case = _add_case(suite, node, sum(step.ms or 0 for step in events) / 1000)
         if error := failures.get(node):

@@ -39,6 +39,7 @@ async def _plan(
         profile=command.profile,
         timeout=command.timeout,
         secret=call.engine.secrets.get,
+        secret_names=call.engine.secrets.names,
         all_profiles=all_profiles,
     )
 

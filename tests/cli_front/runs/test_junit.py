@@ -42,10 +42,13 @@ def runs():
         started_ms=0,
         ended_ms=1_234_567,
         error=error,
-        nodes={"shop": "journey", "end": "end"},
+        nodes={"shop": "journey", "in": "http", "pay": "http", "out": "http", "end": "end"},
         steps=[StepEvent(node_id="shop", state="failed", error=error, load=load, ms=1000.0)],
     )
-    command = ExperimentRun(document({"type": "delay", "ms": 1}))
+    steps = [
+        {"type": "http", "id": each.step, "request": {"url": "http://a/"}} for each in load.steps
+    ]
+    command = ExperimentRun(document({"type": "journey", "id": "shop", "steps": steps}))
     refused = PlannedRun(command, refusal=[problem("engine.lost")])
     return [PlannedRun(command, result=result), refused, PlannedRun(command)]
 
