@@ -1,0 +1,30 @@
+"""Reads a relay's capture. It is decoded here, where the secrets are and no traffic waits."""
+
+import asyncio
+
+from signallab.commands.traffic import TrafficDump, TrafficPackets, TrafficRead
+from signallab.results.traffic import Traffic
+from signallab.traffic.packets import Capture
+from supervisor.engine import Call, handles
+
+
+@handles(TrafficRead)
+async def read(query: TrafficRead, call: Call) -> Traffic:
+    from signallab.traffic.reading import page  # Its parsers would slow every start.
+
+    masker = call.engine.masker
+    dump = TrafficDump(query.job_id, query.after, with_earlier=True)
+    capture = await call.engine.answer(dump, call)
+    mask = masker.mask if masker.has_secrets else None
+    return await asyncio.to_thread(page, capture, query, mask)
+
+
+@handles(TrafficPackets)
+async def packets(query: TrafficPackets, call: Call) -> Capture:
+    from signallab.traffic.reading import packets_after
+
+    masker = call.engine.masker
+    dump = TrafficDump(query.job_id, query.after, with_earlier=masker.has_secrets)
+    capture = await call.engine.answer(dump, call)
+    mask = masker.mask if masker.has_secrets else None
+    return await asyncio.to_thread(packets_after, capture, query.after, mask)
