@@ -25,6 +25,7 @@ from signallab.errors import LabError, Problem
 from signallab.link import Emit
 from supervisor.engine import Call, handles
 from supervisor.jobs import RunningJob
+from supervisor.tls_secrets import has_tls_secrets, with_tls_secrets
 
 
 def _start(task: JobWork[Any], call: Call, on_event: Emit | None = None) -> RunningJob[Any]:
@@ -123,6 +124,8 @@ def _answer_from(last_state: bytes, query: JobQuery[Any]) -> Any:
 @handles(SingleSend)
 async def send(command: SingleSend[Any], call: Call) -> Any:
     engine = call.engine
+    if has_tls_secrets(command):
+        command = await asyncio.to_thread(with_tls_secrets, command, engine.secrets)
     if engine.sender is None or engine.sender.is_ending:
         engine.sender = _start(ServeSends(), call)
     sender = engine.sender
