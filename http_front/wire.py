@@ -33,6 +33,7 @@ class RunRequest(Struct):
     profile: ProfileName | None = None
     seed: Seed | None = None
     timeout: RunTimeout = DEFAULT_TIMEOUT
+    keep_report: bool = True
 
     def command(self) -> ExperimentRun:
         arguments = asdict(self)

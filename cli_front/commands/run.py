@@ -24,13 +24,14 @@ async def run(
 ) -> Exit:
     """Run experiments, one after another. All are validated before the first starts."""
     async with engine.connected() as client:
-        return await Batch(client, inputs.planned(), out).perform(records, fail_fast=fail_fast)
+        runs = await inputs.planned(client)
+        return await Batch(client, runs, out).perform(records, fail_fast=fail_fast)
 
 
 async def validate(inputs: RunInputs, engine: Engine, out: Output) -> Exit:
     """Check experiments as `run` would, without sending anything."""
     async with engine.connected() as client:
-        runs, words = inputs.planned(), out.words
+        runs, words = await inputs.planned(client), out.words
         batch = Batch(client, runs, out)
         for each in runs:
             if validity := await batch.check(each):

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from signallab.commands.base import Command, Event, Job
 from signallab.documents.experiment import DEFAULT_TIMEOUT, MAX_TIMEOUT, Experiment, ParamValues
@@ -76,6 +76,8 @@ class ExperimentRun(Command[RunResult]):
     seed: Seed | None = None
     profile: ProfileName | None = None
     timeout: RunTimeout = DEFAULT_TIMEOUT
+    #: The gate makes hundreds of short runs, whose reports would bury all others.
+    keep_report: bool = field(default=True, name="keep_report")
 
 
 class RunGet(Command[RunResult]):
