@@ -10,12 +10,13 @@ from typer import Argument, Option
 
 from cli_front.options import Params, Seed, parse_params
 from cli_front.runs.matrix import Values, check_run_count, combinations, file_axes, flag_axes
+from signallab.client import Client
 from signallab.commands.runs import ExperimentRun
 from signallab.documents.experiment import DEFAULT_TIMEOUT, Experiment, read_experiment
 from signallab.documents.reading import Reader
 from signallab.errors import Exit, LabError, Problem, exit_code
 from signallab.results.runs import RunResult
-from signallab.sources import checked, experiment_document
+from signallab.sources import checked, find_experiment
 from signallab.text import cut
 
 
@@ -73,7 +74,10 @@ def outline(document: Any) -> Experiment:
 @dataclass(kw_only=True)
 class RunInputs:
     files: Annotated[
-        list[str], Argument(metavar="FILE|TEMPLATE...", help="Files, or bundled templates.")
+        list[str],
+        Argument(
+            metavar="FILE|TEMPLATE...", help="Files, reports, templates or saved experiments."
+        ),
     ]
     param: Params = None
     profile: Annotated[
@@ -91,14 +95,14 @@ class RunInputs:
         DEFAULT_TIMEOUT
     )
 
-    def planned(self) -> list[PlannedRun]:
+    async def planned(self, client: Client) -> list[PlannedRun]:
         """Each file with each combination. A file that cannot be read is one refused run."""
         axes = flag_axes(self.matrix or ())
         if self.matrix_file is not None:
             axes = file_axes(self.matrix_file) + axes
         combined, params = combinations(axes), parse_params(self.param)
         check_run_count(len(self.files))
-        sources = [self._source(file) for file in self.files]
+        sources = [await self._source(file, client) for file in self.files]
         declared = [{each.name for each in outline(run.command.document).params} for run in sources]
         runs = []
         for source, own in zip(sources, declared, strict=True):
@@ -108,11 +112,12 @@ class RunInputs:
         check_run_count(len(runs))
         return runs
 
-    def _source(self, file: str) -> PlannedRun:
+    async def _source(self, file: str, client: Client) -> PlannedRun:
         settings = {"seed": self.seed, "profile": self.profile, "timeout": self.timeout}
         run = PlannedRun(checked(ExperimentRun, document={}, **settings), file)
         try:
-            run.command.document = experiment_document(file)
+            found = await find_experiment(file, client)
+            run.command = replace(run.command, **found.settings({}, self.profile, self.seed))
         except LabError as error:
             run.refusal = error.problems
         return run
@@ -127,7 +132,8 @@ def _varied(
     matrices = list(map(own, combined))
     if matrices != combined:  # Combinations that differ only in what is foreign are one run.
         matrices = [each for at, each in enumerate(matrices) if each not in matrices[:at]]
+    overrides = source.command.overrides | own(params)
     return [
-        PlannedRun(replace(source.command, overrides=own(params) | matrix), source.file, matrix)
+        PlannedRun(replace(source.command, overrides=overrides | matrix), source.file, matrix)
         for matrix in matrices
     ]

@@ -1,3 +1,4 @@
+import asyncio
 import json
 
 import pytest
@@ -19,7 +20,7 @@ def plan(tmp_path):
 
         files = [written(f"{at}.json", each) for at, each in enumerate(documents or [EXPERIMENT])]
         matrix_file = None if matrix_file is None else written("matrix.json", matrix_file)
-        return RunInputs(files=files, matrix_file=matrix_file, **inputs).planned()
+        return asyncio.run(RunInputs(files=files, matrix_file=matrix_file, **inputs).planned(None))
 
     return planned
 
@@ -49,7 +50,8 @@ def test_files_as_windows_saves_them(plan, encoding, newline):
 
 def test_a_number_keeps_its_spelling(tmp_path):
     (tmp_path / "matrix.json").write_text('{"a": [1.10, 1e3, [1.5]]}')
-    runs = RunInputs(files=["empty"], matrix_file=str(tmp_path / "matrix.json")).planned()
+    inputs = RunInputs(files=["empty"], matrix_file=str(tmp_path / "matrix.json"))
+    runs = asyncio.run(inputs.planned(None))
     assert overrides(runs) == [{"a": "1.10"}, {"a": "1e3"}, {"a": "[1.5]"}]
 
 
