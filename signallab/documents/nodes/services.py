@@ -54,6 +54,7 @@ class Impairment(Node):
     target: Annotated[str, about("host:port", sees="params", form=forms.target, min_length=1)]
     protocol: Literal["udp", "tcp"] = "udp"
     profile: RelayProfile = field(default_factory=Impairments)
+    capture: Annotated[bool, about("keep the latest traffic, for read_traffic")] = False
 
 
 class ImpairmentChange(Node):
