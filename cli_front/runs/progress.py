@@ -13,7 +13,13 @@ from signallab.results.runs import StepEvent
 if TYPE_CHECKING:
     from cli_front.runs.bars import LoadBars
 
-_STYLES = {"failed": "bad", "retry": "warning", "repeating": "faint", "load": "faint"}
+_STYLES = {
+    "failed": "bad",
+    "retry": "warning",
+    "repeating": "faint",
+    "load": "faint",
+    "stopped": "warning",
+}
 
 
 class Progress:
