@@ -30,6 +30,8 @@ COMMANDS = {
     "listen": ("listen.listen", "Show the datagrams that reach a port."),
     "emulate": ("emulate.emulate", "Stand in for a server or a device."),
     "relay": ("relay.relay", "Relay traffic with delay, loss and other faults."),
+    "traffic": ("traffic.traffic", "Show what a lab host's relay captured."),
+    "cut": ("relay.cut", "Cut the open connections of a lab host's relay."),
     "emulators": ("listings.emulators", "List the emulator library."),
     "templates": ("listings.templates", "List the bundled experiments."),
     "nodes": ("listings.nodes", "Describe the experiment format, as JSON."),

@@ -47,6 +47,7 @@ LAB = Service(
         emulators.set_emulator_down,
         relays.start_relay,
         relays.set_relay,
+        relays.read_traffic,
         jobs.list_jobs,
         jobs.job_logs,
         jobs.stop_job,
