@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from signallab.comparison.results import Comparison
     from signallab.errors import LabError, Problem
     from signallab.lab import Lab, RunningEmulator, RunningRelay
+    from signallab.lab.warning import LabWarning
     from signallab.results.loads import LoadResult
     from signallab.results.runs import Report, RunResult, RunSummary, StepEvent
 
@@ -22,6 +23,7 @@ __all__ = [
     "Job",
     "Lab",
     "LabError",
+    "LabWarning",
     "LoadResult",
     "Problem",
     "Report",
@@ -41,6 +43,7 @@ _HOMES = (
     "signallab.comparison.results",
     "signallab.results.loads",
     "signallab.results.runs",
+    "signallab.lab.warning",
     "signallab.lab",
 )
 

@@ -3,7 +3,8 @@
 import re
 from typing import Any
 
-from signallab.documents.attachments import without_contents
+from signallab.attaching import without_contents
+from signallab.documents.experiment import Experiment
 from signallab.documents.files import parse_json
 
 #: Names of headers, query keys, fields and variables whose values let someone in.
@@ -106,4 +107,4 @@ def shareable(document: Any) -> Any:
 
     if isinstance(document, str):
         document = parse_json(document, "document")
-    return clean("", without_contents(document))
+    return clean("", without_contents(document, Experiment))

@@ -9,13 +9,16 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
 from signallab.addresses import url_of
+from signallab.attaching import attach
 from signallab.bundle import template, template_names
 from signallab.client import Client
 from signallab.commands.base import Command, Job
 from signallab.commands.emulators import EmulatorStart
 from signallab.commands.saved import ExperimentFind, ExperimentsSaved, Runnable, SavedExperiment
+from signallab.documents.experiment import Experiment
 from signallab.documents.files import YAML_ENDINGS, read_document
 from signallab.documents.reading import read
 from signallab.errors import LabError
@@ -45,7 +48,7 @@ def names_a_run(name: str) -> bool:
 def find_locally(source: Source) -> Runnable | None:
     """A document, a file, a report or a bundled template. Other names are the engine's to find."""
     if isinstance(source, Mapping):
-        return Runnable(dict(source))
+        return Runnable(attach(dict(source), Experiment))
     if isinstance(source, str) and names_a_run(source) and not Path(source[:255]).is_file():
         return None
     if isinstance(source, Path) or names_a_file(source) or "/" in source:
@@ -64,7 +67,7 @@ async def find_named(name: str, client: Client) -> Runnable:
     """A bundled template, a saved experiment or a stored run. The name is never a path."""
     if name in template_names():
         return Runnable(template(name))
-    return await client.call(ExperimentFind(name))
+    return await asyncio.to_thread(with_its_files, await client.call(ExperimentFind(name)))
 
 
 async def saved_experiments(client: Client) -> list[SavedExperiment]:
@@ -97,6 +100,11 @@ def repeat_of(report: Report, name: str) -> Runnable:
     return Runnable(report.document, report.overrides, report.profile or "", report.seed)
 
 
+def with_its_files(found: Runnable) -> Runnable:
+    """A report names its files without holding them, so they are read from the current folder."""
+    return replace(found, document=attach(found.document, Experiment))
+
+
 def _from_file(path: str | Path) -> Runnable:
     try:
         value = read_document(path)
@@ -107,10 +115,10 @@ def _from_file(path: str | Path) -> Runnable:
             report = read_report(path)
         except LabError:
             raise error from None
-        return repeat_of(report, str(path))
+        return with_its_files(repeat_of(report, str(path)))
     if isinstance(value, dict) and {"outcome", "started_ms"} <= value.keys():
-        return repeat_of(read_report(path), str(path))
-    return Runnable(value)
+        return with_its_files(repeat_of(read_report(path), str(path)))
+    return Runnable(attach(value, Experiment, Path(path).parent))
 
 
 def checked(kind: type[C], /, **arguments: Any) -> C:
@@ -132,9 +140,3 @@ def emulator_start(
 
 def emulator_url(job: Job) -> str:
     return url_of(job.params["protocol"], job.params["local"])
-
-
-def experiment_document(source: Source) -> Any:
-    """A document as it is, a file's content, or else the bundled template of that name."""
-    with naming_a_source(source):
-        return (find_locally(source) or Runnable(template(str(source)))).document

@@ -1,14 +1,21 @@
 """Seeing and stopping jobs."""
 
+from contextlib import suppress
+from dataclasses import replace
 from typing import Annotated
 
 from mcp_front.tool import Answer, Arguments, Call, tool
+from mcp_front.tools.outcomes import outcome_of
 from signallab.commands.base import Job
 from signallab.commands.jobs import EndedJob, JobLogs, JobsEnded, JobsList, JobStop
+from signallab.commands.runs import RunGet
 from signallab.documents.fields import about
-from signallab.errors import problem
+from signallab.errors import LabError, problem
 from signallab.text import compact_json, printable
 from signallab.wording import Wording
+
+#: How long a stopped run may take to write its report.
+_REPORT_WAIT_S = 10
 
 
 class JobId(Arguments):
@@ -50,8 +57,21 @@ async def job_logs(arguments: JobId, call: Call) -> Answer:
 
 @tool()
 async def stop_job(arguments: JobId, call: Call) -> Answer:
-    """Stop a run, emulator, relay or listener, and whatever it started."""
-    if await call.client.call(JobStop(arguments.id)):
-        return Answer({"stopped": True}, call.words.text("job.stopped", job_id=arguments.id), ())
-    warning = problem("mcp.nothing_to_stop", job_id=arguments.id)
-    return Answer({"stopped": False}, warnings=[warning])
+    """Stop a run, emulator, relay or listener, and whatever it started. A load's numbers so far
+    come back."""
+    is_run = any(
+        job.id == arguments.id and job.kind == "experiment"
+        for job in await call.client.call(JobsList())
+    )
+    if not await call.client.call(JobStop(arguments.id)):
+        warning = problem("mcp.nothing_to_stop", job_id=arguments.id)
+        return Answer({"stopped": False}, warnings=[warning])
+    said = call.words.text("job.stopped", job_id=arguments.id)
+    if is_run:
+        with suppress(LabError):  # The job has stopped, whether or not its numbers can be had.
+            run = await call.client.call(RunGet(arguments.id, wait_seconds=_REPORT_WAIT_S))
+            if run.loads:
+                outcome = outcome_of(run, call.words)
+                data = {"stopped": True, **outcome.data}
+                return replace(outcome, data=data, summary=f"{said}\n{outcome.summary}")
+    return Answer({"stopped": True}, said, ())

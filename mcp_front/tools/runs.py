@@ -3,12 +3,12 @@
 import asyncio
 from collections.abc import Iterable
 from dataclasses import replace
+from pathlib import Path
 from typing import Annotated, Any
 
 from mcp_front.tool import Answer, Arguments, Call, tool
 from mcp_front.tools.arguments import Background, Params, Seed
 from mcp_front.tools.outcomes import outcome_of, progress_line
-from signallab import bundle
 from signallab.commands.base import Event
 from signallab.commands.runs import (
     ExperimentCheck,
@@ -19,33 +19,37 @@ from signallab.commands.runs import (
     RunReport,
     RunsList,
 )
+from signallab.commands.saved import Runnable
 from signallab.documents.experiment import DEFAULT_TIMEOUT, MAX_TIMEOUT
 from signallab.documents.fields import about
-from signallab.documents.files import read_document
 from signallab.documents.validation import fitting_timeout
 from signallab.errors import Problem, problem
 from signallab.results.runs import RunResult, StepEvent
+from signallab.sources import find_experiment, find_named
 
 
 class Source(Arguments):
     document: Annotated[dict[str, Any], about("the experiment; see describe_nodes")] | None = None
-    file: Annotated[str, about("or the path of one")] | None = None
-    template: Annotated[str, about("or a name from list_templates")] | None = None
-    params: Params = {}
-    profile: ProfileName | None = None
+    file: Annotated[str, about("or its path, JSON or YAML")] | None = None
+    template: Annotated[str, about("or a name from list_templates or list_runs")] | None = None
 
     def faults(self) -> Iterable[Problem]:
         return self.exactly_one("document", "file", "template")
 
-    async def read(self) -> Any:
-        if self.file:
-            return await asyncio.to_thread(read_document, self.file)
+    async def find(self, call: Call) -> Runnable:
+        """The experiment that the arguments name."""
         if self.template:
-            return bundle.template(self.template)
-        return self.document or {}
+            return await find_named(self.template, call.client)
+        source = Path(self.file) if self.file else self.document or {}
+        return await find_experiment(source, call.client)
 
 
-class Running(Source):
+class Settings(Source):
+    params: Params = {}
+    profile: ProfileName | None = None
+
+
+class Running(Settings):
     seed: Seed | None = None
     timeout: (
         Annotated[float, about("seconds, default 300; more needs background", ge=1, le=MAX_TIMEOUT)]
@@ -76,10 +80,11 @@ class WhichRuns(Arguments):
 
 
 @tool(read_only=True)
-async def validate_experiment(arguments: Source, call: Call) -> Answer:
+async def validate_experiment(arguments: Settings, call: Call) -> Answer:
     """Check an experiment without sending anything, and get all its problems at once.
     Give exactly one of document, file and template."""
-    check = ExperimentCheck(await arguments.read(), arguments.params, arguments.profile)
+    asked = (await arguments.find(call)).settings(arguments.params, arguments.profile)
+    check = ExperimentCheck(asked["document"], asked["overrides"], asked["profile"])
     found = await call.client.call(check)
     return Answer(
         {
@@ -103,11 +108,13 @@ async def validate_experiment(arguments: Source, call: Call) -> Answer:
 async def run_experiment(arguments: Running, call: Call) -> Answer:
     """Run an experiment: sends, waits, checks, emulators, impaired links and loads. Give exactly
     one of document, file and template. The result's `outcome` says whether it passed."""
-    document = await arguments.read()
-    timeout = arguments.timeout or DEFAULT_TIMEOUT
+    found = await arguments.find(call)
+    settings = found.settings(arguments.params, arguments.profile, arguments.seed)
+    plan = ExperimentRun(**settings, timeout=arguments.timeout or DEFAULT_TIMEOUT)
     if arguments.background and not arguments.timeout:
-        timeout = await asyncio.to_thread(fitting_timeout, document)
-    plan = ExperimentRun(document, arguments.params, arguments.seed, arguments.profile, timeout)
+        plan.timeout = await asyncio.to_thread(
+            fitting_timeout, plan.document, plan.profile, plan.overrides
+        )
     return await run(plan, call, background=arguments.background)
 
 

@@ -14,11 +14,12 @@ from signallab.client.tokens import read_token
 from signallab.commands.base import Command, Event, Job
 from signallab.commands.jobs import JobLogs, JobsList, JobStop
 from signallab.commands.runs import ExperimentCheck, ExperimentRun
+from signallab.commands.saved import ExperimentFind, Runnable
 from signallab.documents.validation import fitting_timeout
 from signallab.errors import LabError, Problem
 from signallab.options import engine_options
 from signallab.results.runs import RunResult, StepEvent
-from signallab.sources import checked, experiment_document
+from signallab.sources import Source, checked, find_locally, naming_a_source, with_its_files
 
 R = TypeVar("R")
 Document = Mapping[str, Any]
@@ -71,7 +72,7 @@ class LabCore:
 
     def run(
         self,
-        experiment: Document | str | Path,
+        experiment: Source,
         *,
         params: Document | None = None,
         profile: str | None = None,
@@ -79,16 +80,14 @@ class LabCore:
         timeout: float | None = None,
         on_step: OnStep | None = None,
     ) -> RunResult:
-        """Run a document, a file or a template. By default the time-out fits what it plans."""
-        document = experiment_document(experiment)
-        command = checked(
-            ExperimentRun,
-            document=document,
-            overrides=params,
-            profile=profile,
-            seed=seed,
-            timeout=fitting_timeout(document) if timeout is None else timeout,
-        )
+        """Run a document, a file, a report, or a template, saved experiment or run by its name.
+
+        By default the time-out fits what it plans.
+        """
+        asked = self._find(experiment).settings(params, profile, seed)
+        command = checked(ExperimentRun, **asked, timeout=timeout)
+        if timeout is None:
+            command.timeout = fitting_timeout(command.document, command.profile, command.overrides)
         steps: SimpleQueue[StepEvent | None] = SimpleQueue()
 
         def keep(event: Event) -> None:
@@ -109,17 +108,18 @@ class LabCore:
 
     def validate(
         self,
-        experiment: Document | str | Path,
+        experiment: Source,
         *,
         params: Document | None = None,
         profile: str | None = None,
     ) -> list[Problem]:
         """Return the warnings, or raise a LabError with every problem. Nothing is sent."""
-        document = experiment_document(experiment)
-        check = self._ask(ExperimentCheck, document=document, overrides=params, profile=profile)
-        return check.warnings
+        settings = self._find(experiment).settings(params, profile)
+        del settings["seed"]
+        return self._ask(ExperimentCheck, **settings).warnings
 
     def jobs(self) -> list[Job]:
+        """The running jobs."""
         return self._ask(JobsList)
 
     def logs(self, job_id: int) -> list[str]:
@@ -129,6 +129,10 @@ class LabCore:
     def stop(self, job_id: int) -> bool:
         """Stop a job and wait for its end. False if it was not running."""
         return self._ask(JobStop, id=job_id)
+
+    def _find(self, source: Source) -> Runnable:
+        with naming_a_source(source):
+            return find_locally(source) or with_its_files(self._ask(ExperimentFind, name=source))
 
     def _ask(self, kind: type[Command[R]], /, **arguments: Any) -> R:
         return self._client.call(checked(kind, **arguments))

@@ -42,7 +42,7 @@ def lab(tmp_path_factory):
 
 
 def test_the_exports_are_pinned():
-    names = "Comparison Job Lab LabError LoadResult Problem Report RunResult RunSummary"
+    names = "Comparison Job Lab LabError LabWarning LoadResult Problem Report RunResult RunSummary"
     names += " RunningEmulator RunningRelay StepEvent"
     assert signallab.__all__ == [*names.split(), "__version__"]
     assert [getattr(signallab, name).__name__ for name in names.split()] == names.split()
