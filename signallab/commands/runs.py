@@ -13,6 +13,7 @@ from signallab.results.runs import Report, RunResult, RunSummary
 
 RunTimeout = Annotated[float, about("seconds", ge=1, le=MAX_TIMEOUT)]
 ProfileName = Annotated[str, about('a profile of the document; "" means the defaults')]
+Once = Annotated[bool, about("run each journey once, without its load")]
 
 
 class ProfileIssue(Struct):
@@ -54,6 +55,7 @@ class ExperimentCheck(Command[Validity]):
     overrides: ParamValues = {}
     profile: ProfileName | None = None
     timeout: RunTimeout | None = None
+    once: Once = False
 
 
 class ExperimentStart(Command[Job]):
@@ -64,6 +66,7 @@ class ExperimentStart(Command[Job]):
     seed: Seed | None = None
     profile: ProfileName | None = None
     timeout: RunTimeout = DEFAULT_TIMEOUT
+    once: Once = False
 
 
 class ExperimentRun(Command[RunResult]):
@@ -76,6 +79,7 @@ class ExperimentRun(Command[RunResult]):
     seed: Seed | None = None
     profile: ProfileName | None = None
     timeout: RunTimeout = DEFAULT_TIMEOUT
+    once: Once = False
     #: The gate makes hundreds of short runs, whose reports would bury all others.
     keep_report: bool = field(default=True, name="keep_report")
 
