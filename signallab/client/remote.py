@@ -28,6 +28,7 @@ from signallab.commands.runs import (
     Validity,
 )
 from signallab.commands.sends import Listen
+from signallab.commands.sends.mqtt import ListenMqtt
 from signallab.documents.files import parse_json
 from signallab.errors import LabError, Problem, located
 from signallab.link import Emit
@@ -63,7 +64,7 @@ class RemoteClient(Client):
         self._stops = Tasks()
 
     async def call(self, command: Command[R], on_event: Emit | None = None) -> R:
-        if isinstance(command, Listen):
+        if isinstance(command, Listen | ListenMqtt):
             raise LabError("listen.remote")
         try:
             return await self._see_through(command, on_event)
