@@ -16,7 +16,10 @@ _CONTROLS = {code: f"\\x{code:02x}" for code in (*range(0x20), *range(0x7F, 0xA0
 _CONTROLS |= {9: "\\t", 10: "\\n", 13: "\\r"}
 _CONTROLS_BUT_LAYOUT = {code: shown for code, shown in _CONTROLS.items() if code not in (9, 10)}
 
-compact_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+#: Bytes, which templates may hold, go in as their text.
+compact_json = json.JSONEncoder(
+    ensure_ascii=False, separators=(",", ":"), default=lambda data: str(data, errors="replace")
+).encode
 
 
 def as_text(value: Any) -> str:

@@ -1,15 +1,34 @@
 """Starting, reading and steering emulators."""
 
-from typing import Annotated, Any
+from collections.abc import Iterable
+from itertools import islice
+from typing import Annotated, Any, TypeVar
 
-from msgspec import Struct
+from msgspec import Struct, msgpack
+from msgspec.structs import replace
 
 from signallab.commands.base import Command, Event, JobQuery, JobStart
 from signallab.documents.emulators import DownFault, Emulator
 from signallab.documents.experiment import ParamValues
 from signallab.documents.fields import about
 from signallab.documents.messages import Seed
-from signallab.results.services import EmulatorRecord, Exchanges
+from signallab.results.services import EmulatorRecord, EmulatorState, Exchanges, Recording
+
+#: A page ends early past this size, because 500 large requests would stall whoever masks them.
+MAX_PAGE_BYTES = 4 * 2**20
+
+T = TypeVar("T")
+
+
+def page_of(items: Iterable[T], limit: int, max_bytes: int = MAX_PAGE_BYTES) -> list[T]:
+    """The first `limit` items, or fewer if they come to more than `max_bytes`."""
+    page, size = [], 0
+    for item in islice(items, limit):
+        page.append(item)
+        size += len(msgpack.encode(item))
+        if size > max_bytes:
+            break
+    return page
 
 
 class EmulatorCheck(Command[None]):
@@ -22,7 +41,7 @@ class EmulatorCheck(Command[None]):
 
 
 class EmulatorStart(JobStart):
-    """Start an emulator. The job's params have name, protocol, local and seed."""
+    """Start an emulator. The job's params have name, protocol, local, seed, tls and ca."""
 
     worker = "workers.emulators.job"
     kind = "emulator"
@@ -42,9 +61,55 @@ class EmulatorExchanges(JobQuery[Exchanges]):
     read_only = True
     kind = "emulator"
     not_running = "emulator.not_running"
+    last_state = Exchanges
 
     after: Annotated[int, about(ge=0)] = 0
     limit: Annotated[int, about(ge=1, le=500)] = 500
+
+    def answer_from(self, state: Exchanges) -> Exchanges:
+        later = [each for each in state.exchanges if each.seq > self.after]
+        page = page_of(later, self.limit)
+        dropped = max(state.dropped - self.after, 0)
+        return replace(state, exchanges=page, more=len(page) < len(later), dropped=dropped)
+
+
+class EmulatorUpdate(JobQuery[None]):
+    """Swap a running emulator's document. Its port, connections, state and exchanges stay."""
+
+    kind = "emulator"
+    not_running = "emulator.not_running"
+
+    emulator: Emulator
+    params: Annotated[ParamValues, about("added to those that it has")] = {}
+
+
+class EmulatorReadState(JobQuery[EmulatorState]):
+    """An emulator's state, and the newest `limit` items of each resource."""
+
+    read_only = True
+    kind = "emulator"
+    not_running = "emulator.not_running"
+
+    limit: Annotated[int, about(ge=0, le=10_000)] = 100
+
+
+class EmulatorResetState(JobQuery[None]):
+    """Put an emulator's state and resources back as its document gives them."""
+
+    kind = "emulator"
+    not_running = "emulator.not_running"
+
+    values: Annotated[dict[str, Any], about("written after that", max_length=4096)] = {}
+
+
+class EmulatorRecording(JobQuery[Recording]):
+    """What an emulator's proxy has passed on, after the first `after` exchanges."""
+
+    read_only = True
+    kind = "emulator"
+    not_running = "emulator.not_running"
+
+    after: Annotated[int, about(ge=0)] = 0
 
 
 class EmulatorDown(JobQuery[None]):

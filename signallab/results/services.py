@@ -14,6 +14,13 @@ class EmulatorCounts(Struct, omit_defaults=True):
     down: int = 0
     hits: list[int] = []
     missed: int | None = None
+    #: Clients that went away before their delayed or streamed answer had ended.
+    left: int = 0
+    #: Entries of `then` that were done, and that failed. A webhook answered with 4xx or 5xx fails.
+    then_done: int = 0
+    then_failed: int = 0
+    #: How often each entry of `every` was sent.
+    every: list[int] = []
 
 
 class Downtime(Struct):
@@ -32,6 +39,24 @@ class EmulatorRecord(Struct):
     outages: list[Downtime] = []
 
 
+class Outcome(Struct, omit_defaults=True):
+    """What became of one entry of a rule's `then`."""
+
+    sent: str
+    pending: bool = False
+    status: int | None = None
+    ms: float | None = None
+    error: Problem | None = None
+
+
+class NearMiss(Struct):
+    """The route that came nearest to taking an unmatched request, and why it did not."""
+
+    rule: int
+    route: str
+    why: Problem
+
+
 class Exchange(Struct, omit_defaults=True, kw_only=True):
     seq: int
     ts: int
@@ -44,6 +69,13 @@ class Exchange(Struct, omit_defaults=True, kw_only=True):
     ms: float
     error: Problem | None = None
     down: bool = False
+    #: Its answer is still delayed or being streamed.
+    pending: bool = False
+    #: The client went away first, after `ms`.
+    left: bool = False
+    proxied: bool = False
+    nearest: NearMiss | None = None
+    then: list[Outcome] = []
     data: Any
 
 
@@ -57,6 +89,44 @@ class Exchanges(Struct, kw_only=True):
     exchanges: list[Exchange]
     more: bool = False
     dropped: int = 0
+    #: The latest failure of each entry of `every` that has had one.
+    errors: list[Problem] = []
+
+
+class StoredItems(Struct):
+    """A resource's newest items, oldest first, out of `count`."""
+
+    count: int
+    items: list[Any]
+
+
+class EmulatorState(Struct):
+    """What `set` wrote, and the items at each resource's path."""
+
+    values: dict[str, Any]
+    resources: dict[str, StoredItems]
+    #: Old items that made room for new ones.
+    evicted: int = 0
+
+
+class Passage(Struct):
+    """A request that an emulator's proxy passed on, and the answer. Bodies are decompressed."""
+
+    method: str
+    url: str
+    request_headers: list[tuple[str, str]]
+    request_body: bytes
+    status: int
+    headers: list[tuple[str, str]]
+    body: bytes
+
+
+class Recording(Struct):
+    """A page of what was passed on. `omitted` counts those that were past the limits."""
+
+    passages: list[Passage]
+    more: bool
+    omitted: int
 
 
 class Phase(Struct):

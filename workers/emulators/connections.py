@@ -19,6 +19,8 @@ from workers.emulators.tls import server_identity
 from workers.runtime import JobContext
 
 MAX_CONNECTIONS = 10_000
+#: When to look whether an answer was met with a reset: on this machine, and across a network.
+RESET_CHECKS_S = (0.002, 0.25)
 _NO_LINGER = struct.pack("ii", 1, 0)
 
 M = TypeVar("M")
@@ -43,9 +45,9 @@ class StreamService(Service):
     def __init__(self, document: StreamEmulator, setting: Setting, job: JobContext) -> None:
         super().__init__(document, setting, job)
         self.connections: set[Any] = set()
-        self._tls = None
+        self.tls = None
         if document.tls:
-            self._tls, self.ca = server_identity(document.tls, self.local)
+            self.tls, self.ca = server_identity(document.tls, self.local)
 
     @abstractmethod
     def connection(self) -> asyncio.Protocol: ...
@@ -56,7 +58,7 @@ class StreamService(Service):
 
     async def open(self) -> None:
         self._server = await self.loop.create_server(
-            self.connection, sock=self.socket, backlog=socket.SOMAXCONN, ssl=self._tls
+            self.connection, sock=self.socket, backlog=socket.SOMAXCONN, ssl=self.tls
         )
 
     def close(self) -> None:
@@ -94,7 +96,10 @@ class Connection(asyncio.Protocol, Generic[M]):
         self.backlog: deque[M] = deque()
         #: How many reasons there are not to answer now.
         self.holds = 0
-        self._client_has_finished = False
+        #: The exchange whose answer is delayed or being streamed.
+        self.owed: Kept | None = None
+        self._finished_at: float | None = None
+        self._is_ours_to_end = False
 
     @abstractmethod
     def answer(self, message: M) -> None: ...
@@ -111,11 +116,18 @@ class Connection(asyncio.Protocol, Generic[M]):
         self.service.connections.discard(self)
         self.holds += 1
         self.backlog.clear()
+        if self.owed:
+            self._note_leaving(self.owed)
 
     def eof_received(self) -> bool:
-        """A client that has finished sending is still owed its answers."""
-        self._client_has_finished = True
-        return self.holds > 0
+        """A client that has finished sending is still owed its answers.
+
+        One that has gone looks the same, so it counts as gone unless it takes the answer.
+        """
+        self._finished_at = time.perf_counter()
+        if self.owed:
+            self._note_leaving(self.owed)
+        return self.holds > 0 and not self.service.tls  # TLS cannot stay half open.
 
     def pause_writing(self) -> None:
         self.holds += 1
@@ -136,7 +148,7 @@ class Connection(asyncio.Protocol, Generic[M]):
             self.answer(self.backlog.popleft())
         if self.holds:
             return
-        if self._client_has_finished:
+        if self._finished_at:
             self.close()
         else:
             self.transport.resume_reading()
@@ -148,18 +160,69 @@ class Connection(asyncio.Protocol, Generic[M]):
 
     def send_after(self, seconds: float, kept: Kept) -> None:
         kept.seconds = seconds
-        self.holds += 1
+        self.owe(kept)
         self.service.at(kept.at + seconds, self._send_late, kept)
+
+    def owe(self, kept: Kept) -> None:
+        """Answer nothing else until `settle`."""
+        self.holds += 1
+        self.owed, kept.pending = kept, True
+
+    def settle(self, kept: Kept) -> None:
+        """The answer that was owed has been written."""
+        if self.owed is kept:
+            self.owed = None
+        if self._finished_at and not self.transport.is_closing():
+            self.service.ledger.set_left(kept, False)
+            self._check_for_reset(kept, RESET_CHECKS_S)
+        else:
+            self.release()
+
+    def finish(self, kept: Kept) -> None:
+        """Close after this answer, but not before it is known whether the client took it."""
+        if self._finished_at and self.owed is kept:
+            self.backlog.clear()
+        else:
+            self.close()
 
     def close(self) -> None:
         self.holds += 1
+        self._is_ours_to_end = True
         self.transport.close()
 
     def reset(self) -> None:
         self.holds += 1
+        self._is_ours_to_end = True
         reset(self.transport)
 
     def _send_late(self, kept: Kept) -> None:
-        if not self.transport.is_closing():
-            self.send(kept)
+        if self.transport.is_closing():
+            self._note_leaving(kept)
+            return
+        kept.pending = False
+        self.send(kept)
+        if kept.pending:  # It goes on as a stream, which holds the connection itself.
+            self.release()
+        else:
+            self.settle(kept)
+
+    def _note_leaving(self, kept: Kept) -> None:
+        if self._is_ours_to_end:
+            kept.pending = False
+            if not kept.left:
+                kept.reply = None
+        else:
+            self._finished_at = self._finished_at or time.perf_counter()
+            self.service.ledger.set_left(kept, True)
+            kept.seconds = max(self._finished_at - kept.at, 0)
+
+    def _check_for_reset(self, kept: Kept, waits: tuple[float, ...]) -> None:
+        """Only the reset that follows a write tells a client that left from one that listens."""
+        peer = self.transport.get_extra_info("socket")
+        if self.transport.is_closing() or peer.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
+            self._note_leaving(kept)
+            self.transport.abort()
+        elif waits and not self.backlog:
+            self.service.loop.call_later(waits[0], self._check_for_reset, kept, waits[1:])
+        else:
             self.release()

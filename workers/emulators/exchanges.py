@@ -1,19 +1,15 @@
 """An emulator's exact counts, and its newest exchanges. No I/O."""
 
-import itertools
 from collections import deque
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from msgspec import Struct, msgpack
+from msgspec import Struct
 
 from signallab.errors import Problem
-from signallab.results.services import EmulatorCounts, Exchange
+from signallab.results.services import EmulatorCounts, NearMiss, Outcome
 from signallab.text import cut, printable, to_hex
 
 MAX_KEPT = 500
-#: A page ends early past this size, because 500 large requests would stall whoever masks them.
-MAX_PAGE_BYTES = 4 * 2**20
 LINE_LENGTH = 200
 
 
@@ -30,6 +26,13 @@ class Kept(Struct, gc=False):
     fault: str | None = None
     error: Problem | None = None
     down: bool = False
+    #: What the rule's pattern matched. It is kept because the rules may be swapped.
+    match: str = ""
+    #: Whether the reply is still delayed or being streamed.
+    pending: bool = False
+    #: Whether the client went away before the reply had ended.
+    left: bool = False
+    then: list[Outcome] | None = None
 
 
 class Shown(NamedTuple):
@@ -40,11 +43,14 @@ class Shown(NamedTuple):
     reply: str | None
     data: Any
     status: int | None = None
+    proxied: bool = False
+    nearest: NearMiss | None = None
 
 
 class Ledger:
     def __init__(self) -> None:
         self.total = self.unmatched = self.failed = self.down = 0
+        self.left = self.then_done = self.then_failed = 0
         self.missed: int | None = None
         self.ring: deque[Kept] = deque(maxlen=MAX_KEPT)
 
@@ -57,27 +63,30 @@ class Ledger:
         self.failed += 1
         kept.error = error
 
+    def set_left(self, kept: Kept, left: bool) -> None:
+        self.left += left - kept.left
+        kept.left = left
+
     def turn_away(self, kept: Kept, fault: str | None = None) -> None:
         self.down += 1
         kept.down, kept.fault = True, fault
 
     def counts(self, hits: list[int]) -> EmulatorCounts:
-        return EmulatorCounts(self.total, self.unmatched, self.failed, self.down, hits, self.missed)
+        return EmulatorCounts(
+            self.total,
+            self.unmatched,
+            self.failed,
+            self.down,
+            hits,
+            self.missed,
+            self.left,
+            self.then_done,
+            self.then_failed,
+        )
 
-    def page(
-        self, after: int, limit: int, describe: Callable[[int, Kept], Exchange]
-    ) -> tuple[list[Exchange], bool, int]:
-        """The exchanges after that number, whether more follow, and how many are no longer kept."""
-        forgotten = self.total - len(self.ring)
-        skipped = min(max(after - forgotten, 0), len(self.ring))
-        exchanges: list[Exchange] = []
-        size = 0
-        for seq, kept in enumerate(itertools.islice(self.ring, skipped, None), forgotten + skipped):
-            if len(exchanges) == limit or size > MAX_PAGE_BYTES:
-                break
-            exchanges.append(describe(seq + 1, kept))
-            size += len(msgpack.encode(exchanges[-1]))
-        return exchanges, skipped + len(exchanges) < len(self.ring), max(forgotten - after, 0)
+    def numbered(self) -> list[tuple[int, Kept]]:
+        """The kept exchanges, oldest first, each with its `seq`."""
+        return list(enumerate(self.ring, self.total - len(self.ring) + 1))
 
 
 def line(text: str) -> str:

@@ -1,24 +1,32 @@
 """An emulator's worker."""
 
+import asyncio
 import secrets
 
 from signallab.commands.emulators import (
     EmulatorDown,
     EmulatorExchanges,
+    EmulatorReadState,
+    EmulatorRecording,
+    EmulatorResetState,
     EmulatorStart,
     EmulatorTotals,
+    EmulatorUpdate,
     EmulatorWatch,
 )
 from signallab.documents import emulators
 from signallab.documents.fields import rendered
 from signallab.documents.messages import MAX_SEED
+from signallab.documents.validation import check_emulator
+from signallab.link import Emit
 from signallab.tasks import is_set_within
 from signallab.templating import Scope
 from workers.emulators.datagrams import OscService, UdpService
-from workers.emulators.http.server import HttpService
+from workers.emulators.http.service import HttpService
 from workers.emulators.rules import Setting
 from workers.emulators.service import Service
 from workers.emulators.tcp import TcpService
+from workers.emulators.ws import WsService
 from workers.runtime import JobContext
 
 TOTALS_EVERY_S = 2
@@ -27,17 +35,30 @@ TOTALS_EVERY_S = 2
 async def work(task: EmulatorStart, job: JobContext) -> None:
     seed = secrets.randbelow(MAX_SEED + 1) if task.seed is None else task.seed
     service = _service(task, Setting(task.params, seed, task.source), job)
-    await service.open()
-    if task.emulator.outage:
-        job.tasks.start("outages", service.follow_schedule())
+    await service.start()
+    updating = asyncio.Lock()
+
+    async def update(command: EmulatorUpdate, _: Emit) -> None:
+        async with updating:
+            params = {**service.setting.params, **command.params}
+            check_emulator(command.emulator, params)
+            await service.update(rendered(command.emulator, Scope(params)), params)
+
+    job.answer(EmulatorUpdate, update)
+    job.answer(EmulatorReadState, service.read_state)
+    job.answer(EmulatorResetState, service.reset_state)
+    job.answer(EmulatorRecording, service.recording)
     job.answer(EmulatorExchanges, service.exchanges)
     job.answer(EmulatorDown, service.set_down)
     job.answer(EmulatorWatch, service.watches.watch)
     job.emit(EmulatorTotals(service.record()))
-    job.ready(name=service.name, protocol=service.protocol, local=str(service.local), seed=seed)
+    secured = {"tls": True, "ca": service.ca} if getattr(task.emulator, "tls", None) else {}
+    local = str(service.local)
+    job.ready(name=service.name, protocol=service.protocol, local=local, seed=seed, **secured)
     while not await is_set_within(job.stopping, TOTALS_EVERY_S):
         job.emit(EmulatorTotals(service.record()))
     service.close()
+    job.leave(service.last_exchanges())
     job.emit(EmulatorTotals(service.record()))
 
 
@@ -52,6 +73,8 @@ def _service(task: EmulatorStart, setting: Setting, job: JobContext) -> Service:
             return UdpService(document, setting, job)
         case emulators.TcpEmulator():
             return TcpService(document, setting, job)
+        case emulators.WsEmulator():
+            return WsService(document, setting, job)
     from workers.emulators.mqtt.service import MqttService  # amqtt is slow to import.
 
     return MqttService(document, setting, job)

@@ -20,6 +20,10 @@ class Outages:
         self._down_since = began
         self._stretches: deque[Downtime] = deque(maxlen=MAX_STRETCHES)
 
+    def reschedule(self, schedule: Outage | None, now: float) -> None:
+        """Follow another schedule, which begins now."""
+        self._schedule, self._began = schedule, now
+
     def advance(self, now: float) -> None:
         scheduled = self._schedule.fault if self._schedule and self._phase(now)[0] else None
         fault = self.forced or scheduled

@@ -1,49 +1,100 @@
-"""Rules that match and answer plain bytes, for the UDP and TCP devices. No I/O."""
+"""Rules that match and answer plain bytes, for the UDP, TCP and WebSocket emulators. No I/O."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from signallab.addresses import Address
 from signallab.documents import emulators
-from signallab.documents.messages import HexPayload
-from signallab.matching import payload_matcher
+from signallab.documents.messages import HexPayload, TextPayload
+from signallab.matching import payload_matcher, regex
 from signallab.templating import Scope, compile_template
-from signallab.text import from_hex
+from signallab.text import from_hex, to_hex
 from workers.emulators.exchanges import Kept, Shown, payload_line
-from workers.emulators.rules import ReplyRule, Setting
+from workers.emulators.rules import ReplyRule, Setting, parts_read
 from workers.protocols import payloads
 
 #: The bytes and their sender, which stays a socket's address until someone needs its text.
-Received = tuple[bytes, str | tuple[Any, ...]]
+#: A WebSocket adds what its handshake said.
+Received = tuple[Any, ...]
+
+_PARTS = ("text", "hex", "bytes", "json", "match", "groups", "from")
+
+
+def payload_renderer(payload: TextPayload | HexPayload) -> Callable[[Scope], bytes]:
+    """Compile a reply, a greeting or a `send`."""
+    if isinstance(payload, TextPayload):
+        return compile_template(payload.text).render_bytes
+    render = compile_template(payload.hex).render
+    return lambda scope: from_hex(render(scope))
 
 
 class PayloadRule(ReplyRule[bytes]):
-    def __init__(self, number: int, rule: emulators.PayloadRule, setting: Setting) -> None:
+    """Templates get `text` and `match` as the bytes that arrived, so that none is changed."""
+
+    def __init__(
+        self,
+        number: int,
+        rule: emulators.PayloadRule,
+        setting: Setting,
+        renderer: Callable[[Any], Callable[[Scope], bytes]] = payload_renderer,
+    ) -> None:
+        self._rule = rule
         self._matches = payload_matcher(rule.mode, rule.pattern)
-        reply = rule.reply
-        self._is_hex = isinstance(reply, HexPayload)
-        source = reply.hex if isinstance(reply, HexPayload) else reply.text if reply else ""
-        self._template = compile_template(source)
-        super().__init__(number, rule, reply, setting)
+        self._render = renderer(rule.reply or TextPayload())
+        self._parts = parts_read(rule, _PARTS, rule.set)
+        super().__init__(number, rule, rule.reply, setting)
 
     def match(self, request: Received) -> str | None:
         return self._matches(request[0])
 
     def view(self, request: Received, match: str) -> dict[str, Any]:
-        return _view(request, match)
+        data, parts = request[0], self._parts
+        seen = {"text": data, "bytes": len(data), "match": match}
+        if "hex" in parts:
+            seen["hex"] = to_hex(data)
+        if "json" in parts:
+            seen["json"] = payloads.json_of(data.decode(errors="replace"))
+        if "from" in parts:
+            seen["from"] = _peer(request)
+        if "groups" in parts or "\ufffd" in match:
+            seen["groups"] = []
+            seen |= self._captures(data)
+        return seen | request[2] if len(request) > 2 else seen
 
     def render(self, scope: Scope) -> bytes:
-        text = self._template.render(scope)
-        return from_hex(text) if self._is_hex else text.encode()
+        return self._render(scope)
+
+    def _captures(self, data: bytes) -> dict[str, Any]:
+        """A regex's `match` and `groups`: in hex for a binary one, and else as exact bytes."""
+        pattern = self._rule.pattern
+        if self._rule.mode == "binary":
+            found = regex(pattern, binary=True).search(data)
+            return {"groups": [to_hex(each or b"") for each in found.groups()]}
+        if self._rule.mode != "regex":
+            return {}
+        # RE2 takes only UTF-8, so each stray byte stands in as one character during the search.
+        subject = data.decode(errors="surrogateescape").encode(errors="surrogatepass")
+        found = regex(pattern).search(subject)
+        if found is None:  # The pattern asks for U+FFFD itself.
+            return {}
+        whole, *groups = (
+            each.decode(errors="surrogatepass").encode(errors="surrogateescape")
+            for each in (found.group(0), *found.groups(b""))
+        )
+        has_first = groups and found.group(1) is not None
+        return {"match": groups[0] if has_first else whole, "groups": groups}
 
 
-def show_payloads(kept: Kept, rules: Sequence[PayloadRule]) -> Shown:
-    match = rules[kept.rule - 1].match(kept.request) if kept.rule else None
-    seen = _view(kept.request, match or "")
+def show_payloads(kept: Kept, _: Sequence[PayloadRule] = ()) -> Shown:
+    """In `text`, a byte that is not UTF-8 is spelt `\\xNN`."""
+    data, peer = kept.request[0], _peer(kept.request)
+    seen = payloads.view(data, peer, kept.match) | {"text": data.decode(errors="backslashreplace")}
+    if data[:1] in (b"{", b"["):
+        seen["json"] = payloads.json_of(seen["text"])
     reply = None if kept.reply is None else payload_line(kept.reply)
-    return Shown(seen["from"], payload_line(kept.request[0]), reply, seen)
+    return Shown(peer, payload_line(data), reply, seen)
 
 
-def _view(request: Received, match: str) -> dict[str, Any]:
-    data, peer = request
-    return payloads.view(data, peer if isinstance(peer, str) else str(Address.of(peer)), match)
+def _peer(request: Received) -> str:
+    peer = request[1]
+    return peer if isinstance(peer, str) else str(Address.of(peer))

@@ -1,30 +1,61 @@
-"""What the rules of every protocol share: hits, seeded chance and templated replies. No I/O."""
+"""What the rules of every protocol share: hits, seeded chance, state and replies. No I/O."""
 
+import math
 import random
-import re
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from typing import Any, Generic, TypeVar
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import cached_property
+from statistics import NormalDist
+from typing import Any, Generic, NamedTuple, TypeVar
 
-from msgspec import Struct
+from msgspec import Struct, field
 
-from signallab.documents.emulators import Delayed
+from signallab.documents.emulators.base import (
+    Callback,
+    Delayed,
+    DeviceRule,
+    FollowUp,
+    Reaction,
+    StateCondition,
+)
 from signallab.documents.fields import texts
-from signallab.errors import LabError
-from signallab.templating import Scope, compile_template, derive_seed
+from signallab.errors import LabError, located
+from signallab.matching import holds
+from signallab.templating import Scope, as_str, compile_template, derive_seed
 from workers.emulators.exchanges import Kept, Ledger
+from workers.emulators.state import State
 
 Reply = TypeVar("Reply")
+Render = Callable[[Scope], Any]
 
-_REQUEST_PART = re.compile(r"\brequest\b(?:\.(\w+))?")
+MAX_DRAWN_DELAY_MS = 60_000
+_Z_99 = NormalDist().inv_cdf(0.99)
+
+
+class Planned(NamedTuple):
+    """An entry of `then`, rendered. `action` is a Callback, or the protocol's own message."""
+
+    after_s: float
+    action: Any
+
+
+def _cannot_send(send: Any) -> Render:
+    raise NotImplementedError(f"nothing sends {type(send).__name__}")
 
 
 class Setting(Struct):
-    """What all of an emulator's templates and chances draw on."""
+    """What all of an emulator's rules draw on."""
 
     params: Mapping[str, str]
     seed: int
     node: str = ""
+    state: State = field(default_factory=State)
+    #: How often the document has been swapped.
+    version: int = 0
+    #: Compiles a `send` of the emulator's protocol.
+    renderer: Callable[[Any], Render] = _cannot_send
+    #: Carries out the `then` of an exchange.
+    follow: Callable[[Kept, list[Planned]], None] = lambda kept, planned: None
 
 
 class Rule:
@@ -32,12 +63,19 @@ class Rule:
 
     def __init__(self, number: int, setting: Setting) -> None:
         self.number = number
+        self.setting = setting
         self.hits = 0
-        self.chance = random.Random(derive_seed(setting.seed, "rule", number))
-        self._scope = Scope(
-            setting.params, seed=derive_seed(setting.seed, number), node_id=setting.node
-        )
+        # A changed rule counts from 1 again, and must not give out its earlier UUIDs once more.
+        self._stream = (number, setting.version) if setting.version else (number,)
+        seed = derive_seed(setting.seed, *self._stream)
+        self._scope = Scope(setting.params, seed=seed, node_id=setting.node)
         self._scope.seed = setting.seed  # Generators draw from the rule's; `run.seed` shows this.
+        if "state" not in setting.params:  # Documents had parameters of that name first.
+            self._scope.variables["state"] = setting.state.values.current
+
+    @cached_property
+    def chance(self) -> random.Random:
+        return random.Random(derive_seed(self.setting.seed, "rule", *self._stream))
 
     def scope(self, request: dict[str, Any]) -> Scope:
         """What the reply to the latest hit sees."""
@@ -47,20 +85,100 @@ class Rule:
         return scope
 
     def delay_s(self, timing: Delayed) -> float:
-        jitter = timing.jitter_ms and timing.jitter_ms * self.chance.random()
-        return (timing.delay_ms + jitter) / 1000
+        ms = timing.delay_ms + (timing.jitter_ms and timing.jitter_ms * self.chance.random())
+        if timing.delay:
+            spread = math.log(timing.delay.p99_ms / timing.delay.p50_ms) / _Z_99
+            drawn = self.chance.lognormvariate(math.log(timing.delay.p50_ms), spread)
+            ms += min(drawn, MAX_DRAWN_DELAY_MS)
+        return ms / 1000
+
+
+class Effects:
+    """A rule's `let`, `set` and `then`, compiled."""
+
+    def __init__(self, rule: Reaction, then: Sequence[FollowUp], setting: Setting) -> None:
+        self._values = setting.state.values
+        self._let = [(name, compile_value(value)) for name, value in rule.let.items()]
+        self._set = [
+            (compile_template(key).render, compile_value(value)) for key, value in rule.set.items()
+        ]
+        self._then = [
+            (each.after_ms / 1000, _compile_action(each, setting))
+            for each in sorted(then, key=lambda each: each.after_ms)
+        ]
+
+    def apply(self, scope: Scope) -> None:
+        """Each `let` sees those before it. Every `set` sees the state as it was before all."""
+        for name, render in self._let:
+            scope.variables[name] = render(scope)
+        if self._set:
+            self._values.write({key(scope): render(scope) for key, render in self._set})
+
+    def plan(self, scope: Scope) -> list[Planned]:
+        """The entries of `then`, earliest first."""
+        if not self._then:
+            return []
+        with located(field="then"):
+            return [Planned(after_s, render(scope)) for after_s, render in self._then]
+
+
+def compile_value(value: Any) -> Render:
+    """A JSON value whose texts are templates. One that is a lone expression keeps its type."""
+    if isinstance(value, dict):
+        fields = [(key, compile_value(each)) for key, each in value.items()]
+        return lambda scope: {key: render(scope) for key, render in fields}
+    if isinstance(value, list):
+        items = [compile_value(each) for each in value]
+        return lambda scope: [render(scope) for render in items]
+    if not isinstance(value, str):
+        return lambda _: value
+    template = compile_template(value)
+
+    def render(scope: Scope) -> Any:
+        found = template.value(scope)
+        # `{{state}}` is a snapshot, or the state could come to hold itself.
+        return dict(found) if isinstance(found, dict) else found
+
+    return render
+
+
+def _compile_action(entry: FollowUp, setting: Setting) -> Render:
+    if entry.http is None:
+        return setting.renderer(entry.send)  # type: ignore[attr-defined]
+    call = entry.http
+    url = compile_template(call.url)
+    headers = [(compile_template(name), compile_template(value)) for name, value in call.headers]
+    body = None if call.body is None else compile_template(call.body)
+    return lambda scope: Callback(
+        method=call.method,
+        url=url.render(scope),
+        headers=[(name.render(scope), value.render(scope)) for name, value in headers],
+        body=body.render(scope) if body else None,
+        timeout_ms=call.timeout_ms,
+    )
+
+
+def state_test(when: Sequence[StateCondition], setting: Setting) -> Callable[[], bool] | None:
+    """A function that says whether all the conditions hold now, or None if there are none."""
+    tests = [(setting.state.values.reader(each.name), each.op, each.value) for each in when]
+    if not tests:
+        return None
+    return lambda: all(holds(as_str(read()), op, value) for read, op, value in tests)
 
 
 class ReplyRule(Rule, ABC, Generic[Reply]):
     """A rule with one reply or none, as every protocol but HTTP has."""
 
     def __init__(
-        self, number: int, timing: Delayed, reply: Struct | None, setting: Setting
+        self, number: int, timing: DeviceRule, reply: Struct | None, setting: Setting
     ) -> None:
         super().__init__(number, setting)
         self.timing = timing
-        self.is_delayed = bool(timing.delay_ms or timing.jitter_ms)
-        self.varies = reply is not None and not is_fixed(reply)
+        self.is_delayed = timing.is_delayed
+        self.is_ready = state_test(timing.when, setting)
+        then = getattr(timing, "then", ())
+        self.effects = Effects(timing, then, setting) if timing.let or timing.set or then else None
+        self.varies = reply is not None and not is_fixed(reply, setting, timing.let)
         self.fixed = None if reply is None or self.varies else self.render(self.scope({}))
 
     @abstractmethod
@@ -74,6 +192,16 @@ class ReplyRule(Rule, ABC, Generic[Reply]):
     @abstractmethod
     def render(self, scope: Scope) -> Reply: ...
 
+    def react(self, kept: Kept) -> None:
+        """Do the part of a hit that needs templates."""
+        scope = self.scope(self.view(kept.request, kept.match))
+        if self.effects:
+            self.effects.apply(scope)
+        if self.varies:
+            kept.reply = self.render(scope)
+        if self.effects and (planned := self.effects.plan(scope)):
+            self.setting.follow(kept, planned)
+
 
 R = TypeVar("R", bound=ReplyRule[Any])
 
@@ -81,35 +209,46 @@ R = TypeVar("R", bound=ReplyRule[Any])
 def consult(rules: Sequence[R], kept: Kept, ledger: Ledger) -> R | None:
     """Find the first rule that matches, count it, and leave its reply in `kept`. A hot path."""
     for rule in rules:
-        if (match := rule.match(kept.request)) is None:
+        match = rule.match(kept.request)
+        if match is None or (rule.is_ready and not rule.is_ready()):
             continue
         rule.hits += 1
-        kept.rule, kept.reply = rule.number, rule.fixed
-        if rule.varies:
+        kept.rule, kept.reply, kept.match = rule.number, rule.fixed, match
+        if rule.varies or rule.effects:
             try:
-                kept.reply = rule.render(rule.scope(rule.view(kept.request, match)))
+                rule.react(kept)
             except LabError as error:
+                kept.reply = None
                 ledger.fail(kept, error.problem)
         return rule
     ledger.unmatched += 1
     return None
 
 
-def is_fixed(reply: Struct) -> bool:
+def is_fixed(reply: Struct, setting: Setting, let: Collection[str] = ()) -> bool:
     """Whether a reply is the same every time, and so can be built once."""
-    return not any(
-        use.kind == "generated" or use.name == "request"
-        for text in texts(reply)
-        for use in compile_template(text.value).uses
+    return not varies((text.value for text in texts(reply) if text.sees), setting, let)
+
+
+def varies(templates: Iterable[str], setting: Setting, let: Collection[str] = ()) -> bool:
+    """Whether any of these templates reads more than parameters."""
+    return any(
+        use.kind == "generated" or use.name not in setting.params or use.name in ("request", *let)
+        for template in templates
+        for use in compile_template(template).uses
     )
 
 
-def parts_read(reply: Struct, known: tuple[str, ...]) -> tuple[str, ...]:
-    """The parts of `request` that a reply may read, so that no other is worked out for it."""
+def parts_read(part: Struct, known: tuple[str, ...], keys: Iterable[str] = ()) -> tuple[str, ...]:
+    """The parts of `request` that its templates may read, so that no other is worked out.
+
+    `keys` are those of its `set`, which are templates too.
+    """
+    templates = [*(text.value for text in texts(part) if text.sees == "request"), *keys]
     named = {
-        part
-        for text in texts(reply)
-        if any(use.name == "request" for use in compile_template(text.value).uses)
-        for part in _REQUEST_PART.findall(text.value)
+        use.key
+        for template in templates
+        for use in compile_template(template).uses
+        if use.name == "request"
     }
-    return tuple(named) if named <= set(known) else known
+    return tuple(name for name in known if name in named) if named <= set(known) else known

@@ -4,48 +4,85 @@ import asyncio
 import socket
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections import defaultdict, deque
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar
 
+from msgspec import msgpack
+from msgspec.structs import replace
+
 from signallab.addresses import Address, parse_bind
-from signallab.commands.emulators import EmulatorDown, EmulatorExchanges
-from signallab.documents.emulators import BaseEmulator
-from signallab.errors import located, problem
+from signallab.commands.base import MAX_LAST_STATE
+from signallab.commands.emulators import (
+    EmulatorDown,
+    EmulatorExchanges,
+    EmulatorReadState,
+    EmulatorRecording,
+    EmulatorResetState,
+    page_of,
+)
+from signallab.documents.emulators.base import BaseEmulator, Periodic
+from signallab.errors import LabError, located, problem
 from signallab.link import Emit
-from signallab.results.services import EmulatorCounts, EmulatorRecord, Exchange, Exchanges
-from workers.emulators.exchanges import Kept, Ledger, Shown
+from signallab.results.services import (
+    EmulatorCounts,
+    EmulatorRecord,
+    EmulatorState,
+    Exchange,
+    Exchanges,
+    Recording,
+)
+from workers.emulators.exchanges import MAX_KEPT, Kept, Ledger, Shown, payload_line
+from workers.emulators.initiative import TIMER_STEP_S, FollowUps, Ticker, tickers_of
 from workers.emulators.outages import Outages
-from workers.emulators.rules import Rule, Setting
+from workers.emulators.rules import Render, Rule, Setting
 from workers.emulators.watches import Watches
 from workers.protocols.network import bound_socket
 from workers.runtime import JobContext
 
-#: uvloop's timers have steps of 1 ms, and a shorter one does not wait at all.
-TIMER_STEP_S = 0.001
 MAX_DELAYED = 1024
 
 
 class Service(ABC):
+    """A protocol fills in the abstract methods. `start` begins to serve."""
+
     socket_kind: ClassVar[socket.SocketKind] = socket.SOCK_STREAM
-    rules: Sequence[Rule]
+    #: The fields of a document that a running emulator cannot change, besides protocol and bind.
+    fixed_fields: ClassVar[tuple[str, ...]] = ("tls", "transport")
+    rules: Sequence[Rule] = ()
     #: The PEM of the authority that was made for it, if any.
     ca: str | None = None
 
     def __init__(self, document: BaseEmulator, setting: Setting, job: JobContext) -> None:
         self.job = job
         self.loop = asyncio.get_running_loop()
+        self.document = document
         self.name = document.name
         self.protocol = document.protocol
         self.ledger = Ledger()
         self.watches = Watches()
-        self._node = setting.node
+        setting.renderer, setting.follow = self.renderer, FollowUps(self).follow
+        self.setting = setting
         self._delayed = 0
+        self._tickers: list[Ticker] = []
+        self._timers: list[asyncio.Task[None]] = []
         # Counted from one reading, so that a step of the system's clock cannot bend a schedule.
         self._epoch = time.time() - time.perf_counter()
         self.outages = Outages(document.outage, self.now_ms())
+        with located(field="state"):
+            setting.state.values.write(document.state)
         with located(field="bind"):
             self.socket = bound_socket(parse_bind(document.bind), self.socket_kind)
         self.local = Address.of(self.socket.getsockname())
+
+    async def configure(self, document: Any, setting: Setting) -> None:
+        """Compile a document's rules, at the start and at each update.
+
+        It changes nothing until all that can fail or wait is done, so that a refused document
+        leaves the old one serving.
+        """
+        if setting.version:
+            raise NotImplementedError
 
     @abstractmethod
     async def open(self) -> None:
@@ -56,10 +93,57 @@ class Service(ABC):
         """Stop serving, so that the last totals are final."""
 
     @abstractmethod
-    def show(self, kept: Kept) -> Shown: ...
+    def show(self, kept: Kept) -> Shown:
+        """Put an exchange into words. Its rule may have been swapped since."""
+
+    def renderer(self, send: Any) -> Render:
+        """Compile the `send` of a `then` or an `every` into a function that makes the message."""
+        raise NotImplementedError
+
+    def speak(self, message: Any, cause: Kept | Periodic) -> bool:
+        """Send for an exchange's `then`, or for an entry of `every`. False if nobody is there."""
+        raise NotImplementedError
+
+    def line_of(self, message: Any) -> str:
+        """One line for a message that `renderer` made."""
+        return payload_line(message)
 
     def went_down(self) -> None:  # noqa: B027  (Only some protocols have connections to drop.)
         pass
+
+    def stock(self) -> None:  # noqa: B027  (Only HTTP has resources.)
+        """Store the items that the document begins with."""
+
+    async def start(self) -> None:
+        self._tickers = tickers_of(getattr(self.document, "every", ()), self.setting)
+        await self.configure(self.document, self.setting)
+        await self.open()
+        self._restart_timers()
+
+    async def update(self, document: BaseEmulator, params: Mapping[str, str]) -> None:
+        """Swap in a rendered document. Rules that are the same keep their hits."""
+        self._refuse_fixed_changes(document)
+        before, rules, tickers = self.document, self.rules, self._tickers
+        setting = replace(self.setting, params=params, version=self.setting.version + 1)
+        new_tickers = tickers_of(getattr(document, "every", ()), setting)
+        values = setting.state.values
+        new_keys = (document.state.keys() - before.state.keys()) - values.current.keys()
+        with located(field="state"):
+            values.write({key: document.state[key] for key in new_keys})
+        try:
+            await self.configure(document, setting)
+        except LabError:
+            values.write(dict.fromkeys(new_keys))
+            raise
+        self.document, self.setting, self._tickers = document, setting, new_tickers
+        self.name = document.name
+        _carry_hits(before.numbered_rules(), rules, document.numbered_rules(), self.rules)
+        entries = [each.entry for each in tickers]
+        _carry_hits(entries, tickers, [each.entry for each in new_tickers], new_tickers)
+        if document.outage != before.outage:
+            self.outages.reschedule(document.outage, self.now_ms())
+            self._advance()
+        self._restart_timers()
 
     def now_ms(self) -> float:
         return (self._epoch + time.perf_counter()) * 1000
@@ -77,6 +161,7 @@ class Service(ABC):
 
         def send_if_up() -> None:
             self._delayed -= 1
+            kept.pending = False
             if self.outages.fault:
                 kept.reply = None
             else:
@@ -87,20 +172,79 @@ class Service(ABC):
             self.ledger.fail(kept, problem("emulator.too_many_delayed", max=MAX_DELAYED))
         else:
             self._delayed += 1
-            kept.seconds = seconds
+            kept.seconds, kept.pending = seconds, True
             self.at(kept.at + seconds, send_if_up)
-
-    async def follow_schedule(self) -> None:
-        while True:
-            now = self._advance()
-            await asyncio.sleep(max(self.outages.next_change_ms(now) / 1000, TIMER_STEP_S))
 
     async def set_down(self, command: EmulatorDown, _: Emit) -> None:
         self.outages.forced = command.fault if command.down else None
         self._advance()
 
+    async def read_state(self, query: EmulatorReadState, _: Emit) -> EmulatorState:
+        return self.setting.state.shown(query.limit)
+
+    async def reset_state(self, command: EmulatorResetState, _: Emit) -> None:
+        self.setting.state.values.replace(self.document.state | command.values)
+        self.setting.state.items.clear()
+        self.stock()
+
+    async def recording(self, query: EmulatorRecording, _: Emit) -> Recording:
+        return Recording([], more=False, omitted=0)  # Only HTTP has a proxy.
+
     async def exchanges(self, query: EmulatorExchanges, _: Emit) -> Exchanges:
-        exchanges, more, dropped = self.ledger.page(query.after, query.limit, self._exchange)
+        later = [(seq, kept) for seq, kept in self.ledger.numbered() if seq > query.after]
+        page = page_of((self._exchange(*each) for each in later), query.limit)
+        dropped = max(self.ledger.total - len(later) - query.after, 0)
+        return self._page(page, more=len(page) < len(later), dropped=dropped)
+
+    def last_exchanges(self) -> Exchanges:
+        """As many of the newest exchanges as can be kept after the emulator has ended."""
+        newest = (self._exchange(*each) for each in reversed(self.ledger.numbered()))
+        page = page_of(newest, MAX_KEPT, MAX_LAST_STATE // 2)[::-1]
+        return self._page(page, more=False, dropped=self.ledger.total - len(page))
+
+    def record(self) -> EmulatorRecord:
+        outages = self.outages.stretches(self.now_ms())
+        return EmulatorRecord(
+            self.setting.node, self.name, self.protocol, str(self.local), self._counts(), outages
+        )
+
+    def _refuse_fixed_changes(self, document: BaseEmulator) -> None:
+        changed = [
+            name
+            for name in ("protocol", *self.fixed_fields)
+            if getattr(document, name, None) != getattr(self.document, name, None)
+        ]
+        bind = parse_bind(document.bind)
+        if bind.port and bind != self.local:
+            changed.append("bind")
+        if changed:
+            raise LabError("emulator.needs_restart", field=changed[0])
+
+    def _restart_timers(self) -> None:
+        for timer in self._timers:
+            timer.cancel()
+        start = self.job.tasks.start
+        self._timers = [start("every", each.run(self)) for each in self._tickers]
+        if self.document.outage:
+            self._timers.append(start("outages", self._follow_schedule()))
+
+    async def _follow_schedule(self) -> None:
+        while True:
+            now = self._advance()
+            await asyncio.sleep(max(self.outages.next_change_ms(now) / 1000, TIMER_STEP_S))
+
+    def _advance(self) -> float:
+        was_down = self.outages.fault
+        self.outages.advance(now := self.now_ms())
+        if self.outages.fault and not was_down:
+            self.went_down()
+        return now
+
+    def _counts(self) -> EmulatorCounts:
+        hits = [rule.hits for rule in self.rules]
+        return replace(self.ledger.counts(hits), every=[each.hits for each in self._tickers])
+
+    def _page(self, exchanges: list[Exchange], *, more: bool, dropped: int) -> Exchanges:
         return Exchanges(
             job_id=self.job.id,
             name=self.name,
@@ -111,25 +255,13 @@ class Service(ABC):
             exchanges=exchanges,
             more=more,
             dropped=dropped,
+            errors=[each.error for each in self._tickers if each.error],
         )
-
-    def record(self) -> EmulatorRecord:
-        outages = self.outages.stretches(self.now_ms())
-        return EmulatorRecord(
-            self._node, self.name, self.protocol, str(self.local), self._counts(), outages
-        )
-
-    def _advance(self) -> float:
-        was_down = self.outages.fault
-        self.outages.advance(now := self.now_ms())
-        if self.outages.fault and not was_down:
-            self.went_down()
-        return now
-
-    def _counts(self) -> EmulatorCounts:
-        return self.ledger.counts([rule.hits for rule in self.rules])
 
     def _exchange(self, seq: int, kept: Kept) -> Exchange:
+        shown = self.show(kept)
+        if kept.left:
+            shown = shown._replace(reply=None, status=None)
         return Exchange(
             seq=seq,
             ts=int((self._epoch + kept.at) * 1000),
@@ -138,5 +270,21 @@ class Service(ABC):
             ms=round(kept.seconds * 1000, 3),
             error=kept.error,
             down=kept.down,
-            **self.show(kept)._asdict(),
+            pending=kept.pending and not kept.left,
+            left=kept.left,
+            then=kept.then or [],
+            **shown._asdict(),
         )
+
+
+def _carry_hits(
+    old_parts: Sequence[Any], old: Sequence[Rule], new_parts: Sequence[Any], new: Sequence[Rule]
+) -> None:
+    """Give each new rule the hits of an old one that was written the same, wherever it stood."""
+    hits: dict[bytes, deque[int]] = defaultdict(deque)
+    for part, rule in zip(old_parts, old, strict=True):
+        hits[msgpack.encode(part)].append(rule.hits)
+    for part, rule in zip(new_parts, new, strict=True):
+        same = hits[msgpack.encode(part)]
+        if same:
+            rule.hits = same.popleft()

@@ -22,14 +22,14 @@ def server_identity(tls: ServerTls, local: Address) -> Identity:
     """What a server on `local` shows its clients. A LabError names the field that is unusable."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     ca = None
-    if tls.cert:
+    if tls.pem("cert"):
         _load(context, tls)
     else:
         ca = _issue(context, [*_own_names(local), *map(parse_host, tls.hosts)])
-    if tls.client_ca:
+    if tls.pem("client_ca"):
         context.verify_mode = ssl.CERT_REQUIRED
         try:
-            context.load_verify_locations(cadata=tls.client_ca)
+            context.load_verify_locations(cadata=tls.pem("client_ca").decode("utf-8-sig"))
         except (ssl.SSLError, ValueError, TypeError) as error:
             field = ("tls", "client_ca")
             raise LabError("emulator.tls_invalid", field=field, detail=str(error)) from None
@@ -39,11 +39,12 @@ def server_identity(tls: ServerTls, local: Address) -> Identity:
 def _load(context: ssl.SSLContext, tls: ServerTls) -> None:
     # The ssl module reads keys only from files. The folder is private to this user.
     with tempfile.TemporaryDirectory(prefix="signallab-") as folder:
-        chain = Path(folder, "chain.pem")
-        chain.write_text(f"{tls.cert}\n{tls.key}\n", encoding="utf-8")
+        chain, key = Path(folder, "chain.pem"), Path(folder, "key.pem")
+        chain.write_bytes(tls.pem("cert"))
+        key.write_bytes(tls.pem("key"))
         try:
             # Without a password, OpenSSL would ask the terminal for that of an encrypted key.
-            context.load_cert_chain(chain, password="")
+            context.load_cert_chain(chain, key, password="")
         except ssl.SSLError as error:
             field = ("tls", "cert")
             raise LabError("emulator.tls_invalid", field=field, detail=str(error)) from None

@@ -11,9 +11,9 @@ from signallab.documents.emulators.datagrams import OscEmulator, OscRule, UdpEmu
 from signallab.documents.emulators.http import HttpEmulator, Response, Route, RouteCondition
 from signallab.documents.emulators.mqtt import MqttEmulator, MqttRule
 from signallab.documents.emulators.payloads import PayloadRule
-from signallab.documents.emulators.streams import TcpEmulator
+from signallab.documents.emulators.streams import TcpEmulator, WsEmulator
 
-Emulator = HttpEmulator | OscEmulator | UdpEmulator | TcpEmulator | MqttEmulator
+Emulator = HttpEmulator | OscEmulator | UdpEmulator | TcpEmulator | MqttEmulator | WsEmulator
 
 __all__ = [
     "MAX_BODY",
@@ -33,4 +33,5 @@ __all__ = [
     "RouteCondition",
     "TcpEmulator",
     "UdpEmulator",
+    "WsEmulator",
 ]

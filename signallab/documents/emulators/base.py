@@ -1,20 +1,21 @@
 """What the emulators of every protocol share: outages, delays, state, callbacks and TLS."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Annotated, Any, Literal
 
 from signallab.documents import forms
+from signallab.documents.attachments import File
 from signallab.documents.fields import Part, about
 from signallab.documents.messages import Bind, Method, Pause, Timeout
+from signallab.documents.tls import MAX_PEM
 from signallab.errors import LabError, Problem, problem
 from signallab.matching import Op
-from signallab.text import cut
+from signallab.templating import compile_template
 
 MAX_BODY = 256 * 1024
 MAX_RULES = 64
 MAX_FOLLOW_UPS = 16
 MAX_PERIODIC = 16
-MAX_PEM = 2**20
 
 DownFault = Literal["unavailable", "reset", "timeout"]
 Body = Annotated[str, about(sees="request", accept=forms.json_as_text, max_length=MAX_BODY)]
@@ -31,6 +32,7 @@ ReplyHeaders = Annotated[
 ]
 #: Any JSON value, in which every text is a template.
 Value = Annotated[Any, about(sees="request")]
+Pem = Annotated[str, about("PEM text", sees="params", max_length=MAX_PEM)]
 After = Annotated[int, about(ge=0, le=3_600_000)]
 
 
@@ -88,8 +90,10 @@ class Reaction(Delayed, kw_only=True):
             if name in ("request", "state"):
                 yield problem("name.reserved", field="let", name=name)
         for key in self.set:
-            if "{{" in key:
-                yield problem("emulator.state_key", field="set", key=cut(key, 60))
+            try:
+                compile_template(key)
+            except LabError as error:
+                yield error.problem.at(field="set")
 
 
 class StateCondition(Part, kw_only=True):
@@ -142,19 +146,28 @@ class Periodic(Part, kw_only=True):
 class ServerTls(Part):
     """true makes a certificate, and the start returns its authority as `ca`."""
 
-    cert: Annotated[str, about("PEM", max_length=MAX_PEM)] = ""
-    key: Annotated[str, about("PEM", max_length=MAX_PEM)] = ""
-    client_ca: Annotated[
-        str, about("PEM: clients must show a certificate from it", max_length=MAX_PEM)
-    ] = ""
+    cert: Pem = ""
+    key: Pem = ""
+    client_ca: Annotated[Pem, about("PEM text: clients must show a certificate from it")] = ""
+    cert_file: File | None = None
+    key_file: File | None = None
+    client_ca_file: File | None = None
     hosts: Annotated[
         list[Annotated[str, about(sees="params", form=forms.host)]],
         about("more names for the certificate that is made", max_length=64),
     ] = []
 
     def faults(self) -> Iterator[Problem]:
-        if bool(self.cert) != bool(self.key):
-            yield problem("node.required", field="key" if self.cert else "cert")
+        for name in ("cert", "key", "client_ca"):
+            if getattr(self, name) and getattr(self, f"{name}_file"):
+                yield problem("command.one_of", field=name, names=[name, f"{name}_file"])
+        if bool(self.pem("cert")) != bool(self.pem("key")):
+            yield problem("node.required", field="key" if self.pem("cert") else "cert")
+
+    def pem(self, name: str) -> bytes:
+        """`cert`, `key` or `client_ca`, whether it was given as text or as a file."""
+        file: File | None = getattr(self, f"{name}_file")
+        return file.content if file else str(getattr(self, name)).encode()
 
 
 def _switched(value: Any) -> Any:
@@ -166,6 +179,8 @@ def _switched(value: Any) -> Any:
 class BaseEmulator(Part, kw_only=True, tag_field="protocol"):
     """What every emulator has."""
 
+    templated = True
+
     name: Annotated[str, about(max_length=200)] = ""
     bind: Annotated[Bind, about("IP:port; port 0 picks one", sees="params", form=forms.bind)]
     outage: Outage | None = None
@@ -174,6 +189,10 @@ class BaseEmulator(Part, kw_only=True, tag_field="protocol"):
     @property
     def protocol(self) -> str:
         return str(self.__struct_config__.tag)
+
+    def numbered_rules(self) -> Sequence[Part]:
+        """Its rules, in the order in which exchanges number them and `hits` counts them."""
+        return getattr(self, "rules", ())
 
 
 class StreamEmulator(BaseEmulator, kw_only=True):

@@ -1,10 +1,11 @@
 """The document of the HTTP emulator."""
 
 import base64
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Annotated, Any, Literal
 
 from signallab.documents import forms
+from signallab.documents.attachments import File
 from signallab.documents.emulators.base import (
     MAX_BODY,
     MAX_FOLLOW_UPS,
@@ -28,7 +29,7 @@ MAX_PIECES = 10_000
 MAX_BINARY_BODY = 16 * 2**20
 MAX_ITEMS = 10_000
 
-_BODIES = ("body", "body_hex", "body_base64", "chunks", "events")
+_BODIES = ("body", "body_hex", "body_base64", "body_file", "chunks", "events")
 
 Hex = Annotated[str, about(sees="request", form=forms.hex_text, max_length=3 * MAX_BODY)]
 OneLine = Annotated[str, about(sees="request", form=forms.header_value)]
@@ -79,6 +80,7 @@ class Response(Reaction):
     weight: Annotated[float, about(ge=0, le=1_000_000)] = 1
     body_hex: Hex = ""
     body_base64: Annotated[str, about(form=_base64_form, max_length=MAX_BINARY_BODY * 7 // 5)] = ""
+    body_file: File | None = None
     chunks: Annotated[list[Chunk], about(max_length=MAX_PIECES)] = []
     events: Annotated[list[ServerEvent], about(max_length=MAX_PIECES)] = []
     then: FollowUps = []
@@ -168,3 +170,6 @@ class HttpEmulator(StreamEmulator, tag="http"):
     def faults(self) -> Iterator[Problem]:
         if self.proxy and self.fallback:
             yield problem("emulator.proxy_or_fallback", field="proxy")
+
+    def numbered_rules(self) -> Sequence[Part]:
+        return [*self.routes, *self.resources]

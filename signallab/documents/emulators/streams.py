@@ -2,8 +2,9 @@
 
 from typing import Annotated
 
-from signallab.documents.emulators.base import MAX_BODY, MAX_PERIODIC, MAX_RULES, StreamEmulator
-from signallab.documents.emulators.payloads import PayloadPeriodic, PayloadRule
+from signallab.documents import forms
+from signallab.documents.emulators.base import MAX_PERIODIC, MAX_RULES, StreamEmulator
+from signallab.documents.emulators.payloads import PayloadPeriodic, PayloadRule, Sent
 from signallab.documents.fields import about
 from signallab.documents.framing import Delimiter, Framing
 
@@ -13,10 +14,22 @@ class TcpRule(PayloadRule):
 
 
 class TcpEmulator(StreamEmulator, tag="tcp"):
-    """`request` has text, match, hex, bytes, from."""
+    """`request` has text, json, match, groups, hex, bytes, from."""
 
     rules: Annotated[list[TcpRule], about(max_length=MAX_RULES)] = []
-    greeting: Annotated[str, about(sees="params", max_length=MAX_BODY)] = ""
+    greeting: Sent | None = None
     delimiter: Delimiter = "lf"
     framing: Annotated[Framing, about("instead of the delimiter")] | None = None
+    every: Annotated[list[PayloadPeriodic], about(max_length=MAX_PERIODIC)] = []
+
+
+class WsEmulator(StreamEmulator, tag="ws"):
+    """A WebSocket server on any path. `request` is as for tcp, with path, query and headers."""
+
+    rules: Annotated[list[TcpRule], about(max_length=MAX_RULES)] = []
+    greeting: Sent | None = None
+    protocols: Annotated[
+        list[Annotated[str, about(form=forms.token)]],
+        about("subprotocols, best first; default: the client's first", max_length=16),
+    ] = []
     every: Annotated[list[PayloadPeriodic], about(max_length=MAX_PERIODIC)] = []

@@ -18,7 +18,7 @@ from signallab.tasks import Tasks
 from tests.engines import PATIENCE_S, Events, eventually
 from tests.workers.emulators.emulated import Emulated, emulator_document, read_to_end
 from workers.emulators import connections
-from workers.emulators.http import server
+from workers.emulators.http import server, service
 from workers.emulators.rules import Setting
 
 GET = b"GET / HTTP/1.1\r\n\r\n"
@@ -220,25 +220,26 @@ def in_this_process(scenario, *responses):
         async with Tasks() as tasks:
             job = SimpleNamespace(tasks=tasks, flushed=None)
             document = emulator_document("http", routes=routes)
-            service = server.HttpService(document, Setting({}, 0), job)
-            await service.open()
+            serving = service.HttpService(document, Setting({}, 0), job)
+            await serving.start()
             emulator = SimpleNamespace(
-                connect=lambda: socket.create_connection(service.local, timeout=PATIENCE_S),
+                connect=lambda: socket.create_connection(serving.local, timeout=PATIENCE_S),
                 errors=lambda: [
-                    kept.error.code for kept in list(service.ledger.ring) if kept.error
+                    kept.error.code for kept in list(serving.ledger.ring) if kept.error
                 ],
             )
             try:
-                await service.loop.run_in_executor(None, scenario, emulator)
+                await serving.loop.run_in_executor(None, scenario, emulator)
             finally:
-                service.close()
+                serving.close()
 
     uvloop.run(serve())
 
 
 def test_nobody_holds_a_connection_for_ever(monkeypatch):
-    for name, seconds in {"PATIENCE_S": 0.5, "HOLD_S": 0.1, "SWEEP_S": 0.02}.items():
+    for name, seconds in {"PATIENCE_S": 0.5, "HOLD_S": 0.1}.items():
         monkeypatch.setattr(server, name, seconds)
+    monkeypatch.setattr(service, "SWEEP_S", 0.02)
 
     def scenario(emulator):
         assert exchange(emulator, GET) == b""
@@ -318,7 +319,9 @@ def test_a_taken_port_and_a_stopped_job_are_named(engine):
     assert (taken.value.code, taken.value.problem.field.key) == ("transport.address_in_use", "bind")
     assert ask(emulator).status == 200
     engine.call(JobStop(emulator.job.id))
+    assert [each.status for each in emulator.read().exchanges] == [200]
+    assert emulator.read(after=1).exchanges == []
     with pytest.raises(LabError) as gone:
-        emulator.read()
+        emulator.set_down()
     assert gone.value.code == "emulator.not_running"
     assert gone.value.problem.params["state"] == "stopped"

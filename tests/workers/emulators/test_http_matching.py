@@ -34,7 +34,7 @@ def test_get_also_takes_head():
 @pytest.mark.parametrize("on", ["header", "query", "json"])
 @pytest.mark.parametrize("json", [None, {"other": 1}])
 def test_what_is_absent_is_empty(on, json):
-    request = {"headers": {}, "query": {}, "json": json}
+    request = {"headers": {}, "query_all": {}, "json": json}
     for op, holds in {"empty": True, "not_empty": False, "gt": False}.items():
         when = [RouteCondition(on=on, name="key", op=op, value="1")]
         assert RequestMatcher("ANY", "/", when).accepts(request) == holds

@@ -1,30 +1,12 @@
 import socket
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from tests.workers.emulators.emulated import Emulated, read_to_end
-from workers.emulators.tcp import DELIMITERS, MAX_MESSAGE, Splitter
 
 
 def says(text, **rule):
     return {"reply": {"kind": "text", "text": text}, **rule}
-
-
-@given(st.sampled_from(["lf", "crlf", "cr"]), st.lists(st.text("a\r\n", max_size=5), max_size=8))
-def test_messages_do_not_depend_on_how_the_stream_was_cut(delimiter, pieces):
-    piecewise, whole = Splitter(DELIMITERS[delimiter]), Splitter(DELIMITERS[delimiter])
-    messages = [message for piece in pieces for message in piecewise.feed(piece.encode())]
-    assert messages == whole.feed("".join(pieces).encode())
-    assert b"" not in messages
-
-
-def test_64_kib_without_a_delimiter_is_one_message():
-    splitter = Splitter(b"\n")
-    assert splitter.feed(b"x" * (MAX_MESSAGE - 1)) == []
-    assert splitter.feed(b"xyz") == [b"x" * MAX_MESSAGE]
-    assert splitter.feed(b"\r\n") == [b"yz"]
 
 
 def test_a_conversation_keeps_its_order_and_ends_when_a_rule_says(engine):

@@ -2,86 +2,99 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
-from urllib.parse import unquote
 
 from signallab.documents.emulators import RouteCondition
 from signallab.documents.messages import Condition
 from signallab.errors import LabError
 from signallab.matching import holds
-from signallab.templating import follow, parse_path
+from signallab.templating import as_str, follow, parse_path, structured
+from workers.emulators.http.paths import PathPattern, segments
+from workers.emulators.http.requests import values_by_key
+from workers.emulators.state import Values
 
 #: What templates see as `request`.
 View = Mapping[str, Any]
+
+
+class Test:
+    """One condition. Of a repeated key, any value may pass; for `ne` and `empty`, all must."""
+
+    def __init__(self, condition: Condition | RouteCondition, state: Values) -> None:
+        self.condition = condition
+        self.read = _reader(condition.on, condition.name, state)
+        self._enough = all if condition.op in ("ne", "empty") else any
+        wanted = structured(condition.value) if condition.op in ("eq", "ne") else None
+        self._json = wanted if isinstance(wanted, dict | list) else None
+
+    def passes(self, request: View) -> bool:
+        return self._enough(map(self._holds, self.read(request)))
+
+    def _holds(self, value: Any) -> bool:
+        condition = self.condition
+        if self._json is not None and isinstance(value, dict | list):
+            return (value == self._json) == (condition.op == "eq")  # The keys' order is free.
+        return holds(as_str(value), condition.op, condition.value)
 
 
 class RequestMatcher:
     """Takes a pattern and conditions whose templates have been rendered."""
 
     def __init__(
-        self, method: str, path: str, when: Sequence[Condition | RouteCondition] = ()
+        self,
+        method: str,
+        path: str,
+        when: Sequence[Condition | RouteCondition] = (),
+        state: Values | None = None,
     ) -> None:
-        self._methods = {"ANY": None, "GET": ("GET", "HEAD")}.get(method, (method,))
-        self._segments = segments(path)
-        self._takes_rest = path.rstrip("/").endswith("/*")
-        if self._takes_rest:
-            self._segments.pop()
-        self._names = [
-            (at, segment[1:]) for at, segment in enumerate(self._segments) if segment[:1] == ":"
-        ]
-        self._literals = [
-            (at, segment) for at, segment in enumerate(self._segments) if segment[:1] != ":"
-        ]
-        self.conditions = [_condition(each) for each in when]
+        self.method = method
+        self.path = path
+        self.pattern = PathPattern(path)
+        self.tests = [Test(each, state or Values()) for each in when]
 
     def match(self, request: View) -> dict[str, str] | None:
         """The path's `params` if the request passes every test, else None."""
         params = self.params(request["method"], segments(request["path"]))
         return params if params is not None and self.accepts(request) else None
 
+    def takes(self, method: str) -> bool:
+        return self.method in ("ANY", method) or (self.method, method) == ("GET", "HEAD")
+
     def params(self, method: str, given: list[str]) -> dict[str, str] | None:
         """What each `:name` takes, or None if the method or the path's segments do not match."""
-        extra = len(given) - len(self._segments)
-        if extra < 0 or (extra and not self._takes_rest):
-            return None
-        if self._methods and method not in self._methods:
-            return None
-        for at, literal in self._literals:
-            if given[at] != literal:
-                return None
-        params = {}
-        for at, name in self._names:
-            if not given[at]:
-                return None
-            params[name] = given[at]
-        return params
+        return self.pattern.params(given) if self.takes(method) else None
 
     def accepts(self, request: View) -> bool:
-        return all(condition(request) for condition in self.conditions)
+        return all(test.passes(request) for test in self.tests)
 
 
-def segments(path: str) -> list[str]:
-    """Percent-decoded after splitting, so that `%2F` stays inside its segment."""
-    pieces = path.rstrip("/").split("/")[1:]
-    return [unquote(piece) for piece in pieces] if "%" in path else pieces
+def _reader(on: str, name: str, state: Values) -> Callable[[View], Sequence[Any]]:
+    """Gives the values that a condition tests. What is absent is one empty value."""
+    match on:
+        case "header":
+            key = name.strip().lower()
+            return lambda request: (request["headers"].get(key, ""),)
+        case "query":
+            return lambda request: request["query_all"].get(name, ("",))
+        case "form":
+            return lambda request: values_by_key(as_str(request["body"])).get(name, ("",))
+        case "cookie":
+            return lambda request: _cookies(request["headers"].get("cookie", ""), name) or ("",)
+        case "state":
+            read = state.reader(name)
+            return lambda _: (read(),)
+        case "json":
+            path = parse_path(name)
+            return lambda request: (_json_part(request["json"], path),)
+    return lambda request: (request[on],)
 
 
-def _condition(test: Condition | RouteCondition) -> Callable[[View], bool]:
-    read = _reader(test.on, test.name)
-    return lambda request: holds(read(request), test.op, test.value)
+def _cookies(header: str, name: str) -> list[str]:
+    pairs = (pair.partition("=") for pair in header.split(";"))
+    return [value.strip() for key, _, value in pairs if key.strip() == name]
 
 
-def _reader(on: str, name: str) -> Callable[[View], Any]:
-    if on == "body":
-        return lambda request: request["body"]
-    if on != "json":
-        part, key = ("headers", name.strip().lower()) if on == "header" else ("query", name)
-        return lambda request: request[part].get(key, "")
-    path = parse_path(name)
-
-    def read_json(request: View) -> Any:
-        try:
-            return "" if request["json"] is None else follow(request["json"], path, "json")
-        except LabError:
-            return ""
-
-    return read_json
+def _json_part(value: Any, path: tuple[str | int, ...]) -> Any:
+    try:
+        return "" if value is None else follow(value, path, "json")
+    except LabError:
+        return ""

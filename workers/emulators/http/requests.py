@@ -1,4 +1,4 @@
-"""An HTTP request as it was parsed, and as templates see it. No I/O."""
+"""An HTTP request as it was parsed, and as templates and exchanges see it. No I/O."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,36 +6,59 @@ from urllib.parse import parse_qsl
 
 from msgspec import Struct
 
-from signallab.errors import Problem
-from workers.protocols.payloads import json_of
+from signallab.errors import LabError, Problem
+from signallab.templating import as_str
+from signallab.text import to_hex
+from workers.protocols.http.bodies import as_declared_text, charset_of, decompressed
+from workers.protocols.payloads import MAX_HEX_BYTES, json_of
 
+#: The most of a body, both as it arrives and decompressed.
+MAX_BODY = 2**20
+#: How much of it an exchange keeps.
 MAX_SEEN_BODY = 64 * 1024
 
 
 class Request(Struct, gc=False):
+    """One request, with its parts as they arrived."""
+
     method: bytes
     target: bytes
     headers: list[tuple[bytes, bytes]]
     body: bytes
     peer: str
     keep_alive: bool = False
+    #: HTTP/1.0, which knows neither chunks nor 100 Continue.
+    is_old: bool = False
     #: The status and the reason, if it could not be read.
     refusal: tuple[int, Problem] | None = None
 
+    def header(self, name: bytes) -> bytes:
+        """The values of the header with this lower-case name, joined."""
+        return b", ".join([value.strip() for key, value in self.headers if key.lower() == name])
+
+
+def url_of(target: bytes) -> str:
+    """The path with its query."""
+    url = target.decode("utf-8", "replace")
+    if url[:1] != "/" and "://" in url:  # The form that a client sends to a proxy.
+        return "/" + url.partition("://")[2].partition("/")[2]
+    return url
+
 
 def path_of(target: bytes) -> str:
-    path = target.decode("utf-8", "replace").partition("?")[0]
-    if "://" in path and path[0] != "/":  # The form that a client sends to a proxy.
-        return "/" + path.partition("://")[2].partition("/")[2]
-    return path
+    return url_of(target).partition("?")[0]
 
 
-def _query(request: Request) -> dict[str, str]:
-    query: dict[str, str] = {}
-    if text := request.target.partition(b"?")[2]:
-        for key, value in parse_qsl(text.decode(errors="replace"), keep_blank_values=True):
-            query.setdefault(key, value)
-    return query
+def values_by_key(encoded: str) -> dict[str, list[str]]:
+    """Read a query or a form."""
+    values: dict[str, list[str]] = {}
+    for key, value in parse_qsl(encoded, keep_blank_values=True):
+        values.setdefault(key, []).append(value)
+    return values
+
+
+def _query_all(request: Request) -> dict[str, list[str]]:
+    return values_by_key(request.target.partition(b"?")[2].decode(errors="replace"))
 
 
 def headers_of(request: Request) -> dict[str, str]:
@@ -47,26 +70,60 @@ def headers_of(request: Request) -> dict[str, str]:
     }
 
 
+def content_of(request: Request, limit: int = MAX_BODY + 1) -> bytes:
+    """The body without its `Content-Encoding`."""
+    if not request.body:
+        return b""
+    content = decompressed(request.header(b"content-encoding"), request.body, limit)
+    if len(content) > MAX_BODY:
+        raise LabError("emulator.too_large", max=MAX_BODY)
+    return content
+
+
+def _body(request: Request, limit: int = MAX_BODY + 1) -> str | bytes:
+    """Replies are UTF-8, so only a body that declares another charset needs decoding."""
+    content, kind = content_of(request, limit), request.header(b"content-type")
+    return content if charset_of(kind).lower() == "utf-8" else as_declared_text(kind, content)
+
+
+def json_body(request: Request) -> Any:
+    """The body's JSON value, or None if it has none."""
+    return json_of(as_str(_body(request)).removeprefix("\ufeff")) if request.body else None
+
+
 _PARTS: dict[str, Callable[[Request], Any]] = {
     "method": lambda request: request.method.decode(),
     "path": lambda request: path_of(request.target),
-    "query": _query,
+    "query": lambda request: {key: each[0] for key, each in _query_all(request).items()},
+    "query_all": _query_all,
     "headers": headers_of,
-    "body": lambda request: request.body[:MAX_SEEN_BODY].decode(errors="replace"),
-    "json": lambda request: (
-        json_of(request.body.decode(errors="replace")) if request.body else None
-    ),
+    "body": _body,
+    "json": json_body,
     "from": lambda request: request.peer,
 }
 PARTS = ("params", *_PARTS)
+_CONDITION_PARTS = _PARTS | {"url": lambda request: url_of(request.target)}
 
 
-def view(
-    request: Request, params: dict[str, str], parts: tuple[str, ...] = PARTS
-) -> dict[str, Any]:
+def view(request: Request, params: dict[str, str], parts: tuple[str, ...]) -> dict[str, Any]:
+    """These parts of what templates see as `request`. LabError if the body cannot be read."""
     seen = {}
     for part in parts:  # A hot path, and a comprehension costs a call in Python 3.11.
         seen[part] = params if part == "params" else _PARTS[part](request)
+    return seen
+
+
+def shown(request: Request, params: dict[str, str]) -> dict[str, Any]:
+    """All parts, for an exchange or a wait. A body that text cannot hold is also in `hex`."""
+    seen = view(request, params, tuple(part for part in PARTS if part not in ("body", "json")))
+    try:
+        content = content_of(request, MAX_SEEN_BODY)
+        seen["body"] = as_str(_body(request, MAX_SEEN_BODY))
+        seen["json"] = json_body(request)
+    except LabError:  # The exchange has this error if a route needed the body.
+        content, seen["body"], seen["json"] = request.body, "", None
+    if content and (not seen["body"] or "\ufffd" in seen["body"]):
+        seen["hex"] = to_hex(content[:MAX_HEX_BYTES])
     return seen
 
 
@@ -77,5 +134,5 @@ class LazyView(dict[str, Any]):
         self._request = request
 
     def __missing__(self, part: str) -> Any:
-        value = self[part] = _PARTS[part](self._request)
+        value = self[part] = _CONDITION_PARTS[part](self._request)
         return value

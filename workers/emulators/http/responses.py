@@ -1,116 +1,126 @@
-"""Responses as bytes. One that never varies is built once. No I/O."""
+"""A route's responses, compiled. One that never varies is built once. No I/O."""
 
-from collections.abc import Iterable
-from functools import lru_cache
-from http import HTTPStatus
+from copy import copy
+from itertools import accumulate
 
-import msgspec
-from msgspec import Struct
+from msgspec.structs import replace
 
-from signallab.documents import forms
-from signallab.documents.emulators import Response
-from signallab.errors import Problem
+from signallab.documents.emulators.base import FollowUp
+from signallab.documents.emulators.http import Response, Route
+from signallab.errors import located
 from signallab.templating import Scope, compile_template
-from signallab.wording import wording
-from workers.emulators.http.requests import PARTS
-from workers.emulators.rules import is_fixed, parts_read
-
-#: Always said, because an HTTP/1.0 client would otherwise wait for the connection to close.
-KEEP_ALIVE = b"Connection: keep-alive\r\n"
-CLOSE = b"Connection: close\r\n"
-
-_JSON = b"Content-Type: application/json\r\n"
-_TEXT = b"Content-Type: text/plain; charset=utf-8\r\n"
-_PHRASES = {status.value: status.phrase for status in HTTPStatus}
-# The emulator frames the body itself, whatever headers a response lists.
-_FRAMING = ("", "content-length", "transfer-encoding", "connection")
-_check_json = msgspec.json.Decoder(msgspec.Raw).decode
+from workers.emulators.http import content
+from workers.emulators.http.matching import RequestMatcher
+from workers.emulators.http.replies import JSON, TEXT, Head, Reply, type_of
+from workers.emulators.http.requests import PARTS, Request, view
+from workers.emulators.rules import Effects, Rule, Setting, parts_read, varies
 
 
-class Answer(Struct, gc=False):
-    status: int
-    wire: bytes
-    body_size: int
-    closes: bool
+class RouteRule(Rule):
+    """A route, or with the number 0 the fallback. `answer` counts a hit and gives its reply."""
 
-    @property
-    def head(self) -> bytes:
-        return self.wire[: len(self.wire) - self.body_size]
+    def __init__(self, number: int, route: Route, setting: Setting) -> None:
+        super().__init__(number, setting)
+        self.matcher = RequestMatcher(route.method, route.path, route.when, setting.state.values)
+        self._order = route.order
+        self._responders = []
+        for index, response in enumerate(route.responses):
+            with located(
+                field=("routes", number - 1, "responses", index) if number else "fallback"
+            ):
+                self._responders.append(_Responder(self, response, route.then))
+        weights = list(accumulate(each.weight for each in route.responses))
+        self._weights = weights if weights[-1] else None
+        self._only = self._responders[0] if len(self._responders) == 1 else None
 
-    @property
-    def body(self) -> bytes:
-        return self.wire[len(self.wire) - self.body_size :]
+    def answer(self, request: Request, params: dict[str, str]) -> Reply:
+        """A hot path. Raises LabError if the reply cannot be made."""
+        self.hits += 1
+        responder = self._only or self._next_responder()
+        if responder.fixed:
+            return responder.fixed
+        return responder.reply(self.scope(view(request, params, responder.parts)))
 
-
-class Head:
-    """A status and headers, which wait for their body."""
-
-    def __init__(self, status: int, headers: Iterable[tuple[str, str]] = ()) -> None:
-        self._status = status
-        self._is_typed = self._closes = False
-        lines = [f"HTTP/1.1 {status} {_PHRASES.get(status, '')}\r\n", KEEP_ALIVE.decode()]
-        for name, value in headers:
-            forms.header_name(name, None)
-            forms.header_value(value, None)  # What a client sent must not forge a header.
-            known = name.strip().lower()
-            self._is_typed |= known == "content-type"
-            self._closes |= known == "connection" and "close" in value.lower()
-            if known not in _FRAMING:
-                lines.append(f"{name.strip()}: {value}\r\n")
-        self._lines = "".join(lines).encode()
-        self._is_bodiless = status < 200 or status in (204, 304)
-
-    def answer(self, body: bytes, malformed: bool = False) -> Answer:
-        if self._is_bodiless:
-            return Answer(self._status, self._lines + b"\r\n", 0, self._closes)
-        if malformed:
-            body = body or b"{}"  # Half of nothing would not be malformed.
-        kind = b"" if self._is_typed or not body else _type_of(body)
-        if malformed:
-            body = body[: len(body) // 2]
-        wire = b"%b%bContent-Length: %d\r\n\r\n%b" % (self._lines, kind, len(body), body)
-        return Answer(self._status, wire, len(body), self._closes)
+    def _next_responder(self) -> "_Responder":
+        responders = self._responders
+        if self._order == "random":
+            return self.chance.choices(responders, cum_weights=self._weights)[0]
+        if self._order == "cycle":
+            return responders[(self.hits - 1) % len(responders)]
+        return responders[min(self.hits, len(responders)) - 1]
 
 
-class Responder:
-    """One response of a route, compiled. `fixed` is its answer, if that is always the same."""
+class _Responder:
+    """One response. `fixed` is its reply if that is always the same, and else `reply` makes it."""
 
-    def __init__(self, response: Response, scope: Scope) -> None:
-        self.response = response
-        self.fault = None if response.fault == "none" else response.fault
-        self.is_delayed = bool(response.delay_ms or response.jitter_ms)
-        self.parts = parts_read(response, PARTS)
-        self._malformed = response.fault == "malformed"
-        self._body = compile_template(response.body)
+    def __init__(self, rule: RouteRule, response: Response, then: list[FollowUp]) -> None:
+        setting, then = rule.setting, response.then + then
+        self._rule = rule
+        self._number = rule.number or None
+        self._response = response
+        self._fault = None if response.fault == "none" else response.fault
+        has_effects = response.let or response.set or then
+        self._effects = Effects(response, then, setting) if has_effects else None
+        self._stream = content.Stream(response) if response.chunks or response.events else None
+        self._bytes = content.given_bytes(response)
+        self._text = compile_template(response.body).render_bytes
         self._headers = [tuple(map(compile_template, pair)) for pair in response.headers]
-        self._head = (
-            self._render_head(scope) if is_fixed(Response(headers=response.headers)) else None
-        )
-        self.fixed = self.render(scope) if is_fixed(response) else None
+        self._head = self._whole = self.fixed = None
+        self.parts: tuple[str, ...] = ()
+        self.reply = self._any_reply
 
-    def render(self, scope: Scope) -> Answer:
-        head = self._head or self._render_head(scope)
-        return head.answer(self._body.render(scope).encode(), self._malformed)
+        header_texts = [text for pair in response.headers for text in pair]
+        if not varies(header_texts, setting, response.let):
+            self._head = self._render_head(rule.scope({}))
+        is_simple = not (has_effects or self._stream or self._fault or response.is_delayed)
+        body_varies = varies((response.body, response.body_hex), setting, response.let)
+        if self._head and not body_varies and not self._stream:
+            self._whole = self._render_whole(self._head, rule.scope({}))
+        if is_simple and self._whole:
+            self.fixed = self._any_reply(rule.scope({}))
+            return
+        self.parts = parts_read(replace(response, then=then), PARTS, response.set)
+        if is_simple and self._head and not self._bytes and not content.is_transformed(self._head):
+            self._heads = {kind: self._head.typed(kind) for kind in (JSON, TEXT)}
+            self.reply = self._text_reply
+
+    def _text_reply(self, scope: Scope) -> Reply:
+        """The usual templated reply, a hot path: only its body varies."""
+        body = self._text(scope)
+        head = self._heads[type_of(body)] if body else self._head
+        return Reply(head, body, self._rule.matcher, self._number, self._number is not None)
+
+    def _any_reply(self, scope: Scope) -> Reply:
+        reply = Reply(None, b"", self._rule.matcher, self._number, fault=self._fault)
+        if self._effects:
+            self._effects.apply(scope)
+            reply.then = self._effects.plan(scope)
+        if self._stream:
+            reply.head = self._stream.head(self._head or self._render_head(scope))
+            own = copy(scope)  # The rule's scope moves on to its next hit meanwhile.
+            own.variables = dict(scope.variables)
+            reply.pieces = self._stream.pieces(reply.head, own)
+        elif self._fault in (None, "malformed"):
+            whole = self._whole or self._render_whole(self._head or self._render_head(scope), scope)
+            reply.head, reply.body = whole
+        if self._response.is_delayed and (reply.head or self._fault != "timeout"):
+            reply.delay_s = self._rule.delay_s(self._response)
+        is_special = reply.fault or reply.then or reply.pieces or reply.delay_s
+        reply.is_plain = bool(self._number and not is_special)
+        return reply
 
     def _render_head(self, scope: Scope) -> Head:
         pairs = ((name.render(scope), value.render(scope)) for name, value in self._headers)
-        return Head(self.response.status, pairs)
+        return Head(self._response.status, pairs)
 
-
-@lru_cache(maxsize=16)
-def unavailable(retry_after: int | None) -> Answer:
-    headers = [("Retry-After", str(retry_after))] if retry_after else []
-    return Head(503, headers).answer(b'{"error":"unavailable"}')
-
-
-def failure(status: int, error: Problem) -> Answer:
-    body = {"error": error.code, "message": wording().problem(error)}
-    return Head(status).answer(msgspec.json.encode(body))
-
-
-def _type_of(body: bytes) -> bytes:
-    try:
-        _check_json(body)
-    except (msgspec.DecodeError, RecursionError):
-        return _TEXT
-    return _JSON
+    def _render_whole(self, head: Head, scope: Scope) -> tuple[Head, bytes]:
+        if self._bytes:
+            body, kind = self._bytes[0](scope), self._bytes[1]
+        else:
+            body = self._text(scope)
+            if self._fault == "malformed":
+                body = body or b"{}"  # Half of nothing would not be malformed.
+            kind = type_of(body)
+            body = content.as_declared(head, body) if body else body
+        head = head.typed(kind) if body else head
+        return head, body[: len(body) // 2] if self._fault == "malformed" else body

@@ -1,72 +1,116 @@
-"""Which route takes a request, and which of its responses is next. No I/O."""
+"""Finds the routes that can take a path, in a time that depends on the path alone. No I/O."""
 
-from itertools import accumulate
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 
-from signallab.documents.emulators import HttpEmulator, Response, Route
-from workers.emulators.http.matching import RequestMatcher, segments
-from workers.emulators.http.requests import LazyView, Request, path_of
-from workers.emulators.http.responses import Responder
-from workers.emulators.rules import Rule, Setting
+from workers.emulators.http.matching import RequestMatcher
+from workers.emulators.http.replies import Reply
+from workers.emulators.http.requests import Request
 
-#: Where recent request lines led is remembered, for this many of at most this length.
-MAX_REMEMBERED = 256
-MAX_REMEMBERED_TARGET = 512
-
-_NO_ROUTE = Response(status=404, body='{"error":"no_route"}')
+#: Parameters in many positions can multiply the forks. Past this many, the tree starts afresh.
+MAX_FORKS = 100_000
 
 
-class HttpRule(Rule):
-    def __init__(self, number: int, route: Route, setting: Setting) -> None:
-        super().__init__(number, setting)
-        self.matcher = RequestMatcher(route.method, route.path, route.when)
-        self._order = route.order
-        self._responders = [Responder(each, self.scope({})) for each in route.responses]
-        self.only = self._responders[0] if len(self._responders) == 1 else None
-        weights = list(accumulate(each.weight for each in route.responses))
-        self._weights = weights if weights[-1] else None
+class Endpoint:
+    """A method and path, with what answers there. `rule` is the number of its route."""
 
-    def responder(self) -> Responder:
-        """The response to the latest hit."""
-        responders = self._responders
-        if self._order == "random":
-            return self.chance.choices(responders, cum_weights=self._weights)[0]
-        if self._order == "cycle":
-            return responders[(self.hits - 1) % len(responders)]
-        return responders[min(self.hits, len(responders)) - 1]
+    __slots__ = ("answer", "is_sure", "matcher", "names", "order", "pattern", "rule")
+
+    def __init__(
+        self,
+        order: int,
+        rule: int,
+        matcher: RequestMatcher,
+        answer: Callable[[Request, dict[str, str]], Reply],
+    ) -> None:
+        self.order = order
+        self.rule = rule
+        self.matcher = matcher
+        self.answer = answer
+        self.pattern = matcher.pattern
+        self.names = matcher.pattern.names
+        #: Whether it takes every request that the tree leads to it.
+        self.is_sure = not matcher.tests and not matcher.pattern.mixed
 
 
-Found = tuple[HttpRule, dict[str, str]]
+class Fork:
+    """Stands for all paths that begin in a certain way, and holds the endpoints still possible.
+
+    A path has exactly one way through the forks, because an endpoint with a parameter is also put
+    behind every literal beside it. So that this stays small, a fork is opened when first reached.
+    """
+
+    __slots__ = ("by_method", "depth", "endpoints", "is_open", "literals", "other", "shared")
+
+    other: "Fork"
+
+    def __init__(self, depth: int, own: list[Endpoint], shared: list[Endpoint]) -> None:
+        self.depth = depth
+        self.endpoints = own
+        self.shared = shared
+        self.is_open = False
+        self.literals: dict[str, Fork] = {}
+        #: For paths that end here: the endpoints to try, in order.
+        self.by_method: dict[bytes, list[Endpoint]] = {}
+
+    def open(self) -> int:
+        """Make the forks behind this one, and count them."""
+        self.endpoints = sorted(self.endpoints + self.shared, key=lambda each: each.order)
+        by_literal: dict[str, list[Endpoint]] = defaultdict(list)
+        parameters, rests = [], []
+        for endpoint in self.endpoints:
+            literals = endpoint.pattern.literals
+            if self.depth >= len(literals):
+                rests += [endpoint] if endpoint.pattern.takes_rest else []
+            elif literals[self.depth] is None:
+                parameters.append(endpoint)
+            else:
+                by_literal[literals[self.depth] or ""] += [endpoint]
+        depth, shared = self.depth + 1, parameters + rests
+        self.is_open = True
+        if len(rests) == len(self.endpoints):  # Further segments change nothing.
+            self.other = self
+            return 0
+        self.other = Fork(depth, [], shared)
+        self.literals = {text: Fork(depth, own, shared) for text, own in by_literal.items()}
+        self.literals[""] = Fork(depth, by_literal[""], rests)  # No parameter takes an empty one.
+        return len(self.literals) + 1
+
+    def ending_here(self) -> list[Endpoint]:
+        return [each for each in self.endpoints if len(each.pattern.literals) <= self.depth]
+
+    def candidates(self, method: bytes) -> list[Endpoint]:
+        """The endpoints that take this method, up to the first that is sure to answer."""
+        found = self.by_method[method] = []
+        for endpoint in self.ending_here():
+            if endpoint.matcher.takes(method.decode()):
+                found.append(endpoint)
+                if endpoint.is_sure:
+                    break
+        return found
 
 
 class Router:
-    def __init__(self, document: HttpEmulator, setting: Setting) -> None:
-        self.rules = [HttpRule(at, route, setting) for at, route in enumerate(document.routes, 1)]
-        fallback = Route(path="/*", responses=[document.fallback or _NO_ROUTE])
-        self.fallback = HttpRule(0, fallback, setting)
-        self._remembered: dict[tuple[bytes, bytes], list[Found]] = {}
+    """The tree of forks for an emulator's endpoints, which are in their order of precedence."""
 
-    def find(self, request: Request) -> Found:
-        """The first route that matches, else the fallback, with the path's params. A hot path."""
-        key = request.method, request.target
-        candidates = self._remembered.get(key) or self._candidates(key)
-        if len(candidates) > 1:
-            seen = LazyView(request)
-            return next(found for found in candidates if found[0].matcher.accepts(seen))
-        return candidates[0]
+    def __init__(self, endpoints: Sequence[Endpoint]) -> None:
+        self._endpoints = list(endpoints)
+        self._plant()
 
-    def _candidates(self, key: tuple[bytes, bytes]) -> list[Found]:
-        """The routes that take this method and path, up to the first that has no conditions."""
-        method, given = key[0].decode(), segments(path_of(key[1]))
-        candidates: list[Found] = []
-        for rule in self.rules:
-            if (params := rule.matcher.params(method, given)) is not None:
-                candidates.append((rule, params))
-                if not rule.matcher.conditions:
-                    break
-        else:
-            candidates.append((self.fallback, {}))
-        if len(key[1]) <= MAX_REMEMBERED_TARGET:
-            if len(self._remembered) == MAX_REMEMBERED:
-                self._remembered.clear()
-            self._remembered[key] = candidates
-        return candidates
+    def fork_of(self, given: list[str]) -> Fork:
+        """Where these segments lead. A hot path."""
+        fork = self.root
+        for segment in given:
+            fork = fork.literals.get(segment) or fork.other
+            if not fork.is_open:
+                self.open(fork)
+        return fork
+
+    def open(self, fork: Fork) -> None:
+        self._forks += fork.open()
+        if self._forks > MAX_FORKS:
+            self._plant()
+
+    def _plant(self) -> None:
+        self.root = Fork(0, self._endpoints, [])
+        self._forks = self.root.open()

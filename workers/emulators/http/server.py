@@ -1,101 +1,45 @@
-"""The HTTP emulator's connections. A hot path: no task, future or timer unless a delay asks."""
+"""One HTTP/1.1 connection. A hot path: no task, future or timer unless the reply asks for one."""
 
 import asyncio
-import logging
+import math
+from collections.abc import AsyncIterator, Coroutine, Iterator
 from time import perf_counter
+from typing import TYPE_CHECKING, Any
 
-from httptools import HttpParserCallbackError, HttpParserError, HttpParserUpgrade, HttpRequestParser
 from msgspec.structs import replace
 
-from signallab.commands.emulators import Arrival
-from signallab.documents.emulators import HttpEmulator
-from signallab.errors import LabError, Problem, problem
-from workers.emulators.connections import Connection, StreamService
-from workers.emulators.exchanges import Kept, Shown, line
-from workers.emulators.http.matching import segments
-from workers.emulators.http.requests import MAX_SEEN_BODY, Request, headers_of, path_of, view
-from workers.emulators.http.responses import CLOSE, KEEP_ALIVE, Answer, failure, unavailable
-from workers.emulators.http.routes import Router
-from workers.emulators.rules import Setting
-from workers.runtime import JobContext
+from signallab.errors import LabError, problem
+from workers.emulators.connections import Connection
+from workers.emulators.exchanges import Kept
+from workers.emulators.http import cors, wire
+from workers.emulators.http.parsing import RequestReader
+from workers.emulators.http.replies import Head, Reply, failure
+from workers.emulators.http.requests import MAX_SEEN_BODY, Request
+from workers.emulators.initiative import sleep_until
 
-MAX_BODY = 2**20
-MAX_HEAD = 256 * 1024
+if TYPE_CHECKING:
+    from workers.emulators.http.service import HttpService
+
 #: For a whole request head, for the next piece of a body, and for a client to read.
 PATIENCE_S = 30
 #: How long the fault `timeout` holds a connection.
 HOLD_S = 120
-SWEEP_S = 1
 #: A larger read may be followed by more at once, so it cannot wait without weakening back-pressure.
 _SMALL_READ = 16 * 1024
+#: How much of a streamed body its exchange keeps.
+_KEPT_OF_STREAM = 2048
 
 
-class HttpService(StreamService):
-    def __init__(self, document: HttpEmulator, setting: Setting, job: JobContext) -> None:
-        super().__init__(document, setting, job)
-        self.router = Router(document, setting)
-        self.rules = self.router.rules
-        #: What this turn of the loop has read.
-        self.unparsed: list[tuple[HttpConnection, bytes]] = []
+class HttpConnection(Connection[Request], RequestReader):
+    service: "HttpService"
 
-    async def open(self) -> None:
-        await super().open()
-        self.job.tasks.start("sweep", self._sweep())
-        self.job.tasks.start("watches", self.watches.send_batches(_arrival, self.job.flushed))
-
-    def connection(self) -> asyncio.Protocol:
-        return HttpConnection(self)
-
-    def parse_all(self) -> None:
-        """Answering in one go, not between the system's reads, is about a tenth faster."""
-        unparsed, self.unparsed = self.unparsed, []
-        for connection, data in unparsed:
-            try:
-                connection.parse(data)
-            except Exception:  # As the loop would: a fault of ours costs one connection.
-                logging.getLogger("signallab").exception("could not answer %s", connection.peer)
-                connection.reset()
-
-    def no_request(self, peer: str) -> Request:
-        return Request(b"", b"", [], b"", peer)
-
-    def show(self, kept: Kept) -> Shown:
-        request: Request = kept.request
-        method, params = request.method.decode(), None
-        if kept.rule:
-            given = segments(path_of(request.target))
-            params = self.router.rules[kept.rule - 1].matcher.params(method, given)
-        asked = line(f"{method} {request.target.decode(errors='replace')}".strip())
-        answer: Answer | None = kept.reply
-        reply = answer and line(f"{answer.status} {answer.body.decode(errors='replace')}".strip())
-        status = answer.status if answer else None
-        return Shown(request.peer, asked, reply or None, view(request, params or {}), status)
-
-    async def _sweep(self) -> None:
-        while True:
-            await asyncio.sleep(SWEEP_S)
-            now = perf_counter()
-            for connection in [each for each in self.connections if each.deadline < now]:
-                connection.expire()
-
-
-def _arrival(at: float, request: Request) -> Arrival:
-    return Arrival(at, request.peer, request.body[:MAX_SEEN_BODY], view(request, {}))
-
-
-class HttpConnection(Connection[Request]):
-    service: HttpService
-
-    def __init__(self, service: HttpService) -> None:
-        super().__init__(service)
+    def __init__(self, service: "HttpService") -> None:
+        Connection.__init__(self, service)
+        RequestReader.__init__(self)
         self.deadline = perf_counter() + PATIENCE_S
-        #: None once nothing more will be read as a request.
-        self._parser: HttpRequestParser | None = HttpRequestParser(self)
-        self._target = b""
-        self._headers: list[tuple[bytes, bytes]] = []
-        self._body = bytearray()
-        self._has_head = self._has_continued = self._is_only_listening = False
-        self._unfinished_bytes = 0
+        self._is_only_listening = False
+        self._streaming: asyncio.Task[None] | None = None
+        self._drained: asyncio.Event | None = None
 
     def data_received(self, data: bytes) -> None:
         service = self.service
@@ -105,182 +49,194 @@ class HttpConnection(Connection[Request]):
         if len(data) > _SMALL_READ:
             service.parse_all()
 
-    def parse(self, data: bytes) -> None:
-        while self._parser:
-            self._unfinished_bytes += len(data)
-            try:
-                self._parser.feed_data(data)
-            except HttpParserUpgrade as upgrade:
-                data = self._without_upgrade() + data[upgrade.args[0] :]
-                continue
-            except HttpParserCallbackError:
-                raise
-            except HttpParserError as error:
-                self._refuse(400, problem("emulator.request_invalid", detail=str(error)))
-            if self._has_head:
-                self._await_body()
-            elif self._unfinished_bytes > MAX_HEAD:
-                self._refuse(431, problem("emulator.too_large", max=MAX_HEAD))
-            return
-
     def eof_received(self) -> bool:
         self.service.parse_all()
         if self._target:
-            self._refuse(400, problem("emulator.request_unfinished"))
+            self.refuse(400, problem("emulator.request_unfinished"))
         return super().eof_received() and not self._is_only_listening
 
+    def connection_lost(self, exc: Exception | None) -> None:
+        super().connection_lost(exc)
+        if self._streaming:
+            self._streaming.cancel()
+
+    def pause_writing(self) -> None:
+        super().pause_writing()
+        self._drained = asyncio.Event()
+
+    def resume_writing(self) -> None:
+        super().resume_writing()
+        if self._drained:
+            self._drained.set()
+
     def expire(self) -> None:
+        """The `deadline` has passed."""
         if self.transport.get_write_buffer_size():
             self.service.fail(self.peer, problem("emulator.not_reading", seconds=PATIENCE_S))
             self.reset()
-        elif self._parser and (self._target or self._unfinished_bytes) and not self.holds:
-            self._refuse(408, problem("emulator.request_unfinished"))
+        elif self.is_part_way and not self.holds:
+            self.refuse(408, problem("emulator.request_unfinished"))
         else:
             self.close()
 
-    def on_url(self, piece: bytes) -> None:
-        self._target += piece
-
-    def on_header(self, name: bytes, value: bytes) -> None:
-        self._headers.append((name, value))
-
-    def on_headers_complete(self) -> None:
-        self._has_head = True
-
-    def on_body(self, piece: bytes) -> None:
-        self._body += piece
-        if len(self._body) > MAX_BODY:
-            self._refuse(413, problem("emulator.too_large", max=MAX_BODY))
-
-    def on_message_complete(self) -> None:
-        parser = self._parser
-        if parser is None or parser.should_upgrade():
-            return
-        body = b""
-        if self._body:
-            body, self._body = bytes(self._body), bytearray()
-        request = Request(
-            parser.get_method(),
-            self._target,
-            self._headers,
-            body,
-            self.peer,
-            parser.should_keep_alive(),
-        )
-        self._target, self._headers = b"", []
-        self._has_head = self._has_continued = False
-        self._unfinished_bytes = 0
-        if not request.keep_alive:
-            self._parser = None
-        if self.holds:
-            self.take(request)
-        else:
-            self.answer(request)
+    def await_body(self, wants_continue: bool) -> None:
+        self.deadline = max(self.deadline, perf_counter() + PATIENCE_S)
+        if wants_continue and not self.holds:
+            self.write(b"HTTP/1.1 100 Continue\r\n\r\n")
 
     def answer(self, message: Request) -> None:
         service, now = self.service, perf_counter()
-        ledger = service.ledger
-        kept = ledger.keep(now, message)
         self.deadline = now + PATIENCE_S
-        if message.body:
-            kept.request = replace(message, body=message.body[:MAX_SEEN_BODY])
-        if message.refusal:
-            ledger.fail(kept, message.refusal[1])
-            kept.reply = failure(*message.refusal)
-            return self.send(kept)
-        if service.watches.emits:
+        if service.watches.emits and not message.refusal:
             service.watches.offer(now, message, len(message.body))
-        if service.outages.fault:
-            ledger.turn_away(kept, service.outages.fault)
-            if kept.fault == "unavailable":
-                kept.reply = unavailable(service.outages.retry_after(service.now_ms()))
-            return self.send(kept)
-
-        rule, params = service.router.find(message)
-        rule.hits += 1
-        if rule.number:
-            kept.rule = rule.number
+        if message.refusal:
+            reply = failure(*message.refusal)
+        elif service.outages.fault:
+            retry = service.outages.retry_after(service.now_ms())
+            reply = service.api.respond_while_down(message, service.outages.fault, retry)
         else:
-            ledger.unmatched += 1
-        responder = rule.only or rule.responder()
-        kept.fault = fault = responder.fault
-        if fault is None or fault == "malformed":
-            try:
-                kept.reply = responder.fixed or responder.render(
-                    rule.scope(view(message, params, responder.parts))
-                )
-            except LabError as error:
-                ledger.fail(kept, error.problem)
-                kept.reply = failure(500, error.problem)
-        if not responder.is_delayed or fault == "timeout":
-            return self.send(kept)
-        delay = rule.delay_s(responder.response)
-        self.deadline += delay
-        return self.send_after(delay, kept)
+            reply = service.api.respond(message)
+
+        ledger, kept = service.ledger, Kept(now, message, reply.rule, reply)
+        ledger.total += 1
+        ledger.ring.append(kept)
+        if len(message.body) > MAX_SEEN_BODY:
+            kept.request = replace(message, body=message.body[:MAX_SEEN_BODY])
+        head = reply.head
+        if reply.is_plain and head and message.keep_alive and message.method != b"HEAD":
+            wire_format = head.wire_format or wire.wire_format(head)
+            if wire_format:
+                self.write(wire_format % (service.date, len(reply.body), reply.body))
+                kept.seconds = perf_counter() - now
+                return
+        self._carry_out(kept, message, reply)
+
+    def _carry_out(self, kept: Kept, request: Request, reply: Reply) -> None:
+        ledger = self.service.ledger
+        kept.fault, kept.down, kept.error = reply.fault, reply.down, reply.error
+        ledger.down += reply.down
+        ledger.failed += reply.error is not None
+        ledger.unmatched += reply.miss is not None or reply.proxied
+        if reply.then:
+            self.service.setting.follow(kept, reply.then)
+        if reply.proxied:
+            self._begin_stream(kept, self._pass_on(kept, request))
+        elif reply.delay_s:
+            self.deadline += reply.delay_s
+            self.send_after(reply.delay_s, kept)
+        else:
+            self.send(kept)
 
     def send(self, kept: Kept) -> None:
-        request, answer = kept.request, kept.reply
+        request: Request = kept.request
+        reply: Reply = kept.reply
+        head = reply.head
         kept.seconds = perf_counter() - kept.at
-        if answer is None:
-            if kept.fault == "reset":
-                self.reset()
-            else:
-                self._listen_until_closed(HOLD_S)
-            return
-        wire = answer.head if request.method == b"HEAD" else answer.wire
-        if request.keep_alive and not answer.closes:
-            self.write(wire)
-            return
-        self.write(wire.replace(KEEP_ALIVE, CLOSE, 1))
+        if head is None:
+            return self._break_off(kept)
+        if reply.pieces:
+            return self._begin_stream(kept, self._stream(kept, head, _timed(reply.pieces), None))
+        length = len(reply.body)
+        if request.method == b"HEAD" and not length and head.length:
+            length = head.length
+        closes = head.closes or not request.keep_alive
+        data = wire.encoded(head, self.service.date, length, chunked=False, closes=closes)
+        self.write(data + reply.body if head.has_body and request.method != b"HEAD" else data)
         if request.refusal and not self.transport.is_closing():
             # Closing on a client that is still sending would reset it before it reads why.
-            self.transport.write_eof()
+            if self.transport.can_write_eof():
+                self.transport.write_eof()
             self._listen_until_closed(PATIENCE_S)
+        elif closes:
+            self.finish(kept)
+        return None
+
+    def _begin_stream(self, kept: Kept, work: Coroutine[Any, Any, None]) -> None:
+        self.owe(kept)
+        self.deadline = math.inf
+        self._streaming = self.service.job.tasks.start("stream", work)
+
+    async def _pass_on(self, kept: Kept, request: Request) -> None:
+        service = self.service
+        assert service.upstream
+        try:
+            async with service.upstream.fetch(request) as (head, body):
+                head = cors.allowing(head, request) if service.api.has_cors else head
+                await self._stream(kept, head, body, head.length)
+        except LabError as error:
+            status = 504 if error.code == "transport.timeout" else 502
+            reply = kept.reply = replace(failure(status, error.problem), proxied=True)
+            if service.api.has_cors and reply.head:
+                reply.head = cors.allowing(reply.head, request)
+            service.ledger.fail(kept, error.problem)
+            self.send(kept)
+            self._end_stream(kept)
+
+    async def _stream(
+        self, kept: Kept, head: Head, body: AsyncIterator[bytes], length: int | None
+    ) -> None:
+        request: Request = kept.request
+        reply = kept.reply = replace(kept.reply, head=head, pieces=None, then=None)
+        has_body = head.has_body and request.method != b"HEAD"
+        chunked = length is None and not request.is_old
+        closes = head.closes or not request.keep_alive or (length is None and not chunked)
+        self.write(wire.encoded(head, self.service.date, length, chunked=chunked, closes=closes))
+        sent = 0
+        try:
+            if has_body or reply.proxied:
+                async for data in body:
+                    reply.body += data[: max(_KEPT_OF_STREAM - sent, 0)]
+                    sent += len(data)
+                    self.write(wire.chunk(data) if chunked and data else data)
+                    if sent != length:
+                        await self._drain()
+        except LabError as error:
+            # The status has been sent, so only a reset can tell the client.
+            self.service.ledger.fail(kept, error.problem)
+            self.reset()
+        if kept.fault in ("reset", "timeout"):
+            self._break_off(kept)
         else:
-            self.close()
+            self.write(wire.LAST_CHUNK if chunked and has_body else b"")
+            if closes:
+                self.finish(kept)
+        self._end_stream(kept)
+
+    async def _drain(self) -> None:
+        if self._drained and not self._drained.is_set():
+            self.deadline = perf_counter() + PATIENCE_S
+            await self._drained.wait()
+            self.deadline = math.inf
+
+    def _end_stream(self, kept: Kept) -> None:
+        self._streaming = None
+        kept.pending, kept.seconds = False, perf_counter() - kept.at
+        if not self._is_only_listening:
+            self.deadline = perf_counter() + PATIENCE_S
+        self.settle(kept)
+
+    def _break_off(self, kept: Kept) -> None:
+        if kept.fault == "reset":
+            self.reset()
+        else:
+            self._listen_until_closed(HOLD_S)
 
     def _listen_until_closed(self, seconds: float) -> None:
         """Answer nothing more, and discard what comes, until the client leaves or time is up."""
         self.holds += 1
-        self._parser = None
+        self.parser = None
         self._is_only_listening = True
         self.backlog.clear()
         self.deadline = perf_counter() + seconds
         self.transport.resume_reading()
 
-    def _so_far(self) -> Request:
-        method = self._parser.get_method() if self._parser and self._target else b""
-        return Request(method, self._target, self._headers, bytes(self._body), self.peer)
 
-    def _refuse(self, status: int, error: Problem) -> None:
-        if self._parser:
-            request = replace(self._so_far(), refusal=(status, error))
-            self._parser = None
-            self.take(request)
-
-    def _await_body(self) -> None:
-        self.deadline = max(self.deadline, perf_counter() + PATIENCE_S)
-        if self._has_continued or self._parser is None:
-            return
-        self._has_continued = True
-        headers = headers_of(self._so_far())
-        if int(headers.get("content-length", "0")) > MAX_BODY:
-            self._refuse(413, problem("emulator.too_large", max=MAX_BODY))
-        elif headers.get("expect", "").lower() == "100-continue" and not self.holds:
-            self.write(b"HTTP/1.1 100 Continue\r\n\r\n")
-
-    def _without_upgrade(self) -> bytes:
-        """httptools skips the body of a request that offers an upgrade, as `curl --http2` does.
-
-        So its head is given back without the offer, for a new parser to read once more.
-        """
-        head = self._so_far()
-        if self._parser and head.method == b"CONNECT":
-            self._parser = None
-            self.take(head)
-        elif self._parser:
-            self._parser = HttpRequestParser(self)
-        self._target, self._headers = b"", []
-        self._has_head, self._unfinished_bytes = False, 0
-        lines = [b"%b: %b\r\n" % pair for pair in head.headers if pair[0].lower() != b"upgrade"]
-        return b"%b %b HTTP/1.1\r\n%b\r\n" % (head.method, head.target, b"".join(lines))
+async def _timed(pieces: Iterator[bytes | float]) -> AsyncIterator[bytes]:
+    """Due times are counted from the start, so that lateness does not add up."""
+    due = perf_counter()
+    for piece in pieces:
+        if isinstance(piece, bytes):
+            yield piece
+        else:
+            due += piece
+            await sleep_until(due)

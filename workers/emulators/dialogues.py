@@ -1,0 +1,129 @@
+"""What the TCP device and the WebSocket server share: a greeting, and answers in order."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from time import perf_counter
+from typing import Any
+
+from signallab.documents.emulators import TcpEmulator, WsEmulator
+from signallab.documents.emulators.base import Periodic
+from signallab.documents.messages import TextPayload
+from signallab.errors import LabError
+from workers.emulators.connections import Connection, StreamService
+from workers.emulators.exchanges import Kept, Shown
+from workers.emulators.payloads import PayloadRule, Received, payload_renderer, show_payloads
+from workers.emulators.rules import Render, Rule, Setting, consult
+from workers.runtime import JobContext
+
+#: A client with this much unread misses what is sent unasked.
+MAX_UNREAD = 2**20
+_GREETING_NUMBER = -1000
+
+
+class DialogueService(StreamService):
+    rules: Sequence[PayloadRule]
+
+    def __init__(
+        self, document: TcpEmulator | WsEmulator, setting: Setting, job: JobContext
+    ) -> None:
+        super().__init__(document, setting, job)
+        #: The clients that can be sent to, by their address.
+        self.listeners: dict[str, Dialogue] = {}
+
+    async def configure(self, document: TcpEmulator | WsEmulator, setting: Setting) -> None:
+        rules = [
+            PayloadRule(at, rule, setting, self.renderer)
+            for at, rule in enumerate(document.rules, 1)
+        ]
+        greeting = document.greeting
+        self._greeting = greeting and greeting != TextPayload() and self.renderer(greeting)
+        self._greeter = Rule(_GREETING_NUMBER, setting)
+        self.rules = rules
+        self.closing_rules = {at for at, rule in enumerate(document.rules, 1) if rule.close}
+
+    def renderer(self, send: Any) -> Render:
+        return payload_renderer(send)
+
+    def speak(self, message: bytes, cause: Kept | Periodic) -> bool:
+        if isinstance(cause, Kept):
+            asker = self.listeners.get(cause.request[1])
+            return asker is not None and asker.say_unasked(message)
+        return sum(each.say_unasked(message) for each in list(self.listeners.values())) > 0
+
+    def greeting(self, request: dict[str, Any]) -> bytes | None:
+        """For a new client, whose number is the template's `counter`."""
+        self._greeter.hits += 1
+        return self._greeting(self._greeter.scope(request)) if self._greeting else None
+
+    def no_request(self, peer: str) -> Received:
+        return b"", peer
+
+    def went_down(self) -> None:
+        for connection in list(self.connections):
+            connection.reset()
+
+    def show(self, kept: Kept) -> Shown:
+        return show_payloads(kept)
+
+
+class Dialogue(Connection[Received]):
+    """One client's connection."""
+
+    service: DialogueService
+
+    def __init__(self, service: DialogueService) -> None:
+        super().__init__(service)
+        self._ends_after_reply = False
+
+    @abstractmethod
+    def say(self, message: bytes) -> None:
+        """Frame a message and write it. Raises LabError if it cannot be framed."""
+
+    def say_unasked(self, message: bytes) -> bool:
+        if self.transport.is_closing():
+            return False
+        if self.transport.get_write_buffer_size() > MAX_UNREAD:
+            self.service.ledger.missed = (self.service.ledger.missed or 0) + 1
+            return False
+        self.say(message)
+        return True
+
+    def begin(self, handshake: dict[str, Any]) -> None:
+        """Greet the client, which from now on also gets what is sent unasked."""
+        self.service.listeners[self.peer] = self
+        try:
+            greeting = self.service.greeting({"from": self.peer} | handshake)
+            if greeting is not None:
+                self.say(greeting)
+        except LabError as error:
+            self.service.fail(self.peer, error.problem.at(field="greeting"))
+
+    def end(self, kept: Kept) -> None:
+        """A rule with `close` has answered."""
+        self.finish(kept)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        super().connection_lost(exc)
+        if self.service.listeners.get(self.peer) is self:
+            del self.service.listeners[self.peer]
+
+    def answer(self, message: Received) -> None:
+        service = self.service
+        kept = service.ledger.keep(perf_counter(), message)
+        rule = consult(service.rules, kept, service.ledger)
+        self._ends_after_reply = kept.rule in service.closing_rules
+        if rule and rule.is_delayed:
+            self.send_after(rule.delay_s(rule.timing), kept)
+        elif rule:
+            self.send(kept)
+
+    def send(self, kept: Kept) -> None:
+        kept.seconds = perf_counter() - kept.at
+        if kept.reply is not None:
+            try:
+                self.say(kept.reply)
+            except LabError as error:
+                kept.reply = None
+                self.service.ledger.fail(kept, error.problem)
+        if self._ends_after_reply:
+            self.end(kept)

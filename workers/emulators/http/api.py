@@ -1,0 +1,133 @@
+"""Decides the reply to a request: by outage, route, resource, fallback or proxy. No I/O."""
+
+from collections.abc import Callable
+from functools import cache, partial
+
+from msgspec.structs import replace
+
+from signallab.documents.emulators import DownFault, HttpEmulator, Response, Route
+from signallab.errors import LabError
+from signallab.results.services import NearMiss
+from workers.emulators.http import cors, misses
+from workers.emulators.http.paths import segments
+from workers.emulators.http.replies import Reply, failure, unavailable
+from workers.emulators.http.requests import LazyView, Request, path_of
+from workers.emulators.http.resources import ResourceRule
+from workers.emulators.http.responses import RouteRule
+from workers.emulators.http.routes import Endpoint, Router
+from workers.emulators.rules import Rule, Setting
+
+_NO_ROUTE = Response(status=404, body='{"error":"no_route"}')
+#: The errors that are the client's. Any other is the document's, and a 500.
+_STATUSES = {"http.body_corrupt": 400, "emulator.too_large": 413, "emulator.state_full": 507}
+
+
+class Api:
+    """A rendered document, compiled. `respond(request)` gives the reply while it is up."""
+
+    def __init__(self, document: HttpEmulator, setting: Setting) -> None:
+        routes = [RouteRule(at, route, setting) for at, route in enumerate(document.routes, 1)]
+        self.resources = [
+            ResourceRule(at, resource, setting)
+            for at, resource in enumerate(document.resources, len(routes) + 1)
+        ]
+        self.rules: list[Rule] = [*routes, *self.resources]
+        self.has_cors = document.cors
+        ways = [(each.number, each.matcher, each.answer) for each in routes]
+        ways += [(each.number, *way) for each in self.resources for way in each.endpoints()]
+        self._router = Router([Endpoint(order, *way) for order, way in enumerate(ways)])
+        fallback = Route(path="/*", responses=[document.fallback or _NO_ROUTE])
+        self._fallback = None if document.proxy else RouteRule(0, fallback, setting)
+        self.respond: Callable[[Request], Reply] = (
+            self._across_origins if document.cors else self._routed
+        )
+
+    def respond_while_down(self, request: Request, fault: DownFault, retry: int | None) -> Reply:
+        """`retry` is the seconds until it is up again, if that is known."""
+        if fault != "unavailable":
+            return Reply(None, fault=fault, down=True)
+        if not self.has_cors:
+            return unavailable(retry)
+        # A page can read the 503 only if its preflight has passed.
+        reply = cors.preflight(request) if cors.is_preflight(request) else unavailable(retry)
+        return replace(_allowing(reply, request), down=True)
+
+    def _routed(self, request: Request) -> Reply:
+        """A hot path."""
+        path = request.target.decode("utf-8", "replace")
+        if "?" in path:
+            path = path[: path.index("?")]
+        if path[:1] == "/" and path[-1] != "/" and "%" not in path:
+            given = path[1:].split("/")
+        else:
+            given = segments(path_of(request.target))
+        fork = self._router.fork_of(given)
+        candidates = fork.by_method.get(request.method)
+        if candidates is None:
+            candidates = fork.candidates(request.method)
+        if not candidates or not candidates[0].is_sure:
+            return self._by_conditions(request, given, candidates)
+        endpoint, params = candidates[0], {}
+        for name, at in endpoint.names:
+            params[name] = given[at]
+        try:
+            return endpoint.answer(request, params)
+        except LabError as error:
+            return _failed(error, endpoint)
+
+    def _by_conditions(self, request: Request, given: list[str], found: list[Endpoint]) -> Reply:
+        seen, tried = LazyView(request), []
+        taker = None
+        try:
+            for endpoint in found:
+                params = endpoint.pattern.params(given)
+                if params is None:
+                    continue
+                if endpoint.matcher.accepts(seen):
+                    taker = endpoint
+                    return endpoint.answer(request, params)
+                tried.append(endpoint)
+            if self._fallback is None:
+                return Reply(None, proxied=True)
+        except LabError as error:
+            return _failed(error, taker)
+        try:
+            reply = self._fallback.answer(request, {})
+        except LabError as error:
+            reply = _failed(error, None)
+        return replace(reply, miss=self._miss(request, given, tried, seen))
+
+    def _miss(
+        self, request: Request, given: list[str], tried: list[Endpoint], seen: LazyView
+    ) -> Callable[[], NearMiss | None]:
+        """Conditions are judged now, as the state may change. Paths wait until someone asks."""
+        if not tried:
+            return cache(partial(misses.by_path, self._router, request.method.decode(), given))
+        try:
+            miss = misses.by_conditions(tried, seen)
+        except LabError:  # A later condition reads a body that is corrupt.
+            miss = None
+        return lambda: miss
+
+    def _across_origins(self, request: Request) -> Reply:
+        if cors.is_preflight(request) and not self._has_own_preflight(request):
+            return _allowing(cors.preflight(request), request)
+        return _allowing(self._routed(request), request)
+
+    def _has_own_preflight(self, request: Request) -> bool:
+        given = segments(path_of(request.target))
+        return any(
+            each.matcher.method == "OPTIONS" and each.pattern.params(given) is not None
+            for each in self._router.fork_of(given).ending_here()
+        )
+
+
+def _allowing(reply: Reply, request: Request) -> Reply:
+    return replace(reply, head=cors.allowing(reply.head, request)) if reply.head else reply
+
+
+def _failed(error: LabError, endpoint: Endpoint | None) -> Reply:
+    reply = failure(_STATUSES.get(error.code, 500), error.problem)
+    if endpoint:
+        reply.matcher, reply.rule = endpoint.matcher, endpoint.rule
+    return reply

@@ -1,0 +1,35 @@
+"""`cors: true`: what a browser needs to let a page of any origin call the emulator. No I/O."""
+
+from workers.emulators.http.replies import Head, Reply
+from workers.emulators.http.requests import Request
+
+_ALLOWED = {
+    b"access-control-request-method": "Access-Control-Allow-Methods",
+    b"access-control-request-headers": "Access-Control-Allow-Headers",
+    b"access-control-request-private-network": "Access-Control-Allow-Private-Network",
+}
+
+
+def is_preflight(request: Request) -> bool:
+    return request.method == b"OPTIONS" and bool(request.header(b"access-control-request-method"))
+
+
+def preflight(request: Request) -> Reply:
+    """Allows whatever the browser asks for."""
+    asked = {name: request.header(key).decode("latin-1") for key, name in _ALLOWED.items()}
+    return Reply(Head(204, [(name, value) for name, value in asked.items() if value]))
+
+
+def allowing(head: Head, request: Request) -> Head:
+    """The head that lets the request's origin read the answer. Its own CORS headers stay."""
+    origin = request.header(b"origin").decode("latin-1")
+    if not origin:
+        return head
+    # With credentials a browser refuses `*`, so the origin and the headers are named.
+    added = {
+        "Access-Control-Allow-Origin": origin,
+        "Access-Control-Allow-Credentials": "true",
+        "Access-Control-Expose-Headers": ", ".join(dict.fromkeys(name for name, _ in head.headers)),
+    }
+    missing = [pair for pair in added.items() if pair[1] and pair[0].lower() not in head.named]
+    return head.adding(*missing, ("Vary", "Origin"))

@@ -1,0 +1,75 @@
+"""Which route came nearest to a request that none took, and why it missed. No I/O."""
+
+import bisect
+import difflib
+from collections.abc import Sequence
+
+from signallab.errors import Problem, problem
+from signallab.results.services import NearMiss
+from signallab.templating import as_str
+from signallab.text import cut
+from workers.emulators.http.matching import View
+from workers.emulators.http.routes import Endpoint, Fork, Router
+
+#: Only this many routes, or segments, are compared closely.
+MAX_COMPARED = 32
+
+
+def by_conditions(tried: Sequence[Endpoint], request: View) -> NearMiss:
+    """Of routes whose method and path fit, the one with the fewest conditions that fail."""
+    failing = [
+        (endpoint, [test for test in endpoint.matcher.tests if not test.passes(request)])
+        for endpoint in tried[:MAX_COMPARED]
+    ]
+    endpoint, (test, *_) = min(failing, key=lambda each: len(each[1]))
+    condition = test.condition
+    why = problem(
+        "emulator.miss_condition",
+        condition=f"{condition.on} {condition.name}".strip(),
+        op=condition.op,
+        expected=cut(condition.value, 60),
+        value=cut(", ".join(map(as_str, test.read(request))), 60),
+    )
+    return _miss(endpoint, why)
+
+
+def by_path(router: Router, method: str, given: list[str]) -> NearMiss | None:
+    """The route that differs in its method alone, or else the one whose path is most alike."""
+    for endpoint in router.fork_of(given).ending_here():
+        if endpoint.pattern.params(given) is not None:
+            why = problem("emulator.miss_method", method=endpoint.matcher.method, given=method)
+            return _miss(endpoint, why)
+    fork = router.root
+    for segment in given:
+        onward = _nearest_way(fork, segment)
+        if onward is None:
+            break
+        fork = onward
+        if not fork.is_open:
+            router.open(fork)
+    path = cut("/" + "/".join(given), 200)
+
+    def likeness(endpoint: Endpoint) -> tuple[float, bool]:
+        alike = difflib.SequenceMatcher(None, endpoint.matcher.path[:200], path).ratio()
+        return alike, endpoint.matcher.takes(method)
+
+    shortest = sorted(fork.endpoints, key=lambda each: len(each.pattern.literals) != len(given))
+    nearest = max((fork.ending_here() or shortest)[:MAX_COMPARED], key=likeness, default=None)
+    return nearest and _miss(nearest, problem("emulator.miss_path", path=path))
+
+
+def _nearest_way(fork: Fork, segment: str) -> Fork | None:
+    """The fork for this segment or, if that leads to no route, for the literal most like it."""
+    onward = fork.literals.get(segment) or fork.other
+    if onward.endpoints or onward.shared:
+        return onward
+    known = sorted(filter(None, fork.literals))
+    if len(known) > 2 * MAX_COMPARED:
+        at = max(bisect.bisect(known, segment) - MAX_COMPARED, 0)
+        known = known[at : at + 2 * MAX_COMPARED]
+    close = difflib.get_close_matches(segment[:100], known, n=1, cutoff=0)
+    return fork.literals[close[0]] if close else None
+
+
+def _miss(endpoint: Endpoint, why: Problem) -> NearMiss:
+    return NearMiss(endpoint.rule, f"{endpoint.matcher.method} {endpoint.matcher.path}", why)

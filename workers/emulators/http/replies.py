@@ -1,0 +1,102 @@
+"""What the emulator has decided to answer, whichever version of HTTP carries it. No I/O."""
+
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from signallab.documents import forms
+from signallab.errors import Problem
+from signallab.wording import wording
+from workers.emulators.rules import Planned
+
+JSON = "application/json"
+TEXT = "text/plain; charset=utf-8"
+# The server frames the body itself, whatever headers a response lists.
+_FRAMING = ("", "content-length", "transfer-encoding", "connection")
+_check_json = msgspec.json.Decoder(msgspec.Raw).decode
+
+
+class Head:
+    """A status and headers. Many replies share one, so it never changes."""
+
+    __slots__ = ("closes", "has_body", "headers", "length", "named", "status", "wire_format")
+
+    def __init__(self, status: int, headers: Iterable[tuple[str, str]] = ()) -> None:
+        given = [(name.strip(), value) for name, value in headers]
+        for name, value in given:
+            forms.header_name(name, None)
+            forms.header_value(value, None)  # What a client sent must not forge a header.
+        self.status = status
+        self.headers = [pair for pair in given if pair[0].lower() not in _FRAMING]
+        #: Every header that was given, by its name in lower case.
+        self.named = {name.lower(): value for name, value in given}
+        self.closes = "close" in self.named.get("connection", "").lower()
+        self.has_body = status >= 200 and status not in (204, 304)
+        length = self.named.get("content-length", "").strip()
+        #: The length that was declared, for an answer whose body is not at hand.
+        self.length = int(length) if length.isdecimal() and len(length) < 20 else None
+        #: For the server to keep its encoding of this head in.
+        self.wire_format = b""
+
+    def adding(self, *headers: tuple[str, str]) -> "Head":
+        """A copy with these headers too."""
+        framing = [(name, self.named[name]) for name in _FRAMING if name in self.named]
+        return Head(self.status, [*self.headers, *framing, *headers])
+
+    def typed(self, content_type: str) -> "Head":
+        """With this `Content-Type`, unless it has one or can have no body."""
+        if "content-type" in self.named or not self.has_body:
+            return self
+        return self.adding(("Content-Type", content_type))
+
+
+class Reply(Struct, gc=False):
+    """Without a `head`, there is only the `fault`, or the request is for the proxy."""
+
+    head: Head | None
+    body: bytes = b""
+    #: The `RequestMatcher` of the route that took the request, and the route's number.
+    matcher: Any = None
+    rule: int | None = None
+    #: Whether it is just a route's head and body, to be sent at once. Nothing below applies then.
+    is_plain: bool = False
+    delay_s: float = 0
+    fault: str | None = None
+    #: A streamed body: bytes to send, and between them seconds to wait. It may raise LabError.
+    pieces: Iterator[bytes | float] | None = None
+    then: list[Planned] | None = None
+    error: Problem | None = None
+    down: bool = False
+    proxied: bool = False
+    #: For a request that no route took: a function that gives the nearest route, if there is one.
+    miss: Any = None
+
+
+def type_of(body: bytes) -> str:
+    """The `Content-Type` of text that declares none."""
+    try:
+        _check_json(body)
+    except (msgspec.DecodeError, RecursionError, UnicodeDecodeError):
+        return TEXT
+    return JSON
+
+
+@lru_cache(maxsize=32)
+def json_head(status: int) -> Head:
+    return Head(status).typed(JSON)
+
+
+def unavailable(retry_after: int | None) -> Reply:
+    head = json_head(503)
+    if retry_after:
+        head = head.adding(("Retry-After", str(retry_after)))
+    return Reply(head, b'{"error":"unavailable"}', fault="unavailable", down=True)
+
+
+def failure(status: int, error: Problem) -> Reply:
+    """Tells the client what went wrong."""
+    body = {"error": error.code, "message": wording().problem(error)}
+    return Reply(json_head(status), msgspec.json.encode(body), error=error)

@@ -1,0 +1,124 @@
+"""The running HTTP emulator: its decisions, its proxy, its clock, and its exchanges in words."""
+
+import asyncio
+import logging
+import time
+
+from signallab.commands.emulators import Arrival, EmulatorRecording
+from signallab.documents.emulators import HttpEmulator
+from signallab.errors import LabError, located
+from signallab.link import Emit
+from signallab.results.services import Recording
+from workers.emulators.connections import StreamService
+from workers.emulators.exchanges import LINE_LENGTH, Kept, Shown, line, payload_line
+from workers.emulators.http import wire
+from workers.emulators.http.api import Api
+from workers.emulators.http.paths import segments
+from workers.emulators.http.proxy import Recorder, Upstream
+from workers.emulators.http.replies import Reply
+from workers.emulators.http.requests import MAX_SEEN_BODY, Request, path_of, shown
+from workers.emulators.http.server import HttpConnection
+from workers.emulators.rules import Setting
+from workers.protocols.http.bodies import decompressed
+from workers.runtime import JobContext
+
+SWEEP_S = 1
+
+
+class HttpService(StreamService):
+    api: Api
+
+    def __init__(self, document: HttpEmulator, setting: Setting, job: JobContext) -> None:
+        super().__init__(document, setting, job)
+        self.upstream: Upstream | None = None
+        self.date = wire.date_line(time.time())
+        #: What this turn of the loop has read.
+        self.unparsed: list[tuple[HttpConnection, bytes]] = []
+        self._recorder = Recorder()
+        self._stocked: set[str] = set()
+
+    async def configure(self, document: HttpEmulator, setting: Setting) -> None:
+        upstream = self.upstream
+        if document.proxy and (upstream is None or upstream.url != document.proxy):
+            with located(field="proxy"):
+                upstream = await Upstream.of(
+                    document.proxy, self.local, self.job.options, self._recorder
+                )
+        self.api, self.upstream = Api(document, setting), upstream
+        self.rules = self.api.rules
+        for each in self.api.resources:
+            if each.resource.path not in self._stocked:
+                each.stock()
+        self._stocked |= {each.path for each in document.resources}
+
+    def stock(self) -> None:
+        self._stocked = {each.resource.path for each in self.api.resources}
+        for each in self.api.resources:
+            each.stock()
+
+    async def open(self) -> None:
+        await super().open()
+        self.job.tasks.start("sweep", self._sweep())
+        self.job.tasks.start("date", self._keep_date())
+        self.job.tasks.start("watches", self.watches.send_batches(_arrival, self.job.flushed))
+
+    def connection(self) -> asyncio.Protocol:
+        return HttpConnection(self)
+
+    async def recording(self, query: EmulatorRecording, _: Emit) -> Recording:
+        return self._recorder.page(query.after)
+
+    def parse_all(self) -> None:
+        """Answering in one go, not between the system's reads, is about a tenth faster."""
+        unparsed, self.unparsed = self.unparsed, []
+        for connection, data in unparsed:
+            try:
+                connection.parse(data)
+            except Exception:  # As the loop would: a fault of ours costs one connection.
+                logging.getLogger("signallab").exception("could not answer %s", connection.peer)
+                connection.reset()
+
+    def no_request(self, peer: str) -> Request:
+        return Request(b"", b"", [], b"", peer)
+
+    def show(self, kept: Kept) -> Shown:
+        request: Request = kept.request
+        reply: Reply = kept.reply or Reply(None)
+        params = reply.matcher and reply.matcher.pattern.params(segments(path_of(request.target)))
+        asked = f"{request.method.decode()} {request.target.decode(errors='replace')}"
+        return Shown(
+            request.peer,
+            line(asked.strip()),
+            reply.head and f"{reply.head.status} {_beginning(reply)}".strip(),
+            shown(request, params or {}),
+            reply.head and reply.head.status,
+            reply.proxied,
+            reply.miss and reply.miss(),
+        )
+
+    async def _sweep(self) -> None:
+        while True:
+            await asyncio.sleep(SWEEP_S)
+            now = time.perf_counter()
+            for connection in [each for each in self.connections if each.deadline < now]:
+                connection.expire()
+
+    async def _keep_date(self) -> None:
+        while True:
+            await asyncio.sleep(1.002 - time.time() % 1)
+            self.date = wire.date_line(time.time())
+
+
+def _beginning(reply: Reply) -> str:
+    """One line for a body, which may be compressed, large or not text."""
+    assert reply.head
+    coding = reply.head.named.get("content-encoding", "").encode()
+    try:
+        return payload_line(decompressed(coding, reply.body, MAX_SEEN_BODY))
+    except LabError:  # The document sends a body that is not what it declares, as it may.
+        return payload_line(reply.body[:LINE_LENGTH])
+
+
+def _arrival(at: float, request: Request) -> Arrival:
+    seen = shown(request, {})
+    return Arrival(at, request.peer, request.body[:MAX_SEEN_BODY], seen)

@@ -1,0 +1,139 @@
+"""What an emulator remembers between requests, within limits. No I/O."""
+
+from collections import OrderedDict
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from itertools import islice
+from typing import Any
+
+from signallab.commands.emulators import page_of
+from signallab.documents.files import check_depth, parse_value
+from signallab.errors import LabError
+from signallab.results.services import EmulatorState, StoredItems
+from signallab.templating import follow, parse_path
+from signallab.text import compact_json, cut
+
+#: For all values together, as JSON.
+MAX_VALUE_BYTES = 4 * 2**20
+#: What a key counts for besides its text, so that very many small ones fill the state too.
+_ENTRY_BYTES = 32
+#: For the items of all resources together. Past either, the oldest items make room.
+MAX_ITEMS = 100_000
+MAX_ITEM_BYTES = 64 * 2**20
+#: A reading of the state shows at most this much of the items, and this many paths.
+MAX_SHOWN_BYTES = 4 * 2**20
+MAX_SHOWN_PATHS = 1000
+
+
+class Values:
+    """What `set` writes. `current` stays the same object, so that templates can hold on to it."""
+
+    def __init__(self) -> None:
+        self.current: dict[str, Any] = {}
+        self._sizes: dict[str, int] = {}
+        self._bytes = 0
+
+    def write(self, changes: Mapping[str, Any]) -> None:
+        """Make all the changes or, with a LabError, none. None removes a key."""
+        check_depth(changes, "state")
+        sizes = {key: _size(key, value) for key, value in changes.items()}
+        total = self._bytes + sum(size - self._sizes.get(key, 0) for key, size in sizes.items())
+        if total > MAX_VALUE_BYTES:
+            key = max(sizes, key=sizes.__getitem__)
+            raise LabError("emulator.state_full", key=cut(key, 60), max=MAX_VALUE_BYTES)
+        self._bytes = total
+        for key, value in changes.items():
+            if value is None:
+                self.current.pop(key, None)
+                self._sizes.pop(key, None)
+            else:
+                self.current[key], self._sizes[key] = value, sizes[key]
+
+    def replace(self, values: Mapping[str, Any]) -> None:
+        """Hold these values alone."""
+        self.write({**dict.fromkeys(self.current), **values})
+
+    def reader(self, name: str) -> Callable[[], Any]:
+        """Reads the key of that name, or else that JSON path. What is absent is empty."""
+        path: tuple[str | int, ...] = (name,)
+        with suppress(LabError):  # A key such as "To do list" is no path.
+            path = parse_path(name)
+
+        def read() -> Any:
+            if name in self.current:
+                return self.current[name]
+            try:
+                return follow(self.current, path, "state")
+            except LabError:
+                return ""
+
+        return read
+
+
+def _size(key: str, value: Any) -> int:
+    return 0 if value is None else _ENTRY_BYTES + len(key) + len(compact_json(value))
+
+
+class Items:
+    """The JSON of every resource's items, by the collection's path and the item's id."""
+
+    def __init__(self) -> None:
+        self.collections: dict[str, dict[str, bytes]] = {}
+        self.evicted = 0
+        #: How many items each resource has created, by its path as written.
+        self.created: dict[str, int] = {}
+        self._by_age: OrderedDict[tuple[str, str], None] = OrderedDict()
+        self._bytes = 0
+
+    def get(self, path: str, item_id: str) -> bytes | None:
+        return self.collections.get(path, {}).get(item_id)
+
+    def put(self, path: str, item_id: str, item: bytes) -> None:
+        """Store an item. One that replaces another keeps that one's place."""
+        collection = self.collections.setdefault(path, {})
+        before = collection.get(item_id)
+        self._bytes += len(item) + (len(path) + len(item_id) if before is None else -len(before))
+        collection[item_id] = item
+        self._by_age[path, item_id] = None
+        while len(self._by_age) > MAX_ITEMS or self._bytes > MAX_ITEM_BYTES:
+            self.remove(*next(iter(self._by_age)))
+            self.evicted += 1
+
+    def remove(self, path: str, item_id: str) -> None:
+        collection = self.collections[path]
+        self._bytes -= len(collection.pop(item_id)) + len(path) + len(item_id)
+        del self._by_age[path, item_id]
+        if not collection:
+            del self.collections[path]
+
+    def clear(self) -> None:
+        self.collections.clear()
+        self.created.clear()
+        self._by_age.clear()
+        self._bytes = self.evicted = 0
+
+
+class State:
+    """It outlives a change of the emulator's document."""
+
+    def __init__(self) -> None:
+        self.values = Values()
+        self.items = Items()
+
+    def shown(self, limit: int) -> EmulatorState:
+        """The values, and the newest `limit` items of each collection."""
+        resources, room = {}, MAX_SHOWN_BYTES
+        for path, collection in islice(self.items.collections.items(), MAX_SHOWN_PATHS):
+            newest = page_of(reversed(collection.values()), limit if room > 0 else 0, room)
+            room -= sum(map(len, newest))
+            resources[path] = StoredItems(len(collection), list(map(parse_value, newest[::-1])))
+        return EmulatorState(readable(self.values.current), resources, self.items.evicted)
+
+
+def readable(value: Any) -> Any:
+    """A copy with bytes as text, in which each that is not UTF-8 is spelt `\\xNN`."""
+    if isinstance(value, dict):
+        return {key: readable(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return [readable(each) for each in value]
+    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else value

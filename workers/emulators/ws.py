@@ -1,0 +1,131 @@
+"""The WebSocket server. The websockets library speaks the protocol, and does no I/O here."""
+
+import asyncio
+from collections.abc import Sequence
+from http import HTTPStatus
+from typing import Any
+
+from websockets import http11
+from websockets.frames import CloseCode, Frame, Opcode
+from websockets.protocol import State
+from websockets.server import ServerProtocol
+from websockets.typing import Subprotocol
+
+from signallab.documents.emulators import WsEmulator
+from signallab.documents.messages import HexPayload
+from signallab.errors import problem
+from signallab.text import cut
+from workers.emulators.dialogues import Dialogue, DialogueService
+from workers.emulators.exchanges import Kept, Shown
+from workers.emulators.http import requests
+from workers.emulators.payloads import payload_renderer
+from workers.emulators.rules import Render
+
+MAX_MESSAGE = 2**20
+#: For the opening handshake, and for the client's part of the closing one.
+PATIENCE_S = 10
+
+
+class _Binary(bytes):
+    """A message that was written as hex, and so goes in a binary frame."""
+
+
+class WsService(DialogueService):
+    document: WsEmulator
+
+    def connection(self) -> asyncio.Protocol:
+        return WsConnection(self)
+
+    def renderer(self, send: Any) -> Render:
+        render = payload_renderer(send)
+        return (lambda scope: _Binary(render(scope))) if isinstance(send, HexPayload) else render
+
+    def show(self, kept: Kept) -> Shown:
+        shown = super().show(kept)
+        handshake = kept.request[2] if len(kept.request) > 2 else {}
+        return shown._replace(data=shown.data | handshake)
+
+    def subprotocol(self, _: ServerProtocol, offered: Sequence[Subprotocol]) -> Subprotocol | None:
+        wanted = self.document.protocols or offered
+        return next((Subprotocol(each) for each in wanted if each in offered), None)
+
+
+class WsConnection(Dialogue):
+    def __init__(self, service: WsService) -> None:
+        super().__init__(service)
+        self._ws = ServerProtocol(select_subprotocol=service.subprotocol, max_size=MAX_MESSAGE)
+        #: `path`, `query` and `headers`, once the connection is open.
+        self._handshake: dict[str, Any] = {}
+        self._message = bytearray()
+        self._has_failed = False
+        self._timer = service.loop.call_later(PATIENCE_S, self.reset)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        super().connection_lost(exc)
+        self._timer.cancel()
+
+    def data_received(self, data: bytes) -> None:
+        self._ws.receive_data(data)
+        for event in self._ws.events_received():
+            if isinstance(event, http11.Request):
+                self._shake_hands(event)
+            elif isinstance(event, Frame) and event.opcode <= Opcode.BINARY:
+                self._message += event.data
+                if event.fin:
+                    message, self._message = bytes(self._message), bytearray()
+                    self.take((message, self.peer, self._handshake))
+        error = self._ws.handshake_exc or self._ws.parser_exc
+        if error and not self._has_failed:
+            self._has_failed = True
+            self.service.fail(
+                self.peer, problem("emulator.request_invalid", detail=cut(str(error)))
+            )
+        self._flush()
+
+    def eof_received(self) -> bool:
+        super().eof_received()
+        return False  # A WebSocket cannot stay half open.
+
+    def say(self, message: bytes) -> None:
+        if self._ws.state is not State.OPEN:
+            return
+        # A text frame must be UTF-8, which the echo of a binary message may not be.
+        is_text = (
+            not isinstance(message, _Binary) and message.decode(errors="ignore").encode() == message
+        )
+        (self._ws.send_text if is_text else self._ws.send_binary)(message)
+        self._flush()
+
+    def end(self, kept: Kept) -> None:
+        if self._ws.state is State.OPEN:
+            self._ws.send_close(CloseCode.NORMAL_CLOSURE)
+            self._flush()
+            self._timer = self.service.loop.call_later(PATIENCE_S, self.reset)
+        self.service.listeners.pop(self.peer, None)
+        self.holds += 1
+        self.backlog.clear()
+        self.transport.resume_reading()
+
+    def _shake_hands(self, request: http11.Request) -> None:
+        if self.service.outages.fault:
+            self.service.turn_away(self.peer)
+            self._ws.send_response(self._ws.reject(HTTPStatus.SERVICE_UNAVAILABLE, "unavailable\n"))
+            return
+        self._ws.send_response(self._ws.accept(request))
+        if self._ws.state is State.OPEN:
+            self._timer.cancel()
+            headers = [
+                (name.encode(), value.encode(errors="surrogateescape"))
+                for name, value in request.headers.raw_items()
+            ]
+            target = request.path.encode(errors="surrogateescape")
+            asked = requests.Request(b"GET", target, headers, b"", self.peer)
+            self._handshake = requests.view(asked, {}, ("path", "query", "headers"))
+            self.begin(self._handshake)
+
+    def _flush(self) -> None:
+        for data in self._ws.data_to_send():
+            if data:
+                self.write(data)
+            else:  # The library's sign that the connection is over.
+                self.transport.close()
