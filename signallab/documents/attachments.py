@@ -39,14 +39,3 @@ class File(Part, kw_only=True):
     def faults(self) -> Iterator[Problem]:
         if self.base64 is None:
             yield problem("file.not_attached", path=self.name)
-
-
-def without_contents(document: Any) -> Any:
-    """A copy of a raw document in which each attached file is its path again."""
-    if isinstance(document, list):
-        return [without_contents(each) for each in document]
-    if not isinstance(document, dict):
-        return document
-    if isinstance(document.get("base64"), str | bytes) and isinstance(document.get("name"), str):
-        return document["name"]
-    return {key: without_contents(each) for key, each in document.items()}

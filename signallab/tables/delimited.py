@@ -44,7 +44,7 @@ def _records(
     try:
         for cells in reader:
             if "".join(cells).strip():
-                yield line, [cell.strip() for cell in cells] if padded else cells
+                yield line, [cell.rstrip() for cell in cells] if padded else cells
             line = reader.line_num + 1
     except csv.Error as error:
         raise LabError("table.csv_invalid", path=name, line=line, detail=str(error)) from None

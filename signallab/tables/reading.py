@@ -1,5 +1,6 @@
 """Reads a data file into the fields of a `TableFile`. Its name's ending says its format."""
 
+import io
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -53,7 +54,7 @@ def _json_array(text: str, name: str) -> Iterator[Any]:
 
 
 def _json_lines(text: str, name: str) -> Iterator[Any]:
-    for before, line in enumerate(text.split("\n")):
+    for before, line in enumerate(io.StringIO(text, newline=None)):
         if line.strip():
             yield _decoded(line, name, before)
 
