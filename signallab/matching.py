@@ -4,8 +4,8 @@ import operator
 import re
 from collections.abc import Callable
 from decimal import Decimal
-from functools import lru_cache
-from typing import Any, Literal
+from functools import lru_cache, partial
+from typing import Any, AnyStr, Literal
 
 import re2
 
@@ -13,7 +13,7 @@ from signallab.errors import LabError
 from signallab.text import as_text, cut, from_hex, to_hex
 
 Op = Literal["eq", "ne", "lt", "le", "gt", "ge", "contains", "matches", "empty", "not_empty"]
-Mode = Literal["any", "contains", "regex", "hex"]
+Mode = Literal["any", "contains", "regex", "hex", "binary"]
 
 ORDERINGS: dict[str, Callable[[Any, Any], bool]] = {
     "lt": operator.lt,
@@ -24,12 +24,17 @@ ORDERINGS: dict[str, Callable[[Any, Any], bool]] = {
 _NUMBER = re.compile(r"\s*[-+]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]{1,4})?\s*")
 _QUIET = re2.Options()
 _QUIET.log_errors = False
+_BYTEWISE = re2.Options()
+_BYTEWISE.log_errors = False
+_BYTEWISE.encoding = re2.Options.Encoding.LATIN1
+_BYTEWISE.dot_nl = True
 
 
 @lru_cache(maxsize=512)
-def regex(pattern: str) -> Any:
+def regex(pattern: str, *, binary: bool = False) -> Any:
+    """With `binary` it searches bytes, and `.` or `\\xNN` stands for one byte."""
     try:
-        return re2.compile(pattern, _QUIET)
+        return re2.compile(pattern.encode(), _BYTEWISE) if binary else re2.compile(pattern, _QUIET)
     except re2.error as error:
         reason = error.args[0]
         detail = reason.decode(errors="replace") if isinstance(reason, bytes) else str(reason)
@@ -38,12 +43,17 @@ def regex(pattern: str) -> Any:
 
 def search(pattern: str, text: str) -> str | None:
     """Group 1 of the first match, else the whole match; None if there is none."""
-    compiled = regex(pattern)
-    match = compiled.search(text)
+    return first_match(regex(pattern), text)
+
+
+def first_match(compiled: Any, subject: AnyStr) -> AnyStr | None:
+    """As `search`, for a compiled regex and text or bytes."""
+    match = compiled.search(subject)
     if match is None:
         return None
     group = match.group(1) if compiled.groups else None
-    return str(match.group(0) if group is None else group)
+    found: AnyStr = match.group(0) if group is None else group
+    return found
 
 
 def compare(value: Any, op: Op, expected: str) -> bool:
@@ -87,11 +97,18 @@ def payload_matcher(mode: Mode, pattern: str) -> Callable[[bytes], str | None]:
     if mode == "regex":
         regex(pattern)
         return lambda data: search(pattern, data.decode(errors="replace"))
+    if mode == "binary":
+        return partial(_binary_match, regex(pattern, binary=True))
     if mode == "any":
         return lambda _: ""
     wanted = from_hex(pattern) if mode == "hex" else pattern.encode()
     shown = to_hex(wanted) if mode == "hex" else pattern
     return lambda data: shown if wanted in data else None
+
+
+def _binary_match(compiled: Any, data: bytes) -> str | None:
+    found = first_match(compiled, data)
+    return None if found is None else to_hex(found)
 
 
 _OSC_TOKEN = re.compile(r"\[(!?)([^\]/]++)\]|\{([^}/]*+)\}|[^\[\]{}]")
