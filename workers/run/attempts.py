@@ -5,7 +5,7 @@ import time
 from typing import Any
 
 from signallab.clock import ms_since
-from signallab.documents.nodes import EmulatorNode, Loop, Node, Repeat, Retried, Send
+from signallab.documents.nodes import EmulatorNode, Node, Repeat, Retried, Send
 from signallab.errors import LabError, located
 from workers.run.context import STEPS, Abandoned, Branch, Done, Run, Step
 from workers.run.steps.load import run_load
@@ -23,7 +23,7 @@ async def execute(run: Run, node: Node, branch: Branch) -> str | None:
     await run.job.flushed()
     try:
         with located(node.id):
-            done = await _perform(node, step)
+            done = run.judged(step, await _perform(node, step))
     except Abandoned:
         return None
     except LabError as error:
@@ -52,8 +52,7 @@ async def _perform(node: Node, step: Step) -> Done:
 
 
 async def _retried(node: Node, step: Step) -> Done:
-    # A loop renders its condition after a pass, and an emulator renders itself.
-    ready = node if isinstance(node, Loop | EmulatorNode) else step.render(node)
+    ready = node if node.renders_itself or isinstance(node, EmulatorNode) else step.render(node)
     perform = STEPS[type(node)]
     retry = node.retry if isinstance(node, Retried) else None
     for attempt in range(1, retry.attempts if retry else 1):
