@@ -103,10 +103,13 @@ class Run:
         """The final report, once the job has ended. A load that was cut short keeps its numbers."""
         for node_id, measured in list(self.loads.items()):
             if load := measured():
-                cut_short = problem("load.cut_short", node=node_id, sent=load.sent)
-                self._add_step(
-                    StepEvent(node_id=node_id, state="failed", error=cut_short, load=load)
-                )
+                event = StepEvent(node_id=node_id, state="stopped", load=load)
+                if self.job.state == "stopped":
+                    event.message_key, event.message_params = "load.cut_short", {"sent": load.sent}
+                else:
+                    event.state = "failed"
+                    event.error = problem("load.cut_short", node=node_id, sent=load.sent)
+                self._add_step(event)
         self.loads.clear()
         outcomes: dict[str, Outcome] = {"finished": "passed", "stopped": "stopped"}
         return replace(self.so_far(outcomes.get(self.job.state, "failed")), error=self.job.error)
@@ -145,7 +148,9 @@ class RunBook:
         self._unstored: OrderedDict[int, RunResult] = OrderedDict()
         self._tasks = Tasks()
 
-    def start(self, task: Walk, head: Report, on_event: Emit | None = None) -> Run:
+    def start(
+        self, task: Walk, head: Report, on_event: Emit | None = None, *, keep_report: bool = True
+    ) -> Run:
         def emit(event: Event) -> None:
             if on_event:
                 on_event(event)
@@ -154,7 +159,7 @@ class RunBook:
 
         run = Run(self._jobs, task, head, emit)
         self.running[run.job.id] = run
-        self._tasks.start(f"run {run.job.id}", self._follow(run))
+        self._tasks.start(f"run {run.job.id}", self._follow(run, keep_report))
         return run
 
     async def get(self, job_id: int, wait_seconds: float) -> RunResult:
@@ -173,7 +178,7 @@ class RunBook:
     async def finish(self) -> None:
         await self._tasks.finish()
 
-    async def _follow(self, run: Run) -> None:
+    async def _follow(self, run: Run, keep_report: bool) -> None:
         job = run.job
         file = self._store.create(job.info.started_ms, job.id)
 
@@ -188,7 +193,7 @@ class RunBook:
             if self.orphaned and report.outcome == "stopped":
                 report.outcome = "interrupted"
             unwritten: Problem | None = None
-            if job.is_ready and (report.outcome != "stopped" or report.loads):
+            if keep_report and job.is_ready and (report.outcome != "stopped" or report.loads):
                 try:
                     await asyncio.to_thread(write, report)
                 except LabError as error:

@@ -21,6 +21,7 @@ from signallab.commands.runs import (
     Validity,
     Walk,
 )
+from signallab.credentials import shareable
 from signallab.documents.validation import Plan, validate
 from signallab.errors import LabError
 from signallab.link import Emit
@@ -53,13 +54,16 @@ async def _warm_up_for_a_load(call: Call) -> None:
 async def _begin(command: ExperimentStart | ExperimentRun, call: Call, emit: Emit | None) -> Run:
     async with call.engine.jobs.preparing("run.stopped"):
         plan = await _plan(command, call, all_profiles=False)
+        document = await in_thread(shareable, command.document)
         if any(getattr(node, "load", None) for node in plan.experiment.nodes):
             await _warm_up_for_a_load(call)
     seeds = (command.seed, plan.experiment.seed, secrets.randbits(53))
     seed = next(each for each in seeds if each is not None)
     task = Walk(plan.experiment, plan.params, plan.secrets, seed, command.timeout)
     head = report_head(task, plan.profile, command.overrides, plan.warnings)
-    run = call.engine.runs.start(task, head, emit)
+    head.document = document
+    keep_report = not isinstance(command, ExperimentRun) or command.keep_report
+    run = call.engine.runs.start(task, head, emit, keep_report=keep_report)
     await run.job.ready()
     return run
 

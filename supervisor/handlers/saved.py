@@ -1,0 +1,54 @@
+"""Commands that keep experiments by name, and find them again."""
+
+import asyncio
+
+from signallab.bundle import template, template_names
+from signallab.commands.saved import (
+    ExperimentFind,
+    ExperimentSave,
+    ExperimentsSaved,
+    Runnable,
+    SavedExperiment,
+)
+from signallab.documents.files import parse_json
+from signallab.documents.validation import validate
+from signallab.errors import LabError
+from signallab.saved import SavedStore
+from signallab.sources import names_a_run, repeat_of
+from signallab.text import cut, nearest
+from supervisor.engine import Call, Engine, handles
+
+
+@handles(ExperimentSave)
+async def save(command: ExperimentSave, call: Call) -> SavedExperiment:
+    return await asyncio.to_thread(_save, command, SavedStore(call.engine.options.data_dir))
+
+
+@handles(ExperimentsSaved)
+async def listing(_: ExperimentsSaved, call: Call) -> list[SavedExperiment]:
+    return await asyncio.to_thread(SavedStore(call.engine.options.data_dir).listing)
+
+
+@handles(ExperimentFind)
+async def find(command: ExperimentFind, call: Call) -> Runnable:
+    return await asyncio.to_thread(_find, command.name, call.engine)
+
+
+def _save(command: ExperimentSave, store: SavedStore) -> SavedExperiment:
+    document = command.document
+    if isinstance(document, str):
+        document = parse_json(document, "document")
+    validate(document, secret=lambda name: name)  # Its secrets need to exist only when it runs.
+    return store.save(command.name, document, replace=command.replace)
+
+
+def _find(name: str, engine: Engine) -> Runnable:
+    if names_a_run(name):
+        return repeat_of(engine.reports.read(name), name)
+    store = SavedStore(engine.options.data_dir)
+    if name in template_names():
+        return Runnable(template(name))
+    if name in store.names():
+        return Runnable(store.read(name))
+    known = [*store.names(), *template_names()]
+    raise LabError("templates.not_found", name=cut(name), known=known[:50], **nearest(name, known))
