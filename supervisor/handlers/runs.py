@@ -42,6 +42,7 @@ async def _plan(
         secret=call.engine.secrets.get,
         secret_names=call.engine.secrets.names,
         all_profiles=all_profiles,
+        once=command.once,
     )
 
 
