@@ -80,13 +80,15 @@ def nginx(
     http: str = "",
     host: str = "127.0.0.1",
     certificate: Path | None = None,
+    listen: str = "",
     log: bool = False,
     prefix: Sequence[str] = (),
 ) -> Iterator[Nginx]:
     """One nginx worker that answers BODY at `/`. `server` and `http` add to those blocks.
 
-    `certificate` is a PEM file with the key and the chain. nginx inherits a socket that already
-    listens, so there is no race for the port and no wait for it to start.
+    `certificate` is a PEM file with the key and the chain, and `listen` adds to that directive, as
+    `http2` does. nginx inherits a socket that already listens, so there is no race for the port
+    and no wait for it to start.
     """
     command = [*prefix, program("nginx")]
     with (
@@ -101,7 +103,7 @@ def nginx(
             folder=folder,
             host=host,
             port=port,
-            tls="ssl" if certificate else "",
+            tls=f"ssl {listen}" if certificate else listen,
             log=f"{folder}/access.log plain buffer=256k" if log else "off",
             server=server,
             http=http,
