@@ -64,7 +64,7 @@ class Run:
         instance: T = self._shared[make]
         return instance
 
-    def scope(self, node: Node, variables: dict[str, Any] | None = None) -> Scope:
+    def scope(self, node: Node, variables: dict[str, Any] | None = None, user: int = 0) -> Scope:
         task = self.task
         return Scope(
             task.params,
@@ -73,6 +73,7 @@ class Run:
             run_id=self.job.id,
             seed=task.seed,
             node_id=node.id,
+            user=user,
         )
 
     def begin(self, scope: Scope, counter: int) -> None:

@@ -21,21 +21,12 @@ class User(Run):
     def __init__(
         self, run: Run, journey: Journey, variables: dict[str, Any], cleanup: AsyncExitStack
     ) -> None:
-        task = run.task
         self._run = run
         self._status_asserted = status_asserted(journey)
-        super().__init__(task, run.job, cleanup)
+        super().__init__(run.task, run.job, cleanup)
         self.nodes |= {step.id: step for step in with_steps([journey])}
         self.children, self.counters, self.failing = run.children, run.counters, run.failing
-        self.own_scope = Scope(
-            task.params,
-            variables=variables,
-            secrets=task.secrets,
-            run_id=run.job.id,
-            seed=task.seed,
-            node_id=journey.id,
-            user=1,
-        )
+        self.own_scope = run.scope(journey, variables, user=1)
 
     @property
     def failure(self) -> Problem | None:
@@ -44,7 +35,7 @@ class User(Run):
     def fail(self, failure: Problem) -> None:
         self._run.fail(failure)
 
-    def scope(self, node: Node, variables: dict[str, Any] | None = None) -> Scope:
+    def scope(self, node: Node, variables: dict[str, Any] | None = None, user: int = 0) -> Scope:
         self.own_scope.node_id = node.id
         return self.own_scope
 
