@@ -1,4 +1,4 @@
-"""The emulators on one core: beside nginx and mosquitto, over a million requests, and starting."""
+"""The emulators on one core: beside nginx, over a million requests, and starting."""
 
 import socket
 import tempfile
@@ -15,7 +15,7 @@ import psutil
 from bench.datagrams import loss_free_rate
 from bench.harness import Bench
 from bench.machine import CLIENT_CORE, SERVER_CORE, engine, pinned
-from bench.peers import BODY, mosquitto, nginx, on_core
+from bench.peers import BODY, nginx, on_core
 from bench.wrk import wrk
 from signallab.addresses import Address, parse_bind
 from signallab.client.blocking import BlockingClient
@@ -36,7 +36,6 @@ request = function()
     return "GET /users/" .. id .. " HTTP/1.1\\r\\nHost: bench\\r\\n\\r\\n"
 end
 """
-_PUBLISH = b"\x30\x23\x00\x01t" + bytes(32)
 _BATCH = 500
 
 
@@ -46,7 +45,6 @@ def run(bench: Bench) -> None:
             _beside_nginx(bench, client)
         _many_requests(bench, client)
         bench.measure("Warm start, HTTP", "ms", partial(_start_ms, client), rounds=9, at_most=50)
-        _beside_mosquitto(bench, client)
         _udp_device(bench, client)
 
 
@@ -113,40 +111,6 @@ def _start_ms(client: BlockingClient) -> float:
     began = time.perf_counter()
     with _emulator(client, "http", routes=_ROUTES):
         return (time.perf_counter() - began) * 1000
-
-
-def _beside_mosquitto(bench: Bench, client: BlockingClient) -> None:
-    with (
-        bench.optional("MQTT broker"),
-        mosquitto(prefix=on_core(SERVER_CORE)) as port,
-        _emulator(client, "mqtt") as (_, local),
-    ):
-        ports = {"signallab": local.port, "mosquitto": port}
-        contenders = {who: partial(_delivered, at, 1) for who, at in ports.items()}
-        bench.race("MQTT broker, QoS 0", "msg/s", contenders, rounds=1 if bench.quick else 7)
-
-
-def _delivered(port: int, seconds: float) -> float:
-    """From one publisher to one subscriber, a batch at a time, so that none is missed."""
-    with _mqtt_client(port) as subscriber, _mqtt_client(port) as publisher:
-        subscriber.sendall(b"\x82\x06\x00\x01\x00\x01t\x00")
-        _receive(subscriber)
-        began, delivered = time.perf_counter(), 0
-        while (elapsed := time.perf_counter() - began) < seconds:
-            publisher.sendall(_PUBLISH * _BATCH)
-            owed = len(_PUBLISH) * _BATCH
-            while owed:
-                owed -= len(_receive(subscriber))
-            delivered += _BATCH
-    return delivered / elapsed
-
-
-def _mqtt_client(port: int) -> socket.socket:
-    connection = socket.create_connection(("127.0.0.1", port), timeout=30)
-    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    connection.sendall(b"\x10\x0c\x00\x04MQTT\x04\x02\x00\x00\x00\x00")
-    _receive(connection)
-    return connection
 
 
 def _receive(connection: socket.socket) -> bytes:
