@@ -12,11 +12,15 @@ from signallab.documents.fields import type_of, unwrap
 
 Schema = dict[str, Any]
 
+_SPELLINGS = {word: word.upper() for word in ("api", "http", "mqtt", "osc", "tcp", "udp")}
+_SPELLINGS |= {"grpc": "gRPC", "ws": "WebSocket"}
+
 
 def listing(tool: Tool) -> dict[str, Any]:
     """A tool's entry in `tools/list`."""
     return {
         "name": tool.name,
+        "title": _title(tool.name),
         "description": tool.description,
         "inputSchema": input_schema(tool),
         "annotations": {
@@ -25,6 +29,13 @@ def listing(tool: Tool) -> dict[str, Any]:
             "openWorldHint": not tool.read_only,
         },
     }
+
+
+def _title(name: str) -> str:
+    """`send_http` is shown to people as "Send HTTP"."""
+    words = name.replace("-", "_").split("_")
+    title = " ".join(_SPELLINGS.get(word, word) for word in words)
+    return title[0].upper() + title[1:]
 
 
 def input_schema(tool: Tool) -> Schema:
