@@ -4,12 +4,14 @@ import hmac
 from collections.abc import Iterable, Mapping
 from ipaddress import ip_address
 
+from http_front.sessions import Sessions
 from signallab.addresses import Address, is_ip, parse_target
 from signallab.client.tokens import MIN_LENGTH
 from signallab.errors import LabError
 from signallab.text import cut
 
-OPEN_PATH = "/api/health"
+HEALTH_PATH = "/api/health"
+SIGN_IN_PATH = "/sign-in"
 
 
 class Refusal(LabError):
@@ -25,6 +27,7 @@ class Access:
         if token is not None and len(token) < MIN_LENGTH:
             raise LabError("auth.token_short", min=MIN_LENGTH)
         self.token = token
+        self.sessions = Sessions(token) if token else None
         self._allowed = set(map(_name_in, allowed_hosts))
 
     def check_bind(self, listen: Address) -> None:
@@ -39,11 +42,20 @@ class Access:
         origin = headers.get("origin")
         if acts and origin is not None and not _is_origin_of(host, origin):
             raise Refusal(403, LabError("auth.origin", origin=cut(origin, 80)))
-        if self.token and path != OPEN_PATH:
-            scheme, _, given = headers.get("authorization", "").partition(" ")
-            is_right = hmac.compare_digest(given.strip().encode(), self.token.encode())
-            if not is_right or scheme.lower() != "bearer":
-                raise Refusal(401, LabError("auth.required"))
+        if not self.sessions or path in (HEALTH_PATH, SIGN_IN_PATH):
+            return
+        scheme, _, given = headers.get("authorization", "").partition(" ")
+        if scheme.lower() == "bearer" and self.is_token(given):
+            return
+        # A browser sends its cookie by itself, so an act must show that our own page asked for it.
+        is_from_our_page = origin is not None or not acts
+        if not (is_from_our_page and self.sessions.is_signed_in(headers.get("cookie", ""))):
+            raise Refusal(401, LabError("auth.required"))
+
+    def is_token(self, given: str) -> bool:
+        if not self.token:
+            return False
+        return hmac.compare_digest(given.strip().encode(), self.token.encode())
 
     def _answers_to(self, host: str) -> bool:
         """A web page can point a name of its own at this machine, but it cannot know the token."""

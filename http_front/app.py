@@ -4,52 +4,74 @@ import asyncio
 import json
 from contextlib import suppress
 from typing import Any
+from urllib.parse import unquote
 
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, HTTPConnection, Request
-from starlette.responses import Response
+from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route, WebSocketRoute
-from starlette.types import Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from http_front import metrics, openapi
-from http_front.access import OPEN_PATH, Access, Refusal
+from http_front.access import HEALTH_PATH, SIGN_IN_PATH, Access, Refusal
+from http_front.bodies import arguments_in, json_body
 from http_front.calls import JSON, HostedCall, json_response
 from http_front.events import Subscription
 from http_front.files import report_bytes
 from http_front.host import Host
-from http_front.wire import RunRequest, S, error_fields, public_commands, read_arguments
-from signallab.addresses import Address
+from http_front.page.routes import Page
+from http_front.reports import report_page
+from http_front.starting import RunRequest, StartRequest
+from http_front.wire import error_fields, public_commands
+from signallab import bundle
 from signallab.commands.base import Command
 from signallab.commands.host import NDJSON, Health, VitalsRead
-from signallab.documents.files import parse_json
 from signallab.errors import LabError, unexpected
+from signallab.link import calling_as
 from signallab.tasks import Tasks
-from signallab.text import cut, nearest
+from signallab.text import cut, nearest, printable
 from signallab.version import __version__
+from signallab.wording import Wording, choose_language, wording
 
-MAX_BODY = 24 * 2**20
-#: A larger body is read in a thread, so that other clients and the watchdog need not wait for it.
-_SMALL_BODY = 64 * 1024
+#: What the page of `--dashboard` may ask for, besides the commands that only read.
+_STEERING = ("job_stop", "emulator_down", "netsim_set_profile")
 
 
 class Api:
-    """The ASGI application. No request reaches a route before `access` has let it in."""
+    """The ASGI application. No request reaches a route before `access` has let it in.
 
-    def __init__(self, host: Host, access: Access) -> None:
+    `mcp` answers at /mcp. A `watched` host belongs to one command, and starts nothing for others.
+    """
+
+    def __init__(
+        self, host: Host, access: Access, mcp: ASGIApp | None = None, *, watched: bool = False
+    ) -> None:
         self._host = host
         self._access = access
+        self._commands = {
+            name: kind
+            for name, kind in public_commands().items()
+            if not watched or kind.read_only or name in _STEERING
+        }
         self.routes = [
-            Route(OPEN_PATH, self._health),
+            Route(HEALTH_PATH, self._health),
             Route("/api/invoke/{command}", self._invoke, methods=["POST"]),
-            Route("/api/run", self._run, methods=["POST"]),
             WebSocketRoute("/api/events", self._events),
             Route("/api/events", self._events_without_upgrade),
             Route("/api/files", self._file),
             Route("/api/openapi.json", self._openapi),
+            Route("/api/report", self._report),
+            Route("/api/templates", self._templates),
             Route("/metrics", self._metrics),
+            *Page(access, watched=watched).routes,
         ]
+        if not watched:
+            self.routes.append(Route("/api/run", self._run, methods=["POST"]))
+            self.routes.append(Route("/api/start", self._start, methods=["POST"]))
+        if mcp:
+            self.routes.append(Route("/mcp", mcp))
         handled = (LabError, HTTPException, ClientDisconnect, Exception)
         self._app = Starlette(
             routes=self.routes, exception_handlers=dict.fromkeys(handled, _failed)
@@ -63,28 +85,38 @@ class Api:
         try:
             self._access.check(scope["path"], connection.headers, acts=acts)
         except Refusal as refusal:
-            await (await _failed(connection, refusal))(scope, receive, send)
+            response = await _failed(connection, refusal)
+            is_visit = not acts and "text/html" in connection.headers.get("accept", "")
+            if refusal.status == 401 and is_visit and scope["path"] == "/":
+                response = RedirectResponse(f".{SIGN_IN_PATH}", 303)
+            await response(scope, receive, send)
         else:
-            await self._app(scope, receive, send)
+            with calling_as(_caller(connection)):
+                await self._app(scope, receive, send)
 
     async def _health(self, _: Request) -> Response:
         return json_response(Health("ok", __version__, auth=bool(self._access.token)))
 
     async def _invoke(self, request: Request) -> Response:
-        name, known = request.path_params["command"], public_commands()
-        body = await _body(request)
+        name, known = request.path_params["command"], self._commands
+        body = await json_body(request, known.get(name))
         if name not in known:
             raise LabError("command.unknown", name=cut(name, 60), **nearest(name, known))
-        return await self._answer(request, await _read(body, known[name]))
+        return await self._answer(request, await arguments_in(body, known[name]))
 
     async def _run(self, request: Request) -> Response:
-        asked = await _read(await _body(request), RunRequest)
-        return await self._answer(request, asked.command())
+        asked = await arguments_in(await json_body(request, RunRequest), RunRequest)
+        return await self._answer(request, await asked.run(self._host))
+
+    async def _start(self, request: Request) -> Response:
+        asked = await arguments_in(await json_body(request, StartRequest), StartRequest)
+        return await self._answer(request, await asked.start(self._host))
 
     async def _answer(self, request: Request, command: Command[Any]) -> Response:
-        client = str(Address.of(request.client)) if request.client else "?"
         as_lines = NDJSON in request.headers.get("accept", "").lower()
-        return await HostedCall(self._host, command, client, as_lines=as_lines).response()
+        words = _asked_words(request)
+        call = HostedCall(self._host, command, as_lines=as_lines, words=words)
+        return await call.response()
 
     async def _events(self, socket: WebSocket) -> None:
         with self._host.events.subscribed() as subscription:
@@ -102,6 +134,12 @@ class Api:
         data = await asyncio.to_thread(report_bytes, folder, asked, self._access.token)
         return Response(data, media_type=JSON, headers={"X-Content-Type-Options": "nosniff"})
 
+    async def _report(self, request: Request) -> Response:
+        return await report_page(self._host, request)
+
+    async def _templates(self, _: Request) -> Response:
+        return json_response(await asyncio.to_thread(bundle.template_summaries))
+
     async def _openapi(self, _: Request) -> Response:
         return json_response(openapi.description())
 
@@ -116,29 +154,16 @@ async def _forward(subscription: Subscription, socket: WebSocket) -> None:
             await socket.send_text(await subscription.next())
 
 
-async def _body(request: Request) -> bytes:
-    if request.headers.get("content-type", "").partition(";")[0].strip().lower() != JSON:
-        raise Refusal(415, LabError("command.json_required"))
-    too_large = Refusal(413, LabError("command.too_large", max_mib=MAX_BODY // 2**20))
-    if int(request.headers.get("content-length", 0)) > MAX_BODY:
-        raise too_large
-    body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > MAX_BODY:
-            raise too_large
-    return bytes(body)
+def _caller(connection: HTTPConnection) -> str:
+    """The client's address, after the name that it gives in `From`, which is its own claim."""
+    address = connection.client.host if connection.client else "?"
+    name = printable(cut(unquote(connection.headers.get("from", "")), 60))
+    return f"{name}@{address}" if name else address
 
 
-async def _read(body: bytes, kind: type[S]) -> S:
-    def read() -> S:
-        try:
-            arguments = parse_json(body or b"{}", "body")
-        except LabError as error:
-            raise Refusal(400, error) from None
-        return read_arguments(arguments, kind)
-
-    return read() if len(body) <= _SMALL_BODY else await asyncio.to_thread(read)
+def _asked_words(connection: HTTPConnection) -> Wording | None:
+    language = connection.query_params.get("lang")
+    return wording(choose_language(language)) if language else None
 
 
 async def _not_found(scope: Scope, receive: Receive, send: Send) -> None:
@@ -159,5 +184,8 @@ async def _failed(connection: HTTPConnection, error: Exception) -> Response:
             pass
         case _:
             status, error = 500, LabError(unexpected(error))
+    words = None
+    with suppress(LabError):  # The error may be that the language is unknown.
+        words = _asked_words(connection)
     # An error may quote a lone surrogate from the request, which only an escape can carry.
-    return Response(json.dumps(error_fields(error)), status, headers, JSON)
+    return Response(json.dumps(error_fields(error, words)), status, headers, JSON)

@@ -8,14 +8,14 @@ import msgspec
 from starlette.responses import Response, StreamingResponse
 
 from http_front.host import Host
-from http_front.serving import log
 from http_front.wire import error_fields, result_fields
-from signallab.commands.base import Command, Event, Job
+from http_front.worded import worded
+from signallab.commands.base import Command, Event
 from signallab.commands.host import NDJSON
-from signallab.commands.jobs import JobStarted
 from signallab.commands.runs import ExperimentRun
 from signallab.errors import LabError, unexpected
 from signallab.tasks import is_set_within
+from signallab.wording import Wording
 
 HEARTBEAT_S = 15.0
 #: A client that is this many bytes behind misses the next events. It always gets the result.
@@ -32,10 +32,17 @@ def json_response(value: Any, status: int = 200, headers: dict[str, str] | None 
 class HostedCall:
     """It goes on to its end whether or not the client stays to hear it."""
 
-    def __init__(self, host: Host, command: Command[Any], client: str, *, as_lines: bool) -> None:
+    def __init__(
+        self,
+        host: Host,
+        command: Command[Any],
+        *,
+        as_lines: bool,
+        words: Wording | None = None,
+    ) -> None:
         self._host = host
         self._command = command
-        self._client = client
+        self._words = words
         self._is_run = isinstance(command, ExperimentRun)
         self._as_lines = as_lines
         self._unsent = bytearray()
@@ -63,9 +70,9 @@ class HostedCall:
     async def _make(self) -> None:
         try:
             reply = await self._host.call(self._command, self._take)
-            if isinstance(reply, Job):
-                self._log_start(reply.id)
             self._reply = result_fields(reply) if self._is_run else reply
+            if self._words:
+                self._reply = worded(reply, self._words)
         except LabError as error:
             self._error = error
         except Exception as error:
@@ -76,14 +83,9 @@ class HostedCall:
             self._news.set()
 
     def _take(self, event: Event) -> None:
-        if isinstance(event, JobStarted):
-            self._log_start(event.job_id)
         if self._as_lines and len(self._unsent) < MAX_UNSENT_BYTES:
             self._unsent += _lines([event])
             self._news.set()
-
-    def _log_start(self, job_id: int) -> None:
-        log.info("Job %d started by %s (%s)", job_id, self._client, self._command.command_name())
 
     async def _news_or_beat(self) -> None:
         """No beat is due while the supervisor hangs, so that clients give up on it."""
@@ -104,7 +106,7 @@ class HostedCall:
             self._as_lines = False  # Nothing is kept for a client that has left.
             self._unsent.clear()
         if self._error:
-            yield _lines([{"type": "error", "error": error_fields(self._error)}])
+            yield _lines([{"type": "error", "error": error_fields(self._error, self._words)}])
         elif self._is_run:
             yield _lines([{"type": "ended", **self._reply}])
         else:
@@ -114,5 +116,8 @@ class HostedCall:
         while not self._is_done:
             yield b" "
             await self._news_or_beat()
-        failure = self._error and {"outcome": "failed", "error": error_fields(self._error)}
+        failure = self._error and {
+            "outcome": "failed",
+            "error": error_fields(self._error, self._words),
+        }
         yield msgspec.json.encode(failure or self._reply)

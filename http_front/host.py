@@ -1,21 +1,25 @@
 """The lab host's engine: kept running, and owner of the work that clients ask for."""
 
 import asyncio
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Self, TypeVar
 
 from http_front.events import Broadcast
 from http_front.serving import log
+from signallab.client import Client
 from signallab.client.embedded import EmbeddedClient
-from signallab.commands.base import Command
+from signallab.commands.base import Command, Event, Job
 from signallab.commands.host import AppInfo, EventsWatch
-from signallab.commands.jobs import JobsStopAll
-from signallab.errors import LabError, unexpected
-from signallab.link import Emit
+from signallab.commands.jobs import JobsList, JobsStopAll, JobStarted
+from signallab.errors import LabError, Problem, unexpected
+from signallab.link import CALLER, Emit
 from signallab.options import EngineOptions
 from signallab.tasks import Tasks
 
 R = TypeVar("R")
+#: Takes each of the engine's events, and the reason whenever the engine is lost.
+Listener = Callable[[Event | Problem], None]
 
 #: Keeps a supervisor that dies as it starts from using a whole core.
 RESTART_PAUSE_S = 0.5
@@ -23,7 +27,9 @@ RESTART_PAUSE_S = 0.5
 WIND_UP_S = 5
 
 
-class Host:
+class Host(Client):
+    """A client whose engine is started again as soon as it is lost."""
+
     def __init__(self, options: EngineOptions) -> None:
         self.options = options
         self.events = Broadcast()
@@ -33,22 +39,50 @@ class Host:
         self._engine = EmbeddedClient(options)
         self._watch = Tasks()
         self._is_watching = asyncio.Event()
-        self._is_stopping = False
+        self._listeners: list[Listener] = []
+        self.is_stopping = False
 
     async def __aenter__(self) -> Self:
         self._watch.start("events", self._keep_engine())
         return self
 
-    async def __aexit__(self, *_: object) -> None:
+    async def close(self) -> None:
         async with self._watch, self.calls:
-            self._is_stopping = True
+            self.is_stopping = True
         await self._engine.close()
 
     async def call(self, command: Command[R], on_event: Emit | None = None) -> R:
         await self._is_watching.wait()  # No job may start on a supervisor whose events go unread.
-        if self._is_stopping:
+        if self.is_stopping:
             raise LabError("engine.stopping")
-        return await self._engine.call(command, on_event)
+
+        def log_start(job_id: int) -> None:
+            log.info("Job %d started by %s (%s)", job_id, caller, command.command_name())
+
+        def take(event: Event) -> None:
+            if isinstance(event, JobStarted):
+                log_start(event.job_id)
+            if on_event:
+                on_event(event)
+
+        caller = CALLER.get()
+        reply = await self._engine.call(command, take)
+        if isinstance(reply, Job) and not command.read_only:
+            log_start(reply.id)
+        return reply
+
+    @contextmanager
+    def listening(self, listener: Listener) -> Iterator[None]:
+        self._listeners.append(listener)
+        try:
+            yield
+        finally:
+            self._listeners.remove(listener)
+
+    async def is_running(self, job_id: int) -> bool:
+        with suppress(LabError):
+            return any(job.id == job_id for job in await self.call(JobsList()))
+        return False
 
     async def answers_within(self, seconds: float) -> bool:
         try:
@@ -60,7 +94,7 @@ class Host:
 
     async def wind_up(self) -> None:
         """Refuse new calls and stop the jobs, while their clients can still hear the results."""
-        self._is_stopping = True
+        self.is_stopping = True
         with suppress(LabError, TimeoutError):
             async with asyncio.timeout(WIND_UP_S):
                 await self._engine.call(JobsStopAll())
@@ -68,15 +102,22 @@ class Host:
 
     async def _keep_engine(self) -> None:
         """A call starts the supervisor if none runs, and this one lasts as long as it does."""
-        while not self._is_stopping:
+        while not self.is_stopping:
             self._is_watching.set()
             try:
-                await self._engine.call(EventsWatch(), self.events.take)
+                await self._engine.call(EventsWatch(), self._take)
             except Exception as error:  # Also a full /tmp, say, where its sockets go.
                 self._is_watching.clear()
                 reason = error.problem if isinstance(error, LabError) else unexpected(error)
                 log.error("The supervisor is lost with its jobs, and starts again: %s", error)
                 self.restarts += 1
                 self.events.publish("server://restarted", {"error": reason})
+                self._take(reason)
                 await asyncio.sleep(RESTART_PAUSE_S)
         self._is_watching.set()
+
+    def _take(self, news: Event | Problem) -> None:
+        if isinstance(news, Event):
+            self.events.take(news)
+        for listener in self._listeners:
+            listener(news)

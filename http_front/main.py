@@ -4,14 +4,20 @@ import asyncio
 import os
 import ssl
 from collections.abc import Callable, Coroutine, Sequence
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import uvloop
+from starlette.types import ASGIApp
 
 from http_front.access import Access
 from http_front.app import Api
 from http_front.host import Host
+from http_front.mounting import OnDemand
 from http_front.serving import log, log_to_stderr, serving, stop_signal
+from http_front.standing import Start, start_standing
 from http_front.systemd import Systemd
 from signallab.addresses import Address
 from signallab.commands.host import AppInfo
@@ -22,38 +28,42 @@ from signallab.tasks import Tasks
 Companion = Callable[[Host], Coroutine[Any, Any, None]]
 
 
-def serve(
-    options: EngineOptions,
-    listen: Address,
-    access: Access,
-    tls: ssl.SSLContext | None = None,
-    companions: Sequence[Companion] = (),
-) -> None:
-    access.check_bind(listen)
+@dataclass(frozen=True, kw_only=True)
+class Setup:
+    """What the command line chose for a lab host."""
+
+    options: EngineOptions
+    listen: Address
+    access: Access
+    #: Opens the application that answers at /mcp, with the host as its client.
+    mcp: Callable[[Host], AbstractAsyncContextManager[ASGIApp]]
+    tls: ssl.SSLContext | None = None
+    companions: Sequence[Companion] = ()
+    standing: Sequence[Start] = ()
+
+
+def serve(setup: Setup) -> None:
+    setup.access.check_bind(setup.listen)
     os.environ.pop("SIGNALLAB_TOKEN", None)  # The engine has no use for it.
     log_to_stderr()
-    uvloop.run(_serve(options, listen, access, tls, companions))
+    uvloop.run(_serve(setup))
 
 
-async def _serve(
-    options: EngineOptions,
-    listen: Address,
-    access: Access,
-    tls: ssl.SSLContext | None,
-    companions: Sequence[Companion],
-) -> None:
+async def _serve(setup: Setup) -> None:
     stopped = stop_signal()
     systemd = Systemd()
     async with (
-        Host(options) as host,
-        serving(Api(host, access), listen, tls) as url,
+        Host(setup.options) as host,
+        OnDemand(partial(setup.mcp, host)) as mcp,
+        serving(Api(host, setup.access, mcp), setup.listen, setup.tls) as url,
         Tasks() as tasks,
     ):
         await host.call(AppInfo())
-        for companion in companions:
+        for companion in setup.companions:
             tasks.start("companion", companion(host))
         await asyncio.sleep(0)  # They subscribe before any job can start.
-        log.info("Listening on %s, with data in %s", url, options.data_dir)
+        await start_standing(setup.standing, host, tasks)
+        log.info("Listening on %s, with data in %s", url, setup.options.data_dir)
         systemd.notify("READY=1", f"STATUS=Listening on {url}")
         if systemd.watchdog_s:
             tasks.start("watchdog", _feed_watchdog(systemd, host))
@@ -61,6 +71,7 @@ async def _serve(
         systemd.notify("STOPPING=1")
         log.info("Stopping")
         await host.wind_up()
+        await mcp.close()  # Its streams would otherwise hold the connections open.
 
 
 async def _feed_watchdog(systemd: Systemd, host: Host) -> None:

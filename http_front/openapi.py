@@ -7,7 +7,9 @@ from typing import Any
 import msgspec
 
 from http_front.calls import JSON
-from http_front.wire import RunRequest, public_commands
+from http_front.starting import RunRequest, StartRequest
+from http_front.wire import public_commands
+from signallab.commands.base import Job
 from signallab.commands.host import NDJSON, Health
 from signallab.errors import Problem
 from signallab.results.runs import Report, RunResult
@@ -37,7 +39,16 @@ class Error(Problem):
 def description() -> Schema:
     commands = public_commands()
     replies = [kind.reply_type() for kind in commands.values()]
-    types = [Error, Health, Report, RunRequest, RunResult, *commands.values(), *replies]
+    types = [
+        Error,
+        Health,
+        Report,
+        RunRequest,
+        RunResult,
+        StartRequest,
+        *commands.values(),
+        *replies,
+    ]
     references, components = msgspec.json.schema_components(
         types, ref_template="#/components/schemas/{name}"
     )
@@ -78,9 +89,19 @@ def description() -> Schema:
     events["responses"]["426"] = events["responses"]["401"] | {"description": "Not an upgrade"}
     del events["responses"]["200"]
     metrics = operation("metrics", "Prometheus metrics.", {"text/plain": text}, "422")
+    report = operation(
+        "report", "Run `a` as a page, or `a` against `b`.", {"text/html": text}, "422"
+    )
+    report["parameters"] = [
+        {"name": name, "in": "query", "required": name == "a", **text} for name in "ab"
+    ]
+    templates = operation("templates", "The bundled experiments and their parameters.", {JSON: {}})
     paths = {
         "/api/health": {"get": health},
         "/api/run": post("run", RunRequest, json_of(RunResult) | {NDJSON: text}, read_only=False),
+        "/api/start": post("start", StartRequest, json_of(Job), read_only=False),
+        "/api/report": {"get": report},
+        "/api/templates": {"get": templates},
         "/api/events": {"get": events},
         "/api/files": {"get": files},
         "/api/openapi.json": {"get": operation("openapi", "This description.", {JSON: {}})},

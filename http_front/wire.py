@@ -1,48 +1,23 @@
 """Between JSON and commands: what may be asked, how arguments are read, how answers look."""
 
 from functools import cache
-from typing import Annotated, Any, TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 from msgspec import Struct
-from msgspec.structs import asdict
 
-from signallab import bundle, commands
+from signallab import commands
 from signallab.commands.base import Command
-from signallab.commands.runs import ExperimentRun, ProfileName, RunTimeout
-from signallab.documents.experiment import DEFAULT_TIMEOUT, ParamValues
-from signallab.documents.fields import about, fields_of
-from signallab.documents.messages import Seed
+from signallab.documents.fields import fields_of
 from signallab.documents.reading import Reader
 from signallab.errors import LabError, Problem, problem
 from signallab.results.runs import RunResult
 from signallab.text import cut, nearest
-from signallab.wording import wording
+from signallab.wording import Wording, wording
 
 S = TypeVar("S", bound=Struct)
 
 _ABSENT_IF_EMPTY = ("error", "emulators", "impairments", "report_path", "report_error")
-
-
-class RunRequest(Struct):
-    """Run a document, or a bundled template, to its end."""
-
-    document: Any = None
-    template: Annotated[str, about("a bundled template's name")] | None = None
-    overrides: ParamValues = {}
-    profile: ProfileName | None = None
-    seed: Seed | None = None
-    timeout: RunTimeout = DEFAULT_TIMEOUT
-    keep_report: bool = True
-
-    def command(self) -> ExperimentRun:
-        arguments = asdict(self)
-        template = arguments.pop("template")
-        if (template is None) == (self.document is None):
-            raise LabError("command.one_of", names=["document", "template"])
-        if template is not None:
-            arguments["document"] = bundle.template(template)
-        return ExperimentRun(**arguments)
 
 
 @cache
@@ -77,9 +52,9 @@ def _of_the_call(found: Problem) -> Problem:
     return problem("command.args_invalid", field=found.field.key, detail=detail)
 
 
-def error_fields(error: LabError) -> dict[str, Any]:
-    """The first problem with its English. If there are more, `problems` has them all."""
-    problems = list(map(wording().error, error.problems))
+def error_fields(error: LabError, words: Wording | None = None) -> dict[str, Any]:
+    """The first problem with its message. If there are more, `problems` has them all."""
+    problems = list(map((words or wording()).error, error.problems))
     return problems[0] | ({"problems": problems} if len(problems) > 1 else {})
 
 

@@ -55,12 +55,12 @@ class LabHost:
 
 
 @contextmanager
-def lab_host(folder, *flags, token=TOKEN, env=None, under=()):
+def lab_host(folder, *flags, token=TOKEN, env=None, under=(), port=0):
     """Give a LabHost that keeps its files in `folder`. `under` is a command that wraps it."""
     host = LabHost(Path(folder), token)
     host.secrets_dir.mkdir(parents=True, exist_ok=True)
-    command = [*under, SIGNALLAB, "serve", "--listen", "127.0.0.1:0", "--data-dir", host.data_dir]
-    command += ["--secrets-dir", host.secrets_dir, *flags]
+    command = [*under, SIGNALLAB, "serve", "--listen", f"127.0.0.1:{port}"]
+    command += ["--data-dir", host.data_dir, "--secrets-dir", host.secrets_dir, *flags]
     if token:
         host.token_file.write_text(token)
         command += ["--token-file", host.token_file]

@@ -11,6 +11,7 @@ from cli_front.options import Engine, LibraryPath
 from cli_front.output import Output
 from mcp_front.main import serve
 from mcp_front.tool import Settings
+from signallab.errors import LabError
 
 ClientName = Literal["claude-code", "claude-desktop", "cursor", "vscode"]
 TOKEN_PLACEHOLDER = "<the lab host's token>"
@@ -26,6 +27,9 @@ def mcp(
     print_config: Annotated[
         ClientName | None, Option(help="Print this client's set-up, and exit.")
     ] = None,
+    http: Annotated[
+        bool, Option("--http", help="With --print-config: reach the lab host's /mcp by its URL.")
+    ] = False,
     fixture: Annotated[Literal["crasher"] | None, Option(hidden=True)] = None,
 ) -> None:
     """Serve the lab's tools to an assistant, over MCP on stdin and stdout."""
@@ -35,7 +39,9 @@ def mcp(
         library=library,
         emulators=emulators,
     )
-    if print_config:
+    if http:
+        _print_http_config(print_config, engine, out)
+    elif print_config:
         _print_config(print_config, engine, settings, out)
     elif fixture:
         from mcp_front.tools.crasher import LAB_WITH_CRASHER
@@ -57,6 +63,25 @@ def _print_config(client: ClientName, engine: Engine, settings: Settings, out: O
         out.result({"command": line}, line)
     elif client == "vscode":
         out.data({"servers": {"signallab": {"type": "stdio", **entry}}}, indent=2)
+    else:
+        out.data({"mcpServers": {"signallab": entry}}, indent=2)
+
+
+def _print_http_config(client: ClientName | None, engine: Engine, out: Output) -> None:
+    """Claude Desktop is left out, because its file takes only commands."""
+    from signallab.client.remote import RemoteClient
+
+    if client in (None, "claude-desktop") or not engine.server:
+        raise LabError("cli.http_config")
+    url = f"{RemoteClient(engine.server, None).url}/mcp"
+    bearer = f"Bearer {TOKEN_PLACEHOLDER}"
+    entry = {"url": url, "headers": {"Authorization": bearer}}
+    if client == "claude-code":
+        words = ["claude", "mcp", "add", "--transport", "http", "signallab", url]
+        line = shlex.join([*words, "--header", f"Authorization: {bearer}"])
+        out.result({"command": line}, line)
+    elif client == "vscode":
+        out.data({"servers": {"signallab": {"type": "http", **entry}}}, indent=2)
     else:
         out.data({"mcpServers": {"signallab": entry}}, indent=2)
 

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from typer import Option
 
+from cli_front.dashboard import Dashboard, watched_client
 from cli_front.options import Engine
 from cli_front.output import Output
 from cli_front.runs.batch import Batch
@@ -18,12 +19,13 @@ async def run(
     fail_fast: Annotated[
         bool, Option("--fail-fast", help="Start no run after one that did not pass.")
     ] = False,
+    dashboard: Dashboard = False,
     records: Records,
     engine: Engine,
     out: Output,
 ) -> Exit:
     """Run experiments, one after another. All are validated before the first starts."""
-    async with engine.connected() as client:
+    async with watched_client(engine, out, dashboard) as client:
         runs = await inputs.planned(client)
         return await Batch(client, runs, out).perform(records, fail_fast=fail_fast)
 

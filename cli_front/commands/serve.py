@@ -1,13 +1,20 @@
 """`signallab serve` and `signallab token`."""
 
+import asyncio
+import importlib
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
+from msgspec.structs import replace
 from typer import Option
 
 from cli_front.options import LocalEngine
 from cli_front.output import Output
 from signallab.addresses import parse_bind
+from signallab.client import Client
 from signallab.client.tokens import kept_token, new_token, read_token
 from signallab.errors import located
 from signallab.options import DEFAULT_MAX_JOBS
@@ -43,14 +50,23 @@ def serve(
         str | None,
         Option(metavar="RECIPIENT", help="Tell this Signal number or UUID of each failed run."),
     ] = None,
+    start: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Emulators and relays to keep running, also after a crash."),
+    ] = None,
+    keep_runs: Annotated[
+        int | None,
+        Option(metavar="N", min=1, help="Delete the oldest reports beyond N. [default: none]"),
+    ] = None,
 ) -> None:
-    """Run a lab host, on which other machines work with --server."""
+    """Run a lab host: a page for people, /mcp for assistants, and an API for --server."""
+    from cli_front.standing import read_standing
     from http_front import main
     from http_front.access import Access
     from http_front.notify import notifier
     from http_front.serving import server_tls
 
-    options = engine.options(max_jobs)
+    options = replace(engine.options(max_jobs), keep_runs=keep_runs, lasting_job_ids=True)
     with located(field="--listen"):
         address = parse_bind(listen)
     secret = read_token(token_file)
@@ -58,7 +74,29 @@ def serve(
         secret = kept_token(Path(options.data_dir) / "token")
     access, tls = Access(secret, allowed_host or ()), server_tls(tls_cert, tls_key)
     companions = [] if notify is None else [notifier(notify, out.words)]
-    main.serve(options, address, access, tls, companions)
+    standing, warnings = read_standing(start, options.data_dir) if start else ([], [])
+    out.warn(warnings)
+    setup = main.Setup(
+        options=options,
+        listen=address,
+        access=access,
+        mcp=partial(_tools, out.language, options.data_dir),
+        tls=tls,
+        companions=companions,
+        standing=standing,
+    )
+    main.serve(setup)
+
+
+@asynccontextmanager
+async def _tools(language: str, data_dir: str, client: Client) -> AsyncIterator[Any]:
+    """The MCP endpoint. The SDK's import is slow, so a thread does it while the host goes on."""
+    await asyncio.to_thread(importlib.import_module, "mcp_front.http")
+    from mcp_front.http import http_endpoint
+    from mcp_front.tool import Settings
+
+    async with http_endpoint(client, Settings(language=language, data_dir=data_dir)) as app:
+        yield app
 
 
 def token(out: Output) -> None:

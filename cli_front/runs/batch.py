@@ -25,7 +25,7 @@ class Batch:
         if not run.refusal:
             command = run.command
             check = ExperimentCheck(
-                command.document, command.overrides, command.profile, command.timeout
+                command.document, command.overrides, command.profile, command.timeout, command.once
             )
             try:
                 validity = await self._client.call(check)

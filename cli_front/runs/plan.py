@@ -94,6 +94,7 @@ class RunInputs:
     timeout: Annotated[float, Option(metavar="SECONDS", help="For each run; at most 86400.")] = (
         DEFAULT_TIMEOUT
     )
+    once: Annotated[bool, Option("--once", help="Run each journey once, without its load.")] = False
 
     async def planned(self, client: Client) -> list[PlannedRun]:
         """Each file with each combination. A file that cannot be read is one refused run."""
@@ -114,7 +115,7 @@ class RunInputs:
 
     async def _source(self, file: str, client: Client) -> PlannedRun:
         settings = {"seed": self.seed, "profile": self.profile, "timeout": self.timeout}
-        run = PlannedRun(checked(ExperimentRun, document={}, **settings), file)
+        run = PlannedRun(checked(ExperimentRun, document={}, once=self.once, **settings), file)
         try:
             found = await find_experiment(file, client)
             run.command = replace(run.command, **found.settings({}, self.profile, self.seed))

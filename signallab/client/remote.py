@@ -1,12 +1,14 @@
 """A client of a lab host, or of a Signal Lab server, over HTTP."""
 
 import asyncio
+import getpass
+import os
 import ssl
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar, cast
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 import msgspec
 
@@ -186,8 +188,11 @@ class RemoteClient(Client):
     def _http(self) -> "httpx.AsyncClient":
         import httpx
 
+        headers = {"Authorization": f"Bearer {self._token}"} if self._token else {}
+        with suppress(KeyError, OSError):  # A container's user may have no name.
+            headers["From"] = quote(os.fsencode(getpass.getuser()))  # It becomes `started_by`.
         return httpx.AsyncClient(
-            headers={"Authorization": f"Bearer {self._token}"} if self._token else None,
+            headers=headers,
             # Loading the authorities is slow, and plain HTTP has no use for them.
             verify=self.url.startswith("https:") and ssl.create_default_context(),
             timeout=httpx.Timeout(self._silence_s, connect=min(CONNECT_S, self._silence_s)),

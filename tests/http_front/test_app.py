@@ -8,7 +8,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from websockets.exceptions import InvalidStatus
 
 from bench.peers import program
-from http_front.app import MAX_BODY
+from http_front.bodies import MAX_BODY
 from signallab.commands.jobs import JobsList
 from signallab.version import __version__
 from tests.engines import PATIENCE_S, document, eventually
@@ -127,7 +127,7 @@ def test_a_job_start_is_logged_with_the_real_address(api, host):
     started = api.post("/api/invoke/experiment_start", json={"document": LONG}, headers=forged)
     ran = api.post("/api/run", json={"document": QUICK})
     for number in (started.json()["id"], ran.json()["job_id"]):
-        assert f"Job {number} started by 127.0.0.1:" in host.log
+        assert f"Job {number} started by 127.0.0.1 (" in host.log
     assert host.token not in host.log
 
 

@@ -34,7 +34,7 @@ def chunks_of(command, outcome, *, as_lines):
 
     async def read():
         host, chunks = SlowHost(), []
-        response = await calls.HostedCall(host, command, "client", as_lines=as_lines).response()
+        response = await calls.HostedCall(host, command, as_lines=as_lines).response()
         async for chunk in response.body_iterator:
             chunks.append(chunk)
             if len(chunks) == 3:
@@ -82,7 +82,7 @@ def test_no_heartbeat_hides_a_supervisor_that_hangs(monkeypatch):
             return False
 
     async def read():
-        call = calls.HostedCall(HungHost(), ExperimentRun({}), "client", as_lines=True)
+        call = calls.HostedCall(HungHost(), ExperimentRun({}), as_lines=True)
         return [json.loads(line)["type"] async for line in (await call.response()).body_iterator]
 
     assert asyncio.run(read()) == ["started", "error"]
@@ -126,7 +126,7 @@ def test_a_streams_backlog_is_limited_in_bytes_and_the_result_still_comes():
             return RESULT
 
     async def read():
-        call = calls.HostedCall(Talkative(), ExperimentRun({}), "client", as_lines=True)
+        call = calls.HostedCall(Talkative(), ExperimentRun({}), as_lines=True)
         return b"".join([chunk async for chunk in (await call.response()).body_iterator])
 
     kinds = [json.loads(line)["type"] for line in asyncio.run(read()).splitlines()]

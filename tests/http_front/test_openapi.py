@@ -15,6 +15,9 @@ from http_front.wire import public_commands
 ROUTES = {
     "/api/health": "get",
     "/api/run": "post",
+    "/api/start": "post",
+    "/api/report": "get",
+    "/api/templates": "get",
     "/api/events": "get",
     "/api/files": "get",
     "/api/openapi.json": "get",
@@ -67,7 +70,14 @@ def test_the_routes_and_command_names_are_these():
     described = {path: "".join(each) for path, each in openapi.description()["paths"].items()}
     assert described == ROUTES | invokes
     served = {route.path for route in Api(None, Access(None)).routes}
-    assert served == {*ROUTES, "/api/invoke/{command}"}
+    assert served == {
+        *ROUTES,
+        "/api/invoke/{command}",
+        "/",
+        "/page/{name}",
+        "/sign-in",
+        "/sign-out",
+    }
 
 
 @pytest.mark.parametrize(("name", "arguments"), THEIRS.items())

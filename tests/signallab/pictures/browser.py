@@ -6,11 +6,12 @@ import tempfile
 
 from bench.peers import program
 
-FLAGS = (
-    *("--headless", "--disable-gpu", "--disable-quic", "--no-first-run"),
+#: These keep Chromium from contacting anything by itself.
+QUIET = (
+    *("--disable-gpu", "--disable-quic", "--no-first-run"),
     *("--disable-background-networking", "--disable-component-update", "--disable-sync"),
-    *("--host-resolver-rules=MAP * ~NOTFOUND", "--hide-scrollbars"),
 )
+FLAGS = ("--headless", *QUIET, "--host-resolver-rules=MAP * ~NOTFOUND", "--hide-scrollbars")
 
 
 def open_page(page, screenshot, size=(1100, 1500)):

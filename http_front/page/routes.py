@@ -1,0 +1,148 @@
+"""The routes that a browser visits. What the page shows, it asks of the ordinary API."""
+
+import base64
+import hashlib
+import re
+from functools import cache
+from pathlib import Path
+from typing import Any
+from urllib.parse import parse_qs
+
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, RedirectResponse, Response
+from starlette.routing import Route
+
+from http_front.access import SIGN_IN_PATH, Access
+from http_front.bodies import limited_body
+from http_front.serving import log
+from http_front.sessions import LIFETIME_S
+from signallab.documents.relays import PRESETS
+from signallab.pictures.page import STYLE
+from signallab.version import __version__
+from signallab.wording import LANGUAGES, Wording, choose_language, read_catalogue, wording
+
+_FOLDER = Path(__file__).parent
+_MEDIA_TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
+#: The page is given the messages whose ids begin like this.
+_TOPICS = ("page.", "report.", "chart.", "label.", "column.", "outcome.", "state.", "verdict.")
+_MAX_FORM = 4096
+_POLICY = (
+    "default-src 'none'; script-src 'self'; style-src {style}; img-src 'self' data:; "
+    "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'; "
+    "require-trusted-types-for 'script'"
+)
+#: With a stricter referrer policy, browsers send `Origin: null` with the sign-in form.
+HEADERS = {
+    "Cache-Control": "no-store",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+}
+
+
+class Page:
+    """With `watched`, this is the page of one command, from which nothing can be started."""
+
+    def __init__(self, access: Access, *, watched: bool) -> None:
+        self._access = access
+        self._watched = watched
+        self.routes = [
+            Route("/", self._index),
+            Route("/page/{name}", self._file),
+            Route(SIGN_IN_PATH, self._sign_in, methods=["GET", "POST"]),
+            Route("/sign-out", self._sign_out, methods=["POST"]),
+        ]
+
+    async def _index(self, request: Request) -> Response:
+        words = words_for(request)
+        facts = {
+            "messages": _messages(words),
+            "presets": list(PRESETS),
+            "watched": self._watched,
+        }
+        has_token = bool(self._access.token)
+        return _html("index.html", words, "'self'", facts=facts, has_token=has_token)
+
+    async def _file(self, request: Request) -> Response:
+        name = request.path_params["name"]
+        if name not in _files():
+            raise HTTPException(404)
+        return Response(_files()[name], headers=HEADERS, media_type=_MEDIA_TYPES[Path(name).suffix])
+
+    async def _sign_in(self, request: Request) -> Response:
+        sessions = self._access.sessions
+        if not sessions:
+            return RedirectResponse("./", 303)
+        if request.method != "POST":
+            return _sign_in_form(request, is_wrong=False)
+        form = parse_qs((await limited_body(request, _MAX_FORM)).decode("latin-1"))
+        if not self._access.is_token(form.get("token", [""])[0]):
+            log.warning("A sign-in from %s had a wrong token", request.client and request.client[0])
+            return _sign_in_form(request, is_wrong=True)
+        response = RedirectResponse("./", 303)
+        # Behind a proxy that ends TLS, only the Origin tells that the browser uses it.
+        origin = request.headers.get("origin", request.url.scheme)
+        # Lax lets a link in a chat open a run. Whatever acts is a POST, which it does not cover.
+        response.set_cookie(
+            sessions.cookie_name,
+            sessions.begin(),
+            max_age=LIFETIME_S,
+            secure=origin.startswith("https"),
+            httponly=True,
+            samesite="lax",
+        )
+        return response
+
+    async def _sign_out(self, _: Request) -> Response:
+        response = RedirectResponse(f".{SIGN_IN_PATH}", 303)
+        if self._access.sessions:
+            response.delete_cookie(self._access.sessions.cookie_name, httponly=True)
+        return response
+
+
+def words_for(request: Request) -> Wording:
+    """In the language of `?lang=`, else in the first of the browser's that we speak."""
+    preferred = re.findall(
+        r"(?:^|,)\s*([a-z]+)", request.headers.get("accept-language", "").lower()
+    )
+    known = next((each for each in preferred if each in LANGUAGES), "en")
+    return wording(choose_language(request.query_params.get("lang") or known))
+
+
+def _sign_in_form(request: Request, *, is_wrong: bool) -> Response:
+    """Its style is inline, because no file is served before signing in."""
+    style = _files()["report.css"] + _files()["page.css"]
+    digest = base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()
+    source = f"'sha256-{digest}'"
+    response = _html("sign_in.html", words_for(request), source, style=style, is_wrong=is_wrong)
+    response.status_code = 401 if is_wrong else 200
+    return response
+
+
+def _html(template: str, words: Wording, style_source: str, **values: Any) -> Response:
+    page = _templates().get_template(template)
+    text = page.render(language=words.language, t=words.text, version=__version__, **values)
+    policy = _POLICY.format(style=style_source)
+    return HTMLResponse(text, headers=HEADERS | {"Content-Security-Policy": policy})
+
+
+@cache
+def _templates() -> Any:
+    import jinja2
+
+    loader = jinja2.FileSystemLoader(_FOLDER)
+    return jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
+
+
+@cache
+def _files() -> dict[str, str]:
+    paths = (path for path in (_FOLDER / "static").iterdir() if path.suffix in _MEDIA_TYPES)
+    return {path.name: path.read_text("utf-8") for path in (*paths, STYLE)}
+
+
+@cache
+def _messages(words: Wording) -> dict[str, str]:
+    """Each with its placeholders left in. The page uses none that has plural forms."""
+    catalogue = read_catalogue(words.language)
+    singular = (each for each in catalogue if not each.pluralizable)
+    return {str(each.id): str(each.string) for each in singular if str(each.id).startswith(_TOPICS)}

@@ -1,0 +1,89 @@
+// One load of a run: its figures, charts, steps, thresholds and failures.
+
+import { h } from "./dom.js";
+import { badge, counted, factLine, figures, numbersTable, table } from "./parts.js";
+import { timeline } from "./timeline.js";
+import { number, t } from "./words.js";
+
+const SIGNS = { lt: "<", le: "≤", gt: ">", ge: "≥" };
+const STEP_KEYS = ["sent", "ok", "failed", "rps", "error_rate", "p50_ms", "p95_ms", "p99_ms"];
+const TRIAL_KEYS = ["rate", "p95_ms", "p99_ms", "error_rate", "missed"];
+
+export function loadSection(view, run, step) {
+  const { load, node_id: node } = step;
+  const isLive = run.outcome === "running" && step.state === "load";
+  const held = (isHeld) => badge("state", isHeld ? "passed" : "failed");
+  const part = (key, ...content) => h("div", { key }, h("h3", t(key)), content);
+  const { started, completed, failed, unfinished } = load.journeys ?? {};
+  return h(
+    "section",
+    { key: node },
+    h("h2", node, " ", h("bdi.faint", load.target), " ", load.limited_by && h("span.badge.notice", t(`report.limited_by_${load.limited_by}`))),
+    figures([
+      [t("label.capacity"), load.capacity?.capacity_rps, load.capacity?.limited_by === "target" ? "/s" : "/s +"],
+      [t("label.sent"), load.sent],
+      ["rps", load.rps, "/s"],
+      ["p50", load.p50_ms, "ms"],
+      ["p95", load.p95_ms, "ms"],
+      ["p99", load.p99_ms, "ms"],
+      ["error_rate", load.error_rate, "%"],
+      ["missed", load.missed],
+    ]),
+    isLive && load.recent && lastSecond(load.recent),
+    timeline(view, run, node, load, isLive),
+    load.steps.length > 0 &&
+      part(
+        "report.by_step",
+        numbersTable(load.steps.map((each) => [each.step, each]), STEP_KEYS),
+        load.journeys && factLine(t("report.journeys"), counted({ started, completed, failed, unfinished })),
+      ),
+    load.capacity &&
+      part("report.trials", numbersTable(load.capacity.trials.map((each) => [held(each.held), each]), TRIAL_KEYS)),
+    h(
+      "div.columns",
+      { key: "columns" },
+      load.thresholds.length > 0 && part("report.thresholds", thresholds(load.thresholds, isLive)),
+      load.sent > 0 && part("report.statuses", statuses(load)),
+    ),
+    load.failures.length > 0 && part("report.failures", load.failures.slice(0, 20).map(failure)),
+  );
+}
+
+function lastSecond({ rps, p95_ms, failed, missed, in_flight, waiting_ms, users }) {
+  const rate = `${t("page.last_second")}: ${number(rps)}/s`;
+  return factLine(rate, counted({ p95_ms, failed, missed, in_flight, waiting_ms, users }));
+}
+
+/** While the load runs, these are how the thresholds stand so far. */
+function thresholds(results, isLive) {
+  const row = ({ step, metric, op, value, actual, held }) => {
+    const key = isLive ? (held ? "page.holding" : "page.not_holding") : held ? "state.passed" : "state.failed";
+    return h(
+      "tr",
+      h("td", h("bdi", step && `${step}: `, `${metric} ${SIGNS[op]} ${number(value)}`)),
+      h("td.number", number(actual)),
+      h("td.short", h(`span.badge.${held ? "passed" : "failed"}`, t(key))),
+    );
+  };
+  return table(null, results.map(row));
+}
+
+function statuses(load) {
+  const commonest = Object.entries(load.statuses).sort((a, b) => b[1] - a[1]).slice(0, 20);
+  const row = ([status, count]) =>
+    h("tr", h("td", status), h("td.number", number(count)), h("td.number.short", `${number((100 * count) / load.sent)} %`));
+  return table(null, commonest.map(row));
+}
+
+function failure(each) {
+  const between = ({ count, first_s, last_s }) =>
+    h("bdi.faint", { dir: "ltr" }, ` ${number(count)} × · ${number(first_s)} – ${number(last_s)} s`);
+  const sample = (one) => {
+    const headers = (one.headers ?? []).map(([name, value]) => `${name}: ${value}`);
+    const whole = [one.request, headers.join("\n"), one.body, one.error?.message].filter(Boolean);
+    const gist = (one.error?.message || one.body || one.request).slice(0, 120);
+    return h("details.sample", h("summary", h("code", gist), between(one)), h("pre", whole.join("\n\n")));
+  };
+  const heading = h("p", h("span.badge.failed", each.status), " ", each.step, between(each));
+  return h("div", { key: `${each.step} ${each.status}` }, heading, each.samples.map(sample));
+}

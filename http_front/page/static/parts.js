@@ -1,0 +1,62 @@
+// Small parts that several views have.
+
+import { invoke } from "./api.js";
+import { h } from "./dom.js";
+import { language, number, t } from "./words.js";
+
+/** The address of a view. */
+export function address(view, query = {}) {
+  const given = Object.entries(query).filter(([, value]) => value);
+  return `#/${view}${given.length ? "?" : ""}${new URLSearchParams(given)}`;
+}
+
+/** The address of a run's report page, or of a pair's. */
+export function reportAddress(sides) {
+  return `api/report?${new URLSearchParams({ ...sides, lang: language })}`;
+}
+
+/** `topic` is outcome, state or verdict. */
+export function badge(topic, value) {
+  return h(`span.badge.${value}`, t(`${topic}.${value}`));
+}
+
+export function notices(problems = []) {
+  return problems.slice(0, 20).map(({ message }) => h("p.notice", message));
+}
+
+/** Facts in one faint line. Those that are missing are left out. */
+export function factLine(...parts) {
+  const known = parts.flat().filter(Boolean);
+  return h("p.faint", known.map((part, place) => [place ? " · " : "", h("bdi", part)]));
+}
+
+/** Those of the counts that are not 0, as "name 12". */
+export function counted(counts) {
+  const shown = Object.entries(counts).filter(([, count]) => typeof count === "number" && count);
+  return shown.map(([name, count]) => `${name} ${number(count)}`);
+}
+
+/** Large figures, from [label, value, unit]. One without a value is left out. */
+export function figures(entries) {
+  const figure = ([label, value, unit]) =>
+    h("div", h("dt", label), h("dd", h("bdi", { dir: "ltr" }, number(value), " ", h("small", unit))));
+  return h("dl", entries.filter(([, value]) => Number.isFinite(value)).map(figure));
+}
+
+/** A table that scrolls sideways on a narrow screen, also with the keyboard. */
+export function table(headings, rows) {
+  const head = headings && h("thead", h("tr", headings));
+  return h("div.scroll", { tabindex: 0 }, h("table", head, h("tbody", rows)));
+}
+
+/** A row for each [name, object], with a column for each of the keys. */
+export function numbersTable(rows, keys) {
+  const row = ([name, values]) =>
+    h("tr", h("td.short", name), keys.map((key) => h("td.number", number(values[key]))));
+  return table([h("td"), keys.map((key) => h("th.number", key))], rows.map(row));
+}
+
+export function stopButton(view, id, label) {
+  const stop = () => confirm(t("page.stop_sure", { name: label })) && invoke("job_stop", { id });
+  return h("button", { key: "stop", onclick: view.act(stop) }, t("page.stop"));
+}

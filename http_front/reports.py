@@ -1,0 +1,26 @@
+"""`/api/report`: a stored run, or two sides of a comparison, as one HTML page."""
+
+import asyncio
+
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, Response
+
+from http_front.host import Host
+from http_front.page.routes import HEADERS, words_for
+from signallab.commands.comparisons import ExperimentCompare
+from signallab.commands.runs import RunReport
+from signallab.pictures.page import page_html
+
+#: A report holds text from the systems that were tested, so it gets no script and no origin.
+_POLICY = "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'; sandbox"
+
+
+async def report_page(host: Host, request: Request) -> Response:
+    words = words_for(request)
+    a, b = request.query_params.get("a", ""), request.query_params.get("b")
+    comparison = await host.call(ExperimentCompare(a, b)) if b else None
+    names = [comparison.a.name, comparison.b.name] if comparison else [a]
+    runs = [(name, await host.call(RunReport(name))) for name in names]
+    page = await asyncio.to_thread(page_html, runs, words, comparison)
+    headers = HEADERS | {"Content-Security-Policy": _POLICY}
+    return HTMLResponse(page.encode(errors="replace"), headers=headers)
