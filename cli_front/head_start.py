@@ -4,12 +4,13 @@ import os
 from collections.abc import Sequence
 
 #: The commands that need an engine, and the kind of worker that each will ask it for first.
+#: `serve` is left out, because it first takes its token out of the environment.
 _FIRST_WORKER = {
     **dict.fromkeys(("run", "load", "capacity"), "workers.run.job"),
     **dict.fromkeys(("send", "fire"), "workers.sender"),
     "emulate": "workers.emulators.job",
     "relay": "workers.relays.job",
-    **dict.fromkeys(("validate", "listen", "serve", "mcp", "messenger"), ""),
+    **dict.fromkeys(("validate", "listen", "mcp", "messenger"), ""),
 }
 #: With one of these, no engine is needed on this machine.
 _WITHOUT_ENGINE = {"-h", "--help", "--server", "--print-config"}
