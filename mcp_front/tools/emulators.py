@@ -10,13 +10,17 @@ from mcp_front.folding import page
 from mcp_front.results import PAGE, plain
 from mcp_front.tool import Answer, Arguments, Call, tool
 from mcp_front.tools.arguments import Library, Params, Seed
-from signallab import libraries
-from signallab.addresses import url_of
-from signallab.commands.emulators import EmulatorDown, EmulatorExchanges, EmulatorStart
-from signallab.documents.emulators import DownFault, Emulator
+from signallab import emulating, exchange_filters, libraries, recording
+from signallab.commands.emulators import (
+    EmulatorDown,
+    EmulatorExchanges,
+    EmulatorReadState,
+    EmulatorResetState,
+)
+from signallab.documents.emulators import DownFault
 from signallab.documents.fields import about
-from signallab.documents.reading import Reader
-from signallab.errors import LabError, Problem, problem
+from signallab.errors import Problem, located, problem
+from signallab.results.services import Exchange, Exchanges
 
 _EXAMPLE = (
     'like {"protocol": "http", "bind": "127.0.0.1:0", "routes": [{"path": "/health", '
@@ -35,18 +39,47 @@ class Emulators(Arguments, kw_only=True):
 class Starting(Emulators):
     emulator: Annotated[dict[str, Any], about(_EXAMPLE)] | None = None
     name: Annotated[str, about("or an id or name from list_emulators")] | None = None
+    file: Annotated[str, about("or a file, also OpenAPI or HAR")] | None = None
     bind: Annotated[str, about("IP:port instead of its own; port 0 picks a free one")] = ""
     params: Params = {}
     seed: Seed | None = None
 
     def faults(self) -> Iterable[Problem]:
-        return self.exactly_one("emulator", "name")
+        return self.exactly_one("emulator", "name", "file")
+
+
+class Updating(Arguments):
+    job_id: int
+    emulator: Annotated[dict[str, Any], about("the whole new document")] | None = None
+    file: str | None = None
+    params: dict[str, Any] = {}
+
+    def faults(self) -> Iterable[Problem]:
+        return self.exactly_one("emulator", "file")
 
 
 class Reading(Arguments):
     job_id: int
     after: Annotated[int, about("only exchanges with a higher seq", ge=0)] = 0
     limit: Annotated[int, about(ge=1, le=500)] = 500
+    where: Annotated[
+        dict[str, Any], about('like {"method": "POST", "status": {"ge": 500}}', max_length=16)
+    ] = {}
+    fields: Annotated[list[str], about('only these, like ["path", "json.id"]', max_length=32)] = []
+    count_by: Annotated[str, about("a field: gives counts by its value")] = ""
+
+
+class Remembering(Arguments):
+    job_id: int
+    reset: bool = False
+    values: Annotated[dict[str, Any], about("resets, then sets these")] = {}
+    limit: Annotated[int, about("items of each resource", ge=0, le=10_000)] = 20
+
+
+class Saving(Arguments):
+    job_id: int
+    file: Annotated[str, about("write it here")] = ""
+    replace: bool = False
 
 
 class Outage(Arguments):
@@ -59,8 +92,9 @@ class Outage(Arguments):
 async def list_emulators(arguments: Emulators, call: Call) -> Answer:
     """The saved emulators, for start_emulator's `name`. For running ones, use list_jobs."""
     library = await arguments.read(call)
+    entries = [emulating.as_written(entry) for entry in library.entries]
     return Answer(
-        {"path": str(library.path), "emulators": library.entries},
+        {"path": str(library.path), "emulators": entries},
         warnings=library.warnings,
         rest=call.words.text("mcp.rest_library", path=str(library.path)),
     )
@@ -68,44 +102,91 @@ async def list_emulators(arguments: Emulators, call: Call) -> Answer:
 
 @tool()
 async def start_emulator(arguments: Starting, call: Call) -> Answer:
-    """Start a mock HTTP API, an OSC, UDP or TCP device, or an MQTT broker. It answers until
-    stop_job; emulator_exchanges shows what it received."""
-    moved = {"bind": arguments.bind} if arguments.bind else {}
+    """Start a mock HTTP API or WebSocket server, an OSC, UDP or TCP device, or an MQTT broker. It
+    answers until stop_job; emulator_exchanges shows what it received."""
     if arguments.name:
         library = await arguments.read(call)
-        entry = library.find(arguments.name)
-        emulator, source, warnings = replace(entry.emulator, **moved), entry.id, library.warnings
+        found = emulating.Found(library.find(arguments.name), library.warnings)
     else:
-        reader = Reader()
-        emulator = reader.read((arguments.emulator or {}) | moved, Emulator, at=("emulator",))
-        if reader.problems:
-            # An unknown key often explains a missing one.
-            raise LabError(reader.problems + reader.warnings)
-        source, warnings = "", reader.warnings
-    job = await call.client.call(EmulatorStart(emulator, arguments.params, arguments.seed, source))
-    name, protocol, local = (job.params[key] for key in ("name", "protocol", "local"))
-    url = url_of(protocol, local) if protocol == "http" else None
-    return Answer(
-        {"job_id": job.id, "name": name, "protocol": protocol, "local": local, "url": url},
-        call.words.text("mcp.started", job_id=job.id, local=local),
-        warnings=warnings,
+        found = await _found(arguments)
+    options = {"params": arguments.params, "seed": arguments.seed}
+    start, warnings = await asyncio.to_thread(
+        emulating.emulator_start, found.emulator, arguments.bind, **options
     )
+    job = await call.client.call(start)
+    facts = {
+        key: job.params[key] for key in ("name", "protocol", "local", "ca") if key in job.params
+    }
+    url = emulating.emulator_url(job) if facts["protocol"] in ("http", "ws") else None
+    return Answer(
+        {"job_id": job.id, **facts, "url": url},
+        call.words.text("mcp.started", job_id=job.id, local=facts["local"]),
+        warnings=found.warnings + warnings,
+    )
+
+
+@tool()
+async def update_emulator(arguments: Updating, call: Call) -> Answer:
+    """Swap a running emulator's document. Its port, state and exchanges stay."""
+    found = await _found(arguments)
+    update, warnings = await asyncio.to_thread(
+        emulating.emulator_update, arguments.job_id, found.emulator, params=arguments.params
+    )
+    warnings += await call.client.call(update)
+    rules = len(update.emulator.numbered_rules())
+    return Answer({"job_id": arguments.job_id, "rules": rules}, warnings=found.warnings + warnings)
 
 
 @tool(read_only=True)
 async def emulator_exchanges(arguments: Reading, call: Call) -> Answer:
-    """A running emulator's exact counts, and its last 500 requests and replies, oldest first."""
+    """An emulator's exact counts, and its last 500 requests and replies, oldest first."""
+    searches = bool(arguments.where or arguments.count_by)
     query = EmulatorExchanges(arguments.job_id, arguments.after, arguments.limit)
-    found = plain(await call.client.call(query), call.words)
-    exchanges = found["exchanges"]
-    shown = exchanges[: page(exchanges, PAGE)]
-    more = found["more"] or len(shown) < len(exchanges)
+    first = await call.client.call(query)
+    searched = await _all_kept(first, call) if searches else first.exchanges
+    found = exchange_filters.matching(searched, arguments.where)
+    facts: dict[str, Any] = {"searched": len(searched), "matched": len(found)} if searches else {}
     hints = []
+    if searches and first.dropped:
+        hints.append(problem("emulator.only_kept", searched=len(searched), dropped=first.dropped))
+    if arguments.count_by:
+        with located(field="count_by"):
+            read = exchange_filters.field_reader(arguments.count_by, searched)
+        facts |= exchange_filters.count_by(found, read)
+        found = found if arguments.fields else []
+
+    exchanges = plain(_narrowed(found[: arguments.limit], arguments.fields, searched), call.words)
+    shown = exchanges[: page(exchanges, PAGE)]
+    more = len(shown) < len(found) or (first.more and not searches)
     if more and shown:
         after = shown[-1]["seq"]
-        newest = max(after, found["counts"]["total"] - 20)
-        hints.append(problem("mcp.more_exchanges", after=after, newest=newest))
-    return Answer(found | {"exchanges": shown, "more": more}, warnings=hints)
+        hints.append(
+            problem("mcp.more_exchanges", after=after, newest=max(after, first.counts.total - 20))
+        )
+    head = plain(replace(first, exchanges=[]), call.words)
+    return Answer(head | facts | {"exchanges": shown, "more": more}, warnings=hints)
+
+
+@tool()
+async def emulator_state(arguments: Remembering, call: Call) -> Answer:
+    """Read or reset a running emulator's state and resources."""
+    if arguments.reset or arguments.values:
+        await call.client.call(EmulatorResetState(arguments.job_id, arguments.values))
+    return Answer(await call.client.call(EmulatorReadState(arguments.job_id, arguments.limit)))
+
+
+@tool()
+async def emulator_recording(arguments: Saving, call: Call) -> Answer:
+    """A document that replays what a running emulator's `proxy` passed on."""
+    document, warnings = await recording.fetch(call.client, arguments.job_id)
+    facts = {"routes": len(document["routes"])}
+    if not arguments.file:
+        rest = call.words.text("emulator.rest_recording")
+        return Answer(facts | {"emulator": document}, warnings=warnings, rest=rest)
+    path = await asyncio.to_thread(
+        recording.save, document, arguments.file, replace=arguments.replace
+    )
+    return Answer(facts | {"path": str(path)}, warnings=warnings)
 
 
 @tool()
@@ -114,3 +195,27 @@ async def set_emulator_down(arguments: Outage, call: Call) -> Answer:
     await call.client.call(EmulatorDown(arguments.job_id, arguments.down, arguments.fault))
     fault = {"fault": arguments.fault} if arguments.down else {}
     return Answer({"job_id": arguments.job_id, "down": arguments.down, **fault})
+
+
+async def _found(arguments: Starting | Updating) -> emulating.Found:
+    if arguments.file:
+        return await asyncio.to_thread(emulating.emulator_in, arguments.file)
+    return emulating.Found(arguments.emulator or {}, [])
+
+
+async def _all_kept(first: Exchanges, call: Call) -> list[Exchange]:
+    """This page's exchanges, and those that were kept after them when it was read."""
+    latest, exchanges = first, list(first.exchanges)
+    while latest.more and exchanges[-1].seq < first.counts.total:
+        latest = await call.client.call(EmulatorExchanges(first.job_id, exchanges[-1].seq))
+        exchanges += latest.exchanges
+    return exchanges
+
+
+def _narrowed(exchanges: list[Exchange], fields: list[str], among: list[Exchange]) -> list[Any]:
+    """Each with its `seq` and these fields alone, or whole if there are none."""
+    if not fields:
+        return exchanges
+    with located(field="fields"):
+        readers = {name: exchange_filters.field_reader(name, among) for name in ("seq", *fields)}
+    return [{name: read(each) for name, read in readers.items()} for each in exchanges]

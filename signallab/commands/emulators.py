@@ -12,6 +12,7 @@ from signallab.documents.emulators import DownFault, Emulator
 from signallab.documents.experiment import ParamValues
 from signallab.documents.fields import about
 from signallab.documents.messages import Seed
+from signallab.errors import Problem
 from signallab.results.services import EmulatorRecord, EmulatorState, Exchanges, Recording
 
 #: A page ends early past this size, because 500 large requests would stall whoever masks them.
@@ -70,11 +71,12 @@ class EmulatorExchanges(JobQuery[Exchanges]):
         later = [each for each in state.exchanges if each.seq > self.after]
         page = page_of(later, self.limit)
         dropped = max(state.dropped - self.after, 0)
-        return replace(state, exchanges=page, more=len(page) < len(later), dropped=dropped)
+        more = len(page) < len(later)
+        return replace(state, exchanges=page, more=more, dropped=dropped, ended=True)
 
 
-class EmulatorUpdate(JobQuery[None]):
-    """Swap a running emulator's document. Its port, connections, state and exchanges stay."""
+class EmulatorUpdate(JobQuery[list[Problem]]):
+    """Swap a running emulator's document, and give warnings. Its port, state and exchanges stay."""
 
     kind = "emulator"
     not_running = "emulator.not_running"

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from msgspec import Struct, field
+from msgspec import UNSET, Struct, UnsetType, field
 
 from signallab.errors import Problem
 
@@ -89,8 +89,12 @@ class Exchanges(Struct, kw_only=True):
     exchanges: list[Exchange]
     more: bool = False
     dropped: int = 0
+    #: The emulator has stopped, and this is what it left.
+    ended: bool = False
     #: The latest failure of each entry of `every` that has had one.
     errors: list[Problem] = []
+    #: MQTT only: the newest connects, subscribes and wills, which have a `seq` of their own.
+    events: list[Exchange] | UnsetType = UNSET
 
 
 class StoredItems(Struct):

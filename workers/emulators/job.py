@@ -18,6 +18,7 @@ from signallab.documents import emulators
 from signallab.documents.fields import rendered
 from signallab.documents.messages import MAX_SEED
 from signallab.documents.validation import check_emulator
+from signallab.errors import Problem
 from signallab.link import Emit
 from signallab.tasks import is_set_within
 from signallab.templating import Scope
@@ -38,11 +39,11 @@ async def work(task: EmulatorStart, job: JobContext) -> None:
     await service.start()
     updating = asyncio.Lock()
 
-    async def update(command: EmulatorUpdate, _: Emit) -> None:
+    async def update(command: EmulatorUpdate, _: Emit) -> list[Problem]:
         async with updating:
             params = {**service.setting.params, **command.params}
             check_emulator(command.emulator, params)
-            await service.update(rendered(command.emulator, Scope(params)), params)
+            return await service.update(rendered(command.emulator, Scope(params)), params)
 
     job.answer(EmulatorUpdate, update)
     job.answer(EmulatorReadState, service.read_state)

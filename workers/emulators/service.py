@@ -8,7 +8,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar
 
-from msgspec import msgpack
+from msgspec import UNSET, msgpack
 from msgspec.structs import replace
 
 from signallab.addresses import Address, parse_bind
@@ -22,7 +22,7 @@ from signallab.commands.emulators import (
     page_of,
 )
 from signallab.documents.emulators.base import BaseEmulator, Periodic
-from signallab.errors import LabError, located, problem
+from signallab.errors import LabError, Problem, located, problem
 from signallab.link import Emit
 from signallab.results.services import (
     EmulatorCounts,
@@ -41,13 +41,15 @@ from workers.protocols.network import bound_socket
 from workers.runtime import JobContext
 
 MAX_DELAYED = 1024
+MAX_EVENTS = 50
+MAX_EVENT_BYTES = 64 * 1024
 
 
 class Service(ABC):
     """A protocol fills in the abstract methods. `start` begins to serve."""
 
     socket_kind: ClassVar[socket.SocketKind] = socket.SOCK_STREAM
-    #: The fields of a document that a running emulator cannot change, besides protocol and bind.
+    #: The fields of a document that a running emulator cannot change, besides its protocol.
     fixed_fields: ClassVar[tuple[str, ...]] = ("tls", "transport")
     rules: Sequence[Rule] = ()
     #: The PEM of the authority that was made for it, if any.
@@ -60,6 +62,8 @@ class Service(ABC):
         self.name = document.name
         self.protocol = document.protocol
         self.ledger = Ledger()
+        #: What clients did besides sending messages. Only the MQTT broker keeps any.
+        self.events = Ledger()
         self.watches = Watches()
         setting.renderer, setting.follow = self.renderer, FollowUps(self).follow
         self.setting = setting
@@ -120,8 +124,8 @@ class Service(ABC):
         await self.open()
         self._restart_timers()
 
-    async def update(self, document: BaseEmulator, params: Mapping[str, str]) -> None:
-        """Swap in a rendered document. Rules that are the same keep their hits."""
+    async def update(self, document: BaseEmulator, params: Mapping[str, str]) -> list[Problem]:
+        """Swap in a rendered document, and give warnings. Unchanged rules keep their hits."""
         self._refuse_fixed_changes(document)
         before, rules, tickers = self.document, self.rules, self._tickers
         setting = replace(self.setting, params=params, version=self.setting.version + 1)
@@ -144,6 +148,11 @@ class Service(ABC):
             self.outages.reschedule(document.outage, self.now_ms())
             self._advance()
         self._restart_timers()
+        bind = parse_bind(document.bind)
+        is_moved = bind.port and bind != self.local
+        return (
+            [problem("emulator.bind_kept", field="bind", local=str(self.local))] if is_moved else []
+        )
 
     def now_ms(self) -> float:
         return (self._epoch + time.perf_counter()) * 1000
@@ -214,9 +223,6 @@ class Service(ABC):
             for name in ("protocol", *self.fixed_fields)
             if getattr(document, name, None) != getattr(self.document, name, None)
         ]
-        bind = parse_bind(document.bind)
-        if bind.port and bind != self.local:
-            changed.append("bind")
         if changed:
             raise LabError("emulator.needs_restart", field=changed[0])
 
@@ -256,7 +262,12 @@ class Service(ABC):
             more=more,
             dropped=dropped,
             errors=[each.error for each in self._tickers if each.error],
+            events=self._newest_events() or UNSET,
         )
+
+    def _newest_events(self) -> list[Exchange]:
+        newest = (self._exchange(*each) for each in reversed(self.events.numbered()))
+        return page_of(newest, MAX_EVENTS, MAX_EVENT_BYTES)[::-1]
 
     def _exchange(self, seq: int, kept: Kept) -> Exchange:
         shown = self.show(kept)

@@ -170,7 +170,7 @@ class ServerTls(Part):
         return file.content if file else str(getattr(self, name)).encode()
 
 
-def _switched(value: Any) -> Any:
+def switched(value: Any) -> Any:
     """`true` stands for the defaults, and `false` for none."""
     word = str(value).strip().lower() if isinstance(value, bool | str) else ""
     return {"true": {}, "false": None}.get(word, value)
@@ -198,4 +198,4 @@ class BaseEmulator(Part, kw_only=True, tag_field="protocol"):
 class StreamEmulator(BaseEmulator, kw_only=True):
     """An emulator that accepts connections."""
 
-    tls: Annotated[ServerTls, about(accept=_switched)] | None = None
+    tls: Annotated[ServerTls, about(accept=switched)] | None = None

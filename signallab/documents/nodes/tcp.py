@@ -4,10 +4,12 @@ from collections.abc import Iterator
 from typing import Annotated
 
 from signallab.documents import forms
+from signallab.documents.emulators.base import switched
 from signallab.documents.fields import about
 from signallab.documents.framing import Delimiter, Framing
 from signallab.documents.messages import Expectation, Name, Payload, Port, Timeout
 from signallab.documents.nodes.base import Host, Send
+from signallab.documents.tls import Tls
 from signallab.errors import Problem, problem
 
 
@@ -37,6 +39,7 @@ class Tcp(Send):
     hex: Annotated[str, about(sees="run", form=forms.hex_text)] = ""
     framing: Annotated[Framing, about("of what is sent, and of the reply")] | None = None
     reply: TcpReply | None = None
+    tls: Annotated[Tls, about("true, or its options", accept=switched)] | None = None
     connection: Annotated[
         str, about("a name: nodes that give it share one open connection", max_length=200)
     ] = ""

@@ -32,10 +32,18 @@ def test_an_answer_is_read_in_pieces_until_it_ends_or_is_cut(monkeypatch, size, 
         peer.sendall(b"hi ")
         peer.sendall(peer.recv(1) * size)
 
+    async def exchange(target):
+        client = await tcp.Client.connect(target, None, engine_options())
+        try:
+            await client.write(b"y")
+            return await client.whatever_comes(0)
+        finally:
+            await client.close()
+
     monkeypatch.setattr(tcp, "ANSWER_S", PATIENCE_S)
     with tcp_server(talk) as server:
         target = Address(server.host, server.port)
-        value = asyncio.run(tcp.exchange(target, b"y", LONG["timeout_ms"], engine_options()))
+        value = asyncio.run(exchange(target))
     assert (value["text"], value["from"]) == (text, server.target)
 
 

@@ -1,23 +1,86 @@
-"""The step that writes to a TCP server."""
+"""The step that writes to a TCP server, and the connections that a run keeps open for it."""
+
+import asyncio
+import time
+from collections import defaultdict
+from typing import Any
 
 from signallab.addresses import Address, parse_host
 from signallab.documents import nodes
-from signallab.errors import located
-from signallab.text import cut
+from signallab.errors import LabError, located, problem
+from signallab.framing import framer
+from signallab.text import from_hex
 from workers.protocols import tcp
-from workers.run.context import Done, Step, performs
+from workers.protocols.inbox import summary
+from workers.protocols.network import transport_errors
+from workers.run.context import Done, Run, Step, performs
 from workers.run.steps.sends.base import begin_action
+
+
+class _Line:
+    """A connection, once it is open. Parallel branches take turns on it."""
+
+    def __init__(self) -> None:
+        self.client: tcp.Client | None = None
+        self.turn = asyncio.Lock()
+
+    async def close(self) -> None:
+        client, self.client = self.client, None
+        if client:
+            await client.close()
+
+
+class _NamedLines(defaultdict[tuple[str, Address], _Line]):
+    """For `run.shared`. They are closed when the run ends."""
+
+    def __init__(self, run: Run) -> None:
+        super().__init__(_Line)
+        run.cleanup.push_async_callback(self._close)
+
+    async def _close(self) -> None:
+        await asyncio.gather(*(line.close() for line in self.values()))
 
 
 @performs(nodes.Tcp)
 async def send_tcp(node: nodes.Tcp, step: Step) -> Done:
-    target, data = Address(parse_host(node.host), node.port), node.payload.encode()
-    begin_action(step)
-    with located(field="host"):
-        answer = await tcp.exchange(target, data, node.timeout_ms, step.run.job.options)
-    if node.variable:
-        step.keep(node.variable, answer)
+    target = Address(parse_host(node.host), node.port)
+    data = from_hex(node.hex) if node.hex else node.payload.encode()
+    if data:
+        with located(field="framing"):
+            data = framer(node.framing).wrap(data)
+    line = step.run.shared(_NamedLines)[node.connection, target] if node.connection else _Line()
+    async with line.turn:
+        begin_action(step)
+        stays_open = bool(node.connection) and not node.close
+        try:
+            answer = await _exchange(node, line, target, data, step.run)
+        except LabError as error:
+            stays_open &= error.code == "wait.timeout"  # After any other, a retry connects anew.
+            raise
+        finally:
+            if not stays_open:
+                await line.close()
+    if node.kept_as:
+        step.keep(node.kept_as, answer)
     facts = {"count": len(data), "target": str(target)}
-    if answer["bytes"]:
-        return Done("step.tcp", facts | {"answer": cut(answer["text"])})
-    return Done("step.sent", facts)
+    if answer and (answer["bytes"] or node.reply):
+        return Done("step.tcp", facts | {"answer": summary(answer)})
+    silence = problem("tcp.no_answer", ms=round(tcp.ANSWER_S * 1000), name=node.variable)
+    return Done("step.sent", facts, warnings=[silence] if node.variable else [])
+
+
+async def _exchange(
+    node: nodes.Tcp, line: _Line, target: Address, data: bytes, run: Run
+) -> dict[str, Any] | None:
+    began = time.perf_counter()
+    with located(field="host"), transport_errors(target):
+        async with asyncio.timeout(node.timeout_ms / 1000):
+            line.client = line.client or await tcp.Client.connect(target, node.tls, run.job.options)
+            await line.client.write(data)
+    if node.reply:
+        with located(field="reply"):
+            return await line.client.answer(node.reply, node.framing, began)
+    if node.connection and not node.variable:
+        return None  # Whatever answers is left for a later step to wait for.
+    with located(field="host"):
+        return await line.client.whatever_comes(began)
