@@ -9,8 +9,9 @@ from contextlib import ExitStack, suppress
 import pytest
 
 from bench.peers import mosquitto, program
+from signallab.commands.emulators import EmulatorUpdate
 from tests.engines import PATIENCE_S, Engine
-from tests.workers.emulators.emulated import Emulated
+from tests.workers.emulators.emulated import Emulated, emulator_document
 
 USER, PASSWORD = "lab", "open sesame"
 CONNACK, PUBLISH, PUBACK, PUBREC, PUBREL, PUBCOMP, SUBACK, UNSUBACK = 2, 3, 4, 5, 6, 7, 9, 11
@@ -234,14 +235,52 @@ def test_a_client_without_an_id_must_be_clean(port, dial):
         (0x30, b"\0\x09ab"),
         (0x36, field("a") + b"\0\1"),
         (0xF0, b""),
+        (0x32, field("a") + b"\0\0"),
+        (0x82, b"\0\0" + field("a") + b"\0"),
+        (0xA2, b"\0\0" + field("a")),
+        (0x80, b"\0\1" + field("a") + b"\0"),
+        (0xA0, b"\0\1" + field("a")),
+        (0x60, b"\0\1"),
+        (0x10, field("MQTT") + b"\4\2\0\0" + field("again")),
     ],
-    ids=["filter", "topic", "short", "qos 3", "reserved"],
 )
 def test_a_malformed_packet_ends_only_its_own_connection(port, dial, first, body):
     other, client = dial(port), dial(port)
     client.send(first, body)
     assert client.read() is None
     assert other.messages() == []
+
+
+@pytest.mark.parametrize(
+    ("flags", "rest"),
+    [
+        (0b1100_1010, field(USER) + field(PASSWORD)),
+        (0b1110_0010, field(USER) + field(PASSWORD)),
+        (0b0100_0010, field(PASSWORD)),
+        (0b1100_0011, field(USER) + field(PASSWORD)),
+    ],
+    ids=["will qos without a will", "will retain without a will", "only a password", "reserved"],
+)
+def test_a_malformed_connect_is_not_answered(port, dial, flags, rest):
+    client = dial(port, log_in=False)
+    client.send(0x10, field("MQTT") + bytes([4, flags, 0, 0]) + field("odd") + rest)
+    assert client.read() is None
+
+
+def test_what_was_not_acknowledged_is_sent_again_after_a_reconnect(port, dial):
+    first, publisher = dial(port, name="again", flags=0).subscribe("again/#", 2), dial(port)
+    for topic, qos in (("again/1", 1), ("again/2", 2), ("again/released", 2)):
+        publisher.publish(topic, qos=qos)
+    sent = [first.expect(PUBLISH) for _ in range(3)]
+    first.send(0x50, sent[2][-2:])
+    first.expect(PUBREL)
+    first.close()
+    second = dial(port, name="again", flags=0)
+    assert [second.read() for _ in range(3)] == [
+        (PUBLISH, 0b1010, sent[0]),
+        (PUBLISH, 0b1100, sent[1]),
+        (PUBREL, 0b0010, sent[2][-2:]),
+    ]
 
 
 def test_mosquittos_clients(port):
@@ -278,9 +317,51 @@ def test_rules_answer_after_subscribers_have_the_message(engine, dial):
     client.publish("lamp/1/set", '{"on":true}')
     assert client.message()[0] == "lamp/1/set"
     assert client.message() == ("lamp/1/state", "true", 1, False)
-    _connect, _subscribe, seen = broker.read().exchanges
+    (seen,) = broker.read().exchanges
     assert (seen.request, seen.reply) == ('lamp/1/set {"on":true}', "lamp/1/state true")
     assert seen.data["client"] == "desk"
+
+
+def test_connects_subscribes_and_wills_are_listed_beside_the_messages(engine, dial):
+    broker = Emulated(engine, "mqtt")
+    watcher = dial(broker.address.port, name="desk").subscribe("gone/#", 1)
+    dial(broker.address.port, name="lamp", will="gone/lamp").close()
+    assert watcher.message()[0] == "gone/lamp"
+    watcher.publish("note", "hi", qos=1)
+    seen = broker.read()
+    assert [(each.data["event"], each.request) for each in seen.events] == [
+        ("connect", "CONNECT desk"),
+        ("subscribe", "SUBSCRIBE gone/#"),
+        ("connect", "CONNECT lamp"),
+        ("will", "WILL gone/lamp gone"),
+    ]
+    assert [each.request for each in seen.exchanges] == ["note hi"]
+    assert (seen.counts.total, seen.counts.unmatched) == (1, 1)
+    assert PASSWORD not in str(seen)
+
+
+def test_the_broker_speaks_unasked_and_follows_an_update(engine, dial):
+    every = [{"ms": 5, "send": {"topic": "tick", "payload": "{{counter}}"}}]
+    then = [{"after_ms": 5, "send": {"topic": "later", "payload": "{{request.payload}}"}}]
+    broker = Emulated(engine, "mqtt", every=every, rules=[{"topic": "ask", "then": then}])
+    assert dial(broker.address.port).subscribe("tick").message()[1].isdigit()
+    client = dial(broker.address.port).subscribe("later")
+    client.send(0x30, field("ask") + b"\x80\xfe")
+    assert client.expect(PUBLISH) == field("later") + b"\x80\xfe"
+    rules = [{"topic": "ask", "reply": {"topic": "later", "payload": "new"}}]
+    engine.call(EmulatorUpdate(broker.job.id, emulator_document("mqtt", rules=rules)))
+    client.publish("ask")
+    assert client.message()[1] == "new"
+
+
+def test_one_subscribe_gets_every_one_of_many_retained_messages(engine, dial):
+    broker = Emulated(engine, "mqtt")
+    client = dial(broker.address.port)
+    for number in range(5000):
+        client.publish(f"many/{number}", "x" * 2000, retain=True)
+    client.subscribe("many/+")
+    assert [client.message()[0] for _ in range(5000)] == [f"many/{n}" for n in range(5000)]
+    assert broker.read(limit=1).counts.missed == 0
 
 
 def test_what_the_broker_cannot_take_is_refused_promptly_and_recorded(engine, dial):
@@ -296,8 +377,7 @@ def test_what_the_broker_cannot_take_is_refused_promptly_and_recorded(engine, di
     assert large.read() is None
     half.socket.sendall(b"\x30\x09\0")
     half.close()
-    errors = [each.error for each in broker.after(4).exchanges if each.error]
-    codes = [each.code.removeprefix("emulator.") for each in errors]
+    codes = [each.error.code.removeprefix("emulator.") for each in broker.after(4).exchanges]
     assert codes == ["request_invalid", "request_invalid", "too_large", "request_unfinished"]
     assert other.messages() == []
 

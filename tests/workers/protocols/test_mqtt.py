@@ -1,4 +1,6 @@
 import subprocess
+import tempfile
+from pathlib import Path
 
 import msgspec
 import pytest
@@ -6,9 +8,13 @@ import pytest
 from bench.peers import mosquitto, program
 from signallab.addresses import parse_bind
 from signallab.commands.emulators import EmulatorDown, EmulatorStart
-from signallab.commands.sends import MqttConfig, MqttPublishOnce
+from signallab.commands.sends import DatagramHeard, MqttConfig, MqttPublishOnce
+from signallab.commands.sends.mqtt import UNHEARD, ListenMqtt, listening_to
 from signallab.documents.emulators import Emulator
-from tests.engines import PATIENCE_S, eventually, fixed_port
+from signallab.sources import checked
+from tests.cli_front.terminal import signallab
+from tests.engines import PATIENCE_S, Events, eventually, fixed_port
+from tests.workers.mqtt.brokers import mosquitto_at
 from tests.workers.protocols.calls import LONG, kept, refusal, run_refusal
 from tests.workers.protocols.servers import read_all, tcp_server
 
@@ -118,3 +124,101 @@ def test_a_closed_port_and_a_wildcard_are_refused(engine, closed_port):
     config = MqttConfig("127.0.0.1", closed_port)
     assert refusal(engine, MqttPublishOnce(config, "a")).code == "transport.refused"
     assert refusal(engine, MqttPublishOnce(config, "a/#")).code == "node.topic_wildcard"
+
+
+def test_mosquitto_sub_reads_version_5_properties_and_bytes(engine, broker):
+    properties = {
+        "content_type": "text/x",
+        "response_topic": "back/{{counter}}",
+        "correlation_data": "c7",
+        "utf8": False,
+        "user": {"site": "a"},
+        "topic_alias": True,
+    }
+    node = at(broker, "mqtt", "five", hex="80 fe", retain=True, version=5, properties=properties)
+    assert engine.run(node).passed
+    asked = ("-V", "5", "-t", "five", "-C", "1", "-F", "%x %C %R %D %P")
+    assert peer("mosquitto_sub", broker, *asked) == "80fe text/x back/1 c7 site:a\n"
+
+
+def test_a_wait_can_read_the_retained_state_as_json_with_its_properties(engine, broker):
+    property_ = ("-V", "5", "-D", "publish", "user-property", "unit", "C")
+    peer("mosquitto_pub", broker, "-t", "room/t", "-m", '{"t": 21}', "-r", "-q", "1", *property_)
+    wait = at(broker, "wait_mqtt", "room/+", retained=True, version=5, qos=1, **LONG)
+    value = kept(engine.run(at(broker, "mqtt", "elsewhere"), wait), "wait_mqtt")
+    assert (value["json"], value["retained"], value["qos"]) == ({"t": 21}, True, 1)
+    assert value["properties"] == {"user": {"unit": "C"}}
+
+
+@pytest.mark.parametrize("version", ["3.1.1", 5])
+def test_a_will_is_published_only_when_it_is_triggered(engine, broker, version):
+    def leaving(name, **more):
+        will = {"topic": f"status/{name}", "payload": "gone", **more}
+        return at(broker, "mqtt", "t", id=name, will=will, version=version, client_id="{{node.id}}")
+
+    wait = at(broker, "wait_mqtt", "status/+", since="start", **LONG)
+    result = engine.run(leaving("polite"), leaving("abrupt", trigger=True), wait)
+    assert kept(result, "wait_mqtt")["topic"] == "status/abrupt"
+
+
+def test_a_version_5_broker_s_reasons_and_limits_reach_the_user(engine):
+    with tempfile.NamedTemporaryFile("w") as rules:
+        rules.write("topic readwrite open/#\n")
+        rules.flush()
+        Path(rules.name).chmod(0o644)
+        limits = f"acl_file {rules.name}\nmax_qos 1\nmax_packet_size 200\nretain_available false"
+        with mosquitto(config=limits) as port:
+            config = MqttConfig("127.0.0.1", port, version="5")
+            assert engine.call(MqttPublishOnce(config, "open/a", qos=1)).endswith(UNHEARD)
+            denied = refusal(engine, MqttPublishOnce(config, "closed", qos=1))
+            over = [
+                refusal(engine, MqttPublishOnce(config, "open/a", **more)).params["limit"]
+                for more in ({"qos": 2}, {"payload": "x" * 200}, {"retain": True})
+            ]
+    assert (denied.code, denied.params["name"]) == ("mqtt.publish_refused", "not_authorized")
+    assert over == ["Maximum QoS", "Maximum Packet Size", "Retain Available"]
+
+
+@pytest.mark.parametrize("scheme", ["mqtts", "ws", "wss"])
+def test_mosquitto_is_reached_over_tls_and_websocket(engine, certificates, scheme):
+    with mosquitto_at(scheme, certificates) as (url, _):
+        wait = {"type": "wait_mqtt", "url": url, "topic": "far", **LONG}
+        send = {"type": "mqtt", "url": url, "topic": "far", "payload": "x" * 70_000, "qos": 1}
+        assert kept(engine.run(send, wait), "wait_mqtt")["bytes"] == 70_000
+
+
+def test_listen_shows_the_retained_state_and_then_the_traffic(engine, broker):
+    peer("mosquitto_pub", broker, "-t", "seen/old", "-m", "kept", "-r", "-q", "1")
+    source = listening_to(f"mqtt://127.0.0.1:{broker}/seen/#")
+    events = Events()
+    listening = engine.submit(checked(ListenMqtt, **source, seconds=60, max=2), events.put)
+    events.wait_for(__class__=DatagramHeard)
+    peer("mosquitto_pub", broker, "-t", "seen/new", "-m", "live", "-r")
+    heard = listening.result(PATIENCE_S).received
+    assert [(each["topic"], each["text"], each["retained"]) for each in heard] == [
+        ("seen/old", "kept", True),
+        ("seen/new", "live", False),
+    ]
+
+
+def test_the_command_line_sends_and_listens(broker):
+    flags = ("--mqtt-version", "5", "--retain", "--hex", "ff00", "--property", "user.a=b")
+    assert signallab("send", "mqtt", f"127.0.0.1:{broker}", "cli/a", *flags).code == 0
+    url = f"mqtt://127.0.0.1:{broker}/cli/#"
+    ended = signallab("listen", url, "--mqtt-version", "5", "--max", "1", "--seconds", "60")
+    assert ended.out.endswith('cli/a  [ff 00]  {"user":{"a":"b"}}  (retained)\n')
+
+
+@pytest.mark.parametrize(
+    ("fields", "code"),
+    [
+        ({}, "node.required"),
+        ({"host": "a", "url": "mqtt://a"}, "command.one_of"),
+        ({"url": "mqtt://a/topic"}, "mqtt_input.url_has_topic"),
+        ({"url": "http://a"}, "node.url_invalid"),
+        ({"host": "a", "payload": "x", "hex": "00"}, "command.one_of"),
+        ({"host": "a", "properties": {"utf8": True}}, "mqtt_input.needs_version_5"),
+    ],
+)
+def test_a_node_that_cannot_work_is_refused_before_the_run(engine, fields, code):
+    assert run_refusal(engine, {"type": "mqtt", "topic": "t", **fields}).code == code

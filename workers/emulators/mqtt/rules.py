@@ -1,5 +1,6 @@
 """The broker's rules, and how templates and exchanges see what a client did. No I/O."""
 
+from collections.abc import Callable
 from typing import Any
 
 from msgspec import Struct
@@ -32,7 +33,7 @@ class MqttRule(ReplyRule[Publish]):
         self._filter: TopicTree[bool] = TopicTree()
         self._filter.put(rule.topic, True)
         self._matches = payload_matcher(rule.mode, rule.pattern)
-        self._answer = rule.reply
+        self._render = message_renderer(rule.reply) if rule.reply else None
         super().__init__(number, rule, rule.reply, setting)
 
     def match(self, request: Seen) -> str | None:
@@ -42,21 +43,26 @@ class MqttRule(ReplyRule[Publish]):
         return None
 
     def view(self, request: Seen, match: str) -> dict[str, Any]:
-        return _message_view(request, match)
+        assert isinstance(request.packet, Publish)
+        # As bytes, so that a reply can echo a payload that is no text.
+        return _message_view(request, match) | {"payload": request.packet.payload}
 
     def render(self, scope: Scope) -> Publish:
-        assert self._answer
-        return rendered_message(self._answer, scope)
+        assert self._render
+        return self._render(scope)
 
 
-def rendered_message(answer: document.MqttAnswer, scope: Scope) -> Publish:
-    """The message that a rule or a timer sends."""
-    topic = compile_template(answer.topic).render(scope)
-    forms.topic(topic, None)
-    text = compile_template(answer.hex or answer.payload).render(scope)
-    return Publish(
-        topic, from_hex(text) if answer.hex else text.encode(), answer.qos, answer.retain
-    )
+def message_renderer(answer: document.MqttAnswer) -> Callable[[Scope], Publish]:
+    """Compile the message of a reply, a `then` or an `every`."""
+    topic, payload = compile_template(answer.topic), compile_template(answer.hex or answer.payload)
+
+    def render(scope: Scope) -> Publish:
+        name = topic.render(scope)
+        forms.topic(name, None)
+        data = from_hex(payload.render(scope)) if answer.hex else payload.render_bytes(scope)
+        return Publish(name, data, answer.qos, answer.retain)
+
+    return render
 
 
 def shown(seen: Seen, match: str, reply: Publish | None) -> Shown:
@@ -64,9 +70,9 @@ def shown(seen: Seen, match: str, reply: Publish | None) -> Shown:
     packet, answer = seen.packet, seen.answer
     who = {"client": seen.client, "from": seen.peer}
     if isinstance(packet, Publish):
-        request = ("WILL " if seen.is_will else "") + _line(packet)
+        request = ("WILL " if seen.is_will else "") + message_line(packet)
         return Shown(
-            seen.peer, request, _line(reply) if reply else None, _message_view(seen, match)
+            seen.peer, request, message_line(reply) if reply else None, _message_view(seen, match)
         )
     if isinstance(packet, Connect) and isinstance(answer, Connack):
         data: dict[str, Any] = {
@@ -87,7 +93,8 @@ def shown(seen: Seen, match: str, reply: Publish | None) -> Shown:
     return Shown(seen.peer, "", None, {"from": seen.peer})
 
 
-def _line(message: Publish) -> str:
+def message_line(message: Publish) -> str:
+    """The topic and the payload, in one line."""
     return f"{line(message.topic)} {payload_line(message.payload)}".rstrip()
 
 

@@ -8,54 +8,58 @@ from time import perf_counter
 from msgspec.structs import replace
 
 from signallab.documents import emulators
+from signallab.documents.emulators.base import Periodic
+from signallab.documents.emulators.mqtt import MqttAnswer, Retained
 from signallab.documents.mqtt import payload_of
 from signallab.errors import LabError, problem
 from signallab.mqtt.codec import library
 from signallab.mqtt.packets import V5, V311, Connack, Connect, Publish, Reason, Suback, Subscribe
 from signallab.results.services import EmulatorCounts
 from workers.emulators.connections import StreamService
-from workers.emulators.exchanges import Kept, Ledger, Shown
+from workers.emulators.exchanges import Kept, Shown
 from workers.emulators.mqtt.broker import Broker
 from workers.emulators.mqtt.connection import Connection
-from workers.emulators.mqtt.rules import MqttRule, Seen, shown
-from workers.emulators.mqtt.sessions import Holdings, Session
-from workers.emulators.rules import Setting, consult
+from workers.emulators.mqtt.rules import MqttRule, Seen, message_line, message_renderer, shown
+from workers.emulators.mqtt.sessions import Session
+from workers.emulators.rules import Render, Setting, consult
 from workers.runtime import JobContext
 
 SWEEP_S = 0.25
 
 
-class MqttLedger(Ledger):
-    """Connects, subscribes and wills are exchanges, but `total` does not count them."""
-
-    def __init__(self, holdings: Holdings) -> None:
-        super().__init__()
-        self._holdings = holdings
-        self._events = 0
-
-    def keep_event(self, seen: Seen) -> Kept:
-        self._events += 1
-        return self.keep(perf_counter(), seen)
-
-    def counts(self, hits: list[int]) -> EmulatorCounts:
-        total = self.total - self._events
-        return replace(super().counts(hits), total=total, missed=self._holdings.missed)
-
-
 class MqttService(StreamService):
     rules: Sequence[MqttRule]
-    ledger: MqttLedger
 
     def __init__(self, document: emulators.MqttEmulator, setting: Setting, job: JobContext) -> None:
         super().__init__(document, setting, job)
         for version in (V311, V5):  # Now, so that the first client does not wait for the import.
             library(version)
         self.broker = Broker(perf_counter, self._publish_will)
-        self.ledger = MqttLedger(self.broker.holdings)
-        self.rules = [MqttRule(at, rule, setting) for at, rule in enumerate(document.rules, 1)]
-        self._login = (document.username, document.password.encode()) if document.username else None
+        self._login: tuple[str, bytes] | None = None
+        self._given: list[Retained] = []
+
+    async def configure(self, document: emulators.MqttEmulator, setting: Setting) -> None:
+        """An update retains only the messages that are new, so what clients retained stays."""
+        rules = [MqttRule(at, rule, setting) for at, rule in enumerate(document.rules, 1)]
         for each in document.retained:
-            self.broker.retain(Publish(each.topic, payload_of(each), each.qos, retain=True))
+            if each not in self._given:
+                self.broker.retain(Publish(each.topic, payload_of(each), each.qos, retain=True))
+        self.rules, self._given = rules, document.retained
+        self._login = (document.username, document.password.encode()) if document.username else None
+
+    def renderer(self, send: MqttAnswer) -> Render:
+        return message_renderer(send)
+
+    def speak(self, message: Publish, cause: Kept | Periodic) -> bool:
+        if isinstance(cause, Kept):
+            message = _correlated(message, cause.request.packet)
+        is_heard = self.broker.route(message)
+        if message.retain:
+            self.broker.retain(message)
+        return is_heard or message.retain
+
+    def line_of(self, message: Publish) -> str:
+        return message_line(message)
 
     async def open(self) -> None:
         await super().open()
@@ -79,8 +83,7 @@ class MqttService(StreamService):
             client.leave()
 
     def show(self, kept: Kept) -> Shown:
-        match = self.rules[kept.rule - 1].match(kept.request) if kept.rule else None
-        return shown(kept.request, match or "", kept.reply)
+        return shown(kept.request, kept.match, kept.reply)
 
     def admits(self, connect: Connect, peer: str) -> Reason:
         if self.outages.fault:
@@ -92,7 +95,7 @@ class MqttService(StreamService):
         return Reason.SUCCESS
 
     def saw(self, session: Session, packet: Connect | Subscribe, answer: Connack | Suback) -> None:
-        self.ledger.keep_event(Seen(packet, session.client_id, session.peer, answer))
+        self.events.keep(perf_counter(), Seen(packet, session.client_id, session.peer, answer))
 
     def take(self, session: Session, message: Publish) -> Reason:
         """A hot path."""
@@ -124,7 +127,10 @@ class MqttService(StreamService):
 
     def _publish_will(self, session: Session, will: Publish) -> None:
         seen = Seen(will, session.client_id, session.peer, is_will=True)
-        self._route(self.ledger.keep_event(seen), will)
+        self._route(self.events.keep(perf_counter(), seen), will)
+
+    def _counts(self) -> EmulatorCounts:
+        return replace(super()._counts(), missed=self.broker.holdings.missed)
 
     async def _sweep(self) -> None:
         while True:
