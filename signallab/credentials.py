@@ -9,21 +9,26 @@ from signallab.documents.files import parse_json
 
 #: Names of headers, query keys, fields and variables whose values let someone in.
 _SENSITIVE = re.compile(
-    r"(authorization|cookie|passw(or)?d|passphrase|secret|credentials?|signature"
-    r"|(?<!page)(?<!page[-_])(?<!next)(?<!next[-_])token|jwt|session[-_]?id"
+    r"(authorization|cookie|passw(or)?d([-_]?(confirm|confirmation|again|[0-9]))?|passphrase"
+    r"|secret|credentials?|(?<!page)(?<!page[-_])(?<!next)(?<!next[-_])token|jwt|session[-_]?id"
     r"|(api|access|secret|private|subscription|auth|app|functions)[-_]?key"
-    r"|(^|[-_.\[])(key|pass|pwd|auth|sig|otp|pin))"
-    r"([-_]?(confirm|confirmation|again|[0-9]))?\]?$",
+    r"|(^|[-_.\[])(pass|pwd|otp))\]?$",
     re.IGNORECASE,
 )
+#: These have harmless uses too, so they count only with a value that looks like a key.
+_AMBIGUOUS = re.compile(r"(?i)(^|[-_.])(?<!idempotency.)(key|auth|sig|signature)$")
+_KEY_LIKE = re.compile(r"(?=.*[0-9])\S{16,}")
 _URL_PASSWORD = re.compile(r"^(\w+://[^/:@]*:)([^/]+)(?=@)")
 _QUERY_PAIR = re.compile(r"(?<=[?&])([^=&#]+)=([^&#]+)")
 _SCHEME = re.compile(r"(?i)(Bearer|Basic|Token|ApiKey|Bot) +")
 
 
-def is_sensitive(name: str) -> bool:
+def is_sensitive(name: str, value: object = "") -> bool:
     """Whether a value of this name is usually a credential."""
-    return bool(_SENSITIVE.search(name[-80:].strip()))
+    name = name[-80:].strip()
+    if _AMBIGUOUS.search(name) and _KEY_LIKE.fullmatch(str(value)):
+        return True
+    return bool(_SENSITIVE.search(name))
 
 
 class SecretNames:
@@ -78,13 +83,13 @@ def shareable(document: Any) -> Any:
     secrets = SecretNames()
 
     def in_query(pair: re.Match[str]) -> str:
-        if not is_sensitive(pair[1]):
+        if not is_sensitive(pair[1], pair[2]):
             return pair[0]
         return f"{pair[1]}={secrets.instead_of(pair[1], pair[2])}"
 
     def in_header(pair: Any) -> Any:
         match pair:
-            case [str(name), text] if is_sensitive(name):
+            case [str(name), text] if is_sensitive(name, text):
                 return [name, secrets.instead_of(name, text)]
         return pair
 

@@ -1,5 +1,6 @@
 """The signal and emulator libraries. They are read at each use, and never written."""
 
+import os
 import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Annotated, Any, Generic, TypeVar
 from msgspec import field
 
 from signallab.addresses import parse_target
+from signallab.attaching import attach
 from signallab.bundle import BUNDLED
 from signallab.commands.base import SingleSend
 from signallab.commands.sends import (
@@ -18,16 +20,20 @@ from signallab.commands.sends import (
     MqttPublishOnce,
     OscSend,
 )
+from signallab.confinement import check_path
 from signallab.documents.emulators import Emulator
 from signallab.documents.fields import Part, about
-from signallab.documents.files import read_json
+from signallab.documents.files import read_document, read_json
 from signallab.documents.messages import HexPayload, OscArgs, Payload, Qos, Request, TextPayload
 from signallab.documents.reading import Reader
 from signallab.errors import LabError, Problem, problem
+from signallab.importing import ImportOptions
 from signallab.options import data_folder
 from signallab.text import cut, nearest
 
 MAX_ENTRIES = 10_000
+#: Recordings hold whole answers, so they may be much larger than an experiment.
+MAX_EMULATOR_BYTES = 96 * 2**20
 
 
 class SignalBody(Part, tag_field="transport"):
@@ -154,10 +160,20 @@ def emulator_library(
 ) -> Library[EmulatorEntry]:
     """The library at `path`, else the data folder's, else the starter set.
 
-    The file may also hold just one emulator, or a list of them.
+    The file may also hold just one emulator or a list of them, or be one that can be imported.
     """
     chosen, notes = _locate("emulators", path, data_dir)
-    value = read_json(chosen, "emulators.json_invalid")
+    check_path(chosen)
+    is_folder = os.path.isdir(chosen)  # noqa: PTH112  (Path's own raises on a long name.)
+    value = {} if is_folder else read_document(chosen, "emulators.json_invalid", MAX_EMULATOR_BYTES)
+    if isinstance(value, dict) and value.keys().isdisjoint(("emulators", "protocol")):
+        from signallab.importing.formats import format_of, import_file
+
+        if format_of(value) or is_folder:
+            imported = import_file(chosen, ImportOptions(kind="emulator"))
+            emulator = _read(imported.document, Emulator, chosen)[0]
+            entry = EmulatorEntry(id=emulator.name, emulator=emulator)
+            return Library("emulators", chosen, [entry], imported.warnings)
     if isinstance(value, dict) and "emulators" in value:
         content, warnings = _read(value, _Emulators, chosen)
         return Library("emulators", chosen, content.emulators, notes + warnings)
@@ -188,7 +204,7 @@ def _locate(
 
 def _read(value: Any, annotation: Any, path: Path) -> tuple[Any, list[Problem]]:
     reader = Reader()
-    content = reader.read(value, annotation)
+    content = reader.read(attach(value, annotation, path.parent), annotation)
     if reader.problems:
         raise LabError([each.at(file=str(path)) for each in reader.problems])
     return content, [each.at(file=str(path)) for each in reader.warnings]

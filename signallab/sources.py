@@ -15,7 +15,7 @@ from signallab.addresses import url_of
 from signallab.attaching import attach
 from signallab.bundle import template, template_names
 from signallab.client import Client
-from signallab.commands.base import Command, Job
+from signallab.commands.base import Job
 from signallab.commands.emulators import EmulatorStart
 from signallab.commands.saved import ExperimentFind, ExperimentsSaved, Runnable, SavedExperiment
 from signallab.documents.experiment import Experiment
@@ -27,7 +27,7 @@ from signallab.results.reports import read_report
 from signallab.results.runs import Report
 from signallab.text import cut, nearest
 
-C = TypeVar("C", bound=Command[Any])
+C = TypeVar("C", bound=msgspec.Struct)
 #: An experiment as a person names it.
 Source = Mapping[str, Any] | str | Path
 
@@ -35,9 +35,11 @@ Source = Mapping[str, Any] | str | Path
 def names_a_file(name: str) -> bool:
     """Whether this is a path rather than the name of something bundled or in a library."""
     # Unlike Path's, these never raise, whatever the name.
-    is_file = os.path.exists(name) and not os.path.isdir(name)  # noqa: PTH110, PTH112
-    has_ending = name.lower().endswith((".json", ".har", *YAML_ENDINGS))
-    return is_file or has_ending or name.startswith(("/", "./", "../", "~/"))
+    exists, is_folder = os.path.exists, os.path.isdir
+    has_ending = name.lower().endswith((".json", ".har", "/", *YAML_ENDINGS))
+    is_wiremock = is_folder(name if Path(name).name == "mappings" else f"{name}/mappings")
+    is_file = exists(name) and not is_folder(name)
+    return is_file or has_ending or is_wiremock or name.startswith(("/", "./", "../", "~/"))
 
 
 def names_a_run(name: str) -> bool:
@@ -122,7 +124,7 @@ def _from_file(path: str | Path) -> Runnable:
 
 
 def checked(kind: type[C], /, **arguments: Any) -> C:
-    """Build a command from loose values. A wrong one is refused by name; None is the default."""
+    """Build a struct from loose values. A wrong one is refused by name; None is the default."""
     command: C = read(arguments, kind, strict=True)[0]
     return command
 

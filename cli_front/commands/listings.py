@@ -8,28 +8,37 @@ from typer import Argument, Option
 from cli_front.options import DataDir, EmulatorsPath, Engine
 from cli_front.output import Output
 from cli_front.runs.results import counted
-from signallab.bundle import template, template_summaries
+from signallab.bundle import template_summaries
 from signallab.commands.runs import RunsList
 from signallab.comparison.sentences import number
 from signallab.documents.describe import describe
 from signallab.libraries import emulator_library
-from signallab.sources import checked
+from signallab.options import data_folder
+from signallab.saved import SavedStore
+from signallab.sources import checked, find_named, saved_experiments
 
 
-def templates(
+async def templates(
     *,
     name: Annotated[
         str | None, Argument(metavar="[NAME]", help="Print this one's document.")
     ] = None,
+    engine: Engine,
     out: Output,
 ) -> None:
-    """List the bundled experiments, or print one to start a file from."""
-    if name is not None:
-        out.data(template(name), indent=None if out.json else 2)
-        return
+    """List the bundled and the saved experiments, or print one to start a file from."""
+    async with engine.client() as client:
+        if name is not None:
+            out.data((await find_named(name, client)).document, indent=None if out.json else 2)
+            return
+        if engine.server:
+            saved = await saved_experiments(client)
+        else:  # Reading the folder here spares the start of an engine.
+            saved = SavedStore(data_folder(engine.data_dir)).listing()
     listed = template_summaries()
-    out.result({"templates": listed})
-    rows = ((each["name"], each["experiment"], counted(each["params"])) for each in listed)
+    out.result({"templates": listed, "saved": saved})
+    rows = [(each["name"], each["experiment"], counted(each["params"])) for each in listed]
+    rows += [(each.name, each.experiment, counted(each.params)) for each in saved]
     out.table(rows, out.labels("name", "experiment", "params"))
 
 

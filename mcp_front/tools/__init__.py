@@ -1,7 +1,19 @@
 """The lab's tools, in the order in which a model sees them."""
 
 from mcp_front.tool import Service
-from mcp_front.tools import compare, emulators, guide, jobs, loads, relays, runs, sends, signals
+from mcp_front.tools import (
+    compare,
+    emulators,
+    guide,
+    importing,
+    jobs,
+    keeping,
+    loads,
+    relays,
+    runs,
+    sends,
+    signals,
+)
 
 INSTRUCTIONS = """\
 signallab is a network test lab for HTTP, WebSocket, TCP, UDP, OSC and MQTT. Its traffic is real: \
@@ -26,6 +38,7 @@ LAB = Service(
         guide.describe_nodes,
         guide.list_templates,
         guide.get_template,
+        importing.import_document,
         runs.validate_experiment,
         runs.run_experiment,
         loads.run_load,
@@ -33,12 +46,9 @@ LAB = Service(
         runs.get_run,
         runs.list_runs,
         compare.compare_runs,
-        sends.send_osc,
-        sends.send_udp,
-        sends.send_http,
-        sends.send_mqtt,
-        sends.send_ws,
-        sends.listen,
+        keeping.save_experiment,
+        keeping.export_run,
+        *sends.TOOLS,
         signals.list_signals,
         signals.fire_signal,
         emulators.list_emulators,

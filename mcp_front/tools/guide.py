@@ -4,8 +4,11 @@ from typing import Annotated
 
 from mcp_front.tool import Answer, Arguments, Call, tool
 from signallab import bundle
+from signallab.attaching import without_contents
 from signallab.documents.describe import describe
+from signallab.documents.experiment import Experiment
 from signallab.documents.fields import about
+from signallab.sources import find_named, saved_experiments
 
 
 class Topic(Arguments):
@@ -13,7 +16,7 @@ class Topic(Arguments):
 
 
 class TemplateName(Arguments):
-    name: Annotated[str, about("from list_templates")]
+    name: Annotated[str, about("from list_templates or list_runs")]
 
 
 @tool(read_only=True)
@@ -25,11 +28,14 @@ async def describe_nodes(arguments: Topic, call: Call) -> Answer:
 
 @tool(read_only=True)
 async def list_templates(_: Arguments, call: Call) -> Answer:
-    """The bundled experiments and their parameters. Run one with run_experiment's `template`."""
-    return Answer({"templates": bundle.template_summaries()})
+    """The bundled and the saved experiments, with their parameters. Run one with
+    run_experiment's `template`."""
+    saved = await saved_experiments(call.client)
+    return Answer({"templates": bundle.template_summaries(), "saved": saved})
 
 
 @tool(read_only=True)
 async def get_template(arguments: TemplateName, call: Call) -> Answer:
-    """A bundled experiment's document, to change and pass to run_experiment."""
-    return Answer({"document": bundle.template(arguments.name)})
+    """The document of a template, a saved experiment or a run, to change and run."""
+    found = await find_named(arguments.name, call.client)
+    return Answer({"document": without_contents(found.document, Experiment)})

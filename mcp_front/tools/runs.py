@@ -14,6 +14,7 @@ from signallab.commands.runs import (
     ExperimentCheck,
     ExperimentRun,
     ExperimentStart,
+    Once,
     ProfileName,
     RunGet,
     RunReport,
@@ -56,6 +57,7 @@ class Running(Settings):
         | None
     ) = None
     background: Background = False
+    once: Once = False
 
     def faults(self) -> Iterable[Problem]:
         yield from super().faults()
@@ -110,7 +112,9 @@ async def run_experiment(arguments: Running, call: Call) -> Answer:
     one of document, file and template. The result's `outcome` says whether it passed."""
     found = await arguments.find(call)
     settings = found.settings(arguments.params, arguments.profile, arguments.seed)
-    plan = ExperimentRun(**settings, timeout=arguments.timeout or DEFAULT_TIMEOUT)
+    plan = ExperimentRun(
+        **settings, timeout=arguments.timeout or DEFAULT_TIMEOUT, once=arguments.once
+    )
     if arguments.background and not arguments.timeout:
         plan.timeout = await asyncio.to_thread(
             fitting_timeout, plan.document, plan.profile, plan.overrides
@@ -121,7 +125,9 @@ async def run_experiment(arguments: Running, call: Call) -> Answer:
 async def run(plan: ExperimentRun, call: Call, *, background: bool) -> Answer:
     if background:
         job = await call.client.call(
-            ExperimentStart(plan.document, plan.overrides, plan.seed, plan.profile, plan.timeout)
+            ExperimentStart(
+                plan.document, plan.overrides, plan.seed, plan.profile, plan.timeout, plan.once
+            )
         )
         begun = RunResult(
             job_id=job.id,

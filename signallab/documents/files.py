@@ -29,6 +29,15 @@ def read_bytes(path: str | Path, limit: int = MAX_BYTES) -> bytes:
     return data
 
 
+def document_text(document: Any, path: str | Path = "") -> str:
+    """A document as a file of this name holds it: YAML or JSON, by the ending."""
+    if not str(path).lower().endswith(YAML_ENDINGS):
+        return json.dumps(document, ensure_ascii=False, indent=2) + "\n"
+    from signallab.documents import yaml_text
+
+    return yaml_text.write(document)
+
+
 def write_bytes(path: str | Path, data: bytes, *, replace: bool = True) -> Path:
     """Write a file that a user asked for, with its folders, and give its whole path."""
     check_path(path)

@@ -78,14 +78,15 @@ class LabCore:
         profile: str | None = None,
         seed: int | None = None,
         timeout: float | None = None,
+        once: bool = False,
         on_step: OnStep | None = None,
     ) -> RunResult:
         """Run a document, a file, a report, or a template, saved experiment or run by its name.
 
-        By default the time-out fits what it plans.
+        By default the time-out fits what it plans. `once` takes the load off its journeys.
         """
         asked = self._find(experiment).settings(params, profile, seed)
-        command = checked(ExperimentRun, **asked, timeout=timeout)
+        command = checked(ExperimentRun, **asked, timeout=timeout, once=once)
         if timeout is None:
             command.timeout = fitting_timeout(command.document, command.profile, command.overrides)
         steps: SimpleQueue[StepEvent | None] = SimpleQueue()

@@ -1,0 +1,64 @@
+"""`signallab import`."""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+from cli_front.output import Output
+from signallab.documents.files import document_text, write_bytes
+from signallab.importing import ImportOptions, Kind
+from signallab.importing.formats import import_source
+from signallab.sources import checked
+
+
+def import_(
+    *,
+    source: Annotated[
+        str,
+        Argument(help="OpenAPI, HAR, Postman or WireMock files, or a curl line; - is stdin."),
+    ],
+    kind: Annotated[
+        Kind | None, Option("--as", help="[default: journey; emulator for WireMock]")
+    ] = None,
+    base_url: Annotated[
+        str | None, Option(metavar="URL", help="Send here, not to the source's own origin.")
+    ] = None,
+    writes: Annotated[
+        bool, Option("--writes", help="OpenAPI: also the operations that change something.")
+    ] = False,
+    host: Annotated[
+        list[str] | None, Option(metavar="NAME", help="HAR: keep this other site too. Repeatable.")
+    ] = None,
+    users: Annotated[int | None, Option(metavar="N", help="Add a load of this many users.")] = None,
+    seconds: Annotated[
+        float | None, Option(metavar="S", help="That load's length. [default: 30]")
+    ] = None,
+    output: Annotated[
+        str | None,
+        Option(
+            "-o", "--output", metavar="FILE", help="JSON, or YAML by the ending. [default: stdout]"
+        ),
+    ] = None,
+    out: Output,
+) -> None:
+    """Make a journey or an emulator from what you have. Nothing is sent."""
+    options = checked(
+        ImportOptions,
+        kind=kind,
+        base_url=base_url,
+        writes=writes,
+        hosts=host,
+        users=users,
+        seconds=seconds,
+    )
+    imported = import_source("/dev/stdin" if source == "-" else source, options)
+    out.warn(imported.warnings)
+    if output:
+        content = document_text(imported.document, output).encode(errors="replace")
+        out.line(str(write_bytes(output, content)))
+    if out.json:
+        out.data(imported)
+    elif not output:
+        out.data(imported.document, indent=2)
+    if imported.secrets:
+        out.note(imported.secrets_sentence(out.words))

@@ -1,0 +1,59 @@
+"""The import_document tool."""
+
+import asyncio
+from collections.abc import Iterable
+from typing import Annotated, Any
+
+import msgspec
+
+from mcp_front.tool import Answer, Arguments, Call, tool
+from signallab.attaching import attach
+from signallab.commands.saved import ExperimentSave
+from signallab.documents.experiment import Experiment
+from signallab.documents.fields import about
+from signallab.documents.files import document_text, write_bytes
+from signallab.documents.forms import json_as_text
+from signallab.errors import Problem
+from signallab.importing import ImportOptions, Kind
+from signallab.sources import checked
+
+
+class Import(Arguments):
+    file: str | None = None
+    text: Annotated[str, about("or the content", accept=json_as_text)] | None = None
+    kind: Kind | None = msgspec.field(name="as", default=None)
+    base_url: str = ""
+    writes: Annotated[bool, about("OpenAPI: not only reading operations")] = False
+    hosts: Annotated[list[str], about("HAR: other sites to keep")] = []
+    users: Annotated[int, about("add a load")] = 0
+    seconds: float = 0
+    save_as: Annotated[str, about("keep a journey by name, to run as `template`")] = ""
+    output_file: str = ""
+
+    def faults(self) -> Iterable[Problem]:
+        return self.exactly_one("file", "text")
+
+
+@tool()
+async def import_document(arguments: Import, call: Call) -> Answer:
+    """Turn OpenAPI, HAR, a curl line, a Postman collection or WireMock mappings into a journey or
+    an emulator. Sends nothing. The origin becomes the parameter `base`."""
+    from signallab.importing.formats import import_file, import_text  # Few sessions need them.
+
+    given = {name: getattr(arguments, name) or None for name in ImportOptions.__struct_fields__}
+    read = import_file if arguments.file else import_text
+    source = arguments.file or arguments.text or ""
+    imported = await asyncio.to_thread(read, source, checked(ImportOptions, **given))
+    data: dict[str, Any] = msgspec.structs.asdict(imported) | {"warnings": []}
+    said = [imported.secrets_sentence(call.words)] if imported.secrets else []
+    if arguments.save_as:
+        document = await asyncio.to_thread(attach, imported.document, Experiment)
+        data["name"] = (await call.client.call(ExperimentSave(arguments.save_as, document))).name
+        said.append(call.words.text("saved.done", name=data["name"]))
+    if arguments.output_file:
+        content = document_text(imported.document, arguments.output_file).encode(errors="replace")
+        path = await asyncio.to_thread(write_bytes, arguments.output_file, content, replace=False)
+        data["path"] = str(path)
+        said.append(call.words.text("export.done", path=data["path"]))
+    rest = call.words.text("import.rest")
+    return Answer(data, "\n".join(said), warnings=imported.warnings, rest=rest)

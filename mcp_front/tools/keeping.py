@@ -1,0 +1,55 @@
+"""Saving an experiment, and exporting a run."""
+
+import asyncio
+from pathlib import Path
+from typing import Annotated, Literal
+
+from mcp_front.tool import Answer, Arguments, Call, tool
+from mcp_front.tools.runs import Source
+from signallab.commands.comparisons import ExperimentCompare
+from signallab.commands.runs import RunReport
+from signallab.commands.saved import ExperimentSave
+from signallab.documents.fields import about
+from signallab.documents.files import write_bytes
+from signallab.exporting import Exported, exported, format_of
+from signallab.options import data_folder
+
+
+class Saving(Source, kw_only=True):
+    name: str
+    replace: bool = False
+
+
+class Export(Arguments):
+    name: Annotated[str, about("from list_runs")]
+    before: Annotated[str, about("an earlier run to compare it with")] = ""
+    file: Annotated[str, about("its ending sets the format")] = ""
+    format: Literal["html", "png", "csv", "md"] = "html"
+    replace: bool = False
+
+
+@tool()
+async def save_experiment(arguments: Saving, call: Call) -> Answer:
+    """Keep an experiment, or the one a past run or load used, under `name`. list_templates then
+    lists it, and it runs as `template`."""
+    document = (await arguments.find(call)).document
+    saved = await call.client.call(ExperimentSave(arguments.name, document, arguments.replace))
+    return Answer(saved, call.words.text("saved.done", name=saved.name), ())
+
+
+@tool()
+async def export_run(arguments: Export, call: Call) -> Answer:
+    """Write a run to a file to share: a page, a chart, CSV by second and step, or Markdown."""
+    names = [name for name in (arguments.before, arguments.name) if name]
+    stem = "-".join(name.removesuffix(".json") for name in names)
+    default = data_folder(call.settings.data_dir) / "exports" / f"{stem}.{arguments.format}"
+    path = Path(arguments.file or default)
+    kind = format_of(path) if path.suffix else arguments.format
+    runs = [(name, await call.client.call(RunReport(name))) for name in names]
+    comparison = await call.client.call(ExperimentCompare(*names)) if arguments.before else None
+    content = await asyncio.to_thread(exported, kind, runs, call.words, comparison)
+    replace = arguments.replace or not arguments.file
+    written = await asyncio.to_thread(write_bytes, path, content, replace=replace)
+    result = Exported(str(written), len(content))
+    lines = content.decode().splitlines() if kind == "md" else ()
+    return Answer(result, call.words.text("export.done", path=result.path), lines)

@@ -1,0 +1,40 @@
+"""Documents from what people already have: OpenAPI, HAR, curl, Postman and WireMock.
+
+Importing sends nothing. `formats` tells them apart, and each has a module of its own.
+"""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Struct
+
+from signallab.documents.fields import Part, about
+from signallab.errors import Problem
+from signallab.wording import Wording
+
+Kind = Literal["journey", "emulator"]
+
+
+class ImportOptions(Part, kw_only=True):
+    """How to import. WireMock mappings are an emulator, and all else is a journey by default."""
+
+    kind: Kind | None = None
+    base_url: str = ""
+    writes: bool = False
+    hosts: list[str] = []
+    users: Annotated[int, about(ge=1)] | None = None
+    seconds: Annotated[float, about(ge=0.1, le=86_400)] | None = None
+
+
+class Imported(Struct, kw_only=True):
+    """A document, with what could not be carried over and the secrets that it needs."""
+
+    format: str
+    kind: Kind
+    document: dict[str, Any]
+    secrets: list[str] = []
+    warnings: list[Problem] = []
+
+    def secrets_sentence(self, words: Wording) -> str:
+        """Says which secrets must be set before the document runs."""
+        names = [f"SIGNALLAB_SECRET_{name}" for name in self.secrets]
+        return words.text("import.secrets", names=names)

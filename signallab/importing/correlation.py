@@ -1,0 +1,153 @@
+"""Finds the values that an answer gave and a later request used, and how to extract them."""
+
+import re
+from collections import defaultdict, deque
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from signallab import matching
+from signallab.credentials import is_sensitive
+from signallab.documents.files import parse_value
+from signallab.importing.loose import Json, Pairs
+from signallab.text import compact_json
+
+#: Of the answers that gave one value, this many of the latest are remembered.
+_MAX_OFFERS = 16
+_MAX_VALUE = 16_384
+_ID_NAME = re.compile(r"(?:^|[-_.\[])(?i:u?u?ids?|guid|slug|sku|ref|code|cursor)\]?$|[a-z]I[dD]s?$")
+_QUOTED = re.compile(r"""(?=["']([^"'<>\s]{1,16384}+)["'])""")
+_WORD = re.compile(r"(?<=[/=])[\w-]++")
+#: A word with a digit in it may be different in the next answer.
+_VARYING = re.compile(r"((?<![\w-])[A-Za-z_-]*+[0-9][\w-]*+|\s+)")
+
+
+@dataclass
+class Offer:
+    """A value in an answer. `steps` is the list that takes the step which extracts it."""
+
+    steps: list[Json]
+    source: str
+    #: What the answer calls it, and other words that say what it belongs to.
+    name: str
+    context: str
+    expr: str = ""
+    #: For a value in a page, the page and the position, from which a regex is made if need be.
+    page: tuple[str, int, int] | None = None
+    variable: str = ""
+
+    def extraction(self) -> str | None:
+        """The `expr` of the extract step, or None if no expression finds just this value."""
+        return _regex(*self.page) if self.page else self.expr
+
+
+class Offers:
+    """What the answers so far have given."""
+
+    def __init__(self) -> None:
+        self._by_value: dict[str, deque[Offer]] = defaultdict(lambda: deque(maxlen=_MAX_OFFERS))
+        #: Values that the client sent before any answer had them. An answer only echoes those.
+        self._typed: set[str] = set()
+
+    def add(self, steps: list[Json], path: str, headers: Pairs, body: str) -> None:
+        """Take in one answer to a request for `path`."""
+        found: dict[tuple[str, str], Offer] = {}
+        for value, offer in _offers(steps, path, headers, body):
+            if 0 < len(value) <= _MAX_VALUE and value not in self._typed:
+                found.setdefault((value, offer.name if offer.source == "json" else ""), offer)
+        for (value, _), offer in reversed(found.items()):
+            self._by_value[value].append(offer)
+
+    def matching(self, name: str, value: str, *, in_path: bool = False) -> Iterator[Offer]:
+        """Where the value of this key, or of the segment after `name`, may have come from."""
+        offers = list(reversed(self._by_value.get(value, ())))
+        if not offers and not value.isdecimal():
+            self._typed.add(value)
+        if _is_distinctive(value) or (is_sensitive(name) and len(value) >= 4):
+            yield from offers
+        elif in_path or _ID_NAME.search(name):
+            # A short value may be equal by chance, so both ends must speak of the same thing.
+            noun = re.sub(r"(?i)[-_.]?u?u?ids?$", "", name).lower().removesuffix("s")[:8]
+            ids = [each for each in offers if each.page or _ID_NAME.search(each.name)]
+            ids.sort(key=lambda each: noun not in each.name.lower())
+            for offer in ids:
+                is_related = noun in f"{offer.context} {offer.name}".lower()
+                if offer.page and not (noun and re.search("[0-9]", value)):
+                    continue
+                if is_related or (len(value) >= 4 and not offer.page):
+                    yield offer
+
+
+def _is_distinctive(value: str) -> bool:
+    """Whether it looks made by a machine, unlike a word, a date or a media type."""
+    is_random = re.search("[0-9]", value) or len(re.findall("[a-z][A-Z]", value)) > 3
+    is_date = re.match("[0-9]{4}-[0-9]{2}-[0-9]{2}", value)
+    return len(value) >= 8 and bool(is_random) and not is_date and not re.search(r"[\s@;]", value)
+
+
+def _offers(steps: list[Json], path: str, headers: Pairs, body: str) -> Iterator[tuple[str, Offer]]:
+    """The surest ways to extract come first."""
+    parsed = None
+    with suppress(ValueError):
+        parsed = parse_value(body)
+    if isinstance(parsed, dict | list):
+        for expr, name, value in _leaves(parsed, "$", ""):
+            # An object inside the answer is named by its own key, and not by the request's path.
+            is_nested = re.search(r"\.(?!data\b|items\b|results?\b)\w+(\[\d+\])?\.\w+$", expr)
+            yield value, Offer(steps, "json", name, expr if is_nested else f"{path} {expr}", expr)
+    else:
+        for found in (*_QUOTED.finditer(body), *_WORD.finditer(body)):
+            start, end = found.span(found.lastindex or 0)
+            before = body[max(0, start - 40) : start]
+            yield body[start:end], Offer(steps, "regex", "", before, page=(body, start, end))
+    for name, value in headers:
+        if name.lower() == "set-cookie":
+            for cookie in value.splitlines():
+                key, _, content = cookie.partition(";")[0].strip().partition("=")
+                offer = Offer(steps, "cookie", key, path, key)
+                yield content, offer
+        elif not re.match("(?i)content-|access-control-|date|last-modified|location", name):
+            yield value, Offer(steps, "header", name, path, name)
+
+
+def _leaves(value: Any, expr: str, name: str) -> Iterator[tuple[str, str, str]]:
+    if isinstance(value, dict):
+        for key, each in value.items():
+            part = f".{key}" if re.fullmatch(r"[A-Za-z_]\w*", key) else f"[{compact_json(key)}]"
+            yield from _leaves(each, expr + part, key)
+    elif isinstance(value, list):
+        for position, each in enumerate(value):
+            yield from _leaves(each, f"{expr}[{position}]", name)
+    elif type(value) in (str, int):
+        yield expr, name, str(value)
+
+
+def _regex(page: str, start: int, end: int) -> str | None:
+    """The shortest surroundings that find the value, tried on the page itself."""
+    ending = page[end : end + 1]
+    is_quoted = ending in ('"', "'") and page[start - 1 : start] == ending
+    group = f"([^{ending}]+)" if is_quoted else r"([\w-]+)"
+    near = page[max(0, start - 200) : start]
+    tag = near[near.rfind("<") :] if near.rfind("<") > near.rfind(">") else near[-32:]
+    rest_of_tag = re.match(r"[^<>\n]{0,200}", page[end : end + 200])
+    after = rest_of_tag[0] if rest_of_tag else ""
+    # Where a field's name comes after its value, only that tells it from the other fields.
+    afters = (after,) if re.search(r"\sname=", after) else ("", after)
+    for before in (tag, near):
+        before = re.sub(r"^[\w-]+(?=.)", "", before, flags=re.DOTALL)  # It may be half a word.
+        for behind in afters:
+            pattern = _loosely(before) + group + _loosely(behind)
+            if matching.search(pattern, page) == page[start:end]:
+                return pattern
+    return None
+
+
+def _loosely(text: str) -> str:
+    pieces = _VARYING.split(text)  # What varies is at the odd places.
+    return "".join(
+        (r"\s+" if piece.isspace() else r"[\w-]+")
+        if at % 2
+        else re.sub(r"[\\.^$*+?()\[\]{}|]", r"\\\g<0>", piece)
+        for at, piece in enumerate(pieces)
+    )

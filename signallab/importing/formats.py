@@ -1,0 +1,182 @@
+"""Tells what kind of source a file or a text is, and has it imported."""
+
+import os
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from signallab.addresses import parse_url, with_scheme
+from signallab.attaching import attach
+from signallab.confinement import check_path
+from signallab.documents.emulators import Emulator
+from signallab.documents.experiment import Experiment
+from signallab.documents.files import (
+    YAML_ENDINGS,
+    parse_json,
+    parse_yaml,
+    read_bytes,
+    read_document,
+)
+from signallab.documents.reading import read
+from signallab.documents.validation import check_emulator, validate
+from signallab.errors import LabError, located, problem
+from signallab.importing import Imported, ImportOptions, Kind, curl, openapi_documents, postman
+from signallab.importing.har import entries_of
+from signallab.importing.har_journey import HarDraft, har_journey
+from signallab.importing.journey import DEFAULT_BASE, JourneyDraft
+from signallab.importing.loose import Json, Notes, obj, text
+from signallab.importing.openapi import operations_of
+from signallab.importing.recorded import emulator_of
+from signallab.importing.references import References
+from signallab.importing.wiremock import mappings_in, wiremock_emulator
+
+MAX_SOURCE_BYTES = 128 * 2**20
+MAX_MAPPING_FILES = 10_000
+
+_KINDS: dict[str, tuple[Kind, ...]] = {"curl": ("journey",), "wiremock": ("emulator",)}
+
+
+def import_source(source: str | Path, options: ImportOptions) -> Imported:
+    """A path, or else the text itself: a curl line, JSON or YAML."""
+    is_text = isinstance(source, str) and (
+        curl.START.match(source) or "\n" in source or source.startswith("{")
+    )
+    return import_text(str(source), options) if is_text else import_file(source, options)
+
+
+def import_text(content: str, options: ImportOptions) -> Imported:
+    """A curl line, JSON or YAML."""
+    return _import(_parsed(content, "text"), "text", None, options)
+
+
+def import_file(named: str | Path, options: ImportOptions) -> Imported:
+    """A file in any of the formats, or a folder of WireMock's."""
+    check_path(named)
+    path = Path(os.path.expanduser(named))  # noqa: PTH111  (Path's own raises on an unknown user.)
+    if os.path.isdir(path):  # noqa: PTH112  (Path's own raises on a long name.)
+        return _import(_mapping_files(path), str(named), path, options)
+    try:
+        content = read_bytes(path, MAX_SOURCE_BYTES).decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise LabError("file.encoding", path=str(named), line=line) from None
+    return _import(_parsed(content, str(named)), str(named), path, options)
+
+
+def format_of(value: Any) -> str | None:
+    """The name of a parsed source's format, or None if it is none that can be imported."""
+    if isinstance(value, str):
+        return "curl" if curl.START.match(value) else None
+    found = obj(value)
+    if text(found.get("openapi") or found.get("swagger"))[:1] in ("2", "3"):
+        return "openapi"
+    if "entries" in obj(found.get("log")):
+        return "har"
+    if "item" in obj(found.get("collection", found)):
+        return "postman"
+    return "wiremock" if isinstance(value, _MappingFiles) or mappings_in(value) else None
+
+
+class _MappingFiles(dict[str, Any]):
+    """The content of each file in a folder of mappings, by its name."""
+
+
+def _mapping_files(folder: Path) -> _MappingFiles:
+    inner = folder / "mappings" if (folder / "mappings").is_dir() else folder
+    paths = list(islice(inner.rglob("*.json"), MAX_MAPPING_FILES + 1))
+    if len(paths) > MAX_MAPPING_FILES:
+        raise LabError("import.unknown_format", path=str(folder))
+    named = {str(path.relative_to(inner)): path for path in sorted(paths)}
+    return _MappingFiles({name: read_document(path) for name, path in named.items()})
+
+
+def _parsed(content: str, name: str) -> Any:
+    if curl.START.match(content):
+        return content
+    is_json = content.lstrip()[:1] in ("{", "[") and not name.lower().endswith(YAML_ENDINGS)
+    return parse_json(content, name) if is_json else parse_yaml(content, name)
+
+
+def _import(value: Any, name: str, path: Path | None, options: ImportOptions) -> Imported:
+    form = format_of(value)
+    if not form:
+        raise LabError("import.unknown_format", path=name)
+    kinds = _KINDS.get(form, ("journey", "emulator"))
+    kind = options.kind or kinds[0]
+    if kind not in kinds:
+        raise LabError("import.not_as", format=form, kind=kinds[0])
+    if options.base_url:
+        with located(field="base_url"):
+            base_url = with_scheme(options.base_url.strip()).rstrip("/")
+            parse_url(base_url, "http", "https")
+        options = replace(options, base_url=base_url)
+    notes = Notes()
+    secrets = []
+    if kind == "emulator":
+        document = _emulator(form, value, path, options, notes)
+        content = document["routes"]
+    else:
+        document, draft = _journey(form, value, path, options, notes)
+        content, secrets = document["nodes"][0]["steps"], draft.secrets.names
+    if not content:
+        raise LabError([problem("import.nothing", path=name), *notes.warnings])
+    _check(document, kind, name)
+    return Imported(
+        format=form, kind=kind, document=document, secrets=secrets, warnings=notes.warnings
+    )
+
+
+def _journey(
+    form: str, value: Any, path: Path | None, options: ImportOptions, notes: Notes
+) -> tuple[Json, JourneyDraft]:
+    draft: JourneyDraft
+    if form == "curl":
+        draft = curl.CurlDraft(options, notes)
+        return curl.curl_journey(value, draft), draft
+    if form == "har":
+        draft = HarDraft(options, notes)
+        return har_journey(entries_of(value, options.hosts, notes), draft), draft
+    if form == "postman":
+        draft = postman.PostmanDraft(options, notes)
+        return postman.postman_journey(value.get("collection", value), draft), draft
+    draft = openapi_documents.OpenApiDraft(options, notes)
+    references = References(value, path, notes)
+    operations = operations_of(value, references, notes)
+    return openapi_documents.openapi_journey(_title(value), operations, references, draft), draft
+
+
+def _emulator(
+    form: str, value: Any, path: Path | None, options: ImportOptions, notes: Notes
+) -> Json:
+    if form == "har":
+        entries = entries_of(value, options.hosts, notes)
+        return emulator_of(each.exchange for each in entries if each.exchange.status != 304)
+    if form == "postman":
+        draft = postman.PostmanDraft(replace(options, base_url=DEFAULT_BASE), notes)
+        return postman.postman_emulator(value.get("collection", value), draft)
+    if form == "wiremock":
+        files = value if isinstance(value, _MappingFiles) else {path.name if path else "": value}
+        # WireMock keeps bodies in `__files`, beside the folder of mappings.
+        around = [path.absolute(), *path.absolute().parents[:3]] if path else []
+        bodies = next((each / "__files" for each in around if (each / "__files").is_dir()), None)
+        return wiremock_emulator(files, bodies, notes)
+    references = References(value, path, notes)
+    operations = operations_of(value, references, notes)
+    return openapi_documents.openapi_emulator(_title(value), operations, references, notes)
+
+
+def _title(description: Json) -> str:
+    return text(obj(description.get("info")).get("title")).strip() or "OpenAPI"
+
+
+def _check(document: Json, kind: Kind, name: str) -> None:
+    """What is handed over validates, once its secrets are set."""
+    try:
+        if kind == "journey":
+            validate(attach(document, Experiment), secret=lambda secret: secret)
+        else:
+            check_emulator(read(document, Emulator)[0], {})
+    except LabError as error:
+        raise LabError([problem("import.invalid", path=name), *error.problems]) from None

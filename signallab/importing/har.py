@@ -1,0 +1,107 @@
+"""HAR files: what a browser recorded."""
+
+import base64
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+
+from signallab.importing.journey import split_url
+from signallab.importing.loose import Json, Notes, Pairs, header, number, obj, objects, text
+from signallab.importing.recorded import Recorded
+
+_STATIC_TYPES = ("image", "stylesheet", "script", "font", "media", "manifest", "texttrack")
+_STATIC_MEDIA = re.compile(r"(?i)^(image|font|audio|video)/|css|(java|ecma)script|wasm|woff")
+_STATIC_PATH = re.compile(
+    r"(?i)\.(css|m?js|map|png|jpe?g|gif|svg|ico|webp|avif|woff2?|[ot]tf|eot|mp[34]|webmanifest)$"
+)
+
+
+@dataclass
+class Entry:
+    """One exchange. Times are Unix ms, and `post` is the HAR's own `postData`."""
+
+    place: str
+    exchange: Recorded
+    post: Json
+    body_size: float
+    started_ms: float
+    ended_ms: float
+    is_static: bool
+
+
+def entries_of(har: Json, hosts: list[str], notes: Notes) -> list[Entry]:
+    """The answered HTTP requests to the first page's site and to `hosts`, in their order."""
+    entries = []
+    for position, raw in enumerate(objects(obj(har.get("log")).get("entries")), 1):
+        entry = _entry(raw, position)
+        notes.place = entry.place
+        scheme = entry.exchange.url.partition(":")[0].lower()
+        if scheme in ("ws", "wss") or entry.exchange.status == 101:
+            notes.left_out("WebSocket")
+        elif scheme in ("http", "https") and 200 <= entry.exchange.status <= 599:
+            entries.append(entry)
+        elif scheme in ("http", "https") and not entry.is_static:
+            notes.warn("import.unanswered")
+    if all(each.started_ms for each in entries):
+        entries.sort(key=lambda each: each.started_ms)
+    first = next((each for each in entries if not each.is_static), None)
+    sites = {_site(_host(first.exchange.url))} if first else set()
+    kept, others = [], set()
+    for entry in entries:
+        host = _host(entry.exchange.url)
+        if _site(host) in sites or host in hosts:
+            kept.append(entry)
+        elif not entry.is_static and host not in others:
+            others.add(host)
+            notes.place = entry.place
+            notes.warn("import.other_host", host=host)
+    return kept
+
+
+def pairs_of(listed: object) -> Pairs:
+    """A HAR's list of names and values."""
+    return [(text(each.get("name")), text(each.get("value"))) for each in objects(listed)]
+
+
+def _entry(raw: Json, position: int) -> Entry:
+    request, response = obj(raw.get("request")), obj(raw.get("response"))
+    method, url = text(request.get("method")).upper() or "GET", text(request.get("url"))
+    headers, content = pairs_of(response.get("headers")), obj(response.get("content"))
+    body = text(content.get("text")).encode(errors="replace")
+    if content.get("encoding") == "base64":
+        with suppress(ValueError):
+            body = base64.b64decode(body)
+    started_ms = 0.0
+    with suppress(ValueError, OverflowError):
+        started_ms = datetime.fromisoformat(text(raw.get("startedDateTime"))).timestamp() * 1000
+    path = split_url(url)[2]
+    media = text(content.get("mimeType")) or header(headers, "content-type")
+    looks_static = _STATIC_MEDIA.search(media) or _STATIC_PATH.search(path)
+    status = int(number(response.get("status")))
+    return Entry(
+        place=f"entries[{position}] {method} {path}",
+        exchange=Recorded(method, url, status, headers, body, pairs_of(request.get("headers"))),
+        post=obj(request.get("postData")),
+        body_size=number(request.get("bodySize")),
+        started_ms=started_ms,
+        ended_ms=started_ms + max(0, number(raw.get("time"))),
+        is_static=method == "GET"
+        and bool(looks_static or raw.get("_resourceType") in _STATIC_TYPES),
+    )
+
+
+def _host(url: str) -> str:
+    return re.sub(r":[0-9]*$", "", split_url(url)[0].partition("://")[2]).lower()
+
+
+def _site(host: str) -> str:
+    """`shop.example.com` and `api.example.com` are one site, and so are the local names."""
+    if host in ("localhost", "[::1]") or host.startswith("127."):
+        return "localhost"
+    labels = host.split(".")
+    if labels[-1].isdecimal():
+        return host
+    # Under a country's code, a short label such as the `co` of `co.uk` is no site's own.
+    is_shared = len(labels) > 2 and len(labels[-1]) == 2 and len(labels[-2]) <= 3
+    return ".".join(labels[-3:] if is_shared else labels[-2:])

@@ -1,0 +1,213 @@
+"""A browser's recording as a journey, in which each user gets its own tokens and ids."""
+
+import re
+from contextlib import suppress
+from urllib.parse import urlencode, urljoin
+
+from signallab.importing import ImportOptions
+from signallab.importing.correlation import Offer, Offers
+from signallab.importing.har import Entry, pairs_of
+from signallab.importing.journey import JourneyDraft, inline_file, split_url
+from signallab.importing.loose import Json, Notes, Pairs, header, objects, text
+
+#: A shorter gap is the browser's own work, and a longer pause than the most is cut to that.
+_LEAST_THINK_MS = 100
+_MOST_THINK_MS = 60_000
+#: These describe the recording browser's connection or cache.
+_OF_THE_RECORDING = ("host", "cookie", "content-encoding", "if-none-match", "if-modified-since")
+#: The values of these are the browser's own, whatever an answer may have said.
+_BROWSERS_OWN = re.compile(r"(?i)accept|content-type|user-agent|sec-|cache-control|priority")
+_SESSION_COOKIE = re.compile(r"(?im)(^|; )[^=;]{0,60}(sess|sid|token|auth|jwt)[^=;]{0,60}=")
+_LOGOUT = re.compile(r"(?i)(log|sign)[-_]?(out|off)")
+_PASSWORD = re.compile(r"secret\.\w*(PASS|PWD)")
+_PART = re.compile(r"\r\n(?P<head>.*?)\r\n\r\n(?P<content>.*)\r\n", re.DOTALL)
+
+
+class HarDraft(JourneyDraft):
+    """A value that an earlier answer gave becomes a variable, which a step there extracts."""
+
+    def __init__(self, options: ImportOptions, notes: Notes) -> None:
+        super().__init__(options, notes)
+        self.offers = Offers()
+        #: For each URL that an answer's Location named, the offer of that header.
+        self.locations: dict[str, tuple[Offer, str]] = {}
+
+    def find(self, name: str, value: str) -> str | None:
+        if _BROWSERS_OWN.match(name):
+            return None
+        if name == "Cookie":
+            return self.secrets.named(name)
+        for offer in self.offers.matching(name, value):
+            if variable := self.extracted(offer, name):
+                return variable
+        if value and re.search("(?i)[cx]srf|authenticity|verificationtoken", name):
+            self.notes.warn("import.token_unseen", name=name)
+        return super().find(name, value)
+
+    def find_in_path(self, previous: str, segment: str) -> str | None:
+        for offer in self.offers.matching(previous, segment, in_path=True):
+            if variable := self.extracted(offer, f"{previous.removesuffix('s')} id"):
+                return variable
+        return None
+
+    def url(self, url: str) -> str:
+        """A URL that a Location gave, or one below it, may be different for each user."""
+        origin, _, path, query = split_url(url)
+        known = origin + path + (f"?{query}" if query else "")
+        rest = ""
+        while known not in self.locations and len(known) > len(origin):
+            cut_at = max(known.rfind("/"), known.rfind("?"))
+            known, rest = known[:cut_at], known[cut_at:] + rest
+        if known not in self.locations:
+            return super().url(url)
+        offer, given = self.locations[known]
+        start = self.base(origin) if given.startswith("/") else ""
+        path, mark, query = rest.partition("?")
+        location = self.extracted(offer, "location")
+        return f"{start}{{{{{location}}}}}{self.path(path)}{mark}{self.form(query)}"
+
+    def extracted(self, offer: Offer, wanted: str) -> str:
+        """The variable that holds the offer's value, or "" if it cannot be extracted."""
+        if not offer.variable and (expr := offer.extraction()):
+            offer.variable = self.new_name(wanted or offer.name)
+            step = {"type": "extract", "from": offer.source, "expr": expr}
+            offer.steps.append(step | {"variable": offer.variable})
+        return offer.variable
+
+
+def har_journey(entries: list[Entry], draft: HarDraft) -> Json:
+    """The requests in order, without static assets, and with the pauses between them."""
+    # Unless the recording shows a session's start, its cookies are a credential.
+    has_own_session = any(
+        name.lower() == "set-cookie" and _SESSION_COOKIE.search(value)
+        for entry in entries
+        for name, value in entry.exchange.headers
+    )
+    blocks: list[list[Json]] = []
+    busy_until = entries[0].started_ms if entries else 0
+    think_ms = 0.0
+    for entry in entries:
+        think_ms += max(0, entry.started_ms - busy_until)
+        busy_until = max(busy_until, entry.ended_ms)
+        if entry.is_static:
+            continue
+        draft.notes.place = entry.place
+        steps: list[Json] = []
+        if blocks and think_ms >= _LEAST_THINK_MS:
+            steps.append({"type": "delay", "ms": min(round(think_ms), _MOST_THINK_MS)})
+        think_ms = 0
+        steps += _steps(entry, draft, has_own_session=has_own_session)
+        _take_answer(entry, steps, draft)
+        blocks.append(steps)
+    # A user keeps its cookies, so it logs in only once, unless each pass ends by logging out.
+    logins = [at for at, steps in enumerate(blocks[:-1], 1) if _logs_in(steps)]
+    logs_out = any(_LOGOUT.search(split_url(each.exchange.url)[2]) for each in entries)
+    setup = logins[0] if logins and not logs_out else 0
+    return draft.document(
+        f"Recording of {draft.params.get('base', '').partition('://')[2]}",
+        [step for steps in blocks[setup:] for step in steps],
+        [step for steps in blocks[:setup] for step in steps],
+    )
+
+
+def _logs_in(steps: list[Json]) -> bool:
+    return any(_PASSWORD.search(str(each.get("request", {}).get("body"))) for each in steps)
+
+
+def _steps(entry: Entry, draft: HarDraft, *, has_own_session: bool) -> list[Json]:
+    exchange = entry.exchange
+    headers = [
+        each for each in exchange.request_headers if each[0].lower() not in _OF_THE_RECORDING
+    ]
+    kind = header(headers, "content-type") or text(entry.post.get("mimeType"))
+    body, more = _body(entry, kind, draft)
+    headers = [each for each in headers if each[0].lower() != "content-type"]
+    if kind and "multipart" not in more and (body is not None or more):
+        headers.append(("Content-Type", kind))
+    cookies = "; ".join(value for key, value in exchange.request_headers if key.lower() == "cookie")
+    if not has_own_session and _SESSION_COOKIE.search(cookies):
+        headers.append(("Cookie", cookies))
+    request = draft.request(exchange.method, exchange.url, headers, body) | more
+    steps = [draft.step(request, _name(entry))]
+    if not 200 <= exchange.status < 300 and exchange.status != 304:
+        if exchange.status < 400:  # What the browser asked for next is a step of its own.
+            request["follow_redirects"] = False
+        steps.append({"type": "assert_status", "status": exchange.status})
+    return steps
+
+
+def _name(entry: Entry) -> str:
+    words = re.findall(r"/([A-Za-z][A-Za-z_.-]{0,29})(?=/|$)", split_url(entry.exchange.url)[2])
+    return " ".join([entry.exchange.method.lower(), *words[-2:]])
+
+
+def _take_answer(entry: Entry, steps: list[Json], draft: HarDraft) -> None:
+    exchange = entry.exchange
+    page = exchange.body.decode(errors="replace")
+    draft.offers.add(steps, split_url(exchange.url)[2], exchange.headers, page)
+    location = header(exchange.headers, "location")
+    # One without a digit or a query is the same for everyone.
+    _, _, path, query = split_url(location if "://" in location else f"host{location}")
+    if re.match("/(?!/)|https?://", location) and (query or re.search("[0-9]", path)):
+        with suppress(ValueError):
+            offer = Offer(steps, "header", "location", "", "Location")
+            draft.locations[urljoin(exchange.url, location)] = offer, location
+
+
+def _body(entry: Entry, kind: str, draft: HarDraft) -> tuple[str | None, Json]:
+    """The body as text, or else the request's fields that hold it."""
+    recorded = text(entry.post.get("text"))
+    fields = pairs_of(entry.post.get("params"))
+    boundary = re.search(r'(?i)^multipart/.*boundary="?([^";]+)', kind)
+    if not recorded:
+        if not fields:
+            if entry.body_size > 0:
+                draft.notes.left_out("postData")
+            return None, {}
+        if kind.lower().startswith("multipart/"):
+            return None, {"multipart": _listed_parts(entry.post, draft)}
+        return urlencode(fields), {}
+    # Firefox records bytes that are not text as one character each.
+    is_bytes = not recorded.isascii() and max(recorded) <= "\xff"
+    is_bytes &= len(recorded) == entry.body_size
+    encoding = "latin-1" if is_bytes else "utf-8"
+    if boundary:
+        parts = _recorded_parts(recorded, boundary[1], encoding, draft)
+        if any("{{" in part.get("value", "") for part in parts):
+            return None, {"multipart": parts}
+    if is_bytes:
+        return None, {"body_file": inline_file("body", recorded.encode(encoding))}
+    return recorded, {}
+
+
+def _listed_parts(post: Json, draft: HarDraft) -> list[Json]:
+    parts = []
+    for param in objects(post.get("params")):
+        name, content, kind = (text(param.get(key)) for key in ("name", "value", "contentType"))
+        parts.append(_part(name, content, kind, param.get("fileName"), "utf-8", draft))
+    return parts
+
+
+def _recorded_parts(body: str, boundary: str, encoding: str, draft: HarDraft) -> list[Json]:
+    parts = []
+    for piece in body.split(f"--{boundary}")[1:-1]:
+        if found := _PART.fullmatch(piece):
+            head: Pairs = re.findall(
+                r'(?i)\b(name|filename|content-type)(?:="|: *)([^"\r]*)', found["head"]
+            )
+            name, kind = header(head, "name"), header(head, "content-type")
+            filename = header(head, "filename") if "filename=" in found["head"] else None
+            parts.append(_part(name, found["content"], kind, filename, encoding, draft))
+    return parts
+
+
+def _part(
+    name: str, content: str, kind: str, filename: object, encoding: str, draft: HarDraft
+) -> Json:
+    part: Json = {"name": draft.literal(name)} | ({"content_type": kind} if kind else {})
+    data = content.encode(encoding, "replace")
+    if filename is None:
+        return part | {"value": draft.value(name, data.decode(errors="replace"))}
+    if filename and not content:  # Chrome does not record the content of a file.
+        draft.notes.warn("import.file_missing", path=text(filename))
+    return part | {"file": inline_file(text(filename), data)}

@@ -1,0 +1,241 @@
+"""Builds a journey from plain requests: origins become parameters, and credentials secrets."""
+
+import base64
+import json
+import re
+from contextlib import suppress
+from typing import Any
+from urllib.parse import unquote, unquote_plus
+
+from signallab.credentials import SecretNames, is_sensitive
+from signallab.documents.files import parse_value
+from signallab.importing import ImportOptions
+from signallab.importing.loose import Json, Notes, Pairs, header
+from signallab.templating import RESERVED
+from signallab.text import compact_json
+
+DEFAULT_BASE = "http://127.0.0.1:8080"
+FORM = "application/x-www-form-urlencoded"
+#: These describe one connection, and the sender writes its own.
+CONNECTION_HEADERS = frozenset(
+    ("content-length", "connection", "keep-alive", "transfer-encoding", "te", "trailer")
+    + ("proxy-connection", "upgrade", "http2-settings", "expect")
+)
+
+_URL = re.compile(r"(?:([A-Za-z][\w+.-]*)://)?(?:([^/?#]*)@)?([^/?#]*)([^?#]*)(?:\?([^#]*))?")
+#: A string, with its colon if it is a key, or a number.
+_JSON_TOKEN = re.compile(r'("(?:[^"\\]|\\.)*+"?)(\s*+:)?|-?[0-9][0-9.eE+-]*+', re.DOTALL)
+_XML_ELEMENT = re.compile(r"(<(?:[\w.-]++:)?([\w.-]++)[^<>]*+>)([^<>]++)(?=</)")
+
+
+def escaped(text: str) -> str:
+    """A template that gives just this text."""
+    return text.replace("{{", "\\{{")
+
+
+def split_url(url: str) -> tuple[str, str, str, str]:
+    """The origin, the user information, the path and the query, each as it was written."""
+    found = _URL.match(url.strip())
+    assert found  # Every part of the pattern may be empty.
+    scheme, user, host, path, query = found.groups("")
+    return f"{scheme or 'http'}://{host}", user, path, query
+
+
+def is_json(content_type: str) -> bool:
+    """Whether this media type is JSON, or one that is built on it."""
+    return content_type.partition(";")[0].strip().lower().endswith("json")
+
+
+class JourneyDraft:
+    """Turns requests into templates. A format that has variables overrides `literal` and `find`."""
+
+    def __init__(self, options: ImportOptions, notes: Notes) -> None:
+        self.options = options
+        self.notes = notes
+        self.secrets = SecretNames()
+        self.params: dict[str, str] = {}
+        self._origins: dict[str, str] = {}
+        self._names = dict.fromkeys((*RESERVED, "base", "journey", "start", "end"), 1)
+
+    def literal(self, text: str, encoding: str = "") -> str:
+        """The template for text of the source. Any values in it go through `encoding`."""
+        return escaped(text)
+
+    def find(self, name: str, value: str) -> str | None:
+        """The expression that stands for the value of this header, key or field, if any."""
+        if value.strip() and is_sensitive(name, value):
+            return self.secrets.holding(name, value)
+        return None
+
+    def find_in_path(self, previous: str, segment: str) -> str | None:
+        """The expression that stands for a segment of a path, if any."""
+        return None
+
+    def value(self, name: str, value: str) -> str:
+        """The template for a named value."""
+        return _filled(self.find(name, value)) or self.literal(value)
+
+    def new_name(self, wanted: str) -> str:
+        """A name for a step, a parameter or a variable that no other has."""
+        name = "_".join(re.findall("[A-Za-z0-9]+", wanted))[:60] or "value"
+        stem = name = f"_{name}" if name[0].isdigit() else name
+        while name in self._names:
+            self._names[stem] += 1
+            name = f"{stem}_{self._names[stem]}"
+        self._names[name] = 1
+        return name
+
+    def base(self, origin: str) -> str:
+        """The parameter for an origin. The first is `base`, which the user may have given."""
+        origin = origin.lower()
+        if origin not in self._origins:
+            name = self.new_name("base") if self._origins else "base"
+            given = self.options.base_url if name == "base" else ""
+            self.params[name] = given or origin
+            self._origins[origin] = _filled(name)
+            if name != "base":
+                self.notes.warn("import.other_origin", origin=origin, name=name)
+        return self._origins[origin]
+
+    def url(self, url: str) -> str:
+        """The template for a URL, without its user information."""
+        origin, _, path, query = split_url(url)
+        base = self.base(origin)
+        # A base that the user gave with a path does not get that path twice.
+        prefix = split_url(self.options.base_url)[2] if base == "{{base}}" else ""
+        if f"{path}/".startswith(f"{prefix}/"):
+            path = path.removeprefix(prefix)
+        return base + self.path(path) + (f"?{self.form(query)}" if query else "")
+
+    def path(self, path: str) -> str:
+        """The template for a URL's path."""
+        segments = path.split("/")
+        return "/".join(
+            _filled(self.find_in_path(previous, unquote(segment)), "urlencode")
+            or self.literal(segment)
+            for previous, segment in zip(["", *segments], segments, strict=False)
+        )
+
+    def form(self, encoded: str) -> str:
+        """The template for a query or a form, in which all else keeps its own encoding."""
+        fields = []
+        for field in encoded.split("&"):
+            name, equals, value = field.partition("=")
+            found = _filled(self.find(unquote_plus(name), unquote_plus(value)), "urlencode")
+            fields.append(self.literal(name) + equals + (found or self.literal(value, "urlencode")))
+        return "&".join(fields)
+
+    def login(self, scheme: str, username: str, password: str) -> Json:
+        """The `auth` for a user's name and password."""
+        secret = self.value("password", password)
+        return {"scheme": scheme, "username": self.literal(username), "password": secret}
+
+    def request(self, method: str, url: str, headers: Pairs, body: str | None = None) -> Json:
+        """The `request` of an http step."""
+        request: Json = {"method": method.upper() or "GET", "url": self.url(url)}
+        written = []
+        if user := split_url(url)[1]:
+            name, _, password = user.partition(":")
+            request["auth"] = self.login("basic", unquote(name), unquote(password))
+        for name, value in headers:
+            key = name.strip().lower()
+            if key == "authorization" and (auth := self._auth(value)):
+                request["auth"] = auth
+            elif key and key not in CONNECTION_HEADERS and not key.startswith(":"):
+                written.append([self.literal(name.strip()), self._header(name, value.strip())])
+        if written:
+            request["headers"] = dict(written) if len(dict(written)) == len(written) else written
+        if body is not None:
+            request["body"] = self._body(body, header(headers, "content-type"))
+        return request
+
+    def step(self, request: Json, name: str = "") -> Json:
+        """An http step, named after its method and the end of its path unless it has a name."""
+        path = re.sub(r"\{\{.*?\}\}", "", request["url"]).partition("?")[0]
+        words = [part for part in path.split("/") if part and not re.search("[0-9]{2}|%", part)]
+        if not re.search("[A-Za-z0-9]", name):
+            name = " ".join([request["method"].lower(), *words[-2:]])
+        return {"id": self.new_name(name), "type": "http", "request": request}
+
+    def document(self, name: str, steps: list[Json], setup: list[Json] | None = None) -> Json:
+        """The experiment, with a load if users or a duration were asked for."""
+        journey: Json = {"id": "journey", "type": "journey"}
+        journey |= ({"setup": setup} if setup else {}) | {"steps": steps}
+        if self.options.users or self.options.seconds:
+            duration_ms = round((self.options.seconds or 30) * 1000)
+            users = {"shape": "users", "users": self.options.users or 1, "duration_ms": duration_ms}
+            journey["load"] = {"profile": users}
+        params = [{"name": key, "value": value} for key, value in self.params.items()]
+        return {"name": name[:200], "params": params, "nodes": [journey]}
+
+    def _auth(self, value: str) -> Json | None:
+        scheme, _, credentials = value.strip().partition(" ")
+        if scheme.lower() == "bearer":
+            return {"scheme": "bearer", "token": self.value("token", credentials.strip())}
+        if scheme.lower() == "basic":
+            with suppress(ValueError):
+                pair = base64.b64decode(credentials.strip(), validate=True).decode()
+                if ":" in pair:
+                    return self.login("basic", *pair.split(":", 1))
+        return None
+
+    def _header(self, name: str, value: str) -> str:
+        key = name.strip().lower()
+        if key == "accept-encoding" and re.search("br|zstd", value):
+            return "gzip, deflate"  # Checks and extracts could not read the others.
+        if key in ("origin", "referer") and split_url(value)[0].lower() in self._origins:
+            return self.url(value)
+        scheme = re.match(r"[A-Za-z-]{1,20} +", value) if key == "authorization" else None
+        if scheme:
+            return scheme[0] + self.value("token", value[scheme.end() :])
+        return self.value(name.strip(), value)
+
+    def _body(self, body: str, content_type: str) -> Any:
+        opening = body.lstrip()[:1]
+        if opening in ("{", "["):  # Often sent under another type, as `curl -d` does.
+            template = self._json(body)
+            with suppress(ValueError):
+                # An object is easier to edit, and is used where it gives the very same bytes.
+                if is_json(content_type) and "{{" not in template:
+                    value = parse_value(body)
+                    return value if compact_json(value) == body else template
+            return template
+        if opening == "<":
+            return self._xml(body)
+        return self.form(body) if FORM in content_type.lower() else self.literal(body)
+
+    def _json(self, body: str) -> str:
+        """Values are replaced where they stand, so the rest is kept even if it is not JSON."""
+        pieces, done, key = [], 0, ""
+        for token in _JSON_TOKEN.finditer(body):
+            string, colon = token.groups()
+            try:
+                value = json.loads(string) if string else token[0]
+            except ValueError:
+                continue
+            if colon:
+                key = value
+            elif found := self.find(key, value):
+                filled = f'"{_filled(found, "json_escape")}"' if string else _filled(found)
+                pieces += [self.literal(body[done : token.start()]), filled]
+                done = token.end()
+        return "".join([*pieces, self.literal(body[done:])])
+
+    def _xml(self, body: str) -> str:
+        pieces, done = [], 0
+        for element in _XML_ELEMENT.finditer(body):
+            if found := self.find(element[2], element[3]):
+                pieces += [self.literal(body[done : element.start(3)]), _filled(found)]
+                done = element.end()
+        return "".join([*pieces, self.literal(body[done:])])
+
+
+def _filled(expression: str | None, function: str = "") -> str:
+    if not expression:
+        return ""
+    return f"{{{{{function}({expression})}}}}" if function else f"{{{{{expression}}}}}"
+
+
+def inline_file(name: str, content: bytes) -> Json:
+    """A file that the document holds itself."""
+    return {"name": name or "file", "base64": base64.b64encode(content).decode()}

@@ -1,0 +1,66 @@
+"""Reading other programs' JSON, in which anything may be missing or of another type."""
+
+from typing import Any
+
+from signallab.errors import Problem, problem
+from signallab.text import as_text, cut
+
+MAX_WARNINGS = 100
+
+Json = dict[str, Any]
+Pairs = list[tuple[str, str]]
+
+
+def obj(value: Any) -> Json:
+    """The value if it is an object, else an empty one."""
+    return value if isinstance(value, dict) else {}
+
+
+def items(value: Any) -> list[Any]:
+    """The value if it is a list, else an empty one."""
+    return value if isinstance(value, list) else []
+
+
+def objects(value: Any) -> list[Json]:
+    """The objects in a list."""
+    return [each for each in items(value) if isinstance(each, dict)]
+
+
+def text(value: Any) -> str:
+    """Null is empty, and any other value is written as JSON writes it."""
+    return "" if value is None else as_text(value)
+
+
+def number(value: Any, default: float = 0) -> float:
+    """The value if it is a number of a usable size, else the default."""
+    return value if type(value) in (int, float) and abs(value) < 1e300 else default
+
+
+def header(headers: Pairs, name: str) -> str:
+    """The first value of the header whose name in lower case is `name`."""
+    return next((value for key, value in headers if key.lower() == name), "")
+
+
+class Notes:
+    """Collects the warnings of an import. Each names the `place` that is being read."""
+
+    def __init__(self) -> None:
+        self.place = ""
+        self._warnings: dict[str, Problem] = {}
+
+    @property
+    def warnings(self) -> list[Problem]:
+        """The first of them, and then a count of the rest."""
+        found = list(self._warnings.values())
+        if len(found) > MAX_WARNINGS:
+            found[MAX_WARNINGS:] = [problem("import.more", size=len(found) - MAX_WARNINGS)]
+        return found
+
+    def warn(self, code: str, **facts: Any) -> None:
+        """Add a warning, unless the same one was given before."""
+        warning = problem(code, place=cut(self.place), **facts)
+        self._warnings[repr(warning)] = warning
+
+    def left_out(self, what: str) -> None:
+        """Say that a part, named as its own format names it, is not carried over."""
+        self.warn("import.left_out", what=cut(what, 100))

@@ -1,0 +1,37 @@
+"""`Lab`'s import of other programs' files."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from signallab.importing import Imported, ImportOptions, Kind
+from signallab.lab.core import LabCore, listed
+from signallab.sources import checked
+
+
+class ImportMethods(LabCore):
+    """Makes documents from OpenAPI, HAR, curl lines, Postman collections and WireMock mappings."""
+
+    def import_document(
+        self,
+        source: str | Path,
+        *,
+        kind: Kind | None = None,
+        base_url: str | None = None,
+        writes: bool = False,
+        hosts: Sequence[str] = (),
+        users: int | None = None,
+        seconds: float | None = None,
+    ) -> Imported:
+        """`source` is a path or the text itself. Its `document` goes to run or start_emulator."""
+        from signallab.importing.formats import import_source
+
+        options = checked(
+            ImportOptions,
+            kind=kind,
+            base_url=base_url,
+            writes=writes,
+            hosts=list(listed(hosts)),
+            users=users,
+            seconds=seconds,
+        )
+        return import_source(source, options)
