@@ -27,8 +27,10 @@ NEWS = struct.Struct("=ci")
 FORKED, FORK_FAILED, EXITED = b"F", b"E", b"X"
 
 _MOST_DESCRIPTORS = 2**20
+#: What the supervisor and every worker need, beside the commands.
+_SHARED = ("uvloop", "signallab.link", "signallab.sockets", "signallab.wording")
 #: After this long without work it sends a heartbeat, and may warm up further.
-_IDLE_S = 0.5
+_IDLE_S = 2
 
 
 class Started(NamedTuple):
@@ -44,7 +46,8 @@ def fork_the_forkserver(first_worker: str, withheld: int) -> Started:
     It imports `first_worker` at once. `withheld` is a descriptor that it must not keep.
     """
     _raise_descriptor_limit()
-    importlib.import_module("uvloop")
+    for module in _SHARED:
+        importlib.import_module(module)
     command_decoder()
     event_decoder()
     ours, theirs = socket.socketpair()

@@ -20,6 +20,9 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+#: Fixtures that give a front which all tests of a folder share.
+SHARED_FRONTS = {"lab", "embedded", "remote", "host"}
+
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item, call):
@@ -32,6 +35,19 @@ def pytest_runtest_makereport(item, call):
         report.outcome = "failed"
         report.longrepr = f"skipped under --no-skips: {report.longrepr[2]}"
     return report
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share a server go to one process, so that it is started once and not in each."""
+    for item in items:
+        if item.get_closest_marker("xdist_group"):
+            continue
+        fixtures = item._fixtureinfo.name2fixturedefs
+        if any(each[-1].scope == "module" for each in fixtures.values()):
+            item.add_marker(pytest.mark.xdist_group(f"{item.path.parent.name}-{item.path.stem}"))
+        elif fixtures.keys() & SHARED_FRONTS:
+            item.add_marker(pytest.mark.xdist_group(item.path.parent.name))
 
 
 def pytest_addoption(parser):

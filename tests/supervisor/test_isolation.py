@@ -15,7 +15,7 @@ from signallab.commands.jobs import JobsEnded, JobsList, JobStop
 from signallab.documents.emulators import HttpEmulator
 from signallab.errors import LabError
 from tests.engines import QUICK_HEARTBEAT_S, Engine, eventually, is_gone
-from tests.hosts import EMULATOR, SIGNALLAB
+from tests.hosts import EMULATOR, SIGNALLAB, lab_host
 from tests.mcp_front.wire import Wire, lab_wire
 
 START = EmulatorStart(HttpEmulator(bind="127.0.0.1:0"))
@@ -98,3 +98,14 @@ print(psutil.Process().num_threads())
 """
     environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
     assert subprocess.check_output([sys.executable, "-c", script], env=environment) == b"1\n"
+
+
+def test_a_handle_from_before_a_hosts_restart_reaches_no_other_job(tmp_path):
+    with lab_host(tmp_path) as host, host.client() as client:
+        old = client.call(START)
+    with lab_host(tmp_path) as host, host.client() as client:
+        others = client.call(START)
+        assert others.id > old.id
+        assert code_of(client.call, EmulatorExchanges(old.id)) == "emulator.not_running"
+        assert client.call(JobStop(old.id)) is False
+        assert [job.id for job in client.call(JobsList())] == [others.id]
