@@ -31,6 +31,11 @@ class Retry(Part):
     backoff: Literal["fixed", "exponential"] = "fixed"
     statuses: Annotated[list[Status], about("HTTP answers to try again", max_length=500)] = []
 
+    def pause_ms(self, attempt: int) -> int:
+        """How long to wait after this attempt, counted from 1, has failed."""
+        factor: int = 2 ** (attempt - 1) if self.backoff == "exponential" else 1
+        return min(self.delay_ms * factor, 60_000)
+
 
 class Repeat(Part):
     """Sends again and again; each send renders afresh and has its own retries."""
@@ -112,6 +117,8 @@ class Retried(Node, kw_only=True):
 class Send(Retried, kw_only=True):
     in_journey = True
     varying_numbers = ("port",)
+    #: The URL schemes for which `from_url` makes this node.
+    schemes: ClassVar[tuple[str, ...]] = ()
 
     repeat: Annotated[Repeat, about(accept=_with_until)] | None = None
     load: Load | None = None
@@ -119,6 +126,15 @@ class Send(Retried, kw_only=True):
     def faults(self) -> Iterator[Problem]:
         if self.load and (self.retry or self.repeat):
             yield problem("node.load_alone", field="load")
+
+    @classmethod
+    def from_url(cls, url: str, body: Any, given: dict[str, Any]) -> list[dict[str, Any]]:
+        """The raw nodes that send `body` to a URL, this one last. `given` has further fields."""
+        raise NotImplementedError
+
+    def shown_target(self) -> str:
+        """Where it sends, as a load's result shows it."""
+        raise NotImplementedError
 
 
 class Wait(Retried, kw_only=True):
