@@ -1,18 +1,16 @@
 """The tool that publishes over MQTT, and the MQTT side of `listen`."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
-from mcp_front.tool import Answer, Arguments, Call, shown_as, tool
-from mcp_front.tools.sends.base import Hex, deliver, worded
+from mcp_front.tool import Answer, Arguments, Call, tool
+from mcp_front.tools.sends.base import Hex, TlsArgument, deliver, with_files, worded
 from signallab.commands.sends.mqtt import ListenMqtt, MqttPublishOnce, listening_to
 from signallab.documents import mqtt
 from signallab.documents.fields import about
 from signallab.documents.messages import Payload, Qos
-from signallab.documents.tls import Tls
 from signallab.errors import located
-from signallab.sources import checked
 
-_AS_IN_NODE = shown_as(type="object")
+_AS_IN_NODE = about("as in the mqtt node")
 
 
 class Mqtt(Arguments):
@@ -26,9 +24,9 @@ class Mqtt(Arguments):
     password: str = ""
     version: mqtt.Version = "3.1.1"
     client_id: str = ""
-    properties: Annotated[mqtt.Properties, about("see the mqtt node"), _AS_IN_NODE] | None = None
-    will: Annotated[mqtt.Will, about("see the mqtt node"), _AS_IN_NODE] | None = None
-    tls: Annotated[Tls, _AS_IN_NODE] | None = None
+    properties: Annotated[dict[str, Any], _AS_IN_NODE] = {}
+    will: Annotated[dict[str, Any], _AS_IN_NODE] = {}
+    tls: TlsArgument = {}
 
 
 @tool()
@@ -36,23 +34,23 @@ async def send_mqtt(arguments: Mqtt, call: Call) -> Answer:
     """Publish one MQTT message. To receive, use listen or a wait_mqtt node."""
     with located(field="broker"):
         where = mqtt.locate(arguments.broker)
-    config = mqtt.MqttConfig(
-        **where,
-        client_id=arguments.client_id,
-        username=arguments.username,
-        password=arguments.password,
-        version=arguments.version,
-        will=arguments.will,
-        tls=arguments.tls,
-    )
-    publish = MqttPublishOnce(
-        config,
-        arguments.topic,
-        arguments.payload,
-        arguments.qos,
-        arguments.retain,
-        arguments.hex,
-        arguments.properties,
+    config = where | {
+        "client_id": arguments.client_id,
+        "username": arguments.username,
+        "password": arguments.password,
+        "version": arguments.version,
+        "will": arguments.will or None,
+        "tls": arguments.tls or None,
+    }
+    publish = await with_files(
+        MqttPublishOnce,
+        config=config,
+        topic=arguments.topic,
+        payload=arguments.payload,
+        hex=arguments.hex,
+        qos=arguments.qos,
+        retain=arguments.retain,
+        properties=arguments.properties or None,
     )
     return await deliver(publish, call)
 
@@ -63,10 +61,13 @@ def _published(command: MqttPublishOnce, reply: str, call: Call) -> Answer:
     return Answer({"sent": True, "summary": summary}, warnings=command.warnings(reply))
 
 
-async def listen_to_broker(url: str, seconds: float, most: int, call: Call) -> Answer:
-    """What the tool `listen` does with a broker's URL."""
+async def listen_to_broker(
+    url: str, seconds: float, most: int, call: Call, client: dict[str, Any] | None = None
+) -> Answer:
+    """What the tool `listen` does with a broker's URL. `client` has further fields of its own."""
     with located(field="bind"):
-        command = checked(ListenMqtt, **listening_to(url), seconds=seconds, max=most)
+        source = listening_to(url, **client or {})
+    command = await with_files(ListenMqtt, **source, seconds=seconds, max=most)
     heard = await call.client.call(command)
     return Answer(
         {"received": heard.received},

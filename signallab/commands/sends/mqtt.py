@@ -70,7 +70,7 @@ class ListenMqtt(JobWork[HeardMqtt]):
         return f"mqtt {self.source()}"
 
 
-def listening_to(url: str, topic: str | None = None, **config: Any) -> dict[str, Any]:
+def listening_to(url: str, /, topic: str | None = None, **config: Any) -> dict[str, Any]:
     """`config` and `topic` of a `ListenMqtt`. The URL's path is the filter, unless `topic` is."""
     if topic is None:
         url, topic = mqtt.split_topic_url(url)
