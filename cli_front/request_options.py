@@ -18,6 +18,12 @@ Resolve = Annotated[
     str | None,
     Option(metavar="ADDRESS", help="Connect here, under the URL's name. Or HOST:PORT:ADDRESS."),
 ]
+StreamMaxMs = Annotated[
+    int | None, Option(metavar="MS", help="Cut the stream off after this long.")
+]
+StreamMaxEvents = Annotated[
+    int | None, Option(metavar="N", help="Cut the stream off after this many events.")
+]
 
 _CURL_RESOLVE = re.compile(r"([\w.*-]+):([0-9]{1,5}):([\w.-]+|\[.+\])")
 _PART_SETTING = re.compile(r";\s*(type|filename)=")
@@ -55,12 +61,8 @@ class RequestOptions:
     stream: Annotated[
         Literal["sse", "lines", "openai"] | None, Option(help="Read the answer as events.")
     ] = None
-    stream_max_ms: Annotated[
-        int | None, Option(metavar="MS", help="Cut the stream off after this long.")
-    ] = None
-    stream_max_events: Annotated[
-        int | None, Option(metavar="N", help="Cut the stream off after this many events.")
-    ] = None
+    stream_max_ms: StreamMaxMs = None
+    stream_max_events: StreamMaxEvents = None
     tls_options: TlsOptions
 
     def fields(self, url: str) -> dict[str, Any]:

@@ -125,6 +125,8 @@ _EXITS = {
         Exit.FAILED,
     ),
     **dict.fromkeys(("engine", "server", "auth", "cluster", "api", "probe"), Exit.BLOCKED),
+    **dict.fromkeys(("grpc.status", "grpc.answer_invalid", "grpc.answer_too_large"), Exit.FAILED),
+    "grpc.not_installed": Exit.BLOCKED,
     "transport.address_in_use": Exit.BLOCKED,
     "transport.address_unavailable": Exit.BLOCKED,
     "transport.denied": Exit.BLOCKED,

@@ -1,0 +1,166 @@
+"""A gRPC server on grpcio, in a process of its own, for tests and benchmarks."""
+
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from bench.peers import Missing
+from signallab.documents.protos import ProtoFile
+
+#: `Plain` has no package. `shop.Shop` imports a file from another folder, and a well-known type.
+PROTOS = {
+    "plain.proto": """
+        syntax = "proto3";
+        message Word { string text = 1; }
+        service Plain { rpc Echo(Word) returns (Word); }
+    """,
+    "shop/money.proto": """
+        syntax = "proto3";
+        package shop;
+        message Money { int64 cents = 1; }
+    """,
+    "shop/api/shop.proto": """
+        syntax = "proto3";
+        package shop;
+        import "shop/money.proto";
+        import "google/protobuf/timestamp.proto";
+        message Ask {
+            string item_name = 1; int32 count = 2; int32 fail = 3; int32 pause_ms = 4;
+            bool gzip = 5;
+        }
+        message Item {
+            string item_name = 1; int32 number = 2; Money price = 3;
+            google.protobuf.Timestamp at = 4;
+        }
+        service Shop {
+            rpc Get(Ask) returns (Item);
+            rpc List(Ask) returns (stream Item);
+            rpc Upload(stream Ask) returns (Item);
+            rpc Calls(Ask) returns (Item);
+        }
+    """,
+}
+
+
+@dataclass
+class GrpcPeer:
+    """`target` has reflection. `secure_target` has TLS too, and `bare_target` has neither."""
+
+    target: str
+    secure_target: str
+    bare_target: str
+    folder: Path
+
+    @property
+    def shop_proto(self) -> Path:
+        return self.folder / "shop/api/shop.proto"
+
+
+@contextmanager
+def grpc_peer(certificate: Path | None = None, prefix: Sequence[str] = ()) -> Iterator[GrpcPeer]:
+    """`certificate` is a PEM file with the key and the chain."""
+    if not all(map(find_spec, ("grpc", "grpc_tools", "grpc_reflection"))):
+        raise Missing("the grpc extra is not installed")
+    with tempfile.TemporaryDirectory(prefix="grpc-") as name:
+        folder = Path(name)
+        for path, text in PROTOS.items():
+            (folder / path).parent.mkdir(parents=True, exist_ok=True)
+            (folder / path).write_text(text)
+        command = [*prefix, sys.executable, "-m", __name__, name, str(certificate or "")]
+        pipe = subprocess.PIPE
+        with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True) as process:
+            try:
+                assert process.stdout
+                plain, secure, bare = process.stdout.readline().split()
+                yield GrpcPeer(plain, secure, bare, folder)
+            finally:
+                process.kill()
+
+
+class _Shop:
+    """`fail` is the status to end with. `Calls` says how often `Get` has been called."""
+
+    def __init__(self, item: Any) -> None:
+        self._item = item
+        self._calls: list[None] = []
+
+    def get(self, ask: Any, context: Any) -> Any:
+        self._calls.append(None)
+        time.sleep(ask.pause_ms / 1000)
+        who = dict(context.invocation_metadata()).get("x-who", "")
+        context.set_trailing_metadata([("x-seen", who)])
+        self._fail_if_asked(ask, context)
+        if ask.gzip:
+            context.set_compression(2)
+        name = ask.item_name * (ask.count or 1)
+        return self._item(item_name=name, price={"cents": 250}, at={"seconds": 86_400})
+
+    def stream(self, ask: Any, context: Any) -> Iterator[Any]:
+        for number in range(ask.count):
+            if not context.is_active():
+                return
+            time.sleep(ask.pause_ms / 1000)
+            yield self._item(item_name=ask.item_name, number=number)
+        self._fail_if_asked(ask, context)
+
+    def calls(self, *_: Any) -> Any:
+        return self._item(number=len(self._calls))
+
+    def _fail_if_asked(self, ask: Any, context: Any) -> None:
+        import grpc
+
+        if ask.fail:
+            status = next(each for each in grpc.StatusCode if each.value[0] == ask.fail)
+            context.abort(status, "no such thé")
+
+
+def _serve(folder: Path, certificate: str) -> None:
+    import grpc
+    from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+    from grpc_reflection.v1alpha import reflection
+
+    pool = descriptor_pool.Default()
+    for path in ("plain.proto", "shop/api/shop.proto"):
+        compiled = ProtoFile.read(folder / path)["base64"]
+        for file in descriptor_pb2.FileDescriptorSet.FromString(compiled).file:
+            pool.Add(file)
+    word, ask, item = (
+        message_factory.GetMessageClass(pool.FindMessageTypeByName(name))
+        for name in ("Word", "shop.Ask", "shop.Item")
+    )
+    shop, codec = _Shop(item), (ask.FromString, item.SerializeToString)
+    unary = grpc.unary_unary_rpc_method_handler
+    services = {
+        "Plain": {"Echo": unary(lambda said, _: said, word.FromString, word.SerializeToString)},
+        "shop.Shop": {
+            "Get": unary(shop.get, *codec),
+            "Calls": unary(shop.calls, *codec),
+            "List": grpc.unary_stream_rpc_method_handler(shop.stream, *codec),
+        },
+    }
+    handlers = [grpc.method_handlers_generic_handler(*each) for each in services.items()]
+    options = [("grpc.max_receive_message_length", -1), ("grpc.so_reuseport", 0)]
+    described, bare = (grpc.server(ThreadPoolExecutor(16), handlers, options=options) for _ in "ab")
+    reflection.enable_server_reflection(list(services), described)
+    ports = [described.add_insecure_port("127.0.0.1:0"), 0, bare.add_insecure_port("127.0.0.1:0")]
+    if certificate:
+        pem = Path(certificate).read_bytes()
+        ports[1] = described.add_secure_port(
+            "127.0.0.1:0", grpc.ssl_server_credentials([(pem, pem)])
+        )
+    described.start()
+    bare.start()
+    print(*(f"127.0.0.1:{port}" for port in ports), flush=True)
+    sys.stdin.read()  # It ends when its parent does.
+
+
+if __name__ == "__main__":
+    _serve(Path(sys.argv[1]), sys.argv[2])

@@ -1,0 +1,93 @@
+"""The node that calls a gRPC method, and how its target and method are written."""
+
+import re
+from typing import Annotated, Any, Literal, get_args
+
+from signallab.addresses import Address, parse_target
+from signallab.documents.fields import about
+from signallab.documents.messages import Headers, Payload, Timeout
+from signallab.documents.nodes.base import Send
+from signallab.documents.protos import ProtoFile
+from signallab.documents.tls import ConnectTo, Tls
+from signallab.errors import LabError
+from signallab.text import cut
+
+GrpcStatus = Literal[
+    "OK",
+    "CANCELLED",
+    "UNKNOWN",
+    "INVALID_ARGUMENT",
+    "DEADLINE_EXCEEDED",
+    "NOT_FOUND",
+    "ALREADY_EXISTS",
+    "PERMISSION_DENIED",
+    "RESOURCE_EXHAUSTED",
+    "FAILED_PRECONDITION",
+    "ABORTED",
+    "OUT_OF_RANGE",
+    "UNIMPLEMENTED",
+    "INTERNAL",
+    "UNAVAILABLE",
+    "DATA_LOSS",
+    "UNAUTHENTICATED",
+]
+#: A status's number is its place here.
+STATUS_NAMES: tuple[GrpcStatus, ...] = get_args(GrpcStatus)
+
+_METHOD = re.compile(r"/?((?:\w+\.)*\w+)[/.](\w+)", re.ASCII)
+
+
+def parse_server(text: str, _: Any = None) -> tuple[Address, bool]:
+    """Read `host:port`, perhaps after grpc:// or grpcs://, and say whether it asks for TLS."""
+    scheme, _, rest = text.strip().rpartition("://")
+    if scheme.lower() not in ("", "grpc", "grpcs"):
+        raise LabError("node.url_invalid", value=cut(text, 120), schemes=["grpc://", "grpcs://"])
+    secure = scheme.lower() == "grpcs"
+    return parse_target(rest.removesuffix("/"), 443 if secure else 0), secure
+
+
+def parse_method(text: str, _: Any = None) -> tuple[str, str]:
+    """The full name of a method's service, and its own name."""
+    named = _METHOD.fullmatch(text.strip())
+    if not named:
+        raise LabError("grpc.method_invalid", value=cut(text, 120))
+    return named[1], named[2]
+
+
+def split_url(url: str) -> tuple[str, str]:
+    """The target and the method in `grpc://host:port/package.Service/Method`."""
+    scheme, separator, rest = url.strip().rpartition("://")
+    server, _, method = rest.partition("/")
+    return scheme + separator + server, method
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+class Grpc(Send, kw_only=True):
+    """Calls a unary or server-streaming gRPC method, typed by reflection or `proto`. Checks read
+    the answer as JSON (a stream: an array)."""
+
+    example = {"target": "127.0.0.1:50051", "method": "shop.Cart/Add", "message": {"sku": "a"}}
+
+    target: Annotated[
+        str, about("host:port; grpcs:// or `tls` for TLS", sees="run", form=parse_server)
+    ]
+    method: Annotated[str, about(sees="run", form=parse_method)]
+    message: Payload = "{}"
+    metadata: Headers = []
+    proto: ProtoFile | None = None
+    tls: Tls | None = None
+    connect_to: ConnectTo = ""
+    timeout_ms: Timeout = 10_000
+    expect_status: Annotated[list[GrpcStatus], about("default: OK", accept=_listed)] = []
+    stream_max_ms: Timeout | None = None
+    stream_max_events: Annotated[int, about(ge=1, le=10**9)] | None = None
+
+    def accepts(self, status: GrpcStatus) -> bool:
+        return status in (self.expect_status or ["OK"])
+
+    @property
+    def gives_response(self) -> bool:
+        return self.load is None

@@ -1,0 +1,138 @@
+"""gRPC's use of HTTP/2: the request's head, the framing of messages, and the status."""
+
+from struct import Struct
+from urllib.parse import unquote
+
+from signallab.commands.sends.grpc import GrpcCall
+from signallab.documents.nodes.grpc import STATUS_NAMES, GrpcStatus, parse_server
+from signallab.errors import LabError
+from signallab.text import cut
+from signallab.version import __version__
+from workers.protocols import credentials
+from workers.protocols.http.bodies import decompressed
+from workers.protocols.http.destinations import Destination
+from workers.protocols.http.requests import Prepared, origin_of
+
+#: The most bytes of one message from a server. gRPC's own libraries stop at a quarter of it.
+MAX_MESSAGE = 16 * 2**20
+
+#: The HTTP status that stands for each of gRPC's, as google.rpc.Code gives it.
+HTTP_STATUSES = dict(
+    zip(
+        STATUS_NAMES,
+        (200, 499, 500, 400, 504, 404, 409, 403, 429, 400, 409, 400, 501, 500, 503, 500, 401),
+        strict=True,
+    )
+)
+_BY_NUMBER = {b"%d" % number: name for number, name in enumerate(STATUS_NAMES)}
+#: What a proxy's answer without a `grpc-status` means, after gRPC's HTTP status mapping.
+_BY_HTTP_STATUS: dict[int, GrpcStatus] = {
+    400: "INTERNAL",
+    401: "UNAUTHENTICATED",
+    403: "PERMISSION_DENIED",
+    404: "UNIMPLEMENTED",
+    429: "UNAVAILABLE",
+    502: "UNAVAILABLE",
+    503: "UNAVAILABLE",
+    504: "UNAVAILABLE",
+}
+#: Before each message: whether it is compressed, and its length.
+_PREFIX = Struct(">BI")
+
+
+def destination_of(call: GrpcCall) -> Destination:
+    address, secure = parse_server(call.target)
+    origin = origin_of(f"{'https' if secure or call.tls else 'http'}://{address}")
+    return Destination(origin, "2", call.tls, call.connect_to)
+
+
+def prepare_call(call: GrpcCall, path: str, message: bytes) -> Prepared:
+    """The request that carries one message to `/package.Service/Method`."""
+    origin = destination_of(call).origin
+    own = [(name.lower(), value) for name, value in credentials.tidy(call.metadata)]
+    usual = {
+        "host": origin.authority,
+        "content-type": "application/grpc",
+        "te": "trailers",
+        "user-agent": f"signallab/{__version__}",
+        "grpc-accept-encoding": "gzip,deflate",
+    }
+    if not call.stream_max_ms:  # A stream that we cut off must not be ended by the server first.
+        usual["grpc-timeout"] = f"{call.timeout_ms}m"
+    usual |= {name: value for name, value in own if name in usual}
+    headers = [*usual.items(), *(each for each in own if each[0] not in usual)]
+    raw = [(name.encode(), value.encode()) for name, value in headers]
+    return Prepared(origin, "POST", path.encode(), raw, framed(message))
+
+
+def framed(message: bytes) -> bytes:
+    return _PREFIX.pack(0, len(message)) + message
+
+
+def is_grpc(http_status: int, content_type: bytes) -> bool:
+    """Whether an answer's body holds messages, rather than a proxy's error page."""
+    return http_status == 200 and content_type.startswith(b"application/grpc")
+
+
+def status_of(http_status: int, said: dict[bytes, bytes]) -> GrpcStatus:
+    """`said` holds the trailers, or the headers of an answer that has no trailers."""
+    number = said.get(b"grpc-status")
+    if number is None:
+        return _BY_HTTP_STATUS.get(http_status, "UNKNOWN")
+    return _BY_NUMBER.get(number, "UNKNOWN")
+
+
+def status_message(http_status: int, said: dict[bytes, bytes]) -> str:
+    if b"grpc-status" not in said:
+        return f"HTTP {http_status}, no grpc-status"
+    return cut(unquote(said.get(b"grpc-message", b"")), 1000)
+
+
+class MessageReader:
+    """Takes the messages out of an answer's body, however the network has cut it."""
+
+    __slots__ = ("_begun", "_encoding")
+
+    def __init__(self, encoding: bytes = b"") -> None:
+        #: The answer's `grpc-encoding`.
+        self._encoding = encoding
+        self._begun = bytearray()
+
+    def feed(self, data: bytes) -> list[bytes]:
+        """The messages that these bytes complete."""
+        begun, messages = self._begun, []
+        begun += data
+        while len(begun) >= _PREFIX.size:
+            is_compressed, size = _PREFIX.unpack_from(begun)
+            end = _PREFIX.size + size
+            if size > MAX_MESSAGE:
+                raise _too_large()
+            if len(begun) < end:
+                break
+            message = bytes(begun[_PREFIX.size : end])
+            del begun[:end]
+            messages.append(self._expanded(message) if is_compressed else message)
+        return messages
+
+    def finish(self) -> None:
+        """Call this when the status is OK, which a body that ends within a message belies."""
+        if self._begun:
+            raise LabError("grpc.answer_invalid", detail="the last message is not whole")
+
+    def _expanded(self, message: bytes) -> bytes:
+        if self._encoding not in (b"gzip", b"deflate"):
+            raise LabError("grpc.answer_invalid", detail=f"grpc-encoding {self._encoding[:40]!r}")
+        plain = decompressed(self._encoding, message, MAX_MESSAGE + 1)
+        if len(plain) > MAX_MESSAGE:
+            raise _too_large()
+        return plain
+
+
+def check_unary(count: int) -> None:
+    """A unary method that ends as OK has answered with exactly one message."""
+    if count != 1:
+        raise LabError("grpc.answer_invalid", detail=f"{count} messages from a unary method")
+
+
+def _too_large() -> LabError:
+    return LabError("grpc.answer_too_large", max_mib=MAX_MESSAGE // 2**20)
