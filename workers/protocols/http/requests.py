@@ -22,8 +22,9 @@ RawHeaders = list[tuple[bytes, bytes]]
 REDIRECTS = frozenset((301, 302, 303, 307, 308))
 #: Requests that may be sent again without the risk of their being done twice.
 SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
-#: What `Request.version` offers in a TLS handshake.
-ALPN = {"1.1": ("http/1.1",), "2": ("h2",), "auto": ("h2", "http/1.1")}
+#: What `Request.version` offers in a TLS handshake. "2" offers both, so that a server without
+#: HTTP/2 finishes the handshake and we can say what it lacks.
+ALPN = {"1.1": ("http/1.1",), "2": ("h2", "http/1.1"), "auto": ("h2", "http/1.1")}
 
 _URL_SAFE = "!$%&'()*+,/:;=?@[]^|~"
 #: Finds a character that a target cannot carry as it is.
