@@ -104,7 +104,10 @@ class RunInputs:
         combined, params = combinations(axes), parse_params(self.param)
         check_run_count(len(self.files))
         sources = [await self._source(file, client) for file in self.files]
-        declared = [{each.name for each in outline(run.command.document).params} for run in sources]
+        declared: list[set[str]] = [set()]
+        if len(sources) > 1:  # A process's first reading of a document is slow.
+            outlines = (outline(run.command.document) for run in sources)
+            declared = [{param.name for param in each.params} for each in outlines]
         runs = []
         for source, own in zip(sources, declared, strict=True):
             # What only the other files declare is meant for them. What none declares is an error.

@@ -17,7 +17,7 @@ from signallab.commands.jobs import JobsList
 from signallab.commands.runs import ExperimentRun, ExperimentRuns, RunGet, RunsList
 from signallab.errors import LabError
 from signallab.results.reports import read_report
-from tests.engines import PATIENCE_S, Events, eventually, is_gone
+from tests.engines import PATIENCE_S, QUICK_HEARTBEAT_S, Events, eventually, is_gone
 from tests.hosts import EMULATOR, LONG, QUICK, SIGNALLAB, TOKEN, lab_host, load_on, start
 
 
@@ -121,7 +121,8 @@ def test_sigterm_stops_the_jobs_and_saves_what_a_load_measured(tmp_path):
 
 @pytest.mark.parametrize("victims", ["the front", "every process"])
 def test_a_load_that_was_killed_is_listed_as_interrupted_with_its_numbers(tmp_path, victims):
-    with lab_host(tmp_path) as host, host.client() as client:
+    sooner_checkpoints = {"SIGNALLAB_HEARTBEAT_S": str(QUICK_HEARTBEAT_S)}
+    with lab_host(tmp_path, env=sooner_checkpoints) as host, host.client() as client:
         run = begin_load(client)
         front = psutil.Process(host.process.pid)
         family = [front, *front.children(recursive=True)]
