@@ -1,8 +1,10 @@
 """Nodes for MQTT."""
 
 from collections.abc import Iterator
-from typing import Annotated
+from typing import Annotated, Any
+from urllib.parse import unquote, urlsplit
 
+from signallab.addresses import Address, parse_url
 from signallab.documents import forms, mqtt
 from signallab.documents.fields import about
 from signallab.documents.messages import Payload, Port, Qos
@@ -16,6 +18,7 @@ Setting = Annotated[str, about(sees="setup", form=mqtt.string)]
 class Mqtt(Send, kw_only=True):
     """Publishes one MQTT message. QoS 1 and 2 wait for the broker, not for a subscriber."""
 
+    schemes = ("mqtt",)
     example = {"host": "127.0.0.1", "topic": "lamp/set", "payload": "on"}
 
     host: Annotated[str, about(sees="run", form=mqtt.optional_host)] = ""
@@ -42,6 +45,18 @@ class Mqtt(Send, kw_only=True):
         yield from mqtt.MqttConfig.of(self).faults()
         yield from mqtt.payload_faults(self)
         yield from mqtt.properties_faults(self.version, self.properties)
+
+    @classmethod
+    def from_url(cls, url: str, body: Any, given: dict[str, Any]) -> list[dict[str, Any]]:
+        parts = urlsplit(url)
+        node = {"type": "mqtt", **parse_url(url, *cls.schemes)._asdict(), "payload": body or ""}
+        node["topic"] = unquote(url.partition("://")[2].partition("/")[2])
+        node["username"] = unquote(parts.username or "")
+        node["password"] = unquote(parts.password or "")
+        return [node | given]
+
+    def shown_target(self) -> str:
+        return f"{self.url or f'mqtt://{Address(self.host, self.port)}'}/{self.topic}"
 
 
 class WaitMqtt(PayloadWait, kw_only=True):
