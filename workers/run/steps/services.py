@@ -3,21 +3,22 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from signallab.addresses import parse_bind, url_of
-from signallab.commands.base import JobStart
+from signallab.addresses import parse_bind
+from signallab.commands.base import Job, JobStart
 from signallab.commands.emulators import EmulatorDown, EmulatorStart
 from signallab.commands.relays import NetsimSetProfile, NetsimStart, RelayConfig
 from signallab.documents import nodes
 from signallab.documents.fields import rendered
 from signallab.documents.messages import MAX_SEED
+from signallab.emulating import emulator_url
 from signallab.errors import FieldRef, LabError
 from signallab.templating import derive_seed
 from workers.run.context import Done, Run, Step, opens, performs
 from workers.run.sockets import Sockets
 
 
-class _Ports(dict[str, str]):
-    """The address that each emulator and impairment node has opened."""
+class _Jobs(dict[str, Job]):
+    """The job that each emulator and impairment node has started."""
 
     def __init__(self, _: Run) -> None:
         super().__init__()
@@ -39,10 +40,13 @@ async def open_relay(node: nodes.Impairment, run: Run) -> None:
 
 @performs(nodes.EmulatorNode)
 async def emulator(node: nodes.EmulatorNode, step: Step) -> Done:
-    local = step.run.shared(_Ports)[node.id]
+    job = step.run.shared(_Jobs)[node.id]
+    local = job.params["local"]
     if node.variable:
-        address, url = parse_bind(local).reachable(), url_of(node.emulator.protocol, local)
-        step.keep(node.variable, {"url": url, "address": str(address), **address._asdict()})
+        address = parse_bind(local).reachable()
+        facts = {"url": emulator_url(job), "address": str(address), **address._asdict()}
+        authority = {"ca": job.params["ca"]} if job.params.get("ca") else {}
+        step.keep(node.variable, facts | authority)
     return Done("step.emulator", {"local": local})
 
 
@@ -50,7 +54,7 @@ async def emulator(node: nodes.EmulatorNode, step: Step) -> Done:
 async def emulator_state(node: nodes.EmulatorState, step: Step) -> Done:
     await step.run.job.call(EmulatorDown(step.run.children[node.emulator], node.down, node.fault))
     if not node.down:
-        port = parse_bind(step.run.shared(_Ports)[node.emulator]).port
+        port = parse_bind(step.run.shared(_Jobs)[node.emulator].params["local"]).port
         for subscription in step.run.shared(Sockets).subscriptions.values():
             if subscription.broker.port == port:
                 await subscription.renew()
@@ -59,7 +63,7 @@ async def emulator_state(node: nodes.EmulatorState, step: Step) -> Done:
 
 @performs(nodes.Impairment)
 async def impairment(node: nodes.Impairment, step: Step) -> Done:
-    local = step.run.shared(_Ports)[node.id]
+    local = step.run.shared(_Jobs)[node.id].params["local"]
     return Done("step.impairment", {"local": local, "target": node.target})
 
 
@@ -72,7 +76,7 @@ async def impairment_change(node: nodes.ImpairmentChange, step: Step) -> Done:
 async def _open(node: nodes.Node, run: Run, start: JobStart) -> None:
     job = await run.job.call(start)
     run.children[node.id] = job.id
-    run.shared(_Ports)[node.id] = job.params["local"]
+    run.shared(_Jobs)[node.id] = job
 
 
 def _seed(node: nodes.Node, run: Run) -> int:
