@@ -8,7 +8,7 @@ from urllib.parse import unquote, urlsplit
 from signallab.addresses import Address, parse_host, parse_target, parse_url
 from signallab.documents import forms
 from signallab.documents.fields import Part, about
-from signallab.documents.messages import Port, Qos
+from signallab.documents.messages import Port, Qos, Timeout
 from signallab.documents.tls import Tls
 from signallab.errors import LabError, Problem, problem
 from signallab.text import cut, from_hex
@@ -132,12 +132,31 @@ class MqttConfig(Part):
 
 
 class Broker(NamedTuple):
+    """Where a config says to connect, and as whom."""
+
     address: Address
     is_secure: bool
     #: The URL to open, or empty for MQTT straight over TCP.
     websocket: str
     username: str
     password: str
+
+
+class Subscribers(Part, omit_defaults=True):
+    """MQTT: subscribers count and time what arrives. In 3.1.1 payloads gain a stamp."""
+
+    topic: Annotated[str, about("a filter", sees="run", form=forms.topic_filter, min_length=1)]
+    clients: Annotated[int, about(ge=1, le=10_000)] = 1
+    qos: Annotated[Qos, about("default: as published")] | None = None
+    url: Annotated[
+        str, about("default: the node's broker", sees="run", form=broker_url, accept=forms.trimmed)
+    ] = ""
+    wait_ms: Annotated[Timeout, about("of silence after the load; the rest is lost")] = 2000
+
+    @classmethod
+    def accept(cls, value: Any) -> Any:
+        """A bare filter stands for one subscriber."""
+        return {"topic": value} if isinstance(value, str) else value
 
 
 def properties_faults(version: str, properties: Properties | None) -> Iterator[Problem]:

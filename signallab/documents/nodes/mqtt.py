@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator
 from typing import Annotated, Any
-from urllib.parse import unquote, urlsplit
 
-from signallab.addresses import Address, parse_url
+from signallab.addresses import Address
 from signallab.documents import forms, mqtt
 from signallab.documents.fields import about
 from signallab.documents.messages import Payload, Port, Qos
@@ -18,7 +17,7 @@ Setting = Annotated[str, about(sees="setup", form=mqtt.string)]
 class Mqtt(Send, kw_only=True):
     """Publishes one MQTT message. QoS 1 and 2 wait for the broker, not for a subscriber."""
 
-    schemes = ("mqtt",)
+    schemes = tuple(mqtt.TOPIC_SCHEMES)
     example = {"host": "127.0.0.1", "topic": "lamp/set", "payload": "on"}
 
     host: Annotated[str, about(sees="run", form=mqtt.optional_host)] = ""
@@ -48,12 +47,15 @@ class Mqtt(Send, kw_only=True):
 
     @classmethod
     def from_url(cls, url: str, body: Any, given: dict[str, Any]) -> list[dict[str, Any]]:
-        parts = urlsplit(url)
-        node = {"type": "mqtt", **parse_url(url, *cls.schemes)._asdict(), "payload": body or ""}
-        node["topic"] = unquote(url.partition("://")[2].partition("/")[2])
-        node["username"] = unquote(parts.username or "")
-        node["password"] = unquote(parts.password or "")
-        return [node | given]
+        broker, topic = mqtt.split_topic_url(url)
+        node: dict[str, Any] = {"type": "mqtt", "topic": topic}
+        if "hex" not in given:
+            node["payload"] = body or ""
+        if not broker.startswith("mqtt://"):
+            return [node | {"url": broker} | given]
+        found = mqtt.MqttConfig(url=broker).broker()
+        login = {"username": found.username, "password": found.password}
+        return [node | found.address._asdict() | login | given]
 
     def shown_target(self) -> str:
         return f"{self.url or f'mqtt://{Address(self.host, self.port)}'}/{self.topic}"

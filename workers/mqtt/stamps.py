@@ -1,0 +1,100 @@
+"""How a load marks its messages, so that its subscribers can count and time them. No I/O.
+
+A stamp is the load's token, then in hex the shard, the message's number in that shard, and the
+microsecond at which it was sent. Version 5 carries it as a user property, and 3.1.1 in the payload.
+"""
+
+import time
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from signallab.mqtt.packets import V5, Publish
+
+PROPERTY = "signallab"
+_FORMAT = b"%s%04x%010x%014x"
+_DIGITS = 4 + 10 + 14
+#: `Numbers` keeps 2 to the power of this many numbers in one integer.
+_BLOCK_BITS = 10
+_IN_BLOCK = (1 << _BLOCK_BITS) - 1
+_FULL_BLOCK = (1 << (1 << _BLOCK_BITS)) - 1
+
+
+class Stamp(NamedTuple):
+    shard: int
+    number: int
+    #: 0 for a message of the warm-up, which is counted but not timed.
+    sent_us: int
+
+
+def clock(*, cluster: bool) -> Callable[[], float]:
+    """The processes of one machine share `perf_counter`. Machines share only the time of day."""
+    return time.time if cluster else time.perf_counter
+
+
+def stamped(message: Publish, version: int, token: bytes, stamp: tuple[int, int, int]) -> Publish:
+    """A copy of a message with a stamp. A payload that is a JSON object stays one."""
+    text, payload, properties = _FORMAT % (token, *stamp), message.payload, message.properties
+    if version == V5:
+        given = properties or {}
+        pairs = [*given.get("user_properties", ()), (PROPERTY, text.decode())]
+        properties = given | {"user_properties": pairs}
+    elif payload.lstrip().startswith(b"{") and payload.rstrip().endswith(b"}"):
+        members = payload.rstrip()[:-1].rstrip()
+        comma = b"" if members.endswith(b"{") else b","
+        payload = b'%s%s"signallab":"%s"}' % (members, comma, text)
+    else:
+        payload = b"%s signallab:%s" % (payload, text)
+    return Publish(message.topic, payload, message.qos, message.retain, properties)
+
+
+def stamp_of(message: Publish, token: bytes) -> Stamp | None:
+    """None for a message that is not this load's."""
+    carrier = message.payload
+    if message.properties:
+        for name, value in message.properties.get("user_properties", ()):
+            if name == PROPERTY:
+                carrier = value.encode()
+    at = carrier.rfind(token)
+    digits = carrier[at + len(token) : at + len(token) + _DIGITS]
+    if at < 0 or len(digits) < _DIGITS:
+        return None
+    try:
+        return Stamp(int(digits[:4], 16), int(digits[4:14], 16), int(digits[14:], 16))
+    except ValueError:
+        return None
+
+
+class Numbers:
+    """A set of message numbers, at about one bit each."""
+
+    def __init__(self, packed: Iterable[tuple[int, bytes]] = ()) -> None:
+        self._blocks = {block: int.from_bytes(bits) for block, bits in packed}
+
+    def __len__(self) -> int:
+        return sum(bits.bit_count() for bits in self._blocks.values())
+
+    def add(self, number: int) -> bool:
+        """Whether it is new. A hot path."""
+        block = number >> _BLOCK_BITS
+        before = self._blocks.get(block, 0)
+        after = before | 1 << (number & _IN_BLOCK)
+        # All full blocks share one integer, so a load without losses takes almost no memory.
+        self._blocks[block] = _FULL_BLOCK if after == _FULL_BLOCK else after
+        return after != before
+
+    def discard(self, number: int) -> None:
+        self._clear(number >> _BLOCK_BITS, 1 << (number & _IN_BLOCK))
+
+    def discard_all(self, other: "Numbers") -> None:
+        for block in list(self._blocks):
+            self._clear(block, other._blocks.get(block, 0))
+
+    def packed(self) -> list[tuple[int, bytes]]:
+        """What the constructor takes, in a form that can be sent."""
+        size = (1 << _BLOCK_BITS) // 8
+        return [(block, bits.to_bytes(size)) for block, bits in self._blocks.items()]
+
+    def _clear(self, block: int, bits: int) -> None:
+        rest = self._blocks.pop(block, 0) & ~bits
+        if rest:
+            self._blocks[block] = rest
