@@ -16,6 +16,7 @@ from signallab.documents.journey_checks import JourneyChecks
 from signallab.documents.knowledge import RESPONSE, Knowledge
 from signallab.documents.load_checks import load_problems
 from signallab.documents.nodes.journeys import step_lists, with_steps
+from signallab.documents.nodes.relays import ImpairmentCut
 from signallab.documents.ports import port_problems
 from signallab.documents.reading import MAX_PROBLEMS, Reader
 from signallab.documents.templated import Secrets, TextChecker, View
@@ -212,7 +213,11 @@ class _Checks:
                 yield problem("graph.needs_http")
             case nodes.EmulatorState() if not isinstance(named(node.emulator), nodes.EmulatorNode):
                 yield problem("emulator.node_unknown", field="emulator", name=node.emulator)
-            case nodes.ImpairmentChange() if not isinstance(named(node.relay), nodes.Impairment):
+            case ImpairmentCut() if getattr(named(node.relay), "protocol", None) == "udp":
+                yield problem("impair.cut_udp", field="relay")
+            case nodes.ImpairmentChange() | ImpairmentCut() if not isinstance(
+                named(node.relay), nodes.Impairment
+            ):
                 yield problem("impair.relay_unknown", field="relay", name=node.relay)
             case nodes.WsSend() | nodes.WsClose() | nodes.WaitWs():
                 if not isinstance(named(node.connection), nodes.WsConnect):
