@@ -8,10 +8,10 @@ from typer import Option
 
 from cli_front.options import Engine, at_most_one
 from cli_front.output import Output
-from signallab.addresses import url_of
 from signallab.client import Client
 from signallab.commands.base import Job, JobStart
 from signallab.commands.jobs import JobStop
+from signallab.emulating import emulator_url
 from signallab.errors import LabError
 
 Detach = Annotated[bool, Option("--detach", help="Leave it running on the lab host, and exit.")]
@@ -36,6 +36,6 @@ async def start_detached(client: Client, starts: Sequence[JobStart], out: Output
                 await client.call(JobStop(job.id))
         raise
     for job in jobs:
-        url = url_of(job.params["protocol"], job.params["local"])
+        url = emulator_url(job)
         out.event("started", job.params, job_id=job.id, url=url)
         out.line(out.words.text("cli.detached", name=job.label, url=url, job_id=job.id))

@@ -19,7 +19,7 @@ from http_front.access import HEALTH_PATH, SIGN_IN_PATH, Access, Refusal
 from http_front.bodies import arguments_in, json_body
 from http_front.calls import JSON, HostedCall, json_response
 from http_front.events import Subscription
-from http_front.files import report_bytes
+from http_front.files import stored_file
 from http_front.host import Host
 from http_front.page.routes import Page
 from http_front.reports import report_page
@@ -131,8 +131,7 @@ class Api:
 
     async def _file(self, request: Request) -> Response:
         asked, folder = request.query_params.get("path", ""), self._host.options.data_dir
-        data = await asyncio.to_thread(report_bytes, folder, asked, self._access.token)
-        return Response(data, media_type=JSON, headers={"X-Content-Type-Options": "nosniff"})
+        return await asyncio.to_thread(stored_file, folder, asked, self._access.token)
 
     async def _report(self, request: Request) -> Response:
         return await report_page(self._host, request)

@@ -82,7 +82,9 @@ def description() -> Schema:
     text = {"schema": {"type": "string"}}
     health = operation("health", "Whether the host is up.", json_of(Health))
     health["security"] = []
-    files = operation("files", "A report from the data folder.", json_of(Report), "404")
+    files = operation(
+        "files", "A report or an export from the data folder.", json_of(Report), "404"
+    )
     files["parameters"] = [{"name": "path", "in": "query", "required": True, **text}]
     events = operation("events", "A WebSocket of {event, payload}.", {})
     events["responses"]["101"] = {"description": "The upgrade"}

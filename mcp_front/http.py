@@ -36,7 +36,8 @@ _LAST_ANSWERS_S = 2
 _PATH_ARGUMENT = re.compile(r"library|(.+_)?(file|files|path)")
 _ON_A_HOST = """
 These tools run on a lab host, which may be another machine: 127.0.0.1 is that machine, and it \
-opens no path that you name. Send a file's content instead."""
+opens no path that you name. Send a file's content instead. The user can download what \
+export_run wrote from this host's /api/files?path=exports/NAME."""
 
 
 @asynccontextmanager
@@ -45,7 +46,7 @@ async def http_endpoint(client: Client, settings: Settings) -> AsyncIterator[ASG
     service = replace(LAB, instructions=LAB.instructions + _ON_A_HOST)
     calls = ToolCalls(service, client, settings)
     folder = data_folder(settings.data_dir)
-    readable = (BUNDLED, folder / "signals.json", folder / "emulators.json")
+    allowed = (BUNDLED, folder / "signals.json", folder / "emulators.json", folder / "exports")
 
     async def answer(context: Context, request: types.CallToolRequestParams) -> dict[str, Any]:
         paths = [
@@ -56,7 +57,7 @@ async def http_endpoint(client: Client, settings: Settings) -> AsyncIterator[ASG
         if paths:
             return failure(paths, wording(settings.language))
         # A document may name files too, which the confinement refuses when they are read.
-        with calling_as(_caller(context)), confined_to(*readable):
+        with calling_as(_caller(context)), confined_to(*allowed):
             return await answer_with_progress(calls, context, request)
 
     sessions = StreamableHTTPSessionManager(

@@ -59,9 +59,9 @@ what the evidence points to. If the verdict is inconclusive, say so.""",
         "start_emulator",
         """Mock this API with signallab: {}
 
-1. Read describe_nodes with the topic emulators.
-2. Write an emulator with a route for each operation and believable answers, and start it with \
-start_emulator on 127.0.0.1:0.
+1. If that is OpenAPI, HAR, Postman or WireMock, turn it into an emulator with import_document. \
+Otherwise read describe_nodes with the topic emulators, and write one with believable answers.
+2. Start it with start_emulator on 127.0.0.1:0.
 3. Try each route with send_http, and look for unmatched requests in emulator_exchanges.
 4. Tell me its URL and job id, and give me the emulator as JSON so that I can keep it.""",
     ),

@@ -44,7 +44,7 @@ def test_the_typescript_client_runs_a_load_with_progress_and_cancels_one(host, r
 
 
 @pytest.mark.parametrize("mode", ["legacy", "2026-07-28"])
-def test_tools_reports_and_prompts(host, mode):
+def test_tools_reports_and_prompts(host, api, mode):
     async def drive():
         async with assistant(host, mode=mode) as client:
             tools = (await client.list_tools()).tools
@@ -60,6 +60,11 @@ def test_tools_reports_and_prompts(host, mode):
             assert (report["version"], report["outcome"]) == (5, "passed")
             with pytest.raises(MCPError, match="name"):
                 await client.read_resource("signallab://runs/..%2Ftoken")
+
+            exported = await client.call_tool("export_run", {"name": name})
+            saved = api.get("/api/files", params={"path": exported.structured_content["path"]})
+            assert saved.headers["Content-Disposition"].startswith("attachment")
+            assert "<h1>Test" in saved.text
 
             for prompt in (await client.list_prompts()).prompts:
                 given = {prompt.arguments[0].name: "{this} one"}
@@ -81,6 +86,9 @@ def test_no_tool_opens_a_path_that_the_client_names(host, tmp_path):
         ("list_signals", {"library": str(private)}),
         ("list_emulators", {"library": str(tmp_path / "missing.json")}),
         ("validate_experiment", {"document": journey}),
+        ("import_document", {"text": "curl http://127.0.0.1/", "output_file": str(tmp_path / "a")}),
+        ("send_http", {"url": host.url, "multipart": [{"name": "a", "file": str(private)}]}),
+        ("send_http", {"url": host.url, "tls": {"ca_file": str(private)}}),
     ]
 
     async def drive():
