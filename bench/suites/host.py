@@ -44,6 +44,7 @@ class Host(NamedTuple):
     url: str
     token: str
     front: psutil.Process
+    data_dir: Path
 
     def client(self) -> RemoteClient:
         return RemoteClient(self.url, self.token)
@@ -60,7 +61,7 @@ class Host(NamedTuple):
 
 
 def run(bench: Bench) -> None:
-    with _lab_host() as host:
+    with lab_host() as host:
         _churn(bench, host, jobs_each=10 if bench.quick else 100)
         with nginx() as server:
             uvloop.run(_list_during_load(bench, host, server.url, 3 if bench.quick else 10))
@@ -126,7 +127,8 @@ async def _list_during_load(bench: Bench, host: Host, url: str, seconds: int) ->
 
 
 @contextmanager
-def _lab_host() -> Iterator[Host]:
+def lab_host() -> Iterator[Host]:
+    """A `signallab serve` with a token and an empty data folder."""
     with tempfile.TemporaryDirectory(prefix="bench-") as folder:
         log, token_file = Path(folder, "serve.log"), Path(folder, "token")
         token = kept_token(token_file)
@@ -138,6 +140,6 @@ def _lab_host() -> Iterator[Host]:
                     if process.poll() is not None:
                         raise RuntimeError(log.read_text())
                     time.sleep(0.05)
-                yield Host(url[1], token, psutil.Process(process.pid))
+                yield Host(url[1], token, psutil.Process(process.pid), Path(folder))
             finally:
                 process.send_signal(signal.SIGTERM)

@@ -20,13 +20,10 @@ TARGET_MS = 200
 
 
 def run(bench: Bench) -> None:
-    report = _real_report()
+    report = real_report()
     with tempfile.TemporaryDirectory(prefix="bench-") as name:
         folder = Path(name, "runs")
-        folder.mkdir()
-        for job in range(REPORTS):
-            copy = replace(report, job_id=job, started_ms=report.started_ms - job * 60_000)
-            (folder / f"run-{copy.started_ms}-{job}.json").write_bytes(msgspec.json.encode(copy))
+        fill(folder, report)
         first, again, searched = [], [], []
         for each in range(1 if bench.quick else ROUNDS):
             data_dir = Path(name, f"data-{each}")
@@ -42,7 +39,15 @@ def run(bench: Bench) -> None:
     bench.record("search all of them for an experiment, first call", "ms", searched)
 
 
-def _real_report() -> Report:
+def fill(folder: Path, report: Report) -> None:
+    """Store copies of the report, as if it had been run once a minute."""
+    folder.mkdir(exist_ok=True)
+    for job in range(REPORTS):
+        copy = replace(report, job_id=job, started_ms=report.started_ms - job * 60_000)
+        (folder / f"run-{copy.started_ms}-{job}.json").write_bytes(msgspec.json.encode(copy))
+
+
+def real_report() -> Report:
     """Of a real load, with its time line repeated to a minute's length."""
     with nginx() as server, engine() as client:
         result = client.call(ExperimentRun(load_document(server.url, seconds=1, rate=5000)))
