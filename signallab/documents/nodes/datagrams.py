@@ -1,8 +1,10 @@
 """Nodes for UDP and OSC."""
 
 from collections.abc import Iterator
-from typing import Annotated
+from typing import Annotated, Any
+from urllib.parse import unquote
 
+from signallab.addresses import parse_url
 from signallab.documents import forms
 from signallab.documents.fields import Part, about
 from signallab.documents.messages import (
@@ -19,6 +21,7 @@ from signallab.documents.nodes.base import (
     Wait,
 )
 from signallab.errors import Problem, problem
+from signallab.templating import structured
 
 OscPattern = Annotated[str, about("a pattern", sees="run", form=forms.osc_pattern)]
 
@@ -43,12 +46,25 @@ class OscReply(Part):
 class Osc(Send):
     """Sends an OSC message over UDP."""
 
+    schemes = ("osc",)
     example = {"target": "127.0.0.1:9000", "address": "/dim", "args": [{"type": "int", "value": 1}]}
 
     target: Annotated[str, about("host:port", sees="run", form=forms.target, min_length=1)]
     address: Annotated[str, about(sees="run", form=forms.osc_address, min_length=1)]
     args: OscArgs = []
     reply: OscReply | None = None
+
+    @classmethod
+    def from_url(cls, url: str, body: Any, given: dict[str, Any]) -> list[dict[str, Any]]:
+        """The body is a JSON list of arguments, one JSON value, or else one string."""
+        value = structured(body or "[]") if isinstance(body, str | None) else body
+        args = value if isinstance(value, list) else [value]
+        address = "/" + unquote(url.partition("://")[2].partition("/")[2])
+        target = str(parse_url(url, *cls.schemes))
+        return [{"type": "osc", "target": target, "address": address, "args": args} | given]
+
+    def shown_target(self) -> str:
+        return f"osc://{self.target}{self.address}"
 
     def sets(self, port: str) -> str | None:
         return self.reply.variable if self.reply and not self.load else None
@@ -57,6 +73,7 @@ class Osc(Send):
 class Udp(Send):
     """Sends a datagram: `text` or `hex`."""
 
+    schemes = ("udp",)
     example = {"target": "127.0.0.1:7100", "text": "STATE?", "reply": {"mode": "any"}}
 
     target: Annotated[
@@ -68,6 +85,14 @@ class Udp(Send):
     )
     hex: Annotated[str, about(sees="run", form=forms.datagram_hex)] = ""
     reply: UdpReply | None = None
+
+    @classmethod
+    def from_url(cls, url: str, body: Any, given: dict[str, Any]) -> list[dict[str, Any]]:
+        target = str(parse_url(url, *cls.schemes))
+        return [{"type": "udp", "target": target, "text": body or ""} | given]
+
+    def shown_target(self) -> str:
+        return f"udp://{self.target}"
 
     def faults(self) -> Iterator[Problem]:
         yield from super().faults()
