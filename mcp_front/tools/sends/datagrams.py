@@ -1,7 +1,7 @@
 """Tools that send OSC and UDP, and listen for them."""
 
 from collections.abc import Iterable
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from mcp_front.tool import Answer, Arguments, Call, shown_as, tool
 from mcp_front.tools.sends.base import Hex, deliver, worded
@@ -42,6 +42,7 @@ class Listening(Arguments):
     seconds: Annotated[float, about(ge=0.1, le=60)] = 5
     max: Annotated[int, about("stop after this many", ge=1, le=1000)] = 100
     groups: Annotated[list[str], about("multicast groups to join", max_length=20)] = []
+    mqtt: Annotated[dict[str, Any], about("version, client_id, tls")] = {}
 
 
 @tool()
@@ -68,7 +69,9 @@ async def listen(arguments: Listening, call: Call) -> Answer:
     """Collect the OSC messages or UDP datagrams that arrive at a local port for some seconds,
     or a broker's MQTT messages, its retained ones first."""
     if "://" in arguments.bind:
-        return await listen_to_broker(arguments.bind, arguments.seconds, arguments.max, call)
+        return await listen_to_broker(
+            arguments.bind, arguments.seconds, arguments.max, call, arguments.mqtt
+        )
 
     def report(event: Event) -> None:
         if isinstance(event, JobStarted):
