@@ -1,6 +1,6 @@
 """Nodes that send or wait for HTTP requests."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from signallab.documents import forms
 from signallab.documents.fields import about
@@ -17,9 +17,18 @@ from signallab.documents.nodes.base import Send, Wait
 class Http(Send):
     """Sends a request, following redirects. Any status passes: check it in the next node."""
 
+    schemes = ("http", "https")
     example = {"request": {"method": "GET", "url": "http://127.0.0.1:8080/health"}}
 
     request: Request
+
+    @classmethod
+    def from_url(cls, url: str, body: Any, given: dict[str, Any]) -> list[dict[str, Any]]:
+        request = {"method": "GET", "url": url} | given | ({} if body is None else {"body": body})
+        return [{"type": "http", "request": request}]
+
+    def shown_target(self) -> str:
+        return self.request.url
 
 
 class WaitHttp(Wait, kw_only=True):

@@ -1,12 +1,14 @@
 """Nodes for WebSockets."""
 
 from collections.abc import Iterator
-from typing import Annotated
+from typing import Annotated, Any
 
 from signallab.documents import forms
 from signallab.documents.fields import about
 from signallab.documents.messages import (
+    Expectation,
     Headers,
+    Name,
     Timeout,
 )
 from signallab.documents.nodes.base import (
@@ -36,14 +38,34 @@ class WsConnect(Retried):
     connect_to: ConnectTo = ""
 
 
+class WsReply(Expectation):
+    """Waits for a message that matches; silence fails the step."""
+
+    variable: Name = "reply"
+
+
 class WsSend(Send):
     """Sends a WebSocket message."""
 
+    schemes = ("ws", "wss")
     example = {"connection": "socket", "text": "hello"}
 
     connection: Connection
     text: Annotated[str, about(sees="run", form=forms.ws_message, accept=forms.json_as_text)] = ""
     binary: Annotated[bool, about("then text is hex")] = False
+    reply: WsReply | None = None
+
+    @classmethod
+    def from_url(cls, url: str, body: Any, given: dict[str, Any]) -> list[dict[str, Any]]:
+        own = {key: value for key, value in given.items() if key in cls.__struct_fields__}
+        rest = {key: value for key, value in given.items() if key not in own}
+        return [
+            {"id": "connect", "type": "ws_connect", "url": url, **rest},
+            {"type": "ws_send", "connection": "connect", "text": body or "", **own},
+        ]
+
+    def sets(self, port: str) -> str | None:
+        return self.reply.variable if self.reply and not self.load else None
 
 
 class WsClose(Node):

@@ -13,6 +13,7 @@ from workers.protocols import ws
 from workers.run.context import Done, Step, performs
 from workers.run.sockets import Sockets
 from workers.run.steps.sends.base import answers, begin_action
+from workers.run.steps.waits import receive
 from workers.runtime import JobContext
 
 
@@ -37,6 +38,10 @@ async def ws_send(node: nodes.WsSend, step: Step) -> Done:
     begin_action(step)
     with located(field="connection"):
         size = await socket.send(from_hex(node.text) if node.binary else node.text)
+    if node.reply:
+        reply, test = node.reply, ws.message_test(node.reply.mode, node.reply.pattern)
+        facts = await receive(step, test, reply.timeout_ms, reply.variable, socket.inbox)
+        return Done("step.received", facts)
     return Done("step.sent", {"count": size, "target": socket.inbox.source})
 
 
