@@ -1,8 +1,9 @@
 """The node for plain TCP."""
 
 from collections.abc import Iterator
-from typing import Annotated
+from typing import Annotated, Any
 
+from signallab.addresses import Address, parse_url
 from signallab.documents import forms
 from signallab.documents.emulators.base import switched
 from signallab.documents.fields import about
@@ -11,6 +12,7 @@ from signallab.documents.messages import Expectation, Name, Payload, Port, Timeo
 from signallab.documents.nodes.base import Host, Send
 from signallab.documents.tls import Tls
 from signallab.errors import Problem, problem
+from signallab.text import as_text
 
 
 class TcpReply(Expectation):
@@ -24,6 +26,7 @@ class TcpReply(Expectation):
 class Tcp(Send):
     """Connects, writes `payload` or `hex`, and closes. Without `reply` it reads for 250 ms."""
 
+    schemes = ("tcp",)
     example = {
         "host": "127.0.0.1",
         "port": 7200,
@@ -49,6 +52,19 @@ class Tcp(Send):
         yield from super().faults()
         if self.payload and self.hex:
             yield problem("node.text_or_hex", field="hex")
+
+    @classmethod
+    def from_url(cls, url: str, body: Any, given: dict[str, Any]) -> list[dict[str, Any]]:
+        """An answer is a line, so the request is one too."""
+        text = "" if body is None else as_text(body)
+        payload = text if text.endswith(("\n", "\r")) else f"{text}\n"
+        node = {"type": "tcp", **parse_url(url, *cls.schemes)._asdict(), "payload": payload}
+        if "reply" in given:
+            given = given | {"reply": {"delimiter": "lf"} | given["reply"]}
+        return [node | given]
+
+    def shown_target(self) -> str:
+        return f"tcp://{Address(self.host, self.port)}"
 
     @property
     def kept_as(self) -> str | None:
