@@ -1,128 +1,77 @@
-"""Kills or freezes workers at seeded random moments, and counts what hangs or is left behind."""
+"""Hits workers, the forkserver, the supervisor and the front with seeded faults.
 
-import random
-import signal
-import socket
+It counts what hangs, what is left behind, and which other jobs suffer. A round has 25 faults and
+its number as its seed. BENCH_FAULT_ROUNDS=16-31 runs only those, for instance to repeat one.
+"""
+
+import os
+import queue
 import tempfile
-import time
 from collections import Counter
-from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
 
-import psutil
-
+from bench.faults import rounds
+from bench.faults.front import PATIENCE_S
+from bench.faults.work import LabWork, MessengerWork, is_taken
 from bench.harness import Bench
-from bench.machine import engine
-from signallab.client.blocking import BlockingClient
-from signallab.commands.base import Job
-from signallab.commands.jobs import JobsList
-from signallab.commands.runs import ExperimentRun
-from signallab.commands.sends import Listen
-from signallab.errors import LabError
-from signallab.results.reports import read_report
 
-SEED = 2024
+ROUNDS = 80
+#: Rounds mostly wait, so several run side by side.
 LANES = 8
 FIRST_PORT = 19_000
-FROZEN_SHARE = 0.25
-#: A call has hung if it is still unanswered this long after its worker was hit.
-PATIENCE_S = 15
+#: One round in this many has the messenger's server as its front.
+MESSENGER_EVERY = 16
+
+_FINDINGS = {
+    rounds.HUNG: "Calls or fronts that hung",
+    rounds.PROCESS: "Processes or jobs left",
+    rounds.PORT: "Ports left",
+    rounds.REPORT: "Reports that do not parse",
+    rounds.BYSTANDER: "Other jobs that suffered",
+    rounds.WRONG: "Wrong errors or tracebacks",
+}
 
 
 def run(bench: Bench) -> None:
-    wanted = 2 * LANES if bench.quick else 200
-    with tempfile.TemporaryDirectory() as folder, engine(data_dir=Path(folder)) as client:
-        client.call(Listen("127.0.0.1:0", seconds=0.1))
-        idle = set(psutil.Process().children(recursive=True))
-        with ThreadPoolExecutor(LANES) as lanes:
-            hits = [
-                hit
-                for lane in lanes.map(
-                    lambda lane: _lane(client, lane, wanted // LANES), range(LANES)
-                )
-                for hit in lane
-            ]
-        left = set(psutil.Process().children(recursive=True)) - idle
-        open_ports = sum(map(_is_taken, range(FIRST_PORT, FIRST_PORT + 2 * LANES)))
-        reports = list(Path(folder, "runs").iterdir())
-        unreadable = sum(not _parses(path) for path in reports)
-    kinds = Counter(f"{kind} {how}" for kind, how, _ in hits)
-    bench.note(", ".join(f"{count} {what}" for what, count in sorted(kinds.items())))
-    bench.record("Workers killed or frozen", "workers", len(hits), at_least=wanted)
-    bench.record("Calls that hung", "calls", sum(s >= PATIENCE_S for *_, s in hits), at_most=0)
-    for how in ("killed", "frozen"):
-        slowest = max((seconds for _, hit, seconds in hits if hit == how), default=0)
-        bench.record(f"Slowest answer after a worker was {how}", "s", slowest, at_most=10)
-    bench.record("Processes left", "processes", len(left), at_most=0)
-    bench.record("Ports left", "ports", open_ports, at_most=0)
-    bench.record(f"Reports that do not parse, of {len(reports)}", "reports", unreadable, at_most=0)
+    first, _, last = os.environ.get("BENCH_FAULT_ROUNDS", "").partition("-")
+    seeds = range(2 if bench.quick else ROUNDS)
+    if first:
+        seeds = range(int(first), int(last or first) + 1)
+    outcomes = _play(seeds)
+
+    faults = [fault for outcome in outcomes for fault in outcome.faults]
+    counts = Counter(name for name, _ in faults)
+    bench.note(", ".join(f"{count} {name}" for name, count in sorted(counts.items())))
+    for seed, outcome in zip(seeds, outcomes, strict=True):
+        if outcome.finding:
+            bench.note(f"Round {seed}, after {outcome.faults[-2:]}: {outcome.finding}")
+    bench.record("Faults", "faults", len(faults), at_least=len(seeds) * rounds.FAULTS_PER_ROUND)
+    bench.record("Reports read", "reports", sum(outcome.reports for outcome in outcomes))
+    slowest = max((seconds for _, seconds in faults), default=0)
+    bench.record("Longest time until all had settled", "s", slowest, at_most=PATIENCE_S)
+    found = Counter(outcome.finding.kind for outcome in outcomes if outcome.finding)
+    for kind, name in _FINDINGS.items():
+        bench.record(name, "rounds", found[kind], at_most=0)
 
 
-def _lane(client: BlockingClient, lane: int, wanted: int) -> list[tuple[str, str, float]]:
-    """Each hit's kind of worker, what was done to it, and the seconds until its call ended."""
-    chance = random.Random(SEED + lane)
-    port = FIRST_PORT + 2 * lane
-    hits: list[tuple[str, str, float]] = []
-    for _ in range(3 * wanted):  # A moment may come before the worker's start.
-        call: Future[Any]
-        if chance.random() < 0.15:
-            call = client.submit(Listen(f"127.0.0.1:{port}", seconds=2))
-        else:
-            call = client.submit(ExperimentRun(_experiment(port)))
-        time.sleep(chance.random() ** 2)  # Mostly early, while workers are still starting.
-        frozen, choice = chance.random() < FROZEN_SHARE, chance.random()
-        victim = None
-        if jobs := _jobs_on(client, port):
-            with suppress(psutil.NoSuchProcess):
-                job = jobs[int(choice * len(jobs))]
-                psutil.Process(job.pid).send_signal(signal.SIGSTOP if frozen else signal.SIGKILL)
-                victim = job.kind
-        began = time.perf_counter()
-        wait([call], timeout=PATIENCE_S)
-        if victim:
-            hits.append((victim, "frozen" if frozen else "killed", time.perf_counter() - began))
-        if len(hits) == wanted:
-            break
-    return hits
+def _play(seeds: range) -> list[rounds.Outcome]:
+    ports = range(FIRST_PORT, FIRST_PORT + 2 * LANES)
+    if any(map(is_taken, ports)):
+        raise RuntimeError(f"the ports {ports[0]} to {ports[-1]} must be free")
+    free_ports: queue.SimpleQueue[int] = queue.SimpleQueue()
+    for port in ports[::2]:
+        free_ports.put(port)
 
+    def play(seed: int) -> rounds.Outcome:
+        port = free_ports.get()
+        try:
+            with tempfile.TemporaryDirectory(prefix="faults-") as folder:
+                is_messenger = seed % MESSENGER_EVERY == MESSENGER_EVERY - 1
+                work = MessengerWork(f"{folder}/daemon") if is_messenger else LabWork(port)
+                return rounds.play(seed, work, Path(folder))
+        finally:
+            free_ports.put(port)
 
-def _jobs_on(client: BlockingClient, port: int) -> list[Job]:
-    jobs = client.call(JobsList())
-    roots = {job.id for job in jobs if job.parent is None and job.label.endswith(str(port))}
-    return [job for job in jobs if job.id in roots or job.parent in roots]
-
-
-def _experiment(port: int) -> dict[str, Any]:
-    api, relay = f"127.0.0.1:{port}", f"127.0.0.1:{port + 1}"
-    load = {"profile": {"shape": "constant", "rate": 50, "duration_ms": 1500}, "concurrency": 4}
-    request = {"url": f"http://{relay}/", "timeout_ms": 500}
-    return {
-        "name": f"Faults on {port}",
-        "nodes": [
-            {"id": "api", "type": "emulator", "emulator": {"protocol": "http", "bind": api}},
-            {"id": "link", "type": "impairment", "protocol": "tcp", "listen": relay, "target": api},
-            {"id": "load", "type": "http", "request": request, "load": load},
-        ],
-    }
-
-
-def _is_taken(port: int) -> bool:
-    try:
-        with (
-            socket.create_server(("127.0.0.1", port)),
-            socket.socket(type=socket.SOCK_DGRAM) as udp,
-        ):
-            udp.bind(("127.0.0.1", port))
-    except OSError:
-        return True
-    return False
-
-
-def _parses(path: Path) -> bool:
-    try:
-        read_report(path)
-    except LabError:
-        return False
-    return True
+    with ThreadPoolExecutor(LANES) as lanes:
+        return list(lanes.map(play, seeds))
