@@ -1,18 +1,17 @@
-"""One node's execution: its events, its retries and its repeats."""
+"""One node's execution: its events and its retries."""
 
-import itertools
 import time
+from functools import partial
 from typing import Any
 
 from signallab.clock import ms_since
-from signallab.documents.nodes import EmulatorNode, Node, Repeat, Retried, Send
+from signallab.documents.nodes import EmulatorNode, Http, Node, Retried, Retry, Send
 from signallab.errors import LabError, located
 from workers.run.context import STEPS, Abandoned, Branch, Done, Run, Step
+from workers.run.repeats import repeated
 from workers.run.steps.load import run_load
 
 MAX_PAUSE_MS = 60_000
-#: A repeat reports its first send, and then at most one in this long.
-_REPEAT_REPORT_S = 1
 
 
 async def execute(run: Run, node: Node, branch: Branch) -> str | None:
@@ -47,7 +46,9 @@ async def _perform(node: Node, step: Step) -> Done:
     if isinstance(node, Send) and node.load:
         return await run_load(node, step)
     if isinstance(node, Send) and node.repeat:
-        return await _repeated(node, node.repeat, step)
+        return await repeated(partial(_retried, node, step), node.repeat, step)
+    now = time.perf_counter()
+    step.scope.due_s = now - step.run.shared(_first_times).setdefault(node.id, now)
     return await _retried(node, step)
 
 
@@ -58,7 +59,9 @@ async def _retried(node: Node, step: Step) -> Done:
     for attempt in range(1, retry.attempts if retry else 1):
         assert retry
         try:
-            return await perform(ready, step)
+            done = await perform(ready, step)
+            _refuse_listed_status(retry, node, step)
+            return done
         except LabError as error:
             if step.run.failure:
                 raise
@@ -71,23 +74,12 @@ async def _retried(node: Node, step: Step) -> Done:
     return await perform(ready, step)
 
 
-async def _repeated(node: Node, repeat: Repeat, step: Step) -> Done:
-    """Sends are due on a grid from the first, so that slow ones do not stretch the interval."""
-    began = time.perf_counter()
-    reported = began - _REPEAT_REPORT_S
-    for sent in itertools.count(1):
-        await _retried(node, step)
-        due_ms = sent * repeat.interval_ms + step.scope.draw() % (repeat.jitter_ms + 1)
-        if repeat.until == "count":
-            if sent == repeat.count:
-                break
-        elif max(due_ms, ms_since(began)) >= repeat.duration_ms:
-            break
-        if time.perf_counter() - reported >= _REPEAT_REPORT_S:
-            reported = time.perf_counter()
-            step.report("repeating", "step.repeating", {"count": sent})
-        await step.pause(due_ms - ms_since(began))
-        if step.run.failure:
-            raise Abandoned
-        step.advance()
-    return Done("step.repeated", {"count": sent, "ms": round(ms_since(began))})
+def _refuse_listed_status(retry: Retry, node: Node, step: Step) -> None:
+    """Only an attempt that can be tried again fails so. The last one's answer stands."""
+    if isinstance(node, Http) and step.response.status in retry.statuses:
+        raise LabError("retry.status", status=step.response.status)
+
+
+def _first_times(_: Run) -> dict[str, float]:
+    """For `run.shared`: when each node first ran, from which its waves are counted in a loop."""
+    return {}

@@ -20,7 +20,10 @@ from workers.run.sockets import Sockets
 async def open_port(node: nodes.Wait, run: Run) -> None:
     assert isinstance(node, nodes.WaitOsc | nodes.WaitUdp)
     with located(field="bind"):
-        await run.shared(Sockets).open_udp(node, parse_bind(node.bind))
+        if isinstance(node, nodes.WaitOsc) and node.transport != "udp":
+            await run.shared(Sockets).open_osc_stream(node, parse_bind(node.bind))
+        else:
+            await run.shared(Sockets).open_udp(node, parse_bind(node.bind))
 
 
 @opens(nodes.WaitHttp)
@@ -80,11 +83,14 @@ async def wait_http(node: nodes.WaitHttp, step: Step) -> Done:
 async def receive(
     step: Step, test: Test, timeout_ms: int, variable: str, inbox: Inbox | None = None
 ) -> dict[str, Any]:
-    """Keep the first match since the branch's latest action. Returns the facts for its text."""
+    """Keep the first match since the branch's latest action or the start, and give its facts."""
     run = step.run
     inbox = inbox or run.shared(Sockets).inboxes[step.node.id]
+    from_start = isinstance(step.node, nodes.Wait) and step.node.since == "start"
     try:
-        value = await inbox.take(test, step.branch.since, timeout_ms, unless=run.failing)
+        value = await inbox.take(
+            test, 0 if from_start else step.branch.since, timeout_ms, unless=run.failing
+        )
     except LabError:
         if run.failure:
             raise Abandoned from None
