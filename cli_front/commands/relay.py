@@ -4,11 +4,12 @@ import asyncio
 import signal
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
 from cli_front.commands.jobs import JobId
+from cli_front.detaching import Detach, check_detach, start_detached
 from cli_front.options import Duration, Engine, Seed
 from cli_front.output import Output
 from cli_front.runs.results import counted
@@ -45,6 +46,10 @@ async def relay(
     capture: Annotated[
         str | None, Option(metavar="FILE", help="Write the traffic as .pcap or .pcapng.")
     ] = None,
+    keep_traffic: Annotated[
+        bool, Option("--keep-traffic", help="Capture without a file, for `signallab traffic`.")
+    ] = False,
+    detach: Detach = False,
     seed: Seed = None,
     seconds: Duration = None,
     engine: Engine,
@@ -55,10 +60,22 @@ async def relay(
     SIGUSR1 cuts the open TCP connections.
     """
     is_file = profile and profile not in PRESETS and names_a_file(profile)
-    config = {"listen": listen, "target": target, "protocol": protocol, "seed": seed}
-    config |= {"profile": read_json(str(profile)) if is_file else profile, "capture": bool(capture)}
+    config: dict[str, Any] = {
+        "listen": listen,
+        "target": target,
+        "protocol": protocol,
+        "seed": seed,
+    }
+    config |= {"profile": read_json(str(profile)) if is_file else profile}
+    config["capture"] = bool(capture) or keep_traffic
     start = NetsimStart(read(config, RelayConfig, strict=True)[0])
     out.warn(start.config.profile.warnings(start.config.protocol))
+    if keep_traffic and not engine.server:
+        raise LabError("cli.needs", option="--keep-traffic", other="--server")
+    if detach:
+        check_detach(engine, capture=capture, **{"for": seconds})
+        async with engine.client() as client:
+            return await start_detached(client, [start], out)
     async with AsyncExitStack() as stack:
         stop = stack.enter_context(stop_requests())
         client = await stack.enter_async_context(engine.connected())
