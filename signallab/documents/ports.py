@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from signallab.addresses import Address, overlap, parse_bind, parse_target
 from signallab.documents import nodes
@@ -55,27 +55,40 @@ def _claim(node: nodes.Node, final: Callable[[str], str]) -> _Claim | None:
     match node:
         case nodes.EmulatorNode(emulator=emulator) if emulator:
             path, bind, use = ("emulator", "bind"), final(emulator.bind), emulator.protocol
-            transport = "udp" if use in ("osc", "udp") else "tcp"
+            transport = _transport(emulator) if use in ("osc", "udp") else "tcp"
+            use = _framed(use, emulator)
         case nodes.Impairment():
             path, bind, use, transport = ("listen",), final(node.listen), "relay", node.protocol
         case nodes.WaitOsc() | nodes.WaitUdp():
-            bind, use, transport = node.bind, "wait", "udp"
+            bind, use, transport = node.bind, _framed("wait", node), _transport(node)
         case nodes.WaitHttp():
             bind, use, transport = node.bind, "wait", "tcp"
-        case nodes.Osc(reply=reply) | nodes.Udp(reply=reply) if reply:
+        case nodes.Osc(reply=reply) | nodes.Udp(reply=reply) if reply and _transport(node) == "udp":
             path, bind, use, transport = ("reply", "bind"), reply.bind, "reply", "udp"
         case _:
             return None
-    return _Claim(node.id, path, parse_bind(bind), transport, use, use not in ("wait", "reply"))
+    is_own_port = not use.startswith(("wait", "reply"))
+    return _Claim(node.id, path, parse_bind(bind), transport, use, is_own_port)
+
+
+def _transport(part: object) -> Literal["udp", "tcp"]:
+    return "udp" if getattr(part, "transport", "udp") == "udp" else "tcp"
+
+
+def _framed(use: str, part: object) -> str:
+    """Over TCP, OSC shares a port only with what has the same framing."""
+    framing = getattr(part, "transport", "udp")
+    return use if framing == "udp" else f"{use} {framing}"
 
 
 def _clash(one: _Claim, other: _Claim) -> bool:
     """Waits share an address with each other, and with an emulator that speaks their protocol."""
     if not overlap(one.bind, other.bind):
         return False
-    uses = {one.use, other.use}
-    shareable = uses <= {"wait", "reply"} or (
-        "wait" in uses and uses <= {"wait", "osc", "udp", "http"}
+    (one_use, *one_framing), (other_use, *other_framing) = one.use.split(), other.use.split()
+    uses = {one_use, other_use}
+    shareable = one_framing == other_framing and (
+        uses <= {"wait", "reply"} or ("wait" in uses and uses <= {"wait", "osc", "udp", "http"})
     )
     return not shareable or one.bind != other.bind
 

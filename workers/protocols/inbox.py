@@ -34,7 +34,7 @@ class Received:
 
     def summary(self) -> str:
         if self.unread:
-            return summary(self.unread[0]._asdict())
+            return summary(self.unread[0].plain())
         return summary(payloads.view(self.data, self.peer) | self.facts)
 
 
@@ -76,7 +76,7 @@ def osc_test(pattern: str, args: Sequence[ArgTest]) -> Test:
         for index, message in enumerate(received.unread):
             if matches(message):
                 del received.unread[index]
-                value = {"address": message.address, "args": message.args, "from": received.peer}
+                value = message.plain() | {"from": received.peer}
                 return Match(value, partial=bool(received.unread))
         return None
 

@@ -7,12 +7,24 @@ from typing import Any
 from pythonosc.parsing import osc_types
 
 from signallab.documents.forms import MAX_DATAGRAM
+from signallab.documents.framing import MAX_FRAME
 from signallab.documents.messages import ArgTest, OscArg, osc_value
+from signallab.documents.osc import OscSending, messages_of, time_of
 from signallab.errors import LabError
 from signallab.matching import holds, osc_matcher
-from signallab.osc import Message, decode
+from signallab.osc import BUNDLE, IMMEDIATELY, NTP_TO_UNIX_S, Message, Transport, decode
 
-__all__ = ["Message", "decode", "encode", "matcher"]
+__all__ = [
+    "Message",
+    "bundle_head",
+    "bundled",
+    "decode",
+    "encode",
+    "largest_packet",
+    "matcher",
+    "packet_of",
+    "within",
+]
 
 _SIZE = struct.Struct(">I")
 
@@ -32,7 +44,7 @@ _WRITERS: dict[str, tuple[str, Callable[[Any], bytes]]] = {
 }
 
 
-def encode(address: str, args: Iterable[OscArg] = ()) -> bytes:
+def encode(address: str, args: Iterable[OscArg] = (), limit: int = MAX_DATAGRAM) -> bytes:
     """A message from arguments whose templates have been rendered."""
     tags, values = ",", []
     for arg in args:
@@ -44,9 +56,39 @@ def encode(address: str, args: Iterable[OscArg] = ()) -> bytes:
             tag = "N" if value is None else "T" if value else "F"
         tags += tag
     data = b"".join((osc_types.write_string(address), osc_types.write_string(tags), *values))
-    if len(data) > MAX_DATAGRAM:
-        raise LabError("node.too_long", field="args", max=MAX_DATAGRAM, size=len(data))
-    return data
+    return within(limit, data, "args")
+
+
+def bundled(messages: Iterable[bytes], unix_time: float | None) -> bytes:
+    """A bundle of encoded messages, to be acted on at that time or else at once."""
+    return b"".join((bundle_head(unix_time), *map(_write_blob, messages)))
+
+
+def bundle_head(unix_time: float | None) -> bytes:
+    """A time tag is seconds since 1900 and a binary fraction, in 32 bits each."""
+    if unix_time is None:
+        return BUNDLE + IMMEDIATELY.to_bytes(8)
+    return BUNDLE + ((round(unix_time * 2**32) + (NTP_TO_UNIX_S << 32)) % 2**64).to_bytes(8)
+
+
+def packet_of(sending: OscSending, now: float) -> bytes:
+    """What a rendered node or a single send puts on the wire. A relative time counts from `now`."""
+    limit = largest_packet(sending.transport)
+    messages = [encode(each.address, each.args, limit) for each in messages_of(sending)]
+    if not sending.bundle and not sending.time_tag.strip():
+        return messages[0]
+    return within(limit, bundled(messages, time_of(sending.time_tag, now)), "bundle")
+
+
+def largest_packet(transport: Transport) -> int:
+    return MAX_DATAGRAM if transport == "udp" else MAX_FRAME
+
+
+def within(limit: int, packet: bytes, field: str) -> bytes:
+    """The packet, unless it is too long."""
+    if len(packet) > limit:
+        raise LabError("node.too_long", field=field, max=limit, size=len(packet))
+    return packet
 
 
 def matcher(pattern: str, tests: Sequence[ArgTest] = ()) -> Callable[[Message], bool]:

@@ -8,9 +8,11 @@ from ipaddress import IPv4Address, IPv6Address
 from typing import Any
 
 from signallab.addresses import Address, parse_targets
+from signallab.documents.osc import Multicast
 from signallab.errors import LabError
 from signallab.options import EngineOptions
 from workers.protocols.inbox import Received
+from workers.protocols.multicast import steer
 from workers.protocols.network import bound_socket, family_of, resolve, transport_errors
 
 MAX_TARGETS = 1024
@@ -28,15 +30,44 @@ async def resolve_targets(text: str, options: EngineOptions) -> list[Address]:
     return [await resolve(target, options) for target in targets]
 
 
-async def send(data: bytes, to: Address, via: socket.socket | None = None) -> None:
-    """Send to a resolved address, from a port of the system's choice unless `via` is given."""
-    with transport_errors(to):
-        if via:
-            await _send(via, data, to)
-        else:
-            with socket.socket(family_of(to), socket.SOCK_DGRAM) as own:
-                own.setblocking(False)
-                await _send(own, data, to)
+class Sender:
+    """Sends to resolved addresses, always from the same port, which the system chooses."""
+
+    def __init__(self) -> None:
+        self._own: dict[socket.AddressFamily, socket.socket] = {}
+        self._steered: tuple[socket.socket, Address, Multicast | None] | None = None
+
+    async def send(
+        self,
+        data: bytes,
+        to: Address,
+        multicast: Multicast | None = None,
+        via: socket.socket | None = None,
+    ) -> None:
+        """`via` is a socket to use instead, such as the one that awaits the reply."""
+        with transport_errors(to):
+            own = via or self._socket_for(family_of(to))
+            address = destination(own, to)
+            # A socket that others share may have been steered differently since.
+            if via or self._steered != (own, to, multicast):
+                own.setsockopt(socket.SOL_SOCKET, socket.SO_BROADCAST, 1)
+                steer(own, to, multicast)
+                self._steered = own, to, multicast
+            while True:
+                with suppress(BlockingIOError):
+                    own.sendto(data, address)
+                    return
+                await asyncio.sleep(0.001)
+
+    def close(self) -> None:
+        for own in self._own.values():
+            own.close()
+
+    def _socket_for(self, family: socket.AddressFamily) -> socket.socket:
+        if family not in self._own:
+            self._own[family] = socket.socket(family, socket.SOCK_DGRAM)
+            self._own[family].setblocking(False)
+        return self._own[family]
 
 
 def destination(via: socket.socket, to: Address) -> tuple[Any, ...]:
@@ -48,16 +79,6 @@ def destination(via: socket.socket, to: Address) -> tuple[Any, ...]:
         return f"::ffff:{to.host}", to.port
     # Only getaddrinfo reads the zone of fe80::1%eth0.
     return socket.getaddrinfo(*to, flags=socket.AI_NUMERICHOST)[0][4] if "%" in to.host else to
-
-
-async def _send(via: socket.socket, data: bytes, to: Address) -> None:
-    via.setsockopt(socket.SOL_SOCKET, socket.SO_BROADCAST, 1)
-    address = destination(via, to)
-    while True:
-        with suppress(BlockingIOError):
-            via.sendto(data, address)
-            return
-        await asyncio.sleep(0.001)
 
 
 def widen_buffer(bound: socket.socket) -> socket.socket:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Annotated, Any, Literal
 
 from mcp_front.tool import Answer, Arguments, Call, shown_as, tool
+from mcp_front.tools.runs import run
 from mcp_front.tools.sends.base import Hex, deliver, worded
 from mcp_front.tools.sends.mqtt import listen_to_broker
 from signallab.addresses import parse_bind
@@ -13,24 +14,50 @@ from signallab.commands.jobs import JobStarted
 from signallab.documents import messages
 from signallab.documents.fields import about
 from signallab.documents.messages import OscArgs, Payload
+from signallab.documents.osc import Bundle, Multicast, sending_faults
 from signallab.errors import Problem, problem
+from signallab.osc import Transport
+from signallab.sweeps import MAX_SECONDS, has_wave, sweep
 
 _OSC_ARGS = (
     'like [1, 0.5, "go", true], or {"type": "float", "value": 1} with a type of int, float, str, '
     "long, double, bool, blob or nil"
 )
+#: A longer sweep runs in the background, because clients give a call about a minute.
+_LONGEST_WAIT_S = 50
+_Multicast = Annotated[Multicast, about("{interface, ttl}"), shown_as(type="object")]
 
 
 class Osc(Arguments):
     target: Annotated[str, about("host:port")]
-    address: Annotated[str, about("like /cue/1/go")]
+    address: Annotated[str, about("like /cue/1/go")] = ""
     args: Annotated[OscArgs, about(_OSC_ARGS), shown_as(type="array", items={})] = []
+    bundle: Annotated[
+        Bundle,
+        about("or several {address, args}"),
+        shown_as(type="array", items={"type": "object"}),
+    ] = []
+    time_tag: Annotated[str, about("+250ms, or ISO 8601")] = ""
+    transport: Transport = "udp"
+    multicast: _Multicast | None = None
+    seconds: Annotated[float, about("repeat for so long", ge=0.001, le=MAX_SECONDS)] | None = None
+    rate_hz: Annotated[float, about("default 60", ge=0.01, le=1000)] | None = None
+
+    def faults(self) -> Iterable[Problem]:
+        yield from sending_faults(self)
+        if self.seconds is None and (self.rate_hz or has_wave(self.sending())):
+            yield problem("osc.needs_duration", option="seconds")
+
+    def sending(self) -> dict[str, Any]:
+        """The fields that a single send and an osc node have too."""
+        return {name: getattr(self, name) for name in sends.OscSend.__struct_fields__}
 
 
 class Udp(Arguments):
     target: Annotated[str, about("host:port, or several with commas")]
     text: Payload | None = None
     hex: Hex | None = None
+    multicast: _Multicast | None = None
 
     def faults(self) -> Iterable[Problem]:
         return self.exactly_one("text", "hex")
@@ -43,13 +70,18 @@ class Listening(Arguments):
     max: Annotated[int, about("stop after this many", ge=1, le=1000)] = 100
     groups: Annotated[list[str], about("multicast groups to join", max_length=20)] = []
     mqtt: Annotated[dict[str, Any], about("version, client_id, tls")] = {}
+    transport: Transport = "udp"
 
 
 @tool()
 async def send_osc(arguments: Osc, call: Call) -> Answer:
-    """Send one OSC message over UDP. Nothing confirms its arrival: to check a reply, run an
-    experiment whose osc node has `reply`."""
-    return await deliver(sends.OscSend(arguments.target, arguments.address, arguments.args), call)
+    """Send an OSC message or bundle. With `seconds` it sweeps an argument such as
+    "{{wave(sine, hz=0.5, min=0, max=1)}}" (or ramp, triangle, square, noise). To check a reply,
+    run an experiment whose osc node has `reply`."""
+    if arguments.seconds is None:
+        return await deliver(sends.OscSend(**arguments.sending()), call)
+    plan = sweep(arguments.sending(), arguments.seconds, arguments.rate_hz)
+    return await run(plan, call, background=arguments.seconds > _LONGEST_WAIT_S)
 
 
 @tool()
@@ -60,7 +92,9 @@ async def send_udp(arguments: Udp, call: Call) -> Answer:
         if arguments.hex
         else messages.TextPayload(arguments.text or "")
     )
-    config = sends.BroadcastConfig(target=arguments.target, payload=payload)
+    config = sends.BroadcastConfig(
+        target=arguments.target, payload=payload, multicast=arguments.multicast
+    )
     return await deliver(sends.BroadcastSend(config), call)
 
 
@@ -78,7 +112,12 @@ async def listen(arguments: Listening, call: Call) -> Answer:
             call.progress(call.words.text("mcp.listening", bind=arguments.bind))
 
     command = sends.Listen(
-        arguments.bind, arguments.protocol, arguments.seconds, arguments.max, arguments.groups
+        arguments.bind,
+        arguments.protocol,
+        arguments.seconds,
+        arguments.max,
+        arguments.groups,
+        arguments.transport,
     )
     heard = await call.client.call(command, report)
     is_suspect = not heard.received and parse_bind(arguments.bind).host in ("0.0.0.0", "::")

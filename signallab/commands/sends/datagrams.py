@@ -1,5 +1,6 @@
 """Single OSC messages and datagrams, and listening by hand."""
 
+from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
 from msgspec import Struct
@@ -8,20 +9,31 @@ from signallab.commands.base import Event, JobWork, SingleSend
 from signallab.documents import forms
 from signallab.documents.fields import Part, about
 from signallab.documents.messages import Bind, HexPayload, OscArgs, TextPayload
+from signallab.documents.osc import Bundle, Multicast, OwnAddress, TimeTag, sending_faults
+from signallab.errors import Problem
+from signallab.osc import Transport
 
 
 class OscSend(SingleSend[int]):
-    """Send one OSC message. The reply is its size in bytes."""
+    """Send one OSC message or bundle. The reply is its size in bytes."""
 
     target: Annotated[str, about("host:port", form=forms.target)]
-    address: Annotated[str, about(form=forms.osc_address)]
+    address: OwnAddress = ""
     args: OscArgs = []
+    bundle: Bundle = []
+    time_tag: TimeTag = ""
+    transport: Transport = "udp"
+    multicast: Multicast | None = None
+
+    def faults(self) -> Iterator[Problem]:
+        return sending_faults(self)
 
 
 class BroadcastConfig(Part, kw_only=True):
     mode: Literal["list"] = "list"
     target: Annotated[str, about("host:port, or several with commas", form=forms.targets)]
     payload: TextPayload | HexPayload
+    multicast: Multicast | None = None
 
 
 class BroadcastResult(Struct):
@@ -64,6 +76,7 @@ class Listen(JobWork[Heard]):
     seconds: Annotated[float, about(ge=0.1, le=60)] = 5
     max: Annotated[int, about(ge=1, le=1000)] = 100
     groups: Annotated[list[str], about("multicast groups to join", max_length=20)] = []
+    transport: Transport = "udp"
 
     def label(self) -> str:
         return f"{self.protocol} {self.bind}"

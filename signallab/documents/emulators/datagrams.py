@@ -1,6 +1,7 @@
 """The documents of the OSC and UDP devices."""
 
-from typing import Annotated, Any
+from collections.abc import Iterator
+from typing import Annotated, Any, ClassVar
 
 from signallab.documents import forms
 from signallab.documents.emulators.base import (
@@ -16,7 +17,9 @@ from signallab.documents.emulators.base import (
 from signallab.documents.emulators.payloads import PayloadPeriodic, PayloadRule
 from signallab.documents.fields import Part, about
 from signallab.documents.messages import OscArg, osc_form, typed_osc_arg
+from signallab.errors import Problem, problem
 from signallab.matching import Op
+from signallab.osc import Transport
 
 ReplyTo = Annotated[str, about("default: the sender", sees="params", form=forms.optional_target)]
 PeriodicTo = Annotated[
@@ -67,10 +70,20 @@ class UdpRule(PayloadRule):
 
 
 class OscEmulator(BaseEmulator, tag="osc"):
-    """`request` has address, args, from."""
+    """`request` has address, args, from; and time_tag or pattern if it was sent with one."""
+
+    #: Over TCP it is served by the code of the other stream emulators, which asks for this.
+    tls: ClassVar[None] = None
 
     rules: Annotated[list[OscRule], about(max_length=MAX_RULES)] = []
     every: Annotated[list[OscPeriodic], about(max_length=MAX_PERIODIC)] = []
+    transport: Transport = "udp"
+
+    def faults(self) -> Iterator[Problem]:
+        yield from super().faults()
+        for key in ("rules", "every") if self.transport != "udp" else ():
+            if any(entry.to.strip() for entry in getattr(self, key)):
+                yield problem("osc.reply_to", field=key)
 
 
 class UdpEmulator(BaseEmulator, tag="udp"):

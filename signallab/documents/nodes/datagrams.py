@@ -20,7 +20,16 @@ from signallab.documents.nodes.base import (
     Send,
     Wait,
 )
+from signallab.documents.osc import (
+    Bundle,
+    Multicast,
+    OwnAddress,
+    TimeTag,
+    messages_of,
+    sending_faults,
+)
 from signallab.errors import Problem, problem
+from signallab.osc import Transport
 from signallab.templating import structured
 
 OscPattern = Annotated[str, about("a pattern", sees="run", form=forms.osc_pattern)]
@@ -44,15 +53,25 @@ class OscReply(Part):
 
 
 class Osc(Send):
-    """Sends an OSC message over UDP."""
+    """Sends an OSC message or bundle. A run keeps one TCP connection for each target."""
 
     schemes = ("osc",)
     example = {"target": "127.0.0.1:9000", "address": "/dim", "args": [{"type": "int", "value": 1}]}
 
     target: Annotated[str, about("host:port", sees="run", form=forms.target, min_length=1)]
-    address: Annotated[str, about(sees="run", form=forms.osc_address, min_length=1)]
+    address: OwnAddress = ""
     args: OscArgs = []
     reply: OscReply | None = None
+    bundle: Bundle = []
+    time_tag: TimeTag = ""
+    transport: Transport = "udp"
+    multicast: Multicast | None = None
+
+    def faults(self) -> Iterator[Problem]:
+        yield from super().faults()
+        yield from sending_faults(self)
+        if self.transport != "udp" and self.reply and self.reply.bind != OscReply().bind:
+            yield problem("osc.reply_bind", field="reply")
 
     @classmethod
     def from_url(cls, url: str, body: Any, given: dict[str, Any]) -> list[dict[str, Any]]:
@@ -64,7 +83,7 @@ class Osc(Send):
         return [{"type": "osc", "target": target, "address": address, "args": args} | given]
 
     def shown_target(self) -> str:
-        return f"osc://{self.target}{self.address}"
+        return f"osc://{self.target}{messages_of(self)[0].address}"
 
     def sets(self, port: str) -> str | None:
         return self.reply.variable if self.reply and not self.load else None
@@ -85,6 +104,7 @@ class Udp(Send):
     )
     hex: Annotated[str, about(sees="run", form=forms.datagram_hex)] = ""
     reply: UdpReply | None = None
+    multicast: Multicast | None = None
 
     @classmethod
     def from_url(cls, url: str, body: Any, given: dict[str, Any]) -> list[dict[str, Any]]:
@@ -104,13 +124,14 @@ class Udp(Send):
 
 
 class WaitOsc(Wait):
-    """Waits for an OSC message. Stores address, args, from, ms."""
+    """Waits for an OSC message. Stores address, args, from, ms, and a bundle's time_tag."""
 
     example = {"bind": "127.0.0.1:9001", "address": "/pong"}
 
     bind: Bind
     address: OscPattern = "/*"
     args: ArgTests = []
+    transport: Transport = "udp"
 
 
 class WaitUdp(PayloadWait):

@@ -1,14 +1,22 @@
 """Sending OSC and UDP, as steps and as single sends."""
 
-from signallab.addresses import parse_bind
+import asyncio
+import time
+from collections import defaultdict
+from contextlib import closing
+
+from signallab.addresses import Address, parse_bind, parse_target
 from signallab.commands import sends
 from signallab.documents import nodes
 from signallab.documents.forms import MAX_DATAGRAM
+from signallab.documents.osc import messages_of
 from signallab.errors import LabError, located
+from signallab.osc import Transport
 from signallab.text import cut, from_hex
 from signallab.wording import wording
-from workers.protocols import osc, udp
+from workers.protocols import osc, osc_tcp, udp
 from workers.protocols.inbox import osc_test, payload_test
+from workers.protocols.multicast import check_groups
 from workers.run.context import Done, Run, Step, opens, performs
 from workers.run.sockets import Sockets
 from workers.run.steps.sends.base import answers, begin_action
@@ -16,20 +24,76 @@ from workers.run.steps.waits import receive
 from workers.runtime import JobContext
 
 
+class _Outlets:
+    """For `run.shared`. A device sees one sender, however often a node sends."""
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._senders: dict[str, udp.Sender] = {}
+        self._resolved: dict[str, tuple[str, list[Address]]] = {}
+        self._connections: dict[tuple[Address, Transport], osc_tcp.OscConnection] = {}
+        self._connecting: defaultdict[Address, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._first_due: dict[str, float] = {}
+        run.cleanup.callback(self._close)
+
+    def sender(self, node: nodes.Node) -> udp.Sender:
+        return self._senders.setdefault(node.id, udp.Sender())
+
+    async def targets(self, node: nodes.Osc | nodes.Udp) -> list[Address]:
+        """A name is looked up once, so that no lookup delays a send of a repeat."""
+        if node.id not in self._resolved or self._resolved[node.id][0] != node.target:
+            found = await udp.resolve_targets(node.target, self._run.job.options)
+            self._resolved[node.id] = node.target, found
+        return self._resolved[node.id][1]
+
+    async def connection(self, node: nodes.Osc) -> osc_tcp.OscConnection:
+        """The run's connection to this target. One that has closed is replaced."""
+        target = parse_target(node.target)
+        key = target, node.transport
+        async with self._connecting[target]:
+            if key not in self._connections or not self._connections[key].is_open:
+                self._connections[key] = await osc_tcp.connect(*key, self._run.job.options)
+            return self._connections[key]
+
+    def due_time(self, step: Step) -> float:
+        """The Unix time at which this send is due. Time tags from it are free of our jitter."""
+        if not step.scope.due_s or step.node.id not in self._first_due:
+            self._first_due[step.node.id] = time.time() - step.scope.due_s
+        return self._first_due[step.node.id] + step.scope.due_s
+
+    def _close(self) -> None:
+        for sender in self._senders.values():
+            sender.close()
+        for connection in self._connections.values():
+            connection.close()
+
+
 @opens(nodes.Osc, nodes.Udp)
 async def open_reply_port(node: nodes.Send, run: Run) -> None:
-    if isinstance(node, nodes.Osc | nodes.Udp) and node.reply and not node.load:
+    assert isinstance(node, nodes.Osc | nodes.Udp)
+    if node.reply and not node.load and getattr(node, "transport", "udp") == "udp":
         with located(field=("reply", "bind")):
             await run.shared(Sockets).open_udp(node, parse_bind(node.reply.bind))
 
 
 @performs(nodes.Osc)
 async def send_osc(node: nodes.Osc, step: Step) -> Done:
-    target = await _send_datagram(node, osc.encode(node.address, node.args), step)
+    outlets, inbox = step.run.shared(_Outlets), None
+    packet = osc.packet_of(node, outlets.due_time(step))
+    if node.transport == "udp":
+        target = await _send_datagram(node, packet, step)
+    else:
+        with located(field="target"):
+            connection = await outlets.connection(node)
+            begin_action(step)
+            await connection.send(packet)
+        inbox, target = connection.inbox, connection.inbox.source
     if reply := node.reply:
         test = osc_test(reply.address, reply.args)
-        return Done("step.received", await receive(step, test, reply.timeout_ms, reply.variable))
-    return Done("step.osc", {"address": cut(node.address), "target": target})
+        facts = await receive(step, test, reply.timeout_ms, reply.variable, inbox)
+        return Done("step.received", facts)
+    addresses = ", ".join(each.address for each in messages_of(node))
+    return Done("step.osc", {"address": cut(addresses), "target": target})
 
 
 @performs(nodes.Udp)
@@ -44,21 +108,33 @@ async def send_udp(node: nodes.Udp, step: Step) -> Done:
 
 async def _send_datagram(node: nodes.Osc | nodes.Udp, data: bytes, step: Step) -> str:
     """Send to each of the node's targets, and name them."""
-    sockets, bind = step.run.shared(Sockets), node.reply and parse_bind(node.reply.bind)
+    sockets, outlets = step.run.shared(Sockets), step.run.shared(_Outlets)
+    bind = node.reply and parse_bind(node.reply.bind)
     with located(field="target"):
-        targets = await udp.resolve_targets(node.target, step.run.job.options)
+        targets = await outlets.targets(node)
+        check_groups(node.multicast, targets)
         begin_action(step)
         for target in targets:
-            await udp.send(data, target, sockets.reply_socket(node, bind, target) if bind else None)
+            via = sockets.reply_socket(node, bind, target) if bind else None
+            await outlets.sender(node).send(data, target, node.multicast, via)
     return cut(", ".join(map(str, targets)))
 
 
 @answers(sends.OscSend)
 async def send_osc_once(command: sends.OscSend, job: JobContext) -> int:
-    data = osc.encode(command.address, command.args)
-    (target,) = await udp.resolve_targets(command.target, job.options)
-    await udp.send(data, target)
-    return len(data)
+    if faults := list(command.faults()):
+        raise LabError(faults)
+    packet = osc.packet_of(command, time.time())
+    if command.transport == "udp":
+        targets = await udp.resolve_targets(command.target, job.options)
+        check_groups(command.multicast, targets)
+        with closing(udp.Sender()) as sender:
+            await sender.send(packet, targets[0], command.multicast)
+    else:
+        connecting = osc_tcp.connect(parse_target(command.target), command.transport, job.options)
+        with closing(await connecting) as connection:
+            await connection.send(packet)
+    return len(packet)
 
 
 @answers(sends.BroadcastSend)
@@ -68,13 +144,15 @@ async def send_udp_once(command: sends.BroadcastSend, job: JobContext) -> sends.
     if len(data) > MAX_DATAGRAM:
         raise LabError("node.too_long", field="payload", max=MAX_DATAGRAM, size=len(data))
     targets = await udp.resolve_targets(command.config.target, job.options)
+    check_groups(command.config.multicast, targets)
     reached, failures = [], []
-    for target in targets:
-        try:
-            await udp.send(data, target)
-            reached.append(str(target))
-        except LabError as error:
-            failures.append(error)
+    with closing(udp.Sender()) as sender:
+        for target in targets:
+            try:
+                await sender.send(data, target, command.config.multicast)
+                reached.append(str(target))
+            except LabError as error:
+                failures.append(error)
     if not reached:
         raise failures[0]
     sent = wording().text("step.sent", count=len(data), target=cut(", ".join(reached)))

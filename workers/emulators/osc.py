@@ -1,0 +1,122 @@
+"""The rules of an OSC device, over UDP or TCP, and which of them a message reaches. No I/O."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from signallab.addresses import Address
+from signallab.documents import emulators
+from signallab.documents.emulators.datagrams import OscAnswer
+from signallab.documents.forms import osc_address
+from signallab.documents.messages import ArgTest, OscArg
+from signallab.errors import LabError
+from signallab.matching import osc_matcher
+from signallab.templating import Scope, compile_template
+from workers.emulators.exchanges import Kept, Shown, line, payload_line
+from workers.emulators.rules import ReplyRule, Setting
+from workers.protocols import osc, payloads
+
+#: A message, or bytes that are none; its sender; and the pattern that it was sent to, if any.
+Request = tuple[Any, ...]
+
+_WILDCARDS = frozenset("*?[{")
+
+
+def osc_renderer(answer: OscAnswer, limit: int) -> Callable[[Scope], bytes]:
+    """Compile a reply or a `send`. `limit` is the largest packet."""
+    template = compile_template(answer.address)
+    values = [
+        compile_template(arg.value) if isinstance(arg.value, str) else None for arg in answer.args
+    ]
+
+    def render(scope: Scope) -> bytes:
+        address = template.render(scope)
+        osc_address(address, None)
+        pairs = zip(answer.args, values, strict=True)
+        args = [OscArg(arg.type, value.render(scope)) if value else arg for arg, value in pairs]
+        return osc.encode(address, args, limit)
+
+    return render
+
+
+class OscRule(ReplyRule[bytes]):
+    """Matches an address and arguments."""
+
+    def __init__(self, number: int, rule: emulators.OscRule, setting: Setting) -> None:
+        tests = [ArgTest(index=test.index, op=test.op, value=test.value) for test in rule.args]
+        self.parts = rule.address.split("/")
+        self._matches = osc.matcher(rule.address, tests)
+        self._render = setting.renderer(rule.reply) if rule.reply else None
+        super().__init__(number, rule, rule.reply, setting)
+
+    def match(self, request: Request) -> str | None:
+        return "" if isinstance(request[0], osc.Message) and self._matches(request[0]) else None
+
+    def view(self, request: Request, match: str) -> dict[str, Any]:
+        return _view(request)
+
+    def render(self, scope: Scope) -> bytes:
+        assert self._render
+        reply: bytes = self._render(scope)
+        return reply
+
+
+def requests_in(packet: bytes, peer: Any, rules: Sequence[OscRule]) -> list[Request]:
+    """One for each message, and for a pattern one for each address that it reaches. A hot path."""
+    messages = osc.decode(packet)
+    if not messages:
+        return [(packet, peer)]
+    requests: list[Request] = []
+    for message in messages:
+        pattern = message.address
+        reached = () if _WILDCARDS.isdisjoint(pattern) else _reached(pattern, rules)
+        if reached:
+            requests += ((message._replace(address=each), peer, pattern) for each in reached)
+        else:
+            requests.append((message, peer))
+    return requests
+
+
+def _reached(pattern: str, rules: Sequence[OscRule]) -> list[str]:
+    """The addresses that the pattern and a rule have in common, in the order of the rules."""
+    parts = pattern.split("/")
+    found: dict[str, None] = {}
+    try:
+        for rule in rules:
+            if len(rule.parts) == len(parts):
+                common = list(map(_common_part, parts, rule.parts))
+                if None not in common:
+                    found["/".join(map(str, common))] = None
+    except LabError:  # What is no valid pattern is taken as it is spelt.
+        return []
+    return list(found)
+
+
+def _common_part(sent: str, ruled: str) -> str | None:
+    """Where the rule has a pattern too, it is matched against what was sent, as text."""
+    if _WILDCARDS.isdisjoint(ruled):
+        return ruled if osc_matcher(f"/{sent}")(f"/{ruled}") else None
+    return sent if osc_matcher(f"/{ruled}")(f"/{sent}") else None
+
+
+def show_osc(kept: Kept) -> Shown:
+    """Put an exchange into words."""
+    message, sender = kept.request[0], _sender(kept.request)
+    if isinstance(message, bytes):
+        return Shown(sender, payload_line(message), None, payloads.view(message, sender))
+    reply = osc_line(kept.reply) if kept.reply else None
+    return Shown(sender, line(str(message)), reply, _view(kept.request))
+
+
+def osc_line(packet: bytes) -> str:
+    """One line for a message that we encoded."""
+    return line("; ".join(map(str, osc.decode(packet) or ())))
+
+
+def _view(request: Request) -> dict[str, Any]:
+    seen: dict[str, Any] = request[0].plain() | {"from": _sender(request)}
+    return seen | {"pattern": request[2]} if len(request) > 2 else seen
+
+
+def _sender(request: Request) -> str:
+    peer = request[1]
+    return peer if isinstance(peer, str) else str(Address.of(peer))

@@ -1,0 +1,87 @@
+"""The OSC device over TCP."""
+
+import asyncio
+from collections.abc import Sequence
+from time import perf_counter
+from typing import Any
+
+from signallab.commands.emulators import Arrival
+from signallab.documents.emulators import OscEmulator
+from signallab.errors import LabError
+from workers.emulators.dialogues import Dialogue, DialogueService
+from workers.emulators.exchanges import Kept, Shown
+from workers.emulators.osc import OscRule, osc_line, osc_renderer, requests_in, show_osc
+from workers.emulators.rules import Render, Setting
+from workers.protocols.osc import largest_packet
+from workers.protocols.osc_tcp import Framing
+from workers.runtime import JobContext
+
+
+class OscTcpService(DialogueService):
+    """It answers on the connection that asked, and sends `every` to all that are open."""
+
+    document: OscEmulator
+    rules: Sequence[OscRule]  # type: ignore[assignment]
+
+    def __init__(self, document: OscEmulator, setting: Setting, job: JobContext) -> None:
+        super().__init__(document, setting, job)  # type: ignore[arg-type]
+
+    async def configure(self, document: Any, setting: Setting) -> None:
+        self.rules = [OscRule(at, rule, setting) for at, rule in enumerate(document.rules, 1)]
+        self.closing_rules = set()
+
+    async def open(self) -> None:
+        await super().open()
+        self.job.tasks.start("watches", self.watches.send_batches(_arrival, self.job.flushed))
+
+    def connection(self) -> asyncio.Protocol:
+        return _OscConnection(self)
+
+    def renderer(self, send: Any) -> Render:
+        return osc_renderer(send, largest_packet(self.document.transport))
+
+    def greeting(self, request: dict[str, Any]) -> None:
+        return None
+
+    def line_of(self, message: bytes) -> str:
+        return osc_line(message)
+
+    def show(self, kept: Kept) -> Shown:
+        return show_osc(kept)
+
+
+def _arrival(at: float, packet: tuple[bytes, str]) -> Arrival:
+    return Arrival(at, packet[1], packet[0])
+
+
+class _OscConnection(Dialogue):
+    service: OscTcpService
+
+    def __init__(self, service: OscTcpService) -> None:
+        super().__init__(service)
+        self._framing = Framing(service.document.transport)
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        super().connection_made(transport)
+        if self.transport.is_closing():
+            return
+        if self.service.outages.fault:
+            self.service.turn_away(self.peer)
+            self.reset()
+        else:
+            self.begin({})
+
+    def data_received(self, data: bytes) -> None:
+        service = self.service
+        try:
+            for packet in self._framing.feed(data):
+                if service.watches.emits:
+                    service.watches.offer(perf_counter(), (packet, self.peer), len(packet))
+                for request in requests_in(packet, self.peer, service.rules):
+                    self.take(request)
+        except LabError as error:
+            service.fail(self.peer, error.problem)
+            self.close()
+
+    def say(self, message: bytes) -> None:
+        self.write(self._framing.wrap(message))

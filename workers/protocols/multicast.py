@@ -1,0 +1,56 @@
+"""Choosing the interface and the reach of datagrams to a multicast group."""
+
+import socket
+import struct
+from collections.abc import Sequence
+from ipaddress import ip_address
+
+from signallab.addresses import Address
+from signallab.documents.osc import Multicast
+from signallab.errors import LabError
+
+
+def check_groups(multicast: Multicast | None, targets: Sequence[Address]) -> None:
+    """The settings must not be ignored in silence, as they would be without any group."""
+    if multicast and not any(map(_is_group, targets)):
+        raise LabError("udp.not_multicast", field="multicast", target=str(targets[0]))
+
+
+def steer(own: socket.socket, to: Address, multicast: Multicast | None) -> None:
+    """Set up a socket for this target. Without `multicast`, the system's defaults return."""
+    if not _is_group(to):
+        return
+    chosen = multicast or Multicast()
+    if ":" in to.host:
+        index = socket.if_nametoindex(_interface(chosen.interface)[0]) if chosen.interface else 0
+        own.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_MULTICAST_IF, index)
+        own.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_MULTICAST_HOPS, chosen.ttl)
+    else:
+        ip = _interface(chosen.interface, socket.AF_INET)[1] if chosen.interface else "0.0.0.0"
+        own.setsockopt(socket.IPPROTO_IP, socket.IP_MULTICAST_IF, socket.inet_aton(ip))
+        own.setsockopt(socket.IPPROTO_IP, socket.IP_MULTICAST_TTL, struct.pack("B", chosen.ttl))
+
+
+def _is_group(target: Address) -> bool:
+    return ip_address(target.host).is_multicast
+
+
+def _interface(wanted: str, *families: socket.AddressFamily) -> tuple[str, str]:
+    """The name and an address of the interface that has this name or address."""
+    import psutil
+
+    known = [
+        (name, each.address)
+        for name, addresses in psutil.net_if_addrs().items()
+        for each in addresses
+        if each.family in (families or (socket.AF_INET, socket.AF_INET6))
+    ]
+    for interface in known:
+        if wanted in interface:
+            return interface
+    raise LabError(
+        "udp.interface_unknown",
+        field=("multicast", "interface"),
+        value=wanted,
+        known=[f"{name} ({address})" for name, address in known[:20]],
+    )
