@@ -75,7 +75,8 @@ async def relay(
     if detach:
         check_detach(engine, capture=capture, **{"for": seconds})
         async with engine.client() as client:
-            return await start_detached(client, [start], out)
+            await start_detached(client, [start], out)
+        return
     async with AsyncExitStack() as stack:
         stop = stack.enter_context(stop_requests())
         client = await stack.enter_async_context(engine.connected())

@@ -6,10 +6,11 @@ from contextlib import contextmanager
 from signallab.addresses import parse_bind
 from signallab.commands.base import Job, JobStart
 from signallab.commands.emulators import EmulatorDown, EmulatorStart
-from signallab.commands.relays import NetsimSetProfile, NetsimStart, RelayConfig
+from signallab.commands.relays import NetsimCut, NetsimSetProfile, NetsimStart, RelayConfig
 from signallab.documents import nodes
 from signallab.documents.fields import rendered
 from signallab.documents.messages import MAX_SEED
+from signallab.documents.nodes.relays import ImpairmentCut
 from signallab.emulating import emulator_url
 from signallab.errors import FieldRef, LabError
 from signallab.templating import derive_seed
@@ -34,7 +35,7 @@ async def open_emulator(node: nodes.EmulatorNode, run: Run) -> None:
 @opens(nodes.Impairment)
 async def open_relay(node: nodes.Impairment, run: Run) -> None:
     node = rendered(node, run.scope(node))
-    config = RelayConfig(node.listen, node.target, node.profile, _seed(node, run), node.protocol)
+    config = RelayConfig(node.listen, node.target, node.profile, _seed(node, run), node.protocol, node.capture)
     await _open(node, run, NetsimStart(config, node.id))
 
 
@@ -64,13 +65,22 @@ async def emulator_state(node: nodes.EmulatorState, step: Step) -> Done:
 @performs(nodes.Impairment)
 async def impairment(node: nodes.Impairment, step: Step) -> Done:
     local = step.run.shared(_Jobs)[node.id].params["local"]
-    return Done("step.impairment", {"local": local, "target": node.target})
+    facts = {"local": local, "target": node.target}
+    if node.capture:
+        return Done("step.impairment_capturing", facts | {"job_id": step.run.children[node.id]})
+    return Done("step.impairment", facts)
 
 
 @performs(nodes.ImpairmentChange)
 async def impairment_change(node: nodes.ImpairmentChange, step: Step) -> Done:
     await step.run.job.call(NetsimSetProfile(step.run.children[node.relay], node.profile))
     return Done("step.impairment_change", {"name": node.relay})
+
+
+@performs(ImpairmentCut)
+async def impairment_cut(node: ImpairmentCut, step: Step) -> Done:
+    count = await step.run.job.call(NetsimCut(step.run.children[node.relay]))
+    return Done("step.impairment_cut", {"name": node.relay, "connections": count})
 
 
 async def _open(node: nodes.Node, run: Run, start: JobStart) -> None:
