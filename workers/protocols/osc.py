@@ -16,7 +16,6 @@ from signallab.osc import BUNDLE, IMMEDIATELY, NTP_TO_UNIX_S, Message, Transport
 
 __all__ = [
     "Message",
-    "bundle_head",
     "bundled",
     "decode",
     "encode",
@@ -24,7 +23,11 @@ __all__ = [
     "matcher",
     "packet_of",
     "within",
+    "write_arg",
+    "write_string",
 ]
+
+write_string = osc_types.write_string
 
 _SIZE = struct.Struct(">I")
 
@@ -44,27 +47,29 @@ _WRITERS: dict[str, tuple[str, Callable[[Any], bytes]]] = {
 }
 
 
+def write_arg(arg: OscArg) -> tuple[str, bytes]:
+    """An argument's type tag and its bytes."""
+    value = osc_value(arg.type, arg.value)
+    if arg.type in _WRITERS:
+        tag, write = _WRITERS[arg.type]
+        return tag, write(value)
+    return "N" if value is None else "T" if value else "F", b""
+
+
 def encode(address: str, args: Iterable[OscArg] = (), limit: int = MAX_DATAGRAM) -> bytes:
     """A message from arguments whose templates have been rendered."""
-    tags, values = ",", []
-    for arg in args:
-        value = osc_value(arg.type, arg.value)
-        if arg.type in _WRITERS:
-            tag, write = _WRITERS[arg.type]
-            values.append(write(value))
-        else:
-            tag = "N" if value is None else "T" if value else "F"
-        tags += tag
-    data = b"".join((osc_types.write_string(address), osc_types.write_string(tags), *values))
+    written = list(map(write_arg, args))
+    tags = "," + "".join(tag for tag, _ in written)
+    data = b"".join((write_string(address), write_string(tags), *(value for _, value in written)))
     return within(limit, data, "args")
 
 
 def bundled(messages: Iterable[bytes], unix_time: float | None) -> bytes:
     """A bundle of encoded messages, to be acted on at that time or else at once."""
-    return b"".join((bundle_head(unix_time), *map(_write_blob, messages)))
+    return b"".join((_bundle_head(unix_time), *map(_write_blob, messages)))
 
 
-def bundle_head(unix_time: float | None) -> bytes:
+def _bundle_head(unix_time: float | None) -> bytes:
     """A time tag is seconds since 1900 and a binary fraction, in 32 bits each."""
     if unix_time is None:
         return BUNDLE + IMMEDIATELY.to_bytes(8)
