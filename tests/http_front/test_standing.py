@@ -1,19 +1,24 @@
+import getpass
 import itertools
 import json
 import os
 import signal
+import subprocess
 
 import httpx
 import psutil
 import pytest
 
+from cli_front.detaching import check_detach
+from cli_front.options import Engine
 from cli_front.standing import read_standing
 from http_front.standing import pause_after
+from signallab import Lab
 from signallab.commands.jobs import JobsList, JobStop
 from signallab.commands.runs import ExperimentRun
 from signallab.errors import LabError
 from tests.engines import eventually
-from tests.hosts import EMULATOR, QUICK, lab_host
+from tests.hosts import EMULATOR, QUICK, SIGNALLAB, lab_host
 
 RELAY = {"listen": "127.0.0.1:0", "target": "127.0.0.1:9", "profile": "4g"}
 
@@ -79,3 +84,27 @@ def test_services_come_back_on_their_ports_unless_stopped_and_old_runs_go(tmp_pa
         assert sorted(path.name for path in (host.data_dir / "runs").iterdir()) == names[1:]
         assert [job.kind for job in client.call(JobsList())] == ["emulator"]
     assert "Traceback" not in host.log
+
+
+def test_detached_jobs_stay_on_the_host_and_a_script_attaches_to_one(host, remote, tmp_path):
+    def detach(*words):
+        command = [SIGNALLAB, *words, "--detach", "--json", *host.options]
+        return json.loads(subprocess.run(command, capture_output=True, check=False).stdout)
+
+    (tmp_path / "api.json").write_text(json.dumps(EMULATOR | {"name": "Payments"}))
+    emulator = detach("emulate", tmp_path / "api.json")
+    relay = detach("relay", "127.0.0.1:0", emulator["local"], "--protocol", "tcp")
+    assert httpx.get(f"http://{relay['local']}/", trust_env=False).status_code == 200
+    with Lab(server=host.url, token=host.token) as lab:
+        with lab.emulator("payments") as payments:
+            assert payments.exchanges().counts.total == 1
+        with pytest.raises(LabError, match="Running now: Payments"):
+            lab.emulator("Mail")
+    starter = f"{getpass.getuser()}@127.0.0.1"
+    listed = [(job.id, job.started_by) for job in remote.call(JobsList())]
+    assert listed == [(emulator["job_id"], starter), (relay["job_id"], starter)]
+
+
+def test_detaching_needs_a_lab_host():
+    with pytest.raises(LabError, match="--server"):
+        check_detach(Engine())

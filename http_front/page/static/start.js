@@ -39,7 +39,7 @@ export function start(view) {
         { onsubmit: view.act(startChosen) },
         h("label.wide", t("label.name"), h("select", { onchange: choose }, group("page.saved", saved), group("page.templates", templates))),
         Object.entries(chosen.params).map(([name, value]) =>
-          h("label", { key: `${chosen.name} ${name}` }, name, h("input", { name, value })),
+          h("label.wide", { key: `${chosen.name} ${name}` }, name, h("input", { name, value })),
         ),
         h("p.wide", h("button.primary", t("page.start_experiment"))),
       ),
