@@ -150,7 +150,9 @@ def test_an_emulator_is_started_used_read_and_taken_down(lab):
     assert lab.call("emulator_exchanges", job_id=job_id, after=1)["exchanges"][0]["down"] is True
     lab.call("stop_job", job_id=job_id)
     assert f"\n{job_id} emulator “http”: stopped" in lab.call("list_jobs").text
-    gone = lab.fail("emulator_exchanges", id=job_id)["error"]
+    left = lab.call("emulator_exchanges", id=job_id)
+    assert (left["ended"], len(left["exchanges"])) == (True, 2)
+    gone = lab.fail("set_emulator_down", id=job_id, down=False)["error"]
     assert (gone["code"], gone["params"]["job_id"]) == ("emulator.not_running", job_id)
     refused = lab.fail("send_http", method="GET", url=url)
     assert (refused["error"]["code"], refused["exit_code"]) == ("transport.refused", 1)

@@ -20,7 +20,7 @@ def test_the_starter_sets_stand_in_for_missing_files(tmp_path):
     for library in (signal_library(data_dir=tmp_path), emulator_library(data_dir=tmp_path)):
         assert [warning.code for warning in library.warnings] == ["library.starter"]
     protocols = [entry.emulator.protocol for entry in library.entries]
-    assert protocols == ["http", "osc", "udp", "tcp", "mqtt"]
+    assert protocols == ["http", "osc", "udp", "tcp", "mqtt", "http"]
     assert not list(tmp_path.iterdir())
 
 

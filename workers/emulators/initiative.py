@@ -15,7 +15,8 @@ from signallab.tasks import Tasks
 from workers.emulators.exchanges import Kept, line
 from workers.emulators.http.replies import type_of
 from workers.emulators.rules import Planned, Rule, Setting, state_test
-from workers.protocols import http
+from workers.protocols.http.client import exchange
+from workers.protocols.http.connections import Connections
 
 if TYPE_CHECKING:
     from workers.emulators.service import Service
@@ -85,8 +86,9 @@ class FollowUps:
     async def _call(self, call: Callback, outcome: Outcome) -> None:
         try:
             async with self._calls:
-                options = self._service.job.options
-                response = await http.exchange(_request(call), options, http.cookie_jar())
+                # Nothing is kept from one call to the next, as clients may choose their URLs.
+                connections = Connections(self._service.job.options)
+                response = await exchange(_request(call), connections, None)
         except LabError as error:
             return self._end(outcome, error.problem)
         outcome.status, outcome.ms = response.status or None, response.latency_ms
@@ -128,6 +130,8 @@ def _request(call: Callback) -> Request:
         headers=headers,
         body=call.body,
         timeout_ms=call.timeout_ms,
+        tls=call.tls,
+        reuse=False,
     )
 
 

@@ -155,6 +155,7 @@ def _compile_action(entry: FollowUp, setting: Setting) -> Render:
         headers=[(name.render(scope), value.render(scope)) for name, value in headers],
         body=body.render(scope) if body else None,
         timeout_ms=call.timeout_ms,
+        tls=call.tls,
     )
 
 

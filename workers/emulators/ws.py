@@ -45,7 +45,7 @@ class WsService(DialogueService):
         handshake = kept.request[2] if len(kept.request) > 2 else {}
         return shown._replace(data=shown.data | handshake)
 
-    def subprotocol(self, _: ServerProtocol, offered: Sequence[Subprotocol]) -> Subprotocol | None:
+    def subprotocol(self, offered: Sequence[Subprotocol]) -> Subprotocol | None:
         wanted = self.document.protocols or offered
         return next((Subprotocol(each) for each in wanted if each in offered), None)
 
@@ -53,7 +53,9 @@ class WsService(DialogueService):
 class WsConnection(Dialogue):
     def __init__(self, service: WsService) -> None:
         super().__init__(service)
-        self._ws = ServerProtocol(select_subprotocol=service.subprotocol, max_size=MAX_MESSAGE)
+        self._ws = ServerProtocol(
+            select_subprotocol=lambda _, offered: service.subprotocol(offered), max_size=MAX_MESSAGE
+        )
         #: `path`, `query` and `headers`, once the connection is open.
         self._handshake: dict[str, Any] = {}
         self._message = bytearray()

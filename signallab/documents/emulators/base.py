@@ -7,7 +7,7 @@ from signallab.documents import forms
 from signallab.documents.attachments import File
 from signallab.documents.fields import Part, about
 from signallab.documents.messages import Bind, Method, Pause, Timeout
-from signallab.documents.tls import MAX_PEM
+from signallab.documents.tls import MAX_PEM, Tls
 from signallab.errors import LabError, Problem, problem
 from signallab.matching import Op
 from signallab.templating import compile_template
@@ -121,6 +121,7 @@ class Callback(Part, kw_only=True):
     headers: ReplyHeaders = []
     body: Body | None = None
     timeout_ms: Timeout = 10_000
+    tls: Annotated[Tls, about("as an http node's tls", shown="object")] | None = None
 
 
 class FollowUp(Part, kw_only=True):

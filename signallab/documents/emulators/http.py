@@ -19,6 +19,7 @@ from signallab.documents.emulators.base import (
 )
 from signallab.documents.fields import Part, about
 from signallab.documents.messages import Method, Pause
+from signallab.documents.tls import Tls
 from signallab.errors import LabError, Problem, problem
 from signallab.matching import Op
 
@@ -166,6 +167,7 @@ class HttpEmulator(StreamEmulator, tag="http"):
             "a URL for what no route takes", sees="params", form=_proxy_form, accept=forms.trimmed
         ),
     ] = ""
+    proxy_tls: Annotated[Tls, about("as an http node's tls", shown="object")] | None = None
 
     def faults(self) -> Iterator[Problem]:
         if self.proxy and self.fallback:

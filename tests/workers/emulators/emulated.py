@@ -1,12 +1,19 @@
 """Emulators that tests start, and plain sockets to them."""
 
+import json
 import socket
 
 from signallab.addresses import parse_bind
 from signallab.commands.emulators import EmulatorDown, EmulatorExchanges, EmulatorStart
 from signallab.documents.emulators import Emulator
+from signallab.documents.fields import rendered
 from signallab.documents.reading import read
+from signallab.documents.validation import check_emulator
+from signallab.templating import Scope
 from tests.engines import PATIENCE_S, eventually
+from workers.emulators.http.api import Api
+from workers.emulators.http.requests import Request
+from workers.emulators.rules import Setting
 
 
 def emulator_document(protocol, **document):
@@ -43,3 +50,32 @@ class Emulated:
 
 def read_to_end(connection):
     return b"".join(iter(lambda: connection.recv(2**16), b""))
+
+
+class Decided:
+    """An HTTP emulator's decisions, with no process and no socket."""
+
+    def __init__(self, *routes, params=None, **document):
+        self.setting = Setting(params or {}, 1)
+        written = emulator_document("http", routes=list(routes), **document)
+        check_emulator(written, self.setting.params)
+        self.setting.state.values.write(written.state)
+        self.api = Api(rendered(written, Scope(self.setting.params)), self.setting)
+        for resource in self.api.resources:
+            resource.stock()
+
+    def ask(self, line, body=b"", **headers):
+        """`line` is such as `GET /a`. An object as `body` goes as JSON."""
+        method, target = line.encode().split()
+        data = body if isinstance(body, bytes) else json.dumps(body).encode()
+        pairs = [(key.replace("_", "-").encode(), value.encode()) for key, value in headers.items()]
+        return self.api.respond(Request(method, target, pairs, data, "127.0.0.1:1"))
+
+    def json(self, line, body=b"", **headers):
+        reply = self.ask(line, body, **headers)
+        return reply.head.status, json.loads(reply.body or "null")
+
+
+def route(line, *when, **response):
+    method, path = line.split()
+    return {"method": method, "path": path, "when": list(when), "responses": [response]}

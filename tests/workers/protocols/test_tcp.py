@@ -6,7 +6,7 @@ import pytest
 
 from signallab.addresses import Address
 from signallab.options import engine_options
-from tests.engines import PATIENCE_S
+from tests.engines import PATIENCE_S, fixed_port, last_step
 from tests.workers.protocols.calls import LONG, kept
 from tests.workers.protocols.servers import read_all, tcp_server
 from workers.protocols import tcp
@@ -57,3 +57,53 @@ def test_a_refusal_and_a_reset_fail_the_step(engine, closed_port):
     with tcp_server(reset) as server:
         result = engine.run(node(server.port, payload="x" * 3_000_000))
     assert result.error.code == "transport.reset"
+
+
+def test_a_named_connection_carries_a_conversation(engine):
+    def talk(peer):
+        peer.sendall(b"220 hel")
+        peer.sendall(b"lo\r\n")
+        peer.sendall(b"noise\n250 " + peer.recv(9) + b"\n\x00\x02\x80\xfe")
+        got.append(read_all(peer))
+
+    got, line = [], {"delimiter": "lf", **LONG}
+    framing = {"kind": "length", "size": 2}
+    with tcp_server(talk) as server:
+        same = {"type": "tcp", "host": "127.0.0.1", "port": server.port, "connection": "mail"}
+        result = engine.run(
+            same | {"id": "hello", "reply": line},
+            same
+            | {
+                "id": "ask",
+                "payload": "x",
+                "reply": line | {"mode": "regex", "pattern": "^250 (.)"},
+            },
+            same | {"id": "bytes", "hex": "ff", "framing": framing, "reply": LONG, "close": True},
+        )
+    assert (kept(result, "hello")["text"], kept(result, "ask")["match"]) == ("220 hello", "x")
+    assert (kept(result, "bytes")["hex"], got) == ("80 fe", [b"\x00\x01\xff"])
+
+
+def test_a_late_answer_over_tls_is_waited_for_and_silence_fails(engine):
+    rules = [{"mode": "contains", "pattern": "PING", "reply": "PONG", "delay_ms": 300}]
+    emulator = {"protocol": "tcp", "bind": f"127.0.0.1:{fixed_port()}", "tls": True, "rules": rules}
+    ask = node(int(emulator["bind"].split(":")[1]), tls={"verify": False}, payload="PING\n")
+    result = engine.run(
+        {"type": "emulator", "emulator": emulator},
+        ask | {"id": "late", "reply": {"mode": "contains", "pattern": "PONG", **LONG}},
+        ask | {"id": "unheeded", "payload": "?\n"},
+        ask | {"id": "silent", "payload": "?\n", "reply": {"timeout_ms": 20}},
+    )
+    assert last_step(result, "late").vars["reply"]["ms"] >= 300
+    assert [(each.node, each.code) for each in result.warnings] == [("unheeded", "tcp.no_answer")]
+    assert (result.error.node, result.error.code) == ("silent", "wait.timeout")
+
+
+def test_a_close_without_the_answer_says_what_came(engine):
+    def refuse(peer):
+        peer.sendall(b"ERR\n")
+        peer.shutdown(socket.SHUT_WR)
+
+    with tcp_server(refuse) as server:
+        result = engine.run(node(server.port, reply={"mode": "contains", "pattern": "OK", **LONG}))
+    assert (result.error.code, result.error.detail) == ("tcp.closed", "ERR\n")

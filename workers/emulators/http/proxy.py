@@ -1,14 +1,16 @@
 """Passes requests on to the real service, and keeps a recording of what it answered."""
 
 import asyncio
+import string
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
+from urllib.parse import quote
 
 import httpx
 
-from signallab.addresses import Address, parse_url
+from signallab.addresses import Address
 from signallab.commands.emulators import page_of
-from signallab.documents.emulators.http import MAX_BINARY_BODY
+from signallab.documents.emulators.http import MAX_BINARY_BODY, HttpEmulator
 from signallab.documents.ports import leads_to
 from signallab.errors import LabError
 from signallab.options import EngineOptions
@@ -16,13 +18,15 @@ from signallab.results.services import Passage, Recording
 from workers.emulators.http.replies import Head
 from workers.emulators.http.requests import Request, content_of, url_of
 from workers.protocols.http.bodies import decompressed
-from workers.protocols.network import Route, find_route, transport_errors
+from workers.protocols.http.client import Trip
+from workers.protocols.http.connections import Connection, Connections
+from workers.protocols.http.destinations import Destination
+from workers.protocols.http.requests import Prepared, RawHeaders, origin_of, target_of
+from workers.protocols.network import transport_errors
 
 MAX_PASSAGES = 10_000
 MAX_RECORDED_BYTES = 64 * 2**20
-MAX_CONNECTIONS = 256
-#: How long the service may take to connect, or stay silent. A stream may go on for longer.
-CONNECT_S = 10
+#: How long the service may stay silent. A stream may go on for longer.
 SILENCE_S = 120
 
 #: These describe one connection (RFC 9110, 7.6.1), and are not passed on.
@@ -30,7 +34,6 @@ _HOP_BY_HOP = frozenset(
     (b"connection", b"keep-alive", b"proxy-connection", b"proxy-authorization", b"te")
     + (b"trailer", b"transfer-encoding", b"upgrade", b"http2-settings")
 )
-_FAILURES = (httpx.HTTPError, httpx.InvalidURL)
 
 
 class Recorder:
@@ -67,85 +70,71 @@ class Recorder:
 
 
 class Upstream:
-    """The service behind `proxy`, at the addresses that the fence let through."""
+    """The service behind `proxy`."""
 
-    def __init__(self, url: str, route: Route, recorder: Recorder) -> None:
-        self.url = url
-        self._base = httpx.URL(url)
-        self._route = route
+    def __init__(self, document: HttpEmulator, options: EngineOptions, recorder: Recorder) -> None:
+        self._url = document.proxy.rstrip("/")
+        self._destination = Destination(origin_of(document.proxy), tls=document.proxy_tls)
+        self._prefix = target_of(document.proxy).partition(b"?")[0].rstrip(b"/")
+        self._options = options
+        self._connections = Connections(options)
         self._recorder = recorder
-        limits = httpx.Limits(max_connections=MAX_CONNECTIONS, keepalive_expiry=2)
-        self._transport = httpx.AsyncHTTPTransport(verify=route.context or False, limits=limits)
 
-    @classmethod
-    async def of(
-        cls, url: str, local: Address, options: EngineOptions, recorder: Recorder
-    ) -> "Upstream":
-        """Resolve the URL for an emulator that listens on `local`."""
-        secure = url.lower().startswith("https")
-        route = await find_route(parse_url(url, "http", "https"), options, secure=secure)
+    async def check(self, local: Address) -> None:
+        """Refuse a service that is outside the fence, or is the emulator on `local` itself."""
+        route = await self._destination.route(self._options)
         if any(leads_to(address, local) for address in route.addresses):
             raise LabError("emulator.proxy_loop")
-        return cls(url, route, recorder)
+
+    def close(self) -> None:
+        self._connections.close()
 
     @asynccontextmanager
     async def fetch(self, request: Request) -> AsyncIterator[tuple[Head, AsyncIterator[bytes]]]:
         """The service's answer, whose body is passed on as it arrives. Raises LabError."""
-        with transport_errors(self._base.netloc.decode(), *_FAILURES):
-            response = await self._route.attempt(lambda address: self._send(request, address))
-        try:
-            head = self._head(response)
-            yield head, self._body(request, head, response)
-        finally:
-            await asyncio.shield(response.aclose())
+        trip = Trip(self._connections).request(self._destination, self._prepared(request), [])
+        async with AsyncExitStack() as lent:
+            with transport_errors(self._destination.origin.address):
+                async with asyncio.timeout(SILENCE_S):
+                    answer, connection = await lent.enter_async_context(trip)
+            head = self._head(answer.status, answer.headers)
+            yield head, self._body(request, head, connection)
 
-    async def _send(self, request: Request, address: Address) -> httpx.Response:
+    def _prepared(self, request: Request) -> Prepared:
+        origin = self._destination.origin
         dropped = _HOP_BY_HOP | {b"host", b"expect", b"content-length"}
-        headers = [(b"Host", self._base.netloc)]
-        headers += [pair for pair in request.headers if pair[0].lower() not in dropped]
-        target = (
-            self._base.raw_path.partition(b"?")[0].rstrip(b"/") + url_of(request.target).encode()
-        )
-        timeout = httpx.Timeout(SILENCE_S, connect=CONNECT_S).as_dict()
-        outgoing = httpx.Request(
-            request.method.decode(),
-            self._base.copy_with(host=address.host, port=address.port),
-            headers=[(name, value.strip()) for name, value in headers],
-            content=request.body,
-            extensions={"target": target, "sni_hostname": self._base.host, "timeout": timeout},
-        )
-        try:
-            return await self._transport.handle_async_request(outgoing)
-        except httpx.ConnectError as error:
-            raise OSError(str(error)) from error  # Which makes the route try its next address.
+        headers = [(b"Host", origin.authority.encode())]
+        headers += [(key, each.strip()) for key, each in request.headers if key.lower() not in dropped]
+        if request.body or request.header(b"content-length"):
+            headers.append((b"Content-Length", b"%d" % len(request.body)))
+        target = self._prefix + quote(url_of(request.target), safe=string.punctuation).encode()
+        return Prepared(origin, request.method.decode(), target, headers, request.body)
 
-    def _head(self, response: httpx.Response) -> Head:
-        origin, headers = self.url.rstrip("/"), []
-        for name, value in response.headers.raw:
+    def _head(self, status: int, received: RawHeaders) -> Head:
+        headers = []
+        for name, value in received:
             text = value.decode(errors="replace")
-            if name.lower() == b"location" and f"{text}/".startswith(f"{origin}/"):
-                text = text.removeprefix(origin) or "/"  # So that the client stays with us.
+            if name.lower() == b"location" and f"{text}/".startswith(f"{self._url}/"):
+                text = text.removeprefix(self._url) or "/"  # So that the client stays with us.
             if name.lower() not in _HOP_BY_HOP:
                 headers.append((name.decode(), text))
-        return Head(response.status_code, headers)
+        return Head(status, headers)
 
     async def _body(
-        self, request: Request, head: Head, response: httpx.Response
+        self, request: Request, head: Head, connection: Connection
     ) -> AsyncIterator[bytes]:
-        whole = bytearray()
-        with transport_errors(self._base.netloc.decode(), *_FAILURES):
-            async for piece in response.aiter_raw():
-                if len(whole) <= MAX_BINARY_BODY:
-                    whole += piece
-                if len(whole) != head.length:
-                    yield piece
-                    continue
-                # A client may leave as soon as it has the last byte, so that is recorded first.
-                self._record(request, head, whole)
-                yield piece
+        # A client may leave as soon as it has the last byte, so the recording is made before that.
+        whole, is_recorded = bytearray(), False
+        while True:
+            with transport_errors(self._destination.origin.address, EOFError, httpx.HTTPError):
+                async with asyncio.timeout(SILENCE_S):
+                    piece = await connection.read()
+            if piece and len(whole) <= MAX_BINARY_BODY:
+                whole += piece
+            if not is_recorded and (piece is None or len(whole) == head.length):
+                is_recorded = True
+                url = f"{self._destination.origin}{url_of(request.target)}"
+                self._recorder.add(url, request, head, bytes(whole))
+            if piece is None:
                 return
-        self._record(request, head, whole)
-
-    def _record(self, request: Request, head: Head, body: bytearray) -> None:
-        origin = f"{self._base.scheme}://{self._base.netloc.decode()}"
-        self._recorder.add(origin + url_of(request.target), request, head, bytes(body))
+            yield piece

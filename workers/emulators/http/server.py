@@ -13,6 +13,7 @@ from workers.emulators.connections import Connection
 from workers.emulators.exchanges import Kept
 from workers.emulators.http import cors, wire
 from workers.emulators.http.parsing import RequestReader
+from workers.emulators.http.proxy import Upstream
 from workers.emulators.http.replies import Head, Reply, failure
 from workers.emulators.http.requests import MAX_SEEN_BODY, Request
 from workers.emulators.initiative import sleep_until
@@ -120,7 +121,8 @@ class HttpConnection(Connection[Request], RequestReader):
         if reply.then:
             self.service.setting.follow(kept, reply.then)
         if reply.proxied:
-            self._begin_stream(kept, self._pass_on(kept, request))
+            assert self.service.upstream
+            self._begin_stream(kept, self._pass_on(kept, request, self.service.upstream))
         elif reply.delay_s:
             self.deadline += reply.delay_s
             self.send_after(reply.delay_s, kept)
@@ -156,11 +158,10 @@ class HttpConnection(Connection[Request], RequestReader):
         self.deadline = math.inf
         self._streaming = self.service.job.tasks.start("stream", work)
 
-    async def _pass_on(self, kept: Kept, request: Request) -> None:
+    async def _pass_on(self, kept: Kept, request: Request, upstream: Upstream) -> None:
         service = self.service
-        assert service.upstream
         try:
-            async with service.upstream.fetch(request) as (head, body):
+            async with upstream.fetch(request) as (head, body):
                 head = cors.allowing(head, request) if service.api.has_cors else head
                 await self._stream(kept, head, body, head.length)
         except LabError as error:

@@ -38,13 +38,15 @@ class HttpService(StreamService):
         self._stocked: set[str] = set()
 
     async def configure(self, document: HttpEmulator, setting: Setting) -> None:
-        upstream = self.upstream
-        if document.proxy and (upstream is None or upstream.url != document.proxy):
+        upstream = None
+        if document.proxy:
             with located(field="proxy"):
-                upstream = await Upstream.of(
-                    document.proxy, self.local, self.job.options, self._recorder
-                )
-        self.api, self.upstream = Api(document, setting), upstream
+                upstream = Upstream(document, self.job.options, self._recorder)
+                await upstream.check(self.local)
+        self.api = Api(document, setting)
+        if self.upstream:
+            self.upstream.close()
+        self.upstream = upstream
         self.rules = self.api.rules
         for each in self.api.resources:
             if each.resource.path not in self._stocked:
