@@ -81,7 +81,10 @@ def test_a_payment_api_over_https_with_a_webhook_and_a_changed_route(lab):
         assert client.post("/orders", json={"amount": 99}).status_code == 402
         assert client.get("/orders/ord_1").status_code == 200
         posts = api.exchanges(where={"method": "POST"}).exchanges
-        assert [(each.data["json"]["amount"], each.status) for each in posts] == [(12, 201), (99, 402)]
+        assert [(each.data["json"]["amount"], each.status) for each in posts] == [
+            (12, 201),
+            (99, 402),
+        ]
         assert len({each.peer for each in api.exchanges().exchanges}) == 1
         assert eventually(lambda: api.exchanges().exchanges[0].then[0].status) == 204
         assert api.state().resources["/orders"].count == 1
@@ -92,7 +95,10 @@ def test_a_payment_api_over_https_with_a_webhook_and_a_changed_route(lab):
 def test_an_update_keeps_what_did_not_change_and_a_refused_one_keeps_all(lab):
     turns = {"path": "/turns", "responses": [{"body": "first"}, {"body": "later"}]}
     unique = route("GET /id", body="{{uuid}}")
-    with lab.start_emulator(HTTP | {"routes": [unique, turns]}) as api, client_of(api.url) as client:
+    with (
+        lab.start_emulator(HTTP | {"routes": [unique, turns]}) as api,
+        client_of(api.url) as client,
+    ):
         before = client.get("/id").text
         assert client.get("/turns").text == "first"
         changed = route("GET /id", body="{{uuid}}", status=201)
@@ -109,7 +115,10 @@ def test_an_update_keeps_what_did_not_change_and_a_refused_one_keeps_all(lab):
             assert refused.value.code == code
         assert (client.get("/turns").text, api.state().values) == ("later", {})
         seen = api.exchanges()
-        assert (seen.counts.hits, [each.rule for each in seen.exchanges]) == ([1, 0, 2], [1, 2, 1, 3])
+        assert (seen.counts.hits, [each.rule for each in seen.exchanges]) == (
+            [1, 0, 2],
+            [1, 2, 1, 3],
+        )
 
 
 def test_a_webhook_stays_within_the_fence(lab):
@@ -126,7 +135,9 @@ def test_an_unknown_key_is_a_warning_as_on_the_other_fronts(lab):
         api = lab.start_emulator(HTTP | {"routes": [route("GET /", dealy_ms=5)]})
     with api, pytest.warns(signallab.LabWarning):
         assert [each.code for each in api.warnings] == ["doc.key_unknown"]
-        assert [each.code for each in api.update(HTTP | {"bind": "127.0.0.1:1"})] == ["emulator.bind_kept"]
+        assert [each.code for each in api.update(HTTP | {"bind": "127.0.0.1:1"})] == [
+            "emulator.bind_kept"
+        ]
 
 
 def test_a_file_is_sent_as_it_is(lab, tmp_path):
@@ -134,7 +145,10 @@ def test_a_file_is_sent_as_it_is(lab, tmp_path):
     (tmp_path / "logo.png").write_bytes(content)
     document = HTTP | {"routes": [route("GET /logo", body_file="logo.png")]}
     (tmp_path / "site.json").write_text(json.dumps(document))
-    with lab.start_emulator(tmp_path / "site.json", bind="127.0.0.1:0") as api, client_of(api.url) as client:
+    with (
+        lab.start_emulator(tmp_path / "site.json", bind="127.0.0.1:0") as api,
+        client_of(api.url) as client,
+    ):
         got = client.get("/logo")
     assert (got.content, got.headers["content-type"]) == (content, "image/png")
 
@@ -159,7 +173,13 @@ def test_a_recording_replays_with_the_app_stopped_and_without_credentials(lab, t
     with app(answer) as real, lab.start_emulator(HTTP | {"proxy": real}) as recorder:
         seen = browse(recorder.url)
         document = recorder.recording()
-    assert seen[1:] == [(200, b'["bob"]'), (200, b"\x80\xfe"), (404, b"gone"), (201, b"4"), (201, b"5")]
+    assert seen[1:] == [
+        (200, b'["bob"]'),
+        (200, b"\x80\xfe"),
+        (404, b"gone"),
+        (201, b"4"),
+        (201, b"5"),
+    ]
     assert "-value-1" not in json.dumps(document)
     with lab.start_emulator(document, bind="127.0.0.1:0") as replay:
         assert browse(replay.url) == seen

@@ -37,7 +37,9 @@ def test_a_page_calls_another_origin_and_reads_its_events_and_its_websocket(engi
     routes, resources = [route("GET /events", events=events)], [{"path": "/orders"}]
     api = Emulated(engine, "http", cors=True, routes=routes, resources=resources)
     closed = Emulated(engine, "http", routes=[route("GET /")])
-    ws = Emulated(engine, "ws", greeting="hi", rules=[{"reply": "<{{request.text}}>", "close": True}])
+    ws = Emulated(
+        engine, "ws", greeting="hi", rules=[{"reply": "<{{request.text}}>", "close": True}]
+    )
     page = route("GET /", headers={"Content-Type": "text/html; charset=utf-8"}, body=PAGE)
     params = {"api": api.url, "closed": closed.url, "ws": f"ws://{ws.address}"}
     site = Emulated(engine, "http", routes=[page, route("POST /found")], params=params)
@@ -47,7 +49,9 @@ def test_a_page_calls_another_origin_and_reads_its_events_and_its_websocket(engi
     command = [program("chromium"), *flags, "--no-proxy-server", f"--user-data-dir={tmp_path}"]
     browser = psutil.Popen([*command, site.url], stderr=subprocess.DEVNULL)
     try:
-        (report,) = eventually(lambda: [each for each in site.read().exchanges if each.rule == 2], 90)
+        (report,) = eventually(
+            lambda: [each for each in site.read().exchanges if each.rule == 2], 90
+        )
     finally:
         browser.terminate()
         browser.wait()

@@ -104,7 +104,9 @@ class Upstream:
         origin = self._destination.origin
         dropped = _HOP_BY_HOP | {b"host", b"expect", b"content-length"}
         headers = [(b"Host", origin.authority.encode())]
-        headers += [(key, each.strip()) for key, each in request.headers if key.lower() not in dropped]
+        headers += [
+            (key, each.strip()) for key, each in request.headers if key.lower() not in dropped
+        ]
         if request.body or request.header(b"content-length"):
             headers.append((b"Content-Length", b"%d" % len(request.body)))
         target = self._prefix + quote(url_of(request.target), safe=string.punctuation).encode()
