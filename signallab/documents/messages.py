@@ -1,6 +1,7 @@
 """Pieces that nodes, emulators, signals and single sends have in common."""
 
 import math
+import re
 import struct
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal
@@ -181,6 +182,8 @@ def typed_osc_arg(value: Any) -> Any:
     kind = {bool: "bool", int: "int", float: "float", str: "str"}.get(type(value), "nil")
     if kind == "int" and not -(2**31) <= value < 2**31:
         kind = "long"
+    if kind == "str" and re.fullmatch(r"\{\{\s*wave\([^{}]*\)\s*\}\}", value):
+        kind = "float"
     return {"type": kind, "value": value}
 
 
