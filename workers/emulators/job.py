@@ -24,6 +24,7 @@ from signallab.tasks import is_set_within
 from signallab.templating import Scope
 from workers.emulators.datagrams import OscService, UdpService
 from workers.emulators.http.service import HttpService
+from workers.emulators.osc_tcp import OscTcpService
 from workers.emulators.rules import Setting
 from workers.emulators.service import Service
 from workers.emulators.tcp import TcpService
@@ -68,8 +69,10 @@ def _service(task: EmulatorStart, setting: Setting, job: JobContext) -> Service:
     match document:
         case emulators.HttpEmulator():
             return HttpService(document, setting, job)
-        case emulators.OscEmulator():
+        case emulators.OscEmulator(transport="udp"):
             return OscService(document, setting, job)
+        case emulators.OscEmulator():
+            return OscTcpService(document, setting, job)
         case emulators.UdpEmulator():
             return UdpService(document, setting, job)
         case emulators.TcpEmulator():
