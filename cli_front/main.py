@@ -64,7 +64,7 @@ class _Commands(TyperGroup):
         module, function = place.split(".")
         with loading_for_good():
             body = getattr(import_module(f"cli_front.commands.{module}"), function)
-        return name, declare(name, body, summary), args[1:]
+            return name, declare(name, body, summary), args[1:]
 
 
 def execute(command: Any, name: str, args: Sequence[str]) -> NoReturn:
@@ -100,9 +100,11 @@ def _guess_output(out: Output, args: Sequence[str]) -> None:
 
 
 def main() -> NoReturn:
+    with loading_for_good():  # typer imports pydantic for its first option.
+        params = output_options()
     commands = _Commands(
         commands=[TyperCommand(name, help=summary) for name, (_, summary) in COMMANDS.items()],
-        params=output_options(),
+        params=params,
         help="A network test lab: experiments, load, emulators and impairment relays.",
         epilog="Exit codes: 0 passed, 1 failed, 2 wrong input, 3 could not run.",
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
