@@ -11,18 +11,14 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec.structs import replace
 
-from signallab.addresses import url_of
 from signallab.attaching import attach
 from signallab.bundle import template, template_names
 from signallab.client import Client
-from signallab.commands.base import Job
-from signallab.commands.emulators import EmulatorStart
 from signallab.commands.saved import ExperimentFind, ExperimentsSaved, Runnable, SavedExperiment
 from signallab.documents.experiment import Experiment
 from signallab.documents.files import YAML_ENDINGS, read_document
 from signallab.documents.reading import read
 from signallab.errors import LabError
-from signallab.libraries import EmulatorEntry
 from signallab.results.reports import read_report
 from signallab.results.runs import Report
 from signallab.text import cut, nearest
@@ -127,18 +123,3 @@ def checked(kind: type[C], /, **arguments: Any) -> C:
     """Build a struct from loose values. A wrong one is refused by name; None is the default."""
     command: C = read(arguments, kind, strict=True)[0]
     return command
-
-
-def emulator_start(
-    emulator: Mapping[str, Any] | EmulatorEntry, bind: str | None, **arguments: Any
-) -> EmulatorStart:
-    """The start of a document or a library's entry, at `bind` if that is given."""
-    if isinstance(emulator, EmulatorEntry):
-        document, arguments["source"] = msgspec.to_builtins(emulator.emulator), emulator.id
-    else:
-        document = dict(emulator)
-    return checked(EmulatorStart, emulator=document | ({"bind": bind} if bind else {}), **arguments)
-
-
-def emulator_url(job: Job) -> str:
-    return url_of(job.params["protocol"], job.params["local"])

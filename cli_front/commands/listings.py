@@ -57,7 +57,7 @@ def nodes(
     *,
     topic: Annotated[
         str | None,
-        Argument(metavar="[TOPIC]", help="A node type, templates, load or emulators."),
+        Argument(metavar="[TOPIC]", help="index, a node type, templates, load or emulators."),
     ] = None,
     out: Output,
 ) -> None:

@@ -5,14 +5,18 @@ from typing import Annotated
 from mcp_front.tool import Answer, Arguments, Call, tool
 from signallab import bundle
 from signallab.attaching import without_contents
-from signallab.documents.describe import describe
+from signallab.documents.describe import describe, overview
 from signallab.documents.experiment import Experiment
 from signallab.documents.fields import about
 from signallab.sources import find_named, saved_experiments
+from signallab.text import compact_json
 
 
 class Topic(Arguments):
-    topic: Annotated[str, about("a node type, templates, load or emulators; default: all")] = ""
+    topic: Annotated[
+        str,
+        about("index, journey, load, templates, emulators.http or a node type; commas for several"),
+    ] = ""
 
 
 class TemplateName(Arguments):
@@ -21,9 +25,12 @@ class TemplateName(Arguments):
 
 @tool(read_only=True)
 async def describe_nodes(arguments: Topic, call: Call) -> Answer:
-    """The experiment format: every node with its fields, outputs and an example, {{templates}},
-    loads and emulators. Read it before writing a document or an emulator."""
-    return Answer(describe(arguments.topic))
+    """The format of experiments and emulators, with examples. Read a topic before writing one;
+    `index` is short and lists them."""
+    if arguments.topic.strip():
+        return Answer(describe(arguments.topic))
+    # Programs get every node's fields, but a model that reads the text is spared them.
+    return Answer(overview(), lines=[compact_json(describe("index"))])
 
 
 @tool(read_only=True)

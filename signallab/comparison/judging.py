@@ -185,7 +185,7 @@ def _about_loads(a: Loads, b: Loads) -> Iterator[Problem]:
     for key in (plan, "concurrency", "target"):
         yield from _differing(key, [getattr(load, key) for load in loads])
     for side, its_loads in (("a", a), ("b", b)):
-        if limits := sorted({load.limited_by for load in its_loads if load.limited_by}):
+        if limits := sorted({str(load.limited_by) for load in its_loads} & {"generator", "concurrency"}):
             yield problem("comparison.limited", side=side, limited_by=limits)
     if min(len(a), len(b)) == 1 and len(loads) > 2:
         yield problem("comparison.lone_run", side="a" if len(a) == 1 else "b")

@@ -1,40 +1,39 @@
 """The guide to documents that a model reads, derived from the types themselves."""
 
+import re
+from functools import cache
 from typing import Any, get_args
-
-import msgspec
-from msgspec import inspect
 
 from signallab.documents import nodes
 from signallab.documents.emulators import Emulator
 from signallab.documents.experiment import MAX_NODES, Experiment
-from signallab.documents.fields import fields_of, unwrap
+from signallab.documents.fields import fields_of
 from signallab.documents.loads import Load
 from signallab.documents.messages import OscArg
+from signallab.documents.nodes.registry import node_types
 from signallab.documents.relays import Impairments
+from signallab.documents.shapes import Shapes, doc
 from signallab.errors import LabError
 from signallab.text import compact_json, cut, nearest
 
 NODE_TYPES: dict[str, type[nodes.Node]] = {
-    kind.__struct_config__.tag: kind for kind in get_args(nodes.AnyNode)
+    str(kind.__struct_config__.tag): kind for kind in node_types()
 }
-TOPICS = ("templates", "load", "emulators")
+_PROTOCOLS = {kind.__struct_config__.tag: kind for kind in get_args(Emulator)}
+TOPICS = (
+    *("index", "document", "templates", "load", "emulators"),
+    *(f"emulators.{protocol}" for protocol in _PROTOCOLS),
+)
 
-# Parts that several nodes have are described once, under `document`.
-_SHARED: dict[str, Any] = {
-    "retry": nodes.Retry,
-    "repeat": nodes.Repeat,
-    "osc_arg": OscArg,
-    "relay_profile": Impairments,
+_PART_NAMES: dict[type, str] = {
+    nodes.Retry: "retry",
+    nodes.Repeat: "repeat",
+    OscArg: "osc_arg",
+    Impairments: "relay_profile",
 }
-_DESCRIBED_ELSEWHERE = {kind: f"see document.{name}" for name, kind in _SHARED.items()}
-_DESCRIBED_ELSEWHERE |= {Load: "see load"} | dict.fromkeys(get_args(Emulator), "see emulators")
-_TEMPLATED = {
-    "run": "templated",
-    "request": "templated",
-    "params": "templated with parameters only",
-    "setup": "templated with parameters and secrets only",
-}
+_DESCRIBED_ELSEWHERE = {Load: "see load"} | dict.fromkeys(_PROTOCOLS.values(), "see emulators")
+_OF_EVERY_EMULATOR = ("name", "bind", "outage", "state")
+_OF_THE_DOCUMENT = ("description", "fields", "example")
 _FLOW = (
     "Every node has an id and a type. Times are in ms. "
     "The output is `next` unless stated. Several edges from one output run in parallel. "
@@ -44,7 +43,9 @@ _FLOW = (
 )
 _TEMPLATES = {
     "syntax": "{{ expression }} in any templated field; \\{{ is literal. Values go in unquoted, "
-    "objects as JSON. An unknown name is an error.",
+    "objects as JSON. An unknown name is an error. A body written as an object stays JSON: a "
+    "string that is just {{json(x)}} keeps the type of x. Numbers take templates of parameters; "
+    "port, a delay's ms and times also of variables.",
     "expressions": {
         "name, vars.name, params.name": 'a variable, else a parameter; parts: .field, [0], ["a b"]',
         "secret.NAME": "SIGNALLAB_SECRET_NAME or a file of the secrets folder; masked in results",
@@ -53,7 +54,14 @@ _TEMPLATES = {
         "counter": "this node's executions so far, from 1",
         'uuid, random_int(1, 6), random_float(0, 1, digits=3), pick(a, "b c")': "from the seed",
         "json(x), urlencode(x)": "x as a JSON literal; percent-encoded",
-        "request.…": "in an emulator's reply: what it received",
+        "+ - * / // %, x[expression]": "text that spells a number is one; [-1] is the last",
+        "default(x, y)": "y if x is absent, null or empty",
+        "length(x), number(x), round(x, 2), concat(a, b)": "",
+        "base64(x), base64url(x), sha256(x), hmac_sha256(key, x)": "digests are hex, unless the "
+        'last argument is "base64" or "base64url"',
+        "wave(sine, hz=1, min=0, max=1, digits=6)": "or ramp, triangle, square, noise",
+        "journey.user, journey.pass": "in a journey, from 1",
+        "request.…, state.…": "in an emulator's reply: what it received, and what it keeps",
     },
 }
 _DOCUMENT_EXAMPLE = {
@@ -68,62 +76,156 @@ _LOAD_EXAMPLE = {
     "profile": {"shape": "ramp", "from": 0, "to": 2000, "duration_ms": 5000},
     "thresholds": [{"metric": "p99_ms", "op": "lt", "value": 25}],
 }
+_JOURNEY_EXAMPLE = {
+    "id": "journey",
+    "type": "journey",
+    "data": {"account": {"rows": [{"name": "ann"}, {"name": "bob"}], "order": "per_user"}},
+    "setup": [
+        {
+            "id": "login",
+            "type": "http",
+            "request": {
+                "method": "POST",
+                "url": "http://127.0.0.1:8080/login",
+                "body": {"name": "{{account.name}}"},
+            },
+        },
+        {"type": "extract", "from": "json", "expr": "$.token", "variable": "token"},
+    ],
+    "steps": [
+        {
+            "id": "browse",
+            "type": "http",
+            "request": {
+                "url": "http://127.0.0.1:8080/items",
+                "auth": {"scheme": "bearer", "token": "{{token}}"},
+            },
+        },
+        {"type": "delay", "ms": 500, "jitter_ms": 1000},
+    ],
+}
+_LOAD = (
+    "`load` on a journey or a sending node replaces retry and repeat. The first threshold that "
+    "does not hold fails the step. For MQTT, QoS 0 measures only how fast the broker takes "
+    "messages, without a latency; QoS 1 and 2 time its acknowledgement, not the delivery."
+)
 
 
 def describe(topic: str | None = None) -> dict[str, Any]:
-    """The whole guide, or the part about a node type, `templates`, `load` or `emulators`."""
-    guide = {
-        "document": _document(),
-        "nodes": [_node(name) for name in NODE_TYPES],
-        "templates": _TEMPLATES,
-        "load": {
-            "description": "`load` on a sending node replaces retry and repeat. The first "
-            "threshold that does not hold fails the step.",
-            "fields": _fields(Load),
-            "example": _LOAD_EXAMPLE,
+    """The whole guide, or what it says on some node types and `TOPICS`, with commas between."""
+    words = re.findall(r"[^\s,]+", (topic or "").lower())
+    known = [*NODE_TYPES, *TOPICS]
+    words = [word if word in known else word.removesuffix("s") for word in words]
+    for word in words:
+        if word not in known:
+            near = nearest(word, known)
+            raise LabError("node.choice", field="topic", value=cut(word, 40), choices=known, **near)
+    if not words:
+        return _guide()
+    return _index() if "index" in words else _excerpt(words)
+
+
+def overview() -> dict[str, Any]:
+    """The guide with a pointer to its topic in place of each nested field and each emulator."""
+
+    def shallow(described: dict[str, Any], topic: str) -> dict[str, Any]:
+        fields = described["fields"].items()
+        flat = {key: it if isinstance(it, str) else f"see topic {topic}" for key, it in fields}
+        return described | {"fields": flat}
+
+    guide = _guide()
+    pointers = {name: {"description": f"see topic emulators.{name}"} for name in _PROTOCOLS}
+    shortened = {
+        "nodes": [shallow(node, node["type"]) for node in guide["nodes"]],
+        "load": shallow(guide["load"], "load"),
+        "emulators": guide["emulators"] | pointers,
+    }
+    return _with_parts(guide | shortened)
+
+
+def _index() -> dict[str, Any]:
+    return {
+        "document": {
+            "description": _guide()["document"]["description"],
+            "example": _DOCUMENT_EXAMPLE,
         },
-        "emulators": _emulators(),
-    }
-    word = (topic or "").strip().lower()
-    if not word:
-        return guide
-    if word in TOPICS:
-        return {word: guide[word]}
-    if word not in NODE_TYPES:
-        known = [*NODE_TYPES, *TOPICS]
-        raise LabError(
-            "node.choice", field="topic", value=cut(word, 40), choices=known, **nearest(word, known)
-        )
-    node = _node(word)
-    mentioned = [name for name in TOPICS if f"see {name}" in compact_json(node["fields"])]
-    return {
-        "document": guide["document"],
-        "nodes": [node],
-        **{key: guide[key] for key in mentioned},
+        "nodes": [
+            {"type": name, "description": re.split(r"(?<=\.) ", doc(kind))[0]}
+            for name, kind in NODE_TYPES.items()
+        ],
+        "topics": ["any node type", *TOPICS[1:]],
     }
 
 
-def _document() -> dict[str, Any]:
-    return {
-        "description": f"{_doc(Experiment)} {_FLOW}",
-        "fields": _fields(Experiment, but=("name", "nodes"))
+def _excerpt(words: list[str]) -> dict[str, Any]:
+    """The topics, and whatever is needed to use them."""
+    guide = _guide()
+    if "journey" in words:
+        words = [*words, "choose", "group", "http", "extract", "delay", "templates"]
+    found: dict[str, Any] = {}
+    if chosen := [node for node in guide["nodes"] if node["type"] in words]:
+        found["nodes"] = chosen
+    if chosen or "document" in words:
+        found = {"document": guide["document"], **found}
+    mentioned = compact_json([node["fields"] for node in chosen])
+    found |= {k: guide[k] for k in ("templates", "load") if k in words or f"see {k}" in mentioned}
+    protocols = [name for name in _PROTOCOLS if f"emulators.{name}" in words]
+    if protocols or "emulators" in words or "see emulators" in mentioned:
+        emulators = guide["emulators"].items()
+        unwanted = _PROTOCOLS.keys() - protocols if protocols else ()
+        found["emulators"] = {key: value for key, value in emulators if key not in unwanted}
+    return _with_parts(found)
+
+
+def _with_parts(found: dict[str, Any]) -> dict[str, Any]:
+    """The excerpt, whose `document` has just the shared parts that it points to."""
+    parts = _guide()["document"]
+    document = {key: parts[key] for key in _OF_THE_DOCUMENT if "document" in found}
+    unread = [found | {"document": document}]
+    while unread:
+        for name in re.findall(r"see document\.(\w+)", compact_json(unread.pop())):
+            if name not in document:
+                document[name] = parts[name]
+                unread.append(parts[name])
+    return found | {"document": document} if document else found
+
+
+@cache
+def _guide() -> dict[str, Any]:
+    roots: list[type] = [*NODE_TYPES.values(), Load, *_PROTOCOLS.values()]
+    shapes = Shapes(roots, _PART_NAMES, _DESCRIBED_ELSEWHERE)
+    rest = {
+        "nodes": [_node(name, shapes) for name in NODE_TYPES],
+        "templates": _TEMPLATES,
+        "load": {"description": _LOAD, "fields": shapes.fields(Load), "example": _LOAD_EXAMPLE},
+        "emulators": _emulators(shapes),
+    }
+    document = {
+        "description": f"{doc(Experiment)} {_FLOW}",
+        "fields": shapes.fields(Experiment, but=("name", "nodes"))
         | {"name": "text, required", "nodes": f"up to {MAX_NODES} nodes, required"},
-        **{name: {"description": _doc(kind), **_fields(kind)} for name, kind in _SHARED.items()},
+        **shapes.parts,
         "example": _DOCUMENT_EXAMPLE,
     }
+    return {"document": document, **rest}
 
 
-def _node(name: str) -> dict[str, Any]:
+def _node(name: str, shapes: Shapes) -> dict[str, Any]:
     kind = NODE_TYPES[name]
-    return {
+    described = {
         "type": name,
         "label": label(name),
-        "description": _doc(kind),
-        "fields": _fields(kind, but=("id", "x", "y")),
+        "description": doc(kind),
+        "fields": shapes.fields(kind, but=("id", "x", "y")),
         "outputs": list(kind.outputs),
         "optional_outputs": list(kind.optional_outputs),
         "example": {"id": name, "type": name, **kind.example},
     }
+    if name != "journey":
+        return described
+    steps = ", ".join(step for step, its in NODE_TYPES.items() if its.in_journey)
+    description = f"{doc(kind)} Steps may be: {steps}."
+    return described | {"description": description, "example": _JOURNEY_EXAMPLE}
 
 
 def label(node_type: str) -> str:
@@ -134,87 +236,16 @@ def label(node_type: str) -> str:
     return words[:1].upper() + words[1:]
 
 
-def _emulators() -> dict[str, Any]:
-    kinds = get_args(Emulator)
-    shared = ("name", "bind", "outage")
+def _emulators(shapes: Shapes) -> dict[str, Any]:
+    first = next(iter(_PROTOCOLS.values()))
+    own = tuple(each.name for each in fields_of(first) if each.name not in _OF_EVERY_EMULATOR)
     return {
         "description": "The first rule that matches answers. Replies are templates over request, "
-        "parameters, generators and counter; patterns take parameters only.",
-        "fields": {"protocol": "|".join(kind.__struct_config__.tag for kind in kinds)}
-        | {key: text for key, text in _fields(kinds[0]).items() if key in shared},
+        "state, parameters, generators and counter; patterns take parameters only.",
+        "fields": {"protocol": "|".join(_PROTOCOLS)} | shapes.fields(first, but=own),
         **{
-            kind.__struct_config__.tag: {"description": _doc(kind), **_fields(kind, but=shared)}
-            for kind in kinds
+            name: {"description": doc(kind), **shapes.fields(kind, but=_OF_EVERY_EMULATOR)}
+            for name, kind in _PROTOCOLS.items()
         },
         "example": nodes.EmulatorNode.example["emulator"],
     }
-
-
-def _doc(kind: type) -> str:
-    return " ".join((kind.__doc__ or "").split())
-
-
-def _fields(kind: Any, but: tuple[str, ...] = ()) -> dict[str, Any]:
-    return {
-        field.encode_name: _required(_shape(field.type))
-        if field.required
-        else _shape(field.type, field.default)
-        for field in fields_of(kind)
-        if field.encode_name not in but
-    }
-
-
-def _required(shape: Any) -> Any:
-    if isinstance(shape, str):
-        return f"{shape}, required"
-    return [*shape, "required"] if isinstance(shape, list) else {"required": True, **shape}
-
-
-def _shape(annotated: inspect.Type, default: Any = None) -> Any:
-    """A scalar is a line of text, an object its fields, and a list holds its item's shape."""
-    kind, marks = unwrap(annotated)
-    note = marks.get("description")
-    if "shown" in marks:  # Such as a journey's steps, whose shape would never end.
-        return marks["shown"]
-    if isinstance(kind, inspect.DictType) and isinstance(kind.value_type, inspect.StructType):
-        return {"<name>": _shape(kind.value_type)}
-    if isinstance(kind, inspect.StructType) and hasattr(kind.cls, "accept"):  # An attached file.
-        return note or _doc(kind.cls)
-    match kind:
-        case inspect.StructType():
-            return _DESCRIBED_ELSEWHERE.get(kind.cls) or _object(kind, note)
-        case inspect.UnionType():
-            options = [_shape(each) for each in kind.types]
-            return options[0] if isinstance(options[0], str) else {"one of": options}
-        case inspect.ListType():
-            return [_shape(kind.item_type)]
-        case inspect.TupleType():
-            return "[name, value], templated"
-    facts = [_scalar(kind), _TEMPLATED.get(marks.get("sees", "")), note]
-    if default not in (None, "", msgspec.NODEFAULT):
-        facts.append(f"default {compact_json(default)}".replace('"', ""))
-    return ", ".join(filter(None, facts))
-
-
-def _object(kind: inspect.StructType, note: str | None) -> dict[str, Any]:
-    tag = {kind.tag_field: kind.tag} if kind.tag_field else {}
-    description = note or _doc(kind.cls)
-    return tag | ({"description": description} if description else {}) | _fields(kind.cls)
-
-
-def _scalar(kind: inspect.Type) -> str:
-    match kind:
-        case inspect.LiteralType():
-            return "|".join(map(str, kind.values))
-        case inspect.IntType() | inspect.FloatType():
-            name = "int" if isinstance(kind, inspect.IntType) else "number"
-            if kind.ge is None:
-                return name
-            return f"{name} {kind.ge}..{'' if kind.le is None else kind.le}"
-        case inspect.BoolType():
-            return "bool"
-        case inspect.DictType():
-            return "object"
-        case inspect.AnyType():
-            return "any"
-    return "text"
