@@ -69,6 +69,7 @@ class Grpc(Send, kw_only=True):
     """Calls a unary or server-streaming gRPC method, typed by reflection or `proto`. Checks read
     the answer as JSON (a stream: an array)."""
 
+    schemes = ("grpc", "grpcs")
     example = {"target": "127.0.0.1:50051", "method": "shop.Cart/Add", "message": {"sku": "a"}}
 
     target: Annotated[
@@ -84,6 +85,16 @@ class Grpc(Send, kw_only=True):
     expect_status: Annotated[list[GrpcStatus], about("default: OK", accept=_listed)] = []
     stream_max_ms: Timeout | None = None
     stream_max_events: Annotated[int, about(ge=1, le=10**9)] | None = None
+
+    @classmethod
+    def from_url(cls, url: str, body: Any, given: dict[str, Any]) -> list[dict[str, Any]]:
+        target, method = split_url(url)
+        own = {"metadata" if key == "headers" else key: value for key, value in given.items()}
+        return [{"type": "grpc", **own, "target": target, "method": method, "message": body}]
+
+    def shown_target(self) -> str:
+        scheme = "" if "://" in self.target else "grpcs://" if self.tls else "grpc://"
+        return f"{scheme}{self.target.strip().rstrip('/')}/{self.method.strip().lstrip('/')}"
 
     def accepts(self, status: GrpcStatus) -> bool:
         return status in (self.expect_status or ["OK"])

@@ -15,6 +15,7 @@ from workers.protocols.http.answers import EventTimes
 from workers.protocols.http.client import Trip
 from workers.protocols.http.connections import Connection, Connections, Head
 from workers.protocols.http.requests import RawHeaders
+from workers.protocols.http.streams import allowed_s
 from workers.protocols.network import transport_errors
 
 if TYPE_CHECKING:
@@ -114,7 +115,7 @@ class _Exchange:
         with transport_errors(destination.origin.address):
             try:
                 async with (
-                    asyncio.timeout(call.timeout_ms / 1000) as deadline,
+                    asyncio.timeout(allowed_s(call.timeout_ms, call.stream_max_ms)) as deadline,
                     self.trip.request(destination, prepared, []) as (head, connection),
                 ):
                     self._has_begun = self._is_streaming

@@ -20,6 +20,7 @@ from workers.protocols.http.cookies import CookieJar
 from workers.protocols.http.destinations import Destination
 from workers.protocols.http.digest import DigestLogin
 from workers.protocols.http.requests import SAFE_METHODS, Prepared, RawHeaders, prepare, redirected
+from workers.protocols.http.streams import allowed_s
 from workers.protocols.network import transport_error, transport_errors
 
 #: How often a request that the server says it did not process is sent again.
@@ -144,7 +145,7 @@ class _Exchange:
         self._secrets = secrets
         self._body_limit = body_limit
         self._began = asyncio.get_running_loop().time()
-        self._deadline = asyncio.timeout(request.timeout_ms / 1000)
+        self._deadline = asyncio.timeout(allowed_s(request.timeout_ms, request.stream_max_ms))
         self._answer: Answer | None = None
 
     async def run(self, prepared: Prepared) -> HttpResponse:

@@ -199,8 +199,10 @@ class Http2Connection(Connection):
 class Connections:
     """Keeps connections open between requests. A request never waits for another's connection."""
 
-    def __init__(self, options: EngineOptions) -> None:
+    def __init__(self, options: EngineOptions, *, load: bool = False) -> None:
+        """With `load`, they serve a load and stay within its narrower fence."""
         self._options = options
+        self._load = load
         self._routes: dict[object, Route] = {}
         self._idle: dict[object, list[Connection]] = {}
         self._idle_count = 0
@@ -215,7 +217,7 @@ class Connections:
             if connection.is_reusable():
                 return connection
             connection.socket.close()
-        route = self._routes.get(key) or await destination.route(self._options)
+        route = self._routes.get(key) or await destination.route(self._options, load=self._load)
         self._routes[key] = route
         try:
             socket = await TimedSocket.open(route)

@@ -5,6 +5,7 @@ caller can write many requests at once. General state machines cost ten times as
 """
 
 from enum import Enum
+from itertools import starmap
 from struct import Struct
 from struct import error as StructError
 
@@ -123,18 +124,21 @@ class _Upload:
 
 def request_fields(prepared: Prepared, more: RawHeaders | None = None) -> list[Field]:
     """A request's head in HTTP/2's form, with `more` headers after its own."""
-    (_, authority), *headers = prepared.headers
     fields = [
         (b":method", prepared.method.encode(), False),
         (b":scheme", prepared.origin.scheme.encode(), False),
-        (b":authority", authority, False),
         (b":path", prepared.target, False),
     ]
-    for name, value in (*headers, *(more or ())):
-        name = name.lower()
-        if name not in _NOT_IN_HTTP2 and (name != b"te" or value == b"trailers"):
-            fields.append((name, value, False))
-    return fields
+    headers = (*prepared.headers, *(more or ()))
+    return fields + list(filter(None, starmap(field_of, headers)))
+
+
+def field_of(name: bytes, value: bytes) -> Field | None:
+    """A request's header in HTTP/2's form, or None if HTTP/2 has no place for it."""
+    name = name.lower()
+    if name in _NOT_IN_HTTP2 or (name == b"te" and value != b"trailers"):
+        return None
+    return b":authority" if name == b"host" else name, value, False
 
 
 class Http2Client:
@@ -146,6 +150,8 @@ class Http2Client:
         #: How many streams may be open. It is 1 until the server's settings have come, and 0 for
         #: good once it has said that it is going away.
         self.limit = 1
+        #: The streams whose answers began in the latest `feed`.
+        self.begun: list[Stream] = []
         self.has_settings = False
         self.is_going_away = False
         self._next_id = 1
@@ -211,6 +217,7 @@ class Http2Client:
         """Take what the server sent, or raise Http2Error. A hot path."""
         if self._unread:
             data = self._unread + data
+        self.begun.clear()
         at, last_head = 0, len(data) - 9
         read_head, streams = _HEAD.unpack_from, self.streams
         while at <= last_head:
@@ -287,6 +294,7 @@ class Http2Client:
                     self._refuse(stream, "an answer without a final :status")
                 return
             stream.status, stream.fields, stream.named = status, fields, named
+            self.begun.append(stream)
         if flags & _END_STREAM:
             self._finish(stream)
 

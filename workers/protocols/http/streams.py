@@ -1,5 +1,6 @@
 """Reads the events of a streamed answer from its bytes, however the network has cut them."""
 
+import re
 from typing import Any
 
 import msgspec
@@ -11,7 +12,13 @@ from signallab.text import cut
 #: The most bytes of one line or event. Images arrive in events, so this is generous.
 MAX_EVENT = 16 * 2**20
 
+_one_event = re.compile(rb"data: ([^\r\n]*)\n\n").fullmatch
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
+
+
+def allowed_s(timeout_ms: int, stream_max_ms: int | None) -> float:
+    """A request's time-out. A stream that is cut off by time may last until well after that."""
+    return max(timeout_ms, stream_max_ms + 1000 if stream_max_ms else 0) / 1000
 
 
 class LineReader:
@@ -72,6 +79,11 @@ class SseReader(LineReader):
     def feed(self, data: bytes) -> list[bytes]:
         """A hot path."""
         events: list[bytes] = []
+        whole = _one_event(data)
+        if whole and self._data is None and not self._begun:  # The usual case.
+            self._dispatch(self._name, whole[1], events)
+            self._name, self._is_first, self._after_cr = b"", False, False
+            return events
         lines = self._lines(data)
         if self._is_first and lines:
             lines[0], self._is_first = lines[0].removeprefix(_BYTE_ORDER_MARK), False
