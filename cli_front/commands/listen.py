@@ -16,6 +16,7 @@ from signallab.commands.jobs import JobsList, JobStarted
 from signallab.commands.sends import Datagram, DatagramHeard, Heard, Listen
 from signallab.commands.sends.mqtt import HeardMqtt, ListenMqtt, listening_to
 from signallab.errors import Exit
+from signallab.osc import Transport
 from signallab.sources import checked
 from signallab.text import compact_json, printable
 from signallab.wording import Wording
@@ -32,6 +33,7 @@ async def listen(
     group: Annotated[
         list[str] | None, Option(metavar="IP", help="Join a multicast group. Repeatable.")
     ] = None,
+    transport: Annotated[Transport, Option(help="OSC also comes over TCP.")] = "udp",
     topic: Annotated[
         str | None,
         Option(metavar="FILTER", help="The filter, if BIND is ws(s)://HOST:PORT/PATH of a broker."),
@@ -49,7 +51,13 @@ async def listen(
         may_be_blocked = False
     else:
         command = checked(
-            Listen, bind=bind, protocol=protocol, seconds=seconds, max=most, groups=group
+            Listen,
+            bind=bind,
+            protocol=protocol,
+            seconds=seconds,
+            max=most,
+            groups=group,
+            transport=transport,
         )
         address, name = parse_bind(bind), protocol
         may_be_blocked = address != address.reachable()

@@ -17,6 +17,7 @@ from signallab.errors import LabError
 from signallab.templating import compile_template
 from workers.protocols.inbox import Inbox, Received
 from workers.protocols.mqtt_client import Subscription
+from workers.protocols.osc_tcp import StreamPort
 from workers.protocols.udp import Port
 from workers.protocols.ws import WebSocket
 from workers.run.context import Run
@@ -49,6 +50,19 @@ class Sockets:
                 await self._watch(emulator, inbox)
             else:
                 inbox.source = str(self._port(inbox, bind).local)
+        self.inboxes[node.id] = self._shared[key]
+
+    async def open_osc_stream(self, node: nodes.WaitOsc, bind: Address) -> None:
+        key = (node.transport, bind) if bind.port else node.id
+        if key not in self._shared:
+            inbox = self._shared[key] = Inbox(str(bind))
+            if emulator := self._emulator_on(bind, "osc", transport=node.transport):
+                await self._watch(emulator, inbox)
+            else:
+                port = StreamPort(bind, node.transport, inbox.put, inbox.end)
+                await port.open()
+                self._run.cleanup.callback(port.close)
+                inbox.source = str(port.local)
         self.inboxes[node.id] = self._shared[key]
 
     async def open_http(self, node: nodes.Node, bind: Address) -> None:
@@ -95,13 +109,14 @@ class Sockets:
             self._ports[inbox, bind] = self._run.cleanup.enter_context(port)
         return self._ports[inbox, bind]
 
-    def _emulator_on(self, bind: Address, *protocols: str) -> int | None:
+    def _emulator_on(self, bind: Address, *protocols: str, transport: str = "udp") -> int | None:
         run = self._run
         for node_id, job_id in run.children.items():
             node = run.nodes[node_id]
             if isinstance(node, nodes.EmulatorNode) and node.emulator.protocol in protocols:
                 theirs = compile_template(node.emulator.bind).render(run.scope(node))
-                if bind.port and parse_bind(theirs) == bind:
+                same_transport = getattr(node.emulator, "transport", "udp") == transport
+                if same_transport and bind.port and parse_bind(theirs) == bind:
                     return job_id
         return None
 
