@@ -50,10 +50,17 @@ def run(bench: Bench) -> None:
 
 @contextmanager
 def _relay(
-    client: BlockingClient, protocol: Protocol, port: int, latency_ms: float = 0
+    client: BlockingClient,
+    protocol: Protocol,
+    port: int,
+    latency_ms: float = 0,
+    *,
+    capture: bool = False,
 ) -> Iterator[Address]:
     profile = Impairments(latency_ms=latency_ms)
-    config = RelayConfig("127.0.0.1:0", f"127.0.0.1:{port}", profile, protocol=protocol)
+    config = RelayConfig(
+        "127.0.0.1:0", f"127.0.0.1:{port}", profile, protocol=protocol, capture=capture
+    )
     job = client.call(NetsimStart(config))
     try:
         yield parse_bind(job.params["local"])
@@ -127,8 +134,10 @@ def _beside_nginx(bench: Bench, client: BlockingClient) -> None:
             prefix=on_core(SERVER_CORE),
         ) as proxy,
         _relay(client, "tcp", origin.port) as local,
+        _relay(client, "tcp", origin.port, capture=True) as capturing,
     ):
         urls = {"signallab": f"http://{local}", "nginx proxy": proxy.url}
+        urls["with capture"] = f"http://{capturing}"
         contenders = {who: partial(rate, f"{url}/far") for who, url in urls.items()}
         rounds = 1 if bench.quick else 7
         bench.race("HTTP through the TCP relay", "req/s", contenders, rounds=rounds)

@@ -7,7 +7,8 @@ from msgspec.structs import asdict
 
 from signallab.documents.fields import Part, about
 from signallab.documents.files import parse_json
-from signallab.errors import Problem, problem
+from signallab.documents.reading import read
+from signallab.errors import LabError, Problem, problem
 
 Preset = Literal["lan", "wifi", "4g", "satellite", "intermittent", "offline"]
 PRESETS: dict[str, dict[str, Any]] = {
@@ -141,6 +142,10 @@ def _filled_in(value: Any) -> Any:
         return profile
     both = {key: profile[key] for key in OneWay.__struct_fields__ if key in profile}
     both.pop("preset", None)
+    try:
+        read(both, OneWay)
+    except LabError:  # The mistake is reported where it was written, and not again in each copy.
+        both = {}
     for direction in DIRECTIONS:
         own = with_preset(profile.get(direction))
         if isinstance(own, dict):

@@ -113,6 +113,8 @@ class Side(asyncio.Protocol):
 
     def begin_phase(self) -> None:
         """The exact cuts count from the connection's opening or the phase's, whichever is later."""
+        if self._next_slice_at:  # The old profile's gap is not waited out.
+            self._waits = False
         self._passed, self._next_slice_at = 0, 0.0
         self._cancel_timed_cut()
         profile = self._relay.profile

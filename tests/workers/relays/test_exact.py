@@ -53,10 +53,10 @@ def test_a_fault_of_the_other_protocol_is_named(protocol, keys, idle):
     assert warning.params["idle"] == idle
 
 
-def test_a_connections_fault_is_refused_inside_a_direction():
+def test_a_mistake_is_named_where_it_was_written():
     with pytest.raises(LabError) as refusal:
-        profile(up={"refuse": True})
-    assert str(refusal.value.problem.field) == "up.refuse"
+        profile(up={"refuse": True}, latency_ms=-1)
+    assert [str(each.field) for each in refusal.value.problems] == ["latency_ms", "up.refuse"]
 
 
 def test_the_first_and_every_nth_datagram_are_dropped():
@@ -140,6 +140,8 @@ def test_slices_leave_one_by_one(wire):
     client, target = relay.connect()
     client.sendall(b"abcdefgh")
     assert target.recv(99) == b"abc"
+    relay.set()
+    assert transfer(client, target, b"") == b"defgh"
     relay = wire(slice_bytes=2, slice_gap_ms=10, rate_kbps=100)
     began = time.perf_counter()
     assert transfer(*relay.connect(), b"0123456789") == b"0123456789"
