@@ -132,6 +132,8 @@ _EXITS = {
     "transport.denied": Exit.BLOCKED,
     "command.unknown": Exit.BLOCKED,
     "file.unwritable": Exit.BLOCKED,
+    "gate.baseline_failed": Exit.BLOCKED,
+    "gate.unmeasured": Exit.BLOCKED,
     "job.too_many": Exit.BLOCKED,
     "secret.unreadable": Exit.BLOCKED,
     "transport.target_invalid": Exit.INVALID,
