@@ -15,7 +15,7 @@ def run(bench: Bench) -> None:
     cases = {
         "Python doing nothing": ((sys.executable, "-c", ""), None),
         "signallab --help": ((*signallab, "--help"), 300),
-        "signallab run empty": ((*signallab, "run", "empty"), 1500),
+        "signallab run empty": ((*signallab, "run", "empty"), 600),
     }
     with tempfile.TemporaryDirectory() as folder:
         environment = os.environ | {"SIGNALLAB_DATA_DIR": folder, "SIGNALLAB_SERVER": ""}

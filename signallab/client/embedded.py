@@ -72,15 +72,13 @@ class _Engine:
         self._tasks.start("supervisor", self._supervise())
 
     async def stop(self) -> None:
-        """Let it wind up. If it takes too long, or this is cancelled, it is killed."""
-        try:
-            if not self.ended.is_set():
-                self._say(b"")  # A goodbye, which a killed front cannot say.
-                self._supervisor.signal(signal.SIGCONT)  # If it is frozen, it can still save runs.
-                await is_set_within(self.ended, _STOP_S)
-        finally:
-            self._supervisor.signal(signal.SIGKILL)
-            await self._tasks.finish()
+        """Let it wind up, or kill it if that takes too long. If we are cancelled, it goes on."""
+        if not self.ended.is_set():
+            self._say(b"")  # A goodbye, which a killed front cannot say.
+            self._supervisor.signal(signal.SIGCONT)  # If it is frozen, it can still save its runs.
+            if not await is_set_within(self.ended, _STOP_S):
+                self._supervisor.signal(signal.SIGKILL)
+        await self._tasks.finish()
 
     def _say(self, line: bytes) -> None:
         assert self._supervisor.process.stdin
