@@ -44,7 +44,6 @@ PROTOS = {
             rpc Get(Ask) returns (Item);
             rpc List(Ask) returns (stream Item);
             rpc Upload(stream Ask) returns (Item);
-            rpc Calls(Ask) returns (Item);
         }
     """,
 }
@@ -58,6 +57,13 @@ class GrpcPeer:
     secure_target: str
     bare_target: str
     folder: Path
+    process: subprocess.Popen[str]
+
+    def calls(self) -> int:
+        """How often `Get` has been called, by the server's own count."""
+        assert self.process.stdin and self.process.stdout
+        print(file=self.process.stdin, flush=True)
+        return int(self.process.stdout.readline())
 
     @property
     def shop_proto(self) -> Path:
@@ -80,21 +86,22 @@ def grpc_peer(certificate: Path | None = None, prefix: Sequence[str] = ()) -> It
             try:
                 assert process.stdout
                 plain, secure, bare = process.stdout.readline().split()
-                yield GrpcPeer(plain, secure, bare, folder)
+                yield GrpcPeer(plain, secure, bare, folder, process)
             finally:
                 process.kill()
 
 
 class _Shop:
-    """`fail` is the status to end with. `Calls` says how often `Get` has been called."""
+    """`fail` is the status to end with."""
 
     def __init__(self, item: Any) -> None:
         self._item = item
-        self._calls: list[None] = []
+        self.calls: list[None] = []
 
     def get(self, ask: Any, context: Any) -> Any:
-        self._calls.append(None)
-        time.sleep(ask.pause_ms / 1000)
+        self.calls.append(None)
+        if ask.pause_ms:
+            time.sleep(ask.pause_ms / 1000)
         who = dict(context.invocation_metadata()).get("x-who", "")
         context.set_trailing_metadata([("x-seen", who)])
         self._fail_if_asked(ask, context)
@@ -110,9 +117,6 @@ class _Shop:
             time.sleep(ask.pause_ms / 1000)
             yield self._item(item_name=ask.item_name, number=number)
         self._fail_if_asked(ask, context)
-
-    def calls(self, *_: Any) -> Any:
-        return self._item(number=len(self._calls))
 
     def _fail_if_asked(self, ask: Any, context: Any) -> None:
         import grpc
@@ -142,7 +146,6 @@ def _serve(folder: Path, certificate: str) -> None:
         "Plain": {"Echo": unary(lambda said, _: said, word.FromString, word.SerializeToString)},
         "shop.Shop": {
             "Get": unary(shop.get, *codec),
-            "Calls": unary(shop.calls, *codec),
             "List": grpc.unary_stream_rpc_method_handler(shop.stream, *codec),
         },
     }
@@ -159,7 +162,8 @@ def _serve(folder: Path, certificate: str) -> None:
     described.start()
     bare.start()
     print(*(f"127.0.0.1:{port}" for port in ports), flush=True)
-    sys.stdin.read()  # It ends when its parent does.
+    for _ in sys.stdin:  # It ends when its parent does.
+        print(len(shop.calls), flush=True)
 
 
 if __name__ == "__main__":
