@@ -10,7 +10,7 @@ from signallab.options import engine_options
 from tests.workers.protocols.servers import http_server
 from workers.protocols.http.client import exchange
 from workers.protocols.http.connections import Connections
-from workers.protocols.network import resolve
+from workers.protocols.network import find_route, resolve
 
 
 @pytest.fixture
@@ -50,3 +50,22 @@ def test_the_address_that_passed_the_fence_is_the_one_used(answers):
         assert get(f"http://lamp.test:{server.port}", allow_targets=["127.0.0.1"]).ok
     assert server.seen[0].headers["Host"] == f"lamp.test:{server.port}"
     assert answers == [["127.0.0.2"]]
+
+
+def test_connections_use_every_address_that_works_inside_the_fence(answers):
+    async def connect(address):
+        tried.append(address.host)
+        if address.host == "127.0.0.2":
+            raise ConnectionRefusedError
+        return address.host
+
+    async def sixteen():
+        options = engine_options(allow_targets=["127.0.0.0/30"])
+        route = await find_route(Address("lamp.test", 1), options)
+        return [await route.attempt(connect) for _ in range(16)]
+
+    tried = []
+    answers.append(["127.0.0.1", "127.0.0.2", "127.0.0.3", "127.0.0.9"])
+    used = asyncio.run(sixteen())
+    assert used.count("127.0.0.1") == used.count("127.0.0.3") == 8
+    assert (tried.count("127.0.0.2"), len(tried)) == (1, 17)
