@@ -94,6 +94,9 @@ class Reader:
                 }
             case inspect.StructType():
                 return self._struct(value, kind, place)
+            case inspect.UnionType(types=(number, inspect.LiteralType() as words)):
+                word = value.strip().lower() if isinstance(value, str) else None
+                return word if word in words.values else self._read(value, number, place)
             case inspect.UnionType():
                 return self._tagged(_container(value, dict, place), kind, place)
         raise TypeError(f"documents cannot hold {kind}")
