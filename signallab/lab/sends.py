@@ -38,16 +38,28 @@ class SendMethods(LabCore):
             expect=None if expect is None else wanted | {"timeout_ms": config.get("timeout_ms")},
         )
 
-    def send_udp(self, target: str, payload: Any) -> sends.BroadcastResult:
+    def send_udp(
+        self, target: str, payload: Any, *, multicast: dict[str, Any] | None = None
+    ) -> sends.BroadcastResult:
         """One datagram to `host:port`, or to each of several with commas between."""
         content = _payload(payload)
         kind = {"kind": next(iter(content))}
-        return self._send(sends.BroadcastSend, config={"target": target, "payload": kind | content})
+        config = {"target": target, "payload": kind | content, "multicast": multicast}
+        return self._send(sends.BroadcastSend, config=config)
 
-    def send_osc(self, target: str, address: str, args: Sequence[Any] = ()) -> int:
-        """One OSC message. Gives its size in bytes."""
+    def send_osc(
+        self,
+        target: str,
+        address: str = "",
+        args: Sequence[Any] = (),
+        *,
+        time_tag: str = "",
+        **fields: Any,
+    ) -> int:
+        """One message or `bundle`, with keywords as in an osc node. Gives its size in bytes."""
         typed = [{"type": "blob", "value": a.hex()} if isinstance(a, bytes) else a for a in args]
-        return self._send(sends.OscSend, target=target, address=address, args=typed)
+        fields |= {"target": target, "address": address, "args": typed, "timeTag": time_tag}
+        return self._send(sends.OscSend, **fields)
 
     def send_mqtt(
         self,
