@@ -40,6 +40,8 @@ def test_each_example_is_valid(node):
     if not NODE_TYPES[name].in_graph:
         chosen[name] = {"id": name, "type": "journey", "steps": [EXAMPLES[name] | {"id": "step"}]}
     wires = [">".join(["start", *needed, "end" if name == "start" else name])]
+    if name == "impairment_cut":
+        chosen["link"] |= {"protocol": "tcp", "profile": {}}
     if name == "loop":
         chosen["delay"] = EXAMPLES["delay"]
         wires += ["loop:body>delay>loop:done>end"]
