@@ -51,7 +51,7 @@ def test_a_fault_that_the_protocol_lacks_is_a_warning_unless_a_preset_brought_it
     change = {"type": "impairment_change", "relay": "impairment", "profile": {"loss": 1}}
     [warning] = validate(document(RELAY | {"protocol": "tcp", "profile": "wifi"}, change)).warnings
     assert warning.node == "impairment_change"
-    assert "ignores: loss. Its own faults are: reset, stall." in wording().problem(warning)
+    assert "ignores: loss. Its own faults are: reset, stall, " in wording().problem(warning)
 
 
 def test_an_unknown_key_gets_no_far_fetched_hint():

@@ -5,8 +5,9 @@ import pytest
 from signallab.addresses import parse_target
 from signallab.commands.emulators import EmulatorExchanges, EmulatorUpdate
 from signallab.documents.emulators import OscRule as WrittenRule
+from signallab.emulating import emulator_start
 from signallab.osc import decode
-from signallab.sources import checked, emulator_start
+from signallab.sources import checked
 from workers.emulators.osc import OscRule, requests_in
 from workers.emulators.rules import Setting
 from workers.protocols.osc import encode
@@ -33,9 +34,7 @@ def test_a_pattern_reaches_each_address_once(pattern, reached):
 
 
 def start(engine, protocol, **document):
-    job = engine.call(
-        emulator_start({"protocol": protocol, "bind": "127.0.0.1:0"} | document, None)
-    )
+    job = engine.call(emulator_start({"protocol": protocol, "bind": "127.0.0.1:0"} | document)[0])
     return job, parse_target(job.params["local"])
 
 

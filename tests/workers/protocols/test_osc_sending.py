@@ -18,9 +18,10 @@ from signallab.commands.emulators import EmulatorExchanges
 from signallab.commands.jobs import JobsList
 from signallab.commands.sends import Listen, OscSend
 from signallab.documents.osc import time_of
+from signallab.emulating import emulator_start
 from signallab.errors import LabError
 from signallab.osc import decode
-from signallab.sources import checked, emulator_start
+from signallab.sources import checked
 from tests.cli_front.terminal import signallab
 from tests.engines import PATIENCE_S, eventually, fixed_port, last_step
 from workers.protocols.osc import bundled, encode
@@ -123,7 +124,7 @@ def test_fields_that_would_do_nothing_are_refused(engine, udp, fields, code):
 
 def device(engine, transport, *rules):
     document = {"protocol": "osc", "bind": "127.0.0.1:0", "transport": transport, "rules": rules}
-    return engine.call(emulator_start(document, None))
+    return engine.call(emulator_start(document)[0])
 
 
 @pytest.mark.parametrize(("transport", "mode"), [("tcp-slip", "1.1"), ("tcp-length", "1.0")])
