@@ -59,7 +59,6 @@ class _Commands(TyperGroup):
         if name not in COMMANDS:
             _guess_output(ctx.obj, args)
             raise LabError("cli.command_unknown", name=cut(name, 60), **nearest(name, COMMANDS))
-        give_head_start(name, args[1:])
         place, summary = COMMANDS[name]
         module, function = place.split(".")
         with loading_for_good():
@@ -100,6 +99,8 @@ def _guess_output(out: Output, args: Sequence[str]) -> None:
 
 
 def main() -> NoReturn:
+    args = sys.argv[1:] or ["--help"]
+    give_head_start(next((arg for arg in args if arg in COMMANDS), ""), args)
     with loading_for_good():  # typer imports pydantic for its first option.
         params = output_options()
     commands = _Commands(
@@ -110,5 +111,4 @@ def main() -> NoReturn:
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
         rich_markup_mode=None,  # Importing rich would double the time that --help takes.
     )
-    args = sys.argv[1:] or ["--help"]
     execute(commands, "signallab", ["version", *args[1:]] if args[0] == "--version" else args)
