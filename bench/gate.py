@@ -5,84 +5,74 @@ The two are checkouts of this project, or URLs of a service of your own.
 
 import argparse
 import sys
-from collections.abc import Iterator
 from pathlib import Path
 
-from bench.gate_sides import Sides, Unmeasurable, checkouts, urls
-from bench.machine import commit
+from bench.gate_sides import Unmeasurable, checkouts
+from bench.machine import commit, engine
 from bench.peers import Missing
 from bench.records import DEFAULT_FOLDER, save
-from signallab.comparison.judging import METRICS, compare
-from signallab.comparison.results import Comparison
-from signallab.comparison.sentences import details, headline, number
-from signallab.comparison.sides import Measured
 from signallab.errors import Exit, LabError, exit_code
+from signallab.gate.results import GateOptions, GateResult
+from signallab.gate.rounds import Rounds
+from signallab.gate.sentences import details, headline, progress_line
+from signallab.gate.sides import Gate, url_sides
+from signallab.sources import checked
 from signallab.text import printable
 from signallab.wording import wording
 
 #: At full speed latency only restates the rate, and each further metric blunts the verdict.
-_CHECKOUT_METRICS = ("rps", "error_rate")
+_CHECKOUT_METRICS = ["rps", "error_rate"]
 _URL_OPTIONS = ("rate", "concurrency", "method", "headers", "body")
 
 
 def main(arguments: list[str]) -> int:
-    options = _parse(arguments)
-    names = (options.baseline, options.candidate)
+    given = _parse(arguments)
+    names = (given.baseline, given.candidate)
     try:
-        if options.are_urls:
-            load = {key: getattr(options, key) for key in _URL_OPTIONS}
-            sides = urls(names, seconds=options.seconds, **load)
-        else:
-            sides = checkouts([Path(name).resolve() for name in names], options.seconds)
-        with sides as measure:
-            a, b = _measure(measure, options.rounds)
-        comparison = compare(a, b, METRICS if options.are_urls else _CHECKOUT_METRICS)
-        _show(comparison, are_urls=options.are_urls)
-        save(
-            options.out,
-            "gate",
-            commits=None if options.are_urls else [commit(Path(name)) for name in names],
-            comparison=comparison,
-            runs_a=[run.summary for run in a],
-            runs_b=[run.summary for run in b],
+        options = checked(
+            GateOptions,
+            tolerance=given.tolerance,
+            max_seconds=given.max_seconds,
+            max_rounds=given.rounds,
+            seconds=given.seconds,
+            metrics=[] if given.are_urls else _CHECKOUT_METRICS,
         )
+        result = _of_urls(given, options) if given.are_urls else _of_checkouts(given, options)
+        words = wording()
+        warnings = map(words.problem, result.warnings)
+        for line in (*details(result, words), "", *warnings, headline(result, words)):
+            print(printable(line))
+        commits = None if given.are_urls else [commit(Path(name)) for name in names]
+        save(given.out, "gate", commits=commits, gate=result)
     except LabError as error:
         print(printable(str(error), one_line=False), file=sys.stderr)
         return exit_code(error.problem)
     except (Unmeasurable, Missing, OSError) as error:
         print(printable(str(error), one_line=False), file=sys.stderr)
         return Exit.BLOCKED
-    return Exit.FAILED if comparison.verdict == "regression" else Exit.PASSED
+    return Exit.PASSED if result.passed else Exit.FAILED
 
 
-def turns(rounds: int) -> Iterator[int]:
-    """0 1, 1 0, 0 1 …: neither side is always the later one, so a steady drift cancels."""
-    for each in range(rounds):
-        yield from (1, 0) if each % 2 else (0, 1)
+def _of_urls(given: argparse.Namespace, options: GateOptions) -> GateResult:
+    load = {key: getattr(given, key) for key in _URL_OPTIONS}
+    gate = Gate(url_sides(given.baseline, given.candidate, given.seconds, **load), options)
+    with engine() as client:
+        for check in gate.checks():
+            client.call(check)
+        for command in gate.runs():
+            gate.take(client.call(command))
+    return gate.result()
 
 
-def _measure(measure: Sides, rounds: int) -> tuple[list[Measured], list[Measured]]:
-    runs: tuple[list[Measured], list[Measured]] = ([], [])
-    for side in turns(rounds):
-        who = ("baseline", "candidate")[side]
-        run = measure[side]()
-        # A candidate that answers nothing is a regression. Against such a baseline, all passes.
-        if side == 0 and not all(load.ok for load in run.loads.values()):
-            statuses = [load.statuses for load in run.loads.values()]
-            raise Unmeasurable(f"No request to the baseline succeeded: {statuses}")
-        runs[side].append(Measured.of(f"{who}-{len(runs[side]) + 1}", run))
-        rates = ", ".join(f"{node} {number(load.rps)}/s" for node, load in run.loads.items())
-        print(f"{who:<9} {len(runs[side])} of {rounds}: {rates}", file=sys.stderr, flush=True)
-    return runs
-
-
-def _show(comparison: Comparison, *, are_urls: bool) -> None:
-    if are_urls:  # They are meant to differ.
-        comparison.warnings = [w for w in comparison.warnings if w.params.get("key") != "target"]
-    words = wording()
-    warnings = map(words.problem, comparison.warnings)
-    for line in (*details(comparison, words), "", *warnings, headline(comparison, words)):
-        print(printable(line))
+def _of_checkouts(given: argparse.Namespace, options: GateOptions) -> GateResult:
+    rounds = Rounds(options)
+    folders = [Path(name).resolve() for name in (given.baseline, given.candidate)]
+    with checkouts(folders, given.seconds) as measure:
+        for side in rounds.turns():
+            if side == rounds.count % 2:
+                print(progress_line(rounds.result(), wording()), file=sys.stderr, flush=True)
+            rounds.take(side, measure[side]())
+    return rounds.result()
 
 
 def _parse(arguments: list[str]) -> argparse.Namespace:
@@ -90,7 +80,9 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
     parser.add_argument("baseline", help="a checkout's folder, or a URL")
     parser.add_argument("candidate", help="likewise")
     # Many short runs: a shared machine's speed wanders more between runs than within one.
-    parser.add_argument("--rounds", type=int, default=20, help="runs a side (default 20)")
+    parser.add_argument("--rounds", type=int, default=200, help="at most (default 200)")
+    parser.add_argument("--max-seconds", type=float, default=1200, help="in all (default 1200)")
+    parser.add_argument("--tolerance", type=float, default=5, help="in %% (default 5)")
     parser.add_argument("--seconds", type=float, default=1, help="of each load (default 1)")
     parser.add_argument("--out", type=Path, default=DEFAULT_FOLDER, help="the result's folder")
     for_urls = parser.add_argument_group("for URLs")

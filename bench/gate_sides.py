@@ -1,4 +1,4 @@
-"""How the gate makes one run of a side."""
+"""How the gate makes one run of a checkout."""
 
 import os
 import socket
@@ -13,11 +13,8 @@ from typing import Any
 
 import msgspec
 
-from bench.machine import CLIENT_CORE, SERVER_CORE, engine
+from bench.machine import CLIENT_CORE, SERVER_CORE
 from bench.peers import BODY, nginx, on_core
-from signallab.commands.runs import ExperimentCheck, ExperimentRun
-from signallab.errors import LabError
-from signallab.load.quick import load_document
 from signallab.results.reports import read_report
 from signallab.results.runs import RunRecord
 
@@ -29,30 +26,6 @@ _SLACK_S = 120
 
 class Unmeasurable(Exception):
     """A side gave no numbers to judge."""
-
-
-@contextmanager
-def urls(
-    addresses: Sequence[str], *, seconds: float, rate: float | None, **load: Any
-) -> Iterator[Sides]:
-    """One engine puts the same load on each URL."""
-    documents = [
-        load_document(url, seconds=seconds, rate=rate, max=rate is None, **load)
-        for url in addresses
-    ]
-    with engine() as client:
-
-        def run(document: object) -> RunRecord:
-            result = client.call(ExperimentRun(document, timeout=seconds + _SLACK_S))
-            if result.error and result.error.code == "target.not_allowed":
-                raise LabError(result.error)
-            if not result.loads:
-                raise Unmeasurable(result.error and LabError(result.error))
-            return result
-
-        for document in documents:
-            client.call(ExperimentCheck(document))
-        yield [partial(run, document) for document in documents]
 
 
 @contextmanager

@@ -25,6 +25,7 @@ COMMANDS = {
     "import": ("importing.import_", "Make a journey or an emulator from OpenAPI, HAR and more."),
     "runs": ("listings.runs", "List stored runs, newest first."),
     "compare": ("compare.compare", "Compare two runs."),
+    "gate": ("gate.gate", "Tell whether a new version is worse than the old."),
     "report": ("report.report", "Write a run, or two, as HTML, PNG, CSV or Markdown."),
     "save": ("save.save", "Keep an experiment under a name."),
     "send": ("send.send", "Send one OSC, UDP, HTTP, WebSocket or MQTT message."),

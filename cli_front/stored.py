@@ -6,7 +6,8 @@ from signallab.client import Client
 from signallab.commands.comparisons import ExperimentCompare
 from signallab.commands.runs import RunReport
 from signallab.comparison.results import Comparison
-from signallab.comparison.sides import Measured, names_in
+from signallab.comparison.sides import Latest, Measured, names_in
+from signallab.errors import located
 from signallab.results.reports import read_report
 from signallab.results.runs import Report
 
@@ -19,8 +20,11 @@ def _is_path(run: str) -> bool:
     return os.sep in run or _is_file(run)
 
 
-def runs_in(side: str, field: str) -> list[str]:
-    """Commas part the runs, unless they belong to a file's name."""
+async def runs_in(side: str, field: str, client: Client) -> list[str]:
+    """Commas part the runs, unless they belong to a file's or an experiment's name."""
+    with located(field=field):
+        if latest := Latest.of(side):
+            return latest.names((await client.call(latest.listing())).runs)
     return [side] if _is_file(side) else names_in(side, field)
 
 

@@ -14,7 +14,10 @@ _STYLES = {"regression": "bad", "inconclusive": "warning"}
 
 
 async def compare(
-    a: Annotated[str, Argument(help="Before: runs' names or reports' paths, with commas between.")],
+    a: Annotated[
+        str,
+        Argument(help="Before: runs' names or reports' paths, with commas; or last:3:EXPERIMENT."),
+    ],
     b: Annotated[str, Argument(help="After, likewise.")],
     engine: Engine,
     out: Output,
@@ -24,7 +27,8 @@ async def compare(
     Exits 1 on a regression, and 2 if the runs have no load in common.
     """
     async with engine.client() as client:
-        comparison = await fetch_comparison(runs_in(a, "a"), runs_in(b, "b"), client)
+        before, after = await runs_in(a, "a", client), await runs_in(b, "b", client)
+        comparison = await fetch_comparison(before, after, client)
     out.result(comparison, *details(comparison, out.words), "")
     out.warn(comparison.warnings)
     out.line(headline(comparison, out.words), _STYLES.get(comparison.verdict, "good"))

@@ -31,8 +31,10 @@ async def report(
     ] = None,
 ) -> None:
     """Write a run, or two, as an HTML page that needs nothing else, a chart, CSV or Markdown."""
-    sides = [[run]] if other is None else [runs_in(run, "run"), runs_in(other, "other")]
     async with engine.client() as client:
+        sides = [[run]]
+        if other is not None:
+            sides = [await runs_in(run, "run", client), await runs_in(other, "other", client)]
         runs = [(Path(first).name, await fetch_report(first, client)) for first, *_ in sides]
         comparison = None if other is None else await fetch_comparison(sides[0], sides[1], client)
     path = output or "-".join(name.removesuffix(".json") for name, _ in runs) + ".html"

@@ -4,6 +4,7 @@ from mcp_front.tool import Service
 from mcp_front.tools import (
     compare,
     emulators,
+    gate,
     guide,
     importing,
     jobs,
@@ -46,6 +47,7 @@ LAB = Service(
         runs.get_run,
         runs.list_runs,
         compare.compare_runs,
+        gate.gate,
         keeping.save_experiment,
         keeping.export_run,
         *sends.TOOLS,

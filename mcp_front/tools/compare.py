@@ -13,7 +13,13 @@ def _joined(names: Any) -> Any:
 
 
 class CompareRuns(Arguments):
-    a: Annotated[str, about("before: a run's name, or several separated by commas", accept=_joined)]
+    a: Annotated[
+        str,
+        about(
+            "before: run names with commas, or last:3:EXPERIMENT, or last:4-6:EXPERIMENT",
+            accept=_joined,
+        ),
+    ]
     b: Annotated[str, about("after, likewise", accept=_joined)]
 
 

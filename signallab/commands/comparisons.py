@@ -6,7 +6,9 @@ from signallab.commands.base import Command
 from signallab.comparison.results import Comparison
 from signallab.documents.fields import about
 
-Side = Annotated[str, about("a run's name, or several separated by commas", max_length=65_536)]
+Side = Annotated[
+    str, about("run names with commas between, or last:3:EXPERIMENT", max_length=65_536)
+]
 
 
 class ExperimentCompare(Command[Comparison]):

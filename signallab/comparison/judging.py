@@ -4,29 +4,28 @@ import math
 from collections.abc import Iterator, Sequence
 from statistics import fmean
 
-from msgspec import UNSET, UnsetType
-
 from signallab.comparison.noise import Shift, rows_of, shifts
 from signallab.comparison.results import Comparison, MetricChange, StepComparison, Verdict
-from signallab.comparison.sides import Measured, steps_of, value_of
+from signallab.comparison.sides import (
+    CPU,
+    Loads,
+    Measured,
+    fitting_metrics,
+    matched_loads,
+    value_of,
+)
 from signallab.errors import Problem, problem
-from signallab.results.loads import LoadResult, ThresholdResult
+from signallab.results.loads import ThresholdResult
 from signallab.text import as_text, cut
 
 METRICS = (
     *("p50_ms", "p90_ms", "p95_ms", "p99_ms", "mean_ms", "max_ms"),
     *("error_rate", "rps", "missed"),
 )
-#: Also judged, where a load watched the target's process.
-CPU = "cpu_us_per_request"
-#: A step has no schedule of its own, and its share of the rate is a matter of chance.
-_NOT_BY_STEP = ("rps", "missed", CPU)
 #: A change smaller than this, in %, does not count, however certain it is.
 MARGIN = 5
 #: How often an interval may miss, and how often all of a comparison's wider intervals together.
 CHANCE = 0.05
-
-Loads = Sequence[LoadResult]
 
 
 def compare(
@@ -75,30 +74,6 @@ def compare(
         runs_b=[run.summary.name for run in b],
         steps=steps,
     )
-
-
-def matched_loads(
-    a: Sequence[Measured], b: Sequence[Measured]
-) -> Iterator[tuple[str, str | UnsetType, Loads, Loads]]:
-    """Each load's id, the journey if it is a step of one, and its numbers on each side."""
-    for node in dict.fromkeys(node for run in (*a, *b) for node in run.loads):
-        loads_a, loads_b = ([run.loads[node] for run in s if node in run.loads] for s in (a, b))
-        yield node, UNSET, loads_a, loads_b
-        steps_a, steps_b = ([steps_of(load) for load in side] for side in (loads_a, loads_b))
-        names = dict.fromkeys(name for steps in (*steps_a, *steps_b) for name in steps)
-        if len(names) < 2:  # A journey's only step has the journey's own numbers.
-            continue
-        for name in names:
-            of_a, of_b = ([each[name] for each in s if name in each] for s in (steps_a, steps_b))
-            yield name, node, of_a, of_b
-
-
-def fitting_metrics(metrics: Sequence[str], loads: Loads, *, is_step: bool) -> list[str]:
-    """Those of the metrics that mean something for these loads."""
-    if is_step:
-        return [name for name in metrics if name not in _NOT_BY_STEP]
-    watched = all(load.cpu_us_per_request for load in loads)
-    return [name for name in metrics if name != CPU or watched]
 
 
 def _change(metric: str, loads_a: Loads, loads_b: Loads, shift: Shift | None) -> MetricChange:
@@ -185,7 +160,9 @@ def _about_loads(a: Loads, b: Loads) -> Iterator[Problem]:
     for key in (plan, "concurrency", "target"):
         yield from _differing(key, [getattr(load, key) for load in loads])
     for side, its_loads in (("a", a), ("b", b)):
-        if limits := sorted({str(load.limited_by) for load in its_loads} & {"generator", "concurrency"}):
+        if limits := sorted(
+            {str(load.limited_by) for load in its_loads} & {"generator", "concurrency"}
+        ):
             yield problem("comparison.limited", side=side, limited_by=limits)
     if min(len(a), len(b)) == 1 and len(loads) > 2:
         yield problem("comparison.lone_run", side="a" if len(a) == 1 else "b")

@@ -1,14 +1,25 @@
 """The runs that make up one side of a comparison."""
 
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from msgspec import UNSET
+from msgspec import UNSET, UnsetType
 
+from signallab.commands.runs import RunsList
 from signallab.errors import LabError
 from signallab.results.loads import LoadResult, Series
 from signallab.results.runs import RunRecord, RunSummary
+from signallab.text import cut
 
 MAX_RUNS = 200
+#: Also judged, where a load watched the target's process.
+CPU = "cpu_us_per_request"
+#: A step has no schedule of its own, and its share of the rate is a matter of chance.
+_NOT_BY_STEP = ("rps", "missed", CPU)
+
+Loads = Sequence[LoadResult]
 
 
 @dataclass(frozen=True)
@@ -44,6 +55,30 @@ def steps_of(load: LoadResult) -> dict[str, LoadResult]:
     }
 
 
+def matched_loads(
+    a: Sequence[Measured], b: Sequence[Measured]
+) -> Iterator[tuple[str, str | UnsetType, Loads, Loads]]:
+    """Each load's id, the journey if it is a step of one, and its numbers on each side."""
+    for node in dict.fromkeys(node for run in (*a, *b) for node in run.loads):
+        loads_a, loads_b = ([run.loads[node] for run in s if node in run.loads] for s in (a, b))
+        yield node, UNSET, loads_a, loads_b
+        steps_a, steps_b = ([steps_of(load) for load in side] for side in (loads_a, loads_b))
+        names = dict.fromkeys(name for steps in (*steps_a, *steps_b) for name in steps)
+        if len(names) < 2:  # A journey's only step has the journey's own numbers.
+            continue
+        for name in names:
+            of_a, of_b = ([each[name] for each in s if name in each] for s in (steps_a, steps_b))
+            yield name, node, of_a, of_b
+
+
+def fitting_metrics(metrics: Sequence[str], loads: Loads, *, is_step: bool) -> list[str]:
+    """Those of the metrics that mean something for these loads."""
+    if is_step:
+        return [name for name in metrics if name not in _NOT_BY_STEP]
+    watched = all(load.cpu_us_per_request for load in loads)
+    return [name for name in metrics if name != CPU or watched]
+
+
 def names_in(side: str, field: str) -> list[str]:
     """Split at commas. A run named twice would make the spread between runs look too small."""
     names = [name for part in side.split(",") if (name := part.strip())]
@@ -51,3 +86,38 @@ def names_in(side: str, field: str) -> list[str]:
     if not 1 <= len(names) <= MAX_RUNS or len(distinct) < len(names):
         raise LabError("comparison.side_invalid", field=field, max=MAX_RUNS)
     return names
+
+
+class Latest(NamedTuple):
+    """A side written as `last:3:NAME`, or as `last:4-6:NAME` for the three runs before those."""
+
+    experiment: str
+    skipped: int
+    wanted: int
+
+    @classmethod
+    def of(cls, side: str) -> "Latest | None":
+        """None for a side that names its runs."""
+        found = re.fullmatch(r"(?s)\s*last:(?:([1-9][0-9]{0,2})-)?([0-9]{1,3}):(.+)", side)
+        if not found:
+            return None
+        skipped = int(found[1] or 1) - 1
+        if not skipped < int(found[2]) <= MAX_RUNS:
+            raise LabError("comparison.side_invalid", max=MAX_RUNS)
+        return cls(found[3].strip(), skipped, int(found[2]) - skipped)
+
+    def listing(self) -> RunsList:
+        """What to ask for. It leaves room for runs that do not count."""
+        return RunsList(self.experiment, limit=min(500, 2 * (self.skipped + self.wanted) + 20))
+
+    def names(self, newest_first: Sequence[RunSummary]) -> list[str]:
+        """Only runs that reached their end and have a load count."""
+        whole = [
+            run.name for run in newest_first if run.loads and run.outcome in ("passed", "failed")
+        ]
+        needed = self.skipped + self.wanted
+        if len(whole) < needed:
+            raise LabError(
+                "comparison.too_few_runs", name=cut(self.experiment), size=len(whole), needed=needed
+            )
+        return whole[self.skipped : needed]

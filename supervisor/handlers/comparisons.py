@@ -4,7 +4,7 @@ import asyncio
 
 from signallab.commands.comparisons import ExperimentCompare
 from signallab.comparison.results import Comparison
-from signallab.comparison.sides import Measured, names_in
+from signallab.comparison.sides import Latest, Measured, names_in
 from signallab.errors import located
 from supervisor.engine import Call, handles
 from supervisor.reports import ReportStore
@@ -20,6 +20,9 @@ def _compare(command: ExperimentCompare, reports: ReportStore) -> Comparison:
 
     def side(names: str, field: str) -> list[Measured]:
         with located(field=field):
+            if latest := Latest.of(names):
+                listed = reports.newest(latest.experiment, latest.listing().limit)
+                names = ",".join(latest.names(listed.runs))
             return [
                 Measured.of(reports.path(name).name, reports.read(name))
                 for name in names_in(names, field)

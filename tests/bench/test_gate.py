@@ -11,10 +11,6 @@ from bench.peers import nginx
 from tests.made_up_runs import latencies, load_of, report_of
 
 
-def test_sides_take_turns_at_going_first():
-    assert list(gate.turns(3)) == [0, 1, 1, 0, 0, 1]
-
-
 @pytest.mark.parametrize(("candidate", "code"), [(1000, 0), (800, 1), (1300, 0)])
 def test_only_a_lower_rate_fails_a_checkout(candidate, code, tmp_path, monkeypatch):
     def runs(rate):
@@ -24,8 +20,8 @@ def test_only_a_lower_rate_fails_a_checkout(candidate, code, tmp_path, monkeypat
     monkeypatch.setattr(gate, "checkouts", lambda *_: nullcontext([runs(1000), runs(candidate)]))
     assert gate.main([str(CHECKOUT), str(CHECKOUT), "--out", str(tmp_path)]) == code
     saved = json.loads(next(tmp_path.iterdir()).read_text())
-    assert (saved["comparison"]["verdict"] == "regression") == bool(code)
-    assert len(saved["runs_b"]) == 20
+    assert saved["gate"]["verdict"] == ("regression" if code else "not_worse")
+    assert saved["gate"]["rounds"] < 20
 
 
 def test_a_checkout_runs_its_own_code_through_all_three_hot_paths(tmp_path):

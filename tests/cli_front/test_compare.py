@@ -1,5 +1,6 @@
 import pytest
 
+from signallab import Lab, LabError
 from tests.cli_front.terminal import signallab
 from tests.made_up_runs import latencies, load_of, report_of, store
 
@@ -58,3 +59,17 @@ def test_runs_with_no_load_in_common_exit_2(runs):
     ended = signallab("compare", "fast.json", "other.json", cwd=runs)
     assert ended.code == 2
     assert "same node id" in ended.out
+
+
+def test_a_side_may_be_the_latest_runs_of_an_experiment(tmp_path):
+    for number, ms in enumerate((10, 10, 10, 20, 20, 20), 1):
+        report = report_of(load_of(latencies(number, ms)), experiment="Shop, v2/cart")
+        store(tmp_path, f"run-{number}-1.json", report)
+    sides = ("last:4-6:Shop, v2/cart", "last:3:Shop, v2/cart")
+    result = signallab("compare", *sides, "--json", "--data-dir", tmp_path).lines[0]
+    assert result["verdict"] == "regression"
+    assert result["runs_a"] == ["run-3-1.json", "run-2-1.json", "run-1-1.json"]
+    with Lab(data_dir=tmp_path) as lab:
+        assert lab.compare(*sides).runs_b == result["runs_b"]
+        with pytest.raises(LabError, match="needs 7"):
+            lab.compare("last:7:Shop, v2/cart", sides[1])

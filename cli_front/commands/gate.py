@@ -1,0 +1,183 @@
+"""`signallab gate`."""
+
+import time
+from dataclasses import dataclass
+from typing import Annotated
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from typer import Argument, Option
+
+from cli_front.options import (
+    Body,
+    Engine,
+    Headers,
+    Params,
+    parse_body,
+    parse_headers,
+    parse_params,
+    split_pair,
+)
+from cli_front.output import Output
+from cli_front.stopping import call_until, stop_requests
+from signallab.client import Client
+from signallab.commands.saved import Runnable
+from signallab.documents.files import write_bytes
+from signallab.errors import Exit, LabError
+from signallab.exporting.markdown import bullets
+from signallab.gate import sentences
+from signallab.gate.results import GateOptions, GateResult
+from signallab.gate.sides import Gate, experiment_sides, url_sides
+from signallab.sources import checked, find_experiment
+from signallab.text import printable
+from signallab.wording import Wording
+
+_PROGRESS_EVERY_S = 5
+_STYLES = {"regression": "bad", "inconclusive": "warning", "not_worse": "good"}
+
+
+@dataclass(kw_only=True)
+class Sides:
+    """What to compare: an experiment under two settings, or two URLs."""
+
+    sources: Annotated[
+        list[str] | None,
+        Argument(metavar="EXPERIMENT | URL URL", help="A file or a name; or the old and new URL."),
+    ] = None
+    a: Annotated[
+        list[str] | None, Option("--a", metavar="NAME=VALUE", help="A parameter of the baseline.")
+    ] = None
+    b: Annotated[
+        list[str] | None, Option("--b", metavar="NAME=VALUE", help="A parameter of the candidate.")
+    ] = None
+    param: Params = None
+    profile: Annotated[str | None, Option(metavar="NAME", help="A profile of the document.")] = None
+    rate: Annotated[
+        float | None, Option(metavar="N", help="For URLs: per second. [default: all it answers]")
+    ] = None
+    concurrency: Annotated[int | None, Option("-c", "--concurrency", help="For URLs.")] = None
+    method: Annotated[str | None, Option("-X", "--method", help="For URLs.")] = None
+    header: Headers = None
+    body: Body = None
+
+    async def found(self, seconds: float | None, client: Client) -> tuple[Runnable, Runnable]:
+        sources, a, b = self.sources or [], self.a or [], self.b or []
+        load = {
+            "rate": self.rate,
+            "concurrency": self.concurrency,
+            "method": self.method,
+            "headers": parse_headers(self.header) or None,
+            "body": parse_body(self.body),
+        }
+        given = {key: value for key, value in load.items() if value is not None}
+        if len(sources) == 1 and (a or b) and not given:
+            experiment = await find_experiment(sources[0], client)
+            params = parse_params(self.param)
+            return experiment_sides(
+                experiment, _params(a, "--a"), _params(b, "--b"), params, self.profile
+            )
+        urls = [*sources, *a, *b]
+        if len(urls) != 2 or len(a) != len(b) or self.param or self.profile:
+            raise LabError("gate.sides")
+        return url_sides(urls[0], urls[1], seconds, **given)
+
+
+def _params(given: list[str], option: str) -> dict[str, str]:
+    """A bare URL is the parameter `base`."""
+    pairs = (f"base={each}" if "://" in each.partition("=")[0] else each for each in given)
+    return dict(split_pair(each, "=", option) for each in pairs)
+
+
+async def gate(
+    *,
+    sides: Sides,
+    tolerance: Annotated[
+        float, Option(metavar="PERCENT", help="How much worse the candidate may be.")
+    ] = 5,
+    max_seconds: Annotated[float, Option(metavar="S", help="Give up after this long.")] = 120,
+    seconds: Annotated[
+        float | None, Option(metavar="S", help="The length of each load. [default: short]")
+    ] = None,
+    metric: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="Judge only these. [default: rps p50_ms p95_ms error_rate]"),
+    ] = None,
+    junit: Annotated[str | None, Option(metavar="FILE", help="Write JUnit XML.")] = None,
+    markdown: Annotated[
+        str | None, Option(metavar="FILE", help="Write Markdown, for a pull request.")
+    ] = None,
+    engine: Engine,
+    out: Output,
+) -> Exit:
+    """Run a baseline and a candidate in turns, until it is known whether the candidate is worse.
+
+    Exits 1 on a regression, and 0 also if the time ran out first.
+    """
+    options = checked(
+        GateOptions, tolerance=tolerance, max_seconds=max_seconds, seconds=seconds, metrics=metric
+    )
+    for path in filter(None, (junit, markdown)):
+        write_bytes(path, b"")  # A bad path is refused now, and no earlier verdict is left there.
+    try:
+        async with engine.connected() as client:
+            result = await _decide(Gate(await sides.found(seconds, client), options), client, out)
+    except LabError as error:
+        reasons = list(map(out.words.problem, error.problems))
+        if junit:
+            write_bytes(junit, _junit([("gate", "(run)", "error", " ".join(reasons))]))
+        if markdown:
+            write_bytes(markdown, bullets(reasons).encode(errors="replace"))
+        raise
+    words = out.words
+    out.result(result, *sentences.details(result, words), "")
+    out.warn(result.warnings)
+    out.line(sentences.headline(result, words), _STYLES[result.verdict])
+    if junit:
+        write_bytes(junit, _junit(_cases(result, words)))
+    if markdown:
+        write_bytes(markdown, sentences.as_markdown(result, words).encode(errors="replace"))
+    if result.passed:
+        return Exit.PASSED
+    out.annotate(sentences.headline(result, words), title="regression")
+    return Exit.FAILED
+
+
+async def _decide(gate: Gate, client: Client, out: Output) -> GateResult:
+    for check in gate.checks():
+        out.warn((await client.call(check)).warnings)
+    told = time.monotonic()
+    with stop_requests() as stop:
+        for command in gate.runs():
+            gate.take(await call_until(stop, client, command))
+            if stop.is_set():
+                raise LabError("run.stopped")
+            if time.monotonic() - told > _PROGRESS_EVERY_S:
+                told = time.monotonic()
+                out.note(sentences.progress_line(gate.result(), out.words), "faint")
+    return gate.result()
+
+
+#: A test case's class, its name, the element inside it, and what that says.
+_Case = tuple[str, str, str, str]
+
+
+def _cases(result: GateResult, words: Wording) -> list[_Case]:
+    tags = {"regression": "failure", "inconclusive": "skipped", "not_worse": "system-out"}
+    return [
+        (each.node, each.metric, tags[each.verdict], sentences.change_of(each, words))
+        for each in result.findings
+    ]
+
+
+def _junit(cases: list[_Case]) -> bytes:
+    tags = [tag for _, _, tag, _ in cases]
+    counted = {"failures": "failure", "errors": "error", "skipped": "skipped"}
+    counts = {"tests": str(len(tags))} | {key: str(tags.count(tag)) for key, tag in counted.items()}
+    root = Element("testsuites", counts, name="signallab")
+    suite = SubElement(root, "testsuite", counts, name="gate")
+    for node, name, tag, text in cases:
+        case = SubElement(suite, "testcase", classname=printable(node), name=name)
+        attributes = {} if tag == "system-out" else {"message": printable(text)}
+        SubElement(case, tag, attributes).text = printable(text)
+    indent(root)
+    xml: bytes = tostring(root, encoding="utf-8", xml_declaration=True)
+    return xml + b"\n"

@@ -1,0 +1,72 @@
+"""The gate tool."""
+
+from collections.abc import Iterable
+from typing import Annotated, Any
+
+from mcp_front.tool import Answer, Call, shown_as, tool
+from mcp_front.tools.runs import Settings
+from signallab.documents.fields import about
+from signallab.errors import Problem, problem
+from signallab.gate import sentences
+from signallab.gate.results import GateOptions
+from signallab.gate.sides import Gate, experiment_sides, url_sides
+from signallab.sources import checked
+
+
+def _side(description: str) -> Any:
+    return shown_as(type="string", description=description)
+
+
+class Gating(Settings, kw_only=True):
+    a: Annotated[Any, _side("the baseline: a URL, or with an experiment NAME=VALUE")]
+    b: Annotated[Any, _side("the candidate, likewise")]
+    tolerance: Annotated[float, about("in %")] = 5
+    max_seconds: Annotated[float, about(ge=1, le=300)] = 45
+    seconds: Annotated[float, about("of each load")] = 0
+    rate: Annotated[float, about("for URLs; default: all they answer")] = 0
+    metrics: list[str] = []
+
+    @property
+    def has_experiment(self) -> bool:
+        return bool(self.document or self.file or self.template)
+
+    def faults(self) -> Iterable[Problem]:
+        if not all(isinstance(side, str | dict) for side in (self.a, self.b)):
+            return [problem("gate.sides")]
+        if self.has_experiment:
+            return [problem("gate.sides")] if self.rate else super().faults()
+        return []
+
+
+@tool()
+async def gate(arguments: Gating, call: Call) -> Answer:
+    """Is version b slower than a? Loads two URLs, or one experiment under two settings, in turns
+    until the verdict is regression or not_worse, by step; inconclusive if time runs out."""
+    options = checked(
+        GateOptions,
+        tolerance=arguments.tolerance,
+        max_seconds=arguments.max_seconds,
+        seconds=arguments.seconds or None,
+        metrics=arguments.metrics,
+    )
+    if arguments.has_experiment:
+        found = await arguments.find(call)
+        sides = experiment_sides(
+            found, arguments.a, arguments.b, arguments.params, arguments.profile
+        )
+    else:
+        sides = url_sides(arguments.a, arguments.b, options.seconds, rate=arguments.rate or None)
+    deciding = Gate(sides, options)
+    for check in deciding.checks():
+        await call.client.call(check)
+    for command in deciding.runs():
+        call.progress(sentences.progress_line(deciding.result(), call.words))
+        deciding.take(await call.client.call(command))
+    result = deciding.result()
+    return Answer(
+        result,
+        sentences.headline(result, call.words),
+        list(sentences.details(result, call.words)),
+        result.warnings,
+        essential=lambda item: isinstance(item, dict) and item.get("verdict") == "regression",
+    )
