@@ -6,7 +6,8 @@ from typing import Any
 
 from signallab.commands.sends import DatagramHeard
 from signallab.commands.sends.mqtt import HeardMqtt, ListenMqtt
-from signallab.errors import LabError, Problem
+from signallab.documents.fields import texts
+from signallab.errors import LabError, Problem, located
 from signallab.mqtt.packets import Publish
 from signallab.tasks import is_set_within
 from workers.protocols import mqtt_client, payloads
@@ -35,6 +36,9 @@ async def work(task: ListenMqtt, job: JobContext) -> HeardMqtt:
         losses.append(why)
         job.stopping.set()
 
+    for text in texts(task):
+        with located(field=text.path):
+            text.check(text.value)
     with closing(mqtt_client.Client(task.config, take, lose)) as client:
         await client.open(job.options)
         began = time.perf_counter()

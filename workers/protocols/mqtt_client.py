@@ -49,7 +49,9 @@ class Client(asyncio.Protocol):
         self._transport: asyncio.Transport | None = None
         self._awaited: dict[int, asyncio.Future[tuple[int, str | None] | Problem]] = {}
         self._ended: Problem | None = None
-        self._is_over = asyncio.Event()
+        self.is_over = asyncio.Event()
+        #: While a read is handled, its acknowledgements gather here for one write.
+        self._replies: list[bytes] | None = None
         self._timer: asyncio.TimerHandle | None = None
 
     async def open(self, options: EngineOptions, *, load: bool = False) -> None:
@@ -90,7 +92,7 @@ class Client(asyncio.Protocol):
             self._transport.close()
         with suppress(TimeoutError):
             async with asyncio.timeout(_GOODBYE_S):
-                await self._is_over.wait()
+                await self.is_over.wait()
         if self._ended and self._ended.code == "mqtt.disconnected":
             raise LabError(self._ended)
 
@@ -103,7 +105,9 @@ class Client(asyncio.Protocol):
     # What the session calls:
 
     def write(self, data: bytes) -> None:
-        if self._transport and not self._transport.is_closing():
+        if self._replies is not None:
+            self._replies.append(data)
+        elif self._transport and not self._transport.is_closing():
             self._transport.write(data)
 
     def opened(self) -> None:
@@ -122,10 +126,15 @@ class Client(asyncio.Protocol):
         self.session.start()
 
     def data_received(self, data: bytes) -> None:
+        replies: list[bytes] = []
+        self._replies = replies
         try:
             self.session.receive(data)
         except LabError as error:
             self._end(error.problem)
+        self._replies = None
+        if replies:
+            self.write(b"".join(replies))
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._end(transport_error(exc or ConnectionResetError(), self.target).problem)
@@ -156,7 +165,7 @@ class Client(asyncio.Protocol):
         if self._ended:
             return
         self._ended = why
-        self._is_over.set()
+        self.is_over.set()
         if self._timer:
             self._timer.cancel()
         if self._transport:

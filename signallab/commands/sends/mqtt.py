@@ -71,7 +71,7 @@ class ListenMqtt(JobWork[HeardMqtt]):
 
 
 def listening_to(url: str, /, topic: str | None = None, **config: Any) -> dict[str, Any]:
-    """`config` and `topic` of a `ListenMqtt`. The URL's path is the filter, unless `topic` is."""
-    if topic is None:
+    """`config` and `topic` of a `ListenMqtt`. An MQTT URL's path is the filter by default."""
+    if topic is None and not url.strip().lower().startswith("ws"):
         url, topic = mqtt.split_topic_url(url)
     return {"config": {"url": url, **config}, "topic": topic or "#"}

@@ -201,6 +201,11 @@ def test_listen_shows_the_retained_state_and_then_the_traffic(engine, broker):
     ]
 
 
+def test_listen_refuses_a_malformed_filter_before_connecting(engine, closed_port):
+    command = checked(ListenMqtt, **listening_to(f"mqtt://127.0.0.1:{closed_port}/a/#/b"))
+    assert refusal(engine, command).code == "node.topic_invalid"
+
+
 def test_the_command_line_sends_and_listens(broker):
     flags = ("--mqtt-version", "5", "--retain", "--hex", "ff00", "--property", "user.a=b")
     assert signallab("send", "mqtt", f"127.0.0.1:{broker}", "cli/a", *flags).code == 0
