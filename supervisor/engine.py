@@ -1,5 +1,6 @@
 """The supervisor's state, and how a command finds its handler."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +19,8 @@ from supervisor.reports import ReportStore
 from supervisor.runs import RunBook
 from supervisor.secrets import SecretStore
 from supervisor.table import JobTable, Transmit
+
+_LAST_ANSWERS_POLL_S = 0.005
 
 C = TypeVar("C", bound=Command[Any])
 
@@ -58,6 +61,7 @@ class Engine:
         self.runs = RunBook(self.jobs, self.reports, self.masker, self.publish)
         self.sender: RunningJob[None] | None = None
         self.watchers: list[Emit] = []
+        self._outlets: set[Outlet] = set()
 
     def publish(self, event: Event) -> None:
         for emit in self.watchers:
@@ -66,7 +70,17 @@ class Engine:
     async def answer_front(self, command: Command[Any], emit: Emit) -> Any:
         """Everything that leaves the engine for a front passes here, and is masked."""
         outlet = Outlet(self.masker, emit)
-        return await outlet.pass_on(lambda emit: self.answer(command, Call(self, emit, None)))
+        self._outlets.add(outlet)
+        try:
+            return await outlet.pass_on(lambda emit: self.answer(command, Call(self, emit, None)))
+        finally:
+            self._outlets.remove(outlet)
+
+    async def finish_answers(self) -> None:
+        """Wait for the calls whose work is over. For the engine's last moments."""
+        await asyncio.sleep(0)  # A call that waited for a run is only now waking up.
+        while any(outlet.is_answering for outlet in self._outlets):
+            await asyncio.sleep(_LAST_ANSWERS_POLL_S)
 
     async def answer(self, command: Command[Any], call: Call) -> Any:
         for kind in type(command).__mro__:

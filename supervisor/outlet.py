@@ -21,6 +21,8 @@ class Outlet:
     """One call's events and its answer, masked off the loop and kept in their order."""
 
     def __init__(self, masker: Masker, emit: Emit) -> None:
+        #: Whether the work is over, so that only masking stands before the answer.
+        self.is_answering = False
         self._masker = masker
         self._emit = emit
         self._unmasked: list[Event] = []
@@ -30,7 +32,10 @@ class Outlet:
     async def pass_on(self, work: Callable[[Emit], Awaitable[Any]]) -> Any:
         """Do the work, and give its reply or raise its error after all its events."""
         try:
-            reply = await work(self._take)
+            try:
+                reply = await work(self._take)
+            finally:
+                self.is_answering = True
             if isinstance(reply, Job):  # A cancel during a wait here would leave the job unclaimed.
                 return self._masker.mask(reply)
             await self._tasks.finish()

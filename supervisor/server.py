@@ -70,7 +70,8 @@ async def _serve(folder: str, options: EngineOptions, forkserver: Started) -> No
         engine.runs.orphaned = not await _until_dismissed()
         await engine.jobs.close()
         await engine.runs.finish()
-        await asyncio.sleep(0)  # Lets the calls that waited for those runs reply.
+        await engine.finish_answers()
+        await asyncio.sleep(0)  # Lets the link hand them to the socket.
     sockets.close_socket(socket, linger_ms=100)
 
 

@@ -8,7 +8,7 @@ import pytest
 from signallab.abandoning import in_thread
 from signallab.commands.base import Job
 from signallab.commands.emulators import EmulatorStart
-from signallab.commands.jobs import JobStop
+from signallab.commands.jobs import JobsList, JobStop
 from signallab.commands.runs import ExperimentCheck
 from signallab.documents.emulators import HttpEmulator
 from signallab.documents.validation import validate
@@ -98,3 +98,14 @@ def test_the_engine_ends_without_waiting_for_a_validation(tmp_path):
         with secret.open("w"):
             supervisor.terminate()
             assert checking.exception(PATIENCE_S).problem.params == {"exit": 0}
+
+
+def test_a_run_is_answered_at_sigterm_though_its_result_must_be_masked(tmp_path):
+    with Engine(tmp_path) as engine:
+        engine.set_secret("SAID", "\n".join(f"slow-to-mask-{n}" for n in range(100)))
+        said = [{"type": "log", "message": f"{n} {{{{secret.SAID}}}}"} for n in range(300)]
+        running, events = engine.begin(*said, {"type": "delay", "ms": 60_000})
+        events.wait_for(node_id="delay")
+        [job] = engine.call(JobsList())
+        psutil.Process(job.pid).parent().parent().terminate()
+        assert running.result().outcome == "stopped"
