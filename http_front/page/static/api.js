@@ -4,7 +4,7 @@ import { facts, language, t } from "./words.js";
 
 const SILENCE_MS = 30_000;
 const BACK_NOTICE_MS = 5000;
-const ENGINE_AWAY = ["engine.stopping", "engine.lost"];
+const ENGINE_AWAY = ["engine.stopping", "engine.lost", "engine.unresponsive"];
 
 /** The host refused a call. `problems` has each reason's code and message. */
 export class Refused extends Error {

@@ -3,8 +3,12 @@
 import { h } from "./dom.js";
 import { number } from "./words.js";
 
-const LEFT = 56, RIGHT = 18, BOTTOM = 22;
-const SECONDS = [0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 14_400];
+const LEFT = 56,
+  RIGHT = 18,
+  BOTTOM = 22;
+const SECONDS = [
+  0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 14_400,
+];
 
 /** Where the pointer is on the x axis that the charts of one `group` share. */
 let pointer = null;
@@ -15,12 +19,25 @@ let pointer = null;
  * point is a dot in that colour, or else in its line's; without, the lines are drawn as steps.
  */
 export function chart(view, spec) {
-  const { title, group, edges, lines, tickLabel, pointLabel, bands = [], marks, height = 150 } = spec;
+  const {
+    title,
+    group,
+    edges,
+    lines,
+    tickLabel,
+    pointLabel,
+    bands = [],
+    marks,
+    height = 150,
+  } = spec;
   const width = innerWidthOf(view.main);
   const top = bands.length ? 20 : 8; // The bands' labels stand above the lines.
   const end = edges.at(-1) || 1;
   const x = (value) => round(LEFT + (value / end) * (width - LEFT - RIGHT));
-  const scale = scaleFor(lines.flatMap((line) => line.values), spec.mayBeLogarithmic);
+  const scale = scaleFor(
+    lines.flatMap((line) => line.values),
+    spec.mayBeLogarithmic,
+  );
   const y = (value) => round(height - BOTTOM - scale.share(value) * (height - top - BOTTOM));
   const middle = (place) => x((edges[place] + edges[place + 1]) / 2);
   const pointed = pointer?.group === group ? edges.findIndex((edge) => edge > pointer.x) - 1 : -1;
@@ -34,43 +51,73 @@ export function chart(view, spec) {
     });
     const dot = (value, place) =>
       Number.isFinite(value) &&
-      h(`circle.${marks[place] ?? colour}`, { cx: middle(place), cy: y(value), r: values.length > 100 ? 2 : 3 });
+      h(`circle.${marks[place] ?? colour}`, {
+        cx: middle(place),
+        cy: y(value),
+        r: values.length > 100 ? 2 : 3,
+      });
     return h("g", h(`path.${colour}`, { d: steps.join("") }), marks && values.map(dot));
   }
 
   function band({ label, colour, from, to }) {
     const wide = Math.max(x(to) - x(from), 1);
-    const area = h(`rect.${colour}`, { x: x(from), y: top, width: wide, height: height - top - BOTTOM });
+    const area = h(`rect.${colour}`, {
+      x: x(from),
+      y: top,
+      width: wide,
+      height: height - top - BOTTOM,
+    });
     return h("g", area, wide > 7 * label.length && h("text", { x: x(from), y: top - 5 }, label));
   }
 
   function point(event) {
     const across = event.clientX - event.currentTarget.getBoundingClientRect().left;
-    pointer = event.type === "pointerleave" ? null : { group, x: ((across - LEFT) / (width - LEFT - RIGHT)) * end };
+    pointer =
+      event.type === "pointerleave"
+        ? null
+        : { group, x: ((across - LEFT) / (width - LEFT - RIGHT)) * end };
     view.draw();
   }
 
   const mostTicks = Math.max(2, Math.floor(width / 110));
-  const xStep = marks ? Math.ceil(end / mostTicks) : SECONDS.find((step) => end / step <= mostTicks);
+  const xStep = marks
+    ? Math.ceil(end / mostTicks)
+    : SECONDS.find((step) => end / step <= mostTicks);
   const xTicks = multiples(xStep ?? end / mostTicks, marks ? end - 1 : end);
   const picture = h(
     "svg",
-    { viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": title, onpointermove: point, onpointerleave: point },
+    {
+      viewBox: `0 0 ${width} ${height}`,
+      role: "img",
+      "aria-label": title,
+      onpointermove: point,
+      onpointerleave: point,
+    },
     h("g", bands.map(band)),
     scale.ticks.map((tick) => [
       h("line.grid", { x1: LEFT, x2: width - RIGHT, y1: y(tick), y2: y(tick) }),
       h("text", { x: LEFT - 6, y: y(tick) + 4, "text-anchor": "end" }, number(tick)),
     ]),
     xTicks.map((tick) =>
-      h("text", { x: marks ? middle(tick) : x(tick), y: height - 5, "text-anchor": "middle" }, tickLabel(tick)),
+      h(
+        "text",
+        { x: marks ? middle(tick) : x(tick), y: height - 5, "text-anchor": "middle" },
+        tickLabel(tick),
+      ),
     ),
     lines.map(path),
-    pointed >= 0 && h("line.cursor", { x1: middle(pointed), x2: middle(pointed), y1: top, y2: height - BOTTOM }),
+    pointed >= 0 &&
+      h("line.cursor", { x1: middle(pointed), x2: middle(pointed), y1: top, y2: height - BOTTOM }),
   );
   const key = ({ label, colour, values }) =>
     h(`span.key.${colour}`, label, pointed >= 0 && h("b", ` ${number(values[pointed])}`));
   const where = pointed >= 0 && h("span.faint", pointLabel(pointed));
-  return h("figure.chart", { key: title }, h("figcaption", h("strong", title), where, lines.map(key)), picture);
+  return h(
+    "figure.chart",
+    { key: title },
+    h("figcaption", h("strong", title), where, lines.map(key)),
+    picture,
+  );
 }
 
 /** The room inside a section of `main`, whose paddings are those of report.css. */

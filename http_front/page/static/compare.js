@@ -18,7 +18,11 @@ export function compare(view, query) {
       { key: "heading" },
       h("h1.grow", comparison.b.experiment, " ", badge("verdict", comparison.verdict)),
       h("a.button", { href: reportAddress(sides) }, t("page.report")),
-      h("a.button", { href: reportAddress(sides), download: "comparison.html" }, t("page.download", { format: "HTML" })),
+      h(
+        "a.button",
+        { href: reportAddress(sides), download: "comparison.html" },
+        t("page.download", { format: "HTML" }),
+      ),
     ),
     side("a", comparison.runs_a),
     side("b", comparison.runs_b),
@@ -52,5 +56,9 @@ function changes({ node, journey, metrics }) {
     ["a", "b", t("column.change"), t("column.interval")].map((name) => h("th.number", name)),
   ];
   const measured = metrics.filter((each) => each.a !== null || each.b !== null);
-  return h("section", h("h2", journey && `${journey} › `, node), table(headings, measured.map(row)));
+  return h(
+    "section",
+    h("h2", journey && `${journey} › `, node),
+    table(headings, measured.map(row)),
+  );
 }

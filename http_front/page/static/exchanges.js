@@ -14,7 +14,8 @@ const MAX_SHOWN = 200;
 export function emulator(view, query) {
   const jobId = Number(query.get("job"));
   const controls = new Controls(view);
-  let state, kept = [];
+  let state,
+    kept = [];
   async function fetch() {
     if (controls.isPaused) return;
     const seen = kept.at(-1)?.seq ?? 0;
@@ -27,14 +28,31 @@ export function emulator(view, query) {
   const entry = (each) => {
     const isBad = each.error || each.fault || each.down || each.status >= 400;
     const answer = each.error?.message ?? each.fault ?? each.reply;
-    const outcome = answer && h(`span.badge.${isBad ? "failed" : ""}`, each.status ?? each.fault ?? "→");
-    const line = [h("code", each.request), " ", outcome, " ", h("code", answer?.replace(`${each.status} `, "").slice(0, 120))];
+    const outcome =
+      answer && h(`span.badge.${isBad ? "failed" : ""}`, each.status ?? each.fault ?? "→");
+    const line = [
+      h("code", each.request),
+      " ",
+      outcome,
+      " ",
+      h("code", answer?.replace(`${each.status} `, "").slice(0, 120)),
+    ];
     return entryOf(each, line, `${number(each.ms)} ms`);
   };
   const render = () => [
-    h("h1", state.name || state.protocol, " ", state.forced && h("span.badge.failed", t("page.forced_down"))),
+    h(
+      "h1",
+      state.name || state.protocol,
+      " ",
+      state.forced && h("span.badge.failed", t("page.forced_down")),
+    ),
     factLine(t("page.kind_emulator"), `${state.protocol} ${state.local}`, counted(state.counts)),
-    controls.around(kept.filter((each) => controls.matches(each)).slice(-MAX_SHOWN).map(entry)),
+    controls.around(
+      kept
+        .filter((each) => controls.matches(each))
+        .slice(-MAX_SHOWN)
+        .map(entry),
+    ),
   ];
   view.keep(fetch, render);
 }
@@ -42,7 +60,10 @@ export function emulator(view, query) {
 export function relay(view, query) {
   const jobId = Number(query.get("job"));
   const controls = new Controls(view);
-  let state, kept = [], keptFor = "", notCaptured = null;
+  let state,
+    kept = [],
+    keptFor = "",
+    notCaptured = null;
   async function fetch() {
     const contains = controls.filter;
     if (controls.isPaused && contains === keptFor) return;
@@ -51,7 +72,13 @@ export function relay(view, query) {
     const earlier = contains === keptFor ? kept : [];
     try {
       const after = earlier.at(-1)?.seq ?? 0;
-      const { packets } = await invoke("traffic_read", { jobId, after, contains, newest: true, limit: PER_REFRESH });
+      const { packets } = await invoke("traffic_read", {
+        jobId,
+        after,
+        contains,
+        newest: true,
+        limit: PER_REFRESH,
+      });
       kept = [...earlier, ...packets].slice(-MAX_SHOWN);
       keptFor = contains;
     } catch (error) {
@@ -66,7 +93,12 @@ export function relay(view, query) {
     return entryOf(each, line, each.bytes ? `${number(each.bytes)} B` : "");
   };
   const render = () => [
-    h("h1", h("bdi", { dir: "ltr" }, `${state.listen} → ${state.target}`), " ", h("span.badge", state.phases.at(-1)?.profile)),
+    h(
+      "h1",
+      h("bdi", { dir: "ltr" }, `${state.listen} → ${state.target}`),
+      " ",
+      h("span.badge", state.phases.at(-1)?.profile),
+    ),
     factLine(t("page.kind_relay"), state.protocol, counted(state.counts)),
     notCaptured ? h("p.notice", notCaptured) : controls.around(kept.map(entry)),
   ];
@@ -90,7 +122,14 @@ class Controls {
   }
 
   matches(item) {
-    const texts = [item.request, item.reply, item.from, item.fault, item.error?.message, JSON.stringify(item.data)];
+    const texts = [
+      item.request,
+      item.reply,
+      item.from,
+      item.fault,
+      item.error?.message,
+      JSON.stringify(item.data),
+    ];
     return texts.join("\n").toLowerCase().includes(this.filter.toLowerCase());
   }
 
@@ -103,7 +142,13 @@ class Controls {
       h(
         "p.row",
         { key: "controls" },
-        h("input", { type: "search", maxlength: 1000, placeholder: t("page.filter"), "aria-label": t("page.filter"), oninput }),
+        h("input", {
+          type: "search",
+          maxlength: 1000,
+          placeholder: t("page.filter"),
+          "aria-label": t("page.filter"),
+          oninput,
+        }),
         h("button", { onclick }, t(this.isPaused ? "page.resume" : "page.pause")),
       ),
       oldestFirst.length ? oldestFirst.toReversed() : nothing,

@@ -18,9 +18,20 @@ export function loadSection(view, run, step) {
   return h(
     "section",
     { key: node },
-    h("h2", node, " ", h("bdi.faint", load.target), " ", load.limited_by && h("span.badge.notice", t(`report.limited_by_${load.limited_by}`))),
+    h(
+      "h2",
+      node,
+      " ",
+      h("bdi.faint", load.target),
+      " ",
+      load.limited_by && h("span.badge.notice", t(`report.limited_by_${load.limited_by}`)),
+    ),
     figures([
-      [t("label.capacity"), load.capacity?.capacity_rps, load.capacity?.limited_by === "target" ? "/s" : "/s +"],
+      [
+        t("label.capacity"),
+        load.capacity?.capacity_rps,
+        load.capacity?.limited_by === "target" ? "/s" : "/s +",
+      ],
       [t("label.sent"), load.sent],
       ["rps", load.rps, "/s"],
       ["p50", load.p50_ms, "ms"],
@@ -34,11 +45,21 @@ export function loadSection(view, run, step) {
     load.steps.length > 0 &&
       part(
         "report.by_step",
-        numbersTable(load.steps.map((each) => [each.step, each]), STEP_KEYS),
-        load.journeys && factLine(t("report.journeys"), counted({ started, completed, failed, unfinished })),
+        numbersTable(
+          load.steps.map((each) => [each.step, each]),
+          STEP_KEYS,
+        ),
+        load.journeys &&
+          factLine(t("report.journeys"), counted({ started, completed, failed, unfinished })),
       ),
     load.capacity &&
-      part("report.trials", numbersTable(load.capacity.trials.map((each) => [held(each.held), each]), TRIAL_KEYS)),
+      part(
+        "report.trials",
+        numbersTable(
+          load.capacity.trials.map((each) => [held(each.held), each]),
+          TRIAL_KEYS,
+        ),
+      ),
     h(
       "div.columns",
       { key: "columns" },
@@ -57,7 +78,13 @@ function lastSecond({ rps, p95_ms, failed, missed, in_flight, waiting_ms, users 
 /** While the load runs, these are how the thresholds stand so far. */
 function thresholds(results, isLive) {
   const row = ({ step, metric, op, value, actual, held }) => {
-    const key = isLive ? (held ? "page.holding" : "page.not_holding") : held ? "state.passed" : "state.failed";
+    const key = isLive
+      ? held
+        ? "page.holding"
+        : "page.not_holding"
+      : held
+        ? "state.passed"
+        : "state.failed";
     return h(
       "tr",
       h("td", h("bdi", step && `${step}: `, `${metric} ${SIGNS[op]} ${number(value)}`)),
@@ -69,20 +96,35 @@ function thresholds(results, isLive) {
 }
 
 function statuses(load) {
-  const commonest = Object.entries(load.statuses).sort((a, b) => b[1] - a[1]).slice(0, 20);
+  const commonest = Object.entries(load.statuses)
+    .sort((a, b) => b[1] - a[1])
+    .slice(0, 20);
   const row = ([status, count]) =>
-    h("tr", h("td", status), h("td.number", number(count)), h("td.number.short", `${number((100 * count) / load.sent)} %`));
+    h(
+      "tr",
+      h("td", status),
+      h("td.number", number(count)),
+      h("td.number.short", `${number((100 * count) / load.sent)} %`),
+    );
   return table(null, commonest.map(row));
 }
 
 function failure(each) {
   const between = ({ count, first_s, last_s }) =>
-    h("bdi.faint", { dir: "ltr" }, ` ${number(count)} × · ${number(first_s)} – ${number(last_s)} s`);
+    h(
+      "bdi.faint",
+      { dir: "ltr" },
+      ` ${number(count)} × · ${number(first_s)} – ${number(last_s)} s`,
+    );
   const sample = (one) => {
     const headers = (one.headers ?? []).map(([name, value]) => `${name}: ${value}`);
     const whole = [one.request, headers.join("\n"), one.body, one.error?.message].filter(Boolean);
     const gist = (one.error?.message || one.body || one.request).slice(0, 120);
-    return h("details.sample", h("summary", h("code", gist), between(one)), h("pre", whole.join("\n\n")));
+    return h(
+      "details.sample",
+      h("summary", h("code", gist), between(one)),
+      h("pre", whole.join("\n\n")),
+    );
   };
   const heading = h("p", h("span.badge.failed", each.status), " ", each.step, between(each));
   return h("div", { key: `${each.step} ${each.status}` }, heading, each.samples.map(sample));

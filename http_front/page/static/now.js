@@ -15,14 +15,23 @@ export function now(view) {
     const [jobs, past] = await Promise.all([invoke("jobs_list"), invoke("jobs_ended")]);
     // A run's load processes are its own affair, and its page shows what they do.
     const shown = jobs.filter((job) => job.kind !== "load");
-    const parentsFirst = shown.toSorted((a, b) => (a.parent ?? a.id) - (b.parent ?? b.id) || a.id - b.id);
-    running = await Promise.all(parentsFirst.map(async (job) => ({ ...job, state: await stateOf(job) })));
+    const parentsFirst = shown.toSorted(
+      (a, b) => (a.parent ?? a.id) - (b.parent ?? b.id) || a.id - b.id,
+    );
+    running = await Promise.all(
+      parentsFirst.map(async (job) => ({ ...job, state: await stateOf(job) })),
+    );
     ended = past.filter((job) => !job.parent).slice(0, MAX_ENDED);
   }
   const render = () => [
     h("h1", t("page.now")),
-    h("section", { key: "running" }, running.length ? running.map((job) => runningJob(view, job)) : nothingRuns()),
-    ended.length > 0 && h("section", { key: "ended" }, h("h2", t("page.ended")), ended.map(endedJob)),
+    h(
+      "section",
+      { key: "running" },
+      running.length ? running.map((job) => runningJob(view, job)) : nothingRuns(),
+    ),
+    ended.length > 0 &&
+      h("section", { key: "ended" }, h("h2", t("page.ended")), ended.map(endedJob)),
   ];
   view.keep(fetch, render);
 }
@@ -33,7 +42,8 @@ async function stateOf({ id: jobId, kind, params }) {
     if (kind === "experiment") return await invoke("run_get", { jobId });
     if (!params.local) return null;
     if (kind === "netsim") return await invoke("netsim_read", { jobId });
-    if (kind === "emulator") return await invoke("emulator_exchanges", { jobId, after: Number.MAX_SAFE_INTEGER });
+    if (kind === "emulator")
+      return await invoke("emulator_exchanges", { jobId, after: Number.MAX_SAFE_INTEGER });
   } catch (error) {
     if (!(error instanceof Refused)) throw error;
   }
@@ -41,7 +51,12 @@ async function stateOf({ id: jobId, kind, params }) {
 }
 
 function nothingRuns() {
-  return h("p.empty", t("page.nothing_runs"), " ", !facts.watched && h("a", { href: "#/start" }, t("page.start")));
+  return h(
+    "p.empty",
+    t("page.nothing_runs"),
+    " ",
+    !facts.watched && h("a", { href: "#/start" }, t("page.start")),
+  );
 }
 
 function runningJob(view, job) {
@@ -58,7 +73,13 @@ function runningJob(view, job) {
   return h(
     `div.job.row.${job.parent ? "child" : ""}`,
     { key: job.id },
-    h("div.grow", title(job, state), details(job), service && factLine(counted(service.counts)), loads.map(loadLine)),
+    h(
+      "div.grow",
+      title(job, state),
+      details(job),
+      service && factLine(counted(service.counts)),
+      loads.map(loadLine),
+    ),
     isEmulator && outageButton(view, job.id, !service.forced),
     isRelay && presetForm(view, job.id, profile),
     !job.parent && stopButton(view, job.id, job.label),
@@ -73,11 +94,25 @@ function loadLine({ node_id, load }) {
 
 function endedJob(job) {
   const error = job.error && h("p.faint", job.error.message);
-  return h("div.job", { key: job.id }, title(job, badge("outcome", job.state)), details(job), error);
+  return h(
+    "div.job",
+    { key: job.id },
+    title(job, badge("outcome", job.state)),
+    details(job),
+    error,
+  );
 }
 
 function title(job, state) {
-  const label = h("strong", h("bdi", job.kind === "netsim" && job.params.local ? `${job.params.local} → ${job.params.target}` : job.label));
+  const label = h(
+    "strong",
+    h(
+      "bdi",
+      job.kind === "netsim" && job.params.local
+        ? `${job.params.local} → ${job.params.target}`
+        : job.label,
+    ),
+  );
   const view = VIEWS[job.kind];
   return h("p", view ? h("a", { href: address(view, { job: job.id }) }, label) : label, " ", state);
 }
@@ -85,7 +120,13 @@ function title(job, state) {
 function details({ id, kind, params, started_ms, started_by }) {
   const name = kind in VIEWS ? t(`page.kind_${VIEWS[kind]}`) : kind;
   const where = params.local && `${params.protocol ?? ""} ${params.local}`;
-  return factLine(name, where, moment(started_ms), started_by && t("page.started_by", { who: started_by }), `#${id}`);
+  return factLine(
+    name,
+    where,
+    moment(started_ms),
+    started_by && t("page.started_by", { who: started_by }),
+    `#${id}`,
+  );
 }
 
 function outageButton(view, jobId, down) {
@@ -98,7 +139,9 @@ function presetForm(view, jobId, current) {
     const preset = target.elements.preset.value;
     return invoke("netsim_set_profile", { jobId, profile: preset === "clean" ? {} : { preset } });
   };
-  const options = ["clean", ...facts.presets].map((name) => h("option", { selected: name === current }, name));
+  const options = ["clean", ...facts.presets].map((name) =>
+    h("option", { selected: name === current }, name),
+  );
   return h(
     "form.row",
     { onsubmit: view.act(apply) },

@@ -27,7 +27,10 @@ export function notices(problems = []) {
 /** Facts in one faint line. Those that are missing are left out. */
 export function factLine(...parts) {
   const known = parts.flat().filter(Boolean);
-  return h("p.faint", known.map((part, place) => [place ? " · " : "", h("bdi", part)]));
+  return h(
+    "p.faint",
+    known.map((part, place) => [place ? " · " : "", h("bdi", part)]),
+  );
 }
 
 /** Those of the counts that are not 0, as "name 12". */
@@ -39,7 +42,11 @@ export function counted(counts) {
 /** Large figures, from [label, value, unit]. One without a value is left out. */
 export function figures(entries) {
   const figure = ([label, value, unit]) =>
-    h("div", h("dt", label), h("dd", h("bdi", { dir: "ltr" }, number(value), " ", h("small", unit))));
+    h(
+      "div",
+      h("dt", label),
+      h("dd", h("bdi", { dir: "ltr" }, number(value), " ", h("small", unit))),
+    );
   return h("dl", entries.filter(([, value]) => Number.isFinite(value)).map(figure));
 }
 
@@ -52,7 +59,11 @@ export function table(headings, rows) {
 /** A row for each [name, object], with a column for each of the keys. */
 export function numbersTable(rows, keys) {
   const row = ([name, values]) =>
-    h("tr", h("td.short", name), keys.map((key) => h("td.number", number(values[key]))));
+    h(
+      "tr",
+      h("td.short", name),
+      keys.map((key) => h("td.number", number(values[key]))),
+    );
   return table([h("td"), keys.map((key) => h("th.number", key))], rows.map(row));
 }
 

@@ -72,7 +72,11 @@ function links({ name, experiment }) {
   return [
     h("a.button", { href: address("runs", { experiment }) }, t("page.trend")),
     h("a.button", { href: page }, t("page.report")),
-    h("a.button", { href: page, download: name.replace(/json$/, "html") }, t("page.download", { format: "HTML" })),
+    h(
+      "a.button",
+      { href: page, download: name.replace(/json$/, "html") },
+      t("page.download", { format: "HTML" }),
+    ),
     h("a.button", { href: file, download: name }, t("page.download", { format: "JSON" })),
   ];
 }
@@ -80,12 +84,17 @@ function links({ name, experiment }) {
 /** The latest steps. That a step is running says nothing once a later event tells how it went. */
 function steps(run) {
   const last = new Map(run.steps.map((step) => [step.node_id, step]));
-  const telling = run.steps.filter((step) => step.state !== "running" || last.get(step.node_id) === step);
+  const telling = run.steps.filter(
+    (step) => step.state !== "running" || last.get(step.node_id) === step,
+  );
   const leftOut = Math.max(0, telling.length - MAX_STEPS) + run.steps_omitted;
   const row = (step) =>
     h(
       "tr",
-      h("td.number.short.faint.roomy", h("bdi", `${((step.ts - run.started_ms) / 1000).toFixed(3)} s`)),
+      h(
+        "td.number.short.faint.roomy",
+        h("bdi", `${((step.ts - run.started_ms) / 1000).toFixed(3)} s`),
+      ),
       h("td.short", step.node_id),
       h("td.short", badge("state", step.state)),
       h("td.long", step.text.slice(0, 400)),

@@ -17,7 +17,11 @@ export function runs(view, query) {
   const sides = { a: new Set(), b: new Set() };
   const firstSearch = query.get("search") ?? "";
   let search = firstSearch;
-  let listed = [], warnings = [], hasOlder = false, wantsOlder = false, typing;
+  let listed = [],
+    warnings = [],
+    hasOlder = false,
+    wantsOlder = false,
+    typing;
 
   async function fetch() {
     const before = wantsOlder ? listed.at(-1).name : "";
@@ -51,19 +55,32 @@ export function runs(view, query) {
       else sides[side].delete(name);
       view.draw();
     }
-    const box = { type: "checkbox", checked: sides[side].has(name), "aria-label": `${side}: ${name}`, onchange };
+    const box = {
+      type: "checkbox",
+      checked: sides[side].has(name),
+      "aria-label": `${side}: ${name}`,
+      onchange,
+    };
     return h("td.short", h("input", box));
   }
 
   function row(run) {
-    const cell = (key, more = "") => h(`td.number.${more}`, run.loads.map((load) => h("div", number(load[key]))));
+    const cell = (key, more = "") =>
+      h(
+        `td.number.${more}`,
+        run.loads.map((load) => h("div", number(load[key]))),
+      );
     const trend = { href: address("runs", { experiment: run.experiment }) };
     return h(
       "tr",
       { key: run.name },
       sideBox("a", run),
       sideBox("b", run),
-      h("td", h("a", { href: address("run", { name: run.name }) }, run.experiment), h("div.faint", moment(run.started_ms))),
+      h(
+        "td",
+        h("a", { href: address("run", { name: run.name }) }, run.experiment),
+        h("div.faint", moment(run.started_ms)),
+      ),
       h("td.short", badge("outcome", run.outcome)),
       cell("rps", "roomy"),
       cell("p95_ms", "roomy"),
@@ -86,11 +103,23 @@ export function runs(view, query) {
       { key: " list" },
       h(
         "div.row",
-        h("input", { type: "search", value: firstSearch, placeholder: t("page.search"), "aria-label": t("page.search"), oninput: type }),
-        h("button.primary", { disabled: !sides.a.size || !sides.b.size, onclick: compare }, t("page.compare")),
+        h("input", {
+          type: "search",
+          value: firstSearch,
+          placeholder: t("page.search"),
+          "aria-label": t("page.search"),
+          oninput: type,
+        }),
+        h(
+          "button.primary",
+          { disabled: !sides.a.size || !sides.b.size, onclick: compare },
+          t("page.compare"),
+        ),
       ),
       h("p.faint", t("page.pick_sides", { a: sides.a.size, b: sides.b.size })),
-      listed.length ? table(headings, listed.map(row)) : h("p.empty", t(search ? "page.no_match" : "page.no_runs")),
+      listed.length
+        ? table(headings, listed.map(row))
+        : h("p.empty", t(search ? "page.no_match" : "page.no_runs")),
       hasOlder && h("p", h("button", { onclick: showOlder }, t("page.older"))),
     ),
   ];
@@ -99,7 +128,9 @@ export function runs(view, query) {
 
 /** Throughput and p95 of each load, run after run. A run that did not pass is a red dot. */
 function trends(view, oldestFirst) {
-  const nodes = new Set(oldestFirst.toReversed().flatMap((run) => run.loads.map((load) => load.node)));
+  const nodes = new Set(
+    oldestFirst.toReversed().flatMap((run) => run.loads.map((load) => load.node)),
+  );
   return [...nodes].slice(0, MAX_TRENDS).map((node) => {
     const loadOf = (run) => run.loads.find((load) => load.node === node);
     const runs = oldestFirst.filter(loadOf);
@@ -111,7 +142,8 @@ function trends(view, oldestFirst) {
         lines: [{ label: key, colour, values: runs.map((run) => loadOf(run)[key]) }],
         marks: runs.map((run) => (run.outcome === "passed" ? null : "red")),
         tickLabel: (place) => day(runs[place].started_ms),
-        pointLabel: (place) => `${moment(runs[place].started_ms)} · ${t(`outcome.${runs[place].outcome}`)}`,
+        pointLabel: (place) =>
+          `${moment(runs[place].started_ms)} · ${t(`outcome.${runs[place].outcome}`)}`,
       });
     return h(
       "section",

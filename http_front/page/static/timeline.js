@@ -23,10 +23,19 @@ export function timeline(view, run, node, load, isLive) {
   // Where rows were merged, the highest is drawn, so that a spike stays visible.
   const highest = (rows, key) => Math.max(...rows.map((row) => row[key] ?? -Infinity));
   const line = (label, colour, values) => ({ label, colour, values });
-  const level = (label, colour, key) => line(label, colour, points.map((rows) => highest(rows, key)));
+  const level = (label, colour, key) =>
+    line(
+      label,
+      colour,
+      points.map((rows) => highest(rows, key)),
+    );
   const usage = (label, key) => {
     const rowsAt = (place) => load.watched.seconds.slice(place * merged, (place + 1) * merged);
-    return line(label, "teal", points.map((_, place) => highest(rowsAt(place), key)));
+    return line(
+      label,
+      "teal",
+      points.map((_, place) => highest(rowsAt(place), key)),
+    );
   };
   const bands = load.started_ms ? faultsOf(run, load.started_ms, end) : [];
   const draw = (title, lines, more) =>
@@ -44,20 +53,44 @@ export function timeline(view, run, node, load, isLive) {
 
   const isPaced = !["max", "users"].includes(load.profile?.shape);
   const rates = [
-    isPaced && line(t("chart.asked"), "asked", perSecond(sendingEnd, (row) => row.sent + row.missed)),
-    line(t("chart.achieved"), "blue", perSecond(end, (row) => row.answered ?? row.sent)),
-    load.failed > 0 && line(t("outcome.failed"), "red", perSecond(sendingEnd, (row) => row.failed)),
-    load.missed > 0 && line(t("page.missed"), "amber", perSecond(sendingEnd, (row) => row.missed)),
+    isPaced &&
+      line(
+        t("chart.asked"),
+        "asked",
+        perSecond(sendingEnd, (row) => row.sent + row.missed),
+      ),
+    line(
+      t("chart.achieved"),
+      "blue",
+      perSecond(end, (row) => row.answered ?? row.sent),
+    ),
+    load.failed > 0 &&
+      line(
+        t("outcome.failed"),
+        "red",
+        perSecond(sendingEnd, (row) => row.failed),
+      ),
+    load.missed > 0 &&
+      line(
+        t("page.missed"),
+        "amber",
+        perSecond(sendingEnd, (row) => row.missed),
+      ),
   ];
   const latencies = load.seconds.some((row) => row.p50_ms)
-    ? [level("p99", "purple", "p99_ms"), level("p95", "teal", "p95_ms"), level("p50", "blue", "p50_ms")]
+    ? [
+        level("p99", "purple", "p99_ms"),
+        level("p95", "teal", "p95_ms"),
+        level("p50", "blue", "p50_ms"),
+      ]
     : [level("mean", "blue", "mean_ms")];
   return [
     draw(t("chart.rate"), rates),
     draw(t("chart.latency"), latencies, { height: 170, mayBeLogarithmic: true }),
     draw(t("chart.users"), [level("users", "teal", "users")], { height: 100 }),
     load.watched && draw("CPU (%)", [usage(load.watched.name, "cpu_percent")], { height: 100 }),
-    load.watched && draw(t("chart.memory"), [usage(load.watched.name, "memory_mb")], { height: 100 }),
+    load.watched &&
+      draw(t("chart.memory"), [usage(load.watched.name, "memory_mb")], { height: 100 }),
   ];
 }
 
@@ -73,9 +106,15 @@ function pointsOf(load, isLive) {
   const rows = load.seconds.slice(0, isLive ? Math.floor(lasted / perRow + 0.01) : whenEnded);
   const merged = Math.ceil(rows.length / MAX_POINTS);
   const points = [];
-  for (let first = 0; first < rows.length; first += merged) points.push(rows.slice(first, first + merged));
+  for (let first = 0; first < rows.length; first += merged)
+    points.push(rows.slice(first, first + merged));
   const end = Math.min(hasAnswers ? lasted : sendingEnd, rows.length * perRow);
-  return { edges: [...points.map((_, place) => place * merged * perRow), end], points, sendingEnd, merged };
+  return {
+    edges: [...points.map((_, place) => place * merged * perRow), end],
+    points,
+    sendingEnd,
+    merged,
+  };
 }
 
 /** The relays' phases and the emulators' outages, in seconds since the load began. */
@@ -86,13 +125,20 @@ function faultsOf(run, beganMs, end) {
     from: Math.max(0, (fromMs - beganMs) / 1000),
     to: Math.min(end, (toMs - beganMs) / 1000),
   });
-  const profiles = [...new Set(run.impairments.flatMap((relay) => relay.phases.map((each) => each.profile)))];
+  const profiles = [
+    ...new Set(run.impairments.flatMap((relay) => relay.phases.map((each) => each.profile))),
+  ];
   const faulty = profiles.filter((profile) => profile !== "clean");
   const phases = run.impairments.flatMap(({ phases, opened_ms }) =>
     phases
       .filter(({ profile }) => faulty.includes(profile))
       .map(({ profile, from_ms, to_ms }) =>
-        stretch(profile, TINTS[faulty.indexOf(profile) % TINTS.length], opened_ms + from_ms, opened_ms + to_ms),
+        stretch(
+          profile,
+          TINTS[faulty.indexOf(profile) % TINTS.length],
+          opened_ms + from_ms,
+          opened_ms + to_ms,
+        ),
       ),
   );
   const outages = run.emulators.flatMap((emulator) =>

@@ -87,7 +87,7 @@ export class View {
   /** Gives the pause before the next fetch, or null if none is due. */
   async #fetchOnce() {
     const before = { ...traffic };
-    let goesOn = true;
+    let goesOn;
     try {
       goesOn = (await this.#fetch()) !== false;
       this.#hasData = true;
@@ -96,7 +96,9 @@ export class View {
       if (error instanceof Lost) return facts.watched ? null : REFRESH_MS;
       if (!(error instanceof Refused)) throw error;
       this.#refusal = error;
-      goesOn = false;
+      this.draw();
+      // A view that worked before may work again, and nobody may be there to reload it.
+      return this.#hasData ? SLOWEST_REFRESH_MS : null;
     }
     this.draw();
     const bySize = (traffic.characters - before.characters) / CHARACTERS_PER_MS;

@@ -8,8 +8,14 @@ export function t(key, values = {}) {
   return (facts.messages[key] ?? key).replace(/\{(\w+)\}/g, (_, name) => values[name] ?? "?");
 }
 
-const SMALL = new Intl.NumberFormat(language, { maximumSignificantDigits: 3, numberingSystem: "latn" });
-const LARGE = new Intl.NumberFormat(language, { maximumFractionDigits: 0, numberingSystem: "latn" });
+const SMALL = new Intl.NumberFormat(language, {
+  maximumSignificantDigits: 3,
+  numberingSystem: "latn",
+});
+const LARGE = new Intl.NumberFormat(language, {
+  maximumFractionDigits: 0,
+  numberingSystem: "latn",
+});
 const MOMENT = new Intl.DateTimeFormat(language, { dateStyle: "medium", timeStyle: "short" });
 const DAY = new Intl.DateTimeFormat(language, { month: "short", day: "numeric" });
 const CLOCK = new Intl.DateTimeFormat(language, { timeStyle: "medium", hourCycle: "h23" });
