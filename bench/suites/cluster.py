@@ -17,8 +17,10 @@ from bench.machine import CLIENT_CORE, SERVER_CORE, pinned
 from bench.peers import on_core
 from signallab import sockets
 from signallab.commands.base import Command, Event
-from signallab.commands.loads import LoadPlan, Row, ShardsRun, Snapshot
+from signallab.commands.loads import LoadPlan, ShardsRun
+from signallab.commands.snapshots import PackedTally, Row, Snapshot
 from signallab.link import Emit, Link, refuse
+from signallab.load.flow import Flow
 from signallab.load.histogram import Histogram
 from signallab.load.measurement import Measurement
 from signallab.load.shares import RATE_PER_PROCESS, with_shards
@@ -76,7 +78,7 @@ def simulation(bench: Bench) -> None:
     node = {"id": "load", "type": "http", "request": {"url": "http://127.0.0.1/"}}
     told = {"node": node, "load": load, "seed": 1, "target": ""}
     plan = with_shards(msgspec.convert(told, LoadPlan), SHARDS)
-    snapshots = [_snapshot(second) for second in range(seconds)]
+    snapshots = _snapshots(plan, seconds)
     with tempfile.TemporaryDirectory(prefix="bench-", dir="/tmp") as folder:
         size, cpu_s = uvloop.run(_merge(plan, snapshots, sockets.endpoint(folder)))
     name, shard_seconds = f"Simulation of {SHARDS:,} shards", SHARDS * seconds
@@ -86,26 +88,30 @@ def simulation(bench: Bench) -> None:
     bench.record(f"{name}, extrapolated to a core", "shards", shard_seconds / cpu_s)
 
 
-def _snapshot(second: int) -> Snapshot:
-    """After this second. Latencies spread from 0.1 to 300 ms, which fills many buckets."""
-    total, random = Histogram(), np.random.default_rng(1)
-    for _ in range(second + 1):
-        latest = Histogram()
-        latest.record(random.lognormal(np.log(5), 1, RATE_PER_PROCESS))
-        total.merge(latest)
-    return Snapshot(
-        shard=0,
-        elapsed_s=second + 1,
-        last_send_s=second + 1,
-        cpu_s=(second + 1) / 2,
-        counts={"sent": total.count, "answered": total.count, "received_bytes": total.count * 200},
-        statuses={"200": total.count},
-        latency=total.packed(),
-        corrected=total.packed(),
-        lag=total.packed(),
-        rows=[Row(second, latest.count, 0, 0, latest.packed())],
-        warnings=[],
-    )
+def _snapshots(plan: LoadPlan, seconds: int) -> list[Snapshot]:
+    """One after each second. Latencies spread from 0.1 to 300 ms, which fills many buckets."""
+    whole, flow, random, snapshots = Histogram(), Flow(), np.random.default_rng(1), []
+    for second in range(seconds):
+        latest, took_ms = Histogram(), random.lognormal(np.log(5), 1, RATE_PER_PROCESS)
+        latest.record(took_ms)
+        whole.merge(latest)
+        began = second + np.arange(RATE_PER_PROCESS) / RATE_PER_PROCESS
+        flow.record(began, began + took_ms / 1000)
+        counts = dict.fromkeys(("sent", "answered", "finished"), whole.count)
+        measures = dict.fromkeys(("ok", "corrected", "first_byte"), whole.packed())
+        snapshots.append(
+            Snapshot(
+                shard=0,
+                elapsed_s=second + 1,
+                sending_s=second + 1,
+                cpu_s=(second + 1) / 2,
+                own=PackedTally(histograms={"lag": whole.packed()}),
+                steps={plan.node.id: PackedTally(counts, {"200": whole.count}, measures)},
+                flow=flow.packed(),
+                rows=[Row(second=second, sent=latest.count, latency=latest.packed())],
+            )
+        )
+    return snapshots
 
 
 async def _merge(plan: LoadPlan, snapshots: list[Snapshot], endpoint: str) -> tuple[int, float]:
@@ -124,7 +130,7 @@ async def _merge(plan: LoadPlan, snapshots: list[Snapshot], endpoint: str) -> tu
         assert isinstance(event, Snapshot)
         measurement.take(event)
         if event.shard == plan.shards - 1:
-            measurement.totals()  # Each second's progress.
+            measurement.progress()  # Each second's progress.
 
     async with Tasks() as tasks:
         tasks.start("driver", asyncio.to_thread(uvloop.run, _drive(plan, snapshots, endpoint)))
@@ -136,7 +142,7 @@ async def _merge(plan: LoadPlan, snapshots: list[Snapshot], endpoint: str) -> tu
         cpu_s = time.thread_time() - began
         await socket.send_multipart((b"driver", b"done"))
     sockets.close_socket(socket, linger_ms=1000)
-    if sent != plan.shards * snapshots[-1].counts["sent"]:
+    if sent != plan.shards * snapshots[-1].steps[plan.node.id].counts["sent"]:
         raise RuntimeError(f"snapshots were lost: {sent} requests were counted")
     return size, cpu_s
 

@@ -1,40 +1,36 @@
-"""Loads, and what their shards report."""
+"""Loads: what a run asks of the supervisor, and the supervisor of the shards."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 from msgspec import Struct
 
 from signallab.commands.base import Command, Event
+from signallab.commands.snapshots import Snapshot
 from signallab.documents.loads import Load
-from signallab.documents.nodes import Http, Mqtt, Osc, Tcp, Udp, WsConnect, WsSend
+from signallab.documents.nodes import AnyNode, Journey, Osc, Udp, WsConnect
 from signallab.errors import Problem
 from signallab.results.loads import LoadResult
 
-Loadable = Http | Udp | Osc | Tcp | WsSend | Mqtt
-
-
-class Variation(Struct):
-    """A node as it was written, and what its templates see."""
-
-    node: Loadable
-    params: dict[str, str]
-    variables: dict[str, Any]
-    run_id: int
-
 
 class LoadPlan(Struct, kw_only=True):
-    """All that a shard needs. `node` is rendered; with `vary`, `variation` renders it again."""
+    """All that a shard needs."""
 
-    node: Loadable
+    #: A journey as it was written. Any other node is rendered, unless the load has `vary`.
+    node: AnyNode
     load: Load
     seed: int
     #: Where it goes, as results show it.
     target: str
-    variation: Variation | None = None
+    #: What templates see.
+    params: dict[str, str] = {}
+    variables: dict[str, Any] = {}
     secrets: dict[str, str] = {}
-    #: The run's cookies and the node's auth, for HTTP.
-    headers: list[tuple[str, str]] = []
-    #: The rendered `ws_connect` of a `ws_send`.
+    run_id: int = 0
+    #: The run's cookies for a plain HTTP load.
+    cookie: str | None = None
+    #: Whether a journey's users keep cookies.
+    keeps_cookies: bool = True
+    #: The rendered `ws_connect` of a plain `ws_send` load.
     connection: WsConnect | None = None
     shards: int = 1
     #: The `counter` of its first request. It goes on from one trial of a search to the next.
@@ -43,45 +39,13 @@ class LoadPlan(Struct, kw_only=True):
     report_s: float = 1
 
     @property
+    def is_journey(self) -> bool:
+        return isinstance(self.node, Journey)
+
+    @property
     def has_slots(self) -> bool:
         """Datagrams that await no reply are only paced."""
         return not isinstance(self.node, Udp | Osc) or self.node.reply is not None
-
-
-class PackedHistogram(Struct, array_like=True):
-    pairs: bytes
-    sum_ms: float
-    min_ms: float
-    max_ms: float
-
-
-class Row(Struct, array_like=True):
-    """What became of requests that were due in one second, since the last snapshot."""
-
-    second: int
-    sent: int
-    failed: int
-    missed: int
-    latency: PackedHistogram
-
-
-class Snapshot(Event, kw_only=True):
-    """One shard's numbers. All but `rows` count from its start."""
-
-    shard: int
-    elapsed_s: float
-    last_send_s: float
-    cpu_s: float
-    #: Named counts: see `signallab.load.tally.Tally`.
-    counts: dict[str, int]
-    statuses: dict[str, int]
-    latency: PackedHistogram
-    corrected: PackedHistogram
-    lag: PackedHistogram
-    rows: list[Row]
-    warnings: list[Problem]
-    #: The address of its node, on a cluster.
-    host: str | None = None
 
 
 class LoadProgress(Event):
@@ -111,6 +75,7 @@ class ShardsRun(Command[None]):
     """
 
     public = False
+    event: ClassVar[type[Event]] = Snapshot
 
     plan: LoadPlan
     numbers: list[int]

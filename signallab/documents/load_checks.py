@@ -1,14 +1,83 @@
 """What is wrong with a node's load, given the node and the run that it is in."""
 
+import re
 from collections.abc import Iterator
 
-from signallab.documents import nodes
+from signallab.addresses import parse_targets
+from signallab.documents import forms, nodes
+from signallab.documents.fields import Text, texts
 from signallab.documents.loads import Load
-from signallab.errors import Problem, problem
+from signallab.documents.nodes.journeys import nested_steps
+from signallab.errors import LabError, Problem, problem
+from signallab.load.varying import holes_of, is_generated
+from signallab.templating import compile_template
+from signallab.text import cut, nearest
+
+#: With `vary`, these still stay the same: they belong to a connection and not to a message.
+_STEADY_KEYS = frozenset(("host", "port", "target", "username", "password", "tls", "connect_to"))
+_NEITHER_PATH_NOR_QUERY = re.compile(r"\s*([^/]*//[^/?#]*)?").fullmatch
 
 
 def load_problems(node: nodes.Node, load: Load, timeout: float | None) -> Iterator[Problem]:
     """`timeout` is the run's, in seconds."""
-    if load.profile and timeout and load.profile.duration_ms > timeout * 1000:
-        seconds = load.profile.duration_ms / 1000
+    if not load.profile:
+        return
+    if timeout and load.profile.length_ms > timeout * 1000:
+        seconds = load.profile.length_ms / 1000
         yield problem("load.too_long", field=("load", "profile"), seconds=seconds, timeout=timeout)
+    yield from _threshold_problems(node, load)
+    senders = [((), node), *nested_steps(node)]
+    for path, sender in senders:
+        if isinstance(sender, nodes.Udp) and sender.reply and _has_several_targets(sender.target):
+            yield problem("load.one_target", field=(*path, "target"))
+    if isinstance(node, nodes.Journey):
+        if load.expect:
+            yield problem("load.expect_in_journey", field=("load", "expect"))
+    elif load.vary:
+        for text in texts(node):
+            if text.sees and _varies_where_it_cannot(text):
+                yield problem("load.cannot_vary", field=text.path)
+
+
+def _threshold_problems(node: nodes.Node, load: Load) -> Iterator[Problem]:
+    """A threshold's `step` must be something that has numbers."""
+    measured = [node.id, *(step.id for _, step in nested_steps(node) if is_measured(step))]
+    for position, threshold in enumerate(load.thresholds):
+        step = getattr(threshold, "step", None)
+        if step is not None and step not in measured:
+            yield problem(
+                "load.step_unknown",
+                field=("load", "thresholds", position, "step"),
+                name=cut(step, 60),
+                choices=measured[:20],
+                **nearest(step, measured),
+            )
+
+
+def is_measured(step: nodes.Node) -> bool:
+    """Whether a journey's step uses the network, and so has numbers of its own under load."""
+    return isinstance(step, nodes.Retried | nodes.WsClose)
+
+
+def _has_several_targets(written: str) -> bool:
+    try:
+        return len(parse_targets(written)) > 1
+    except LabError:  # It is a template, or its own check says what is wrong.
+        return False
+
+
+def _varies_where_it_cannot(text: Text) -> bool:
+    try:
+        template = compile_template(text.value)
+    except LabError:
+        return False
+    if not any(map(is_generated, template.uses)):
+        return False
+    if text.path[-1] != "url":
+        return text.form is forms.header_name or not _STEADY_KEYS.isdisjoint(text.path)
+    before, holes = holes_of(text.value)
+    for hole in holes:
+        if any(map(is_generated, hole.uses)):
+            break
+        before += f"value{hole.after}"
+    return bool(_NEITHER_PATH_NOR_QUERY(before))

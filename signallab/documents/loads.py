@@ -1,8 +1,8 @@
-"""The `load` of a sending node."""
+"""The `load` of a sending node or a journey."""
 
 import math
 from collections.abc import Iterator
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, ClassVar, Literal, NamedTuple
 
 from msgspec import field
 
@@ -15,11 +15,21 @@ MAX_RATE = 10_000_000
 MAX_DURATION_MS = 86_400_000
 MAX_TRIALS = 30
 MAX_CONCURRENCY = 16_384
+DEFAULT_CONCURRENCY = 32
+#: The most slots that `concurrency: "auto"` opens.
+MAX_AUTO_CONCURRENCY = 4096
+MAX_USERS = 100_000
+MAX_COUNT = 10**12
+#: Passes that a rate started may go on for this long after its end.
+GRACE_S = 30
 
 Rate = Annotated[float, about("per second", ge=MIN_RATE, le=MAX_RATE)]
 RateOrZero = Annotated[float, about("per second", ge=0, le=MAX_RATE)]
 Duration = Annotated[int, about(ge=100, le=MAX_DURATION_MS)]
 Moment = Annotated[int, about(ge=0, le=MAX_DURATION_MS)]
+UserCount = Annotated[int, about(ge=1, le=MAX_USERS)]
+Count = Annotated[int, about("end after this many requests, or passes", ge=1, le=MAX_COUNT)]
+Slots = Annotated[int, about(ge=1, le=MAX_CONCURRENCY)]
 Metric = Literal[
     "p50_ms",
     "p90_ms",
@@ -29,6 +39,13 @@ Metric = Literal[
     "corrected_p99_ms",
     "mean_ms",
     "max_ms",
+    "ok_p50_ms",
+    "ok_p90_ms",
+    "ok_p95_ms",
+    "ok_p99_ms",
+    "ok_p999_ms",
+    "ok_mean_ms",
+    "ok_max_ms",
     "error_rate",
     "rps",
     "missed",
@@ -48,6 +65,19 @@ class Stretch(NamedTuple):
 
 
 class Shape(Part, tag_field="shape", tag=str.lower):
+    #: In a closed model nothing is ever due: each user goes on as soon as it is answered.
+    is_closed: ClassVar[bool] = False
+
+    @property
+    def length_ms(self) -> int:
+        """For how long requests are started."""
+        return sum(each.ms for each in self.stretches())
+
+    @property
+    def longest_ms(self) -> int:
+        """What a run's time-out must allow for."""
+        return self.length_ms
+
     def stretches(self) -> list[Stretch]:
         """The rate over time. A shape that has no schedule has none."""
         return []
@@ -93,7 +123,7 @@ class Steps(Shape):
 
     @property
     def duration_ms(self) -> int:
-        return self.every_ms * self.steps
+        return self.length_ms
 
     def stretches(self) -> list[Stretch]:
         rates = (round(self.start + self.step * n, 9) for n in range(self.steps))
@@ -103,7 +133,7 @@ class Steps(Shape):
         last = self.stretches()[-1].last_rate
         if not 0 <= last <= MAX_RATE:
             yield problem("load.last_step", field="step", rate=last, max=MAX_RATE)
-        if self.duration_ms > MAX_DURATION_MS:
+        if self.length_ms > MAX_DURATION_MS:
             most = MAX_DURATION_MS // self.steps
             yield problem("node.range", field="every_ms", min=100, max=most, value=self.every_ms)
 
@@ -140,7 +170,87 @@ class Poisson(Shape):
 class Max(Shape):
     """Each slot sends again as soon as it is answered."""
 
+    is_closed = True
+
     duration_ms: Duration
+
+    @property
+    def length_ms(self) -> int:
+        return self.duration_ms
+
+
+class Stage(Part):
+    """Moves evenly to `to`. With a duration of 0 it jumps there."""
+
+    to: Annotated[float, about(ge=0, le=MAX_RATE)]
+    duration_ms: Moment
+
+
+StageList = Annotated[list[Stage], about(max_length=100)]
+
+
+def _stretches(start: float, stages: list[Stage]) -> list[Stretch]:
+    levels = [start, *(stage.to for stage in stages)]
+    return [
+        Stretch(level, stage.to, stage.duration_ms)
+        for level, stage in zip(levels, stages, strict=False)
+        if stage.duration_ms
+    ]
+
+
+def _stage_faults(stages: list[Stage]) -> Iterator[Problem]:
+    total_ms = sum(stage.duration_ms for stage in stages)
+    if not 100 <= total_ms <= MAX_DURATION_MS:
+        yield problem("node.range", field="stages", min=100, max=MAX_DURATION_MS, value=total_ms)
+
+
+class Stages(Shape, kw_only=True):
+    """A rate that ramps, holds and falls, without a gap."""
+
+    start: RateOrZero = field(name="from", default=0)
+    stages: StageList
+
+    @property
+    def duration_ms(self) -> int:
+        return self.length_ms
+
+    def stretches(self) -> list[Stretch]:
+        return _stretches(self.start, self.stages)
+
+    def faults(self) -> Iterator[Problem]:
+        return _stage_faults(self.stages)
+
+
+class Users(Shape, omit_defaults=True):
+    """Users who each go on at their own pace: `users` for `duration_ms`, or `stages` that
+    start from `users` or 0."""
+
+    is_closed = True
+
+    users: UserCount | None = None
+    duration_ms: Duration | None = None
+    stages: StageList = []
+
+    @property
+    def length_ms(self) -> int:
+        return sum(each.ms for each in self.levels())
+
+    @property
+    def peak_users(self) -> int:
+        return math.ceil(max((max(each[:2]) for each in self.levels()), default=0))
+
+    def levels(self) -> list[Stretch]:
+        """The number of users over time, where other shapes have a rate."""
+        steady = [Stage(self.users or 0, self.duration_ms or 0)]
+        return _stretches(self.users or 0, self.stages or steady)
+
+    def faults(self) -> Iterator[Problem]:
+        if bool(self.stages) == bool(self.duration_ms) or not (self.stages or self.users):
+            yield problem("load.users_or_stages", field="users")
+        elif not 0 < self.peak_users <= MAX_USERS:
+            yield problem("node.range", field="stages", min=1, max=MAX_USERS, value=self.peak_users)
+        elif self.stages:
+            yield from _stage_faults(self.stages)
 
 
 class Capacity(Shape):
@@ -151,6 +261,10 @@ class Capacity(Shape):
 
     @property
     def duration_ms(self) -> int:
+        return self.length_ms
+
+    @property
+    def length_ms(self) -> int:
         """The shortest search: one trial and its confirmation."""
         return 2 * self.trial_ms
 
@@ -160,7 +274,7 @@ class Capacity(Shape):
         return MAX_TRIALS * (self.trial_ms + 3000)
 
 
-Profile = Constant | Ramp | Steps | Spike | Poisson | Max | Capacity
+Profile = Constant | Ramp | Steps | Stages | Spike | Poisson | Max | Users | Capacity
 
 
 class Threshold(Part, omit_defaults=True):
@@ -173,6 +287,7 @@ class Threshold(Part, omit_defaults=True):
         ]
         | None
     ) = None
+    step: Annotated[str, about("a journey's step, or its own id for its passes")] | None = None
 
 
 class Expect(Part):
@@ -187,8 +302,12 @@ class Load(Part):
 
     profile: Profile
     concurrency: Annotated[
-        int, about("in flight, one per connection", ge=1, le=MAX_CONCURRENCY)
-    ] = 32
+        Slots | Literal["auto"],
+        about(
+            "requests or passes in flight; auto follows a rate",
+            shown=f"integer 1..{MAX_CONCURRENCY} or auto, default {DEFAULT_CONCURRENCY}",
+        ),
+    ] = DEFAULT_CONCURRENCY
     thresholds: Annotated[list[Threshold], about(max_length=16)] = []
     processes: Annotated[int, about("default: enough for the peak rate", ge=1, le=1024)] | None = (
         None
@@ -197,12 +316,25 @@ class Load(Part):
     warmup_ms: Annotated[Moment, about("counted, but left out of latencies")] = 0
     expect: Expect | None = None
     cluster: Annotated[bool, about("run the shards on Ray")] = False
+    count: Count | None = None
+    watch_pid: Annotated[int, about("record this local process tree's use", ge=1)] | None = None
+
+    @property
+    def slots(self) -> int:
+        """The most requests, or passes, that can be under way at once."""
+        if isinstance(self.profile, Users):
+            return self.profile.peak_users
+        return MAX_AUTO_CONCURRENCY if self.concurrency == "auto" else self.concurrency
 
     def faults(self) -> Iterator[Problem]:
         profile = self.profile
         if profile.peak_rate == 0:
             yield problem("load.nothing_planned", field="profile")
-        length_ms = profile.trial_ms if isinstance(profile, Capacity) else profile.duration_ms
-        if self.warmup_ms >= length_ms:
+        if self.concurrency == "auto" and isinstance(profile, Max):
+            yield problem("load.auto_needs_rate", field="concurrency")
+        if self.count and isinstance(profile, Capacity):
+            yield problem("load.count_in_search", field="count")
+        length_ms = profile.trial_ms if isinstance(profile, Capacity) else profile.length_ms
+        if self.warmup_ms >= length_ms > 0:
             most = length_ms - 1
             yield problem("node.range", field="warmup_ms", min=0, max=most, value=self.warmup_ms)

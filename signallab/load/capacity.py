@@ -16,7 +16,9 @@ _QUEUEING = 2
 
 
 def holds(result: LoadResult) -> bool:
-    return _kept_pace(result) and _served(result) and all(each.held for each in result.thresholds)
+    """A target that is falling behind does not hold, even if it has broken no threshold yet."""
+    is_borne = _kept_pace(result) and _served(result) and result.limited_by != "target"
+    return is_borne and all(each.held for each in result.thresholds)
 
 
 def _served(result: LoadResult) -> bool:
@@ -25,7 +27,8 @@ def _served(result: LoadResult) -> bool:
 
 
 def _kept_pace(result: LoadResult) -> bool:
-    return result.missed < MAX_MISSED_SHARE * result.planned
+    due = result.journeys.started + result.missed if result.journeys else result.planned
+    return result.missed < MAX_MISSED_SHARE * due
 
 
 class Search:

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from signallab.commands.loads import PackedHistogram
+from signallab.commands.snapshots import PackedHistogram
 from signallab.results.loads import Bar, Latencies
 
 #: Bucket n holds SMALLEST_MS * GROWTH**n up to the next. Its middle is within 0.45 % of both ends.
@@ -53,13 +53,22 @@ class Histogram:
     def count(self) -> int:
         return int(self.counts.sum())
 
-    def record(self, samples_ms: ArrayLike) -> None:
+    @classmethod
+    def of_all(cls, *parts: "Histogram") -> Self:
+        whole = cls()
+        for part in parts:
+            whole.merge(part)
+        return whole
+
+    def record(self, samples_ms: ArrayLike, times: NDArray[np.int64] | None = None) -> None:
+        """Add samples, each once or as many `times` as given."""
         samples = np.asarray(samples_ms, np.float64)
         if samples.size:
             places = np.log(np.maximum(samples / SMALLEST_MS, 1)) / math.log(GROWTH)
             buckets = np.minimum(places, BUCKETS - 1).astype(np.intp)
-            self.counts += np.bincount(buckets, minlength=BUCKETS)
-            self._widen(float(samples.sum()), float(samples.min()), float(samples.max()))
+            np.add.at(self.counts, buckets, 1 if times is None else times)
+            total = samples.sum() if times is None else (samples * times).sum()
+            self._widen(float(total), float(samples.min()), float(samples.max()))
 
     def merge(self, other: "Histogram | PackedHistogram") -> None:
         if isinstance(other, Histogram):
@@ -89,6 +98,17 @@ class Histogram:
         found[ranks == 1] = self.min_ms
         found[ranks == running[-1]] = self.max_ms
         return list(found.tolist())
+
+    def percentile(self, percent: float) -> float | None:
+        """One percentile as results show it, or None if there are no samples."""
+        return next(map(shown, self.percentiles(percent)), None)
+
+    def count_above(self, ms: float) -> int:
+        return int(self.counts[ms < MIDDLES_MS].sum())
+
+    def summary(self) -> Latencies | None:
+        """The same as `latencies`, but None if there are no samples."""
+        return self.latencies() if self.count else None
 
     def latencies(self) -> Latencies:
         if not (count := self.count):

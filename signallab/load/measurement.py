@@ -1,27 +1,41 @@
 """One load as the supervisor sees it: the shards' snapshots merged into a result."""
 
 import math
-from collections import defaultdict
-from collections.abc import Iterable
-from typing import Any, Literal
 
 import msgspec
+from msgspec import UNSET
+from msgspec.structs import asdict
 
-from signallab.commands.loads import LoadEnd, LoadPlan, Snapshot
-from signallab.documents.loads import Max
+from signallab.commands.loads import LoadEnd, LoadPlan
+from signallab.commands.snapshots import Snapshot
+from signallab.documents.loads import Threshold
 from signallab.errors import Problem, problem
-from signallab.load.histogram import shown
-from signallab.load.tally import Tally, TimeLine
-from signallab.load.thresholds import Window, broken, first_broken, judge
-from signallab.results.loads import Generator, HostShare, LoadResult, ThresholdResult
+from signallab.load import diagnosis
+from signallab.load.evidence import merged_failures, merged_slowest
+from signallab.load.tally import Tally, per_second
+from signallab.load.thresholds import History, Window, broken, first_broken, flattered, judge
+from signallab.load.timeline import MAX_ROWS, TimeLine
+from signallab.load.totals import Totals
+from signallab.results.loads import (
+    Generator,
+    HostShare,
+    LoadResult,
+    Passes,
+    Phases,
+    Recent,
+    StepResult,
+    ThresholdResult,
+)
 
-#: Without a missed request, a load counts as limited once this share of them left late.
-LATE_SHARE = 0.01
-#: A shard that uses this much of a core has no more to give.
-BUSY_PERCENT = 90
+#: A little under a second, so that the last second does not become two by a snapshot's jitter.
+_RECENT_S = 0.9
+#: However many steps a journey has, each keeps at least this many rows.
+_FEWEST_STEP_ROWS = 16
 
 
 class Measurement:
+    """Give it every snapshot with `take`. It can tell the result at any time."""
+
     def __init__(self, plan: LoadPlan) -> None:
         #: When the first request was due, in Unix ms; None until the shards are told.
         self.started_ms: int | None = None
@@ -29,7 +43,9 @@ class Measurement:
         self._load = plan.load
         self._latest: dict[int, Snapshot] = {}
         self._time_line = TimeLine()
-        self._merged: Tally | None = None
+        self._step_lines: dict[str, TimeLine] = {}
+        self._sums: Totals | None = None
+        self._history = History(_RECENT_S)
         self._windows = {
             position: Window(threshold)
             for position, threshold in enumerate(plan.load.thresholds)
@@ -39,147 +55,169 @@ class Measurement:
 
     def take(self, snapshot: Snapshot) -> None:
         self._latest[snapshot.shard] = snapshot
-        self._merged = None
+        self._sums = None
+        if self._plan.is_journey and not self._step_lines:
+            rows = max(2 * (MAX_ROWS // (len(snapshot.steps) or 1)), _FEWEST_STEP_ROWS)
+            self._step_lines = {step: TimeLine(min(rows, MAX_ROWS)) for step in snapshot.steps}
         for row in snapshot.rows:
             self._time_line.add(row)
+            if row.step and self._step_lines:
+                self._step_lines[row.step].add(row)
 
     def must_abort(self) -> bool:
         """Move the sliding windows on, and say whether one of them is broken."""
         if not self._windows or len(self._latest) < self._plan.shards:
             return False
-        elapsed_s = sum(each.elapsed_s for each in self._latest.values()) / len(self._latest)
-        if elapsed_s * 1000 < self._load.profile.duration_ms:
+        elapsed_s = self._mean_elapsed_s()
+        if elapsed_s * 1000 < self._load.profile.length_ms:
             for position, window in self._windows.items():
-                if result := window.breach(elapsed_s, self._tally):
+                result = window.breach(elapsed_s, self._totals.of_step(window.threshold.step))
+                if result:
                     self._breach = position, result
                     return True
         return False
 
+    def progress(self) -> LoadResult:
+        """The totals so far and the last second, without the long lists. Ask once a second."""
+        result, whole = self.totals(), self._totals.whole
+        seconds, recent = self._history.latest(self._mean_elapsed_s(), whole)
+        waiting = whole.histograms["waiting"]
+        result.recent = Recent(
+            rps=per_second(recent.counts["finished"], seconds),
+            p95_ms=recent.latency.percentile(95),
+            failed=recent.counts["failed"],
+            missed=recent.counts["missed"],
+            in_flight=waiting.count,
+            waiting_ms=waiting.percentile(100),
+            users=whole.counts["users"] if self._plan.is_journey else UNSET,
+        )
+        return result
+
     def totals(self) -> LoadResult:
         """The numbers so far, without the long lists."""
-        tally, profile, shards = self._tally, self._load.profile, self._latest.values()
-        elapsed_s = max((each.elapsed_s for each in shards), default=0)
-        last_send_s = max((each.last_send_s for each in shards), default=0)
-        lag = [shown(ms) for ms in tally.lag.percentiles(99)]
-        return tally.totals(
-            max(min(elapsed_s, profile.duration_ms / 1000), last_send_s),
-            planned=tally.counts["sent"] if isinstance(profile, Max) else profile.planned,
-            duration_ms=round(elapsed_s * 1000, 3),
-            generator=Generator(
-                self._plan.shards, _cpu_percent(shards), lag[0] if lag else None, self._hosts()
-            ),
-            limited_by=self._limited_by(),
+        totals, plan = self._totals, self._plan
+        counts, seconds = totals.whole.counts, totals.answering_s
+        result = LoadResult(
+            **totals.whole.figures(seconds),
+            planned=self._planned(),
+            missed=counts["missed"],
+            offered_rps=per_second(counts["sent"], totals.sending_s),
+            received_bytes=counts["received_bytes"],
+            unsolicited=counts["unsolicited"],
+            duration_ms=round(totals.elapsed_s * 1000, 3),
+            generator=self._generator(),
+            limited_by=diagnosis.limit(totals)[0],
             started_ms=self.started_ms,
-            target=self._plan.target,
-            profile=msgspec.to_builtins(profile),
-            concurrency=self._load.concurrency,
+            target=plan.target,
+            profile=msgspec.to_builtins(self._load.profile),
+            concurrency=self._load.slots,
         )
+        if plan.is_journey:
+            result.journeys = self._passes()
+            result.steps = [
+                StepResult(step=step, **tally.figures(seconds))
+                for step, tally in totals.steps.items()
+            ]
+        return result
 
     def result(self) -> LoadResult:
-        result, tally = self.totals(), self._tally
-        lasted_ms = min(result.duration_ms, self._load.profile.duration_ms)
-        self._time_line.reach(math.ceil(lasted_ms / 1000) - 1)
-        result.seconds = self._time_line.rows()
-        result.seconds_per_row = self._time_line.seconds_per_row
-        result.histogram = tally.latency.bars()
-        result.buckets = tally.latency.buckets()
-        answered = tally.counts["answered"] > 0
-        result.thresholds = [judge(t, result, answered=answered) for t in self._load.thresholds]
+        result, totals = self.totals(), self._totals
+        last_second = math.ceil(min(totals.sending_s, self._load.profile.length_ms / 1000)) - 1
+        for series, line, tally in (
+            (result, self._time_line, totals.whole),
+            *(
+                (each, self._step_lines[each.step], totals.steps[each.step])
+                for each in result.steps
+            ),
+        ):
+            line.reach(last_second)
+            series.seconds = line.rows(with_users=self._plan.is_journey and series is result)
+            series.seconds_per_row = line.seconds_per_row
+            series.buckets = tally.latency.buckets()
+        result.histogram = totals.whole.latency.bars()
+        result.failures = merged_failures(f for each in totals.snapshots for f in each.failures)
+        result.slowest = merged_slowest(s for each in totals.snapshots for s in each.slowest)
+        result.phases = _phases(totals.whole)
+        for threshold in self._load.thresholds:
+            answered = totals.of_step(threshold.step).counts["answered"] > 0
+            judged = judge(threshold, self._judged_by(threshold, result), answered=answered)
+            result.thresholds.append(judged)
         if self._breach:
             position, result.thresholds[position] = self._breach
         return result
 
     def end(self, failure: Problem | None = None) -> LoadEnd:
-        result = self.result()
-        warnings = self._advice(result) + self._caveats(result)
+        result, totals = self.result(), self._totals
+        found = [diagnosis.limit(totals)[1], *diagnosis.caveats(totals, result)]
+        for threshold, judged in zip(self._load.thresholds, result.thresholds, strict=True):
+            found.append(flattered(judged, self._judged_by(threshold, result)))
         if self._breach:
             window_ms = self._load.thresholds[self._breach[0]].abort_window_ms or 0
-            warnings.append(problem("load.aborted", window_ms=window_ms))
+            found.append(problem("load.aborted", window_ms=window_ms))
             failure = failure or broken(*self._breach)
-        # Shards meet the same things, so the first of each kind speaks for all.
-        noticed = {w.code: w for each in self._latest.values() for w in each.warnings}
-        warnings += noticed.values()
+        found += [warning for each in totals.snapshots for warning in each.warnings]
         if not failure and (failure := first_broken(result.thresholds)):
-            failure.detail = None if result.ok else _outcomes(result) or None
-        return LoadEnd(result, warnings, failure)
+            failure.detail = None if result.ok else diagnosis.outcomes(result) or None
+        # Shards meet the same things, so one warning of each kind speaks for all.
+        warnings = {warning.code: warning for warning in found if warning}
+        return LoadEnd(result, list(warnings.values()), failure or diagnosis.not_delivered(totals))
 
     @property
-    def _tally(self) -> Tally:
-        if self._merged is None:
-            self._merged = Tally()
-            for snapshot in self._latest.values():
-                self._merged.add(snapshot)
-        return self._merged
+    def _totals(self) -> Totals:
+        if self._sums is None:
+            self._sums = Totals(self._plan, list(self._latest.values()))
+        return self._sums
 
-    def _hosts(self) -> list[HostShare]:
-        by_host: defaultdict[str, list[Snapshot]] = defaultdict(list)
-        for snapshot in self._latest.values():
-            if snapshot.host:
-                by_host[snapshot.host].append(snapshot)
-        return [
-            HostShare(host, len(own), sum(s.counts.get("sent", 0) for s in own), _cpu_percent(own))
-            for host, own in sorted(by_host.items())
-        ]
+    def _mean_elapsed_s(self) -> float:
+        return sum(each.elapsed_s for each in self._latest.values()) / (len(self._latest) or 1)
 
-    def _limited_by(self) -> Literal["generator", "concurrency"] | None:
-        counts = self._tally.counts
-        if counts["exhausted"]:
-            return "generator"
-        held_up = counts["generator"] + counts["concurrency"]
-        if not counts["missed"] and held_up <= LATE_SHARE * counts["sent"]:
-            return None
-        return "generator" if counts["generator"] >= counts["concurrency"] else "concurrency"
+    def _judged_by(self, threshold: Threshold, result: LoadResult) -> LoadResult:
+        if threshold.step is None:
+            return result
+        figures = self._totals.of_step(threshold.step).figures(self._totals.answering_s)
+        return LoadResult(**figures, missed=result.missed)
 
-    def _advice(self, result: LoadResult) -> list[Problem]:
-        assert result.generator
-        counts, advice = self._tally.counts, []
-        usage: dict[str, Any] = {
-            "processes": self._plan.shards,
-            "cpu_percent": result.generator.cpu_percent,
-        }
-        if result.limited_by == "concurrency":
-            advice.append(
-                problem(
-                    "load.limited_by_concurrency",
-                    missed=result.missed,
-                    concurrency=self._load.concurrency,
-                    needed=self._slots_needed(result),
-                )
-            )
-        elif result.limited_by and not counts["exhausted"]:
-            advice.append(problem("load.limited_by_generator", missed=result.missed, **usage))
-        elif isinstance(self._load.profile, Max) and usage["cpu_percent"] >= BUSY_PERCENT:
-            advice.append(problem("load.generator_busy", **usage))
-        return advice
+    def _planned(self) -> int:
+        """Where the number of requests is not known beforehand, it is what it turned out to be."""
+        load, counts = self._load, self._totals.whole.counts
+        if load.profile.is_closed or self._plan.is_journey:
+            return counts["sent"] + counts["missed"]
+        return min(load.profile.planned, load.count or load.profile.planned)
 
-    def _caveats(self, result: LoadResult) -> list[Problem]:
-        """What the numbers alone would hide."""
-        caveats = []
-        if result.sent and not result.ok:
-            caveats.append(problem("load.all_failed", outcomes=_outcomes(result)))
-        elif not self._plan.has_slots and "refused" in result.statuses:
-            caveats.append(problem("load.port_closed"))
-        of_answers = any(each.metric not in ("rps", "missed") for each in self._load.thresholds)
-        if "sent" in result.statuses and (of_answers or self._load.expect):
-            caveats.append(problem("load.only_sending"))
-        if resent := self._tally.counts["resent"]:
-            caveats.append(problem("load.resent", resent=resent))
-        return caveats
+    def _passes(self) -> Passes:
+        passes, counts = self._totals.passes, self._totals.passes.counts
+        return Passes(
+            **asdict(passes.histograms["ok"].latencies()),
+            started=counts["started"],
+            completed=counts["sent"] - counts["failed"],
+            failed=counts["failed"],
+            unfinished=counts["started"] - counts["sent"],
+            missed=self._totals.whole.counts["missed"],
+            setups_failed=counts["setups_failed"],
+        )
 
-    def _slots_needed(self, result: LoadResult) -> int:
-        """Rate times latency. Where the mean would have fitted, it was the slowest that did not."""
-        rate, had = self._load.profile.peak_rate, self._load.concurrency
-        for ms in (result.mean_ms, result.p99_ms, result.max_ms):
-            if (needed := math.ceil(rate * (ms or 0) / 1000)) > had:
-                return needed
-        return 2 * had
+    def _generator(self) -> Generator:
+        totals, hosts = self._totals, []
+        for host in sorted({each.host for each in totals.snapshots if each.host}):
+            own = [each for each in totals.snapshots if each.host == host]
+            sent = sum(step.counts.get("sent", 0) for each in own for step in each.steps.values())
+            hosts.append(HostShare(host, len(own), sent, diagnosis.cpu_percent(totals, host)))
+        accelerated = any(each.accelerated for each in totals.snapshots)
+        return Generator(
+            processes=self._plan.shards,
+            cpu_percent=diagnosis.cpu_percent(totals),
+            lag_p50_ms=totals.whole.histograms["lag"].percentile(50),
+            lag_p99_ms=totals.whole.histograms["lag"].percentile(99),
+            hosts=hosts,
+            slots=totals.whole.counts["slots"] or None,
+            engine="accelerator" if accelerated else "python",
+        )
 
 
-def _outcomes(result: LoadResult) -> str:
-    return ", ".join(f"{count} × {outcome}" for outcome, count in result.statuses.items())
-
-
-def _cpu_percent(shards: Iterable[Snapshot]) -> float:
-    """Of the busiest one."""
-    loads = [100 * each.cpu_s / each.elapsed_s for each in shards if each.elapsed_s > 0]
-    return round(max(loads, default=0), 1)
+def _phases(whole: Tally) -> Phases:
+    return Phases(
+        connections=whole.counts["connections"],
+        connect=whole.histograms["connect"].summary(),
+        tls=whole.histograms["tls"].summary(),
+        first_byte=whole.histograms["first_byte"].summary(),
+    )

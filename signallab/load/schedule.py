@@ -41,7 +41,7 @@ def _integrated(shape: Shape, shard: int, shards: int) -> Iterator[Moments]:
 def _drawn(shape: Poisson, seed: int, shard: int, shards: int) -> Iterator[Moments]:
     """Every shard draws all the gaps, so the moments do not depend on how many there are."""
     chance = np.random.default_rng(seed)
-    latest, end = 0.0, shape.duration_ms / 1000
+    latest, end = 0.0, shape.length_ms / 1000
     while latest < end:
         arrivals = latest + chance.exponential(1 / shape.rate, CHUNK).cumsum()
         latest = arrivals[-1]

@@ -15,7 +15,7 @@ def shared_out(plan: LoadPlan, cores: int, machines: int = 1) -> LoadPlan:
     load = plan.load
     enough = max(load.profile.peak_rate / RATE_PER_PROCESS, machines)
     shards = load.processes or max(1, math.ceil(min(enough, cores)))
-    return with_shards(plan, min(shards, load.concurrency) if plan.has_slots else shards)
+    return with_shards(plan, min(shards, load.slots) if plan.has_slots else shards)
 
 
 def with_shards(plan: LoadPlan, shards: int) -> LoadPlan:

@@ -1,108 +1,89 @@
-"""A load's totals and its time line, as shards keep them and as the supervisor merges them."""
+"""A load's totals, as shards keep them and as the supervisor merges them."""
 
-from collections import Counter
-from typing import Any
+from collections import Counter, defaultdict
+from typing import Any, Self
 
 from msgspec.structs import asdict
 
-from signallab.commands.loads import Row, Snapshot
+from signallab.commands.snapshots import PackedTally
 from signallab.load.histogram import Histogram
-from signallab.results.loads import LoadResult, Second
 
-#: A longer load's rows are merged in pairs, so its report and our memory stay small.
-MAX_ROWS = 600
+#: Histograms that describe the present moment. All the others only ever grow.
+GAUGES = ("waiting", "overdue")
 
 
 class Tally:
-    """`counts` has `sent`, `failed`, `missed` and `received_bytes`, and also:
+    """Named counts and histograms, so that a new measure is only a new name.
 
-    - `answered`: requests that got an answer of any kind
+    A step counts `sent`, `failed`, `answered` and `finished`, which is `answered` plus the
+    messages that await no answer. Its histograms are `ok`, `failed`, `corrected`, `first_byte`,
+    and `waiting`: the ages of its requests in flight.
+
+    The whole load also counts:
+
+    - `missed`, `received_bytes`, `unsolicited`, `connections`, `slots` and `users`
+    - `ambiguous`: unsolicited messages that could as well have been taken for answers
     - `resent`: requests sent again because their connection had gone stale
-    - `generator`, `concurrency`: requests that were missed or late for that reason
+    - `late_generator`, `late_target`, `missed_generator`, `missed_target`: requests that were
+      held up by our own process, or because every slot was waiting for the target
     - `exhausted`: connections that this machine had no descriptor or port for
+
+    Its histograms are `lag`, `connect` and `tls`; `unloaded`, the latency of the very first
+    requests; `crowded`, that of requests which had to wait for a slot; and `overdue`, the waits
+    of missed requests for which no slot has come free yet.
     """
 
     def __init__(self) -> None:
         self.counts: Counter[str] = Counter()
         self.statuses: Counter[str] = Counter()
-        self.latency = Histogram()
-        self.corrected = Histogram()
-        self.lag = Histogram()
+        self.histograms: defaultdict[str, Histogram] = defaultdict(Histogram)
 
-    def add(self, snapshot: Snapshot) -> None:
-        self.counts.update(snapshot.counts)
-        self.statuses.update(snapshot.statuses)
-        self.latency.merge(snapshot.latency)
-        self.corrected.merge(snapshot.corrected)
-        self.lag.merge(snapshot.lag)
+    @classmethod
+    def of_all(cls, *parts: "Tally | PackedTally") -> Self:
+        whole = cls()
+        for part in parts:
+            whole.counts.update(part.counts)
+            whole.statuses.update(part.statuses)
+            for name, histogram in part.histograms.items():
+                whole.histograms[name].merge(histogram)
+        return whole
+
+    def packed(self) -> PackedTally:
+        histograms = {name: each.packed() for name, each in self.histograms.items()}
+        return PackedTally(dict(self.counts), dict(self.statuses), histograms)
+
+    def merged(self, *names: str) -> Histogram:
+        return Histogram.of_all(*(self.histograms[name] for name in names))
+
+    @property
+    def latency(self) -> Histogram:
+        return self.merged("ok", "failed")
 
     def since(self, earlier: "Tally") -> "Tally":
+        """What was added after `earlier`, with the gauges as they are now."""
         between = Tally()
         between.counts = self.counts - earlier.counts
-        between.latency = Histogram.of_counts(self.latency.counts - earlier.latency.counts)
-        between.corrected = Histogram.of_counts(self.corrected.counts - earlier.corrected.counts)
+        for name, now in self.histograms.items():
+            if name not in GAUGES:
+                now = Histogram.of_counts(now.counts - earlier.histograms[name].counts)
+            between.histograms[name] = now
         return between
 
-    def totals(self, seconds: float, **more: Any) -> LoadResult:
-        """The numbers that thresholds judge, for a load that sent for this long."""
+    def figures(self, seconds: float) -> dict[str, Any]:
+        """The keys of a `Series`, for a target that took this long over these requests."""
         sent, failed = self.counts["sent"], self.counts["failed"]
-        return LoadResult(
-            **asdict(self.latency.latencies()),
-            sent=sent,
-            ok=sent - failed,
-            failed=failed,
-            missed=self.counts["missed"],
-            received_bytes=self.counts["received_bytes"],
-            rps=round(sent / seconds, 3) if seconds > 0 else 0,
+        return asdict(self.latency.latencies()) | {
+            "sent": sent,
+            "ok": sent - failed,
+            "failed": failed,
+            "rps": per_second(self.counts["finished"], seconds),
             # Significant digits, so that one failure in a billion is not rounded to none.
-            error_rate=float(f"{100 * failed / sent:.6g}") if sent else 0,
-            statuses=dict(self.statuses.most_common()),
-            corrected=self.corrected.latencies() if self.corrected.count else None,
-            **more,
-        )
+            "error_rate": float(f"{100 * failed / sent:.6g}") if sent else 0,
+            "statuses": dict(self.statuses.most_common()),
+            "successful": self.histograms["ok"].summary(),
+            "corrected": self.merged("corrected", "overdue").summary(),
+        }
 
 
-class Period:
-    """What became of the requests that were due in one row of the time line."""
-
-    def __init__(self) -> None:
-        self.sent = self.failed = self.missed = 0
-        self.latency = Histogram()
-
-    def add(self, other: "Period | Row") -> None:
-        self.sent += other.sent
-        self.failed += other.failed
-        self.missed += other.missed
-        self.latency.merge(other.latency)
-
-    def row(self, second: int) -> Row:
-        return Row(second, self.sent, self.failed, self.missed, self.latency.packed())
-
-    def shown(self) -> Second:
-        ms = self.latency.latencies()
-        return Second(
-            self.sent, self.failed, ms.mean_ms, self.missed, ms.p50_ms, ms.p95_ms, ms.p99_ms
-        )
-
-
-class TimeLine:
-    def __init__(self) -> None:
-        self.seconds_per_row = 1
-        self._periods: list[Period] = []
-
-    def add(self, row: Row) -> None:
-        self.reach(row.second)
-        self._periods[row.second // self.seconds_per_row].add(row)
-
-    def reach(self, second: int) -> None:
-        """Have rows up to this second, also where nothing was due."""
-        while second // self.seconds_per_row >= MAX_ROWS:
-            for first, other in zip(self._periods[::2], self._periods[1::2], strict=False):
-                first.add(other)
-            del self._periods[1::2]
-            self.seconds_per_row *= 2
-        while len(self._periods) <= second // self.seconds_per_row:
-            self._periods.append(Period())
-
-    def rows(self) -> list[Second]:
-        return [period.shown() for period in self._periods]
+def per_second(count: float, seconds: float) -> float:
+    return round(count / seconds, 3) if seconds > 0 else 0

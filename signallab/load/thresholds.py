@@ -2,6 +2,10 @@
 
 import operator
 from collections import deque
+from typing import Any
+
+from msgspec import UNSET
+from msgspec.structs import replace
 
 from signallab.documents.loads import Threshold
 from signallab.errors import Problem, problem
@@ -9,22 +13,50 @@ from signallab.load.tally import Tally
 from signallab.results.loads import LoadResult, ThresholdResult
 
 SIGNS = {"lt": "<", "le": "≤", "gt": ">", "ge": "≥"}
+#: A metric with one of these beginnings is read from that part of the result.
+PARTS = {"ok_": "successful", "corrected_": "corrected"}
 #: A window moves on in about this many steps of its own length.
 _WINDOW_STEPS = 20
+
+
+def value_of(metric: str, totals: LoadResult) -> float | None:
+    """What was measured for a metric, or None if nothing was."""
+    part: Any = totals
+    for beginning, path in PARTS.items():
+        if metric.startswith(beginning):
+            for key in path.split("."):
+                part = part and getattr(part, key)
+            metric = metric.removeprefix(beginning)
+            break
+    if not part or (metric == "error_rate" and not totals.sent):
+        return None
+    value: float | None = getattr(part, metric)
+    return value
 
 
 def judge(threshold: Threshold, totals: LoadResult, *, answered: bool) -> ThresholdResult:
     """A threshold without a value does not hold, and quick failures are not quick answers."""
     metric = threshold.metric
-    actual: float | None
-    if (metric.endswith("_ms") and not answered) or (metric == "error_rate" and not totals.sent):
-        actual = None
-    elif metric == "corrected_p99_ms":
-        actual = totals.corrected.p99_ms if totals.corrected else None
-    else:
-        actual = getattr(totals, metric)
+    actual = None if metric.endswith("_ms") and not answered else value_of(metric, totals)
     held = actual is not None and getattr(operator, threshold.op)(actual, threshold.value)
-    return ThresholdResult(metric, threshold.op, threshold.value, actual, held)
+    step = threshold.step or UNSET
+    return ThresholdResult(metric, threshold.op, threshold.value, actual, held, step)
+
+
+def flattered(result: ThresholdResult, totals: LoadResult) -> Problem | None:
+    """A warning, if a latency threshold held only because failures were quick."""
+    successful = getattr(totals.successful, result.metric, None)
+    if not result.held or successful is None:
+        return None
+    if getattr(operator, result.op)(successful, result.value) or result.op not in ("lt", "le"):
+        return None
+    return problem(
+        "load.flattered",
+        metric=result.metric,
+        actual=result.actual,
+        successful=successful,
+        error_rate=round(totals.error_rate, 1),
+    )
 
 
 def first_broken(results: list[ThresholdResult]) -> Problem | None:
@@ -38,11 +70,29 @@ def broken(position: int, result: ThresholdResult) -> Problem:
     return problem(
         "load.threshold",
         field=("load", "thresholds", position),
-        metric=result.metric,
+        metric=result.label,
         op=SIGNS[result.op],
         value=result.value,
         actual="—" if result.actual is None else result.actual,
     )
+
+
+class History:
+    """Remembers enough of a growing tally to say what the last `length_s` added to it."""
+
+    def __init__(self, length_s: float) -> None:
+        self.length_s = length_s
+        self._marks: deque[tuple[float, Tally]] = deque([(0, Tally())])
+
+    def latest(self, elapsed_s: float, tally: Tally) -> tuple[float, Tally]:
+        """Take the totals so far. Gives the length of the window, and what it holds."""
+        marks, opens = self._marks, elapsed_s - self.length_s
+        if elapsed_s - marks[-1][0] >= self.length_s / _WINDOW_STEPS:
+            marks.append((elapsed_s, tally))
+        while len(marks) > 1 and marks[1][0] <= opens:
+            marks.popleft()
+        then, earlier = marks[0]
+        return elapsed_s - then, tally.since(earlier)
 
 
 class Window:
@@ -50,20 +100,29 @@ class Window:
 
     def __init__(self, threshold: Threshold) -> None:
         assert threshold.abort_window_ms
-        self._threshold = threshold
-        self._length_s = threshold.abort_window_ms / 1000
-        self._marks: deque[tuple[float, Tally]] = deque([(0, Tally())])
+        self.threshold = threshold
+        self._history = History(threshold.abort_window_ms / 1000)
 
     def breach(self, elapsed_s: float, tally: Tally) -> ThresholdResult | None:
         """Take the totals so far. A window that is not full, or has no value, breaks nothing."""
-        marks, opens = self._marks, elapsed_s - self._length_s
-        if elapsed_s - marks[-1][0] >= self._length_s / _WINDOW_STEPS:
-            marks.append((elapsed_s, tally))
-        while len(marks) > 1 and marks[1][0] <= opens:
-            marks.popleft()
-        then, earlier = marks[0]
-        if then > opens:
+        seconds, recent = self._history.latest(elapsed_s, tally)
+        if seconds < self._history.length_s:
             return None
-        totals = tally.since(earlier).totals(elapsed_s - then)
-        result = judge(self._threshold, totals, answered=True)
+        if self.threshold.op in ("lt", "le"):
+            self._count_unanswered(recent, tally)
+        totals = replace(LoadResult(**recent.figures(seconds)), missed=recent.counts["missed"])
+        result = judge(self.threshold, totals, answered=True)
         return None if result.held or result.actual is None else result
+
+    def _count_unanswered(self, recent: Tally, whole: Tally) -> None:
+        """Requests in flight take at least as long as they have waited so far.
+
+        They count as failed once they have waited through the whole window, and twice as long as
+        the slowest ok request did.
+        """
+        waiting = recent.histograms["waiting"]
+        recent.histograms["failed"].merge(waiting)
+        recent.histograms["corrected"].merge(waiting)
+        patience_ms = max(self._history.length_s * 1000, 2 * whole.histograms["ok"].max_ms)
+        hung = waiting.count_above(patience_ms)
+        recent.counts.update(sent=hung, failed=hung)

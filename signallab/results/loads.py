@@ -42,6 +42,11 @@ class ThresholdResult(Struct):
     held: bool = False
     step: str | UnsetType = UNSET
 
+    @property
+    def label(self) -> str:
+        """The metric as the command line writes it, such as `pay:p95_ms`."""
+        return f"{self.step}:{self.metric}" if self.step else self.metric
+
 
 class Latencies(Struct, kw_only=True):
     min_ms: float | None = None

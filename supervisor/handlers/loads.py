@@ -11,7 +11,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from msgspec import UNSET
 from msgspec.structs import replace
 
 from signallab.commands.base import Event
@@ -22,8 +21,8 @@ from signallab.commands.loads import (
     LoadRun,
     ShardsRun,
     ShardsStart,
-    Snapshot,
 )
+from signallab.commands.snapshots import Snapshot
 from signallab.documents.loads import MAX_CONCURRENCY, Capacity, Constant
 from signallab.errors import LabError, Problem, problem
 from signallab.load.shares import shared_out, with_shards
@@ -64,20 +63,23 @@ async def _search(plan: LoadPlan, shape: Capacity, call: Call) -> LoadEnd:
         load = replace(plan.load, profile=Constant(rate, shape.trial_ms))
         trial = replace(plan, load=load, first_counter=1 + sum(each.load.planned for each in ends))
         ends.append(end := await _measure(trial, call, with_trials))
-        if end.error and end.error.code != "load.threshold":
+        if end.error and end.error.code not in ("load.threshold", "load.not_delivered"):
             return replace(end, load=with_trials(end.load))
         search.record(rate, end.load)
-        totals = replace(with_trials(end.load), seconds=[], histogram=[], buckets=UNSET)
-        call.emit(LoadProgress(totals))
+        totals = with_trials(end.load).without_report_data()
+        call.emit(LoadProgress(replace(totals, seconds=[], histogram=[], failures=[], slowest=[])))
     found = search.result()
     end, beyond = (ends[number] for number in search.decisive())
     warnings = [each for each in end.warnings if not each.code.startswith("load.limited_by")]
     if found.limited_by in ("generator", "concurrency"):
         # The trial that failed says what to change, and slots are advised for the whole search.
         warnings = beyond.warnings
-        needed = min(math.ceil(shape.max_rate * (beyond.load.mean_ms or 0) / 1000), MAX_CONCURRENCY)
+        mean_ms = (beyond.load.journeys or beyond.load).mean_ms or 0
+        needed = min(math.ceil(shape.max_rate * mean_ms / 1000), MAX_CONCURRENCY)
         for advice in (each.params for each in warnings if "needed" in each.params):
             advice["needed"] = max(advice["needed"], needed)
+    elif found.limited_by == "target" and beyond is not end:
+        warnings += [each for each in beyond.warnings if each.code.startswith("load.target_")]
     if found.capacity_rps and not search.is_confirmed():
         warnings = [*warnings, problem("load.unconfirmed")]
     error = None if found.capacity_rps else end.error or problem("load.no_capacity")
@@ -88,8 +90,16 @@ async def _measure(
     plan: LoadPlan, call: Call, complete: Callable[[LoadResult], LoadResult] = lambda same: same
 ) -> LoadEnd:
     from signallab.load.measurement import Measurement
+    from supervisor.watching import ProcessWatch
 
     plan = shared_out(plan, _cores() - 1)
+    watch = ProcessWatch(plan.load.watch_pid) if plan.load.watch_pid else None
+
+    def so_far() -> LoadResult:
+        result = measurement.result()
+        if watch:
+            watch.add_to(result)
+        return complete(result)
 
     def take(event: Event) -> None:
         if isinstance(event, Snapshot):
@@ -114,18 +124,26 @@ async def _measure(
         start = ShardsStart(time.time() + told.get("lead_s", LEAD_S))
         measurement.started_ms = round(start.at * 1000)
         if run := call.caller and call.engine.runs.running.get(call.caller.id):
-            run.loads[plan.node.id] = lambda: complete(measurement.result())
+            run.loads[plan.node.id] = so_far
         async with Tasks() as tasks:
             for worker in workers:
                 tasks.start("start shards", _tell(worker, start))
             tasks.start("progress", _report(measurement, start.at, call, complete))
+            if watch:
+                tasks.start("watch", watch.follow(start.at))
             failure = await _follow(workers, measurement, plan.report_s, tasks)
+        if watch:
+            await watch.read()
     finally:
         for worker in workers:
             worker.stop()
     for worker in workers:
         await worker.ended.wait()
-    return measurement.end(failure)
+    end = measurement.end(failure)
+    if watch:
+        watch.add_to(end.load)
+        end.warnings += watch.warnings()
+    return end
 
 
 def _cores() -> int:
@@ -156,7 +174,7 @@ async def _report(
     while True:
         due = max(due + 1, time.perf_counter())
         await asyncio.sleep(due - time.perf_counter())
-        call.emit(LoadProgress(complete(measurement.totals())))
+        call.emit(LoadProgress(complete(measurement.progress())))
 
 
 async def _follow(

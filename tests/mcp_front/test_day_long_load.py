@@ -6,7 +6,8 @@ import msgspec
 import numpy as np
 import pytest
 
-from signallab.commands.loads import LoadPlan, Row, Snapshot
+from signallab.commands.loads import LoadPlan
+from signallab.commands.snapshots import PackedTally, Row, Snapshot
 from signallab.documents.loads import Constant, Load
 from signallab.documents.nodes import Udp
 from signallab.load.histogram import Histogram
@@ -38,15 +39,20 @@ def day_long_load():
         Snapshot(
             shard=0,
             elapsed_s=DAY_S,
-            last_send_s=DAY_S,
+            sending_s=DAY_S,
             cpu_s=100,
-            counts={"sent": whole.count, "answered": whole.count},
-            statuses={"200": whole.count},
-            latency=total,
-            corrected=total,
-            lag=total,
-            rows=[Row(second, RATE, 0, 0, kinds[second // 3600 == 13]) for second in range(DAY_S)],
-            warnings=[],
+            own=PackedTally(histograms={"lag": total}),
+            steps={
+                "load": PackedTally(
+                    dict.fromkeys(("sent", "answered", "finished"), whole.count),
+                    {"200": whole.count},
+                    {"ok": total, "corrected": total},
+                )
+            },
+            rows=[
+                Row(second=second, sent=RATE, answered=RATE, latency=kinds[second // 3600 == 13])
+                for second in range(DAY_S)
+            ],
         )
     )
     return measurement.result()

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from msgspec import msgpack
 
-from signallab.commands.loads import LoadPlan, Snapshot
+from signallab.commands.loads import LoadPlan
+from signallab.commands.snapshots import Snapshot
 from signallab.errors import LabError, Problem, problem, unexpected
 from signallab.options import EngineOptions
 from signallab.tasks import Tasks, is_set_within

@@ -94,7 +94,7 @@ async def _prepare(plan: LoadPlan, shards: list[Placed], allowed: tuple[str, ...
 
 def for_the_nodes(plan: LoadPlan) -> LoadPlan:
     """Of the run's secrets, only those that this load uses leave the machine."""
-    texts = msgpack.encode((plan.node, plan.connection, plan.variation))
+    texts = msgpack.encode((plan.node, plan.connection, plan.load))
     used = {
         name: value
         for name, value in plan.secrets.items()

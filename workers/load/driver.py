@@ -1,169 +1,224 @@
-"""What a protocol adds to a load: how to connect, what to write, and where an answer ends."""
+"""What a protocol adds to a load: where a node's requests go, their bytes, and what is ok."""
 
-import asyncio
-import errno
-import socket
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, Generic, TypeVar
+
+from msgspec import Struct, msgpack
 
 from signallab.addresses import Address
-from signallab.commands.loads import Loadable, LoadPlan
-from signallab.errors import LabError, Path, located
-from signallab.load.varying import generated_texts
-from signallab.options import EngineOptions
-from signallab.templating import Scope, compile_template
-from workers.load.recorder import OK, OUTCOMES, RESET, UNEXPECTED, Recorder
-from workers.protocols.network import cause_of, family_of, resolve, transport_error
+from signallab.documents.fields import Text, rewritten
+from signallab.documents.nodes import Node
+from signallab.documents.rendering import renderer, varying_texts
+from signallab.documents.tls import Tls
+from signallab.errors import Path
+from signallab.load.evidence import MAX_SAMPLE_BYTES
+from signallab.templating import Scope
+from signallab.text import CUT
+from workers.checks import Response
+from workers.load.answers import OK, SENT, UNEXPECTED, Answer, BodySink
+from workers.load.channel import Channel
+from workers.load.resources import check_source
+from workers.load.setting import Setting
+from workers.load.user import User
+from workers.protocols.network import Route, find_route
 
-if TYPE_CHECKING:
-    from workers.load.slots import Slot
-
-N = TypeVar("N", bound=Loadable)
+N = TypeVar("N", bound=Node)
 
 
-class Connection(asyncio.Protocol):
-    """Carries one request at a time, and tells its slot how it ended."""
+class Endpoint:
+    """A place that users connect to. Get one with `Setting.shared`, so that steps share it."""
 
-    #: None before a slot has it and after that slot has let it go.
-    slot: "Slot | None" = None
-    transport: asyncio.Transport
-    #: Hands a message to the system.
-    write: Callable[[bytes], Any]
+    #: The node's field that names it, for errors.
+    field: ClassVar[Path] = ()
 
-    def connection_made(self, transport: Any) -> None:
-        self.transport = transport
-        self.write = transport.write
+    def __init__(self, setting: Setting) -> None:
+        self.setting = setting
+        self.recorder = setting.recorder
 
-    def connection_lost(self, exc: Exception | None) -> None:
-        self.fail(RESET)
+    async def prepare(self) -> None:
+        """Resolve it within the fence, and send nothing. Only those known at the start get this."""
 
-    def eof_received(self) -> None:
-        """`connection_lost` comes a turn of the loop later, when a request may be on its way."""
-        self.connection_lost(None)
+    async def connect(self, user: User) -> Channel:
+        """A channel for this user. Raises OSError or LabError."""
+        raise NotImplementedError
 
-    def take_over(self, transport: asyncio.BaseTransport) -> None:
-        """Go on where a library has finished its handshake."""
-        transport.set_protocol(self)
-        self.connection_made(transport)
+    async def settle(self) -> None:
+        """Called once the first connections are open, before the load starts."""
 
-    @property
-    def is_open(self) -> bool:
-        return not self.transport.is_closing()
 
-    @property
-    def is_awaited(self) -> bool:
-        return bool(self.slot and self.slot.began)
+class StreamEndpoint(Endpoint):
+    """A server that is reached over TCP, with TLS if it is `secure`."""
 
-    def fail(self, outcome: int) -> None:
-        """Give up the connection, and with it the request under way if there is one."""
-        if slot := self.slot:
-            slot.disconnect()
-            if slot.began:
-                slot.finish(outcome)
+    def __init__(
+        self,
+        setting: Setting,
+        address: Address,
+        *,
+        secure: bool = False,
+        tls: Tls | None = None,
+        alpn: tuple[str, ...] = (),
+        connect_to: str = "",
+    ) -> None:
+        super().__init__(setting)
+        self.address = address
+        self._how: dict[str, Any] = {"tls": tls, "alpn": alpn, "connect_to": connect_to}
+        self._secure = secure
+        self._route: Route | None = None
 
-    def answer(self, outcome: int) -> None:
-        """A message came. If no request awaits one, it is nobody's."""
-        if (slot := self.slot) and slot.began:
-            slot.finish(outcome)
+    async def prepare(self) -> None:
+        await self.route()
 
-    def close(self) -> None:
-        self.transport.abort()
+    async def route(self) -> Route:
+        if self._route is None:
+            options = self.setting.options
+            route = await find_route(
+                self.address, options, secure=self._secure, load=True, **self._how
+            )
+            route.addresses = check_source(route.addresses)
+            self._route = self._route or route
+        return self._route
 
-    def leave(self) -> None:
-        """The load is over: part in the protocol's own way."""
-        self.transport.close()
+
+def packed(options: Struct | None) -> bytes:
+    """Options such as `tls` in a form that can be an argument of `Setting.shared`."""
+    return msgpack.encode(options)
+
+
+def unpacked_tls(tls: bytes) -> Tls | None:
+    options: Tls | None = msgpack.decode(tls, type=Tls | None)
+    return options
+
+
+class Outgoing(Struct, gc=False):
+    """One request: where it goes, what its channel sends, and what its driver needs later."""
+
+    endpoint: Endpoint
+    message: Any
+    source: Any = None
 
 
 class Driver(Generic[N]):
-    """`message(counter)` gives a request's bytes; `fixed` has them if they never change."""
+    """Serves one node. A protocol supplies `prepare`, `endpoint_for` and `message`. The rest has
+    defaults that suit a request with one answer."""
 
-    #: None for messages that await no answer.
-    timeout_s: float | None
-    #: Builds the message for the counter that the scope is at.
-    build: Callable[[], bytes]
+    #: The node's fields that `endpoint_for` reads.
+    endpoint_fields: ClassVar[tuple[str, ...]] = ()
+    #: Outcomes that count as ok, and of all outcomes those that `follow` must see.
+    ok: frozenset[int] = frozenset((OK, SENT))
+    followed: frozenset[int] = frozenset()
+    #: Whether messages may come that nobody asked for. The load then listens on after its end.
+    may_get_extras = False
 
-    def __init__(self, node: N, plan: LoadPlan, options: EngineOptions, recorder: Recorder) -> None:
+    def __init__(self, node: N, setting: Setting) -> None:
+        self.setting = setting
+        self.recorder = setting.recorder
+        self.plan = plan = setting.plan
+        #: The texts of the node that differ from one request to the next.
+        self.varying: list[Text] = []
+        #: The node with all its other texts filled in.
         self.node = node
-        self.plan = plan
-        self.options = options
-        self.recorder = recorder
-        self.fixed: bytes | None = None
-        self.contains = plan.load.expect.contains.encode() if plan.load.expect else b""
-        self._varying: dict[Path, str] = {}
-        self._scope = Scope({})
-        if variation := plan.variation:
-            self._scope = Scope(
-                variation.params,
-                variables=variation.variables,
-                secrets=plan.secrets,
-                run_id=variation.run_id,
-                seed=plan.seed,
-                node_id=node.id,
+        self.render: Callable[[Scope], N] = lambda _: node
+        if plan.is_journey or plan.load.vary:
+            scope = setting.scope()
+            scope.node_id = node.id
+            self.varying = varying_texts(node, setting.varies)
+            self.render = renderer(node, scope, setting.varies)
+            self.node = rewritten(
+                node, lambda text: text.value if text in self.varying else text.filled_in(scope)
             )
-            self._varying = generated_texts(variation.node)
-        self._used: set[Path] = set()
+        #: The request, if it is always the same. `build` is then never called.
+        self.fixed: Outgoing | None = None
+        #: Where every request goes, if that is known. Users connect there before the start.
+        self.endpoint: Endpoint | None = None
+        self.timeout_s = 10.0
+        #: False if its messages await no answer, and so have no latency.
+        self.is_timed = True
+        #: Whether `accepts` and `keep` have anything to do.
+        self.reads_answers = False
+        #: Whether a later step reads its answers' bodies.
+        self.keeps_bodies = False
+        expect = plan.load.expect
+        self.contains = expect.contains.encode() if expect else b""
 
-    async def prepare(self) -> None:
-        """Resolve the target within the fence, and set `timeout_s` and `build`. Send nothing."""
+    def ready(self) -> None:
+        """Prepare, and make the request now if it is always the same."""
+        self.prepare()
+        self.reads_answers |= bool(self.contains) and self.is_timed
+        if not any(text.path[0] in self.endpoint_fields for text in self.varying):
+            self.endpoint = self.endpoint_for(self.node)
+        if not (self.varying or self.depends_on_user()):
+            self.fixed = self.outgoing(self.node)
+
+    def prepare(self) -> None:
+        """Set `timeout_s`, and whatever else differs from the usual."""
         raise NotImplementedError
 
-    async def connect(self) -> Connection:
+    def endpoint_for(self, node: N) -> Endpoint:
+        """Where the rendered node's request goes."""
         raise NotImplementedError
 
-    async def ready(self) -> None:
-        await self.prepare()
-        if unused := [path for path in self._varying if path not in self._used]:
-            raise LabError("load.cannot_vary", field=unused[0])
-        if not self._varying:
-            self.fixed = self.build()
+    def message(self, node: N) -> Any:
+        """What the endpoint's channels send for the rendered node."""
+        raise NotImplementedError
 
-    def message(self, counter: int) -> bytes:
-        self._scope.begin(counter)
-        return self.build()
+    def outgoing(self, node: N) -> Outgoing:
+        return Outgoing(self.endpoint or self.endpoint_for(node), self.message(node))
 
-    def varies(self, *path: str | int) -> bool:
-        return path in self._varying
+    def depends_on_user(self) -> bool:
+        """Whether `build` is needed even though no text of the node varies."""
+        return False
 
-    def text(self, rendered: str, *path: str | int) -> Callable[[], str]:
-        """The field at this path for each request. Call these in the order of the node's fields."""
-        if path not in self._varying:
-            return lambda: rendered
-        self._used.add(path)
-        render, scope = compile_template(self._varying[path]).render, self._scope
-        return lambda: render(scope)
+    def connects_early(self) -> bool:
+        """Whether users may connect to `endpoint` before the load starts."""
+        return True
 
-    async def resolved(self, target: Address, *path: str) -> Address:
-        with located(field=path):
-            address = await resolve(target, self.options, load=True)
-            _check_source(address)
-        return address
+    def build(self, user: User) -> Outgoing:
+        """A user's next request. This is a hot path, and may raise LabError."""
+        return self.outgoing(self.render(user.scope))
 
-    def failure(self, error: Exception) -> int:
-        """The outcome of an error. Where its name does not say enough, a warning does."""
-        cause = cause_of(error)
-        if cause in ("tls", "failed"):
-            known = error if isinstance(error, LabError) else None
-            self.recorder.warn((known or transport_error(error, self.plan.target)).problem)
-        return OUTCOMES.index(cause)
+    def follow(self, user: User, request: Outgoing, answer: Answer, hops: int) -> Outgoing | None:
+        """The request that must follow this answer, if any, after `hops` others that followed."""
+        return None
 
-    def judged(self, answer: bytes | bytearray) -> int:
-        """The outcome of an answer that has no status."""
-        self.recorder.received_bytes += len(answer)
-        return OK if self.contains in answer else UNEXPECTED
+    def body_sink(self, answer: Answer) -> BodySink:
+        return BodySink(MAX_SAMPLE_BYTES + 1)
+
+    def accepts(self, answer: Answer) -> bool:
+        """Whether an answer with an ok outcome is as `expect` wants it. It may change `outcome`."""
+        if answer.outcome == OK and self.contains not in answer.body:
+            answer.outcome = UNEXPECTED
+        return answer.outcome != UNEXPECTED
+
+    def keep(self, user: User, request: Outgoing, answer: Answer, took_s: float) -> None:
+        """Put what the node keeps of an accepted answer into the user's variables."""
+
+    def response(self, answer: Answer, took_s: float) -> Response:
+        """The answer as checks and extracts see it, for a node that gives one."""
+        raise NotImplementedError
+
+    def has_plain_body(self, answer: Answer) -> bool:
+        """Whether ASCII text that is found in the answer's bytes is also in its `response`."""
+        return False
+
+    def request_line(self, request: Outgoing) -> str:
+        """A short text by which a reader recognises the request."""
+        data = getattr(request.message, "data", request.message)
+        return data[:256].decode(errors="replace") if isinstance(data, bytes) else ""
+
+    def sample_body(self, answer: Answer) -> str:
+        text = answer.body[:MAX_SAMPLE_BYTES].decode(errors="replace")
+        return text + CUT * (len(answer.body) > MAX_SAMPLE_BYTES)
+
+    def batcher(self) -> "Batcher | None":
+        """For a load of this node alone whose messages await no answer: what sends them."""
+        return None
+
+    def finish(self) -> None:
+        """Called before the shard's last snapshot, to add to the recorder what is still owed."""
 
 
-def _check_source(target: Address) -> None:
-    """To have no address to send from, as without IPv6, would later look like a lack of ports."""
-    try:
-        with socket.socket(family_of(target), socket.SOCK_DGRAM) as probe:
-            probe.connect(target)  # This sends nothing.
-    except OSError as error:
-        if error.errno == errno.EADDRNOTAVAIL:
-            raise transport_error(error, target) from error
-
-
-class OneWayDriver(Driver[N]):
-    """Can send messages that await no answer, and does when `timeout_s` is None."""
+class Batcher:
+    """Sends messages that await no answer, many at a time and without users."""
 
     async def open(self, connections: int) -> None:
         raise NotImplementedError
@@ -171,8 +226,8 @@ class OneWayDriver(Driver[N]):
     def has_room(self) -> bool:
         return True
 
-    def send(self, messages: list[bytes]) -> list[int]:
-        """Give the outcome of each."""
+    def send(self, messages: Sequence[Any]) -> list[int]:
+        """Give the outcome of each: `SENT`, or that of its failure."""
         raise NotImplementedError
 
     async def drain(self) -> None:

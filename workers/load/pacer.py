@@ -1,91 +1,98 @@
-"""What sends a shard's requests when they are due."""
+"""When requests, or passes, begin: at a rate, or as soon as there is room for one."""
 
 import math
-from collections.abc import Callable
-from itertools import repeat
-from time import perf_counter
-from typing import Any
+from collections.abc import Iterator
 
-from signallab.errors import LabError
-from workers.load.driver import OneWayDriver
-from workers.load.queue import Queue
-from workers.load.recorder import SAMPLE, Recorder
-
-#: Messages sent in one go, and for how long, before the loop gets its turn.
-_BATCH = 128
-_TURN_S = 0.005
+from signallab.load.schedule import Moments, moments
+from signallab.templating import derive_seed
+from workers.load.queue import MAX_WAIT_S, Queue
+from workers.load.setting import Setting
+from workers.load.user import User
 
 
 class Pacer:
-    """The shard calls `tick` at the moment that the tick before asked for, or earlier."""
+    """Hands out one shard's share. Shard k of n has the counters k + 1, k + 1 + n and so on."""
 
-    def __init__(self, recorder: Recorder, fail: Callable[[LabError], None]) -> None:
-        self.recorder = recorder
-        self.fail = fail
-        #: None for the shape `max`, which sends until `end`, counting on by `stride`.
+    def __init__(self, setting: Setting) -> None:
+        self._setting = setting
+        self._recorder = setting.recorder
+        plan = setting.plan
+        #: None for a closed shape, which goes on until `end`.
         self.queue: Queue | None = None
+        #: When the last one may begin.
         self.end = -math.inf
-        self.counter = self.stride = 1
-        #: Whether a request has waited for want of a slot, since the shard last asked.
-        self.starved = False
+        #: In a closed shape: the next counter, the last one, and the highest user number at work.
+        self.counter = plan.first_counter + setting.number
+        self.last_counter = plan.first_counter + (plan.load.count or math.inf) - 1
+        self.last_user = plan.load.slots
+        self.stride = plan.shards
 
-    async def open(self, connections: int) -> None:
-        raise NotImplementedError
+    def begin(self, start: float) -> None:
+        plan, number = self._setting.plan, self._setting.number
+        profile = plan.load.profile
+        self.end = start + profile.length_ms / 1000
+        if not profile.is_closed:
+            seed = derive_seed(plan.seed, plan.node.id, "arrivals")
+            if plan.load.count:
+                self.end = min(self.end, start + _moment(moments(profile, seed), plan.load.count))
+            chunks = moments(profile, seed, number, plan.shards)
+            own = _first(chunks, len(range(number, plan.load.count or 2**62, plan.shards)))
+            self.queue = Queue(own, start, self.counter, self.stride, self._recorder.miss)
 
-    def tick(self, now: float) -> float:
-        """Send what is due, and say when to look again: inf once every request has ended."""
-        raise NotImplementedError
+    def take(self, user: User, now: float) -> bool:
+        """Give the user the next one, if that is due. This is a hot path."""
+        queue = self.queue
+        if queue is None:
+            if now >= self.end or self.counter > self.last_counter or user.number > self.last_user:
+                return False
+            user.due, user.counter = now, self.counter
+            self.counter += self.stride
+            return True
+        due = queue.dues[queue.at]
+        if due < now - MAX_WAIT_S:
+            due = queue.catch_up(now)
+        if self._recorder.has_overdue:
+            self._recorder.slot_came_free(now)
+        if due > now:
+            return False
+        user.due, user.counter = due, queue.first + queue.at * queue.stride
+        queue.at += 1
+        return True
+
+    def take_many(self, now: float, most: int) -> tuple[list[float], range]:
+        """When each of those that are due was due, and their counters."""
+        if self.queue:
+            return self.queue.take(now, most)
+        last = min(self.counter + (most - 1) * self.stride, self.last_counter)
+        counters = range(self.counter, int(last) + 1, self.stride)
+        self.counter += len(counters) * self.stride
+        return [now] * len(counters), counters
 
     def next_due(self, now: float) -> float:
+        """When the next one may begin, or infinity if none is left."""
         if self.queue:
             return self.queue.catch_up(now)
-        return now if now < self.end else math.inf
+        return now if now < self.end and self.counter <= self.last_counter else math.inf
 
-    async def drain(self) -> None:
-        """After the last tick."""
-
-    def close(self) -> None:
-        raise NotImplementedError
-
-
-class OneWay(Pacer):
-    """Messages that await no answer go out in batches."""
-
-    def __init__(
-        self, driver: OneWayDriver[Any], recorder: Recorder, fail: Callable[[LabError], None]
-    ) -> None:
-        super().__init__(recorder, fail)
-        self._driver = driver
-
-    async def open(self, connections: int) -> None:
-        await self._driver.open(connections)
-
-    def tick(self, now: float) -> float:
-        """A hot path."""
-        driver, turn_ends = self._driver, now + _TURN_S
-        while (due := self.next_due(now)) <= now < turn_ends:
-            if not driver.has_room():
-                self.starved = True
-                return now + 0.001
-            dues, counters = self._take(now)
-            if driver.fixed is None:
-                outcomes = driver.send(list(map(driver.message, counters)))
-            else:
-                outcomes = driver.send([driver.fixed] * len(dues))
-            samples = map(SAMPLE.pack, dues, repeat(now), repeat(now), outcomes)
-            self.recorder.samples += b"".join(samples)
-            now = perf_counter()
-        return due
-
-    async def drain(self) -> None:
-        await self._driver.drain()
-
-    def close(self) -> None:
-        self._driver.close()
-
-    def _take(self, now: float) -> tuple[list[float], range]:
+    def stop(self, now: float) -> None:
+        """Begin no more."""
+        self.end = min(self.end, now)
         if self.queue:
-            return self.queue.take(now, _BATCH)
-        first = self.counter
-        self.counter += _BATCH * self.stride
-        return [now] * _BATCH, range(first, self.counter, self.stride)
+            self.queue.close()
+
+
+def _first(chunks: Iterator[Moments], count: int) -> Iterator[Moments]:
+    for chunk in chunks:
+        if count <= 0:
+            return
+        yield chunk[:count]
+        count -= chunk.size
+
+
+def _moment(chunks: Iterator[Moments], position: int) -> float:
+    """When the one at this position, from 0, is due."""
+    for chunk in chunks:
+        if position < chunk.size:
+            return float(chunk[position])
+        position -= chunk.size
+    return math.inf

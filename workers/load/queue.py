@@ -1,4 +1,4 @@
-"""A shard's requests in the order in which they fall due."""
+"""A shard's requests, or passes, in the order in which they fall due."""
 
 import math
 from bisect import bisect_left, bisect_right
@@ -30,6 +30,7 @@ class Queue:
         self.first = first
         self.stride = stride
         self.at = 0
+        self.dues: list[float]
         self._chunk: Moments
         self._chunks = chunks
         self._start = start
@@ -58,13 +59,17 @@ class Queue:
         first, last = (self.first + each * self.stride for each in (at, self.at))
         return self.dues[at : self.at], range(first, last, self.stride)
 
+    def close(self) -> None:
+        """Nothing more falls due."""
+        self.at, self.dues = 0, [math.inf]
+
     def _refill(self, cutoff: float) -> None:
         self.at = 0
         for chunk in self._chunks:
             self._chunk = chunk + self._start
             if self._chunk[-1] >= cutoff:
-                self.dues: list[float] = [*self._chunk.tolist(), -math.inf]
+                self.dues = [*self._chunk.tolist(), -math.inf]
                 return
             self._miss(self._chunk)
             self.first += chunk.size * self.stride
-        self.dues = [math.inf]
+        self.close()

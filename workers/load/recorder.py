@@ -1,127 +1,162 @@
-"""One shard's numbers. Requests land in a flat buffer, and are binned in batches."""
+"""All of one shard's numbers, and the snapshots that report them."""
 
-import struct
+import math
 from collections import defaultdict
+from collections.abc import Iterable
 
 import numpy as np
-from numpy.typing import NDArray
 
-from signallab.commands.loads import Snapshot
-from signallab.documents.loads import Load
+from signallab.commands.loads import LoadPlan
+from signallab.commands.snapshots import Silence, Snapshot
 from signallab.errors import Problem
-from signallab.load.tally import Period, Tally
+from signallab.load.flow import Flow
+from signallab.load.histogram import Histogram
+from signallab.load.tally import Tally
+from signallab.load.timeline import Period
+from workers.load.evidence import Evidence
+from workers.load.missed import MissedRequests
+from workers.load.series import BATCH_BYTES, Batch, Floats, Series, by_second
 
-#: An outcome is an HTTP status or an index here. Only the first two are answers.
-OUTCOMES = (
-    *("ok", "unexpected", "sent", "timeout", "refused", "reset", "unreachable", "tls", "dns"),
-    *("denied", "address_in_use", "address_unavailable", "failed"),
-)
-OK, UNEXPECTED, SENT, TIMEOUT, RESET, FAILED = map(
-    OUTCOMES.index, ("ok", "unexpected", "sent", "timeout", "reset", "failed")
-)
-#: Added to an HTTP status whose body lacks the expected text.
-WRONG_BODY = 1000
 #: A request that leaves this long after it was due is late.
 LATE_S = 0.02
-#: When it was due, sent and ended, by `perf_counter`, and its outcome.
-SAMPLE = struct.Struct("4d")
-#: Binning holds up the answers under way, so batches are small.
-BATCH_BYTES = 2048 * SAMPLE.size
-
-Floats = NDArray[np.float64]
+_MEASURES_PER_BATCH = 1024
 
 
 class Recorder:
-    def __init__(self, load: Load) -> None:
-        self.samples = bytearray()
-        self.received_bytes = 0
-        self.tally = Tally()
+    """Times given to it are by `perf_counter`."""
+
+    def __init__(self, plan: LoadPlan) -> None:
         self.start = 0.0
-        #: Requests missed or late, which the shard has yet to find the reason for.
-        self.held_up = 0
-        #: Without one, requests await no answer and so have no latency.
-        self.timeout_s: float | None = None
-        self._warmup_s = load.warmup_ms / 1000
-        self._last_send_s = 0.0
-        self._seconds: defaultdict[int, Period] = defaultdict(Period)
+        #: What belongs to no step. `Tally` lists the names.
+        self.tally = Tally()
+        self.steps: dict[str, Series] = {}
+        self.passes = Series(None) if plan.is_journey else None
+        self.evidence = Evidence(names_steps=plan.is_journey)
+        self.answered_at = 0.0
+        self.longest_silence = Silence()
+        self.accelerated = False
+        #: Requests that were due before this many seconds met a target that had nothing to do.
+        self.unloaded_until_s = 0.0
+        #: Requests late and missed, which the shard has yet to find the reason for.
+        self.late = self.missed = 0
+        #: Whether `slot_came_free` has work to do.
+        self.has_overdue = False
+        self.warmup_s = plan.load.warmup_ms / 1000
+        self._is_closed = plan.load.profile.is_closed
+        self._flow = Flow()
+        self._overdue = MissedRequests()
+        self._periods: defaultdict[int, Period] = defaultdict(Period)
+        self._measures: defaultdict[str, list[float]] = defaultdict(list)
         self._warnings: dict[str, Problem] = {}
-        self._is_ok = np.zeros(2 * WRONG_BODY, bool)
-        self._is_ok[[OK, SENT, *((load.expect and load.expect.status) or range(200, 300))]] = True
+
+    def series(self, step: str, *, is_timed: bool) -> Series:
+        self.steps[step] = Series(step, is_timed=is_timed)
+        return self.steps[step]
 
     def warn(self, warning: Problem) -> None:
         """The first of each code is kept."""
         self._warnings.setdefault(warning.code, warning)
 
+    def measure(self, name: str, seconds: float) -> None:
+        """Add a time to the histogram with this name."""
+        self._measures[name].append(seconds)
+
+    def connected(self, seconds: float) -> None:
+        self.tally.counts["connections"] += 1
+        self.measure("connect", seconds)
+
+    def unsolicited(self, *, is_ambiguous: bool) -> None:
+        """A message answered no request. It is ambiguous if it would have passed for an answer."""
+        self.tally.counts.update(unsolicited=1, ambiguous=is_ambiguous)
+
+    def users(self, second: int, count: int) -> None:
+        self._periods[second].users = count
+
     def miss(self, dues: Floats) -> None:
         self.tally.counts["missed"] += dues.size
-        self.held_up += dues.size
-        for second, among in _by_second(self._offsets(dues)):
-            self._seconds[second].missed += dues[among].size
+        self.missed += dues.size
+        due_s = dues - self.start + 5e-8  # Rounding must not move one into the second before.
+        for second, among in by_second(due_s):
+            self._periods[second].missed += due_s[among].size
+        if any(series.is_timed for series in self.steps.values()):
+            self._overdue.add(dues[due_s >= self.warmup_s])
+            self.has_overdue = True
 
-    def flush(self) -> None:
-        if self.samples:
-            dues, began, ended, outcomes = np.frombuffer(bytes(self.samples)).reshape(-1, 4).T
-            self.samples.clear()
-            self._record(dues, began, ended, outcomes.astype(np.intp))
+    def slot_came_free(self, now: float) -> None:
+        """The requests that were missed until now would have waited at least this long."""
+        self._overdue.record_waits(now, self.tally.histograms["corrected"])
+        self._overdue.clear()
+        self.has_overdue = False
 
-    def snapshot(self, shard: int, now: float, cpu_s: float) -> Snapshot:
-        self.flush()
-        tally = self.tally
-        rows = [period.row(second) for second, period in self._seconds.items()]
-        self._seconds.clear()
+    def flush(self, *, everything: bool = False) -> None:
+        """Bin the buffers that have grown large, or all of them."""
+        least = 1 if everything else BATCH_BYTES
+        for series in (*self.steps.values(), *filter(None, [self.passes])):
+            if len(series.samples) >= least:
+                self._take(series, series.flush(self.start, self.warmup_s))
+        for name, seconds in self._measures.items():
+            if everything or len(seconds) >= _MEASURES_PER_BATCH:
+                self.tally.histograms[name].record(np.array(seconds) * 1000)
+                seconds.clear()
+
+    def snapshot(
+        self,
+        shard: int,
+        now: float,
+        cpu_s: float,
+        sending_until: float = math.inf,
+        in_flight: Iterable[tuple[str, float]] = (),
+    ) -> Snapshot:
+        """`in_flight` has the step of each request under way, and when it was sent."""
+        self.flush(everything=True)
+        self._set_gauges(now, in_flight)
+        rows = []
+        for step, periods in (
+            (None, self._periods),
+            *((step, series.periods) for step, series in self.steps.items()),
+        ):
+            rows += [period.row(second, step) for second, period in periods.items()]
+            periods.clear()
         return Snapshot(
             shard=shard,
             elapsed_s=max(now - self.start, 0),
-            last_send_s=self._last_send_s,
+            sending_s=max(min(now, sending_until) - self.start, 0),
+            last_answer_s=max(self.answered_at - self.start, 0),
             cpu_s=cpu_s,
-            counts={**tally.counts, "received_bytes": self.received_bytes},
-            statuses=dict(tally.statuses),
-            latency=tally.latency.packed(),
-            corrected=tally.corrected.packed(),
-            lag=tally.lag.packed(),
+            own=self.tally.packed(),
+            steps={step: series.tally.packed() for step, series in self.steps.items()},
+            passes=self.passes.tally.packed() if self.passes else None,
+            flow=self._flow.packed(),
+            longest_silence=self.longest_silence,
             rows=rows,
+            failures=self.evidence.failures(),
+            slowest=self.evidence.slowest(),
             warnings=list(self._warnings.values()),
+            accelerated=self.accelerated,
         )
 
-    def _offsets(self, dues: Floats) -> Floats:
-        """Seconds from the start. Rounding must not put a request into the second before."""
-        return dues - (self.start - 5e-8)
+    def _set_gauges(self, now: float, in_flight: Iterable[tuple[str, float]]) -> None:
+        overdue = self.tally.histograms["overdue"] = Histogram()
+        self._overdue.record_waits(now, overdue)
+        waited_ms: defaultdict[str, list[float]] = defaultdict(list)
+        for step, began in in_flight:
+            waited_ms[step].append((now - began) * 1000)
+        for step, series in self.steps.items():
+            waiting = series.tally.histograms["waiting"] = Histogram()
+            waiting.record(waited_ms[step])
 
-    def _record(
-        self, dues: Floats, began: Floats, ended: Floats, outcomes: NDArray[np.intp]
-    ) -> None:
-        tally, offsets = self.tally, self._offsets(dues)
-        latency_ms, lag_s = (ended - began) * 1000, began - dues
-        timed = offsets >= self._warmup_s
-        tally.lag.record(lag_s[timed] * 1000)
-        if self.timeout_s is None:
-            timed[:] = False
-        else:  # Time-outs are found by a sweep, which an answer that is too late may get past.
-            outcomes[latency_ms > self.timeout_s * 1000] = TIMEOUT
-        tally.corrected.record((ended - dues)[timed] * 1000)
-        failed = ~self._is_ok[outcomes]
-        for second, among in _by_second(offsets):
-            part = Period()
-            part.sent, part.failed = dues[among].size, int(failed[among].sum())
-            part.latency.record(latency_ms[among][timed[among]])
-            self._seconds[second].add(part)
-            tally.latency.merge(part.latency)
-            tally.counts.update(sent=part.sent, failed=part.failed)
-        counts = np.bincount(outcomes)
-        for outcome in np.flatnonzero(counts).tolist():
-            is_status = outcome >= len(OUTCOMES)
-            count = int(counts[outcome])
-            tally.statuses[str(outcome % WRONG_BODY) if is_status else OUTCOMES[outcome]] += count
-            if is_status or outcome in (OK, UNEXPECTED):
-                tally.counts["answered"] += count
-        self.held_up += int(np.count_nonzero(lag_s > LATE_S))
-        self._last_send_s = max(self._last_send_s, float(began.max()) - self.start)
-
-
-def _by_second(offsets: Floats) -> list[tuple[int, slice | NDArray[np.bool_]]]:
-    first, last = int(offsets.min()), int(offsets.max())
-    if first == last:
-        return [(first, slice(None))]
-    seconds = offsets.astype(np.intp)
-    present = np.flatnonzero(np.bincount(seconds - first)) + first
-    return [(second, seconds == second) for second in present.tolist()]
+    def _take(self, series: Series, batch: Batch) -> None:
+        # At a rate it is the passes that arrive and pile up. Otherwise only requests can.
+        is_arrival = self.passes is None or series is self.passes
+        if series is not self.passes if self._is_closed else is_arrival:
+            self._flow.record(batch.began[batch.answered], batch.ended[batch.answered])
+        if not is_arrival:
+            return
+        histograms, lag_s = self.tally.histograms, batch.began - batch.due
+        histograms["lag"].record(lag_s[batch.warm] * 1000)
+        if not self._is_closed:
+            late, took_ms = lag_s > LATE_S, (batch.ended - batch.began) * 1000
+            self.late += int(np.count_nonzero(late))
+            histograms["crowded"].record(took_ms[late & batch.answered])
+            unloaded = batch.answered & (batch.due < self.unloaded_until_s)
+            histograms["unloaded"].record(took_ms[unloaded])

@@ -1,30 +1,29 @@
-"""One shard of a load: a plan in, snapshots out. It knows nothing of jobs or of who hosts it."""
+"""One process's share of a load. It needs only a running loop, so a Ray actor can hold one too."""
 
 import asyncio
 import math
 import time
 from collections.abc import Callable
-from contextlib import suppress
-from pathlib import Path
 from time import perf_counter
 
-from signallab.commands.loads import LoadPlan, Snapshot
-from signallab.documents.loads import Max, Poisson
-from signallab.errors import LabError, unexpected
-from signallab.load.schedule import moments
+from signallab.commands.loads import LoadPlan
+from signallab.commands.snapshots import Snapshot
+from signallab.documents.nodes import Journey
+from signallab.errors import LabError, located, unexpected
 from signallab.options import EngineOptions
-from signallab.templating import derive_seed
-from workers.load.driver import OneWayDriver
+from workers.alarm import Alarm
+from workers.load.batches import Batches
+from workers.load.blame import Blame
+from workers.load.crowd import Crowd
 from workers.load.drivers import driver_for
-from workers.load.pacer import OneWay, Pacer
-from workers.load.queue import Queue
-from workers.load.recorder import BATCH_BYTES, LATE_S, Recorder
-from workers.load.slots import Pool
+from workers.load.sender import Sender
+from workers.load.setting import Setting
+from workers.load.steps.flow import Program
 
-#: How often the reason for late and missed requests is looked for.
-_BLAME_S = 0.1
-#: Busy for this share of the time, slots are busy because their answers are still unread.
-_BUSY = 0.9
+#: Requests that are due closer together than this leave together.
+_SHORTEST_SLEEP_S = 0.00012
+#: How often full buffers are binned.
+_FLUSH_S = 0.01
 
 
 class Shard:
@@ -40,122 +39,123 @@ class Shard:
         self._plan = plan
         self._number = number
         self._report = report
-        self._recorder = Recorder(plan.load)
-        self._driver = driver_for(plan, options, self._recorder)
-        self._loop = asyncio.get_running_loop()
-        self._ended: asyncio.Future[LabError | None] = self._loop.create_future()
-        self._pacer: Pacer | None = None
-        self._timer: asyncio.Handle | None = None
-        self._stalled = self._finished = False
-        self._culprit = "generator"
+        self._setting = Setting(plan, number, options)
+        self._recorder = self._setting.recorder
+        self._sleepers = self._setting.sleepers
+        self._ended: asyncio.Future[LabError | None] = asyncio.get_running_loop().create_future()
+        self._sender: Sender | None = None
+        self._finished = False
+        self._next_flush = 0.0
+        self._alarm = Alarm(self._tick, _SHORTEST_SLEEP_S)
+        self._setting.closers.append(self._alarm.close)
 
     async def prepare(self) -> None:
-        """Check the target against the fence, and connect."""
-        driver, load, shards = self._driver, self._plan.load, self._plan.shards
-        await driver.ready()
-        self._recorder.timeout_s = driver.timeout_s
-        if isinstance(driver, OneWayDriver) and driver.timeout_s is None:
-            self._pacer = OneWay(driver, self._recorder, self._end)
+        """Check the targets against the fence, and connect."""
+        setting, node = self._setting, self._plan.node
+        program = Program(node, setting) if isinstance(node, Journey) else None
+        drivers = list(program.drivers.values()) if program else [driver_for(node, setting)]
+        for driver in drivers:
+            with located(driver.node.id if program else None):
+                driver.ready()
+                if driver.endpoint:
+                    with located(field=driver.endpoint.field):
+                        await driver.endpoint.prepare()
+        batcher = None if program else drivers[0].batcher()
+        if program:
+            program.compile()
+        if batcher:
+            self._sender = Batches(setting, drivers[0], batcher)
         else:
-            self._pacer = Pool(driver, self._recorder, self._end)
-        slots = len(range(self._number, load.concurrency, shards))
-        if not isinstance(load.profile, Max | Poisson):
-            slots = min(slots, math.ceil(load.profile.planned / shards))
-        await self._pacer.open(max(slots, 1))
+            self._sender = Crowd(setting, drivers, program, self._end)
+        await self._sender.open()
 
     async def run(self, start_at: float) -> tuple[Snapshot, LabError | None]:
         """Begin at this Unix time. Gives the last snapshot, and the error if one ended it."""
-        plan, profile, pacer = self._plan, self._plan.load.profile, self._pacer
-        assert pacer
+        sender = self._sender
+        assert sender
         start = self._recorder.start = perf_counter() + start_at - time.time()
-        pacer.counter, pacer.stride = plan.first_counter + self._number, plan.shards
-        if not isinstance(profile, Max):
-            chunks = moments(
-                profile, derive_seed(plan.seed, plan.node.id, "arrivals"), self._number, plan.shards
-            )
-            pacer.queue = Queue(chunks, start, pacer.counter, pacer.stride, self._recorder.miss)
-        pacer.end = start + profile.duration_ms / 1000
-        self._next_report = start + plan.report_s
+        sender.begin(start)
+        self._blame = Blame(self._recorder, sender, start)
+        self._next_report = start + self._plan.report_s
         self._cpu_before = time.thread_time()
-        self._blamed = start, _busy_s()
-        self._wake_at(start, perf_counter())
+        self._sleepers.look_at = self._wake_at
+        self._wake_at(start)
         error = await self._ended
-        now = perf_counter()
+        now, cpu_s = perf_counter(), time.thread_time() - self._cpu_before
         if self._finished:
-            await pacer.drain()
+            self._recorder.flush(everything=True)
+            await sender.drain()
+        for driver in sender.drivers:
+            driver.finish()
+        last = self._snapshot(now, cpu_s)
         self.stop()
-        return self._snapshot(now), error
+        return last, error
 
     def stop(self) -> None:
         """Requests under way are dropped: they count neither as sent nor as missed."""
         self._end(None)
-        if self._pacer:
-            self._pacer.close()
+        if self._sender:
+            self._sender.close()
+        self._setting.tasks.cancel()
+        while self._setting.closers:
+            self._setting.closers.pop()()
 
     def _end(self, error: LabError | None, *, finished: bool = False) -> None:
         if not self._ended.done():
             self._finished = finished
             self._ended.set_result(error)
-        if self._timer:
-            self._timer.cancel()
+            self._sleepers.next_look = -math.inf
+            self._alarm.clear()
 
     def _tick(self) -> None:
-        pacer, recorder, now = self._pacer, self._recorder, perf_counter()
-        assert pacer
+        sender, now = self._sender, perf_counter()
+        assert sender
         if self._ended.done():
-            return None
-        if now < recorder.start:
-            return self._wake_at(recorder.start, now)
-        self._stalled |= now - self._wanted > LATE_S
-        # Bookkeeping comes before sending, when the fewest requests are under way.
-        if now >= self._next_report:
-            self._next_report += self._plan.report_s * (
-                1 + (now - self._next_report) // self._plan.report_s
-            )
-            self._report(self._snapshot(now))
-        elif len(recorder.samples) >= BATCH_BYTES:
-            recorder.flush()
-        if now >= self._blamed[0] + _BLAME_S:
-            self._blame(now)
+            return
+        if now < self._recorder.start:
+            self._wake_at(self._recorder.start)
+            return
+        overslept_s, self._sleepers.next_look = now - self._sleepers.next_look, -math.inf
         try:
-            wanted = pacer.tick(perf_counter())
+            wanted = sender.tick(now)
         except Exception as error:  # The loop would log it, and the load would never end.
-            return self._end(error if isinstance(error, LabError) else LabError(unexpected(error)))
-        self._stalled |= perf_counter() - now > LATE_S
-        if wanted == math.inf and now >= pacer.end:
-            return self._end(None, finished=True)
-        until = pacer.end if wanted == math.inf else wanted
-        return self._wake_at(min(until, self._next_report), perf_counter())
+            self._end(error if isinstance(error, LabError) else LabError(unexpected(error)))
+            return
+        if wanted == math.inf and now >= sender.pacer.end:
+            self._end(None, finished=True)
+            return
+        # Bookkeeping comes after sending, so that it makes no request late.
+        if now >= self._next_flush:
+            self._keep_books(now)
+        self._blame.took(max(overslept_s, perf_counter() - now))
+        if not self._ended.done():
+            self._wake_at(
+                min(sender.pacer.end if wanted == math.inf else wanted, self._next_report)
+            )
 
-    def _wake_at(self, moment: float, now: float) -> None:
-        self._wanted = max(moment, now)
+    def _keep_books(self, now: float) -> None:
+        self._next_flush = min(now + _FLUSH_S, self._next_report)
+        if now >= self._next_report:
+            every_s = self._plan.report_s
+            self._next_report += every_s * (1 + (now - self._next_report) // every_s)
+            self._report(self._snapshot(now, time.thread_time() - self._cpu_before))
+        else:
+            self._recorder.flush()
+            self._blame.look(now)
+
+    def _wake_at(self, moment: float) -> None:
+        now = perf_counter()
+        self._sleepers.next_look = max(moment, now)
         if moment <= now:
-            self._timer = self._loop.call_soon(self._tick)
-        else:  # uvloop's timers have steps of 1 ms, and a shorter one would spin.
-            self._timer = self._loop.call_later(max(moment - now, 0.001), self._tick)
+            self._alarm.ring_soon()
+        else:
+            self._alarm.set(moment - now)
 
-    def _blame(self, now: float) -> None:
-        """Requests were held up by the slots only if this process was neither busy nor stalled."""
-        pacer, recorder, busy = self._pacer, self._recorder, _busy_s()
-        assert pacer
-        then, busy_then = self._blamed
-        overworked = self._stalled or busy - busy_then > _BUSY * max(now - then, _BLAME_S)
-        if overworked or pacer.starved:
-            self._culprit = "generator" if overworked else "concurrency"
-        recorder.tally.counts[self._culprit] += recorder.held_up
-        recorder.held_up = 0
-        self._blamed = now, busy
-        self._stalled = pacer.starved = False
-
-    def _snapshot(self, now: float) -> Snapshot:
-        self._recorder.flush()
-        self._blame(now)
-        return self._recorder.snapshot(self._number, now, time.thread_time() - self._cpu_before)
-
-
-def _busy_s() -> float:
-    """How long this thread has run, or on Linux also waited for a core that others had."""
-    waited_ns = 0
-    with suppress(OSError):
-        waited_ns = int(Path("/proc/thread-self/schedstat").read_bytes().split()[1])
-    return time.thread_time() + waited_ns / 1e9
+    def _snapshot(self, now: float, cpu_s: float) -> Snapshot:
+        sender = self._sender
+        assert sender
+        self._recorder.flush(everything=True)
+        self._blame.settle(now)
+        return self._recorder.snapshot(
+            self._number, now, cpu_s, sender.pacer.end, sender.in_flight()
+        )

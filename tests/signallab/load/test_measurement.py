@@ -4,10 +4,11 @@ import pytest
 
 from signallab.commands.loads import LoadPlan
 from signallab.load.measurement import Measurement
-from signallab.load.tally import MAX_ROWS
+from signallab.load.timeline import MAX_ROWS
 from tests.workers.load.targets import constant, threshold
 from workers.load.queue import Queue
-from workers.load.recorder import SAMPLE, Recorder
+from workers.load.recorder import Recorder
+from workers.load.series import SAMPLE
 
 
 def plan(load, shards=1):
@@ -17,13 +18,14 @@ def plan(load, shards=1):
 
 
 def recorder(of):
-    made = Recorder(of.load)
-    made.timeout_s = 10
+    made = Recorder(of)
+    made.series("load", is_timed=True)
     return made
 
 
 def answered(into, due, ms, status=200, count=1):
-    into.samples += SAMPLE.pack(due, due, due + ms / 1000, status) * count
+    outcome = status if status < 300 else -status
+    into.steps["load"].samples += SAMPLE.pack(due, due, 0, due + ms / 1000, outcome, 0) * count
 
 
 def test_shards_merge_and_only_their_latest_totals_count():
@@ -37,7 +39,8 @@ def test_shards_merge_and_only_their_latest_totals_count():
     load = measurement.result()
     assert load.p95_ms == pytest.approx(10, rel=0.005)
     assert (load.rps, load.error_rate, load.statuses) == (1000, 1, {"200": 990, "503": 10})
-    assert [(row.sent, row.failed) for row in load.seconds] == [(1000, 10)]
+    rows = [(row.sent, row.failed, row.answered) for row in load.seconds]
+    assert rows == [(1000, 10, 990), (0, 0, 10)]
 
 
 def test_a_day_long_load_has_a_small_report():

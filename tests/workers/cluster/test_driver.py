@@ -19,8 +19,7 @@ def plan(rate=10, secrets=None, written=None, **load):
     load = constant(rate, **load)
     told = {"node": http("http://127.0.0.1/s3cond", None), "load": load, "seed": 1, "target": ""}
     if written:
-        node = http(written, None)
-        told["variation"] = {"node": node, "params": {}, "variables": {}, "run_id": 1}
+        told["node"] = http(f"{written}/s3cond", None)
     return msgspec.convert({**told, "secrets": secrets or {}}, LoadPlan)
 
 

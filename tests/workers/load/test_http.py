@@ -5,6 +5,7 @@ import re
 import pytest
 
 from bench.peers import BODY, nginx
+from signallab.errors import LabError
 from tests.workers.load.targets import (
     OK,
     constant,
@@ -235,10 +236,10 @@ def test_vary_renders_each_request_the_same_for_the_same_seed(engine):
     ("host", "header"), [("127.0.0.{{counter}}", "X"), ("127.0.0.1", "X-{{counter}}")]
 )
 def test_vary_cannot_change_the_host_or_a_headers_name(engine, host, header):
-    with http_server() as server:
+    with http_server() as server, pytest.raises(LabError) as refusal:
         node = http(f"http://{host}:{server.port}/", flat_out(vary=True), headers={header: "1"})
-        step = outcome(engine, node)
-    assert step.error.code == "load.cannot_vary"
+        outcome(engine, node)
+    assert refusal.value.code == "load.cannot_vary"
 
 
 def test_warm_up_is_counted_but_not_timed(engine):

@@ -39,7 +39,7 @@ def test_too_few_slots_are_named_with_the_number_needed(engine):
     assert load.planned == 100 == load.sent + load.missed
     assert load.limited_by == "concurrency"
     assert 10 <= warnings(step)["load.limited_by_concurrency"]["needed"] <= 15
-    assert [row.sent + row.missed for row in load.seconds] == [50, 50]
+    assert [row.sent + row.missed for row in load.seconds[:2]] == [50, 50]
 
 
 def test_a_frozen_server_shows(engine):
@@ -54,7 +54,7 @@ def test_a_frozen_server_shows(engine):
     assert load.missed > 150
     assert load.corrected.p99_ms > 900
     assert load.corrected.mean_ms > load.mean_ms
-    assert warnings(step)["load.limited_by_concurrency"]["missed"] == load.missed
+    assert warnings(step)["load.target_silent"]["missed"] == load.missed
 
 
 def test_a_rate_beyond_the_generator_is_blamed_on_it(engine):

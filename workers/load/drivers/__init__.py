@@ -1,25 +1,19 @@
-"""A driver for each kind of node that can carry a load."""
+"""A driver for each kind of node that sends. It is `DRIVER` in the module named for the node's
+type, or an entry of `DRIVERS` in the module named for a word of that type, such as `ws`."""
 
 import importlib
+import importlib.util
 from typing import Any
 
-from signallab.commands.loads import LoadPlan
-from signallab.options import EngineOptions
+from signallab.documents.nodes import Node
 from workers.load.driver import Driver
-from workers.load.recorder import Recorder
-
-#: Imported when needed, since some protocols' libraries are slow to load and large.
-_MODULES = {
-    "http": "http",
-    "udp": "datagrams",
-    "osc": "datagrams",
-    "tcp": "tcp",
-    "ws_send": "ws",
-    "mqtt": "mqtt",
-}
+from workers.load.setting import Setting
 
 
-def driver_for(plan: LoadPlan, options: EngineOptions, recorder: Recorder) -> Driver[Any]:
-    module = importlib.import_module(f"{__name__}.{_MODULES[plan.node.type]}")
-    driver: Driver[Any] = module.DRIVER(plan.node, plan, options, recorder)
+def driver_for(node: Node, setting: Setting) -> Driver[Any]:
+    """Its module is imported only now, since some protocols' libraries are slow to load."""
+    names = (f"{__name__}.{word}" for word in node.type.split("_"))
+    module = importlib.import_module(next(filter(importlib.util.find_spec, names)))
+    make = module.DRIVERS[node.type] if hasattr(module, "DRIVERS") else module.DRIVER
+    driver: Driver[Any] = make(node, setting)
     return driver

@@ -2,16 +2,21 @@
 
 import asyncio
 from collections import deque
+from collections.abc import Sequence
 from contextlib import suppress
 
 from signallab.commands.sends import MqttConfig
-from signallab.documents import forms
 from signallab.documents.nodes import Mqtt
 from signallab.errors import LabError
 from signallab.tasks import Tasks
-from workers.load.driver import Connection, OneWayDriver
-from workers.load.recorder import FAILED, OK, RESET, SENT
-from workers.load.slots import CONNECTING_S, affordable, note_exhaustion
+from workers.load.answers import FAILED, OK, RESET, SENT, Answer, failure_of
+from workers.load.channel import Channel, Waiter, open_socket
+from workers.load.driver import Batcher, Driver, Endpoint, StreamEndpoint
+from workers.load.recorder import Recorder
+from workers.load.resources import affordable, note_exhaustion
+from workers.load.sender import CONNECTING_S
+from workers.load.setting import Setting
+from workers.load.user import User
 from workers.protocols import mqtt
 from workers.protocols.mqtt import FAILURES
 from workers.protocols.network import transport_errors
@@ -26,43 +31,59 @@ _PING_AFTER = 128
 _RECONNECT_S = 0.1
 
 
-class MqttDriver(OneWayDriver[Mqtt]):
-    async def prepare(self) -> None:
-        node = self.node
-        self.timeout_s = mqtt.ACKNOWLEDGED_S if node.qos else None
-        self._config = MqttConfig(
-            node.host, node.port, username=node.username, password=node.password
-        )
-        self._address = await self.resolved(mqtt.broker_of(self._config), "host")
-        topic, payload = self.text(node.topic, "topic"), self.text(node.payload, "payload")
-        first = bytes((0x30 | node.qos << 1 | node.retain,))
+class MqttDriver(Driver[Mqtt]):
+    endpoint_fields = ("host", "port", "username", "password")
+
+    def prepare(self) -> None:
+        self.timeout_s = mqtt.ACKNOWLEDGED_S
+        self.is_timed = self.node.qos > 0
+
+    def endpoint_for(self, node: Mqtt) -> Endpoint:
+        return self.setting.shared(Broker, node.host, node.port, node.username, node.password)
+
+    def message(self, node: Mqtt) -> bytes:
+        named = node.topic.encode()
         packet_id = _ID if node.qos else b""
+        rest = len(named).to_bytes(2) + named + packet_id + node.payload.encode()
+        return bytes((0x30 | node.qos << 1 | node.retain,)) + _remaining_length(len(rest)) + rest
 
-        def build() -> bytes:
-            forms.topic(name := topic(), None)
-            named = name.encode()
-            rest = len(named).to_bytes(2) + named + packet_id + payload().encode()
-            return first + _remaining_length(len(rest)) + rest
+    def batcher(self) -> Batcher | None:
+        assert isinstance(self.endpoint, Broker)
+        return None if self.node.qos else Publishers(self.endpoint)
 
-        self.build = build
-        # For QoS 0:
-        self._clients: deque[Client] = deque()
-        self._tasks = Tasks()
-        self._why_none = RESET
 
-    async def connect(self) -> "Client":
-        broker = mqtt.broker_of(self._config)
-        with transport_errors(broker, *FAILURES):
-            session = mqtt.Session(broker, *await asyncio.open_connection(*self._address))
+class Broker(StreamEndpoint):
+    field = ("host",)
+
+    def __init__(
+        self, setting: Setting, host: str, port: int, username: str, password: str
+    ) -> None:
+        self._config = MqttConfig(host, port, username=username, password=password)
+        super().__init__(setting, mqtt.broker_of(self._config))
+
+    async def connect(self, user: User | None) -> "Client":
+        with transport_errors(self.address, *FAILURES):
+            own = await open_socket(await self.route(), self.recorder)
+            session = mqtt.Session(self.address, *await asyncio.open_connection(sock=own))
             try:
                 await session.log_in(self._config)
             except BaseException:
                 session.writer.transport.abort()
                 raise
-        return Client(session)
+        return Client(session, self.recorder)
+
+
+class Publishers(Batcher):
+    """The clients of a load at QoS 0, which take turns."""
+
+    def __init__(self, broker: Broker) -> None:
+        self._broker = broker
+        self._clients: deque[Client] = deque()
+        self._tasks = Tasks()
+        self._why_none = RESET
 
     async def open(self, connections: int) -> None:
-        tried = [asyncio.Event() for _ in range(affordable(connections, self.recorder))]
+        tried = [asyncio.Event() for _ in range(affordable(connections, self._broker.recorder))]
         for each in tried:
             self._tasks.start("client", self._stay_connected(each))
         with suppress(TimeoutError):
@@ -78,7 +99,7 @@ class MqttDriver(OneWayDriver[Mqtt]):
                 return True
         return not self._clients
 
-    def send(self, messages: list[bytes]) -> list[int]:
+    def send(self, messages: Sequence[bytes]) -> list[int]:
         if self._clients:
             self._clients[0].publish(messages)
         return [SENT if self._clients else self._why_none] * len(messages)
@@ -102,10 +123,12 @@ class MqttDriver(OneWayDriver[Mqtt]):
     async def _stay_connected(self, tried: asyncio.Event) -> None:
         while True:
             try:
-                self._clients.append(client := await self.connect())
+                self._clients.append(client := await self._broker.connect(None))
             except LabError as error:
-                note_exhaustion(error, self.recorder, self._clients)
-                self._why_none = self.failure(error)
+                failure = failure_of(error, self._broker.address)
+                if not note_exhaustion(error, self._broker.recorder) and failure.outcome == FAILED:
+                    self._broker.recorder.warn(error.problem)
+                self._why_none = failure.outcome
                 tried.set()
                 await asyncio.sleep(_RECONNECT_S)
             else:
@@ -120,11 +143,13 @@ def _remaining_length(size: int) -> bytes:
     return bytes((size & 127 | 128,)) + _remaining_length(size >> 7)
 
 
-class Client(Connection):
-    def __init__(self, session: mqtt.Session) -> None:
+class Client(Channel):
+    def __init__(self, session: mqtt.Session, recorder: Recorder) -> None:
+        super().__init__(recorder)
         self.lost = asyncio.Event()
         self._session = session  # Its writer would close the transport if it were collected.
         self._unread = b""
+        self._awaits_answer = False
         self._unpinged = self._pings = 0
         self.take_over(session.writer.transport)
 
@@ -132,7 +157,17 @@ class Client(Connection):
     def has_room(self) -> bool:
         return self._pings < 2 and not self.transport.get_write_buffer_size()
 
-    def publish(self, messages: list[bytes]) -> None:
+    def send(self, message: bytes, waiter: Waiter) -> Answer | None:
+        self._awaits_answer = bool(message[0] & 6)
+        if self._awaits_answer:
+            return super().send(message, waiter)
+        return self.send_one_way(message, waiter)
+
+    def drained(self) -> None:
+        if not self._awaits_answer:
+            self.deliver(Answer(SENT))
+
+    def publish(self, messages: Sequence[bytes]) -> None:
         self._unpinged += len(messages)
         ping = self._unpinged >= _PING_AFTER
         if ping:
@@ -149,19 +184,19 @@ class Client(Connection):
             elif packet == _PUBREC:
                 self.write(_PUBREL)
             elif packet in (_PUBACK, _PUBCOMP):
-                self.answer(OK)
+                self.deliver(Answer(OK))
             else:
                 self._unread = b""
-                self.fail(FAILED)
+                self.fail(Answer(FAILED))
 
     def connection_lost(self, exc: Exception | None) -> None:
         self.lost.set()
         super().connection_lost(exc)
 
-    def leave(self) -> None:
+    def release(self) -> None:
         if self.is_open:
             self.write(_DISCONNECT)
-        super().leave()
+        super().release()
 
 
 DRIVER = MqttDriver

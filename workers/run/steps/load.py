@@ -1,30 +1,28 @@
-"""The step of a sending node that has a `load`. The supervisor runs it; this waits for it."""
+"""The step of a node that has a `load`. The supervisor runs it; this waits for it."""
 
 import asyncio
-from typing import cast
-from urllib.parse import unquote, urlsplit
+from typing import Any
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
-from signallab.addresses import Address
 from signallab.commands.base import Event
-from signallab.commands.loads import Loadable, LoadEnd, LoadPlan, LoadProgress, LoadRun, Variation
+from signallab.commands.loads import LoadEnd, LoadPlan, LoadProgress, LoadRun
 from signallab.documents import nodes
-from signallab.documents.messages import BasicAuth, Request
+from signallab.documents.nodes.journeys import nested_steps
 from signallab.errors import LabError, problem
 from signallab.load.quick import without_login
-from signallab.load.varying import generated_texts
-from signallab.results.loads import CapacityResult
+from signallab.load.varying import generated_texts, with_steady_values
+from signallab.results.loads import CapacityResult, LoadResult
 from signallab.tasks import Tasks
 from signallab.text import cut
-from workers.protocols import credentials, http
+from workers.protocols.http.requests import origin_of, target_of
 from workers.run.context import Abandoned, Done, Step
-from workers.run.steps.sends import cookies
+from workers.run.steps.sends.http import cookies
 
 
-async def run_load(node: nodes.Send, step: Step) -> Done:
-    """`node` is as it was written, so that `vary` can render it for each request."""
-    command = LoadRun(_plan(cast(Loadable, node), step))
+async def run_load(node: nodes.Send | nodes.Journey, step: Step) -> Done:
+    """`node` is as it was written, so that the shards can render it for each request."""
+    command = LoadRun(_plan(node, step))
 
     def report(event: Event) -> None:
         if not isinstance(event, LoadProgress):
@@ -35,7 +33,7 @@ async def run_load(node: nodes.Send, step: Step) -> Done:
                 "load", "step.capacity_at_least", {"rps": found.capacity_rps}, load=event.load
             )
         else:
-            step.report("load", "step.load_so_far", {"sent": event.load.sent}, load=event.load)
+            step.report("load", *_so_far(event.load), load=event.load)
 
     async def measure() -> LoadEnd | LabError:
         try:
@@ -52,9 +50,23 @@ async def run_load(node: nodes.Send, step: Step) -> Done:
             raise Abandoned
     if isinstance(end := measuring.result(), LabError):
         raise end
-    if not command.plan.load.vary and (paths := list(generated_texts(replace(node, load=None)))):
-        end.warnings.append(problem("load.not_varied", field=paths[0]))
+    if isinstance(node, nodes.Send):
+        unvaried = [] if command.plan.load.vary else generated_texts(replace(node, load=None))
+        if unvaried:
+            end.warnings.append(problem("load.not_varied", field=unvaried[0].path))
     return _done(end)
+
+
+def _so_far(load: LoadResult) -> tuple[str, dict[str, Any]]:
+    """The last second in words. One in which nothing was answered says so."""
+    recent = load.recent
+    facts: dict[str, Any] = {"sent": load.sent}
+    if not recent:
+        return "step.load_so_far", facts
+    facts |= asdict(recent) | {"rps": round(recent.rps), "users": None}
+    if recent.in_flight and not recent.rps:
+        return "step.load_stalled", facts | {"waiting_s": round((recent.waiting_ms or 0) / 1000, 1)}
+    return "step.load_now", facts
 
 
 def _done(end: LoadEnd) -> Done:
@@ -71,46 +83,42 @@ def _done(end: LoadEnd) -> Done:
     return done
 
 
-def _plan(written: Loadable, step: Step) -> LoadPlan:
-    task, node = step.run.task, step.render(written)
-    assert node.load
-    plan = LoadPlan(node=replace(node, load=None), load=node.load, seed=task.seed, target="")
-    plan.secrets = task.secrets
-    if node.load.vary:
-        plan.variation = Variation(
-            replace(written, load=None),
-            task.params,
-            step.branch.variables,
-            step.run.job.id,
-        )
-    match node:
-        case nodes.Http(request=request):
-            plan.headers = _run_headers(request, step)
-            # A path that varies is shown as written, so that two runs have the same target.
-            as_written = cast(nodes.Http, written).request.url
-            same_host = as_written.split("/")[:3] == request.url.split("/")[:3]
-            plan.target = as_written if node.load.vary and same_host else request.url
-        case nodes.WsSend():
-            plan.connection = step.render(cast(nodes.WsConnect, step.run.nodes[node.connection]))
-            plan.target = plan.connection.url
-        case nodes.Udp():
-            plan.target = f"udp://{node.target}"
-        case nodes.Osc():
-            plan.target = f"osc://{node.target}{node.address}"
-        case nodes.Tcp():
-            plan.target = f"tcp://{Address(node.host, node.port)}"
-        case nodes.Mqtt():
-            plan.target = f"mqtt://{Address(node.host, node.port)}/{node.topic}"
-    plan.target = cut(without_login(plan.target.strip()))
+def _plan(written: nodes.Send | nodes.Journey, step: Step) -> LoadPlan:
+    task, rendered = step.run.task, step.render(written)
+    assert rendered.load
+    is_rendered_later = isinstance(written, nodes.Journey) or rendered.load.vary
+    plan = LoadPlan(
+        node=replace(written if is_rendered_later else rendered, load=None),
+        load=rendered.load,
+        seed=task.seed,
+        target="",
+        secrets=task.secrets,
+        keeps_cookies=task.experiment.cookies,
+    )
+    if is_rendered_later:
+        plan.params, plan.variables = task.params, step.branch.variables
+        plan.run_id = step.run.job.id
+    if isinstance(rendered, nodes.Http):
+        url = rendered.request.url.strip()
+        plan.cookie = step.run.shared(cookies).header(origin_of(url), target_of(url)).decode()
+    if isinstance(rendered, nodes.WsSend):
+        connection = step.run.nodes[rendered.connection]
+        assert isinstance(connection, nodes.WsConnect)
+        plan.connection = step.render(connection)
+    plan.target = cut(without_login(_target(plan, step).strip()))
     return plan
 
 
-def _run_headers(request: Request, step: Step) -> list[tuple[str, str]]:
-    """The run's cookies, and a login that is written in the URL."""
-    url = urlsplit(request.url.strip())
-    login = BasicAuth(unquote(url.username or ""), unquote(url.password or ""))
-    headers = {
-        "Cookie": http.cookie_header(step.run.shared(cookies), request.url),
-        "Authorization": credentials.authorization(login) if "@" in url.netloc else None,
-    }
-    return [(name, value) for name, value in headers.items() if value]
+def _target(plan: LoadPlan, step: Step) -> str:
+    """What varies is shown as written, so that two runs have the same target."""
+    node: nodes.Node | None = plan.connection or plan.node
+    if isinstance(node, nodes.Journey):
+        senders = (each for _, each in nested_steps(node))
+        node = next(
+            (each for each in senders if isinstance(each, nodes.Send | nodes.WsConnect)), None
+        )
+    if node is not None and (plan.is_journey or (plan.load.vary and not plan.connection)):
+        node = with_steady_values(node, step.scope)
+    if isinstance(node, nodes.WsConnect):
+        return node.url
+    return node.shown_target() if isinstance(node, nodes.Send) else ""

@@ -1,0 +1,73 @@
+"""What a load's shard reports while it runs."""
+
+from msgspec import Struct
+
+from signallab.commands.base import Event
+from signallab.errors import Problem
+from signallab.results.loads import Failure, SlowRequest
+
+
+class PackedHistogram(Struct, array_like=True):
+    pairs: bytes
+    sum_ms: float
+    min_ms: float
+    max_ms: float
+
+
+class PackedTally(Struct, array_like=True):
+    """Named counts and histograms: see `signallab.load.tally.Tally`."""
+
+    counts: dict[str, int] = {}
+    statuses: dict[str, int] = {}
+    histograms: dict[str, PackedHistogram] = {}
+
+
+class PackedBins(Struct, array_like=True):
+    width_s: float
+    values: bytes
+
+
+class Row(Struct, array_like=True, kw_only=True):
+    """What became of one second's requests since the last snapshot."""
+
+    second: int
+    #: None for what belongs to the whole load.
+    step: str | None = None
+    sent: int = 0
+    failed: int = 0
+    missed: int = 0
+    answered: int = 0
+    users: int = 0
+    latency: PackedHistogram | None = None
+
+
+class Silence(Struct, array_like=True):
+    """A time in which requests were waiting and the target answered none of them."""
+
+    from_s: float = 0
+    length_s: float = 0
+
+
+class Snapshot(Event, kw_only=True):
+    """One shard's numbers. All but `rows` count from its start."""
+
+    shard: int
+    elapsed_s: float
+    #: The part of `elapsed_s` in which requests, or passes, were being started.
+    sending_s: float
+    last_answer_s: float = 0
+    cpu_s: float
+    #: What belongs to no step, such as missed requests and connections.
+    own: PackedTally
+    steps: dict[str, PackedTally]
+    passes: PackedTally | None = None
+    #: When requests were sent and when they were answered: see `signallab.load.flow.Flow`.
+    flow: list[PackedBins] = []
+    longest_silence: Silence | None = None
+    rows: list[Row] = []
+    failures: list[Failure] = []
+    slowest: list[SlowRequest] = []
+    warnings: list[Problem] = []
+    accelerated: bool = False
+    #: The address of its node, on a cluster.
+    host: str | None = None

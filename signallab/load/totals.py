@@ -1,0 +1,86 @@
+"""The latest snapshots of a load's shards, added up."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from functools import cached_property
+
+from signallab.commands.loads import LoadPlan
+from signallab.commands.snapshots import PackedTally, Silence, Snapshot
+from signallab.load.flow import Flow
+from signallab.load.tally import Tally
+
+
+class Totals:
+    """One moment of a load. Each sum is made when it is first needed."""
+
+    def __init__(self, plan: LoadPlan, snapshots: Collection[Snapshot]) -> None:
+        self.plan = plan
+        self.snapshots = snapshots
+        self.elapsed_s = max((each.elapsed_s for each in snapshots), default=0)
+        self.sending_s = max((each.sending_s for each in snapshots), default=0)
+
+    @cached_property
+    def steps(self) -> dict[str, Tally]:
+        parts: defaultdict[str, list[PackedTally]] = defaultdict(list)
+        for snapshot in self.snapshots:
+            for step, tally in snapshot.steps.items():
+                parts[step].append(tally)
+        return {step: Tally.of_all(*tallies) for step, tallies in parts.items()}
+
+    @cached_property
+    def whole(self) -> Tally:
+        return Tally.of_all(*(each.own for each in self.snapshots), *self.steps.values())
+
+    @cached_property
+    def passes(self) -> Tally:
+        return Tally.of_all(*(each.passes for each in self.snapshots if each.passes))
+
+    @cached_property
+    def flow(self) -> Flow:
+        return Flow.of_all(*(each.flow for each in self.snapshots))
+
+    @property
+    def arrivals(self) -> Tally:
+        """What the profile starts: a journey's passes, or else requests."""
+        return self.passes if self.plan.is_journey else self.whole
+
+    @property
+    def due(self) -> int:
+        """How many arrivals were started or missed."""
+        started = self.passes.counts["started"] or self.arrivals.counts["sent"]
+        return started + self.whole.counts["missed"]
+
+    def of_step(self, step: str | None) -> Tally:
+        """What a threshold with this `step` judges."""
+        if step is None:
+            return self.whole
+        if step == self.plan.node.id and self.plan.is_journey:
+            return self.passes
+        return self.steps.get(step, Tally())
+
+    @cached_property
+    def has_backlog(self) -> bool:
+        """Whether the target was still falling behind when the sending ended."""
+        return bool(self._fell_behind_s) and self.flow.is_still_growing()
+
+    @cached_property
+    def answering_s(self) -> float:
+        """How long the target took over the requests: as long as the sending, if it kept up."""
+        # With every slot taken the backlog can grow no more, but it is there all the same.
+        slots_were_full = self.plan.load.profile.is_closed or self.whole.counts["missed_target"]
+        if not (self.has_backlog or (self._fell_behind_s and slots_were_full)):
+            return self.sending_s
+        last_answer_s = max(each.last_answer_s for each in self.snapshots)
+        return max(self.sending_s, min(self.sending_s + self._fell_behind_s, last_answer_s))
+
+    @cached_property
+    def silence(self) -> Silence:
+        """The longest time for which no shard was answered."""
+        silences = [each.longest_silence or Silence() for each in self.snapshots]
+        began = max((each.from_s for each in silences), default=0)
+        ended = min((each.from_s + each.length_s for each in silences), default=0)
+        return Silence(began, max(ended - began, 0))
+
+    @cached_property
+    def _fell_behind_s(self) -> float:
+        return self.flow.fell_behind_s(self.sending_s)

@@ -1,0 +1,82 @@
+"""A load whose messages await no answer. They go out in batches, and need no users."""
+
+import math
+from collections.abc import Sequence
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from workers.load.answers import SENT, Answer
+from workers.load.driver import Batcher, Driver, Outgoing
+from workers.load.sender import TURN_S, Sender
+from workers.load.setting import Setting
+from workers.load.user import User
+
+_BATCH = 128
+#: How long to wait for a receiver that is not reading.
+_FULL_S = 0.001
+
+
+class Batches(Sender):
+    def __init__(self, setting: Setting, driver: Driver[Any], batcher: Batcher) -> None:
+        super().__init__(setting, [driver])
+        self._driver = driver
+        self._batcher = batcher
+        self._series = setting.recorder.series(driver.node.id, is_timed=False)
+        self._user = User(1, setting.scope())
+
+    async def open(self) -> None:
+        load = self.setting.plan.load
+        slots = load.slots if load.concurrency != "auto" else 32
+        if not load.profile.is_closed:
+            slots = min(slots, load.profile.planned)
+        await self._batcher.open(max(self.share_of(slots), 1))
+
+    def tick(self, now: float) -> float:
+        """A hot path."""
+        pacer, turn_ends = self.pacer, now + TURN_S
+        due = pacer.next_due(now)
+        while due <= now < turn_ends:
+            if not self._batcher.has_room():
+                self.starved = True
+                return now + _FULL_S
+            dues, counters = pacer.take_many(now, _BATCH)
+            self._send(dues, counters, now)
+            now = perf_counter()
+            due = pacer.next_due(now)
+        if due == math.inf and not pacer.queue:
+            pacer.stop(now)
+        return due
+
+    async def drain(self) -> None:
+        await self._batcher.drain()
+
+    def close(self) -> None:
+        self._batcher.close()
+
+    def _send(self, dues: list[float], counters: range, now: float) -> None:
+        fixed = self._driver.fixed
+        requests = [fixed] * len(dues) if fixed else self._built(dues, counters)
+        messages = [fixed.message] * len(dues) if fixed else [each.message for each in requests]
+        outcomes = self._batcher.send(messages)
+        samples = np.zeros((len(dues), 6))
+        samples[:, 0], samples[:, 1], samples[:, 3], samples[:, 4] = dues, now, now, SENT
+        if outcomes.count(SENT) < len(outcomes):
+            samples[:, 4] = [each if each == SENT else -each for each in outcomes]
+            self._note_failures(requests, outcomes, now)
+        self._series.samples += samples.tobytes()
+
+    def _built(self, dues: list[float], counters: range) -> list[Outgoing]:
+        user, build, start, requests = self._user, self._driver.build, self.recorder.start, []
+        for due, counter in zip(dues, counters, strict=True):
+            user.scope.begin(counter)
+            user.scope.due_s = due - start
+            requests.append(build(user))
+        return requests
+
+    def _note_failures(self, requests: Sequence[Outgoing], outcomes: list[int], now: float) -> None:
+        step, at_s = self._driver.node.id, now - self.recorder.start
+        for request, outcome in zip(requests, outcomes, strict=True):
+            if outcome != SENT:
+                self.recorder.evidence.failed(step, at_s, self._driver, request, Answer(outcome))

@@ -1,0 +1,53 @@
+"""An HTTP server that users connect to."""
+
+
+from workers.load.channel import Channel, open_channel
+from workers.load.driver import StreamEndpoint, packed, unpacked_tls
+from workers.load.drivers.http.channel import Http1Channel
+from workers.load.setting import Setting
+from workers.load.user import User
+from workers.protocols.http.destinations import Destination
+from workers.protocols.http.requests import ALPN, Origin
+from workers.protocols.network import after_redirect
+
+
+def endpoint_of(setting: Setting, destination: Destination, *, reuse: bool) -> "HttpEndpoint":
+    """The shard's one endpoint for a destination, so that a user's steps share a connection."""
+    tls = packed(destination.tls)
+    return setting.shared(HttpEndpoint, destination._replace(tls=None), tls, reuse)
+
+
+class HttpEndpoint(StreamEndpoint):
+    """The TLS options come packed, because they are part of the key that it is shared by."""
+
+    field = ("request", "url")
+
+    def __init__(self, setting: Setting, destination: Destination, tls: bytes, reuse: bool) -> None:
+        self.destination = destination._replace(tls=unpacked_tls(tls))
+        self.origin = destination.origin
+        self._reuse = reuse
+        super().__init__(
+            setting,
+            self.origin.address,
+            secure=self.origin.secure,
+            tls=self.destination.tls,
+            alpn=ALPN["1.1"],
+            connect_to=destination.connect_to,
+        )
+
+    def after_redirect(self, origin: Origin) -> "HttpEndpoint":
+        """Where a request goes that this server has redirected."""
+        here = self.destination
+        tls, connect_to = after_redirect(here.tls, here.connect_to, self.address, origin.address)
+        there = Destination(origin, here.version, tls, connect_to)
+        return endpoint_of(self.setting, there, reuse=self._reuse)
+
+    async def connect(self, user: User) -> Channel:
+        return await open_channel(await self.route(), self._new_channel, self.recorder)
+
+    def _new_channel(self) -> Http1Channel:
+        plan = self.setting.plan
+        notes_cookies = plan.is_journey and plan.keeps_cookies
+        return Http1Channel(
+            self.recorder, str(self.origin), notes_cookies=notes_cookies, reuse=self._reuse
+        )

@@ -1,0 +1,238 @@
+"""UDP: datagrams that are only paced, or one socket for each reply that is awaited."""
+
+import asyncio
+import errno
+import socket
+import struct
+from collections.abc import Sequence
+from operator import length_hint
+from typing import Any, TypeVar
+
+from signallab.addresses import Address, parse_bind, parse_targets
+from signallab.documents.nodes import Osc, Udp
+from signallab.errors import LabError, located, problem
+from signallab.matching import payload_matcher
+from signallab.text import from_hex
+from workers.load.answers import OK, SENT, TIMEOUT, Answer, failure_of
+from workers.load.channel import Channel, Waiter
+from workers.load.driver import Batcher, Driver, Endpoint, Outgoing
+from workers.load.messages import Question, Test
+from workers.load.resources import check_source
+from workers.load.setting import Setting
+from workers.load.user import User
+from workers.protocols import payloads
+from workers.protocols.network import bound_socket, family_of, resolve, transport_errors
+from workers.protocols.udp import destination
+
+#: How many given-up ports are avoided, since a late reply may still come to them.
+_RETIRED = 8192
+#: How long a send may wait for room in the system's buffer.
+_SEND_S = 0.05
+_BIND = ("reply", "bind")
+
+N = TypeVar("N", Udp, Osc)
+
+
+class Reply(Answer, gc=False):
+    peer: str = ""
+
+
+class DatagramDriver(Driver[N]):
+    """A subclass supplies the datagram, the test of its reply, and what is kept of that."""
+
+    endpoint_fields = ("target",)
+
+    def prepare(self) -> None:
+        reply = self.node.reply
+        self.is_timed = reply is not None
+        self.timeout_s = reply.timeout_ms / 1000 if reply else self.timeout_s
+        self.reads_answers = self.plan.is_journey and reply is not None
+
+    def datagram(self, node: N) -> bytes:
+        raise NotImplementedError
+
+    def reply_test(self, node: N) -> Test:
+        raise NotImplementedError
+
+    def kept(self, test: Test, reply: Reply) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def endpoint_for(self, node: N) -> Endpoint:
+        bind = parse_bind(node.reply.bind) if node.reply else None
+        return self.setting.shared(Targets, node.target, bind)
+
+    def message(self, node: N) -> Question | bytes:
+        if node.reply:
+            return Question(self.datagram(node), self.reply_test(node))
+        return self.datagram(node)
+
+    def keep(self, user: User, request: Outgoing, answer: Answer, took_s: float) -> None:
+        if self.node.reply and self.plan.is_journey and isinstance(answer, Reply):
+            kept = self.kept(request.message.test, answer) | {"ms": round(took_s * 1000, 3)}
+            user.scope.variables[self.node.reply.variable] = kept
+
+    def batcher(self) -> Batcher | None:
+        assert isinstance(self.endpoint, Targets)
+        return None if self.node.reply else Sockets(self.endpoint)
+
+
+class UdpDriver(DatagramDriver[Udp]):
+    def datagram(self, node: Udp) -> bytes:
+        return from_hex(node.hex) if node.hex else node.text.encode()
+
+    def reply_test(self, node: Udp) -> Test:
+        assert node.reply
+        return payload_matcher(node.reply.mode, node.reply.pattern)
+
+    def kept(self, test: Test, reply: Reply) -> dict[str, Any]:
+        return payloads.view(reply.body, reply.peer, test(reply.body))
+
+
+class Targets(Endpoint):
+    """A node's targets. With a `bind`, replies are awaited, and there can be only one."""
+
+    field = ("target",)
+
+    def __init__(self, setting: Setting, written: str, bind: Address | None) -> None:
+        super().__init__(setting)
+        self.addresses: list[Address] = []
+        self.retired: dict[int, None] = {}
+        self._written = written
+        self._bind = bind
+        self._own_host = ""
+
+    async def prepare(self) -> None:
+        options = self.setting.options
+        found = [await resolve(each, options, load=True) for each in parse_targets(self._written)]
+        for address in found:
+            check_source([address])
+        if self._bind:
+            if len(found) > 1:
+                raise LabError("load.one_target")
+            with located(field=_BIND):
+                self._own_host = self._checked_host(self._bind, found[0])
+        self.addresses = found
+
+    async def connect(self, user: User) -> Channel:
+        if not self.addresses:
+            await self.prepare()
+        for _ in range(100):
+            own = _socket_for(self.addresses[0])
+            try:
+                own.bind((self._own_host, 0))
+            except OSError:
+                own.close()
+                raise
+            if own.getsockname()[1] not in self.retired:
+                return DatagramChannel(self, own)
+            own.close()
+        raise OSError(errno.EADDRINUSE, "every free port awaits a late reply")
+
+    def _checked_host(self, bind: Address, target: Address) -> str:
+        """Checked now, since under load a wrong one would look like a lack of ports."""
+        if bind.port:
+            self.recorder.warn(problem("load.own_ports", field=_BIND))
+        if bind.host in ("0.0.0.0", "::"):
+            return ""
+        with bound_socket(Address(bind.host, 0), socket.SOCK_DGRAM) as trial:
+            destination(trial, target)
+        return bind.host
+
+
+class Sockets(Batcher):
+    """One connected socket for each target."""
+
+    def __init__(self, targets: Targets) -> None:
+        self._targets = targets
+        self._sockets: list[socket.socket] = []
+
+    async def open(self, connections: int) -> None:
+        for target in self._targets.addresses:
+            with transport_errors(target):
+                own = _socket_for(target)
+                self._sockets.append(own)
+                own.connect(target)
+                # Blocking in the system is much cheaper than a poll before each send.
+                limit = struct.pack("ll", 0, round(_SEND_S * 1e6))
+                own.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, limit)
+
+    def send(self, messages: Sequence[bytes]) -> list[int]:
+        """A hot path. Each message goes to every target, and fails if one send does."""
+        outcomes = [SENT] * len(messages)
+        for own in self._sockets:
+            left, send = iter(messages), own.send
+            while True:
+                try:
+                    for message in left:
+                        send(message)
+                    break
+                except BlockingIOError:  # The link is stuck, and the rest would only wait too.
+                    unsent = 1 + length_hint(left)
+                    outcomes[-unsent:] = [TIMEOUT] * unsent
+                    break
+                except OSError as error:
+                    target = self._targets.setting.plan.target
+                    outcomes[-1 - length_hint(left)] = failure_of(error, target).outcome
+        return outcomes
+
+    def close(self) -> None:
+        for own in self._sockets:
+            own.close()
+
+
+def _socket_for(target: Address) -> socket.socket:
+    own = socket.socket(family_of(target), socket.SOCK_DGRAM)
+    own.setsockopt(socket.SOL_SOCKET, socket.SO_BROADCAST, 1)
+    return own
+
+
+class DatagramChannel(Channel):
+    """It is not connected, because a device may answer from another port than it listens on."""
+
+    def __init__(self, targets: Targets, own: socket.socket) -> None:
+        super().__init__(targets.recorder)
+        self.is_open = True
+        self._targets = targets
+        self._socket = own
+        self._loop = asyncio.get_running_loop()
+        self._test: Test | None = None
+        own.setblocking(False)
+        self._loop.add_reader(own.fileno(), self._read)
+
+    def send(self, message: Question | bytes, waiter: Waiter) -> Answer | None:
+        data = message if isinstance(message, bytes) else message.data
+        for target in self._targets.addresses:
+            try:
+                self._socket.sendto(data, target)
+            except OSError as error:
+                return failure_of(error, target)
+        if isinstance(message, bytes):
+            return Answer(SENT)
+        self.waiter, self._test = waiter, message.test
+        return None
+
+    def close(self) -> None:
+        if self.is_open:
+            self.is_open, self.waiter = False, None
+            retired = self._targets.retired
+            retired[self._socket.getsockname()[1]] = None
+            if len(retired) > _RETIRED:
+                del retired[next(iter(retired))]
+            self._loop.remove_reader(self._socket.fileno())
+            self._socket.close()
+
+    release = close
+
+    def _read(self) -> None:
+        try:
+            data, peer = self._socket.recvfrom(65_536)
+        except BlockingIOError:
+            return
+        looks_right = self._test is not None and self._test(data) is not None
+        if looks_right and self.waiter:
+            self.deliver(Reply(OK, data, len(data), peer=str(Address.of(peer))))
+        else:
+            self.recorder.unsolicited(is_ambiguous=looks_right)
+
+
+DRIVER = UdpDriver

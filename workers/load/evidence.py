@@ -1,0 +1,154 @@
+"""One shard's failed and slowest requests, within fixed limits."""
+
+import heapq
+from collections.abc import Callable, Hashable
+from itertools import count
+from typing import Any, Protocol
+
+from msgspec import UNSET, UnsetType
+from msgspec.structs import replace
+
+from signallab.errors import Problem
+from signallab.load.evidence import (
+    MAX_FAILURES,
+    MAX_SAMPLE_BYTES,
+    MAX_SAMPLES,
+    MAX_SLOWEST,
+    most_different,
+    wording_of,
+)
+from signallab.load.histogram import shown
+from signallab.results.loads import Failure, Sample, SlowRequest
+from signallab.text import cut
+from workers.load.answers import Answer, name_of
+
+#: A shard keeps more samples than are shown, so that merging them has a choice.
+_KEPT_SAMPLES = 3 * MAX_SAMPLES
+
+
+class Describer(Protocol):
+    """Puts a protocol's requests and answers into words."""
+
+    def request_line(self, request: Any) -> str: ...
+
+    def sample_body(self, answer: Answer) -> str: ...
+
+
+class _Failures:
+    """The failures of one kind."""
+
+    def __init__(self, step: str | UnsetType, status: str, at_s: float) -> None:
+        self.failure = Failure(status=status, step=step, count=0, first_s=at_s, last_s=at_s)
+        self._samples: dict[Hashable, Sample] = {}
+        #: Bodies are told apart exactly at first, and by their words once there are too many.
+        self._key_of: Callable[[str], Hashable] = str
+
+    def add(self, at_s: float, body: str, make: Callable[[], Sample]) -> None:
+        key = self._key_of(body)
+        if key not in self._samples:
+            self._samples[key] = make()
+        sample = self._samples[key]
+        sample.count += 1
+        sample.last_s = at_s
+        if len(self._samples) > _KEPT_SAMPLES:
+            self._key_of = wording_of
+            kept = most_different(self._samples.values())
+            self._samples = {wording_of(each.body): each for each in kept}
+
+    def shown(self) -> Failure:
+        return replace(self.failure, samples=[replace(each) for each in self._samples.values()])
+
+
+class Evidence:
+    """Times are in seconds from the load's start."""
+
+    def __init__(self, *, names_steps: bool) -> None:
+        #: A request that took no longer than this is not among the slowest.
+        self.slow_s = 0.0
+        self._names_steps = names_steps
+        self._failures: dict[tuple[str, str], _Failures] = {}
+        self._slowest: list[tuple[float, int, float, str, Describer, Any, Answer]] = []
+        self._order = count()
+
+    def failed(
+        self,
+        step: str,
+        at_s: float,
+        describer: Describer | None,
+        request: Any,
+        answer: Answer,
+        check: Problem | None = None,
+    ) -> None:
+        """Note a request that failed, or whose answer failed a `check`."""
+        status, at_s = check.code if check else name_of(answer.outcome), round(at_s, 3)
+        kind = self._failures.get((step, status))
+        if kind is None:
+            kind = self._failures[step, status] = _Failures(self._named(step), status, at_s)
+        kind.failure.count += 1
+        kind.failure.last_s = at_s
+        if len(self._failures) > MAX_FAILURES and kind.failure.count > 1:
+            return  # With this many kinds, one sample of each must do.
+        body = describer.sample_body(answer) if describer else ""
+
+        def sample() -> Sample:
+            return Sample(
+                count=0,
+                first_s=at_s,
+                last_s=at_s,
+                request=cut(describer.request_line(request)) if describer and request else "",
+                headers=_headers(answer),
+                body=body,
+                error=check or answer.error,
+            )
+
+        kind.add(at_s, body, sample)
+
+    def slow(
+        self,
+        step: str,
+        at_s: float,
+        took_s: float,
+        describer: Describer,
+        request: Any,
+        answer: Answer,
+    ) -> None:
+        """Note a request that took longer than `slow_s`. It is put into words only if it stays."""
+        entry = took_s, next(self._order), at_s, step, describer, request, answer
+        heapq.heappush(self._slowest, entry)
+        if len(self._slowest) > MAX_SLOWEST:
+            heapq.heappop(self._slowest)
+            self.slow_s = self._slowest[0][0]
+
+    def failures(self) -> list[Failure]:
+        kinds = heapq.nlargest(
+            MAX_FAILURES, self._failures.values(), key=lambda kind: kind.failure.count
+        )
+        return [kind.shown() for kind in kinds]
+
+    def slowest(self) -> list[SlowRequest]:
+        return [
+            SlowRequest(
+                ms=shown(took_s * 1000),
+                at_s=round(at_s, 3),
+                step=self._named(step),
+                status=name_of(answer.outcome),
+                request=cut(describer.request_line(request)),
+                headers=_headers(answer),
+            )
+            for took_s, _, at_s, step, describer, request, answer in self._slowest
+        ]
+
+    def _named(self, step: str) -> str | UnsetType:
+        return step if self._names_steps else UNSET
+
+
+def _headers(answer: Answer) -> list[tuple[str, str]]:
+    """As many as fit a sample."""
+    headers, room = [], MAX_SAMPLE_BYTES
+    for name, value in answer.headers():
+        text = cut(value.decode(errors="replace"), 256)
+        room -= len(name) + len(text)
+        if room < 0:
+            break
+        headers.append((name.decode(errors="replace"), text))
+    return headers

@@ -1,0 +1,116 @@
+"""The numbers of one step. Requests land in a flat buffer, and are binned in batches."""
+
+import struct
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from signallab.load.tally import Tally
+from signallab.load.timeline import Period
+from workers.load.answers import FAILED, OUTCOME_LIMIT, SENT, is_answer, name_of
+
+#: When a request was due, was sent, got its first byte (or 0) and ended, by `perf_counter`; its
+#: outcome, which is negative if it failed; and the size of its answer.
+SAMPLE = struct.Struct("6d")
+#: Binning holds up the answers under way, so batches are small.
+BATCH_BYTES = 1024 * SAMPLE.size
+#: Rounding must not put a request that is due on the second into the second before.
+_ROUNDING_S = 5e-8
+
+Floats = NDArray[np.float64]
+Flags = NDArray[np.bool_]
+
+
+class Batch(NamedTuple):
+    """Some requests that have ended, with their times in seconds from the load's start."""
+
+    due: Floats
+    began: Floats
+    ended: Floats
+    answered: Flags
+    #: Whether it was due after the warm-up.
+    warm: Flags
+
+
+class Series:
+    """`step` is None for a journey's passes, which have no rows in the time line."""
+
+    def __init__(self, step: str | None, *, is_timed: bool = True) -> None:
+        self.step = step
+        #: False for messages that await no answer, and so have no latency.
+        self.is_timed = is_timed
+        self.samples = bytearray()
+        self.tally = Tally()
+        #: The rows that have changed since the last snapshot.
+        self.periods: defaultdict[int, Period] = defaultdict(Period)
+
+    def flush(self, start: float, warmup_s: float) -> Batch:
+        """Bin the samples, of which there must be some."""
+        columns = np.frombuffer(bytes(self.samples)).reshape(-1, 6).T
+        self.samples.clear()
+        due, began, first, ended = columns[:4] - (start - _ROUNDING_S)
+        outcomes, failed = np.abs(columns[4]).astype(np.intp), columns[4] < 0
+        answered = self._count(outcomes, failed)
+        self.tally.counts["received_bytes"] += int(columns[5].sum())
+        warm = due >= warmup_s
+        timed = warm & (outcomes != SENT) & self.is_timed
+        latency_ms, histograms = (ended - began) * 1000, self.tally.histograms
+        if timed.any():
+            histograms["ok"].record(latency_ms[timed & ~failed])
+            histograms["failed"].record(latency_ms[timed & failed])
+            histograms["corrected"].record((ended - due)[timed] * 1000)
+        if self.step is not None:
+            first_ms = (np.where(columns[2] > 0, first, ended) - began) * 1000
+            histograms["first_byte"].record(first_ms[timed & answered])
+            for second, among in by_second(due):
+                period = self.periods[second]
+                period.sent += due[among].size
+                period.failed += int(np.count_nonzero(failed[among]))
+                period.latency.record(latency_ms[among][timed[among]])
+            finished = ended[answered | (outcomes == SENT)]
+            for second, among in by_second(finished):
+                self.periods[second].answered += finished[among].size
+        return Batch(due, began, ended, answered, warm)
+
+    def fail_afterwards(self, due_s: float) -> None:
+        """A later check has failed on a request that was recorded as ok."""
+        self.tally.counts["failed"] += 1
+        self.periods[int(due_s + _ROUNDING_S)].failed += 1
+
+    def fail_unsent(self, due_s: float) -> None:
+        """A request could not be made. It counts as failed, and has no latency."""
+        self.tally.counts["sent"] += 1
+        self.tally.statuses[name_of(FAILED)] += 1
+        self.periods[int(due_s + _ROUNDING_S)].sent += 1
+        self.fail_afterwards(due_s)
+
+    def _count(self, outcomes: NDArray[np.intp], failed: Flags) -> Flags:
+        """Count them by outcome, and say which were answered."""
+        tally, counts = self.tally, np.bincount(outcomes)
+        tally.counts.update(sent=outcomes.size, failed=int(np.count_nonzero(failed)))
+        answers = np.zeros(OUTCOME_LIMIT, bool)
+        for outcome in np.flatnonzero(counts).tolist():
+            count = int(counts[outcome])
+            tally.statuses[name_of(outcome)] += count
+            answers[outcome] = is_answer(outcome)
+            if answers[outcome]:
+                tally.counts.update(answered=count, finished=count)
+            elif outcome == SENT:
+                tally.counts["finished"] += count
+        return answers[outcomes]
+
+
+def by_second(times_s: Floats) -> Iterator[tuple[int, slice | Flags]]:
+    """Each second that has some of these times, and which they are."""
+    if not times_s.size:
+        return
+    first, last = int(times_s.min()), int(times_s.max())
+    if first == last:
+        yield first, slice(None)
+        return
+    seconds = times_s.astype(np.intp)
+    for second in (np.flatnonzero(np.bincount(seconds - first)) + first).tolist():
+        yield second, seconds == second

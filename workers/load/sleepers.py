@@ -1,0 +1,38 @@
+"""Think times and other pauses."""
+
+import heapq
+import math
+from collections.abc import Callable
+from itertools import count
+from time import perf_counter
+
+from workers.load.user import Dismissed, User, Waiting
+
+
+class Sleepers:
+    """Users who pause, in the order in which they wake. They cost no timer each."""
+
+    def __init__(self) -> None:
+        #: When the shard will next look at them, and how to ask it for an earlier look.
+        self.next_look = -math.inf
+        self.look_at: Callable[[float], None] = lambda _: None
+        self._heap: list[tuple[float, int, User]] = []
+        self._order = count()
+
+    def sleep(self, user: User, seconds: float) -> Waiting[None]:
+        """With 0, it only lets the others have their turn."""
+        if not user.is_dismissed:
+            moment = perf_counter() + seconds
+            heapq.heappush(self._heap, (moment, next(self._order), user))
+            if moment < self.next_look:
+                self.look_at(moment)
+            yield
+        if user.is_dismissed:
+            raise Dismissed
+
+    def wake(self, now: float) -> float:
+        """Resume those whose time has come, and say when the next one's does."""
+        heap = self._heap
+        while heap and heap[0][0] <= now:
+            heapq.heappop(heap)[2].resume(None)
+        return heap[0][0] if heap else math.inf
