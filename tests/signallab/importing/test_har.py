@@ -1,0 +1,155 @@
+import base64
+import json
+
+import pytest
+
+from signallab.matching import search
+from tests.signallab.importing.conftest import imported, requests_of, steps_of, warned
+
+TOKEN = "k3Xb9+Qm72/LpZ4aa0=="
+
+
+def entry(url, answer="", *, status=200, at=0, sent=None, body=None, headers=None, **request):
+    def listed(pairs):
+        return [{"name": name, "value": value} for name, value in (pairs or {}).items()]
+
+    method, _, url = url.rpartition(" ")
+    post = {"postData": {"mimeType": body[0], "text": body[1]}} if body else {}
+    text = answer if isinstance(answer, str) else json.dumps(answer)
+    return {
+        "startedDateTime": f"2024-01-01T00:00:{at:06.3f}Z",
+        "time": 50,
+        "request": {
+            "method": method or "GET",
+            "url": url if "://" in url else f"https://shop.test{url}",
+            "headers": listed(sent),
+            **post,
+            **request,
+        },
+        "response": {"status": status, "headers": listed(headers), "content": {"text": text}},
+    }
+
+
+def har(*entries, **options):
+    return imported({"log": {"entries": entries}}, **options)
+
+
+def extracts(result):
+    return {s["variable"]: s["expr"] for s in steps_of(result) if s["type"] == "extract"}
+
+
+def test_pauses_stay_and_assets_other_sites_and_the_recordings_headers_go():
+    sent = {":authority": "shop.test", "Content-Length": "0", "If-None-Match": "x", "Accept": "a/b"}
+    result = har(
+        entry("/", sent=sent | {"Accept-Encoding": "gzip, br, zstd", "Cookie": "_ga=1"}),
+        entry("/app.js", at=0.06),
+        entry("POST https://tracker.test/hit", at=0.07),
+        entry("/lost", status=0, at=0.08),
+        entry("https://api.shop.test/cart", status=304, at=2.11),
+    )
+    assert [step.get("ms") or step["request"]["url"] for step in steps_of(result)] == [
+        "{{base}}/",
+        2010,
+        "{{base_2}}/cart",
+    ]
+    assert requests_of(result)[0]["headers"] == {
+        "Accept": "a/b",
+        "Accept-Encoding": "gzip, deflate",
+    }
+    codes = [code for code, _, _ in warned(result)]
+    assert codes == ["import.unanswered", "import.other_host", "import.other_origin"]
+
+
+def test_tokens_and_ids_become_extracts_and_a_login_becomes_the_setup():
+    login = ("application/json", '{"name":"ann12345","password":"hunter1"}')
+    result = har(
+        entry("POST /login", {"token": TOKEN, "user": {"id": 1, "name": "ann12345"}}, body=login),
+        entry("/orders", [{"id": 5}, {"id": 1}], sent={"Authorization": f"Bearer {TOKEN}"}),
+        entry("PUT /orders/1", body=("application/json", '{"userId":1,"count":1,"by":"ann12345"}')),
+    )
+    assert TOKEN not in str(result)
+    assert "hunter" not in str(result)
+    assert extracts(result) == {"token": "$.token", "userId": "$.user.id", "order_id": "$[1].id"}
+    assert requests_of(result)[2]["url"] == "{{base}}/orders/{{urlencode(order_id)}}"
+    assert requests_of(result)[2]["body"] == '{"userId":{{userId}},"count":1,"by":"ann12345"}'
+    assert [step["type"] for step in result.document["nodes"][0]["setup"]] == [
+        "http",
+        "extract",
+        "extract",
+    ]
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        '<input name="next" value="/"><input type="hidden" name="_csrf" value="TOKEN">',
+        "<input value='/home' name='next'>\n<input value='TOKEN' name='_csrf'>",
+        '<meta name="csrf-token" content="TOKEN" />',
+        '<script nonce="n0nce1">window.app = {build: "b1", csrf: "TOKEN"};</script>',
+    ],
+)
+def test_a_token_in_a_page_is_found_again_when_it_differs(page):
+    form = ("application/x-www-form-urlencoded", "_csrf=k3Xb9%2BQm72%2FLpZ4aa0%3D%3D&a=b+c")
+    result = har(entry("/", page.replace("TOKEN", TOKEN)), entry("POST /", body=form))
+    assert requests_of(result)[1]["body"] == "_csrf={{urlencode(csrf)}}&a=b+c"
+    assert (
+        search(extracts(result)["csrf"], page.replace("TOKEN", "other").replace("1", "2"))
+        == "other"
+    )
+
+
+def test_a_redirects_follow_up_is_sent_once_and_to_where_it_then_leads():
+    result = har(
+        entry("POST /orders", status=303, headers={"Location": "/orders/81"}),
+        entry("/orders/81"),
+        entry("POST /orders/81/pay"),
+    )
+    create, show, pay = requests_of(result)
+    assert create["follow_redirects"] is False
+    assert steps_of(result)[1] == {"type": "assert_status", "status": 303}
+    assert (show["url"], pay["url"]) == ("{{base}}{{location}}", "{{base}}{{location}}/pay")
+
+
+def test_a_multipart_body_is_as_recorded_unless_it_holds_a_credential():
+    def upload(name):
+        text = (
+            f'--b\r\nContent-Disposition: form-data; name="{name}"\r\n\r\nhunter1\r\n--b\r\n'
+            'Content-Disposition: form-data; name="f"; filename="a"\r\n\r\n\xff\x00\r\n--b--\r\n'
+        )
+        body = ("multipart/form-data; boundary=b", text)
+        return text, requests_of(har(entry("POST /", body=body, bodySize=len(text))))[0]
+
+    text, request = upload("title")
+    assert base64.b64decode(request["body_file"]["base64"]) == text.encode("latin-1")
+    assert upload("password")[1]["multipart"] == [
+        {"name": "password", "value": "{{secret.PASSWORD}}"},
+        {"name": "f", "file": {"name": "a", "base64": "/wA="}},
+    ]
+
+
+def test_a_session_from_before_the_recording_is_a_secret():
+    result = har(entry("/", sent={"Cookie": "theme=dark; sessionid=hunter1"}))
+    assert requests_of(result)[0]["headers"] == {"Cookie": "{{secret.COOKIE}}"}
+
+
+def test_an_emulator_gives_the_recorded_answers_without_their_credentials(lab):
+    recording = {
+        "Content-Encoding": "br",
+        "Content-Length": "3",
+        "Set-Cookie": "sid=hunter12; Path=/",
+    }
+    result = har(
+        entry("/job", {"state": "busy", "token": "hunter34"}, headers=recording),
+        entry("/job", "done for hunter12"),
+        entry("/find?q=a", "A"),
+        entry("/find?q=b", "B"),
+        entry("/old", status=302, headers={"Location": "https://shop.test/find?q=a"}),
+        kind="emulator",
+    )
+    assert "hunter" not in str(result)
+    with lab.start_emulator(result.document, bind="127.0.0.1:0") as mock:
+        answers = [
+            lab.send_http(mock.url + path).body for path in ("/job", "/job", "/find?q=b", "/old")
+        ]
+    assert json.loads(answers[0])["state"] == "busy"
+    assert answers[1:] == ["done for example-0001", "B", "A"]
