@@ -9,6 +9,7 @@ from msgspec import UNSET, Struct, UnsetType
 from msgspec.structs import fields, replace
 
 from signallab.commands.sends import HttpResponse
+from signallab.commands.sends.ws import WsHandshake
 from supervisor.traces import Traces
 
 MASK = "••••"
@@ -22,8 +23,11 @@ _OURS = frozenset(
     + ("node", "node_id", "nodes", "step", "field", "name", "report_path", "status", "statuses")
     + ("counts", "seconds", "histogram", "buckets", "verdict", "fate", "faults", "direction")
 )
-# Fields that hold a peer's JSON, where a secret can also be a key or a number.
-_FOREIGN = frozenset(("vars", "data", "json", "received"))
+# A WebSocket's subprotocol is a peer's word, and some services pass their token in it.
+_NOT_OURS = frozenset([(WsHandshake, "protocol")])
+# A field of type Any holds a peer's JSON, where a secret can also be a key or a number. These
+# are the exceptions, whose keys are ours or the document's.
+_OUR_KEYS = frozenset(("params", "message_params", "profile", "document"))
 #: Results repeat their short texts many times, so this many are remembered during one masking.
 _REMEMBERED_TEXTS = 4096
 
@@ -69,8 +73,8 @@ class _Masking:
                 return _covered(value.decode("latin-1"), self._secrets, _as_stars).encode("latin-1")
             case Struct():
                 changes = {
-                    name: self.masked(item, foreign=name in _FOREIGN)
-                    for name in _fields_to_mask(type(value))
+                    name: self.masked(item, foreign=is_foreign)
+                    for name, is_foreign in _fields_to_mask(type(value))
                     if (item := getattr(value, name))
                 }
                 if isinstance(value, HttpResponse) and changes.get("body", "") != value.body:
@@ -89,8 +93,17 @@ class _Masking:
 
 
 @cache
-def _fields_to_mask(kind: type[Struct]) -> list[str]:
-    return [each.name for each in fields(kind) if each.name not in _OURS and _holds_text(each.type)]
+def _fields_to_mask(kind: type[Struct]) -> list[tuple[str, bool]]:
+    """Each field that can hold a secret, and whether it holds a peer's JSON."""
+    return [
+        (each.name, _holds_any(each.type) and each.name not in _OUR_KEYS)
+        for each in fields(kind)
+        if _holds_text(each.type) and (each.name not in _OURS or (kind, each.name) in _NOT_OURS)
+    ]
+
+
+def _holds_any(annotation: Any) -> bool:
+    return annotation is Any or any(map(_holds_any, get_args(annotation)))
 
 
 def _holds_text(annotation: Any) -> bool:

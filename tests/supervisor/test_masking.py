@@ -6,10 +6,12 @@ from urllib.parse import parse_qsl, quote, quote_plus
 
 import pytest
 
-from signallab.commands.sends import HttpResponse
+from signallab.commands.sends import DatagramHeard, HttpResponse
+from signallab.commands.sends.ws import WsHandshake
 from signallab.errors import problem
 from signallab.results.loads import Failure, Generator, LoadResult, Sample, SlowRequest
 from signallab.results.runs import StepEvent
+from signallab.results.services import Passage
 from signallab.text import cut, printable
 from supervisor.masking import MASK, Masker
 from supervisor.outlet import Outlet
@@ -169,6 +171,14 @@ def test_a_loads_samples_are_masked_and_its_fixed_words_are_not(before):
     assert (failure.samples[0].request, failure.samples[0].body[before:]) == (MASK, f"{MASK}…")
     assert failure.samples[0].headers == masked.slowest[0].headers == [("X-Echo", MASK)]
     assert (failure.status, masked.generator.engine) == ("500", "python")
+
+
+def test_what_a_peer_chose_is_masked_wherever_it_is_kept():
+    mask = masker("t0ken").mask
+    assert mask(WsHandshake("ws://a", "a:1", "b:2", "t0ken", 1)).protocol == MASK
+    assert mask(DatagramHeard({"t0ken": 1})).datagram == {MASK: 1}
+    passage = mask(Passage("GET", "/", [("A", "t0ken")], b"", 200, [], b"<t0ken>"))
+    assert (passage.request_headers, passage.body) == ([("A", MASK)], b"<*****>")
 
 
 def test_the_loop_goes_on_during_masking_and_events_keep_their_order():
