@@ -20,7 +20,7 @@ from bench.wrk import wrk
 from signallab.addresses import Address, parse_bind
 from signallab.client.blocking import BlockingClient
 from signallab.commands.base import Job
-from signallab.commands.emulators import EmulatorExchanges, EmulatorStart
+from signallab.commands.emulators import EmulatorExchanges, EmulatorReadState, EmulatorStart
 from signallab.commands.jobs import JobStop
 from signallab.documents.emulators import Emulator
 
@@ -29,11 +29,28 @@ _ROUTES = [
     {"method": "GET", "path": "/fixed", "responses": [{"body": BODY}]},
     {"method": "GET", "path": "/users/:id", "responses": [{"body": _TEMPLATE}]},
 ]
+#: Routes of a large API, which stand before those above, so that trying them in turn would show.
+_OTHER_ROUTES = [
+    {"method": "GET", "path": f"/{area}{number}/:id{rest}", "responses": [{"body": BODY}]}
+    for number in range(333)
+    for area in ("users", "orders")
+    for rest in ("", "/items", "/items/:item")
+]
 _NEW_ID_EACH_TIME = """
 local id = 0
 request = function()
     id = id + 1
     return "GET /users/" .. id .. " HTTP/1.1\\r\\nHost: bench\\r\\n\\r\\n"
+end
+"""
+_WITH_USUAL_HEADERS = """
+local id = 0
+request = function()
+    id = id + 1
+    return "GET /users/" .. id .. "?fields=name HTTP/1.1\\r\\nHost: bench\\r\\n"
+        .. "User-Agent: client/1.0\\r\\nAccept: application/json\\r\\nAccept-Encoding: gzip\\r\\n"
+        .. "Connection: keep-alive\\r\\nAuthorization: Bearer user-" .. id % 997
+        .. "\\r\\nX-Request-Id: " .. id .. "\\r\\n\\r\\n"
 end
 """
 _BATCH = 500
@@ -44,6 +61,7 @@ def run(bench: Bench) -> None:
         with bench.optional("HTTP emulator"):
             _beside_nginx(bench, client)
         _many_requests(bench, client)
+        _many_creates(bench, client)
         bench.measure("Warm start, HTTP", "ms", partial(_start_ms, client), rounds=9, at_most=50)
         _udp_device(bench, client)
 
@@ -58,31 +76,65 @@ def _emulator(client: BlockingClient, protocol: str, **rest: Any) -> Iterator[tu
         client.call(JobStop(job.id))
 
 
-def _beside_nginx(bench: Bench, client: BlockingClient) -> None:
-    def rate(url: str, *options: str) -> float:
-        result = wrk(url, seconds=1, options=options)
-        if result.errors:
-            raise RuntimeError(f"{url}: wrk counted {result.errors} errors")
-        return result.rps
+def _rate(url: str, *options: str) -> float:
+    result = wrk(url, seconds=1, options=options)
+    if result.errors:
+        raise RuntimeError(f"{url}: wrk counted {result.errors} errors")
+    return result.rps
 
+
+def _beside_nginx(bench: Bench, client: BlockingClient) -> None:
     with (
         _emulator(client, "http", routes=_ROUTES) as (_, local),
+        _emulator(client, "http", routes=_OTHER_ROUTES + _ROUTES) as (_, large),
         nginx(prefix=on_core(SERVER_CORE)) as peer,
         tempfile.TemporaryDirectory(prefix="wrk-") as folder,
     ):
-        script = Path(folder, "ids.lua")
-        script.write_text(_NEW_ID_EACH_TIME)
-        for name, path, options, target in (
-            ("Fixed route", "/fixed", (), 0.6),
-            ("Templated route", "/users/42", (), 0.3),
-            ("Templated route, new paths", "/", ("-s", str(script)), 0.3),
+        ids, headers = Path(folder, "ids.lua"), Path(folder, "headers.lua")
+        ids.write_text(_NEW_ID_EACH_TIME)
+        headers.write_text(_WITH_USUAL_HEADERS)
+        for name, address, path, options, target in (
+            ("Fixed route", local, "/fixed", (), 0.6),
+            ("Fixed route, the last of 2,000", large, "/fixed", (), 0.6),
+            ("Templated route, new paths", local, "/", ("-s", str(ids)), 0.55),
+            ("The same, the last of 2,000", large, "/", ("-s", str(ids)), 0.55),
+            ("Templated route, new paths, 7 headers", local, "/", ("-s", str(headers)), 0.5),
         ):
             contenders = {
-                "signallab": partial(rate, f"http://{local}{path}", *options),
-                "nginx": partial(rate, peer.url + path, *options),
+                "signallab": partial(_rate, f"http://{address}{path}", *options),
+                "nginx": partial(_rate, peer.url + path, *options),
             }
             rounds = 1 if bench.quick else 11
             bench.race(name, "req/s", contenders, rounds=rounds, at_least={"nginx": target})
+
+
+def _many_creates(bench: Bench, client: BlockingClient) -> None:
+    """The newest 100,000 items are kept, so memory is compared once they have turned over."""
+    total = 400_000 if bench.quick else 1_000_000
+    with _emulator(client, "http", resources=[{"path": "/orders"}]) as (job, local):
+        worker, memory = psutil.Process(job.pid), []
+        with socket.create_connection(local) as connection:
+            for sent in range(0, total, _BATCH):
+                bodies = (b'{"sku":"item-%d","count":2}' % n for n in range(sent, sent + _BATCH))
+                head = b"POST /orders HTTP/1.1\r\nContent-Length: %d\r\n\r\n"
+                _exchange_batch(connection, b"".join(head % len(each) + each for each in bodies))
+                if sent + _BATCH in (300_000, total):
+                    memory.append(worker.memory_info().rss / 2**20)
+        state = client.call(EmulatorReadState(job.id, limit=0))
+    lost = abs(total - state.resources["/orders"].count - state.evicted)
+    bench.record(f"Neither kept nor evicted of {total:,} creates", "items", lost, at_most=0)
+    bench.record("Memory after 300,000 creates", "MB", memory[0])
+    bench.record(
+        f"Memory after {total:,} / 300,000 creates", "×", memory[1] / memory[0], at_most=1.05
+    )
+
+
+def _exchange_batch(connection: socket.socket, requests: bytes) -> None:
+    """Send a batch of requests, and read their answers, each of which has one JSON object."""
+    connection.sendall(requests)
+    answered = 0
+    while answered < _BATCH:
+        answered += _receive(connection).count(b"}")
 
 
 def _many_requests(bench: Bench, client: BlockingClient) -> None:
@@ -93,10 +145,8 @@ def _many_requests(bench: Bench, client: BlockingClient) -> None:
         with socket.create_connection(local) as connection:
             for sent in range(0, total, _BATCH):
                 ids = range(sent, sent + _BATCH)
-                connection.sendall(b"".join(b"GET /users/%d HTTP/1.1\r\n\r\n" % id for id in ids))
-                answered = 0
-                while answered < _BATCH:
-                    answered += _receive(connection).count(b"}")
+                request = b"GET /users/%d HTTP/1.1\r\n\r\n"
+                _exchange_batch(connection, b"".join(request % each for each in ids))
                 if ids.stop in (100_000, total):
                     memory.append(worker.memory_info().rss / 2**20)
         seen = client.call(EmulatorExchanges(job.id))

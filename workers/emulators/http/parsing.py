@@ -1,5 +1,6 @@
 """Reads the requests of one HTTP/1.1 connection, within limits. No I/O."""
 
+import re
 from abc import ABC, abstractmethod
 
 from httptools import HttpParserCallbackError, HttpParserError, HttpParserUpgrade, HttpRequestParser
@@ -9,6 +10,14 @@ from signallab.errors import Problem, problem
 from workers.emulators.http.requests import MAX_BODY, Request
 
 MAX_HEAD = 256 * 1024
+
+#: One whole, well-formed request without a body, and with no header that concerns the connection.
+#: Most are like this, and one match costs less than httptools' call for each header.
+_ordinary = re.compile(
+    rb"(GET|HEAD|DELETE) (/[!-~]*+) HTTP/1\.1\r\n"
+    rb"((?:(?!(?i:content-length|transfer-encoding|upgrade|proxy-connection"
+    rb"|connection(?!: keep-alive\r)):)[-\w]++:[ -~]*+\r\n)*+)\r\n"
+).fullmatch
 
 
 class RequestReader(ABC):
@@ -22,7 +31,7 @@ class RequestReader(ABC):
         self._target = b""
         self._headers: list[tuple[bytes, bytes]] = []
         self._body = bytearray()
-        self._has_head = self._has_continued = False
+        self._has_begun = self._has_head = self._has_continued = False
         self._unfinished_bytes = 0
 
     @abstractmethod
@@ -36,9 +45,18 @@ class RequestReader(ABC):
     @property
     def is_part_way(self) -> bool:
         """Whether some of a request has arrived."""
-        return self.parser is not None and bool(self._target or self._unfinished_bytes)
+        return self.parser is not None and self._has_begun
 
     def parse(self, data: bytes) -> None:
+        """Take the next read. A hot path."""
+        ordinary = _ordinary(data)
+        if ordinary and self.parser and not self._has_begun:
+            method, target, lines = ordinary.groups()
+            self.take(Request(method, target, lines, b"", self.peer, True))
+        else:
+            self.parse_fully(data)
+
+    def parse_fully(self, data: bytes) -> None:
         while self.parser:
             self._unfinished_bytes += len(data)
             try:
@@ -62,6 +80,9 @@ class RequestReader(ABC):
             request = replace(self._so_far(), refusal=(status, error))
             self.parser = None
             self.take(request)
+
+    def on_message_begin(self) -> None:
+        self._has_begun = True
 
     def on_url(self, piece: bytes) -> None:
         self._target += piece
@@ -95,7 +116,7 @@ class RequestReader(ABC):
             parser.get_http_version() == "1.0",
         )
         self._target, self._headers = b"", []
-        self._has_head = self._has_continued = False
+        self._has_begun = self._has_head = self._has_continued = False
         self._unfinished_bytes = 0
         if not request.keep_alive:
             self.parser = None

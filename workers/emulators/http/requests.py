@@ -23,7 +23,8 @@ class Request(Struct, gc=False):
 
     method: bytes
     target: bytes
-    headers: list[tuple[bytes, bytes]]
+    #: The headers, or their lines, which are taken apart only if someone asks.
+    fields: list[tuple[bytes, bytes]] | bytes
     body: bytes
     peer: str
     keep_alive: bool = False
@@ -31,6 +32,13 @@ class Request(Struct, gc=False):
     is_old: bool = False
     #: The status and the reason, if it could not be read.
     refusal: tuple[int, Problem] | None = None
+
+    @property
+    def headers(self) -> list[tuple[bytes, bytes]]:
+        if isinstance(self.fields, bytes):
+            lines = (line.partition(b":") for line in self.fields.splitlines())
+            self.fields = [(name, value.lstrip()) for name, _, value in lines]
+        return self.fields
 
     def header(self, name: bytes) -> bytes:
         """The values of the header with this lower-case name, joined."""

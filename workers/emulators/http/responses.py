@@ -39,7 +39,12 @@ class RouteRule(Rule):
         responder = self._only or self._next_responder()
         if responder.fixed:
             return responder.fixed
-        return responder.reply(self.scope(view(request, params, responder.parts)))
+        if not responder.reads_only_params:
+            return responder.reply(self.scope(view(request, params, responder.parts)))
+        scope = self._scope  # The same as above, without its calls.
+        scope.variables["request"] = {"params": params}
+        scope.begin(self.hits)
+        return responder.reply(scope)
 
     def _next_responder(self) -> "_Responder":
         responders = self._responders
@@ -67,6 +72,7 @@ class _Responder:
         self._headers = [tuple(map(compile_template, pair)) for pair in response.headers]
         self._head = self._whole = self.fixed = None
         self.parts: tuple[str, ...] = ()
+        self.reads_only_params = False
         self.reply = self._any_reply
 
         header_texts = [text for pair in response.headers for text in pair]
@@ -80,6 +86,7 @@ class _Responder:
             self.fixed = self._any_reply(rule.scope({}))
             return
         self.parts = parts_read(replace(response, then=then), PARTS, response.set)
+        self.reads_only_params = set(self.parts) <= {"params"}
         if is_simple and self._head and not self._bytes and not content.is_transformed(self._head):
             self._heads = {kind: self._head.typed(kind) for kind in (JSON, TEXT)}
             self.reply = self._text_reply

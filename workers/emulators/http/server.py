@@ -85,7 +85,10 @@ class HttpConnection(Connection[Request], RequestReader):
         if wants_continue and not self.holds:
             self.write(b"HTTP/1.1 100 Continue\r\n\r\n")
 
-    def answer(self, message: Request) -> None:
+    def take(self, message: Request) -> None:
+        """Answer a request, unless an earlier one is still being answered."""
+        if self.holds:
+            return super().take(message)
         service, now = self.service, perf_counter()
         self.deadline = now + PATIENCE_S
         if service.watches.emits and not message.refusal:
@@ -106,11 +109,13 @@ class HttpConnection(Connection[Request], RequestReader):
         head = reply.head
         if reply.is_plain and head and message.keep_alive and message.method != b"HEAD":
             wire_format = head.wire_format or wire.wire_format(head)
-            if wire_format:
-                self.write(wire_format % (service.date, len(reply.body), reply.body))
+            if wire_format and not self.transport.is_closing():
+                self.transport.write(wire_format % (service.date, len(reply.body), reply.body))
                 kept.seconds = perf_counter() - now
-                return
-        self._carry_out(kept, message, reply)
+                return None
+        return self._carry_out(kept, message, reply)
+
+    answer = take  # For those that have waited. One call fewer counts on this path.
 
     def _carry_out(self, kept: Kept, request: Request, reply: Reply) -> None:
         ledger = self.service.ledger

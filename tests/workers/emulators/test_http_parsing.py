@@ -1,0 +1,46 @@
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from msgspec.structs import astuple
+
+from workers.emulators.http.parsing import RequestReader
+
+_line = st.sampled_from(
+    [b"GET /a?b=%20#c HTTP/1.1", b"HEAD //{|} HTTP/1.1", b"GET / HTTP/1.0", b"PUT / HTTP/1.1"]
+)
+_header = st.sampled_from(
+    [
+        *(b"Host: a", b"host:  b: c ", b"X_y:", b"Bad name: 1", b" folded", b"X: \xe9", b"X: a\tb"),
+        *(b"Connection: keep-alive", b"CONNECTION: close", b"Connection: keep-alive, close"),
+        *(b"Proxy-Connection: close", b"Connection: upgrade\r\nUpgrade: h2c"),
+        *(b"content-length: 38", b"Transfer-Encoding: chunked", b"Expect: 100-continue"),
+    ]
+)
+_request = st.builds(
+    lambda line, headers: b"\r\n".join([line, *headers, b"", b""]),
+    _line,
+    st.lists(_header, max_size=3),
+)
+
+
+class Reader(RequestReader):
+    peer = "client"
+
+    def __init__(self):
+        super().__init__()
+        self.read = []
+
+    def take(self, message):
+        self.read.append((message.headers, astuple(message)))
+
+    def await_body(self, wants_continue):
+        self.read.append(wants_continue)
+
+
+@settings(max_examples=300, derandomize=True, deadline=None)
+@given(st.lists(_request | _request.map(lambda each: each + b"GE"), max_size=3))
+def test_the_short_way_reads_what_httptools_reads(reads):
+    short, full = Reader(), Reader()
+    for data in reads:
+        short.parse(data)
+        full.parse_fully(data)
+    assert short.read == full.read
