@@ -196,10 +196,10 @@ class Connection(asyncio.Protocol, Generic[M]):
         reset(self.transport)
 
     def _send_late(self, kept: Kept) -> None:
+        kept.pending = False
         if self.transport.is_closing():
             self._note_leaving(kept)
             return
-        kept.pending = False
         self.send(kept)
         if kept.pending:  # It goes on as a stream, which holds the connection itself.
             self.release()

@@ -1,5 +1,6 @@
 """An emulator's exact counts, and its newest exchanges. No I/O."""
 
+import codecs
 from collections import deque
 from typing import Any, NamedTuple
 
@@ -95,7 +96,8 @@ def line(text: str) -> str:
 
 def payload_line(data: bytes) -> str:
     """Text if it is UTF-8, else hex."""
+    is_whole = len(data) <= 4 * (LINE_LENGTH + 1)  # Else it may have been cut within a character.
     try:
-        return line(data.decode())
+        return line(codecs.utf_8_decode(data, "strict", is_whole)[0])
     except UnicodeDecodeError:
         return line(to_hex(data[:LINE_LENGTH]))

@@ -59,8 +59,9 @@ class FollowUps:
     async def _carry_out(self, kept: Kept, planned: list[Planned], size: int) -> None:
         try:
             # The task begins after the hit, so a delayed reply has been scheduled by now.
-            while kept.pending and not kept.left:
-                await sleep_until(max(kept.at + kept.seconds, perf_counter() + 5 * TIMER_STEP_S))
+            await sleep_until(kept.at + kept.seconds)
+            while kept.pending:  # A stream's end has no due time, so look ever more rarely.
+                await asyncio.sleep(min(max((perf_counter() - kept.at) / 50, TIMER_STEP_S), 0.1))
             replied = perf_counter()
             async with Tasks() as calls:
                 for (after_s, action), outcome in zip(planned, kept.then or (), strict=True):

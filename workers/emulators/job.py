@@ -43,8 +43,9 @@ async def work(task: EmulatorStart, job: JobContext) -> None:
     async def update(command: EmulatorUpdate, _: Emit) -> list[Problem]:
         async with updating:
             params = {**service.setting.params, **command.params}
-            check_emulator(command.emulator, params)
-            return await service.update(rendered(command.emulator, Scope(params)), params)
+            await asyncio.to_thread(check_emulator, command.emulator, params)
+            document = await asyncio.to_thread(rendered, command.emulator, Scope(params))
+            return await service.update(document, params)
 
     job.answer(EmulatorUpdate, update)
     job.answer(EmulatorReadState, service.read_state)

@@ -1,6 +1,6 @@
 """Rules that match and answer plain bytes, for the UDP, TCP and WebSocket emulators. No I/O."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 from signallab.addresses import Address
@@ -85,7 +85,7 @@ class PayloadRule(ReplyRule[bytes]):
         return {"match": groups[0] if has_first else whole, "groups": groups}
 
 
-def show_payloads(kept: Kept, _: Sequence[PayloadRule] = ()) -> Shown:
+def show_payloads(kept: Kept) -> Shown:
     """In `text`, a byte that is not UTF-8 is spelt `\\xNN`."""
     data, peer = kept.request[0], _peer(kept.request)
     seen = payloads.view(data, peer, kept.match) | {"text": data.decode(errors="backslashreplace")}

@@ -79,14 +79,13 @@ class Service(ABC):
             self.socket = bound_socket(parse_bind(document.bind), self.socket_kind)
         self.local = Address.of(self.socket.getsockname())
 
+    @abstractmethod
     async def configure(self, document: Any, setting: Setting) -> None:
         """Compile a document's rules, at the start and at each update.
 
         It changes nothing until all that can fail or wait is done, so that a refused document
         leaves the old one serving.
         """
-        if setting.version:
-            raise NotImplementedError
 
     @abstractmethod
     async def open(self) -> None:
@@ -102,7 +101,7 @@ class Service(ABC):
 
     def renderer(self, send: Any) -> Render:
         """Compile the `send` of a `then` or an `every` into a function that makes the message."""
-        raise NotImplementedError
+        raise NotImplementedError  # Every protocol but HTTP, which has no `send`, has its own.
 
     def speak(self, message: Any, cause: Kept | Periodic) -> bool:
         """Send for an exchange's `then`, or for an entry of `every`. False if nobody is there."""
@@ -136,7 +135,7 @@ class Service(ABC):
             values.write({key: document.state[key] for key in new_keys})
         try:
             await self.configure(document, setting)
-        except LabError:
+        except BaseException:
             values.write(dict.fromkeys(new_keys))
             raise
         self.document, self.setting, self._tickers = document, setting, new_tickers

@@ -54,12 +54,9 @@ class Api:
 
     def _routed(self, request: Request) -> Reply:
         """A hot path."""
-        path = request.target.decode("utf-8", "replace")
-        if "?" in path:
-            path = path[: path.index("?")]
-        if path[:1] == "/" and path[-1] != "/" and "%" not in path:
-            given = path[1:].split("/")
-        else:
+        path = request.target.decode("utf-8", "replace").partition("?")[0]
+        given = path.split("/")
+        if given.pop(0) or not given or not given[-1] or "%" in path:
             given = segments(path_of(request.target))
         fork = self._router.fork_of(given)
         candidates = fork.by_method.get(request.method)

@@ -16,7 +16,7 @@ MAX_HEAD = 256 * 1024
 _ordinary = re.compile(
     rb"(GET|HEAD|DELETE) (/[!-~]*+) HTTP/1\.1\r\n"
     rb"((?:(?!(?i:content-length|transfer-encoding|upgrade|proxy-connection"
-    rb"|connection(?!: keep-alive\r)):)[-\w]++:[ -~]*+\r\n)*+)\r\n"
+    rb"|connection(?!: keep-alive\r)):)[-A-Za-z0-9_]++:[ -~]*+\r\n)*+)\r\n"
 ).fullmatch
 
 

@@ -1,6 +1,6 @@
 """What the emulator has decided to answer, whichever version of HTTP carries it. No I/O."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -10,6 +10,7 @@ from msgspec import Struct
 from signallab.documents import forms
 from signallab.errors import Problem
 from signallab.wording import wording
+from workers.emulators.http.requests import Request
 from workers.emulators.rules import Planned
 
 JSON = "application/json"
@@ -73,6 +74,10 @@ class Reply(Struct, gc=False):
     proxied: bool = False
     #: For a request that no route took: a function that gives the nearest route, if there is one.
     miss: Any = None
+
+
+#: A route at work: it takes the request and what the path's parameters took.
+Answer = Callable[[Request, dict[str, str]], Reply]
 
 
 def type_of(body: bytes) -> str:

@@ -15,7 +15,7 @@ from signallab.templating import Scope, as_str
 from signallab.text import cut
 from workers.emulators.http.matching import RequestMatcher
 from workers.emulators.http.paths import segments
-from workers.emulators.http.replies import Head, Reply, failure, json_head
+from workers.emulators.http.replies import Answer, Head, Reply, failure, json_head
 from workers.emulators.http.requests import PARTS, LazyView, Request, json_body, path_of, view
 from workers.emulators.rules import Effects, Rule, Setting, compile_value, parts_read
 from workers.emulators.state import readable
@@ -23,8 +23,6 @@ from workers.emulators.state import readable
 #: The most that one list answers with. `offset` reads on, and `X-Total-Count` has the whole count.
 MAX_LISTED = 1000
 _ID = "id"
-
-Answer = Callable[[Request, dict[str, str]], Reply]
 
 
 class _Refused(Exception):

@@ -11,13 +11,13 @@ from signallab.errors import located
 from signallab.templating import Scope, compile_template
 from workers.emulators.http import content
 from workers.emulators.http.matching import RequestMatcher
-from workers.emulators.http.replies import JSON, TEXT, Head, Reply, type_of
+from workers.emulators.http.replies import JSON, TEXT, Answer, Head, Reply, type_of
 from workers.emulators.http.requests import PARTS, Request, view
 from workers.emulators.rules import Effects, Rule, Setting, parts_read, varies
 
 
 class RouteRule(Rule):
-    """A route, or with the number 0 the fallback. `answer` counts a hit and gives its reply."""
+    """A route, or with the number 0 the fallback."""
 
     def __init__(self, number: int, route: Route, setting: Setting) -> None:
         super().__init__(number, setting)
@@ -32,19 +32,15 @@ class RouteRule(Rule):
         weights = list(accumulate(each.weight for each in route.responses))
         self._weights = weights if weights[-1] else None
         self._only = self._responders[0] if len(self._responders) == 1 else None
+        #: Counts a hit and gives its reply, or raises LabError. A hot path.
+        self.answer: Answer = (self._only and self._only.shortcut()) or self._answer
 
-    def answer(self, request: Request, params: dict[str, str]) -> Reply:
-        """A hot path. Raises LabError if the reply cannot be made."""
+    def _answer(self, request: Request, params: dict[str, str]) -> Reply:
         self.hits += 1
         responder = self._only or self._next_responder()
-        if responder.fixed:
-            return responder.fixed
-        if not responder.reads_only_params:
-            return responder.reply(self.scope(view(request, params, responder.parts)))
-        scope = self._scope  # The same as above, without its calls.
-        scope.variables["request"] = {"params": params}
-        scope.begin(self.hits)
-        return responder.reply(scope)
+        return responder.fixed or responder.reply(
+            self.scope(view(request, params, responder.parts))
+        )
 
     def _next_responder(self) -> "_Responder":
         responders = self._responders
@@ -72,8 +68,7 @@ class _Responder:
         self._headers = [tuple(map(compile_template, pair)) for pair in response.headers]
         self._head = self._whole = self.fixed = None
         self.parts: tuple[str, ...] = ()
-        self.reads_only_params = False
-        self.reply = self._any_reply
+        self._is_usual = False
 
         header_texts = [text for pair in response.headers for text in pair]
         if not varies(header_texts, setting, response.let):
@@ -83,21 +78,34 @@ class _Responder:
         if self._head and not body_varies and not self._stream:
             self._whole = self._render_whole(self._head, rule.scope({}))
         if is_simple and self._whole:
-            self.fixed = self._any_reply(rule.scope({}))
+            self.fixed = self.reply(rule.scope({}))
             return
         self.parts = parts_read(replace(response, then=then), PARTS, response.set)
-        self.reads_only_params = set(self.parts) <= {"params"}
-        if is_simple and self._head and not self._bytes and not content.is_transformed(self._head):
-            self._heads = {kind: self._head.typed(kind) for kind in (JSON, TEXT)}
-            self.reply = self._text_reply
+        self._is_usual = is_simple and not self._bytes
 
-    def _text_reply(self, scope: Scope) -> Reply:
-        """The usual templated reply, a hot path: only its body varies."""
-        body = self._text(scope)
-        head = self._heads[type_of(body)] if body else self._head
-        return Reply(head, body, self._rule.matcher, self._number, self._number is not None)
+    def shortcut(self) -> Answer | None:
+        """For the usual templated route, where only the text varies: `answer` with few calls."""
+        head, rule, parts = self._head, self._rule, self.parts
+        if not (self._is_usual and head and self._number) or content.is_transformed(head):
+            return None
+        heads = {kind: head.typed(kind) for kind in (JSON, TEXT)}
+        template, scope = compile_template(self._response.body), rule.scope({})
+        variables, matcher, number = scope.variables, rule.matcher, rule.number
+        has_only_params = parts == ("params",)
+        # Text is joined faster than bytes, which only a request's body or the state can bring in.
+        is_text = "body" not in parts and all(use.name != "state" for use in template.uses)
 
-    def _any_reply(self, scope: Scope) -> Reply:
+        def answer(request: Request, params: dict[str, str]) -> Reply:
+            rule.hits = hits = rule.hits + 1
+            seen = {"params": params} if has_only_params else view(request, params, parts)
+            variables["request"] = seen
+            scope.begin(hits)
+            body = template.render(scope).encode() if is_text else template.render_bytes(scope)
+            return Reply(heads[type_of(body)] if body else head, body, matcher, number, True)
+
+        return answer
+
+    def reply(self, scope: Scope) -> Reply:
         reply = Reply(None, b"", self._rule.matcher, self._number, fault=self._fault)
         if self._effects:
             self._effects.apply(scope)

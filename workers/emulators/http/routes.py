@@ -1,11 +1,10 @@
 """Finds the routes that can take a path, in a time that depends on the path alone. No I/O."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from workers.emulators.http.matching import RequestMatcher
-from workers.emulators.http.replies import Reply
-from workers.emulators.http.requests import Request
+from workers.emulators.http.replies import Answer
 
 #: Parameters in many positions can multiply the forks. Past this many, the tree starts afresh.
 MAX_FORKS = 100_000
@@ -16,13 +15,7 @@ class Endpoint:
 
     __slots__ = ("answer", "is_sure", "matcher", "names", "order", "pattern", "rule")
 
-    def __init__(
-        self,
-        order: int,
-        rule: int,
-        matcher: RequestMatcher,
-        answer: Callable[[Request, dict[str, str]], Reply],
-    ) -> None:
+    def __init__(self, order: int, rule: int, matcher: RequestMatcher, answer: Answer) -> None:
         self.order = order
         self.rule = rule
         self.matcher = matcher

@@ -27,8 +27,8 @@ PATIENCE_S = 30
 HOLD_S = 120
 #: A larger read may be followed by more at once, so it cannot wait without weakening back-pressure.
 _SMALL_READ = 16 * 1024
-#: How much of a streamed body its exchange keeps.
-_KEPT_OF_STREAM = 2048
+#: How much of a streamed or a large answer its exchange keeps.
+_KEPT_OF_BODY = 2048
 
 
 class HttpConnection(Connection[Request], RequestReader):
@@ -60,6 +60,8 @@ class HttpConnection(Connection[Request], RequestReader):
         super().connection_lost(exc)
         if self._streaming:
             self._streaming.cancel()
+            if self.owed:
+                self.owed.pending = False
 
     def pause_writing(self) -> None:
         super().pause_writing()
@@ -110,7 +112,10 @@ class HttpConnection(Connection[Request], RequestReader):
         if reply.is_plain and head and message.keep_alive and message.method != b"HEAD":
             wire_format = head.wire_format or wire.wire_format(head)
             if wire_format and not self.transport.is_closing():
-                self.transport.write(wire_format % (service.date, len(reply.body), reply.body))
+                size = len(reply.body)
+                self.transport.write(wire_format % (service.date, size, reply.body))
+                if size > MAX_SEEN_BODY:
+                    _keep_beginning(kept)
                 kept.seconds = perf_counter() - now
                 return None
         return self._carry_out(kept, message, reply)
@@ -149,6 +154,8 @@ class HttpConnection(Connection[Request], RequestReader):
         closes = head.closes or not request.keep_alive
         data = wire.encoded(head, self.service.date, length, chunked=False, closes=closes)
         self.write(data + reply.body if head.has_body and request.method != b"HEAD" else data)
+        if length > MAX_SEEN_BODY:
+            _keep_beginning(kept)
         if request.refusal and not self.transport.is_closing():
             # Closing on a client that is still sending would reset it before it reads why.
             if self.transport.can_write_eof():
@@ -191,10 +198,13 @@ class HttpConnection(Connection[Request], RequestReader):
         try:
             if has_body or reply.proxied:
                 async for data in body:
-                    reply.body += data[: max(_KEPT_OF_STREAM - sent, 0)]
+                    reply.body += data[: max(_KEPT_OF_BODY - sent, 0)]
                     sent += len(data)
                     self.write(wire.chunk(data) if chunked and data else data)
-                    if sent != length:
+                    if sent == length:  # From here on, a client that leaves has its answer.
+                        self.owed, kept.pending = None, False
+                        kept.seconds = perf_counter() - kept.at
+                    else:
                         await self._drain()
         except LabError as error:
             # The status has been sent, so only a reset can tell the client.
@@ -235,6 +245,10 @@ class HttpConnection(Connection[Request], RequestReader):
         self.backlog.clear()
         self.deadline = perf_counter() + seconds
         self.transport.resume_reading()
+
+
+def _keep_beginning(kept: Kept) -> None:
+    kept.reply = replace(kept.reply, body=kept.reply.body[:_KEPT_OF_BODY])
 
 
 async def _timed(pieces: Iterator[bytes | float]) -> AsyncIterator[bytes]:

@@ -43,7 +43,8 @@ class HttpService(StreamService):
             with located(field="proxy"):
                 upstream = Upstream(document, self.job.options, self._recorder)
                 await upstream.check(self.local)
-        self.api = Api(document, setting)
+        # Thousands of routes take seconds to compile, and the old ones must go on answering.
+        self.api = await asyncio.to_thread(Api, document, setting)
         if self.upstream:
             self.upstream.close()
         self.upstream = upstream
@@ -116,9 +117,10 @@ def _beginning(reply: Reply) -> str:
     assert reply.head
     coding = reply.head.named.get("content-encoding", "").encode()
     try:
-        return payload_line(decompressed(coding, reply.body, MAX_SEEN_BODY))
+        beginning = decompressed(coding, reply.body, 4 * (LINE_LENGTH + 2))
     except LabError:  # The document sends a body that is not what it declares, as it may.
-        return payload_line(reply.body[:LINE_LENGTH])
+        beginning = reply.body
+    return payload_line(beginning)
 
 
 def _arrival(at: float, request: Request) -> Arrival:
