@@ -1,6 +1,7 @@
 """What asserts and extracts decide, for a step and under load alike. No I/O."""
 
 from collections.abc import Sequence
+from time import time
 from typing import Any, Protocol
 
 from signallab.documents import nodes
@@ -9,6 +10,7 @@ from signallab.errors import LabError, located
 from signallab.matching import compare, search
 from signallab.templating import follow, parse_path
 from signallab.text import cut
+from workers.protocols.http.cookies import CookieJar
 
 Facts = dict[str, Any]
 
@@ -56,9 +58,11 @@ def compared(node: nodes.AssertValue) -> tuple[bool, Facts]:
     return held, {"value": cut(node.value), "op": node.op, "expected": cut(node.expected)}
 
 
-def extracted(node: nodes.Extract, response: Response) -> Any:
-    """The value that an extract keeps."""
+def extracted(node: nodes.Extract, response: Response, jar: CookieJar | None = None) -> Any:
+    """The value that an extract keeps. A cookie comes from the jar, whichever answer set it."""
     with located(field="expr"):
+        if node.source == "cookie":
+            return _cookie(jar, node.expr.strip())
         return _extracted(node, response)
 
 
@@ -119,6 +123,14 @@ def _extracted(node: nodes.Extract, response: Response) -> Any:
         return follow(document, parse_path(node.expr), "$")
     except LabError as error:
         raise LabError("extract.path_missing", path=node.expr, **error.problem.params) from None
+
+
+def _cookie(jar: CookieJar | None, name: str) -> str:
+    prefix, now = f"{name}=".encode(), time()
+    for cookie in reversed(jar.cookies() if jar else []):
+        if cookie.pair.startswith(prefix) and cookie.expires > now:
+            return cookie.pair.removeprefix(prefix).decode(errors="replace")
+    raise LabError("extract.cookie_missing", name=cut(name))
 
 
 def _header(response: Response, name: str, missing: str, field: str) -> str:

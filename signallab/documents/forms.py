@@ -104,7 +104,7 @@ def expected(text: str, owner: Any) -> None:
 def extraction(text: str, owner: Any) -> None:
     if owner.source == "json":
         templating.parse_path(text)
-    elif owner.source in ("header", "regex") and not text:
+    elif owner.source in ("header", "cookie", "regex") and not text:
         raise LabError("node.required")
     elif owner.source == "regex":
         matching.regex(text)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from decimal import ROUND_HALF_UP, Context, Decimal
 from json.encoder import encode_basestring
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from signallab.errors import LabError
 from signallab.templating import generators
@@ -44,6 +44,7 @@ _OF_ONE_VALUE: dict[str, Callable[[Any], Any]] = {
     "json": _json,
     "json_escape": _json_escape,
     "urlencode": lambda value: bounded(quote(as_bytes(value), safe="")),
+    "urldecode": lambda value: unquote(as_str(value)),
     "base64": lambda value: bounded(_ENCODINGS["base64"](as_bytes(value))),
     "base64url": lambda value: bounded(_ENCODINGS["base64url"](as_bytes(value))),
     "length": _length,

@@ -51,6 +51,7 @@ def render(text, counter=1, seed=7, node_id="n"):
             "1 2 lamp",
         ),
         ('{{default("", 1)}} {{default(0, 1)}} {{default(secret.NONE, "-")}}', "1 0 -"),
+        ('{{urldecode("a%3D+%C3%A9")}}', "a=+é"),
         ('{{base64("é?>")}} {{base64url("é?>")}}', "w6k/Pg== w6k_Pg"),
         # The first example of FIPS 180, and test case 2 of RFC 4231.
         ('{{sha256("abc")}}', "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad"),

@@ -22,9 +22,9 @@ class Extract(ResponseReader):
     example = {"variable": "token", "from": "json", "expr": "$.token"}
 
     variable: Name
-    source: Literal["json", "header", "status", "body", "regex"] = field(name="from")
+    source: Literal["json", "header", "cookie", "status", "body", "regex"] = field(name="from")
     expr: Annotated[
-        str, about("JSON path, header name or regex (group 1)", form=forms.extraction)
+        str, about("JSON path, header or cookie name, or regex (group 1)", form=forms.extraction)
     ] = ""
 
     def sets(self, port: str) -> str | None:

@@ -4,6 +4,7 @@ from signallab.documents import nodes
 from signallab.text import as_text, cut
 from workers import checks
 from workers.run.context import Done, Step, performs
+from workers.run.steps.sends.http import cookies
 
 
 @performs(nodes.AssertStatus, nodes.AssertBody, nodes.AssertHeader, nodes.AssertLatency)
@@ -32,6 +33,6 @@ async def branch_status(node: nodes.BranchStatus, step: Step) -> Done:
 
 @performs(nodes.Extract)
 async def extract(node: nodes.Extract, step: Step) -> Done:
-    value = checks.extracted(node, step.response)
+    value = checks.extracted(node, step.response, step.run.shared(cookies))
     step.keep(node.variable, value)
     return Done("step.extracted", {"name": node.variable, "value": cut(as_text(value))})
