@@ -18,7 +18,7 @@ MODULES = {
     "workers.run.job": _HTTP_CLIENT,
     "workers.sender": _HTTP_CLIENT,
     "workers.emulators.job": (),
-    "workers.load.job": (),
+    "workers.load.job": ("workers.load.drivers.http",),
     "workers.relays.job": (),
     "workers.listener": (),
 }
