@@ -103,6 +103,10 @@ _JOURNEY_EXAMPLE = {
         },
         {"type": "delay", "ms": 500, "jitter_ms": 1000},
     ],
+    "load": {
+        "profile": {"shape": "users", "users": 50, "duration_ms": 10_000},
+        "thresholds": [{"step": "browse", "metric": "p95_ms", "op": "lt", "value": 300}],
+    },
 }
 _LOAD = (
     "`load` on a journey or a sending node replaces retry and repeat. The first threshold that "

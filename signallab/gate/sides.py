@@ -129,7 +129,7 @@ class Gate:
             load = loads.get(str(node.get("id")).strip())
             if not load or isinstance(load.profile, Capacity):
                 return node
-            factor = self._seconds * 1000 / load.profile.duration_ms
+            factor = self._seconds * 1000 / load.profile.length_ms
             factor = factor if self._options.seconds else min(1, factor)
             # Thresholds would end the run at the first load that breaks one.
             changes = {

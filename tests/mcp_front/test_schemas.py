@@ -23,5 +23,9 @@ def test_every_schema_is_valid_and_loads_in_every_client():
     assert lint(listed, []) == []
 
 
+def test_the_tool_list_stays_small_enough_to_send_with_every_message():
+    assert len(json.dumps(list(map(listing, LAB.tools)), separators=(",", ":"))) < 30_000
+
+
 if __name__ == "__main__":
     STORED.write_text(json.dumps(list(map(listing, LAB.tools)), indent=1) + "\n")

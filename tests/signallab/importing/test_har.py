@@ -1,9 +1,12 @@
 import base64
 import json
+import re
 
+import httpx
 import pytest
 
 from signallab.matching import search
+from tests.signallab.importing.bank import PASSWORD, bank
 from tests.signallab.importing.conftest import imported, requests_of, steps_of, warned
 
 TOKEN = "k3Xb9+Qm72/LpZ4aa0=="
@@ -153,3 +156,33 @@ def test_an_emulator_gives_the_recorded_answers_without_their_credentials(lab):
         ]
     assert json.loads(answers[0])["state"] == "busy"
     assert answers[1:] == ["done for example-0001", "B", "A"]
+
+
+def test_a_recorded_login_with_csrf_tokens_replays_for_fifty_users(lab, secrets_dir):
+    entries = []
+
+    def record(response):
+        request = response.request
+        response.read()
+        body = request.read() and (request.headers["Content-Type"], request.read().decode())
+        facts = {
+            "status": response.status_code,
+            "sent": request.headers,
+            "headers": response.headers,
+        }
+        entries.append(entry(f"{request.method} {request.url}", response.text, body=body, **facts))
+
+    def token(response):
+        return re.search(r'(?:value|content)="(.*?)"', response.text)[1]
+
+    with bank() as app, httpx.Client(base_url=app.url, event_hooks={"response": [record]}) as user:
+        form = {"name": "ann", "password": PASSWORD, "csrf": token(user.get("/login"))}
+        home = user.post("/login", data=form, follow_redirects=True)
+        made = user.post("/payments", headers={"X-CSRF-Token": token(home)}, json={"sum": 1})
+        user.get(f"/payments/{made.json()['id']}")
+        document = har(*entries, users=50).document
+        document["nodes"][0]["load"] |= {"count": 200}  # It ends by a count, and not by a clock.
+        (secrets_dir / "PASSWORD").write_text(PASSWORD)
+        load = lab.run(document).loads["journey"]
+    assert (load.failed, load.journeys.completed) == (0, 200)
+    assert (set(app.statuses), app.statuses[303], len(app.payments)) == ({200, 201, 303}, 51, 201)

@@ -1,0 +1,85 @@
+"""Importing, saving, gating and exporting, as a model does them."""
+
+import csv
+from pathlib import Path
+
+from tests.engines import document, eventually
+
+
+def serve(lab, **delays):
+    routes = [
+        {"path": f"/{name}/*", "responses": [{"delay_ms": ms}]} for name, ms in delays.items()
+    ]
+    emulator = {"protocol": "http", "bind": "127.0.0.1:0", "routes": routes}
+    return lab.call("start_emulator", emulator=emulator)["url"]
+
+
+def test_an_import_is_saved_listed_and_run_by_its_name(lab):
+    line = "curl https://shop.test/items/1"
+    lab.call("import_document", text=line, base_url=serve(lab, items=0), save_as="one-item")
+    assert "one-item" in [each["name"] for each in lab.call("list_templates")["saved"]]
+    ran = lab.call("run_experiment", template="one-item")
+    assert ran["outcome"] == "passed"
+    assert lab.call("run_experiment", template=ran["name"])["seed"] == ran["seed"]
+    assert (
+        lab.fail("run_experiment", template="one-itme")["error"]["params"]["nearest"] == "one-item"
+    )
+
+
+def test_saving_replaces_nothing_unasked_and_takes_no_path(embedded):
+    first, second = (document({"type": "delay", "ms": ms}) for ms in (1, 2))
+    embedded.call("save_experiment", name="pause", document=first)
+    for name, code in (("pause", "exists"), ("../pause", "name_invalid"), ("empty", "is_template")):
+        refused = embedded.fail("save_experiment", name=name, document=second)
+        assert refused["error"]["code"] == f"saved.{code}"
+    assert embedded.call("get_template", name="pause")["document"] == first
+    embedded.call("save_experiment", name="pause", document=second, replace=True)
+    assert embedded.call("get_template", name="pause")["document"] == second
+
+
+def test_a_stopped_load_gives_its_numbers_and_can_be_exported(embedded, tmp_path):
+    url = f"{serve(embedded, a=0)}/a/1"
+    headers = {"Authorization": "Bearer typed-by-hand"}
+    begun = embedded.call(
+        "run_load", url=url, headers=headers, rate=100, seconds=600, background=True
+    )
+
+    def sent(result):
+        return sum(step.get("load", {}).get("sent", 0) for step in result["steps"])
+
+    eventually(lambda: sent(embedded.call("get_run", job_id=begun["job_id"], wait_seconds=0.1)))
+    stopped = embedded.call("stop_job", id=begun["job_id"])
+    assert (stopped["stopped"], stopped["outcome"]) == (True, "stopped")
+    assert "failed" not in [step["state"] for step in stopped["steps"]]
+    report = Path(stopped["report_path"]).read_text()
+    assert "typed-by-hand" not in report
+    assert "Bearer {{secret.TOKEN}}" in report
+    path = tmp_path / "seconds.csv"
+    embedded.call("export_run", name=stopped["name"], file=str(path))
+    rows = csv.DictReader(path.read_text("utf-8-sig").splitlines())
+    assert sum(int(row["sent"]) for row in rows) == sent(stopped) > 0
+    assert (
+        embedded.fail("export_run", name=stopped["name"], file=str(path))["error"]["code"]
+        == "file.exists"
+    )
+
+
+def test_the_gate_names_the_step_that_got_slower_and_keeps_one_report(embedded):
+    url = serve(embedded, old=1, new=150)
+    steps = [
+        {"id": "browse", "type": "http", "request": {"url": f"{url}/old/items"}},
+        {"id": "pay", "type": "http", "request": {"url": "{{base}}/pay"}},
+    ]
+    load = {"profile": {"shape": "users", "users": 2, "duration_ms": 60_000}}
+    shop = document(
+        {"type": "journey", "steps": steps, "load": load}, name="Gated", params={"base": url}
+    )
+    sides = {"a": f"base={url}/old", "b": f"{url}/new"}
+    result = embedded.call(
+        "gate", document=shop, **sides, seconds=0.2, metrics=["p50_ms"], tolerance=300
+    )
+    assert result["verdict"] == "regression"
+    assert "pay p50_ms" in result.text.splitlines()[0]
+    assert [run["name"] for run in embedded.call("list_runs", experiment="Gated")["runs"]] == [
+        result["name"]
+    ]
