@@ -3,6 +3,7 @@
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from signallab.comparison.results import Comparison
 from signallab.comparison.sentences import headline
@@ -11,7 +12,10 @@ from signallab.results.runs import StepEvent
 from signallab.wording import Wording
 
 #: The fields through which a reply leads to problems and steps. The long tables are in others.
-_WORDED_FIELDS = ("error", "report_error", "warnings", "steps", "exchanges")
+_WORDED_FIELDS = (
+    *("error", "report_error", "warnings"),
+    *("steps", "load", "failures", "samples", "exchanges"),
+)
 
 
 def worded(value: Any, words: Wording) -> Any:
@@ -22,10 +26,13 @@ def worded(value: Any, words: Wording) -> Any:
         return [worded(each, words) for each in value]
     if not isinstance(value, msgspec.Struct):
         return value
-    fields: dict[str, Any] = msgspec.to_builtins(value)
-    for name in _WORDED_FIELDS:
-        if fields.get(name):
-            fields[name] = worded(getattr(value, name), words)
+    inner = {
+        name: worded(getattr(value, name), words)
+        for name in _WORDED_FIELDS
+        if name in value.__struct_fields__ and getattr(value, name)
+    }
+    # They are blanked first, so that nothing is converted twice.
+    fields: dict[str, Any] = msgspec.to_builtins(replace(value, **dict.fromkeys(inner))) | inner
     if isinstance(value, StepEvent):
         fields["text"] = words.step(value)
     if isinstance(value, Comparison):

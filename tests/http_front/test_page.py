@@ -131,9 +131,11 @@ def test_services_are_steered_and_their_traffic_is_filtered(page, host, remote):
         for path in ("other", "wanted"):
             url = f"http://{relay.params['local']}/{view}-{path}"
             httpx.post(url, content=MARKUP, trust_env=False)
-        expect(page.locator("summary")).to_have_text([re.compile(f"POST /{view}-wanted")])
-        page.locator("summary").press("Enter")
-        expect(page.locator("pre")).to_contain_text(MARKUP)
+        entry = page.locator("details", has_text=MARKUP)
+        expect(entry).to_contain_text(f"POST /{view}-wanted")
+        expect(page.locator("summary", has_text="-other")).to_have_count(0)
+        entry.locator("summary").press("Enter")
+        expect(entry.locator("pre")).to_be_visible()
         assert page.locator("img").count() == 0
 
 
@@ -149,6 +151,7 @@ def test_stored_runs_on_a_phone(page, host, remote):
     page.get_by_role("link", name="Nightly").first.click()
     expect(page.get_by_role("cell", name="2,468")).to_be_visible()
     expect(page.locator("summary").first).to_contain_text(f"{MARKUP} 7 × · 2.5 – 4 s")
+    expect(page.locator("summary").last).to_contain_text(f"There is no run “{MARKUP}”")
     assert page.evaluate("document.documentElement.scrollWidth") == 360
     assert page.locator("img").count() == 0
     with page.expect_download() as download:

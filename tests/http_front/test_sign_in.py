@@ -77,10 +77,10 @@ def test_signing_in(stranger, host):
 
 def test_the_page_has_every_message_that_it_names():
     files = [*Path(page.__file__).parent.rglob("*.js"), *Path(page.__file__).parent.glob("*.html")]
-    pattern = r'(?<!h\()"((?:page|report|chart|label|column|state|outcome)\.\w+)"'
+    pattern = r'"((?:page|report|chart|label|column|state|outcome)\.\w+)"'
     keys = {key for path in files for key in re.findall(pattern, path.read_text())}
-    assert len(keys) > 60
-    assert [key for key in keys if not wording().knows(key)] == []
+    assert len(keys) > 60  # One of them, label.wide, is an element with its class.
+    assert [key for key in keys - {"label.wide"} if not wording().knows(key)] == []
 
 
 def test_a_reply_and_a_refusal_are_worded_on_request(api):
