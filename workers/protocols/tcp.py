@@ -102,7 +102,7 @@ class Client:
         self, reply: TcpReply, framing: Framing | None, began: float
     ) -> dict[str, Any]:
         """The first message that matches. Those before it are skipped."""
-        search = _Search(reply, reply.framing or framing)
+        search = Search(reply, reply.framing or framing)
         data, self._unread = self._unread, b""
         try:
             async with asyncio.timeout(reply.timeout_ms / 1000):
@@ -122,7 +122,7 @@ class Client:
         return seen | {"ms": round((time.perf_counter() - began) * 1000, 3)}
 
 
-class _Search:
+class Search:
     """Looks through a stream for the message that a reply describes. No I/O."""
 
     def __init__(self, reply: TcpReply, framing: Framing | None) -> None:
@@ -134,7 +134,8 @@ class _Search:
         #: With nothing to end a message, all that has arrived is one.
         self._gathers = framing is None and reply.delimiter == "none"
         self._waiting: deque[bytes] = deque()
-        self._others = 0
+        #: How many messages were tried.
+        self.tried = 0
 
     def feed(self, data: bytes) -> bool:
         """Whether it has been found."""
@@ -160,9 +161,9 @@ class _Search:
     def missed(self) -> dict[str, Any]:
         """The facts for an error: how many messages did not match, and what came last."""
         last = bytes(self._framer.rest) or self.message
-        return {"count": self._others, "detail": summary(payloads.view(last)) or None}
+        return {"count": self.tried, "detail": summary(payloads.view(last)) or None}
 
     def _try(self, message: bytes, *, is_whole: bool = True) -> bool:
         self.message, self.match = message, self._matches(message)
-        self._others = self._others + 1 if is_whole else 1
+        self.tried = self.tried + 1 if is_whole else 1
         return self.match is not None

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from functools import partial
 from time import perf_counter
 
 from signallab.addresses import Address, parse_host
@@ -12,7 +13,7 @@ from signallab.errors import LabError
 from signallab.framing import Framer, framer
 from signallab.matching import payload_matcher
 from signallab.text import from_hex
-from workers.load.answers import FAILED, OK, SENT, Answer
+from workers.load.answers import FAILED, OK, RESET, SENT, Answer
 from workers.load.channel import Channel, Waiter, open_channel
 from workers.load.driver import Driver, Endpoint, Outgoing, StreamEndpoint, packed, unpacked_tls
 from workers.load.messages import Greetings, MessageChannel, Question, takes_any
@@ -20,7 +21,7 @@ from workers.load.recorder import Recorder
 from workers.load.setting import Setting
 from workers.load.user import User
 from workers.protocols import payloads
-from workers.protocols.tcp import ANSWER_S, MAX_ANSWER
+from workers.protocols.tcp import ANSWER_S, MAX_ANSWER, Search
 
 #: An answer that has not ended by this size has failed.
 MAX_UNENDED = 2**20
@@ -45,6 +46,8 @@ class TcpDriver(Driver[Tcp]):
         self.timeout_s = node.timeout_ms / 1000
         if node.reply:
             self.timeout_s = node.reply.timeout_ms / 1000
+        elif self.plan.is_journey and _leaves_unread(node):
+            self.is_timed = False
         elif self.plan.is_journey:
             self.timeout_s += ANSWER_S
         self.reads_answers = self.plan.is_journey and node.kept_as is not None
@@ -83,18 +86,19 @@ class TcpEndpoint(StreamEndpoint):
         self._greetings = Greetings()
 
     async def connect(self, user: User) -> Channel:
-        in_journey = self.setting.plan.is_journey
+        if self.setting.plan.is_journey:
+            step_channel = partial(StepChannel, self.recorder)
+            return await open_channel(await self.route(), step_channel, self.recorder)
         node = self.setting.plan.node
 
         def make() -> TcpChannel:
-            channel = TcpChannel(self.recorder, in_journey=in_journey)
+            channel = TcpChannel(self.recorder)
             if isinstance(node, Tcp):
                 channel.expect(node)  # So that a greeting is read as its answers are.
             return channel
 
         channel = await open_channel(await self.route(), make, self.recorder)
-        if not in_journey:
-            await self._greetings.wait_out(channel)
+        await self._greetings.wait_out(channel)
         return channel
 
     async def settle(self) -> None:
@@ -102,16 +106,15 @@ class TcpEndpoint(StreamEndpoint):
 
 
 class TcpChannel(MessageChannel):
-    def __init__(self, recorder: Recorder, *, in_journey: bool) -> None:
+    """The connection of a load of one node, in which each request has one answer."""
+
+    def __init__(self, recorder: Recorder) -> None:
         super().__init__(recorder)
-        self._in_journey = in_journey
         self._node: Tcp | None = None
         self._framer: Framer | None = None
         #: What has come of a message whose end is not marked by a framer.
         self._begun = b""
         self._after_return = False
-        self._listening: asyncio.TimerHandle | None = None
-        self._sent_at = self._heard_at = 0.0
 
     def expect(self, node: Tcp) -> None:
         """Read what comes from now on as this node's answers."""
@@ -126,40 +129,16 @@ class TcpChannel(MessageChannel):
         if self._begun:  # Such as a prompt, which no line end follows.
             self.unasked(self._begun, looks_right=False)
             self._begun = b""
-        if self._in_journey and not message.node.reply:
-            self._sent_at = perf_counter()
-            self._listening = asyncio.get_running_loop().call_later(ANSWER_S, self._stop_listening)
         return super().send(message, waiter)
 
     def data_received(self, data: bytes) -> None:
         """A hot path."""
-        if self._listening:
-            self._begun, self._heard_at = self._begun + data, perf_counter()
-            if len(self._begun) > MAX_ANSWER:
-                self._stop_listening()
-            return
         try:
             self.messages_received(self._messages(data))
         except LabError as error:
             self.fail(Answer(FAILED, error=error.problem))
         if len(self._begun) > MAX_UNENDED:
             self.fail(Answer(FAILED, self._begun))
-
-    def deliver(self, answer: Answer) -> None:
-        waiter, node = self.waiter, self._node
-        if self._listening:
-            self._listening.cancel()
-            self._listening = None
-        if waiter and node and self._in_journey and (node.close or not node.connection):
-            self.release()
-        self.waiter = waiter
-        super().deliver(answer)
-
-    def connection_lost(self, exc: Exception | None) -> None:
-        if self._listening and (self._begun or exc is None):
-            self.is_open = False
-            self._stop_listening()
-        super().connection_lost(exc)
 
     def _messages(self, data: bytes) -> list[bytes]:
         if self._framer:
@@ -179,11 +158,120 @@ class TcpChannel(MessageChannel):
         lines: list[bytes] = _lines(data, 0, ended)
         return lines
 
-    def _stop_listening(self) -> None:
-        """A journey's step without `reply` takes what came within a short time, as it does once."""
-        heard, self._begun = self._begun[:MAX_ANSWER], b""
+
+class StepChannel(Channel):
+    """A journey's connection, which acts as when the step is run once.
+
+    What a step leaves unread is there for the next, and so is the news that the peer has closed.
+    """
+
+    def __init__(self, recorder: Recorder) -> None:
+        super().__init__(recorder)
+        self._unread = b""
+        self._has_ended = False
+        self._closes = False
+        self._search: Search | None = None
+        #: For a step without `reply`, which takes whatever comes within a short time.
+        self._listening: asyncio.TimerHandle | None = None
+        self._sent_at = self._heard_at = 0.0
+
+    def send(self, message: TcpQuestion, waiter: Waiter) -> Answer | None:
+        node = message.node
+        if self._has_ended and message.data:
+            self.close()
+            return Answer(RESET)
+        self._closes = node.close or not node.connection
+        if _leaves_unread(node):
+            sent = self.send_one_way(message.data, waiter) if message.data else Answer(SENT)
+            return sent and self._ending_with(sent)
+        if not self._has_ended:
+            self.write(message.data)
+            self.transport.resume_reading()
+        self._sent_at = self._heard_at = perf_counter()
+        if node.reply:
+            self._search = Search(node.reply, node.reply.framing or node.framing)
+        else:
+            self._listening = asyncio.get_running_loop().call_later(ANSWER_S, self._stop_listening)
+        answer = self._look()
+        if answer is None:
+            self.waiter = waiter
+        elif message.data and answer.outcome == OK:  # It was there before the question had left.
+            self.recorder.unsolicited(is_ambiguous=True)
+        return answer and self._ending_with(answer)
+
+    def data_received(self, data: bytes) -> None:
+        """A hot path."""
+        self._unread += data
+        if self._listening:
+            self._heard_at = perf_counter()
+        if self._search or self._listening:
+            answer = self._look()
+            if answer:
+                self._finish(answer)
+        elif len(self._unread) > MAX_UNENDED:
+            self.transport.pause_reading()
+
+    def drained(self) -> None:
+        if self.waiter and not (self._search or self._listening):
+            self._finish(Answer(SENT))
+
+    def abandon(self, waiter: Waiter) -> None:
+        self._ending_with(Answer(FAILED))
+        self.waiter = None
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._has_ended = True
+        if self.waiter and exc and not (self._listening and self._unread):
+            self._finish(Answer(RESET))
+        elif self.waiter:
+            self._finish(self._look() or Answer(RESET))
+
+    def _look(self) -> Answer | None:
+        """The answer of the step under way, if what has arrived settles it."""
+        search = self._search
+        if search is None:
+            is_over = self._listening and (self._has_ended or len(self._unread) > MAX_ANSWER)
+            return self._heard() if is_over else None
+        data, self._unread = self._unread, b""
+        try:
+            is_found = search.feed(data) or (self._has_ended and search.end())
+        except LabError as error:
+            return Answer(FAILED, error=error.problem)
+        if not is_found:
+            return Answer(RESET) if self._has_ended else None
+        self._unread = search.unread()
+        return Answer(OK, search.message, len(search.message))
+
+    def _heard(self) -> Answer:
+        heard, self._unread = self._unread[:MAX_ANSWER], self._unread[MAX_ANSWER:]
         span = (self._sent_at, self._heard_at) if heard else None
-        self.deliver(Answer(OK if heard else SENT, heard, len(heard), notable=True, span=span))
+        return Answer(OK if heard else SENT, heard, len(heard), notable=True, span=span)
+
+    def _stop_listening(self) -> None:
+        if self.waiter:
+            self._finish(self._heard())
+
+    def _finish(self, answer: Answer) -> None:
+        waiter = self.waiter
+        self._ending_with(answer)
+        self.waiter = waiter
+        self.deliver(answer)
+
+    def _ending_with(self, answer: Answer) -> Answer:
+        """Leave the connection as the end of a step with this answer leaves it."""
+        if self._listening:
+            self._listening.cancel()
+        self._search = self._listening = None
+        if answer.outcome not in (OK, SENT):
+            self.close()
+        elif self._closes:
+            self.release()
+        return answer
+
+
+def _leaves_unread(node: Tcp) -> bool:
+    """Whether a journey's step only writes, and leaves what answers to a later one."""
+    return bool(node.connection) and not node.kept_as
 
 
 def _ending(node: Tcp) -> tuple[Framing | None, Delimiter]:
