@@ -213,6 +213,10 @@ class Driver(Generic[N]):
         """For a load of this node alone whose messages await no answer: what sends them."""
         return None
 
+    def message_builder(self, user: User) -> Callable[[Scope], Any]:
+        """What makes each message for the batcher from the user's scope. It is a hot path."""
+        return lambda _: self.build(user).message
+
     def finish(self) -> None:
         """Called before the shard's last snapshot, to add to the recorder what is still owed."""
 
