@@ -24,6 +24,7 @@ from workers.load.setting import Setting
 from workers.load.steps.request import Check, Latest
 from workers.load.user import User, Waiting
 from workers.protocols.http.bodies import MAX_BODY
+from workers.protocols.http.cookies import CookieJar
 
 #: Whole numbers below this are kept as they are.
 _SMALL = 10**18
@@ -32,7 +33,7 @@ _is_plain_key = re.compile(r"[A-Za-z0-9_-]+").fullmatch
 
 def reads_body(node: nodes.Node) -> bool:
     if isinstance(node, nodes.Extract):
-        return node.source not in ("status", "header")
+        return node.source not in ("status", "header", "cookie")
     return isinstance(node, nodes.AssertBody)
 
 
@@ -46,7 +47,8 @@ def compile_check(node: nodes.Node, setting: Setting) -> Check:
             if isinstance(ready, nodes.AssertValue):
                 checks.assert_value(ready)
             elif isinstance(ready, nodes.Extract):
-                value = checks.extracted(ready, driver.response(answer, took_s))
+                response = driver.response(answer, took_s)
+                value = checks.extracted(ready, response, user.state.get(CookieJar))
                 user.scope.variables[ready.variable] = value
             else:
                 checks.check(ready, driver.response(answer, took_s))
