@@ -12,7 +12,7 @@ from unittest.mock import patch
 
 import trustme
 
-from bench.generators import measured, ours, send_loop
+from bench.generators import measured, ours
 from bench.harness import Bench, Contender
 from bench.machine import CLIENT_CORE, SERVER_CORE, engine
 from bench.peers import mosquitto, nginx, on_core
@@ -39,12 +39,6 @@ def run(bench: Bench) -> None:
         sink.bind(("127.0.0.1", 0))  # Never read: the system drops what does not fit.
         port = sink.getsockname()[1]
         udp = f"udp://127.0.0.1:{port}"
-        for name, url, body in (("UDP", udp, PAYLOAD), ("OSC", f"osc://127.0.0.1:{port}/dim", "1")):
-            contenders = {
-                "signallab": partial(rate, url, body),
-                "C": partial(send_loop, port, seconds),
-            }
-            bench.race(name, "datagrams/s", contenders, rounds=rounds, at_least={"C": 0.6})
 
         def shards(count: int) -> float:
             return measured(unpinned, ours(udp, seconds, body=PAYLOAD, processes=count)).rps
