@@ -46,6 +46,19 @@ Metric = Literal[
     "ok_p999_ms",
     "ok_mean_ms",
     "ok_max_ms",
+    "first_event_p50_ms",
+    "first_event_p90_ms",
+    "first_event_p95_ms",
+    "first_event_p99_ms",
+    "first_event_mean_ms",
+    "first_event_max_ms",
+    "between_events_p50_ms",
+    "between_events_p90_ms",
+    "between_events_p95_ms",
+    "between_events_p99_ms",
+    "between_events_mean_ms",
+    "between_events_max_ms",
+    "events_per_s",
     "error_rate",
     "rps",
     "missed",
@@ -308,6 +321,7 @@ class Load(Part):
             shown=f"integer 1..{MAX_CONCURRENCY} or auto, default {DEFAULT_CONCURRENCY}",
         ),
     ] = DEFAULT_CONCURRENCY
+    connections: Annotated[Slots, about("HTTP/2 connections that carry them")] | None = None
     thresholds: Annotated[list[Threshold], about(max_length=16)] = []
     processes: Annotated[int, about("default: enough for the peak rate", ge=1, le=1024)] | None = (
         None

@@ -3,10 +3,12 @@
 from collections import Counter, defaultdict
 from typing import Any, Self
 
+from msgspec import UNSET, UnsetType
 from msgspec.structs import asdict
 
 from signallab.commands.snapshots import PackedTally
 from signallab.load.histogram import Histogram
+from signallab.results.loads import StreamResult
 
 #: Histograms that describe the present moment. All the others only ever grow.
 GAUGES = ("waiting", "overdue")
@@ -17,7 +19,8 @@ class Tally:
 
     A step counts `sent`, `failed`, `answered` and `finished`, which is `answered` plus the
     messages that await no answer. Its histograms are `ok`, `failed`, `corrected`, `first_byte`,
-    and `waiting`: the ages of its requests in flight.
+    and `waiting`: the ages of its requests in flight. A step whose answers are streams also counts
+    `streams` and `events`, and has the histograms `first_event` and `between_events`.
 
     The whole load also counts:
 
@@ -82,7 +85,18 @@ class Tally:
             "statuses": dict(self.statuses.most_common()),
             "successful": self.histograms["ok"].summary(),
             "corrected": self.merged("corrected", "overdue").summary(),
+            "stream": self._stream(seconds),
         }
+
+    def _stream(self, seconds: float) -> StreamResult | UnsetType:
+        if not (self.counts["streams"] or self.counts["events"]):
+            return UNSET
+        return StreamResult(
+            events=self.counts["events"],
+            events_per_s=per_second(self.counts["events"], seconds),
+            first_event=self.histograms["first_event"].summary(),
+            between_events=self.histograms["between_events"].summary(),
+        )
 
 
 def per_second(count: float, seconds: float) -> float:

@@ -14,7 +14,12 @@ from signallab.results.loads import LoadResult, ThresholdResult
 
 SIGNS = {"lt": "<", "le": "≤", "gt": ">", "ge": "≥"}
 #: A metric with one of these beginnings is read from that part of the result.
-PARTS = {"ok_": "successful", "corrected_": "corrected"}
+PARTS = {
+    "ok_": "successful",
+    "corrected_": "corrected",
+    "first_event_": "stream.first_event",
+    "between_events_": "stream.between_events",
+}
 #: A window moves on in about this many steps of its own length.
 _WINDOW_STEPS = 20
 
@@ -28,6 +33,8 @@ def value_of(metric: str, totals: LoadResult) -> float | None:
                 part = part and getattr(part, key)
             metric = metric.removeprefix(beginning)
             break
+    if metric == "events_per_s":
+        part = totals.stream
     if not part or (metric == "error_rate" and not totals.sent):
         return None
     value: float | None = getattr(part, metric)

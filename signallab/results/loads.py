@@ -138,6 +138,15 @@ class Phases(Struct, kw_only=True):
     first_byte: Latencies | None = None
 
 
+class StreamResult(Struct, kw_only=True):
+    """The events of streamed answers. The rate is that of all streams together."""
+
+    events: int
+    events_per_s: float
+    first_event: Latencies | None = None
+    between_events: Latencies | None = None
+
+
 class Usage(Struct):
     """A watched process tree during one row of the time line. One busy core is 100 %."""
 
@@ -195,6 +204,7 @@ class Series(Latencies, kw_only=True):
     #: The latencies of the ok requests alone.
     successful: Latencies | None = None
     corrected: Latencies | None = None
+    stream: StreamResult | UnsetType = UNSET
     seconds: list[Second] = []
     #: Above 1 once a long load's rows have been merged to keep its report small.
     seconds_per_row: int = 1

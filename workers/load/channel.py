@@ -54,6 +54,10 @@ class Channel(asyncio.Protocol):
         self.waiter = None
         self.close()
 
+    def answer_so_far(self) -> Answer | None:
+        """The answer under way, if its body has begun to come in pieces."""
+        return None
+
     def release(self) -> None:
         """Its user is done with it: part in the protocol's own way."""
         self.waiter = None

@@ -180,6 +180,10 @@ class Driver(Generic[N]):
         """The request that must follow this answer, if any, after `hops` others that followed."""
         return None
 
+    def sink_for(self, user: User, answer: Answer) -> BodySink:
+        """What takes a body that arrives in pieces. A stream's sink needs to know its user."""
+        return self.body_sink(answer)
+
     def body_sink(self, answer: Answer) -> BodySink:
         return BodySink(MAX_SAMPLE_BYTES + 1)
 

@@ -46,7 +46,7 @@ class Recorder:
         self._flow = Flow()
         self._overdue = MissedRequests()
         self._periods: defaultdict[int, Period] = defaultdict(Period)
-        self._measures: defaultdict[str, list[float]] = defaultdict(list)
+        self._measures: defaultdict[tuple[str, str | None], list[float]] = defaultdict(list)
         self._warnings: dict[str, Problem] = {}
 
     def series(self, step: str, *, is_timed: bool) -> Series:
@@ -59,7 +59,11 @@ class Recorder:
 
     def measure(self, name: str, seconds: float) -> None:
         """Add a time to the histogram with this name."""
-        self._measures[name].append(seconds)
+        self.times(name).append(seconds)
+
+    def times(self, name: str, step: str | None = None) -> list[float]:
+        """The buffer of seconds for a histogram of the load or of a step. Callers may keep it."""
+        return self._measures[name, step]
 
     def connected(self, seconds: float) -> None:
         self.tally.counts["connections"] += 1
@@ -94,9 +98,10 @@ class Recorder:
         for series in (*self.steps.values(), *filter(None, [self.passes])):
             if len(series.samples) >= least:
                 self._take(series, series.flush(self.start, self.warmup_s))
-        for name, seconds in self._measures.items():
-            if everything or len(seconds) >= _MEASURES_PER_BATCH:
-                self.tally.histograms[name].record(np.array(seconds) * 1000)
+        for (name, step), seconds in self._measures.items():
+            if seconds and (everything or len(seconds) >= _MEASURES_PER_BATCH):
+                tally = self.steps[step].tally if step else self.tally
+                tally.histograms[name].record(np.array(seconds) * 1000)
                 seconds.clear()
 
     def snapshot(

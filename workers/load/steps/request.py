@@ -84,7 +84,7 @@ class Request:
         self._is_read = bool(checks) or later or self.driver.reads_answers
 
     def body_sink(self, user: User, answer: Answer) -> BodySink:
-        return self.driver.body_sink(answer)
+        return self.driver.sink_for(user, answer)
 
     def run(self, user: User, retried: Sequence[int] = ()) -> Waiting[bool]:
         """This is the hot path. An answer whose status is `retried` fails without its checks."""

@@ -1,5 +1,7 @@
 """An HTTP/1.1 connection, with keep-alive and without pipelining."""
 
+import os
+from contextlib import suppress
 from time import perf_counter
 
 from httptools import HttpParserError, HttpParserUpgrade, HttpResponseParser
@@ -63,6 +65,9 @@ class Http1Channel(Channel):
             if self._feed(data, partial.raw):
                 self._go_on(partial, waiter)
 
+    def answer_so_far(self) -> Answer | None:
+        return self._partial
+
     def on_message_begin(self) -> None:
         self._has_extra = self._is_complete
 
@@ -77,6 +82,8 @@ class Http1Channel(Channel):
             self._own_chunks = len(self._chunks)
 
     def connection_lost(self, exc: Exception | None) -> None:
+        if isinstance(exc, OSError) and self.waiter and self._partial is None:
+            self._read_last_words()
         self.is_open, partial = False, self._partial
         if self.waiter is None:
             return
@@ -86,6 +93,16 @@ class Http1Channel(Channel):
             self._conclude(partial)
         else:
             self.deliver(Answer(RESET))
+
+    def _read_last_words(self) -> None:
+        """A server may refuse a long body and close. Our write then fails before we have read."""
+        own = self.transport.get_extra_info("socket")
+        self.is_open = False
+        if own is not None:  # It is gone by now with TLS, and so are the keys.
+            with suppress(OSError):
+                data = os.read(own.fileno(), MAX_HEAD)
+                if data.startswith(b"HTTP/"):
+                    self.data_received(data)
 
     def _new_parser(self) -> HttpResponseParser:
         parser = HttpResponseParser(self)
