@@ -50,6 +50,8 @@ class Front:
             )
         #: Each supervisor that it has had. A supervisor leads a session, which its workers share.
         self._sessions: set[int] = set()
+        #: The `job_id` of every answer.
+        self.told_jobs: set[int | None] = set()
         self._ids = itertools.count(1)
         self._waiting: dict[int, Future[Result]] = {}
         self._reader = threading.Thread(target=self._read, daemon=True)
@@ -128,4 +130,6 @@ class Front:
         assert self.process.stdout
         for message in map(json.loads, self.process.stdout):
             result = message.get("result", message)
-            self._waiting.pop(message["id"]).set_result(result.get("structuredContent", result))
+            content = result.get("structuredContent", result)
+            self.told_jobs.add(content.get("job_id"))
+            self._waiting.pop(message["id"]).set_result(content)

@@ -135,14 +135,8 @@ class _Round:
         time.sleep(self._chance.random() ** 3 / 10)
         self._note("call cancelled")
         self._front.cancel(call)
-
-        def untold() -> set[int]:
-            told = call.result.result().get("job_id") if call.result.done() else None
-            roots = {job["id"] for job in self._jobs() if job["parent"] is None}
-            return roots - {told} - self._work.bystanders().keys()
-
-        time.sleep(0.1)  # A start that the cancel has missed would show by then, or in `_tidy_up`.
-        self._within_patience(PROCESS, untold)
+        time.sleep(0.1)  # A start that escapes the cancel and shows later is found by `_tidy_up`.
+        self._within_patience(PROCESS, self._untold_jobs)
         self._settled()
 
     def _pause_front(self) -> None:
@@ -201,11 +195,12 @@ class _Round:
 
     def _tidy_up(self) -> None:
         """Stop what the last call started, and check that only the bystanders are left."""
+        self._hit_at = time.monotonic()
+        self._within_patience(PROCESS, self._untold_jobs)
         bystanders = self._work.bystanders()
         jobs = {job["id"]: job["pid"] for job in self._jobs()}
         if not bystanders.items() <= jobs.items() or not self._work.bystanders_answer():
             raise Finding(BYSTANDER, self._front.call("list_jobs")["ended"][:5])
-        self._hit_at = time.monotonic()
         for job_id in jobs.keys() - bystanders.keys():
             self._answer_to(self._front.begin("stop_job", id=job_id))
         self._within_patience(PROCESS, lambda: len(self._jobs()) > len(bystanders))
@@ -252,6 +247,9 @@ class _Round:
 
     def _jobs(self) -> list[Result]:
         return self._front.call("list_jobs")["jobs"] if self._work.has_job_tools else []
+
+    def _untold_jobs(self) -> set[int]:
+        return {job["id"] for job in self._jobs() if not job["parent"]} - self._front.told_jobs
 
     def _other_workers(self) -> dict[int, psutil.Process]:
         spared = self._work.bystanders().values()
