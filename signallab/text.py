@@ -2,6 +2,7 @@
 
 import difflib
 import json
+import math
 import re
 import signal
 from collections.abc import Iterable
@@ -26,7 +27,9 @@ def as_text(value: Any) -> str:
     """A string as it is, and anything else as compact JSON."""
     if type(value) is str:
         return value
-    return str(value) if type(value) is int else compact_json(value)
+    # A number is spelt as in JSON, and the encoder would take five times as long over it.
+    is_plain = type(value) is int or (type(value) is float and math.isfinite(value))
+    return str(value) if is_plain else compact_json(value)
 
 
 def cut(text: str, limit: int = 200) -> str:
