@@ -15,7 +15,7 @@ from signallab.documents.emulators import WsEmulator
 from signallab.documents.messages import HexPayload
 from signallab.errors import problem
 from signallab.text import cut
-from workers.emulators.dialogues import Dialogue, DialogueService
+from workers.emulators.dialogues import MAX_UNREAD, Dialogue, DialogueService
 from workers.emulators.exchanges import Kept, Shown
 from workers.emulators.http import requests
 from workers.emulators.payloads import payload_renderer
@@ -59,7 +59,7 @@ class WsConnection(Dialogue):
         #: `path`, `query` and `headers`, once the connection is open.
         self._handshake: dict[str, Any] = {}
         self._message = bytearray()
-        self._has_failed = False
+        self._has_failed = self._has_said_goodbye = False
         self._timer = service.loop.call_later(PATIENCE_S, self.reset)
 
     def connection_lost(self, exc: Exception | None) -> None:
@@ -74,8 +74,7 @@ class WsConnection(Dialogue):
             elif isinstance(event, Frame) and event.opcode <= Opcode.BINARY:
                 self._message += event.data
                 if event.fin:
-                    message, self._message = bytes(self._message), bytearray()
-                    self.take((message, self.peer, self._handshake))
+                    self._take_message()
         error = self._ws.handshake_exc or self._ws.parser_exc
         if error and not self._has_failed:
             self._has_failed = True
@@ -83,6 +82,8 @@ class WsConnection(Dialogue):
                 self.peer, problem("emulator.request_invalid", detail=cut(str(error)))
             )
         self._flush()
+        if self.transport.get_write_buffer_size() > MAX_UNREAD:  # Each ping is owed a pong.
+            self.transport.pause_reading()
 
     def eof_received(self) -> bool:
         super().eof_received()
@@ -104,9 +105,15 @@ class WsConnection(Dialogue):
             self._flush()
             self._timer = self.service.loop.call_later(PATIENCE_S, self.reset)
         self.service.listeners.pop(self.peer, None)
+        self._has_said_goodbye = True
         self.holds += 1
         self.backlog.clear()
         self.transport.resume_reading()
+
+    def _take_message(self) -> None:
+        message, self._message = bytes(self._message), bytearray()
+        if not self._has_said_goodbye:
+            self.take((message, self.peer, self._handshake))
 
     def _shake_hands(self, request: http11.Request) -> None:
         if self.service.outages.fault:

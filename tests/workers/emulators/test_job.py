@@ -16,12 +16,18 @@ _MQTT_REPLY = {"topic": "r/{{request.topic}}", "payload": "{{request.json}}"}
 #: For each protocol, an emulator that uses what it is sent, and a good conversation to damage.
 CASES = {
     "http": (
-        {"fallback": {"body": "{{request}}"}},
+        {"fallback": {"body": "{{request}}"}, "cors": True, "resources": [{"path": "/a b"}]},
         b'PUT /a%20b?c=d HTTP/1.1\r\nContent-Length: 7\r\nExpect: 100-continue\r\n\r\n{"a":1}'
         b"GET / HTTP/1.1\r\nConnection: upgrade\r\nUpgrade: h2c\r\n\r\n"
         b"POST / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nab\r\n0\r\n\r\n",
     ),
     "tcp": (_ECHO, b"one\r\ntwo\n" * 20),
+    "ws": (
+        _ECHO,
+        b"GET /a?b HTTP/1.1\r\nHost: c\r\nUpgrade: websocket\r\nConnection: upgrade\r\n"
+        b"Sec-WebSocket-Version: 13\r\nSec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n\r\n"
+        + b"\x01\x81\0\0\0\0a\x89\x80\0\0\0\0\x80\x81\0\0\0\0b\x82\x81\0\0\0\0\xfe" * 8,
+    ),
     "mqtt": (
         {"rules": [{"topic": "#", "reply": _MQTT_REPLY}]},
         b"\x10\x13\0\4MQTT\4\6\0\0\0\1c\0\1w\0\1x\x82\6\0\1\0\1#\2"

@@ -83,6 +83,7 @@ def test_a_resource_has_all_six_operations():
     [
         *((f"{method} /orders/2", {}, 404) for method in ("GET", "PUT", "PATCH", "DELETE")),
         ("POST /orders", {"id": "1"}, 409),
+        ("POST /orders", {"id": 1.0}, 409),
         ("POST /orders", [1], 400),
         ("POST /orders", b"sku=a", 400),
         ("GET /orders?limit=many", b"", 400),

@@ -103,7 +103,7 @@ class ResourceRule(Rule):
         item = {key: number} | defaults | sent
         if item[key] is None:
             item[key] = defaults.get(key, number)
-        item_id = as_str(item[key])
+        item_id = _id_text(item[key])
         if not item_id or self._items.get(collection, item_id) is not None:
             raise _Refused(409, "emulator.item_exists", id=cut(item_id, 60))
         head = json_head(201).adding(("Location", f"{collection}/{quote(item_id, safe='')}"))
@@ -143,7 +143,7 @@ class ResourceRule(Rule):
     def _store(self, collection: str, item: dict[str, Any]) -> bytes:
         # The encoder's own buffer has room to spare, which a stored item must not hold on to.
         encoded = bytes(memoryview(msgspec.json.encode(item)))
-        self._items.put(collection, as_str(item[self.resource.key]), encoded)
+        self._items.put(collection, _id_text(item[self.resource.key]), encoded)
         return encoded
 
     def _stored(self, given: list[str]) -> bytes:
@@ -162,6 +162,11 @@ class ResourceRule(Rule):
 
 def _collection(given: list[str]) -> str:
     return "".join(f"/{quote(segment, safe=':@')}" for segment in given)
+
+
+def _id_text(value: Any) -> str:
+    """An id as a path has it. To JSON, 1.0 is the same number as 1."""
+    return as_str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
 def _object(request: Request) -> dict[str, Any]:
