@@ -36,6 +36,11 @@ def time_of(time_tag: str, now: float) -> float | None:
     return seconds
 
 
+def is_relative(time_tag: str) -> bool:
+    """Whether a `time_tag` names another time at each send."""
+    return _RELATIVE.fullmatch(time_tag.strip()) is not None
+
+
 def _address_unless_bundled(text: str, owner: Any) -> None:
     if text or not owner.bundle:
         forms.osc_address(text, owner)

@@ -24,7 +24,8 @@ class Batches(Sender):
         self._driver = driver
         self._batcher = batcher
         self._series = setting.recorder.series(driver.node.id, is_timed=False)
-        self._user = User(1, setting.scope())
+        self._scope = setting.scope()
+        self._build = driver.message_builder(User(1, self._scope))
 
     async def open(self) -> None:
         load = self.setting.plan.load
@@ -57,26 +58,29 @@ class Batches(Sender):
 
     def _send(self, dues: list[float], counters: range, now: float) -> None:
         fixed = self._driver.fixed
-        requests = [fixed] * len(dues) if fixed else self._built(dues, counters)
-        messages = [fixed.message] * len(dues) if fixed else [each.message for each in requests]
+        messages = [fixed.message] * len(dues) if fixed else self._built(dues, counters)
         outcomes = self._batcher.send(messages)
         samples = np.zeros((len(dues), 6))
         samples[:, 0], samples[:, 1], samples[:, 3], samples[:, 4] = dues, now, now, SENT
         if outcomes.count(SENT) < len(outcomes):
             samples[:, 4] = [each if each == SENT else -each for each in outcomes]
-            self._note_failures(requests, outcomes, now)
+            self._note_failures(messages, outcomes, now)
         self._series.samples += samples.tobytes()
 
-    def _built(self, dues: list[float], counters: range) -> list[Outgoing]:
-        user, build, start, requests = self._user, self._driver.build, self.recorder.start, []
+    def _built(self, dues: list[float], counters: range) -> list[Any]:
+        scope, build, start, messages = self._scope, self._build, self.recorder.start, []
         for due, counter in zip(dues, counters, strict=True):
-            user.scope.begin(counter)
-            user.scope.due_s = due - start
-            requests.append(build(user))
-        return requests
+            scope.begin(counter)
+            scope.due_s = due - start
+            messages.append(build(scope))
+        return messages
 
-    def _note_failures(self, requests: Sequence[Outgoing], outcomes: list[int], now: float) -> None:
-        step, at_s = self._driver.node.id, now - self.recorder.start
-        for request, outcome in zip(requests, outcomes, strict=True):
+    def _note_failures(self, messages: Sequence[Any], outcomes: list[int], now: float) -> None:
+        driver, at_s = self._driver, now - self.recorder.start
+        assert driver.endpoint
+        for message, outcome in zip(messages, outcomes, strict=True):
             if outcome != SENT:
-                self.recorder.evidence.failed(step, at_s, self._driver, request, Answer(outcome))
+                request = Outgoing(driver.endpoint, message)
+                self.recorder.evidence.failed(
+                    driver.node.id, at_s, driver, request, Answer(outcome)
+                )

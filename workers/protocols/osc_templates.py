@@ -85,7 +85,8 @@ def _address(text: Text) -> Piece:
 
 
 def _argument(arg: OscArg, text: Text) -> Piece:
-    value_in = compile_template(text.value).value
+    template = compile_template(text.value)
+    value_in = template.expressions[0] if template.literals == ["", ""] else template.render
     form, ordinary = _NUMBERS.get(arg.type, ("", ()))
     pack = struct.Struct(form).pack
 

@@ -2,10 +2,8 @@
 
 import errno
 import socket
-import struct
 import sys
-from collections.abc import Iterator, Sequence
-from itertools import groupby
+from collections.abc import Sequence
 from operator import length_hint
 
 #: From <linux/udp.h>. Older kernels take no more segments than this.
@@ -25,26 +23,16 @@ class BatchSocket:
     def __init__(self, connected: socket.socket) -> None:
         self._socket = connected
         #: The largest datagram that is tried in a batch.
-        self.largest = _MAX_BUFFER // 2 if _can_segment(connected) else 0
+        self._largest = _MAX_BUFFER // 2 if _can_segment(connected) else 0
         self._careful = 0
 
     def send(self, datagrams: Sequence[bytes]) -> dict[int, OSError]:
         """Send them all, and give the error of each position that failed. A hot path."""
         errors: dict[int, OSError] = {}
-        if not self.largest or self._careful > 0:
+        if self._careful > 0:
             self._careful -= len(datagrams)
-            self._send_singly(datagrams, 0, len(datagrams), errors)
-        else:
-            sent = 0
-            for start, end in self._batches(datagrams):
-                if sent < start:
-                    self._send_singly(datagrams, sent, start, errors)
-                    sent = start
-                if not errors:
-                    sent = self._send_batch(datagrams, start, end, errors)
-                if errors:
-                    break
-            self._send_singly(datagrams, sent, len(datagrams), errors)
+        done = self._send_batches(datagrams, errors) if self._careful <= 0 else 0
+        self._send_singly(datagrams, done, errors)
         if errors:
             self._careful = _CAREFUL_SENDS
         return errors
@@ -52,48 +40,52 @@ class BatchSocket:
     def close(self) -> None:
         self._socket.close()
 
-    def _batches(self, datagrams: Sequence[bytes]) -> Iterator[tuple[int, int]]:
-        """The stretches of two or more neighbours of one size that fit in one call."""
-        start = 0
-        for size, same in groupby(map(len, datagrams)):
-            end = start + len(list(same))
-            if end - start > 1 and 0 < size <= self.largest:
-                most = min(MAX_SEGMENTS, _MAX_BUFFER // size)
-                for first in range(start, end - 1, most):
-                    yield first, min(first + most, end)
-            start = end
-
-    def _send_batch(
-        self, datagrams: Sequence[bytes], start: int, end: int, errors: dict[int, OSError]
-    ) -> int:
-        """The system takes all of a batch or none. Gives the position to go on from."""
-        size = len(datagrams[start])
-        option = (socket.IPPROTO_UDP, UDP_SEGMENT, struct.pack("H", size))
-        try:
-            self._socket.sendmsg((b"".join(datagrams[start:end]),), (option,))
-        except OSError as error:
-            if error.errno in _REFUSALS:
-                self.largest = min(self.largest, size // 2)
-                return start
-            errors[start] = error  # A single send would have met it at the first datagram.
-            return start + 1
-        return end
+    def _send_batches(self, datagrams: Sequence[bytes], errors: dict[int, OSError]) -> int:
+        """Go on until the first error, and give the position of the next datagram."""
+        sizes, start = list(map(len, datagrams)), 0
+        while start < len(sizes) and self._largest:
+            size = sizes[start]
+            end = _end_of_batch(sizes, start) if 0 < size <= self._largest else start + 1
+            try:
+                if end == start + 1:
+                    self._socket.send(datagrams[start])
+                else:
+                    option = (socket.IPPROTO_UDP, UDP_SEGMENT, size.to_bytes(2, sys.byteorder))
+                    self._socket.sendmsg((b"".join(datagrams[start:end]),), (option,))
+                start = end
+            except OSError as error:  # The system takes all of a batch, or none.
+                if end > start + 1 and error.errno in _REFUSALS:
+                    self._largest = size // 2
+                else:
+                    errors[start] = error
+                    return start + 1
+        return start
 
     def _send_singly(
-        self, datagrams: Sequence[bytes], start: int, end: int, errors: dict[int, OSError]
+        self, datagrams: Sequence[bytes], start: int, errors: dict[int, OSError]
     ) -> None:
-        left, send = iter(datagrams[start:end]), self._socket.send
-        while length_hint(left):
-            # Once the link is stuck, the rest would only wait too.
-            stuck = errors.get(end - length_hint(left) - 1)
-            if isinstance(stuck, BlockingIOError):
-                errors.update(dict.fromkeys(range(end - length_hint(left), end), stuck))
+        left, send = iter(datagrams[start:]), self._socket.send
+        while start < len(datagrams):
+            error = errors.get(start - 1)
+            if isinstance(error, BlockingIOError):  # The link is stuck: the rest would wait too.
+                errors.update(dict.fromkeys(range(start, len(datagrams)), error))
                 return
             try:
                 for datagram in left:
                     send(datagram)
-            except OSError as error:
-                errors[end - length_hint(left) - 1] = error
+                return
+            except OSError as failure:
+                start = len(datagrams) - length_hint(left)
+                errors[start - 1] = failure
+
+
+def _end_of_batch(sizes: list[int], start: int) -> int:
+    """A batch is neighbours of one size, and may end with one that is shorter."""
+    size, end = sizes[start], start + 1
+    limit = min(len(sizes), start + MAX_SEGMENTS, start + _MAX_BUFFER // size)
+    while end < limit and sizes[end] == size:
+        end += 1
+    return end + (end < limit and 0 < sizes[end] < size)
 
 
 def _can_segment(own: socket.socket) -> bool:

@@ -6,9 +6,12 @@ from heapq import heappop, heappush
 from time import perf_counter
 from typing import Generic, TypeVar
 
-from workers.relays.alarm import Alarm
+from workers.alarm import Alarm
 
 T = TypeVar("T")
+
+#: Packets that are due closer together than this leave together.
+_SHORTEST_WAIT_S = 0.00025
 
 
 class Timetable(Generic[T]):
@@ -18,7 +21,7 @@ class Timetable(Generic[T]):
         self._release = release
         self._heap: list[tuple[float, int, T]] = []
         self._turns = itertools.count()
-        self._alarm = Alarm(self._ring)
+        self._alarm = Alarm(self._ring, _SHORTEST_WAIT_S)
 
     def __len__(self) -> int:
         return len(self._heap)

@@ -55,9 +55,11 @@ def test_every_datagram_arrives_whole_and_in_order(runs, refusal):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux segments")
-@pytest.mark.parametrize(("size", "count", "calls"), [(16, 129, (2, 1)), (30_000, 4, (2, 0))])
-def test_neighbours_of_one_size_share_a_call(size, count, calls):
-    datagrams = [bytes([number]) * size for number in range(count)]
+@pytest.mark.parametrize(
+    ("sizes", "calls"), [([16] * 129, (2, 1)), ([30_000] * 4, (2, 0)), ([3, 5, 5, 4, 5, 2], (2, 1))]
+)
+def test_neighbours_of_one_size_share_a_call_with_a_shorter_one(sizes, calls):
+    datagrams = [bytes([number]) * size for number, size in enumerate(sizes)]
     received, _, own = through(datagrams)
     assert (received, (own.batches, own.singles)) == (datagrams, calls)
 

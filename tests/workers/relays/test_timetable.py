@@ -6,14 +6,16 @@ import pytest
 import uvloop
 
 from tests.engines import PATIENCE_S
+from workers.alarm import KernelAlarm, LoopAlarm
 from workers.relays import timetable
-from workers.relays.alarm import KernelAlarm, LoopAlarm
 
 
 @pytest.mark.parametrize("alarm", [LoopAlarm, KernelAlarm][: 1 + (sys.platform == "linux")])
 def test_items_leave_in_order_never_early_and_then_the_alarm_rests(monkeypatch, alarm):
     rings = []
-    monkeypatch.setattr(timetable, "Alarm", lambda ring: alarm(lambda: rings.append(ring())))
+    monkeypatch.setattr(
+        timetable, "Alarm", lambda ring, shortest_s: alarm(lambda: rings.append(ring()), shortest_s)
+    )
 
     async def release_all():
         released = asyncio.Queue()

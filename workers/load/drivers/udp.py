@@ -4,24 +4,30 @@ import asyncio
 import errno
 import socket
 import struct
-from collections.abc import Sequence
-from operator import length_hint
-from typing import Any, TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar, cast
+
+from msgspec import msgpack
 
 from signallab.addresses import Address, parse_bind, parse_targets
+from signallab.documents.forms import MAX_DATAGRAM
 from signallab.documents.nodes import Osc, Udp
+from signallab.documents.osc import Multicast
 from signallab.errors import LabError, located, problem
 from signallab.matching import payload_matcher
+from signallab.templating import Scope, compile_template
 from signallab.text import from_hex
 from workers.load.answers import OK, SENT, TIMEOUT, Answer, failure_of
 from workers.load.channel import Channel, Waiter
-from workers.load.driver import Batcher, Driver, Endpoint, Outgoing
+from workers.load.driver import Batcher, Driver, Endpoint, Outgoing, packed
 from workers.load.messages import Question, Test
 from workers.load.resources import check_source
 from workers.load.setting import Setting
 from workers.load.user import User
 from workers.protocols import payloads
+from workers.protocols.multicast import check_groups, steer
 from workers.protocols.network import bound_socket, family_of, resolve, transport_errors
+from workers.protocols.segments import BatchSocket
 from workers.protocols.udp import destination
 
 #: How many given-up ports are avoided, since a late reply may still come to them.
@@ -40,7 +46,7 @@ class Reply(Answer, gc=False):
 class DatagramDriver(Driver[N]):
     """A subclass supplies the datagram, the test of its reply, and what is kept of that."""
 
-    endpoint_fields = ("target",)
+    endpoint_fields = ("target", "multicast")
 
     def prepare(self) -> None:
         reply = self.node.reply
@@ -59,7 +65,7 @@ class DatagramDriver(Driver[N]):
 
     def endpoint_for(self, node: N) -> Endpoint:
         bind = parse_bind(node.reply.bind) if node.reply else None
-        return self.setting.shared(Targets, node.target, bind)
+        return self.setting.shared(Targets, node.target, bind, packed(node.multicast))
 
     def message(self, node: N) -> Question | bytes:
         if node.reply:
@@ -72,13 +78,31 @@ class DatagramDriver(Driver[N]):
             user.scope.variables[self.node.reply.variable] = kept
 
     def batcher(self) -> Batcher | None:
-        assert isinstance(self.endpoint, Targets)
-        return None if self.node.reply else Sockets(self.endpoint)
+        is_one_way = isinstance(self.endpoint, Targets) and not self.node.reply
+        return Sockets(cast(Targets, self.endpoint)) if is_one_way else None
 
 
 class UdpDriver(DatagramDriver[Udp]):
     def datagram(self, node: Udp) -> bytes:
         return from_hex(node.hex) if node.hex else node.text.encode()
+
+    def message_builder(self, user: User) -> Callable[[Scope], bytes]:
+        if [text.path for text in self.varying] != [("text",)]:
+            return super().message_builder(user)
+        [text] = self.varying
+        render = compile_template(text.value).render
+
+        def build(scope: Scope) -> bytes:
+            """A hot path."""
+            try:
+                data = render(scope).encode()
+                if len(data) > MAX_DATAGRAM:
+                    text.check(data.decode())
+            except LabError as error:
+                raise LabError(error.problem.at(field=text.path)) from None
+            return data
+
+        return build
 
     def reply_test(self, node: Udp) -> Test:
         assert node.reply
@@ -93,12 +117,15 @@ class Targets(Endpoint):
 
     field = ("target",)
 
-    def __init__(self, setting: Setting, written: str, bind: Address | None) -> None:
+    def __init__(
+        self, setting: Setting, written: str, bind: Address | None, multicast: bytes
+    ) -> None:
         super().__init__(setting)
         self.addresses: list[Address] = []
         self.retired: dict[int, None] = {}
         self._written = written
         self._bind = bind
+        self._multicast = msgpack.decode(multicast, type=Multicast | None)
         self._own_host = ""
 
     async def prepare(self) -> None:
@@ -106,6 +133,9 @@ class Targets(Endpoint):
         found = [await resolve(each, options, load=True) for each in parse_targets(self._written)]
         for address in found:
             check_source([address])
+        check_groups(self._multicast, found)
+        with transport_errors(found[0]):
+            self.socket_for(found).close()  # A wrong interface is refused before the start.
         if self._bind:
             if len(found) > 1:
                 raise LabError("load.one_target")
@@ -117,7 +147,7 @@ class Targets(Endpoint):
         if not self.addresses:
             await self.prepare()
         for _ in range(100):
-            own = _socket_for(self.addresses[0])
+            own = self.socket_for(self.addresses)
             try:
                 own.bind((self._own_host, 0))
             except OSError:
@@ -127,6 +157,19 @@ class Targets(Endpoint):
                 return DatagramChannel(self, own)
             own.close()
         raise OSError(errno.EADDRINUSE, "every free port awaits a late reply")
+
+    def socket_for(self, targets: list[Address]) -> socket.socket:
+        """A new socket that can send to those targets that have the first one's IP version."""
+        own = socket.socket(family_of(targets[0]), socket.SOCK_DGRAM)
+        try:
+            own.setsockopt(socket.SOL_SOCKET, socket.SO_BROADCAST, 1)
+            for target in targets if self._multicast else ():
+                if family_of(target) == own.family:
+                    steer(own, target, self._multicast)
+        except BaseException:
+            own.close()
+            raise
+        return own
 
     def _checked_host(self, bind: Address, target: Address) -> str:
         """Checked now, since under load a wrong one would look like a lack of ports."""
@@ -144,13 +187,13 @@ class Sockets(Batcher):
 
     def __init__(self, targets: Targets) -> None:
         self._targets = targets
-        self._sockets: list[socket.socket] = []
+        self._sockets: list[BatchSocket] = []
 
     async def open(self, connections: int) -> None:
         for target in self._targets.addresses:
             with transport_errors(target):
-                own = _socket_for(target)
-                self._sockets.append(own)
+                own = self._targets.socket_for([target])
+                self._sockets.append(BatchSocket(own))
                 own.connect(target)
                 # Blocking in the system is much cheaper than a poll before each send.
                 limit = struct.pack("ll", 0, round(_SEND_S * 1e6))
@@ -160,30 +203,15 @@ class Sockets(Batcher):
         """A hot path. Each message goes to every target, and fails if one send does."""
         outcomes = [SENT] * len(messages)
         for own in self._sockets:
-            left, send = iter(messages), own.send
-            while True:
-                try:
-                    for message in left:
-                        send(message)
-                    break
-                except BlockingIOError:  # The link is stuck, and the rest would only wait too.
-                    unsent = 1 + length_hint(left)
-                    outcomes[-unsent:] = [TIMEOUT] * unsent
-                    break
-                except OSError as error:
-                    target = self._targets.setting.plan.target
-                    outcomes[-1 - length_hint(left)] = failure_of(error, target).outcome
+            for position, error in own.send(messages).items():
+                is_stuck = isinstance(error, BlockingIOError)
+                target = self._targets.setting.plan.target
+                outcomes[position] = TIMEOUT if is_stuck else failure_of(error, target).outcome
         return outcomes
 
     def close(self) -> None:
         for own in self._sockets:
             own.close()
-
-
-def _socket_for(target: Address) -> socket.socket:
-    own = socket.socket(family_of(target), socket.SOCK_DGRAM)
-    own.setsockopt(socket.SOL_SOCKET, socket.SO_BROADCAST, 1)
-    return own
 
 
 class DatagramChannel(Channel):
