@@ -74,13 +74,14 @@ class Run:
 
     def so_far(self, outcome: Outcome) -> Report:
         """The report as it stands, in which a load under way has all its numbers."""
-        steps = [
-            step
-            for step in self._steps.events()
-            if step.state != "load" or step.node_id not in self.loads
-        ]
+        events = self._steps.events()
+        steps = [each for each in events if each.state != "load" or each.node_id not in self.loads]
+        # Only a load's progress events tell of its last second.
+        last_seconds = {each.node_id: each.load.recent for each in events if each.load}
         for node_id, measured in self.loads.items():
             if load := measured():
+                if outcome == "running" and node_id in last_seconds:
+                    load = replace(load, recent=last_seconds[node_id])
                 progress = StepEvent(
                     node_id=node_id,
                     state="load",
