@@ -1,1 +1,1 @@
-"""MQTT 3.1.1 and 5 without I/O: the packets, their codec, and topic matching."""
+"""MQTT 3.1.1 and 5 without I/O: packets, their codec, topic matching and delivery."""

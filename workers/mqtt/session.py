@@ -52,7 +52,9 @@ _BAD_LOGIN = (Reason.BAD_USER_NAME_OR_PASSWORD, Reason.NOT_AUTHORIZED)
 class Owner(Protocol):
     """Whoever holds the connection."""
 
-    def write(self, data: bytes) -> None: ...
+    @property
+    def write(self) -> Callable[[bytes], object]:
+        """Sends bytes to the broker."""
 
     def opened(self) -> None:
         """The broker has accepted the login."""
@@ -80,7 +82,7 @@ class Session:
         self._owner = owner
         self._reader = Reader(self.version, MAX_PACKET, first=Connack)
         self._tunnel: Tunnel | None = None
-        self._write: Callable[[bytes], None] = owner.write
+        self._write: Callable[[bytes], object] = owner.write
         self._limits: Properties = {}
         self._room = MAX_PACKET_ID
         self._last_id = 0

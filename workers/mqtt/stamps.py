@@ -1,7 +1,7 @@
 """How a load marks its messages, so that its subscribers can count and time them. No I/O.
 
 A stamp is the load's token, then in hex the shard, the message's number in that shard, and the
-microsecond at which it was sent. Version 5 carries it as a user property, and 3.1.1 in the payload.
+microsecond at which it was sent. Version 5 has it as a user property, and 3.1.1 in the payload.
 """
 
 import time

@@ -18,7 +18,7 @@ _SUBPROTOCOLS = [Subprotocol("mqtt")]
 class Tunnel:
     """The client's end if it has a `url`, else the server's. `write` gets the bytes to send."""
 
-    def __init__(self, write: Callable[[bytes], None], max_size: int, url: str = "") -> None:
+    def __init__(self, write: Callable[[bytes], object], max_size: int, url: str = "") -> None:
         #: Whether the peer has closed it, so that the connection should be closed too.
         self.has_ended = False
         self._write = write

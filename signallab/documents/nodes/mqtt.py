@@ -58,7 +58,12 @@ class Mqtt(Send, kw_only=True):
         return [node | found.address._asdict() | login | given]
 
     def shown_target(self) -> str:
-        return f"{self.url or f'mqtt://{Address(self.host, self.port)}'}/{self.topic}"
+        if not self.url:
+            return f"mqtt://{Address(self.host, self.port)}/{self.topic}"
+        scheme, _, rest = self.url.rpartition("://")
+        prefix = "mqtt+" if scheme.lower().startswith("ws") else ""
+        server = rest.partition("/")[0]
+        return f"{prefix}{scheme or 'mqtt'}://{server}/{self.topic}"
 
 
 class WaitMqtt(PayloadWait, kw_only=True):
