@@ -30,7 +30,7 @@ def _serving(server):
             thread.join()
 
 
-def http_server(answer=lambda request: (200, {}, "ok"), host="127.0.0.1"):
+def http_server(answer=lambda request: (200, {}, "ok"), host="127.0.0.1", port=0):
     """`answer(request)` gives status, headers and body. `seen` lists the requests."""
 
     class Handler(BaseHTTPRequestHandler):
@@ -52,7 +52,7 @@ def http_server(answer=lambda request: (200, {}, "ok"), host="127.0.0.1"):
         def log_message(self, *_):
             pass
 
-    server = ThreadingHTTPServer((host, 0), Handler)
+    server = ThreadingHTTPServer((host, port), Handler)
     server.seen, server.url = [], f"http://{host}:{server.server_port}"
     return _serving(server)
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, TypeAlias
 
+import msgspec
 from google.protobuf import descriptor_pb2, descriptor_pool, json_format, message_factory
 from google.protobuf.message import DecodeError, EncodeError
 
@@ -12,8 +13,11 @@ from signallab.documents.nodes.grpc import parse_method
 from signallab.documents.protos import ProtoFile
 from signallab.errors import LabError, located
 from signallab.text import cut, nearest
+from workers.protocols.grpc.plain import PlainReader, has_own_json
 
 Descriptor: TypeAlias = descriptor_pb2.FileDescriptorProto
+
+_parse_object = msgspec.json.Decoder(dict[str, Any]).decode
 
 
 class Method:
@@ -37,6 +41,8 @@ class Method:
         self.path = f"/{service}/{name}"
         self.is_streaming: bool = found.server_streaming
         self._request = message_factory.GetMessageClass(found.input_type)
+        self._input, self._plain = found.input_type, PlainReader()
+        self._is_plain = not has_own_json(found.input_type)
         self._response = message_factory.GetMessageClass(found.output_type)
 
     def encode(self, text: str) -> bytes:
@@ -53,6 +59,15 @@ class Method:
                 "grpc.message_invalid", field="message", type=name, detail=detail
             ) from None
         return encoded
+
+    def encode_quickly(self, text: str) -> bytes:
+        """As `encode`, for the many messages of a load. A hot path."""
+        try:
+            arguments = self._plain.arguments(_parse_object(text), self._input)
+            encoded: bytes = self._request(**arguments).SerializeToString()
+        except (KeyError, TypeError, ValueError, RecursionError, EncodeError):
+            return self.encode(text)
+        return encoded if self._is_plain else self.encode(text)
 
     def decode(self, data: bytes) -> Any:
         """An answer's message as JSON. Fields that have their default are there too."""

@@ -13,6 +13,7 @@ from signallab.errors import LabError
 from signallab.options import EngineOptions
 from workers.protocols.http.destinations import Destination
 from workers.protocols.http.http2 import (
+    MAX_HEAD,
     Http2Client,
     Http2Error,
     Loss,
@@ -65,13 +66,19 @@ class Connection:
         raise NotImplementedError
 
 
+class _Http1(httpcore.AsyncHTTP11Connection):
+    """It accepts as long a head as a load does."""
+
+    MAX_INCOMPLETE_EVENT_SIZE = MAX_HEAD
+
+
 class Http1Connection(Connection, httpx.AsyncHTTPTransport):
     """httpx's transport, on one socket that is open already rather than on a pool of its own."""
 
     def __init__(self, socket: TimedSocket) -> None:
         super().__init__(socket)
         origin = httpcore.Origin(b"http", b"connected", 80)
-        self._http = httpcore.AsyncHTTP11Connection(origin, _Network(self))
+        self._http = _Http1(origin, _Network(self))
         self._pool = self._http  # type: ignore[assignment]
         self._response: httpx.Response | None = None
         self._pieces: AsyncIterator[bytes] | None = None

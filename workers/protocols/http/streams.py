@@ -1,6 +1,5 @@
 """Reads the events of a streamed answer from its bytes, however the network has cut them."""
 
-import re
 from typing import Any
 
 import msgspec
@@ -12,7 +11,7 @@ from signallab.text import cut
 #: The most bytes of one line or event. Images arrive in events, so this is generous.
 MAX_EVENT = 16 * 2**20
 
-_one_event = re.compile(rb"data: ([^\r\n]*)\n\n").fullmatch
+_CR, _LF = b"\r\n"
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 
 
@@ -45,7 +44,7 @@ class LineReader:
         """A hot path. A line ends in CR, LF or both, and those two may come in different reads."""
         if not data:
             return []
-        if self._after_cr and data[0] == 10:
+        if self._after_cr and data[0] == _LF:
             data = data[1:]
         last = data[-1:]
         self._after_cr = last == b"\r"
@@ -79,9 +78,10 @@ class SseReader(LineReader):
     def feed(self, data: bytes) -> list[bytes]:
         """A hot path."""
         events: list[bytes] = []
-        whole = _one_event(data)
-        if whole and self._data is None and not self._begun:  # The usual case.
-            self._dispatch(self._name, whole[1], events)
+        line, _, rest = data.partition(b"\n")
+        is_one_event = rest == b"\n" and line[:6] == b"data: " and _CR not in line
+        if is_one_event and self._data is None and not self._begun:  # The usual case.
+            self._dispatch(self._name, line[6:], events)
             self._name, self._is_first, self._after_cr = b"", False, False
             return events
         lines = self._lines(data)

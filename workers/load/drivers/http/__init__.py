@@ -1,5 +1,13 @@
 """HTTP under load. `workers.protocols.http` decides what is sent; this carries it quickly."""
 
+from signallab.documents.nodes import Http
 from workers.load.drivers.http.driver import HttpDriver
+from workers.load.drivers.http.streaming import StreamingDriver
+from workers.load.setting import Setting
 
-DRIVER = HttpDriver
+
+def _driver(node: Http, setting: Setting) -> HttpDriver:
+    return (StreamingDriver if node.request.stream else HttpDriver)(node, setting)
+
+
+DRIVER = _driver

@@ -1,9 +1,11 @@
 """An HTTP server that users connect to."""
 
-
+from signallab.errors import LabError
 from workers.load.channel import Channel, open_channel
 from workers.load.driver import StreamEndpoint, packed, unpacked_tls
 from workers.load.drivers.http.channel import Http1Channel
+from workers.load.drivers.http.http2 import HttpLane
+from workers.load.multiplexing import Pool
 from workers.load.setting import Setting
 from workers.load.user import User
 from workers.protocols.http.destinations import Destination
@@ -26,12 +28,18 @@ class HttpEndpoint(StreamEndpoint):
         self.destination = destination._replace(tls=unpacked_tls(tls))
         self.origin = destination.origin
         self._reuse = reuse
+        self._notes_cookies = setting.plan.is_journey and setting.plan.keeps_cookies
+        #: With version "auto", this holds until the server has chosen HTTP/1.1.
+        self._tries_http2 = destination.version == "2" or (
+            destination.version == "auto" and self.origin.secure
+        )
+        self._pool: Pool | None = None
         super().__init__(
             setting,
             self.origin.address,
             secure=self.origin.secure,
             tls=self.destination.tls,
-            alpn=ALPN["1.1"],
+            alpn=ALPN[destination.version],
             connect_to=destination.connect_to,
         )
 
@@ -43,11 +51,23 @@ class HttpEndpoint(StreamEndpoint):
         return endpoint_of(self.setting, there, reuse=self._reuse)
 
     async def connect(self, user: User) -> Channel:
+        if self._tries_http2:
+            try:
+                return await self._new_lane(user)
+            except LabError as error:
+                if error.code != "http.not_http2" or self.destination.version == "2":
+                    raise
+                self._tries_http2 = False
         return await open_channel(await self.route(), self._new_channel, self.recorder)
 
+    async def _new_lane(self, user: User) -> HttpLane:
+        if self._pool is None or not self._reuse:
+            self._pool = Pool(self)
+        pool, scheme = self._pool, self.origin.scheme
+        await pool.join(user)
+        return HttpLane(pool, user, scheme, notes_cookies=self._notes_cookies, reuse=self._reuse)
+
     def _new_channel(self) -> Http1Channel:
-        plan = self.setting.plan
-        notes_cookies = plan.is_journey and plan.keeps_cookies
         return Http1Channel(
-            self.recorder, str(self.origin), notes_cookies=notes_cookies, reuse=self._reuse
+            self.recorder, str(self.origin), notes_cookies=self._notes_cookies, reuse=self._reuse
         )

@@ -1,0 +1,189 @@
+"""HTTP/2 and gRPC per CPU-second beside h2load and k6, and the truth of streams' times."""
+
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import httpx
+import psutil
+import trustme
+
+from bench.generators import measured
+from bench.grpc_peer import grpc_peer
+from bench.harness import Bench
+from bench.machine import CLIENT_CORE, SERVER_CORE, engine
+from bench.peers import nginx, on_core, program
+from bench.tokens import BETWEEN_MS, FIRST_MS, TOKENS, token_server
+from signallab.client.blocking import BlockingClient
+
+SLOTS, CONNECTIONS = 64, 4
+OPEN_STREAMS = 1000
+#: Each contender runs this long, and is measured for `_WINDOW_S` once it is under way.
+_RUN_S, _WINDOW_S = 2, 1.3
+
+#: Every answer differs: a request id, ten headers and 900 bytes of JSON.
+_ITEMS = """
+keepalive_time 1h;
+location = /count { stub_status; }
+location /items {
+    default_type application/json;
+    add_header X-Request-Id $request_id;
+    add_header Cache-Control "private, max-age=0";
+    add_header Vary Accept-Encoding;
+    add_header X-Frame-Options DENY;
+    add_header X-Content-Type-Options nosniff;
+    add_header ETag '"$request_id"';
+    return 200 '{"id": "$request_id", "path": "$uri", "text": "FILLER"}';
+}
+""".replace("FILLER", "lorem ipsum " * 68)
+
+_K6_HTTP = """
+import http from "k6/http";
+export const options = { discardResponseBodies: true, insecureSkipTLSVerify: true };
+export default function () { http.get(`${__ENV.TARGET}/items/${__VU}${__ITER}`); }
+"""
+_K6_GRPC = """
+import grpc from "k6/net/grpc";
+const client = new grpc.Client();
+export default function () {
+    if (__ITER === 0) client.connect(__ENV.TARGET, { plaintext: true, reflect: true });
+    client.invoke("shop.Shop/Get", { item_name: `item ${__VU}${__ITER}`, count: 2 });
+}
+"""
+
+
+def run(bench: Bench) -> None:
+    rounds = 1 if bench.quick else 3
+    with engine(CLIENT_CORE) as client, tempfile.TemporaryDirectory(prefix="bench-") as folder:
+        with bench.optional("HTTP/2"):
+            _http2(bench, client, Path(folder), rounds)
+        with bench.optional("gRPC"):
+            _grpc(bench, client, rounds)
+        _streams(bench, client)
+
+
+def _http2(bench: Bench, client: BlockingClient, folder: Path, rounds: int) -> None:
+    """Over TLS, because k6 has no HTTP/2 without it."""
+    pem, paths = folder / "server.pem", folder / "paths"
+    trustme.CA().issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(pem)
+    with (
+        nginx(
+            certificate=pem, listen="http2", server=_ITEMS, prefix=on_core(SERVER_CORE)
+        ) as server,
+        httpx.Client(verify=False, trust_env=False) as status,
+    ):
+
+        def count() -> int:
+            return int(status.get(f"{server.url}/count").text.splitlines()[2].split()[2])
+
+        def h2load() -> None:
+            command = [*on_core(CLIENT_CORE), program("h2load"), f"-D{_RUN_S}", f"-i{paths}"]
+            command += [f"-c{CONNECTIONS}", f"-m{SLOTS // CONNECTIONS}"]
+            subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
+
+        paths.write_text("".join(f"{server.url}/items/{number}\n" for number in range(10_000)))
+        url = server.url + "/items/{{counter}}"
+        node = {"type": "http", "request": {"url": url, "version": "2", "tls": {"verify": False}}}
+        runs = {
+            "signallab": partial(_flat_out, client, node),
+            "h2load": h2load,
+            "k6": partial(_k6, _K6_HTTP, server.url),
+        }
+        rate = partial(_per_cpu_second, count, server.process.pid)
+        contenders = {name: partial(rate, each) for name, each in runs.items()}
+        targets = {"h2load": 0.6, "k6": 5}
+        bench.race("HTTP/2", "req/CPU-s", contenders, rounds=rounds, at_least=targets)
+
+
+def _grpc(bench: Bench, client: BlockingClient, rounds: int) -> None:
+    with grpc_peer(prefix=on_core(SERVER_CORE)) as server:
+        message = {"item_name": "item {{counter}}", "count": 2}
+        node = {"type": "grpc", "target": server.target, "method": "shop.Shop/Get"}
+        rate = partial(_per_cpu_second, server.calls, server.process.pid)
+        contenders = {
+            "signallab": partial(rate, partial(_flat_out, client, node | {"message": message})),
+            "k6": partial(rate, partial(_k6, _K6_GRPC, server.target)),
+        }
+        bench.race("Unary gRPC", "calls/CPU-s", contenders, rounds=rounds, at_least={"k6": 3})
+
+
+def _streams(bench: Bench, client: BlockingClient) -> None:
+    """Streams that begin before all are open count as warm-up."""
+    length_ms = FIRST_MS + (TOKENS - 1) * BETWEEN_MS
+    rate = 1000 * OPEN_STREAMS / length_ms
+    load = {
+        "profile": {"shape": "constant", "rate": rate, "duration_ms": 3 * length_ms},
+        "concurrency": OPEN_STREAMS * 6 // 5,
+        "warmup_ms": length_ms,
+        "processes": 1,
+    }
+    with token_server() as url:
+        request = {"method": "POST", "url": url, "body": {"stream": True}, "stream": "openai"}
+        result = measured(client, _document({"type": "http", "request": request}, load))
+    stream = result.stream
+    if not (stream and stream.first_event and stream.between_events) or result.missed:
+        raise RuntimeError(f"the streams did not go well: {result}")
+    name = f"{OPEN_STREAMS:,} open streams"
+    bench.record(f"{name}, tokens lost", "", result.sent * TOKENS - stream.events, at_most=0)
+    for what, times, true_ms in (
+        ("first token", stream.first_event, FIRST_MS),
+        ("between tokens", stream.between_events, BETWEEN_MS),
+    ):
+        label = f"{name}, {what} at p50 (true: {true_ms})"
+        bench.record(label, "ms", times.p50_ms or 0, at_least=true_ms - 3, at_most=true_ms + 3)
+
+
+def _per_cpu_second(
+    count: Callable[[], int], server_pid: int, contender: Callable[[], object]
+) -> float:
+    """By the server's own count, in mid-run, so that no contender pays for its start."""
+    with ThreadPoolExecutor(1) as thread:
+        at_rest, running = count(), thread.submit(contender)
+        while count() < at_rest + 500 and not running.done():
+            time.sleep(0.05)
+        requests, cpu_s = count(), _clients_cpu_s(server_pid)
+        time.sleep(_WINDOW_S)
+        requests, cpu_s = count() - requests, _clients_cpu_s(server_pid) - cpu_s
+        has_outrun = running.done()
+        running.result()
+    if has_outrun:
+        raise RuntimeError("a contender ended before it had been measured")
+    return requests / cpu_s
+
+
+def _clients_cpu_s(server_pid: int) -> float:
+    """The CPU time of all that this benchmark has started, but for the server."""
+    total = 0.0
+    for child in psutil.Process().children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            if server_pid not in (child.pid, child.ppid()):
+                total += sum(child.cpu_times()[:2])
+    return total
+
+
+def _flat_out(client: BlockingClient, node: dict[str, Any]) -> None:
+    load = {"profile": {"shape": "max", "duration_ms": _RUN_S * 1000}, "vary": True}
+    load |= {"concurrency": SLOTS, "connections": CONNECTIONS, "processes": 1}
+    measured(client, _document(node, load))
+
+
+def _document(node: dict[str, Any], load: dict[str, Any]) -> dict[str, Any]:
+    return {"name": "Bench", "nodes": [{"id": "load", **node, "load": load}]}
+
+
+def _k6(script: str, target: str) -> None:
+    """Each of its users has a connection of its own, which k6 offers no way to change."""
+    command = [*on_core(CLIENT_CORE), program("k6"), "run", "--no-usage-report", "--quiet"]
+    command += [
+        "--address=",
+        f"--vus={SLOTS}",
+        f"--duration={_RUN_S + 1}s",
+        f"--env=TARGET={target}",
+    ]
+    subprocess.run([*command, "-"], input=script.encode(), stdout=subprocess.DEVNULL, check=True)
