@@ -54,7 +54,9 @@ class Sides:
     rate: Annotated[
         float | None, Option(metavar="N", help="For URLs: per second. [default: all it answers]")
     ] = None
-    concurrency: Annotated[int | None, Option("-c", "--concurrency", help="For URLs.")] = None
+    concurrency: Annotated[
+        int | None, Option("-c", "--concurrency", help="For URLs. [default: 4; with --rate, 32]")
+    ] = None
     method: Annotated[str | None, Option("-X", "--method", help="For URLs.")] = None
     header: Headers = None
     body: Body = None

@@ -53,7 +53,7 @@ _TEMPLATES = {
         "now, now.iso": "Unix ms; UTC",
         "counter": "this node's executions so far, from 1",
         'uuid, random_int(1, 6), random_float(0, 1, digits=3), pick(a, "b c")': "from the seed",
-        "json(x), urlencode(x)": "x as a JSON literal; percent-encoded",
+        "json(x), urlencode(x), urldecode(x)": "x as a JSON literal; percent-encoded; decoded",
         "+ - * / // %, x[expression]": "text that spells a number is one; [-1] is the last",
         "default(x, y)": "y if x is absent, null or empty",
         "length(x), number(x), round(x, 2), concat(a, b)": "",

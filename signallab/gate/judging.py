@@ -1,13 +1,14 @@
-"""Weighs the rounds so far, with intervals that stay true however often they are looked at."""
+"""Weighs the rounds so far."""
 
+import bisect
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from statistics import fmean
+from typing import NamedTuple
 
 from msgspec import UnsetType
 
 from signallab.gate.results import Finding, Verdict
+from signallab.gate.sequences import mean_reach, median_rank
 
 #: How often a finding's interval may ever miss.
 INTERVAL_CHANCE = 0.05
@@ -23,69 +24,100 @@ _OUTAGE_POINTS = 50
 _OUTAGE_ROUNDS = 3
 
 
-def reach(count: int, variance: float, chance: float) -> float:
-    """How far the true mean may lie from the mean of `count` values, at any count.
+class _Estimate(NamedTuple):
+    """Of the harm that the candidate does. `least` is a stricter form of `low`."""
 
-    This is Lai's confidence sequence for a normal mean of unknown variance. It inverts a
-    likelihood ratio, mixed over a standard normal prior on mean / deviation, which by Ville's
-    inequality ever reaches 1 / chance with at most that chance. `variance` is divided by `count`.
-    """
-    share = (1 - (chance**2 / (count + 1)) ** (1 / count)) * (count + 1)
-    return math.sqrt(variance * share / (count - share)) if share < count else math.inf
+    middle: float
+    low: float
+    high: float
+    least: float
 
 
-@dataclass
 class Track:
     """One metric through the rounds. Each round's two runs are paired, so slow drift cancels."""
 
-    node: str
-    journey: str | UnsetType
-    metric: str
-    _a: list[float] = field(default_factory=list)
-    _b: list[float] = field(default_factory=list)
-    _changes: list[float] = field(default_factory=list)
-    _sent: int = 0
+    def __init__(self, node: str, journey: str | UnsetType, metric: str) -> None:
+        self._node = node
+        self._journey = journey
+        self.metric = metric
+        self._is_errors = metric == "error_rate"
+        self._sign = -1 if metric == "rps" else 1
+        #: Each round's change, positive the wrong way, in ascending order. Noise grows with the
+        #: value, so it is a logarithm, but for error rates, which are often 0.
+        self._harms: list[float] = []
+        self._sum_a = self._sum_b = self._sum = self._sum_of_squares = 0.0
+        self._sent = 0
 
     def add(self, a: float, b: float, sent: int) -> None:
         """Take one round's values, and the number of requests that they rest on."""
-        self._a.append(a)
-        self._b.append(b)
-        # Noise grows with the value, so all is on a logarithmic scale but for errors, often 0.
-        self._changes.append(b - a if self.metric == "error_rate" else math.log(b / a))
+        harm = b - a if self._is_errors else self._sign * math.log(b / a)
+        bisect.insort(self._harms, harm)
+        self._sum_a += a
+        self._sum_b += b
+        self._sum += harm
+        self._sum_of_squares += harm**2
         self._sent += sent
 
     def finding(self, tolerance: float, tracks: int) -> Finding:
-        """`tracks` is how many metrics share the chance of a false alarm."""
-        count, mean, a = len(self._changes), fmean(self._changes), fmean(self._a)
-        variance = fmean([(each - mean) ** 2 for each in self._changes])
-        is_errors = self.metric == "error_rate"
-        # Among n requests without a failure, up to 3 in n could still have failed.
-        floor = 300 / self._sent if is_errors else _RESOLUTION
-        usual = max(floor, reach(count, variance, INTERVAL_CHANCE))
-        # Only one of an interval's two ends can raise a false alarm.
-        strict = max(floor, reach(count, variance, 2 * FALSE_ALARM_CHANCE / tracks))
-        low, change, high = (
-            each if is_errors else 100 * math.expm1(min(each, 20))
-            for each in (mean - usual, mean, mean + usual)
-        )
-        harm, least, most = (-mean, -high, -low) if self.metric == "rps" else (mean, low, high)
-        allowed = a * tolerance / 100 if is_errors else tolerance
-        is_outage = is_errors and count >= _OUTAGE_ROUNDS and min(self._changes) >= _OUTAGE_POINTS
+        """`tracks` is how many metrics share the chance of a false alarm.
+
+        The median round is judged, because a shared machine's bursts of speed swamp a mean. The
+        mean is judged too, because the median misses a fault that strikes only some rounds.
+        """
+        count = len(self._harms)
+        # Two estimates share the chance, but only one end of each can raise a false alarm.
+        chance = FALSE_ALARM_CHANCE / tracks
+        mean = self._mean(chance)
+        if self._is_errors:
+            estimates = [mean]
+            allowed = self._sum_a / count * tolerance / 100
+        else:
+            estimates = [self._median(chance), mean]
+            allowed = self._sign * math.log(max(1e-9, 1 + self._sign * tolerance / 100))
+        worse = [each for each in estimates if each.low > allowed and each.least > 0]
+        shown = (worse or estimates)[0]
+        is_outage = self._is_errors and count >= _OUTAGE_ROUNDS and self._harms[0] >= _OUTAGE_POINTS
         verdict: Verdict = "inconclusive"
-        if is_outage or (least > allowed and harm > strict):
+        if worse or is_outage:
             verdict = "regression"
-        elif most < allowed + ERROR_POINTS * is_errors and math.isfinite(usual):
+        elif max(shown.high, mean.middle) < allowed + ERROR_POINTS * self._is_errors:
             verdict = "not_worse"
+        low, high = sorted(map(self._change, (shown.low, max(shown.high, mean.middle))))
         return Finding(
-            node=self.node,
-            journey=self.journey,
+            node=self._node,
+            journey=self._journey,
             metric=self.metric,
-            a=a,
-            b=fmean(self._b),
-            change=change,
-            interval=(low, high) if math.isfinite(usual) else None,
+            a=self._sum_a / count,
+            b=self._sum_b / count,
+            change=self._change(shown.middle),
+            interval=(low, high) if math.isfinite(shown.low) else None,
             verdict=verdict,
         )
+
+    def _mean(self, strict_chance: float) -> _Estimate:
+        count = len(self._harms)
+        mean = self._sum / count
+        variance = max(0, self._sum_of_squares / count - mean**2)
+        # Among n requests without a failure, up to 3 in n could still have failed.
+        floor = 300 / self._sent if self._is_errors else _RESOLUTION
+        usual, strict = (
+            max(floor, mean_reach(count, variance, each))
+            for each in (INTERVAL_CHANCE, strict_chance)
+        )
+        return _Estimate(mean, mean - usual, mean + usual, mean - strict)
+
+    def _median(self, strict_chance: float) -> _Estimate:
+        harms, count = self._harms, len(self._harms)
+        middle = (harms[(count - 1) // 2] + harms[count // 2]) / 2
+        usual, strict = median_rank(count, INTERVAL_CHANCE), median_rank(count, strict_chance)
+        if usual is None:
+            return _Estimate(middle, -math.inf, math.inf, -math.inf)
+        low = min(harms[usual], middle - _RESOLUTION)
+        high = max(harms[-1 - usual], middle + _RESOLUTION)
+        return _Estimate(middle, low, high, -math.inf if strict is None else harms[strict])
+
+    def _change(self, harm: float) -> float:
+        return harm if self._is_errors else 100 * math.expm1(min(self._sign * harm, 20))
 
 
 def overall(findings: Sequence[Finding]) -> Verdict:

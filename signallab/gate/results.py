@@ -40,7 +40,7 @@ class Finding(Struct, kw_only=True):
     #: The mean of each side's runs.
     a: float
     b: float
-    #: From a to b in %, but for `error_rate` in percentage points.
+    #: From a to b in a typical round, in %; for `error_rate` in percentage points.
     change: float
     #: Holds the true change 95 times in 100, whenever the gate stops. None while rounds are few.
     interval: tuple[float, float] | None

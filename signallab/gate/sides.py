@@ -26,9 +26,11 @@ from signallab.sources import checked
 Side = str | Mapping[str, Any]
 
 #: Many short rounds tell more than a few long ones, since a machine's speed wanders.
-_URL_SECONDS = 0.5
+_URL_SECONDS = 0.25
+#: At full speed, more would only queue, and each run would have to wait for that queue.
+_URL_CONCURRENCY = 4
 #: An experiment's loads are shortened until about this many rounds fit.
-_WANTED_ROUNDS = 60
+_WANTED_ROUNDS = 120
 _PAIR = re.compile(r"(?:^|,)\s*([A-Za-z_]\w*)=")
 
 
@@ -37,6 +39,8 @@ def url_sides(a: Side, b: Side, seconds: float | None, **load: Any) -> tuple[Run
     if not (isinstance(a, str) and isinstance(b, str)) or _PAIR.match(a) or _PAIR.match(b):
         raise LabError("gate.sides")
     load |= {"seconds": seconds or _URL_SECONDS, "max": load.get("rate") is None}
+    if load["max"] and load.get("concurrency") is None:
+        load["concurrency"] = _URL_CONCURRENCY
     return Runnable(load_document(a, **load)), Runnable(load_document(b, **load))
 
 
@@ -62,7 +66,9 @@ class Gate:
         self._options = options
         self._sides = [checked(ExperimentRun, **each.settings({}, None)) for each in sides]
         self._seed = sides[0].seed or secrets.randbits(52)
-        self._seconds = options.seconds or max(0.5, options.max_seconds / _WANTED_ROUNDS / 2)
+        self._seconds = options.seconds or max(
+            _URL_SECONDS, options.max_seconds / _WANTED_ROUNDS / 2
+        )
         self._latest: RunResult | None = None
         self._name: str | None = None
 

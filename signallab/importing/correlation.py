@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
+from urllib.parse import unquote
 
 from signallab import matching
 from signallab.credentials import is_sensitive
@@ -35,6 +36,7 @@ class Offer:
     expr: str = ""
     #: For a value in a page, the page and the position, from which a regex is made if need be.
     page: tuple[str, int, int] | None = None
+    is_encoded: bool = False
     variable: str = ""
 
     def extraction(self) -> str | None:
@@ -105,8 +107,9 @@ def _offers(steps: list[Json], path: str, headers: Pairs, body: str) -> Iterator
         if name.lower() == "set-cookie":
             for cookie in value.splitlines():
                 key, _, content = cookie.partition(";")[0].strip().partition("=")
-                offer = Offer(steps, "cookie", key, path, key)
-                yield content, offer
+                yield content, Offer(steps, "cookie", key, path, key)
+                # Scripts decode a cookie before they send it back in a header.
+                yield unquote(content), Offer(steps, "cookie", key, path, key, is_encoded=True)
         elif not re.match("(?i)content-|access-control-|date|last-modified|location", name):
             yield value, Offer(steps, "header", name, path, name)
 

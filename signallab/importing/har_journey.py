@@ -67,12 +67,12 @@ class HarDraft(JourneyDraft):
         return f"{start}{{{{{location}}}}}{self.path(path)}{mark}{self.form(query)}"
 
     def extracted(self, offer: Offer, wanted: str) -> str:
-        """The variable that holds the offer's value, or "" if it cannot be extracted."""
+        """The expression for the offer's value, or "" if it cannot be extracted."""
         if not offer.variable and (expr := offer.extraction()):
             offer.variable = self.new_name(wanted or offer.name)
             step = {"type": "extract", "from": offer.source, "expr": expr}
             offer.steps.append(step | {"variable": offer.variable})
-        return offer.variable
+        return f"urldecode({offer.variable})" if offer.is_encoded else offer.variable
 
 
 def har_journey(entries: list[Entry], draft: HarDraft) -> Json:

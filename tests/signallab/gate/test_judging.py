@@ -7,10 +7,11 @@ import pytest
 from msgspec import UNSET
 
 from signallab.errors import LabError, problem
-from signallab.gate.judging import Track, overall, reach
+from signallab.gate.judging import Track, overall
 from signallab.gate.results import GateOptions
 from signallab.gate.rounds import Rounds
 from signallab.gate.sentences import as_markdown, headline
+from signallab.gate.sequences import mean_reach, median_rank
 from signallab.results.loads import LoadResult, StepResult
 from signallab.wording import wording
 from tests.made_up_runs import report_of
@@ -48,7 +49,11 @@ def test_the_interval_holds_through_a_thousand_looks(chance):
     counts = np.arange(1, 1001)
     means = values.cumsum(axis=1) / counts
     deviations = np.sqrt(np.maximum((values**2).cumsum(axis=1) / counts - means**2, 1e-12))
-    missed = abs(means) > deviations * [reach(each, 1, chance) for each in counts.tolist()]
+    missed = abs(means) > deviations * [mean_reach(each, 1, chance) for each in counts.tolist()]
+    assert chance / 4 < missed.any(axis=1).mean() <= chance
+    below = (values < 0).cumsum(axis=1)
+    ranks = [median_rank(each, chance) for each in counts.tolist()]
+    missed = np.minimum(below, counts - below) <= [-1 if each is None else each for each in ranks]
     assert chance / 4 < missed.any(axis=1).mean() <= chance
 
 
@@ -57,6 +62,18 @@ def test_a_slowdown_of_a_tenth_is_caught_and_never_cleared():
     verdicts = Counter(simulated(each, 1.1) for each in noise)
     assert verdicts["regression"] >= 95
     assert not verdicts["not_worse"]
+
+
+def test_a_machine_that_bursts_does_not_hide_a_slowdown():
+    chance = np.random.default_rng(5)
+    noise = chance.normal(0, 0.02, (100, 60, 3, 2)) + 0.4 * (chance.random((100, 60, 1, 2)) < 0.15)
+    assert Counter(simulated(each, 1.1) for each in noise)["regression"] >= 90
+
+
+def test_a_stall_in_every_third_round_is_found():
+    noise = np.random.default_rng(6).normal(0, 0.01, (100, len(METRICS), 2))
+    noise[::3, 1:, 1] += 1
+    assert simulated(noise) == "regression"
 
 
 def gated(baseline, candidate, **options):
@@ -109,7 +126,7 @@ def test_it_stops_as_soon_as_it_knows(candidate, verdict, most_rounds):
 def test_when_time_runs_out_it_passes_and_says_what_could_have_escaped():
     result = gated(load(), load(10.5), max_seconds=21)
     assert (result.verdict, result.passed, result.seconds) == ("inconclusive", True, 20)
-    assert "could have escaped: load p50_ms +7.8 %" in headline(result, wording())
+    assert "could have escaped: load p50_ms +8.2 %" in headline(result, wording())
     assert "any change could have escaped" in headline(
         gated(load(), load(), max_seconds=4), wording()
     )

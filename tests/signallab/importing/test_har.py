@@ -186,3 +186,12 @@ def test_a_recorded_login_with_csrf_tokens_replays_for_fifty_users(lab, secrets_
         load = lab.run(document).loads["journey"]
     assert (load.failed, load.journeys.completed) == (0, 200)
     assert (set(app.statuses), app.statuses[303], len(app.payments)) == ({200, 201, 303}, 51, 201)
+
+
+def test_a_cookie_that_a_script_sends_back_in_a_header_is_extracted():
+    result = har(
+        entry("/", headers={"Set-Cookie": "XSRF-TOKEN=eyJpdiI6Ik9%3D; Path=/"}),
+        entry("POST /", sent={"X-XSRF-TOKEN": "eyJpdiI6Ik9="}),
+    )
+    assert (steps_of(result)[1]["from"], steps_of(result)[1]["expr"]) == ("cookie", "XSRF-TOKEN")
+    assert requests_of(result)[1]["headers"] == {"X-XSRF-TOKEN": "{{urldecode(X_XSRF_TOKEN)}}"}
