@@ -53,8 +53,8 @@ class Progress:
         if step.state == "load" and step.load and is_terminal(sys.stderr):
             from cli_front.runs.bars import LoadBars  # It brings rich, which is slow to import.
 
-            self._bars = self._bars or LoadBars(self._out.words)
-            self._bars.update(step.node_id, step.ts, step.load)
+            self._bars = self._bars or LoadBars()
+            self._bars.update(step.node_id, step.load, self._out.words.step(step))
         elif step.state != "running":
             words = self._out.words
             seconds = (step.ts - self._first_ms) / 1000

@@ -9,12 +9,18 @@ from mcp_front.folding import page
 from mcp_front.results import PAGE, plain
 from mcp_front.tool import Answer
 from signallab.errors import Problem, problem
+from signallab.load import sentences
+from signallab.results.loads import LoadResult
 from signallab.results.runs import RunResult, StepEvent
 from signallab.text import compact_json, printable
 from signallab.wording import Wording
 
 #: Of a load's numbers, those that the text leaves to structuredContent.
-_TABLES = ("seconds", "seconds_per_row", "histogram", "started_ms")
+_TABLES = {"seconds", "seconds_per_row", "histogram", "started_ms"}
+#: Those that it gives in sentences instead.
+_EVIDENCE = {"failures", "slowest", "watched"}
+#: What the text gives of each of a journey's steps.
+_OF_A_STEP = ("step", "sent", "failed", "rps", "statuses", "p50_ms", "p95_ms", "p99_ms", "max_ms")
 
 
 def progress_line(event: StepEvent, words: Wording) -> str:
@@ -54,6 +60,10 @@ def outcome_of(run: RunResult, words: Wording, from_step: int | None = None) -> 
         data["next"] = words.text("mcp.run_running", job_id=run.job_id)
     lines = [_line(event, words) for event in events]
     notable = {line for line, step in zip(lines, steps, strict=True) if _is_notable(step)}
+    for event in events:
+        evidence = list(_evidence(event.node_id, event.load, words)) if event.load else []
+        lines += evidence
+        notable.update(evidence)
     for key in ("emulators", "impairments"):
         if records := getattr(run, key):
             lines.append(compact_json({key: plain(records, words)}))
@@ -89,7 +99,22 @@ def _line(event: StepEvent, words: Wording) -> str:
     if not event.load:
         return line
     numbers = msgspec.to_builtins(event.load)
-    return f"{line} {compact_json({key: numbers[key] for key in numbers if key not in _TABLES})}"
+    numbers["steps"] = [{key: step[key] for key in _OF_A_STEP} for step in numbers["steps"]]
+    left_out = _TABLES | _EVIDENCE
+    shown = {key: value for key, value in numbers.items() if key not in left_out and value != []}
+    return f"{line} {compact_json(shown)}"
+
+
+def _evidence(node_id: str, load: LoadResult, words: Wording) -> Iterator[str]:
+    """Why requests failed and which were slow, in lines of their own."""
+    sections = {
+        "report.failures": list(sentences.failure_lines(load, words, body_length=300)),
+        "report.slowest": list(sentences.slowest_lines(load, words, 3)),
+        "report.watched": list(sentences.usage_line(load, words)),
+    }
+    for title, lines in sections.items():
+        if lines:
+            yield "\n".join((f"{node_id}: {words.text(title)}", *lines))
 
 
 def _is_notable(step: Any) -> bool:
@@ -110,7 +135,7 @@ def _warnings(run: RunResult) -> Iterator[Problem]:
 
 
 def _verdict(run: RunResult, words: Wording) -> Iterator[str]:
-    yield words.text(
+    first = words.text(
         "mcp.run",
         experiment=run.experiment,
         outcome=words.text(f"outcome.{run.outcome}"),
@@ -118,6 +143,7 @@ def _verdict(run: RunResult, words: Wording) -> Iterator[str]:
         job_id=run.job_id,
         seed=run.seed,
     )
+    yield " ".join(filter(None, (first, sentences.unjudged(list(run.loads.values()), words))))
     if run.error:
         yield f"{words.problem(run.error)} [{run.error.code}]"
     if run.outcome == "running":

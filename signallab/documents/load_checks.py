@@ -30,10 +30,7 @@ def load_problems(node: nodes.Node, load: Load, timeout: float | None) -> Iterat
     for path, sender in senders:
         if isinstance(sender, nodes.Udp) and sender.reply and _has_several_targets(sender.target):
             yield problem("load.one_target", field=(*path, "target"))
-    if isinstance(node, nodes.Journey):
-        if load.expect:
-            yield problem("load.expect_in_journey", field=("load", "expect"))
-    elif load.vary:
+    if load.vary and not isinstance(node, nodes.Journey):
         for text in texts(node):
             if text.sees and _varies_where_it_cannot(text):
                 yield problem("load.cannot_vary", field=text.path)

@@ -1,84 +1,41 @@
 """`Lab`'s loads and capacity searches."""
 
 from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
 
-from signallab.lab.core import LabCore, OnStep, Thresholds, listed
+from signallab.documents.reading import read
+from signallab.lab.core import LabCore, OnStep
+from signallab.load.options import FixedLoad, Search
+from signallab.load.quick import experiment_for
 from signallab.results.runs import RunResult
 
 
 class LoadMethods(LabCore):
-    """Puts one URL under load."""
+    """Puts one URL under load. The options are those of `signallab load` and `capacity`."""
 
-    def load(
-        self,
-        url: str,
-        *,
-        seconds: float,
-        rate: float | None = None,
-        max: bool = False,
-        method: str | None = None,
-        headers: Mapping[str, str] | None = None,
-        body: str | None = None,
-        concurrency: int | None = None,
-        processes: int | None = None,
-        thresholds: Thresholds = (),
-        vary: bool = False,
-        name: str | None = None,
-        cluster: bool = False,
-        on_step: OnStep | None = None,
-    ) -> RunResult:
-        """Send `rate` requests a second, or with `max` all it can. See `loads["load"]`."""
-        from signallab.load.quick import load_document
-
-        document = load_document(
-            url,
-            seconds=seconds,
-            rate=rate,
-            max=max,
-            method=method,
-            headers=list((headers or {}).items()),
-            body=body,
-            concurrency=concurrency,
-            processes=processes,
-            thresholds=listed(thresholds),
-            vary=vary,
-            name=name,
-            cluster=cluster,
-        )
-        return self.run(document, on_step=on_step)
+    def load(self, url: str = "", *, on_step: OnStep | None = None, **options: Any) -> RunResult:
+        """Send at a `rate`, with `max` or `users`, or in `stages`. See `loads["load"]`."""
+        return self._run_quickly(FixedLoad, {"url": url, **options}, on_step)
 
     def find_capacity(
-        self,
-        url: str,
-        *,
-        thresholds: Thresholds,
-        max_rate: float,
-        trial_seconds: float | None = None,
-        method: str | None = None,
-        headers: Mapping[str, str] | None = None,
-        body: str | None = None,
-        concurrency: int | None = None,
-        processes: int | None = None,
-        vary: bool = False,
-        name: str | None = None,
-        cluster: bool = False,
-        on_step: OnStep | None = None,
+        self, url: str = "", *, on_step: OnStep | None = None, **options: Any
     ) -> RunResult:
-        """Search for the highest rate at which thresholds hold. See `loads["load"].capacity`."""
-        from signallab.load.quick import capacity_document
+        """Search up to `max_rate` for where `thresholds` hold. See `loads["load"].capacity`."""
+        return self._run_quickly(Search, {"url": url, **options}, on_step)
 
-        document = capacity_document(
-            url,
-            thresholds=listed(thresholds),
-            max_rate=max_rate,
-            trial_seconds=trial_seconds,
-            method=method,
-            headers=list((headers or {}).items()),
-            body=body,
-            concurrency=concurrency,
-            processes=processes,
-            vary=vary,
-            name=name,
-            cluster=cluster,
-        )
-        return self.run(document, on_step=on_step)
+    def _run_quickly(
+        self, kind: type[FixedLoad | Search], options: dict[str, Any], on_step: OnStep | None
+    ) -> RunResult:
+        given = {name: _plain(value) for name, value in options.items()}
+        document, warnings = experiment_for(read(given, kind)[0])
+        result = self.run(document, on_step=on_step)
+        result.warnings[:0] = warnings
+        return result
+
+
+def _plain(value: Any) -> Any:
+    """Python has more kinds of path and mapping than a document does."""
+    if isinstance(value, Path):
+        return str(value)
+    return dict(value) if isinstance(value, Mapping) else value

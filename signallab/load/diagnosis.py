@@ -13,6 +13,8 @@ from signallab.results.loads import Limit, LoadResult
 LATE_SHARE = 0.01
 #: A shard that uses this much of a core has no more to give.
 BUSY_PERCENT = 90
+#: Over less time than this, its share of a core says nothing.
+_LONG_ENOUGH_S = 0.1
 #: A load with thresholds fails if more than this share was missed: waiting for the target, or
 #: for any reason.
 MAX_MISSED_WAITING, MAX_MISSED = 0.01, 0.1
@@ -38,6 +40,7 @@ def limit(totals: Totals) -> tuple[Limit | None, Problem | None]:
     usage: dict[str, Any] = {"processes": totals.plan.shards, "cpu_percent": cpu_percent(totals)}
     if not counts["missed"] and by_us + by_target <= LATE_SHARE * totals.due:
         is_busy = load.profile.is_closed and usage["cpu_percent"] >= BUSY_PERCENT
+        is_busy &= totals.elapsed_s >= _LONG_ENOUGH_S
         return None, problem("load.generator_busy", **usage) if is_busy else None
     if by_us >= by_target:
         return "generator", problem("load.limited_by_generator", missed=counts["missed"], **usage)

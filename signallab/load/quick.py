@@ -1,135 +1,158 @@
 """A load or a capacity search from a URL, as an ordinary experiment with one load node."""
 
+import math
 import re
-from collections.abc import Iterable, Mapping
-from typing import Any, get_args
-from urllib.parse import unquote, urlsplit
+from typing import Any, NamedTuple
 
 import msgspec
 
-from signallab.addresses import parse_url
-from signallab.documents.loads import Metric
-from signallab.errors import LabError, located
-from signallab.text import as_text, cut
-
-SCHEMES = ("http", "https", "ws", "wss", "tcp", "udp", "osc", "mqtt")
+from signallab.addresses import with_scheme
+from signallab.attaching import attach
+from signallab.documents.experiment import Experiment
+from signallab.documents.fields import fields_of, unwrap
+from signallab.documents.loads import MAX_DURATION_MS
+from signallab.documents.nodes import Send
+from signallab.documents.nodes.registry import node_types
+from signallab.documents.reading import read
+from signallab.errors import LabError, Problem, located, problem
+from signallab.load.options import FixedLoad, LoadOptions, Search
+from signallab.text import cut
 
 Document = dict[str, Any]
-Headers = Mapping[str, str] | Iterable[Iterable[str]]
-Thresholds = Iterable[str | Mapping[str, Any]]
 
-_OPS = {"<": "lt", "<=": "le", ">": "gt", ">=": "ge"}
-_THRESHOLD = re.compile(r"\s*(\w+)\s*([<>]=?)\s*([0-9]*\.?[0-9]+)\s*(?:ms|%)?\s*")
-
-
-def load_document(
-    url: str, *, seconds: float, rate: float | None = None, max: bool = False, **options: Any
-) -> Document:
-    """A constant `rate`, or as fast as the target answers. `options` are those of `_document`."""
-    if (rate is None) != max:
-        raise LabError("load.rate_or_max", field="rate")
-    shape = {"shape": "max"} if max else {"shape": "constant", "rate": rate}
-    return _document("Load", url, {**shape, "duration_ms": _ms(seconds, "seconds")}, **options)
+DEFAULT_SECONDS = 10
+#: A load that only a count ends, and that has no rate to say when, is given this long.
+COUNT_SECONDS = 3600
+#: With `data` a load is a journey. These fields keep its step what it is in a load of one node.
+_AS_A_STEP: dict[str, Document] = {
+    "tcp": {"connection": "load", "reply": {"delimiter": "lf"}},
+    "ws_send": {"reply": {"mode": "any"}},
+}
 
 
-def capacity_document(
-    url: str, *, max_rate: float, trial_seconds: float | None = None, **options: Any
-) -> Document:
-    """The search for the highest rate at which the `thresholds` among the options hold."""
-    profile = {"shape": "capacity", "max_rate": max_rate}
-    if trial_seconds is not None:
-        profile["trial_ms"] = _ms(trial_seconds, "trial_seconds", most=600)
-    return _document("Capacity", url, profile, **options)
+class QuickExperiment(NamedTuple):
+    """The experiment that some options describe, and the warnings about those options."""
+
+    document: Document
+    warnings: list[Problem]
 
 
-def parse_threshold(text: str) -> dict[str, Any]:
-    """Read the likes of `p95_ms<50`."""
-    match = _THRESHOLD.fullmatch(text)
-    if not match or match[1] not in get_args(Metric):
-        raise LabError(
-            "load.threshold_invalid",
-            field="thresholds",
-            value=cut(text, 60),
-            choices=list(get_args(Metric)),
-        )
-    return {"metric": match[1], "op": _OPS[match[2]], "value": float(match[3])}
+def load_document(url: str, **options: Any) -> Document:
+    """For the keywords of `FixedLoad`."""
+    return experiment_for(read({"url": url, **options}, FixedLoad)[0]).document
 
 
-def _ms(seconds: float, field: str, most: int = 86_400) -> int:
-    if not 0.1 <= seconds <= most:
-        raise LabError("node.range", field=field, min=0.1, max=most, value=seconds)
-    return round(seconds * 1000)
+def capacity_document(url: str, **options: Any) -> Document:
+    """For the keywords of `Search`."""
+    return experiment_for(read({"url": url, **options}, Search)[0]).document
 
 
-def _document(
-    title: str,
-    url: str,
-    profile: dict[str, Any],
-    *,
-    method: str | None = None,
-    headers: Headers | None = (),
-    body: Any = None,
-    concurrency: int | None = None,
-    processes: int | None = None,
-    thresholds: Thresholds | None = (),
-    vary: bool = False,
-    name: str | None = None,
-    cluster: bool = False,
-) -> Document:
-    url = url.strip()
-    load = _given(
-        profile=profile,
-        concurrency=concurrency,
-        processes=processes,
-        thresholds=[parse_threshold(t) if isinstance(t, str) else t for t in thresholds or ()],
-        vary=vary or None,
-        cluster=cluster or None,
-    )
-    pairs = [list(p) for p in (headers.items() if isinstance(headers, Mapping) else headers or ())]
+def experiment_for(options: FixedLoad | Search) -> QuickExperiment:
+    """This reads the files that the options name."""
+    url = options.url
+    warnings: list[Problem] = []
+    given = options.request | _marked(options, "node")
+    if options.curl.strip():
+        from signallab.importing.curl import curl_request
+
+        with located(field="curl"):
+            request, warnings = curl_request(options.curl)
+        headers = [*request.get("headers", ()), *given.get("headers", ())]
+        given = request | given | ({"headers": headers} if headers else {})
+        url = given.pop("url")
+    url = with_scheme(url)
     with located(field="url"):
-        *before, sender = _nodes(url, method, pairs, None if body is None else as_text(body))
-    nodes = [*before, {"id": "load", **sender, "load": load}]
-    return {"name": name or cut(f"{title} {without_login(url)}", 120), "nodes": nodes}
+        *before, sender = _nodes(url, options, given)
+    if sender["type"] == "http" and "method" not in given and _has_body(sender["request"]):
+        warnings.append(problem("load.body_with_get", field="method"))
+    load = _load(options)
+    if options.data:
+        nodes = [_journey(before, sender, options) | {"load": load}]
+    else:
+        nodes = [*before, {"id": "load", **sender, "load": load}]
+    title = "Capacity" if isinstance(options, Search) else "Load"
+    name = options.name or cut(f"{title} {without_login(url)}", 120)
+    seed = {} if options.seed is None else {"seed": options.seed}
+    return QuickExperiment(attach({"name": name, **seed, "nodes": nodes}, Experiment), warnings)
 
 
 def without_login(url: str) -> str:
     return re.sub(r"^([^/]*//)[^/?#]*@", r"\1", url)
 
 
-def _given(**values: Any) -> dict[str, Any]:
-    return {key: value for key, value in values.items() if value is not None}
+def _marked(options: LoadOptions, into: str) -> Document:
+    """The options that were given, of those that go straight `into` a part of the document."""
+    names = [
+        each.name for each in fields_of(type(options)) if unwrap(each.type)[1].get("into") == into
+    ]
+    values = {name: getattr(options, name) for name in names}
+    return {name: msgspec.to_builtins(value) for name, value in values.items() if value}
 
 
-def _nodes(
-    url: str, method: str | None, headers: list[list[str]], body: str | None
-) -> list[dict[str, Any]]:
-    scheme = url.partition("://")[0].lower()
-    if scheme in ("http", "https"):
-        request = _given(method=method or "GET", url=url, headers=headers, body=body)
-        return [{"type": "http", "request": request}]
-    if scheme in ("ws", "wss"):
-        return [
-            {"id": "connect", "type": "ws_connect", "url": url, "headers": headers},
-            {"type": "ws_send", "connection": "connect", "text": body or ""},
-        ]
-    address = parse_url(url, *SCHEMES)
-    parts, text = urlsplit(url), body or ""
-    path = unquote(url.partition("://")[2].partition("/")[2])
-    if scheme == "udp":
-        return [{"type": "udp", "target": str(address), "text": text}]
-    if scheme == "osc":
-        return [{"type": "osc", "target": str(address), "address": f"/{path}", "args": _args(text)}]
-    node = {"type": scheme, **address._asdict(), "payload": text}
-    if scheme == "tcp":  # The answer is a line, so the request is one too.
-        return [node | {"payload": text if text.endswith(("\n", "\r")) else f"{text}\n"}]
-    login = {"username": unquote(parts.username or ""), "password": unquote(parts.password or "")}
-    return [node | login | {"topic": path}]
+def _nodes(url: str, options: LoadOptions, given: Document) -> list[Document]:
+    kinds = {s: kind for kind in node_types() if issubclass(kind, Send) for s in kind.schemes}
+    kind = kinds.get(url.partition("://")[0].lower())
+    if kind is None:
+        schemes = [f"{scheme}://" for scheme in kinds]
+        raise LabError("node.url_invalid", value=cut(url, 120), schemes=schemes)
+    given = dict(given)
+    body = given.pop("body", None) if options.body is None else options.body
+    if options.reply:
+        given["reply"] = {"mode": "contains", "pattern": options.reply}
+    if "reply" in given and "timeout_ms" in given:
+        given["reply"] = {"timeout_ms": given.pop("timeout_ms")} | given["reply"]
+    return kind.from_url(url, body, given)
 
 
-def _args(body: str) -> list[Any]:
-    """An OSC body is a JSON list of arguments, one JSON value, or else one string."""
-    try:
-        value = msgspec.json.decode(body or "[]")
-    except msgspec.DecodeError:
-        value = body
-    return value if isinstance(value, list) else [value]
+def _has_body(request: Document) -> bool:
+    return any(request.get(key) for key in ("body", "body_file", "form", "multipart"))
+
+
+def _journey(before: list[Document], sender: Document, options: LoadOptions) -> Document:
+    table = {"file": options.data, "order": options.data_order or "cycle"}
+    step = {"id": "request"} | _AS_A_STEP.get(sender["type"], {}) | sender
+    return {
+        "id": "load",
+        "type": "journey",
+        "data": {"row": table},
+        "setup": before,
+        "steps": [step],
+    }
+
+
+def _load(options: FixedLoad | Search) -> Document:
+    load = _marked(options, "load")
+    expect = {"status": options.expect_status, "contains": options.expect_body}
+    if any(expect.values()):
+        load["expect"] = expect
+    if isinstance(options, FixedLoad):
+        return {"profile": _profile(options), **load}
+    profile = {"shape": "capacity", "max_rate": options.max_rate}
+    if options.trial_seconds:
+        profile["trial_ms"] = round(options.trial_seconds * 1000)
+    return {"profile": profile, **load}
+
+
+def _profile(options: FixedLoad) -> Document:
+    if options.stages:
+        stages = [{"to": each.to, "duration_ms": each.duration_ms} for each in options.stages]
+        if options.rate is not None or any(each.per_second for each in options.stages):
+            return {"shape": "stages", "from": options.rate or 0, "stages": stages}
+        first = {"users": options.users} if options.users else {}
+        return {"shape": "users", **first, "stages": stages}
+    lasting = {"duration_ms": planned_ms(options)}
+    if options.rate is not None:
+        return {"shape": "constant", "rate": options.rate, **lasting}
+    if options.users:
+        return {"shape": "users", "users": options.users, **lasting}
+    return {"shape": "max", **lasting}
+
+
+def planned_ms(options: FixedLoad) -> int:
+    """How long the load may last."""
+    if options.stages:
+        return sum(stage.duration_ms for stage in options.stages)
+    if options.seconds or not options.count:
+        return round((options.seconds or DEFAULT_SECONDS) * 1000)
+    seconds = options.count / options.rate if options.rate else COUNT_SECONDS
+    return min(max(math.ceil(seconds * 1000), 100), MAX_DURATION_MS)

@@ -7,7 +7,7 @@ from msgspec import Struct, msgpack
 
 from signallab.addresses import Address
 from signallab.documents.fields import Text, rewritten
-from signallab.documents.nodes import Node
+from signallab.documents.nodes import Node, Send
 from signallab.documents.rendering import renderer, varying_texts
 from signallab.documents.tls import Tls
 from signallab.errors import Path
@@ -138,7 +138,7 @@ class Driver(Generic[N]):
         #: Whether a later step reads its answers' bodies.
         self.keeps_bodies = False
         expect = plan.load.expect
-        self.contains = expect.contains.encode() if expect else b""
+        self.contains = expect.contains.encode() if expect and isinstance(node, Send) else b""
 
     def ready(self) -> None:
         """Prepare, and make the request now if it is always the same."""

@@ -2,7 +2,8 @@ import pytest
 
 from signallab.documents.validation import validate
 from signallab.errors import LabError
-from signallab.load.quick import load_document, parse_threshold
+from signallab.load.options import parse_threshold
+from signallab.load.quick import load_document
 
 
 @pytest.mark.parametrize(

@@ -63,7 +63,7 @@ def _so_far(load: LoadResult) -> tuple[str, dict[str, Any]]:
     facts: dict[str, Any] = {"sent": load.sent}
     if not recent:
         return "step.load_so_far", facts
-    facts |= asdict(recent) | {"rps": round(recent.rps), "users": None}
+    facts |= asdict(recent) | {"rps": round(recent.rps)}
     if recent.in_flight and not recent.rps:
         return "step.load_stalled", facts | {"waiting_s": round((recent.waiting_ms or 0) / 1000, 1)}
     return "step.load_now", facts
@@ -78,8 +78,8 @@ def _done(end: LoadEnd) -> Done:
     else:
         timed = "step.load_with_failures" if load.failed else "step.load"
         done.key = timed if load.p95_ms is not None else "step.load_one_way"
-        done.params = {"sent": load.sent, "rps": round(load.rps, 1), "p95_ms": load.p95_ms}
-        done.params |= {"failed": load.failed, "missed": load.missed}
+        done.params = {"sent": load.sent, "rps": round(load.offered_rps or 0, 1)}
+        done.params |= {"p95_ms": load.p95_ms, "failed": load.failed, "missed": load.missed}
     return done
 
 

@@ -1,0 +1,280 @@
+"""The options of a load on one URL. Flags, tool arguments and Python keywords derive from these.
+
+An option marked `into="load"` or `into="node"` goes there under its own name, so declaring it here
+is all that it needs.
+"""
+
+import re
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal, get_args
+
+from msgspec import Meta
+
+from signallab.documents.fields import Part, about
+from signallab.documents.loads import MAX_COUNT, MAX_USERS, Metric, Rate, Slots, Threshold
+from signallab.documents.messages import Headers, Method, Seed, Status, Timeout
+from signallab.documents.tables import Order
+from signallab.errors import LabError, Problem, problem
+from signallab.text import cut
+
+MAX_SECONDS = 86_400
+
+_OPS = {"<": "lt", "<=": "le", ">": "gt", ">=": "ge"}
+_THRESHOLD = re.compile(r"\s*(?:(.+?)\s*:\s*)?(\w+)\s*([<>]=?)\s*([0-9]*\.?[0-9]+)\s*(?:ms|%)?\s*")
+_STAGE = re.compile(r"\s*([0-9]*\.?[0-9]+)\s*(ms|s|m|h|)\s*:\s*([0-9]*\.?[0-9]+)\s*(/s)?\s*")
+_MS_PER = {"ms": 1, "s": 1000, "": 1000, "m": 60_000, "h": 3_600_000}
+
+
+def option(
+    *flags: str,
+    metavar: str = "N",
+    help: str = "",
+    into: Literal["load", "node"] | None = None,
+    schema: dict[str, Any] | None = None,
+) -> Meta:
+    """Annotate an option with its `flags` and their `help`. One without flags has none derived.
+
+    `schema` is what a tool shows, where the derived one would be long.
+    """
+    marks = {"flags": flags, "metavar": metavar, "help": help, "into": into}
+    return Meta(extra=marks, extra_json_schema={"schema": schema} if schema else None)
+
+
+def parse_threshold(text: str) -> dict[str, Any]:
+    """Read the likes of `p95_ms<50`, or `pay:p95_ms<50` for one step."""
+    match = _THRESHOLD.fullmatch(text)
+    if not match or match[2] not in get_args(Metric):
+        raise LabError("load.threshold_invalid", value=cut(text, 60), choices=get_args(Metric))
+    step = {"step": match[1]} if match[1] else {}
+    return {"metric": match[2], "op": _OPS[match[3]], "value": float(match[4]), **step}
+
+
+def _as_threshold(value: Any) -> Any:
+    return parse_threshold(value) if isinstance(value, str) and "{" not in value else value
+
+
+def _as_list(value: Any) -> Any:
+    is_one = isinstance(value, int | dict) or (isinstance(value, str) and value[:1] != "[")
+    return [value] if is_one else value
+
+
+def _as_stage(value: Any) -> Any:
+    if not isinstance(value, str) or "{" in value:
+        return value
+    match = _STAGE.fullmatch(value)
+    if not match:
+        raise LabError("load.stage_invalid", value=cut(value, 60))
+    duration_ms = round(float(match[1]) * _MS_PER[match[2]])
+    return {"to": float(match[3]), "duration_ms": duration_ms, "per_second": bool(match[4])}
+
+
+def _in_range(seconds: Any) -> Any:
+    if seconds != seconds:  # Only NaN differs from itself.
+        raise LabError("node.range", min=0.1, max=MAX_SECONDS, value="NaN")
+    return seconds
+
+
+class QuickStage(Part):
+    to: Annotated[float, about(ge=0)]
+    duration_ms: Annotated[int, about(ge=0)]
+    per_second: bool = False
+
+
+_INTEGER = {"type": "integer"}
+Thresholds = Annotated[
+    list[Annotated[Threshold, about(accept=_as_threshold)]],
+    about(
+        "like p95_ms<50. Also p50/90/99/999_ms, mean_ms, max_ms, ok_p95_ms, corrected_p99_ms, "
+        "error_rate (%), rps, missed",
+        accept=_as_list,
+        max_length=16,
+    ),
+    option(
+        "--threshold",
+        metavar="'p95_ms<50'",
+        help="What must hold. Repeatable.",
+        into="load",
+        schema={"type": "array", "items": {"type": ["string", "object"]}},
+    ),
+]
+
+
+class LoadOptions(Part, kw_only=True):
+    """What a load and a capacity search have in common."""
+
+    strict = True
+
+    url: Annotated[
+        str,
+        about(
+            "http(s)://, ws(s)://, tcp://, udp://, osc://host:port/address, mqtt://host/topic, "
+            "grpc://host:port/Service/Method"
+        ),
+    ] = ""
+    curl: Annotated[
+        str,
+        about("instead of url"),
+        option("--curl", metavar="'curl …'", help="Instead of URL: the request of a curl line."),
+    ] = ""
+    method: Annotated[
+        Method | None,
+        option("-X", "--method", metavar="METHOD", help="[default: GET]", into="node"),
+    ] = None
+    headers: Annotated[
+        Headers,
+        option(into="node", schema={"type": "object", "additionalProperties": {"type": "string"}}),
+    ] = []
+    body: Annotated[Any, about("or the payload"), option(schema={"type": "string"})] = None
+    request: Annotated[dict[str, Any], about("more fields: auth, tls, version, stream, qos…")] = {}
+    timeout_ms: Annotated[
+        Timeout | None,
+        option("--timeout", metavar="MS", help="For each request.", into="node", schema=_INTEGER),
+    ] = None
+    reply: Annotated[
+        str,
+        about("tcp, ws, udp: text in the answer"),
+        option("--reply", metavar="TEXT", help="For TCP, WebSocket, UDP: text in the answer."),
+    ] = ""
+    data: Annotated[
+        str,
+        about("CSV or JSON file, for {{row.name}}"),
+        option("--data", metavar="FILE", help="CSV, JSON or JSON lines, for {{row.NAME}}."),
+    ] = ""
+    data_order: Annotated[
+        Order | None, option("--data-order", metavar="", help="[default: cycle]")
+    ] = None
+    vary: Annotated[
+        bool,
+        about("render {{counter}}, {{uuid}}… for each request"),
+        option("--vary", help="Render templates for each request.", into="load"),
+    ] = False
+    expect_status: Annotated[
+        list[Status],
+        about("default 2xx", accept=_as_list),
+        option(
+            "--expect-status",
+            help="A status that is ok. Repeatable. [default: 2xx]",
+            schema={"type": "array", "items": _INTEGER},
+        ),
+    ] = []
+    expect_body: Annotated[
+        str, option("--expect-body", metavar="TEXT", help="Text that an ok answer contains.")
+    ] = ""
+    thresholds: Thresholds = []
+    concurrency: Annotated[
+        Slots | Literal["auto"] | None,
+        about("in flight: default 32, or auto"),
+        option(
+            *("-c", "--concurrency"),
+            metavar="N|auto",
+            help="Requests in flight. [default: 32]",
+            into="load",
+            schema={"type": ["integer", "string"]},
+        ),
+    ] = None
+    connections: Annotated[
+        Slots | None,
+        option("--connections", help="For HTTP/2 and gRPC.", into="load", schema=_INTEGER),
+    ] = None
+    processes: Annotated[
+        Annotated[int, about(ge=1, le=1024)] | None,
+        option(
+            "--processes",
+            help="Generator processes. [default: enough]",
+            into="load",
+            schema=_INTEGER,
+        ),
+    ] = None
+    warmup_ms: Annotated[
+        Annotated[int, about(ge=0)] | None,
+        option(
+            "--warmup", metavar="MS", help="Leave out of latencies.", into="load", schema=_INTEGER
+        ),
+    ] = None
+    watch_pid: Annotated[
+        int | None,
+        about("record its CPU and memory"),
+        option("--watch-pid", metavar="PID", help="Record its CPU and memory.", into="load"),
+    ] = None
+    cluster: Annotated[
+        bool, option("--cluster", help="Generate on the Ray cluster.", into="load")
+    ] = False
+    name: Annotated[
+        str | None,
+        about("the experiment's name in list_runs"),
+        option("--name", metavar="NAME", help="The experiment's name in reports."),
+    ] = None
+    seed: Annotated[
+        Seed | None, option("--seed", help="Make random choices repeatable.", schema=_INTEGER)
+    ] = None
+
+    def faults(self) -> Iterator[Problem]:
+        if not self.url.strip() and not self.curl.strip():
+            yield problem("node.required", field="url")
+        elif self.url.strip() and self.curl.strip():
+            yield problem("command.one_of", names=["url", "curl"])
+
+
+class FixedLoad(LoadOptions, kw_only=True):
+    """A load at a `rate`, with `max` or `users`, or in `stages`."""
+
+    rate: Annotated[
+        Annotated[float, about(ge=0, le=10_000_000)] | None,
+        about("per second"),
+        option("--rate", help="Requests a second."),
+    ] = None
+    max: Annotated[
+        bool,
+        about("instead of rate: as fast as it answers"),
+        option("--max", help="Instead: send again as soon as each answer comes."),
+    ] = False
+    users: Annotated[
+        Annotated[int, about(ge=1, le=MAX_USERS)] | None,
+        option("--users", help="Instead: this many users, each with one request in flight."),
+    ] = None
+    stages: Annotated[
+        list[Annotated[QuickStage, about(accept=_as_stage)]],
+        about("like 30s:500 (users) or 30s:500/s (rate)", accept=_as_list, max_length=100),
+        option(
+            "--stage",
+            metavar="30s:500",
+            help="Move to this many users, or with 500/s to this rate. Repeatable.",
+            schema={"type": "array", "items": {"type": "string"}},
+        ),
+    ] = []
+    seconds: Annotated[
+        Annotated[float, about(ge=0.1, le=MAX_SECONDS, accept=_in_range)] | None,
+        about("default 10"),
+        option("--seconds", help="How long. [default: 10]"),
+    ] = None
+    count: Annotated[
+        Annotated[int, about(ge=1, le=MAX_COUNT)] | None,
+        about("end after this many"),
+        option("-n", "--count", help="End after this many requests.", into="load", schema=_INTEGER),
+    ] = None
+
+    @property
+    def has_one_pace(self) -> bool:
+        """Stages or a count may stand alone. Otherwise one of rate, max and users must be given."""
+        paces = [self.rate is not None, self.max, self.users is not None].count(True)
+        return paces == 1 or (paces == 0 and bool(self.stages or self.count))
+
+    def faults(self) -> Iterator[Problem]:
+        yield from super().faults()
+        if not self.has_one_pace:
+            yield problem("load.rate_or_max", field="rate")
+        elif self.stages and (self.max or self.seconds):
+            yield problem("command.one_of", names=["stages", "max" if self.max else "seconds"])
+        elif self.users and any(stage.per_second for stage in self.stages):
+            yield problem("command.one_of", names=["rate", "users"])
+
+
+class Search(LoadOptions, kw_only=True):
+    """A search for the highest rate at which the thresholds hold."""
+
+    max_rate: Annotated[Rate, option("--max-rate", help="The highest rate to try.")]
+    trial_seconds: Annotated[
+        Annotated[float, about(ge=0.1, le=600, accept=_in_range)] | None,
+        about("default 3"),
+        option("--seconds", "--trial-seconds", help="How long each trial lasts. [default: 3]"),
+    ] = None

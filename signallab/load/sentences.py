@@ -1,0 +1,72 @@
+"""A load's result in words, for the terminal and for a model alike."""
+
+from collections.abc import Iterator
+
+from signallab.comparison.sentences import number
+from signallab.results.loads import Failure, LoadResult, Sample
+from signallab.text import cut, printable
+from signallab.wording import Wording
+
+#: Text shows this many kinds of failure. The result has the rest.
+SHOWN_FAILURES = 6
+
+
+def unjudged(loads: list[LoadResult], words: Wording) -> str | None:
+    """For a run's first line: without thresholds, passing says nothing about the target."""
+    if not loads or any(load.thresholds or load.capacity for load in loads):
+        return None
+    sent, failed = sum(load.sent for load in loads), sum(load.failed for load in loads)
+    return words.text("load.no_thresholds", percent=f"{100 * failed / (sent or 1):.3g}")
+
+
+def passes_line(load: LoadResult, words: Wording) -> Iterator[str]:
+    if load.journeys:
+        names = ("started", "completed", "failed", "unfinished", "p50_ms", "p95_ms")
+        facts = {name: number(getattr(load.journeys, name), words.language) for name in names}
+        yield words.text("load.passes", facts)
+
+
+def usage_line(load: LoadResult, words: Wording) -> Iterator[str]:
+    if load.watched:
+        yield words.text(
+            "load.watched",
+            name=printable(load.watched.name),
+            pid=load.watched.pid,
+            cpu_s=load.watched.cpu_s,
+            cpu_us=load.cpu_us_per_request or None,
+            memory_mb=load.watched.peak_memory_mb,
+        )
+
+
+def failure_lines(load: LoadResult, words: Wording, *, body_length: int) -> Iterator[str]:
+    """For each kind: when it began and ended, and then each of its different messages."""
+    for failure in load.failures[:SHOWN_FAILURES]:
+        name = f"{failure.step}: {failure.status}" if failure.step else failure.status
+        yield printable(_span(name, failure, words))
+        for sample in failure.samples:
+            said = words.problem(sample.error) if sample.error else ""
+            body = cut(" ".join(sample.body.split()), body_length)
+            if body and not (sample.error and sample.error.detail):
+                said = f"{said} {body}".strip()
+            told = " → ".join(filter(None, (sample.request, said)))
+            if told:
+                alone = len(failure.samples) == 1
+                yield "  " + printable(told if alone else f"{_span('', sample, words)}: {told}")
+
+
+def slowest_lines(load: LoadResult, words: Wording, count: int) -> Iterator[str]:
+    """With the headers by which a request can be found in the target's logs."""
+    for slow in load.slowest[:count]:
+        ids = [f"{name}: {value}" for name, value in slow.headers if _is_id(name.lower())]
+        line = words.text("load.slow", ms=slow.ms, at_s=slow.at_s, status=slow.status)
+        yield printable(f"{line} {' '.join((slow.request, *ids))}")
+
+
+def _span(name: str, failure: Failure | Sample, words: Wording) -> str:
+    times = number(failure.count, words.language)
+    span = words.text("load.span", first_s=failure.first_s, last_s=failure.last_s)
+    return " ".join(filter(None, (f"{times} ×", name, span)))
+
+
+def _is_id(header: str) -> bool:
+    return header.endswith(("-id", "requestid")) or "trace" in header or header == "cf-ray"
