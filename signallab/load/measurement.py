@@ -56,9 +56,10 @@ class Measurement:
     def take(self, snapshot: Snapshot) -> None:
         self._latest[snapshot.shard] = snapshot
         self._sums = None
-        if self._plan.is_journey and not self._step_lines:
+        if self._plan.is_journey:
             rows = max(2 * (MAX_ROWS // (len(snapshot.steps) or 1)), _FEWEST_STEP_ROWS)
-            self._step_lines = {step: TimeLine(min(rows, MAX_ROWS)) for step in snapshot.steps}
+            for step in snapshot.steps.keys() - self._step_lines.keys():
+                self._step_lines[step] = TimeLine(min(rows, MAX_ROWS))
         for row in snapshot.rows:
             self._time_line.add(row)
             if row.step and self._step_lines:

@@ -84,8 +84,8 @@ _INTEGER = {"type": "integer"}
 Thresholds = Annotated[
     list[Annotated[Threshold, about(accept=_as_threshold)]],
     about(
-        "like p95_ms<50. Also p50/90/99/999_ms, mean_ms, max_ms, ok_p95_ms, corrected_p99_ms, "
-        "error_rate (%), rps, missed",
+        "like p95_ms<50. A metric is p50/90/95/99/999_ms, mean_ms, max_ms, ok_p95_ms, "
+        "corrected_p99_ms, error_rate (%), rps, missed…",
         accept=_as_list,
         max_length=16,
     ),

@@ -119,8 +119,7 @@ class Driver(Generic[N]):
         self.node = node
         self.render: Callable[[Scope], N] = lambda _: node
         if plan.is_journey or plan.load.vary:
-            scope = setting.scope()
-            scope.node_id = node.id
+            scope = setting.scope(node_id=node.id)
             self.varying = varying_texts(node, setting.varies)
             self.render = renderer(node, scope, setting.varies)
             self.node = rewritten(

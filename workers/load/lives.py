@@ -18,6 +18,8 @@ from workers.load.user import User, Waiting
 
 #: After its setup has failed, a user pauses this long, and twice as long each further time.
 FIRST_SETUP_PAUSE_S, LONGEST_SETUP_PAUSE_S = 0.5, 10
+#: A pass that failed without waiting for anything would otherwise be repeated in a busy loop.
+FUTILE_PASS_PAUSE_S = 0.1
 
 
 class OneRequest:
@@ -53,6 +55,7 @@ class Passes:
         self._feeder = Feeder(journey, setting.number, setting.plan.shards)
         self._has_data = bool(journey.data)
         self._sleep = setting.sleepers.sleep
+        self._least_pause_s = FUTILE_PASS_PAUSE_S if setting.plan.load.profile.is_closed else 0
         self.scope_for = setting.scope
 
     def run(self, user: User) -> Waiting[bool]:
@@ -65,15 +68,16 @@ class Passes:
                 return False
             began = perf_counter()
             user.due = began - lag_s
-        due = user.due
-        if user.latest and scope.pass_number:
-            user.latest = None
+        due, user.pass_began = user.due, began
         scope.begin_pass(scope.pass_number + 1)
         if self._has_data and not self._feeder.start_pass(scope):
             return self._out_of_rows()
         self._counts["started"] += 1
         ok = yield from self._program.steps(user)
         self._end(user, due, began, ok=ok)
+        if user.failed_at_once:
+            user.failed_at_once = False
+            user.owed_s = max(user.owed_s, self._least_pause_s)
         # `due` is still set if the pass never waited, and then others must have their turn.
         if user.owed_s or user.due:
             pause_s, user.owed_s = user.owed_s, 0.0
@@ -82,6 +86,7 @@ class Passes:
 
     def _set_up(self, user: User) -> Waiting[bool]:
         due, began = user.due, perf_counter()
+        user.pass_began = began
         if not user.setups and not self._feeder.start_user(user.scope):
             return self._out_of_rows()
         user.setups += 1

@@ -35,7 +35,7 @@ class Setting:
         self._own_names = variables_of(plan.node) if isinstance(plan.node, Journey) else set()
         self._shared: dict[Hashable, Any] = {}
 
-    def scope(self, user: int = 0) -> Scope:
+    def scope(self, user: int = 0, node_id: str = "") -> Scope:
         """A new scope: a journey's user's, or with 0 the one for all else."""
         plan = self.plan
         return Scope(
@@ -44,7 +44,7 @@ class Setting:
             secrets=plan.secrets,
             run_id=plan.run_id,
             seed=plan.seed,
-            node_id=plan.node.id,
+            node_id=node_id or plan.node.id,
             user=user,
         )
 

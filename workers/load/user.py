@@ -45,12 +45,14 @@ class User:
         "channels",
         "counter",
         "due",
+        "failed_at_once",
         "failed_check",
         "is_dismissed",
         "latest",
         "number",
         "outcome",
         "owed_s",
+        "pass_began",
         "resume",
         "scope",
         "setups",
@@ -82,6 +84,9 @@ class User:
         #: How its latest failed step ended, and whether that was a check's doing.
         self.outcome = 0
         self.failed_check = False
+        #: Whether that step failed without troubling the target, as on a closed connection.
+        self.failed_at_once = False
+        self.pass_began = 0.0
         #: How often it has begun its setup.
         self.setups = 0
         #: The pauses that a failed pass has skipped, which it takes before the next.

@@ -39,7 +39,7 @@ def reads_body(node: nodes.Node) -> bool:
 
 def compile_check(node: nodes.Node, setting: Setting) -> Check:
     """For an extract or any assert."""
-    render = renderer(node, setting.scope(), setting.varies)
+    render = renderer(node, setting.scope(node_id=node.id), setting.varies)
 
     def decide(user: User, driver: Driver[Any], answer: Answer, took_s: float) -> None:
         try:
@@ -114,7 +114,8 @@ class LaterCheck:
 
     def __init__(self, node: nodes.Node, setting: Setting) -> None:
         self._node = node
-        self._render: Callable[[Scope], Any] = renderer(node, setting.scope(), setting.varies)
+        scope = setting.scope(node_id=node.id)
+        self._render: Callable[[Scope], Any] = renderer(node, scope, setting.varies)
         self._check = compile_check(node, setting)
         self._recorder = setting.recorder
 
@@ -135,14 +136,22 @@ class LaterCheck:
 
 
 def fail_pass(user: User, step_id: str, problem: Problem, recorder: Recorder) -> bool:
-    """Note a failure that is not a request's own. It counts against the latest response."""
+    """Note a failure that is not a request's own. It counts against the pass's latest request.
+
+    Before any request it counts as a failed one of its own, so that `error_rate` shows it.
+    """
     at_s, latest = perf_counter() - recorder.start, user.latest
-    if latest:
-        step = latest.step
-        step.series.fail_afterwards(latest.due - recorder.start)
-        recorder.evidence.failed(step.id, at_s, step.driver, latest.request, latest.answer, problem)
+    user.outcome = UNEXPECTED
+    if user.acted_at < user.pass_began:
+        series = recorder.steps.get(step_id) or recorder.series(step_id, is_timed=False)
+        series.fail_unsent(at_s)
+        user.failed_at_once, latest = True, None
+    else:
+        step_id = user.step.id
+        recorder.steps[step_id].fail_afterwards(user.acted_at - recorder.start)
+    if latest and latest.step.id == step_id:
+        driver, request, answer = latest.step.driver, latest.request, latest.answer
+        recorder.evidence.failed(step_id, at_s, driver, request, answer, problem)
     else:
         recorder.evidence.failed(step_id, at_s, None, None, Answer(UNEXPECTED), problem)
-        recorder.warn(problem)
-    user.outcome, user.latest = UNEXPECTED, None
     return False

@@ -38,8 +38,7 @@ class Program:
         }
         self._status_asserted = decisions.status_asserted(journey)
         later = list(_later_checks(journey))
-        #: Whether a pass can fail between requests, which then counts against the latest one.
-        self._fails_later = bool(later) or any(isinstance(each, nodes.Group) for each in every)
+        self._has_later_checks = bool(later)
         self._later_reads_body = any(map(reads_body, later))
 
     def compile(self) -> None:
@@ -137,7 +136,7 @@ class Program:
     def _request(self, node: nodes.Node, checks: Sequence[nodes.Node]) -> Run:
         driver = self.drivers[node.id]
         request = Request(driver, self._setting)
-        is_read_later = self._fails_later and node.gives_response
+        is_read_later = self._has_later_checks and node.gives_response
         driver.keeps_bodies = any(map(reads_body, checks)) or self._later_reads_body
         request.read_by(
             [compile_check(each, self._setting) for each in checks],

@@ -49,7 +49,6 @@ class Latest(Struct, gc=False):
     step: "Request"
     request: Outgoing
     answer: Answer
-    due: float
     took_s: float
 
 
@@ -107,7 +106,7 @@ class Request:
             if answer is None:
                 answer = yield
             else:
-                yield from self._give_way(user)
+                yield from self._give_way(user, answer)
         else:
             answer = yield from self._send(user, request)
         outcome = answer.outcome
@@ -127,7 +126,7 @@ class Request:
         check = None
         if ok and (self._is_read or retried):
             try:
-                ok = outcome not in retried and self._read(user, request, answer, due, took_s)
+                ok = outcome not in retried and self._read(user, request, answer, took_s)
             except LabError as error:
                 ok, check = False, error.problem
         if ok:
@@ -155,11 +154,12 @@ class Request:
         if answer is None:
             answer = yield
         else:
-            yield from self._give_way(user)
+            yield from self._give_way(user, answer)
         return answer
 
-    def _give_way(self, user: User) -> Waiting[None]:
+    def _give_way(self, user: User, answer: Answer) -> Waiting[None]:
         """After a request that ended at once. A user who never waits would starve the loop."""
+        user.failed_at_once = answer.outcome not in self._ok
         user.awaited = turn = _Turn(user)
         asyncio.get_running_loop().call_soon(turn.resume)
         yield
@@ -181,7 +181,7 @@ class Request:
             answer = Answer(RESET)
         return request, answer
 
-    def _read(self, user: User, request: Outgoing, answer: Answer, due: float, took: float) -> bool:
+    def _read(self, user: User, request: Outgoing, answer: Answer, took: float) -> bool:
         driver = self.driver
         if driver.reads_answers:
             if not driver.accepts(answer):
@@ -190,7 +190,7 @@ class Request:
         for check in self._checks:
             check(user, driver, answer, took)
         if self._is_read_later:
-            user.latest = Latest(self, request, answer, due, took)
+            user.latest = Latest(self, request, answer, took)
         return True
 
     def _note_slow(self, request: Outgoing, answer: Answer, began: float, took_s: float) -> bool:
@@ -219,7 +219,7 @@ class Request:
         if not self._in_journey:
             raise error
         now, problem = perf_counter(), error.problem.at(self.id)
-        user.outcome, user.failed_check = FAILED, True
+        user.outcome, user.failed_check, user.failed_at_once = FAILED, True, True
         self._recorder.warn(problem)
         self._evidence.failed(self.id, now - self._recorder.start, None, None, Answer(0), problem)
         self.series.fail_unsent(now - self._recorder.start)

@@ -3,7 +3,8 @@
 import asyncio
 from typing import Any
 
-from msgspec.structs import asdict, replace
+from msgspec import to_builtins
+from msgspec.structs import replace
 
 from signallab.commands.base import Event
 from signallab.commands.loads import LoadEnd, LoadPlan, LoadProgress, LoadRun
@@ -63,7 +64,7 @@ def _so_far(load: LoadResult) -> tuple[str, dict[str, Any]]:
     facts: dict[str, Any] = {"sent": load.sent}
     if not recent:
         return "step.load_so_far", facts
-    facts |= asdict(recent) | {"rps": round(recent.rps)}
+    facts |= to_builtins(recent) | {"rps": round(recent.rps)}
     if recent.in_flight and not recent.rps:
         return "step.load_stalled", facts | {"waiting_s": round((recent.waiting_ms or 0) / 1000, 1)}
     return "step.load_now", facts
