@@ -67,7 +67,7 @@ class JobTable:
         self._transmit = transmit
         self._answer = answer
         self._publish = publish
-        # Forking takes more than a millisecond, so the ids never catch up with the clock.
+        # No engine forks 1,000 jobs a second for long, so a later one begins above all our ids.
         self._ids = itertools.count(now_ms() if options.lasting_job_ids else 1)
         self._tasks = Tasks()
         self._preparing: set[asyncio.Timeout] = set()

@@ -39,13 +39,13 @@ class Traces:
 
     def __init__(self, value: str) -> None:
         trimmed = value.strip() or value  # HTTP drops the blanks around a header's value.
-        self._spelt = re.compile("".join(map(_spellings, trimmed)))
+        self._spelt = re.compile("".join(map(_spellings, re.sub(r"\\+", r"\\", trimmed))))
         # Every spelling holds this, so a text without it needs no regex.
         self._anchor = max(re.findall("[A-Za-z0-9]+", trimmed), key=len, default="")
         decoded = {unquote(trimmed), unquote_plus(trimmed)}
         # Host names and header names come back in lower case, and a template can raise the case.
         self._literals = {trimmed.lower(), trimmed.upper(), html.escape(trimmed), *decoded}
-        self._literals -= {trimmed}
+        self._literals |= _written_forms(trimmed)
         self._cores = _base64_cores(value)
         written = {*_written_forms(value), *self._cores}
         self._hexes = _hexes(written)
@@ -193,7 +193,10 @@ def _hexes(forms: set[str]) -> set[str]:
 
 
 def _spellings(char: str) -> str:
-    """A regex for one character: itself, percent-encoded, or escaped once or more."""
+    """A regex for one character: itself, percent-encoded, or escaped once or more.
+
+    A backslash stands for any number of them, because each round of escaping doubles it.
+    """
     if char.isascii() and char.isalnum():
         return char
     units = char.encode("utf-16-be").hex(" ", 2).split()
@@ -208,7 +211,9 @@ def _spellings(char: str) -> str:
         forms.append(rf"\\{{0,3}}{re.escape(printable(char))}")
     if char in " +":  # A query has a plus for a blank.
         forms.append("[ +]|%20")
-    return f"(?:{'|'.join(forms)})"
+    # The forms overlap. Without an atomic group, a near miss would try every combination of them.
+    spelt = f"(?>{'|'.join(forms)})"
+    return f"(?>{spelt}+)" if char == "\\" else spelt
 
 
 def _base64_cores(value: str) -> set[str]:

@@ -150,6 +150,18 @@ def test_common_words_and_a_urls_host_stay(secret, text):
     assert masker(secret).mask(text) == text
 
 
+def test_a_long_secret_full_of_punctuation_is_no_trap_when_it_is_cut():
+    secret = json.dumps({f"k{n}": f'"{n}" +\n' for n in range(100)})
+    assert masker(secret).mask(f"<{cut(secret, len(secret) - 9)}>") == f"<{MASK}…>"
+
+
+@pytest.mark.parametrize("secret", ["50%25-0ff", 'c:\\\\d1r\\"x'])
+def test_a_secret_that_holds_escapes_itself(secret):
+    twice = json.dumps(json.dumps(secret)[1:-1])[1:-1]
+    for form in (secret, quote(secret), twice):
+        assert masker(secret).mask(f"<{form}>") == f"<{MASK}>"
+
+
 def test_bytes_keep_their_length():
     data = b"\xff<" + SECRET.encode() + b">" + quote(SECRET).encode() + b"\x00"
     stars = [b"*" * len(form) for form in (SECRET.encode(), quote(SECRET))]
