@@ -28,6 +28,7 @@ from http_front.wire import error_fields, public_commands
 from signallab import bundle
 from signallab.commands.base import Command
 from signallab.commands.host import NDJSON, Health, VitalsRead
+from signallab.commands.runs import RunGet
 from signallab.errors import LabError, unexpected
 from signallab.link import calling_as
 from signallab.tasks import Tasks
@@ -115,6 +116,9 @@ class Api:
     async def _answer(self, request: Request, command: Command[Any]) -> Response:
         as_lines = NDJSON in request.headers.get("accept", "").lower()
         words = _asked_words(request)
+        match command:
+            case RunGet(job_id=int(job_id), name=None, wait_seconds=0) if not as_lines:
+                return Response(await self._host.shared_runs.get(job_id, words), media_type=JSON)
         call = HostedCall(self._host, command, as_lines=as_lines, words=words)
         return await call.response()
 

@@ -7,6 +7,7 @@ from typing import Self, TypeVar
 
 from http_front.events import Broadcast
 from http_front.serving import log
+from http_front.sharing import SharedRuns
 from signallab.client import Client
 from signallab.client.embedded import EmbeddedClient
 from signallab.commands.base import Command, Event, Job
@@ -36,10 +37,11 @@ class Host(Client):
         self.restarts = 0
         #: Calls run here and not in their request, so that they outlive a client that leaves.
         self.calls = Tasks()
+        self.shared_runs = SharedRuns(self, self.calls)
         self._engine = EmbeddedClient(options)
         self._watch = Tasks()
         self._is_watching = asyncio.Event()
-        self._listeners: list[Listener] = []
+        self._listeners: list[Listener] = [self.shared_runs.take]
         self.is_stopping = False
 
     async def __aenter__(self) -> Self:

@@ -41,7 +41,6 @@ class Viewer:
 
     def refresh(self, job_id: int) -> bytes:
         """What the view of a running load asks once a second."""
-        self.post("invoke/jobs_list")
         return self.post("invoke/run_get", jobId=job_id)
 
     def close(self) -> None:

@@ -85,6 +85,7 @@ def test_sign_in_run_two_loads_compare_them_and_outlive_a_restart(page, tmp_path
         sent = page.locator("dd").first
         expect(sent).not_to_have_text(sent.inner_text())
         expect(page.get_by_text("holds so far")).to_be_visible()
+        expect(page.get_by_text("Last second")).to_be_visible()
         before = seconds_drawn(page)
         page.reload()
         assert seconds_drawn(page) >= before

@@ -4,7 +4,7 @@ import { Lost, request, traffic } from "./api.js";
 import { compare } from "./compare.js";
 import { emulator, relay } from "./exchanges.js";
 import { now } from "./now.js";
-import { live, run } from "./run.js";
+import { forgetRun, live, run } from "./run.js";
 import { runs } from "./runs.js";
 import { start } from "./start.js";
 import { View } from "./view.js";
@@ -19,6 +19,7 @@ let view;
 function open() {
   const [name, query] = location.hash.replace(/^#\/?/, "").split("?");
   view?.close();
+  forgetRun();
   main.replaceChildren();
   view = new View(main);
   (VIEWS.get(name) ?? now)(view, new URLSearchParams(query));

@@ -9,6 +9,14 @@ import { duration, moment, t } from "./words.js";
 const MAX_LOADS = 6;
 const MAX_STEPS = 100;
 
+/** The job that was running at the last refresh, if that refresh succeeded. */
+let lastAnswered = null;
+
+/** Call this when the view changes, as the host may restart before the next one asks. */
+export function forgetRun() {
+  lastAnswered = null;
+}
+
 export function run(view, query) {
   let result;
   async function fetch() {
@@ -33,12 +41,16 @@ export function live(view) {
 
 /** A host that was restarted no longer knows the job, but its report's name ends in the id. */
 async function byJob(jobId) {
+  const wasAnswered = lastAnswered === jobId;
+  lastAnswered = null;
   const isIn = async (list) => (await invoke(list)).some((job) => job.id === jobId);
-  if (!(await isIn("jobs_list")) && !(await isIn("jobs_ended"))) {
+  if (!wasAnswered && !(await isIn("jobs_list")) && !(await isIn("jobs_ended"))) {
     const [stored] = (await invoke("runs_list", { search: `-${jobId}.json`, limit: 1 })).runs;
     if (stored) return invoke("run_get", { name: stored.name });
   }
-  return invoke("run_get", { jobId });
+  const result = await invoke("run_get", { jobId });
+  if (result.outcome === "running") lastAnswered = jobId;
+  return result;
 }
 
 function render(view, run) {
