@@ -1,6 +1,7 @@
 """The WebSocket server. The websockets library speaks the protocol, and does no I/O here."""
 
 import asyncio
+import logging
 from collections.abc import Sequence
 from http import HTTPStatus
 from typing import Any
@@ -24,6 +25,8 @@ from workers.emulators.rules import Render
 MAX_MESSAGE = 2**20
 #: For the opening handshake, and for the client's part of the closing one.
 PATIENCE_S = 10
+#: What a client does wrong is in its exchange, and must not fill the job's log as well.
+_QUIET = logging.Logger("signallab.ws", logging.CRITICAL)
 
 
 class _Binary(bytes):
@@ -54,7 +57,9 @@ class WsConnection(Dialogue):
     def __init__(self, service: WsService) -> None:
         super().__init__(service)
         self._ws = ServerProtocol(
-            select_subprotocol=lambda _, offered: service.subprotocol(offered), max_size=MAX_MESSAGE
+            select_subprotocol=lambda _, offered: service.subprotocol(offered),
+            max_size=MAX_MESSAGE,
+            logger=_QUIET,
         )
         #: `path`, `query` and `headers`, once the connection is open.
         self._handshake: dict[str, Any] = {}
@@ -78,9 +83,8 @@ class WsConnection(Dialogue):
         error = self._ws.handshake_exc or self._ws.parser_exc
         if error and not self._has_failed:
             self._has_failed = True
-            self.service.fail(
-                self.peer, problem("emulator.request_invalid", detail=cut(str(error)))
-            )
+            detail = cut(str(error)).encode(errors="backslashreplace").decode()
+            self.service.fail(self.peer, problem("emulator.request_invalid", detail=detail))
         self._flush()
         if self.transport.get_write_buffer_size() > MAX_UNREAD:  # Each ping is owed a pong.
             self.transport.pause_reading()
@@ -93,10 +97,10 @@ class WsConnection(Dialogue):
         if self._ws.state is not State.OPEN:
             return
         # A text frame must be UTF-8, which the echo of a binary message may not be.
-        is_text = (
-            not isinstance(message, _Binary) and message.decode(errors="ignore").encode() == message
-        )
-        (self._ws.send_text if is_text else self._ws.send_binary)(message)
+        if isinstance(message, _Binary) or message.decode(errors="ignore").encode() != message:
+            self._ws.send_binary(message)
+        else:
+            self._ws.send_text(message)
         self._flush()
 
     def end(self, kept: Kept) -> None:
@@ -120,7 +124,11 @@ class WsConnection(Dialogue):
             self.service.turn_away(self.peer)
             self._ws.send_response(self._ws.reject(HTTPStatus.SERVICE_UNAVAILABLE, "unavailable\n"))
             return
-        self._ws.send_response(self._ws.accept(request))
+        try:
+            response = self._ws.accept(request)
+        except UnicodeEncodeError:  # The library cannot quote a wrong header that is not ASCII.
+            response = self._ws.reject(HTTPStatus.BAD_REQUEST, "invalid handshake\n")
+        self._ws.send_response(response)
         if self._ws.state is State.OPEN:
             self._timer.cancel()
             headers = [

@@ -38,6 +38,7 @@ class Api:
         self._router = Router([Endpoint(order, *way) for order, way in enumerate(ways)])
         fallback = Route(path="/*", responses=[document.fallback or _NO_ROUTE])
         self._fallback = None if document.proxy else RouteRule(0, fallback, setting)
+        self._by_text = self._fixed_routes(routes)
         self.respond: Callable[[Request], Reply] = (
             self._across_origins if document.cors else self._routed
         )
@@ -54,6 +55,11 @@ class Api:
 
     def _routed(self, request: Request) -> Reply:
         """A hot path."""
+        known = self._by_text.get((request.method, request.target))
+        if known:
+            rule, fixed = known
+            rule.hits += 1
+            return fixed
         path = request.target.decode("utf-8", "replace").partition("?")[0]
         given = path.split("/")
         if given.pop(0) or not given or not given[-1] or "%" in path:
@@ -71,6 +77,21 @@ class Api:
             return endpoint.answer(request, params)
         except LabError as error:
             return _failed(error, endpoint)
+
+    def _fixed_routes(
+        self, routes: list[RouteRule]
+    ) -> dict[tuple[bytes, bytes], tuple[Rule, Reply]]:
+        """Routes with a literal path and one fixed reply, by a method and target that they take."""
+        found: dict[tuple[bytes, bytes], tuple[Rule, Reply]] = {}
+        for rule in routes:
+            matcher, pattern = rule.matcher, rule.matcher.pattern
+            if not rule.fixed or None in pattern.literals or set(matcher.path) & set("*?"):
+                continue
+            method = b"GET" if matcher.method == "ANY" else matcher.method.encode()
+            first = self._router.fork_of(segments(matcher.path)).candidates(method)[0]
+            if first.is_sure and first.rule == rule.number:  # No earlier route can take it.
+                found[method, matcher.path.encode()] = rule, rule.fixed
+        return found
 
     def _by_conditions(self, request: Request, given: list[str], found: list[Endpoint]) -> Reply:
         seen, tried = LazyView(request), []

@@ -32,6 +32,8 @@ class RouteRule(Rule):
         weights = list(accumulate(each.weight for each in route.responses))
         self._weights = weights if weights[-1] else None
         self._only = self._responders[0] if len(self._responders) == 1 else None
+        #: Its reply, if it has only one, and that is always the same.
+        self.fixed = self._only.fixed if self._only else None
         #: Counts a hit and gives its reply, or raises LabError. A hot path.
         self.answer: Answer = (self._only and self._only.shortcut()) or self._answer
 
