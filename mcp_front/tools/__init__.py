@@ -17,14 +17,15 @@ from mcp_front.tools import (
 )
 
 INSTRUCTIONS = """\
-signallab is a network test lab for HTTP, WebSocket, TCP, UDP, OSC and MQTT. Its traffic is real: \
-aim only at what the user asked you to test.
-- One message: send_http, send_ws, send_udp, send_osc, send_mqtt, or fire_signal for a saved one. \
-listen shows what arrives at a UDP port.
+signallab is a network test lab for HTTP, WebSocket, gRPC, TCP, UDP, OSC and MQTT. Its traffic is \
+real: aim only at what the user asked you to test.
+- One message: the send_ tools, or fire_signal for a saved one. listen shows what arrives.
 - Speed: run_load measures one rate, find_capacity searches for the highest. Each gives a run's \
-name; compare_runs takes two. If limited_by is set, read the warning before trusting the numbers.
-- Several steps with checks: read describe_nodes or get_template, write a document, \
-validate_experiment, then run_experiment. Only documents have {{templates}} and {{secret.NAME}}.
+name, for compare_runs and export_run. If limited_by is set, read the warning before trusting the \
+numbers. gate tells whether a new version is slower than the old.
+- Several steps, or many users with logins: read describe_nodes (topic index or journey), write a \
+document, then run_experiment. import_document makes one from OpenAPI, HAR, curl or Postman, and \
+save_experiment keeps it. Only documents have {{templates}} and {{secret.NAME}}.
 - Stand-ins: start_emulator mocks a service or device, and start_relay puts a bad network in front \
 of one. Both run as jobs until stop_job.
 - For anything over about 50 s set background, then follow it with get_run.
