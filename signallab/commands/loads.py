@@ -5,11 +5,11 @@ from typing import Any, ClassVar
 from msgspec import Struct
 
 from signallab.commands.base import Command, Event
-from signallab.commands.snapshots import Snapshot
+from signallab.commands.snapshots import Published, Snapshot
 from signallab.documents.loads import Load
 from signallab.documents.nodes import AnyNode, Journey, Osc, Udp, WsConnect
 from signallab.errors import Problem
-from signallab.results.loads import LoadResult
+from signallab.results.loads import Delivery, LoadResult
 
 
 class LoadPlan(Struct, kw_only=True):
@@ -37,6 +37,8 @@ class LoadPlan(Struct, kw_only=True):
     first_counter: int = 1
     #: The time between a shard's snapshots.
     report_s: float = 1
+    #: What the stamps on its MQTT messages begin with, if it has subscribers.
+    token: str = ""
 
     @property
     def is_journey(self) -> bool:
@@ -87,3 +89,19 @@ class ShardsStart(Command[None]):
     public = False
 
     at: float
+
+
+class SubscribersRun(Command[None]):
+    """The task of a load's subscribers: subscribe as `plan.load.subscribe` says, and count."""
+
+    public = False
+
+    plan: LoadPlan
+
+
+class SubscribersSettle(Command[Delivery]):
+    """To the subscribers, once the shards have ended: await the last messages, and compare."""
+
+    public = False
+
+    published: list[Published]

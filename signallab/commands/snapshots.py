@@ -48,6 +48,14 @@ class Silence(Struct, array_like=True):
     length_s: float = 0
 
 
+class Published(Struct, array_like=True):
+    """How many MQTT messages a shard stamped, and those of them that were not acknowledged."""
+
+    shard: int
+    count: int
+    unconfirmed: list[tuple[int, bytes]]
+
+
 class Snapshot(Event, kw_only=True):
     """One shard's numbers. All but `rows` count from its start."""
 
@@ -69,5 +77,7 @@ class Snapshot(Event, kw_only=True):
     slowest: list[SlowRequest] = []
     warnings: list[Problem] = []
     accelerated: bool = False
+    #: Only in the last snapshot of a load that has subscribers.
+    published: Published | None = None
     #: The address of its node, on a cluster.
     host: str | None = None

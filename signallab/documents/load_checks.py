@@ -10,6 +10,7 @@ from signallab.documents.loads import Load
 from signallab.documents.nodes.journeys import nested_steps
 from signallab.errors import LabError, Problem, problem
 from signallab.load.varying import holes_of, is_generated
+from signallab.mqtt.delivery import subscriber_problems
 from signallab.templating import compile_template
 from signallab.text import cut, nearest
 
@@ -26,6 +27,7 @@ def load_problems(node: nodes.Node, load: Load, timeout: float | None) -> Iterat
         seconds = load.profile.length_ms / 1000
         yield problem("load.too_long", field=("load", "profile"), seconds=seconds, timeout=timeout)
     yield from _threshold_problems(node, load)
+    yield from subscriber_problems(node, load)
     senders = [((), node), *nested_steps(node)]
     for path, sender in senders:
         if isinstance(sender, nodes.Udp) and sender.reply and _has_several_targets(sender.target):

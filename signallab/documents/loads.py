@@ -8,6 +8,7 @@ from msgspec import field
 
 from signallab.documents.fields import Part, about
 from signallab.documents.messages import Status
+from signallab.documents.mqtt import Subscribers
 from signallab.errors import Problem, problem
 
 MIN_RATE = 0.1
@@ -62,6 +63,14 @@ Metric = Literal[
     "error_rate",
     "rps",
     "missed",
+    "delivery_lost",
+    "delivery_loss_rate",
+    "delivery_duplicated",
+    "delivery_p50_ms",
+    "delivery_p90_ms",
+    "delivery_p95_ms",
+    "delivery_p99_ms",
+    "delivery_max_ms",
 ]
 
 
@@ -332,6 +341,7 @@ class Load(Part):
     cluster: Annotated[bool, about("run the shards on Ray")] = False
     count: Count | None = None
     watch_pid: Annotated[int, about("record this local process tree's use", ge=1)] | None = None
+    subscribe: Subscribers | None = None
 
     @property
     def slots(self) -> int:

@@ -72,7 +72,8 @@ def caveats(totals: Totals, result: LoadResult) -> Iterator[Problem]:
         yield problem("load.all_failed", outcomes=outcomes(result))
     elif not plan.has_slots and "refused" in result.statuses:
         yield problem("load.port_closed")
-    of_answers = any(each.metric not in ("rps", "missed") for each in plan.load.thresholds)
+    of_sending = ("rps", "missed", "delivery_")
+    of_answers = any(not each.metric.startswith(of_sending) for each in plan.load.thresholds)
     if "sent" in result.statuses and not plan.is_journey and (of_answers or plan.load.expect):
         yield problem("load.only_sending")
     if counts["resent"]:

@@ -3,11 +3,11 @@
 import math
 
 import msgspec
-from msgspec import UNSET
+from msgspec import UNSET, UnsetType
 from msgspec.structs import asdict
 
 from signallab.commands.loads import LoadEnd, LoadPlan
-from signallab.commands.snapshots import Snapshot
+from signallab.commands.snapshots import Published, Snapshot
 from signallab.documents.loads import Threshold
 from signallab.errors import Problem, problem
 from signallab.load import diagnosis
@@ -16,7 +16,9 @@ from signallab.load.tally import Tally, per_second
 from signallab.load.thresholds import History, Window, broken, first_broken, flattered, judge
 from signallab.load.timeline import MAX_ROWS, TimeLine
 from signallab.load.totals import Totals
+from signallab.mqtt import delivery
 from signallab.results.loads import (
+    Delivery,
     Generator,
     HostShare,
     LoadResult,
@@ -39,6 +41,8 @@ class Measurement:
     def __init__(self, plan: LoadPlan) -> None:
         #: When the first request was due, in Unix ms; None until the shards are told.
         self.started_ms: int | None = None
+        #: Set once the load's subscribers, if it has any, have counted.
+        self.delivery: Delivery | UnsetType = UNSET
         self._plan = plan
         self._load = plan.load
         self._latest: dict[int, Snapshot] = {}
@@ -64,6 +68,10 @@ class Measurement:
             self._time_line.add(row)
             if row.step and self._step_lines:
                 self._step_lines[row.step].add(row)
+
+    def published(self) -> list[Published]:
+        """What the shards that have ended say of their stamped messages."""
+        return [each.published for each in self._latest.values() if each.published]
 
     def must_abort(self) -> bool:
         """Move the sliding windows on, and say whether one of them is broken."""
@@ -138,7 +146,7 @@ class Measurement:
         result.histogram = totals.whole.latency.bars()
         result.failures = merged_failures(f for each in totals.snapshots for f in each.failures)
         result.slowest = merged_slowest(s for each in totals.snapshots for s in each.slowest)
-        result.phases = _phases(totals.whole)
+        result.phases, result.delivery = _phases(totals.whole), self.delivery
         for threshold in self._load.thresholds:
             answered = totals.of_step(threshold.step).counts["answered"] > 0
             judged = judge(threshold, self._judged_by(threshold, result), answered=answered)
@@ -150,6 +158,7 @@ class Measurement:
     def end(self, failure: Problem | None = None) -> LoadEnd:
         result, totals = self.result(), self._totals
         found = [diagnosis.limit(totals)[1], *diagnosis.caveats(totals, result)]
+        found += delivery.caveats(result)
         for threshold, judged in zip(self._load.thresholds, result.thresholds, strict=True):
             found.append(flattered(judged, self._judged_by(threshold, result)))
         if self._breach:
@@ -218,6 +227,7 @@ class Measurement:
 def _phases(whole: Tally) -> Phases:
     return Phases(
         connections=whole.counts["connections"],
+        dropped=whole.counts["dropped"],
         connect=whole.histograms["connect"].summary(),
         tls=whole.histograms["tls"].summary(),
         first_byte=whole.histograms["first_byte"].summary(),

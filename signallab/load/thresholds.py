@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from signallab.documents.loads import Threshold
 from signallab.errors import Problem, problem
 from signallab.load.tally import Tally
-from signallab.results.loads import LoadResult, ThresholdResult
+from signallab.results.loads import Delivery, LoadResult, ThresholdResult
 
 SIGNS = {"lt": "<", "le": "≤", "gt": ">", "ge": "≥"}
 #: A metric with one of these beginnings is read from that part of the result.
@@ -19,6 +19,7 @@ PARTS = {
     "corrected_": "corrected",
     "first_event_": "stream.first_event",
     "between_events_": "stream.between_events",
+    "delivery_": "delivery",
 }
 #: A window moves on in about this many steps of its own length.
 _WINDOW_STEPS = 20
@@ -37,6 +38,8 @@ def value_of(metric: str, totals: LoadResult) -> float | None:
         part = totals.stream
     if not part or (metric == "error_rate" and not totals.sent):
         return None
+    if isinstance(part, Delivery) and not part.expected:
+        return None
     value: float | None = getattr(part, metric)
     return value
 
@@ -44,7 +47,8 @@ def value_of(metric: str, totals: LoadResult) -> float | None:
 def judge(threshold: Threshold, totals: LoadResult, *, answered: bool) -> ThresholdResult:
     """A threshold without a value does not hold, and quick failures are not quick answers."""
     metric = threshold.metric
-    actual = None if metric.endswith("_ms") and not answered else value_of(metric, totals)
+    needs_answers = metric.endswith("_ms") and not metric.startswith("delivery_")
+    actual = None if needs_answers and not answered else value_of(metric, totals)
     held = actual is not None and getattr(operator, threshold.op)(actual, threshold.value)
     step = threshold.step or UNSET
     return ThresholdResult(metric, threshold.op, threshold.value, actual, held, step)

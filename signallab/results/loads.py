@@ -136,6 +136,21 @@ class Phases(Struct, kw_only=True):
     connect: Latencies | None = None
     tls: Latencies | None = None
     first_byte: Latencies | None = None
+    #: MQTT clients whose connection the broker or the network ended.
+    dropped: int = 0
+
+
+class Delivery(Latencies, kw_only=True):
+    """What a load's MQTT subscribers got. The keys are explained in docs/mqtt.md."""
+
+    expected: int
+    delivered: int
+    lost: int
+    loss_rate: float | None
+    duplicated: int
+    unconfirmed: int
+    reconnects: int = 0
+    cpu_percent: float = 0
 
 
 class StreamResult(Struct, kw_only=True):
@@ -242,6 +257,7 @@ class LoadResult(Series, kw_only=True):
     failures: list[Failure] = []
     slowest: list[SlowRequest] = []
     phases: Phases | None = None
+    delivery: Delivery | UnsetType = UNSET
     watched: Watched | UnsetType = UNSET
     cpu_us_per_request: float | UnsetType = UNSET
     steps: list[StepResult] = []

@@ -6,6 +6,7 @@ numpy is imported when a load begins, so that the engine's start does not wait f
 import asyncio
 import math
 import os
+import secrets
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -21,6 +22,8 @@ from signallab.commands.loads import (
     LoadRun,
     ShardsRun,
     ShardsStart,
+    SubscribersRun,
+    SubscribersSettle,
 )
 from signallab.commands.snapshots import Snapshot
 from signallab.documents.loads import MAX_CONCURRENCY, Capacity, Constant
@@ -106,7 +109,13 @@ async def _measure(
             measurement.take(event)
 
     workers: list[RunningJob[None]] = []
+    subscribers = None
+    if plan.load.subscribe:
+        plan = replace(plan, token=secrets.token_hex(6))
+        subscribers = _start_subscribers(plan, call)
     try:
+        if subscribers:
+            await subscribers.ready()
         for module, numbers in _placement(plan):
             worker = call.engine.jobs.start(
                 ShardsRun(plan, numbers),
@@ -134,9 +143,14 @@ async def _measure(
             failure = await _follow(workers, measurement, plan.report_s, tasks)
         if watch:
             await watch.read()
+        if subscribers:
+            lost = await _settle(subscribers, workers, measurement)
+            failure = failure or lost
     finally:
         for worker in workers:
             worker.stop()
+        if subscribers:
+            subscribers.stop()
     for worker in workers:
         await worker.ended.wait()
     end = measurement.end(failure)
@@ -144,6 +158,33 @@ async def _measure(
         watch.add_to(end.load)
         end.warnings += watch.warnings()
     return end
+
+
+def _start_subscribers(plan: LoadPlan, call: Call) -> RunningJob[None]:
+    """MQTT subscribers have a process of their own, so that publishing cannot delay them."""
+    return call.engine.jobs.start(
+        SubscribersRun(plan),
+        worker="workers.subscribers",
+        kind="subscribers",
+        label=plan.target,
+        parent=call.caller,
+    )
+
+
+async def _settle(
+    subscribers: RunningJob[None], shards: list[RunningJob[None]], measurement: "Measurement"
+) -> Problem | None:
+    """End the shards, and give the measurement its `delivery`, or say why there is none."""
+    for shard in shards:
+        shard.stop()
+    for shard in shards:
+        await shard.ended.wait()
+    with suppress(LabError):
+        if not subscribers.is_ending:
+            settling = SubscribersSettle(measurement.published())
+            measurement.delivery = await subscribers.link.call(settling)
+            return None
+    return problem("mqtt.subscribers_lost", job_id=subscribers.id)
 
 
 def _cores() -> int:

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from signallab.commands.loads import LoadPlan
-from signallab.commands.snapshots import Silence, Snapshot
+from signallab.commands.snapshots import Published, Silence, Snapshot
 from signallab.errors import Problem
 from signallab.load.flow import Flow
 from signallab.load.histogram import Histogram
@@ -35,6 +35,7 @@ class Recorder:
         self.answered_at = 0.0
         self.longest_silence = Silence()
         self.accelerated = False
+        self.published: Published | None = None
         #: Requests that were due before this many seconds met a target that had nothing to do.
         self.unloaded_until_s = 0.0
         #: Requests late and missed, which the shard has yet to find the reason for.
@@ -138,6 +139,7 @@ class Recorder:
             slowest=self.evidence.slowest(),
             warnings=list(self._warnings.values()),
             accelerated=self.accelerated,
+            published=self.published,
         )
 
     def _set_gauges(self, now: float, in_flight: Iterable[tuple[str, float]]) -> None:
