@@ -5,6 +5,13 @@ from typing import Annotated, Any
 
 from typer import Option
 
+MqttVersion = Annotated[
+    str | None, Option(metavar="3.1.1|5", help="The MQTT version. [default: 3.1.1]")
+]
+ClientId = Annotated[
+    str | None, Option(metavar="ID", help="The MQTT client id. [default: a fresh one]")
+]
+
 
 @dataclass(kw_only=True)
 class MqttOptions:
@@ -13,12 +20,8 @@ class MqttOptions:
     user: Annotated[
         str | None, Option("-u", "--user", metavar="NAME:PASSWORD", help="Log in to the broker.")
     ] = None
-    mqtt_version: Annotated[
-        str | None, Option(metavar="3.1.1|5", help="The MQTT version; default: 3.1.1.")
-    ] = None
-    client_id: Annotated[
-        str | None, Option(metavar="ID", help="The MQTT client id; default: a fresh one.")
-    ] = None
+    mqtt_version: MqttVersion = None
+    client_id: ClientId = None
 
     def config(self) -> dict[str, Any]:
         """These as fields of an `MqttConfig`."""

@@ -49,6 +49,10 @@ class Mqtt(Send, kw_only=True):
     def from_url(cls, url: str, body: Any, given: dict[str, Any]) -> list[dict[str, Any]]:
         broker, topic = mqtt.split_topic_url(url)
         node: dict[str, Any] = {"type": "mqtt", "topic": topic}
+        given = dict(given)
+        auth = given.get("auth")
+        if isinstance(auth, dict) and auth.get("scheme") == "basic":  # This is what -u gives.
+            given |= {name: value for name, value in given.pop("auth").items() if name != "scheme"}
         if "hex" not in given:
             node["payload"] = body or ""
         if not broker.startswith("mqtt://"):
