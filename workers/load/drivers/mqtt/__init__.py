@@ -1,0 +1,82 @@
+"""MQTT: a request is a PUBLISH, answered by PUBACK or PUBCOMP, and at QoS 0 by nothing."""
+
+from msgspec.structs import replace
+
+from signallab.documents.mqtt import MqttConfig
+from signallab.documents.nodes import Mqtt
+from signallab.mqtt.packets import Publish
+from workers.load.driver import Batcher, Driver, Outgoing, packed
+from workers.load.drivers.mqtt.clients import BrokerEndpoint, Client
+from workers.load.drivers.mqtt.publishers import Publishers
+from workers.load.drivers.mqtt.stamper import Stamper
+from workers.load.user import User
+from workers.mqtt.session import message_of
+from workers.protocols.mqtt_client import ACKNOWLEDGED_S
+
+#: The fields that say who a client is, rather than where it connects.
+LOGIN_FIELDS = ("client_id", "username", "password", "will")
+
+
+class MqttDriver(Driver[Mqtt]):
+    endpoint_fields = ("host", "port", "url", "tls")
+
+    def prepare(self) -> None:
+        self.timeout_s = ACKNOWLEDGED_S
+        self.is_timed = self.node.qos > 0
+        varying = {text.path[0] for text in self.varying}
+        self._login_varies = not varying.isdisjoint(LOGIN_FIELDS)
+        self._shares_id = "client_id" not in varying and self.plan.load.slots > 1
+        self._stamper = self.setting.shared(Stamper) if self.plan.load.subscribe else None
+
+    def endpoint_for(self, node: Mqtt) -> BrokerEndpoint:
+        """Steps share a connection if they name one broker, and their logins are written alike."""
+        written = {name: getattr(self.node, name) for name in LOGIN_FIELDS}
+        config = replace(MqttConfig.of(node), **written)
+        endpoint = self.setting.shared(BrokerEndpoint, packed(config))
+        endpoint.login_of, endpoint.stamper = self._login_of, self._stamper
+        return endpoint
+
+    def message(self, node: Mqtt) -> Publish:
+        return message_of(node)
+
+    def connects_early(self) -> bool:
+        """A journey's login may need variables that a user sets only later."""
+        return not (self._login_varies and self.plan.is_journey)
+
+    def build(self, user: User) -> Outgoing:
+        node = self.render(user.scope)
+        request = self.outgoing(node)
+        if self._login_varies and self.plan.is_journey:
+            login = MqttConfig.of(node)
+            if user.state.get(request.endpoint, login) != login:
+                channel = user.channels.pop(request.endpoint, None)
+                if isinstance(channel, Client):
+                    channel.release()
+            user.state[request.endpoint] = login
+        return request
+
+    def request_line(self, request: Outgoing) -> str:
+        return f"PUBLISH {request.message.topic[:256]}"
+
+    def batcher(self) -> Batcher | None:
+        is_one_way = not self.node.qos and isinstance(self.endpoint, BrokerEndpoint)
+        return Publishers(self.endpoint_for(self.node)) if is_one_way else None
+
+    def finish(self) -> None:
+        if self._stamper:
+            self.recorder.published = self._stamper.published()
+
+    def _login_of(self, endpoint: BrokerEndpoint, user: User) -> MqttConfig:
+        login: MqttConfig = user.state.get(endpoint, endpoint.config)
+        if self._login_varies and not self.plan.is_journey:
+            scope = self.setting.scope()
+            scope.begin(user.number)
+            node = self.render(scope)
+            login = replace(login, **{name: getattr(node, name) for name in LOGIN_FIELDS})
+        if login.client_id and self._shares_id:
+            # A broker would throw out each client as soon as the next one came with its id.
+            return replace(login, client_id=f"{login.client_id}-{user.number}")
+        return login
+
+
+DRIVER = MqttDriver

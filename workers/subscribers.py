@@ -1,0 +1,149 @@
+"""The worker that subscribes for a load, and counts and times what arrives."""
+
+import asyncio
+import gc
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+
+from msgspec.structs import replace
+
+from signallab.commands.loads import LoadPlan, SubscribersRun, SubscribersSettle
+from signallab.documents.fields import rewritten
+from signallab.documents.mqtt import MqttConfig, Subscribers
+from signallab.documents.nodes import Mqtt
+from signallab.documents.rendering import varying_texts
+from signallab.errors import LabError, located
+from signallab.link import Emit
+from signallab.mqtt.delivery import publishers_of
+from signallab.mqtt.topics import split_shared
+from signallab.results.loads import Delivery
+from workers.load.setting import Setting
+from workers.mqtt import stamps
+from workers.mqtt.arrivals import Arrivals
+from workers.protocols.mqtt_client import Client
+from workers.runtime import JobContext
+
+#: More at once would overflow the queue in which a broker's new connections wait.
+_CONNECTING_AT_ONCE = 50
+_RECONNECT_S = 0.1
+_LOOK_S = 0.05
+_LOGIN_FIELDS = ("username", "password", "tls")
+
+
+async def work(task: SubscribersRun, job: JobContext) -> None:
+    audience = Audience(task.plan, job)
+    opening = job.tasks.start("open", audience.open())
+    stopping = job.tasks.start("stop", job.stopping.wait())
+    try:
+        await asyncio.wait((opening, stopping), return_when=asyncio.FIRST_COMPLETED)
+        if opening.done():
+            failure = opening.result()
+            if failure:
+                with located(field=("load", "subscribe")):
+                    raise failure
+            gc.freeze()  # A full collection would otherwise show as latency.
+            job.answer(SubscribersSettle, audience.settle)
+            job.ready()
+            await stopping
+    finally:
+        audience.close()
+
+
+class Audience:
+    """All the subscribers of one load. One that loses its connection connects again."""
+
+    def __init__(self, plan: LoadPlan, job: JobContext) -> None:
+        assert plan.load.subscribe
+        self._asked = asked = plan.load.subscribe
+        self._job = job
+        publishers = publishers_of(plan.node)
+        self._qos = max(each.qos for each in publishers) if asked.qos is None else asked.qos
+        self._config = _config(asked, publishers, Setting(plan, 0, job.options))
+        self._is_shared = split_shared(asked.topic)[0] is not None
+        receivers = 1 if self._is_shared else asked.clients
+        self._arrivals = Arrivals(plan.token, receivers, stamps.clock(cluster=plan.load.cluster))
+        self._clients: dict[int, Client] = {}
+        self._reconnects = 0
+        self._busiest_percent = 0.0
+
+    async def open(self) -> LabError | None:
+        """Subscribe them all, or say why one could not."""
+        places = iter(range(self._asked.clients))
+        joining = [self._join_each(places) for _ in range(_CONNECTING_AT_ONCE)]
+        failures = await asyncio.gather(*joining)
+        self._job.tasks.start("cpu", self._watch_cpu())
+        return next(filter(None, failures), None)
+
+    async def settle(self, command: SubscribersSettle, _: Emit) -> Delivery:
+        arrivals, silent_since = self._arrivals, time.perf_counter()
+        while not arrivals.has_all(command.published):
+            before = arrivals.delivered.total()
+            await asyncio.sleep(_LOOK_S)
+            if arrivals.delivered.total() > before:
+                silent_since = time.perf_counter()
+            elif time.perf_counter() - silent_since > self._asked.wait_ms / 1000:
+                break
+        await asyncio.sleep(_LOOK_S)  # A duplicate follows its original.
+        delivery = arrivals.compared_with(command.published)
+        return replace(delivery, reconnects=self._reconnects, cpu_percent=self._busiest_percent)
+
+    def close(self) -> None:
+        for client in self._clients.values():
+            client.close()
+
+    async def _join_each(self, places: Iterator[int]) -> LabError | None:
+        try:
+            for place in places:
+                await self._join(place)
+        except LabError as error:
+            return error
+        return None
+
+    async def _join(self, place: int) -> None:
+        take = partial(self._arrivals.take, 0 if self._is_shared else place)
+        client = self._clients[place] = Client(self._config, take)
+        try:
+            await client.open(self._job.options, load=True)
+            await client.subscribe(self._asked.topic, self._qos)
+        except BaseException:
+            client.close()
+            raise
+        self._job.tasks.start("subscriber", self._rejoin_when_lost(place))
+
+    async def _rejoin_when_lost(self, place: int) -> None:
+        await self._clients[place].is_over.wait()
+        self._reconnects += 1
+        while True:
+            with suppress(LabError):
+                return await self._join(place)
+            await asyncio.sleep(_RECONNECT_S)
+
+    async def _watch_cpu(self) -> None:
+        while True:
+            began, used = time.perf_counter(), time.thread_time()
+            await asyncio.sleep(0.5)
+            share = (time.thread_time() - used) / (time.perf_counter() - began)
+            self._busiest_percent = max(self._busiest_percent, round(100 * share, 1))
+
+
+def _config(asked: Subscribers, publishers: list[Mqtt], setting: Setting) -> MqttConfig:
+    """The first publisher's broker and login, as far as `url` does not replace them."""
+    node, plan = publishers[0], setting.plan
+    varying: set[str | int] = set()
+    if plan.is_journey or plan.load.vary:
+        texts, scope = varying_texts(node, setting.varies), setting.scope()
+        varying = {text.path[0] for text in texts}
+        node = rewritten(node, lambda text: text.value if text in texts else text.filled_in(scope))
+    # Only version 5 shows the stamps that version 5 publishers give.
+    version = max(each.version for each in publishers)
+    config = replace(MqttConfig.of(node), client_id="", will=None, version=version)
+    needed = {"host", "port", "url", *_LOGIN_FIELDS}
+    if asked.url:
+        config, needed = replace(config, host="", url=asked.url), set(_LOGIN_FIELDS)
+    if "@" in asked.url:
+        config, needed = replace(config, username="", password=""), {"tls"}
+    if varying & needed:
+        raise LabError("mqtt_input.subscribers_need_url", field=("load", "subscribe", "url"))
+    return config
