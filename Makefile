@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# A change to one of these needs a new install.
+INSTALLED_FROM := pyproject.toml constraints.txt workers/load/drivers/http/_accelerator.pyx
 
 .PHONY: demo test lint bench reference bytecode
 
@@ -28,10 +30,10 @@ bytecode: | $(BIN)/python
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
-.venv/installed: pyproject.toml constraints.txt | $(BIN)/python
+.venv/installed: $(INSTALLED_FROM) | $(BIN)/python
 	$(BIN)/python -m pip install --quiet -c constraints.txt -e .
 	touch $@
 
-.venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/python
+.venv/installed-dev: $(INSTALLED_FROM) | $(BIN)/python
 	$(BIN)/python -m pip install --quiet -c constraints.txt -e '.[dev]'
 	touch $@ .venv/installed

@@ -65,6 +65,16 @@ class Http1Channel(Channel):
             if self._feed(data, partial.raw):
                 self._go_on(partial, waiter)
 
+    def answer_received(self, status: int, body: bytes, sets_cookie: bool, data: bytes) -> None:
+        """The accelerator has found one whole, ordinary answer in `data`. A hot path."""
+        waiter = self.waiter
+        if waiter is None or self._partial is not None or not self._reuse:
+            self.data_received(data)
+            return
+        self.waiter, self._stale_from = None, 0
+        notable = sets_cookie and self._notes_cookies
+        waiter.resume(Http1Answer(status, body, len(body), notable, 0, None, None, None, data))
+
     def answer_so_far(self) -> Answer | None:
         return self._partial
 
