@@ -28,7 +28,7 @@ from locust import FastHttpUser, task
 class Visitor(FastHttpUser):
     @task
     def get(self):
-        self.client.get("/")
+        self.client.get("")
 """
 _SEND_LOOP = r"""
 #include <arpa/inet.h>
@@ -69,11 +69,11 @@ def measured(client: BlockingClient, document: dict[str, Any]) -> LoadResult:
     return result.loads["load"]
 
 
-def k6(url: str, seconds: int) -> tuple[float, float]:
+def k6(url: str, seconds: int, source: str = _K6) -> tuple[float, float]:
     """Its requests per second, and its peak memory in MB."""
     with tempfile.TemporaryDirectory(prefix="k6-") as folder:
         script, summary = Path(folder, "script.js"), Path(folder, "summary.json")
-        script.write_text(_K6)
+        script.write_text(source)
         command = [*on_core(CLIENT_CORE), program("k6"), "run", "--no-usage-report", "--quiet"]
         command += ["--address=", f"--vus={CONNECTIONS}", f"--duration={seconds}s"]
         command += [f"--env=URL={url}", f"--summary-export={summary}", str(script)]

@@ -12,10 +12,11 @@ from unittest.mock import patch
 
 import trustme
 
+from bench.api import api
 from bench.generators import measured, ours
 from bench.harness import Bench, Contender
 from bench.machine import CLIENT_CORE, SERVER_CORE, engine
-from bench.peers import mosquitto, nginx, on_core
+from bench.peers import mosquitto, on_core
 from bench.targets import target
 from bench.wrk import wrk
 
@@ -46,7 +47,7 @@ def run(bench: Bench) -> None:
         contenders = {"two shards": partial(shards, 2), "one": partial(shards, 1)}
         bench.race("UDP on all cores", "datagrams/s", contenders, rounds=rounds)
         on_server = on_core(SERVER_CORE)
-        with bench.optional("HTTPS"), nginx(certificate=certificate, prefix=on_server) as server:
+        with bench.optional("HTTPS"), api(certificate=certificate) as server:
             peers: dict[str, Contender] = {
                 "signallab": partial(rate, server.url, None),
                 "wrk": lambda: wrk(server.url, seconds=seconds).rps,

@@ -5,8 +5,10 @@ import time
 from contextlib import suppress
 from typing import Any
 
+from bench.api import api
 from bench.generators import k6, measured, ours
 from bench.harness import Bench
+from bench.journey import journey
 from bench.machine import CLIENT_CORE, SERVER_CORE, engine, peak_memory_mb
 from bench.peers import nginx, on_core
 from bench.targets import DELAY_MS, target
@@ -18,6 +20,7 @@ from signallab.load.quick import capacity_document
 from signallab.results.loads import CapacityResult
 
 LIMIT = 3000
+USERS = 10_000
 _LIMITED = "location /limited { limit_req zone=all burst=30 nodelay; empty_gif; }"
 _ZONE = f"limit_req_zone $server_port zone=all:1m rate={LIMIT}r/s; limit_req_log_level info;"
 
@@ -29,7 +32,9 @@ def run(bench: Bench) -> None:
             found = _search(client, f"{server.url}/limited", 20_000, 0.5 if bench.quick else 1)
             name = f"Capacity found / nginx's limit of {LIMIT} req/s"
             bench.record(name, "×", found.capacity_rps / LIMIT, at_least=0.9, at_most=1.1)
-            _memory(bench, client, server.url)
+        with api() as answering:
+            _memory(bench, client, answering.url)
+            _thinking_users(bench, client, answering.url)
         if not bench.quick:
             with socket.socket(type=socket.SOCK_DGRAM) as sink:
                 sink.bind(("127.0.0.1", 0))
@@ -65,15 +70,33 @@ def _search(client: BlockingClient, url: str, max_rate: int, seconds: float) -> 
     return found
 
 
+def _peak_mb(client: BlockingClient, document: dict[str, Any]) -> float:
+    """Of the load's one worker."""
+    run, most = client.submit(ExperimentRun(document)), 0.0
+    while not run.done():
+        with suppress(OSError, AssertionError):  # The worker has just exited.
+            for job in client.call(JobsList()):
+                most = peak_memory_mb(job.pid or 0) if job.kind == "load" else most
+        time.sleep(0.1)
+    result = run.result()
+    if not result.passed or result.loads["load"].failed or result.loads["load"].limited_by:
+        raise RuntimeError(f"the load did not go well: {result.error or result.loads}")
+    return most
+
+
+def _thinking_users(bench: Bench, client: BlockingClient, url: str) -> None:
+    def peak(seconds: int) -> float:
+        stages = [{"to": USERS, "duration_ms": 2000}, {"to": USERS, "duration_ms": seconds * 1000}]
+        return _peak_mb(client, journey(url, {"shape": "users", "stages": stages}, think_ms=2000))
+
+    seconds, name = 2 if bench.quick else 4, f"Memory of {USERS:,} thinking users"
+    short = bench.record(f"{name} over {seconds} s", "MB", peak(seconds), at_most=300)
+    bench.record("Theirs at eight times the duration", "×", peak(8 * seconds) / short, at_most=1.05)
+
+
 def _memory(bench: Bench, client: BlockingClient, url: str) -> None:
     def peak(seconds: float) -> float:
-        run, most = client.submit(ExperimentRun(ours(url, seconds))), 0.0
-        while not run.done():
-            with suppress(OSError, AssertionError):  # The worker has just exited.
-                for job in client.call(JobsList()):
-                    most = peak_memory_mb(job.pid or 0) if job.kind == "load" else most
-            time.sleep(0.1)
-        return most
+        return _peak_mb(client, ours(url, seconds))
 
     seconds = 1 if bench.quick else 2
     short = bench.record(f"Load worker's memory over {seconds} s", "MB", peak(seconds), at_most=100)

@@ -16,6 +16,7 @@ import psutil
 
 from cli_front.options import Engine
 from cli_front.output import Output
+from signallab import accelerator
 from signallab.client.remote import RemoteClient
 from signallab.client.tokens import read_token
 from signallab.commands.host import AppInfo
@@ -49,6 +50,7 @@ async def doctor(engine: Engine, out: Output) -> Exit:
         _addresses(),
         *judge_limits(_descriptors(), _port_range(), _buffer_kib()),
         _firewall(),
+        _accelerator(),
     ]
     if engine.server:
         findings += await _server(engine.server, engine.token_file)
@@ -85,6 +87,13 @@ def judge_limits(
         buffer_kib >= ENOUGH_BUFFER_KIB,
         _sysctl_remedy("kern.ipc.maxsockbuf=8388608" if is_mac else "net.core.rmem_max=4194304"),
     )
+
+
+def _accelerator() -> Finding:
+    if accelerator.is_used():
+        return Finding("accelerator", "ok", problem("load.accelerator_used"))
+    remedy = problem("load.accelerator_remedy", switch=accelerator.SWITCH)
+    return Finding("accelerator", "warning", problem("load.accelerator_unused"), remedy)
 
 
 def _judged(check: str, facts: Problem, is_fine: bool, remedy: Problem) -> Finding:

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument
+from typer import Argument, Option
 
 from cli_front.dashboard import Dashboard, watched_client
 from cli_front.derived_flags import flags_of
-from cli_front.options import Engine
+from cli_front.options import Engine, split_pair
 from cli_front.output import Output
 from cli_front.request_options import RequestOptions
 from cli_front.runs.batch import Batch
@@ -43,10 +43,17 @@ class Traffic:
         ),
     ] = ""
     request: RequestOptions
+    set_field: Annotated[
+        list[str] | None,
+        Option("--set", metavar="FIELD=VALUE", help="Any other field of the node. Repeatable."),
+    ] = None
     dashboard: Dashboard = False
 
     def options(self, flags: Any) -> dict[str, Any]:
         request = self.request.fields(with_scheme(self.url))
+        for each in self.set_field or ():
+            name, value = split_pair(each, "=", "--set")
+            request[name] = value
         own = {key: request.pop(key, None) for key in ("headers", "body")}
         return {"url": self.url, "request": request, **own, **vars(flags)}
 

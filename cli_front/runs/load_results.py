@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from cli_front.output import Output
 from signallab.comparison.sentences import number, sign
 from signallab.load import sentences
+from signallab.mqtt import delivery
 from signallab.results.loads import CapacityResult, Latencies, LoadResult
 from signallab.text import printable
 
@@ -33,6 +34,9 @@ def show_load(out: Output, node_id: str, load: LoadResult) -> None:
         out.line(f"  {words.text('report.statuses')}  {counts}")
     for line in (*sentences.passes_line(load, words), *sentences.usage_line(load, words)):
         out.line(f"  {line}")
+    meaning = delivery.meaning(load, words)
+    if meaning:
+        out.line(f"  {meaning}")
     if load.phases and load.phases.connections:
         out.line(
             f"  {words.text('report.connections', connections=load.phases.connections)}", "faint"
@@ -68,6 +72,8 @@ def _latencies(load: LoadResult) -> dict[str, Latencies]:
         "label.latency": load,
         "report.successful": load.successful if load.failed else None,
         "label.corrected": load.corrected,
+        "load.first_event": load.stream.first_event if load.stream else None,
+        "load.between_events": load.stream.between_events if load.stream else None,
         "report.first_byte": phases and phases.first_byte,
         "report.connect": phases and phases.connect,
         "load.tls": phases and phases.tls,

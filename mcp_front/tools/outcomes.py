@@ -10,6 +10,7 @@ from mcp_front.results import PAGE, plain
 from mcp_front.tool import Answer
 from signallab.errors import Problem, problem
 from signallab.load import sentences
+from signallab.mqtt import delivery
 from signallab.results.loads import LoadResult
 from signallab.results.runs import RunResult, StepEvent
 from signallab.text import compact_json, printable
@@ -148,5 +149,7 @@ def _verdict(run: RunResult, words: Wording) -> Iterator[str]:
         yield f"{words.problem(run.error)} [{run.error.code}]"
     if run.outcome == "running":
         yield words.text("mcp.run_running", job_id=run.job_id)
+    if run.outcome != "running":
+        yield from filter(None, (delivery.meaning(load, words) for load in run.loads.values()))
     if run.name:
         yield words.text("mcp.run_stored", name=run.name, path=run.report_path)

@@ -12,7 +12,7 @@ from msgspec import Meta
 
 from signallab.documents.fields import Part, about
 from signallab.documents.loads import MAX_COUNT, MAX_USERS, Metric, Rate, Slots, Threshold
-from signallab.documents.messages import Headers, Method, Seed, Status, Timeout
+from signallab.documents.messages import Headers, Method, Qos, Seed, Status, Timeout
 from signallab.documents.tables import Order
 from signallab.errors import LabError, Problem, problem
 from signallab.text import cut
@@ -196,6 +196,14 @@ class LoadOptions(Part, kw_only=True):
         about("record its CPU and memory"),
         option("--watch-pid", metavar="PID", help="Record its CPU and memory.", into="load"),
     ] = None
+    subscribe: Annotated[
+        str,
+        about("MQTT filter, for delivery_lost, delivery_p99_ms"),
+        option("--subscribe", metavar="FILTER", help="Measure MQTT delivery.", into="load"),
+    ] = ""
+    qos: Annotated[Qos | None, option("--qos", help="For MQTT.", into="node", schema=_INTEGER)] = (
+        None
+    )
     cluster: Annotated[
         bool, option("--cluster", help="Generate on the Ray cluster.", into="load")
     ] = False
