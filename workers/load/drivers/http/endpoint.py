@@ -1,8 +1,9 @@
 """An HTTP server that users connect to."""
 
 from signallab.errors import LabError
-from workers.load.channel import Channel, open_channel
+from workers.load.channel import Channel
 from workers.load.driver import StreamEndpoint, packed, unpacked_tls
+from workers.load.drivers.http.accelerated import open_http1
 from workers.load.drivers.http.channel import Http1Channel
 from workers.load.drivers.http.http2 import HttpLane
 from workers.load.multiplexing import Pool
@@ -58,7 +59,7 @@ class HttpEndpoint(StreamEndpoint):
                 if error.code != "http.not_http2" or self.destination.version == "2":
                     raise
                 self._tries_http2 = False
-        return await open_channel(await self.route(), self._new_channel, self.recorder)
+        return await open_http1(await self.route(), self._new_channel, self.setting)
 
     async def _new_lane(self, user: User) -> HttpLane:
         if self._pool is None or not self._reuse:
