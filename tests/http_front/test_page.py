@@ -150,7 +150,8 @@ def test_stored_runs_on_a_phone(page, host, remote):
     page.get_by_label("Search").fill("nightly <")
     expect(page.locator("tbody tr")).to_have_count(3)
     page.get_by_role("link", name="Nightly").first.click()
-    expect(page.get_by_role("cell", name="2,468")).to_be_visible()
+    for figure in ("2,468", "147", "4,990"):  # Of a step, a stream and a delivery.
+        expect(page.get_by_role("cell", name=figure)).to_be_visible()
     expect(page.locator("summary").first).to_contain_text(f"{MARKUP} 7 × · 2.5 – 4 s")
     expect(page.locator("summary").last).to_contain_text(f"There is no run “{MARKUP}”")
     assert page.evaluate("document.documentElement.scrollWidth") == 360

@@ -7,6 +7,7 @@ import { number, t } from "./words.js";
 
 const SIGNS = { lt: "<", le: "≤", gt: ">", ge: "≥" };
 const STEP_KEYS = ["sent", "ok", "failed", "rps", "error_rate", "p50_ms", "p95_ms", "p99_ms"];
+const DELIVERY_KEYS = ["expected", "delivered", "lost", "duplicated", "p50_ms", "p95_ms", "p99_ms"];
 const TRIAL_KEYS = ["rate", "p95_ms", "p99_ms", "error_rate", "missed"];
 
 export function loadSection(view, run, step) {
@@ -52,6 +53,8 @@ export function loadSection(view, run, step) {
         load.journeys &&
           factLine(t("report.journeys"), counted({ started, completed, failed, unfinished })),
       ),
+    load.stream && part("report.stream", stream(load.stream)),
+    load.delivery && part("report.delivery", numbersTable([["", load.delivery]], DELIVERY_KEYS)),
     load.capacity &&
       part(
         "report.trials",
@@ -68,6 +71,14 @@ export function loadSection(view, run, step) {
     ),
     load.failures.length > 0 && part("report.failures", load.failures.slice(0, 20).map(failure)),
   );
+}
+
+function stream({ events, events_per_s, first_event, between_events }) {
+  const rows = Object.entries({ first_event, between_events }).filter(([, times]) => times);
+  return [
+    factLine(counted({ events, events_per_s })),
+    numbersTable(rows, ["p50_ms", "p95_ms", "p99_ms", "max_ms"]),
+  ];
 }
 
 function lastSecond({ rps, p95_ms, failed, missed, in_flight, waiting_ms, users }) {

@@ -4,7 +4,7 @@ import { invoke } from "./api.js";
 import { h } from "./dom.js";
 import { loadSection } from "./load.js";
 import { address, badge, factLine, notices, reportAddress, stopButton, table } from "./parts.js";
-import { duration, moment, t } from "./words.js";
+import { duration, facts, moment, t } from "./words.js";
 
 const MAX_LOADS = 6;
 const MAX_STEPS = 100;
@@ -60,9 +60,10 @@ function render(view, run) {
     h(
       "div.row",
       { key: "heading" },
-      h("h1.grow", run.experiment, " ", badge("outcome", run.outcome)),
+      h("h1.grow", h("bdi", run.experiment), " ", badge("outcome", run.outcome)),
       run.outcome === "running" && stopButton(view, run.job_id, run.experiment),
-      run.name && links(run),
+      // A command's own page is gone with the command, and such links would lead nowhere.
+      run.name && !facts.watched && links(run),
     ),
     factLine(
       run.name ?? `#${run.job_id}`,

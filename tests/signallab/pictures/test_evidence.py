@@ -8,6 +8,7 @@ import pytest
 from signallab.errors import problem
 from signallab.pictures.series import Series
 from signallab.results.loads import (
+    Delivery,
     Failure,
     Latencies,
     LoadResult,
@@ -17,6 +18,7 @@ from signallab.results.loads import (
     Second,
     SlowRequest,
     StepResult,
+    StreamResult,
     ThresholdResult,
     Usage,
     Watched,
@@ -84,6 +86,10 @@ def full_load(text):
         watched=Watched(pid=77, name=text, cpu_s=1, peak_memory_mb=64, seconds=[Usage(9, 64)] * 9),
         cpu_us_per_request=333,
         steps=[StepResult(step=text, sent=2468)],
+        stream=StreamResult(events=80, events_per_s=8, first_event=Latencies(p50_ms=147)),
+        delivery=Delivery(
+            expected=5000, delivered=4990, lost=10, loss_rate=0.2, duplicated=0, unconfirmed=0
+        ),
         journeys=Passes(started=1357),
     )
     for row in load.seconds:
@@ -96,6 +102,7 @@ def test_the_page_shows_the_evidence_as_text():
     shown = {text.strip() for text in re.findall(r">([^<>]+)<", html)}
     assert {"612", "71.5", "912", "1.250", "id: r9", "0.42", "333", "2,468", "1,357"} < shown
     assert {"limited by the target", "7 × · 2.5 – 4 s", "Connections opened: 33."} < shown
+    assert {"events 80 · events_per_s 8", "147", "4,990"} < shown
     assert {"Users", "CPU (%)", "Memory (MB)"} < shown
     assert "asked" not in shown
     assert "<script" not in html
