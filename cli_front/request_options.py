@@ -57,6 +57,9 @@ class RequestOptions:
     http_version: Annotated[
         Literal["1.1", "2", "auto"] | None, Option(help="auto lets TLS choose. [default: 1.1]")
     ] = None
+    no_reuse: Annotated[bool, Option("--no-reuse", help="Open a connection for each request.")] = (
+        False
+    )
     resolve: Resolve = None
     stream: Annotated[
         Literal["sse", "lines", "openai"] | None, Option(help="Read the answer as events.")
@@ -75,6 +78,7 @@ class RequestOptions:
             "multipart": [_part(each) for each in self.form or ()] or None,
             "auth": self._auth(),
             "version": "2" if self.http2 else self.http_version,
+            "reuse": False if self.no_reuse else None,
             "tls": self.tls_options.tls(),
             "connect_to": connect_to(self.resolve, url),
             "stream": self.stream,

@@ -46,7 +46,9 @@ location /items {
 _K6_HTTP = """
 import http from "k6/http";
 export const options = { discardResponseBodies: true, insecureSkipTLSVerify: true };
-export default function () { http.get(`${__ENV.TARGET}/items/${__VU}${__ITER}`); }
+// Without a name of its own, k6 would keep a time series for each URL.
+const params = { tags: { name: "items" } };
+export default function () { http.get(`${__ENV.TARGET}/items/${__VU}${__ITER}`, params); }
 """
 _K6_GRPC = """
 import grpc from "k6/net/grpc";

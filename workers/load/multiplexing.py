@@ -3,6 +3,7 @@
 import asyncio
 import math
 from collections import Counter, OrderedDict
+from collections.abc import Sequence
 from contextlib import suppress
 from time import perf_counter
 from typing import Any
@@ -31,11 +32,14 @@ USERS_PER_CONNECTION = 100
 _CONNECTING_S = 10
 _LOSSES = {Loss.UNPROCESSED: UNPROCESSED, Loss.RESET: RESET, Loss.MALFORMED: FAILED}
 
+#: A request's path, its other fields and its body.
+Parts = tuple[bytes, list[Field], bytes]
+
 
 class Http2Answer(Answer, gc=False):
     """`fields` holds the headers, and then the trailers if there are any."""
 
-    fields: list[Field] = []
+    fields: Sequence[Field] = ()
 
     def headers(self) -> RawHeaders:
         return [(name, value) for name, value, _ in self.fields if not name.startswith(b":")]
@@ -273,15 +277,14 @@ class Lane(Channel, Stream):
         self._user = user
         self._connection: _Connection | None = None
         self._placed_at = 0
-        self._request: tuple[list[Field], bytes] = [], b""
+        self._request: Parts = b"", [], b""
         self._pieces: list[bytes] = []
         #: The answer under way, once it has outlasted one read.
         self._partial: Http2Answer | None = None
 
-    def begin(self, request: tuple[list[Field], bytes], waiter: Waiter) -> None:
-        """Send a request's head and body. A hot path."""
+    def begin(self, request: Parts, waiter: Waiter) -> None:
+        """Send a request, on the connection of the one before if that has room. A hot path."""
         self.waiter, self._request, self.queued_s = waiter, request, 0.0
-        self.status = 0
         connection, pool = self._connection, self._pool
         if (
             connection
@@ -289,13 +292,18 @@ class Lane(Channel, Stream):
             and not pool.waiting
             and self._placed_at == pool.opened
         ):
-            self.start_on(connection)
+            path, fields, body = request
+            connection.client.start(self, path, fields, body)
+            if not connection.will_flush:
+                connection.flush_soon()
         else:
-            self._connection, self._placed_at = None, pool.opened
+            self._connection, self._placed_at, self.status = None, pool.opened, 0
             pool.place(self)
 
     def new_answer(self, body: bytes) -> Http2Answer:
-        return Http2Answer(self.status, body, self.size, fields=self.fields)
+        answer = Http2Answer(self.status, body, self.size)
+        answer.fields = self.fields
+        return answer
 
     def answer_so_far(self) -> Answer | None:
         return self._partial
@@ -322,7 +330,9 @@ class Lane(Channel, Stream):
         """The answer has begun, and the rest of it comes in later reads."""
         if self._partial or not self.waiter:
             return
-        self._partial = partial = self._answer(b"")
+        self._partial = partial = self.new_answer(b"")
+        if self.queued_s:
+            self._leave_out_queueing(partial)
         partial.first_at = perf_counter()
         partial.sink = self.waiter.body_sink(partial)
         for piece in self._pieces:
@@ -333,13 +343,13 @@ class Lane(Channel, Stream):
         """A hot path."""
         answer = self._partial
         if answer is None:
-            answer = self._answer(b"".join(self._pieces))
+            answer = self.new_answer(b"".join(self._pieces))
             self._pieces.clear()
         else:
             assert answer.sink
             answer.body, self._partial = answer.sink.kept, None
-            if answer.span:
-                answer.span = answer.span[0], perf_counter()
+        if self.queued_s:
+            self._leave_out_queueing(answer)
         waiter, self.waiter = self.waiter, None
         assert waiter
         self.conclude(answer)
@@ -374,11 +384,8 @@ class Lane(Channel, Stream):
 
     close = release
 
-    def _answer(self, body: bytes) -> Http2Answer:
-        answer = self.new_answer(body)
-        if self.queued_s:
-            answer.span, answer.notable = (self._user.began + self.queued_s, perf_counter()), True
-        return answer
+    def _leave_out_queueing(self, answer: Answer) -> None:
+        answer.span, answer.notable = (self._user.began + self.queued_s, perf_counter()), True
 
     def _forget_answer(self) -> None:
         self._partial = None

@@ -4,6 +4,7 @@ import re
 from typing import Annotated, Any, Literal, get_args
 
 from signallab.addresses import Address, parse_target
+from signallab.documents import forms
 from signallab.documents.fields import about
 from signallab.documents.messages import Headers, Payload, Timeout
 from signallab.documents.nodes.base import Send
@@ -90,6 +91,10 @@ class Grpc(Send, kw_only=True):
     def from_url(cls, url: str, body: Any, given: dict[str, Any]) -> list[dict[str, Any]]:
         target, method = split_url(url)
         own = {"metadata" if key == "headers" else key: value for key, value in given.items()}
+        auth = own.get("auth")
+        if isinstance(auth, dict) and auth.get("scheme") == "bearer":
+            login = "authorization", f"Bearer {own.pop('auth').get('token', '')}"
+            own["metadata"] = [*forms.pairs(own.get("metadata") or []), login]
         return [{"type": "grpc", **own, "target": target, "method": method, "message": body}]
 
     def shown_target(self) -> str:

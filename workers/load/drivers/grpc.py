@@ -15,7 +15,7 @@ from workers.load.answers import FAILED, Answer, BodySink, name_of, outcome
 from workers.load.channel import Channel, Waiter
 from workers.load.driver import Driver, Endpoint, Outgoing, StreamEndpoint, packed, unpacked_tls
 from workers.load.events import EventSink, Streams
-from workers.load.multiplexing import Http2Answer, Lane, Pool
+from workers.load.multiplexing import Http2Answer, Lane, Parts, Pool
 from workers.load.setting import Setting
 from workers.load.user import User
 from workers.protocols.grpc import wire
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 
 _OUTCOMES = {name: outcome(name, is_answer=True) for name in STATUS_NAMES}
 _OK = _OUTCOMES["OK"]
+_SAYS_OK = b"grpc-status", b"0", False
 
 
 class _Server(StreamEndpoint):
@@ -56,7 +57,7 @@ class _Message:
 
     def __init__(self, node: Grpc) -> None:
         self.node = node
-        self.request: tuple[list[Field], bytes] | None = None
+        self.request: Parts | None = None
 
 
 class _MethodEndpoint(Endpoint):
@@ -91,7 +92,7 @@ class _MethodEndpoint(Endpoint):
         await self._server.pool.join(user)
         return _GrpcLane(self._server.pool, user, self)
 
-    def encode(self, message: _Message) -> tuple[list[Field], bytes]:
+    def encode(self, message: _Message) -> Parts:
         """A hot path."""
         node = message.node
         assert self.method
@@ -99,7 +100,8 @@ class _MethodEndpoint(Endpoint):
             self._call.metadata = node.metadata
             prepared = wire.prepare_call(self._call, self.method.path, b"")
             self._head = node.metadata, request_fields(prepared)
-        message.request = self._head[1], wire.framed(self.method.encode_quickly(node.message))
+        body = wire.framed(self.method.encode_quickly(node.message))
+        message.request = self.method.path.encode(), self._head[1], body
         return message.request
 
 
@@ -138,19 +140,11 @@ class _GrpcLane(Lane):
 
     def conclude(self, answer: Http2Answer) -> None:
         """A hot path."""
-        said = self.named
         if self.trailers:
             answer.fields = self.fields + self.trailers
-            said = {name: value for name, value, _ in self.trailers}
-        if said.get(b"grpc-status") != b"0":
-            status = wire.status_of(self.status, self.named | said)
-            answer.outcome = _OUTCOMES[status]
-            if status != "OK":
-                detail = wire.status_message(self.status, self.named | said) or None
-                answer.error = problem(
-                    "grpc.status", method=self._method.path[1:], status=status, detail=detail
-                )
-        if not wire.is_grpc(self.status, self.named.get(b"content-type", b"")):
+        if _SAYS_OK not in answer.fields:
+            self._read_status(answer)
+        if not wire.is_grpc(self.status, self.header(b"content-type") or b""):
             answer.body = b""
         is_one_message = int.from_bytes(answer.body[1:5]) + 5 == answer.size
         if answer.outcome == _OK and not (is_one_message or self._method.is_streaming):
@@ -158,6 +152,14 @@ class _GrpcLane(Lane):
             answer.error = problem(
                 "grpc.answer_invalid", detail="not one message from a unary method"
             )
+
+    def _read_status(self, answer: Http2Answer) -> None:
+        said = dict(answer.headers())
+        status = wire.status_of(self.status, said)
+        answer.outcome = _OUTCOMES[status]
+        if status != "OK":
+            method, detail = self._method.path[1:], wire.status_message(self.status, said) or None
+            answer.error = problem("grpc.status", method=method, status=status, detail=detail)
 
 
 class _Messages(EventSink):

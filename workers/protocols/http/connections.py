@@ -159,7 +159,7 @@ class Http2Connection(Connection):
     async def send(self, prepared: Prepared, more: RawHeaders) -> Head:
         self._answer = answer = _Answer()
         answer.has_body = prepared.method != "HEAD"
-        self._client.start(answer, request_fields(prepared, more), prepared.body)
+        self._client.start(answer, prepared.target, request_fields(prepared, more), prepared.body)
         self.began = time.perf_counter()
         while not answer.status:
             await self._advance()

@@ -42,6 +42,10 @@ _ERROR_NAMES = (
 )
 #: These describe an HTTP/1.1 connection, and make an HTTP/2 request malformed.
 _NOT_IN_HTTP2 = (b"connection", b"keep-alive", b"proxy-connection", b"upgrade")
+#: HPACK writes a length below this in one byte. Before it, 4 says "`:path`, not for the table".
+_SHORT = 127
+_PATH_PREFIXES = [bytes((4, length)) for length in range(_SHORT)]
+_MAX_KNOWN = 256
 _STATUSES = {b"%d" % status: status for status in range(100, 1000)}
 
 #: A frame's head: its length and type in one number, its flags, and its stream.
@@ -77,7 +81,6 @@ class Stream:
         "fields",
         "has_body",
         "id",
-        "named",
         "size",
         "status",
         "trailers",
@@ -87,9 +90,7 @@ class Stream:
     id: int
     #: 0 until the answer's head has come.
     status: int
-    #: The answer's headers in order, and the last value of each name.
     fields: list[Field]
-    named: dict[bytes, bytes]
     trailers: list[Field] | None
     #: The bytes of the answer's body so far, and those that we have not yet made room for again.
     size: int
@@ -98,6 +99,13 @@ class Stream:
     def __init__(self) -> None:
         #: False for HEAD, whose `content-length` announces a body that does not come.
         self.has_body = True
+
+    def header(self, wanted: bytes) -> bytes | None:
+        """The first value of one of the answer's headers."""
+        for name, value, _ in self.fields:
+            if name == wanted:
+                return value
+        return None
 
     def on_data(self, data: bytes) -> None:
         """A piece of the answer's body."""
@@ -123,11 +131,10 @@ class _Upload:
 
 
 def request_fields(prepared: Prepared, more: RawHeaders | None = None) -> list[Field]:
-    """A request's head in HTTP/2's form, with `more` headers after its own."""
+    """A request's head in HTTP/2's form, but for its path, with `more` headers after its own."""
     fields = [
         (b":method", prepared.method.encode(), False),
         (b":scheme", prepared.origin.scheme.encode(), False),
-        (b":path", prepared.target, False),
     ]
     headers = (*prepared.headers, *(more or ()))
     return fields + list(filter(None, starmap(field_of, headers)))
@@ -156,7 +163,10 @@ class Http2Client:
         self.is_going_away = False
         self._next_id = 1
         self._encoder = Encoder()
-        self._encode = self._encoder.encode
+        #: The least that the server has ever allowed our HPACK table, which is always safe.
+        self._table_size = _USUAL_TABLE
+        #: Lists of fields by their identity, and their bytes for as long as HPACK's table stays.
+        self._known: dict[int, tuple[list[Field], bytes]] = {}
         self._decode = Decoder(MAX_HEAD).decode
         self._unread = b""
         #: A header block that waits for its CONTINUATION: its stream, its flags and its bytes.
@@ -176,8 +186,11 @@ class Http2Client:
         self.outgoing.clear()
         return data
 
-    def start(self, stream: Stream, fields: list[Field], body: bytes) -> None:
-        """Send a request. There must be fewer than `limit` streams. A hot path."""
+    def start(self, stream: Stream, path: bytes, fields: list[Field], body: bytes) -> None:
+        """Send a request. There must be fewer than `limit` streams. A hot path.
+
+        Requests with the same headers should pass the same list, which must never change.
+        """
         stream.id = number = self._next_id
         stream.status = stream.size = stream.unacknowledged = 0
         stream.trailers = None
@@ -185,7 +198,12 @@ class Http2Client:
         self._next_id = number + 2
         if number == _LARGEST:
             self.limit, self.is_going_away = 0, True
-        block, size = self._encode(fields, False), len(body)
+        known = self._known.get(id(fields))
+        if known and len(path) < _SHORT:
+            block = _PATH_PREFIXES[len(path)] + path + known[1]
+        else:
+            block = self._encoded(path, fields)
+        size = len(body)
         flags = 0 if size else _END_STREAM
         if len(block) <= _USUAL_FRAME:
             head = _HEAD.pack(len(block) << 8 | _HEADERS, flags | _END_HEADERS, number)
@@ -272,11 +290,29 @@ class Http2Client:
             self._send(_WINDOW_UPDATE, 0, 0, _NUMBER.pack(self._unacknowledged))
             self._unacknowledged = 0
 
+    def _encoded(self, path: bytes, fields: list[Field]) -> bytes:
+        """Paths differ, so they stay out of HPACK's table, where they would push the rest out."""
+        if self._encoder.header_table_size != self._table_size:
+            self._encoder.header_table_size = self._table_size
+        # The path is encoded first, so that a change of the table's size comes before all else.
+        literal: bytes = self._encoder.encode([(b":path", path, True)], False)
+        block: bytes = self._encoder.encode(fields, False)
+        # One byte for each field means that all were in the table, which has thus not changed.
+        if len(block) == len(fields) and len(self._known) < _MAX_KNOWN:
+            self._known[id(fields)] = fields, block
+        else:
+            self._known.clear()
+        return literal + block
+
     def _take_head(self, number: int, flags: int, block: bytes) -> None:
         """A hot path. A cancelled stream's head is decoded too, since it changes HPACK's table."""
         try:
             fields: list[Field] = self._decode(block, True)
-        except (HPACKError, OversizedHeaderListError) as error:
+        except BaseException as error:
+            # jh2 panics at a block that is cut short, and offers no class to catch a panic by.
+            is_panic = type(error).__name__ == "PanicException"
+            if not (is_panic or isinstance(error, HPACKError | OversizedHeaderListError)):
+                raise
             raise Http2Error(f"HPACK: {error}") from None
         stream = self.streams.get(number)
         if stream is None:
@@ -287,13 +323,13 @@ class Http2Client:
                 self._refuse(stream, "trailers that do not end the stream")
                 return
         else:
-            named = {name: value for name, value, _ in fields}
-            status = _STATUSES.get(named.get(b":status", b""), 0)
+            name, value, _ = fields[0] if fields else (b"", b"", False)
+            status = _STATUSES.get(value, 0) if name == b":status" else 0
             if status < 200:
                 if not status or flags & _END_STREAM:
                     self._refuse(stream, "an answer without a final :status")
                 return
-            stream.status, stream.fields, stream.named = status, fields, named
+            stream.status, stream.fields = status, fields
             self.begun.append(stream)
         if flags & _END_STREAM:
             self._finish(stream)
@@ -310,16 +346,17 @@ class Http2Client:
 
     def _finish(self, stream: Stream) -> None:
         """A hot path."""
-        declared = stream.named.get(b"content-length")
-        is_other_size = declared is not None and declared != b"%d" % stream.size
         if self._uploads and stream.id in self._uploads:  # It answered before it had read all.
             self.cancel(stream)
         else:
             del self.streams[stream.id]
-        if is_other_size and _has_wrong_size(stream):
-            stream.on_loss(Loss.MALFORMED, "a body that differs from its content-length")
-        else:
-            stream.on_end()
+        for name, value, _ in stream.fields:
+            if name == b"content-length":
+                if value != b"%d" % stream.size and _has_wrong_size(stream, value):
+                    stream.on_loss(Loss.MALFORMED, "a body that differs from its content-length")
+                    return
+                break
+        stream.on_end()
 
     def _make_room(self, stream: Stream, size: int) -> None:
         stream.unacknowledged += size
@@ -359,10 +396,9 @@ class Http2Client:
                 self._stream_send_window = value
             elif name == _MAX_FRAME:
                 self._max_frame = min(max(value, _USUAL_FRAME), 2**24 - 1)
-            elif (
-                name == _TABLE_SIZE and min(value, _USUAL_TABLE) != self._encoder.header_table_size
-            ):
-                self._encoder.header_table_size = min(value, _USUAL_TABLE)
+            elif name == _TABLE_SIZE and value < self._table_size:
+                self._table_size = value
+                self._known.clear()
         self.limit = 0 if self.is_going_away else limit
         self.has_settings = True
         self._send(_SETTINGS, _ACK, 0, b"")
@@ -414,9 +450,9 @@ class Http2Client:
         self.outgoing += _HEAD.pack(len(payload) << 8 | kind, flags, number), payload
 
 
-def _has_wrong_size(stream: Stream) -> bool:
+def _has_wrong_size(stream: Stream, declared: bytes) -> bool:
     """Whether a body should have had the size that `content-length` gives, and has another."""
-    is_same = stream.named[b"content-length"].strip().lstrip(b"0") == b"%d" % stream.size
+    is_same = declared.isdigit() and declared.lstrip(b"0") == (b"%d" % stream.size).lstrip(b"0")
     return stream.has_body and stream.status not in (204, 304) and not is_same
 
 

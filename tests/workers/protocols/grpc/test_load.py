@@ -1,5 +1,6 @@
 import pytest
 
+from tests.cli_front.terminal import signallab
 from tests.workers.load.targets import flat_out, outcome
 from tests.workers.protocols.calls import LONG
 
@@ -54,3 +55,10 @@ def test_a_journey_extracts_from_one_call_for_the_next(engine, peer):
     result = outcome(engine, {"id": "load", "type": "journey", "steps": steps, "load": load}).load
     assert (result.journeys.completed, result.statuses) == (50, {"OK": 100})
     assert result.phases.connections == 1
+
+
+def test_the_command_loads_a_url(peer):
+    url, proto = f"grpc://{peer.bare_target}/shop.Shop/Get", str(peer.shop_proto)
+    flags = ("--max", "--count", "20", "--connections", "2", "--proto", proto, "-H", "x-who: me")
+    ended = signallab("load", url, "--body", '{"count": 1}', *flags, "--json")
+    assert ended.code == 0 and '"statuses": {"OK": 20}' in ended.out

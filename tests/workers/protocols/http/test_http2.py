@@ -7,7 +7,7 @@ import pytest
 from h2.errors import ErrorCodes
 from h2.settings import SettingCodes
 from hyperframe.frame import GoAwayFrame
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from signallab.documents.messages import Request
@@ -40,11 +40,17 @@ class Pair:
         self.server.initiate_connection()
         self.server.update_settings({SettingCodes[k]: v for k, v in server_settings.items()})
         self.heads, self.bodies, self.ended, self.events = {}, {}, [], []
+        self.lists = {}
         self.settle()
 
-    def start(self, body="", **more):
-        stream, prepared = Recorded(), prepare(Request(url="http://a.test/p", body=body, **more))
-        self.client.start(stream, request_fields(prepared), prepared.body)
+    def start(self, body="", path="/p", **more):
+        stream, prepared = (
+            Recorded(),
+            prepare(Request(url=f"http://a.test{path}", body=body, **more)),
+        )
+        fields = request_fields(prepared)
+        fields = self.lists.setdefault(tuple(fields), fields)
+        self.client.start(stream, prepared.target, fields, prepared.body)
         return stream
 
     def settle(self):
@@ -126,6 +132,32 @@ def test_both_sides_get_what_the_other_sent(exchanges, piece, window, table):
     assert not pair.client.streams
 
 
+@given(
+    st.lists(
+        st.tuples(st.sampled_from([1, 126, 127, 300]), st.sampled_from([0, 0, 0, 1, 2000, 3000]))
+        | st.sampled_from([0, 200, 4096]),
+        min_size=8,
+        max_size=20,
+    )
+)
+def test_remembered_heads_stay_right_while_the_table_changes(steps):
+    pair = Pair()
+    for step in steps:
+        if isinstance(step, int):
+            pair.server.update_settings({SettingCodes.HEADER_TABLE_SIZE: step})
+            pair.settle()
+            continue
+        path, value = "/".ljust(step[0], "p"), "v" * step[1]
+        stream = pair.start(path=path, headers=[("x-a", value)])
+        pair.settle()
+        heard = dict(pair.heads[stream.id])
+        assert (heard[b":path"], heard[b"x-a"], heard[b"accept"]) == (
+            path.encode(),
+            value.encode(),
+            b"*/*",
+        )
+
+
 def test_room_is_made_for_more_than_either_window(monkeypatch):
     monkeypatch.setattr(http2, "STREAM_WINDOW", 100_000)
     monkeypatch.setattr(http2, "CONNECTION_WINDOW", 200_000)
@@ -163,7 +195,7 @@ def test_a_cancelled_stream_hears_nothing_and_its_head_still_feeds_the_table():
     pair.server.send_headers(given_up.id, [(":status", "200"), ("x-new", "1")])
     pair.client.cancel(given_up)
     pair.answer(other, ("x-new", "1"))
-    assert (given_up.ends, other.named[b"x-new"]) == ([], b"1")
+    assert (given_up.ends, other.header(b"x-new")) == ([], b"1")
     resets = [each for each in pair.events if isinstance(each, h2.events.StreamReset)]
     assert [(each.stream_id, each.error_code) for each in resets] == [(1, ErrorCodes.CANCEL)]
 
@@ -195,9 +227,10 @@ FRAMES = st.tuples(
 
 @settings(max_examples=300)
 @given(st.lists(FRAMES, max_size=5))
+@example([(1, 4, 1, b"\x40")])  # A header block that is cut short.
 def test_whatever_a_server_sends_a_stream_ends_once(frames):
     client, stream = Http2Client(), Recorded()
-    client.start(stream, [(b":method", b"POST", False)], bytes(70_000))
+    client.start(stream, b"/", [(b":method", b"POST", False)], bytes(70_000))
     try:
         for kind, flags, number, payload in [(4, 0, 0, b""), *frames]:
             head = len(payload).to_bytes(3) + bytes((kind, flags)) + number.to_bytes(4)

@@ -19,6 +19,7 @@ from signallab.documents.loads import Load
 from signallab.documents.nodes import Http
 from signallab.documents.reading import read
 from signallab.options import engine_options
+from tests.cli_front.terminal import signallab
 from tests.engines import PATIENCE_S, last_step
 from tests.workers.load.targets import OK, flat_out, http_server, outcome, says, warnings
 from tests.workers.protocols import servers
@@ -199,3 +200,10 @@ def test_a_websocket_load_masks_each_frame_anew(engine):
         send = {"id": "load", "type": "ws_send", "connection": "socket", "text": "hi"}
         assert outcome(engine, connect, send | {"load": flat_out(30_000, count=20)}).load.ok == 20
     assert len(set(keys)) == 20
+
+
+def test_a_load_assumes_http_and_warns_of_a_body_without_a_method():
+    with http_server() as server:
+        url = f"127.0.0.1:{server.port}/health"
+        ended = signallab("load", url, "--body", "X", "--rate", "5", "--seconds", "0.2")
+    assert server.requests[0].startswith(b"GET /health ") and "POST" in ended.err
