@@ -2,53 +2,33 @@
 
 import subprocess
 import tempfile
-import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import httpx
-import psutil
 import trustme
 
+from bench.api import RUN_S, Cost, api, cost
 from bench.generators import measured
 from bench.grpc_peer import grpc_peer
 from bench.harness import Bench
 from bench.machine import CLIENT_CORE, SERVER_CORE, engine
-from bench.peers import nginx, on_core, program
+from bench.peers import on_core, program
 from bench.tokens import BETWEEN_MS, FIRST_MS, TOKENS, token_server
 from signallab.client.blocking import BlockingClient
 
 SLOTS, CONNECTIONS = 64, 4
 OPEN_STREAMS = 1000
-#: Each contender runs this long, and is measured for `_WINDOW_S` once it is under way.
-_RUN_S, _WINDOW_S = 2, 1.3
 
-#: Every answer differs: a request id, ten headers and 900 bytes of JSON.
-_ITEMS = """
-keepalive_time 1h;
-location = /count { stub_status; }
-location /items {
-    default_type application/json;
-    add_header X-Request-Id $request_id;
-    add_header Cache-Control "private, max-age=0";
-    add_header Vary Accept-Encoding;
-    add_header X-Frame-Options DENY;
-    add_header X-Content-Type-Options nosniff;
-    add_header ETag '"$request_id"';
-    return 200 '{"id": "$request_id", "path": "$uri", "text": "FILLER"}';
-}
-""".replace("FILLER", "lorem ipsum " * 68)
+Run = Callable[[], object]
 
 _K6_HTTP = """
 import http from "k6/http";
 export const options = { discardResponseBodies: true, insecureSkipTLSVerify: true };
 // Without a name of its own, k6 would keep a time series for each URL.
 const params = { tags: { name: "items" } };
-export default function () { http.get(`${__ENV.TARGET}/items/${__VU}${__ITER}`, params); }
+export default function () { http.get(`${__ENV.TARGET}/${__VU}${__ITER}`, params); }
 """
 _K6_GRPC = """
 import grpc from "k6/net/grpc";
@@ -74,30 +54,22 @@ def _http2(bench: Bench, client: BlockingClient, folder: Path, rounds: int) -> N
     """Over TLS, because k6 has no HTTP/2 without it."""
     pem, paths = folder / "server.pem", folder / "paths"
     trustme.CA().issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(pem)
-    with (
-        nginx(
-            certificate=pem, listen="http2", server=_ITEMS, prefix=on_core(SERVER_CORE)
-        ) as server,
-        httpx.Client(verify=False, trust_env=False) as status,
-    ):
-
-        def count() -> int:
-            return int(status.get(f"{server.url}/count").text.splitlines()[2].split()[2])
+    with api(certificate=pem, listen="http2") as server:
 
         def h2load() -> None:
-            command = [*on_core(CLIENT_CORE), program("h2load"), f"-D{_RUN_S}", f"-i{paths}"]
+            command = [*on_core(CLIENT_CORE), program("h2load"), f"-D{RUN_S}", f"-i{paths}"]
             command += [f"-c{CONNECTIONS}", f"-m{SLOTS // CONNECTIONS}"]
             subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
 
-        paths.write_text("".join(f"{server.url}/items/{number}\n" for number in range(10_000)))
-        url = server.url + "/items/{{counter}}"
+        paths.write_text("".join(f"{server.url}/{number}\n" for number in range(10_000)))
+        url = server.url + "/{{counter}}"
         node = {"type": "http", "request": {"url": url, "version": "2", "tls": {"verify": False}}}
         runs = {
             "signallab": partial(_flat_out, client, node),
             "h2load": h2load,
             "k6": partial(_k6, _K6_HTTP, server.url),
         }
-        rate = partial(_per_cpu_second, count, server.process.pid)
+        rate = partial(_per_cpu_second, server.cost)
         contenders = {name: partial(rate, each) for name, each in runs.items()}
         targets = {"h2load": 0.6, "k6": 5}
         bench.race("HTTP/2", "req/CPU-s", contenders, rounds=rounds, at_least=targets)
@@ -107,7 +79,7 @@ def _grpc(bench: Bench, client: BlockingClient, rounds: int) -> None:
     with grpc_peer(prefix=on_core(SERVER_CORE)) as server:
         message = {"item_name": "item {{counter}}", "count": 2}
         node = {"type": "grpc", "target": server.target, "method": "shop.Shop/Get"}
-        rate = partial(_per_cpu_second, server.calls, server.process.pid)
+        rate = partial(_per_cpu_second, partial(cost, server.calls, server.process.pid))
         contenders = {
             "signallab": partial(rate, partial(_flat_out, client, node | {"message": message})),
             "k6": partial(rate, partial(_k6, _K6_GRPC, server.target)),
@@ -141,36 +113,12 @@ def _streams(bench: Bench, client: BlockingClient) -> None:
         bench.record(label, "ms", times.p50_ms or 0, at_least=true_ms - 3, at_most=true_ms + 3)
 
 
-def _per_cpu_second(
-    count: Callable[[], int], server_pid: int, contender: Callable[[], object]
-) -> float:
-    """By the server's own count, in mid-run, so that no contender pays for its start."""
-    with ThreadPoolExecutor(1) as thread:
-        at_rest, running = count(), thread.submit(contender)
-        while count() < at_rest + 500 and not running.done():
-            time.sleep(0.05)
-        requests, cpu_s = count(), _clients_cpu_s(server_pid)
-        time.sleep(_WINDOW_S)
-        requests, cpu_s = count() - requests, _clients_cpu_s(server_pid) - cpu_s
-        has_outrun = running.done()
-        running.result()
-    if has_outrun:
-        raise RuntimeError("a contender ended before it had been measured")
-    return requests / cpu_s
-
-
-def _clients_cpu_s(server_pid: int) -> float:
-    """The CPU time of all that this benchmark has started, but for the server."""
-    total = 0.0
-    for child in psutil.Process().children(recursive=True):
-        with suppress(psutil.NoSuchProcess):
-            if server_pid not in (child.pid, child.ppid()):
-                total += sum(child.cpu_times()[:2])
-    return total
+def _per_cpu_second(meter: Callable[[Run], Cost], contender: Run) -> float:
+    return 1e6 / meter(contender).cpu_us
 
 
 def _flat_out(client: BlockingClient, node: dict[str, Any]) -> None:
-    load = {"profile": {"shape": "max", "duration_ms": _RUN_S * 1000}, "vary": True}
+    load = {"profile": {"shape": "max", "duration_ms": RUN_S * 1000}, "vary": True}
     load |= {"concurrency": SLOTS, "connections": CONNECTIONS, "processes": 1}
     measured(client, _document(node, load))
 
@@ -185,7 +133,7 @@ def _k6(script: str, target: str) -> None:
     command += [
         "--address=",
         f"--vus={SLOTS}",
-        f"--duration={_RUN_S + 1}s",
+        f"--duration={RUN_S + 1}s",
         f"--env=TARGET={target}",
     ]
     subprocess.run([*command, "-"], input=script.encode(), stdout=subprocess.DEVNULL, check=True)
