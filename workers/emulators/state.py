@@ -1,6 +1,6 @@
 """What an emulator remembers between requests, within limits. No I/O."""
 
-from collections import OrderedDict
+from collections import Counter, deque
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from itertools import islice
@@ -23,6 +23,9 @@ MAX_ITEM_BYTES = 64 * 2**20
 #: A reading of the state shows at most this much of the items, and this many paths.
 MAX_SHOWN_BYTES = 4 * 2**20
 MAX_SHOWN_PATHS = 1000
+
+#: A collection's path and an item's id.
+Place = tuple[str, str]
 
 
 class Values:
@@ -82,35 +85,56 @@ class Items:
         self.evicted = 0
         #: How many items each resource has created, by its path as written.
         self.created: dict[str, int] = {}
-        self._by_age: OrderedDict[tuple[str, str], None] = OrderedDict()
-        self._bytes = 0
+        # A queue, because an OrderedDict keeps rebuilding its table, which fragments memory.
+        self._by_age: deque[Place] = deque()
+        #: How many of a place's entries in the queue are of items that have been deleted since.
+        self._deleted: Counter[Place] = Counter()
+        self._count = self._bytes = 0
 
     def get(self, path: str, item_id: str) -> bytes | None:
         return self.collections.get(path, {}).get(item_id)
 
     def put(self, path: str, item_id: str, item: bytes) -> None:
-        """Store an item. One that replaces another keeps that one's place."""
+        """Store an item. One that replaces another keeps that one's age."""
         collection = self.collections.setdefault(path, {})
         before = collection.get(item_id)
-        self._bytes += len(item) + (len(path) + len(item_id) if before is None else -len(before))
         collection[item_id] = item
-        self._by_age[path, item_id] = None
-        while len(self._by_age) > MAX_ITEMS or self._bytes > MAX_ITEM_BYTES:
-            self.remove(*next(iter(self._by_age)))
-            self.evicted += 1
+        if before is None:
+            self._by_age.append((path, item_id))
+            self._count += 1
+        self._bytes += len(item) + (len(path) + len(item_id) if before is None else -len(before))
+        while self._count > MAX_ITEMS or self._bytes > MAX_ITEM_BYTES:
+            oldest = self._by_age.popleft()
+            if self._is_stored(oldest):
+                self._drop(*oldest)
+                self.evicted += 1
 
     def remove(self, path: str, item_id: str) -> None:
-        collection = self.collections[path]
-        self._bytes -= len(collection.pop(item_id)) + len(path) + len(item_id)
-        del self._by_age[path, item_id]
-        if not collection:
-            del self.collections[path]
+        self._drop(path, item_id)
+        self._deleted[path, item_id] += 1
+        if len(self._by_age) > 2 * self._count:
+            self._by_age = deque(filter(self._is_stored, self._by_age))
 
     def clear(self) -> None:
-        self.collections.clear()
-        self.created.clear()
-        self._by_age.clear()
-        self._bytes = self.evicted = 0
+        for each in (self.collections, self.created, self._by_age, self._deleted):
+            each.clear()
+        self._count = self._bytes = self.evicted = 0
+
+    def _is_stored(self, place: Place) -> bool:
+        """Ask once for each entry that leaves the queue, oldest first."""
+        if place not in self._deleted:
+            return True
+        self._deleted[place] -= 1
+        if not self._deleted[place]:
+            del self._deleted[place]
+        return False
+
+    def _drop(self, path: str, item_id: str) -> None:
+        collection = self.collections[path]
+        self._count -= 1
+        self._bytes -= len(collection.pop(item_id)) + len(path) + len(item_id)
+        if not collection:
+            del self.collections[path]
 
 
 class State:

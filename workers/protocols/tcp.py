@@ -3,8 +3,7 @@
 import asyncio
 import time
 from collections import deque
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import suppress
 from typing import Any, Self
 
 from signallab.addresses import Address
@@ -18,25 +17,13 @@ from signallab.options import EngineOptions
 from signallab.text import CUT
 from workers.protocols import payloads
 from workers.protocols.inbox import summary
-from workers.protocols.network import find_route, resolve, transport_errors
+from workers.protocols.network import find_route, transport_errors
 
 #: Without a `reply`, this much is read for this long.
 MAX_ANSWER = 1024
 ANSWER_S = 0.25
 _READ = 64 * 1024
 _GOODBYE_S = 0.3
-
-
-@asynccontextmanager
-async def connected(
-    target: Address, options: EngineOptions, *, load: bool = False
-) -> AsyncIterator[tuple[asyncio.StreamReader, asyncio.StreamWriter]]:
-    reader, writer = await asyncio.open_connection(*await resolve(target, options, load=load))
-    writer.transport.set_write_buffer_limits(0)  # So `drain` waits until the system has it all.
-    try:
-        yield reader, writer
-    finally:
-        writer.transport.abort()
 
 
 class Client:

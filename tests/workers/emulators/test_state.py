@@ -121,3 +121,13 @@ def test_the_oldest_items_make_room_and_are_counted(monkeypatch, limit):
     shown = api.setting.state.shown(2)
     assert (shown.evicted, shown.resources["/o"].count) == (6, 3)
     assert shown.resources["/o"].items == [{"id": 8}, {"id": 9}]
+
+
+def test_an_id_that_was_deleted_and_used_again_counts_as_new(monkeypatch):
+    monkeypatch.setattr(state, "MAX_ITEMS", 4)
+    api = Decided(resources=[{"path": "/o", "items": [{"id": each} for each in "abcd"]}])
+    for _ in range(7):
+        api.ask("DELETE /o/a")
+        api.ask("POST /o", {"id": "a"})
+    api.ask("POST /o", {"id": "e"})
+    assert [each["id"] for each in api.json("GET /o")[1]] == list("cdae")
