@@ -154,14 +154,14 @@ def test_a_file_is_sent_as_it_is(lab, tmp_path):
 
 
 def test_a_recording_replays_with_the_app_stopped_and_without_credentials(lab, tmp_path):
-    visits = iter(range(9))
+    served = iter(range(9))  # Counts every request, so each answer to /visits differs.
 
     def answer(request, body):
         return {
             "/users?page=1": (200, {"Content-Type": "application/json"}, b'["{{ann}}"]'),
             "/users?page=2": (200, {"Content-Encoding": "gzip"}, gzip.compress(b'["bob"]')),
             "/logo": (200, {"Content-Length": "2"}, b"\x80\xfe"),
-            "/visits": (201, {"Set-Cookie": "sid=cookie-value-1"}, b"%d" % next(visits)),
+            "/visits": (201, {"Set-Cookie": "sid=cookie-value-1"}, b"%d" % next(served)),
         }.get(request.path, (404, {}, b"gone"))
 
     def browse(url):

@@ -20,7 +20,10 @@ found.withoutCors = await attempt("{{closed}}/");
 found.events = await new Promise(resolve => {
   const source = new EventSource("{{api}}/events"), seen = [];
   source.onmessage = event => seen.push(event.data);
-  source.addEventListener("end", event => { source.close(); resolve([...seen, event.lastEventId]); });
+  source.addEventListener("end", event => {
+    source.close();
+    resolve([...seen, event.lastEventId]);
+  });
 });
 found.messages = await new Promise(resolve => {
   const socket = new WebSocket("{{ws}}", ["chat"]), seen = [];

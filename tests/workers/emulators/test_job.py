@@ -26,7 +26,8 @@ CASES = {
         _ECHO,
         b"GET /a?b HTTP/1.1\r\nHost: c\r\nUpgrade: websocket\r\nConnection: upgrade\r\n"
         b"Sec-WebSocket-Version: 13\r\nSec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n\r\n"
-        + b"\x01\x81\0\0\0\0a\x89\x80\0\0\0\0\x80\x81\0\0\0\0b\x82\x81\0\0\0\0\xfe" * 8,
+        + b"\x01\x81\0\0\0\0a\x89\x80\0\0\0\0\x80\x81\0\0\0\0b\x82\x81\0\0\0\0\xfe"
+        * 8,
     ),
     "mqtt": (
         {"rules": [{"topic": "#", "reply": _MQTT_REPLY}]},

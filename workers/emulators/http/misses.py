@@ -55,7 +55,7 @@ def by_path(router: Router, method: str, given: list[str]) -> NearMiss | None:
 
     shortest = sorted(fork.endpoints, key=lambda each: len(each.pattern.literals) != len(given))
     nearest = max((fork.ending_here() or shortest)[:MAX_COMPARED], key=likeness, default=None)
-    return nearest and _miss(nearest, problem("emulator.miss_path", path=path))
+    return _miss(nearest, problem("emulator.miss_path", path=path)) if nearest else None
 
 
 def _nearest_way(fork: Fork, segment: str) -> Fork | None:

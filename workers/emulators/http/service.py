@@ -92,9 +92,9 @@ class HttpService(StreamService):
         return Shown(
             request.peer,
             line(asked.strip()),
-            reply.head and f"{reply.head.status} {_beginning(reply)}".strip(),
+            f"{reply.head.status} {_beginning(reply)}".strip() if reply.head else None,
             shown(request, params or {}),
-            reply.head and reply.head.status,
+            reply.head.status if reply.head else None,
             reply.proxied,
             reply.miss and reply.miss(),
         )
