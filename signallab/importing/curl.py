@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote_plus
 
+from signallab.documents import forms
 from signallab.documents.attachments import MAX_FILE_BYTES
 from signallab.documents.files import read_bytes
 from signallab.errors import LabError, Problem
@@ -70,7 +71,8 @@ def curl_request(line: str) -> tuple[Json, list[Problem]]:
     requests = _requests(line, _AsTyped(ImportOptions(), notes))
     if len(requests) > 1:
         raise LabError("curl.several", size=len(requests))
-    return requests[0], notes.warnings
+    headers = [list(each) for each in forms.pairs(requests[0].get("headers", []))]
+    return requests[0] | {"headers": headers}, notes.warnings
 
 
 def _requests(lines: str, draft: JourneyDraft) -> list[Json]:
