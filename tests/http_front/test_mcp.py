@@ -86,6 +86,8 @@ def test_no_tool_opens_a_path_that_the_client_names(host, tmp_path):
         ("list_signals", {"library": str(private)}),
         ("list_emulators", {"library": str(tmp_path / "missing.json")}),
         ("validate_experiment", {"document": journey}),
+        ("run_load", {"url": host.url, "rate": 1, "seconds": 1, "data": str(private)}),
+        ("run_load", {"curl": f"curl -d @{private} {host.url}", "rate": 1, "seconds": 1}),
         ("import_document", {"text": "curl http://127.0.0.1/", "output_file": str(tmp_path / "a")}),
         ("send_http", {"url": host.url, "multipart": [{"name": "a", "file": str(private)}]}),
         ("send_http", {"url": host.url, "tls": {"ca_file": str(private)}}),
