@@ -200,6 +200,15 @@ def test_a_journeys_users_are_devices_whose_steps_share_a_connection(engine):
     )
 
 
+def test_users_named_by_their_number_connect_before_the_load(engine):
+    broker = Emulated(engine, "mqtt")
+    step = {"type": "mqtt", "url": f"mqtt://{broker.address}", "topic": "t", "qos": 1}
+    load = {"profile": {"shape": "users", "users": 3, "duration_ms": 60_000}, "count": 1}
+    steps = [step | {"client_id": "user-{{ journey.user }}"}]
+    assert outcome(engine, {"id": "load", "type": "journey", "steps": steps, "load": load}).load.ok
+    assert connected_ids(broker) == ["user-1", "user-2", "user-3"]
+
+
 def test_a_user_whose_login_changes_connects_anew(engine):
     broker = Emulated(engine, "mqtt")
     step = {"type": "mqtt", "url": f"mqtt://{broker.address}", "topic": "t", "qos": 1}

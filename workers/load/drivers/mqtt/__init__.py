@@ -4,11 +4,15 @@ from msgspec.structs import replace
 
 from signallab.documents.mqtt import MqttConfig
 from signallab.documents.nodes import Mqtt
+from signallab.documents.rendering import renderer
+from signallab.load.varying import holes_of
 from signallab.mqtt.packets import Publish
+from signallab.templating import Scope
 from workers.load.driver import Batcher, Driver, Outgoing, packed
 from workers.load.drivers.mqtt.clients import BrokerEndpoint, Client
 from workers.load.drivers.mqtt.publishers import Publishers
 from workers.load.drivers.mqtt.stamper import Stamper
+from workers.load.setting import Setting
 from workers.load.user import User
 from workers.mqtt.session import message_of
 from workers.protocols.mqtt_client import ACKNOWLEDGED_S
@@ -20,12 +24,27 @@ LOGIN_FIELDS = ("client_id", "username", "password", "will")
 class MqttDriver(Driver[Mqtt]):
     endpoint_fields = ("host", "port", "url", "tls")
 
+    def __init__(self, node: Mqtt, setting: Setting) -> None:
+        super().__init__(node, setting)
+        self._written = node
+
     def prepare(self) -> None:
         self.timeout_s = ACKNOWLEDGED_S
         self.is_timed = self.node.qos > 0
-        varying = {text.path[0] for text in self.varying}
-        self._login_varies = not varying.isdisjoint(LOGIN_FIELDS)
-        self._shares_id = "client_id" not in varying and self.plan.load.slots > 1
+        logins = [text for text in self.varying if text.path[0] in LOGIN_FIELDS]
+        has_own_id = any(text.path[0] == "client_id" for text in logins)
+        self._shares_id = not has_own_id and self.plan.load.slots > 1
+        #: Whether a user's login can change between its requests. Otherwise it is rendered once.
+        self._login_changes = self.plan.is_journey and any(
+            hole.written[2:-2].strip() != "journey.user"
+            and any(map(self.setting.varies, hole.uses))
+            for text in logins
+            for hole in holes_of(text.value)[1]
+        )
+        self._render_login = None
+        if logins and not self._login_changes:
+            bare = replace(self._written, topic="-", payload="", hex="", properties=None)
+            self._render_login = renderer(bare, self._scope(0), self.setting.varies)
         self._stamper = self.setting.shared(Stamper) if self.plan.load.subscribe else None
 
     def endpoint_for(self, node: Mqtt) -> BrokerEndpoint:
@@ -41,12 +60,12 @@ class MqttDriver(Driver[Mqtt]):
 
     def connects_early(self) -> bool:
         """A journey's login may need variables that a user sets only later."""
-        return not (self._login_varies and self.plan.is_journey)
+        return not self._login_changes
 
     def build(self, user: User) -> Outgoing:
         node = self.render(user.scope)
         request = self.outgoing(node)
-        if self._login_varies and self.plan.is_journey:
+        if self._login_changes:
             login = MqttConfig.of(node)
             if user.state.get(request.endpoint, login) != login:
                 channel = user.channels.pop(request.endpoint, None)
@@ -68,15 +87,20 @@ class MqttDriver(Driver[Mqtt]):
 
     def _login_of(self, endpoint: BrokerEndpoint, user: User) -> MqttConfig:
         login: MqttConfig = user.state.get(endpoint, endpoint.config)
-        if self._login_varies and not self.plan.is_journey:
-            scope = self.setting.scope()
-            scope.begin(user.number)
-            node = self.render(scope)
+        if self._render_login:
+            node = self._render_login(self._scope(user.number))
             login = replace(login, **{name: getattr(node, name) for name in LOGIN_FIELDS})
         if login.client_id and self._shares_id:
             # A broker would throw out each client as soon as the next one came with its id.
             return replace(login, client_id=f"{login.client_id}-{user.number}")
         return login
+
+    def _scope(self, client: int) -> Scope:
+        """For the login of the client with this number, which is also its `counter`."""
+        scope = self.setting.scope(client)
+        scope.node_id = self.node.id
+        scope.begin(client)
+        return scope
 
 
 DRIVER = MqttDriver
