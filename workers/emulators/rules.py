@@ -109,6 +109,8 @@ class Effects:
 
     def apply(self, scope: Scope) -> None:
         """Each `let` sees those before it. Every `set` sees the state as it was before all."""
+        for name, _ in self._let:  # The scope still has those of the previous hit.
+            scope.variables.pop(name, None)
         for name, render in self._let:
             scope.variables[name] = render(scope)
         if self._set:

@@ -131,3 +131,8 @@ def test_an_id_that_was_deleted_and_used_again_counts_as_new(monkeypatch):
         api.ask("POST /o", {"id": "a"})
     api.ask("POST /o", {"id": "e"})
     assert [each["id"] for each in api.json("GET /o")[1]] == list("cdae")
+
+
+def test_a_let_does_not_see_its_value_of_the_hit_before():
+    api = Decided(route("GET /", let={"name": "{{name}}!"}, body="{{name}}"), params={"name": "a"})
+    assert [api.ask("GET /").body for _ in range(2)] == [b"a!", b"a!"]
