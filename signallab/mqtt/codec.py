@@ -79,6 +79,17 @@ class Reader:
     def is_mid_packet(self) -> bool:
         return bool(self._unread)
 
+    def lone_puback(self, data: bytes) -> int:
+        """The id if `data` is one plain PUBACK, as most of a publisher's reads are, or else 0."""
+        if (
+            len(data) == 4
+            and data[0] == 0x40
+            and data[1] == 2
+            and not (self._unread or self._first)
+        ):
+            return data[2] << 8 | data[3]
+        return 0
+
     def feed(self, data: bytes) -> Iterator[Packet]:
         """The packets that `data` completes. After a `Violation` the reader is of no more use."""
         if self._first and data:

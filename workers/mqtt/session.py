@@ -102,10 +102,17 @@ class Session:
         self._send(self._connect())
 
     def receive(self, data: bytes) -> None:
+        """A hot path."""
         self._silent_ticks = 0
         try:
-            for packet in self._reader.feed(self._tunnel.receive(data) if self._tunnel else data):
-                self._take(packet)
+            if self._tunnel:
+                data = self._tunnel.receive(data)
+            acknowledged = self._reader.lone_puback(data)
+            if acknowledged:
+                self._complete(acknowledged, 0, None)
+            else:
+                for packet in self._reader.feed(data):
+                    self._take(packet)
         except Violation as violation:
             code = "transport.failed"
             if isinstance(violation, NotMqtt) or violation.reason == Reason.PACKET_TOO_LARGE:
@@ -196,11 +203,11 @@ class Session:
             return
         match packet:
             case Puback() | Pubcomp():
-                self._complete(packet)
+                self._complete(packet.packet_id, packet.reason, packet.properties)
             case Publish():
                 self._hear(packet)
             case Pubrec() if packet.reason >= FIRST_FAILURE:
-                self._complete(packet)
+                self._complete(packet.packet_id, packet.reason, packet.properties)
             case Pubrec():
                 self._send(Pubrel(packet.packet_id))
             case Pubrel():
@@ -243,19 +250,20 @@ class Session:
             self._unreleased.add(message.packet_id)
             self._send(Pubrec(message.packet_id))
 
-    def _complete(self, ack: Puback | Pubrec | Pubcomp) -> None:
-        if ack.packet_id not in self._in_flight:
+    def _complete(self, packet_id: int, reason: int, properties: Properties | None) -> None:
+        if packet_id not in self._in_flight:
             return
-        self._in_flight.remove(ack.packet_id)
+        self._in_flight.remove(packet_id)
         if self._waiting:
             self._send_in_flight(self._waiting.popleft())
-        detail = ack.properties.get("reason_str") if ack.properties else None
-        self._owner.answered(ack.packet_id, ack.reason, detail)
+        detail = properties.get("reason_str") if properties else None
+        self._owner.answered(packet_id, reason, detail)
 
     def _send_in_flight(self, message: Publish) -> None:
         data = self.encoded(message)
         self._in_flight.add(message.packet_id)
-        self.send_encoded(data)
+        self._has_sent = True
+        self._write(data)
 
     def _with_alias(self, message: Publish) -> bytes:
         """The first topics get the aliases that the broker allows, and the rest are spelt out."""

@@ -64,6 +64,16 @@ def test_no_more_aliases_are_used_than_this_connack_allows(most, expected):
     assert sent == expected
 
 
+@pytest.mark.parametrize("cut", range(4))
+def test_an_acknowledgement_counts_once_however_it_is_cut(cut):
+    played = Played()
+    ids = [played.session.publish(p.Publish("t", qos=1)) for _ in range(3)]
+    data = b"".join(encode(p.Puback(each), p.V5) for each in (*ids, ids[0]))
+    for piece in (data[:cut], data[cut : cut + 4], data[cut + 4 : cut + 8], data[cut + 8 :]):
+        played.session.receive(piece)
+    assert played.answers == [(each, 0, None) for each in ids]
+
+
 def test_a_refusal_at_qos_2_ends_the_exchange_with_its_reason():
     played = Played()
     number = played.session.publish(p.Publish("t", qos=2))

@@ -172,7 +172,7 @@ class Client(Channel):
             self._session.receive(data)
         except LabError as error:
             self._give_up(error)
-        if self.waiter and not self._awaited_id:
+        if not self._awaited_id and self.waiter:
             self.drained()
 
     def connection_lost(self, exc: Exception | None) -> None:
