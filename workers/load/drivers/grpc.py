@@ -220,8 +220,12 @@ class GrpcDriver(Driver[Grpc]):
     endpoint_fields = ("target", "method", "tls", "connect_to")
 
     def prepare(self) -> None:
-        node = self.node
-        self.ok = frozenset(_OUTCOMES[name] for name in STATUS_NAMES if node.accepts(name))
+        node, expect = self.node, self.plan.load.expect
+        accepted = list(filter(node.accepts, STATUS_NAMES))
+        if expect and expect.status:  # These are HTTP's numbers, as `assert_status` sees them.
+            accepted = [name for name in STATUS_NAMES if wire.HTTP_STATUSES[name] in expect.status]
+            accepted += node.expect_status
+        self.ok = frozenset(_OUTCOMES[name] for name in accepted)
         self._streams = Streams(node.id, self.recorder, node.stream_max_ms, node.stream_max_events)
         self.timeout_s = allowed_s(node.timeout_ms, node.stream_max_ms)
         # In a journey, a status check after it would otherwise let every status pass.

@@ -1,5 +1,7 @@
 import gzip
 import struct
+import subprocess
+import sys
 
 import pytest
 from hypothesis import given
@@ -14,6 +16,7 @@ from signallab.sources import checked
 from tests.cli_front.terminal import signallab
 from tests.engines import last_step
 from tests.workers.protocols.calls import LONG, refusal
+from workers.protocols.grpc.client import load_protobuf
 from workers.protocols.grpc.wire import MAX_MESSAGE, MessageReader
 
 ITEM = {"itemName": "tea", "number": 0, "price": {"cents": "250"}, "at": "1970-01-02T00:00:00Z"}
@@ -156,3 +159,18 @@ def test_messages_are_read_however_they_are_cut(messages, size):
 def test_a_message_past_the_limit_is_refused_before_it_has_come():
     with pytest.raises(LabError, match="16 MiB"):
         MessageReader().feed(struct.pack(">?I", False, MAX_MESSAGE + 1))
+
+
+def test_without_the_extra_the_error_says_how_to_install_it(monkeypatch):
+    monkeypatch.setitem(sys.modules, "grpc_reflection", None)
+    with pytest.raises(LabError, match=r"signallab\[grpc\]"):
+        load_protobuf()
+
+
+def test_no_worker_imports_grpcio_and_its_threads():
+    imports = (
+        "import sys, workers.preload, workers.load.drivers.grpc, workers.protocols.grpc.reflection"
+    )
+    subprocess.run(
+        [sys.executable, "-c", f"{imports}; assert 'grpc' not in sys.modules"], check=True
+    )

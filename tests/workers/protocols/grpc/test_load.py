@@ -28,6 +28,11 @@ def test_expect_reads_the_answer_as_json_also_over_tls(engine, peer, contains, o
     )
 
 
+def test_a_loads_expected_status_is_the_http_number(engine, peer):
+    sent = node(peer.target, 5, {"fail": 5}, load={"expect": {"status": [404]}})
+    assert outcome(engine, sent).load.ok == 5
+
+
 def test_a_streams_messages_are_events_and_can_be_cut_off(engine, peer):
     whole = outcome(engine, node(peer.target, 10, {"count": 5}, "shop.Shop/List")).load
     assert (whole.statuses, whole.stream.events) == ({"OK": 10}, 50)

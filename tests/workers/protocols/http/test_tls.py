@@ -76,7 +76,10 @@ def test_the_flags_and_a_documents_files(staging):
         {"type": "assert_status", "status": 200},
     ]
     (staging.folder / "check.json").write_text(json.dumps(document(*nodes)))
-    assert signallab("run", str(staging.folder / "check.json")).code == 0
+    data = staging.folder / "data"
+    assert signallab("run", str(staging.folder / "check.json"), f"--data-dir={data}").code == 0
+    (report,) = (data / "runs").glob("run-*.json")
+    assert '"key_file":"key"' in report.read_text().replace(" ", "")
 
 
 def test_a_websocket_has_the_same_options(engine, staging):
