@@ -13,8 +13,9 @@ from typing import Any
 
 import msgspec
 
-from bench.machine import CLIENT_CORE, SERVER_CORE
-from bench.peers import BODY, nginx, on_core
+from bench.api import api
+from bench.machine import CLIENT_CORE
+from bench.peers import on_core
 from signallab.results.reports import read_report
 from signallab.results.runs import RunRecord
 
@@ -33,19 +34,24 @@ def checkouts(folders: Sequence[Path], seconds: float) -> Iterator[Sides]:
     """Each checkout's own code runs one experiment, on this interpreter and its packages."""
     with (
         tempfile.TemporaryDirectory(prefix="gate-") as scratch,
-        nginx(prefix=on_core(SERVER_CORE)) as server,
+        api() as target,
         _held_address() as emulator,
         _held_address() as relay,
     ):
         path = Path(scratch, "gate.json")
-        path.write_bytes(msgspec.json.encode(_hot_paths(server.port, emulator, relay, seconds)))
+        path.write_bytes(
+            msgspec.json.encode(_hot_paths(target.server.port, emulator, relay, seconds))
+        )
         yield [partial(_run_checkout, folder, path, 3 * seconds + _SLACK_S) for folder in folders]
 
 
 def _hot_paths(nginx_port: int, emulator: str, relay: str, seconds: float) -> dict[str, Any]:
     """The generator against nginx, against the HTTP emulator, and through a TCP relay."""
     direct = f"127.0.0.1:{nginx_port}"
-    routes = [{"path": "/", "responses": [{"body": BODY}]}]
+    # As with nginx, no two answers are the same.
+    body = '{"id": "{{counter}}", "text": "FILLER"}'.replace("FILLER", "lorem ipsum " * 72)
+    answer = {"headers": [["X-Request-Id", "{{uuid}}"]], "body": body}
+    routes = [{"path": "/api", "responses": [answer]}]
     profile = {"shape": "max", "duration_ms": round(seconds * 1000)}
     nodes: list[dict[str, Any]] = [
         {
@@ -66,7 +72,7 @@ def _hot_paths(nginx_port: int, emulator: str, relay: str, seconds: float) -> di
         {
             "id": name,
             "type": "http",
-            "request": {"method": "GET", "url": f"http://{address}/"},
+            "request": {"method": "GET", "url": f"http://{address}/api"},
             "load": {"profile": profile, "concurrency": 64, "processes": 1},
         }
         for name, address in {"generator": direct, "emulator": emulator, "relay": relay}.items()

@@ -13,7 +13,7 @@ from signallab.documents.experiment import Experiment
 from signallab.documents.fields import about
 from signallab.documents.files import document_text, write_bytes
 from signallab.documents.forms import json_as_text
-from signallab.errors import Problem
+from signallab.errors import LabError, Problem
 from signallab.importing import ImportOptions, Kind
 from signallab.sources import checked
 
@@ -46,6 +46,8 @@ async def import_document(arguments: Import, call: Call) -> Answer:
     imported = await asyncio.to_thread(read, source, checked(ImportOptions, **given))
     data: dict[str, Any] = msgspec.structs.asdict(imported) | {"warnings": []}
     said = [imported.secrets_sentence(call.words)] if imported.secrets else []
+    if arguments.save_as and imported.kind == "emulator":
+        raise LabError("import.save_emulator", field="save_as")
     if arguments.save_as:
         document = await asyncio.to_thread(attach, imported.document, Experiment)
         data["name"] = (await call.client.call(ExperimentSave(arguments.save_as, document))).name

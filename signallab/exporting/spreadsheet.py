@@ -18,7 +18,7 @@ def seconds_csv(runs: Runs) -> str:
     if not any(report.loads for _, report in runs):
         raise LabError("export.no_load")
     text = io.StringIO()
-    writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
+    writer = csv.writer(text)
     writer.writerow(("run", "load", "step", "second", "seconds", *_NUMBERS))
     for name, report in runs:
         for node, load in report.loads.items():

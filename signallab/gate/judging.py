@@ -58,8 +58,10 @@ class Track:
         self._sum_of_squares += harm**2
         self._sent += sent
 
-    def finding(self, tolerance: float, tracks: int) -> Finding:
+    def finding(self, tolerance: float, tracks: int, *, has_failed: bool = False) -> Finding:
         """`tracks` is how many metrics share the chance of a false alarm.
+
+        Once the gate `has_failed`, no further alarm can be raised, and the interval alone decides.
 
         The median round is judged, because a shared machine's bursts of speed swamp a mean. The
         mean is judged too, because the median misses a fault that strikes only some rounds.
@@ -74,7 +76,9 @@ class Track:
         else:
             estimates = [self._median(chance), mean]
             allowed = self._sign * math.log(max(1e-9, 1 + self._sign * tolerance / 100))
-        worse = [each for each in estimates if each.low > allowed and each.least > 0]
+        worse = [
+            each for each in estimates if each.low > allowed and (has_failed or each.least > 0)
+        ]
         shown = (worse or estimates)[0]
         is_outage = self._is_errors and count >= _OUTAGE_ROUNDS and self._harms[0] >= _OUTAGE_POINTS
         verdict: Verdict = "inconclusive"

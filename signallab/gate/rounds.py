@@ -78,7 +78,10 @@ class Rounds:
             if a.limited_by == b.limited_by == "generator":
                 self._warn(problem("gate.generator_limited", node=node))
         tolerance, count = self._options.tolerance, len(self._tracks)
-        self._findings = [track.finding(tolerance, count) for track in self._tracks.values()]
+        tracks = self._tracks.values()
+        self._findings = [each.finding(tolerance, count) for each in tracks]
+        if overall(self._findings) == "regression":
+            self._findings = [each.finding(tolerance, count, has_failed=True) for each in tracks]
 
     def _warn(self, warning: Problem) -> None:
         self._warnings.setdefault((warning.code, warning.node), warning)

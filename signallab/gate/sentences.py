@@ -16,6 +16,7 @@ def headline(result: GateResult, words: Wording) -> str:
     named = [each for each in result.findings if each.verdict == result.verdict]
     if result.verdict == "inconclusive" and not any(each.interval for each in named):
         return words.text("gate.too_few", rounds=result.rounds, seconds=result.seconds)
+    named.sort(key=lambda each: not each.journey)  # A step says more than its journey's total.
     say = change_of if result.verdict == "regression" else worst_case
     changes = [say(each, words) for each in named[:_MOST_NAMED]] + ["…"] * (
         len(named) > _MOST_NAMED
