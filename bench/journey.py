@@ -10,7 +10,8 @@ export default function () {
     const token = http.post(`${__ENV.URL}/login`, name, { headers: json }).json("token");
     const login = { Authorization: `Bearer ${token}` };
     const unread = { responseType: "none" };
-    http.get(`${__ENV.URL}/items/${__ITER}`, { headers: login, tags: { name: "items" }, ...unread });
+    const tags = { name: "items" };
+    http.get(`${__ENV.URL}/items/${__ITER}`, { headers: login, tags, ...unread });
     const order = JSON.stringify({ item: __ITER });
     http.post(`${__ENV.URL}/orders`, order, { headers: { ...login, ...json }, ...unread });
 }

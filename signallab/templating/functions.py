@@ -20,10 +20,14 @@ from signallab.text import compact_json, cut
 
 
 def _json(value: Any) -> str:
+    if type(value) is int:  # The encoder takes ten times as long to say the same.
+        return f"{value}"
     return bounded(compact_json(as_str(value) if type(value) is bytes else value))
 
 
 def _json_escape(value: Any) -> str:
+    if type(value) is int:
+        return f"{value}"
     return bounded(encode_basestring(value if type(value) is str else as_str(value))[1:-1])
 
 

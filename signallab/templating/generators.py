@@ -36,6 +36,9 @@ def pick(choices: list[Expression]) -> Expression:
 def random_int(arguments: list[Expression], invalid: Invalid) -> Expression:
     """A whole number between two bounds, both included."""
     bounds = _folded(arguments, _int_bounds, invalid)
+    if all(isinstance(argument, Constant) for argument in arguments):
+        lowest, count = bounds(Scope({}))
+        return lambda scope: lowest + (scope.draw() * count >> 64)
 
     def draw(scope: Scope) -> Any:
         low, span = bounds(scope)

@@ -68,18 +68,21 @@ class Scope:
         """Start an execution of a node. Its draws depend on seed, node and counter alone."""
         self.counter = counter
         #: Where the stream stands. Setting it back to an earlier value repeats the draws.
-        self.position = self.key + counter * _GOLDEN
+        self.position: int | None = self.key + counter * _GOLDEN
         self._stride = _NODE_STRIDE
 
     def begin_pass(self, number: int) -> None:
         """Start a user's pass. Its draws depend on seed, journey, user and pass alone."""
         self.pass_number = number
-        self.position = random_bits(self.key, number)
+        self.position = None  # Many passes draw nothing, so the first draw works it out.
         self._stride = _GOLDEN
 
     def draw(self) -> int:
         """The next 64 random bits. This is `random_bits` written out, as it is a hot path."""
-        self.position = bits = self.position + self._stride & ALL_BITS
+        position = self.position
+        if position is None:
+            position = random_bits(self.key, self.pass_number)
+        self.position = bits = position + self._stride & ALL_BITS
         bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9 & ALL_BITS
         bits = (bits ^ bits >> 27) * 0x94D049BB133111EB & ALL_BITS
         return bits ^ bits >> 31

@@ -10,7 +10,6 @@ from typing import Any
 
 from signallab.commands.snapshots import Silence
 from signallab.documents.loads import DEFAULT_CONCURRENCY, GRACE_S, Poisson, Users
-from signallab.errors import LabError, unexpected
 from signallab.tasks import Tasks
 from workers.load.answers import TIMEOUT, Answer
 from workers.load.driver import Driver, Endpoint
@@ -41,13 +40,15 @@ class Crowd(Sender):
         setting: Setting,
         drivers: list[Driver[Any]],
         program: Program | None,
-        fail: Callable[[LabError], None],
+        fail: Callable[[Exception], None],
     ) -> None:
         super().__init__(setting, drivers)
         self._fail = fail
         self._load = setting.plan.load
         self._life: OneRequest | Passes = (
-            Passes(program, setting, self.pacer) if program else OneRequest(drivers[0], setting)
+            Passes(program, setting, self.pacer)
+            if program
+            else OneRequest(drivers[0], setting, self.pacer, fail)
         )
         self._users: list[User] = []
         self._idle: deque[User] = deque()
@@ -124,7 +125,7 @@ class Crowd(Sender):
             except Dismissed:
                 pass
             except Exception as error:  # The loop would only log it, and the load would go on.
-                self._fail(error if isinstance(error, LabError) else LabError(unexpected(error)))
+                self._fail(error)
             if user.number > self.pacer.last_user:
                 user.hang_up()  # It has left, until the number of users rises again.
 

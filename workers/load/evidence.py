@@ -49,6 +49,7 @@ class _Failures:
             self._samples[key] = make()
         sample = self._samples[key]
         sample.count += 1
+        sample.varies |= sample.body != body
         sample.last_s = at_s
         if len(self._samples) > _KEPT_SAMPLES:
             self._key_of = wording_of

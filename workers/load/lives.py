@@ -1,5 +1,6 @@
 """What a user does each time that the pacer lets it begin: one request, or a journey's pass."""
 
+from collections.abc import Callable
 from time import perf_counter
 from typing import Any
 
@@ -11,7 +12,7 @@ from workers.load.answers import NOT_SENT, OK
 from workers.load.driver import Driver
 from workers.load.pacer import Pacer
 from workers.load.series import SAMPLE
-from workers.load.setting import Setting
+from workers.load.setting import Routine, Setting
 from workers.load.steps.flow import Program
 from workers.load.steps.request import Request
 from workers.load.user import User, Waiting
@@ -25,19 +26,24 @@ FUTILE_PASS_PAUSE_S = 0.1
 class OneRequest:
     """A load of one node: a journey of that one step, whose users share a scope."""
 
-    def __init__(self, driver: Driver[Any], setting: Setting) -> None:
-        self._recorder = setting.recorder
+    def __init__(
+        self, driver: Driver[Any], setting: Setting, pacer: Pacer, fail: Callable[[Exception], None]
+    ) -> None:
         self._scope = setting.scope()
-        self._request = Request(driver, setting)
-        self.run = self._request.run if driver.fixed else self._run_varied
+        step = Request(driver, setting)
+        self.run = step.run
+        setting.routine = Routine(
+            statuses=step.plain_statuses(),
+            samples=step.series.samples,
+            timeout_s=step.timeout_s,
+            take=pacer.take,
+            fixed=driver.fixed,
+            varied=step.varied,
+            fail=fail,
+        )
 
     def scope_for(self, number: int) -> Scope:
         return self._scope
-
-    def _run_varied(self, user: User) -> Waiting[bool]:
-        self._scope.begin(user.counter)
-        self._scope.due_s = user.due - self._recorder.start
-        return self._request.run(user)
 
 
 class Passes:

@@ -1,7 +1,7 @@
 """What the parts of one shard share."""
 
 from collections.abc import Callable, Hashable
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from signallab.commands.loads import LoadPlan
 from signallab.documents.nodes import Journey
@@ -19,6 +19,22 @@ T = TypeVar("T")
 _MAX_SHARED = 4096
 
 
+class Routine(NamedTuple):
+    """What the accelerator needs to go from an answer straight on to the user's next request.
+
+    It does so in a load of one node, for a quick answer with one of these `statuses`, if `take`
+    has the next request ready.
+    """
+
+    statuses: frozenset[int]
+    samples: bytearray
+    timeout_s: float
+    take: Callable[[Any, float], bool]
+    fixed: Any
+    varied: Callable[[Any], Any]
+    fail: Callable[[Exception], None]
+
+
 class Setting:
     """`number` counts the shards from 0."""
 
@@ -30,6 +46,7 @@ class Setting:
         #: For background work, such as connecting. It is cancelled when the shard ends.
         self.tasks = Tasks()
         self.sleepers = Sleepers()
+        self.routine: Routine | None = None
         #: What must be closed when the shard ends.
         self.closers: list[Callable[[], object]] = []
         self._own_names = variables_of(plan.node) if isinstance(plan.node, Journey) else set()

@@ -66,7 +66,7 @@ class Shard:
         if batcher:
             self._sender = Batches(setting, drivers[0], batcher)
         else:
-            self._sender = Crowd(setting, drivers, program, self._end)
+            self._sender = Crowd(setting, drivers, program, self._fail)
         await self._sender.open()
 
     async def run(self, start_at: float) -> tuple[Snapshot, LabError | None]:
@@ -100,6 +100,9 @@ class Shard:
         while self._setting.closers:
             self._setting.closers.pop()()
 
+    def _fail(self, error: Exception) -> None:
+        self._end(error if isinstance(error, LabError) else LabError(unexpected(error)))
+
     def _end(self, error: LabError | None, *, finished: bool = False) -> None:
         if not self._ended.done():
             self._finished = finished
@@ -119,7 +122,7 @@ class Shard:
         try:
             wanted = sender.tick(now)
         except Exception as error:  # The loop would log it, and the load would never end.
-            self._end(error if isinstance(error, LabError) else LabError(unexpected(error)))
+            self._fail(error)
             return
         if wanted == math.inf and now >= sender.pacer.end:
             self._end(None, finished=True)

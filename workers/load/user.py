@@ -53,6 +53,7 @@ class User:
         "outcome",
         "owed_s",
         "pass_began",
+        "request",
         "resume",
         "scope",
         "setups",
@@ -78,6 +79,7 @@ class User:
         #: When its latest message left. A wait sees what has come since.
         self.acted_at = 0.0
         self.step: Exchange
+        self.request: Any = None
         self.awaited: Awaited
         #: Its latest response, where a later check needs it.
         self.latest: Any = None

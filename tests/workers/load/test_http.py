@@ -22,6 +22,12 @@ from tests.workers.load.targets import (
 CHUNKED = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n"
 
 
+@pytest.fixture
+def engine(either_engine):
+    """Every test here runs with the accelerator and without it."""
+    return either_engine[0]
+
+
 @pytest.mark.parametrize("tls", [False, True])
 def test_nginx_counts_what_we_count(engine, certificates, tls):
     with nginx(log=True, certificate=certificates.server if tls else None) as server:

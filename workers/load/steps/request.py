@@ -88,17 +88,18 @@ class Request:
     def run(self, user: User, retried: Sequence[int] = ()) -> Waiting[bool]:
         """This is the hot path. An answer whose status is `retried` fails without its checks."""
         request = self.driver.fixed
-        if request is None:
+        if request is None and not self._in_journey:
+            request = self.varied(user)
+        elif request is None:
             scope = user.scope
-            if self._in_journey:
-                scope.node_id, scope.counter = self.id, self._counter
-                self._counter += self._stride
+            scope.node_id, scope.counter = self.id, self._counter
+            self._counter += self._stride
             try:
                 request = self.driver.build(user)
             except LabError as error:
                 return self._unbuildable(user, error)
-        user.step = self
-        began = user.began = user.acted_at = perf_counter()
+        user.step, user.request = self, request
+        user.began = user.acted_at = perf_counter()
         channel = user.channels.get(request.endpoint)
         if channel is not None and channel.is_open:
             user.awaited = channel
@@ -109,7 +110,8 @@ class Request:
                 yield from self._give_way(user, answer)
         else:
             answer = yield from self._send(user, request)
-        outcome = answer.outcome
+        # The accelerator may have recorded that request itself, and sent others since.
+        request, began, outcome = user.request, user.began, answer.outcome
         if outcome in self._plainly_ok and not answer.notable:
             ok, ended = True, perf_counter()
         else:
@@ -136,6 +138,20 @@ class Request:
             self._note_failure(user, request, answer, ended, check)
             self._samples += _pack(due, began, answer.first_at, ended, -answer.outcome, answer.size)
         return ok
+
+    def varied(self, user: User) -> Outgoing:
+        """The next request of a load of one node. A template that fails ends that load."""
+        scope = user.scope
+        scope.begin(user.counter)
+        scope.due_s = user.due - self._recorder.start
+        request = self.driver.build(user)
+        if request.endpoint is not self.driver.endpoint and self.driver.endpoint:
+            raise LabError("load.cannot_vary")
+        return request
+
+    def plain_statuses(self) -> frozenset[int]:
+        """The outcomes after which there is nothing to do but record the request."""
+        return frozenset() if self._is_read else self._plainly_ok
 
     def _send(self, user: User, request: Outgoing) -> Waiting[Answer]:
         """Send it, over a new connection if need be."""
@@ -215,9 +231,7 @@ class Request:
         self._evidence.failed(self.id, ended - recorder.start, self.driver, request, answer, check)
 
     def _unbuildable(self, user: User, error: LabError) -> bool:
-        """A template failed. That ends a load of one node, since it would fail again and again."""
-        if not self._in_journey:
-            raise error
+        """A template of a journey's step has failed."""
         now, problem = perf_counter(), error.problem.at(self.id)
         user.outcome, user.failed_check, user.failed_at_once = FAILED, True, True
         self._recorder.warn(problem)

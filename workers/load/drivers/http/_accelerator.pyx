@@ -4,15 +4,22 @@
 An answer is ordinary if one read holds exactly that answer, its head is strictly well formed, one
 `Content-Length` frames it, and the connection stays open. Everything else goes to the Python
 channel as bytes, so this code decides nothing that the channel does not decide the same way.
+
+In a load of one node it also records an unremarkable request, and sends the next if that is due.
 """
 
 import os
 
 from cpython.bytes cimport PyBytes_FromStringAndSize
 from libc.errno cimport EAGAIN, EINTR, errno
-from libc.string cimport memcmp, strchr
+from libc.string cimport memcmp, memcpy, strchr
+from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 from posix.unistd cimport close
 
+
+cdef extern from "Python.h":
+    char *PyByteArray_AS_STRING(object array)
+    int PyByteArray_Resize(object array, Py_ssize_t size) except -1
 
 cdef extern from "<strings.h>":
     int strncasecmp(const char *one, const char *other, size_t size)
@@ -119,20 +126,72 @@ cdef bint read_ordinary(const char *data, Py_ssize_t size, Head *head) noexcept:
     return False
 
 
-cdef hand_over(object channel, bytes data):
-    cdef Head head
-    cdef const char *start = data
-    cdef Py_ssize_t size = len(data)
-    if read_ordinary(start, size, &head):
-        body = PyBytes_FromStringAndSize(start + head.body_at, size - head.body_at)
-        channel.answer_received(head.status, body, head.sets_cookie, data)
-    else:
+cdef hand_over(object channel, bytes data, Head *head):
+    """`head` is NULL unless the data is an ordinary answer."""
+    if head == NULL:
         channel.data_received(data)
+    else:
+        channel.answer_received(head.status, data[head.body_at:], head.sets_cookie, data)
 
 
-def feed(channel, bytes data):
+def feed(channel, bytes data not None):
     """Give the channel one read's bytes, as a transport does. For tests and fuzzing."""
-    hand_over(channel, data)
+    cdef Head head
+    hand_over(channel, data, &head if read_ordinary(data, len(data), &head) else NULL)
+
+
+cdef inline double clock() noexcept:
+    """The same as Python's `perf_counter`."""
+    cdef timespec now
+    clock_gettime(CLOCK_MONOTONIC, &now)
+    return now.tv_sec + now.tv_nsec / 1e9
+
+
+cdef class Shortcut:
+    """Does for a `Routine` what `Request.run` would, where that has nothing to decide."""
+
+    cdef bint is_plain[1000]
+    cdef bytearray samples
+    cdef double timeout_s
+    cdef object take, fixed, varied, fail, recorder, evidence
+
+    def __cinit__(self, routine, recorder):
+        for status in range(1000):
+            self.is_plain[status] = status in routine.statuses
+        self.samples, self.timeout_s, self.take = routine.samples, routine.timeout_s, routine.take
+        self.fixed, self.varied, self.fail = routine.fixed, routine.varied, routine.fail
+        self.recorder, self.evidence = recorder, recorder.evidence
+
+    cdef bint goes_on(self, Transport transport, int status, Py_ssize_t size) except -1:
+        """Whether it has taken the answer. If not, it has changed nothing."""
+        user = transport.channel.waiter
+        if user is None or not self.is_plain[status] or transport.channel.partial is not None:
+            return False
+        cdef double due = user.due, began = user.began, now = clock()
+        if now - began > min(<double> self.evidence.slow_s, self.timeout_s):
+            return False
+        moment = <object> now
+        if not self.take(user, moment):
+            return False
+        self.record([due, began, 0, now, status, size])
+        self.recorder.answered_at = moment
+        request = self.fixed
+        if request is None:
+            try:
+                user.request = request = self.varied(user)
+            except Exception as error:
+                self.fail(error)
+                return True
+            moment = <object> clock()
+        user.began = moment
+        transport.write(request.message)
+        return True
+
+    cdef record(self, double *sample):
+        """As `SAMPLE` packs it."""
+        cdef Py_ssize_t used = len(self.samples)
+        PyByteArray_Resize(self.samples, used + 6 * sizeof(double))
+        memcpy(PyByteArray_AS_STRING(self.samples) + used, sample, 6 * sizeof(double))
 
 
 cdef class Poller:
@@ -140,9 +199,11 @@ cdef class Poller:
 
     cdef readonly int descriptor
     cdef dict transports
+    cdef Shortcut shortcut
 
-    def __cinit__(self):
+    def __cinit__(self, routine, recorder):
         self.transports = {}
+        self.shortcut = Shortcut(routine, recorder) if routine else None
         self.descriptor = epoll_create1(EPOLL_CLOEXEC)
         if self.descriptor < 0:
             raise OSError(errno, os.strerror(errno))
@@ -175,6 +236,7 @@ cdef class Transport:
     cdef int descriptor
     cdef bytes unsent
     cdef Py_ssize_t unsent_from
+    cdef bint has_been_read
 
     def __cinit__(self, Poller poller not None, int descriptor, channel):
         self.poller, self.descriptor, self.channel = poller, descriptor, channel
@@ -184,7 +246,7 @@ cdef class Transport:
             raise OSError(number, os.strerror(number))
         poller.transports[descriptor] = self
 
-    def write(self, bytes data not None):
+    cpdef write(self, bytes data):
         if self.unsent is not None:
             self.unsent, self.unsent_from = self.unsent[self.unsent_from:] + data, 0
         elif self.send_from(data, 0):
@@ -227,9 +289,18 @@ cdef class Transport:
     cdef read(self):
         cdef ssize_t size = recv(self.descriptor, received, READ_SIZE, 0)
         cdef int number = errno
+        cdef Head head
+        cdef bint is_ordinary = size > 0 and read_ordinary(received, size, &head)
+        cdef Shortcut shortcut = self.poller.shortcut
+        # The channel sees a connection's first answer, and closes it if it is not to be reused.
+        if is_ordinary and shortcut is not None and self.has_been_read:
+            if shortcut.goes_on(self, head.status, size - head.body_at):
+                return
         channel = self.channel
         if size > 0:
-            hand_over(channel, PyBytes_FromStringAndSize(received, size))
+            self.has_been_read = True
+            data = PyBytes_FromStringAndSize(received, size)
+            hand_over(channel, data, &head if is_ordinary else NULL)
         elif size == 0 or (number != EAGAIN and number != EINTR):
             self.close()
             channel.connection_lost(OSError(number, os.strerror(number)) if size else None)

@@ -34,7 +34,7 @@ async def open_http1(
 def _poller(setting: Setting) -> "Poller":
     from workers.load.drivers.http._accelerator import Poller
 
-    poller, loop = Poller(), asyncio.get_running_loop()
+    poller, loop = Poller(setting.routine, setting.recorder), asyncio.get_running_loop()
     loop.add_reader(poller.descriptor, poller.poll)
     setting.closers += [poller.close, lambda: loop.remove_reader(poller.descriptor)]
     return poller

@@ -35,7 +35,7 @@ class Http1Channel(Channel):
         self._parser = self._new_parser()
         self._stale_from = perf_counter() + _STALE_S
         #: The answer under way, once it has outlasted one read.
-        self._partial: Http1Answer | None = None
+        self.partial: Http1Answer | None = None
         self._status = 0
         #: How many of the chunks belong to the answer, once it is complete.
         self._own_chunks = 0
@@ -50,16 +50,16 @@ class Http1Channel(Channel):
         waiter = self.waiter
         if waiter is None:
             self._unasked(data)
-        elif self._partial is None:
+        elif self.partial is None:
             if not self._feed(data, data):
                 return
             if self._is_complete:
                 self._conclude_whole(data)
             else:
-                self._partial = Http1Answer(0, first_at=perf_counter(), raw=data)
-                self._go_on(self._partial, waiter)
+                self.partial = Http1Answer(0, first_at=perf_counter(), raw=data)
+                self._go_on(self.partial, waiter)
         else:
-            partial = self._partial
+            partial = self.partial
             if not self._status:
                 partial.raw += data
             if self._feed(data, partial.raw):
@@ -68,7 +68,7 @@ class Http1Channel(Channel):
     def answer_received(self, status: int, body: bytes, sets_cookie: bool, data: bytes) -> None:
         """The accelerator has found one whole, ordinary answer in `data`. A hot path."""
         waiter = self.waiter
-        if waiter is None or self._partial is not None or not self._reuse:
+        if waiter is None or self.partial is not None or not self._reuse:
             self.data_received(data)
             return
         self.waiter, self._stale_from = None, 0
@@ -76,7 +76,7 @@ class Http1Channel(Channel):
         waiter.resume(Http1Answer(status, body, len(body), notable, 0, None, None, None, data))
 
     def answer_so_far(self) -> Answer | None:
-        return self._partial
+        return self.partial
 
     def on_message_begin(self) -> None:
         self._has_extra = self._is_complete
@@ -92,9 +92,9 @@ class Http1Channel(Channel):
             self._own_chunks = len(self._chunks)
 
     def connection_lost(self, exc: Exception | None) -> None:
-        if isinstance(exc, OSError) and self.waiter and self._partial is None:
+        if isinstance(exc, OSError) and self.waiter and self.partial is None:
             self._read_last_words()
-        self.is_open, partial = False, self._partial
+        self.is_open, partial = False, self.partial
         if self.waiter is None:
             return
         if partial is None:
@@ -187,7 +187,7 @@ class Http1Channel(Channel):
 
     def _conclude(self, answer: Http1Answer) -> None:
         if answer.sink:
-            answer.body, self._partial = answer.sink.kept, None
+            answer.body, self.partial = answer.sink.kept, None
         if self._notes_cookies:
             head = answer.raw if answer.sink else answer.raw[: len(answer.raw) - answer.size]
             answer.notable = b"set-cookie" in head.lower()

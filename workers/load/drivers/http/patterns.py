@@ -20,29 +20,39 @@ from workers.protocols.http.requests import Prepared, prepare
 
 _MARKER = re.compile(r"signallab(\d+)hole")
 _SERVER = re.compile(r"[^/]*//[^/?#]*")
-#: Each finds what makes a value unfit to stand as it is.
-_in_url = re.compile(r"[^\w!$%&'()*+,./:;=@~-]|^[./]|/\.|^$", re.ASCII).search
-_in_header = re.compile(r"[^ -~]|^ | $|^$").search
+_SAFE = r"\w!$%&'()*+,:;=@~\-"
+#: Each says whether a value can stand as it is. In a URL it must not make a `.` or `..` segment.
+_fits_url = re.compile(rf"[{_SAFE}](?:[{_SAFE}.]++|/(?!\.))*+", re.ASCII).fullmatch
+_fits_header = re.compile(r"[!-~]++(?: ++[!-~]++)*+").fullmatch
 
-Unfit = Callable[[str], object] | None
+Fits = Callable[[str], object] | None
 
 
 class RequestPattern:
     """Use `of`, which gives None for a request that has no such pattern."""
 
     def __init__(
-        self, marked: Request, prepared: Prepared, holes: list[tuple[Expression, Unfit]]
+        self, marked: Request, prepared: Prepared, holes: list[tuple[Expression, Fits]]
     ) -> None:
         self.prepared = prepared
         self._marked = marked
-        self._holes = holes
-        headers, self._body = prepared.headers, None
+        headers, body = prepared.headers, ""
         if marked.body is not None and _MARKER.search(marked.body):
-            self._body = _format_of(marked.body).format
+            body = marked.body
             headers = [*headers[:-1], (headers[-1][0], _marker(len(holes)).encode())]
-        self._fixed_body = b"" if self._body else prepared.body
-        head = serialized(prepared._replace(headers=headers, body=b""))
-        self._head = _format_of(head.decode()).format
+        self._fixed_body = b"" if body else prepared.body
+        head = serialized(prepared._replace(headers=headers, body=b"")).decode()
+        #: Literal texts, with a place for a value between each two. `fill` writes into them.
+        self._head: list[str] = _MARKER.split(head)
+        self._body: list[str] = _MARKER.split(body) if body else []
+        places = {
+            int(pieces[at]): (pieces, at)
+            for pieces in (self._head, self._body)
+            for at in range(1, len(pieces), 2)
+        }
+        self._length_at = places[len(holes)][1] if body else 0
+        # A hole has no place if its header was replaced, or if it follows a `#` in the URL.
+        self._holes = [(*hole, *places.get(n, ([""], 0))) for n, hole in enumerate(holes)]
 
     @classmethod
     def of(cls, request: Request, varying: list[Text], setting: Setting) -> "RequestPattern | None":
@@ -73,28 +83,29 @@ class RequestPattern:
 
     def fill(self, scope: Scope) -> bytes | Prepared:
         """The request's bytes, or what `prepare` made of it. This is a hot path."""
-        values, fits = [], True
-        for expression, unfit in self._holes:
+        all_fit = True
+        for expression, fits, pieces, at in self._holes:
             value = expression(scope)
-            if type(value) is not int:
-                if type(value) is not str:
-                    value = as_str(value)
-                if unfit and unfit(value):
-                    fits = False
-            values.append(value)
-        if not fits:
-            return self._the_long_way(values)
-        if self._body is None:
-            return self._head(*values).encode() + self._fixed_body
-        body = self._body(*values).encode()
+            if type(value) is int:
+                pieces[at] = f"{value}"
+                continue
+            pieces[at] = value = value if type(value) is str else as_str(value)
+            if fits and not (value.isascii() and value.isalnum()) and not fits(value):
+                all_fit = False
+        if not all_fit:
+            return self._the_long_way([pieces[at] for _, _, pieces, at in self._holes])
+        if not self._body:
+            return "".join(self._head).encode() + self._fixed_body
+        body = "".join(self._body).encode()
         if len(body) > MAX_RENDERED:
             raise LabError("template.too_large", field=("request", "body"), max=MAX_RENDERED)
-        return self._head(*values, len(body)).encode() + body
+        self._head[self._length_at] = f"{len(body)}"
+        return "".join(self._head).encode() + body
 
-    def _the_long_way(self, values: list[Any]) -> Prepared:
+    def _the_long_way(self, values: list[str]) -> Prepared:
         def filled(text: Text) -> Any:
             with located(field=text.path):
-                return text.check(_MARKER.sub(lambda hole: str(values[int(hole[1])]), text.value))
+                return text.check(_MARKER.sub(lambda hole: values[int(hole[1])], text.value))
 
         return prepare(rewritten(self._marked, filled, ("request",)))
 
@@ -103,15 +114,11 @@ def _marker(number: int) -> str:
     return f"signallab{number}hole"
 
 
-def _format_of(marked: str) -> str:
-    return _MARKER.sub(r"{\1}", marked.replace("{", "{{").replace("}", "}}"))
-
-
-def _test_for(text: Text) -> Unfit | Literal[False]:
+def _test_for(text: Text) -> Fits | Literal[False]:
     """False for a text whose values do not appear in the request as they are."""
     if text.path == ("request", "url"):
-        return _in_url
+        return _fits_url
     if text.path == ("request", "body"):
         return None
     is_header = text.form is forms.header_value and text.path[1] in ("headers", "auth")
-    return _in_header if is_header else False
+    return _fits_header if is_header else False
