@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 from cli_front.dashboard import Dashboard, watched_client
 from cli_front.derived_flags import flags_of
+from cli_front.mqtt_options import ClientId, MqttVersion
 from cli_front.options import Engine, split_pair
 from cli_front.output import Output
 from cli_front.request_options import RequestOptions
@@ -47,6 +48,11 @@ class Traffic:
         list[str] | None,
         Option("--set", metavar="FIELD=VALUE", help="Any other field of the node. Repeatable."),
     ] = None
+    proto: Annotated[
+        str | None, Option(metavar="FILE", help="For gRPC: a .proto or a descriptor set.")
+    ] = None
+    mqtt_version: MqttVersion = None
+    client_id: ClientId = None
     dashboard: Dashboard = False
 
     def options(self, flags: Any) -> dict[str, Any]:
@@ -54,6 +60,8 @@ class Traffic:
         for each in self.set_field or ():
             name, value = split_pair(each, "=", "--set")
             request[name] = value
+        more = {"proto": self.proto, "version": self.mqtt_version, "client_id": self.client_id}
+        request |= {key: value for key, value in more.items() if value is not None}
         own = {key: request.pop(key, None) for key in ("headers", "body")}
         return {"url": self.url, "request": request, **own, **vars(flags)}
 

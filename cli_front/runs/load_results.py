@@ -34,9 +34,8 @@ def show_load(out: Output, node_id: str, load: LoadResult) -> None:
         out.line(f"  {words.text('report.statuses')}  {counts}")
     for line in (*sentences.passes_line(load, words), *sentences.usage_line(load, words)):
         out.line(f"  {line}")
-    meaning = delivery.meaning(load, words)
-    if meaning:
-        out.line(f"  {meaning}")
+    for line in delivery.meaning(load, words):
+        out.line(f"  {line}")
     if load.phases and load.phases.connections:
         out.line(
             f"  {words.text('report.connections', connections=load.phases.connections)}", "faint"

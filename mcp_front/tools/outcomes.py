@@ -149,7 +149,7 @@ def _verdict(run: RunResult, words: Wording) -> Iterator[str]:
         yield f"{words.problem(run.error)} [{run.error.code}]"
     if run.outcome == "running":
         yield words.text("mcp.run_running", job_id=run.job_id)
-    if run.outcome != "running":
-        yield from filter(None, (delivery.meaning(load, words) for load in run.loads.values()))
+    for load in run.loads.values() if run.outcome != "running" else ():
+        yield from delivery.meaning(load, words)
     if run.name:
         yield words.text("mcp.run_stored", name=run.name, path=run.report_path)

@@ -43,7 +43,8 @@ def most_different(samples: Iterable[Sample], limit: int = MAX_SAMPLES) -> list[
         else:
             by_body[key] = replace(sample)
     found = list(by_body.values())
-    return found if len(found) <= limit else _by_wording(found, limit)
+    has_room = len(found) <= limit and not any(sample.varies for sample in found)
+    return found if has_room else _by_wording(found, limit)
 
 
 def _by_wording(samples: list[Sample], limit: int) -> list[Sample]:
@@ -64,6 +65,7 @@ def _by_wording(samples: list[Sample], limit: int) -> list[Sample]:
     for each, (_, like) in enumerate(nearest):
         if each != like:
             absorb(samples[like], samples[each])
+            samples[like].varies = True
     return [samples[each] for each in sorted(chosen)]
 
 

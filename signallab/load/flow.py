@@ -20,6 +20,8 @@ _STRAGGLERS = 0.01
 #: Latency has drifted if two of this many consecutive groups of requests differ by this many
 #: standard errors.
 _GROUPS, _STANDARD_ERRORS = 5, 4
+#: Answers come evenly if no group of them takes this many times as long as another.
+_EVEN = 1.25
 #: Falling behind by less than this share of the time, or this many seconds, is noise.
 _NOISE, _NOISE_S = 0.01, 0.025
 
@@ -89,7 +91,9 @@ class Flow:
 
     def fell_behind_s(self, sending_s: float) -> float:
         """How much longer the target took to answer than we took to send. 0 if it kept up."""
-        if not self._has_drifted():
+        if self._answered.values.sum() < 2 * _GROUPS:
+            return 0
+        if not (self._has_drifted() or self._answers_at_own_pace(sending_s)):
             return 0
         behind_s = self._delay_s(1) - self._delay_s(0)
         return behind_s if behind_s > max(_NOISE * sending_s, _NOISE_S) else 0
@@ -118,11 +122,18 @@ class Flow:
     def _delay_s(self, share: float) -> float:
         return self._answered.moment(self._rank(share)) - self._sent_at(share)
 
+    def _answers_at_own_pace(self, sending_s: float) -> bool:
+        """A swamped target that serves in any order makes early and late requests wait alike.
+
+        What shows it is that its answers come evenly, for far longer than the sending took.
+        """
+        moments = [self._answered.moment(self._rank(n / _GROUPS)) for n in range(_GROUPS + 1)]
+        lengths = np.diff(moments)
+        return bool(lengths.sum() > 2 * sending_s and lengths.max() < _EVEN * lengths.min())
+
     def _has_drifted(self) -> bool:
         """Latencies that only scatter also spread the answers out, but that is no backlog."""
         counts = self._sent.values[0]
-        if counts.sum() < 2 * _GROUPS:
-            return False
         groups = ((counts.cumsum() - counts / 2) * _GROUPS / counts.sum()).astype(np.intp)
         sums = np.array([np.bincount(groups, row) for row in self._sent.values])
         count, total, squares = sums[:, sums[0] > 1]

@@ -100,6 +100,8 @@ class Sample(Struct, kw_only=True, omit_defaults=True):
     count: int
     first_s: float
     last_s: float
+    #: Whether the others' bodies differ from this one's, as by an id.
+    varies: bool = False
     request: str
     headers: list[tuple[str, str]] = []
     body: str = ""
