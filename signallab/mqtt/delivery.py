@@ -48,10 +48,9 @@ def caveats(result: LoadResult) -> Iterator[Problem]:
         yield problem("mqtt.subscribers_busy", percent=round(delivery.cpu_percent))
 
 
-def meaning(result: LoadResult, words: Wording) -> str | None:
+def meaning(result: LoadResult, words: Wording) -> Iterator[str]:
     """For an MQTT load, a sentence on what arrived, or else on what its numbers do not show."""
     if result.delivery:
-        return words.text("mqtt.delivery", asdict(result.delivery))
-    if not (result.target or "").startswith("mqtt") or not result.ok:
-        return None
-    return words.text("mqtt.only_written" if result.p50_ms is None else "mqtt.only_acknowledged")
+        yield words.text("mqtt.delivery", asdict(result.delivery))
+    elif (result.target or "").startswith("mqtt") and result.ok:
+        yield words.text("mqtt.only_written" if result.p50_ms is None else "mqtt.only_acknowledged")

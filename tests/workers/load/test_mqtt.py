@@ -80,7 +80,7 @@ def test_every_subscriber_gets_every_message(engine, broker, qos, version, proce
     assert (found.expected, found.delivered, found.lost, found.duplicated) == (600, 600, 0, 0)
     assert (set(seen) == {"m\n"}) == (version == 5)
     assert "load.only_sending" not in warnings(step)
-    assert meaning(step.load, wording()).startswith("Subscribers got 600 of 600: 0 lost")
+    assert next(meaning(step.load, wording())).startswith("Subscribers got 600 of 600: 0 lost")
 
 
 def test_a_shared_group_expects_each_matching_message_once(engine, broker):
@@ -149,7 +149,7 @@ def test_idle_clients_ping_and_so_are_not_dropped(engine, qos):
     load = constant(0.5, 2100, concurrency=2)
     step = outcome(engine, publishing(broker.address.port, load, qos=qos, keep_alive_s=1))
     assert (step.load.ok, step.load.phases.dropped, step.load.phases.connections) == (2, 0, 2)
-    assert meaning(step.load, wording()).startswith(f"At QoS {qos}")
+    assert next(meaning(step.load, wording())).startswith(f"At QoS {qos}")
 
 
 def test_an_idle_client_that_is_dropped_is_counted(engine):
