@@ -3,6 +3,7 @@ import email
 import gzip
 import json
 import os
+import sys
 import threading
 import time
 from contextlib import closing
@@ -40,6 +41,7 @@ def test_only_a_safe_request_is_sent_again_when_a_kept_connection_dies(engine, m
     assert [each.code for each in result.warnings] == ["http.resent"] * passes
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux stamps a connection's packets")
 @pytest.mark.parametrize("version", ["1.1", "2"])
 def test_a_busy_process_does_not_make_the_server_slow(version):
     """The loop is held for a second once the request has left, as by hundreds of branches."""

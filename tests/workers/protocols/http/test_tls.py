@@ -12,6 +12,7 @@ from signallab.documents.tls import Tls
 from signallab.errors import LabError
 from tests.cli_front.terminal import signallab
 from tests.engines import Engine, document
+from tests.workers.load.targets import flat_out, outcome
 from tests.workers.protocols.calls import http, refusal, request
 from tests.workers.protocols.servers import http_server, ws_server
 from workers.protocols.tls import tls_context
@@ -44,6 +45,13 @@ def staging(tmp_path_factory):
 def test_mutual_tls_under_another_name(engine, staging, version, spoken):
     sent = request(staging.url, connect_to="127.0.0.1", tls=staging.tls, version=version)
     assert engine.call(sent).body == f"staging.test staging.test HTTP/{spoken} SUCCESS"
+
+
+@pytest.mark.parametrize("version", ["1.1", "2"])
+def test_mutual_tls_under_load(engine, staging, version):
+    node = http(staging.url, connect_to="127.0.0.1", tls=staging.tls, version=version)
+    load = flat_out(30_000, count=50, concurrency=4, expect={"contains": "SUCCESS"})
+    assert outcome(engine, node | {"id": "load", "load": load}).load.ok == 50
 
 
 def test_each_option_is_needed(engine, staging):
