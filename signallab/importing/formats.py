@@ -95,7 +95,8 @@ def _mapping_files(folder: Path) -> _MappingFiles:
 def _parsed(content: str, name: str) -> Any:
     if curl.START.match(content):
         return content
-    is_json = content.lstrip()[:1] in ("{", "[") and not name.lower().endswith(YAML_ENDINGS)
+    looks_json = content.lstrip()[:1] in ("{", "[") or name.lower().endswith((".json", ".har"))
+    is_json = looks_json and not name.lower().endswith(YAML_ENDINGS)
     return parse_json(content, name) if is_json else parse_yaml(content, name)
 
 

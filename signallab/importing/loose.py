@@ -1,5 +1,6 @@
 """Reading other programs' JSON, in which anything may be missing or of another type."""
 
+import re
 from typing import Any
 
 from signallab.errors import Problem, problem
@@ -32,7 +33,9 @@ def text(value: Any) -> str:
 
 
 def number(value: Any, default: float = 0) -> float:
-    """The value if it is a number of a usable size, else the default."""
+    """The value if it is a number of a usable size, else the default. Digits in quotes count too."""
+    if isinstance(value, str) and re.fullmatch(r"\s*-?[0-9]{1,15}(\.[0-9]{1,15})?\s*", value):
+        return float(value) if "." in value else int(value)
     return value if type(value) in (int, float) and abs(value) < 1e300 else default
 
 

@@ -29,7 +29,9 @@ _GENERATED = {
     "$randomBoolean": "pick(true, false)",
 }
 _RAW_TYPES = {"json": "application/json", "xml": "application/xml", "html": "text/html"}
+#: Variables may hold variables, which are filled in up to these limits.
 _MAX_NESTING = 8
+_MAX_INNER = 16
 _MAX_VALUE = 64 * 1024
 
 
@@ -63,7 +65,7 @@ class PostmanDraft(JourneyDraft):
         for _ in range(_MAX_NESTING):
             origin = re.match(r"(?:[^/?]*://)?[^/?]*", url)
             start = origin[0] if origin else ""
-            url = _VARIABLE.sub(self._known, start) + url[len(start) :]
+            url = _VARIABLE.sub(self._known, start, _MAX_INNER) + url[len(start) :]
         origin_text = split_url(url)[0]
         if "{{" not in origin_text and not origin_text.endswith("://"):
             return url
@@ -83,7 +85,7 @@ class PostmanDraft(JourneyDraft):
         used = [name]
         for _ in range(_MAX_NESTING):
             used += _VARIABLE.findall(value)
-            value = _VARIABLE.sub(self._known, value)[:_MAX_VALUE]
+            value = _VARIABLE.sub(self._known, value, _MAX_INNER)[:_MAX_VALUE]
         kinds = (self.variables.get(each, {}).get("type") for each in used)
         if any(map(is_sensitive, used)) or "secret" in kinds:
             return self.secrets.named(name)

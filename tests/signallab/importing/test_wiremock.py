@@ -60,6 +60,7 @@ def test_the_emulator_answers_as_wiremock_would(lab):
     ("given", "delays"),
     [
         ({"fixedDelayMilliseconds": 20}, {"delay_ms": 20}),
+        ({"fixedDelayMilliseconds": "20"}, {"delay_ms": 20}),
         ({"delayDistribution": {"lower": 10, "upper": 25}}, {"delay_ms": 10, "jitter_ms": 15}),
         (
             {"delayDistribution": {"median": 100, "sigma": 0.1}},
