@@ -35,7 +35,9 @@ async def open_emulator(node: nodes.EmulatorNode, run: Run) -> None:
 @opens(nodes.Impairment)
 async def open_relay(node: nodes.Impairment, run: Run) -> None:
     node = rendered(node, run.scope(node))
-    config = RelayConfig(node.listen, node.target, node.profile, _seed(node, run), node.protocol, node.capture)
+    config = RelayConfig(
+        node.listen, node.target, node.profile, _seed(node, run), node.protocol, node.capture
+    )
     await _open(node, run, NetsimStart(config, node.id))
 
 
