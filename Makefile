@@ -3,7 +3,7 @@ BIN := .venv/bin
 # A change to one of these needs a new install.
 INSTALLED_FROM := pyproject.toml constraints.txt workers/load/drivers/http/_accelerator.pyx
 
-.PHONY: demo test lint bench reference bytecode
+.PHONY: demo test lint bench fuzz reference bytecode
 
 demo: .venv/installed
 	$(BIN)/signallab run load-demo
@@ -20,7 +20,10 @@ lint: .venv/installed-dev
 bench: .venv/installed-dev bytecode
 	$(BIN)/python -m bench $(ARGS)
 
-reference: .venv/installed
+fuzz: .venv/installed-dev
+	$(BIN)/python -m tests.fuzzing.accelerator $(ARGS)
+
+reference: .venv/installed-dev
 	$(BIN)/python -m docs.reference
 
 # Tests start hundreds of processes, and under PYTHONDONTWRITEBYTECODE each would compile afresh.

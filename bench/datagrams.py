@@ -5,7 +5,7 @@ import time
 from contextlib import suppress
 
 from bench.harness import Bench
-from signallab.addresses import Address
+from signallab.network.addresses import Address
 
 _CEILING = 320_000
 

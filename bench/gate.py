@@ -11,12 +11,13 @@ from bench.gate_sides import Unmeasurable, checkouts
 from bench.machine import commit, engine
 from bench.peers import Missing
 from bench.records import DEFAULT_FOLDER, save
-from signallab.errors import Exit, LabError, exit_code
+from signallab.errors import LabError
 from signallab.gate.results import GateOptions, GateResult
 from signallab.gate.rounds import Rounds
 from signallab.gate.sentences import details, headline, progress_line
 from signallab.gate.sides import Gate, url_sides
-from signallab.sources import checked
+from signallab.preparing.sources import checked
+from signallab.problems import Exit, exit_code
 from signallab.text import printable
 from signallab.wording import wording
 

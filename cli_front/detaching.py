@@ -11,8 +11,8 @@ from cli_front.output import Output
 from signallab.client import Client
 from signallab.commands.base import Job, JobStart
 from signallab.commands.jobs import JobStop
-from signallab.emulating import emulator_url
 from signallab.errors import LabError
+from signallab.preparing.emulating import emulator_url
 
 Detach = Annotated[bool, Option("--detach", help="Leave it running on the lab host, and exit.")]
 

@@ -21,6 +21,6 @@ def give_head_start(command: str, args: Sequence[str]) -> None:
     options = {each.partition("=")[0] for each in args}
     is_local = not options & _WITHOUT_ENGINE and not os.environ.get("SIGNALLAB_SERVER")
     if command in _FIRST_WORKER and is_local:
-        from signallab.launch import launch_early
+        from signallab.wire.launch import launch_early
 
         launch_early(_FIRST_WORKER[command])

@@ -12,8 +12,9 @@ from typer.core import TyperCommand, TyperGroup
 from cli_front.declaring import declare, output_options
 from cli_front.head_start import give_head_start
 from cli_front.output import Output
-from signallab.errors import Exit, LabError, problem, unexpected
-from signallab.startup import loading_for_good
+from signallab.errors import LabError
+from signallab.problems import Exit, problem, unexpected
+from signallab.runtime.startup import loading_for_good
 from signallab.text import cut, nearest
 
 #: Each command's `module.function` under `commands/`, and its line in `--help`.

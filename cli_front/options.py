@@ -12,7 +12,7 @@ from typer import Option
 from signallab.client import Client
 from signallab.documents.files import read_bytes
 from signallab.errors import LabError
-from signallab.options import DEFAULT_MAX_JOBS, EngineOptions, engine_options
+from signallab.settings.engine import DEFAULT_MAX_JOBS, EngineOptions, engine_options
 from signallab.text import cut
 
 Params = Annotated[

@@ -9,10 +9,12 @@ from typing import Any, TextIO
 
 import msgspec
 
-from signallab.columns import aligned
-from signallab.errors import Exit, LabError, Problem, exit_code
+from signallab.errors import LabError
+from signallab.problems import Exit, Problem, exit_code
+from signallab.settings.language import choose_language
 from signallab.text import printable
-from signallab.wording import Wording, choose_language, wording
+from signallab.text.columns import aligned
+from signallab.wording import Wording, wording
 
 _STYLES = {"good": "32", "bad": "31", "warning": "33", "faint": "2", "heading": "1"}
 #: JSON allows these as they are, but a terminal obeys them or a reader ends the line at them.

@@ -8,9 +8,9 @@ from typer import Option
 
 from cli_front.options import Headers, at_most_one, parse_headers, split_pair
 from cli_front.tls_options import TlsOptions, attached
-from signallab.addresses import parse_url
 from signallab.documents.files import MAX_BYTES
 from signallab.errors import LabError
+from signallab.network.addresses import parse_url
 from signallab.text import cut
 
 User = Annotated[str | None, Option("-u", "--user", metavar="NAME:PASSWORD", help="Log in.")]

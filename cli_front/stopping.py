@@ -9,11 +9,12 @@ from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import TypeVar
 
 from signallab.client import Client
-from signallab.commands.base import Command, Event, Job
+from signallab.commands.base import Command, Job
 from signallab.commands.jobs import JobStarted, JobStop
 from signallab.errors import LabError
-from signallab.link import Emit
-from signallab.tasks import Tasks, is_set_within
+from signallab.results.events import Event
+from signallab.runtime.tasks import Tasks, is_set_within
+from signallab.wire.link import Emit
 
 R = TypeVar("R")
 

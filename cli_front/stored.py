@@ -5,9 +5,9 @@ import os
 from signallab.client import Client
 from signallab.commands.comparisons import ExperimentCompare
 from signallab.commands.runs import RunReport
-from signallab.comparison.results import Comparison
 from signallab.comparison.sides import Latest, Measured, names_in
 from signallab.errors import located
+from signallab.results.comparisons import Comparison
 from signallab.results.reports import read_report
 from signallab.results.runs import Report
 

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from docs.catalogues import read_catalogue
 from mcp_front.schemas import listing
 from mcp_front.tools import LAB
 from signallab.documents.describe import describe
 from signallab.text import compact_json
-from signallab.wording import read_catalogue
 
 PAGE = Path(__file__).with_name("reference.md")
 #: The catalogue marks each error and warning with this comment.

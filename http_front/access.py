@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping
 from ipaddress import ip_address
 
 from http_front.sessions import Sessions
-from signallab.addresses import Address, is_ip, parse_target
 from signallab.client.tokens import MIN_LENGTH
 from signallab.errors import LabError
+from signallab.network.addresses import Address, is_ip, parse_target
 from signallab.text import cut
 
 HEALTH_PATH = "/api/health"

@@ -25,16 +25,18 @@ from http_front.page.routes import Page
 from http_front.reports import report_page
 from http_front.starting import RunRequest, StartRequest
 from http_front.wire import error_fields, public_commands
-from signallab import bundle
 from signallab.commands.base import Command
 from signallab.commands.host import NDJSON, Health, VitalsRead
 from signallab.commands.runs import RunGet
-from signallab.errors import LabError, unexpected
-from signallab.link import calling_as
-from signallab.tasks import Tasks
+from signallab.errors import LabError
+from signallab.library import bundle
+from signallab.problems import unexpected
+from signallab.runtime.tasks import Tasks
+from signallab.settings.language import choose_language
 from signallab.text import cut, nearest, printable
 from signallab.version import __version__
-from signallab.wording import Wording, choose_language, wording
+from signallab.wire.link import calling_as
+from signallab.wording import Wording, wording
 
 #: What the page of `--dashboard` may ask for, besides the commands that only read.
 _STEERING = ("job_stop", "emulator_down", "netsim_set_profile")

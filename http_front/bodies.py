@@ -8,7 +8,7 @@ from starlette.requests import Request
 from http_front.access import Refusal
 from http_front.calls import JSON
 from http_front.wire import S, read_arguments
-from signallab.attaching import MAX_ATTACHED
+from signallab.documents.attaching import MAX_ATTACHED
 from signallab.documents.files import parse_json
 from signallab.errors import LabError
 

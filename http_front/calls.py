@@ -10,11 +10,13 @@ from starlette.responses import Response, StreamingResponse
 from http_front.host import Host
 from http_front.wire import error_fields, result_fields
 from http_front.worded import worded
-from signallab.commands.base import Command, Event
+from signallab.commands.base import Command
 from signallab.commands.host import NDJSON
 from signallab.commands.runs import ExperimentRun
-from signallab.errors import LabError, unexpected
-from signallab.tasks import is_set_within
+from signallab.errors import LabError
+from signallab.problems import unexpected
+from signallab.results.events import Event
+from signallab.runtime.tasks import is_set_within
 from signallab.wording import Wording
 
 HEARTBEAT_S = 15.0

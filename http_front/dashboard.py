@@ -11,8 +11,8 @@ from http_front.access import Access
 from http_front.app import Api
 from http_front.host import Host
 from http_front.serving import serving
-from signallab.addresses import Address
-from signallab.options import EngineOptions
+from signallab.network.addresses import Address
+from signallab.settings.engine import EngineOptions
 
 #: A page asks about once a second, so in this time one that is open has fetched the result.
 LINGER_S = 2.5

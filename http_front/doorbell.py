@@ -14,13 +14,14 @@ from starlette.routing import Route
 from http_front.connections import Limits
 from http_front.serving import log, log_to_stderr, serving, stop_signal
 from http_front.systemd import Systemd
-from signallab.addresses import Address
 from signallab.client import Client
-from signallab.clock import now_ms
-from signallab.errors import LabError, problem
+from signallab.errors import LabError
 from signallab.messenger.bridge import Bridge
-from signallab.messenger.settings import MessengerSettings
-from signallab.tasks import Tasks, is_set_within
+from signallab.network.addresses import Address
+from signallab.problems import problem
+from signallab.runtime.clock import now_ms
+from signallab.runtime.tasks import Tasks, is_set_within
+from signallab.settings.messenger import MessengerSettings
 from signallab.wording import wording
 
 LONGEST_WAIT_S = 300

@@ -10,9 +10,9 @@ import msgspec
 from msgspec.structs import replace
 
 from http_front.wire import result_fields
-from signallab.commands.base import Event
 from signallab.commands.jobs import JobEnded
 from signallab.commands.runs import RunEnded
+from signallab.results.events import Event
 from signallab.results.runs import StepEvent
 
 #: A reader that is this many events or bytes behind loses the oldest, and is told so.

@@ -10,13 +10,15 @@ from http_front.serving import log
 from http_front.sharing import SharedRuns
 from signallab.client import Client
 from signallab.client.embedded import EmbeddedClient
-from signallab.commands.base import Command, Event, Job
+from signallab.commands.base import Command, Job
 from signallab.commands.host import AppInfo, EventsWatch
 from signallab.commands.jobs import JobsList, JobsStopAll, JobStarted
-from signallab.errors import LabError, Problem, unexpected
-from signallab.link import CALLER, Emit
-from signallab.options import EngineOptions
-from signallab.tasks import Tasks
+from signallab.errors import LabError
+from signallab.problems import Problem, unexpected
+from signallab.results.events import Event
+from signallab.runtime.tasks import Tasks
+from signallab.settings.engine import EngineOptions
+from signallab.wire.link import CALLER, Emit
 
 R = TypeVar("R")
 #: Takes each of the engine's events, and the reason whenever the engine is lost.

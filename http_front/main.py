@@ -19,10 +19,10 @@ from http_front.mounting import OnDemand
 from http_front.serving import log, log_to_stderr, serving, stop_signal
 from http_front.standing import Start, start_standing
 from http_front.systemd import Systemd
-from signallab.addresses import Address
 from signallab.commands.host import AppInfo
-from signallab.options import EngineOptions
-from signallab.tasks import Tasks
+from signallab.network.addresses import Address
+from signallab.runtime.tasks import Tasks
+from signallab.settings.engine import EngineOptions
 
 #: Work that goes on beside the API for as long as the host runs.
 Companion = Callable[[Host], Coroutine[Any, Any, None]]

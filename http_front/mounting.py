@@ -8,7 +8,7 @@ from typing import Self
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from signallab.errors import LabError
-from signallab.tasks import Tasks
+from signallab.runtime.tasks import Tasks
 
 Opener = Callable[[], AbstractAsyncContextManager[ASGIApp]]
 

@@ -11,7 +11,7 @@ from http_front.starting import RunRequest, StartRequest
 from http_front.wire import public_commands
 from signallab.commands.base import Job
 from signallab.commands.host import NDJSON, Health
-from signallab.errors import Problem
+from signallab.problems import Problem
 from signallab.results.runs import Report, RunResult
 from signallab.version import __version__
 

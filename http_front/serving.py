@@ -17,9 +17,9 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from http_front.connections import DEFAULT_LIMITS, Limits, Sweeper, limited_to
-from signallab.addresses import Address
 from signallab.errors import LabError
-from signallab.tasks import Tasks
+from signallab.network.addresses import Address
+from signallab.runtime.tasks import Tasks
 
 #: Longer than clients and proxies keep an idle connection, so that they are the ones to close it.
 IDLE_S = 75

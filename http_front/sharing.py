@@ -6,10 +6,11 @@ import msgspec
 
 from http_front.worded import worded
 from signallab.client import Client
-from signallab.commands.base import Event
 from signallab.commands.runs import RunEnded, RunGet
-from signallab.errors import LabError, Problem
-from signallab.tasks import Tasks
+from signallab.errors import LabError
+from signallab.problems import Problem
+from signallab.results.events import Event
+from signallab.runtime.tasks import Tasks
 from signallab.wording import Wording
 
 #: A load's numbers change once a second, and each change comes with a step event.

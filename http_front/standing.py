@@ -8,14 +8,16 @@ from msgspec.structs import replace
 
 from http_front.host import Host
 from http_front.serving import log
-from signallab.commands.base import Event, Job
+from signallab.commands.base import Job
 from signallab.commands.emulators import EmulatorStart
 from signallab.commands.jobs import JobEnded
 from signallab.commands.relays import NetsimStart
-from signallab.errors import LabError, Problem
-from signallab.link import calling_as
-from signallab.tasks import Tasks
+from signallab.errors import LabError
+from signallab.problems import Problem
+from signallab.results.events import Event
+from signallab.runtime.tasks import Tasks
 from signallab.text import printable
+from signallab.wire.link import calling_as
 from signallab.wording import wording
 
 Start = EmulatorStart | NetsimStart

@@ -14,7 +14,7 @@ from signallab.documents.messages import Method, Seed
 from signallab.documents.validation import fitting_timeout
 from signallab.errors import LabError
 from signallab.load.quick import load_document
-from signallab.sources import find_named
+from signallab.preparing.sources import find_named
 
 
 class QuickLoad(Part, kw_only=True):

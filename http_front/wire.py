@@ -10,7 +10,8 @@ from signallab import commands
 from signallab.commands.base import Command
 from signallab.documents.fields import fields_of
 from signallab.documents.reading import Reader
-from signallab.errors import LabError, Problem, problem
+from signallab.errors import LabError
+from signallab.problems import Problem, problem
 from signallab.results.runs import RunResult
 from signallab.text import cut, nearest
 from signallab.wording import Wording, wording

@@ -5,9 +5,9 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from signallab.comparison.results import Comparison
 from signallab.comparison.sentences import headline
-from signallab.errors import Problem
+from signallab.problems import Problem
+from signallab.results.comparisons import Comparison
 from signallab.results.runs import StepEvent
 from signallab.wording import Wording
 

@@ -14,8 +14,8 @@ from signallab.client import Client
 from signallab.commands.base import Command, Job
 from signallab.commands.jobs import JobStop
 from signallab.errors import LabError
-from signallab.link import Emit
-from signallab.tasks import Tasks
+from signallab.runtime.tasks import Tasks
+from signallab.wire.link import Emit
 from signallab.wording import wording
 
 R = TypeVar("R")

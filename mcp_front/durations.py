@@ -3,7 +3,6 @@
 from collections import Counter
 from typing import Any
 
-from signallab.abandoning import in_thread
 from signallab.commands.base import Command
 from signallab.commands.runs import ExperimentRun, RunGet
 from signallab.commands.sends import Listen
@@ -12,6 +11,7 @@ from signallab.documents.experiment import read_experiment
 from signallab.documents.loads import Capacity
 from signallab.documents.reading import Reader
 from signallab.errors import LabError
+from signallab.runtime.abandoning import in_thread
 
 
 async def expected_seconds(command: Command[Any]) -> float | None:

@@ -17,13 +17,13 @@ from mcp_front.schemas import listing
 from mcp_front.server import Context, answer_with_progress, build_server
 from mcp_front.tool import Settings, Tool
 from mcp_front.tools import LAB
-from signallab.bundle import BUNDLED
 from signallab.client import Client
-from signallab.confinement import confined_to
-from signallab.errors import problem
-from signallab.link import calling_as
-from signallab.options import data_folder
+from signallab.library.bundle import BUNDLED
+from signallab.problems import problem
+from signallab.runtime.confinement import confined_to
+from signallab.settings.engine import data_folder
 from signallab.text import cut, printable
+from signallab.wire.link import calling_as
 from signallab.wording import wording
 
 MAX_BODY = 24 * 2**20

@@ -11,8 +11,8 @@ import uvloop
 from mcp_front.tool import Service, Settings
 from signallab.client import Client
 from signallab.client.embedded import EmbeddedClient
-from signallab.startup import loading_for_good
-from signallab.tasks import Tasks
+from signallab.runtime.startup import loading_for_good
+from signallab.runtime.tasks import Tasks
 
 _LAST_MOMENTS_S = 2
 

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 from time import monotonic
 from typing import NamedTuple
 
-from signallab.tasks import is_set_within
+from signallab.runtime.tasks import is_set_within
 from signallab.text import cut
 
 #: Progress beyond this many unsent notifications is skipped.

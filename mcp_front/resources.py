@@ -11,7 +11,8 @@ from mcp.shared.exceptions import MCPError
 
 from signallab.client import Client
 from signallab.commands.runs import RunReport, RunsList
-from signallab.errors import Exit, LabError, exit_code
+from signallab.errors import LabError
+from signallab.problems import Exit, exit_code
 from signallab.text import cut
 from signallab.wording import Wording
 

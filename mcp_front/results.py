@@ -13,7 +13,8 @@ from mcp_front.schemas import input_schema
 from mcp_front.tool import Answer, Arguments, Call, Tool
 from signallab.documents.files import check_depth
 from signallab.documents.reading import Reader
-from signallab.errors import LabError, Problem, exit_code, unexpected
+from signallab.errors import LabError
+from signallab.problems import Problem, exit_code, unexpected
 from signallab.text import compact_json, cut, nearest
 from signallab.wording import Wording
 

@@ -9,7 +9,7 @@ from msgspec import Meta
 from mcp_front.progress import Progress
 from signallab.client import Client
 from signallab.documents.fields import Part
-from signallab.errors import Problem, problem
+from signallab.problems import Problem, problem
 from signallab.wording import Wording
 
 

@@ -11,10 +11,11 @@ from signallab.version import __version__
 
 if TYPE_CHECKING:
     from signallab.commands.base import Job
-    from signallab.comparison.results import Comparison
-    from signallab.errors import LabError, Problem
+    from signallab.errors import LabError
     from signallab.lab import Lab, RunningEmulator, RunningRelay
     from signallab.lab.warning import LabWarning
+    from signallab.problems import Problem
+    from signallab.results.comparisons import Comparison
     from signallab.results.loads import LoadResult
     from signallab.results.runs import Report, RunResult, RunSummary, StepEvent
 
@@ -39,8 +40,9 @@ __all__ = [
 #: The modules that hold the public names.
 _HOMES = (
     "signallab.errors",
+    "signallab.problems",
     "signallab.commands.base",
-    "signallab.comparison.results",
+    "signallab.results.comparisons",
     "signallab.results.loads",
     "signallab.results.runs",
     "signallab.lab.warning",

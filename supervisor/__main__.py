@@ -8,7 +8,7 @@ import shutil
 import sys
 import traceback
 
-from signallab.startup import loading_for_good
+from signallab.runtime.startup import loading_for_good
 
 
 def main(first_worker: str, folder: str) -> None:

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from signallab.commands.base import Command, Event
+from signallab.commands.base import Command
 from signallab.errors import LabError
-from signallab.link import Emit
-from signallab.options import EngineOptions
-from signallab.tasks import Tasks
+from signallab.results.events import Event
+from signallab.runtime.tasks import Tasks
+from signallab.settings.engine import EngineOptions
+from signallab.wire.link import Emit
 from supervisor.forks import Forks
 from supervisor.jobs import RunningJob
 from supervisor.masking import Masker

@@ -7,8 +7,8 @@ import socket
 from collections.abc import Sequence
 from contextlib import suppress
 
-from signallab import sockets
-from signallab.tasks import Tasks
+from signallab.runtime.tasks import Tasks
+from signallab.wire import sockets
 from supervisor.forkserver import REQUEST_BYTES, Started, spawn_a_forkserver
 
 

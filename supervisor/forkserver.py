@@ -18,7 +18,7 @@ from contextlib import suppress
 from typing import NamedTuple, NoReturn
 
 from signallab.commands import command_decoder, event_decoder
-from signallab.startup import loading_for_good
+from signallab.runtime.startup import loading_for_good
 
 #: A request is padded to this length.
 REQUEST_BYTES = 64
@@ -28,7 +28,7 @@ FORKED, FORK_FAILED, EXITED = b"F", b"E", b"X"
 
 _MOST_DESCRIPTORS = 2**20
 #: What the supervisor and every worker need, beside the commands.
-_SHARED = ("uvloop", "signallab.link", "signallab.sockets", "signallab.wording")
+_SHARED = ("uvloop", "signallab.wire.link", "signallab.wire.sockets", "signallab.wording")
 #: After this long without work it sends a heartbeat, and may warm up further.
 _IDLE_S = 2
 

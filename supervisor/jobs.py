@@ -8,14 +8,16 @@ from typing import Any, Generic, TypeVar
 
 from msgspec.structs import asdict
 
-from signallab import sockets
-from signallab.clock import now_ms
-from signallab.commands.base import Command, Event, Job, JobStart
+from signallab.commands.base import Command, Job, JobStart
 from signallab.commands.jobs import Dismiss, EndedJob, EndState, LastState, Ready, Stop
-from signallab.errors import LabError, Problem, problem
-from signallab.link import Emit, Link
-from signallab.tasks import Tasks
+from signallab.errors import LabError
+from signallab.problems import Problem, problem
+from signallab.results.events import Event
+from signallab.runtime.clock import now_ms
+from signallab.runtime.tasks import Tasks
 from signallab.text import how_it_ended
+from signallab.wire import sockets
+from signallab.wire.link import Emit, Link
 from supervisor.processes import Process
 
 #: How long a worker has after the request to stop, and then after SIGTERM.

@@ -5,10 +5,11 @@ from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
-from signallab.commands.base import Event, Job
+from signallab.commands.base import Job
 from signallab.errors import LabError
-from signallab.link import MAX_BACKLOG, Emit
-from signallab.tasks import Tasks
+from signallab.results.events import Event
+from signallab.runtime.tasks import Tasks
+from signallab.wire.link import MAX_BACKLOG, Emit
 from supervisor.masking import Masker
 
 T = TypeVar("T")

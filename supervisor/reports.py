@@ -13,7 +13,8 @@ from typing import IO
 import msgspec
 
 from signallab.commands.runs import RunListing
-from signallab.errors import LabError, Problem
+from signallab.errors import LabError
+from signallab.problems import Problem
 from signallab.results.reports import read_report
 from signallab.results.runs import Report, RunSummary
 from signallab.text import cut

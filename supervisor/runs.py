@@ -9,19 +9,20 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from signallab.clock import now_ms
-from signallab.commands.base import Event
 from signallab.commands.emulators import EmulatorTotals
 from signallab.commands.jobs import JobStarted, Ready
 from signallab.commands.relays import RelayTotals
 from signallab.commands.runs import RunEnded, Walk
 from signallab.documents.nodes.journeys import with_steps
-from signallab.errors import LabError, Problem, problem
-from signallab.link import Emit
+from signallab.errors import LabError
+from signallab.problems import Problem, problem
+from signallab.results.events import Event
 from signallab.results.loads import LoadResult
 from signallab.results.runs import REPORT_VERSION, Outcome, Report, RunRecord, RunResult, StepEvent
 from signallab.results.services import EmulatorRecord, RelayRecord
-from signallab.tasks import Tasks, is_set_within
+from signallab.runtime.clock import now_ms
+from signallab.runtime.tasks import Tasks, is_set_within
+from signallab.wire.link import Emit
 from signallab.wording import wording
 from supervisor.masking import Masker
 from supervisor.reports import ReportStore

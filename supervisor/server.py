@@ -10,10 +10,10 @@ import uvloop
 import zmq
 
 import supervisor.handlers  # noqa: F401  (Registers every handler.)
-from signallab import sockets
-from signallab.link import Link
-from signallab.options import EngineOptions
-from signallab.tasks import Tasks
+from signallab.runtime.tasks import Tasks
+from signallab.settings.engine import EngineOptions
+from signallab.wire import sockets
+from signallab.wire.link import Link
 from supervisor.engine import Engine
 from supervisor.forks import Forks
 from supervisor.forkserver import Started

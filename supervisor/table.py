@@ -12,16 +12,16 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from signallab import sockets
-from signallab.clock import now_ms
 from signallab.commands.base import Command, Job
 from signallab.commands.jobs import Briefing, EndedJob, JobEnded
 from signallab.commands.sends import ServeSends
 from signallab.errors import LabError
-from signallab.link import CALLER, Emit, Link
-from signallab.options import EngineOptions
-from signallab.tasks import Tasks
+from signallab.runtime.clock import now_ms
+from signallab.runtime.tasks import Tasks
+from signallab.settings.engine import EngineOptions
 from signallab.text import cut
+from signallab.wire import sockets
+from signallab.wire.link import CALLER, Emit, Link
 from supervisor.forks import Forks
 from supervisor.jobs import RunningJob
 from supervisor.processes import Process

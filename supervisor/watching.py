@@ -7,7 +7,8 @@ from contextlib import suppress
 
 import psutil
 
-from signallab.errors import LabError, Problem, problem
+from signallab.errors import LabError
+from signallab.problems import Problem, problem
 from signallab.results.loads import LoadResult, Usage, Watched
 
 

@@ -12,10 +12,10 @@ import pytest
 from msgspec.structs import replace
 from websockets.sync.server import serve
 
-from signallab.bundle import template, template_names
 from signallab.commands.emulators import EmulatorStart
 from signallab.commands.runs import ExperimentRun
-from signallab.libraries import emulator_library
+from signallab.library.bundle import template, template_names
+from signallab.library.libraries import emulator_library
 from tests.engines import fixed_port
 
 PEERS = {

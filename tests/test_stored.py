@@ -8,7 +8,7 @@ import pytest
 
 from signallab.comparison.judging import compare
 from signallab.documents.validation import validate
-from signallab.libraries import emulator_library, signal_library
+from signallab.library.libraries import emulator_library, signal_library
 from signallab.results.reports import read_report
 from tests.made_up_runs import side
 

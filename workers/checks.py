@@ -7,8 +7,8 @@ from typing import Any, Protocol
 from signallab.documents import nodes
 from signallab.documents.files import parse_value
 from signallab.errors import LabError, located
-from signallab.matching import compare, search
 from signallab.templating import follow, parse_path
+from signallab.templating.matching import compare, search
 from signallab.text import cut
 from workers.protocols.http.cookies import CookieJar
 

@@ -6,9 +6,9 @@ import sys
 from contextlib import closing
 from typing import NoReturn, cast
 
-from signallab.addresses import Address
 from signallab.commands.probe import CrasherStart
-from signallab.tasks import is_set_within
+from signallab.network.addresses import Address
+from signallab.runtime.tasks import is_set_within
 from workers.runtime import JobContext
 
 EXIT_STATUS = 7

@@ -8,7 +8,7 @@ import importlib
 import sys
 from contextlib import suppress
 
-from signallab.startup import loading_for_good
+from signallab.runtime.startup import loading_for_good
 
 # httpx imports these within its first request, where they would count as latency.
 _HTTP_CLIENT = ("httpcore", "anyio._backends._asyncio")

@@ -16,12 +16,13 @@ import msgspec
 import uvloop
 import zmq
 
-from signallab import sockets
-from signallab.commands.base import MAX_LAST_STATE, Command, Event
+from signallab.commands.base import MAX_LAST_STATE, Command
 from signallab.commands.jobs import Briefing, Dismiss, LastState, Ready, Stop
-from signallab.link import Answer, Emit, Link, refuse
-from signallab.options import EngineOptions
-from signallab.tasks import Tasks
+from signallab.results.events import Event
+from signallab.runtime.tasks import Tasks
+from signallab.settings.engine import EngineOptions
+from signallab.wire import sockets
+from signallab.wire.link import Answer, Emit, Link, refuse
 
 R = TypeVar("R")
 C = TypeVar("C", bound=Command[Any])

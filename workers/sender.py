@@ -7,7 +7,7 @@ from signallab.commands import sends
 from signallab.commands.base import SingleSend
 from signallab.documents.fields import texts
 from signallab.errors import located
-from signallab.link import Emit
+from signallab.wire.link import Emit
 from workers.run.steps.sends.base import SENDS, Send
 from workers.runtime import JobContext
 

@@ -14,11 +14,11 @@ from signallab.documents.fields import rewritten
 from signallab.documents.mqtt import MqttConfig, Subscribers
 from signallab.documents.nodes import Mqtt
 from signallab.documents.rendering import varying_texts
+from signallab.documents.subscribers import publishers_of
 from signallab.errors import LabError, located
-from signallab.link import Emit
-from signallab.mqtt.delivery import publishers_of
-from signallab.mqtt.topics import split_shared
+from signallab.protocols.mqtt.topics import split_shared
 from signallab.results.loads import Delivery
+from signallab.wire.link import Emit
 from workers.load.setting import Setting
 from workers.mqtt import stamps
 from workers.mqtt.arrivals import Arrivals

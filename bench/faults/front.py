@@ -46,7 +46,7 @@ class Front:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,
-                env=os.environ | own | env,
+                env={**os.environ, **own, **env},
             )
         #: Each supervisor that it has had. A supervisor leads a session, which its workers share.
         self._sessions: set[int] = set()

@@ -15,16 +15,17 @@ from bench.generators import measured, ours
 from bench.harness import Bench
 from bench.machine import CLIENT_CORE, SERVER_CORE, pinned
 from bench.peers import on_core
-from signallab import sockets
-from signallab.commands.base import Command, Event
+from signallab.commands.base import Command
 from signallab.commands.loads import LoadPlan, ShardsRun
 from signallab.commands.snapshots import PackedTally, Row, Snapshot
-from signallab.link import Emit, Link, refuse
 from signallab.load.flow import Flow
 from signallab.load.histogram import Histogram
 from signallab.load.measurement import Measurement
 from signallab.load.shares import RATE_PER_PROCESS, with_shards
-from signallab.tasks import Tasks
+from signallab.results.events import Event
+from signallab.runtime.tasks import Tasks
+from signallab.wire import sockets
+from signallab.wire.link import Emit, Link, refuse
 
 SHARDS = 1000
 SHARDS_PER_HOST = 16

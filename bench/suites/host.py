@@ -28,7 +28,7 @@ from signallab.commands.runs import ExperimentRun, ExperimentStart
 from signallab.documents.reading import read
 from signallab.load.quick import load_document
 from signallab.results.runs import StepEvent
-from signallab.tasks import Tasks
+from signallab.runtime.tasks import Tasks
 
 CLIENTS = 20
 #: Each client's jobs before the first reading: enough to fill the table of ended jobs.

@@ -15,8 +15,8 @@ from bench.journey import K6_JOURNEY, journey
 from bench.machine import CLIENT_CORE, engine
 from bench.peers import Missing
 from bench.wrk import wrk
-from signallab import accelerator
 from signallab.client.blocking import BlockingClient
+from signallab.runtime import accelerator
 
 BODY = '{"order": {{counter}}, "amount": {{random_int(1, 100)}}}'
 #: Ours, a peer, and the least that our requests per CPU-second should be of that peer's.

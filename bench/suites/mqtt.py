@@ -10,11 +10,19 @@ from functools import partial
 from bench.harness import Bench
 from bench.machine import CLIENT_CORE, SERVER_CORE, engine, pinned
 from bench.peers import mosquitto, on_core
-from signallab.addresses import parse_bind
 from signallab.commands.emulators import EmulatorStart
 from signallab.documents.emulators import MqttEmulator
-from signallab.mqtt.codec import encode
-from signallab.mqtt.packets import V311, Connect, Filter, Packet, Pingreq, Publish, Subscribe
+from signallab.network.addresses import parse_bind
+from signallab.protocols.mqtt.codec import encode
+from signallab.protocols.mqtt.packets import (
+    V311,
+    Connect,
+    Filter,
+    Packet,
+    Pingreq,
+    Publish,
+    Subscribe,
+)
 
 _BATCH = 500
 _RETAINED = 10_000

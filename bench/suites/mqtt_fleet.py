@@ -12,14 +12,14 @@ from typing import Any
 from bench.harness import Bench
 from bench.machine import engine
 from bench.peers import mosquitto, program
-from signallab.addresses import parse_bind
 from signallab.client.blocking import BlockingClient
-from signallab.commands.base import Event
 from signallab.commands.jobs import JobStop
 from signallab.commands.relays import NetsimCut, NetsimStart
 from signallab.commands.runs import ExperimentRun
+from signallab.network.addresses import parse_bind
+from signallab.preparing.sources import checked
+from signallab.results.events import Event
 from signallab.results.loads import Delivery, LoadResult
-from signallab.sources import checked
 
 _CLIENTS = 5000
 _DELAY_MS = 20

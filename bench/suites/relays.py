@@ -15,11 +15,11 @@ from bench.harness import Bench
 from bench.machine import CLIENT_CORE, SERVER_CORE, engine, pinned
 from bench.peers import nginx, on_core
 from bench.wrk import wrk
-from signallab.addresses import Address, parse_bind
 from signallab.client.blocking import BlockingClient
 from signallab.commands.jobs import JobStop
 from signallab.commands.relays import NetsimStart, RelayConfig
 from signallab.documents.relays import Impairments
+from signallab.network.addresses import Address, parse_bind
 
 Protocol = Literal["udp", "tcp"]
 

@@ -8,7 +8,7 @@ from cli_front.options import Engine
 from cli_front.output import Output
 from cli_front.stored import fetch_comparison, runs_in
 from signallab.comparison.sentences import details, headline
-from signallab.errors import Exit
+from signallab.problems import Exit
 
 _STYLES = {"regression": "bad", "inconclusive": "warning"}
 

@@ -16,12 +16,13 @@ import psutil
 
 from cli_front.options import Engine
 from cli_front.output import Output
-from signallab import accelerator
 from signallab.client.remote import RemoteClient
 from signallab.client.tokens import read_token
 from signallab.commands.host import AppInfo
-from signallab.errors import Exit, LabError, Problem, problem
-from signallab.options import data_folder
+from signallab.errors import LabError
+from signallab.problems import Exit, Problem, problem
+from signallab.runtime import accelerator
+from signallab.settings.engine import data_folder
 
 #: A load may hold 16,384 connections, and each takes a descriptor and a local port.
 ENOUGH_DESCRIPTORS = 20_000

@@ -13,13 +13,13 @@ from cli_front.options import Duration, EmulatorsPath, Engine, Params, Seed, par
 from cli_front.output import Output
 from cli_front.runs.results import counted
 from cli_front.stopping import started, stop_requests, ticks
-from signallab import recording
 from signallab.client import Client
 from signallab.commands.base import Job
 from signallab.commands.emulators import EmulatorCheck, EmulatorStart
 from signallab.documents.files import write_bytes
-from signallab.emulating import emulator_start
 from signallab.errors import LabError
+from signallab.preparing import recording
+from signallab.preparing.emulating import emulator_start
 
 LOOK_EVERY_S = 0.2
 _RECORDER_BIND = "127.0.0.1:8080"

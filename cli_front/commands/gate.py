@@ -22,12 +22,13 @@ from cli_front.stopping import call_until, stop_requests
 from signallab.client import Client
 from signallab.commands.saved import Runnable
 from signallab.documents.files import write_bytes
-from signallab.errors import Exit, LabError
+from signallab.errors import LabError
 from signallab.exporting.markdown import bullets
 from signallab.gate import sentences
 from signallab.gate.results import GateOptions, GateResult
 from signallab.gate.sides import Gate, experiment_sides, url_sides
-from signallab.sources import checked, find_experiment
+from signallab.preparing.sources import checked, find_experiment
+from signallab.problems import Exit
 from signallab.text import printable
 from signallab.wording import Wording
 

@@ -8,7 +8,7 @@ from cli_front.output import Output
 from signallab.documents.files import document_text, write_bytes
 from signallab.importing import ImportOptions, Kind
 from signallab.importing.formats import import_source
-from signallab.sources import checked
+from signallab.preparing.sources import checked
 
 
 def import_(

@@ -9,7 +9,8 @@ from cli_front.options import Engine
 from cli_front.output import Output
 from signallab.client import Client
 from signallab.commands.jobs import JobLogs, JobsEnded, JobsList, JobStop
-from signallab.errors import Exit, LabError, problem
+from signallab.errors import LabError
+from signallab.problems import Exit, problem
 
 JobId = Annotated[int, Argument(metavar="ID", min=1, max=2**63 - 1, help="As `jobs` lists it.")]
 

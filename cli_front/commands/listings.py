@@ -8,14 +8,14 @@ from typer import Argument, Option
 from cli_front.options import DataDir, EmulatorsPath, Engine
 from cli_front.output import Output
 from cli_front.runs.results import counted
-from signallab.bundle import template_summaries
 from signallab.commands.runs import RunsList
-from signallab.comparison.sentences import number
 from signallab.documents.describe import describe
-from signallab.libraries import emulator_library
-from signallab.options import data_folder
-from signallab.saved import SavedStore
-from signallab.sources import checked, find_named, saved_experiments
+from signallab.library.bundle import template_summaries
+from signallab.library.libraries import emulator_library
+from signallab.library.saved import SavedStore
+from signallab.preparing.sources import checked, find_named, saved_experiments
+from signallab.settings.engine import data_folder
+from signallab.wording.numbers import number
 
 
 async def templates(

@@ -14,14 +14,15 @@ from cli_front.request_options import RequestOptions
 from cli_front.runs.batch import Batch
 from cli_front.runs.plan import PlannedRun
 from cli_front.runs.records import Records
-from signallab.addresses import with_scheme
 from signallab.commands.runs import ExperimentRun
 from signallab.documents.reading import read
 from signallab.documents.validation import fitting_timeout
-from signallab.errors import Exit, LabError
+from signallab.errors import LabError
 from signallab.load.options import FixedLoad, Search
 from signallab.load.quick import experiment_for
-from signallab.sources import checked
+from signallab.network.addresses import with_scheme
+from signallab.preparing.sources import checked
+from signallab.problems import Exit
 
 if TYPE_CHECKING:
     LoadFlags = Any

@@ -8,11 +8,11 @@ from typer import Option
 from cli_front.declaring import declare
 from cli_front.main import execute
 from cli_front.output import Output
-from signallab.addresses import parse_bind
 from signallab.client.embedded import EmbeddedClient
 from signallab.errors import located
-from signallab.messenger.settings import messenger_settings, second_client_settings
-from signallab.options import engine_options
+from signallab.network.addresses import parse_bind
+from signallab.settings.engine import engine_options
+from signallab.settings.messenger import messenger_settings, second_client_settings
 
 
 def messenger(out: Output) -> None:

@@ -13,7 +13,8 @@ from cli_front.probe.lint import lint as find_problems
 from cli_front.probe.lint import tools_of
 from signallab.documents.files import parse_json
 from signallab.documents.reading import read
-from signallab.errors import Exit, LabError
+from signallab.errors import LabError
+from signallab.problems import Exit
 from signallab.text import compact_json
 
 

@@ -22,8 +22,8 @@ from signallab.documents.files import read_json
 from signallab.documents.reading import read
 from signallab.documents.relays import PRESETS
 from signallab.errors import LabError
-from signallab.sources import names_a_file
-from signallab.tasks import Tasks
+from signallab.preparing.sources import names_a_file
+from signallab.runtime.tasks import Tasks
 from signallab.traffic.saving import CaptureFile
 
 #: How often the capture's file is brought up to date. The relay's ring must last that long.

@@ -10,7 +10,7 @@ from cli_front.output import Output
 from cli_front.runs.batch import Batch
 from cli_front.runs.plan import RunInputs, worst
 from cli_front.runs.records import Records
-from signallab.errors import Exit
+from signallab.problems import Exit
 
 
 async def run(

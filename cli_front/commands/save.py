@@ -7,7 +7,7 @@ from typer import Argument, Option
 from cli_front.options import Engine
 from cli_front.output import Output
 from signallab.commands.saved import ExperimentSave
-from signallab.sources import find_experiment
+from signallab.preparing.sources import find_experiment
 
 
 async def save(

@@ -13,11 +13,11 @@ from typer import Option
 
 from cli_front.options import LocalEngine
 from cli_front.output import Output
-from signallab.addresses import parse_bind
 from signallab.client import Client
 from signallab.client.tokens import kept_token, new_token, read_token
 from signallab.errors import located
-from signallab.options import DEFAULT_MAX_JOBS
+from signallab.network.addresses import parse_bind
+from signallab.settings.engine import DEFAULT_MAX_JOBS
 
 
 def serve(

@@ -10,11 +10,12 @@ from cli_front.options import Engine
 from cli_front.output import Output
 from signallab.commands.traffic import Decoding, TrafficPackets, TrafficRead
 from signallab.documents.relays import Direction
-from signallab.errors import LabError, problem
+from signallab.errors import LabError
+from signallab.preparing.sources import checked
+from signallab.problems import problem
+from signallab.results.packets import Fate, Fault
 from signallab.results.traffic import CapturedPacket
-from signallab.sources import checked
 from signallab.text import compact_json
-from signallab.traffic.packets import Fate, Fault
 from signallab.traffic.saving import CaptureFile
 
 

@@ -4,8 +4,8 @@ from cli_front.output import Output
 from signallab.client import Client
 from signallab.commands.base import Job
 from signallab.commands.emulators import EmulatorExchanges
-from signallab.emulating import emulator_url
 from signallab.errors import LabError
+from signallab.preparing.emulating import emulator_url
 from signallab.results.services import Exchange, Exchanges, Outcome
 
 #: Each look shows this many exchanges at most, so that printing never slows the emulator.

@@ -14,10 +14,10 @@ from cli_front.output import Output
 from signallab.client import Client
 from signallab.commands.base import Job
 from signallab.documents.attachments import File
-from signallab.emulating import emulator_update
 from signallab.errors import LabError
-from signallab.libraries import EmulatorEntry, emulator_library
-from signallab.sources import names_a_file
+from signallab.library.libraries import EmulatorEntry, emulator_library
+from signallab.preparing.emulating import emulator_update
+from signallab.preparing.sources import names_a_file
 
 
 @dataclass

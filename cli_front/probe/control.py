@@ -17,7 +17,8 @@ from typing import Any, Literal
 from msgspec import Struct, convert
 from msgspec.structs import asdict
 
-from signallab.errors import LabError, Problem
+from signallab.errors import LabError
+from signallab.problems import Problem
 
 _SOCKET = "session.sock"
 

@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from signallab.errors import LabError, Path, Problem, problem
+from signallab.errors import LabError
+from signallab.problems import Path, Problem, problem
 from signallab.text import compact_json, cut
 
 #: Clients put the server's name before a tool's, and allow about 60 characters for both.

@@ -13,8 +13,9 @@ from typing import Any
 import psutil
 
 from cli_front.probe.control import as_line
-from signallab.errors import LabError, Problem, problem
-from signallab.tasks import Tasks, is_set_within
+from signallab.errors import LabError
+from signallab.problems import Problem, problem
+from signallab.runtime.tasks import Tasks, is_set_within
 from signallab.text import CUT, compact_json, cut, how_it_ended
 from signallab.version import __version__
 

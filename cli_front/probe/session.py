@@ -14,8 +14,9 @@ from msgspec import convert
 
 from cli_front.probe.control import Question, Reply, as_line
 from cli_front.probe.server import MAX_LINE, ProbedServer
-from signallab.errors import LabError, unexpected
-from signallab.tasks import Tasks
+from signallab.errors import LabError
+from signallab.problems import unexpected
+from signallab.runtime.tasks import Tasks
 
 
 class Session:

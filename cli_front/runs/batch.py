@@ -10,7 +10,8 @@ from cli_front.runs.results import show_result
 from cli_front.stopping import call_until, stop_requests
 from signallab.client import Client
 from signallab.commands.runs import ExperimentCheck, Validity
-from signallab.errors import Exit, LabError, Problem, exit_code
+from signallab.errors import LabError
+from signallab.problems import Exit, Problem, exit_code
 
 
 class Batch:

@@ -9,7 +9,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from cli_front.runs.plan import PlannedRun, outline
 from signallab.comparison.sentences import sign
 from signallab.documents.nodes.journeys import nested_steps
-from signallab.errors import Problem, problem
+from signallab.problems import Problem, problem
 from signallab.results.loads import LoadResult, ThresholdResult
 from signallab.results.runs import RunResult, StepEvent
 from signallab.text import printable

@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 
 from cli_front.output import Output
-from signallab.comparison.sentences import number, sign
-from signallab.load import sentences
-from signallab.mqtt import delivery
+from signallab.comparison.sentences import sign
+from signallab.load import delivery, sentences
 from signallab.results.loads import CapacityResult, Latencies, LoadResult
 from signallab.text import printable
+from signallab.wording.numbers import number
 
 _LATENCIES = ("min", "mean", "p50", "p90", "p95", "p99", "p999", "max")
 _STEP_KEYS = ("sent", "failed", "rps", "p50_ms", "p95_ms", "p99_ms", "max_ms")

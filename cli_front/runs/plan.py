@@ -14,9 +14,10 @@ from signallab.client import Client
 from signallab.commands.runs import ExperimentRun
 from signallab.documents.experiment import DEFAULT_TIMEOUT, Experiment, read_experiment
 from signallab.documents.reading import Reader
-from signallab.errors import Exit, LabError, Problem, exit_code
+from signallab.errors import LabError
+from signallab.preparing.sources import checked, find_experiment
+from signallab.problems import Exit, Problem, exit_code
 from signallab.results.runs import RunResult
-from signallab.sources import checked, find_experiment
 from signallab.text import cut
 
 

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Self
 
 from cli_front.output import Output, is_terminal
 from cli_front.runs.plan import PlannedRun
-from signallab.columns import padded, width
-from signallab.commands.base import Event
 from signallab.commands.jobs import JobStarted
+from signallab.results.events import Event
 from signallab.results.runs import StepEvent
+from signallab.text.columns import padded, width
 
 if TYPE_CHECKING:
     from cli_front.runs.bars import LoadBars

@@ -19,8 +19,9 @@ from http_front.serving import log
 from http_front.sessions import LIFETIME_S
 from signallab.documents.relays import PRESETS
 from signallab.pictures.page import STYLE
+from signallab.settings.language import choose_language
 from signallab.version import __version__
-from signallab.wording import LANGUAGES, Wording, choose_language, read_catalogue, wording
+from signallab.wording import LANGUAGES, Wording, wording
 
 _FOLDER = Path(__file__).parent
 _MEDIA_TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
@@ -143,6 +144,4 @@ def _files() -> dict[str, str]:
 @cache
 def _messages(words: Wording) -> dict[str, str]:
     """Each with its placeholders left in. The page uses none that has plural forms."""
-    catalogue = read_catalogue(words.language)
-    singular = (each for each in catalogue if not each.pluralizable)
-    return {str(each.id): str(each.string) for each in singular if str(each.id).startswith(_TOPICS)}
+    return words.templates(_TOPICS)

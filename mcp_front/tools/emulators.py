@@ -10,7 +10,6 @@ from mcp_front.folding import page
 from mcp_front.results import PAGE, plain
 from mcp_front.tool import Answer, Arguments, Call, tool
 from mcp_front.tools.arguments import Library, Params, Seed
-from signallab import emulating, exchange_filters, libraries, recording
 from signallab.commands.emulators import (
     EmulatorDown,
     EmulatorExchanges,
@@ -19,8 +18,12 @@ from signallab.commands.emulators import (
 )
 from signallab.documents.emulators import DownFault
 from signallab.documents.fields import about
-from signallab.errors import Problem, located, problem
+from signallab.errors import located
+from signallab.library import libraries
+from signallab.preparing import emulating, recording
+from signallab.problems import Problem, problem
 from signallab.results.services import Exchange, Exchanges
+from signallab.traffic import exchange_filters
 
 _EXAMPLE = (
     'like {"protocol": "http", "bind": "127.0.0.1:0", "routes": [{"path": "/health", '

@@ -6,11 +6,11 @@ from typing import Annotated, Any
 from mcp_front.tool import Answer, Call, shown_as, tool
 from mcp_front.tools.runs import Settings
 from signallab.documents.fields import about
-from signallab.errors import Problem, problem
 from signallab.gate import sentences
 from signallab.gate.results import GateOptions
 from signallab.gate.sides import Gate, experiment_sides, url_sides
-from signallab.sources import checked
+from signallab.preparing.sources import checked
+from signallab.problems import Problem, problem
 
 
 def _side(description: str) -> Any:

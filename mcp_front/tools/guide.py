@@ -3,12 +3,12 @@
 from typing import Annotated
 
 from mcp_front.tool import Answer, Arguments, Call, tool
-from signallab import bundle
-from signallab.attaching import without_contents
+from signallab.documents.attaching import without_contents
 from signallab.documents.describe import describe, overview
 from signallab.documents.experiment import Experiment
 from signallab.documents.fields import about
-from signallab.sources import find_named, saved_experiments
+from signallab.library import bundle
+from signallab.preparing.sources import find_named, saved_experiments
 from signallab.text import compact_json
 
 

@@ -7,15 +7,16 @@ from typing import Annotated, Any
 import msgspec
 
 from mcp_front.tool import Answer, Arguments, Call, tool
-from signallab.attaching import attach
 from signallab.commands.saved import ExperimentSave
+from signallab.documents.attaching import attach
 from signallab.documents.experiment import Experiment
+from signallab.documents.field_rules import json_as_text
 from signallab.documents.fields import about
 from signallab.documents.files import document_text, write_bytes
-from signallab.documents.forms import json_as_text
-from signallab.errors import LabError, Problem
+from signallab.errors import LabError
 from signallab.importing import ImportOptions, Kind
-from signallab.sources import checked
+from signallab.preparing.sources import checked
+from signallab.problems import Problem
 
 
 class Import(Arguments):

@@ -10,7 +10,8 @@ from signallab.commands.base import Job
 from signallab.commands.jobs import EndedJob, JobLogs, JobsEnded, JobsList, JobStop
 from signallab.commands.runs import RunGet
 from signallab.documents.fields import about
-from signallab.errors import LabError, problem
+from signallab.errors import LabError
+from signallab.problems import problem
 from signallab.text import compact_json, printable
 from signallab.wording import Wording
 

@@ -12,7 +12,7 @@ from signallab.commands.saved import ExperimentSave
 from signallab.documents.fields import about
 from signallab.documents.files import write_bytes
 from signallab.exporting import Exported, exported, format_of
-from signallab.options import data_folder
+from signallab.settings.engine import data_folder
 
 
 class Saving(Source, kw_only=True):

@@ -12,9 +12,9 @@ from signallab.commands.runs import ExperimentRun
 from signallab.documents.experiment import DEFAULT_TIMEOUT
 from signallab.documents.fields import about
 from signallab.documents.validation import fitting_timeout
-from signallab.errors import Problem, problem
 from signallab.load import options
 from signallab.load.quick import experiment_for, planned_ms
+from signallab.problems import Problem, problem
 
 
 class FixedLoad(options.FixedLoad, Arguments, kw_only=True):

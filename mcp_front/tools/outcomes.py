@@ -8,9 +8,8 @@ import msgspec
 from mcp_front.folding import page
 from mcp_front.results import PAGE, plain
 from mcp_front.tool import Answer
-from signallab.errors import Problem, problem
-from signallab.load import sentences
-from signallab.mqtt import delivery
+from signallab.load import delivery, sentences
+from signallab.problems import Problem, problem
 from signallab.results.loads import LoadResult
 from signallab.results.runs import RunResult, StepEvent
 from signallab.text import compact_json, printable

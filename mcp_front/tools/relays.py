@@ -19,8 +19,8 @@ from signallab.commands.relays import (
 from signallab.commands.traffic import After, Decoding, Limit, TrafficRead
 from signallab.documents.fields import about
 from signallab.documents.relays import Direction, Impairments, RelayProfile
-from signallab.errors import problem
-from signallab.traffic.packets import Fate, Fault
+from signallab.problems import problem
+from signallab.results.packets import Fate, Fault
 
 _PROFILE = (
     "preset (lan wifi 4g satellite intermittent), latency_ms, jitter_ms, rate_kbps, offline. "

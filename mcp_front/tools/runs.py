@@ -9,7 +9,6 @@ from typing import Annotated, Any
 from mcp_front.tool import Answer, Arguments, Call, tool
 from mcp_front.tools.arguments import Background, Params, Seed
 from mcp_front.tools.outcomes import outcome_of, progress_line
-from signallab.commands.base import Event
 from signallab.commands.runs import (
     ExperimentCheck,
     ExperimentRun,
@@ -24,9 +23,10 @@ from signallab.commands.saved import Runnable
 from signallab.documents.experiment import DEFAULT_TIMEOUT, MAX_TIMEOUT
 from signallab.documents.fields import about
 from signallab.documents.validation import fitting_timeout
-from signallab.errors import Problem, problem
+from signallab.preparing.sources import find_experiment, find_named
+from signallab.problems import Problem, problem
+from signallab.results.events import Event
 from signallab.results.runs import RunResult, StepEvent
-from signallab.sources import find_experiment, find_named
 
 
 class Source(Arguments):

@@ -7,8 +7,8 @@ from typing import Annotated
 from mcp_front.tool import Answer, Arguments, Call, tool
 from mcp_front.tools.arguments import Library
 from mcp_front.tools.sends import deliver
-from signallab import libraries
 from signallab.documents.fields import about
+from signallab.library import libraries
 
 
 class Signals(Arguments, kw_only=True):

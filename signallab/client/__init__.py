@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from typing import Self, TypeVar
 
 from signallab.commands.base import Command
-from signallab.link import Emit
+from signallab.wire.link import Emit
 
 R = TypeVar("R")
 

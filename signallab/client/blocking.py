@@ -9,7 +9,7 @@ import uvloop
 
 from signallab.client import Client
 from signallab.commands.base import Command
-from signallab.link import Emit
+from signallab.wire.link import Emit
 
 R = TypeVar("R")
 

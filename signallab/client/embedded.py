@@ -11,14 +11,15 @@ import msgspec
 import zmq
 from msgspec.structs import replace
 
-from signallab import sockets
 from signallab.client import Client
 from signallab.commands.base import Command
-from signallab.errors import LabError, Problem, problem
-from signallab.launch import launch
-from signallab.link import Emit, Link, refuse
-from signallab.options import EngineOptions
-from signallab.tasks import Tasks, is_set_within
+from signallab.errors import LabError
+from signallab.problems import Problem, problem
+from signallab.runtime.tasks import Tasks, is_set_within
+from signallab.settings.engine import EngineOptions
+from signallab.wire import sockets
+from signallab.wire.launch import launch
+from signallab.wire.link import Emit, Link, refuse
 
 R = TypeVar("R")
 

@@ -12,11 +12,10 @@ from urllib.parse import quote, urlsplit
 
 import msgspec
 
-from signallab.addresses import parse_url
 from signallab.client import Client
 from signallab.client.tokens import checked_token
 from signallab.commands import event_decoder
-from signallab.commands.base import Command, Event, Job, JobWork
+from signallab.commands.base import Command, Job, JobWork
 from signallab.commands.host import NDJSON, AppInfo, Health
 from signallab.commands.jobs import JobsEnded, JobStarted, JobStop
 from signallab.commands.runs import (
@@ -32,11 +31,14 @@ from signallab.commands.runs import (
 from signallab.commands.sends import Listen
 from signallab.commands.sends.mqtt import ListenMqtt
 from signallab.documents.files import parse_json
-from signallab.errors import LabError, Problem, located
-from signallab.link import Emit
+from signallab.errors import LabError, located
+from signallab.network.addresses import parse_url
+from signallab.problems import Problem
+from signallab.results.events import Event
 from signallab.results.runs import Report
-from signallab.tasks import Tasks
+from signallab.runtime.tasks import Tasks
 from signallab.text import cut
+from signallab.wire.link import Emit
 
 if TYPE_CHECKING:
     import httpx

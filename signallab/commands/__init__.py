@@ -19,7 +19,8 @@ from signallab.commands import (
     sends,
     traffic,
 )
-from signallab.commands.base import Command, Event
+from signallab.commands.base import Command
+from signallab.results.events import Event
 
 T = TypeVar("T")
 

@@ -13,10 +13,6 @@ MAX_LAST_STATE = 16 * 2**20
 Reply = TypeVar("Reply")
 
 
-class Event(Struct, tag_field="type", tag=snake_case):
-    """Streamed to a caller before the reply."""
-
-
 class Command(Struct, Generic[Reply], tag_field="command", tag=snake_case, rename="camel"):
     """A request, named by its class in snake case, whose reply has the type in brackets."""
 

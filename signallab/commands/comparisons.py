@@ -3,8 +3,8 @@
 from typing import Annotated
 
 from signallab.commands.base import Command
-from signallab.comparison.results import Comparison
 from signallab.documents.fields import about
+from signallab.results.comparisons import Comparison
 
 Side = Annotated[
     str, about("run names with commas between, or last:3:EXPERIMENT", max_length=65_536)

@@ -7,12 +7,13 @@ from typing import Annotated, Any, TypeVar
 from msgspec import Struct, msgpack
 from msgspec.structs import replace
 
-from signallab.commands.base import Command, Event, JobQuery, JobStart
+from signallab.commands.base import Command, JobQuery, JobStart
 from signallab.documents.emulators import DownFault, Emulator
 from signallab.documents.experiment import ParamValues
 from signallab.documents.fields import about
 from signallab.documents.messages import Seed
-from signallab.errors import Problem
+from signallab.problems import Problem
+from signallab.results.events import Event
 from signallab.results.services import EmulatorRecord, EmulatorState, Exchanges, Recording
 
 #: A page ends early past this size, because 500 large requests would stall whoever masks them.

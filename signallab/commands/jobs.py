@@ -4,9 +4,10 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from signallab.commands.base import Command, Event, Job
-from signallab.errors import Problem
-from signallab.options import EngineOptions
+from signallab.commands.base import Command, Job
+from signallab.problems import Problem
+from signallab.results.events import Event
+from signallab.settings.engine import EngineOptions
 
 EndState = Literal["finished", "stopped", "failed", "crashed"]
 

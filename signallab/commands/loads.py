@@ -4,11 +4,12 @@ from typing import Any, ClassVar
 
 from msgspec import Struct
 
-from signallab.commands.base import Command, Event
+from signallab.commands.base import Command
 from signallab.commands.snapshots import Published, Snapshot
 from signallab.documents.loads import Load
 from signallab.documents.nodes import AnyNode, Journey, Osc, Udp, WsConnect
-from signallab.errors import Problem
+from signallab.problems import Problem
+from signallab.results.events import Event
 from signallab.results.loads import Delivery, LoadResult
 
 

@@ -4,9 +4,10 @@ from typing import Any
 
 from msgspec import Struct
 
-from signallab.commands.base import Event, JobQuery, JobStart
-from signallab.errors import Problem
-from signallab.messenger.settings import MessengerSettings
+from signallab.commands.base import JobQuery, JobStart
+from signallab.problems import Problem
+from signallab.results.events import Event
+from signallab.settings.messenger import MessengerSettings
 
 
 class MessengerStart(JobStart):

@@ -4,18 +4,19 @@ from typing import Annotated, Literal
 
 from msgspec import Struct, field
 
-from signallab.commands.base import Event, JobQuery, JobStart
-from signallab.documents import forms
+from signallab.commands.base import JobQuery, JobStart
+from signallab.documents import field_rules
 from signallab.documents.fields import Part, about
 from signallab.documents.messages import Bind, Seed
 from signallab.documents.relays import Impairments, RelayProfile
+from signallab.results.events import Event
+from signallab.results.packets import Capture
 from signallab.results.services import RelayRecord
-from signallab.traffic.packets import Capture
 
 
 class RelayConfig(Part):
     listen: Bind
-    target: Annotated[str, about("host:port", form=forms.target)]
+    target: Annotated[str, about("host:port", rule=field_rules.target)]
     profile: RelayProfile = field(default_factory=Impairments)
     seed: Seed | None = None
     protocol: Literal["udp", "tcp"] = "udp"

@@ -4,11 +4,12 @@ from typing import Annotated, Any
 
 from msgspec import Struct, field
 
-from signallab.commands.base import Command, Event, Job
+from signallab.commands.base import Command, Job
 from signallab.documents.experiment import DEFAULT_TIMEOUT, MAX_TIMEOUT, Experiment, ParamValues
 from signallab.documents.fields import about
 from signallab.documents.messages import Seed
-from signallab.errors import Problem
+from signallab.problems import Problem
+from signallab.results.events import Event
 from signallab.results.runs import Report, RunResult, RunSummary
 
 RunTimeout = Annotated[float, about("seconds", ge=1, le=MAX_TIMEOUT)]

@@ -2,8 +2,8 @@
 
 from msgspec import Struct
 
-from signallab.commands.base import Event
-from signallab.errors import Problem
+from signallab.problems import Problem
+from signallab.results.events import Event
 from signallab.results.loads import Failure, SlowRequest
 
 

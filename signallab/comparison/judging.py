@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from statistics import fmean
 
 from signallab.comparison.noise import Shift, rows_of, shifts
-from signallab.comparison.results import Comparison, MetricChange, StepComparison, Verdict
 from signallab.comparison.sides import (
     CPU,
     Loads,
@@ -14,7 +13,8 @@ from signallab.comparison.sides import (
     matched_loads,
     value_of,
 )
-from signallab.errors import Problem, problem
+from signallab.problems import Problem, problem
+from signallab.results.comparisons import Comparison, MetricChange, StepComparison, Verdict
 from signallab.results.loads import ThresholdResult
 from signallab.text import as_text, cut
 

@@ -1,13 +1,12 @@
 """A comparison in words, for the command line, the tool and the page alike."""
 
-from signallab.columns import aligned
-from signallab.comparison.results import Comparison, MetricChange, StepComparison
+from signallab.results.comparisons import Comparison, MetricChange, StepComparison
 from signallab.text import cut
+from signallab.text.columns import aligned
 from signallab.wording import Wording
+from signallab.wording.numbers import number
 
 _MOST_NAMED = 3
-#: Their readers would take 1,200 for a little over one.
-_DECIMAL_COMMA = ("ru", "es", "fr", "de", "pt")
 
 
 def headline(comparison: Comparison, words: Wording) -> str:
@@ -73,15 +72,6 @@ def broken_thresholds(step: StepComparison, words: Wording) -> list[str]:
 
 def sign(op: str) -> str:
     return {"lt": "<", "le": "≤", "gt": ">", "ge": "≥"}.get(op, op)
-
-
-def number(value: float | None, language: str = "en") -> str:
-    """Three significant digits, or every digit before the point."""
-    if value is None:
-        return "–"
-    if abs(value) < 99.95:
-        return f"{round(value, 4):.3g}"
-    return f"{value:.0f}" if language in _DECIMAL_COMMA else f"{value:,.0f}"
 
 
 def _row(each: MetricChange, words: Wording) -> list[str]:

@@ -1,6 +1,6 @@
 """Files that a document names. The client reads them, since a lab host opens no named path.
 
-A field of type `File` is written as a path. Before the document is sent, `signallab.attaching`
+A field of type `File` is written as a path. Before the document is sent, `attaching.py`
 replaces the path with the file's name and content.
 """
 
@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 from signallab.documents.fields import Part, about
 from signallab.documents.files import read_bytes
-from signallab.errors import Problem, problem
+from signallab.problems import Problem, problem
 
 MAX_FILE_BYTES = 32 * 2**20
 

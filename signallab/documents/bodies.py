@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from typing import Annotated, Any
 
-from signallab.documents import forms
+from signallab.documents import field_rules
 from signallab.documents.attachments import File
 from signallab.documents.fields import Part, about
-from signallab.errors import Problem, problem
+from signallab.problems import Problem, problem
 
-_Name = Annotated[str, about(sees="run")]
-_Value = Annotated[str, about(sees="run", accept=forms.json_as_text)]
+_Name = Annotated[str, about(scope="run")]
+_Value = Annotated[str, about(scope="run", accept=field_rules.json_as_text)]
 
 
 def _fields(value: Any) -> Any:
@@ -40,7 +40,7 @@ class FormPart(Part, kw_only=True, omit_defaults=True):
     value: _Value | None = None
     file: File | None = None
     filename: Annotated[_Name, about("default: the file's own")] | None = None
-    content_type: Annotated[str, about(sees="run", form=forms.header_value)] = ""
+    content_type: Annotated[str, about(scope="run", rule=field_rules.header_value)] = ""
 
     def faults(self) -> Iterator[Problem]:
         if self.value is not None and self.file is not None:

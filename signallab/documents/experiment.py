@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 from msgspec import Struct, field
 
-from signallab.attaching import without_contents
-from signallab.documents import forms
+from signallab.documents import field_rules
+from signallab.documents.attaching import without_contents
 from signallab.documents.fields import Part, about
 from signallab.documents.files import check_size, parse_json
 from signallab.documents.messages import Name, Seed
@@ -14,7 +14,8 @@ from signallab.documents.nodes import AnyNode, End, Node, Start
 from signallab.documents.nodes.base import NodeId
 from signallab.documents.nodes.journeys import name_steps, with_steps
 from signallab.documents.reading import Reader, ignored_keys
-from signallab.errors import LabError, problem
+from signallab.errors import LabError
+from signallab.problems import problem
 from signallab.text import cut, nearest
 
 VERSION = 9
@@ -26,7 +27,7 @@ MAX_PARAMS = 64
 DEFAULT_TIMEOUT = 300
 MAX_TIMEOUT = 86_400
 
-ParamValue = Annotated[str, about(accept=forms.json_as_text, max_length=64 * 1024)]
+ParamValue = Annotated[str, about(accept=field_rules.json_as_text, max_length=64 * 1024)]
 ParamValues = Annotated[dict[str, ParamValue], about(max_length=MAX_PARAMS)]
 
 
@@ -51,7 +52,9 @@ class Experiment(Part, kw_only=True):
 
     version: Annotated[int, about(ge=1)] = VERSION
     name: Annotated[str, about(max_length=1000)] = ""
-    params: Annotated[list[Param], about(accept=forms.named_values, max_length=MAX_PARAMS)] = []
+    params: Annotated[
+        list[Param], about(accept=field_rules.named_values, max_length=MAX_PARAMS)
+    ] = []
     profiles: Annotated[list[ParamProfile], about("sets of values", max_length=32)] = []
     profile: Annotated[str, about("the one in use")] | None = None
     seed: Seed | None = None

@@ -1,6 +1,6 @@
 """What a document's types say about their fields, and the walk over a document's text.
 
-A field's limits, description, form and template scope are all in its annotation. The reader, the
+A field's limits, description, rule and template scope are all in its annotation. The reader, the
 validator, the renderer and `describe_nodes` work from there, so a field is described once.
 """
 
@@ -12,14 +12,15 @@ from msgspec import Meta, Struct, inspect
 from msgspec.structs import replace
 
 from signallab.documents.numbers import NumberType, read_number
-from signallab.errors import Path, Problem, located
+from signallab.errors import located
+from signallab.problems import Path, Problem
 from signallab.templating import Scope, compile_template
 
-#: What a field's template sees: all that the run knows at that step, the parameters alone, the
-#: parameters and secrets (before the first step), or an emulator's request.
-Sees = Literal["run", "params", "setup", "request"]
+#: The names that a field's template may use: all that the run knows at that step, the parameters
+#: alone, the parameters and secrets (before the first step), or an emulator's request.
+TemplateScope = Literal["run", "params", "setup", "request"]
 #: Raises LabError if a field's final text is wrong. It also gets the struct that holds the field.
-Form = Callable[[str, Any], object]
+FieldRule = Callable[[str, Any], object]
 Names = tuple[str, ...]
 S = TypeVar("S", bound=Struct)
 
@@ -45,8 +46,8 @@ class Part(Struct, kw_only=True):
 def about(
     description: str | None = None,
     *,
-    sees: Sees | None = None,
-    form: Form | None = None,
+    scope: TemplateScope | None = None,
+    rule: FieldRule | None = None,
     accept: Callable[[Any], Any] | None = None,
     shown: str | None = None,
     nests: bool = False,
@@ -57,7 +58,7 @@ def about(
     `shown` is what `describe_nodes` says in place of the field's shape. A field that `nests`
     holds steps, which are rendered each by itself.
     """
-    marks = {"sees": sees, "form": form, "accept": accept, "shown": shown, "nests": nests}
+    marks = {"scope": scope, "rule": rule, "accept": accept, "shown": shown, "nests": nests}
     extra = {name: mark for name, mark in marks.items() if mark}
     return Meta(description=description, extra=extra or None, **limits)
 
@@ -90,12 +91,12 @@ def fields_of(struct: type[Struct]) -> tuple[inspect.Field, ...]:
 
 
 class Text(NamedTuple):
-    """One templated or formed piece of text in a document."""
+    """A piece of a document's text that is a template, or has a rule to follow, or both."""
 
     value: str
     path: Path
-    sees: Sees | None
-    form: Form | None
+    scope: TemplateScope | None
+    rule: FieldRule | None
     owner: Any
     #: The names that the parts around it define, such as an emulator's `let`.
     defined: Names = ()
@@ -103,25 +104,25 @@ class Text(NamedTuple):
     number: NumberType | None = None
 
     def check(self, final: str) -> Any:
-        """The field's value for its final text, or a LabError if that has the wrong form."""
+        """The field's value for its final text, or a LabError if that breaks its rule."""
         if self.number:
             return read_number(final, self.number)
-        if self.form:
-            self.form(final, self.owner)
+        if self.rule:
+            self.rule(final, self.owner)
         return final
 
     def filled_in(self, scope: Scope) -> Any:
         """The field's value. An emulator's reply stays a template, for the emulator to fill in."""
-        if self.sees == "request":
+        if self.scope == "request":
             return self.value
         with located(field=self.path):
             return self.check(
-                compile_template(self.value).render(scope) if self.sees else self.value
+                compile_template(self.value).render(scope) if self.scope else self.value
             )
 
 
 def texts(part: Struct, at: Path = ()) -> list[Text]:
-    """Every templated or formed text of a part, but for those of the steps nested in it."""
+    """Every `Text` of a part, except those of the steps nested in it."""
     found: list[Text] = []
 
     def collect(text: Text) -> str:
@@ -150,9 +151,9 @@ def rewritten(part: S, change: Callable[[Text], Any], at: Path = (), defined: Na
             return value
         kind, marks = unwrap(annotated)
         if isinstance(value, str):
-            if "sees" not in marks and "form" not in marks:
+            if "scope" not in marks and "rule" not in marks:
                 return value
-            return change(Text(value, path, marks.get("sees"), marks.get("form"), part, defined))
+            return change(Text(value, path, marks.get("scope"), marks.get("rule"), part, defined))
         if isinstance(kind, inspect.TupleType):
             pairs = zip(value, kind.item_types, strict=True)
             return tuple(member(item, item_kind, path) for item, item_kind in pairs)
@@ -184,7 +185,7 @@ def _type_within(
     if "nests" in marks:
         return None
     if isinstance(kind, inspect.AnyType):  # In templated JSON, every string is a template.
-        return annotated if "sees" in marks else None
+        return annotated if "scope" in marks else None
     if isinstance(kind, inspect.DictType):
         return kind.value_type
     if isinstance(kind, inspect.ListType) and not isinstance(kind.item_type, inspect.AnyType):

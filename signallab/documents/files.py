@@ -6,8 +6,8 @@ from typing import Any
 
 import msgspec
 
-from signallab.confinement import check_path
 from signallab.errors import LabError
+from signallab.runtime.confinement import check_path
 
 MAX_BYTES = 4 * 2**20
 MAX_DEPTH = 64

@@ -7,7 +7,7 @@ from graphlib import CycleError, TopologicalSorter
 from signallab.documents.experiment import Edge, Experiment
 from signallab.documents.nodes import End, Fork, Join, Loop, Node, Start
 from signallab.documents.nodes.journeys import with_steps
-from signallab.errors import Path, Problem, problem
+from signallab.problems import Path, Problem, problem
 from signallab.text import nearest
 
 #: Looking for a near name reads every id, so it is done for the first few mistakes only.

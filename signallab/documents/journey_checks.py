@@ -3,14 +3,15 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from signallab.documents import forms, nodes
+from signallab.documents import field_rules, nodes
 from signallab.documents.fields import Text, texts
-from signallab.documents.knowledge import RESPONSE, Fact, facts_from
+from signallab.documents.guarantees import RESPONSE, Fact, facts_from
 from signallab.documents.loads import Capacity
 from signallab.documents.nodes.journeys import nested_steps, step_lists, variables_of
+from signallab.documents.tables.packing import lines_of
 from signallab.documents.templated import View
-from signallab.errors import LabError, Path, Problem, problem
-from signallab.tables.packing import lines_of
+from signallab.errors import LabError
+from signallab.problems import Path, Problem, problem
 from signallab.templating import structured
 
 
@@ -103,7 +104,7 @@ def _table_problems(journey: nodes.Journey) -> Iterator[Problem]:
     is_search = journey.load is not None and isinstance(journey.load.profile, Capacity)
     for name, table in journey.data.items():
         try:
-            forms.name(name, None)
+            field_rules.name(name, None)
             if table.file and table.file.base64 is not None:
                 lines_of(table.file.content, table.file.count, table.file.name)
         except LabError as error:

@@ -3,14 +3,15 @@
 import re
 from collections.abc import Iterator
 
-from signallab.addresses import parse_targets
-from signallab.documents import forms, nodes
+from signallab.documents import field_rules, nodes
 from signallab.documents.fields import Text, texts
 from signallab.documents.loads import Load
 from signallab.documents.nodes.journeys import nested_steps
-from signallab.errors import LabError, Problem, problem
-from signallab.load.varying import holes_of, is_generated
-from signallab.mqtt.delivery import subscriber_problems
+from signallab.documents.subscribers import subscriber_problems
+from signallab.documents.varying import holes_of, is_generated
+from signallab.errors import LabError
+from signallab.network.addresses import parse_targets
+from signallab.problems import Problem, problem
 from signallab.templating import compile_template
 from signallab.text import cut, nearest
 
@@ -34,7 +35,7 @@ def load_problems(node: nodes.Node, load: Load, timeout: float | None) -> Iterat
             yield problem("load.one_target", field=(*path, "target"))
     if load.vary and not isinstance(node, nodes.Journey):
         for text in texts(node):
-            if text.sees and _varies_where_it_cannot(text):
+            if text.scope and _varies_where_it_cannot(text):
                 yield problem("load.cannot_vary", field=text.path)
 
 
@@ -73,7 +74,7 @@ def _varies_where_it_cannot(text: Text) -> bool:
     if not any(map(is_generated, template.uses)):
         return False
     if text.path[-1] != "url":
-        return text.form is forms.header_name or not _STEADY_KEYS.isdisjoint(text.path)
+        return text.rule is field_rules.header_name or not _STEADY_KEYS.isdisjoint(text.path)
     before, holes = holes_of(text.value)
     for hole in holes:
         if any(map(is_generated, hole.uses)):

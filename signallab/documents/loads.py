@@ -9,7 +9,7 @@ from msgspec import field
 from signallab.documents.fields import Part, about
 from signallab.documents.messages import Status
 from signallab.documents.mqtt import Subscribers
-from signallab.errors import Problem, problem
+from signallab.problems import Problem, problem
 
 MIN_RATE = 0.1
 MAX_RATE = 10_000_000
@@ -316,7 +316,7 @@ class Expect(Part):
     """What counts as ok; by default any 2xx."""
 
     status: Annotated[list[Status], about(max_length=500)] = []
-    contains: Annotated[str, about(sees="run", max_length=65_536)] = ""
+    contains: Annotated[str, about(scope="run", max_length=65_536)] = ""
 
 
 class Load(Part):

@@ -6,14 +6,16 @@ import struct
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
-from signallab.documents import forms
+from signallab.documents import field_rules
 from signallab.documents.attachments import File
 from signallab.documents.bodies import FormFields, FormParts
 from signallab.documents.fields import Part, about
 from signallab.documents.tls import ConnectTo, Tls
-from signallab.errors import LabError, Problem, problem
-from signallab.matching import Mode, Op
-from signallab.text import as_text, cut, from_hex
+from signallab.errors import LabError
+from signallab.problems import Problem, problem
+from signallab.templating.hexadecimal import from_hex
+from signallab.templating.matching import Mode, Op
+from signallab.text import as_text, cut
 
 MAX_SEED = 2**53 - 1
 
@@ -23,21 +25,21 @@ Timeout = Annotated[int, about(ge=1, le=120_000)]
 Pause = Annotated[int, about(ge=0, le=60_000)]
 Status = Annotated[int, about(ge=100, le=599)]
 Qos = Annotated[int, about(ge=0, le=2)]
-Name = Annotated[str, about(form=forms.name, accept=forms.trimmed)]
-Bind = Annotated[str, about("IP:port", form=forms.bind)]
-Method = Annotated[str, about(form=forms.token, accept=forms.upper_case)]
-Templated = Annotated[str, about(sees="run")]
-Payload = Annotated[str, about(sees="run", accept=forms.json_as_text)]
-Pattern = Annotated[str, about(sees="run", form=forms.pattern)]
-Expected = Annotated[str, about(sees="run", form=forms.expected)]
+Name = Annotated[str, about(rule=field_rules.name, accept=field_rules.trimmed)]
+Bind = Annotated[str, about("IP:port", rule=field_rules.bind)]
+Method = Annotated[str, about(rule=field_rules.token, accept=field_rules.upper_case)]
+Templated = Annotated[str, about(scope="run")]
+Payload = Annotated[str, about(scope="run", accept=field_rules.json_as_text)]
+Pattern = Annotated[str, about(scope="run", rule=field_rules.pattern)]
+Expected = Annotated[str, about(scope="run", rule=field_rules.expected)]
 Headers = Annotated[
     list[
         tuple[
-            Annotated[str, about(sees="run", form=forms.header_name)],
-            Annotated[str, about(sees="run", form=forms.header_value)],
+            Annotated[str, about(scope="run", rule=field_rules.header_name)],
+            Annotated[str, about(scope="run", rule=field_rules.header_value)],
         ]
     ],
-    about(accept=forms.pairs, max_length=256),
+    about(accept=field_rules.pairs, max_length=256),
 ]
 
 
@@ -55,7 +57,7 @@ class DigestAuth(BasicAuth, tag="digest"):
 
 
 class BearerAuth(Part, tag_field="scheme", tag="bearer"):
-    token: Annotated[str, about(sees="run", form=forms.header_value)]
+    token: Annotated[str, about(scope="run", rule=field_rules.header_value)]
 
 
 Auth = NoAuth | BasicAuth | DigestAuth | BearerAuth
@@ -69,7 +71,9 @@ class Request(Part, kw_only=True):
     """An HTTP request, and how its answer is read."""
 
     method: Method = "GET"
-    url: Annotated[str, about(sees="run", form=forms.http_url, accept=forms.trimmed, min_length=1)]
+    url: Annotated[
+        str, about(scope="run", rule=field_rules.http_url, accept=field_rules.trimmed, min_length=1)
+    ]
     headers: Headers = []
     body: Payload | None = None
     timeout_ms: Annotated[Timeout, about("for the whole exchange")] = 10_000
@@ -91,7 +95,7 @@ class Request(Part, kw_only=True):
         """A body that is written as a JSON object or array says so, unless a header does."""
         if not isinstance(value, dict) or not isinstance(value.get("body"), dict | list):
             return value
-        headers = forms.pairs(value.get("headers") or [])
+        headers = field_rules.pairs(value.get("headers") or [])
         if not isinstance(headers, list) or any(map(_is_content_type, headers)):
             return value
         return value | {"headers": [*headers, ("Content-Type", "application/json")]}
@@ -115,7 +119,7 @@ class Condition(Part, kw_only=True):
 
     on: Literal["header", "query", "body", "json"]
     name: Annotated[
-        str, about("header, key or JSON path", sees="run", form=forms.condition_name)
+        str, about("header, key or JSON path", scope="run", rule=field_rules.condition_name)
     ] = ""
     op: Op = "eq"
     value: Expected = ""
@@ -157,7 +161,7 @@ def _osc_number(text: str, *, whole: bool) -> int | float:
     return int(number) if whole else number
 
 
-def osc_form(text: str, owner: "OscArg") -> None:
+def osc_rule(text: str, owner: "OscArg") -> None:
     osc_value(owner.type, text)
 
 
@@ -165,7 +169,7 @@ class OscArg(Part):
     """One typed argument. A bare number, string, boolean or null works too."""
 
     type: OscType
-    value: Annotated[Any, about("blob: bytes or hex", sees="run", form=osc_form)] = None
+    value: Annotated[Any, about("blob: bytes or hex", scope="run", rule=osc_rule)] = None
 
     def faults(self) -> Iterator[Problem]:
         if not isinstance(self.value, str):
@@ -200,14 +204,14 @@ ArgTests = Annotated[list[ArgTest], about(max_length=16)]
 
 
 class TextPayload(Part, tag_field="kind", tag="text"):
-    text: Annotated[str, about(sees="request", accept=forms.json_as_text)] = ""
+    text: Annotated[str, about(scope="request", accept=field_rules.json_as_text)] = ""
 
     def data(self) -> bytes:
         return self.text.encode()
 
 
 class HexPayload(Part, tag_field="kind", tag="hex"):
-    hex: Annotated[str, about(sees="request", form=forms.hex_text)] = ""
+    hex: Annotated[str, about(scope="request", rule=field_rules.hex_text)] = ""
 
     def data(self) -> bytes:
         return from_hex(self.hex)

@@ -5,13 +5,15 @@ from collections.abc import Iterator
 from typing import Annotated, Any, Literal, NamedTuple
 from urllib.parse import unquote, urlsplit
 
-from signallab.addresses import Address, parse_host, parse_target, parse_url
-from signallab.documents import forms
+from signallab.documents import field_rules
 from signallab.documents.fields import Part, about
 from signallab.documents.messages import Port, Qos, Timeout
 from signallab.documents.tls import Tls
-from signallab.errors import LabError, Problem, problem
-from signallab.text import cut, from_hex
+from signallab.errors import LabError
+from signallab.network.addresses import Address, parse_host, parse_target, parse_url
+from signallab.problems import Problem, problem
+from signallab.templating.hexadecimal import from_hex
+from signallab.text import cut
 
 #: The schemes of a URL whose path is a topic, and those of the broker's own URL.
 TOPIC_SCHEMES = {"mqtt": "mqtt", "mqtts": "mqtts", "mqtt+ws": "ws", "mqtt+wss": "wss"}
@@ -39,7 +41,7 @@ def string(text: str, _: Any) -> None:
 
 def optional_topic(text: str, _: Any) -> None:
     if text:
-        forms.topic(text, None)
+        field_rules.topic(text, None)
 
 
 def _spelt_out(version: Any) -> Any:
@@ -48,8 +50,8 @@ def _spelt_out(version: Any) -> Any:
 
 Version = Annotated[Literal["3.1.1", "5"], about(accept=_spelt_out)]
 KeepAlive = Annotated[int, about("0: none", ge=0, le=65_535)]
-String = Annotated[str, about(sees="run", form=string)]
-Hex = Annotated[str, about("in place of payload", sees="run", form=forms.hex_text)]
+String = Annotated[str, about(scope="run", rule=string)]
+Hex = Annotated[str, about("in place of payload", scope="run", rule=field_rules.hex_text)]
 URL_FORMS = "in place of host and port: mqtt(s)://host:port or ws(s)://host:port/path"
 
 
@@ -66,8 +68,8 @@ def payload_of(message: Any) -> bytes:
 class Will(Part, kw_only=True):
     """What the broker publishes if the connection ends without a DISCONNECT."""
 
-    topic: Annotated[str, about(sees="run", form=forms.topic, min_length=1)]
-    payload: Annotated[str, about(sees="run", form=string, accept=forms.json_as_text)] = ""
+    topic: Annotated[str, about(scope="run", rule=field_rules.topic, min_length=1)]
+    payload: Annotated[str, about(scope="run", rule=string, accept=field_rules.json_as_text)] = ""
     qos: Qos = 0
     retain: bool = False
     trigger: Annotated[bool, about("leave without DISCONNECT")] = False
@@ -77,23 +79,25 @@ class Properties(Part, kw_only=True, omit_defaults=True):
     """Version 5 only."""
 
     content_type: String = ""
-    response_topic: Annotated[str, about(sees="run", form=optional_topic)] = ""
+    response_topic: Annotated[str, about(scope="run", rule=optional_topic)] = ""
     correlation_data: String = ""
     expiry_s: Annotated[int, about(ge=0, le=2**32 - 1)] | None = None
     utf8: bool = False
-    user: Annotated[list[tuple[String, String]], about(accept=forms.pairs, max_length=256)] = []
+    user: Annotated[
+        list[tuple[String, String]], about(accept=field_rules.pairs, max_length=256)
+    ] = []
     topic_alias: Annotated[bool, about("shorten repeated topics")] = False
 
 
 class MqttConfig(Part):
     """A broker, by `host` and `port` or by `url`, and how to log in to it."""
 
-    host: Annotated[str, about(form=optional_host)] = ""
+    host: Annotated[str, about(rule=optional_host)] = ""
     port: Port = 1883
-    client_id: Annotated[str, about("empty: a fresh one", form=string)] = ""
-    username: Annotated[str, about(form=string)] = ""
-    password: Annotated[str, about(form=string)] = ""
-    url: Annotated[str, about(URL_FORMS, form=broker_url, accept=forms.trimmed)] = ""
+    client_id: Annotated[str, about("empty: a fresh one", rule=string)] = ""
+    username: Annotated[str, about(rule=string)] = ""
+    password: Annotated[str, about(rule=string)] = ""
+    url: Annotated[str, about(URL_FORMS, rule=broker_url, accept=field_rules.trimmed)] = ""
     version: Version = "3.1.1"
     keep_alive_s: KeepAlive = 60
     will: Will | None = None
@@ -145,11 +149,16 @@ class Broker(NamedTuple):
 class Subscribers(Part, omit_defaults=True):
     """MQTT: subscribers count and time what arrives. In 3.1.1 payloads gain a stamp."""
 
-    topic: Annotated[str, about("a filter", sees="run", form=forms.topic_filter, min_length=1)]
+    topic: Annotated[
+        str, about("a filter", scope="run", rule=field_rules.topic_filter, min_length=1)
+    ]
     clients: Annotated[int, about(ge=1, le=10_000)] = 1
     qos: Annotated[Qos, about("default: as published")] | None = None
     url: Annotated[
-        str, about("default: the node's broker", sees="run", form=broker_url, accept=forms.trimmed)
+        str,
+        about(
+            "default: the node's broker", scope="run", rule=broker_url, accept=field_rules.trimmed
+        ),
     ] = ""
     wait_ms: Annotated[Timeout, about("of silence after the load; the rest is lost")] = 2000
 

@@ -4,14 +4,21 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
-from typing import Annotated, Any, Protocol
+from typing import Annotated, Any, Literal, Protocol
 
-from signallab.documents import forms
+from signallab.documents import field_rules
 from signallab.documents.fields import Part, about
 from signallab.documents.messages import OscArg, OscArgs
-from signallab.errors import LabError, Problem, problem
-from signallab.osc import NTP_TO_UNIX_S, Transport
+from signallab.errors import LabError
+from signallab.problems import Problem, problem
 from signallab.text import cut
+
+#: Time tags count seconds from 1900, which is this long before the Unix epoch.
+NTP_TO_UNIX_S = 2_208_988_800
+
+#: Over TCP, OSC 1.0 puts each packet's length before it, and OSC 1.1 uses SLIP.
+Transport = Literal["udp", "tcp-slip", "tcp-length"]
+
 
 _RELATIVE = re.compile(r"([-+][0-9]{1,8}(?:\.[0-9]+)?) ?(ms|s)")
 _UNIX_SECONDS = re.compile(r"[0-9]{10}(\.[0-9]+)?")
@@ -43,13 +50,13 @@ def is_relative(time_tag: str) -> bool:
 
 def _address_unless_bundled(text: str, owner: Any) -> None:
     if text or not owner.bundle:
-        forms.osc_address(text, owner)
+        field_rules.osc_address(text, owner)
 
 
 class OscMessage(Part):
     """One message of a bundle."""
 
-    address: Annotated[str, about(sees="run", form=forms.osc_address, min_length=1)]
+    address: Annotated[str, about(scope="run", rule=field_rules.osc_address, min_length=1)]
     args: OscArgs = []
 
 
@@ -57,19 +64,20 @@ class Multicast(Part):
     """How a datagram to a multicast group leaves."""
 
     interface: Annotated[
-        str, about("its name or IPv4 address", sees="run", accept=forms.trimmed, max_length=100)
+        str,
+        about("its name or IPv4 address", scope="run", accept=field_rules.trimmed, max_length=100),
     ] = ""
     ttl: Annotated[int, about("0: this machine; 1: this network", ge=0, le=255)] = 1
 
 
-OwnAddress = Annotated[str, about(sees="run", form=_address_unless_bundled)]
+OwnAddress = Annotated[str, about(scope="run", rule=_address_unless_bundled)]
 Bundle = Annotated[list[OscMessage], about("instead of address and args", max_length=1024)]
 TimeTag = Annotated[
     str,
     about(
         "sends a bundle: now, +250ms, ISO 8601 or Unix seconds",
-        sees="run",
-        form=lambda text, _: time_of(text, 0),
+        scope="run",
+        rule=lambda text, _: time_of(text, 0),
     ),
 ]
 

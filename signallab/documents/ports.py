@@ -4,9 +4,10 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from typing import Literal, NamedTuple
 
-from signallab.addresses import Address, overlap, parse_bind, parse_target
 from signallab.documents import nodes
-from signallab.errors import LabError, Path, Problem, problem
+from signallab.errors import LabError
+from signallab.network.addresses import Address, overlap, parse_bind, parse_target
+from signallab.problems import Path, Problem, problem
 
 
 class _Claim(NamedTuple):

@@ -8,11 +8,12 @@ from typing import Any, NamedTuple, TypeGuard
 
 from msgspec import ValidationError, convert, inspect
 
-from signallab.abandoning import stop_if_abandoned
 from signallab.documents.fields import NUMBER_TEMPLATES, type_of, unwrap
 from signallab.documents.files import parse_json
 from signallab.documents.numbers import read_number, wrong_kind
-from signallab.errors import FieldRef, LabError, Path, Problem, problem
+from signallab.errors import LabError
+from signallab.problems import FieldRef, Path, Problem, problem
+from signallab.runtime.abandoning import stop_if_abandoned
 from signallab.templating import Scope, compile_template, json_template
 from signallab.text import as_text, cut, nearest
 
@@ -50,7 +51,7 @@ class Reader:
         if len(self.problems) >= MAX_PROBLEMS:
             return _blank(kind)
         try:
-            is_text = isinstance(kind, inspect.StrType) and "sees" in marks and "accept" in marks
+            is_text = isinstance(kind, inspect.StrType) and "scope" in marks and "accept" in marks
             if place.templated and is_text and isinstance(value, dict | list):
                 value = _json_body(value, marks["accept"])
             if accept := marks.get("accept"):

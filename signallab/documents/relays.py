@@ -8,7 +8,8 @@ from msgspec.structs import asdict
 from signallab.documents.fields import Part, about
 from signallab.documents.files import parse_json
 from signallab.documents.reading import read
-from signallab.errors import LabError, Problem, problem
+from signallab.errors import LabError
+from signallab.problems import Problem, problem
 
 Preset = Literal["lan", "wifi", "4g", "satellite", "intermittent", "offline"]
 PRESETS: dict[str, dict[str, Any]] = {

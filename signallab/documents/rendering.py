@@ -7,7 +7,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from signallab.documents.fields import Text, rewritten, texts
-from signallab.errors import LabError, Path
+from signallab.errors import LabError
+from signallab.problems import Path
 from signallab.templating import Scope, Use, compile_template
 
 S = TypeVar("S", bound=Struct)
@@ -38,7 +39,7 @@ def renderer(part: S, scope: Scope, varies: Varies, at: Path = ()) -> Callable[[
 
 
 def _is_varying(text: Text, varies: Varies) -> bool:
-    return text.sees not in (None, "request") and any(
+    return text.scope not in (None, "request") and any(
         map(varies, compile_template(text.value).uses)
     )
 

@@ -84,7 +84,7 @@ class Shapes:
                 return [self._shape(kind.item_type)]
             case inspect.TupleType():
                 return "[name, value], templated"
-        facts = [_scalar(kind), _TEMPLATED.get(marks.get("sees", "")), note]
+        facts = [_scalar(kind), _TEMPLATED.get(marks.get("scope", "")), note]
         if default not in (None, "", msgspec.NODEFAULT):
             facts.append(f"default {compact_json(default)}".replace('"', ""))
         return ", ".join(filter(None, facts))

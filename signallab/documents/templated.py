@@ -3,9 +3,10 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from signallab.abandoning import stop_if_abandoned
 from signallab.documents.fields import Text
-from signallab.errors import LabError, Problem
+from signallab.errors import LabError
+from signallab.problems import Problem
+from signallab.runtime.abandoning import stop_if_abandoned
 from signallab.templating import Scope, Use, compile_template, unknown_name
 from signallab.text import nearest
 
@@ -60,7 +61,7 @@ class TextChecker:
         stop_if_abandoned()
         errors = []
         try:
-            uses = compile_template(text.value).uses if text.sees else []
+            uses = compile_template(text.value).uses if text.scope else []
         except LabError as error:
             errors.append(error)
         else:
@@ -73,7 +74,7 @@ class TextChecker:
                 if uses:
                     self.decided_by_params.add(text.value)
                 try:
-                    text.check(self.final(text.value) if text.sees else text.value)
+                    text.check(self.final(text.value) if text.scope else text.value)
                 except LabError as error:
                     errors.append(error)
         return (error.problem.at(field=text.path) for error in errors)
@@ -85,26 +86,26 @@ class TextChecker:
     def _is_param(self, use: Use, text: Text, view: View) -> bool:
         if use.kind not in ("name", "journey") or use.name not in self._params:
             return use.kind == "params"
-        if text.sees == "request":
+        if text.scope == "request":
             return use.name not in (*_EMULATOR_NAMES, *text.defined)
-        return text.sees != "run" or view.is_set(use.name) is False
+        return text.scope != "run" or view.is_set(use.name) is False
 
     def _check_use(self, use: Use, text: Text, view: View) -> None:
         if use.kind == "journey":
-            if view.own is not None and text.sees == "run" and "journey" not in view.own:
+            if view.own is not None and text.scope == "run" and "journey" not in view.own:
                 return
             use = use._replace(kind="name")
         if use.kind == "secret":
             self._check_secret(use, text)
-        elif text.sees == "run" and use.kind in ("name", "vars") and use.name in view.columns:
+        elif text.scope == "run" and use.kind in ("name", "vars") and use.name in view.columns:
             self._check_column(use, view.columns[use.name])
         elif use.kind not in ("name", "params") or use.name not in self._params:
             self._check_name(use, text, view)
 
     def _check_secret(self, use: Use, text: Text) -> None:
-        if text.sees == "request":
+        if text.scope == "request":
             raise LabError("emulator.secret", name=use.name)
-        if text.sees == "params":
+        if text.scope == "params":
             raise LabError("node.params_only", name=f"secret.{use.name}")
         value = self.secrets.get(use.name) or self._store.get(use.name)
         if value:
@@ -124,12 +125,12 @@ class TextChecker:
         is_variable = use.kind in ("name", "vars")
         state = view.is_set(use.name) if is_variable else False
         known = (*self._names, *(view.own or ()))
-        if text.sees in ("params", "setup"):
+        if text.scope in ("params", "setup"):
             if use.kind in ("generated", "vars") or use.name in known or state:
                 raise LabError("node.params_only", name=use.name)
         elif use.kind == "generated":
             return
-        elif text.sees == "request":
+        elif text.scope == "request":
             known = (*_EMULATOR_NAMES, *text.defined, *self._params)
             if is_variable and use.name in (*_EMULATOR_NAMES, *text.defined):
                 return

@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 from typing import Annotated, Any
 
-from signallab import addresses
 from signallab.documents.attachments import File
 from signallab.documents.fields import Part, about
-from signallab.errors import Problem, problem
+from signallab.network import addresses
+from signallab.problems import Problem, problem
 
 #: Room for a bundle of all public authorities.
 MAX_PEM = 2**20
 
-Pem = Annotated[str, about("PEM text", sees="run", max_length=MAX_PEM)]
+Pem = Annotated[str, about("PEM text", scope="run", max_length=MAX_PEM)]
 
 
 def _optional_host(text: str, _: Any) -> None:
@@ -25,7 +25,7 @@ def _host_or_target(text: str, _: Any) -> None:
 
 
 ConnectTo = Annotated[
-    str, about("host or host:port to connect to instead", sees="run", form=_host_or_target)
+    str, about("host or host:port to connect to instead", scope="run", rule=_host_or_target)
 ]
 
 
@@ -39,7 +39,7 @@ class Tls(Part, kw_only=True, omit_defaults=True):
     ca_file: File | None = None
     cert_file: File | None = None
     key_file: File | None = None
-    server_name: Annotated[str, about(sees="run", form=_optional_host)] = ""
+    server_name: Annotated[str, about(scope="run", rule=_optional_host)] = ""
 
     def faults(self) -> Iterator[Problem]:
         for name in ("ca", "cert", "key"):

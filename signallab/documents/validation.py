@@ -12,15 +12,16 @@ from signallab.documents.emulators import Emulator
 from signallab.documents.experiment import DEFAULT_TIMEOUT, MAX_TIMEOUT, Experiment, read_experiment
 from signallab.documents.fields import Text, texts
 from signallab.documents.graph import Graph
+from signallab.documents.guarantees import RESPONSE, Knowledge
 from signallab.documents.journey_checks import JourneyChecks
-from signallab.documents.knowledge import RESPONSE, Knowledge
 from signallab.documents.load_checks import load_problems
 from signallab.documents.nodes.journeys import step_lists, with_steps
 from signallab.documents.nodes.relays import ImpairmentCut
 from signallab.documents.ports import port_problems
 from signallab.documents.reading import MAX_PROBLEMS, Reader
 from signallab.documents.templated import Secrets, TextChecker, View
-from signallab.errors import LabError, Problem, problem
+from signallab.errors import LabError
+from signallab.problems import Problem, problem
 from signallab.text import nearest
 
 MAX_REPEAT_MS = 300_000

@@ -1,19 +1,15 @@
 """A run, or two compared, as a file to send to someone."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 from msgspec import Struct
 
-from signallab.comparison.results import Comparison
 from signallab.errors import LabError
-from signallab.results.runs import Report
+from signallab.results.comparisons import Comparison
+from signallab.results.runs import NamedReports
 from signallab.wording import Wording
 
 _FORMATS = {".png": "png", ".csv": "csv", ".md": "md", ".markdown": "md"}
-
-#: Each run with its name.
-Runs = Sequence[tuple[str, Report]]
 
 
 class Exported(Struct):
@@ -31,7 +27,9 @@ def format_of(path: str | Path) -> str:
     return _FORMATS.get(ending, "html")
 
 
-def exported(kind: str, runs: Runs, words: Wording, comparison: Comparison | None = None) -> bytes:
+def exported(
+    kind: str, runs: NamedReports, words: Wording, comparison: Comparison | None = None
+) -> bytes:
     """The file's content. A PNG shows the last of the runs."""
     # Each is imported only when asked for, because matplotlib is slow to load.
     if kind == "png":

@@ -1,15 +1,14 @@
-"""Runs and comparisons as Markdown, for a pull request or a ticket."""
+"""NamedReports and comparisons as Markdown, for a pull request or a ticket."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from signallab.comparison import sentences
-from signallab.comparison.results import Comparison
-from signallab.exporting import Runs
+from signallab.results.comparisons import Comparison
 from signallab.results.loads import LoadResult, Series
-from signallab.results.runs import Report
+from signallab.results.runs import NamedReports, Report
 from signallab.text import cut, printable
-from signallab.wording import Wording
+from signallab.wording import Wording, numbers
 
 MAX_ROWS = 200
 
@@ -43,7 +42,7 @@ def joined(blocks: Iterable[str]) -> str:
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
-def runs_markdown(runs: Runs, words: Wording, comparison: Comparison | None) -> str:
+def runs_markdown(runs: NamedReports, words: Wording, comparison: Comparison | None) -> str:
     """The comparison if there is one, then each run."""
     blocks = list(_comparison(comparison, words)) if comparison else []
     return joined(blocks + [block for name, run in runs for block in _run(name, run, words)])
@@ -60,7 +59,7 @@ def _comparison(comparison: Comparison, words: Wording) -> Iterator[str]:
 
 def _run(name: str, run: Report, words: Wording) -> Iterator[str]:
     yield f"## {text(run.experiment)}: {words.text(f'outcome.{run.outcome}')}"
-    seconds = sentences.number((run.ended_ms - run.started_ms) / 1000, words.language)
+    seconds = numbers.number((run.ended_ms - run.started_ms) / 1000, words.language)
     yield text(f"{name}, {seconds} s, {words.text('label.seed')} {run.seed}")
     yield bullets(map(words.problem, filter(None, (run.error, *run.warnings))))
     for node, load in run.loads.items():
@@ -78,7 +77,7 @@ def _run(name: str, run: Report, words: Wording) -> Iterator[str]:
 
 def _load(node: str, load: LoadResult, words: Wording) -> Iterator[str]:
     def shown(value: float | None) -> str:
-        return sentences.number(value, words.language)
+        return numbers.number(value, words.language)
 
     parts: dict[str, Series] = {node: load, **{step.step: step for step in load.steps}}
     rows = [(name, *(shown(getattr(part, k)) for k in _NUMBERS)) for name, part in parts.items()]

@@ -1,11 +1,11 @@
-"""Runs as CSV: a row for each second of each load, and of each step of a journey."""
+"""NamedReports as CSV: a row for each second of each load, and of each step of a journey."""
 
 import csv
 import io
 
 from signallab.errors import LabError
-from signallab.exporting import Runs
 from signallab.results.loads import Series
+from signallab.results.runs import NamedReports
 from signallab.text import printable
 
 _NUMBERS = ("sent", "answered", "failed", "missed", "mean_ms", "p50_ms", "p95_ms", "p99_ms")
@@ -13,7 +13,7 @@ _NUMBERS = ("sent", "answered", "failed", "missed", "mean_ms", "p50_ms", "p95_ms
 _FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
 
 
-def seconds_csv(runs: Runs) -> str:
+def seconds_csv(runs: NamedReports) -> str:
     """In a load's own rows, `step` is empty. A row covers `seconds` seconds from `second`."""
     if not any(report.loads for _, report in runs):
         raise LabError("export.no_load")

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from msgspec import UNSET, Struct, UnsetType
 
 from signallab.documents.fields import Part, about
-from signallab.errors import Problem
+from signallab.problems import Problem
 
 Verdict = Literal["regression", "not_worse", "inconclusive"]
 Metric = Literal[

@@ -4,9 +4,10 @@ import time
 from collections.abc import Callable, Iterator
 
 from signallab.comparison.sides import Measured, fitting_metrics, matched_loads, value_of
-from signallab.errors import LabError, Problem, problem
+from signallab.errors import LabError
 from signallab.gate.judging import Track, overall
 from signallab.gate.results import DEFAULT_METRICS, Finding, GateOptions, GateResult
+from signallab.problems import Problem, problem
 from signallab.results.runs import RunRecord
 
 #: Above this error rate in the baseline, the gate is comparing failures.

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 
-from signallab.columns import aligned
-from signallab.comparison.sentences import number
 from signallab.exporting import markdown
 from signallab.gate.results import Finding, GateResult
+from signallab.text.columns import aligned
 from signallab.wording import Wording
+from signallab.wording.numbers import number
 
 _MOST_NAMED = 4
 

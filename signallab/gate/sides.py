@@ -19,8 +19,8 @@ from signallab.errors import LabError
 from signallab.gate.results import GateOptions, GateResult
 from signallab.gate.rounds import Rounds, check_measured
 from signallab.load.quick import load_document
+from signallab.preparing.sources import checked
 from signallab.results.runs import RunResult
-from signallab.sources import checked
 
 #: A URL, or parameters: a mapping, or `NAME=VALUE` with commas between several.
 Side = str | Mapping[str, Any]

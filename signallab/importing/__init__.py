@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Struct
 
 from signallab.documents.fields import Part, about
-from signallab.errors import Problem
+from signallab.problems import Problem
 from signallab.wording import Wording
 
 Kind = Literal["journey", "emulator"]

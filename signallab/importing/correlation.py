@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import unquote
 
-from signallab import matching
-from signallab.credentials import is_sensitive
+from signallab.documents.credentials import is_sensitive
 from signallab.documents.files import parse_value
 from signallab.importing.loose import Json, Pairs
+from signallab.templating import matching
 from signallab.text import compact_json
 
 #: Of the answers that gave one value, this many of the latest are remembered.

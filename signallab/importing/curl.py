@@ -6,10 +6,10 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote_plus
 
-from signallab.documents import forms
+from signallab.documents import field_rules
 from signallab.documents.attachments import MAX_FILE_BYTES
 from signallab.documents.files import read_bytes
-from signallab.errors import LabError, Problem
+from signallab.errors import LabError
 from signallab.importing import ImportOptions, curl_options, shell
 from signallab.importing.journey import (
     DEFAULT_BASE,
@@ -20,6 +20,7 @@ from signallab.importing.journey import (
     split_url,
 )
 from signallab.importing.loose import Json, Notes, Pairs, header
+from signallab.problems import Problem
 
 #: The start of a curl line, after any comments and a prompt.
 START = re.compile(r"\s*+(?:(?:#|```)[^\n]*+\s*+)*+(?:[$>%]\s*+)?curl(?:\.exe)?\s", re.IGNORECASE)
@@ -71,7 +72,7 @@ def curl_request(line: str) -> tuple[Json, list[Problem]]:
     requests = _requests(line, _AsTyped(ImportOptions(), notes))
     if len(requests) > 1:
         raise LabError("curl.several", size=len(requests))
-    headers = [list(each) for each in forms.pairs(requests[0].get("headers", []))]
+    headers = [list(each) for each in field_rules.pairs(requests[0].get("headers", []))]
     return requests[0] | {"headers": headers}, notes.warnings
 
 

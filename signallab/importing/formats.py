@@ -7,9 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from signallab.addresses import parse_url, with_scheme
-from signallab.attaching import attach
-from signallab.confinement import check_path
+from signallab.documents.attaching import attach
 from signallab.documents.emulators import Emulator
 from signallab.documents.experiment import Experiment
 from signallab.documents.files import (
@@ -21,7 +19,7 @@ from signallab.documents.files import (
 )
 from signallab.documents.reading import read
 from signallab.documents.validation import check_emulator, validate
-from signallab.errors import LabError, located, problem
+from signallab.errors import LabError, located
 from signallab.importing import Imported, ImportOptions, Kind, curl, openapi_documents, postman
 from signallab.importing.har import entries_of
 from signallab.importing.har_journey import HarDraft, har_journey
@@ -31,6 +29,9 @@ from signallab.importing.openapi import operations_of
 from signallab.importing.recorded import emulator_of
 from signallab.importing.references import References
 from signallab.importing.wiremock import mappings_in, wiremock_emulator
+from signallab.network.addresses import parse_url, with_scheme
+from signallab.problems import problem
+from signallab.runtime.confinement import check_path
 
 MAX_SOURCE_BYTES = 128 * 2**20
 MAX_MAPPING_FILES = 10_000

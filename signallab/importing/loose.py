@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from signallab.errors import Problem, problem
+from signallab.problems import Problem, problem
 from signallab.text import as_text, cut
 
 MAX_WARNINGS = 100
@@ -33,7 +33,7 @@ def text(value: Any) -> str:
 
 
 def number(value: Any, default: float = 0) -> float:
-    """The value if it is a number of a usable size, else the default. Digits in quotes count too."""
+    """The value if it is a number of a usable size, even in quotes, or else the default."""
     if isinstance(value, str) and re.fullmatch(r"\s*-?[0-9]{1,15}(\.[0-9]{1,15})?\s*", value):
         return float(value) if "." in value else int(value)
     return value if type(value) in (int, float) and abs(value) < 1e300 else default

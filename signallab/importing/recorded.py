@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 from urllib.parse import parse_qsl, unquote
 
-from signallab.credentials import is_sensitive
+from signallab.documents.credentials import is_sensitive
 from signallab.documents.emulators.base import MAX_BODY
 from signallab.documents.emulators.http import MAX_RESPONSES
 from signallab.importing.journey import CONNECTION_HEADERS, escaped, split_url

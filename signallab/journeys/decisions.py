@@ -13,8 +13,8 @@ from signallab.documents.fields import texts
 from signallab.documents.nodes.journeys import MAX_ROUNDS, step_lists
 from signallab.documents.rendering import renderer
 from signallab.errors import LabError, located
-from signallab.matching import compare
 from signallab.templating import Scope, as_str, compile_template, structured
+from signallab.templating.matching import compare
 from signallab.text import cut
 
 

@@ -73,7 +73,7 @@ def _names_read_in_setup(journey: Journey) -> set[str]:
         use.name
         for step in with_steps(journey.setup)
         for text in texts(step)
-        if text.sees
+        if text.scope
         for use in compile_template(text.value).uses
         if use.kind in ("name", "vars")
     }

@@ -11,15 +11,23 @@ from signallab.client.blocking import BlockingClient
 from signallab.client.embedded import EmbeddedClient
 from signallab.client.remote import RemoteClient
 from signallab.client.tokens import read_token
-from signallab.commands.base import Command, Event, Job
+from signallab.commands.base import Command, Job
 from signallab.commands.jobs import JobLogs, JobsList, JobStop
 from signallab.commands.runs import ExperimentCheck, ExperimentRun
 from signallab.commands.saved import ExperimentFind, Runnable
 from signallab.documents.validation import fitting_timeout
-from signallab.errors import LabError, Problem
-from signallab.options import engine_options
+from signallab.errors import LabError
+from signallab.preparing.sources import (
+    Source,
+    checked,
+    find_locally,
+    naming_a_source,
+    with_its_files,
+)
+from signallab.problems import Problem
+from signallab.results.events import Event
 from signallab.results.runs import RunResult, StepEvent
-from signallab.sources import Source, checked, find_locally, naming_a_source, with_its_files
+from signallab.settings.engine import engine_options
 
 R = TypeVar("R")
 Document = Mapping[str, Any]

@@ -14,16 +14,23 @@ from signallab.commands.emulators import (
     EmulatorRecording,
     EmulatorResetState,
 )
-from signallab.emulating import Found, emulator_in, emulator_start, emulator_update, emulator_url
-from signallab.errors import LabError, Problem
-from signallab.exchange_filters import matching
+from signallab.errors import LabError
 from signallab.lab.core import Document, LabCore, RunningService
 from signallab.lab.warning import warn
-from signallab.libraries import emulator_library
-from signallab.recording import replaying
+from signallab.library.libraries import emulator_library
+from signallab.preparing.emulating import (
+    Found,
+    emulator_in,
+    emulator_start,
+    emulator_update,
+    emulator_url,
+)
+from signallab.preparing.recording import replaying
+from signallab.preparing.sources import names_a_file
+from signallab.problems import Problem
 from signallab.results.services import EmulatorState, Exchanges
-from signallab.sources import names_a_file
 from signallab.text import cut
+from signallab.traffic.exchange_filters import matching
 
 
 class EmulatorMethods(LabCore):

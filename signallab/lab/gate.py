@@ -7,7 +7,7 @@ from signallab.errors import LabError
 from signallab.gate.results import GateOptions, GateResult
 from signallab.gate.sides import Gate, Side, experiment_sides, url_sides
 from signallab.lab.core import Document, LabCore, listed
-from signallab.sources import Source, checked
+from signallab.preparing.sources import Source, checked
 
 
 class GateMethods(LabCore):

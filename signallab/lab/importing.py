@@ -5,7 +5,7 @@ from pathlib import Path
 
 from signallab.importing import Imported, ImportOptions, Kind
 from signallab.lab.core import LabCore, listed
-from signallab.sources import checked
+from signallab.preparing.sources import checked
 
 
 class ImportMethods(LabCore):

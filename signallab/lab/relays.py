@@ -7,13 +7,13 @@ from typing import Literal
 from signallab.commands.relays import NetsimCut, NetsimRead, NetsimSetProfile, NetsimStart
 from signallab.commands.traffic import Decoding, TrafficPackets, TrafficRead
 from signallab.documents.relays import Direction
-from signallab.errors import Problem
 from signallab.lab.core import Document, LabCore, RunningService
 from signallab.lab.warning import warn
+from signallab.preparing.sources import checked
+from signallab.problems import Problem
+from signallab.results.packets import Fate, Fault
 from signallab.results.services import RelayRecord
 from signallab.results.traffic import Traffic
-from signallab.sources import checked
-from signallab.traffic.packets import Fate, Fault
 from signallab.traffic.saving import CaptureFile
 
 

@@ -6,12 +6,12 @@ from pathlib import Path
 from signallab.commands.comparisons import ExperimentCompare
 from signallab.commands.runs import RunReport, RunsList
 from signallab.commands.saved import ExperimentSave, ExperimentsSaved, SavedExperiment
-from signallab.comparison.results import Comparison
 from signallab.documents.files import write_bytes
 from signallab.exporting import exported, format_of
 from signallab.lab.core import LabCore, listed
+from signallab.preparing.sources import Source
+from signallab.results.comparisons import Comparison
 from signallab.results.runs import Report, RunSummary
-from signallab.sources import Source
 from signallab.wording import wording
 
 

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
-from signallab.addresses import with_scheme
-from signallab.attaching import attach
 from signallab.commands import sends
 from signallab.commands.base import Command
+from signallab.documents.attaching import attach
 from signallab.errors import LabError
 from signallab.lab.core import LabCore, R
 from signallab.lab.warning import warn
-from signallab.sources import checked
+from signallab.network.addresses import with_scheme
+from signallab.preparing.sources import checked
 from signallab.text import as_text
 
 

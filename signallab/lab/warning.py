@@ -2,7 +2,7 @@
 
 import warnings
 
-from signallab.errors import Problem
+from signallab.problems import Problem
 from signallab.wording import wording
 
 

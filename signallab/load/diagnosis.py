@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from signallab.documents.loads import Constant, Poisson
-from signallab.errors import Problem, problem
 from signallab.load.totals import Totals
+from signallab.problems import Problem, problem
 from signallab.results.loads import Limit, LoadResult
 
 #: Without a missed request, a load counts as limited once this share of them left late.

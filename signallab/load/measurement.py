@@ -9,14 +9,13 @@ from msgspec.structs import asdict
 from signallab.commands.loads import LoadEnd, LoadPlan
 from signallab.commands.snapshots import Published, Snapshot
 from signallab.documents.loads import Threshold
-from signallab.errors import Problem, problem
-from signallab.load import diagnosis
+from signallab.load import delivery, diagnosis
 from signallab.load.evidence import merged_failures, merged_slowest
 from signallab.load.tally import Tally, per_second
 from signallab.load.thresholds import History, Window, broken, first_broken, flattered, judge
 from signallab.load.timeline import MAX_ROWS, TimeLine
 from signallab.load.totals import Totals
-from signallab.mqtt import delivery
+from signallab.problems import Problem, problem
 from signallab.results.loads import (
     Delivery,
     Generator,

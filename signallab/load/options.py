@@ -13,8 +13,9 @@ from msgspec import Meta
 from signallab.documents.fields import Part, about
 from signallab.documents.loads import MAX_COUNT, MAX_USERS, Metric, Rate, Slots, Threshold
 from signallab.documents.messages import Headers, Method, Qos, Seed, Status, Timeout
-from signallab.documents.tables import Order
-from signallab.errors import LabError, Problem, problem
+from signallab.documents.tables.declared import Order
+from signallab.errors import LabError
+from signallab.problems import Problem, problem
 from signallab.text import cut
 
 MAX_SECONDS = 86_400

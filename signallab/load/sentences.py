@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from signallab.comparison.sentences import number
 from signallab.results.loads import Failure, LoadResult, Sample
 from signallab.text import cut, printable
 from signallab.wording import Wording
+from signallab.wording.numbers import number
 
 #: Text shows this many kinds of failure. The result has the rest.
 SHOWN_FAILURES = 6

@@ -8,8 +8,8 @@ from msgspec import UNSET
 from msgspec.structs import replace
 
 from signallab.documents.loads import Threshold
-from signallab.errors import Problem, problem
 from signallab.load.tally import Tally
+from signallab.problems import Problem, problem
 from signallab.results.loads import Delivery, LoadResult, ThresholdResult
 
 SIGNS = {"lt": "<", "le": "≤", "gt": ">", "ge": "≥"}

@@ -15,10 +15,11 @@ from signallab.commands.messenger import (
     MessengerStart,
     MessengerWatch,
 )
-from signallab.errors import LabError, Problem, problem
-from signallab.link import Emit
-from signallab.messenger.settings import MessengerSettings
-from signallab.tasks import Tasks
+from signallab.errors import LabError
+from signallab.problems import Problem, problem
+from signallab.runtime.tasks import Tasks
+from signallab.settings.messenger import MessengerSettings
+from signallab.wire.link import Emit
 
 R = TypeVar("R")
 

@@ -15,12 +15,12 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter, LogLocator, MultipleLocator, NullFormatter
 
-from signallab.comparison.sentences import number
 from signallab.load.histogram import Histogram
 from signallab.pictures.series import CLEAN, Series, Stretch
 from signallab.results.loads import LoadResult
 from signallab.text import cut, printable
 from signallab.wording import Wording
+from signallab.wording.numbers import number
 
 Draw = Callable[[Figure, Sequence[Series], Wording], None]
 

@@ -7,12 +7,12 @@ from functools import partial
 from pathlib import Path
 
 from signallab.comparison import sentences
-from signallab.comparison.results import Comparison, StepComparison
+from signallab.results.comparisons import Comparison, StepComparison
 from signallab.results.loads import Latencies, LoadResult
 from signallab.results.runs import RunRecord, StepEvent
 from signallab.text import cut
 from signallab.version import __version__
-from signallab.wording import Wording
+from signallab.wording import Wording, numbers
 
 #: These keep a page small, however long its run.
 MAX_CHARTED_LOADS = 6
@@ -58,7 +58,7 @@ def page_html(
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    number = partial(sentences.number, language=words.language)
+    number = partial(numbers.number, language=words.language)
     environment.filters |= {"number": number, "cut": cut, "moment": _moment}
     return environment.get_template("page.html").render(
         runs=[(side, name, run) for side, (name, run) in zip(sides, runs, strict=True)],
@@ -99,7 +99,7 @@ def _asked_of(load: LoadResult, words: Wording) -> list[str]:
     parts = [load.target] if load.target else []
     for key, value in (load.profile or {}).items():
         if isinstance(value, int | float):
-            parts.append(f"{key} {sentences.number(value, words.language)}")
+            parts.append(f"{key} {numbers.number(value, words.language)}")
         elif isinstance(value, list):
             parts.append(f"{key} {len(value)}")
         elif value is not None:

@@ -5,7 +5,7 @@ from typing import Any, Literal
 from msgspec import UNSET, Struct, UnsetType
 from msgspec.structs import replace
 
-from signallab.errors import Problem
+from signallab.problems import Problem
 
 Limit = Literal["target", "generator", "concurrency"]
 

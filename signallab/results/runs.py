@@ -1,11 +1,12 @@
 """A run as it is streamed, returned, stored and listed."""
 
+from collections.abc import Sequence
 from typing import Any, Literal
 
 from msgspec import Struct
 
-from signallab.commands.base import Event
-from signallab.errors import Problem
+from signallab.problems import Problem
+from signallab.results.events import Event
 from signallab.results.loads import LoadResult
 from signallab.results.services import EmulatorRecord, RelayRecord
 
@@ -120,3 +121,7 @@ class RunSummary(Struct):
             run.profile,
             loads,
         )
+
+
+#: Each run with its name.
+NamedReports = Sequence[tuple[str, Report]]

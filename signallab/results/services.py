@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import UNSET, Struct, UnsetType, field
 
-from signallab.errors import Problem
+from signallab.problems import Problem
 
 
 class EmulatorCounts(Struct, omit_defaults=True):

@@ -5,8 +5,15 @@ from typing import Any
 import msgspec
 
 from signallab.documents.relays import DIRECTIONS, Direction
-from signallab.mqtt.codec import Reader
-from signallab.mqtt.packets import Connect, Packet, Publish, Subscribe, Unsubscribe, Violation
+from signallab.protocols.mqtt.codec import Reader
+from signallab.protocols.mqtt.packets import (
+    Connect,
+    Packet,
+    Publish,
+    Subscribe,
+    Unsubscribe,
+    Violation,
+)
 from signallab.traffic.messages import Message, Undecodable
 
 

@@ -1,8 +1,9 @@
 """Reads OSC from captured datagrams, or from a TCP connection."""
 
-from signallab import osc
+from signallab.documents.osc import Transport
 from signallab.documents.relays import DIRECTIONS, Direction
 from signallab.errors import LabError
+from signallab.protocols import osc
 from signallab.traffic.messages import Message, Undecodable
 
 
@@ -11,7 +12,7 @@ class OscDecoder:
 
     protocol = "osc"
 
-    def __init__(self, transport: osc.Transport) -> None:
+    def __init__(self, transport: Transport) -> None:
         self._transport = transport
         streams = () if transport == "udp" else DIRECTIONS
         self._framers = {direction: osc.stream_framer(transport) for direction in streams}

@@ -10,9 +10,9 @@ from functools import lru_cache
 from ipaddress import ip_address
 from socket import IPPROTO_TCP, IPPROTO_UDP
 
-from signallab.addresses import parse_bind
 from signallab.documents.relays import Direction
-from signallab.traffic.packets import Capture, Packet
+from signallab.network.addresses import parse_bind
+from signallab.results.packets import Capture, Packet
 
 _RAW_IP = 101
 _LONGEST_FRAME = 2**18

@@ -6,8 +6,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Self
 
-from signallab.errors import LabError, Problem, problem
-from signallab.traffic.packets import Capture
+from signallab.errors import LabError
+from signallab.problems import Problem, problem
+from signallab.results.packets import Capture
 from signallab.traffic.pcap import PcapWriter
 
 

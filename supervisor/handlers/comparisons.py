@@ -3,9 +3,9 @@
 import asyncio
 
 from signallab.commands.comparisons import ExperimentCompare
-from signallab.comparison.results import Comparison
 from signallab.comparison.sides import Latest, Measured, names_in
 from signallab.errors import located
+from signallab.results.comparisons import Comparison
 from supervisor.engine import Call, handles
 from supervisor.reports import ReportStore
 

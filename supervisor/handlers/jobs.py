@@ -5,8 +5,7 @@ from typing import Any
 
 import msgspec
 
-from signallab.abandoning import in_thread
-from signallab.commands.base import Event, Job, JobQuery, JobStart, JobWork, SingleSend
+from signallab.commands.base import Job, JobQuery, JobStart, JobWork, SingleSend
 from signallab.commands.emulators import EmulatorCheck, EmulatorStart
 from signallab.commands.jobs import (
     EndedJob,
@@ -21,8 +20,11 @@ from signallab.commands.jobs import (
 )
 from signallab.commands.sends import ServeSends
 from signallab.documents.validation import check_emulator
-from signallab.errors import LabError, Problem
-from signallab.link import Emit
+from signallab.errors import LabError
+from signallab.problems import Problem
+from signallab.results.events import Event
+from signallab.runtime.abandoning import in_thread
+from signallab.wire.link import Emit
 from supervisor.engine import Call, handles
 from supervisor.jobs import RunningJob
 from supervisor.tls_secrets import has_tls_secrets, with_tls_secrets

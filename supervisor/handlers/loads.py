@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from signallab.commands.base import Event
 from signallab.commands.loads import (
     LoadEnd,
     LoadPlan,
@@ -27,10 +26,12 @@ from signallab.commands.loads import (
 )
 from signallab.commands.snapshots import Snapshot
 from signallab.documents.loads import MAX_CONCURRENCY, Capacity, Constant
-from signallab.errors import LabError, Problem, problem
+from signallab.errors import LabError
 from signallab.load.shares import shared_out, with_shards
+from signallab.problems import Problem, problem
+from signallab.results.events import Event
 from signallab.results.loads import LoadResult
-from signallab.tasks import Tasks
+from signallab.runtime.tasks import Tasks
 from supervisor.engine import Call, handles
 from supervisor.jobs import RunningJob
 

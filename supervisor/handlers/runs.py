@@ -4,7 +4,6 @@ import asyncio
 import secrets
 from importlib import import_module
 
-from signallab.abandoning import in_thread
 from signallab.commands.base import Job
 from signallab.commands.runs import (
     ExperimentCheck,
@@ -21,11 +20,12 @@ from signallab.commands.runs import (
     Validity,
     Walk,
 )
-from signallab.credentials import shareable
+from signallab.documents.credentials import shareable
 from signallab.documents.validation import Plan, validate
 from signallab.errors import LabError
-from signallab.link import Emit
 from signallab.results.runs import Report, RunResult, RunSummary
+from signallab.runtime.abandoning import in_thread
+from signallab.wire.link import Emit
 from supervisor.engine import Call, handles
 from supervisor.runs import Run, report_head
 

@@ -2,7 +2,6 @@
 
 import asyncio
 
-from signallab.bundle import template, template_names
 from signallab.commands.saved import (
     ExperimentFind,
     ExperimentSave,
@@ -13,8 +12,9 @@ from signallab.commands.saved import (
 from signallab.documents.files import parse_json
 from signallab.documents.validation import validate
 from signallab.errors import LabError
-from signallab.saved import SavedStore
-from signallab.sources import names_a_run, repeat_of
+from signallab.library.bundle import template, template_names
+from signallab.library.saved import SavedStore
+from signallab.preparing.sources import names_a_run, repeat_of
 from signallab.text import cut, nearest
 from supervisor.engine import Call, Engine, handles
 

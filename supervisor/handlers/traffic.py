@@ -3,8 +3,8 @@
 import asyncio
 
 from signallab.commands.traffic import TrafficDump, TrafficPackets, TrafficRead
+from signallab.results.packets import Capture
 from signallab.results.traffic import Traffic
-from signallab.traffic.packets import Capture
 from supervisor.engine import Call, handles
 
 

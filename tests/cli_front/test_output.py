@@ -1,7 +1,7 @@
 import json
 
 from cli_front.output import Output
-from signallab.errors import problem
+from signallab.problems import problem
 
 STEERING = "a\x1b[2J\x9b\r\n::add-mask::b\u2028[red]"
 

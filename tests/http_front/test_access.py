@@ -1,8 +1,8 @@
 import pytest
 
 from http_front.access import Access, Refusal
-from signallab.addresses import parse_bind
 from signallab.errors import LabError
+from signallab.network.addresses import parse_bind
 from tests.hosts import TOKEN
 
 BEARER = {"authorization": f"Bearer {TOKEN}"}

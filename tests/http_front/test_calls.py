@@ -9,7 +9,7 @@ from signallab.commands.jobs import JobEnded, JobsList, JobStarted
 from signallab.commands.runs import ExperimentRun
 from signallab.errors import LabError
 from signallab.results.runs import RunResult, StepEvent
-from signallab.tasks import Tasks
+from signallab.runtime.tasks import Tasks
 
 RESULT = RunResult(experiment="Test", outcome="passed", started_ms=1, ended_ms=2)
 

@@ -15,7 +15,7 @@ from signallab.commands.runs import (
 )
 from signallab.commands.sends import Listen
 from signallab.errors import LabError
-from signallab.tasks import Tasks
+from signallab.runtime.tasks import Tasks
 from tests.engines import PATIENCE_S, Events, document, eventually
 from tests.hosts import LONG, QUICK
 

@@ -14,7 +14,7 @@ from starlette.websockets import WebSocketDisconnect
 from http_front.connections import MAX_HEAD_BYTES, Limits
 from http_front.doorbell import Doorbell
 from http_front.serving import serving
-from signallab.addresses import Address
+from signallab.network.addresses import Address
 from tests.engines import PATIENCE_S
 
 LOOPBACK = Address("127.0.0.1", 0)

@@ -5,9 +5,10 @@ import pytest
 
 from http_front import sharing
 from signallab.commands.runs import RunEnded
-from signallab.errors import LabError, problem
+from signallab.errors import LabError
+from signallab.problems import problem
 from signallab.results.runs import RunResult, StepEvent
-from signallab.tasks import Tasks
+from signallab.runtime.tasks import Tasks
 
 
 def result(job_id, seed=0):

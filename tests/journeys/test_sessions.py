@@ -6,7 +6,7 @@ import json
 import pytest
 
 from signallab.commands.runs import ExperimentRun
-from signallab.sources import find_locally
+from signallab.preparing.sources import find_locally
 from tests.engines import document
 from tests.shop import open_shop, password_of, shopping
 

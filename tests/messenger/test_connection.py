@@ -4,12 +4,12 @@ import pytest
 import uvloop
 
 from signallab.errors import LabError
-from signallab.messenger.settings import MessengerSettings
-from signallab.tasks import Tasks
+from signallab.runtime.tasks import Tasks
+from signallab.settings.messenger import MessengerSettings
 from tests.engines import PATIENCE_S
 from tests.messenger.signal_cli import ACCOUNT, FRIEND
 from workers.messenger import connection as module
-from workers.messenger.connection import Connection
+from workers.messenger.connection import SignalCliConnection
 from workers.messenger.failures import refusal
 
 
@@ -19,7 +19,7 @@ def failure_with(tmp_path):
 
     async def send(program, after_an_arrival):
         arrivals = []
-        connection = Connection(MessengerSettings(program=str(program)), arrivals.append)
+        connection = SignalCliConnection(MessengerSettings(program=str(program)), arrivals.append)
         async with asyncio.timeout(PATIENCE_S), Tasks() as tasks:
             tasks.start("keep", connection.keep())
             await connection.until(lambda: arrivals or not after_an_arrival)
@@ -56,7 +56,9 @@ def test_a_call_without_an_answer_shows_what_the_subprocess_said(failure_with, m
 
 def test_a_daemon_that_only_hangs_up_is_given_up(socket_path):
     async def wait():
-        connection = Connection(MessengerSettings(socket=socket_path, connect_s=0.1), print)
+        connection = SignalCliConnection(
+            MessengerSettings(socket=socket_path, connect_s=0.1), print
+        )
         tunnel = await asyncio.start_unix_server(lambda _, writer: writer.close(), socket_path)
         async with tunnel, Tasks() as tasks:
             tasks.start("keep", connection.keep())

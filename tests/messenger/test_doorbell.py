@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from signallab.clock import now_ms
+from signallab.runtime.clock import now_ms
 from tests.cli_front.terminal import signallab
 from tests.engines import PATIENCE_S, eventually
 from tests.hosts import SIGNALLAB

@@ -11,7 +11,7 @@ from mcp_front.tool import Settings
 from signallab.commands.messenger import MessengerCall, MessengerRead, MessengerStart
 from signallab.errors import LabError
 from signallab.messenger.recipients import may_be_to_self
-from signallab.messenger.settings import MessengerSettings, messenger_settings
+from signallab.settings.messenger import MessengerSettings, messenger_settings
 from tests.engines import PATIENCE_S, eventually
 from tests.messenger.signal_cli import ACCOUNT, FRIEND, GROUP, OTHER_ACCOUNT, Daemon, envelope
 from workers.messenger.envelopes import rings

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 import signallab
-from signallab.addresses import parse_target
+from signallab.network.addresses import parse_target
 from tests.engines import PATIENCE_S, document
 from tests.hosts import lab_host
 

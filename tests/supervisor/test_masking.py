@@ -8,7 +8,7 @@ import pytest
 
 from signallab.commands.sends import DatagramHeard, HttpResponse
 from signallab.commands.sends.ws import WsHandshake
-from signallab.errors import problem
+from signallab.problems import problem
 from signallab.results.loads import Failure, Generator, LoadResult, Sample, SlowRequest
 from signallab.results.runs import StepEvent
 from signallab.results.services import Passage

@@ -5,7 +5,6 @@ import threading
 import psutil
 import pytest
 
-from signallab.abandoning import in_thread
 from signallab.commands.base import Job
 from signallab.commands.emulators import EmulatorStart
 from signallab.commands.jobs import JobsList, JobStop
@@ -13,8 +12,9 @@ from signallab.commands.runs import ExperimentCheck
 from signallab.documents.emulators import HttpEmulator
 from signallab.documents.validation import validate
 from signallab.errors import LabError
-from signallab.link import Link, refuse
-from signallab.tasks import Tasks
+from signallab.runtime.abandoning import in_thread
+from signallab.runtime.tasks import Tasks
+from signallab.wire.link import Link, refuse
 from tests.engines import PATIENCE_S, Engine, document
 
 START = EmulatorStart(HttpEmulator(bind="127.0.0.1:0"))

@@ -3,8 +3,8 @@ import asyncio
 from signallab.commands.emulators import EmulatorStart
 from signallab.commands.jobs import JobsList
 from signallab.documents.emulators import HttpEmulator
-from signallab.link import calling_as
-from signallab.options import engine_options
+from signallab.settings.engine import engine_options
+from signallab.wire.link import calling_as
 from supervisor import table
 from supervisor.table import JobTable, Remains
 

@@ -11,9 +11,10 @@ from msgspec import msgpack
 
 from signallab.commands.loads import LoadPlan
 from signallab.commands.snapshots import Snapshot
-from signallab.errors import LabError, Problem, problem, unexpected
-from signallab.options import EngineOptions
-from signallab.tasks import Tasks, is_set_within
+from signallab.errors import LabError
+from signallab.problems import Problem, problem, unexpected
+from signallab.runtime.tasks import Tasks, is_set_within
+from signallab.settings.engine import EngineOptions
 from signallab.version import __version__
 from workers.load.shard import Shard
 

@@ -10,10 +10,11 @@ from msgspec import msgpack
 from msgspec.structs import replace
 
 from signallab.commands.loads import LoadPlan, ShardsRun, ShardsStart
-from signallab.errors import LabError, Problem, located
-from signallab.link import Emit
+from signallab.errors import LabError, located
+from signallab.problems import Problem
 from signallab.text import cut
 from signallab.version import __version__
+from signallab.wire.link import Emit
 from workers.cluster.actor import News
 from workers.cluster.joining import join
 from workers.runtime import JobContext

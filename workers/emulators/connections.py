@@ -9,10 +9,10 @@ from collections import deque
 from contextlib import suppress
 from typing import Any, Generic, TypeVar, cast
 
-from signallab.addresses import Address
 from signallab.documents.emulators.base import StreamEmulator
-from signallab.errors import Problem, problem
-from workers.emulators.exchanges import Kept
+from signallab.network.addresses import Address
+from signallab.problems import Problem, problem
+from workers.emulators.exchanges import RawExchange
 from workers.emulators.rules import Setting
 from workers.emulators.service import Service
 from workers.emulators.tls import server_identity
@@ -81,7 +81,7 @@ class StreamService(Service):
         self.ledger.turn_away(self.ledger.keep(time.perf_counter(), self.no_request(peer)))
 
 
-class Connection(asyncio.Protocol, Generic[M]):
+class EmulatorConnection(asyncio.Protocol, Generic[M]):
     """Answers one message at a time, in order.
 
     While an answer is delayed or the client is not reading, messages wait in `backlog` and reading
@@ -97,7 +97,7 @@ class Connection(asyncio.Protocol, Generic[M]):
         #: How many reasons there are not to answer now.
         self.holds = 0
         #: The exchange whose answer is delayed or being streamed.
-        self.owed: Kept | None = None
+        self.owed: RawExchange | None = None
         self._finished_at: float | None = None
         self._is_ours_to_end = False
 
@@ -105,7 +105,7 @@ class Connection(asyncio.Protocol, Generic[M]):
     def answer(self, message: M) -> None: ...
 
     @abstractmethod
-    def send(self, kept: Kept) -> None: ...
+    def send(self, exchange: RawExchange) -> None: ...
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.Transport, transport)
@@ -158,29 +158,29 @@ class Connection(asyncio.Protocol, Generic[M]):
         if not self.transport.is_closing():
             self.transport.write(data)
 
-    def send_after(self, seconds: float, kept: Kept) -> None:
-        kept.seconds = seconds
-        self.owe(kept)
-        self.service.at(kept.at + seconds, self._send_late, kept)
+    def send_after(self, seconds: float, exchange: RawExchange) -> None:
+        exchange.seconds = seconds
+        self.owe(exchange)
+        self.service.at(exchange.at + seconds, self._send_late, exchange)
 
-    def owe(self, kept: Kept) -> None:
+    def owe(self, exchange: RawExchange) -> None:
         """Answer nothing else until `settle`."""
         self.holds += 1
-        self.owed, kept.pending = kept, True
+        self.owed, exchange.pending = exchange, True
 
-    def settle(self, kept: Kept) -> None:
+    def settle(self, exchange: RawExchange) -> None:
         """The answer that was owed has been written."""
-        if self.owed is kept:
+        if self.owed is exchange:
             self.owed = None
         if self._finished_at and not self.transport.is_closing():
-            self.service.ledger.set_left(kept, False)
-            self._check_for_reset(kept, RESET_CHECKS_S)
+            self.service.ledger.set_left(exchange, False)
+            self._check_for_reset(exchange, RESET_CHECKS_S)
         else:
             self.release()
 
-    def finish(self, kept: Kept) -> None:
+    def finish(self, exchange: RawExchange) -> None:
         """Close after this answer, but not before it is known whether the client took it."""
-        if self._finished_at and self.owed is kept:
+        if self._finished_at and self.owed is exchange:
             self.backlog.clear()
         else:
             self.close()
@@ -195,34 +195,34 @@ class Connection(asyncio.Protocol, Generic[M]):
         self._is_ours_to_end = True
         reset(self.transport)
 
-    def _send_late(self, kept: Kept) -> None:
-        kept.pending = False
+    def _send_late(self, exchange: RawExchange) -> None:
+        exchange.pending = False
         if self.transport.is_closing():
-            self._note_leaving(kept)
+            self._note_leaving(exchange)
             return
-        self.send(kept)
-        if kept.pending:  # It goes on as a stream, which holds the connection itself.
+        self.send(exchange)
+        if exchange.pending:  # It goes on as a stream, which holds the connection itself.
             self.release()
         else:
-            self.settle(kept)
+            self.settle(exchange)
 
-    def _note_leaving(self, kept: Kept) -> None:
+    def _note_leaving(self, exchange: RawExchange) -> None:
         if self._is_ours_to_end:
-            kept.pending = False
-            if not kept.left:
-                kept.reply = None
+            exchange.pending = False
+            if not exchange.left:
+                exchange.reply = None
         else:
             self._finished_at = self._finished_at or time.perf_counter()
-            self.service.ledger.set_left(kept, True)
-            kept.seconds = max(self._finished_at - kept.at, 0)
+            self.service.ledger.set_left(exchange, True)
+            exchange.seconds = max(self._finished_at - exchange.at, 0)
 
-    def _check_for_reset(self, kept: Kept, waits: tuple[float, ...]) -> None:
+    def _check_for_reset(self, exchange: RawExchange, waits: tuple[float, ...]) -> None:
         """Only the reset that follows a write tells a client that left from one that listens."""
         peer = self.transport.get_extra_info("socket")
         if self.transport.is_closing() or peer.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
-            self._note_leaving(kept)
+            self._note_leaving(exchange)
             self.transport.abort()
         elif waits and not self.backlog:
-            self.service.loop.call_later(waits[0], self._check_for_reset, kept, waits[1:])
+            self.service.loop.call_later(waits[0], self._check_for_reset, exchange, waits[1:])
         else:
             self.release()

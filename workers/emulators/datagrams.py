@@ -7,15 +7,15 @@ from functools import partial
 from time import perf_counter
 from typing import Any
 
-from signallab.addresses import Address, parse_target
 from signallab.commands.emulators import Arrival
 from signallab.documents import emulators
 from signallab.documents.emulators.base import Periodic
 from signallab.documents.emulators.datagrams import OscPeriodic, UdpPeriodic, UdpRule
-from signallab.documents.forms import MAX_DATAGRAM
+from signallab.documents.field_rules import MAX_DATAGRAM
 from signallab.documents.ports import leads_to
 from signallab.errors import LabError, located
-from workers.emulators.exchanges import Kept, Shown
+from signallab.network.addresses import Address, parse_target
+from workers.emulators.exchanges import RawExchange, WordedExchange
 from workers.emulators.osc import OscRule, osc_line, osc_renderer, requests_in, show_osc
 from workers.emulators.payloads import PayloadRule, payload_renderer, show_payloads
 from workers.emulators.rules import Render, ReplyRule, Setting, consult
@@ -66,26 +66,26 @@ class DatagramService(Service):
         self.socket.close()
 
     def answer(self, now: float, request: tuple[Any, ...]) -> None:
-        kept = self.ledger.keep(now, request)
+        exchange = self.ledger.keep(now, request)
         if self.outages.fault:
-            self.ledger.turn_away(kept)
+            self.ledger.turn_away(exchange)
             return
-        rule = consult(self.rules, kept, self.ledger)
+        rule = consult(self.rules, exchange, self.ledger)
         if rule is None:
             return
         to = self._to.get(rule.number, request[1])
-        if kept.then:  # The rule may have been swapped by the time that these are sent.
-            kept.request = _Addressed(request)
-            kept.request.to = to
-        if kept.reply is None:
+        if exchange.then:  # The rule may have been swapped by the time that these are sent.
+            exchange.request = _Addressed(request)
+            exchange.request.to = to
+        if exchange.reply is None:
             return
         if rule.is_delayed:
-            self.delay(kept, rule.delay_s(rule.timing), partial(self._send, kept, to))
+            self.delay(exchange, rule.delay_s(rule.timing), partial(self._send, exchange, to))
         else:
-            self._send(kept, to)
+            self._send(exchange, to)
 
-    def speak(self, message: bytes, cause: Kept | Periodic) -> bool:
-        if isinstance(cause, Kept):
+    def speak(self, message: bytes, cause: RawExchange | Periodic) -> bool:
+        if isinstance(cause, RawExchange):
             to = cause.request.to
         else:
             assert isinstance(cause, OscPeriodic | UdpPeriodic)
@@ -114,12 +114,12 @@ class DatagramService(Service):
                 self.watches.offer(now, (data, peer), len(data))
             self.receive(now, data, peer)
 
-    def _send(self, kept: Kept, to: Peer) -> None:
+    def _send(self, exchange: RawExchange, to: Peer) -> None:
         try:
-            self.socket.sendto(kept.reply, to)
+            self.socket.sendto(exchange.reply, to)
         except OSError as error:
-            self.ledger.fail(kept, transport_error(error, Address.of(to)).problem)
-        kept.seconds = perf_counter() - kept.at
+            self.ledger.fail(exchange, transport_error(error, Address.of(to)).problem)
+        exchange.seconds = perf_counter() - exchange.at
 
 
 class _Addressed(tuple[Any, ...]):
@@ -144,8 +144,8 @@ class UdpService(DatagramService):
     def renderer(self, send: Any) -> Render:
         return payload_renderer(send)
 
-    def show(self, kept: Kept) -> Shown:
-        return show_payloads(kept)
+    def show(self, exchange: RawExchange) -> WordedExchange:
+        return show_payloads(exchange)
 
 
 class OscService(DatagramService):
@@ -166,5 +166,5 @@ class OscService(DatagramService):
     def line_of(self, message: bytes) -> str:
         return osc_line(message)
 
-    def show(self, kept: Kept) -> Shown:
-        return show_osc(kept)
+    def show(self, exchange: RawExchange) -> WordedExchange:
+        return show_osc(exchange)

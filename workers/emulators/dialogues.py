@@ -9,8 +9,8 @@ from signallab.documents.emulators import TcpEmulator, WsEmulator
 from signallab.documents.emulators.base import Periodic
 from signallab.documents.messages import TextPayload
 from signallab.errors import LabError
-from workers.emulators.connections import Connection, StreamService
-from workers.emulators.exchanges import Kept, Shown
+from workers.emulators.connections import EmulatorConnection, StreamService
+from workers.emulators.exchanges import RawExchange, WordedExchange
 from workers.emulators.payloads import PayloadRule, Received, payload_renderer, show_payloads
 from workers.emulators.rules import Render, Rule, Setting, consult
 from workers.runtime import JobContext
@@ -44,8 +44,8 @@ class DialogueService(StreamService):
     def renderer(self, send: Any) -> Render:
         return payload_renderer(send)
 
-    def speak(self, message: bytes, cause: Kept | Periodic) -> bool:
-        if isinstance(cause, Kept):
+    def speak(self, message: bytes, cause: RawExchange | Periodic) -> bool:
+        if isinstance(cause, RawExchange):
             asker = self.listeners.get(cause.request[1])
             return asker is not None and asker.say_unasked(message)
         return sum(each.say_unasked(message) for each in list(self.listeners.values())) > 0
@@ -62,11 +62,11 @@ class DialogueService(StreamService):
         for connection in list(self.connections):
             connection.reset()
 
-    def show(self, kept: Kept) -> Shown:
-        return show_payloads(kept)
+    def show(self, exchange: RawExchange) -> WordedExchange:
+        return show_payloads(exchange)
 
 
-class Dialogue(Connection[Received]):
+class Dialogue(EmulatorConnection[Received]):
     """One client's connection."""
 
     service: DialogueService
@@ -98,9 +98,9 @@ class Dialogue(Connection[Received]):
         except LabError as error:
             self.service.fail(self.peer, error.problem.at(field="greeting"))
 
-    def end(self, kept: Kept) -> None:
+    def end(self, exchange: RawExchange) -> None:
         """A rule with `close` has answered."""
-        self.finish(kept)
+        self.finish(exchange)
 
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)
@@ -109,21 +109,21 @@ class Dialogue(Connection[Received]):
 
     def answer(self, message: Received) -> None:
         service = self.service
-        kept = service.ledger.keep(perf_counter(), message)
-        rule = consult(service.rules, kept, service.ledger)
-        self._ends_after_reply = kept.rule in service.closing_rules
+        exchange = service.ledger.keep(perf_counter(), message)
+        rule = consult(service.rules, exchange, service.ledger)
+        self._ends_after_reply = exchange.rule in service.closing_rules
         if rule and rule.is_delayed:
-            self.send_after(rule.delay_s(rule.timing), kept)
+            self.send_after(rule.delay_s(rule.timing), exchange)
         elif rule:
-            self.send(kept)
+            self.send(exchange)
 
-    def send(self, kept: Kept) -> None:
-        kept.seconds = perf_counter() - kept.at
-        if kept.reply is not None:
+    def send(self, exchange: RawExchange) -> None:
+        exchange.seconds = perf_counter() - exchange.at
+        if exchange.reply is not None:
             try:
-                self.say(kept.reply)
+                self.say(exchange.reply)
             except LabError as error:
-                kept.reply = None
-                self.service.ledger.fail(kept, error.problem)
+                exchange.reply = None
+                self.service.ledger.fail(exchange, error.problem)
         if self._ends_after_reply:
-            self.end(kept)
+            self.end(exchange)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct
 
-from signallab.errors import Problem
+from signallab.problems import Problem
 from signallab.results.services import EmulatorCounts, NearMiss, Outcome
 from signallab.text import cut, printable, to_hex
 
@@ -14,7 +14,7 @@ MAX_KEPT = 500
 LINE_LENGTH = 200
 
 
-class Kept(Struct, gc=False):
+class RawExchange(Struct, gc=False):
     """An exchange as the hot path leaves it: raw, and put into words only if someone reads it."""
 
     #: When the request arrived, by `perf_counter`.
@@ -36,7 +36,7 @@ class Kept(Struct, gc=False):
     then: list[Outcome] | None = None
 
 
-class Shown(NamedTuple):
+class WordedExchange(NamedTuple):
     """A kept exchange in words. `data` is what templates see as `request`."""
 
     peer: str
@@ -53,24 +53,24 @@ class Ledger:
         self.total = self.unmatched = self.failed = self.down = 0
         self.left = self.then_done = self.then_failed = 0
         self.missed: int | None = None
-        self.ring: deque[Kept] = deque(maxlen=MAX_KEPT)
+        self.ring: deque[RawExchange] = deque(maxlen=MAX_KEPT)
 
-    def keep(self, at: float, request: Any) -> Kept:
+    def keep(self, at: float, request: Any) -> RawExchange:
         self.total += 1
-        self.ring.append(kept := Kept(at, request))
-        return kept
+        self.ring.append(exchange := RawExchange(at, request))
+        return exchange
 
-    def fail(self, kept: Kept, error: Problem) -> None:
+    def fail(self, exchange: RawExchange, error: Problem) -> None:
         self.failed += 1
-        kept.error = error
+        exchange.error = error
 
-    def set_left(self, kept: Kept, left: bool) -> None:
-        self.left += left - kept.left
-        kept.left = left
+    def set_left(self, exchange: RawExchange, left: bool) -> None:
+        self.left += left - exchange.left
+        exchange.left = left
 
-    def turn_away(self, kept: Kept, fault: str | None = None) -> None:
+    def turn_away(self, exchange: RawExchange, fault: str | None = None) -> None:
         self.down += 1
-        kept.down, kept.fault = True, fault
+        exchange.down, exchange.fault = True, fault
 
     def counts(self, hits: list[int]) -> EmulatorCounts:
         return EmulatorCounts(
@@ -85,7 +85,7 @@ class Ledger:
             self.then_failed,
         )
 
-    def numbered(self) -> list[tuple[int, Kept]]:
+    def numbered(self) -> list[tuple[int, RawExchange]]:
         """The kept exchanges, oldest first, each with its `seq`."""
         return list(enumerate(self.ring, self.total - len(self.ring) + 1))
 

@@ -6,14 +6,15 @@ from collections.abc import Sequence
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
-from signallab.documents import forms
+from signallab.documents import field_rules
 from signallab.documents.emulators.base import Callback, Periodic
 from signallab.documents.messages import Request
-from signallab.errors import LabError, Problem, problem
+from signallab.errors import LabError
+from signallab.problems import Problem, problem
 from signallab.results.services import Outcome
-from signallab.tasks import Tasks
-from workers.emulators.exchanges import Kept, line
-from workers.emulators.http.replies import type_of
+from signallab.runtime.tasks import Tasks
+from workers.emulators.content_types import type_of
+from workers.emulators.exchanges import RawExchange, line
 from workers.emulators.rules import Planned, Rule, Setting, state_test
 from workers.protocols.http.client import exchange
 from workers.protocols.http.connections import Connections
@@ -45,8 +46,10 @@ class FollowUps:
         self._followed = self._bytes = 0
         self._calls = asyncio.Semaphore(MAX_CALLS_AT_ONCE)
 
-    def follow(self, kept: Kept, planned: list[Planned]) -> None:
-        outcomes = kept.then = [Outcome(self._line(each.action), pending=True) for each in planned]
+    def follow(self, exchange: RawExchange, planned: list[Planned]) -> None:
+        outcomes = exchange.then = [
+            Outcome(self._line(each.action), pending=True) for each in planned
+        ]
         size = sum(_size(each.action) for each in planned)
         if self._followed == MAX_FOLLOWED or self._bytes + size > MAX_FOLLOWED_BYTES:
             for outcome in outcomes:
@@ -54,32 +57,34 @@ class FollowUps:
             return
         self._followed += 1
         self._bytes += size
-        self._service.job.tasks.start("then", self._carry_out(kept, planned, size))
+        self._service.job.tasks.start("then", self._carry_out(exchange, planned, size))
 
-    async def _carry_out(self, kept: Kept, planned: list[Planned], size: int) -> None:
+    async def _carry_out(self, exchange: RawExchange, planned: list[Planned], size: int) -> None:
         try:
             # The task begins after the hit, so a delayed reply has been scheduled by now.
-            await sleep_until(kept.at + kept.seconds)
-            while kept.pending:  # A stream's end has no due time, so look ever more rarely.
-                await asyncio.sleep(min(max((perf_counter() - kept.at) / 50, TIMER_STEP_S), 0.1))
+            await sleep_until(exchange.at + exchange.seconds)
+            while exchange.pending:  # A stream's end has no due time, so look ever more rarely.
+                await asyncio.sleep(
+                    min(max((perf_counter() - exchange.at) / 50, TIMER_STEP_S), 0.1)
+                )
             replied = perf_counter()
             async with Tasks() as calls:
-                for (after_s, action), outcome in zip(planned, kept.then or (), strict=True):
+                for (after_s, action), outcome in zip(planned, exchange.then or (), strict=True):
                     await sleep_until(replied + after_s)
                     if self._service.outages.fault:
                         self._end(outcome, problem("emulator.down"))
                     elif isinstance(action, Callback):
                         calls.start("callback", self._call(action, outcome))
                     else:
-                        self._send(action, kept, outcome)
+                        self._send(action, exchange, outcome)
                 await calls.finish()
         finally:
             self._followed -= 1
             self._bytes -= size
 
-    def _send(self, message: Any, kept: Kept, outcome: Outcome) -> None:
+    def _send(self, message: Any, exchange: RawExchange, outcome: Outcome) -> None:
         try:
-            is_sent = self._service.speak(message, kept)
+            is_sent = self._service.speak(message, exchange)
         except LabError as error:
             return self._end(outcome, error.problem)
         return self._end(outcome, None if is_sent else problem("emulator.client_gone"))
@@ -118,11 +123,11 @@ def _size(action: Any) -> int:
 
 def _request(call: Callback) -> Request:
     """What a client sent may be in any field, so each is checked again."""
-    forms.http_url(call.url, None)
+    field_rules.http_url(call.url, None)
     headers = list(call.headers)
     for name, value in headers:
-        forms.header_name(name, None)
-        forms.header_value(value, None)
+        field_rules.header_name(name, None)
+        field_rules.header_value(value, None)
     if call.body and not any(name.strip().lower() == "content-type" for name, _ in headers):
         headers.append(("Content-Type", type_of(call.body.encode())))
     return Request(

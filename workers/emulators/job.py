@@ -18,10 +18,10 @@ from signallab.documents import emulators
 from signallab.documents.fields import rendered
 from signallab.documents.messages import MAX_SEED
 from signallab.documents.validation import check_emulator
-from signallab.errors import Problem
-from signallab.link import Emit
-from signallab.tasks import is_set_within
+from signallab.problems import Problem
+from signallab.runtime.tasks import is_set_within
 from signallab.templating import Scope
+from signallab.wire.link import Emit
 from workers.emulators.datagrams import OscService, UdpService
 from workers.emulators.http.service import HttpService
 from workers.emulators.osc_tcp import OscTcpService

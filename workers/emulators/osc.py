@@ -3,15 +3,15 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from signallab.addresses import Address
 from signallab.documents import emulators
 from signallab.documents.emulators.datagrams import OscAnswer
-from signallab.documents.forms import osc_address
+from signallab.documents.field_rules import osc_address
 from signallab.documents.messages import ArgTest, OscArg
 from signallab.errors import LabError
-from signallab.matching import osc_matcher
+from signallab.network.addresses import Address
 from signallab.templating import Scope, compile_template
-from workers.emulators.exchanges import Kept, Shown, line, payload_line
+from signallab.templating.matching import osc_matcher
+from workers.emulators.exchanges import RawExchange, WordedExchange, line, payload_line
 from workers.emulators.rules import ReplyRule, Setting
 from workers.protocols import osc, payloads
 
@@ -98,13 +98,13 @@ def _common_part(sent: str, ruled: str) -> str | None:
     return sent if osc_matcher(f"/{ruled}")(f"/{sent}") else None
 
 
-def show_osc(kept: Kept) -> Shown:
+def show_osc(exchange: RawExchange) -> WordedExchange:
     """Put an exchange into words."""
-    message, sender = kept.request[0], _sender(kept.request)
+    message, sender = exchange.request[0], _sender(exchange.request)
     if isinstance(message, bytes):
-        return Shown(sender, payload_line(message), None, payloads.view(message, sender))
-    reply = osc_line(kept.reply) if kept.reply else None
-    return Shown(sender, line(str(message)), reply, _view(kept.request))
+        return WordedExchange(sender, payload_line(message), None, payloads.view(message, sender))
+    reply = osc_line(exchange.reply) if exchange.reply else None
+    return WordedExchange(sender, line(str(message)), reply, _view(exchange.request))
 
 
 def osc_line(packet: bytes) -> str:

@@ -9,7 +9,7 @@ from signallab.commands.emulators import Arrival
 from signallab.documents.emulators import OscEmulator
 from signallab.errors import LabError
 from workers.emulators.dialogues import Dialogue, DialogueService
-from workers.emulators.exchanges import Kept, Shown
+from workers.emulators.exchanges import RawExchange, WordedExchange
 from workers.emulators.osc import OscRule, osc_line, osc_renderer, requests_in, show_osc
 from workers.emulators.rules import Render, Setting
 from workers.protocols.osc import largest_packet
@@ -46,8 +46,8 @@ class OscTcpService(DialogueService):
     def line_of(self, message: bytes) -> str:
         return osc_line(message)
 
-    def show(self, kept: Kept) -> Shown:
-        return show_osc(kept)
+    def show(self, exchange: RawExchange) -> WordedExchange:
+        return show_osc(exchange)
 
 
 def _arrival(at: float, packet: tuple[bytes, str]) -> Arrival:

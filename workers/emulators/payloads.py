@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from typing import Any
 
-from signallab.addresses import Address
 from signallab.documents import emulators
 from signallab.documents.messages import HexPayload, TextPayload
-from signallab.matching import payload_matcher, regex
+from signallab.network.addresses import Address
 from signallab.templating import Scope, compile_template
-from signallab.text import from_hex, to_hex
-from workers.emulators.exchanges import Kept, Shown, payload_line
+from signallab.templating.hexadecimal import from_hex
+from signallab.templating.matching import payload_matcher, regex
+from signallab.text import to_hex
+from workers.emulators.exchanges import RawExchange, WordedExchange, payload_line
 from workers.emulators.rules import ReplyRule, Setting, parts_read
 from workers.protocols import payloads
 
@@ -85,14 +86,16 @@ class PayloadRule(ReplyRule[bytes]):
         return {"match": groups[0] if has_first else whole, "groups": groups}
 
 
-def show_payloads(kept: Kept) -> Shown:
+def show_payloads(exchange: RawExchange) -> WordedExchange:
     """In `text`, a byte that is not UTF-8 is spelt `\\xNN`."""
-    data, peer = kept.request[0], _peer(kept.request)
-    seen = payloads.view(data, peer, kept.match) | {"text": data.decode(errors="backslashreplace")}
+    data, peer = exchange.request[0], _peer(exchange.request)
+    seen = payloads.view(data, peer, exchange.match) | {
+        "text": data.decode(errors="backslashreplace")
+    }
     if data[:1] in (b"{", b"["):
         seen["json"] = payloads.json_of(seen["text"])
-    reply = None if kept.reply is None else payload_line(kept.reply)
-    return Shown(peer, payload_line(data), reply, seen)
+    reply = None if exchange.reply is None else payload_line(exchange.reply)
+    return WordedExchange(peer, payload_line(data), reply, seen)
 
 
 def _peer(request: Received) -> str:

@@ -20,9 +20,9 @@ from signallab.documents.emulators.base import (
 )
 from signallab.documents.fields import texts
 from signallab.errors import LabError, located
-from signallab.matching import holds
 from signallab.templating import Scope, as_str, compile_template, derive_seed
-from workers.emulators.exchanges import Kept, Ledger
+from signallab.templating.matching import holds
+from workers.emulators.exchanges import Ledger, RawExchange
 from workers.emulators.state import State
 
 Reply = TypeVar("Reply")
@@ -55,7 +55,7 @@ class Setting(Struct):
     #: Compiles a `send` of the emulator's protocol.
     renderer: Callable[[Any], Render] = _cannot_send
     #: Carries out the `then` of an exchange.
-    follow: Callable[[Kept, list[Planned]], None] = lambda kept, planned: None
+    follow: Callable[[RawExchange, list[Planned]], None] = lambda exchange, planned: None
 
 
 class Rule:
@@ -195,34 +195,34 @@ class ReplyRule(Rule, ABC, Generic[Reply]):
     @abstractmethod
     def render(self, scope: Scope) -> Reply: ...
 
-    def react(self, kept: Kept) -> None:
+    def react(self, exchange: RawExchange) -> None:
         """Do the part of a hit that needs templates."""
-        scope = self.scope(self.view(kept.request, kept.match))
+        scope = self.scope(self.view(exchange.request, exchange.match))
         if self.effects:
             self.effects.apply(scope)
         if self.varies:
-            kept.reply = self.render(scope)
+            exchange.reply = self.render(scope)
         if self.effects and (planned := self.effects.plan(scope)):
-            self.setting.follow(kept, planned)
+            self.setting.follow(exchange, planned)
 
 
 R = TypeVar("R", bound=ReplyRule[Any])
 
 
-def consult(rules: Sequence[R], kept: Kept, ledger: Ledger) -> R | None:
+def consult(rules: Sequence[R], exchange: RawExchange, ledger: Ledger) -> R | None:
     """Find the first rule that matches, count it, and leave its reply in `kept`. A hot path."""
     for rule in rules:
-        match = rule.match(kept.request)
+        match = rule.match(exchange.request)
         if match is None or (rule.is_ready and not rule.is_ready()):
             continue
         rule.hits += 1
-        kept.rule, kept.reply, kept.match = rule.number, rule.fixed, match
+        exchange.rule, exchange.reply, exchange.match = rule.number, rule.fixed, match
         if rule.varies or rule.effects:
             try:
-                rule.react(kept)
+                rule.react(exchange)
             except LabError as error:
-                kept.reply = None
-                ledger.fail(kept, error.problem)
+                exchange.reply = None
+                ledger.fail(exchange, error.problem)
         return rule
     ledger.unmatched += 1
     return None
@@ -230,7 +230,7 @@ def consult(rules: Sequence[R], kept: Kept, ledger: Ledger) -> R | None:
 
 def is_fixed(reply: Struct, setting: Setting, let: Collection[str] = ()) -> bool:
     """Whether a reply is the same every time, and so can be built once."""
-    return not varies((text.value for text in texts(reply) if text.sees), setting, let)
+    return not varies((text.value for text in texts(reply) if text.scope), setting, let)
 
 
 def varies(templates: Iterable[str], setting: Setting, let: Collection[str] = ()) -> bool:
@@ -247,7 +247,7 @@ def parts_read(part: Struct, known: tuple[str, ...], keys: Iterable[str] = ()) -
 
     `keys` are those of its `set`, which are templates too.
     """
-    templates = [*(text.value for text in texts(part) if text.sees == "request"), *keys]
+    templates = [*(text.value for text in texts(part) if text.scope == "request"), *keys]
     named = {
         use.key
         for template in templates

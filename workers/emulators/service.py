@@ -11,7 +11,6 @@ from typing import Any, ClassVar
 from msgspec import UNSET, msgpack
 from msgspec.structs import replace
 
-from signallab.addresses import Address, parse_bind
 from signallab.commands.base import MAX_LAST_STATE
 from signallab.commands.emulators import (
     EmulatorDown,
@@ -22,8 +21,9 @@ from signallab.commands.emulators import (
     page_of,
 )
 from signallab.documents.emulators.base import BaseEmulator, Periodic
-from signallab.errors import LabError, Problem, located, problem
-from signallab.link import Emit
+from signallab.errors import LabError, located
+from signallab.network.addresses import Address, parse_bind
+from signallab.problems import Problem, problem
 from signallab.results.services import (
     EmulatorCounts,
     EmulatorRecord,
@@ -32,7 +32,8 @@ from signallab.results.services import (
     Exchanges,
     Recording,
 )
-from workers.emulators.exchanges import MAX_KEPT, Kept, Ledger, Shown, payload_line
+from signallab.wire.link import Emit
+from workers.emulators.exchanges import MAX_KEPT, Ledger, RawExchange, WordedExchange, payload_line
 from workers.emulators.initiative import TIMER_STEP_S, FollowUps, Ticker, tickers_of
 from workers.emulators.outages import Outages
 from workers.emulators.rules import Render, Rule, Setting
@@ -96,14 +97,14 @@ class Service(ABC):
         """Stop serving, so that the last totals are final."""
 
     @abstractmethod
-    def show(self, kept: Kept) -> Shown:
+    def show(self, exchange: RawExchange) -> WordedExchange:
         """Put an exchange into words. Its rule may have been swapped since."""
 
     def renderer(self, send: Any) -> Render:
         """Compile the `send` of a `then` or an `every` into a function that makes the message."""
         raise NotImplementedError  # Every protocol but HTTP, which has no `send`, has its own.
 
-    def speak(self, message: Any, cause: Kept | Periodic) -> bool:
+    def speak(self, message: Any, cause: RawExchange | Periodic) -> bool:
         """Send for an exchange's `then`, or for an entry of `every`. False if nobody is there."""
         raise NotImplementedError
 
@@ -164,24 +165,24 @@ class Service(ABC):
         else:
             action(*args)
 
-    def delay(self, kept: Kept, seconds: float, send: Callable[[], None]) -> None:
+    def delay(self, exchange: RawExchange, seconds: float, send: Callable[[], None]) -> None:
         """Hold a reply that nothing else limits. It is lost if the emulator is down by then."""
 
         def send_if_up() -> None:
             self._delayed -= 1
-            kept.pending = False
+            exchange.pending = False
             if self.outages.fault:
-                kept.reply = None
+                exchange.reply = None
             else:
                 send()
 
         if self._delayed == MAX_DELAYED:
-            kept.reply = None
-            self.ledger.fail(kept, problem("emulator.too_many_delayed", max=MAX_DELAYED))
+            exchange.reply = None
+            self.ledger.fail(exchange, problem("emulator.too_many_delayed", max=MAX_DELAYED))
         else:
             self._delayed += 1
-            kept.seconds, kept.pending = seconds, True
-            self.at(kept.at + seconds, send_if_up)
+            exchange.seconds, exchange.pending = seconds, True
+            self.at(exchange.at + seconds, send_if_up)
 
     async def set_down(self, command: EmulatorDown, _: Emit) -> None:
         self.outages.forced = command.fault if command.down else None
@@ -199,7 +200,7 @@ class Service(ABC):
         return Recording([], more=False, omitted=0)  # Only HTTP has a proxy.
 
     async def exchanges(self, query: EmulatorExchanges, _: Emit) -> Exchanges:
-        later = [(seq, kept) for seq, kept in self.ledger.numbered() if seq > query.after]
+        later = [(seq, exchange) for seq, exchange in self.ledger.numbered() if seq > query.after]
         page = page_of((self._exchange(*each) for each in later), query.limit)
         dropped = max(self.ledger.total - len(later) - query.after, 0)
         return self._page(page, more=len(page) < len(later), dropped=dropped)
@@ -268,21 +269,21 @@ class Service(ABC):
         newest = (self._exchange(*each) for each in reversed(self.events.numbered()))
         return page_of(newest, MAX_EVENTS, MAX_EVENT_BYTES)[::-1]
 
-    def _exchange(self, seq: int, kept: Kept) -> Exchange:
-        shown = self.show(kept)
-        if kept.left:
+    def _exchange(self, seq: int, exchange: RawExchange) -> Exchange:
+        shown = self.show(exchange)
+        if exchange.left:
             shown = shown._replace(reply=None, status=None)
         return Exchange(
             seq=seq,
-            ts=int((self._epoch + kept.at) * 1000),
-            rule=kept.rule,
-            fault=kept.fault,
-            ms=round(kept.seconds * 1000, 3),
-            error=kept.error,
-            down=kept.down,
-            pending=kept.pending and not kept.left,
-            left=kept.left,
-            then=kept.then or [],
+            ts=int((self._epoch + exchange.at) * 1000),
+            rule=exchange.rule,
+            fault=exchange.fault,
+            ms=round(exchange.seconds * 1000, 3),
+            error=exchange.error,
+            down=exchange.down,
+            pending=exchange.pending and not exchange.left,
+            left=exchange.left,
+            then=exchange.then or [],
             **shown._asdict(),
         )
 

@@ -3,8 +3,9 @@
 import asyncio
 
 from signallab.documents.emulators import TcpEmulator
-from signallab.errors import LabError, problem
-from signallab.framing import framer
+from signallab.errors import LabError
+from signallab.problems import problem
+from signallab.protocols.framing import framer
 from workers.emulators.dialogues import Dialogue, DialogueService
 
 

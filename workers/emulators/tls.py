@@ -6,9 +6,9 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
-from signallab.addresses import Address, parse_host
 from signallab.documents.emulators.base import ServerTls
 from signallab.errors import LabError
+from signallab.network.addresses import Address, parse_host
 
 
 class Identity(NamedTuple):

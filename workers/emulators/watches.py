@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from signallab.commands.emulators import Arrival, Arrivals
-from signallab.link import Emit
+from signallab.wire.link import Emit
 
 #: Under load a batch has only the newest arrivals, so that watching cannot slow the emulator.
 MAX_BATCH = 1024

@@ -14,10 +14,10 @@ from websockets.typing import Subprotocol
 
 from signallab.documents.emulators import WsEmulator
 from signallab.documents.messages import HexPayload
-from signallab.errors import problem
+from signallab.problems import problem
 from signallab.text import cut
 from workers.emulators.dialogues import MAX_UNREAD, Dialogue, DialogueService
-from workers.emulators.exchanges import Kept, Shown
+from workers.emulators.exchanges import RawExchange, WordedExchange
 from workers.emulators.http import requests
 from workers.emulators.payloads import payload_renderer
 from workers.emulators.rules import Render
@@ -43,9 +43,9 @@ class WsService(DialogueService):
         render = payload_renderer(send)
         return (lambda scope: _Binary(render(scope))) if isinstance(send, HexPayload) else render
 
-    def show(self, kept: Kept) -> Shown:
-        shown = super().show(kept)
-        handshake = kept.request[2] if len(kept.request) > 2 else {}
+    def show(self, exchange: RawExchange) -> WordedExchange:
+        shown = super().show(exchange)
+        handshake = exchange.request[2] if len(exchange.request) > 2 else {}
         return shown._replace(data=shown.data | handshake)
 
     def subprotocol(self, offered: Sequence[Subprotocol]) -> Subprotocol | None:
@@ -103,7 +103,7 @@ class WsConnection(Dialogue):
             self._ws.send_text(message)
         self._flush()
 
-    def end(self, kept: Kept) -> None:
+    def end(self, exchange: RawExchange) -> None:
         if self._ws.state is State.OPEN:
             self._ws.send_close(CloseCode.NORMAL_CLOSURE)
             self._flush()

@@ -2,7 +2,8 @@
 
 from msgspec import Struct
 
-from signallab.errors import LabError, Problem
+from signallab.errors import LabError
+from signallab.problems import Problem
 from workers.protocols.network import cause_of, transport_error
 
 #: An outcome is an HTTP status, or a number below the lowest one that `outcome` has given a name.

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from time import perf_counter
 from typing import Any, Protocol, TypeVar
 
-from signallab.addresses import Address
+from signallab.network.addresses import Address
 from workers.load.answers import RESET, SENT, Answer, BodySink
 from workers.load.recorder import Recorder
 from workers.protocols.network import Route, family_of

@@ -10,7 +10,7 @@ from typing import Any
 
 from signallab.commands.snapshots import Silence
 from signallab.documents.loads import DEFAULT_CONCURRENCY, GRACE_S, Poisson, Users
-from signallab.tasks import Tasks
+from signallab.runtime.tasks import Tasks
 from workers.load.answers import TIMEOUT, Answer
 from workers.load.driver import Driver, Endpoint
 from workers.load.lives import OneRequest, Passes

@@ -5,13 +5,13 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 from msgspec import Struct, msgpack
 
-from signallab.addresses import Address
 from signallab.documents.fields import Text, rewritten
 from signallab.documents.nodes import Node, Send
 from signallab.documents.rendering import renderer, varying_texts
 from signallab.documents.tls import Tls
-from signallab.errors import Path
 from signallab.load.evidence import MAX_SAMPLE_BYTES
+from signallab.network.addresses import Address
+from signallab.problems import Path
 from signallab.templating import Scope
 from signallab.text import CUT
 from workers.checks import Response

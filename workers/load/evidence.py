@@ -8,7 +8,6 @@ from typing import Any, Protocol
 from msgspec import UNSET, UnsetType
 from msgspec.structs import replace
 
-from signallab.errors import Problem
 from signallab.load.evidence import (
     MAX_FAILURES,
     MAX_SAMPLE_BYTES,
@@ -18,6 +17,7 @@ from signallab.load.evidence import (
     wording_of,
 )
 from signallab.load.histogram import shown
+from signallab.problems import Problem
 from signallab.results.loads import Failure, Sample, SlowRequest
 from signallab.text import cut
 from workers.load.answers import Answer, name_of

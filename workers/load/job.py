@@ -4,7 +4,7 @@ import asyncio
 import gc
 
 from signallab.commands.loads import ShardsRun, ShardsStart
-from signallab.link import Emit
+from signallab.wire.link import Emit
 from workers.load.shard import Shard
 from workers.runtime import JobContext
 

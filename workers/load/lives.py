@@ -5,8 +5,8 @@ from time import perf_counter
 from typing import Any
 
 from signallab.documents.nodes import Journey
-from signallab.errors import problem
 from signallab.journeys.feeding import Feeder
+from signallab.problems import problem
 from signallab.templating import Scope
 from workers.load.answers import NOT_SENT, OK
 from workers.load.driver import Driver

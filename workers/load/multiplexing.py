@@ -10,7 +10,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from signallab.errors import LabError, problem
+from signallab.errors import LabError
+from signallab.problems import problem
 from workers.load.answers import (
     FAILED,
     NOT_SENT,

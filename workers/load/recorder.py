@@ -8,11 +8,11 @@ import numpy as np
 
 from signallab.commands.loads import LoadPlan
 from signallab.commands.snapshots import Published, Silence, Snapshot
-from signallab.errors import Problem
 from signallab.load.flow import Flow
 from signallab.load.histogram import Histogram
 from signallab.load.tally import Tally
 from signallab.load.timeline import Period
+from signallab.problems import Problem
 from workers.load.evidence import Evidence
 from workers.load.missed import MissedRequests
 from workers.load.series import BATCH_BYTES, Batch, Floats, Series, by_second

@@ -6,8 +6,8 @@ import resource
 import socket
 from contextlib import suppress
 
-from signallab.addresses import Address
-from signallab.errors import problem
+from signallab.network.addresses import Address
+from signallab.problems import problem
 from workers.load.recorder import Recorder
 from workers.protocols.network import family_of, transport_error
 

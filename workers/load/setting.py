@@ -6,9 +6,9 @@ from typing import Any, NamedTuple, TypeVar
 from signallab.commands.loads import LoadPlan
 from signallab.documents.nodes import Journey
 from signallab.documents.nodes.journeys import variables_of
-from signallab.load.varying import is_generated
-from signallab.options import EngineOptions
-from signallab.tasks import Tasks
+from signallab.documents.varying import is_generated
+from signallab.runtime.tasks import Tasks
+from signallab.settings.engine import EngineOptions
 from signallab.templating import Scope, Use
 from workers.load.recorder import Recorder
 from workers.load.sleepers import Sleepers

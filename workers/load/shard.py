@@ -9,8 +9,9 @@ from time import perf_counter
 from signallab.commands.loads import LoadPlan
 from signallab.commands.snapshots import Snapshot
 from signallab.documents.nodes import Journey
-from signallab.errors import LabError, located, unexpected
-from signallab.options import EngineOptions
+from signallab.errors import LabError, located
+from signallab.problems import unexpected
+from signallab.settings.engine import EngineOptions
 from workers.alarm import Alarm
 from workers.load.batches import Batches
 from workers.load.blame import Blame

@@ -8,8 +8,8 @@ import asyncio
 from contextlib import suppress
 
 from signallab.errors import LabError
-from signallab.tasks import Tasks
-from workers.messenger.connection import Connection
+from signallab.runtime.tasks import Tasks
+from workers.messenger.connection import SignalCliConnection
 
 _METHOD_NOT_FOUND = -32601
 #: How long a call waits for a check that is under way.
@@ -19,7 +19,7 @@ _CHECK_S = 5
 class AccountCheck:
     """Asks once for each connection, at the first arrival for another account."""
 
-    def __init__(self, connection: Connection, account: str | None, tasks: Tasks) -> None:
+    def __init__(self, connection: SignalCliConnection, account: str | None, tasks: Tasks) -> None:
         self.is_wrong = False
         self._connection = connection
         self._account = account

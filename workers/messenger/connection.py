@@ -11,9 +11,10 @@ from typing import Any
 
 import msgspec
 
-from signallab.errors import LabError, Problem, problem
-from signallab.messenger.settings import MessengerSettings
-from signallab.tasks import Tasks, is_set_within
+from signallab.errors import LabError
+from signallab.problems import Problem, problem
+from signallab.runtime.tasks import Tasks, is_set_within
+from signallab.settings.messenger import MessengerSettings
 from signallab.text import cut, printable
 from workers.messenger.failures import ended, last_words, refusal
 
@@ -37,7 +38,7 @@ _WITHOUT_ACCOUNT = ("listAccounts", "version", "startLink", "finishLink")
 log = logging.getLogger("signallab")
 
 
-class Connection:
+class SignalCliConnection:
     def __init__(
         self,
         settings: MessengerSettings,

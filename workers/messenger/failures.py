@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from signallab.errors import Problem, problem
+from signallab.problems import Problem, problem
 from signallab.text import as_text, cut
 
 _BY_NUMBER = {-4: "messenger.untrusted", -5: "messenger.rate_limit"}

@@ -12,10 +12,10 @@ from signallab.commands.messenger import (
     MessengerStart,
     MessengerWatch,
 )
-from signallab.link import Emit
 from signallab.messenger.recipients import check_recipients, may_be_to_self
+from signallab.wire.link import Emit
 from workers.messenger.account import AccountCheck
-from workers.messenger.connection import Connection
+from workers.messenger.connection import SignalCliConnection
 from workers.messenger.envelopes import rings
 from workers.messenger.inbox import Inbox
 from workers.messenger.subscriptions import Subscriptions
@@ -38,7 +38,7 @@ async def work(task: MessengerStart, job: JobContext) -> None:
         nonlocal messages
         messages += rings(inbox.put(params) or {})
 
-    connection = Connection(settings, take, begin_anew)
+    connection = SignalCliConnection(settings, take, begin_anew)
     subscriptions = Subscriptions(connection)
     account = AccountCheck(connection, settings.account, job.tasks)
     inbox = Inbox(settings.account, settings.inbox_size, account.note_stranger)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from signallab.errors import LabError
-from workers.messenger.connection import Connection
+from workers.messenger.connection import SignalCliConnection
 
 
 @dataclass
@@ -19,7 +19,7 @@ class _Subscription:
 class Subscriptions:
     """A caller keeps the id that it was first given, whatever id a renewal gets."""
 
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: SignalCliConnection) -> None:
         self._connection = connection
         self._by_callers_id: dict[int, _Subscription] = {}
         self._changing = asyncio.Lock()

@@ -7,7 +7,7 @@ from msgspec.structs import asdict
 
 from signallab.commands.snapshots import Published
 from signallab.load.histogram import Histogram
-from signallab.mqtt.packets import Publish
+from signallab.protocols.mqtt.packets import Publish
 from signallab.results.loads import Delivery
 from workers.mqtt.stamps import Numbers, stamp_of
 

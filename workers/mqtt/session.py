@@ -13,8 +13,8 @@ from msgspec.structs import replace
 
 from signallab.documents import mqtt as document
 from signallab.errors import LabError
-from signallab.mqtt.codec import Reader, encode, encode_publish
-from signallab.mqtt.packets import (
+from signallab.protocols.mqtt.codec import Reader, encode, encode_publish
+from signallab.protocols.mqtt.packets import (
     FIRST_FAILURE,
     MAX_PACKET_ID,
     RETURN_CODES,

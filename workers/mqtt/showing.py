@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from signallab.mqtt.packets import Properties
+from signallab.protocols.mqtt.packets import Properties
 from signallab.text import to_hex
 
 #: The library's names for a message's properties, and those of our documents.

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from signallab.mqtt.packets import V5, Publish
+from signallab.protocols.mqtt.packets import V5, Publish
 
 PROPERTY = "signallab"
 _FORMAT = b"%s%04x%010x%014x"

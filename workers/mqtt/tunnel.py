@@ -10,7 +10,7 @@ from websockets.server import ServerProtocol
 from websockets.typing import Subprotocol
 from websockets.uri import parse_uri
 
-from signallab.mqtt.packets import NotMqtt, Violation
+from signallab.protocols.mqtt.packets import NotMqtt, Violation
 
 _SUBPROTOCOLS = [Subprotocol("mqtt")]
 

@@ -9,9 +9,10 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from signallab.documents.messages import ArgTest
-from signallab.errors import LabError, Problem, problem
-from signallab.matching import Mode, payload_matcher
-from signallab.tasks import Tasks
+from signallab.errors import LabError
+from signallab.problems import Problem, problem
+from signallab.runtime.tasks import Tasks
+from signallab.templating.matching import Mode, payload_matcher
 from signallab.text import as_text, cut
 from workers.protocols import osc, payloads
 

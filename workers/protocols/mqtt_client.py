@@ -6,10 +6,11 @@ from contextlib import closing, suppress
 from typing import Any, cast
 
 from signallab.documents.mqtt import Broker, MqttConfig
-from signallab.errors import LabError, Problem, problem
-from signallab.mqtt.codec import library
-from signallab.mqtt.packets import FIRST_FAILURE, Publish
-from signallab.options import EngineOptions
+from signallab.errors import LabError
+from signallab.problems import Problem, problem
+from signallab.protocols.mqtt.codec import library
+from signallab.protocols.mqtt.packets import FIRST_FAILURE, Publish
+from signallab.settings.engine import EngineOptions
 from signallab.text import cut
 from workers.mqtt.session import Session, reason_facts
 from workers.mqtt.showing import shown_properties

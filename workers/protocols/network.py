@@ -10,11 +10,11 @@ from contextlib import contextmanager, suppress
 from ipaddress import ip_network
 from typing import TypeVar
 
-from signallab.addresses import Address, is_ip, parse_connect_to, parse_host
 from signallab.documents.tls import Tls
 from signallab.errors import LabError
-from signallab.fence import Network, parse_allowed, permits
-from signallab.options import EngineOptions
+from signallab.network.addresses import Address, is_ip, parse_connect_to, parse_host
+from signallab.network.fence import Network, parse_allowed, permits
+from signallab.settings.engine import EngineOptions
 from signallab.text import cut
 from workers.protocols.tls import tls_context as tls_context
 

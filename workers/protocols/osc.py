@@ -6,13 +6,13 @@ from typing import Any
 
 from pythonosc.parsing import osc_types
 
-from signallab.documents.forms import MAX_DATAGRAM
+from signallab.documents.field_rules import MAX_DATAGRAM
 from signallab.documents.framing import MAX_FRAME
 from signallab.documents.messages import ArgTest, OscArg, osc_value
-from signallab.documents.osc import OscSending, messages_of, time_of
+from signallab.documents.osc import NTP_TO_UNIX_S, OscSending, Transport, messages_of, time_of
 from signallab.errors import LabError
-from signallab.matching import holds, osc_matcher
-from signallab.osc import BUNDLE, IMMEDIATELY, NTP_TO_UNIX_S, Message, Transport, decode
+from signallab.protocols.osc import BUNDLE, IMMEDIATELY, Message, decode
+from signallab.templating.matching import holds, osc_matcher
 
 __all__ = [
     "Message",

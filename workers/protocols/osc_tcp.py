@@ -5,10 +5,12 @@ import socket
 from collections.abc import Callable, Iterator
 from typing import Any, cast
 
-from signallab.addresses import Address
-from signallab.errors import LabError, Problem, problem
-from signallab.options import EngineOptions
-from signallab.osc import BUNDLE, Transport, stream_framer
+from signallab.documents.osc import Transport
+from signallab.errors import LabError
+from signallab.network.addresses import Address
+from signallab.problems import Problem, problem
+from signallab.protocols.osc import BUNDLE, stream_framer
+from signallab.settings.engine import EngineOptions
 from workers.protocols.inbox import Inbox, Received
 from workers.protocols.network import bound_socket, find_route, transport_errors
 

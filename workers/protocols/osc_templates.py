@@ -12,7 +12,8 @@ from signallab.documents.fields import Text
 from signallab.documents.messages import OscArg
 from signallab.documents.nodes import Osc
 from signallab.documents.osc import messages_of, time_of
-from signallab.errors import LabError, Path
+from signallab.errors import LabError
+from signallab.problems import Path
 from signallab.templating import Scope, compile_template
 from signallab.templating.values import as_str
 from workers.protocols import osc

@@ -6,14 +6,14 @@ from collections import deque
 from contextlib import suppress
 from typing import Any, Self
 
-from signallab.addresses import Address
 from signallab.documents.framing import MAX_FRAME, Framing
 from signallab.documents.nodes.tcp import TcpReply
 from signallab.documents.tls import Tls
 from signallab.errors import LabError
-from signallab.framing import framer
-from signallab.matching import payload_matcher
-from signallab.options import EngineOptions
+from signallab.network.addresses import Address
+from signallab.protocols.framing import framer
+from signallab.settings.engine import EngineOptions
+from signallab.templating.matching import payload_matcher
 from signallab.text import CUT
 from workers.protocols import payloads
 from workers.protocols.inbox import summary

@@ -15,7 +15,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from signallab.addresses import Address
+from signallab.network.addresses import Address
 from workers.protocols.network import Route, family_of
 
 _IS_LINUX = sys.platform == "linux"

@@ -7,10 +7,10 @@ from contextlib import suppress
 from ipaddress import IPv4Address, IPv6Address
 from typing import Any
 
-from signallab.addresses import Address, parse_targets
 from signallab.documents.osc import Multicast
 from signallab.errors import LabError
-from signallab.options import EngineOptions
+from signallab.network.addresses import Address, parse_targets
+from signallab.settings.engine import EngineOptions
 from workers.protocols.inbox import Received
 from workers.protocols.multicast import steer
 from workers.protocols.network import bound_socket, family_of, resolve, transport_errors

@@ -13,14 +13,15 @@ from websockets.datastructures import Headers, HeadersLike
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
 from websockets.typing import Subprotocol
 
-from signallab.addresses import Address, parse_url
-from signallab.clock import ms_since
 from signallab.commands.sends import WsClosed, WsConfig, WsHandshake
-from signallab.documents.forms import MAX_WS_MESSAGE
-from signallab.errors import LabError, Problem, problem
-from signallab.matching import Mode
-from signallab.options import EngineOptions
-from signallab.tasks import Tasks
+from signallab.documents.field_rules import MAX_WS_MESSAGE
+from signallab.errors import LabError
+from signallab.network.addresses import Address, parse_url
+from signallab.problems import Problem, problem
+from signallab.runtime.clock import ms_since
+from signallab.runtime.tasks import Tasks
+from signallab.settings.engine import EngineOptions
+from signallab.templating.matching import Mode
 from signallab.text import cut
 from signallab.version import __version__
 from workers.protocols import credentials, payloads

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from time import time
 
-from signallab.addresses import Address
 from signallab.documents.relays import Direction
-from signallab.traffic.packets import MAX_BYTES, MAX_PACKETS, OPENING_BYTES, Capture, Fate, Packet
+from signallab.network.addresses import Address
+from signallab.results.packets import MAX_BYTES, MAX_PACKETS, OPENING_BYTES, Capture, Fate, Packet
 
 
 @dataclass
-class Connection:
+class CapturedFlow:
     """A TCP connection or a UDP client, numbered from 1."""
 
     number: int
@@ -34,13 +34,13 @@ class Ring:
         self._about = (protocol, str(listen), str(target))
         self._packets: deque[Packet] = deque()
         #: The connection of each of those packets.
-        self._connections: deque[Connection] = deque()
+        self._connections: deque[CapturedFlow] = deque()
         self._bytes = 0
         self._total = 0
 
     def note(
         self,
-        connection: Connection,
+        connection: CapturedFlow,
         direction: Direction,
         data: bytes = b"",
         *,

@@ -4,8 +4,6 @@ import secrets
 import socket
 from time import perf_counter
 
-from signallab.addresses import Address, parse_bind, parse_target
-from signallab.clock import ms_since, now_ms
 from signallab.commands.relays import (
     NetsimCut,
     NetsimRead,
@@ -17,10 +15,12 @@ from signallab.commands.relays import (
 from signallab.commands.traffic import TrafficDump
 from signallab.documents.ports import leads_to
 from signallab.errors import LabError, located
-from signallab.link import Emit
+from signallab.network.addresses import Address, parse_bind, parse_target
+from signallab.results.packets import Capture
 from signallab.results.services import RelayRecord
-from signallab.tasks import is_set_within
-from signallab.traffic.packets import Capture
+from signallab.runtime.clock import ms_since, now_ms
+from signallab.runtime.tasks import is_set_within
+from signallab.wire.link import Emit
 from workers.protocols.network import bound_socket, resolve
 from workers.relays.capture import Ring
 from workers.relays.phases import TCP_COUNTS, UDP_COUNTS, Phases

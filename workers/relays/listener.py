@@ -4,7 +4,7 @@ import asyncio
 import socket
 from collections.abc import Callable
 
-from signallab.addresses import Address
+from signallab.network.addresses import Address
 from workers.protocols.network import transport_errors
 
 

@@ -10,10 +10,10 @@ from enum import StrEnum
 from time import perf_counter
 from typing import TYPE_CHECKING, cast
 
-from signallab.addresses import Address
 from signallab.documents.relays import CutBy, Direction, OneWay
-from signallab.traffic.packets import Packet
-from workers.relays.capture import Connection, settle
+from signallab.network.addresses import Address
+from signallab.results.packets import Packet
+from workers.relays.capture import CapturedFlow, settle
 from workers.relays.delivery import delivered
 from workers.relays.fates import SEEDED_AS, Bandwidth, ChunkFates, Mishap
 from workers.relays.phases import Counts
@@ -74,7 +74,7 @@ class Side(asyncio.Protocol):
     other: "Side"
     transport: asyncio.Transport
 
-    def __init__(self, relay: "TcpRelay", lane: Lane, connection: Connection) -> None:
+    def __init__(self, relay: "TcpRelay", lane: Lane, connection: CapturedFlow) -> None:
         self.queue: deque[_Held] = deque()
         self.is_client = lane.direction == "up"
         self._relay = relay

@@ -4,11 +4,11 @@ import asyncio
 import logging
 import socket
 
-from signallab.addresses import Address
 from signallab.documents.relays import DIRECTIONS, Impairments
-from signallab.tasks import Tasks
+from signallab.network.addresses import Address
+from signallab.runtime.tasks import Tasks
 from workers.protocols.network import cause_of
-from workers.relays.capture import Connection, Ring
+from workers.relays.capture import CapturedFlow, Ring
 from workers.relays.fates import Mishap
 from workers.relays.listener import Listener
 from workers.relays.phases import Counts
@@ -78,7 +78,7 @@ class TcpRelay:
 
     def _accept(self) -> Side:
         self._accepted += 1
-        connection = Connection(self._accepted)
+        connection = CapturedFlow(self._accepted)
         client, target = (Side(self, lane, connection) for lane in self._lanes)
         client.other, target.other = target, client
         return client

@@ -11,12 +11,12 @@ from functools import partial
 from time import perf_counter
 from typing import Any, Protocol
 
-from signallab.addresses import Address
 from signallab.documents.relays import Impairments
+from signallab.network.addresses import Address
 from signallab.templating import derive_seed
 from workers.protocols.network import cause_of
 from workers.protocols.udp import widen_buffer
-from workers.relays.capture import Connection
+from workers.relays.capture import CapturedFlow
 from workers.relays.fates import SEEDED_AS, DatagramFates
 from workers.relays.phases import Counts
 from workers.relays.timetable import Timetable
@@ -36,7 +36,7 @@ class Client:
     """Where an answer leaves. Unlike an `Upstream`, the listener is told of no refusals."""
 
     send: Callable[[bytes], object]
-    connection: Connection
+    connection: CapturedFlow
 
     def recover(self) -> None:
         pass
@@ -46,7 +46,7 @@ class Outlet(Protocol):
     """Where a datagram leaves: towards the target or towards a client."""
 
     @property
-    def connection(self) -> Connection: ...
+    def connection(self) -> CapturedFlow: ...
 
     @property
     def send(self) -> Callable[[bytes], object]: ...
@@ -158,7 +158,7 @@ class UdpRelay:
         if len(self._clients) >= MAX_CLIENTS:
             self._forget_a_client()
         answer = self._listener.sendto
-        connection = Connection(next(self._numbers), Address.of(client))
+        connection = CapturedFlow(next(self._numbers), Address.of(client))
         read = partial(self._from_target, Client(lambda data: answer(data, client), connection))
         try:
             upstream = Upstream(self._target, connection, read)

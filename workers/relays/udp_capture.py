@@ -3,10 +3,10 @@
 import socket
 from dataclasses import dataclass
 
-from signallab.addresses import Address
 from signallab.documents.relays import Direction
-from signallab.traffic.packets import Packet
-from workers.relays.capture import Connection, Ring, settle
+from signallab.network.addresses import Address
+from signallab.results.packets import Packet
+from workers.relays.capture import CapturedFlow, Ring, settle
 from workers.relays.fates import DatagramFates
 from workers.relays.udp import Client, Outlet, UdpRelay
 
@@ -19,7 +19,7 @@ class _Noting:
     packet: Packet
 
     @property
-    def connection(self) -> Connection:
+    def connection(self) -> CapturedFlow:
         return self.outlet.connection
 
     def send(self, data: bytes) -> None:

@@ -4,17 +4,17 @@ import asyncio
 import socket
 from collections.abc import Callable
 
-from signallab.addresses import Address
+from signallab.network.addresses import Address
 from workers.protocols.network import family_of
 from workers.protocols.udp import destination, widen_buffer
-from workers.relays.capture import Connection
+from workers.relays.capture import CapturedFlow
 
 
 class Upstream:
     """Calls `read(self)` when answers wait. Whoever meets an error on it calls `recover`."""
 
     def __init__(
-        self, target: Address, connection: Connection, read: Callable[["Upstream"], None]
+        self, target: Address, connection: CapturedFlow, read: Callable[["Upstream"], None]
     ) -> None:
         self.connection = connection
         self._socket = own = widen_buffer(socket.socket(family_of(target), socket.SOCK_DGRAM))

@@ -4,12 +4,12 @@ import time
 from functools import partial
 from typing import Any
 
-from signallab.clock import ms_since
 from signallab.documents.nodes import EmulatorNode, Http, Node, Retried, Retry, Send
 from signallab.errors import LabError, located
+from signallab.runtime.clock import ms_since
 from workers.run.context import STEPS, Abandoned, Branch, Done, Run, Step
+from workers.run.load import run_load
 from workers.run.repeats import repeated
-from workers.run.steps.load import run_load
 
 MAX_PAUSE_MS = 60_000
 

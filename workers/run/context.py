@@ -10,16 +10,17 @@ from typing import Any, TypeVar
 
 from msgspec import Struct
 
-from signallab.clock import now_ms
 from signallab.commands.runs import Walk
 from signallab.commands.sends import HttpResponse
 from signallab.documents.experiment import Edge
 from signallab.documents.fields import rendered
 from signallab.documents.nodes import Node
-from signallab.errors import LabError, Path, Problem
+from signallab.errors import LabError
+from signallab.problems import Path, Problem
 from signallab.results.loads import LoadResult
 from signallab.results.runs import StepEvent, StepState
-from signallab.tasks import is_set_within
+from signallab.runtime.clock import now_ms
+from signallab.runtime.tasks import is_set_within
 from signallab.templating import Scope
 from workers.runtime import JobContext
 

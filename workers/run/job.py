@@ -6,8 +6,9 @@ from contextlib import AsyncExitStack
 import workers.run.steps.journeys  # noqa: F401  (Registers every step, and then journeys.)
 from signallab.commands.runs import Walk
 from signallab.documents.nodes import EmulatorNode, Impairment
-from signallab.errors import LabError, located, problem
-from signallab.tasks import Tasks
+from signallab.errors import LabError, located
+from signallab.problems import problem
+from signallab.runtime.tasks import Tasks
 from workers.run.context import OPENERS, Run
 from workers.run.walker import Walker
 from workers.runtime import JobContext

@@ -5,9 +5,9 @@ import itertools
 import time
 from collections.abc import Awaitable, Callable
 
-from signallab.clock import ms_since
 from signallab.documents.nodes import Repeat
-from signallab.errors import Problem, problem
+from signallab.problems import Problem, problem
+from signallab.runtime.clock import ms_since
 from workers.run.context import Abandoned, Done, Step
 
 #: A repeat reports its first send, and then at most one in this long.

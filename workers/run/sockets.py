@@ -7,13 +7,13 @@ from contextlib import closing
 
 from msgspec import msgpack
 
-from signallab.addresses import Address, parse_bind
-from signallab.commands.base import Event
 from signallab.commands.emulators import Arrivals, EmulatorStart, EmulatorWatch
 from signallab.commands.sends import MqttConfig
 from signallab.documents import nodes
 from signallab.documents.emulators import HttpEmulator, Response
 from signallab.errors import LabError
+from signallab.network.addresses import Address, parse_bind
+from signallab.results.events import Event
 from signallab.templating import compile_template
 from workers.protocols.inbox import Inbox, Received
 from workers.protocols.mqtt_client import Subscription

@@ -5,8 +5,8 @@ from typing import Any
 
 from signallab.documents.nodes import Journey, Node
 from signallab.documents.nodes.journeys import with_steps
-from signallab.errors import Problem, problem
 from signallab.journeys.decisions import status_asserted
+from signallab.problems import Problem, problem
 from signallab.templating import Scope
 from signallab.text import cut
 from workers.run.context import Done, Run, Step

@@ -5,7 +5,7 @@ from collections import defaultdict, deque
 
 from signallab.documents.experiment import Edge
 from signallab.documents.nodes import End, Fork, Join, Node, Start
-from signallab.errors import problem
+from signallab.problems import problem
 from workers.run.attempts import execute
 from workers.run.context import Branch, Run
 

@@ -7,9 +7,9 @@ from typer import Argument
 from cli_front.commands.send.base import deliver
 from cli_front.options import Engine, LibraryPath
 from cli_front.output import Output
-from signallab.discovery import modules_of
-from signallab.errors import Exit
-from signallab.libraries import signal_library
+from signallab.library.libraries import signal_library
+from signallab.problems import Exit
+from signallab.runtime.discovery import modules_of
 
 send = {
     name: command

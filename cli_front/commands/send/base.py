@@ -9,7 +9,7 @@ from cli_front.options import Engine
 from cli_front.output import Output
 from cli_front.request_options import User as User
 from signallab.commands.base import SingleSend
-from signallab.errors import Exit, Problem
+from signallab.problems import Exit, Problem
 
 R = TypeVar("R")
 

@@ -13,10 +13,11 @@ from cli_front.output import Output
 from signallab.commands.runs import ExperimentRun
 from signallab.commands.sends import BroadcastResult, BroadcastSend, OscSend
 from signallab.documents.messages import typed_osc_arg
-from signallab.errors import Exit, LabError, Problem, problem
-from signallab.osc import Transport
-from signallab.sources import checked
-from signallab.sweeps import MAX_SECONDS, has_wave, sweep
+from signallab.documents.osc import Transport
+from signallab.errors import LabError
+from signallab.preparing.sources import checked
+from signallab.preparing.sweeps import MAX_SECONDS, has_wave, sweep
+from signallab.problems import Exit, Problem, problem
 from signallab.text import cut
 
 _OSC_TYPES = {"i": "int", "f": "float", "d": "double", "h": "long", "s": "str", "b": "blob"}

@@ -14,8 +14,9 @@ from signallab.commands.sends.grpc import GrpcCall, GrpcResponse
 from signallab.documents.nodes.grpc import GrpcStatus, parse_server, split_url
 from signallab.documents.protos import ProtoFile
 from signallab.documents.reading import read
-from signallab.errors import Exit, located, problem
-from signallab.sources import checked
+from signallab.errors import located
+from signallab.preparing.sources import checked
+from signallab.problems import Exit, problem
 from signallab.text import compact_json
 
 

@@ -11,8 +11,8 @@ from cli_front.output import Output
 from cli_front.tls_options import TlsOptions
 from signallab.commands.sends import MqttPublishOnce
 from signallab.documents.mqtt import locate
-from signallab.errors import Exit
-from signallab.sources import checked
+from signallab.preparing.sources import checked
+from signallab.problems import Exit
 
 
 async def mqtt(

@@ -10,8 +10,8 @@ from cli_front.output import Output
 from cli_front.request_options import Resolve, connect_to
 from cli_front.tls_options import TlsOptions
 from signallab.commands.sends import WsExchange, WsResult
-from signallab.errors import Exit, Problem
-from signallab.sources import checked
+from signallab.preparing.sources import checked
+from signallab.problems import Exit, Problem
 
 
 async def ws(

@@ -6,7 +6,7 @@ from mcp_front.tools.sends.datagrams import listen, send_osc, send_udp
 from mcp_front.tools.sends.http import send_http
 from mcp_front.tools.sends.mqtt import send_mqtt
 from mcp_front.tools.sends.ws import send_ws
-from signallab.discovery import modules_of
+from signallab.runtime.discovery import modules_of
 
 __all__ = [
     "TOOLS",

@@ -10,11 +10,11 @@ import msgspec
 from msgspec import Struct
 
 from mcp_front.tool import Answer, Call
-from signallab.attaching import attach
 from signallab.commands.base import SingleSend
+from signallab.documents.attaching import attach
 from signallab.documents.fields import about
 from signallab.documents.reading import read
-from signallab.errors import problem
+from signallab.problems import problem
 
 Hex = Annotated[str, about("or bytes, like de ad be ef")]
 

@@ -7,17 +7,16 @@ from mcp_front.tool import Answer, Arguments, Call, shown_as, tool
 from mcp_front.tools.runs import run
 from mcp_front.tools.sends.base import Hex, deliver, worded
 from mcp_front.tools.sends.mqtt import listen_to_broker
-from signallab.addresses import parse_bind
 from signallab.commands import sends
-from signallab.commands.base import Event
 from signallab.commands.jobs import JobStarted
 from signallab.documents import messages
 from signallab.documents.fields import about
 from signallab.documents.messages import OscArgs, Payload
-from signallab.documents.osc import Bundle, Multicast, sending_faults
-from signallab.errors import Problem, problem
-from signallab.osc import Transport
-from signallab.sweeps import MAX_SECONDS, has_wave, sweep
+from signallab.documents.osc import Bundle, Multicast, Transport, sending_faults
+from signallab.network.addresses import parse_bind
+from signallab.preparing.sweeps import MAX_SECONDS, has_wave, sweep
+from signallab.problems import Problem, problem
+from signallab.results.events import Event
 
 _OSC_ARGS = (
     'like [1, 0.5, "go", true], or {"type": "float", "value": 1} with a type of int, float, str, '

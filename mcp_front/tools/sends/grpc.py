@@ -10,7 +10,7 @@ from mcp_front.tools.sends.base import TlsArgument, deliver, with_files, worded
 from signallab.commands.sends.grpc import GrpcCall, GrpcResponse
 from signallab.documents.fields import about
 from signallab.documents.messages import Timeout
-from signallab.errors import problem
+from signallab.problems import problem
 from signallab.text import compact_json
 
 

@@ -7,12 +7,13 @@ import msgspec
 from mcp_front.tool import Answer, Arguments, Call, shown_as, tool
 from mcp_front.tools.arguments import Headers
 from mcp_front.tools.sends.base import TlsArgument, deliver, with_files, worded
-from signallab.addresses import with_scheme
 from signallab.commands import sends
 from signallab.documents import messages
 from signallab.documents.fields import about
 from signallab.documents.messages import Auth, Method, Payload, Timeout
-from signallab.errors import LabError, problem
+from signallab.errors import LabError
+from signallab.network.addresses import with_scheme
+from signallab.problems import problem
 from signallab.text import CUT
 
 MAX_BODY = 16 * 1024

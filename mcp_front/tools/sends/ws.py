@@ -10,7 +10,7 @@ from signallab.commands import sends
 from signallab.documents import messages
 from signallab.documents.fields import about
 from signallab.documents.messages import Payload, Timeout
-from signallab.errors import Problem, problem
+from signallab.problems import Problem, problem
 
 
 class Ws(Arguments):

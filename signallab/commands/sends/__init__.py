@@ -22,7 +22,7 @@ from signallab.commands.sends.ws import (
     WsReply,
     WsResult,
 )
-from signallab.discovery import modules_of
+from signallab.runtime.discovery import modules_of
 
 __all__ = [
     "BroadcastConfig",

@@ -5,19 +5,26 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Struct
 
-from signallab.commands.base import Event, JobWork, SingleSend
-from signallab.documents import forms
+from signallab.commands.base import JobWork, SingleSend
+from signallab.documents import field_rules
 from signallab.documents.fields import Part, about
 from signallab.documents.messages import Bind, HexPayload, OscArgs, TextPayload
-from signallab.documents.osc import Bundle, Multicast, OwnAddress, TimeTag, sending_faults
-from signallab.errors import Problem
-from signallab.osc import Transport
+from signallab.documents.osc import (
+    Bundle,
+    Multicast,
+    OwnAddress,
+    TimeTag,
+    Transport,
+    sending_faults,
+)
+from signallab.problems import Problem
+from signallab.results.events import Event
 
 
 class OscSend(SingleSend[int]):
     """Send one OSC message or bundle. The reply is its size in bytes."""
 
-    target: Annotated[str, about("host:port", form=forms.target)]
+    target: Annotated[str, about("host:port", rule=field_rules.target)]
     address: OwnAddress = ""
     args: OscArgs = []
     bundle: Bundle = []
@@ -31,7 +38,7 @@ class OscSend(SingleSend[int]):
 
 class BroadcastConfig(Part, kw_only=True):
     mode: Literal["list"] = "list"
-    target: Annotated[str, about("host:port, or several with commas", form=forms.targets)]
+    target: Annotated[str, about("host:port, or several with commas", rule=field_rules.targets)]
     payload: TextPayload | HexPayload
     multicast: Multicast | None = None
 

@@ -36,8 +36,8 @@ class GrpcResponse(Struct, kw_only=True):
 class GrpcCall(SingleSend[GrpcResponse], rename=None):
     """Call one gRPC method. Any status is a reply. The keys are those of the node."""
 
-    target: Annotated[str, about("host:port", form=parse_server)]
-    method: Annotated[str, about("package.Service/Method", form=parse_method)]
+    target: Annotated[str, about("host:port", rule=parse_server)]
+    method: Annotated[str, about("package.Service/Method", rule=parse_method)]
     message: Payload = "{}"
     metadata: Headers = []
     proto: ProtoFile | None = None

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from signallab.commands.base import SingleSend
 from signallab.documents.messages import Request
-from signallab.errors import Problem, problem
+from signallab.problems import Problem, problem
 from signallab.wording import Wording
 
 #: The most bytes of a body that a single send hands over, when it is asked for all of it.

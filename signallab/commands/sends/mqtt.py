@@ -5,11 +5,11 @@ from typing import Annotated, Any
 
 from signallab.commands.base import JobWork, SingleSend
 from signallab.commands.sends.datagrams import Heard
-from signallab.documents import forms, mqtt
+from signallab.documents import field_rules, mqtt
 from signallab.documents.fields import about
 from signallab.documents.messages import Qos
 from signallab.documents.mqtt import MqttConfig as MqttConfig
-from signallab.errors import Problem, problem
+from signallab.problems import Problem, problem
 from signallab.text import cut
 from signallab.wording import Wording
 
@@ -21,7 +21,7 @@ class MqttPublishOnce(SingleSend[str]):
     """Publish one message. The reply is a one-line summary."""
 
     config: MqttConfig
-    topic: Annotated[str, about(form=forms.topic)]
+    topic: Annotated[str, about(rule=field_rules.topic)]
     payload: str = ""
     qos: Qos = 0
     retain: bool = False
@@ -57,7 +57,7 @@ class ListenMqtt(JobWork[HeardMqtt]):
     kind = "listener"
 
     config: MqttConfig
-    topic: Annotated[str, about(form=forms.topic_filter)]
+    topic: Annotated[str, about(rule=field_rules.topic_filter)]
     qos: Qos = 0
     seconds: Annotated[float, about(ge=0.1, le=60)] = 5
     max: Annotated[int, about(ge=1, le=1000)] = 100

@@ -5,18 +5,20 @@ from typing import Annotated, Any, Literal
 from msgspec import Struct
 
 from signallab.commands.base import SingleSend
-from signallab.documents import forms
+from signallab.documents import field_rules
 from signallab.documents.fields import Part, about
 from signallab.documents.messages import Expectation, Headers, Timeout
 from signallab.documents.nodes.ws import WsConnect
 from signallab.documents.tls import ConnectTo, Tls
-from signallab.errors import Problem
+from signallab.problems import Problem
 
 
 class WsConfig(Part):
-    url: Annotated[str, about(form=forms.ws_url)]
+    url: Annotated[str, about(rule=field_rules.ws_url)]
     headers: Headers = []
-    protocols: Annotated[list[Annotated[str, about(form=forms.token)]], about(max_length=32)] = []
+    protocols: Annotated[
+        list[Annotated[str, about(rule=field_rules.token)]], about(max_length=32)
+    ] = []
     timeout_ms: Timeout = 10_000
     tls: Tls | None = None
     connect_to: ConnectTo = ""
@@ -28,7 +30,7 @@ class WsConfig(Part):
 
 class WsMessage(Part, omit_defaults=True):
     text: str | None = None
-    hex: Annotated[str, about(form=forms.hex_text)] | None = None
+    hex: Annotated[str, about(rule=field_rules.hex_text)] | None = None
 
 
 class WsHandshake(Struct):

@@ -3,14 +3,15 @@
 from collections.abc import Iterator, Sequence
 from typing import Annotated, Any, Literal
 
-from signallab.documents import forms
+from signallab.documents import field_rules
 from signallab.documents.attachments import File
 from signallab.documents.fields import Part, about
 from signallab.documents.messages import Bind, Method, Pause, Timeout
 from signallab.documents.tls import MAX_PEM, Tls
-from signallab.errors import LabError, Problem, problem
-from signallab.matching import Op
+from signallab.errors import LabError
+from signallab.problems import Problem, problem
 from signallab.templating import compile_template
+from signallab.templating.matching import Op
 
 MAX_BODY = 256 * 1024
 MAX_RULES = 64
@@ -18,21 +19,21 @@ MAX_FOLLOW_UPS = 16
 MAX_PERIODIC = 16
 
 DownFault = Literal["unavailable", "reset", "timeout"]
-Body = Annotated[str, about(sees="request", accept=forms.json_as_text, max_length=MAX_BODY)]
-RulePattern = Annotated[str, about(sees="params", form=forms.pattern)]
-RuleValue = Annotated[str, about(sees="params", form=forms.expected)]
+Body = Annotated[str, about(scope="request", accept=field_rules.json_as_text, max_length=MAX_BODY)]
+RulePattern = Annotated[str, about(scope="params", rule=field_rules.pattern)]
+RuleValue = Annotated[str, about(scope="params", rule=field_rules.expected)]
 ReplyHeaders = Annotated[
     list[
         tuple[
-            Annotated[str, about(sees="request", form=forms.header_name)],
-            Annotated[str, about(sees="request", form=forms.header_value)],
+            Annotated[str, about(scope="request", rule=field_rules.header_name)],
+            Annotated[str, about(scope="request", rule=field_rules.header_value)],
         ]
     ],
-    about(accept=forms.pairs, max_length=64),
+    about(accept=field_rules.pairs, max_length=64),
 ]
 #: Any JSON value, in which every text is a template.
-Value = Annotated[Any, about(sees="request")]
-Pem = Annotated[str, about("PEM text", sees="params", max_length=MAX_PEM)]
+Value = Annotated[Any, about(scope="request")]
+Pem = Annotated[str, about("PEM text", scope="params", max_length=MAX_PEM)]
 After = Annotated[int, about(ge=0, le=3_600_000)]
 
 
@@ -84,7 +85,7 @@ class Reaction(Delayed, kw_only=True):
     def faults(self) -> Iterator[Problem]:
         for name in self.let:
             try:
-                forms.name(name, None)
+                field_rules.name(name, None)
             except LabError as error:
                 yield error.problem.at(field="let")
             if name in ("request", "state"):
@@ -100,7 +101,7 @@ class StateCondition(Part, kw_only=True):
     """A test of the emulator's state. What is absent is empty."""
 
     on: Literal["state"] = "state"
-    name: Annotated[str, about("a key or a JSON path", sees="params", min_length=1)]
+    name: Annotated[str, about("a key or a JSON path", scope="params", min_length=1)]
     op: Op = "eq"
     value: RuleValue = ""
 
@@ -116,7 +117,8 @@ class Callback(Part, kw_only=True):
 
     method: Method = "POST"
     url: Annotated[
-        str, about(sees="request", form=forms.http_url, accept=forms.trimmed, min_length=1)
+        str,
+        about(scope="request", rule=field_rules.http_url, accept=field_rules.trimmed, min_length=1),
     ]
     headers: ReplyHeaders = []
     body: Body | None = None
@@ -154,7 +156,7 @@ class ServerTls(Part):
     key_file: File | None = None
     client_ca_file: File | None = None
     hosts: Annotated[
-        list[Annotated[str, about(sees="params", form=forms.host)]],
+        list[Annotated[str, about(scope="params", rule=field_rules.host)]],
         about("more names for the certificate that is made", max_length=64),
     ] = []
 
@@ -183,7 +185,7 @@ class BaseEmulator(Part, kw_only=True, tag_field="protocol"):
     templated = True
 
     name: Annotated[str, about(max_length=200)] = ""
-    bind: Annotated[Bind, about("IP:port; port 0 picks one", sees="params", form=forms.bind)]
+    bind: Annotated[Bind, about("IP:port; port 0 picks one", scope="params", rule=field_rules.bind)]
     outage: Outage | None = None
     state: Annotated[dict[str, Any], about("its values at the start", max_length=4096)] = {}
 

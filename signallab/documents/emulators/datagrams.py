@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Annotated, Any, ClassVar
 
-from signallab.documents import forms
+from signallab.documents import field_rules
 from signallab.documents.emulators.base import (
     MAX_FOLLOW_UPS,
     MAX_PERIODIC,
@@ -16,14 +16,16 @@ from signallab.documents.emulators.base import (
 )
 from signallab.documents.emulators.payloads import PayloadPeriodic, PayloadRule
 from signallab.documents.fields import Part, about
-from signallab.documents.messages import OscArg, osc_form, typed_osc_arg
-from signallab.errors import Problem, problem
-from signallab.matching import Op
-from signallab.osc import Transport
+from signallab.documents.messages import OscArg, osc_rule, typed_osc_arg
+from signallab.documents.osc import Transport
+from signallab.problems import Problem, problem
+from signallab.templating.matching import Op
 
-ReplyTo = Annotated[str, about("default: the sender", sees="params", form=forms.optional_target)]
+ReplyTo = Annotated[
+    str, about("default: the sender", scope="params", rule=field_rules.optional_target)
+]
 PeriodicTo = Annotated[
-    str, about("default: the latest sender", sees="params", form=forms.optional_target)
+    str, about("default: the latest sender", scope="params", rule=field_rules.optional_target)
 ]
 
 
@@ -34,11 +36,11 @@ class RuleArgTest(Part, kw_only=True):
 
 
 class ReplyArg(OscArg):
-    value: Annotated[Any, about("read as its type", sees="request", form=osc_form)] = None
+    value: Annotated[Any, about("read as its type", scope="request", rule=osc_rule)] = None
 
 
 class OscAnswer(Part):
-    address: Annotated[str, about(sees="request", form=forms.osc_address)]
+    address: Annotated[str, about(scope="request", rule=field_rules.osc_address)]
     args: Annotated[
         list[Annotated[ReplyArg, about(accept=typed_osc_arg)]], about(max_length=1024)
     ] = []
@@ -54,7 +56,7 @@ class OscPeriodic(Periodic, kw_only=True):
 
 
 class OscRule(DeviceRule):
-    address: Annotated[str, about("a pattern", sees="params", form=forms.osc_pattern)]
+    address: Annotated[str, about("a pattern", scope="params", rule=field_rules.osc_pattern)]
     args: Annotated[list[RuleArgTest], about(max_length=16)] = []
     reply: OscAnswer | None = None
     to: ReplyTo = ""

@@ -4,7 +4,7 @@ import base64
 from collections.abc import Iterator, Sequence
 from typing import Annotated, Any, Literal
 
-from signallab.documents import forms
+from signallab.documents import field_rules
 from signallab.documents.attachments import File
 from signallab.documents.emulators.base import (
     MAX_BODY,
@@ -20,8 +20,9 @@ from signallab.documents.emulators.base import (
 from signallab.documents.fields import Part, about
 from signallab.documents.messages import Method, Pause
 from signallab.documents.tls import Tls
-from signallab.errors import LabError, Problem, problem
-from signallab.matching import Op
+from signallab.errors import LabError
+from signallab.problems import Problem, problem
+from signallab.templating.matching import Op
 
 MAX_ROUTES = 4096
 MAX_RESPONSES = 256
@@ -32,8 +33,8 @@ MAX_ITEMS = 10_000
 
 _BODIES = ("body", "body_hex", "body_base64", "body_file", "chunks", "events")
 
-Hex = Annotated[str, about(sees="request", form=forms.hex_text, max_length=3 * MAX_BODY)]
-OneLine = Annotated[str, about(sees="request", form=forms.header_value)]
+Hex = Annotated[str, about(scope="request", rule=field_rules.hex_text, max_length=3 * MAX_BODY)]
+OneLine = Annotated[str, about(scope="request", rule=field_rules.header_value)]
 FollowUps = Annotated[list[FollowUp], about(max_length=MAX_FOLLOW_UPS)]
 
 
@@ -45,7 +46,7 @@ def from_base64(text: str) -> bytes:
         raise LabError("emulator.base64_invalid") from None
 
 
-def _base64_form(text: str, _: Any) -> None:
+def _base64_rule(text: str, _: Any) -> None:
     from_base64(text)
 
 
@@ -80,7 +81,7 @@ class Response(Reaction):
     fault: Literal["none", "timeout", "reset", "malformed"] = "none"
     weight: Annotated[float, about(ge=0, le=1_000_000)] = 1
     body_hex: Hex = ""
-    body_base64: Annotated[str, about(form=_base64_form, max_length=MAX_BINARY_BODY * 7 // 5)] = ""
+    body_base64: Annotated[str, about(rule=_base64_rule, max_length=MAX_BINARY_BODY * 7 // 5)] = ""
     body_file: File | None = None
     chunks: Annotated[list[Chunk], about(max_length=MAX_PIECES)] = []
     events: Annotated[list[ServerEvent], about(max_length=MAX_PIECES)] = []
@@ -95,23 +96,25 @@ class Response(Reaction):
 
 def _condition_name(text: str, owner: Any) -> None:
     if owner.on not in ("path", "url"):
-        forms.condition_name(text, owner)
+        field_rules.condition_name(text, owner)
 
 
 class RouteCondition(Part, kw_only=True):
     """`url` is the path with the query. What is absent is empty."""
 
     on: Literal["header", "query", "body", "json", "state", "cookie", "form", "path", "url"]
-    name: Annotated[str, about(sees="params", form=_condition_name)] = ""
+    name: Annotated[str, about(scope="params", rule=_condition_name)] = ""
     op: Op = "eq"
-    value: Annotated[RuleValue, about(accept=forms.json_as_text)] = ""
+    value: Annotated[RuleValue, about(accept=field_rules.json_as_text)] = ""
 
 
 class Route(Part, kw_only=True):
     method: Method = "ANY"
     path: Annotated[
         str,
-        about(":name takes a segment, a final * the rest", sees="params", form=forms.route_path),
+        about(
+            ":name takes a segment, a final * the rest", scope="params", rule=field_rules.route_path
+        ),
     ]
     when: Annotated[list[RouteCondition], about(max_length=16)] = []
     order: Literal["sequence", "cycle", "random"] = "sequence"
@@ -136,7 +139,7 @@ class ItemFollowUp(FollowUp, kw_only=True):
 class Resource(Part, kw_only=True):
     """JSON objects: list and create at `path`; read, replace, patch and delete at `path`/id."""
 
-    path: Annotated[str, about(sees="params", form=forms.route_path)]
+    path: Annotated[str, about(scope="params", rule=field_rules.route_path)]
     key: Annotated[str, about("the field that holds an item's id", min_length=1)] = "id"
     defaults: Annotated[
         dict[str, Value], about("fields that a new item gets if it lacks them", max_length=64)
@@ -149,9 +152,9 @@ class Resource(Part, kw_only=True):
             yield problem("emulator.resource_path", field="path")
 
 
-def _proxy_form(text: str, owner: Any) -> None:
+def _proxy_rule(text: str, owner: Any) -> None:
     if text:
-        forms.http_url(text, owner)
+        field_rules.http_url(text, owner)
 
 
 class HttpEmulator(StreamEmulator, tag="http"):
@@ -164,7 +167,10 @@ class HttpEmulator(StreamEmulator, tag="http"):
     proxy: Annotated[
         str,
         about(
-            "a URL for what no route takes", sees="params", form=_proxy_form, accept=forms.trimmed
+            "a URL for what no route takes",
+            scope="params",
+            rule=_proxy_rule,
+            accept=field_rules.trimmed,
         ),
     ] = ""
     proxy_tls: Annotated[Tls, about("as an http node's tls", shown="object")] | None = None

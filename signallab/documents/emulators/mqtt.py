@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Annotated
 
-from signallab.documents import forms
+from signallab.documents import field_rules
 from signallab.documents.emulators.base import (
     MAX_BODY,
     MAX_FOLLOW_UPS,
@@ -19,16 +19,18 @@ from signallab.documents.emulators.base import (
 from signallab.documents.fields import Part, about
 from signallab.documents.messages import Qos
 from signallab.documents.mqtt import payload_faults
-from signallab.errors import Problem
-from signallab.matching import Mode
+from signallab.problems import Problem
+from signallab.templating.matching import Mode
 
 
 class Retained(Part):
-    topic: Annotated[str, about(sees="params", form=forms.topic)]
+    topic: Annotated[str, about(scope="params", rule=field_rules.topic)]
     payload: Annotated[
-        str, about(sees="params", accept=forms.json_as_text, max_length=MAX_BODY)
+        str, about(scope="params", accept=field_rules.json_as_text, max_length=MAX_BODY)
     ] = ""
-    hex: Annotated[str, about(sees="params", form=forms.hex_text, max_length=3 * MAX_BODY)] = ""
+    hex: Annotated[
+        str, about(scope="params", rule=field_rules.hex_text, max_length=3 * MAX_BODY)
+    ] = ""
     qos: Qos = 0
 
     def faults(self) -> Iterator[Problem]:
@@ -36,9 +38,11 @@ class Retained(Part):
 
 
 class MqttAnswer(Part):
-    topic: Annotated[str, about(sees="request", form=forms.topic)]
+    topic: Annotated[str, about(scope="request", rule=field_rules.topic)]
     payload: Body = ""
-    hex: Annotated[str, about(sees="request", form=forms.hex_text, max_length=3 * MAX_BODY)] = ""
+    hex: Annotated[
+        str, about(scope="request", rule=field_rules.hex_text, max_length=3 * MAX_BODY)
+    ] = ""
     qos: Qos = 0
     retain: bool = False
 
@@ -55,7 +59,7 @@ class MqttPeriodic(Periodic, kw_only=True):
 
 
 class MqttRule(DeviceRule):
-    topic: Annotated[str, about("a filter", sees="params", form=forms.topic_filter)]
+    topic: Annotated[str, about("a filter", scope="params", rule=field_rules.topic_filter)]
     mode: Mode = "any"
     pattern: RulePattern = ""
     reply: MqttAnswer | None = None
@@ -66,8 +70,8 @@ class MqttEmulator(StreamEmulator, tag="mqtt"):
     """3.1.1 and 5, and WebSocket on the same port. `request` has topic, levels, payload, hex,
     json, match, qos, retain, properties, client, from."""
 
-    username: Annotated[str, about("empty: anyone", sees="params")] = ""
-    password: Annotated[str, about(sees="params")] = ""
+    username: Annotated[str, about("empty: anyone", scope="params")] = ""
+    password: Annotated[str, about(scope="params")] = ""
     retained: Annotated[list[Retained], about(max_length=64)] = []
     rules: Annotated[list[MqttRule], about(max_length=MAX_RULES)] = []
     every: Annotated[list[MqttPeriodic], about(max_length=MAX_PERIODIC)] = []

@@ -11,7 +11,7 @@ from signallab.documents.emulators.base import (
 )
 from signallab.documents.fields import about
 from signallab.documents.messages import HexPayload, TextPayload
-from signallab.matching import Mode
+from signallab.templating.matching import Mode
 
 
 def _with_kind(value: Any) -> Any:

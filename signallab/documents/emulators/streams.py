@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from signallab.documents import forms
+from signallab.documents import field_rules
 from signallab.documents.emulators.base import MAX_PERIODIC, MAX_RULES, StreamEmulator
 from signallab.documents.emulators.payloads import PayloadPeriodic, PayloadRule, Sent
 from signallab.documents.fields import about
@@ -29,7 +29,7 @@ class WsEmulator(StreamEmulator, tag="ws"):
     rules: Annotated[list[TcpRule], about(max_length=MAX_RULES)] = []
     greeting: Sent | None = None
     protocols: Annotated[
-        list[Annotated[str, about(form=forms.token)]],
+        list[Annotated[str, about(rule=field_rules.token)]],
         about("subprotocols, best first; default: the client's first", max_length=16),
     ] = []
     every: Annotated[list[PayloadPeriodic], about(max_length=MAX_PERIODIC)] = []

@@ -34,7 +34,7 @@ from signallab.documents.nodes.services import (
 )
 from signallab.documents.nodes.tcp import Tcp
 from signallab.documents.nodes.ws import WaitWs, WsClose, WsConnect, WsSend
-from signallab.documents.tables import Table
+from signallab.documents.tables.declared import Table
 
 __all__ = [
     "AnyNode",

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Annotated, Any, ClassVar, Literal
 
-from signallab.documents import forms
+from signallab.documents import field_rules
 from signallab.documents.fields import Part, about
 from signallab.documents.loads import Load
 from signallab.documents.messages import (
@@ -15,12 +15,12 @@ from signallab.documents.messages import (
     Templated,
     Timeout,
 )
-from signallab.errors import Problem, problem
-from signallab.matching import Mode, Op
+from signallab.problems import Problem, problem
+from signallab.templating.matching import Mode, Op
 from signallab.text import snake_case
 
 NodeId = Annotated[str, about(min_length=1, max_length=200)]
-Host = Annotated[str, about(sees="run", form=forms.host, min_length=1)]
+Host = Annotated[str, about(scope="run", rule=field_rules.host, min_length=1)]
 
 
 class Retry(Part):

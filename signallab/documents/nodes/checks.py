@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import field
 
-from signallab.documents import forms
+from signallab.documents import field_rules
 from signallab.documents.fields import about
 from signallab.documents.messages import (
     Expected,
@@ -13,7 +13,7 @@ from signallab.documents.messages import (
     Templated,
 )
 from signallab.documents.nodes.base import Node, ResponseReader
-from signallab.matching import Op
+from signallab.templating.matching import Op
 
 
 class Extract(ResponseReader):
@@ -24,7 +24,8 @@ class Extract(ResponseReader):
     variable: Name
     source: Literal["json", "header", "cookie", "status", "body", "regex"] = field(name="from")
     expr: Annotated[
-        str, about("JSON path, header or cookie name, or regex (group 1)", form=forms.extraction)
+        str,
+        about("JSON path, header or cookie name, or regex (group 1)", rule=field_rules.extraction),
     ] = ""
 
     def sets(self, port: str) -> str | None:

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from typing import Annotated, Any
 from urllib.parse import unquote
 
-from signallab.addresses import parse_url
-from signallab.documents import forms
+from signallab.documents import field_rules
 from signallab.documents.fields import Part, about
 from signallab.documents.messages import (
     ArgTests,
@@ -25,14 +24,15 @@ from signallab.documents.osc import (
     Multicast,
     OwnAddress,
     TimeTag,
+    Transport,
     messages_of,
     sending_faults,
 )
-from signallab.errors import Problem, problem
-from signallab.osc import Transport
+from signallab.network.addresses import parse_url
+from signallab.problems import Problem, problem
 from signallab.templating import structured
 
-OscPattern = Annotated[str, about("a pattern", sees="run", form=forms.osc_pattern)]
+OscPattern = Annotated[str, about("a pattern", scope="run", rule=field_rules.osc_pattern)]
 
 
 class UdpReply(Expectation):
@@ -58,7 +58,7 @@ class Osc(Send):
     schemes = ("osc",)
     example = {"target": "127.0.0.1:9000", "address": "/dim", "args": [{"type": "int", "value": 1}]}
 
-    target: Annotated[str, about("host:port", sees="run", form=forms.target, min_length=1)]
+    target: Annotated[str, about("host:port", scope="run", rule=field_rules.target, min_length=1)]
     address: OwnAddress = ""
     args: OscArgs = []
     reply: OscReply | None = None
@@ -97,12 +97,14 @@ class Udp(Send):
 
     target: Annotated[
         str,
-        about("host:port, or several with commas", sees="run", form=forms.targets, min_length=1),
+        about(
+            "host:port, or several with commas", scope="run", rule=field_rules.targets, min_length=1
+        ),
     ]
-    text: Annotated[str, about(sees="run", form=forms.datagram_text, accept=forms.json_as_text)] = (
-        ""
-    )
-    hex: Annotated[str, about(sees="run", form=forms.datagram_hex)] = ""
+    text: Annotated[
+        str, about(scope="run", rule=field_rules.datagram_text, accept=field_rules.json_as_text)
+    ] = ""
+    hex: Annotated[str, about(scope="run", rule=field_rules.datagram_hex)] = ""
     reply: UdpReply | None = None
     multicast: Multicast | None = None
 

@@ -3,14 +3,14 @@
 import re
 from typing import Annotated, Any, Literal, get_args
 
-from signallab.addresses import Address, parse_target
-from signallab.documents import forms
+from signallab.documents import field_rules
 from signallab.documents.fields import about
 from signallab.documents.messages import Headers, Payload, Timeout
 from signallab.documents.nodes.base import Send
 from signallab.documents.protos import ProtoFile
 from signallab.documents.tls import ConnectTo, Tls
 from signallab.errors import LabError
+from signallab.network.addresses import Address, parse_target
 from signallab.text import cut
 
 GrpcStatus = Literal[
@@ -74,9 +74,9 @@ class Grpc(Send, kw_only=True):
     example = {"target": "127.0.0.1:50051", "method": "shop.Cart/Add", "message": {"sku": "a"}}
 
     target: Annotated[
-        str, about("host:port; grpcs:// or `tls` for TLS", sees="run", form=parse_server)
+        str, about("host:port; grpcs:// or `tls` for TLS", scope="run", rule=parse_server)
     ]
-    method: Annotated[str, about(sees="run", form=parse_method)]
+    method: Annotated[str, about(scope="run", rule=parse_method)]
     message: Payload = "{}"
     metadata: Headers = []
     proto: ProtoFile | None = None
@@ -94,7 +94,7 @@ class Grpc(Send, kw_only=True):
         auth = own.get("auth")
         if isinstance(auth, dict) and auth.get("scheme") == "bearer":
             login = "authorization", f"Bearer {own.pop('auth').get('token', '')}"
-            own["metadata"] = [*forms.pairs(own.get("metadata") or []), login]
+            own["metadata"] = [*field_rules.pairs(own.get("metadata") or []), login]
         return [{"type": "grpc", **own, "target": target, "method": method, "message": body}]
 
     def shown_target(self) -> str:

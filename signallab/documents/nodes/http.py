@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from signallab.documents import forms
+from signallab.documents import field_rules
 from signallab.documents.fields import about
 from signallab.documents.messages import (
     Bind,
@@ -39,6 +39,6 @@ class WaitHttp(Wait, kw_only=True):
 
     bind: Bind
     method: Method = "ANY"
-    path: Annotated[str, about(sees="run", form=forms.route_path)] = "/*"
+    path: Annotated[str, about(scope="run", rule=field_rules.route_path)] = "/*"
     when: Annotated[list[Condition], about(max_length=16)] = []
     variable: Name = "request"

@@ -4,14 +4,14 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Annotated, Any
 
-from signallab.documents import forms
+from signallab.documents import field_rules
 from signallab.documents.fields import Part, about
 from signallab.documents.loads import Load
 from signallab.documents.messages import Name
 from signallab.documents.nodes.base import Comparison, Node
 from signallab.documents.nodes.registry import node_types, union
-from signallab.documents.tables import Table
-from signallab.errors import Path, Problem, problem
+from signallab.documents.tables.declared import Table
+from signallab.problems import Path, Problem, problem
 
 MAX_STEPS = 1024
 MAX_ROUNDS = 100_000
@@ -68,7 +68,9 @@ class Group(Node, kw_only=True):
     times: Annotated[int, about(ge=0, le=MAX_ROUNDS)] | None = None
     until: Annotated[Comparison, about("tested after each round")] | None = None
     max: Annotated[int, about("rounds, then `until` fails", ge=1, le=MAX_ROUNDS)] | None = None
-    each: Annotated[str, about("a list", sees="run", accept=forms.json_as_text)] | None = None
+    each: Annotated[str, about("a list", scope="run", accept=field_rules.json_as_text)] | None = (
+        None
+    )
     variable: Annotated[Name, about("holds each item")] = "item"
 
     @property

@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 from typing import Annotated, Any
 
-from signallab.addresses import Address
-from signallab.documents import forms, mqtt
+from signallab.documents import field_rules, mqtt
 from signallab.documents.fields import about
 from signallab.documents.messages import Payload, Port, Qos
 from signallab.documents.nodes.base import PayloadWait, Send
 from signallab.documents.tls import Tls
-from signallab.errors import Problem
+from signallab.network.addresses import Address
+from signallab.problems import Problem
 
-Setting = Annotated[str, about(sees="setup", form=mqtt.string)]
+Setting = Annotated[str, about(scope="setup", rule=mqtt.string)]
 
 
 class Mqtt(Send, kw_only=True):
@@ -20,9 +20,9 @@ class Mqtt(Send, kw_only=True):
     schemes = tuple(mqtt.TOPIC_SCHEMES)
     example = {"host": "127.0.0.1", "topic": "lamp/set", "payload": "on"}
 
-    host: Annotated[str, about(sees="run", form=mqtt.optional_host)] = ""
+    host: Annotated[str, about(scope="run", rule=mqtt.optional_host)] = ""
     port: Port = 1883
-    topic: Annotated[str, about(sees="run", form=forms.topic, min_length=1)]
+    topic: Annotated[str, about(scope="run", rule=field_rules.topic, min_length=1)]
     payload: Payload = ""
     qos: Qos = 0
     retain: bool = False
@@ -30,11 +30,11 @@ class Mqtt(Send, kw_only=True):
     password: mqtt.String = ""
     hex: mqtt.Hex = ""
     url: Annotated[
-        str, about(mqtt.URL_FORMS, sees="run", form=mqtt.broker_url, accept=forms.trimmed)
+        str, about(mqtt.URL_FORMS, scope="run", rule=mqtt.broker_url, accept=field_rules.trimmed)
     ] = ""
     version: mqtt.Version = "3.1.1"
     properties: mqtt.Properties | None = None
-    client_id: Annotated[str, about("empty: a fresh one", sees="run", form=mqtt.string)] = ""
+    client_id: Annotated[str, about("empty: a fresh one", scope="run", rule=mqtt.string)] = ""
     keep_alive_s: mqtt.KeepAlive = 60
     will: mqtt.Will | None = None
     tls: Tls | None = None
@@ -75,15 +75,17 @@ class WaitMqtt(PayloadWait, kw_only=True):
 
     example = {"host": "127.0.0.1", "topic": "lamp/#"}
 
-    host: Annotated[str, about(sees="params", form=mqtt.optional_host)] = ""
+    host: Annotated[str, about(scope="params", rule=mqtt.optional_host)] = ""
     port: Port = 1883
-    topic: Annotated[str, about("a filter", sees="params", form=forms.topic_filter, min_length=1)]
+    topic: Annotated[
+        str, about("a filter", scope="params", rule=field_rules.topic_filter, min_length=1)
+    ]
     username: Setting = ""
     password: Setting = ""
     retained: Annotated[bool, about("also take what the broker retains")] = False
     qos: Qos = 0
     url: Annotated[
-        str, about(mqtt.URL_FORMS, sees="setup", form=mqtt.broker_url, accept=forms.trimmed)
+        str, about(mqtt.URL_FORMS, scope="setup", rule=mqtt.broker_url, accept=field_rules.trimmed)
     ] = ""
     version: mqtt.Version = "3.1.1"
     client_id: Setting = ""

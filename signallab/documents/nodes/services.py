@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import field
 
-from signallab.documents import forms
+from signallab.documents import field_rules
 from signallab.documents.emulators import DownFault, Emulator
 from signallab.documents.fields import about
 from signallab.documents.messages import (
@@ -50,8 +50,10 @@ class Impairment(Node):
 
     example = {"listen": "127.0.0.1:7000", "target": "127.0.0.1:7100", "profile": {"loss": 0.1}}
 
-    listen: Annotated[str, about("IP:port", sees="params", form=forms.bind, min_length=1)]
-    target: Annotated[str, about("host:port", sees="params", form=forms.target, min_length=1)]
+    listen: Annotated[str, about("IP:port", scope="params", rule=field_rules.bind, min_length=1)]
+    target: Annotated[
+        str, about("host:port", scope="params", rule=field_rules.target, min_length=1)
+    ]
     protocol: Literal["udp", "tcp"] = "udp"
     profile: RelayProfile = field(default_factory=Impairments)
     capture: Annotated[bool, about("keep the latest traffic, for read_traffic")] = False

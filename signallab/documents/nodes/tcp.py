@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 from typing import Annotated, Any
 
-from signallab.addresses import Address, parse_url
-from signallab.documents import forms
+from signallab.documents import field_rules
 from signallab.documents.emulators.base import switched
 from signallab.documents.fields import about
 from signallab.documents.framing import Delimiter, Framing
 from signallab.documents.messages import Expectation, Name, Payload, Port, Timeout
 from signallab.documents.nodes.base import Host, Send
 from signallab.documents.tls import Tls
-from signallab.errors import Problem, problem
+from signallab.network.addresses import Address, parse_url
+from signallab.problems import Problem, problem
 from signallab.text import as_text
 
 
@@ -39,7 +39,7 @@ class Tcp(Send):
     payload: Payload = ""
     timeout_ms: Annotated[Timeout, about("to connect and write")] = 4000
     variable: Annotated[Name, about("keeps the answer")] | None = None
-    hex: Annotated[str, about(sees="run", form=forms.hex_text)] = ""
+    hex: Annotated[str, about(scope="run", rule=field_rules.hex_text)] = ""
     framing: Annotated[Framing, about("of what is sent, and of the reply")] | None = None
     reply: TcpReply | None = None
     tls: Annotated[Tls, about("true, or its options", accept=switched)] | None = None

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Annotated, Any
 
-from signallab.documents import forms
+from signallab.documents import field_rules
 from signallab.documents.fields import about
 from signallab.documents.messages import (
     Expectation,
@@ -19,9 +19,9 @@ from signallab.documents.nodes.base import (
     Send,
 )
 from signallab.documents.tls import ConnectTo, Tls
-from signallab.errors import Problem, problem
+from signallab.problems import Problem, problem
 
-Connection = Annotated[NodeId, about("a ws_connect's id")]
+ConnectId = Annotated[NodeId, about("a ws_connect's id")]
 
 
 class WsConnect(Retried):
@@ -30,9 +30,13 @@ class WsConnect(Retried):
     in_journey = True
     example = {"url": "ws://127.0.0.1:9001/echo"}
 
-    url: Annotated[str, about(sees="run", form=forms.ws_url, accept=forms.trimmed, min_length=1)]
+    url: Annotated[
+        str, about(scope="run", rule=field_rules.ws_url, accept=field_rules.trimmed, min_length=1)
+    ]
     headers: Headers = []
-    protocols: Annotated[list[Annotated[str, about(form=forms.token)]], about(max_length=32)] = []
+    protocols: Annotated[
+        list[Annotated[str, about(rule=field_rules.token)]], about(max_length=32)
+    ] = []
     timeout_ms: Timeout = 10_000
     tls: Tls | None = None
     connect_to: ConnectTo = ""
@@ -50,8 +54,10 @@ class WsSend(Send):
     schemes = ("ws", "wss")
     example = {"connection": "socket", "text": "hello"}
 
-    connection: Connection
-    text: Annotated[str, about(sees="run", form=forms.ws_message, accept=forms.json_as_text)] = ""
+    connection: ConnectId
+    text: Annotated[
+        str, about(scope="run", rule=field_rules.ws_message, accept=field_rules.json_as_text)
+    ] = ""
     binary: Annotated[bool, about("then text is hex")] = False
     reply: WsReply | None = None
 
@@ -74,9 +80,9 @@ class WsClose(Node):
     in_journey = True
     example = {"connection": "socket"}
 
-    connection: Connection
+    connection: ConnectId
     code: Annotated[int, about("1000 or 3000-4999")] = 1000
-    reason: Annotated[str, about(sees="run", form=forms.close_reason)] = ""
+    reason: Annotated[str, about(scope="run", rule=field_rules.close_reason)] = ""
 
     def faults(self) -> Iterator[Problem]:
         if self.code != 1000 and not 3000 <= self.code <= 4999:
@@ -89,4 +95,4 @@ class WaitWs(PayloadWait):
     in_journey = True
     example = {"connection": "socket", "mode": "contains", "pattern": "hello"}
 
-    connection: Connection
+    connection: ConnectId

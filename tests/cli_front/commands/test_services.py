@@ -5,8 +5,8 @@ import signal
 
 import pytest
 
-from signallab.addresses import parse_target
 from signallab.commands.jobs import JobsList
+from signallab.network.addresses import parse_target
 from tests.cli_front.terminal import running, signallab
 from tests.hosts import LONG, lab_host
 

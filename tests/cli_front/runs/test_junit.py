@@ -4,7 +4,7 @@ from xml.etree import ElementTree
 from cli_front.runs.junit import junit_xml
 from cli_front.runs.plan import PlannedRun
 from signallab.commands.runs import ExperimentRun
-from signallab.errors import problem
+from signallab.problems import problem
 from signallab.results.loads import LoadResult, StepResult, ThresholdResult
 from signallab.results.runs import RunResult, StepEvent
 from signallab.wording import wording

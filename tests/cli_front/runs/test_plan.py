@@ -4,7 +4,8 @@ import json
 import pytest
 
 from cli_front.runs.plan import RunInputs, worst
-from signallab.errors import Exit, LabError
+from signallab.errors import LabError
+from signallab.problems import Exit
 from tests.engines import document
 
 EXPERIMENT = document({"type": "delay", "ms": 1}, name="Café", params={"a": "0", "b": "0"})

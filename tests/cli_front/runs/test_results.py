@@ -4,7 +4,7 @@ from cli_front.output import Output
 from cli_front.runs.plan import PlannedRun
 from cli_front.runs.results import show_result
 from signallab.commands.runs import ExperimentRun
-from signallab.errors import problem
+from signallab.problems import problem
 from signallab.results.loads import Generator, HostShare, LoadResult
 from signallab.results.runs import RunResult, StepEvent
 

@@ -15,7 +15,8 @@ from signallab.client.blocking import BlockingClient
 from signallab.client.remote import RemoteClient
 from signallab.commands.jobs import JobLogs, JobsEnded, JobsList
 from signallab.commands.runs import ExperimentCheck, ExperimentRun, RunReport, RunsList, Validity
-from signallab.errors import Exit, LabError, exit_code
+from signallab.errors import LabError
+from signallab.problems import Exit, exit_code
 from tests.engines import PATIENCE_S
 from tests.hosts import QUICK, SIGNALLAB
 

@@ -1,7 +1,7 @@
 import msgspec
 import pytest
 
-from signallab.attaching import attach, without_contents
+from signallab.documents.attaching import attach, without_contents
 from signallab.documents.experiment import Experiment
 from signallab.documents.nodes.journeys import nested_steps
 from signallab.documents.validation import fitting_timeout, validate

@@ -6,10 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec import msgpack
 
-from signallab.bundle import template, template_names
 from signallab.documents.experiment import Experiment
 from signallab.documents.validation import fitting_timeout, validate
 from signallab.errors import LabError
+from signallab.library.bundle import template, template_names
 from signallab.wording import wording
 from tests.engines import document, edges
 

@@ -6,7 +6,7 @@ from signallab.documents import yaml_text
 from signallab.documents.files import parse_yaml
 from signallab.documents.validation import validate
 from signallab.errors import LabError
-from signallab.sources import find_locally
+from signallab.preparing.sources import find_locally
 
 
 @pytest.mark.parametrize(

@@ -6,12 +6,13 @@ import numpy as np
 import pytest
 from msgspec import UNSET
 
-from signallab.errors import LabError, problem
+from signallab.errors import LabError
 from signallab.gate.judging import Track, overall
 from signallab.gate.results import GateOptions
 from signallab.gate.rounds import Rounds
 from signallab.gate.sentences import as_markdown, headline
 from signallab.gate.sequences import mean_reach, median_rank
+from signallab.problems import problem
 from signallab.results.loads import LoadResult, StepResult
 from signallab.wording import wording
 from tests.made_up_runs import report_of

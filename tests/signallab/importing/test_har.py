@@ -5,7 +5,7 @@ import re
 import httpx
 import pytest
 
-from signallab.matching import search
+from signallab.templating.matching import search
 from tests.signallab.importing.bank import PASSWORD, bank
 from tests.signallab.importing.conftest import imported, requests_of, steps_of, warned
 

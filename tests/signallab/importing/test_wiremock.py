@@ -3,7 +3,7 @@ import json
 import pytest
 
 from signallab.errors import LabError
-from signallab.libraries import emulator_library
+from signallab.library.libraries import emulator_library
 from tests.signallab.importing.conftest import imported, warned
 
 

@@ -5,8 +5,8 @@ import re
 
 import pytest
 
-from signallab.errors import problem
 from signallab.pictures.series import Series
+from signallab.problems import problem
 from signallab.results.loads import (
     Delivery,
     Failure,

@@ -7,14 +7,15 @@ import numpy as np
 import pytest
 from matplotlib.image import imread
 
-from signallab import bundle
 from signallab.commands.runs import ExperimentRun, RunReport
 from signallab.comparison.judging import compare
 from signallab.comparison.sides import Measured
-from signallab.errors import LabError, problem
+from signallab.errors import LabError
+from signallab.library import bundle
 from signallab.pictures.chart import chart_png
 from signallab.pictures.page import page_html
 from signallab.pictures.series import Series, Stretch
+from signallab.problems import problem
 from signallab.results.loads import CapacityResult, LoadResult, Second, Trial
 from signallab.results.runs import Report, StepEvent
 from signallab.results.services import Downtime, EmulatorCounts, EmulatorRecord, Phase, RelayRecord

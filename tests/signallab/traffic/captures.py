@@ -1,9 +1,9 @@
 """Captures made without a relay, and real protocols' bytes to put in them."""
 
-from signallab.addresses import Address
 from signallab.commands.traffic import TrafficRead
+from signallab.network.addresses import Address
 from signallab.traffic.reading import page
-from workers.relays.capture import Connection, Ring
+from workers.relays.capture import CapturedFlow, Ring
 
 GET = b"GET /a?b=1 HTTP/1.1\r\nHost: x\r\n\r\n"
 UPGRADE = b"GET /ws HTTP/1.1\r\nHost: x\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n\r\n"
@@ -18,7 +18,7 @@ def answer(body, *headers):
 def captured(*steps, protocol="tcp", client="10.0.0.1", port=80):
     """Each step is a direction with bytes or an event's name, on one connection."""
     ring = Ring(protocol, Address("127.0.0.1", 1), Address("10.0.0.2", port))
-    connection = Connection(1, Address(client, 50_000))
+    connection = CapturedFlow(1, Address(client, 50_000))
     for direction, what in steps:
         content = {"event": what} if isinstance(what, str) else {"data": what}
         ring.note(connection, direction, fate="forwarded", **content)

@@ -7,8 +7,8 @@ import pytest
 from pythonosc.osc_message_builder import build_msg
 from websockets.frames import Frame, Opcode
 
-from signallab.mqtt.codec import encode
-from signallab.mqtt.packets import V311, Connect, Publish
+from signallab.protocols.mqtt.codec import encode
+from signallab.protocols.mqtt.packets import V311, Connect, Publish
 from signallab.traffic.reading import packets_after
 from supervisor.masking import Masker
 from tests.signallab.traffic.captures import (

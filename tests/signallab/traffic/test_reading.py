@@ -7,9 +7,9 @@ from pythonosc.osc_message_builder import build_msg
 from websockets.extensions.permessage_deflate import PerMessageDeflate
 from websockets.frames import Frame, Opcode
 
-from signallab.mqtt.codec import encode
-from signallab.mqtt.packets import V5, V311, Connack, Connect, Publish
-from signallab.osc import stream_framer
+from signallab.protocols.mqtt.codec import encode
+from signallab.protocols.mqtt.packets import V5, V311, Connack, Connect, Publish
+from signallab.protocols.osc import stream_framer
 from signallab.traffic.pcap import PcapWriter
 from tests.signallab.traffic.captures import (
     GET,

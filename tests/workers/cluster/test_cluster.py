@@ -10,7 +10,7 @@ import pytest
 from bench.cluster import cluster
 from signallab.commands.jobs import JobsList, JobsStopAll, JobStop
 from signallab.commands.runs import ExperimentRun
-from signallab.errors import Exit, exit_code
+from signallab.problems import Exit, exit_code
 from tests.engines import PATIENCE_S, Events, document, eventually, last_step
 from tests.workers.load.targets import constant, http, threshold
 

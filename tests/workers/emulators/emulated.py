@@ -3,12 +3,12 @@
 import json
 import socket
 
-from signallab.addresses import parse_bind
 from signallab.commands.emulators import EmulatorDown, EmulatorExchanges, EmulatorStart
 from signallab.documents.emulators import Emulator
 from signallab.documents.fields import rendered
 from signallab.documents.reading import read
 from signallab.documents.validation import check_emulator
+from signallab.network.addresses import parse_bind
 from signallab.templating import Scope
 from tests.engines import PATIENCE_S, eventually
 from workers.emulators.http.api import Api

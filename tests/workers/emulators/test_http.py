@@ -14,7 +14,7 @@ from bench.peers import program
 from signallab.commands.emulators import EmulatorWatch
 from signallab.commands.jobs import JobStop
 from signallab.errors import LabError
-from signallab.tasks import Tasks
+from signallab.runtime.tasks import Tasks
 from tests.engines import PATIENCE_S, Events, eventually
 from tests.workers.emulators.emulated import Emulated, emulator_document, read_to_end
 from workers.emulators import connections

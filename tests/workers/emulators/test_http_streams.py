@@ -8,9 +8,9 @@ from time import time
 import httpx
 import pytest
 
-from signallab.emulating import emulator_start, emulator_url
 from signallab.errors import LabError
-from signallab.libraries import emulator_library
+from signallab.library.libraries import emulator_library
+from signallab.preparing.emulating import emulator_start, emulator_url
 from tests.engines import PATIENCE_S, eventually, fixed_port
 from tests.workers.emulators.emulated import Emulated, read_to_end, route
 from tests.workers.emulators.test_http import GET, LAST_GET, api, ask, curl, exchange

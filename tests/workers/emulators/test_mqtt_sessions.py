@@ -2,8 +2,8 @@
 
 import pytest
 
-from signallab.mqtt import packets as p
-from signallab.mqtt.codec import Reader, encode
+from signallab.protocols.mqtt import packets as p
+from signallab.protocols.mqtt.codec import Reader, encode
 from workers.emulators.mqtt import broker as module
 from workers.emulators.mqtt.broker import Broker
 from workers.emulators.mqtt.clients import Client

@@ -2,12 +2,12 @@
 
 import pytest
 
-from signallab.addresses import parse_target
 from signallab.commands.emulators import EmulatorExchanges, EmulatorUpdate
 from signallab.documents.emulators import OscRule as WrittenRule
-from signallab.emulating import emulator_start
-from signallab.osc import decode
-from signallab.sources import checked
+from signallab.network.addresses import parse_target
+from signallab.preparing.emulating import emulator_start
+from signallab.preparing.sources import checked
+from signallab.protocols.osc import decode
 from workers.emulators.osc import OscRule, requests_in
 from workers.emulators.rules import Setting
 from workers.protocols.osc import encode

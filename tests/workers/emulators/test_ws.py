@@ -4,7 +4,7 @@ import pytest
 from websockets.exceptions import ConnectionClosedError, ConnectionClosedOK, InvalidStatus
 from websockets.sync.client import connect
 
-from signallab.emulating import emulator_url
+from signallab.preparing.emulating import emulator_url
 from tests.engines import PATIENCE_S
 from tests.workers.emulators.emulated import Emulated, read_to_end
 

@@ -1,7 +1,7 @@
 import pytest
 
-from signallab import accelerator
 from signallab.commands.jobs import JobsList
+from signallab.runtime import accelerator
 from tests.engines import Engine
 
 

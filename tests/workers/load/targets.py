@@ -8,7 +8,7 @@ import threading
 from contextlib import contextmanager, suppress
 from types import SimpleNamespace
 
-from signallab.tasks import Tasks
+from signallab.runtime.tasks import Tasks
 from tests.engines import last_step
 
 OK = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok"

@@ -3,8 +3,8 @@ import random
 import h11
 import pytest
 
-from bench.answers import outcomes, some_answer
-from signallab import accelerator
+from signallab.runtime import accelerator
+from tests.fuzzing.answers import outcomes, some_answer
 from tests.workers.load.targets import OK, constant, flat_out, http, http_server, outcome, says
 from workers.load.drivers.http.channel import Http1Channel
 from workers.load.drivers.http.heads import split_head

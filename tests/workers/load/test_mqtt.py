@@ -4,12 +4,12 @@ from contextlib import contextmanager
 import pytest
 
 from bench.peers import mosquitto, program
-from signallab.addresses import parse_bind
 from signallab.commands.emulators import EmulatorDown
 from signallab.commands.jobs import JobsList, JobStop
 from signallab.commands.relays import NetsimCut, NetsimStart
-from signallab.mqtt.delivery import meaning
-from signallab.sources import checked
+from signallab.load.delivery import meaning
+from signallab.network.addresses import parse_bind
+from signallab.preparing.sources import checked
 from signallab.wording import wording
 from tests.cli_front.terminal import signallab
 from tests.engines import PATIENCE_S, eventually, last_step

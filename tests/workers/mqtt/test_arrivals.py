@@ -3,7 +3,7 @@ import json
 import pytest
 
 from signallab.commands.snapshots import Published
-from signallab.mqtt.packets import V5, V311, Publish
+from signallab.protocols.mqtt.packets import V5, V311, Publish
 from workers.mqtt.arrivals import Arrivals
 from workers.mqtt.stamps import Numbers, Stamp, stamp_of, stamped
 

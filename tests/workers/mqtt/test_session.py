@@ -2,8 +2,8 @@ import pytest
 
 from signallab.documents.mqtt import MqttConfig
 from signallab.errors import LabError
-from signallab.mqtt import packets as p
-from signallab.mqtt.codec import Reader, encode
+from signallab.protocols.mqtt import packets as p
+from signallab.protocols.mqtt.codec import Reader, encode
 from workers.mqtt.session import Session
 
 

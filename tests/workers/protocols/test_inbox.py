@@ -3,8 +3,9 @@ import time
 
 import pytest
 
-from signallab.errors import LabError, problem
-from signallab.tasks import Tasks
+from signallab.errors import LabError
+from signallab.problems import problem
+from signallab.runtime.tasks import Tasks
 from workers.protocols.inbox import MAX_MESSAGES, Inbox, Received, payload_test
 
 ANY = payload_test("any", "")

@@ -6,12 +6,12 @@ import msgspec
 import pytest
 
 from bench.peers import mosquitto, program
-from signallab.addresses import parse_bind
 from signallab.commands.emulators import EmulatorDown, EmulatorStart
 from signallab.commands.sends import DatagramHeard, MqttConfig, MqttPublishOnce
 from signallab.commands.sends.mqtt import UNHEARD, ListenMqtt, listening_to
 from signallab.documents.emulators import Emulator
-from signallab.sources import checked
+from signallab.network.addresses import parse_bind
+from signallab.preparing.sources import checked
 from tests.cli_front.terminal import signallab
 from tests.engines import PATIENCE_S, Events, eventually, fixed_port
 from tests.workers.mqtt.brokers import mosquitto_at

@@ -4,9 +4,9 @@ from contextlib import closing
 
 import pytest
 
-from signallab.addresses import Address
 from signallab.documents.messages import Request
-from signallab.options import engine_options
+from signallab.network.addresses import Address
+from signallab.settings.engine import engine_options
 from tests.workers.protocols.servers import http_server
 from workers.protocols.http.client import exchange
 from workers.protocols.http.connections import Connections

@@ -13,15 +13,15 @@ from pythonosc.osc_bundle import OscBundle
 from pythonosc.tcp_client import SimpleTCPClient
 
 from bench.peers import program
-from signallab.addresses import parse_target
 from signallab.commands.emulators import EmulatorExchanges
 from signallab.commands.jobs import JobsList
 from signallab.commands.sends import Listen, OscSend
 from signallab.documents.osc import time_of
-from signallab.emulating import emulator_start
 from signallab.errors import LabError
-from signallab.osc import decode
-from signallab.sources import checked
+from signallab.network.addresses import parse_target
+from signallab.preparing.emulating import emulator_start
+from signallab.preparing.sources import checked
+from signallab.protocols.osc import decode
 from tests.cli_front.terminal import signallab
 from tests.engines import PATIENCE_S, eventually, fixed_port, last_step
 from workers.protocols.osc import bundled, encode

@@ -4,8 +4,8 @@ import struct
 
 import pytest
 
-from signallab.addresses import Address
-from signallab.options import engine_options
+from signallab.network.addresses import Address
+from signallab.settings.engine import engine_options
 from tests.engines import PATIENCE_S, fixed_port, last_step
 from tests.workers.protocols.calls import LONG, kept
 from tests.workers.protocols.servers import read_all, tcp_server

@@ -3,11 +3,11 @@
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
-from signallab.addresses import Address, parse_target
 from signallab.commands.relays import NetsimRead, NetsimSetProfile, NetsimStart, RelayConfig
 from signallab.commands.traffic import TrafficRead
 from signallab.documents.reading import read
 from signallab.documents.relays import RelayProfile
+from signallab.network.addresses import Address, parse_target
 from tests.engines import PATIENCE_S
 
 

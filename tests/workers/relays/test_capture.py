@@ -8,10 +8,10 @@ import httpx
 import pytest
 
 from bench.peers import mosquitto, nginx, program
-from signallab.addresses import parse_target
 from signallab.commands.jobs import JobStop
 from signallab.commands.traffic import TrafficPackets, TrafficRead
 from signallab.errors import LabError
+from signallab.network.addresses import parse_target
 from signallab.traffic.saving import CaptureFile
 from tests.cli_front.terminal import running
 from tests.engines import PATIENCE_S, eventually, fixed_port, last_step

@@ -5,8 +5,8 @@ import socket
 import pytest
 
 import signallab as api
-from signallab.addresses import parse_target
-from signallab.osc import decode
+from signallab.network.addresses import parse_target
+from signallab.protocols.osc import decode
 from tests.cli_front.terminal import signallab
 from tests.engines import PATIENCE_S, eventually
 from tests.hosts import lab_host

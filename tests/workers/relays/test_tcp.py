@@ -9,10 +9,10 @@ import psutil
 import pytest
 import uvloop
 
-from signallab.addresses import Address
 from signallab.commands.jobs import JobLogs, JobStop
 from signallab.documents.relays import Impairments
 from signallab.errors import LabError
+from signallab.network.addresses import Address
 from tests.engines import PATIENCE_S, eventually
 from tests.workers.relays.relaying import Relay, patient, to_the_end, transfer
 from workers.relays.phases import Counts

@@ -8,8 +8,10 @@ from collections.abc import Callable, Iterator
 from signallab.documents.emulators.http import Chunk, Response, ServerEvent, from_base64
 from signallab.errors import LabError
 from signallab.templating import Scope, compile_template
-from signallab.text import cut, from_hex
-from workers.emulators.http.replies import TEXT, Head
+from signallab.templating.hexadecimal import from_hex
+from signallab.text import cut
+from workers.emulators.content_types import TEXT
+from workers.emulators.http.replies import Head
 from workers.protocols.http.bodies import charset_of
 
 BINARY = "application/octet-stream"

@@ -6,8 +6,8 @@ from typing import Any
 from signallab.documents.emulators import RouteCondition
 from signallab.documents.messages import Condition
 from signallab.errors import LabError
-from signallab.matching import holds
 from signallab.templating import as_str, follow, parse_path, structured
+from signallab.templating.matching import holds
 from workers.emulators.http.paths import PathPattern, segments
 from workers.emulators.http.requests import values_by_key
 from workers.emulators.state import Values

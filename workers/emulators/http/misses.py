@@ -4,7 +4,7 @@ import bisect
 import difflib
 from collections.abc import Sequence
 
-from signallab.errors import Problem, problem
+from signallab.problems import Problem, problem
 from signallab.results.services import NearMiss
 from signallab.templating import as_str
 from signallab.text import cut

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from httptools import HttpParserCallbackError, HttpParserError, HttpParserUpgrade, HttpRequestParser
 from msgspec.structs import replace
 
-from signallab.errors import Problem, problem
+from signallab.problems import Problem, problem
 from workers.emulators.http.requests import MAX_BODY, Request
 
 MAX_HEAD = 256 * 1024

@@ -8,18 +8,18 @@ from urllib.parse import quote
 
 import httpx
 
-from signallab.addresses import Address
 from signallab.commands.emulators import page_of
 from signallab.documents.emulators.http import MAX_BINARY_BODY, HttpEmulator
 from signallab.documents.ports import leads_to
 from signallab.errors import LabError
-from signallab.options import EngineOptions
+from signallab.network.addresses import Address
 from signallab.results.services import Passage, Recording
+from signallab.settings.engine import EngineOptions
 from workers.emulators.http.replies import Head
 from workers.emulators.http.requests import Request, content_of, url_of
 from workers.protocols.http.bodies import decompressed
 from workers.protocols.http.client import Trip
-from workers.protocols.http.connections import Connection, Connections
+from workers.protocols.http.connections import Connections, OriginConnection
 from workers.protocols.http.destinations import Destination
 from workers.protocols.http.requests import Prepared, RawHeaders, origin_of, target_of
 from workers.protocols.network import transport_errors
@@ -123,7 +123,7 @@ class Upstream:
         return Head(status, headers)
 
     async def _body(
-        self, request: Request, head: Head, connection: Connection
+        self, request: Request, head: Head, connection: OriginConnection
     ) -> AsyncIterator[bytes]:
         # A client may leave as soon as it has the last byte, so the recording is made before that.
         whole, is_recorded = bytearray(), False

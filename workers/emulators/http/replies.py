@@ -7,17 +7,15 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from signallab.documents import forms
-from signallab.errors import Problem
+from signallab.documents import field_rules
+from signallab.problems import Problem
 from signallab.wording import wording
+from workers.emulators.content_types import JSON
 from workers.emulators.http.requests import Request
 from workers.emulators.rules import Planned
 
-JSON = "application/json"
-TEXT = "text/plain; charset=utf-8"
 # The server frames the body itself, whatever headers a response lists.
 _FRAMING = ("", "content-length", "transfer-encoding", "connection")
-_check_json = msgspec.json.Decoder(msgspec.Raw).decode
 
 
 class Head:
@@ -28,8 +26,8 @@ class Head:
     def __init__(self, status: int, headers: Iterable[tuple[str, str]] = ()) -> None:
         given = [(name.strip(), value) for name, value in headers]
         for name, value in given:
-            forms.header_name(name, None)
-            forms.header_value(value, None)  # What a client sent must not forge a header.
+            field_rules.header_name(name, None)
+            field_rules.header_value(value, None)  # What a client sent must not forge a header.
         self.status = status
         self.headers = [pair for pair in given if pair[0].lower() not in _FRAMING]
         #: Every header that was given, by its name in lower case.
@@ -78,15 +76,6 @@ class Reply(Struct, gc=False):
 
 #: A route at work: it takes the request and what the path's parameters took.
 Answer = Callable[[Request, dict[str, str]], Reply]
-
-
-def type_of(body: bytes) -> str:
-    """The `Content-Type` of text that declares none."""
-    try:
-        _check_json(body)
-    except (msgspec.DecodeError, RecursionError, UnicodeDecodeError):
-        return TEXT
-    return JSON
 
 
 @lru_cache(maxsize=32)

@@ -6,7 +6,8 @@ from urllib.parse import parse_qsl
 
 from msgspec import Struct
 
-from signallab.errors import LabError, Problem
+from signallab.errors import LabError
+from signallab.problems import Problem
 from signallab.templating import as_str
 from signallab.text import to_hex
 from workers.protocols.http.bodies import as_declared_text, charset_of, decompressed

@@ -10,7 +10,8 @@ import msgspec
 from signallab.documents.emulators.base import Reaction
 from signallab.documents.emulators.http import Resource
 from signallab.documents.files import parse_value
-from signallab.errors import located, problem
+from signallab.errors import located
+from signallab.problems import problem
 from signallab.templating import Scope, as_str
 from signallab.text import cut
 from workers.emulators.http.matching import RequestMatcher

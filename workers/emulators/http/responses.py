@@ -9,9 +9,10 @@ from signallab.documents.emulators.base import FollowUp
 from signallab.documents.emulators.http import Response, Route
 from signallab.errors import located
 from signallab.templating import Scope, compile_template
+from workers.emulators.content_types import JSON, TEXT, type_of
 from workers.emulators.http import content
 from workers.emulators.http.matching import RequestMatcher
-from workers.emulators.http.replies import JSON, TEXT, Answer, Head, Reply, type_of
+from workers.emulators.http.replies import Answer, Head, Reply
 from workers.emulators.http.requests import PARTS, Request, view
 from workers.emulators.rules import Effects, Rule, Setting, parts_read, varies
 

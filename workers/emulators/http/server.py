@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
-from signallab.errors import LabError, problem
-from workers.emulators.connections import Connection
-from workers.emulators.exchanges import Kept
+from signallab.errors import LabError
+from signallab.problems import problem
+from workers.emulators.connections import EmulatorConnection
+from workers.emulators.exchanges import RawExchange
 from workers.emulators.http import cors, wire
 from workers.emulators.http.parsing import RequestReader
 from workers.emulators.http.proxy import Upstream
@@ -31,11 +32,11 @@ _SMALL_READ = 16 * 1024
 _KEPT_OF_BODY = 2048
 
 
-class HttpConnection(Connection[Request], RequestReader):
+class HttpConnection(EmulatorConnection[Request], RequestReader):
     service: "HttpService"
 
     def __init__(self, service: "HttpService") -> None:
-        Connection.__init__(self, service)
+        EmulatorConnection.__init__(self, service)
         RequestReader.__init__(self)
         self.deadline = perf_counter() + PATIENCE_S
         self._is_only_listening = False
@@ -103,11 +104,11 @@ class HttpConnection(Connection[Request], RequestReader):
         else:
             reply = service.api.respond(message)
 
-        ledger, kept = service.ledger, Kept(now, message, reply.rule, reply)
+        ledger, exchange = service.ledger, RawExchange(now, message, reply.rule, reply)
         ledger.total += 1
-        ledger.ring.append(kept)
+        ledger.ring.append(exchange)
         if len(message.body) > MAX_SEEN_BODY:
-            kept.request = replace(message, body=message.body[:MAX_SEEN_BODY])
+            exchange.request = replace(message, body=message.body[:MAX_SEEN_BODY])
         head = reply.head
         if reply.is_plain and head and message.keep_alive and message.method != b"HEAD":
             wire_format = head.wire_format or wire.wire_format(head)
@@ -115,39 +116,41 @@ class HttpConnection(Connection[Request], RequestReader):
                 size = len(reply.body)
                 self.transport.write(wire_format % (service.date, size, reply.body))
                 if size > MAX_SEEN_BODY:
-                    _keep_beginning(kept)
-                kept.seconds = perf_counter() - now
+                    _keep_beginning(exchange)
+                exchange.seconds = perf_counter() - now
                 return None
-        return self._carry_out(kept, message, reply)
+        return self._carry_out(exchange, message, reply)
 
     answer = take  # For those that have waited. One call fewer counts on this path.
 
-    def _carry_out(self, kept: Kept, request: Request, reply: Reply) -> None:
+    def _carry_out(self, exchange: RawExchange, request: Request, reply: Reply) -> None:
         ledger = self.service.ledger
-        kept.fault, kept.down, kept.error = reply.fault, reply.down, reply.error
+        exchange.fault, exchange.down, exchange.error = reply.fault, reply.down, reply.error
         ledger.down += reply.down
         ledger.failed += reply.error is not None
         ledger.unmatched += reply.miss is not None or reply.proxied
         if reply.then:
-            self.service.setting.follow(kept, reply.then)
+            self.service.setting.follow(exchange, reply.then)
         if reply.proxied:
             assert self.service.upstream
-            self._begin_stream(kept, self._pass_on(kept, request, self.service.upstream))
+            self._begin_stream(exchange, self._pass_on(exchange, request, self.service.upstream))
         elif reply.delay_s:
             self.deadline += reply.delay_s
-            self.send_after(reply.delay_s, kept)
+            self.send_after(reply.delay_s, exchange)
         else:
-            self.send(kept)
+            self.send(exchange)
 
-    def send(self, kept: Kept) -> None:
-        request: Request = kept.request
-        reply: Reply = kept.reply
+    def send(self, exchange: RawExchange) -> None:
+        request: Request = exchange.request
+        reply: Reply = exchange.reply
         head = reply.head
-        kept.seconds = perf_counter() - kept.at
+        exchange.seconds = perf_counter() - exchange.at
         if head is None:
-            return self._break_off(kept)
+            return self._break_off(exchange)
         if reply.pieces:
-            return self._begin_stream(kept, self._stream(kept, head, _timed(reply.pieces), None))
+            return self._begin_stream(
+                exchange, self._stream(exchange, head, _timed(reply.pieces), None)
+            )
         length = len(reply.body)
         if request.method == b"HEAD" and not length and head.length:
             length = head.length
@@ -155,41 +158,41 @@ class HttpConnection(Connection[Request], RequestReader):
         data = wire.encoded(head, self.service.date, length, chunked=False, closes=closes)
         self.write(data + reply.body if head.has_body and request.method != b"HEAD" else data)
         if length > MAX_SEEN_BODY:
-            _keep_beginning(kept)
+            _keep_beginning(exchange)
         if request.refusal and not self.transport.is_closing():
             # Closing on a client that is still sending would reset it before it reads why.
             if self.transport.can_write_eof():
                 self.transport.write_eof()
             self._listen_until_closed(PATIENCE_S)
         elif closes:
-            self.finish(kept)
+            self.finish(exchange)
         return None
 
-    def _begin_stream(self, kept: Kept, work: Coroutine[Any, Any, None]) -> None:
-        self.owe(kept)
+    def _begin_stream(self, exchange: RawExchange, work: Coroutine[Any, Any, None]) -> None:
+        self.owe(exchange)
         self.deadline = math.inf
         self._streaming = self.service.job.tasks.start("stream", work)
 
-    async def _pass_on(self, kept: Kept, request: Request, upstream: Upstream) -> None:
+    async def _pass_on(self, exchange: RawExchange, request: Request, upstream: Upstream) -> None:
         service = self.service
         try:
             async with upstream.fetch(request) as (head, body):
                 head = cors.allowing(head, request) if service.api.has_cors else head
-                await self._stream(kept, head, body, head.length)
+                await self._stream(exchange, head, body, head.length)
         except LabError as error:
             status = 504 if error.code == "transport.timeout" else 502
-            reply = kept.reply = replace(failure(status, error.problem), proxied=True)
+            reply = exchange.reply = replace(failure(status, error.problem), proxied=True)
             if service.api.has_cors and reply.head:
                 reply.head = cors.allowing(reply.head, request)
-            service.ledger.fail(kept, error.problem)
-            self.send(kept)
-            self._end_stream(kept)
+            service.ledger.fail(exchange, error.problem)
+            self.send(exchange)
+            self._end_stream(exchange)
 
     async def _stream(
-        self, kept: Kept, head: Head, body: AsyncIterator[bytes], length: int | None
+        self, exchange: RawExchange, head: Head, body: AsyncIterator[bytes], length: int | None
     ) -> None:
-        request: Request = kept.request
-        reply = kept.reply = replace(kept.reply, head=head, pieces=None, then=None)
+        request: Request = exchange.request
+        reply = exchange.reply = replace(exchange.reply, head=head, pieces=None, then=None)
         has_body = head.has_body and request.method != b"HEAD"
         chunked = length is None and not request.is_old
         closes = head.closes or not request.keep_alive or (length is None and not chunked)
@@ -202,21 +205,21 @@ class HttpConnection(Connection[Request], RequestReader):
                     sent += len(data)
                     self.write(wire.chunk(data) if chunked and data else data)
                     if sent == length:  # From here on, a client that leaves has its answer.
-                        self.owed, kept.pending = None, False
-                        kept.seconds = perf_counter() - kept.at
+                        self.owed, exchange.pending = None, False
+                        exchange.seconds = perf_counter() - exchange.at
                     else:
                         await self._drain()
         except LabError as error:
             # The status has been sent, so only a reset can tell the client.
-            self.service.ledger.fail(kept, error.problem)
+            self.service.ledger.fail(exchange, error.problem)
             self.reset()
-        if kept.fault in ("reset", "timeout"):
-            self._break_off(kept)
+        if exchange.fault in ("reset", "timeout"):
+            self._break_off(exchange)
         else:
             self.write(wire.LAST_CHUNK if chunked and has_body else b"")
             if closes:
-                self.finish(kept)
-        self._end_stream(kept)
+                self.finish(exchange)
+        self._end_stream(exchange)
 
     async def _drain(self) -> None:
         if self._drained and not self._drained.is_set():
@@ -224,15 +227,15 @@ class HttpConnection(Connection[Request], RequestReader):
             await self._drained.wait()
             self.deadline = math.inf
 
-    def _end_stream(self, kept: Kept) -> None:
+    def _end_stream(self, exchange: RawExchange) -> None:
         self._streaming = None
-        kept.pending, kept.seconds = False, perf_counter() - kept.at
+        exchange.pending, exchange.seconds = False, perf_counter() - exchange.at
         if not self._is_only_listening:
             self.deadline = perf_counter() + PATIENCE_S
-        self.settle(kept)
+        self.settle(exchange)
 
-    def _break_off(self, kept: Kept) -> None:
-        if kept.fault == "reset":
+    def _break_off(self, exchange: RawExchange) -> None:
+        if exchange.fault == "reset":
             self.reset()
         else:
             self._listen_until_closed(HOLD_S)
@@ -247,8 +250,8 @@ class HttpConnection(Connection[Request], RequestReader):
         self.transport.resume_reading()
 
 
-def _keep_beginning(kept: Kept) -> None:
-    kept.reply = replace(kept.reply, body=kept.reply.body[:_KEPT_OF_BODY])
+def _keep_beginning(exchange: RawExchange) -> None:
+    exchange.reply = replace(exchange.reply, body=exchange.reply.body[:_KEPT_OF_BODY])
 
 
 async def _timed(pieces: Iterator[bytes | float]) -> AsyncIterator[bytes]:

@@ -7,10 +7,10 @@ import time
 from signallab.commands.emulators import Arrival, EmulatorRecording
 from signallab.documents.emulators import HttpEmulator
 from signallab.errors import LabError, located
-from signallab.link import Emit
 from signallab.results.services import Recording
+from signallab.wire.link import Emit
 from workers.emulators.connections import StreamService
-from workers.emulators.exchanges import LINE_LENGTH, Kept, Shown, line, payload_line
+from workers.emulators.exchanges import LINE_LENGTH, RawExchange, WordedExchange, line, payload_line
 from workers.emulators.http import wire
 from workers.emulators.http.api import Api
 from workers.emulators.http.paths import segments
@@ -84,12 +84,12 @@ class HttpService(StreamService):
     def no_request(self, peer: str) -> Request:
         return Request(b"", b"", [], b"", peer)
 
-    def show(self, kept: Kept) -> Shown:
-        request: Request = kept.request
-        reply: Reply = kept.reply or Reply(None)
+    def show(self, exchange: RawExchange) -> WordedExchange:
+        request: Request = exchange.request
+        reply: Reply = exchange.reply or Reply(None)
         params = reply.matcher and reply.matcher.pattern.params(segments(path_of(request.target)))
         asked = f"{request.method.decode()} {request.target.decode(errors='replace')}"
-        return Shown(
+        return WordedExchange(
             request.peer,
             line(asked.strip()),
             f"{reply.head.status} {_beginning(reply)}".strip() if reply.head else None,

@@ -4,11 +4,11 @@ import math
 from collections import OrderedDict
 from collections.abc import Callable
 
-from signallab.documents import forms
+from signallab.documents import field_rules
 from signallab.errors import LabError
-from signallab.mqtt.codec import encode_publish
-from signallab.mqtt.packets import Filter, Publish, Reason, Violation
-from signallab.mqtt.topics import TopicTree, split_shared
+from signallab.protocols.mqtt.codec import encode_publish
+from signallab.protocols.mqtt.packets import Filter, Publish, Reason, Violation
+from signallab.protocols.mqtt.topics import TopicTree, split_shared
 from workers.emulators.mqtt.sessions import (
     ENTRY_BYTES,
     Held,
@@ -152,12 +152,12 @@ class Broker:
 
     def send_retained(self, subscriptions: TopicTree[Subscription]) -> None:
         now = self._clock()
-        for subscription, kept in subscriptions.match_all(self._retained):
-            if kept.expires_at > now:
-                copy = _copy_for(kept.message, [subscription])
+        for subscription, exchange in subscriptions.match_all(self._retained):
+            if exchange.expires_at > now:
+                copy = _copy_for(exchange.message, [subscription])
                 copy.retain = True
                 # The broker holds its bytes anyway, so they take none of the subscriber's room.
-                subscription.session.deliver(Held(copy, ENTRY_BYTES, kept.expires_at))
+                subscription.session.deliver(Held(copy, ENTRY_BYTES, exchange.expires_at))
 
     def unsubscribe(self, session: Session, topic_filter: str) -> Reason:
         if session.subscriptions.pop(topic_filter, None) is None:
@@ -236,9 +236,9 @@ def check_filter(topic_filter: str) -> None:
     """Raises `Violation` for what a client may not subscribe to."""
     group, text = split_shared(topic_filter)
     try:
-        forms.topic_filter(text, None)
+        field_rules.topic_filter(text, None)
         if group is not None:
-            forms.topic(group, None)
+            field_rules.topic(group, None)
     except LabError:
         raise Violation("A malformed topic filter", Reason.TOPIC_FILTER_INVALID) from None
     if text.count("/") >= MAX_LEVELS:

@@ -5,11 +5,11 @@ import secrets
 from abc import ABC, abstractmethod
 from typing import Protocol
 
-from signallab.documents import forms
+from signallab.documents import field_rules
 from signallab.documents.emulators.base import MAX_BODY
 from signallab.errors import LabError
-from signallab.mqtt.codec import Reader, encode
-from signallab.mqtt.packets import (
+from signallab.protocols.mqtt.codec import Reader, encode
+from signallab.protocols.mqtt.packets import (
     FIRST_FAILURE,
     V5,
     V311,
@@ -231,6 +231,6 @@ def _check_texts(connect: Connect) -> None:
         raise Violation("A client id or user name has a null")
     if connect.will:
         try:
-            forms.topic(connect.will.topic, None)
+            field_rules.topic(connect.will.topic, None)
         except LabError:
             raise Violation("A will's topic is malformed", Reason.TOPIC_NAME_INVALID) from None

@@ -5,8 +5,8 @@ from time import perf_counter
 from typing import TYPE_CHECKING, cast
 
 from signallab.documents.emulators.base import MAX_BODY
-from signallab.errors import problem
-from signallab.mqtt.packets import Reason, Violation
+from signallab.problems import problem
+from signallab.protocols.mqtt.packets import Reason, Violation
 from signallab.text import cut
 from workers.emulators.connections import peer_of
 from workers.emulators.mqtt.clients import Client
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 WRITE_BUFFER = 64 * 1024
 
 
-class Connection(Client, asyncio.Protocol):
+class BrokerConnection(Client, asyncio.Protocol):
     transport: asyncio.Transport
 
     def __init__(self, service: "MqttService") -> None:

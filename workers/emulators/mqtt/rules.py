@@ -5,14 +5,22 @@ from typing import Any
 
 from msgspec import Struct
 
-from signallab.documents import forms
+from signallab.documents import field_rules
 from signallab.documents.emulators import mqtt as document
-from signallab.matching import payload_matcher
-from signallab.mqtt.packets import V5, Connack, Connect, Publish, Suback, Subscribe, reason_name
-from signallab.mqtt.topics import TopicTree
+from signallab.protocols.mqtt.packets import (
+    V5,
+    Connack,
+    Connect,
+    Publish,
+    Suback,
+    Subscribe,
+    reason_name,
+)
+from signallab.protocols.mqtt.topics import TopicTree
 from signallab.templating import Scope, compile_template
-from signallab.text import from_hex
-from workers.emulators.exchanges import Shown, line, payload_line
+from signallab.templating.hexadecimal import from_hex
+from signallab.templating.matching import payload_matcher
+from workers.emulators.exchanges import WordedExchange, line, payload_line
 from workers.emulators.rules import ReplyRule, Setting
 from workers.mqtt.showing import shown_properties
 from workers.protocols import payloads
@@ -58,20 +66,20 @@ def message_renderer(answer: document.MqttAnswer) -> Callable[[Scope], Publish]:
 
     def render(scope: Scope) -> Publish:
         name = topic.render(scope)
-        forms.topic(name, None)
+        field_rules.topic(name, None)
         data = from_hex(payload.render(scope)) if answer.hex else payload.render_bytes(scope)
         return Publish(name, data, answer.qos, answer.retain)
 
     return render
 
 
-def shown(seen: Seen, match: str, reply: Publish | None) -> Shown:
+def shown(seen: Seen, match: str, reply: Publish | None) -> WordedExchange:
     """An exchange in words."""
     packet, answer = seen.packet, seen.answer
     who = {"client": seen.client, "from": seen.peer}
     if isinstance(packet, Publish):
         request = ("WILL " if seen.is_will else "") + message_line(packet)
-        return Shown(
+        return WordedExchange(
             seen.peer, request, message_line(reply) if reply else None, _message_view(seen, match)
         )
     if isinstance(packet, Connect) and isinstance(answer, Connack):
@@ -84,13 +92,13 @@ def shown(seen: Seen, match: str, reply: Publish | None) -> Shown:
             "will": packet.will.topic if packet.will else None,
             "session_present": answer.session_present,
         }
-        return Shown(seen.peer, line(f"CONNECT {seen.client}"), None, data | who)
+        return WordedExchange(seen.peer, line(f"CONNECT {seen.client}"), None, data | who)
     if isinstance(packet, Subscribe) and isinstance(answer, Suback):
         filters = [each.text for each in packet.filters]
         granted = [reason if reason <= 2 else reason_name(reason) for reason in answer.reasons]
         data = {"event": "subscribe", "filters": filters, "granted": granted}
-        return Shown(seen.peer, line(" ".join(("SUBSCRIBE", *filters))), None, data | who)
-    return Shown(seen.peer, "", None, {"from": seen.peer})
+        return WordedExchange(seen.peer, line(" ".join(("SUBSCRIBE", *filters))), None, data | who)
+    return WordedExchange(seen.peer, "", None, {"from": seen.peer})
 
 
 def message_line(message: Publish) -> str:

@@ -11,14 +11,24 @@ from signallab.documents import emulators
 from signallab.documents.emulators.base import Periodic
 from signallab.documents.emulators.mqtt import MqttAnswer, Retained
 from signallab.documents.mqtt import payload_of
-from signallab.errors import LabError, problem
-from signallab.mqtt.codec import library
-from signallab.mqtt.packets import V5, V311, Connack, Connect, Publish, Reason, Suback, Subscribe
+from signallab.errors import LabError
+from signallab.problems import problem
+from signallab.protocols.mqtt.codec import library
+from signallab.protocols.mqtt.packets import (
+    V5,
+    V311,
+    Connack,
+    Connect,
+    Publish,
+    Reason,
+    Suback,
+    Subscribe,
+)
 from signallab.results.services import EmulatorCounts
 from workers.emulators.connections import StreamService
-from workers.emulators.exchanges import Kept, Shown
+from workers.emulators.exchanges import RawExchange, WordedExchange
 from workers.emulators.mqtt.broker import Broker
-from workers.emulators.mqtt.connection import Connection
+from workers.emulators.mqtt.connection import BrokerConnection
 from workers.emulators.mqtt.rules import MqttRule, Seen, message_line, message_renderer, shown
 from workers.emulators.mqtt.sessions import Session
 from workers.emulators.rules import Render, Setting, consult
@@ -50,8 +60,8 @@ class MqttService(StreamService):
     def renderer(self, send: MqttAnswer) -> Render:
         return message_renderer(send)
 
-    def speak(self, message: Publish, cause: Kept | Periodic) -> bool:
-        if isinstance(cause, Kept):
+    def speak(self, message: Publish, cause: RawExchange | Periodic) -> bool:
+        if isinstance(cause, RawExchange):
             message = _correlated(message, cause.request.packet)
         is_heard = self.broker.route(message)
         if message.retain:
@@ -70,7 +80,7 @@ class MqttService(StreamService):
         super().close()
 
     def connection(self) -> asyncio.Protocol:
-        return Connection(self)
+        return BrokerConnection(self)
 
     def no_request(self, peer: str) -> Seen:
         return Seen(None, "", peer)
@@ -82,8 +92,8 @@ class MqttService(StreamService):
             client.transport.abort()
             client.leave()
 
-    def show(self, kept: Kept) -> Shown:
-        return shown(kept.request, kept.match, kept.reply)
+    def show(self, exchange: RawExchange) -> WordedExchange:
+        return shown(exchange.request, exchange.match, exchange.reply)
 
     def admits(self, connect: Connect, peer: str) -> Reason:
         if self.outages.fault:
@@ -99,30 +109,34 @@ class MqttService(StreamService):
 
     def take(self, session: Session, message: Publish) -> Reason:
         """A hot path."""
-        kept = self.ledger.keep(perf_counter(), Seen(message, session.client_id, session.peer))
-        is_heard = self._route(kept, message, session)
-        rule = consult(self.rules, kept, self.ledger)
+        exchange = self.ledger.keep(perf_counter(), Seen(message, session.client_id, session.peer))
+        is_heard = self._route(exchange, message, session)
+        rule = consult(self.rules, exchange, self.ledger)
         if rule is None:
             return Reason.SUCCESS if is_heard else Reason.NO_MATCHING_SUBSCRIBERS
-        if kept.reply is not None:
-            reply = _correlated(kept.reply, message)
+        if exchange.reply is not None:
+            reply = _correlated(exchange.reply, message)
             if rule.is_delayed:
-                self.delay(kept, rule.delay_s(rule.timing), partial(self._send, kept, reply))
+                self.delay(
+                    exchange, rule.delay_s(rule.timing), partial(self._send, exchange, reply)
+                )
             else:
-                self._route(kept, reply)
+                self._route(exchange, reply)
         return Reason.SUCCESS
 
-    def _send(self, kept: Kept, message: Publish) -> None:
-        self._route(kept, message)
+    def _send(self, exchange: RawExchange, message: Publish) -> None:
+        self._route(exchange, message)
 
-    def _route(self, kept: Kept, message: Publish, sender: Session | None = None) -> bool:
+    def _route(
+        self, exchange: RawExchange, message: Publish, sender: Session | None = None
+    ) -> bool:
         is_heard = self.broker.route(message, sender)
         if message.retain:
             try:
                 self.broker.retain(message)
             except LabError as error:
-                self.ledger.fail(kept, error.problem)
-        kept.seconds = perf_counter() - kept.at
+                self.ledger.fail(exchange, error.problem)
+        exchange.seconds = perf_counter() - exchange.at
         return is_heard
 
     def _publish_will(self, session: Session, will: Publish) -> None:

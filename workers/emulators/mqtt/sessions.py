@@ -7,8 +7,8 @@ from typing import Protocol
 
 from msgspec import Struct
 
-from signallab.mqtt.codec import encode, encode_publish
-from signallab.mqtt.packets import (
+from signallab.protocols.mqtt.codec import encode, encode_publish
+from signallab.protocols.mqtt.packets import (
     FIRST_FAILURE,
     MAX_PACKET_ID,
     Filter,

@@ -5,11 +5,10 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
-from signallab.addresses import Address, parse_target
 from signallab.documents.nodes import Osc
-from signallab.documents.osc import is_relative
+from signallab.documents.osc import Transport, is_relative
 from signallab.errors import LabError
-from signallab.osc import Transport
+from signallab.network.addresses import Address, parse_target
 from signallab.templating import Scope
 from workers.load.answers import FAILED, OK, Answer
 from workers.load.channel import Channel, Waiter, open_channel

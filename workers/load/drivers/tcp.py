@@ -5,14 +5,14 @@ import re
 from functools import partial
 from time import perf_counter
 
-from signallab.addresses import Address, parse_host
 from signallab.documents.framing import Delimiter, Framing
 from signallab.documents.nodes import Tcp
 from signallab.documents.nodes.tcp import TcpReply
 from signallab.errors import LabError
-from signallab.framing import Framer, framer
-from signallab.matching import payload_matcher
-from signallab.text import from_hex
+from signallab.network.addresses import Address, parse_host
+from signallab.protocols.framing import Framer, framer
+from signallab.templating.hexadecimal import from_hex
+from signallab.templating.matching import payload_matcher
 from workers.load.answers import FAILED, OK, RESET, SENT, Answer
 from workers.load.channel import Channel, Waiter, open_channel
 from workers.load.driver import Driver, Endpoint, Outgoing, StreamEndpoint, packed, unpacked_tls

@@ -9,14 +9,15 @@ from typing import Any, TypeVar, cast
 
 from msgspec import msgpack
 
-from signallab.addresses import Address, parse_bind, parse_targets
-from signallab.documents.forms import MAX_DATAGRAM
+from signallab.documents.field_rules import MAX_DATAGRAM
 from signallab.documents.nodes import Osc, Udp
 from signallab.documents.osc import Multicast
-from signallab.errors import LabError, located, problem
-from signallab.matching import payload_matcher
+from signallab.errors import LabError, located
+from signallab.network.addresses import Address, parse_bind, parse_targets
+from signallab.problems import problem
 from signallab.templating import Scope, compile_template
-from signallab.text import from_hex
+from signallab.templating.hexadecimal import from_hex
+from signallab.templating.matching import payload_matcher
 from workers.load.answers import OK, SENT, TIMEOUT, Answer, failure_of
 from workers.load.channel import Channel, Waiter
 from workers.load.driver import Batcher, Driver, Endpoint, Outgoing, packed

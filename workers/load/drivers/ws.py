@@ -9,12 +9,14 @@ from websockets.asyncio.client import ClientConnection
 from websockets.frames import DATA_OPCODES, Frame, Opcode
 from websockets.protocol import State
 
-from signallab.addresses import parse_url
 from signallab.commands.sends import WsConfig
 from signallab.documents.nodes import WaitWs, WsClose, WsConnect, WsSend
-from signallab.errors import LabError, problem
-from signallab.matching import payload_matcher
-from signallab.text import cut, from_hex
+from signallab.errors import LabError
+from signallab.network.addresses import parse_url
+from signallab.problems import problem
+from signallab.templating.hexadecimal import from_hex
+from signallab.templating.matching import payload_matcher
+from signallab.text import cut
 from workers.load.answers import OK, RESET, SENT, Answer
 from workers.load.channel import Channel, Waiter
 from workers.load.driver import Driver, Endpoint, Outgoing, StreamEndpoint

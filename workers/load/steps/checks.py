@@ -14,7 +14,8 @@ import msgspec
 
 from signallab.documents import nodes
 from signallab.documents.rendering import renderer, varying_texts
-from signallab.errors import LabError, Problem, located
+from signallab.errors import LabError, located
+from signallab.problems import Problem
 from signallab.templating import Parts, Scope, parse_path
 from workers import checks
 from workers.load.answers import UNEXPECTED, Answer

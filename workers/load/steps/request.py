@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
-from signallab.errors import LabError, Problem
+from signallab.errors import LabError
+from signallab.problems import Problem
 from workers.load.answers import (
     FAILED,
     NOT_SENT,

@@ -13,7 +13,7 @@ from signallab.errors import LabError
 from workers.protocols.grpc import wire
 from workers.protocols.http.answers import EventTimes
 from workers.protocols.http.client import Trip
-from workers.protocols.http.connections import Connection, Connections, Head
+from workers.protocols.http.connections import Connections, Head, OriginConnection
 from workers.protocols.http.requests import RawHeaders
 from workers.protocols.http.streams import allowed_s
 from workers.protocols.network import transport_errors
@@ -129,7 +129,7 @@ class _Exchange:
                     raise LabError("http.stream_open", events=self.events.count) from None
                 self.events.is_cut_off = True
 
-    async def _read(self, head: Head, connection: Connection) -> None:
+    async def _read(self, head: Head, connection: OriginConnection) -> None:
         self.headers, named = head.headers, dict(head.headers)
         has_messages = wire.is_grpc(head.status, named.get(b"content-type", b""))
         reader = wire.MessageReader(named.get(b"grpc-encoding", b""))

@@ -15,7 +15,7 @@ from signallab.text import cut
 from workers.protocols.credentials import MAX_REDIRECTS
 from workers.protocols.http.answers import Answer
 from workers.protocols.http.bodies import MAX_BODY, header_values
-from workers.protocols.http.connections import Connection, Connections, Head, Unprocessed
+from workers.protocols.http.connections import Connections, Head, OriginConnection, Unprocessed
 from workers.protocols.http.cookies import CookieJar
 from workers.protocols.http.destinations import Destination
 from workers.protocols.http.digest import DigestLogin
@@ -37,7 +37,7 @@ class Trip:
         self._connections = connections
         self._reuse = reuse
         self._earlier_s = 0.0
-        self._connection: Connection | None = None
+        self._connection: OriginConnection | None = None
         #: Whether a request was sent twice, because a kept connection closed without an answer.
         self.was_resent = False
 
@@ -52,7 +52,7 @@ class Trip:
     @asynccontextmanager
     async def request(
         self, destination: Destination, prepared: Prepared, more: RawHeaders
-    ) -> AsyncIterator[tuple[Head, Connection]]:
+    ) -> AsyncIterator[tuple[Head, OriginConnection]]:
         """Send a request, and lend its connection for reading the body."""
         server, is_whole = destination.origin.address, False
         with transport_errors(server, EOFError, httpx.HTTPError, h11.ProtocolError, UnicodeError):
@@ -205,7 +205,7 @@ class _Exchange:
             signature = login.authorization(prepared.method, prepared.target, prepared.body)
         return [each for each in ((b"Cookie", cookie), (b"Authorization", signature)) if each[1]]
 
-    async def _read(self, head: Head, connection: Connection) -> None:
+    async def _read(self, head: Head, connection: OriginConnection) -> None:
         self._answer = answer = Answer(head, self._request, self._body_limit)
         if answer.events and self._request.stream_max_ms:
             self._deadline.reschedule(self._began + self._request.stream_max_ms / 1000)

@@ -10,7 +10,7 @@ import httpcore
 import httpx
 
 from signallab.errors import LabError
-from signallab.options import EngineOptions
+from signallab.settings.engine import EngineOptions
 from workers.protocols.http.destinations import Destination
 from workers.protocols.http.http2 import (
     MAX_HEAD,
@@ -44,7 +44,7 @@ class Unprocessed(ConnectionResetError):
     """The server did not process the request, so it may be sent again whatever its method."""
 
 
-class Connection:
+class OriginConnection:
     """Its methods raise OSError, EOFError, LabError or one of httpx's errors."""
 
     def __init__(self, socket: TimedSocket) -> None:
@@ -72,7 +72,7 @@ class _Http1(httpcore.AsyncHTTP11Connection):
     MAX_INCOMPLETE_EVENT_SIZE = MAX_HEAD
 
 
-class Http1Connection(Connection, httpx.AsyncHTTPTransport):
+class Http1Connection(OriginConnection, httpx.AsyncHTTPTransport):
     """httpx's transport, on one socket that is open already rather than on a pool of its own."""
 
     def __init__(self, socket: TimedSocket) -> None:
@@ -147,7 +147,7 @@ class _Answer(Stream):
         self.error = errors.get(loss, httpx.RemoteProtocolError)(detail)
 
 
-class Http2Connection(Connection):
+class Http2Connection(OriginConnection):
     """It uses the load's HTTP/2, because httpx's loses the answers that follow a GOAWAY."""
 
     def __init__(self, socket: TimedSocket, server: str) -> None:
@@ -211,10 +211,10 @@ class Connections:
         self._options = options
         self._load = load
         self._routes: dict[object, Route] = {}
-        self._idle: dict[object, list[Connection]] = {}
+        self._idle: dict[object, list[OriginConnection]] = {}
         self._idle_count = 0
 
-    async def take(self, destination: Destination, *, new: bool) -> Connection:
+    async def take(self, destination: Destination, *, new: bool) -> OriginConnection:
         """An idle connection that still works, unless a `new` one is asked for."""
         key = destination.key()
         idle = [] if new else self._idle.get(key, [])
@@ -239,7 +239,9 @@ class Connections:
             raise
         return Http1Connection(socket)
 
-    def give_back(self, destination: Destination, connection: Connection, *, keep: bool) -> None:
+    def give_back(
+        self, destination: Destination, connection: OriginConnection, *, keep: bool
+    ) -> None:
         """Keep a connection for the next request if it can carry one, and else close it."""
         if keep and self._idle_count < MAX_IDLE and connection.is_reusable():
             connection.has_been_used = True

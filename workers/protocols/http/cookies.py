@@ -9,7 +9,7 @@ from ipaddress import ip_address
 from time import time
 from typing import NamedTuple
 
-from signallab.addresses import is_ip
+from signallab.network.addresses import is_ip
 from workers.protocols.http.requests import Origin
 
 #: A larger cookie is ignored, as browsers and curl ignore it.

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from signallab.documents.messages import HttpVersion, Request
 from signallab.documents.tls import Tls
 from signallab.errors import LabError
-from signallab.options import EngineOptions
+from signallab.settings.engine import EngineOptions
 from workers.protocols.http.requests import ALPN, Origin
 from workers.protocols.network import Route, after_redirect, find_route
 from workers.protocols.tls import tls_context

@@ -8,11 +8,11 @@ from pathlib import PurePath
 from typing import NamedTuple
 from urllib.parse import quote, unquote, urlencode, urljoin, urlsplit
 
-from signallab.addresses import USUAL_PORTS, Address, parse_url
-from signallab.documents import forms
+from signallab.documents import field_rules
 from signallab.documents.bodies import FormPart
 from signallab.documents.messages import BasicAuth, DigestAuth, Request
 from signallab.errors import LabError, located
+from signallab.network.addresses import USUAL_PORTS, Address, parse_url
 from signallab.text import cut
 from signallab.version import __version__
 from workers.protocols import credentials
@@ -96,7 +96,7 @@ def prepare(request: Request) -> Prepared:
     digest = request.auth if isinstance(request.auth, DigestAuth) else None
     if digest:
         with located(field=("request", "auth", "username")):
-            forms.header_value(digest.username, None)
+            field_rules.header_value(digest.username, None)
     elif authorization := credentials.authorization(request.auth):
         own = [each for each in own if each[0].lower() != "authorization"]
         own.append(("Authorization", authorization))

@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 from signallab.documents.messages import StreamKind
-from signallab.errors import Problem, problem
+from signallab.problems import Problem, problem
 from signallab.text import cut
 
 #: The most bytes of one line or event. Images arrive in events, so this is generous.

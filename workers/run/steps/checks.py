@@ -4,7 +4,7 @@ from signallab.documents import nodes
 from signallab.text import as_text, cut
 from workers import checks
 from workers.run.context import Done, Step, performs
-from workers.run.steps.sends.http import cookies
+from workers.run.cookies import cookies
 
 
 @performs(nodes.AssertStatus, nodes.AssertBody, nodes.AssertHeader, nodes.AssertLatency)

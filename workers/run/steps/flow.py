@@ -3,7 +3,7 @@
 from signallab.documents import nodes
 from signallab.errors import LabError, located
 from signallab.journeys.decisions import pauser
-from signallab.matching import compare
+from signallab.templating.matching import compare
 from signallab.text import cut
 from workers.run.context import Done, Step, performs
 

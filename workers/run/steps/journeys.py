@@ -11,7 +11,7 @@ from signallab.journeys.decisions import chooser, rounds
 from signallab.journeys.feeding import Feeder
 from workers.run.attempts import execute
 from workers.run.context import OPENERS, Abandoned, Branch, Done, Run, Step, performs
-from workers.run.steps.load import run_load
+from workers.run.load import run_load
 from workers.run.user import User
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from signallab.addresses import parse_bind
 from signallab.commands.base import Job, JobStart
 from signallab.commands.emulators import EmulatorDown, EmulatorStart
 from signallab.commands.relays import NetsimCut, NetsimSetProfile, NetsimStart, RelayConfig
@@ -11,8 +10,10 @@ from signallab.documents import nodes
 from signallab.documents.fields import rendered
 from signallab.documents.messages import MAX_SEED
 from signallab.documents.nodes.relays import ImpairmentCut
-from signallab.emulating import emulator_url
-from signallab.errors import FieldRef, LabError
+from signallab.errors import LabError
+from signallab.network.addresses import parse_bind
+from signallab.preparing.emulating import emulator_url
+from signallab.problems import FieldRef
 from signallab.templating import derive_seed
 from workers.run.context import Done, Run, Step, opens, performs
 from workers.run.sockets import Sockets

@@ -4,11 +4,11 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from signallab.addresses import parse_bind
 from signallab.commands.sends import MqttConfig
 from signallab.documents import nodes
 from signallab.documents.fields import rendered
 from signallab.errors import LabError, located
+from signallab.network.addresses import parse_bind
 from workers.emulators.http.matching import RequestMatcher
 from workers.protocols import ws
 from workers.protocols.inbox import Inbox, Match, Received, Test, osc_test, payload_test, summary

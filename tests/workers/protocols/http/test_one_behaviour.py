@@ -18,7 +18,7 @@ from signallab.commands.loads import LoadPlan
 from signallab.documents.loads import Load
 from signallab.documents.nodes import Http
 from signallab.documents.reading import read
-from signallab.options import engine_options
+from signallab.settings.engine import engine_options
 from tests.cli_front.terminal import signallab
 from tests.engines import PATIENCE_S, last_step
 from tests.workers.load.targets import OK, flat_out, http_server, outcome, says, warnings

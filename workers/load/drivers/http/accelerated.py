@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from signallab import accelerator
+from signallab.runtime import accelerator
 from workers.load.channel import open_channel, open_socket
 from workers.load.drivers.http.channel import Http1Channel
 from workers.load.setting import Setting

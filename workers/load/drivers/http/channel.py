@@ -6,7 +6,7 @@ from time import perf_counter
 
 from httptools import HttpParserError, HttpParserUpgrade, HttpResponseParser
 
-from signallab.errors import problem
+from signallab.problems import problem
 from workers.load.answers import FAILED, RESET, STALE, Answer
 from workers.load.channel import Channel, Waiter
 from workers.load.drivers.http.heads import Http1Answer, tidied

@@ -4,8 +4,9 @@ from urllib.parse import urljoin
 
 from signallab.documents.messages import DigestAuth
 from signallab.documents.nodes import Http
-from signallab.errors import LabError, problem
+from signallab.errors import LabError
 from signallab.load.evidence import MAX_SAMPLE_BYTES
+from signallab.problems import problem
 from signallab.text import CUT, cut
 from workers.checks import Response
 from workers.load.answers import STALE, Answer, BodySink

@@ -8,11 +8,11 @@ import re
 from collections.abc import Callable
 from typing import Any, Literal
 
-from signallab.documents import forms
+from signallab.documents import field_rules
 from signallab.documents.fields import Text, rewritten
 from signallab.documents.messages import Request
+from signallab.documents.varying import holes_of
 from signallab.errors import LabError, located
-from signallab.load.varying import holes_of
 from signallab.templating import MAX_RENDERED, Expression, Scope, as_str
 from workers.load.drivers.http.heads import serialized
 from workers.load.setting import Setting
@@ -120,5 +120,5 @@ def _test_for(text: Text) -> Fits | Literal[False]:
         return _fits_url
     if text.path == ("request", "body"):
         return None
-    is_header = text.form is forms.header_value and text.path[1] in ("headers", "auth")
+    is_header = text.rule is field_rules.header_value and text.path[1] in ("headers", "auth")
     return _fits_header if is_header else False

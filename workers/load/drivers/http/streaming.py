@@ -3,8 +3,9 @@
 from functools import cached_property
 
 from signallab.documents.messages import StreamKind
-from signallab.errors import LabError, Problem, problem
+from signallab.errors import LabError
 from signallab.load.evidence import MAX_SAMPLE_BYTES
+from signallab.problems import Problem, problem
 from workers.checks import Response
 from workers.load.answers import Answer, BodySink, outcome
 from workers.load.driver import Outgoing

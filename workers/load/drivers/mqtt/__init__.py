@@ -5,8 +5,8 @@ from msgspec.structs import replace
 from signallab.documents.mqtt import MqttConfig
 from signallab.documents.nodes import Mqtt
 from signallab.documents.rendering import renderer
-from signallab.load.varying import holes_of
-from signallab.mqtt.packets import Publish
+from signallab.documents.varying import holes_of
+from signallab.protocols.mqtt.packets import Publish
 from signallab.templating import Scope
 from workers.load.driver import Batcher, Driver, Outgoing, packed
 from workers.load.drivers.mqtt.clients import BrokerEndpoint, Client

@@ -9,8 +9,8 @@ from msgspec import msgpack
 
 from signallab.documents.mqtt import MqttConfig
 from signallab.errors import LabError
-from signallab.mqtt.codec import library
-from signallab.mqtt.packets import FIRST_FAILURE, Publish, reason_name
+from signallab.protocols.mqtt.codec import library
+from signallab.protocols.mqtt.packets import FIRST_FAILURE, Publish, reason_name
 from workers.load.answers import FAILED, OK, RESET, SENT, TIMEOUT, Answer, outcome
 from workers.load.channel import Channel, Waiter, open_channel
 from workers.load.driver import StreamEndpoint

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from signallab.errors import LabError
-from signallab.mqtt.packets import Publish
-from signallab.tasks import Tasks
+from signallab.protocols.mqtt.packets import Publish
+from signallab.runtime.tasks import Tasks
 from workers.load.answers import FAILED, RESET, failure_of
 from workers.load.driver import Batcher
 from workers.load.drivers.mqtt.clients import BrokerEndpoint, Client

@@ -3,8 +3,8 @@
 from time import perf_counter
 
 from signallab.commands.snapshots import Published
-from signallab.mqtt.packets import Publish
-from signallab.mqtt.topics import TopicTree, split_shared
+from signallab.protocols.mqtt.packets import Publish
+from signallab.protocols.mqtt.topics import TopicTree, split_shared
 from workers.load.setting import Setting
 from workers.mqtt import stamps
 

@@ -5,14 +5,14 @@ import time
 from collections import defaultdict
 from contextlib import closing
 
-from signallab.addresses import Address, parse_bind, parse_target
 from signallab.commands import sends
 from signallab.documents import nodes
-from signallab.documents.forms import MAX_DATAGRAM
-from signallab.documents.osc import messages_of
+from signallab.documents.field_rules import MAX_DATAGRAM
+from signallab.documents.osc import Transport, messages_of
 from signallab.errors import LabError, located
-from signallab.osc import Transport
-from signallab.text import cut, from_hex
+from signallab.network.addresses import Address, parse_bind, parse_target
+from signallab.templating.hexadecimal import from_hex
+from signallab.text import cut
 from signallab.wording import wording
 from workers.protocols import osc, osc_tcp, udp
 from workers.protocols.inbox import osc_test, payload_test

@@ -4,7 +4,8 @@ from contextlib import closing
 
 from signallab.commands.sends.http import MAX_DOWNLOAD, HttpRequest, HttpResponse
 from signallab.documents import nodes
-from signallab.errors import LabError, located, problem
+from signallab.errors import LabError, located
+from signallab.problems import problem
 from signallab.text import cut
 from signallab.wording import wording
 from workers.protocols.http.bodies import MAX_BODY
@@ -12,13 +13,9 @@ from workers.protocols.http.client import exchange
 from workers.protocols.http.connections import Connections
 from workers.protocols.http.cookies import CookieJar
 from workers.run.context import Done, Run, Step, performs
+from workers.run.cookies import cookies
 from workers.run.steps.sends.base import answers, begin_action
 from workers.runtime import JobContext
-
-
-def cookies(_: Run) -> CookieJar:
-    """For `run.shared`. The jar stays empty if the document keeps no cookies."""
-    return CookieJar()
 
 
 def connections(run: Run) -> Connections:

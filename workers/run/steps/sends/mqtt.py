@@ -3,9 +3,10 @@
 from signallab.commands.sends.mqtt import UNHEARD, MqttPublishOnce
 from signallab.documents import nodes
 from signallab.documents.mqtt import MqttConfig
-from signallab.errors import located, problem
-from signallab.mqtt.codec import library
-from signallab.mqtt.packets import Reason
+from signallab.errors import located
+from signallab.problems import problem
+from signallab.protocols.mqtt.codec import library
+from signallab.protocols.mqtt.packets import Reason
 from signallab.text import cut
 from signallab.wording import wording
 from workers.mqtt.session import message_of, version_of

@@ -5,11 +5,12 @@ import time
 from collections import defaultdict
 from typing import Any
 
-from signallab.addresses import Address, parse_host
 from signallab.documents import nodes
-from signallab.errors import LabError, located, problem
-from signallab.framing import framer
-from signallab.text import from_hex
+from signallab.errors import LabError, located
+from signallab.network.addresses import Address, parse_host
+from signallab.problems import problem
+from signallab.protocols.framing import framer
+from signallab.templating.hexadecimal import from_hex
 from workers.protocols import tcp
 from workers.protocols.inbox import summary
 from workers.protocols.network import transport_errors

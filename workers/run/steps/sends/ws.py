@@ -8,7 +8,8 @@ from signallab.commands import sends
 from signallab.commands.sends import WsConfig
 from signallab.documents import nodes
 from signallab.errors import LabError, located
-from signallab.text import cut, from_hex
+from signallab.templating.hexadecimal import from_hex
+from signallab.text import cut
 from workers.protocols import ws
 from workers.run.context import Done, Step, performs
 from workers.run.sockets import Sockets

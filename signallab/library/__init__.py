@@ -1,0 +1,1 @@
+"""Documents that are found by name: bundled, saved, or in a library."""

@@ -1,0 +1,1 @@
+"""Addresses, and the rule for which of them traffic may reach."""

@@ -1,0 +1,125 @@
+"""From what a person names or types to what the engine is asked, for scripts and the terminal."""
+
+import asyncio
+import os
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec.structs import replace
+
+from signallab.client import Client
+from signallab.commands.saved import ExperimentFind, ExperimentsSaved, Runnable, SavedExperiment
+from signallab.documents.attaching import attach
+from signallab.documents.experiment import Experiment
+from signallab.documents.files import YAML_ENDINGS, read_document
+from signallab.documents.reading import read
+from signallab.errors import LabError
+from signallab.library.bundle import template, template_names
+from signallab.results.reports import read_report
+from signallab.results.runs import Report
+from signallab.text import cut, nearest
+
+C = TypeVar("C", bound=msgspec.Struct)
+#: An experiment as a person names it.
+Source = Mapping[str, Any] | str | Path
+
+
+def names_a_file(name: str) -> bool:
+    """Whether this is a path rather than the name of something bundled or in a library."""
+    # Unlike Path's, these never raise, whatever the name.
+    exists, is_folder = os.path.exists, os.path.isdir
+    has_ending = name.lower().endswith((".json", ".har", "/", *YAML_ENDINGS))
+    is_wiremock = is_folder(name if Path(name).name == "mappings" else f"{name}/mappings")
+    is_file = exists(name) and not is_folder(name)
+    return is_file or has_ending or is_wiremock or name.startswith(("/", "./", "../", "~/"))
+
+
+def names_a_run(name: str) -> bool:
+    """Whether this is how a stored run is called."""
+    return bool(re.fullmatch(r"run-[0-9]+-[0-9-]+(\.json)?", name))
+
+
+def find_locally(source: Source) -> Runnable | None:
+    """A document, a file, a report or a bundled template. Other names are the engine's to find."""
+    if isinstance(source, Mapping):
+        return Runnable(attach(dict(source), Experiment))
+    if isinstance(source, str) and names_a_run(source) and not Path(source[:255]).is_file():
+        return None
+    if isinstance(source, Path) or names_a_file(source) or "/" in source:
+        return _from_file(source)
+    return Runnable(template(source)) if source in template_names() else None
+
+
+async def find_experiment(source: Source, client: Client) -> Runnable:
+    """Also a saved experiment or a stored run, from the engine's data folder."""
+    with naming_a_source(source):
+        found = await asyncio.to_thread(find_locally, source)
+        return found or await find_named(str(source), client)
+
+
+async def find_named(name: str, client: Client) -> Runnable:
+    """A bundled template, a saved experiment or a stored run. The name is never a path."""
+    if name in template_names():
+        return Runnable(template(name))
+    return await asyncio.to_thread(with_its_files, await client.call(ExperimentFind(name)))
+
+
+async def saved_experiments(client: Client) -> list[SavedExperiment]:
+    """The engine's saved experiments. A lab host that cannot save any has none."""
+    try:
+        return await client.call(ExperimentsSaved())
+    except LabError as error:
+        if error.code != "command.unknown":
+            raise
+        return []
+
+
+@contextmanager
+def naming_a_source(source: Source) -> Iterator[None]:
+    """Where a file would have done as well, an unknown name is not just an unknown template."""
+    try:
+        yield
+    except LabError as error:
+        if error.code not in ("templates.not_found", "command.unknown"):
+            raise
+        known = [*template_names(), *error.problem.params.get("known", ())]
+        name = str(source)
+        raise LabError("cli.source_unknown", name=cut(name), **nearest(name, known)) from None
+
+
+def repeat_of(report: Report, name: str) -> Runnable:
+    """What it takes to run a report's experiment again."""
+    if report.document is None:
+        raise LabError("runs.no_document", name=name)
+    return Runnable(report.document, report.overrides, report.profile or "", report.seed)
+
+
+def with_its_files(found: Runnable) -> Runnable:
+    """A report names its files without holding them, so they are read from the current folder."""
+    return replace(found, document=attach(found.document, Experiment))
+
+
+def _from_file(path: str | Path) -> Runnable:
+    try:
+        value = read_document(path)
+    except LabError as error:
+        if error.code != "file.too_large" or not str(path).endswith(".json"):
+            raise
+        try:  # A report may be larger than any document.
+            report = read_report(path)
+        except LabError:
+            raise error from None
+        return with_its_files(repeat_of(report, str(path)))
+    if isinstance(value, dict) and {"outcome", "started_ms"} <= value.keys():
+        return with_its_files(repeat_of(read_report(path), str(path)))
+    return Runnable(attach(value, Experiment, Path(path).parent))
+
+
+def checked(kind: type[C], /, **arguments: Any) -> C:
+    """Build a struct from loose values. A wrong one is refused by name; None is the default."""
+    command: C = read(arguments, kind, strict=True)[0]
+    return command

@@ -1,0 +1,1 @@
+"""The bytes of MQTT, OSC and framed streams, read and written without I/O."""

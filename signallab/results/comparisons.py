@@ -1,0 +1,57 @@
+"""What a comparison says. Side a is before, and side b after."""
+
+from typing import Literal
+
+from msgspec import UNSET, Struct, UnsetType
+
+from signallab.problems import Problem
+from signallab.results.loads import ThresholdResult
+from signallab.results.runs import RunSummary
+
+Verdict = Literal["regression", "improvement", "unchanged", "inconclusive"]
+
+
+class MetricChange(Struct, kw_only=True):
+    metric: str
+    #: The mean of the side's runs.
+    a: float | None
+    b: float | None
+    change: float | None = None
+    percent: float | None = None
+    #: The plain rule: 5 % or more the wrong way, or up from 0.
+    worse: bool = False
+    #: 95 %, of the change in %.
+    interval: tuple[float, float] | None = None
+    verdict: Verdict = "inconclusive"
+
+
+class StepComparison(Struct, kw_only=True):
+    """One load, or one step of the journey that `journey` names."""
+
+    node: str
+    journey: str | UnsetType = UNSET
+    missing_in: Literal["a", "b"] | UnsetType = UNSET
+    metrics: list[MetricChange] = []
+    #: Over all of a side's runs.
+    sent: tuple[int, int]
+    #: Of the side's run in which the most broke.
+    thresholds_a: list[ThresholdResult]
+    thresholds_b: list[ThresholdResult]
+
+
+class Comparison(Struct, kw_only=True):
+    verdict: Verdict
+    #: The metrics, by node, that a regression or an improvement rests on.
+    decided_by: dict[str, list[str]]
+    warnings: list[Problem]
+    #: The first run of each side.
+    a: RunSummary
+    b: RunSummary
+    runs_a: list[str]
+    runs_b: list[str]
+    steps: list[StepComparison]
+
+    @property
+    def has_common_load(self) -> bool:
+        """Whether anything could be compared at all."""
+        return any(step.metrics for step in self.steps)

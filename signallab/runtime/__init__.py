@@ -1,0 +1,1 @@
+"""What every process of ours needs to run: tasks, threads, imports and the clock."""

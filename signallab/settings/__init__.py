@@ -1,0 +1,1 @@
+"""What flags and the environment set for a whole engine or front."""

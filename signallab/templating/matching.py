@@ -1,0 +1,149 @@
+"""Comparisons and patterns, for checks, waits and emulator rules. Every regex runs on RE2."""
+
+import operator
+import re
+from collections.abc import Callable
+from decimal import Decimal
+from functools import lru_cache, partial
+from typing import Any, AnyStr, Literal
+
+import re2
+
+from signallab.errors import LabError
+from signallab.templating.hexadecimal import from_hex
+from signallab.text import as_text, cut, to_hex
+
+Op = Literal["eq", "ne", "lt", "le", "gt", "ge", "contains", "matches", "empty", "not_empty"]
+Mode = Literal["any", "contains", "regex", "hex", "binary"]
+
+ORDERINGS: dict[str, Callable[[Any, Any], bool]] = {
+    "lt": operator.lt,
+    "le": operator.le,
+    "gt": operator.gt,
+    "ge": operator.ge,
+}
+_NUMBER = re.compile(r"\s*[-+]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]{1,4})?\s*")
+_QUIET = re2.Options()
+_QUIET.log_errors = False
+_BYTEWISE = re2.Options()
+_BYTEWISE.log_errors = False
+_BYTEWISE.encoding = re2.Options.Encoding.LATIN1
+_BYTEWISE.dot_nl = True
+
+
+@lru_cache(maxsize=512)
+def regex(pattern: str, *, binary: bool = False) -> Any:
+    """With `binary` it searches bytes, and `.` or `\\xNN` stands for one byte."""
+    try:
+        return re2.compile(pattern.encode(), _BYTEWISE) if binary else re2.compile(pattern, _QUIET)
+    except re2.error as error:
+        reason = error.args[0]
+        detail = reason.decode(errors="replace") if isinstance(reason, bytes) else str(reason)
+        raise LabError("regex.invalid", pattern=cut(pattern, 60), detail=cut(detail)) from None
+
+
+def search(pattern: str, text: str) -> str | None:
+    """Group 1 of the first match, else the whole match; None if there is none."""
+    return first_match(regex(pattern), text)
+
+
+def first_match(compiled: Any, subject: AnyStr) -> AnyStr | None:
+    """As `search`, for a compiled regex and text or bytes."""
+    match = compiled.search(subject)
+    if match is None:
+        return None
+    group = match.group(1) if compiled.groups else None
+    found: AnyStr = match.group(0) if group is None else group
+    return found
+
+
+def compare(value: Any, op: Op, expected: str) -> bool:
+    """Compare as a step does: ordering what is not a number is an error."""
+    text = as_text(value)
+    match op:
+        case "contains":
+            return expected in text
+        case "matches":
+            return regex(expected).search(text) is not None
+        case "empty" | "not_empty":
+            return (not text.strip()) == (op == "empty")
+    left, right = _number(text), _number(expected)
+    if op in ("eq", "ne"):
+        same = text == expected if left is None or right is None else left == right
+        return same == (op == "eq")
+    if left is None or right is None:
+        raise LabError(
+            "compare.not_numbers", value=cut(text, 60), op=op, expected=cut(expected, 60)
+        )
+    return ORDERINGS[op](left, right)
+
+
+def holds(value: Any, op: Op, expected: str) -> bool:
+    """Compare as a rule does: ordering what is not a number is merely false."""
+    try:
+        return compare(value, op, expected)
+    except LabError as error:
+        if error.code != "compare.not_numbers":
+            raise
+        return False
+
+
+def _number(text: str) -> Decimal | None:
+    """Decimal, because two 64-bit ids that differ can be one float."""
+    return Decimal(text) if _NUMBER.fullmatch(text) else None
+
+
+def payload_matcher(mode: Mode, pattern: str) -> Callable[[bytes], str | None]:
+    """A function that gives what matched in a payload (`match` to templates), or None."""
+    if mode == "regex":
+        regex(pattern)
+        return lambda data: search(pattern, data.decode(errors="replace"))
+    if mode == "binary":
+        return partial(_binary_match, regex(pattern, binary=True))
+    if mode == "any":
+        return lambda _: ""
+    wanted = from_hex(pattern) if mode == "hex" else pattern.encode()
+    shown = to_hex(wanted) if mode == "hex" else pattern
+    return lambda data: shown if wanted in data else None
+
+
+def _binary_match(compiled: Any, data: bytes) -> str | None:
+    found = first_match(compiled, data)
+    return None if found is None else to_hex(found)
+
+
+_OSC_TOKEN = re.compile(r"\[(!?)([^\]/]++)\]|\{([^}/]*+)\}|[^\[\]{}]")
+
+
+@lru_cache(maxsize=512)
+def osc_matcher(pattern: str) -> Callable[[str], bool]:
+    """A test of addresses against an OSC pattern. No wildcard crosses a `/`."""
+    invalid = LabError("node.osc_pattern", value=cut(pattern, 60))
+    if not pattern.startswith("/"):
+        raise invalid
+    if not set(pattern) & set("*?[]{}"):
+        return pattern.__eq__
+    pieces, at = [], 0
+    while at < len(pattern):
+        token = _OSC_TOKEN.match(pattern, at)
+        if token is None:
+            raise invalid
+        pieces.append(_osc_piece(token))
+        at = token.end()
+    try:
+        compiled = regex("".join(pieces))
+    except LabError:
+        raise invalid from None
+    # A range such as [+-9] holds "/", so the segments are counted too.
+    slashes = pattern.count("/")
+    return lambda address: address.count("/") == slashes and bool(compiled.fullmatch(address))
+
+
+def _osc_piece(token: re.Match[str]) -> str:
+    negated, members, choices = token.groups()
+    if members:
+        escaped = "".join(char if char == "-" else f"\\x{{{ord(char):x}}}" for char in members)
+        return f"[{'^' if negated else ''}{escaped}]"
+    if choices is not None:
+        return f"(?:{'|'.join(map(re2.escape, choices.split(',')))})"
+    return {"*": "[^/]*", "?": "[^/]"}.get(token[0]) or str(re2.escape(token[0]))

@@ -1,0 +1,92 @@
+"""Sentences for codes, from the gettext catalogues in `locale/`. A message's id is its code."""
+
+import re
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+from msgspec.structs import replace
+
+from signallab.problems import Problem
+from signallab.wording.catalogue import Catalogue
+
+if TYPE_CHECKING:
+    from signallab.results.runs import StepEvent
+
+LANGUAGES = ("en", "ru", "es", "fr", "de", "pt", "zh", "ja", "ko", "hi", "ar")
+CATALOGUES = Path(__file__).parent.with_name("locale")
+#: Parameters that add a sentence to any problem that has them.
+HINTS = ("ignored", "keys", "holder", "nearest")
+PLACEHOLDER = re.compile(r"\{([a-z_0-9]+)\}")
+
+
+class Wording:
+    """Words things in one language, and in English where its catalogue has no entry."""
+
+    def __init__(self, language: str) -> None:
+        self.language = language
+        self._catalogues = [
+            Catalogue(CATALOGUES / each) for each in dict.fromkeys((language, "en"))
+        ]
+
+    def templates(self, prefixes: tuple[str, ...]) -> dict[str, str]:
+        """The messages whose keys begin so, in the singular and with their placeholders left in."""
+        return {key: self._form(key) for key in self._catalogues[-1] if key.startswith(prefixes)}
+
+    def knows(self, key: str) -> bool:
+        return self._form(key) != key
+
+    def text(self, key: str, params: Mapping[str, Any] | None = None, /, **more: Any) -> str:
+        """Fill in a message. The parameter `count` chooses among its plural forms."""
+        values = {**(params or {}), **more}
+        count = values.get("count")
+        form = self._form(key, count if isinstance(count, int) else 1)
+        return PLACEHOLDER.sub(lambda match: _shown(values.get(match[1], "?")), form)
+
+    def problem(self, problem: Problem) -> str:
+        """One line: where, what and the remedy, then the detail."""
+        line = self.text(problem.code, problem.params)
+        for hint in HINTS:
+            if value := problem.params.get(hint):
+                line = self.text(f"hint.{hint}", {hint: value}, message=line)
+        if problem.detail:
+            line = f"{line} ({problem.detail})"
+        place = {"node": problem.node, "field": problem.field and str(problem.field)}
+        if known := "_".join(name for name, value in place.items() if value):
+            line = self.text(f"place.{known}", place, message=line)
+        if file := problem.params.get("file"):
+            line = f"{file}: {line}"
+        return line
+
+    def step(self, event: "StepEvent") -> str:
+        """What a step event says: its message, its error, or both for a retry."""
+        parts = []
+        if event.message_key and self.knows(event.message_key):
+            parts.append(self.text(event.message_key, event.message_params))
+        if event.error:
+            parts.append(self.problem(replace(event.error, node=None)))
+        return ": ".join(parts) or event.detail or event.message_key or ""
+
+    def error(self, problem: Problem) -> dict[str, Any]:
+        """The error as JSON results give it: its facts, and `message`."""
+        facts: dict[str, Any] = msgspec.to_builtins(problem)
+        return {"code": problem.code, "message": self.problem(problem), **facts}
+
+    def _form(self, key: str, count: int = 1) -> str:
+        forms = (catalogue.form(key, count) for catalogue in self._catalogues)
+        return next(filter(None, forms), key)
+
+
+@cache
+def wording(language: str = "en") -> Wording:
+    return Wording(language)
+
+
+def _shown(value: Any) -> str:
+    if type(value) in (list, tuple):
+        return ", ".join(map(_shown, value)) or "–"
+    if isinstance(value, float):
+        return f"{value:.3f}".rstrip("0").rstrip(".")
+    return "–" if value is None else str(value)

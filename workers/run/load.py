@@ -1,0 +1,126 @@
+"""The step of a node that has a `load`. The supervisor runs it; this waits for it."""
+
+import asyncio
+from typing import Any
+
+from msgspec import to_builtins
+from msgspec.structs import replace
+
+from signallab.commands.loads import LoadEnd, LoadPlan, LoadProgress, LoadRun
+from signallab.documents import nodes
+from signallab.documents.nodes.journeys import nested_steps
+from signallab.documents.varying import generated_texts, with_steady_values
+from signallab.errors import LabError
+from signallab.load.quick import without_login
+from signallab.problems import problem
+from signallab.results.events import Event
+from signallab.results.loads import CapacityResult, LoadResult
+from signallab.runtime.tasks import Tasks
+from signallab.text import cut
+from workers.protocols.http.requests import origin_of, target_of
+from workers.run.context import Abandoned, Done, Step
+from workers.run.cookies import cookies
+
+
+async def run_load(node: nodes.Send | nodes.Journey, step: Step) -> Done:
+    """`node` is as it was written, so that the shards can render it for each request."""
+    command = LoadRun(_plan(node, step))
+
+    def report(event: Event) -> None:
+        if not isinstance(event, LoadProgress):
+            return
+        found = event.load.capacity
+        if isinstance(found, CapacityResult) and found.capacity_rps:
+            step.report(
+                "load", "step.capacity_at_least", {"rps": found.capacity_rps}, load=event.load
+            )
+        else:
+            step.report("load", *_so_far(event.load), load=event.load)
+
+    async def measure() -> LoadEnd | LabError:
+        try:
+            return await step.run.job.call(command, report)
+        except LabError as error:
+            return error
+
+    step.act()
+    async with Tasks() as tasks:
+        measuring = tasks.start("load", measure())
+        failing = tasks.start("failing", step.run.failing.wait())
+        await asyncio.wait((measuring, failing), return_when=asyncio.FIRST_COMPLETED)
+        if not measuring.done():
+            raise Abandoned
+    if isinstance(end := measuring.result(), LabError):
+        raise end
+    if isinstance(node, nodes.Send):
+        unvaried = [] if command.plan.load.vary else generated_texts(replace(node, load=None))
+        if unvaried:
+            end.warnings.append(problem("load.not_varied", field=unvaried[0].path))
+    return _done(end)
+
+
+def _so_far(load: LoadResult) -> tuple[str, dict[str, Any]]:
+    """The last second in words. One in which nothing was answered says so."""
+    recent = load.recent
+    facts: dict[str, Any] = {"sent": load.sent}
+    if not recent:
+        return "step.load_so_far", facts
+    facts |= to_builtins(recent) | {"rps": round(recent.rps)}
+    if recent.in_flight and not recent.rps:
+        return "step.load_stalled", facts | {"waiting_s": round((recent.waiting_ms or 0) / 1000, 1)}
+    return "step.load_now", facts
+
+
+def _done(end: LoadEnd) -> Done:
+    load = end.load
+    done = Done("", load=load, warnings=end.warnings, error=end.error)
+    if isinstance(found := load.capacity, CapacityResult):
+        done.key = "step.capacity" if found.limited_by == "target" else "step.capacity_at_least"
+        done.params = {"rps": found.capacity_rps}
+    else:
+        timed = "step.load_with_failures" if load.failed else "step.load"
+        done.key = timed if load.p95_ms is not None else "step.load_one_way"
+        done.params = {"sent": load.sent, "rps": round(load.offered_rps or 0, 1)}
+        done.params |= {"p95_ms": load.p95_ms, "failed": load.failed, "missed": load.missed}
+    return done
+
+
+def _plan(written: nodes.Send | nodes.Journey, step: Step) -> LoadPlan:
+    task, rendered = step.run.task, step.render(written)
+    assert rendered.load
+    is_rendered_later = isinstance(written, nodes.Journey) or rendered.load.vary
+    plan = LoadPlan(
+        node=replace(written if is_rendered_later else rendered, load=None),
+        load=rendered.load,
+        seed=task.seed,
+        target="",
+        secrets=task.secrets,
+        keeps_cookies=task.experiment.cookies,
+    )
+    if is_rendered_later:
+        plan.params, plan.variables = task.params, step.branch.variables
+        plan.run_id = step.run.job.id
+    if isinstance(rendered, nodes.Http):
+        url = rendered.request.url.strip()
+        plan.cookie = step.run.shared(cookies).header(origin_of(url), target_of(url)).decode()
+    if isinstance(rendered, nodes.WsSend):
+        connection = step.run.nodes[rendered.connection]
+        assert isinstance(connection, nodes.WsConnect)
+        plan.connection = step.render(connection)
+    plan.target = cut(without_login(_target(plan, step).strip()))
+    return plan
+
+
+def _target(plan: LoadPlan, step: Step) -> str:
+    """What varies is shown as written, so that two runs have the same target."""
+    node: nodes.Node | None = plan.connection or plan.node
+    if isinstance(node, nodes.Journey):
+        senders = (each for _, each in nested_steps(node))
+        node = next(
+            (each for each in senders if isinstance(each, nodes.Send | nodes.WsConnect)), None
+        )
+    if node is not None and (plan.is_journey or (plan.load.vary and not plan.connection)):
+        node = with_steady_values(node, step.scope)
+    if isinstance(node, nodes.WsConnect):
+        return node.url
+    return node.shown_target() if isinstance(node, nodes.Send) else ""
