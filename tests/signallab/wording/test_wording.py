@@ -12,7 +12,7 @@ from signallab.problems import problem
 from signallab.settings.language import choose_language
 from signallab.wording import CATALOGUES, LANGUAGES, PLACEHOLDER, Wording, wording
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 PACKAGES = ("signallab", "supervisor", "workers", "mcp_front", "http_front", "cli_front")
 
 
