@@ -143,10 +143,6 @@ class Steps(Shape):
     every_ms: Duration
     steps: Annotated[int, about(ge=1, le=100)]
 
-    @property
-    def duration_ms(self) -> int:
-        return self.length_ms
-
     def stretches(self) -> list[Stretch]:
         rates = (round(self.start + self.step * n, 9) for n in range(self.steps))
         return [Stretch(rate, rate, self.every_ms) for rate in rates]
@@ -232,10 +228,6 @@ class Stages(Shape, kw_only=True):
     start: RateOrZero = field(name="from", default=0)
     stages: StageList
 
-    @property
-    def duration_ms(self) -> int:
-        return self.length_ms
-
     def stretches(self) -> list[Stretch]:
         return _stretches(self.start, self.stages)
 
@@ -280,10 +272,6 @@ class Capacity(Shape):
 
     max_rate: Rate
     trial_ms: Annotated[int, about(ge=100, le=600_000)] = 3000
-
-    @property
-    def duration_ms(self) -> int:
-        return self.length_ms
 
     @property
     def length_ms(self) -> int:

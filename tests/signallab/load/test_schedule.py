@@ -48,7 +48,7 @@ def test_shards_split_one_schedule_exactly(shape, shards):
     whole = due(shape)
     assert isinstance(shape, Poisson) or whole.size == shape.planned
     assert np.all(np.diff(whole) >= 0)
-    assert np.all((whole >= 0) & (whole < shape.duration_ms / 1000))
+    assert np.all((whole >= 0) & (whole < shape.length_ms / 1000))
     for shard in range(shards):
         assert np.array_equal(due(shape, 1, shard, shards), whole[shard::shards])
 
