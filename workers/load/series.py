@@ -15,8 +15,8 @@ from workers.load.answers import FAILED, OUTCOME_LIMIT, SENT, is_answer, name_of
 #: When a request was due, was sent, got its first byte (or 0) and ended, by `perf_counter`; its
 #: outcome, which is negative if it failed; and the size of its answer.
 SAMPLE = struct.Struct("6d")
-#: Binning holds up the answers under way, so batches are small.
-BATCH_BYTES = 1024 * SAMPLE.size
+#: Binning holds up the answers under way, but smaller batches cost more for each request.
+BATCH_BYTES = 2048 * SAMPLE.size
 #: Rounding must not put a request that is due on the second into the second before.
 _ROUNDING_S = 5e-8
 
