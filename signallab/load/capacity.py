@@ -32,7 +32,10 @@ def _kept_pace(result: LoadResult) -> bool:
 
 
 class Search:
-    """Ask `next_rate`, run that trial, `record` it, and so on until there is no next rate."""
+    """Chooses the rate of each trial from how the earlier ones went.
+
+    Ask `next_rate`, run that trial, `record` it, and so on until there is no next rate.
+    """
 
     def __init__(self, shape: Capacity) -> None:
         self._max_rate = shape.max_rate

@@ -83,6 +83,7 @@ def caveats(totals: Totals, result: LoadResult) -> Iterator[Problem]:
 
 
 def outcomes(result: LoadResult) -> str:
+    """The statuses as text, such as `3 × 500, 1 × timeout`."""
     return ", ".join(f"{count} × {outcome}" for outcome, count in result.statuses.items())
 
 

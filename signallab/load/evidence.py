@@ -25,6 +25,7 @@ def wording_of(body: str) -> frozenset[str]:
 
 
 def absorb(kept: Sample | Failure, other: Sample | Failure) -> None:
+    """Count `other` into `kept`, and widen its times to match."""
     kept.count += other.count
     kept.first_s = min(kept.first_s, other.first_s)
     kept.last_s = max(kept.last_s, other.last_s)
@@ -84,4 +85,5 @@ def merged_failures(failures: Iterable[Failure]) -> list[Failure]:
 
 
 def merged_slowest(requests: Iterable[SlowRequest]) -> list[SlowRequest]:
+    """The slowest of all shards' requests."""
     return heapq.nlargest(MAX_SLOWEST, requests, key=lambda each: each.ms)

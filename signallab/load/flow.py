@@ -65,7 +65,10 @@ class Bins:
 
 
 class Flow:
-    """Holds answered requests only."""
+    """When answered requests were sent, and when their answers came.
+
+    Holds answered requests only.
+    """
 
     def __init__(self) -> None:
         #: By the time of sending: their count, and the sums of their latencies and its squares.

@@ -24,7 +24,10 @@ _PAIR = np.dtype([("bucket", "<u2"), ("count", "<i8")])
 
 
 class Histogram:
-    """The count, sum, minimum and maximum are exact."""
+    """A distribution of latencies, from which percentiles are read.
+
+    The count, sum, minimum and maximum are exact.
+    """
 
     def __init__(self) -> None:
         self.counts: NDArray[np.int64] = np.zeros(BUCKETS, np.int64)

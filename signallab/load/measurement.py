@@ -35,7 +35,10 @@ _FEWEST_STEP_ROWS = 16
 
 
 class Measurement:
-    """Give it every snapshot with `take`. It can tell the result at any time."""
+    """Turns the shards' snapshots into a load's result.
+
+    Give it every snapshot with `take`. It can tell the result at any time.
+    """
 
     def __init__(self, plan: LoadPlan) -> None:
         #: When the first request was due, in Unix ms; None until the shards are told.

@@ -78,6 +78,7 @@ def experiment_for(options: FixedLoad | Search) -> QuickExperiment:
 
 
 def without_login(url: str) -> str:
+    """The URL without `user:password@`, so that it can be shown."""
     return re.sub(r"^([^/]*//)[^/?#]*@", r"\1", url)
 
 

@@ -20,6 +20,7 @@ def unjudged(loads: list[LoadResult], words: Wording) -> str | None:
 
 
 def passes_line(load: LoadResult, words: Wording) -> Iterator[str]:
+    """A line on a journey's passes, if the load is a journey."""
     if load.journeys:
         names = ("started", "completed", "failed", "unfinished", "p50_ms", "p95_ms")
         facts = {name: number(getattr(load.journeys, name), words.language) for name in names}
@@ -27,6 +28,7 @@ def passes_line(load: LoadResult, words: Wording) -> Iterator[str]:
 
 
 def usage_line(load: LoadResult, words: Wording) -> Iterator[str]:
+    """A line on the watched process, if there is one."""
     if load.watched:
         yield words.text(
             "load.watched",

@@ -19,6 +19,7 @@ def shared_out(plan: LoadPlan, cores: int, machines: int = 1) -> LoadPlan:
 
 
 def with_shards(plan: LoadPlan, shards: int) -> LoadPlan:
+    """The plan for this many shards, with the time between their snapshots."""
     windows_ms = [each.abort_window_ms for each in plan.load.thresholds if each.abort_window_ms]
     # Often, so that a shard that dies takes little with it; seldom, where there are many.
     report_s = 0.1 if min(windows_ms, default=1000) < 1000 else 0.25

@@ -71,6 +71,7 @@ def flattered(result: ThresholdResult, totals: LoadResult) -> Problem | None:
 
 
 def first_broken(results: list[ThresholdResult]) -> Problem | None:
+    """The error for the first threshold that did not hold."""
     for position, result in enumerate(results):
         if not result.held:
             return broken(position, result)
@@ -78,6 +79,7 @@ def first_broken(results: list[ThresholdResult]) -> Problem | None:
 
 
 def broken(position: int, result: ThresholdResult) -> Problem:
+    """The error for the threshold at this position."""
     return problem(
         "load.threshold",
         field=("load", "thresholds", position),

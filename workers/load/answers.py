@@ -27,6 +27,7 @@ def outcome(name: str, *, is_answer: bool = False) -> int:
 
 
 def name_of(number: int) -> str:
+    """An outcome as `statuses` shows it."""
     return str(number) if number >= _FIRST_STATUS else _names[number]
 
 

@@ -19,6 +19,8 @@ _FULL_S = 0.001
 
 
 class Batches(Sender):
+    """Builds the messages that are due, and gives them to the protocol's batcher."""
+
     def __init__(self, setting: Setting, driver: Driver[Any], batcher: Batcher) -> None:
         super().__init__(setting, [driver])
         self._driver = driver

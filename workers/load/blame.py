@@ -14,6 +14,8 @@ _BUSY = 0.9
 
 
 class Blame:
+    """Counts late and missed requests against the generator or the target, as they happen."""
+
     def __init__(self, recorder: Recorder, sender: Sender, start: float) -> None:
         self._recorder = recorder
         self._sender = sender

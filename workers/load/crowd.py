@@ -33,7 +33,10 @@ _SHORTEST_LINGER_S, _LONGEST_LINGER_S = 0.02, 0.25
 
 
 class Crowd(Sender):
-    """`fail` ends the shard with an error that a user has met."""
+    """Sends a shard's requests through users, each of whom awaits one answer at a time.
+
+    `fail` ends the shard with an error that a user has met.
+    """
 
     def __init__(
         self,

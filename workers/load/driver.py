@@ -85,6 +85,7 @@ def packed(options: Struct | None) -> bytes:
 
 
 def unpacked_tls(tls: bytes) -> Tls | None:
+    """The TLS options that `packed` was given."""
     options: Tls | None = msgpack.decode(tls, type=Tls | None)
     return options
 

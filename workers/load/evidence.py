@@ -61,7 +61,10 @@ class _Failures:
 
 
 class Evidence:
-    """Times are in seconds from the load's start."""
+    """Keeps a shard's failure samples and slowest requests.
+
+    Times are in seconds from the load's start.
+    """
 
     def __init__(self, *, names_steps: bool) -> None:
         #: A request that took no longer than this is not among the slowest.

@@ -10,6 +10,7 @@ from workers.runtime import JobContext
 
 
 async def work(task: ShardsRun, job: JobContext) -> None:
+    """Prepare the shard, wait for the common start, and run it."""
     (number,) = task.numbers
     shard = Shard(task.plan, number, job.options, job.emit)
     start: asyncio.Future[float] = asyncio.get_running_loop().create_future()

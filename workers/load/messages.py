@@ -31,7 +31,10 @@ def takes_any(_: bytes) -> str:
 
 
 class MessageChannel(Channel):
-    """A subclass cuts what it reads into messages, and gives them to `messages_received`."""
+    """A connection on which the next matching message answers the request.
+
+    A subclass cuts what it reads into messages, and gives them to `messages_received`.
+    """
 
     def __init__(self, recorder: Recorder) -> None:
         super().__init__(recorder)

@@ -11,7 +11,10 @@ _GROUPS_PER_CALL = 32
 
 
 class MissedRequests:
-    """Holds them in groups. A group goes by its latest request, so no wait is overstated."""
+    """The due times of missed requests.
+
+    Holds them in groups. A group goes by its latest request, so no wait is overstated.
+    """
 
     def __init__(self) -> None:
         self._dues: list[float] = []

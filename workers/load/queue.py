@@ -11,10 +11,12 @@ MAX_WAIT_S = 0.05
 
 
 class Queue:
-    """The next request is due at `dues[at]`; its counter is `first + at * stride`.
+    """Hands out due times, and skips those that have waited too long.
 
-    `dues` ends with -inf while more follow, which looks overdue and so leads to `catch_up`,
-    and with +inf when none do. The hot path then needs no test for its end.
+    The next request is due at `dues[at]`; its counter is `first + at * stride`.
+
+    `dues` ends with -inf while more follow, which looks overdue and so leads to `catch_up`, and
+    with +inf when none do. The hot path then needs no test for its end.
     """
 
     __slots__ = ("_chunk", "_chunks", "_miss", "_start", "at", "dues", "first", "stride")

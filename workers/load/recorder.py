@@ -23,7 +23,10 @@ _MEASURES_PER_BATCH = 1024
 
 
 class Recorder:
-    """Times given to it are by `perf_counter`."""
+    """Collects all that one shard measures, and makes its snapshots.
+
+    Times given to it are by `perf_counter`.
+    """
 
     def __init__(self, plan: LoadPlan) -> None:
         self.start = 0.0

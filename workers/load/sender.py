@@ -14,7 +14,10 @@ CONNECTING_S = 3
 
 
 class Sender:
-    """The shard calls `tick` at the moment that the tick before asked for, or earlier."""
+    """Begins a shard's requests when they are due.
+
+    The shard calls `tick` at the moment that the tick before asked for, or earlier.
+    """
 
     def __init__(self, setting: Setting, drivers: list[Driver[Any]]) -> None:
         self.setting = setting

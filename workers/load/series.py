@@ -36,7 +36,10 @@ class Batch(NamedTuple):
 
 
 class Series:
-    """`step` is None for a journey's passes, which have no rows in the time line."""
+    """The samples and totals of one step.
+
+    `step` is None for a journey's passes, which have no rows in the time line.
+    """
 
     def __init__(self, step: str | None, *, is_timed: bool = True) -> None:
         self.step = step

@@ -36,7 +36,7 @@ class Routine(NamedTuple):
 
 
 class Setting:
-    """`number` counts the shards from 0."""
+    """One shard's plan, recorder and shared connections. `number` counts the shards from 0."""
 
     def __init__(self, plan: LoadPlan, number: int, options: EngineOptions) -> None:
         self.plan = plan

@@ -28,7 +28,10 @@ _FLUSH_S = 0.01
 
 
 class Shard:
-    """Await `prepare`, then `run`. `stop` ends either at once, and may be called at any time."""
+    """Runs one process's share of a load, and reports on it.
+
+    Await `prepare`, then `run`. `stop` ends either at once, and may be called at any time.
+    """
 
     def __init__(
         self,

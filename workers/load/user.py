@@ -22,6 +22,8 @@ class Dismissed(Exception):
 
 
 class Awaited(Protocol):
+    """Whatever will resume a waiting user."""
+
     def abandon(self, waiter: Waiter) -> None:
         """Make sure that the waiter is not resumed."""
 
@@ -36,7 +38,10 @@ class Exchange(Protocol):
 
 
 class User:
-    """In a load of one node, a user is a slot: it only ever makes that request."""
+    """One simulated client.
+
+    In a load of one node, a user is a slot: it only ever makes that request.
+    """
 
     __slots__ = (
         "acted_at",

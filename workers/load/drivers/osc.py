@@ -24,7 +24,10 @@ from workers.protocols.osc_templates import packet_builder
 
 
 class OscDriver(DatagramDriver[Osc]):
-    """A relative time tag counts from the due time, or in a journey from the moment of sending."""
+    """Builds an osc node's messages and bundles.
+
+    A relative time tag counts from the due time, or in a journey from the moment of sending.
+    """
 
     #: The Unix time from which the tag of the packet that is being built counts.
     _due = 0.0

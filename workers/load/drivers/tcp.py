@@ -30,13 +30,19 @@ _lines = re.compile(rb"[^\r\n]*+(?:\r\n?|\n)").findall
 
 
 class TcpQuestion(Question, gc=False):
-    """`node` is rendered. It says how the answer ends, and whether the connection stays."""
+    """What a tcp node sends, together with the node.
+
+    `node` is rendered. It says how the answer ends, and whether the connection stays.
+    """
 
     node: Tcp
 
 
 class TcpDriver(Driver[Tcp]):
-    """A load of this node alone keeps its connections, and by default an answer is a line."""
+    """Builds a tcp node's messages.
+
+    A load of this node alone keeps its connections, and by default an answer is a line.
+    """
 
     endpoint_fields = ("host", "port", "tls")
     may_get_extras = True
@@ -76,7 +82,10 @@ class TcpDriver(Driver[Tcp]):
 
 
 class TcpEndpoint(StreamEndpoint):
-    """`connection` keeps apart the connections that a journey's steps have named."""
+    """Opens connections to one TCP server.
+
+    `connection` keeps apart the connections that a journey's steps have named.
+    """
 
     field = ("host",)
 

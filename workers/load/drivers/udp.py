@@ -41,11 +41,16 @@ N = TypeVar("N", Udp, Osc)
 
 
 class Reply(Answer, gc=False):
+    """A datagram that answered a request, and who sent it."""
+
     peer: str = ""
 
 
 class DatagramDriver(Driver[N]):
-    """A subclass supplies the datagram, the test of its reply, and what is kept of that."""
+    """What the udp and osc drivers share.
+
+    A subclass supplies the datagram, the test of its reply, and what is kept of that.
+    """
 
     endpoint_fields = ("target", "multicast")
 
@@ -84,6 +89,8 @@ class DatagramDriver(Driver[N]):
 
 
 class UdpDriver(DatagramDriver[Udp]):
+    """Builds a udp node's datagrams."""
+
     def datagram(self, node: Udp) -> bytes:
         return from_hex(node.hex) if node.hex else node.text.encode()
 
@@ -216,7 +223,10 @@ class Sockets(Batcher):
 
 
 class DatagramChannel(Channel):
-    """It is not connected, because a device may answer from another port than it listens on."""
+    """A socket on which one user awaits its replies.
+
+    It is not connected, because a device may answer from another port than it listens on.
+    """
 
     def __init__(self, targets: Targets, own: socket.socket) -> None:
         super().__init__(targets.recorder)

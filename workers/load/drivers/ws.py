@@ -33,6 +33,8 @@ N = TypeVar("N", WsSend, WaitWs, WsClose)
 
 
 class Send(Question, gc=False):
+    """Asks a channel to send one message."""
+
     opcode: Opcode
 
 
@@ -44,11 +46,15 @@ class Wait(Struct, gc=False):
 
 
 class Close(Struct, gc=False):
+    """Asks a channel to close its WebSocket."""
+
     code: int
     reason: str
 
 
 class WsAnswer(Answer, gc=False):
+    """A WebSocket message that ended a request."""
+
     kind: str = "text"
 
 
@@ -91,7 +97,7 @@ async def check_target(node: WsConnect, setting: Setting) -> None:
 
 
 class ConnectDriver(Driver[WsConnect]):
-    """Its latency is the handshake's."""
+    """Opens a user's WebSocket. Its latency is the handshake's."""
 
     def prepare(self) -> None:
         self.timeout_s = self.node.timeout_ms / 1000
@@ -129,8 +135,11 @@ class _OnConnection(Driver[N]):
 
 
 class SendDriver(_OnConnection[WsSend]):
-    """Without `reply`, a load of this node alone takes the next message for the answer, and a
-    journey's step awaits none."""
+    """Sends a ws_send node's messages.
+
+    Without `reply`, a load of this node alone takes the next message for the answer, and a
+    journey's step awaits none.
+    """
 
     def prepare(self) -> None:
         reply, like = self.node.reply, self.plan.connection
@@ -154,7 +163,10 @@ class SendDriver(_OnConnection[WsSend]):
 
 
 class WaitDriver(_OnConnection[WaitWs]):
-    """Its latency runs from the user's latest request until the message came."""
+    """Waits for a message on a user's WebSocket.
+
+    Its latency runs from the user's latest request until the message came.
+    """
 
     def prepare(self) -> None:
         self.timeout_s = self.node.timeout_ms / 1000
@@ -179,6 +191,8 @@ class WaitDriver(_OnConnection[WaitWs]):
 
 
 class CloseDriver(_OnConnection[WsClose]):
+    """Closes a user's WebSocket."""
+
     def prepare(self) -> None:
         self.is_timed = False
 

@@ -33,6 +33,7 @@ _is_plain_key = re.compile(r"[A-Za-z0-9_-]+").fullmatch
 
 
 def reads_body(node: nodes.Node) -> bool:
+    """Whether this check needs the answer's body to be kept."""
     if isinstance(node, nodes.Extract):
         return node.source not in ("status", "header", "cookie")
     return isinstance(node, nodes.AssertBody)

@@ -54,7 +54,7 @@ class Latest(Struct, gc=False):
 
 
 class Request:
-    """`run` gives whether the request was ok."""
+    """One sending step, which all users share. `run` gives whether the request was ok."""
 
     def __init__(self, driver: Driver[Any], setting: Setting) -> None:
         self.id: str = driver.node.id
@@ -275,6 +275,7 @@ async def connect(endpoint: Endpoint, user: User, setting: Setting) -> Channel |
 
 
 def keep_channel(user: User, endpoint: Endpoint, channel: Channel) -> None:
+    """Give the user this connection, and close its oldest if it has too many."""
     user.channels[endpoint] = channel
     if len(user.channels) > MAX_CHANNELS:
         user.channels.pop(next(iter(user.channels))).release()

@@ -19,7 +19,10 @@ _STALE_S = 0.5
 
 
 class Http1Channel(Channel):
-    """With `notes_cookies`, an answer that sets one is `notable`."""
+    """Sends one request at a time, and parses its answer.
+
+    With `notes_cookies`, an answer that sets one is `notable`.
+    """
 
     def __init__(
         self, recorder: Recorder, target: str, *, notes_cookies: bool, reuse: bool

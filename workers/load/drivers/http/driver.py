@@ -38,7 +38,10 @@ _CHALLENGED, _LEFT_SERVER = "was challenged", "was redirected to another server"
 
 
 class HttpDriver(Driver[Http]):
-    """An `Outgoing`'s source is the request without what its user adds: cookies and Digest."""
+    """Builds an http node's requests, and follows up on their answers.
+
+    An `Outgoing`'s source is the request without what its user adds: cookies and Digest.
+    """
 
     may_get_extras = True
 

@@ -21,7 +21,10 @@ def endpoint_of(setting: Setting, destination: Destination, *, reuse: bool) -> "
 
 
 class HttpEndpoint(StreamEndpoint):
-    """The TLS options come packed, because they are part of the key that it is shared by."""
+    """Opens HTTP/1.1 connections, or HTTP/2 streams, to one server.
+
+    The TLS options come packed, because they are part of the key that it is shared by.
+    """
 
     field = ("request", "url")
 

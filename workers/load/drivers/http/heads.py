@@ -13,7 +13,10 @@ _FRAMING = (b"content-length", b"transfer-encoding", b"connection")
 
 
 class Http1Answer(Answer, gc=False):
-    """`raw` begins with the head. It is parsed only if someone asks for the headers."""
+    """An answer that keeps its head as bytes.
+
+    `raw` begins with the head. It is parsed only if someone asks for the headers.
+    """
 
     raw: bytes = b""
 
@@ -22,6 +25,7 @@ class Http1Answer(Answer, gc=False):
 
 
 def serialized(request: Prepared) -> bytes:
+    """The request as it goes on the wire."""
     lines = b"".join(b"%b: %b\r\n" % header for header in request.headers)
     return b"%b %b HTTP/1.1\r\n%b\r\n%b" % (
         request.method.encode(),
@@ -32,6 +36,7 @@ def serialized(request: Prepared) -> bytes:
 
 
 def with_header(message: bytes, name: bytes, value: bytes) -> bytes:
+    """The message with one more header."""
     return message.replace(b"\r\n\r\n", b"\r\n%b: %b\r\n\r\n" % (name, value), 1)
 
 

@@ -29,7 +29,10 @@ Fits = Callable[[str], object] | None
 
 
 class RequestPattern:
-    """Use `of`, which gives None for a request that has no such pattern."""
+    """A request whose fixed parts are ready, so that only its values are filled in.
+
+    Use `of`, which gives None for a request that has no such pattern.
+    """
 
     def __init__(
         self, marked: Request, prepared: Prepared, holes: list[tuple[Expression, Fits]]
