@@ -83,7 +83,7 @@ def caveats(totals: Totals, result: LoadResult) -> Iterator[Problem]:
 
 
 def outcomes(result: LoadResult) -> str:
-    """The statuses as text, such as `3 × 500, 1 × timeout`."""
+    """The statuses and their counts, as text."""
     return ", ".join(f"{count} × {outcome}" for outcome, count in result.statuses.items())
 
 
