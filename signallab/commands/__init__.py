@@ -51,9 +51,11 @@ def table() -> dict[str, type[Command[Any]]]:
 
 @cache
 def command_decoder() -> msgspec.msgpack.Decoder[Command[Any]]:
+    """Decodes any command from msgpack, by its tag."""
     return msgspec.msgpack.Decoder(Union[tuple(table().values())])  # noqa: UP007
 
 
 @cache
 def event_decoder() -> msgspec.msgpack.Decoder[Event]:
+    """Decodes any event from msgpack, by its tag."""
     return msgspec.msgpack.Decoder(Union[tuple(_descendants(Event))])  # noqa: UP007

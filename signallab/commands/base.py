@@ -22,14 +22,17 @@ class Command(Struct, Generic[Reply], tag_field="command", tag=snake_case, renam
 
     @classmethod
     def command_name(cls) -> str:
+        """The name on the wire and in routes, such as `job_stop`."""
         return str(cls.__struct_config__.tag)
 
     @classmethod
     def is_abstract(cls) -> bool:
+        """Whether this is one of the base classes here, which cannot be sent."""
         return cls.__module__ == __name__
 
     @classmethod
     def reply_type(cls) -> Any:
+        """The type that was given in brackets, for decoding the reply."""
         return _reply_type(cls)
 
 
@@ -59,6 +62,7 @@ class JobWork(Command[Reply]):
     kind: ClassVar[str]
 
     def label(self) -> str:
+        """What the list of jobs shows for this one."""
         return self.kind
 
 

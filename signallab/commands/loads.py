@@ -47,7 +47,7 @@ class LoadPlan(Struct, kw_only=True):
 
     @property
     def has_slots(self) -> bool:
-        """Datagrams that await no reply are only paced."""
+        """Whether requests occupy slots. Datagrams that await no reply are only paced."""
         return not isinstance(self.node, Udp | Osc) or self.node.reply is not None
 
 

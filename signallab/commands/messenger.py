@@ -36,7 +36,7 @@ class Mail(Struct):
     first: int
     total: int
     envelopes: list[Any]
-    #: Why signal-cli is not connected, while that may still mend.
+    #: Why signal-cli is not connected, while reconnecting may still succeed.
     trouble: Problem | None = None
 
 

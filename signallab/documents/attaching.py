@@ -16,7 +16,7 @@ from signallab.errors import LabError, located
 #: What all of a document's files may take once they are attached. Tables are compressed.
 MAX_ATTACHED = 96 * 2**20
 
-#: Gets a file's class, its raw fields and the way to it, and gives what is to stand there.
+#: Takes a file's class, its raw fields and its path in the document, and returns its replacement.
 _Change = Callable[[type[File], dict[str, Any], problems.Path], Any]
 
 
@@ -27,12 +27,12 @@ def attach(document: Any, annotation: Any, folder: str | Path = ".") -> Any:
     """
     size = 0
 
-    def read(kind: type[File], fields: dict[str, Any], way: problems.Path) -> Any:
+    def read(kind: type[File], fields: dict[str, Any], field_path: problems.Path) -> Any:
         nonlocal size
         if fields.get("base64") is not None:
             return fields
         name = fields["name"]
-        with located(field=way):
+        with located(field=field_path):
             content = kind.read(Path(name) if name.startswith("~") else Path(folder, name))
             size += len(content["base64"])
             if size > MAX_ATTACHED:
@@ -49,13 +49,19 @@ def without_contents(document: Any, annotation: Any) -> Any:
     return _with_files(document, type_of(annotation), (), lambda _, fields, __: fields["name"])
 
 
-def _with_files(written: Any, annotated: inspect.Type, way: problems.Path, change: _Change) -> Any:
+def _with_files(
+    written: Any, annotated: inspect.Type, field_path: problems.Path, change: _Change
+) -> Any:
     """Change the files in a value. A value that holds none stays exactly as it was written."""
     kind, marks = unwrap(annotated)
     if isinstance(kind, inspect.StructType) and issubclass(kind.cls, File):
         fields = kind.cls.accept(written)
         name = fields.get("name") if isinstance(fields, dict) else None
-        return change(kind.cls, fields, way) if isinstance(name, str) and name.strip() else written
+        return (
+            change(kind.cls, fields, field_path)
+            if isinstance(name, str) and name.strip()
+            else written
+        )
     if not isinstance(
         kind, inspect.StructType | inspect.UnionType | inspect.ListType | inspect.DictType
     ):
@@ -66,11 +72,11 @@ def _with_files(written: Any, annotated: inspect.Type, way: problems.Path, chang
             value = parse_json(value, "document")  # Some MCP clients send objects as text.
         if "accept" in marks and isinstance(kind, inspect.ListType):
             value = marks["accept"](value)
-    changed = {
-        key: new
-        for key, inner in _members(value, kind).items()
-        if (new := _with_files(value[key], inner, (*way, key), change)) is not value[key]
-    }
+    changed = {}
+    for key, inner in _members(value, kind).items():
+        new = _with_files(value[key], inner, (*field_path, key), change)
+        if new is not value[key]:
+            changed[key] = new
     if not changed:
         return written
     if isinstance(value, dict):

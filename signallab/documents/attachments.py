@@ -24,6 +24,7 @@ class File(Part, kw_only=True):
 
     @property
     def content(self) -> bytes:
+        """The file's bytes, which are empty until the client has read it."""
         return self.base64 or b""
 
     @classmethod
@@ -33,7 +34,9 @@ class File(Part, kw_only=True):
 
     @classmethod
     def read(cls, path: Path) -> dict[str, Any]:
-        """The fields but for `name`, read on the client. A subclass may parse the file here."""
+        """Read the file on the client, and return every field except `name`. A subclass may parse
+        the file here.
+        """
         return {"base64": read_bytes(path, MAX_FILE_BYTES)}
 
     def faults(self) -> Iterator[Problem]:

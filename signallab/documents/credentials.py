@@ -69,6 +69,7 @@ class SecretNames:
 
 
 def _upper(label: str) -> str:
+    """A label as a secret's name: `X-Api-Key` becomes `API_KEY`."""
     words = re.findall(r"[A-Za-z0-9]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", label[:100]))
     name = "_".join(words).upper().removeprefix("X_")
     return name if name[:1].isalpha() else f"KEY_{name}".rstrip("_")

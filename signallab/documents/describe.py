@@ -130,11 +130,12 @@ def describe(topic: str | None = None) -> dict[str, Any]:
 
 
 def overview() -> dict[str, Any]:
-    """The guide with a pointer to its topic in place of each nested field and each emulator."""
+    """The guide in short: each nested field and each emulator only points to its topic."""
 
     def shallow(described: dict[str, Any], topic: str) -> dict[str, Any]:
         fields = described["fields"].items()
-        flat = {key: it if isinstance(it, str) else f"see topic {topic}" for key, it in fields}
+        pointer = f"see topic {topic}"
+        flat = {key: shape if isinstance(shape, str) else pointer for key, shape in fields}
         return described | {"fields": flat}
 
     guide = _guide()
@@ -167,7 +168,8 @@ def _excerpt(words: list[str]) -> dict[str, Any]:
     if "journey" in words:
         words = [*words, "choose", "group", "http", "extract", "delay", "templates"]
     found: dict[str, Any] = {}
-    if chosen := [node for node in guide["nodes"] if node["type"] in words]:
+    chosen = [node for node in guide["nodes"] if node["type"] in words]
+    if chosen:
         found["nodes"] = chosen
     if chosen or "document" in words:
         found = {"document": guide["document"], **found}
@@ -182,7 +184,7 @@ def _excerpt(words: list[str]) -> dict[str, Any]:
 
 
 def _with_parts(found: dict[str, Any]) -> dict[str, Any]:
-    """The excerpt, whose `document` has just the shared parts that it points to."""
+    """Add to an excerpt the shared parts that it points to, under `document`."""
     parts = _guide()["document"]
     document = {key: parts[key] for key in _OF_THE_DOCUMENT if "document" in found}
     unread = [found | {"document": document}]
@@ -227,12 +229,13 @@ def _node(name: str, shapes: Shapes) -> dict[str, Any]:
     }
     if name != "journey":
         return described
-    steps = ", ".join(step for step, its in NODE_TYPES.items() if its.in_journey)
+    steps = ", ".join(step for step, step_kind in NODE_TYPES.items() if step_kind.in_journey)
     description = f"{doc(kind)} Steps may be: {steps}."
     return described | {"description": description, "example": _JOURNEY_EXAMPLE}
 
 
 def label(node_type: str) -> str:
+    """A node type as a title: `wait_ws` becomes "Wait WebSocket"."""
     acronyms = {"ws": "WebSocket"} | {
         each: each.upper() for each in ("http", "osc", "udp", "tcp", "mqtt")
     }

@@ -63,7 +63,7 @@ class Experiment(Part, kw_only=True):
     edges: Annotated[list[Edge], about(max_length=MAX_EDGES)] = []
 
     def values(self, profile: str | None, overrides: dict[str, str]) -> dict[str, str]:
-        """Each parameter's default, then the profile's value, then the run's override."""
+        """The parameters' values. An override wins over the profile, and that over the default."""
         values = {param.name: param.value for param in self.params}
         unknown = [name for name in overrides if name not in values]
         if unknown:
@@ -142,7 +142,8 @@ def read_experiment(
 
 def _read_node(value: Any, position: int, reader: Reader) -> AnyNode | None:
     given = value.get("id") if isinstance(value, dict) else None
-    if isinstance(given, str | int) and (name := cut(str(given)).strip()) and name.isprintable():
+    name = cut(str(given)).strip() if isinstance(given, str | int) else ""
+    if name and name.isprintable():
         node: AnyNode | None = reader.read(value, AnyNode, node=name)
     else:
         node = reader.read(value, AnyNode, at=("nodes", position))
@@ -150,18 +151,19 @@ def _read_node(value: Any, position: int, reader: Reader) -> AnyNode | None:
 
 
 def _chain(experiment: Experiment) -> None:
+    """Wire a document without edges: its nodes in their order, between a start and an end."""
     nodes = experiment.nodes
     taken = {node.id for node in nodes}
 
-    def free(name: str) -> str:
+    def unused_id(name: str) -> str:
         while name in taken:
             name += "_"
         return name
 
     if not any(isinstance(node, Start) for node in nodes):
-        nodes.insert(0, Start(id=free("start")))
+        nodes.insert(0, Start(id=unused_id("start")))
     if not any(isinstance(node, End) for node in nodes):
-        nodes.append(End(id=free("end")))
+        nodes.append(End(id=unused_id("end")))
     chain: list[Node] = list(nodes)
     experiment.edges = [
         Edge(node.id, following.id, node.outputs[0])

@@ -39,7 +39,7 @@ class Part(Struct, kw_only=True):
     refused: ClassVar[dict[str, str]] = {}
 
     def faults(self) -> Iterable[Problem]:
-        """Problems between this piece's fields. Each names its field by its own key."""
+        """The problems that involve several of this piece's fields, each at its field's key."""
         return ()
 
 
@@ -55,8 +55,9 @@ def about(
 ) -> Meta:
     """Annotate a field. `accept` turns the other ways people write it into the usual one.
 
+    `scope` makes it a template, and says which names it may read. `rule` checks its final text.
     `shown` is what `describe_nodes` says in place of the field's shape. A field that `nests`
-    holds steps, which are rendered each by itself.
+    holds steps, which are not rendered with it but one by one as they run.
     """
     marks = {"scope": scope, "rule": rule, "accept": accept, "shown": shown, "nests": nests}
     extra = {name: mark for name, mark in marks.items() if mark}
@@ -79,6 +80,7 @@ def unwrap(kind: inspect.Type) -> tuple[inspect.Type, dict[str, Any]]:
 
 @cache
 def type_of(annotation: Any) -> inspect.Type:
+    """msgspec's description of a type, cached because working it out is slow."""
     return inspect.type_info(annotation)
 
 
@@ -104,7 +106,7 @@ class Text(NamedTuple):
     number: NumberType | None = None
 
     def check(self, final: str) -> Any:
-        """The field's value for its final text, or a LabError if that breaks its rule."""
+        """Turn the rendered text into the field's value, or raise if it breaks the rule."""
         if self.number:
             return read_number(final, self.number)
         if self.rule:
@@ -134,7 +136,7 @@ def texts(part: Struct, at: Path = ()) -> list[Text]:
 
 
 def rendered(part: S, scope: Scope, at: Path = ()) -> S:
-    """A copy with the texts that `texts` finds filled in, and their forms checked."""
+    """A copy with the texts that `texts` finds filled in, and checked against their rules."""
     return rewritten(part, lambda text: text.filled_in(scope), at)
 
 

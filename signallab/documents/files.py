@@ -15,6 +15,7 @@ YAML_ENDINGS = (".yaml", ".yml")
 
 
 def read_bytes(path: str | Path, limit: int = MAX_BYTES) -> bytes:
+    """Read a file that a user named, or raise a LabError if it is unreadable or too large."""
     check_path(path)
     try:
         with Path(path).expanduser().open("rb") as file:
@@ -55,6 +56,7 @@ def write_bytes(path: str | Path, data: bytes, *, replace: bool = True) -> Path:
 
 
 def read_json(path: str | Path, invalid: str = "file.json_invalid") -> Any:
+    """A JSON file's value. `invalid` is the error's code if it cannot be parsed."""
     return parse_json(read_bytes(path), str(path), invalid)
 
 
@@ -69,7 +71,7 @@ def read_document(
 
 
 def parse_yaml(data: str | bytes, source: str) -> Any:
-    """Parse YAML from `source`, within the limits of JSON."""
+    """Parse YAML from `source`, with the same limit on depth as JSON has."""
     from signallab.documents import yaml_text  # Most processes never need the YAML library.
 
     value = yaml_text.parse(data, source, MAX_DEPTH)
@@ -122,6 +124,7 @@ def parse_value(data: str | bytes) -> Any:
 
 
 def check_depth(value: Any, source: str) -> None:
+    """Refuse a value that is nested so deeply that walking it could overflow the stack."""
     level = [value]
     for _ in range(MAX_DEPTH):
         level = [

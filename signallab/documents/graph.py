@@ -15,7 +15,10 @@ _MAX_HINTS = 10
 
 
 class Graph:
-    """`order` has each node after all that lead to it, or is empty if the wiring forbids that."""
+    """An experiment's nodes and edges, with the `problems` of their wiring.
+
+    `order` has each node after all that lead to it. It is empty if the wiring has problems.
+    """
 
     def __init__(self, experiment: Experiment) -> None:
         self.nodes: dict[str, Node] = {node.id: node for node in experiment.nodes}
@@ -68,7 +71,8 @@ class Graph:
             for port in wired:
                 if port not in known:
                     yield problem("graph.port_unexpected", node=node.id, port=port, outputs=known)
-            if missing := [port for port in node.outputs if port not in wired]:
+            missing = [port for port in node.outputs if port not in wired]
+            if missing:
                 yield problem("graph.outputs_required", node=node.id, outputs=missing)
             if isinstance(node, Start) and self.incoming[node.id]:
                 yield problem("graph.start_input", node=node.id)
@@ -92,11 +96,12 @@ class Graph:
     def _check_loops(self) -> Iterator[Problem]:
         claimed: set[str] = set()
         for node in self.nodes.values():
-            if isinstance(node, Loop) and (fault := self._check_body(node, claimed)):
-                yield fault
+            found = self._check_body(node, claimed) if isinstance(node, Loop) else None
+            if found:
+                yield found
 
     def _check_body(self, loop: Loop, claimed: set[str]) -> Problem | None:
-        """`claimed` holds the nodes of other bodies, so that no node is walked twice."""
+        """The first problem of a loop's body. `claimed` has the nodes of the bodies so far."""
         entries = [edge for edge in self.outgoing[loop.id] if edge.port == "body"]
         body: dict[str, Node] = {}
         returns, frontier = [], list(entries)
@@ -117,7 +122,8 @@ class Graph:
             return None
         for node in blocked:
             if isinstance(node, Start | Fork | Join | Loop):
-                self.returns.update(self.incoming[loop.id][1:])  # One problem, not also a cycle.
+                # Count these edges as returns, so that they are not reported as a cycle too.
+                self.returns.update(self.incoming[loop.id][1:])
                 return problem("loop.body_unsupported", node=node.id, loop=loop.id, type=node.type)
         if not returns or not body:
             return problem("loop.no_return", node=loop.id)
@@ -136,7 +142,9 @@ class Graph:
         return None
 
     def _sort(self) -> list[Problem]:
-        """A loop's exits come after its whole body, since they see what the body set."""
+        """Set `order`, or report a cycle. A loop's exits follow its whole body, since they see what
+        the body set.
+        """
         before: dict[str, list[str]] = {node_id: [] for node_id in self.nodes}
         last_of_body: dict[str, list[str]] = defaultdict(list)
         for node_id in self.nodes:

@@ -14,25 +14,24 @@ Fact = tuple[str, str]
 
 
 class Known(NamedTuple):
+    """The facts that hold on every path to a node, and those that hold on some."""
+
     always: int
     sometimes: int
 
 
-class Knowledge:
-    """With wiring that has no order, everything that any node provides counts as known."""
+class Guarantees:
+    """Says which facts hold when a node runs.
+
+    If the wiring is broken, every fact counts as known, so that one mistake is reported once.
+    """
 
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
         self._bits: dict[Fact, int] = {}
         self._before: dict[str, Known] = {}
-        self.variables = tuple(
-            dict.fromkeys(
-                name
-                for node in graph.nodes.values()
-                for port in node.outputs
-                if (name := node.sets(port))
-            )
-        )
+        names = (node.sets(port) for node in graph.nodes.values() for port in node.outputs)
+        self.variables = tuple(dict.fromkeys(filter(None, names)))
         everything = 0
         for node in graph.nodes.values():
             for port in node.outputs:
@@ -44,9 +43,11 @@ class Knowledge:
             self._before[node.id] = self._meet(edges, every_edge_runs=isinstance(node, Join))
 
     def always(self, node: Node, fact: Fact) -> bool:
+        """Whether the fact holds on every path to the node."""
         return bool(self._seen_by(node).always & self._bits.get(fact, 0))
 
     def sometimes(self, node: Node, fact: Fact) -> bool:
+        """Whether the fact holds on at least one path to the node."""
         return bool(self._seen_by(node).sometimes & self._bits.get(fact, 0))
 
     def _seen_by(self, node: Node) -> Known:
@@ -62,6 +63,7 @@ class Knowledge:
         return self._after_pass[loop.id]
 
     def _meet(self, edges: list[Edge], *, every_edge_runs: bool) -> Known:
+        """What is known where these edges come together."""
         always, sometimes = (0 if every_edge_runs or not edges else -1), 0
         for edge in edges:
             source = self._graph.nodes[edge.source]

@@ -1,4 +1,4 @@
-"""Follows a journey's steps in order: what each can count on, and what it refers to in vain."""
+"""Checks a journey's steps in order, keeping track of what each step can count on."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
@@ -29,7 +29,7 @@ class _Known(NamedTuple):
 
 
 class JourneyChecks:
-    """`texts` has every text inside a journey, and `problems` what no parameter can mend.
+    """Collects a journey's `texts`, and the `problems` that do not depend on parameters.
 
     A user sees the variables that the run had set, of which `is_set_outside` tells, but neither
     the run's response nor its connections. Fields are named from the journey down.

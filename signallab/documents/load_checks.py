@@ -21,7 +21,7 @@ _NEITHER_PATH_NOR_QUERY = re.compile(r"\s*([^/]*//[^/?#]*)?").fullmatch
 
 
 def load_problems(node: nodes.Node, load: Load, timeout: float | None) -> Iterator[Problem]:
-    """`timeout` is the run's, in seconds."""
+    """Every problem of a node's load. `timeout` is the run's, in seconds."""
     if not load.profile:
         return
     if timeout and load.profile.length_ms > timeout * 1000:
@@ -67,6 +67,7 @@ def _has_several_targets(written: str) -> bool:
 
 
 def _varies_where_it_cannot(text: Text) -> bool:
+    """Whether a generated value stands in what is fixed for a connection, such as the host."""
     try:
         template = compile_template(text.value)
     except LabError:

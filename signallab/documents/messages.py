@@ -92,7 +92,7 @@ class Request(Part, kw_only=True):
 
     @classmethod
     def accept(cls, value: Any) -> Any:
-        """A body that is written as a JSON object or array says so, unless a header does."""
+        """Add the JSON content type to a body written as an object or array, if it has none."""
         if not isinstance(value, dict) or not isinstance(value.get("body"), dict | list):
             return value
         headers = field_rules.pairs(value.get("headers") or [])
@@ -162,6 +162,7 @@ def _osc_number(text: str, *, whole: bool) -> int | float:
 
 
 def osc_rule(text: str, owner: "OscArg") -> None:
+    """Require text that can be read as the argument's OSC type."""
     osc_value(owner.type, text)
 
 

@@ -21,11 +21,13 @@ _MAX_STRING = 65_535
 
 
 def optional_host(text: str, _: Any) -> None:
+    """Require a host name or an IP address, or nothing."""
     if text:
         parse_host(text)
 
 
 def broker_url(text: str, _: Any) -> None:
+    """Require a broker's URL without a topic, or nothing."""
     if text:
         parse_url(text, *TOPIC_SCHEMES.values())
         if text.lower().startswith("mqtt") and re.search(r"/.|[?#]", text.partition("//")[2]):
@@ -33,13 +35,14 @@ def broker_url(text: str, _: Any) -> None:
 
 
 def string(text: str, _: Any) -> None:
-    """What MQTT can carry as a string."""
+    """Require text that fits into an MQTT string."""
     size = len(text.encode())
     if size > _MAX_STRING:
         raise LabError("node.too_long", max=_MAX_STRING, size=size)
 
 
 def optional_topic(text: str, _: Any) -> None:
+    """Require a topic that can be published to, or nothing."""
     if text:
         field_rules.topic(text, None)
 
@@ -56,6 +59,7 @@ URL_FORMS = "in place of host and port: mqtt(s)://host:port or ws(s)://host:port
 
 
 def payload_faults(message: Any) -> Iterator[Problem]:
+    """Refuse a message that has both `payload` and `hex`."""
     if message.payload and message.hex:
         yield problem("command.one_of", field="hex", names=["payload", "hex"])
 
@@ -105,7 +109,7 @@ class MqttConfig(Part):
 
     @classmethod
     def of(cls, node: Any) -> "MqttConfig":
-        """From a node, which has the same fields."""
+        """Take the connection's settings from a node, which has the same fields."""
         return cls(*(getattr(node, name) for name in cls.__struct_fields__))
 
     def faults(self) -> Iterator[Problem]:
@@ -169,6 +173,7 @@ class Subscribers(Part, omit_defaults=True):
 
 
 def properties_faults(version: str, properties: Properties | None) -> Iterator[Problem]:
+    """Refuse properties unless the version is 5."""
     if properties and version != "5":
         yield problem("mqtt_input.needs_version_5", field="properties")
 
@@ -181,7 +186,7 @@ def locate(broker: str) -> dict[str, Any]:
 
 
 def split_topic_url(url: str) -> tuple[str, str]:
-    """The broker's URL and the topic, from `mqtt://host/topic` and its like. A `#` is kept."""
+    """Split a URL such as `mqtt://host/topic` into the broker's URL and the topic, keeping `#`."""
     scheme, _, rest = url.strip().partition("://")
     if scheme.lower() not in TOPIC_SCHEMES:
         schemes = [f"{each}://" for each in TOPIC_SCHEMES]

@@ -20,7 +20,8 @@ def read_number(value: Any, kind: NumberType) -> int | float:
     """A number, or text that spells one, as this type."""
     whole = isinstance(kind, inspect.IntType)
     number = value
-    if isinstance(value, str) and (spelt := _NUMBER.fullmatch(value)):
+    spelt = _NUMBER.fullmatch(value) if isinstance(value, str) else None
+    if spelt:
         number = float(value) if spelt[1] or spelt[2] else int(value)
     fits = type(number) is int or (
         type(number) is float and (number.is_integer() if whole else math.isfinite(number))
@@ -36,6 +37,10 @@ def read_number(value: Any, kind: NumberType) -> int | float:
 
 def wrong_kind(expected: str, value: Any) -> LabError:
     """The error for a value that is not the kind of thing `expected`, such as `integer`."""
-    shown = "{…}" if isinstance(value, dict) else "[…]" if isinstance(value, list) else ""
-    shown = shown or cut(json.dumps(value, default=str), 40)
+    if isinstance(value, dict):
+        shown = "{…}"
+    elif isinstance(value, list):
+        shown = "[…]"
+    else:
+        shown = cut(json.dumps(value, default=str), 40)
     return LabError(f"node.not_{expected}", value=shown)

@@ -99,7 +99,7 @@ def messages_of(sending: OscSending) -> Sequence[OscMessage]:
 
 
 def sending_faults(sending: OscSending) -> Iterator[Problem]:
-    """The fields that exclude each other."""
+    """The problems of fields that exclude each other, or of a missing address."""
     if sending.bundle and (sending.address or sending.args):
         yield problem("osc.bundle_or_address", field="address" if sending.address else "args")
     elif not sending.bundle and not sending.address.strip():

@@ -11,6 +11,8 @@ from signallab.problems import Path, Problem, problem
 
 
 class _Claim(NamedTuple):
+    """A port that a node opens."""
+
     node: str
     field: Path
     bind: Address
@@ -23,7 +25,7 @@ class _Claim(NamedTuple):
 def port_problems(
     all_nodes: Iterable[nodes.Node], final: Callable[[str], str]
 ) -> Iterator[Problem]:
-    """`final` gives the text that a field of parameters will become."""
+    """Find ports that clash and relays in a circle. `final` fills in a text's parameters."""
     claims: dict[tuple[str, int], list[_Claim]] = defaultdict(list)
     forwards: dict[_Claim, Address] = {}
     for node in all_nodes:
@@ -36,7 +38,8 @@ def port_problems(
         if claim is None or not claim.bind.port:
             continue
         others = claims[claim.transport, claim.bind.port]
-        if rival := next((other for other in others if _clash(claim, other)), None):
+        rival = next((other for other in others if _clash(claim, other)), None)
+        if rival:
             code = (
                 "impair.bind_taken" if "relay" in (claim.use, rival.use) else "emulator.bind_taken"
             )
@@ -97,6 +100,8 @@ def _clash(one: _Claim, other: _Claim) -> bool:
 def _circles(
     forwards: dict[_Claim, Address], claims: dict[tuple[str, int], list[_Claim]]
 ) -> Iterator[Problem]:
+    """Report relays whose targets lead back to themselves."""
+
     def next_relay(relay: _Claim) -> _Claim | None:
         target = forwards[relay]
         for other in claims.get((relay.transport, target.port), ()):

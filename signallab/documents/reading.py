@@ -22,6 +22,8 @@ MAX_PROBLEMS = 1000
 
 
 class _Place(NamedTuple):
+    """Where in the document a value stands. `place / key` goes one level down."""
+
     node: str | None
     path: Path
     strict: bool
@@ -39,11 +41,12 @@ class Reader:
         self.warnings: list[Problem] = []
         #: The parameters that a number written as a template may read. None allows no template.
         self.params: dict[str, str] | None = None
-        #: Whether any did, so that other values of the parameters would read differently.
+        #: Whether a number read a parameter, so that each profile must be read separately.
         self.has_used_params = False
         self._strict = strict
 
     def read(self, value: Any, annotation: Any, *, node: str | None = None, at: Path = ()) -> Any:
+        """Read a value as a type. Its problems are placed at `node` and the path `at`."""
         return self._read(value, type_of(annotation), _Place(node, at, self._strict))
 
     def _read(self, value: Any, annotated: inspect.Type, place: _Place) -> Any:
@@ -115,7 +118,7 @@ class Reader:
         return template.render(Scope(self.params))
 
     def _stand_in(self, template: str, annotated: inspect.Type) -> int | float:
-        """For a number that its step fills in: what the parameters give, else the least."""
+        """A placeholder for a number that is only known when its step runs."""
         kind = unwrap(annotated)[0]
         assert isinstance(kind, inspect.IntType)
         try:
@@ -303,6 +306,7 @@ def _choice(value: Any, choices: tuple[Any, ...]) -> Any:
 
 
 def _blank(kind: inspect.Type) -> Any:
+    """An empty value of this type, which stands in for one that could not be read."""
     match kind:
         case inspect.StructType():
             required = [field for field in kind.fields if field.required]

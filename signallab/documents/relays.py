@@ -85,7 +85,7 @@ class OneWay(Part, kw_only=True):
             )
 
     def has(self, *keys: str) -> bool:
-        """Whether any of these keys is there and differs from its default."""
+        """Whether any of these keys differs from its default."""
         return any(getattr(self, key, _DEFAULTS[key]) != _DEFAULTS[key] for key in keys)
 
 
@@ -105,7 +105,7 @@ class Impairments(OneWay, kw_only=True):
         return (self.up if direction == "up" else self.down) or self
 
     def warnings(self, protocol: str) -> list[Problem]:
-        """What this profile would not do on a relay of that protocol."""
+        """Warn of settings that have no effect on a relay of this protocol."""
         if self.name.lower() in PRESETS and self == Impairments(name=self.name):
             return [problem("impair.name_only", field="profile", name=self.name.lower())]
         idle = [

@@ -18,7 +18,7 @@ _Fill = Callable[[Scope], Any]
 
 
 class _Gap(NamedTuple):
-    """Stands in a part for a text that varies."""
+    """A placeholder for a text that must be rendered each time."""
 
     fill: _Fill
 

@@ -17,7 +17,7 @@ _TEMPLATED = {
     "params": "templated with parameters only",
     "setup": "templated with parameters and secrets only",
 }
-#: A part with fewer fields than this costs less than a pointer to it would save.
+#: A part with fewer fields than this is repeated, since a pointer would be no shorter.
 _FEWEST_SHARED_FIELDS = 3
 
 

@@ -1,4 +1,4 @@
-"""Checks of a document's text: its templates, the names that they read, and its forms."""
+"""Checks of a document's text: its templates, the names that they read, and its fields' rules."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
@@ -17,7 +17,7 @@ _EMULATOR_NAMES = ("request", "state")
 
 
 class Secrets(NamedTuple):
-    """Gives a secret's value, or None; and the names of the secrets that are set."""
+    """Access to the secrets: `get` gives a value or None, and `names` lists those that are set."""
 
     get: Callable[[str], str | None] = lambda _: None
     names: Callable[[], Iterable[str]] = tuple
@@ -28,7 +28,7 @@ class View(NamedTuple):
 
     #: Whether a variable is set on every path here, or None if on some.
     is_set: Callable[[str], bool | None] = lambda _: False
-    #: Inside a journey: the names that its users have of their own, else None.
+    #: Inside a journey, the variables that each user has for itself. None elsewhere.
     own: frozenset[str] | None = None
     #: The columns of each table, if they are known.
     columns: Mapping[str, list[str]] = {}
@@ -57,7 +57,7 @@ class TextChecker:
         self._hints = 0
 
     def problems(self, text: Text, view: View = _NO_VARIABLES) -> Iterator[Problem]:
-        """What is wrong with a text. Its form is checked if parameters alone decide it."""
+        """What is wrong with a text. Its rule is checked if it depends on parameters alone."""
         stop_if_abandoned()
         errors = []
         try:
@@ -121,7 +121,7 @@ class TextChecker:
             )
 
     def _check_name(self, use: Use, text: Text, view: View) -> None:
-        """For anything but a secret or a parameter."""
+        """Check a name that is neither a secret nor a parameter."""
         is_variable = use.kind in ("name", "vars")
         state = view.is_set(use.name) if is_variable else False
         known = (*self._names, *(view.own or ()))

@@ -12,7 +12,7 @@ from signallab.documents.emulators import Emulator
 from signallab.documents.experiment import DEFAULT_TIMEOUT, MAX_TIMEOUT, Experiment, read_experiment
 from signallab.documents.fields import Text, texts
 from signallab.documents.graph import Graph
-from signallab.documents.guarantees import RESPONSE, Knowledge
+from signallab.documents.guarantees import RESPONSE, Guarantees
 from signallab.documents.journey_checks import JourneyChecks
 from signallab.documents.load_checks import load_problems
 from signallab.documents.nodes.journeys import step_lists, with_steps
@@ -57,8 +57,8 @@ def validate(
     """
     reader = Reader()
     experiment, complete = read_experiment(document, reader, profile, overrides)
-    for node in experiment.nodes if once else ():
-        if isinstance(node, nodes.Journey):
+    for node in experiment.nodes:
+        if once and isinstance(node, nodes.Journey):
             node.load = None
     graph = Graph(experiment)
     checks = _Checks(experiment, graph, Secrets(cache(secret), cache(lambda: list(secret_names()))))
@@ -69,11 +69,12 @@ def validate(
     except LabError as error:
         found += error.problems
         params = experiment.values(None, {})
-    text_problems, secrets = checks.under(params)
+    text_problems, secrets = checks.with_params(params)
     found += text_problems
     for node in experiment.nodes:
         found += (each.at(node.id) for each in checks.of_node(node, timeout, complete=complete))
-    if problems := reader.problems + _not_following_from(reader.problems, found):
+    problems = reader.problems + _not_following_from(reader.problems, found)
+    if problems:
         raise LabError(problems[:MAX_PROBLEMS])
     issues = []
     for other in ("", *(each.name for each in experiment.profiles)) if all_profiles else ():
@@ -83,7 +84,7 @@ def validate(
         again = Reader()
         if reader.has_used_params:
             read_experiment(document, again, other, overrides)
-        issues += [(other, each) for each in (again.problems or checks.under(values)[0])[:1]]
+        issues += [(other, each) for each in (again.problems or checks.with_params(values)[0])[:1]]
     warnings = reader.warnings + [
         warning.at(node.id)
         for node in experiment.nodes
@@ -94,8 +95,10 @@ def validate(
 
 
 def check_emulator(emulator: Emulator, params: Mapping[str, str]) -> None:
+    """Raise every problem in the templates of an emulator that is started outside a run."""
     checker = TextChecker(params)
-    if problems := [each for text in texts(emulator) for each in checker.problems(text)]:
+    problems = [each for text in texts(emulator) for each in checker.problems(text)]
+    if problems:
         raise LabError(problems[:MAX_PROBLEMS])
 
 
@@ -132,6 +135,7 @@ def _planned_ms(node: nodes.Node) -> int:
 
 
 def _head_problems(experiment: Experiment) -> Iterator[Problem]:
+    """The problems of a document's name, parameters and profiles."""
     if not experiment.name.strip():
         yield problem("doc.name_required", field="name")
     params = Counter(param.name for param in experiment.params)
@@ -168,9 +172,11 @@ def _not_following_from(unread: list[Problem], found: list[Problem]) -> list[Pro
 
 
 class _Checks:
+    """The checks that need the whole graph: texts, ports, and references between nodes."""
+
     def __init__(self, experiment: Experiment, graph: Graph, secrets: Secrets) -> None:
         self._graph = graph
-        self._knowledge = Knowledge(graph)
+        self._guarantees = Guarantees(graph)
         self._secrets = secrets
         self._journeys: dict[str, JourneyChecks] = {}
         #: The texts that are still to be checked, with the id of the node that holds each.
@@ -182,12 +188,12 @@ class _Checks:
                 inside = self._journeys[node.id] = JourneyChecks(node, view.is_set)
                 self._texts += [(node.id, *each) for each in inside.texts]
 
-    def under(self, params: dict[str, str]) -> tuple[list[Problem], dict[str, str]]:
+    def with_params(self, params: dict[str, str]) -> tuple[list[Problem], dict[str, str]]:
         """The problems that depend on parameter values, and the secrets that are read.
 
         After the first call, only the texts that the parameters decide are checked again.
         """
-        checker = TextChecker(params, self._secrets, self._knowledge.variables)
+        checker = TextChecker(params, self._secrets, self._guarantees.variables)
         problems: list[Problem] = []
         for node_id, text, view in self._texts:
             problems += (each.at(node_id) for each in checker.problems(text, view))
@@ -210,7 +216,7 @@ class _Checks:
     def _references(self, node: nodes.Node) -> Iterator[Problem]:
         named = self._graph.nodes.get
         match node:
-            case nodes.ResponseReader() if not self._knowledge.always(node, RESPONSE):
+            case nodes.ResponseReader() if not self._guarantees.always(node, RESPONSE):
                 yield problem("graph.needs_http")
             case nodes.EmulatorState() if not isinstance(named(node.emulator), nodes.EmulatorNode):
                 yield problem("emulator.node_unknown", field="emulator", name=node.emulator)
@@ -223,10 +229,10 @@ class _Checks:
             case nodes.WsSend() | nodes.WsClose() | nodes.WaitWs():
                 if not isinstance(named(node.connection), nodes.WsConnect):
                     yield problem("ws.connection_unknown", field="connection", name=node.connection)
-                elif not self._knowledge.sometimes(node, ("connection", node.connection)):
+                elif not self._guarantees.sometimes(node, ("connection", node.connection)):
                     yield problem("ws.connection_after", field="connection", name=node.connection)
 
     def _is_set(self, node: nodes.Node, name: str) -> bool | None:
-        if self._knowledge.always(node, ("variable", name)):
+        if self._guarantees.always(node, ("variable", name)):
             return True
-        return None if self._knowledge.sometimes(node, ("variable", name)) else False
+        return None if self._guarantees.sometimes(node, ("variable", name)) else False

@@ -25,10 +25,12 @@ class Hole(NamedTuple):
 
 
 def is_generated(use: Use) -> bool:
+    """Whether this gives a new value for each send, as `uuid` and `counter` do."""
     return use.kind == "generated" and use.name not in _STEADY
 
 
 def generated_texts(node: Node) -> list[Text]:
+    """The texts of a node that differ from one send to the next."""
     return varying_texts(node, is_generated)
 
 

@@ -66,6 +66,8 @@ def _scalar(event: Any) -> Any:
 
 
 class _Builder:
+    """Builds one document's value from the parser's events."""
+
     def __init__(self, data: str | bytes, source: str, max_depth: int) -> None:
         self._events = parse_events(data, CSafeLoader)
         self._source = source

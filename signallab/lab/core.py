@@ -58,10 +58,11 @@ class LabCore:
             "allow_targets": listed(allow_targets),
             "ray": ray,
         }
+        given = [name for name, value in local.items() if value]
         client: Client
         if not server:
             client = EmbeddedClient(engine_options(**local))
-        elif given := [name for name, value in local.items() if value]:
+        elif given:
             raise LabError("option.not_with_server", option=given[0])
         else:
             client = RemoteClient(server, token or read_token(None))
@@ -106,7 +107,8 @@ class LabCore:
         reply = self._client.submit(command, keep)
         reply.add_done_callback(lambda _: steps.put(None))
         try:
-            # In the client's thread, a callback that used the lab would wait for itself.
+            # `on_step` is called here: in the client's thread, one that used the lab would
+            # deadlock.
             while step := steps.get():
                 if on_step:
                     on_step(step)
@@ -148,7 +150,7 @@ class LabCore:
 
 
 def listed(given: str | Sequence[R]) -> Sequence[str | R]:
-    """A text is one item, although it passes for a sequence of letters."""
+    """Wrap a lone string in a list, so that it is not taken for a sequence of letters."""
     return [given] if isinstance(given, str) else given
 
 
@@ -165,6 +167,7 @@ class RunningService:
         return str(self.job.params["local"])
 
     def stop(self) -> None:
+        """Stop the job and wait for its end."""
         self._lab.stop(self.job.id)
 
     def __enter__(self) -> Self:

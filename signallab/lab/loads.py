@@ -16,15 +16,15 @@ class LoadMethods(LabCore):
 
     def load(self, url: str = "", *, on_step: OnStep | None = None, **options: Any) -> RunResult:
         """Send at a `rate`, with `max` or `users`, or in `stages`. See `loads["load"]`."""
-        return self._run_quickly(FixedLoad, {"url": url, **options}, on_step)
+        return self._run_on_url(FixedLoad, {"url": url, **options}, on_step)
 
     def find_capacity(
         self, url: str = "", *, on_step: OnStep | None = None, **options: Any
     ) -> RunResult:
         """Search up to `max_rate` for where `thresholds` hold. See `loads["load"].capacity`."""
-        return self._run_quickly(Search, {"url": url, **options}, on_step)
+        return self._run_on_url(Search, {"url": url, **options}, on_step)
 
-    def _run_quickly(
+    def _run_on_url(
         self, kind: type[FixedLoad | Search], options: dict[str, Any], on_step: OnStep | None
     ) -> RunResult:
         given = {name: _plain(value) for name, value in options.items()}
@@ -35,7 +35,7 @@ class LoadMethods(LabCore):
 
 
 def _plain(value: Any) -> Any:
-    """Python has more kinds of path and mapping than a document does."""
+    """Turn a Path or any mapping into the plain str or dict that a document holds."""
     if isinstance(value, Path):
         return str(value)
     return dict(value) if isinstance(value, Mapping) else value

@@ -41,6 +41,7 @@ class Packet(Struct, array_like=True, gc=False):
 
     @property
     def stream(self) -> tuple[int, Direction]:
+        """The connection and direction whose bytes this packet continues."""
         return self.connection, self.direction
 
 

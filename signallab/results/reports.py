@@ -12,6 +12,7 @@ MAX_REPORT_BYTES = 256 * 2**20
 
 
 def read_report(path: str | Path) -> Report:
+    """Read a stored report, or raise a LabError if it is damaged or from a newer version."""
     data = read_bytes(path, MAX_REPORT_BYTES)
     try:
         report = msgspec.json.decode(data, type=Report)

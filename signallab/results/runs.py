@@ -76,6 +76,7 @@ class RunResult(RunRecord, kw_only=True):
 
     @property
     def passed(self) -> bool:
+        """Whether the run came to its end without a failure."""
         return self.outcome == "passed"
 
 
@@ -100,6 +101,7 @@ class RunSummary(Struct):
 
     @classmethod
     def of(cls, name: str, run: RunRecord) -> "RunSummary":
+        """What a list of runs shows of the run that is stored under `name`."""
         loads = [
             LoadSummary(
                 node,

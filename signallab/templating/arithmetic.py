@@ -29,7 +29,7 @@ def number(value: Any) -> int | float:
 
 
 def tidy(result: int | float) -> int | float:
-    """Fifteen digits, so that 0.1 + 0.2 is 0.3; and 6.0 is 6."""
+    """Round to fifteen digits, so that 0.1 + 0.2 is 0.3, and write 6.0 as 6."""
     if isinstance(result, int):
         return result
     result = float(f"{result:.15g}")
@@ -52,7 +52,7 @@ OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
 
 
 def chain(first: Expression, rest: list[tuple[str, Expression]], source: str) -> Expression:
-    """Operations of one rank, from left to right. `source` is for the error."""
+    """Apply operators of equal precedence from left to right. `source` is for the error."""
     operations = [(OPERATORS[sign], operand) for sign, operand in rest]
 
     def compute(scope: Scope) -> int | float:

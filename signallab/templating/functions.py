@@ -20,7 +20,7 @@ from signallab.text import compact_json, cut
 
 
 def _json(value: Any) -> str:
-    if type(value) is int:  # The encoder takes ten times as long to say the same.
+    if type(value) is int:  # The JSON encoder gives the same text, but takes ten times as long.
         return f"{value}"
     return bounded(compact_json(as_str(value) if type(value) is bytes else value))
 

@@ -33,7 +33,7 @@ _BYTEWISE.dot_nl = True
 
 @lru_cache(maxsize=512)
 def regex(pattern: str, *, binary: bool = False) -> Any:
-    """With `binary` it searches bytes, and `.` or `\\xNN` stands for one byte."""
+    """Compile a pattern. With `binary` it searches bytes, and `.` or `\\xNN` is one byte."""
     try:
         return re2.compile(pattern.encode(), _BYTEWISE) if binary else re2.compile(pattern, _QUIET)
     except re2.error as error:
@@ -58,7 +58,7 @@ def first_match(compiled: Any, subject: AnyStr) -> AnyStr | None:
 
 
 def compare(value: Any, op: Op, expected: str) -> bool:
-    """Compare as a step does: ordering what is not a number is an error."""
+    """Compare a value for a step. It is an error to order values that are not numbers."""
     text = as_text(value)
     match op:
         case "contains":
@@ -79,7 +79,7 @@ def compare(value: Any, op: Op, expected: str) -> bool:
 
 
 def holds(value: Any, op: Op, expected: str) -> bool:
-    """Compare as a rule does: ordering what is not a number is merely false."""
+    """Compare a value for a rule. Ordering values that are not numbers gives False."""
     try:
         return compare(value, op, expected)
     except LabError as error:

@@ -28,7 +28,7 @@ BUILT_IN: dict[Parts, Expression] = {
 }
 #: The parts of `journey`, and the attributes of a scope that hold them.
 JOURNEY_PARTS: dict[Parts, str] = {("user",): "user", ("pass",): "pass_number"}
-#: What `default` takes for an absent value.
+#: The error codes that `default` treats as an absent value.
 ABSENT = frozenset(("name.unknown", "param.unknown", "secret.missing", "template.no_field"))
 
 
@@ -61,7 +61,7 @@ def lookup(use: Use, parts: Parts) -> Expression:
         return follow(structured(texts[name]), parts, name) if parts else texts[name]
 
     def look_up_keys(scope: Scope) -> Any:
-        """The same, without the checks while all goes well: only an object takes a text key."""
+        """A faster `look_up` for text keys, which falls back on it if anything is missing."""
         try:
             value = scope.variables[name]
             for key in parts:
@@ -70,7 +70,7 @@ def lookup(use: Use, parts: Parts) -> Expression:
             return look_up(scope)
         return value
 
-    # A bare name is often a parameter, which would cost that function an exception each time.
+    # A bare name is often a parameter, for which `look_up_keys` would raise and catch each time.
     has_only_keys = parts and all(isinstance(part, str) for part in parts)
     return look_up_keys if may_be_variable and has_only_keys else look_up
 

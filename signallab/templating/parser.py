@@ -62,6 +62,8 @@ _PART = re.compile(rf"\.([\w-]+)|\[\s*(?:([0-9]{{1,9}})|({_STRING}))\s*\]")
 
 
 class _Parser:
+    """A recursive-descent parser that builds each expression's closure as it reads."""
+
     def __init__(self, text: str) -> None:
         self._text = text
         self._at = 0

@@ -1,4 +1,4 @@
-"""What a template can see, and its stream of chance."""
+"""What a template can read, and the seeded random numbers that it draws."""
 
 import hashlib
 from collections.abc import Callable, Mapping
@@ -16,7 +16,7 @@ class Scope:
     """What a template can see. A node has a scope for each execution, and a journey for each user.
 
     A user's scope has the journey's `node_id` at first, and `begin_pass` starts each pass. Whoever
-    runs a step then sets `node_id` and `counter`, which leaves the user's stream of chance alone.
+    runs a step then sets `node_id` and `counter`, which leaves the user's random stream alone.
     """
 
     __slots__ = (
@@ -92,7 +92,7 @@ Expression = Callable[[Scope], Any]
 
 
 class Constant:
-    """An expression that is written out."""
+    """An expression that is a literal, so that its value is known before rendering."""
 
     __slots__ = ("value",)
 
@@ -112,5 +112,5 @@ def random_bits(key: int, position: int) -> int:
 
 
 def derive_seed(seed: int, *stream: object) -> int:
-    """A 64-bit seed for one named stream of chance, independent of all the others."""
+    """A 64-bit seed for one named random stream, independent of all the others."""
     return int.from_bytes(hashlib.blake2b(repr((seed, *stream)).encode(), digest_size=8).digest())

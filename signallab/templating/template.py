@@ -9,7 +9,7 @@ from signallab.templating.values import MAX_RENDERED, as_bytes, as_str
 
 
 class Template:
-    """`expressions`, each between two of `literals`. `uses` is what the expressions read."""
+    """Text as `expressions`, each between two `literals`. `uses` is what the expressions read."""
 
     __slots__ = ("_rest", "expressions", "literals", "sources", "uses")
 

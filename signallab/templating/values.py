@@ -11,7 +11,7 @@ from signallab.text import as_text, cut, nearest
 
 MAX_RENDERED = 32 * 2**20
 
-#: The way to a part of a value: keys, and positions in lists.
+#: The path to a part of a value: keys, and positions in lists.
 Parts = tuple[str | int, ...]
 
 
@@ -37,8 +37,8 @@ def bounded(text: str) -> str:
 def follow(value: Any, parts: Parts, name: str) -> Any:
     """Return the part of `value` at the end of the path. `name` is for the error."""
     for part in parts:
-        if isinstance(value, dict) and (key := str(part)) in value:
-            value = value[key]
+        if isinstance(value, dict) and str(part) in value:
+            value = value[str(part)]
         elif isinstance(value, list) and isinstance(part, int) and -len(value) <= part < len(value):
             value = value[part]
         else:

@@ -27,7 +27,7 @@ M = TypeVar("M")
 
 
 def peer_of(transport: asyncio.BaseTransport) -> str:
-    """Empty for a client that has gone before it was accepted."""
+    """The client's `IP:port`, which is empty if it left before it was accepted."""
     address = transport.get_extra_info("peername")
     return str(Address.of(address)) if address else ""
 
@@ -42,6 +42,8 @@ def reset(transport: asyncio.Transport) -> None:
 
 
 class StreamService(Service):
+    """An emulator that accepts TCP connections, with or without TLS."""
+
     def __init__(self, document: StreamEmulator, setting: Setting, job: JobContext) -> None:
         super().__init__(document, setting, job)
         self.connections: set[Any] = set()
@@ -50,7 +52,8 @@ class StreamService(Service):
             self.tls, self.ca = server_identity(document.tls, self.local)
 
     @abstractmethod
-    def connection(self) -> asyncio.Protocol: ...
+    def connection(self) -> asyncio.Protocol:
+        """Make the protocol object for a new client."""
 
     @abstractmethod
     def no_request(self, peer: str) -> Any:
@@ -67,6 +70,7 @@ class StreamService(Service):
             connection.transport.abort()
 
     def admit(self, connection: object, transport: asyncio.Transport) -> bool:
+        """Keep a new connection, or reset it and return False if there are too many."""
         if len(self.connections) < MAX_CONNECTIONS:
             self.connections.add(connection)
             return True
@@ -75,9 +79,11 @@ class StreamService(Service):
         return False
 
     def fail(self, peer: str, error: Problem) -> None:
+        """Count a failure of a connection that has no request to blame."""
         self.ledger.fail(self.ledger.keep(time.perf_counter(), self.no_request(peer)), error)
 
     def turn_away(self, peer: str) -> None:
+        """Count a client that connected while the emulator was down."""
         self.ledger.turn_away(self.ledger.keep(time.perf_counter(), self.no_request(peer)))
 
 
@@ -99,13 +105,15 @@ class EmulatorConnection(asyncio.Protocol, Generic[M]):
         #: The exchange whose answer is delayed or being streamed.
         self.owed: RawExchange | None = None
         self._finished_at: float | None = None
-        self._is_ours_to_end = False
+        self._was_closed_by_us = False
 
     @abstractmethod
-    def answer(self, message: M) -> None: ...
+    def answer(self, message: M) -> None:
+        """Decide the reply to a message, and send it now or after its delay."""
 
     @abstractmethod
-    def send(self, exchange: RawExchange) -> None: ...
+    def send(self, exchange: RawExchange) -> None:
+        """Write the reply that has been decided for an exchange."""
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.Transport, transport)
@@ -122,7 +130,8 @@ class EmulatorConnection(asyncio.Protocol, Generic[M]):
     def eof_received(self) -> bool:
         """A client that has finished sending is still owed its answers.
 
-        One that has gone looks the same, so it counts as gone unless it takes the answer.
+        We cannot yet tell it from a client that has left, so it counts as having left until an
+        answer reaches it.
         """
         self._finished_at = time.perf_counter()
         if self.owed:
@@ -136,6 +145,7 @@ class EmulatorConnection(asyncio.Protocol, Generic[M]):
         self.service.loop.call_soon(self.release)
 
     def take(self, message: M) -> None:
+        """Answer a message now, or queue it while the connection is on hold."""
         if self.holds:
             self.backlog.append(message)
             self.transport.pause_reading()
@@ -143,6 +153,7 @@ class EmulatorConnection(asyncio.Protocol, Generic[M]):
             self.answer(message)
 
     def release(self) -> None:
+        """Take away one hold. With none left, answer the backlog and read on."""
         self.holds -= 1
         while self.backlog and not self.holds:
             self.answer(self.backlog.popleft())
@@ -154,11 +165,12 @@ class EmulatorConnection(asyncio.Protocol, Generic[M]):
             self.transport.resume_reading()
 
     def write(self, data: bytes) -> None:
-        """A write that fails closes the transport at once, while messages are still being taken."""
+        """Write unless the transport is closing, as it is at once after a write has failed."""
         if not self.transport.is_closing():
             self.transport.write(data)
 
     def send_after(self, seconds: float, exchange: RawExchange) -> None:
+        """Send the reply this long after its request came, and answer nothing else until then."""
         exchange.seconds = seconds
         self.owe(exchange)
         self.service.at(exchange.at + seconds, self._send_late, exchange)
@@ -186,13 +198,15 @@ class EmulatorConnection(asyncio.Protocol, Generic[M]):
             self.close()
 
     def close(self) -> None:
+        """Answer nothing more, and close once what was written has left."""
         self.holds += 1
-        self._is_ours_to_end = True
+        self._was_closed_by_us = True
         self.transport.close()
 
     def reset(self) -> None:
+        """Answer nothing more, and close at once with a TCP reset."""
         self.holds += 1
-        self._is_ours_to_end = True
+        self._was_closed_by_us = True
         reset(self.transport)
 
     def _send_late(self, exchange: RawExchange) -> None:
@@ -207,7 +221,7 @@ class EmulatorConnection(asyncio.Protocol, Generic[M]):
             self.settle(exchange)
 
     def _note_leaving(self, exchange: RawExchange) -> None:
-        if self._is_ours_to_end:
+        if self._was_closed_by_us:
             exchange.pending = False
             if not exchange.left:
                 exchange.reply = None
@@ -217,7 +231,7 @@ class EmulatorConnection(asyncio.Protocol, Generic[M]):
             exchange.seconds = max(self._finished_at - exchange.at, 0)
 
     def _check_for_reset(self, exchange: RawExchange, waits: tuple[float, ...]) -> None:
-        """Only the reset that follows a write tells a client that left from one that listens."""
+        """Find out whether a half-closed client has left: if so, our write brings a reset."""
         peer = self.transport.get_extra_info("socket")
         if self.transport.is_closing() or peer.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
             self._note_leaving(exchange)

@@ -27,7 +27,7 @@ Peer = tuple[Any, ...]
 
 
 class DatagramService(Service):
-    """A reply goes to its rule's `to`, or else to the sender."""
+    """What the UDP and OSC devices share. A reply goes to its rule's `to`, or to the sender."""
 
     socket_kind = socket.SOCK_DGRAM
     rules: Sequence[ReplyRule[bytes]]
@@ -66,6 +66,7 @@ class DatagramService(Service):
         self.socket.close()
 
     def answer(self, now: float, request: tuple[Any, ...]) -> None:
+        """Keep one request, find its rule, and send the reply now or after its delay."""
         exchange = self.ledger.keep(now, request)
         if self.outages.fault:
             self.ledger.turn_away(exchange)

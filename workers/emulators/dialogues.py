@@ -21,6 +21,8 @@ _GREETING_NUMBER = -1000
 
 
 class DialogueService(StreamService):
+    """An emulator that greets each client, and answers its messages by payload rules."""
+
     rules: Sequence[PayloadRule]
 
     def __init__(
@@ -51,7 +53,7 @@ class DialogueService(StreamService):
         return sum(each.say_unasked(message) for each in list(self.listeners.values())) > 0
 
     def greeting(self, request: dict[str, Any]) -> bytes | None:
-        """For a new client, whose number is the template's `counter`."""
+        """The greeting for a new client, whose number is the template's `counter`."""
         self._greeter.hits += 1
         return self._greeting(self._greeter.scope(request)) if self._greeting else None
 
@@ -80,6 +82,7 @@ class Dialogue(EmulatorConnection[Received]):
         """Frame a message and write it. Raises LabError if it cannot be framed."""
 
     def say_unasked(self, message: bytes) -> bool:
+        """Send for a `then` or an `every`. False if the client has left or is not reading."""
         if self.transport.is_closing():
             return False
         if self.transport.get_write_buffer_size() > MAX_UNREAD:
@@ -98,8 +101,18 @@ class Dialogue(EmulatorConnection[Received]):
         except LabError as error:
             self.service.fail(self.peer, error.problem.at(field="greeting"))
 
+    def begin_unless_down(self) -> None:
+        """Begin a dialogue that has no handshake, or reset it if the emulator is down."""
+        if self.transport.is_closing():
+            return
+        if self.service.outages.fault:
+            self.service.turn_away(self.peer)
+            self.reset()
+        else:
+            self.begin({})
+
     def end(self, exchange: RawExchange) -> None:
-        """A rule with `close` has answered."""
+        """End the connection, because a rule with `close` has answered."""
         self.finish(exchange)
 
     def connection_lost(self, exc: Exception | None) -> None:

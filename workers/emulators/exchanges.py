@@ -49,6 +49,8 @@ class WordedExchange(NamedTuple):
 
 
 class Ledger:
+    """Counts every exchange, and keeps the newest `MAX_KEPT`."""
+
     def __init__(self) -> None:
         self.total = self.unmatched = self.failed = self.down = 0
         self.left = self.then_done = self.then_failed = 0
@@ -56,23 +58,29 @@ class Ledger:
         self.ring: deque[RawExchange] = deque(maxlen=MAX_KEPT)
 
     def keep(self, at: float, request: Any) -> RawExchange:
+        """Count a request, and return its exchange for the caller to fill in."""
         self.total += 1
-        self.ring.append(exchange := RawExchange(at, request))
+        exchange = RawExchange(at, request)
+        self.ring.append(exchange)
         return exchange
 
     def fail(self, exchange: RawExchange, error: Problem) -> None:
+        """Count an exchange as failed, and note why."""
         self.failed += 1
         exchange.error = error
 
     def set_left(self, exchange: RawExchange, left: bool) -> None:
+        """Note whether the client left before its answer. This may be corrected later."""
         self.left += left - exchange.left
         exchange.left = left
 
     def turn_away(self, exchange: RawExchange, fault: str | None = None) -> None:
+        """Count an exchange that came while the emulator was down."""
         self.down += 1
         exchange.down, exchange.fault = True, fault
 
     def counts(self, hits: list[int]) -> EmulatorCounts:
+        """The totals as results show them, with each rule's `hits`."""
         return EmulatorCounts(
             self.total,
             self.unmatched,
@@ -91,11 +99,12 @@ class Ledger:
 
 
 def line(text: str) -> str:
+    """Text as one short, printable line."""
     return printable(cut(text, LINE_LENGTH))
 
 
 def payload_line(data: bytes) -> str:
-    """Text if it is UTF-8, else hex."""
+    """One line for a payload: its text if it is UTF-8, else hex."""
     is_whole = len(data) <= 4 * (LINE_LENGTH + 1)  # Else it may have been cut within a character.
     try:
         return line(codecs.utf_8_decode(data, "strict", is_whole)[0])

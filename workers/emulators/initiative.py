@@ -47,6 +47,7 @@ class FollowUps:
         self._calls = asyncio.Semaphore(MAX_CALLS_AT_ONCE)
 
     def follow(self, exchange: RawExchange, planned: list[Planned]) -> None:
+        """Begin an exchange's `then`, or fail it if too many are already waiting."""
         outcomes = exchange.then = [
             Outcome(self._line(each.action), pending=True) for each in planned
         ]
@@ -86,8 +87,9 @@ class FollowUps:
         try:
             is_sent = self._service.speak(message, exchange)
         except LabError as error:
-            return self._end(outcome, error.problem)
-        return self._end(outcome, None if is_sent else problem("emulator.client_gone"))
+            self._end(outcome, error.problem)
+        else:
+            self._end(outcome, None if is_sent else problem("emulator.client_gone"))
 
     async def _call(self, call: Callback, outcome: Outcome) -> None:
         try:
@@ -96,11 +98,13 @@ class FollowUps:
                 connections = Connections(self._service.job.options)
                 response = await exchange(_request(call), connections, None)
         except LabError as error:
-            return self._end(outcome, error.problem)
+            self._end(outcome, error.problem)
+            return
         outcome.status, outcome.ms = response.status or None, response.latency_ms
         if response.status >= 400:
-            return self._end(outcome, problem("emulator.callback_refused", status=response.status))
-        return self._end(outcome, response.problem)
+            self._end(outcome, problem("emulator.callback_refused", status=response.status))
+        else:
+            self._end(outcome, response.problem)
 
     def _end(self, outcome: Outcome, error: Problem | None) -> None:
         outcome.pending, outcome.error = False, error
@@ -145,7 +149,8 @@ class Ticker(Rule):
     """One entry of `every`. Its hits are the times at which somebody was there to send to."""
 
     def __init__(self, index: int, entry: Periodic, setting: Setting) -> None:
-        super().__init__(-1 - index, setting)  # No rule shares its stream of chance.
+        # A negative number, so that no rule shares its random stream.
+        super().__init__(-1 - index, setting)
         self.entry = entry
         self.error: Problem | None = None
         self._index = index
@@ -153,7 +158,7 @@ class Ticker(Rule):
         self._is_ready = state_test(entry.when, setting)
 
     async def run(self, service: "Service") -> None:
-        """Due times are counted from the start, so that lateness does not add up."""
+        """Send at every period, counting from the start so that lateness cannot add up."""
         period = self.entry.ms / 1000
         due = perf_counter()
         while True:
@@ -178,4 +183,5 @@ class Ticker(Rule):
 
 
 def tickers_of(entries: Sequence[Periodic], setting: Setting) -> list[Ticker]:
+    """A ticker for each entry of a document's `every`."""
     return [Ticker(index, entry, setting) for index, entry in enumerate(entries)]

@@ -35,6 +35,7 @@ TOTALS_EVERY_S = 2
 
 
 async def work(task: EmulatorStart, job: JobContext) -> None:
+    """Serve an emulator and answer queries about it until the job is stopped."""
     seed = secrets.randbelow(MAX_SEED + 1) if task.seed is None else task.seed
     service = _service(task, Setting(task.params, seed, task.source), job)
     await service.start()

@@ -15,7 +15,7 @@ from workers.emulators.exchanges import RawExchange, WordedExchange, line, paylo
 from workers.emulators.rules import ReplyRule, Setting
 from workers.protocols import osc, payloads
 
-#: A message, or bytes that are none; its sender; and the pattern that it was sent to, if any.
+#: A message, or the raw bytes if they are not OSC; its sender; and its pattern, if it had one.
 Request = tuple[Any, ...]
 
 _WILDCARDS = frozenset("*?[{")
@@ -61,7 +61,7 @@ class OscRule(ReplyRule[bytes]):
 
 
 def requests_in(packet: bytes, peer: Any, rules: Sequence[OscRule]) -> list[Request]:
-    """One for each message, and for a pattern one for each address that it reaches. A hot path."""
+    """A request for each message, or for each address that its pattern reaches. A hot path."""
     messages = osc.decode(packet)
     if not messages:
         return [(packet, peer)]
@@ -86,16 +86,16 @@ def _reached(pattern: str, rules: Sequence[OscRule]) -> list[str]:
                 common = list(map(_common_part, parts, rule.parts))
                 if None not in common:
                     found["/".join(map(str, common))] = None
-    except LabError:  # What is no valid pattern is taken as it is spelt.
+    except LabError:  # An invalid pattern is taken as a plain address.
         return []
     return list(found)
 
 
-def _common_part(sent: str, ruled: str) -> str | None:
+def _common_part(sent: str, of_rule: str) -> str | None:
     """Where the rule has a pattern too, it is matched against what was sent, as text."""
-    if _WILDCARDS.isdisjoint(ruled):
-        return ruled if osc_matcher(f"/{sent}")(f"/{ruled}") else None
-    return sent if osc_matcher(f"/{ruled}")(f"/{sent}") else None
+    if _WILDCARDS.isdisjoint(of_rule):
+        return of_rule if osc_matcher(f"/{sent}")(f"/{of_rule}") else None
+    return sent if osc_matcher(f"/{of_rule}")(f"/{sent}") else None
 
 
 def show_osc(exchange: RawExchange) -> WordedExchange:

@@ -63,13 +63,7 @@ class _OscConnection(Dialogue):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         super().connection_made(transport)
-        if self.transport.is_closing():
-            return
-        if self.service.outages.fault:
-            self.service.turn_away(self.peer)
-            self.reset()
-        else:
-            self.begin({})
+        self.begin_unless_down()
 
     def data_received(self, data: bytes) -> None:
         service = self.service

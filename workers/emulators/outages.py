@@ -25,6 +25,7 @@ class Outages:
         self._schedule, self._began = schedule, now
 
     def advance(self, now: float) -> None:
+        """Work out `fault` for this moment, and note when a downtime begins or ends."""
         scheduled = self._schedule.fault if self._schedule and self._phase(now)[0] else None
         fault = self.forced or scheduled
         if fault and not self.fault:
@@ -34,6 +35,7 @@ class Outages:
         self.fault = fault
 
     def next_change_ms(self, now: float) -> float:
+        """How long until the schedule next goes down or comes up."""
         return self._phase(now)[1]
 
     def retry_after(self, now: float) -> int | None:
@@ -44,6 +46,7 @@ class Outages:
         return math.ceil(left_ms / 1000) if is_down else 1
 
     def stretches(self, now: float) -> list[Downtime]:
+        """The latest downtimes, including one that is still going on."""
         current = [Downtime(round(self._down_since), round(now))] if self.fault else []
         return [*self._stretches, *current][-MAX_STRETCHES:]
 

@@ -87,7 +87,7 @@ class PayloadRule(ReplyRule[bytes]):
 
 
 def show_payloads(exchange: RawExchange) -> WordedExchange:
-    """In `text`, a byte that is not UTF-8 is spelt `\\xNN`."""
+    """Put an exchange into words. In `text`, a byte that is not UTF-8 is spelt `\\xNN`."""
     data, peer = exchange.request[0], _peer(exchange.request)
     seen = payloads.view(data, peer, exchange.match) | {
         "text": data.decode(errors="backslashreplace")

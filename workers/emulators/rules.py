@@ -1,4 +1,4 @@
-"""What the rules of every protocol share: hits, seeded chance, state and replies. No I/O."""
+"""What the rules of every protocol share: hits, random numbers, state and replies. No I/O."""
 
 import math
 import random
@@ -59,7 +59,7 @@ class Setting(Struct):
 
 
 class Rule:
-    """Numbered from 1. Each has its own stream of chance, which other traffic cannot shift."""
+    """A rule, numbered from 1. It has its own random stream, which other traffic cannot shift."""
 
     def __init__(self, number: int, setting: Setting) -> None:
         self.number = number
@@ -69,12 +69,14 @@ class Rule:
         self._stream = (number, setting.version) if setting.version else (number,)
         seed = derive_seed(setting.seed, *self._stream)
         self._scope = Scope(setting.params, seed=seed, node_id=setting.node)
-        self._scope.seed = setting.seed  # Generators draw from the rule's; `run.seed` shows this.
-        if "state" not in setting.params:  # Documents had parameters of that name first.
+        # Generators still draw from the rule's own seed. This one is what `run.seed` shows.
+        self._scope.seed = setting.seed
+        if "state" not in setting.params:  # An older document's parameter called `state` wins.
             self._scope.variables["state"] = setting.state.values.current
 
     @cached_property
     def chance(self) -> random.Random:
+        """The seeded source of this rule's delays and random choices."""
         return random.Random(derive_seed(self.setting.seed, "rule", *self._stream))
 
     def scope(self, request: dict[str, Any]) -> Scope:
@@ -85,6 +87,7 @@ class Rule:
         return scope
 
     def delay_s(self, timing: Delayed) -> float:
+        """Draw the delay of one reply."""
         ms = timing.delay_ms + (timing.jitter_ms and timing.jitter_ms * self.chance.random())
         if timing.delay:
             spread = math.log(timing.delay.p99_ms / timing.delay.p50_ms) / _Z_99
@@ -193,7 +196,8 @@ class ReplyRule(Rule, ABC, Generic[Reply]):
         """What templates see as `request`."""
 
     @abstractmethod
-    def render(self, scope: Scope) -> Reply: ...
+    def render(self, scope: Scope) -> Reply:
+        """Build the reply from its templates."""
 
     def react(self, exchange: RawExchange) -> None:
         """Do the part of a hit that needs templates."""
@@ -202,7 +206,8 @@ class ReplyRule(Rule, ABC, Generic[Reply]):
             self.effects.apply(scope)
         if self.varies:
             exchange.reply = self.render(scope)
-        if self.effects and (planned := self.effects.plan(scope)):
+        planned = self.effects.plan(scope) if self.effects else None
+        if planned:
             self.setting.follow(exchange, planned)
 
 
@@ -210,7 +215,7 @@ R = TypeVar("R", bound=ReplyRule[Any])
 
 
 def consult(rules: Sequence[R], exchange: RawExchange, ledger: Ledger) -> R | None:
-    """Find the first rule that matches, count it, and leave its reply in `kept`. A hot path."""
+    """Find the first rule that matches, count it, and put its reply in `exchange`. A hot path."""
     for rule in rules:
         match = rule.match(exchange.request)
         if match is None or (rule.is_ready and not rule.is_ready()):

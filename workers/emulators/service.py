@@ -47,7 +47,7 @@ MAX_EVENT_BYTES = 64 * 1024
 
 
 class Service(ABC):
-    """A protocol fills in the abstract methods. `start` begins to serve."""
+    """The base of every emulator. A protocol fills in the abstract methods."""
 
     socket_kind: ClassVar[socket.SocketKind] = socket.SOCK_STREAM
     #: The fields of a document that a running emulator cannot change, besides its protocol.
@@ -113,12 +113,13 @@ class Service(ABC):
         return payload_line(message)
 
     def went_down(self) -> None:  # noqa: B027  (Only some protocols have connections to drop.)
-        pass
+        """Called when an outage begins."""
 
     def stock(self) -> None:  # noqa: B027  (Only HTTP has resources.)
         """Store the items that the document begins with."""
 
     async def start(self) -> None:
+        """Compile the document, and begin to serve."""
         self._tickers = tickers_of(getattr(self.document, "every", ()), self.setting)
         await self.configure(self.document, self.setting)
         await self.open()
@@ -155,6 +156,7 @@ class Service(ABC):
         )
 
     def now_ms(self) -> float:
+        """Unix time in ms, which a change of the system's clock does not move."""
         return (self._epoch + time.perf_counter()) * 1000
 
     def at(self, due: float, action: Callable[..., object], *args: Any) -> None:
@@ -185,6 +187,7 @@ class Service(ABC):
             self.at(exchange.at + seconds, send_if_up)
 
     async def set_down(self, command: EmulatorDown, _: Emit) -> None:
+        """Take the emulator down, or hand it back to its schedule."""
         self.outages.forced = command.fault if command.down else None
         self._advance()
 
@@ -192,14 +195,17 @@ class Service(ABC):
         return self.setting.state.shown(query.limit)
 
     async def reset_state(self, command: EmulatorResetState, _: Emit) -> None:
+        """Go back to the document's state and items, with the command's values on top."""
         self.setting.state.values.replace(self.document.state | command.values)
         self.setting.state.items.clear()
         self.stock()
 
     async def recording(self, query: EmulatorRecording, _: Emit) -> Recording:
+        """What the proxy has passed on, which is nothing except for HTTP."""
         return Recording([], more=False, omitted=0)  # Only HTTP has a proxy.
 
     async def exchanges(self, query: EmulatorExchanges, _: Emit) -> Exchanges:
+        """A page of the kept exchanges, in words."""
         later = [(seq, exchange) for seq, exchange in self.ledger.numbered() if seq > query.after]
         page = page_of((self._exchange(*each) for each in later), query.limit)
         dropped = max(self.ledger.total - len(later) - query.after, 0)
@@ -212,6 +218,7 @@ class Service(ABC):
         return self._page(page, more=False, dropped=self.ledger.total - len(page))
 
     def record(self) -> EmulatorRecord:
+        """The emulator's entry in a run's report."""
         outages = self.outages.stretches(self.now_ms())
         return EmulatorRecord(
             self.setting.node, self.name, self.protocol, str(self.local), self._counts(), outages
@@ -241,7 +248,8 @@ class Service(ABC):
 
     def _advance(self) -> float:
         was_down = self.outages.fault
-        self.outages.advance(now := self.now_ms())
+        now = self.now_ms()
+        self.outages.advance(now)
         if self.outages.fault and not was_down:
             self.went_down()
         return now
@@ -270,9 +278,9 @@ class Service(ABC):
         return page_of(newest, MAX_EVENTS, MAX_EVENT_BYTES)[::-1]
 
     def _exchange(self, seq: int, exchange: RawExchange) -> Exchange:
-        shown = self.show(exchange)
+        worded = self.show(exchange)
         if exchange.left:
-            shown = shown._replace(reply=None, status=None)
+            worded = worded._replace(reply=None, status=None)
         return Exchange(
             seq=seq,
             ts=int((self._epoch + exchange.at) * 1000),
@@ -284,7 +292,7 @@ class Service(ABC):
             pending=exchange.pending and not exchange.left,
             left=exchange.left,
             then=exchange.then or [],
-            **shown._asdict(),
+            **worded._asdict(),
         )
 
 

@@ -92,6 +92,7 @@ class Items:
         self._count = self._bytes = 0
 
     def get(self, path: str, item_id: str) -> bytes | None:
+        """An item's JSON, or None if there is none."""
         return self.collections.get(path, {}).get(item_id)
 
     def put(self, path: str, item_id: str, item: bytes) -> None:
@@ -110,6 +111,7 @@ class Items:
                 self.evicted += 1
 
     def remove(self, path: str, item_id: str) -> None:
+        """Delete an item. Its entry in the queue of ages is skipped later."""
         self._drop(path, item_id)
         self._deleted[path, item_id] += 1
         if len(self._by_age) > 2 * self._count:
@@ -121,7 +123,7 @@ class Items:
         self._count = self._bytes = self.evicted = 0
 
     def _is_stored(self, place: Place) -> bool:
-        """Ask once for each entry that leaves the queue, oldest first."""
+        """Whether a queue entry's item still exists. Ask once for each entry, oldest first."""
         if place not in self._deleted:
             return True
         self._deleted[place] -= 1
@@ -138,7 +140,7 @@ class Items:
 
 
 class State:
-    """It outlives a change of the emulator's document."""
+    """An emulator's values and items, which outlive a change of its document."""
 
     def __init__(self) -> None:
         self.values = Values()

@@ -10,6 +10,8 @@ from workers.emulators.dialogues import Dialogue, DialogueService
 
 
 class TcpService(DialogueService):
+    """The TCP device."""
+
     document: TcpEmulator
 
     def connection(self) -> asyncio.Protocol:
@@ -17,7 +19,7 @@ class TcpService(DialogueService):
 
 
 class TcpConnection(Dialogue):
-    """It keeps the framing that it began with, even if the document is swapped."""
+    """One client, which keeps its first framing even if the document is swapped."""
 
     def __init__(self, service: TcpService) -> None:
         super().__init__(service)
@@ -27,13 +29,7 @@ class TcpConnection(Dialogue):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         super().connection_made(transport)
-        if self.transport.is_closing():
-            return
-        if self.service.outages.fault:
-            self.service.turn_away(self.peer)
-            self.reset()
-        else:
-            self.begin({})
+        self.begin_unless_down()
 
     def data_received(self, data: bytes) -> None:
         if self._is_garbled:
@@ -47,6 +43,7 @@ class TcpConnection(Dialogue):
             self.close()
 
     def eof_received(self) -> bool:
+        """A last line needs no delimiter, but half a frame is a failure."""
         if self._framer.rest and not self._has_frames:
             self.take((bytes(self._framer.rest), self.peer))
         elif self._framer.rest:

@@ -16,6 +16,8 @@ MAX_BATCH_BYTES = 8 * 2**20
 
 
 class Watches:
+    """Batches what arrives, for the runs that are watching."""
+
     def __init__(self) -> None:
         self.emits: list[Emit] = []
         self._waiting: deque[tuple[float, Any, int]] = deque()
@@ -35,6 +37,7 @@ class Watches:
             self._dropped += 1
 
     async def watch(self, _: object, emit: Emit) -> None:
+        """Stream batches to a caller until it cancels. The first, empty one says that it began."""
         self.emits.append(emit)
         try:
             emit(Arrivals([]))
@@ -45,6 +48,7 @@ class Watches:
     async def send_batches(
         self, arrival: Callable[[float, Any], Arrival], flushed: Callable[[], Awaitable[None]]
     ) -> None:
+        """Send what has been offered, for ever. The fuller a batch, the longer the next pause."""
         while await self._arrived.wait():
             batch = Arrivals([arrival(at, raw) for at, raw, _ in self._waiting], self._dropped)
             self._waiting.clear()

@@ -34,6 +34,8 @@ class _Binary(bytes):
 
 
 class WsService(DialogueService):
+    """The WebSocket emulator, which takes a client on any path."""
+
     document: WsEmulator
 
     def connection(self) -> asyncio.Protocol:
@@ -44,16 +46,19 @@ class WsService(DialogueService):
         return (lambda scope: _Binary(render(scope))) if isinstance(send, HexPayload) else render
 
     def show(self, exchange: RawExchange) -> WordedExchange:
-        shown = super().show(exchange)
+        worded = super().show(exchange)
         handshake = exchange.request[2] if len(exchange.request) > 2 else {}
-        return shown._replace(data=shown.data | handshake)
+        return worded._replace(data=worded.data | handshake)
 
     def subprotocol(self, offered: Sequence[Subprotocol]) -> Subprotocol | None:
+        """The document's first subprotocol that the client offers, or the client's first."""
         wanted = self.document.protocols or offered
         return next((Subprotocol(each) for each in wanted if each in offered), None)
 
 
 class WsConnection(Dialogue):
+    """One client: its handshake, and then its messages as a dialogue."""
+
     def __init__(self, service: WsService) -> None:
         super().__init__(service)
         self._ws = ServerProtocol(

@@ -24,11 +24,12 @@ class CapturedFlow:
 
     @cached_property
     def shown(self) -> str:
+        """The client's address as text, worked out once for all its packets."""
         return str(self.client)
 
 
 class Ring:
-    """When it is full, the oldest packets go."""
+    """The latest packets. When it is full, the oldest go."""
 
     def __init__(self, protocol: str, listen: Address, target: Address) -> None:
         self._about = (protocol, str(listen), str(target))
@@ -77,6 +78,7 @@ class Ring:
         return packet
 
     def contents(self) -> Capture:
+        """The packets that are still kept, with the count of those that are not."""
         evicted = self._total - len(self._packets)
         openings = {each.number: each.opening for each in self._connections}
         return Capture(*self._about, self._total, evicted, list(self._packets), openings)

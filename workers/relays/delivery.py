@@ -15,7 +15,7 @@ _SO_NWRITE = 0x1024  # From macOS's <sys/socket.h>.
 
 
 async def delivered(transport: asyncio.Transport) -> None:
-    """The system has no event for this, so it is asked after pauses that grow."""
+    """Wait until the peer has acknowledged everything. There is no event for it, so this polls."""
     deadline, pause = perf_counter() + PATIENCE_S, 0.001
     while not transport.is_closing() and perf_counter() < deadline:
         own = transport.get_extra_info("socket")

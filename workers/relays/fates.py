@@ -12,7 +12,7 @@ from workers.relays.phases import Counts
 #: A datagram that would wait longer than this for the bandwidth is throttled.
 MAX_QUEUE_S = 1.0
 SHORTEST_REORDER_S = 0.02
-#: The names that each direction's chance is seeded with. Others would change what a seed gives.
+#: The names that seed each direction's random stream. Changing them changes what a seed gives.
 SEEDED_AS: dict[Direction, str] = {"up": "outward", "down": "homeward"}
 
 
@@ -30,7 +30,7 @@ class Bandwidth:
 
 
 class DatagramFates:
-    """One direction under one profile."""
+    """Decides what happens to the datagrams of one direction under one profile."""
 
     def __init__(self, profile: OneWay, seed: int, counts: Counts) -> None:
         self.counts = counts
@@ -59,7 +59,7 @@ class DatagramFates:
         ):
             counts.dropped += 1
             return []
-        # All chance is drawn before throttling, so that timing cannot shift the later fates.
+        # Every random draw comes before throttling, so that timing cannot shift later fates.
         copies = []
         corrupted = reordered = 0
         for _ in (1, 2) if profile.duplicate and chance() < profile.duplicate else (1,):

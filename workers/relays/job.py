@@ -33,6 +33,7 @@ TOTALS_EVERY_S = 2
 
 
 async def work(task: NetsimStart, job: JobContext) -> None:
+    """Relay traffic and answer queries about it until the job is stopped."""
     config = task.config
     is_tcp = config.protocol == "tcp"
     with located(field="target"):
@@ -108,7 +109,7 @@ async def work(task: NetsimStart, job: JobContext) -> None:
 
 
 def _leads_back(target: Address, local: Address) -> bool:
-    """A relay on every address is also reached at each one that this machine can bind."""
+    """Whether the target is the relay itself, also by another address of this machine."""
     if leads_to(target, local):
         return True
     if target.port != local.port or local.reachable() == local:

@@ -20,6 +20,7 @@ class Listener:
         self._changing = asyncio.Lock()
 
     async def set(self, *, listening: bool) -> None:
+        """Accept connections, or have the system refuse them."""
         async with self._changing:
             with transport_errors(Address.of(self._address)):
                 if listening and not self._server:
@@ -46,5 +47,7 @@ class Listener:
         self._allow_reuse(False)
 
     def _allow_reuse(self, allowed: bool) -> None:
-        """Open connections share the port, so we need reuse. It would also let a stranger bind."""
+        """Rebinding beside open connections needs reuse, but leaving it on would let
+        others bind.
+        """
         self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, allowed)

@@ -18,7 +18,11 @@ TCP_COUNTS = (*UDP_COUNTS, "connections", "reset", "stalled", "cut", "refused")
 
 
 class Counts:
-    """One phase's counts. What is settled later adds to `heir`, since the phase may be gone."""
+    """One phase's counts.
+
+    A delayed packet is counted in `heir`. That is this object until the phase is too old to keep,
+    and from then on the sum of the earlier phases.
+    """
 
     def __init__(self) -> None:
         self.received = self.forwarded = self.dropped = self.throttled = 0
@@ -43,6 +47,7 @@ class Phases:
         self._before = Counts()
 
     def begin(self, profile: Impairments, at_ms: int) -> Counts:
+        """Begin a phase, and return the counts to add its traffic to."""
         if len(self._kept) == MAX_PHASES:
             oldest = self._kept.popleft().counts
             for name in self._names:
@@ -53,9 +58,11 @@ class Phases:
         return self._kept[-1].counts
 
     def totals(self) -> dict[str, int]:
+        """The counts since the relay started."""
         return self._sum(self._before, *(phase.counts for phase in self._kept))
 
     def until(self, now_ms: int) -> list[Phase]:
+        """The kept phases, of which the last ends now."""
         ends = [*(phase.from_ms for phase in self._kept), now_ms][1:]
         return [
             Phase(phase.label, phase.from_ms, end, self._sum(phase.counts))
@@ -72,7 +79,8 @@ def label_of(profile: Impairments) -> str:
         return profile.name
     words = _changes(profile, Impairments())
     for direction in DIRECTIONS:
-        if changes := _changes(profile.going(direction), profile):
+        changes = _changes(profile.going(direction), profile)
+        if changes:
             words.append(f"{direction} ({', '.join(changes)})")
     return ", ".join(words) or "clean"
 

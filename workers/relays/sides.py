@@ -41,6 +41,8 @@ class _End(StrEnum):
 
 @dataclass(slots=True)
 class _Held:
+    """A chunk, or the end of the stream, that waits in a side's queue until it is due."""
+
     due: float
     data: bytes | _End
     counts: Counts
@@ -59,6 +61,7 @@ class Lane:
         self._is_captured = is_captured
 
     def impair(self, faults: OneWay) -> None:
+        """Apply a new profile's faults to this direction."""
         self.faults = faults
         self.bandwidth = Bandwidth(faults.rate_kbps)
         #: Whether what is read can be written at once, without a look at it.
@@ -69,7 +72,7 @@ class Lane:
 
 
 class Side(asyncio.Protocol):
-    """The socket to the client or to the target, and the way from it to the `other`."""
+    """The socket to the client or to the target, with the queue from it to the `other`."""
 
     other: "Side"
     transport: asyncio.Transport
@@ -105,14 +108,15 @@ class Side(asyncio.Protocol):
 
     def note_opening(self) -> None:
         """Tell the capture who the client is."""
-        if capture := self._relay.capture:
+        capture = self._relay.capture
+        if capture:
             # A client that has already gone has no address any more.
             peer = self.transport.get_extra_info("peername") or ("0.0.0.0", 0)
             self._connection.client = Address.of(peer)
             capture.note(self._connection, "up", event="open", fate="forwarded")
 
     def begin_phase(self) -> None:
-        """The exact cuts count from the connection's opening or the phase's, whichever is later."""
+        """Restart the counts of `cut_after_bytes` and `cut_after_ms` for a new profile."""
         if self._next_slice_at:  # The old profile's gap is not waited out.
             self._waits = False
         self._passed, self._next_slice_at = 0, 0.0
@@ -131,7 +135,7 @@ class Side(asyncio.Protocol):
         self.other.pump()
 
     def data_received(self, data: bytes) -> None:
-        """A hot path."""
+        """Forward at once if nothing impairs it, or else queue it in chunks. A hot path."""
         relay, other = self._relay, self.other
         counts = relay.counts
         chunks = -(-len(data) // CHUNK)
@@ -157,6 +161,7 @@ class Side(asyncio.Protocol):
         self.pump()
 
     def eof_received(self) -> bool:
+        """Pass the close on behind the queued data, and keep the other direction open."""
         if not self._mishap:
             self._pass_on(_End.CLOSE)
         elif self._mishap is Mishap.STALL and self.is_client:
@@ -180,14 +185,18 @@ class Side(asyncio.Protocol):
             self._pass_on(_End.RESET)
 
     def takes_more(self) -> bool:
-        """A lost side's last bytes wait for no reader, or its reset might never follow them."""
+        """Whether to write to this side now. If the other is lost, its last bytes go regardless of
+        back-pressure, or the reset behind them might never be sent.
+        """
         has_room = self._is_writable or (self._is_open and self.other._is_lost)
         return has_room and not self.transport.is_closing()
 
     def holds_data(self) -> bool:
+        """Whether any bytes are still queued or unsent."""
         return bool(self.queue or (self._is_connected and self.transport.get_write_buffer_size()))
 
     def wake(self) -> None:
+        """Called by the timetable when the head of the queue is due."""
         self._waits = False
         self.pump()
 
@@ -215,9 +224,13 @@ class Side(asyncio.Protocol):
         is_full = self._held > self._room(bandwidth)
         if is_full != self._is_paused and self._is_open and not self.transport.is_closing():
             self._is_paused = is_full
-            (self.transport.pause_reading if is_full else self.transport.resume_reading)()
+            if is_full:
+                self.transport.pause_reading()
+            else:
+                self.transport.resume_reading()
 
     def close(self) -> None:
+        """Close in good order, after what has been written."""
         if self._is_connected:
             self._is_open = self._is_writable = False
             self.transport.close()
@@ -225,6 +238,7 @@ class Side(asyncio.Protocol):
             self._leave()
 
     def reset_both(self) -> None:
+        """Reset the client and the target, and drop what is queued."""
         self._reset()
         self.other._reset()
 
@@ -236,7 +250,7 @@ class Side(asyncio.Protocol):
 
     def suffer(self, mishap: Mishap) -> None:
         """Stall the connection, or reset it."""
-        self._strike(mishap, None if mishap is Mishap.STALL else "reset")
+        self._record_mishap(mishap, None if mishap is Mishap.STALL else "reset")
         for side in (self, self.other):
             has_ended = side._is_shut or any(isinstance(each.data, _End) for each in side.queue)
             side._drop_queue()
@@ -250,7 +264,7 @@ class Side(asyncio.Protocol):
         if self._mishap is Mishap.CUT or self._is_reset or not self._is_open_anywhere():
             return False
         by = self._relay.profile.cut_by
-        self._strike(Mishap.CUT, by)
+        self._record_mishap(Mishap.CUT, by)
         for side in (self, self.other):
             side._drop_queue()
             if not side._is_open:
@@ -264,7 +278,7 @@ class Side(asyncio.Protocol):
     def _is_open_anywhere(self) -> bool:
         return self._is_open or self.other._is_open
 
-    def _strike(self, mishap: Mishap, end: CutBy | None) -> None:
+    def _record_mishap(self, mishap: Mishap, end: CutBy | None) -> None:
         relay = self._relay
         self._mishap = self.other._mishap = mishap
         setattr(relay.counts, mishap, getattr(relay.counts, mishap) + 1)
@@ -303,6 +317,7 @@ class Side(asyncio.Protocol):
             self.cut(once_delivered=True)
 
     def _room(self, bandwidth: Bandwidth) -> float:
+        """How many bytes this side may hold before it stops reading."""
         faults = self._lane.faults
         if self._relay.held > MAX_HELD_IN_ALL:
             return 0

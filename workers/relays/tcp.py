@@ -56,6 +56,7 @@ class TcpRelay:
         return sum(side.cut() for side in list(self.sides) if side.is_client)
 
     def close(self) -> None:
+        """Stop listening, and end every connection."""
         self._listener.close()
         self.tasks.cancel()
         for side in list(self.sides):

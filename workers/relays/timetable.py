@@ -21,18 +21,20 @@ class Timetable(Generic[T]):
         self._release = release
         self._heap: list[tuple[float, int, T]] = []
         self._turns = itertools.count()
-        self._alarm = Alarm(self._ring, _SHORTEST_WAIT_S)
+        self._alarm = Alarm(self._on_alarm, _SHORTEST_WAIT_S)
 
     def __len__(self) -> int:
         return len(self._heap)
 
     def add(self, due: float, item: T) -> None:
+        """Have an item released when `perf_counter` reads `due`."""
         entry = (due, next(self._turns), item)
         heappush(self._heap, entry)
         if self._heap[0] is entry:
-            self._wind()
+            self._set_alarm()
 
     def release_due(self) -> None:
+        """Release what is due now, without waiting for the timer."""
         heap, now = self._heap, perf_counter()
         while heap and heap[0][0] <= now:
             self._release(heappop(heap)[2])
@@ -43,11 +45,11 @@ class Timetable(Generic[T]):
         waiting, self._heap = self._heap, []
         return [item for _, _, item in waiting]
 
-    def _ring(self) -> None:
+    def _on_alarm(self) -> None:
         self.release_due()
-        self._wind()
+        self._set_alarm()
 
-    def _wind(self) -> None:
+    def _set_alarm(self) -> None:
         if self._heap:
             self._alarm.set(self._heap[0][0] - perf_counter())
         else:

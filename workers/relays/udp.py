@@ -33,25 +33,28 @@ _BATCH = 64
 
 @dataclass(slots=True)
 class Client:
-    """Where an answer leaves. Unlike an `Upstream`, the listener is told of no refusals."""
+    """The outlet towards one client, through the relay's listening socket."""
 
     send: Callable[[bytes], object]
     connection: CapturedFlow
 
     def recover(self) -> None:
-        pass
+        """Nothing to do: the listening socket is not connected, so it gets no refusals."""
 
 
 class Outlet(Protocol):
     """Where a datagram leaves: towards the target or towards a client."""
 
     @property
-    def connection(self) -> CapturedFlow: ...
+    def connection(self) -> CapturedFlow:
+        """The client that the datagram belongs to, for the capture."""
 
     @property
-    def send(self) -> Callable[[bytes], object]: ...
+    def send(self) -> Callable[[bytes], object]:
+        """The function that sends one datagram. It may raise OSError."""
 
-    def recover(self) -> None: ...
+    def recover(self) -> None:
+        """Make the outlet usable again after an error."""
 
 
 class UdpRelay:
@@ -69,7 +72,7 @@ class UdpRelay:
         self._in_flight: Timetable[tuple[Outlet, bytes, Counts]] = Timetable(_deliver)
 
     def impair(self, profile: Impairments, counts: Counts) -> None:
-        """Each phase has streams of chance of its own, whatever traffic came before it."""
+        """Begin a phase. It has its own random streams, whatever traffic came before it."""
         if self._phase:
             self._catch_up()
         self._phase += 1
@@ -85,6 +88,7 @@ class UdpRelay:
         self._loop.add_reader(self._listener.fileno(), self._from_clients)
 
     def close(self) -> None:
+        """Stop relaying. Datagrams that are still delayed count as dropped."""
         self._catch_up()
         for _, _, counts in self._in_flight.close():
             counts.heir.dropped += 1
@@ -100,7 +104,7 @@ class UdpRelay:
                 break
 
     def _from_clients(self) -> bool:
-        """Whether more may be waiting. A hot path."""
+        """Relay a batch of datagrams, and say whether more may be waiting. A hot path."""
         receive, fates = self._listener.recvfrom, self._outward
         self._in_flight.release_due()
         latest = None
@@ -152,7 +156,8 @@ class UdpRelay:
                 _deliver((outlet, copy, counts))
 
     def _upstream_of(self, client: Any) -> Upstream:
-        if upstream := self._clients.get(client):
+        upstream = self._clients.get(client)
+        if upstream:
             self._clients.move_to_end(client)
             return upstream
         if len(self._clients) >= MAX_CLIENTS:

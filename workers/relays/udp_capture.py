@@ -1,4 +1,4 @@
-"""The UDP relay with a capture. It wraps the plain relay's work, which so pays nothing for it."""
+"""The UDP relay with a capture. It is a subclass, so that the plain relay pays nothing for it."""
 
 import socket
 from dataclasses import dataclass

@@ -31,7 +31,7 @@ class Upstream:
         self._watch()
 
     def recover(self) -> None:
-        """uvloop stops watching a socket at its first error, such as a refusal by the target."""
+        """Watch the socket again. uvloop stops at its first error, such as a refusal."""
         if not self._is_recovering:
             self._is_recovering = True
             self._loop.call_soon(self._watch)
@@ -42,6 +42,7 @@ class Upstream:
 
     def _watch(self) -> None:
         self._is_recovering = False
-        if (descriptor := self._socket.fileno()) >= 0:
+        descriptor = self._socket.fileno()
+        if descriptor >= 0:
             self._loop.remove_reader(descriptor)
             self._loop.add_reader(descriptor, self._read, self)

@@ -11,8 +11,6 @@ from workers.run.context import STEPS, Abandoned, Branch, Done, Run, Step
 from workers.run.load import run_load
 from workers.run.repeats import repeated
 
-MAX_PAUSE_MS = 60_000
-
 
 async def execute(run: Run, node: Node, branch: Branch) -> str | None:
     """Run a node, and return the output taken, or None if the branch ends here."""
@@ -53,6 +51,7 @@ async def _perform(node: Node, step: Step) -> Done:
 
 
 async def _retried(node: Node, step: Step) -> Done:
+    """Perform the step, trying again as its `retry` allows."""
     ready = node if node.renders_itself or isinstance(node, EmulatorNode) else step.render(node)
     perform = STEPS[type(node)]
     retry = node.retry if isinstance(node, Retried) else None
@@ -65,8 +64,7 @@ async def _retried(node: Node, step: Step) -> Done:
         except LabError as error:
             if step.run.failure:
                 raise
-            factor = 2 ** (attempt - 1) if retry.backoff == "exponential" else 1
-            pause_ms = min(retry.delay_ms * factor, MAX_PAUSE_MS)
+            pause_ms = retry.pause_ms(attempt)
             params = {"attempt": attempt, "attempts": retry.attempts, "ms": pause_ms}
             step.report("retry", "step.retry", params, error=error.problem.at(node.id))
             await step.pause(pause_ms)
@@ -75,7 +73,7 @@ async def _retried(node: Node, step: Step) -> Done:
 
 
 def _refuse_listed_status(retry: Retry, node: Node, step: Step) -> None:
-    """Only an attempt that can be tried again fails so. The last one's answer stands."""
+    """Fail an attempt whose status is listed for a retry. The last attempt is not checked."""
     if isinstance(node, Http) and step.response.status in retry.statuses:
         raise LabError("retry.status", status=step.response.status)
 

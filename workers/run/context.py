@@ -66,6 +66,7 @@ class Run:
         return instance
 
     def scope(self, node: Node, variables: dict[str, Any] | None = None, user: int = 0) -> Scope:
+        """What a node's templates can read in this run."""
         task = self.task
         return Scope(
             task.params,
@@ -82,17 +83,19 @@ class Run:
         scope.begin(counter)
 
     def judged(self, step: "Step", done: "Done") -> "Done":
-        """How a step ends after its last attempt. A journey asks more of it than the graph does."""
+        """The step's final result. A journey overrides this to fail answers that are not 2xx."""
         return done
 
     def fail(self, failure: Problem) -> None:
-        """The first failure is the run's."""
+        """End the run as failed. Only the first failure is kept."""
         self._failure = self._failure or failure
         self.failing.set()
 
 
 @dataclass
 class Branch:
+    """The state that one path through the graph carries from step to step."""
+
     variables: dict[str, Any] = field(default_factory=dict)
     response: HttpResponse | None = None
     #: When its latest action began, by `perf_counter`. Waits see what has arrived since.
@@ -101,6 +104,7 @@ class Branch:
     passes: int | None = None
 
     def copy(self) -> "Branch":
+        """A branch for a parallel path, with its own copy of the variables."""
         return Branch(dict(self.variables), self.response, self.since)
 
 
@@ -135,6 +139,7 @@ class Step:
         self.run.begin(self.scope, self.run.counters[self.node.id])
 
     def render(self, part: S, at: Path = ()) -> S:
+        """Fill in a part's templates from this step's scope."""
         return rendered(part, self.scope, at)
 
     def act(self) -> None:
@@ -142,13 +147,16 @@ class Step:
         self.branch.since = time.perf_counter()
 
     def keep(self, name: str, value: Any) -> None:
+        """Set a variable for the later steps, and show it in this step's event."""
         self.branch.variables[name] = self.kept[name] = value
 
     def is_wired(self, port: str) -> bool:
+        """Whether an edge leaves this node by that output."""
         return (self.node.id, port) in self.run.outgoing
 
     @property
     def response(self) -> HttpResponse:
+        """The branch's latest response, or a LabError if it has none."""
         if self.branch.response is None:
             raise LabError("graph.needs_http")
         return self.branch.response
@@ -164,6 +172,7 @@ class Step:
     def report(
         self, state: StepState, key: str | None, params: dict[str, Any] | None = None, **more: Any
     ) -> None:
+        """Send an event about this step. `key` names a message of the catalogue."""
         event = StepEvent(
             ts=now_ms(),
             node_id=self.node.id,

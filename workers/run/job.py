@@ -17,6 +17,7 @@ LOAD_ALLOWANCE_S = 5
 
 
 async def work(task: Walk, job: JobContext) -> None:
+    """Run an experiment until it ends, times out or is stopped. Its failure is raised."""
     async with AsyncExitStack() as cleanup, Tasks() as tasks:
         run = Run(task, job, cleanup)
         walking = tasks.start("walk", _open_and_walk(run))
@@ -42,7 +43,8 @@ async def _open_and_walk(run: Run) -> None:
     )
     try:
         for node in services_first:
-            if opener := OPENERS.get(type(node)):
+            opener = OPENERS.get(type(node))
+            if opener:
                 with located(node.id):
                     await opener(node, run)
     except LabError as error:

@@ -23,7 +23,7 @@ from workers.run.cookies import cookies
 
 
 async def run_load(node: nodes.Send | nodes.Journey, step: Step) -> Done:
-    """`node` is as it was written, so that the shards can render it for each request."""
+    """Run a node's load and report its progress. `node` is unrendered, for the shards to render."""
     command = LoadRun(_plan(node, step))
 
     def report(event: Event) -> None:
@@ -50,7 +50,8 @@ async def run_load(node: nodes.Send | nodes.Journey, step: Step) -> Done:
         await asyncio.wait((measuring, failing), return_when=asyncio.FIRST_COMPLETED)
         if not measuring.done():
             raise Abandoned
-    if isinstance(end := measuring.result(), LabError):
+    end = measuring.result()
+    if isinstance(end, LabError):
         raise end
     if isinstance(node, nodes.Send):
         unvaried = [] if command.plan.load.vary else generated_texts(replace(node, load=None))
@@ -74,7 +75,8 @@ def _so_far(load: LoadResult) -> tuple[str, dict[str, Any]]:
 def _done(end: LoadEnd) -> Done:
     load = end.load
     done = Done("", load=load, warnings=end.warnings, error=end.error)
-    if isinstance(found := load.capacity, CapacityResult):
+    found = load.capacity
+    if isinstance(found, CapacityResult):
         done.key = "step.capacity" if found.limited_by == "target" else "step.capacity_at_least"
         done.params = {"rps": found.capacity_rps}
     else:
@@ -112,7 +114,7 @@ def _plan(written: nodes.Send | nodes.Journey, step: Step) -> LoadPlan:
 
 
 def _target(plan: LoadPlan, step: Step) -> str:
-    """What varies is shown as written, so that two runs have the same target."""
+    """The load's target. What varies stays unrendered, so that two runs have the same one."""
     node: nodes.Node | None = plan.connection or plan.node
     if isinstance(node, nodes.Journey):
         senders = (each for _, each in nested_steps(node))

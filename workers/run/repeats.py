@@ -19,7 +19,7 @@ _TOLERATED_MS = 50
 
 
 async def repeated(send: Callable[[], Awaitable[object]], repeat: Repeat, step: Step) -> Done:
-    """Each send renders at its due time, counted from the first, even if it leaves late."""
+    """Send as `repeat` says. Each send renders for its due time, even if it leaves late."""
     began = time.perf_counter()
     reported = began - _REPORT_S
     due_ms = latest_ms = 0.0
@@ -34,7 +34,7 @@ async def repeated(send: Callable[[], Awaitable[object]], repeat: Repeat, step: 
         if time.perf_counter() - reported >= _REPORT_S:
             reported = time.perf_counter()
             step.report("repeating", "step.repeating", {"count": sent})
-        await asyncio.sleep(0)  # Sends that are catching up must leave the loop its turns.
+        await asyncio.sleep(0)  # Let other tasks run, even while late sends are catching up.
         await step.pause(due_ms - ms_since(began))
         if step.run.failure:
             raise Abandoned

@@ -42,21 +42,29 @@ class Sockets:
         run.cleanup.push_async_callback(self._close_websockets)
 
     async def open_udp(self, node: nodes.Node, bind: Address) -> None:
+        """Give the node an inbox for the datagrams at `bind`, through an emulator if
+        one is there.
+        """
         # Port 0 is a new port each time, so that two nodes cannot take each other's replies.
         key = ("udp", bind) if bind.port else node.id
         if key not in self._shared:
             inbox = self._shared[key] = Inbox(str(bind))
-            if emulator := self._emulator_on(bind, "osc", "udp"):
+            emulator = self._emulator_on(bind, "osc", "udp")
+            if emulator:
                 await self._watch(emulator, inbox)
             else:
                 inbox.source = str(self._port(inbox, bind).local)
         self.inboxes[node.id] = self._shared[key]
 
     async def open_osc_stream(self, node: nodes.WaitOsc, bind: Address) -> None:
+        """Give the node an inbox for OSC over TCP at `bind`, through an emulator if one
+        is there.
+        """
         key = (node.transport, bind) if bind.port else node.id
         if key not in self._shared:
             inbox = self._shared[key] = Inbox(str(bind))
-            if emulator := self._emulator_on(bind, "osc", transport=node.transport):
+            emulator = self._emulator_on(bind, "osc", transport=node.transport)
+            if emulator:
                 await self._watch(emulator, inbox)
             else:
                 port = StreamPort(bind, node.transport, inbox.put, inbox.end)
@@ -66,6 +74,9 @@ class Sockets:
         self.inboxes[node.id] = self._shared[key]
 
     async def open_http(self, node: nodes.Node, bind: Address) -> None:
+        """Give the node an inbox for the requests at `bind`, starting an emulator if
+        none is there.
+        """
         key = ("http", bind)
         if key not in self._shared:
             self._shared[key] = Inbox(str(bind))
@@ -77,6 +88,7 @@ class Sockets:
         self.inboxes[node.id] = self._shared[key]
 
     async def subscribe(self, node: nodes.Node, config: MqttConfig, topic_filter: str) -> None:
+        """Give the node an inbox for a broker's messages. Equal subscriptions are shared."""
         assert isinstance(node, nodes.WaitMqtt)
         key = (msgpack.encode(config), topic_filter, node.qos, node.retained)
         if key not in self._shared:
@@ -88,7 +100,7 @@ class Sockets:
         self.inboxes[node.id] = self._shared[key]
 
     def catch_up(self) -> None:
-        """Read what the system holds, so that it cannot pass for an answer to the next action."""
+        """Read the datagrams that are waiting, so that none is taken for the next send's answer."""
         for port in self._ports.values():
             port.read()
 
@@ -99,6 +111,7 @@ class Sockets:
         return self._port(self.inboxes[node.id], bind).socket
 
     def websocket(self, node_id: str) -> WebSocket:
+        """The connection that a ws_connect node opened, or a LabError if it has not run."""
         if node_id not in self.websockets:
             raise LabError("ws.not_connected", field="connection", connection=node_id)
         return self.websockets[node_id]

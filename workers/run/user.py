@@ -36,13 +36,15 @@ class User(Run):
         self._run.fail(failure)
 
     def scope(self, node: Node, variables: dict[str, Any] | None = None, user: int = 0) -> Scope:
+        """All steps share the user's one scope."""
         self.own_scope.node_id = node.id
         return self.own_scope
 
     def begin(self, scope: Scope, counter: int) -> None:
-        scope.counter = counter  # The user's stream of chance runs on from step to step.
+        scope.counter = counter  # The user's random stream runs on from step to step.
 
     def judged(self, step: Step, done: Done) -> Done:
+        """Fail an answer that is not 2xx, unless an assert_status follows it."""
         if step.node.gives_response and step.node.id not in self._status_asserted:
             status, body = step.response.status, cut(step.response.body) or None
             if not 200 <= status < 300 and not done.error:

@@ -14,6 +14,8 @@ MAX_BRANCHES = 4096
 
 
 class Walker:
+    """Follows the edges from the start, with a task for each parallel branch."""
+
     def __init__(self, run: Run) -> None:
         self._run = run
         #: For each join, the branches that wait on each of its edges, in the edges' order.
@@ -26,6 +28,7 @@ class Walker:
         self._end: Node | None = None
 
     async def walk(self) -> None:
+        """Run every branch to its end, and then the end node. A failure is left in the run."""
         run = self._run
         start = next(node for node in run.nodes.values() if isinstance(node, Start))
         async with self._branches:
@@ -50,7 +53,10 @@ class Walker:
         self._branches.create_task(self._follow(node, branch), name=f"branch from {node.id}")
 
     async def _follow(self, node: Node, branch: Branch) -> None:
-        while not self._run.failure and (port := await execute(self._run, node, branch)):
+        while not self._run.failure:
+            port = await execute(self._run, node, branch)
+            if not port:
+                break
             ports = node.outputs if isinstance(node, Fork) else (port,)
             edges = [edge for each in ports for edge in self._run.outgoing[node.id, each]]
             arrivals = [

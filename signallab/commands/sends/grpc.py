@@ -29,6 +29,7 @@ class GrpcResponse(Struct, kw_only=True):
     stream: StreamTimes | None = None
 
     def sentence(self, method: str, words: Wording) -> str:
+        """The method, status and latency in one line for a person."""
         line = words.text("step.grpc", method=method, status=self.status, ms=self.latency_ms)
         return f"{line}: {self.status_message}" if self.status_message else line
 
@@ -49,4 +50,5 @@ class GrpcCall(SingleSend[GrpcResponse], rename=None):
 
     @classmethod
     def of(cls, node: Grpc) -> "GrpcCall":
+        """The call that a rendered node makes."""
         return cls(**{name: getattr(node, name) for name in cls.__struct_fields__})

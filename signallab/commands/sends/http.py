@@ -27,7 +27,7 @@ class StreamTimes(Struct, kw_only=True):
 
     @classmethod
     def of(cls, times_s: Sequence[float], events: int, *, cut_off: bool) -> "StreamTimes":
-        """`times_s` count from the request's start."""
+        """Sum up the events' times, which count from the request's start."""
         found = cls(events=events, cut_off=cut_off)
         if times_s:
             found.first_event_ms = round(times_s[0] * 1000, 3)
@@ -42,6 +42,7 @@ class StreamTimes(Struct, kw_only=True):
         return found
 
     def sentence(self, words: Wording) -> str:
+        """The number and timing of the events in one line for a person."""
         between_ms = (self.between_events or {}).get("p50_ms")
         facts = {"events": self.events, "first_ms": self.first_event_ms, "between_ms": between_ms}
         return words.text("step.stream_times", facts)
@@ -74,6 +75,7 @@ class HttpResponse(Struct, kw_only=True):
         return bytes.fromhex(exact) if exact and exact.isascii() else self.body.encode()
 
     def without_body(self) -> "HttpResponse":
+        """A copy for when the body is delivered some other way."""
         return replace(self, body="", body_hex=UNSET)
 
     def failure(self, url: str) -> Problem:

@@ -13,7 +13,7 @@ from signallab.problems import Problem, problem
 from signallab.text import cut
 from signallab.wording import Wording
 
-#: Ends the reply when a version 5 broker has said so.
+#: Added to the reply when a version 5 broker says that nobody has subscribed.
 UNHEARD = " (no matching subscribers)"
 
 
@@ -33,6 +33,7 @@ class MqttPublishOnce(SingleSend[str]):
         yield from mqtt.properties_faults(self.config.version, self.properties)
 
     def summary(self, words: Wording) -> str:
+        """What was published and where, in one line for a person."""
         facts = {"count": len(mqtt.payload_of(self)), "topic": cut(self.topic), "qos": self.qos}
         return words.text("step.mqtt", facts, target=str(self.config.broker().address))
 

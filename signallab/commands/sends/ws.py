@@ -25,6 +25,7 @@ class WsConfig(Part):
 
     @classmethod
     def of(cls, node: WsConnect) -> "WsConfig":
+        """The connection that a rendered node opens."""
         return cls(**{name: getattr(node, name) for name in cls.__struct_fields__})
 
 

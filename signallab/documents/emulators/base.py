@@ -67,6 +67,7 @@ class Delayed(Part, kw_only=True):
 
     @property
     def is_delayed(self) -> bool:
+        """Whether any of the three delays is set."""
         return bool(self.delay_ms or self.jitter_ms or self.delay)
 
 
@@ -174,7 +175,7 @@ class ServerTls(Part):
 
 
 def switched(value: Any) -> Any:
-    """`true` stands for the defaults, and `false` for none."""
+    """Read a switch in place of an object: `true` means its defaults, and `false` means off."""
     word = str(value).strip().lower() if isinstance(value, bool | str) else ""
     return {"true": {}, "false": None}.get(word, value)
 
@@ -191,6 +192,7 @@ class BaseEmulator(Part, kw_only=True, tag_field="protocol"):
 
     @property
     def protocol(self) -> str:
+        """The document's `protocol` key, such as `http`."""
         return str(self.__struct_config__.tag)
 
     def numbered_rules(self) -> Sequence[Part]:

@@ -74,7 +74,7 @@ class UdpRule(PayloadRule):
 class OscEmulator(BaseEmulator, tag="osc"):
     """`request` has address, args, from; and time_tag or pattern if it was sent with one."""
 
-    #: Over TCP it is served by the code of the other stream emulators, which asks for this.
+    #: OSC over TCP has no TLS, but shares the code of the stream emulators, which reads this.
     tls: ClassVar[None] = None
 
     rules: Annotated[list[OscRule], about(max_length=MAX_RULES)] = []
@@ -83,7 +83,9 @@ class OscEmulator(BaseEmulator, tag="osc"):
 
     def faults(self) -> Iterator[Problem]:
         yield from super().faults()
-        for key in ("rules", "every") if self.transport != "udp" else ():
+        if self.transport == "udp":
+            return
+        for key in ("rules", "every"):
             if any(entry.to.strip() for entry in getattr(self, key)):
                 yield problem("osc.reply_to", field=key)
 

@@ -54,6 +54,7 @@ class Repeat(Part):
 
     @property
     def planned_ms(self) -> int:
+        """The time from the first send to the last."""
         if self.until == "duration":
             return self.duration_ms
         return round((self.count - 1) * self.period_ms)
@@ -76,14 +77,14 @@ class Comparison(Part):
 class Node(Part, kw_only=True, tag_field="type", tag=snake_case):
     """A class in this package that has an `example` of its own is a type of node."""
 
-    #: Where it may stand: among a document's nodes, and among a journey's steps.
+    #: Whether it may be one of a document's nodes, and whether it may be a journey's step.
     in_graph: ClassVar[bool] = True
     in_journey: ClassVar[bool] = False
     templated = True
     outputs: ClassVar[tuple[str, ...]] = ("next",)
     optional_outputs: ClassVar[tuple[str, ...]] = ()
     example: ClassVar[dict[str, Any]] = {}
-    #: Whether its step gets it as it was written, because it renders its fields when they are due.
+    #: Whether its step gets it unrendered, and renders each field when that is needed.
     renders_itself: ClassVar[bool] = False
     #: The numeric fields whose template is filled in as the step runs, so that it may read
     #: variables. Every other number is fixed when the document is read, from parameters alone.
@@ -98,6 +99,7 @@ class Node(Part, kw_only=True, tag_field="type", tag=snake_case):
 
     @property
     def type(self) -> str:
+        """The node's `type` key, such as `wait_udp`."""
         return str(self.__struct_config__.tag)
 
     @property

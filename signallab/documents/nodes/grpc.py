@@ -32,7 +32,7 @@ GrpcStatus = Literal[
     "DATA_LOSS",
     "UNAUTHENTICATED",
 ]
-#: A status's number is its place here.
+#: A status's number is its index in this tuple.
 STATUS_NAMES: tuple[GrpcStatus, ...] = get_args(GrpcStatus)
 
 _METHOD = re.compile(r"/?((?:\w+\.)*\w+)[/.](\w+)", re.ASCII)
@@ -98,10 +98,12 @@ class Grpc(Send, kw_only=True):
         return [{"type": "grpc", **own, "target": target, "method": method, "message": body}]
 
     def shown_target(self) -> str:
-        scheme = "" if "://" in self.target else "grpcs://" if self.tls else "grpc://"
+        implied = "grpcs://" if self.tls else "grpc://"
+        scheme = "" if "://" in self.target else implied
         return f"{scheme}{self.target.strip().rstrip('/')}/{self.method.strip().lstrip('/')}"
 
     def accepts(self, status: GrpcStatus) -> bool:
+        """Whether a call that ends with this status passes."""
         return status in (self.expect_status or ["OK"])
 
     @property

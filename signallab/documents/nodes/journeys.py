@@ -111,7 +111,7 @@ class Journey(Node, kw_only=True):
 
 
 def step_lists(node: Node) -> list[tuple[Path, Sequence[Node]]]:
-    """The lists of steps directly inside a node, each with the way to it."""
+    """The lists of steps directly inside a node, each with its path."""
     match node:
         case Journey():
             return [(("setup",), node.setup), (("steps",), node.steps)]
@@ -123,7 +123,7 @@ def step_lists(node: Node) -> list[tuple[Path, Sequence[Node]]]:
 
 
 def nested_steps(node: Node, at: Path = ()) -> Iterator[tuple[Path, Node]]:
-    """Every step inside a node, at any depth and in the order written, with the way to it."""
+    """Every step inside a node, at any depth and in the order written, with its path."""
     for way, steps in step_lists(node):
         for position, step in enumerate(steps):
             if isinstance(step, Node):  # A step whose type could not be read is None.
@@ -140,7 +140,7 @@ def with_steps(nodes: Iterable[Node]) -> Iterator[Node]:
 
 
 def variables_of(journey: Journey) -> set[str]:
-    """The names that a user has of its own: the tables, and what any step sets."""
+    """The variables that each user has for itself: the tables, and what any step sets."""
     names = {step.sets(port) for _, step in nested_steps(journey) for port in step.outputs}
     return {*journey.data, *filter(None, names)}
 

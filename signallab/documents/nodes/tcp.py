@@ -55,7 +55,7 @@ class Tcp(Send):
 
     @classmethod
     def from_url(cls, url: str, body: Any, given: dict[str, Any]) -> list[dict[str, Any]]:
-        """An answer is a line, so the request is one too."""
+        """The body is sent as a line, and a reply is read up to the end of its line."""
         text = "" if body is None else as_text(body)
         payload = text if text.endswith(("\n", "\r")) else f"{text}\n"
         node = {"type": "tcp", **parse_url(url, *cls.schemes)._asdict(), "payload": payload}

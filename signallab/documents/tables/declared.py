@@ -43,6 +43,7 @@ class Table(Part, kw_only=True):
 
     @property
     def count(self) -> int:
+        """The number of rows."""
         return self.file.count if self.file else len(self.rows or ())
 
     @property

@@ -51,7 +51,7 @@ def _records(
 
 
 def _delimiter_of(sample: str, name: str) -> str:
-    """The one that splits the header, and that gives the most rows as many cells as it has."""
+    """The delimiter that splits the header, and gives the most rows the header's width."""
     fits: dict[str, tuple[int, int]] = {}
     for delimiter in _DELIMITERS:
         reader = csv.reader(io.StringIO(sample, newline=""), delimiter=delimiter)

@@ -23,7 +23,7 @@ def read_table(path: Path) -> dict[str, Any]:
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise LabError("file.encoding", path=name, line=line) from None
-    if "\0" in text:  # No table has one, and UTF-16 has many.
+    if "\0" in text:  # A NUL character means that the file is UTF-16, or is not text.
         raise LabError("file.encoding", path=name, line=text.count("\n", 0, text.index("\0")) + 1)
     if ending != ".json" and ending not in _JSON_LINES:
         columns, cells = read_csv(text, name)

@@ -33,9 +33,9 @@ class Api:
         ]
         self.rules: list[Rule] = [*routes, *self.resources]
         self.has_cors = document.cors
-        ways = [(each.number, each.matcher, each.answer) for each in routes]
-        ways += [(each.number, *way) for each in self.resources for way in each.endpoints()]
-        self._router = Router([Endpoint(order, *way) for order, way in enumerate(ways)])
+        entries = [(each.number, each.matcher, each.answer) for each in routes]
+        entries += [(each.number, *pair) for each in self.resources for pair in each.endpoints()]
+        self._router = Router([Endpoint(order, *entry) for order, entry in enumerate(entries)])
         fallback = Route(path="/*", responses=[document.fallback or _NO_ROUTE])
         self._fallback = None if document.proxy else RouteRule(0, fallback, setting)
         self._by_text = self._fixed_routes(routes)
@@ -44,7 +44,7 @@ class Api:
         )
 
     def respond_while_down(self, request: Request, fault: DownFault, retry: int | None) -> Reply:
-        """`retry` is the seconds until it is up again, if that is known."""
+        """The reply during an outage. `retry` is the seconds until its end, if that is known."""
         if fault != "unavailable":
             return Reply(None, fault=fault, down=True)
         if not self.has_cors:
@@ -54,7 +54,7 @@ class Api:
         return replace(_allowing(reply, request), down=True)
 
     def _routed(self, request: Request) -> Reply:
-        """A hot path."""
+        """Find the first route that takes the request, and let it answer. A hot path."""
         known = self._by_text.get((request.method, request.target))
         if known:
             rule, fixed = known
@@ -62,6 +62,7 @@ class Api:
             return fixed
         path = request.target.decode("utf-8", "replace").partition("?")[0]
         given = path.split("/")
+        # Splitting is enough for a plain path. Any other needs the slower, complete reading.
         if given.pop(0) or not given or not given[-1] or "%" in path:
             given = segments(path_of(request.target))
         fork = self._router.fork_of(given)
@@ -118,7 +119,7 @@ class Api:
     def _miss(
         self, request: Request, given: list[str], tried: list[Endpoint], seen: LazyView
     ) -> Callable[[], NearMiss | None]:
-        """Conditions are judged now, as the state may change. Paths wait until someone asks."""
+        """A function that finds the nearest route. Conditions are tested now, as state changes."""
         if not tried:
             return cache(partial(misses.by_path, self._router, request.method.decode(), given))
         try:

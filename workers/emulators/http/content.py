@@ -27,10 +27,8 @@ def given_bytes(response: Response) -> tuple[Render, str] | None:
     if response.body_hex:
         return _hex(response.body_hex), BINARY
     if response.body_file:
-        data, (kind, packed) = (
-            response.body_file.content,
-            mimetypes.guess_type(response.body_file.name),
-        )
+        data = response.body_file.content
+        kind, packed = mimetypes.guess_type(response.body_file.name)
         return lambda _: data, BINARY if packed or not kind else kind
     if response.body_base64:
         data = from_base64(response.body_base64)
@@ -90,6 +88,7 @@ class Stream:
         return head.typed("text/event-stream")
 
     def pieces(self, head: Head, scope: Scope) -> Iterator[bytes | float]:
+        """The bytes to send, each after the number of seconds to wait for it."""
         coding = _coding(head)
         packer = zlib.compressobj(wbits=coding) if coding else None
         for after_ms, render, is_text in self._pieces:

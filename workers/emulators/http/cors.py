@@ -11,6 +11,7 @@ _ALLOWED = {
 
 
 def is_preflight(request: Request) -> bool:
+    """Whether a browser is asking for permission before its real request."""
     return request.method == b"OPTIONS" and bool(request.header(b"access-control-request-method"))
 
 

@@ -27,6 +27,7 @@ class Test:
         self._json = wanted if isinstance(wanted, dict | list) else None
 
     def passes(self, request: View) -> bool:
+        """Whether the request meets the condition."""
         return self._enough(map(self._holds, self.read(request)))
 
     def _holds(self, value: Any) -> bool:
@@ -37,7 +38,7 @@ class Test:
 
 
 class RequestMatcher:
-    """Takes a pattern and conditions whose templates have been rendered."""
+    """Tests a request's method, path and conditions, whose templates are already rendered."""
 
     def __init__(
         self,
@@ -57,6 +58,7 @@ class RequestMatcher:
         return params if params is not None and self.accepts(request) else None
 
     def takes(self, method: str) -> bool:
+        """Whether the method fits. A GET route takes HEAD too."""
         return self.method in ("ANY", method) or (self.method, method) == ("GET", "HEAD")
 
     def params(self, method: str, given: list[str]) -> dict[str, str] | None:
@@ -64,6 +66,7 @@ class RequestMatcher:
         return self.pattern.params(given) if self.takes(method) else None
 
     def accepts(self, request: View) -> bool:
+        """Whether the request meets every condition, whatever its method and path."""
         return all(test.passes(request) for test in self.tests)
 
 

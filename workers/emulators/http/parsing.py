@@ -57,6 +57,7 @@ class RequestReader(ABC):
             self.parse_fully(data)
 
     def parse_fully(self, data: bytes) -> None:
+        """Read with httptools, which takes any request in any number of pieces."""
         while self.parser:
             self._unfinished_bytes += len(data)
             try:
@@ -129,15 +130,17 @@ class RequestReader(ABC):
     def _check_head(self) -> None:
         """A body that is still to come can be refused, or asked for, by its head."""
         if self.parser is None:
-            return None
+            return
         if self._has_continued:
-            return self.await_body(False)
+            self.await_body(False)
+            return
         self._has_continued = True
         head = self._so_far()
         if int(head.header(b"content-length") or 0) > MAX_BODY:
-            return self.refuse(413, problem("emulator.too_large", max=MAX_BODY))
+            self.refuse(413, problem("emulator.too_large", max=MAX_BODY))
+            return
         expects = head.header(b"expect").lower() == b"100-continue"
-        return self.await_body(expects and self.parser.get_http_version() != "1.0")
+        self.await_body(expects and self.parser.get_http_version() != "1.0")
 
     def _without_upgrade(self) -> bytes:
         """httptools skips the body of a request that offers an upgrade, as `curl --http2` does.

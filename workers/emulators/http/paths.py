@@ -8,7 +8,7 @@ _PARAMETER = re.compile(r":\{([^{}]+)\}|(?<![\w}]):(\w+(?:-\w+)*)")
 
 
 def segments(path: str) -> list[str]:
-    """Percent-decoded after splitting, so that `%2F` stays inside its segment."""
+    """A path's segments, decoded after splitting so that `%2F` stays inside its segment."""
     pieces = path.rstrip("/").split("/")[1:]
     return [unquote(piece) for piece in pieces] if "%" in path else pieces
 
@@ -38,7 +38,7 @@ class _Mixed:
 
 
 class PathPattern:
-    """`literals` has each segment's text, or None where the segment has a parameter."""
+    """A compiled path. `literals` has each segment's text, or None where it has a parameter."""
 
     def __init__(self, pattern: str) -> None:
         written = pattern.rstrip("/").split("/")[1:]
@@ -63,7 +63,8 @@ class PathPattern:
         if extra < 0 or (extra and not self.takes_rest):
             return None
         for literal, segment in zip(self.literals, given, strict=False):
-            if not segment if literal is None else segment != literal:
+            fits = bool(segment) if literal is None else segment == literal
+            if not fits:
                 return None
         params = {name: given[at] for name, at in self.names}
         return params if all(each.take(given[at], params) for each, at in self.mixed) else None

@@ -44,6 +44,7 @@ class Recorder:
         self._bytes = self._omitted = 0
 
     def add(self, url: str, request: Request, head: Head, body: bytes) -> None:
+        """Keep one exchange with its bodies decompressed, if there is room."""
         try:
             coding = head.named.get("content-encoding", "").encode()
             content, sent = decompressed(coding, body, MAX_BINARY_BODY + 1), content_of(request)
@@ -64,6 +65,7 @@ class Recorder:
         )
 
     def page(self, after: int) -> Recording:
+        """The exchanges that follow the first `after`, as many as fit into one reply."""
         later = self._passages[after:]
         passages = page_of(later, MAX_PASSAGES)
         return Recording(passages, len(passages) < len(later), self._omitted)

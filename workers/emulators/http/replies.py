@@ -53,7 +53,7 @@ class Head:
 
 
 class Reply(Struct, gc=False):
-    """Without a `head`, there is only the `fault`, or the request is for the proxy."""
+    """A decided answer. Without a `head` it is only a `fault`, or is left to the proxy."""
 
     head: Head | None
     body: bytes = b""
@@ -74,16 +74,18 @@ class Reply(Struct, gc=False):
     miss: Any = None
 
 
-#: A route at work: it takes the request and what the path's parameters took.
+#: Gives a route's reply, from the request and the values of the path's parameters.
 Answer = Callable[[Request, dict[str, str]], Reply]
 
 
 @lru_cache(maxsize=32)
 def json_head(status: int) -> Head:
+    """The shared head of a JSON answer with this status."""
     return Head(status).typed(JSON)
 
 
 def unavailable(retry_after: int | None) -> Reply:
+    """The 503 of an emulator that is down."""
     head = json_head(503)
     if retry_after:
         head = head.adding(("Retry-After", str(retry_after)))

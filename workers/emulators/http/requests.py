@@ -36,6 +36,7 @@ class Request(Struct, gc=False):
 
     @property
     def headers(self) -> list[tuple[bytes, bytes]]:
+        """Each name and value, as the client spelt them."""
         if isinstance(self.fields, bytes):
             lines = (line.partition(b":") for line in self.fields.splitlines())
             self.fields = [(name, value.lstrip()) for name, _, value in lines]
@@ -55,6 +56,7 @@ def url_of(target: bytes) -> str:
 
 
 def path_of(target: bytes) -> str:
+    """The path without its query."""
     return url_of(target).partition("?")[0]
 
 
@@ -71,6 +73,7 @@ def _query_all(request: Request) -> dict[str, list[str]]:
 
 
 def headers_of(request: Request) -> dict[str, str]:
+    """The headers by their lower-case names, with repeated ones joined."""
     values: dict[bytes, list[bytes]] = {}
     for name, value in request.headers:
         values.setdefault(name.lower(), []).append(value.strip())

@@ -35,7 +35,7 @@ class _Refused(Exception):
 
 
 class ResourceRule(Rule):
-    """Its hits are the requests of all six kinds."""
+    """Serves one resource. Its hits count the requests to all six of its endpoints."""
 
     def __init__(self, number: int, resource: Resource, setting: Setting) -> None:
         super().__init__(number, setting)

@@ -87,7 +87,7 @@ class _Responder:
         self._is_usual = is_simple and not self._bytes
 
     def shortcut(self) -> Answer | None:
-        """For the usual templated route, where only the text varies: `answer` with few calls."""
+        """A faster `answer` for the usual templated route, in which only the body varies."""
         head, rule, parts = self._head, self._rule, self.parts
         if not (self._is_usual and head and self._number) or content.is_transformed(head):
             return None

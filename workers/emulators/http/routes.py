@@ -70,6 +70,7 @@ class Fork:
         return len(self.literals) + 1
 
     def ending_here(self) -> list[Endpoint]:
+        """The endpoints that can take a path which ends at this fork."""
         return [each for each in self.endpoints if len(each.pattern.literals) <= self.depth]
 
     def candidates(self, method: bytes) -> list[Endpoint]:
@@ -88,7 +89,7 @@ class Router:
 
     def __init__(self, endpoints: Sequence[Endpoint]) -> None:
         self._endpoints = list(endpoints)
-        self._plant()
+        self._start_tree()
 
     def fork_of(self, given: list[str]) -> Fork:
         """Where these segments lead. A hot path."""
@@ -100,10 +101,11 @@ class Router:
         return fork
 
     def open(self, fork: Fork) -> None:
+        """Open a fork, and start the tree afresh if it has grown too large."""
         self._forks += fork.open()
         if self._forks > MAX_FORKS:
-            self._plant()
+            self._start_tree()
 
-    def _plant(self) -> None:
+    def _start_tree(self) -> None:
         self.root = Fork(0, self._endpoints, [])
         self._forks = self.root.open()

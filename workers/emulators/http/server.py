@@ -26,13 +26,15 @@ if TYPE_CHECKING:
 PATIENCE_S = 30
 #: How long the fault `timeout` holds a connection.
 HOLD_S = 120
-#: A larger read may be followed by more at once, so it cannot wait without weakening back-pressure.
+#: A larger read is parsed at once: more may follow, and waiting would weaken back-pressure.
 _SMALL_READ = 16 * 1024
 #: How much of a streamed or a large answer its exchange keeps.
 _KEPT_OF_BODY = 2048
 
 
 class HttpConnection(EmulatorConnection[Request], RequestReader):
+    """One client: reads its requests, and writes or streams their replies in order."""
+
     service: "HttpService"
 
     def __init__(self, service: "HttpService") -> None:
@@ -44,6 +46,7 @@ class HttpConnection(EmulatorConnection[Request], RequestReader):
         self._drained: asyncio.Event | None = None
 
     def data_received(self, data: bytes) -> None:
+        """Queue the read. The service parses all reads of this turn of the loop together."""
         service = self.service
         if not service.unparsed:
             service.loop.call_soon(service.parse_all)
@@ -74,7 +77,7 @@ class HttpConnection(EmulatorConnection[Request], RequestReader):
             self._drained.set()
 
     def expire(self) -> None:
-        """The `deadline` has passed."""
+        """End a connection whose `deadline` has passed."""
         if self.transport.get_write_buffer_size():
             self.service.fail(self.peer, problem("emulator.not_reading", seconds=PATIENCE_S))
             self.reset()
@@ -91,7 +94,8 @@ class HttpConnection(EmulatorConnection[Request], RequestReader):
     def take(self, message: Request) -> None:
         """Answer a request, unless an earlier one is still being answered."""
         if self.holds:
-            return super().take(message)
+            super().take(message)
+            return
         service, now = self.service, perf_counter()
         self.deadline = now + PATIENCE_S
         if service.watches.emits and not message.refusal:
@@ -118,10 +122,10 @@ class HttpConnection(EmulatorConnection[Request], RequestReader):
                 if size > MAX_SEEN_BODY:
                     _keep_beginning(exchange)
                 exchange.seconds = perf_counter() - now
-                return None
-        return self._carry_out(exchange, message, reply)
+                return
+        self._carry_out(exchange, message, reply)
 
-    answer = take  # For those that have waited. One call fewer counts on this path.
+    answer = take  # Requests from the backlog take the same path. An alias saves a call for each.
 
     def _carry_out(self, exchange: RawExchange, request: Request, reply: Reply) -> None:
         ledger = self.service.ledger
@@ -141,16 +145,17 @@ class HttpConnection(EmulatorConnection[Request], RequestReader):
             self.send(exchange)
 
     def send(self, exchange: RawExchange) -> None:
+        """Write a reply that the fast path in `take` could not, or carry out its fault."""
         request: Request = exchange.request
         reply: Reply = exchange.reply
         head = reply.head
         exchange.seconds = perf_counter() - exchange.at
         if head is None:
-            return self._break_off(exchange)
+            self._break_off(exchange)
+            return
         if reply.pieces:
-            return self._begin_stream(
-                exchange, self._stream(exchange, head, _timed(reply.pieces), None)
-            )
+            self._begin_stream(exchange, self._stream(exchange, head, _timed(reply.pieces), None))
+            return
         length = len(reply.body)
         if request.method == b"HEAD" and not length and head.length:
             length = head.length
@@ -166,7 +171,6 @@ class HttpConnection(EmulatorConnection[Request], RequestReader):
             self._listen_until_closed(PATIENCE_S)
         elif closes:
             self.finish(exchange)
-        return None
 
     def _begin_stream(self, exchange: RawExchange, work: Coroutine[Any, Any, None]) -> None:
         self.owe(exchange)
@@ -255,7 +259,7 @@ def _keep_beginning(exchange: RawExchange) -> None:
 
 
 async def _timed(pieces: Iterator[bytes | float]) -> AsyncIterator[bytes]:
-    """Due times are counted from the start, so that lateness does not add up."""
+    """Yield each piece when it is due, counting from the start so that lateness cannot add up."""
     due = perf_counter()
     for piece in pieces:
         if isinstance(piece, bytes):

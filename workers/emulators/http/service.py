@@ -26,6 +26,8 @@ SWEEP_S = 1
 
 
 class HttpService(StreamService):
+    """Serves an `Api` over HTTP/1.1, and ends connections that have stalled."""
+
     api: Api
 
     def __init__(self, document: HttpEmulator, setting: Setting, job: JobContext) -> None:
@@ -72,7 +74,9 @@ class HttpService(StreamService):
         return self._recorder.page(query.after)
 
     def parse_all(self) -> None:
-        """Answering in one go, not between the system's reads, is about a tenth faster."""
+        """Answer all queued reads. Doing so together, not between reads, is about a
+        tenth faster.
+        """
         unparsed, self.unparsed = self.unparsed, []
         for connection, data in unparsed:
             try:

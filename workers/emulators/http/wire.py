@@ -10,6 +10,7 @@ _PHRASES = {status.value: status.phrase for status in HTTPStatus}
 
 
 def date_line(unix_s: float) -> bytes:
+    """The `Date` header for this time."""
     return b"Date: %b\r\n" % formatdate(unix_s, usegmt=True).encode()
 
 
@@ -34,6 +35,7 @@ def encoded(head: Head, date: bytes, length: int | None, *, chunked: bool, close
 
 
 def chunk(data: bytes) -> bytes:
+    """One piece of a body in chunked transfer coding."""
     return b"%x\r\n%b\r\n" % (len(data), data)
 
 

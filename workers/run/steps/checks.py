@@ -9,6 +9,7 @@ from workers.run.cookies import cookies
 
 @performs(nodes.AssertStatus, nodes.AssertBody, nodes.AssertHeader, nodes.AssertLatency)
 async def assert_response(node: nodes.ResponseReader, step: Step) -> Done:
+    """Fail unless the latest response's status, body, header or latency is as expected."""
     return Done(*checks.check(node, step.response))
 
 
@@ -19,12 +20,14 @@ async def assert_value(node: nodes.AssertValue, _: Step) -> Done:
 
 @performs(nodes.BranchValue)
 async def branch_value(node: nodes.BranchValue, _: Step) -> Done:
+    """Leave by `yes` if the comparison holds, and else by `no`."""
     held, facts = checks.compared(node)
     return Done("step.holds", facts, "yes") if held else Done("step.holds_not", facts, "no")
 
 
 @performs(nodes.BranchStatus)
 async def branch_status(node: nodes.BranchStatus, step: Step) -> Done:
+    """Leave by `yes` if the latest response has this status, and else by `no`."""
     status = step.response.status
     if status == node.status:
         return Done("step.status_is", {"status": status}, "yes")
@@ -33,6 +36,7 @@ async def branch_status(node: nodes.BranchStatus, step: Step) -> Done:
 
 @performs(nodes.Extract)
 async def extract(node: nodes.Extract, step: Step) -> Done:
+    """Keep a part of the latest response in a variable."""
     value = checks.extracted(node, step.response, step.run.shared(cookies))
     step.keep(node.variable, value)
     return Done("step.extracted", {"name": node.variable, "value": cut(as_text(value))})

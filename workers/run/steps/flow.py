@@ -12,6 +12,7 @@ MAX_LOG_LINE = 4000
 
 @performs(nodes.Start, nodes.End, nodes.Fork, nodes.Join)
 async def pass_through(node: nodes.Node, _: Step) -> Done:
+    """Only report the node. The walker does the forking and joining."""
     return Done(f"step.{node.type}")
 
 
@@ -29,7 +30,7 @@ async def log(node: nodes.Log, _: Step) -> Done:
 
 @performs(nodes.Loop)
 async def loop(node: nodes.Loop, step: Step) -> Done:
-    """Runs on entering, and again each time that the body leads back."""
+    """Begin another pass or leave. This runs on entering, and whenever the body leads back."""
     branch = step.branch
     passes = 0 if branch.passes is None else branch.passes + 1
     branch.passes = None

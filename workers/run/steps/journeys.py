@@ -17,6 +17,7 @@ from workers.run.user import User
 
 @performs(nodes.Journey)
 async def journey(node: nodes.Journey, step: Step) -> Done:
+    """Run the journey's load, or without one, a single user's setup and one pass."""
     if node.load:
         return await run_load(node, step)
     # Unpacking a large table takes a while, and other branches may be timing their steps.
@@ -26,7 +27,8 @@ async def journey(node: nodes.Journey, step: Step) -> Done:
     async with AsyncExitStack() as cleanup:
         user = User(step.run, node, branch.variables, cleanup)
         for _, inner in nested_steps(node):
-            if opener := OPENERS.get(type(inner)):
+            opener = OPENERS.get(type(inner))
+            if opener:
                 with located(inner.id):
                     await opener(inner, user)
         feeder.start_user(user.own_scope)
@@ -39,6 +41,7 @@ async def journey(node: nodes.Journey, step: Step) -> Done:
 
 @performs(nodes.Choose)
 async def choose(node: nodes.Choose, step: Step) -> Done:
+    """Draw one option by weight, and run its steps."""
     position = chooser(node)(step.scope)
     await _follow(node.options[position].steps, node, step.run, step.branch)
     return Done("step.chose", {"number": position + 1, "options": len(node.options)})
@@ -46,6 +49,7 @@ async def choose(node: nodes.Choose, step: Step) -> Done:
 
 @performs(nodes.Group)
 async def group(node: nodes.Group, step: Step) -> Done:
+    """Run the group's steps for as many rounds as it asks for."""
     count = 0
     for _ in rounds(node)(step.scope):
         count += 1

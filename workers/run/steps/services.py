@@ -28,6 +28,7 @@ class _Jobs(dict[str, Job]):
 
 @opens(nodes.EmulatorNode)
 async def open_emulator(node: nodes.EmulatorNode, run: Run) -> None:
+    """Start the node's emulator as a child job of the run."""
     start = EmulatorStart(node.emulator, run.task.params, _seed(node, run), node.id)
     with _fields_within("emulator"):
         await _open(node, run, start)
@@ -35,6 +36,7 @@ async def open_emulator(node: nodes.EmulatorNode, run: Run) -> None:
 
 @opens(nodes.Impairment)
 async def open_relay(node: nodes.Impairment, run: Run) -> None:
+    """Start the node's relay as a child job of the run."""
     node = rendered(node, run.scope(node))
     config = RelayConfig(
         node.listen, node.target, node.profile, _seed(node, run), node.protocol, node.capture
@@ -44,6 +46,7 @@ async def open_relay(node: nodes.Impairment, run: Run) -> None:
 
 @performs(nodes.EmulatorNode)
 async def emulator(node: nodes.EmulatorNode, step: Step) -> Done:
+    """Report where the emulator listens. It was started before the first step."""
     job = step.run.shared(_Jobs)[node.id]
     local = job.params["local"]
     if node.variable:
@@ -56,6 +59,7 @@ async def emulator(node: nodes.EmulatorNode, step: Step) -> Done:
 
 @performs(nodes.EmulatorState)
 async def emulator_state(node: nodes.EmulatorState, step: Step) -> Done:
+    """Take an emulator down, or bring it up and renew the run's subscriptions to it."""
     await step.run.job.call(EmulatorDown(step.run.children[node.emulator], node.down, node.fault))
     if not node.down:
         port = parse_bind(step.run.shared(_Jobs)[node.emulator].params["local"]).port
@@ -67,6 +71,7 @@ async def emulator_state(node: nodes.EmulatorState, step: Step) -> Done:
 
 @performs(nodes.Impairment)
 async def impairment(node: nodes.Impairment, step: Step) -> Done:
+    """Report where the relay listens. It was started before the first step."""
     local = step.run.shared(_Jobs)[node.id].params["local"]
     facts = {"local": local, "target": node.target}
     if node.capture:

@@ -18,6 +18,7 @@ from workers.run.sockets import Sockets
 
 @opens(nodes.WaitOsc, nodes.WaitUdp)
 async def open_port(node: nodes.Wait, run: Run) -> None:
+    """Listen before the first step, so that an early message is not lost."""
     assert isinstance(node, nodes.WaitOsc | nodes.WaitUdp)
     with located(field="bind"):
         if isinstance(node, nodes.WaitOsc) and node.transport != "udp":
@@ -28,12 +29,14 @@ async def open_port(node: nodes.Wait, run: Run) -> None:
 
 @opens(nodes.WaitHttp)
 async def open_http(node: nodes.WaitHttp, run: Run) -> None:
+    """Listen before the first step, so that an early request is not lost."""
     with located(field="bind"):
         await run.shared(Sockets).open_http(node, parse_bind(node.bind))
 
 
 @opens(nodes.WaitMqtt)
 async def subscribe(node: nodes.WaitMqtt, run: Run) -> None:
+    """Subscribe before the first step, so that an early message is not lost."""
     # The pattern may need variables, which do not exist yet.
     node = rendered(replace(node, mode="any", pattern=""), run.scope(node))
     config = MqttConfig.of(node)
@@ -53,9 +56,10 @@ async def wait_udp(node: nodes.WaitUdp, step: Step) -> Done:
 
 @performs(nodes.WaitMqtt)
 async def wait_mqtt(node: nodes.WaitMqtt, step: Step) -> Done:
+    """Wait for a matching message. A retry first renews a lost subscription."""
     sockets = step.run.shared(Sockets)
     subscription = sockets.subscriptions[sockets.inboxes[node.id]]
-    # Not at the first attempt, whose failure is how the user learns that messages may be missing.
+    # The first attempt must fail, so that the user learns that messages may be missing.
     if step.has_retried:
         await subscription.renew()
     if node.retained:
@@ -71,6 +75,7 @@ async def wait_ws(node: nodes.WaitWs, step: Step) -> Done:
 
 @performs(nodes.WaitHttp)
 async def wait_http(node: nodes.WaitHttp, step: Step) -> Done:
+    """Wait for a request with the node's method, path and conditions."""
     matcher = RequestMatcher(node.method, node.path, node.when)
 
     def test(received: Received) -> Match | None:

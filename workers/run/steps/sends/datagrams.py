@@ -25,7 +25,7 @@ from workers.runtime import JobContext
 
 
 class _Outlets:
-    """For `run.shared`. A device sees one sender, however often a node sends."""
+    """The run's sending sockets. Each node keeps its own, so a device sees one sender."""
 
     def __init__(self, run: Run) -> None:
         self._run = run
@@ -70,6 +70,7 @@ class _Outlets:
 
 @opens(nodes.Osc, nodes.Udp)
 async def open_reply_port(node: nodes.Send, run: Run) -> None:
+    """Open the UDP port on which the node awaits a reply, if it awaits one."""
     assert isinstance(node, nodes.Osc | nodes.Udp)
     if node.reply and not node.load and getattr(node, "transport", "udp") == "udp":
         with located(field=("reply", "bind")):
@@ -78,6 +79,7 @@ async def open_reply_port(node: nodes.Send, run: Run) -> None:
 
 @performs(nodes.Osc)
 async def send_osc(node: nodes.Osc, step: Step) -> Done:
+    """Send a message or bundle over UDP or TCP, and wait for a reply if one is expected."""
     outlets, inbox = step.run.shared(_Outlets), None
     packet = osc.packet_of(node, outlets.due_time(step))
     if node.transport == "udp":
@@ -88,7 +90,8 @@ async def send_osc(node: nodes.Osc, step: Step) -> Done:
             begin_action(step)
             await connection.send(packet)
         inbox, target = connection.inbox, connection.inbox.source
-    if reply := node.reply:
+    reply = node.reply
+    if reply:
         test = osc_test(reply.address, reply.args)
         facts = await receive(step, test, reply.timeout_ms, reply.variable, inbox)
         return Done("step.received", facts)
@@ -98,9 +101,11 @@ async def send_osc(node: nodes.Osc, step: Step) -> Done:
 
 @performs(nodes.Udp)
 async def send_udp(node: nodes.Udp, step: Step) -> Done:
+    """Send a datagram to each target, and wait for a reply if one is expected."""
     data = from_hex(node.hex) if node.hex else node.text.encode()
     target = await _send_datagram(node, data, step)
-    if reply := node.reply:
+    reply = node.reply
+    if reply:
         test = payload_test(reply.mode, reply.pattern)
         return Done("step.received", await receive(step, test, reply.timeout_ms, reply.variable))
     return Done("step.sent", {"count": len(data), "target": target})
@@ -122,7 +127,9 @@ async def _send_datagram(node: nodes.Osc | nodes.Udp, data: bytes, step: Step) -
 
 @answers(sends.OscSend)
 async def send_osc_once(command: sends.OscSend, job: JobContext) -> int:
-    if faults := list(command.faults()):
+    """Send from a new socket, and return the packet's size."""
+    faults = list(command.faults())
+    if faults:
         raise LabError(faults)
     packet = osc.packet_of(command, time.time())
     if command.transport == "udp":
@@ -139,7 +146,7 @@ async def send_osc_once(command: sends.OscSend, job: JobContext) -> int:
 
 @answers(sends.BroadcastSend)
 async def send_udp_once(command: sends.BroadcastSend, job: JobContext) -> sends.BroadcastResult:
-    """A target that fails is counted. It is an error only if all do."""
+    """Send to each target. Failures are counted, and are an error only if all fail."""
     data = command.config.payload.data()
     if len(data) > MAX_DATAGRAM:
         raise LabError("node.too_long", field="payload", max=MAX_DATAGRAM, size=len(data))

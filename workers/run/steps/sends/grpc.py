@@ -22,11 +22,13 @@ def _client(run: Run) -> GrpcClient:
 
 @opens(Grpc)
 async def open_grpc(_: Grpc, __: Run) -> None:
+    """Import protobuf before the first step, so that no timed step waits for it."""
     load_protobuf()
 
 
 @performs(Grpc)
 async def call_grpc(node: Grpc, step: Step) -> Done:
+    """Call the method, and leave its answer for the checks as if it were an HTTP response."""
     begin_action(step)
     with located(field="target"):
         response = await step.run.shared(_client).call(GrpcCall.of(node))
@@ -53,5 +55,6 @@ def _as_checks_see(response: GrpcResponse) -> HttpResponse:
 
 @answers(GrpcCall)
 async def call_grpc_once(command: GrpcCall, job: JobContext) -> GrpcResponse:
+    """Call the method on a new connection."""
     with closing(Connections(job.options)) as own:
         return await GrpcClient(own).call(command)

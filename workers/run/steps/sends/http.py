@@ -25,6 +25,7 @@ def connections(run: Run) -> Connections:
 
 @performs(nodes.Http)
 async def send_http(node: nodes.Http, step: Step) -> Done:
+    """Send the request, and leave its response for the checks that follow."""
     run, request = step.run, node.request
     jar = run.shared(cookies) if run.task.experiment.cookies else None
     begin_action(step)
@@ -48,7 +49,7 @@ async def send_http(node: nodes.Http, step: Step) -> Done:
 
 @answers(HttpRequest)
 async def send_http_once(command: HttpRequest, job: JobContext) -> HttpResponse:
-    """On connections of its own, so that its latency always includes connecting."""
+    """Send on a new connection, so that the latency always includes connecting."""
     limit = MAX_DOWNLOAD if command.download else MAX_BODY
     with closing(Connections(job.options)) as own:
         response = await exchange(command.request, own, CookieJar(), body_limit=limit)

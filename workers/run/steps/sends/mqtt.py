@@ -18,12 +18,13 @@ from workers.runtime import JobContext
 
 @opens(nodes.Mqtt)
 async def load_codec(node: nodes.Mqtt, _: Run) -> None:
-    """Before the first step, so that the import does not stall one that is being timed."""
+    """Import the codec before the first step, so that no timed step waits for it."""
     library(version_of(node.version))
 
 
 @performs(nodes.Mqtt)
 async def send_mqtt(node: nodes.Mqtt, step: Step) -> Done:
+    """Connect, publish one message, and disconnect."""
     config, message = MqttConfig.of(node), message_of(node)
     begin_action(step)
     with located(field=config.place):
@@ -36,6 +37,7 @@ async def send_mqtt(node: nodes.Mqtt, step: Step) -> Done:
 
 @answers(MqttPublishOnce)
 async def send_mqtt_once(command: MqttPublishOnce, job: JobContext) -> str:
+    """Publish one message, and return a line that says so."""
     reason = await mqtt_client.publish_once(command.config, message_of(command), job.options)
     is_unheard = reason == Reason.NO_MATCHING_SUBSCRIBERS
     return command.summary(wording()) + (UNHEARD if is_unheard else "")

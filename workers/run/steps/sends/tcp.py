@@ -44,6 +44,7 @@ class _NamedLines(defaultdict[tuple[str, Address], _Line]):
 
 @performs(nodes.Tcp)
 async def send_tcp(node: nodes.Tcp, step: Step) -> Done:
+    """Write to a new or a named connection, and read the answer if one is wanted."""
     target = Address(parse_host(node.host), node.port)
     data = from_hex(node.hex) if node.hex else node.payload.encode()
     if data:
@@ -56,7 +57,8 @@ async def send_tcp(node: nodes.Tcp, step: Step) -> Done:
         try:
             answer = await _exchange(node, line, target, data, step.run)
         except LabError as error:
-            stays_open &= error.code == "wait.timeout"  # After any other, a retry connects anew.
+            # After any error but a time-out, a retry gets a new connection.
+            stays_open &= error.code == "wait.timeout"
             raise
         finally:
             if not stays_open:

@@ -20,8 +20,10 @@ from workers.runtime import JobContext
 
 @performs(nodes.WsConnect)
 async def ws_connect(node: nodes.WsConnect, step: Step) -> Done:
+    """Open the node's WebSocket, closing the one that it opened before."""
     run, websockets = step.run, step.run.shared(Sockets).websockets
-    if earlier := websockets.pop(node.id, None):
+    earlier = websockets.pop(node.id, None)
+    if earlier:
         await earlier.close()
     config = WsConfig.of(node)
     begin_action(step)
@@ -35,6 +37,7 @@ async def ws_connect(node: nodes.WsConnect, step: Step) -> Done:
 
 @performs(nodes.WsSend)
 async def ws_send(node: nodes.WsSend, step: Step) -> Done:
+    """Send a message, and wait for a reply if one is expected."""
     socket = step.run.shared(Sockets).websocket(node.connection)
     begin_action(step)
     with located(field="connection"):
@@ -56,6 +59,7 @@ async def ws_close(node: nodes.WsClose, step: Step) -> Done:
 
 @answers(sends.WsExchange)
 async def send_ws_once(command: sends.WsExchange, job: JobContext) -> sends.WsResult:
+    """Connect, send, wait for the expected answer, and close."""
     given, expect = command.message or sends.WsMessage(), command.expect
     if given.text and given.hex:
         raise LabError("node.text_or_hex", field=("message", "hex"))
