@@ -1,6 +1,6 @@
 """Turns a plain function, or a dict of them, into a command.
 
-Its parameters are typer's, but for two kinds. One annotated `Output` receives the output. One
+Its parameters are typer's, with two exceptions. One annotated `Output` receives the output. One
 annotated with a dataclass stands for that class's fields, so that commands can share options.
 The function may be `async`, may return an exit code, and reports a failure by raising LabError.
 """
@@ -25,6 +25,7 @@ def takes_negative_numbers(body: Body) -> Body:
 
 
 def declare(name: str, body: Body | Mapping[str, Body], summary: str | None = None) -> Any:
+    """Make a command from a function, or a group of commands from a dict of them."""
     if isinstance(body, Mapping):
         commands = [declare(*each) for each in body.items()]
         return TyperGroup(
@@ -94,6 +95,7 @@ def _typer_command(callback: Body, **settings: Any) -> Any:
 
 
 def _spread(parameter: inspect.Parameter) -> Iterator[inspect.Parameter]:
+    """The parameters that typer sees for one of ours: a dataclass's fields, or itself."""
     if dataclasses.is_dataclass(parameter.annotation):
         for field in inspect.signature(parameter.annotation).parameters.values():  # type: ignore[arg-type]
             yield from _spread(field)
@@ -102,6 +104,8 @@ def _spread(parameter: inspect.Parameter) -> Iterator[inspect.Parameter]:
 
 
 def _gathered(body: Body, given: dict[str, Any], out: Output) -> dict[str, Any]:
+    """The function's arguments, with each dataclass built again from typer's flat values."""
+
     def value(name: str, kind: Any) -> Any:
         if dataclasses.is_dataclass(kind) and isinstance(kind, type):
             return kind(**_gathered(kind, given, out))

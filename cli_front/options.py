@@ -68,6 +68,7 @@ class LocalEngine:
     ] = None
 
     def options(self, max_jobs: int = DEFAULT_MAX_JOBS) -> EngineOptions:
+        """The engine's options: these flags, then the environment, then the defaults."""
         return engine_options(
             data_dir=self.data_dir,
             secrets=self.secrets,
@@ -98,6 +99,11 @@ class Engine(LocalEngine):
             if getattr(self, name):
                 raise LabError("option.not_with_server", option=f"--{name.replace('_', '-')}")
 
+    def require_server(self) -> None:
+        """Refuse a command that makes sense only on a lab host, if none was named."""
+        if not self.server:
+            raise LabError("cli.server_required")
+
     def client(self) -> Client:
         """A new client. Its engine starts at its first call."""
         if self.server:
@@ -122,6 +128,7 @@ class Engine(LocalEngine):
 
 
 def split_pair(text: str, separator: str, option: str) -> tuple[str, str]:
+    """Split `NAME=VALUE` at its first separator. `option` is the flag, for the error."""
     name, found, value = text.partition(separator)
     if not found or not name.strip():
         form = f"NAME{separator}VALUE"
@@ -130,15 +137,18 @@ def split_pair(text: str, separator: str, option: str) -> tuple[str, str]:
 
 
 def parse_params(given: list[str] | None) -> dict[str, str]:
+    """Read every `--param NAME=VALUE`."""
     return dict(split_pair(each, "=", "--param") for each in given or ())
 
 
 def parse_headers(given: list[str] | None) -> list[tuple[str, str]]:
+    """Read every `--header 'NAME: VALUE'`, keeping their order and repeats."""
     pairs = (split_pair(each, ":", "--header") for each in given or ())
     return [(name, value.strip()) for name, value in pairs]
 
 
 def parse_body(given: str | None) -> str | None:
+    """Read `--body`: the text itself, `@FILE`, or `@-` for stdin."""
     if given is None or not given.startswith("@"):
         return given
     path = "/dev/stdin" if given == "@-" else given[1:]

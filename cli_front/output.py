@@ -26,6 +26,8 @@ _ANNOTATION_PROPERTY = str.maketrans({"%": "%25", ":": "%3A", ",": "%2C"})
 
 
 class Output:
+    """What a command prints through: text for people, or with --json one object a line."""
+
     def __init__(self) -> None:
         self.json = False
         #: True once the reader of stdout has gone. A command without an end should then stop.
@@ -35,17 +37,21 @@ class Output:
         self._on_github = os.environ.get("GITHUB_ACTIONS") == "true"
 
     def speak(self, language: str) -> None:
+        """Use this language from now on, as `--lang` asks."""
         self._language = choose_language(language)
 
     @property
     def language(self) -> str:
+        """The language in use: that of `--lang`, else the environment's."""
         if self._language is None:
-            self._language = "en"  # In which an unknown SIGNALLAB_LANG is refused.
+            # Set first, so that an unknown SIGNALLAB_LANG is refused in English.
+            self._language = "en"
             self._language = choose_language()
         return self._language
 
     @property
     def words(self) -> Wording:
+        """The catalogue of messages in that language."""
         return wording(self.language)
 
     def result(self, value: Any, *lines: str) -> None:
@@ -79,7 +85,7 @@ class Output:
             self._say(sys.stderr, text, style)
 
     def body(self, text: str, exact: bytes = b"") -> None:
-        """A peer's text, or its `exact` bytes, into a pipe or a file; elsewhere, harmless text."""
+        """Print a peer's answer: exactly into a pipe or a file, and escaped on a terminal."""
         if (sys.stdout and sys.stdout.isatty()) or self._on_github:
             shown = self._inert(printable(text.replace("\r\n", "\n"), one_line=False))
             self._write(sys.stdout, shown.removesuffix("\n") + "\n" if shown else "")
@@ -143,6 +149,7 @@ class Output:
         self._write(stream, shown + "\n")
 
     def _inert(self, text: str) -> str:
+        """Break up what a GitHub runner would take for a command."""
         return _WORKFLOW_COMMAND.sub(r"\1\2 ", text) if self._on_github else text
 
     def _write(self, stream: TextIO | None, data: str | bytes, encoding: str | None = None) -> None:
@@ -163,4 +170,5 @@ class Output:
 
 
 def is_terminal(stream: TextIO | None) -> bool:
+    """Whether the stream can show colours and live bars."""
     return stream is not None and stream.isatty() and os.environ.get("TERM") != "dumb"

@@ -31,7 +31,7 @@ _PART_SETTING = re.compile(r";\s*(type|filename)=")
 
 @dataclass(kw_only=True)
 class RequestOptions:
-    """Where curl has a flag for the same thing, the flag here has its name."""
+    """The flags of an HTTP request. Where curl has one for the same thing, it has curl's name."""
 
     header: Headers = None
     body: Annotated[

@@ -21,19 +21,21 @@ def _is_path(run: str) -> bool:
 
 
 async def runs_in(side: str, field: str, client: Client) -> list[str]:
-    """Commas part the runs, unless they belong to a file's or an experiment's name."""
+    """The runs that one side names: `last:N:NAME`, a file, or a list with commas."""
     with located(field=field):
-        if latest := Latest.of(side):
+        latest = Latest.of(side)
+        if latest:
             return latest.names((await client.call(latest.listing())).runs)
     return [side] if _is_file(side) else names_in(side, field)
 
 
 async def fetch_report(run: str, client: Client) -> Report:
-    """A path is read on this machine, and so starts no engine."""
+    """A report by its run's name or its path. A path is read here, without an engine."""
     return read_report(run) if _is_path(run) else await client.call(RunReport(run))
 
 
 async def fetch_comparison(a: list[str], b: list[str], client: Client) -> Comparison:
+    """Compare two sides: in the engine, or here if any run is given by its path."""
     if not any(map(_is_path, a + b)):
         return await client.call(ExperimentCompare(",".join(a), ",".join(b)))
     from signallab.comparison import judging

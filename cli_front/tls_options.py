@@ -16,7 +16,7 @@ def attached(path: str) -> dict[str, Any]:
 
 @dataclass(kw_only=True)
 class TlsOptions:
-    """The flags have curl's names."""
+    """How to verify the server and to prove who we are. The flags have curl's names."""
 
     insecure: Annotated[
         bool, Option("-k", "--insecure", help="Accept any certificate from the server.")

@@ -23,6 +23,8 @@ class Refusal(LabError):
 
 
 class Access:
+    """Checks a request's Host, its Origin, and its token or cookie."""
+
     def __init__(self, token: str | None, allowed_hosts: Iterable[str] = ()) -> None:
         if token is not None and len(token) < MIN_LENGTH:
             raise LabError("auth.token_short", min=MIN_LENGTH)
@@ -31,6 +33,7 @@ class Access:
         self._allowed = set(map(_name_in, allowed_hosts))
 
     def check_bind(self, listen: Address) -> None:
+        """Refuse to listen beyond loopback without a token."""
         if not self.token and not _is_loopback(listen.host):
             raise LabError("auth.token_needed", target=str(listen))
 
@@ -47,18 +50,19 @@ class Access:
         scheme, _, given = headers.get("authorization", "").partition(" ")
         if scheme.lower() == "bearer" and self.is_token(given):
             return
-        # A browser sends its cookie by itself, so an act must show that our own page asked for it.
+        # A browser adds its cookie by itself, so a request that acts must come from our own page.
         is_from_our_page = origin is not None or not acts
         if not (is_from_our_page and self.sessions.is_signed_in(headers.get("cookie", ""))):
             raise Refusal(401, LabError("auth.required"))
 
     def is_token(self, given: str) -> bool:
+        """Whether this is the host's token, compared in constant time."""
         if not self.token:
             return False
         return hmac.compare_digest(given.strip().encode(), self.token.encode())
 
     def _answers_to(self, host: str) -> bool:
-        """A web page can point a name of its own at this machine, but it cannot know the token."""
+        """Whether a Host is allowed. This stops DNS rebinding, which a token also does."""
         if self.token and not self._allowed:
             return True
         try:

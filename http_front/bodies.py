@@ -22,6 +22,7 @@ _SMALL_BODY = 64 * 1024
 
 
 async def limited_body(request: Request, limit: int) -> bytes:
+    """The whole body, or a 413 as soon as it is known to be over the limit."""
     too_large = Refusal(413, LabError("command.too_large", max_mib=limit / 2**20))
     if int(request.headers.get("content-length", 0)) > limit:
         raise too_large
@@ -42,6 +43,8 @@ async def json_body(request: Request, kind: type[Struct] | None) -> bytes:
 
 
 async def arguments_in(body: bytes, kind: type[S]) -> S:
+    """Read a JSON body as the arguments of a `kind`."""
+
     def read() -> S:
         try:
             arguments = parse_json(body or b"{}", "body")

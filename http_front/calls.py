@@ -28,11 +28,12 @@ _lines: Callable[[Any], bytes] = msgspec.json.Encoder().encode_lines
 
 
 def json_response(value: Any, status: int = 200, headers: dict[str, str] | None = None) -> Response:
+    """A response whose body is the value, which may hold structs, as JSON."""
     return Response(msgspec.json.encode(value), status, headers, JSON)
 
 
 class HostedCall:
-    """It goes on to its end whether or not the client stays to hear it."""
+    """A command under way for a client. It goes on to its end even if the client leaves."""
 
     def __init__(
         self,
@@ -55,7 +56,7 @@ class HostedCall:
         host.calls.start(command.command_name(), self._make())
 
     async def response(self) -> Response:
-        """The status waits for the first news, so that a refusal is still a 422."""
+        """The answer, begun at the first event or heartbeat so that a refusal is still a 422."""
         keeps_alive = self._as_lines or self._is_run
         await (self._news_or_beat() if keeps_alive else self._news.wait())
         if self._is_done and not self._unsent:
@@ -90,7 +91,9 @@ class HostedCall:
             self._news.set()
 
     async def _news_or_beat(self) -> None:
-        """No beat is due while the supervisor hangs, so that clients give up on it."""
+        """Wait for news, or until a heartbeat is due. A hung supervisor gets none, so clients give
+        up.
+        """
         while not await is_set_within(self._news, HEARTBEAT_S):
             if await self._host.answers_within(HEARTBEAT_S):
                 return
@@ -115,6 +118,7 @@ class HostedCall:
             yield _lines([{"type": "result", "result": self._reply}])
 
     async def _after_spaces(self) -> AsyncIterator[bytes]:
+        """Plain JSON, after a space for each heartbeat to keep the connection alive."""
         while not self._is_done:
             yield b" "
             await self._news_or_beat()

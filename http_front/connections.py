@@ -45,6 +45,7 @@ class LimitedConnection(HttpToolsProtocol):
             self._make_room()
 
     def data_received(self, data: bytes) -> None:
+        """Count the head against its limit, and give a body more time as it arrives."""
         if self._awaited == "body":
             self.request_due += len(data) / SLOWEST_BYTES_PER_S
         elif self._awaited == "nothing":
@@ -69,7 +70,7 @@ class LimitedConnection(HttpToolsProtocol):
         super().on_message_complete()
 
     def handle_websocket_upgrade(self) -> None:
-        """uvicorn answers 503 past the limit, but it does not count an upgrade."""
+        """Hold upgrades to the limit on connections too, which uvicorn does not."""
         if len(self.connections) > self.limits.connections:
             self.transport.abort()
         else:
@@ -109,6 +110,7 @@ class Sweeper:
         self._unsent: dict[Any, tuple[int, float]] = {}
 
     def sweep(self, connections: set[Any]) -> None:
+        """Look at every connection once. Call this regularly."""
         now, before = time.monotonic(), self._unsent
         self._unsent = {}
         for connection in list(connections):

@@ -38,6 +38,8 @@ class _Poll(Struct):
 
 
 class Doorbell:
+    """Serves the news of a message as server-sent events, and to long polls."""
+
     def __init__(self) -> None:
         self.app = Starlette(
             routes=[Route("/doorbell", self._stream), Route("/doorbell/wait", self._wait)]
@@ -49,6 +51,7 @@ class Doorbell:
         self._is_closed = False
 
     def ring(self) -> None:
+        """Wake every client that is waiting."""
         self._cursor = max(now_ms(), self._cursor + 1)
         self._rings += 1
         rang, self._rang = self._rang, asyncio.Event()
@@ -64,7 +67,7 @@ class Doorbell:
         return StreamingResponse(events, headers=_UNCACHED, media_type="text/event-stream")
 
     async def _events(self, told: int) -> AsyncIterator[bytes]:
-        """A slow reader costs one number, not a queue."""
+        """One event for each ring. A slow reader has only a count, and no queue."""
         yield b": connected\n\n"
         while not self._is_closed:
             if told < self._rings:
@@ -100,7 +103,9 @@ async def _until_gone(request: Request) -> None:
 
 
 async def serve_doorbell(client: Client, settings: MessengerSettings, listen: Address) -> None:
-    """Until SIGTERM. Raises once the daemon is given up: a deaf doorbell must not seem quiet."""
+    """Serve until SIGTERM. Raises if the daemon is given up, so that this is not taken
+    for quiet.
+    """
     log_to_stderr()
     stopped, bell, bridge = stop_signal(), Doorbell(), Bridge(client, settings)
 
@@ -120,5 +125,6 @@ async def serve_doorbell(client: Client, settings: MessengerSettings, listen: Ad
         Systemd().notify("READY=1")
         await stopped.wait()
         bell.close()
-        if watching.done() and (error := watching.result()):
+        error = watching.result() if watching.done() else None
+        if error:
             raise error

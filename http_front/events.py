@@ -21,6 +21,8 @@ MAX_BYTES_BEHIND = 8 * 2**20
 
 
 class Subscription:
+    """One reader's queue of messages."""
+
     def __init__(self) -> None:
         self._waiting: deque[bytes] = deque()
         self._bytes = 0
@@ -28,6 +30,7 @@ class Subscription:
         self._arrived = asyncio.Event()
 
     def put(self, message: bytes) -> None:
+        """Queue a message, dropping the oldest if the reader is too far behind."""
         while len(self._waiting) == MAX_BEHIND or self._bytes > MAX_BYTES_BEHIND:
             self._take_oldest()
             self._skipped += 1
@@ -36,6 +39,7 @@ class Subscription:
         self._arrived.set()
 
     async def next(self) -> str:
+        """Wait for the next message. After a loss, the first one says how many were skipped."""
         while not self._waiting:
             self._arrived.clear()
             await self._arrived.wait()
@@ -51,11 +55,14 @@ class Subscription:
 
 
 class Broadcast:
+    """Passes the engine's events on to every reader."""
+
     def __init__(self) -> None:
         self._subscriptions: set[Subscription] = set()
 
     @contextmanager
     def subscribed(self) -> Iterator[Subscription]:
+        """A subscription that lasts as long as the `with` block."""
         subscription = Subscription()
         self._subscriptions.add(subscription)
         try:
@@ -64,6 +71,7 @@ class Broadcast:
             self._subscriptions.remove(subscription)
 
     def take(self, event: Event) -> None:
+        """Publish an engine's event under its public name, if it has one."""
         if not self._subscriptions:
             return
         match event:
@@ -76,6 +84,7 @@ class Broadcast:
                 self.publish("job://ended", msgspec.structs.asdict(event))
 
     def publish(self, name: str, payload: dict[str, Any]) -> None:
+        """Queue `{event, payload}` for every reader."""
         message = _message(name, payload)
         for subscription in self._subscriptions:
             subscription.put(message)

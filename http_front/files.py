@@ -15,7 +15,7 @@ from signallab.text import cut
 
 
 def stored_file(data_dir: str, asked: str, token: str | None) -> Response:
-    """`asked` is absolute, or starts at the data folder. Every refusal looks the same."""
+    """Serve a report or an export by its path. Every refusal is the same 404."""
     with suppress(OSError, ValueError, RuntimeError, LabError):
         folder = Path(data_dir).resolve()
         path = (folder / asked).resolve()

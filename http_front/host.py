@@ -56,6 +56,7 @@ class Host(Client):
         await self._engine.close()
 
     async def call(self, command: Command[R], on_event: Emit | None = None) -> R:
+        """Ask the engine, and log who started a job."""
         await self._is_watching.wait()  # No job may start on a supervisor whose events go unread.
         if self.is_stopping:
             raise LabError("engine.stopping")
@@ -77,6 +78,7 @@ class Host(Client):
 
     @contextmanager
     def listening(self, listener: Listener) -> Iterator[None]:
+        """Give a listener the engine's events for as long as the `with` block lasts."""
         self._listeners.append(listener)
         try:
             yield
@@ -84,11 +86,13 @@ class Host(Client):
             self._listeners.remove(listener)
 
     async def is_running(self, job_id: int) -> bool:
+        """Whether the job runs. False also if the engine cannot be asked."""
         with suppress(LabError):
             return any(job.id == job_id for job in await self.call(JobsList()))
         return False
 
     async def answers_within(self, seconds: float) -> bool:
+        """Whether the supervisor is alive and answers in time."""
         try:
             async with asyncio.timeout(seconds):
                 await self.call(AppInfo())
@@ -105,7 +109,7 @@ class Host(Client):
                 await self.calls.finish()
 
     async def _keep_engine(self) -> None:
-        """A call starts the supervisor if none runs, and this one lasts as long as it does."""
+        """Watch the engine's events. Each new watch starts a supervisor if the last was lost."""
         while not self.is_stopping:
             self._is_watching.set()
             try:

@@ -43,6 +43,7 @@ class Setup:
 
 
 def serve(setup: Setup) -> None:
+    """Run a lab host until SIGTERM or Ctrl+C."""
     setup.access.check_bind(setup.listen)
     os.environ.pop("SIGNALLAB_TOKEN", None)  # The engine has no use for it.
     log_to_stderr()

@@ -28,10 +28,13 @@ _COUNTS = {
 
 @dataclass
 class Metrics(Collector):
+    """One reading of the host, as a Prometheus collector."""
+
     vitals: Vitals
     restarts: int
 
     def text(self) -> bytes:
+        """The body of `/metrics`."""
         return generate_latest(self)
 
     def collect(self) -> Iterator[Metric]:
@@ -84,9 +87,8 @@ def _requests(
 def _bars(series: Series) -> list[Bar]:
     if isinstance(series, LoadResult):
         return series.histogram
-    from signallab.load.histogram import (
-        Histogram,  # It imports numpy, which an idle host can spare.
-    )
+    # It imports numpy, which an idle host does not need.
+    from signallab.load.histogram import Histogram
 
     return Histogram.of_buckets(series.buckets or ()).bars()
 

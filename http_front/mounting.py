@@ -32,6 +32,7 @@ class OnDemand:
         await self.close()
 
     async def close(self) -> None:
+        """Close the application if it was opened, and refuse requests from now on."""
         self._is_closing.set()
         self._is_wanted.set()
         await self._tasks.finish()

@@ -27,7 +27,7 @@ MAX_UNSENT = 100
 
 
 def notifier(recipient: str, words: Wording) -> Companion:
-    """Refuses at once what could never be sent."""
+    """The task that reports failed runs. A recipient that could never be reached is refused now."""
     settings = second_client_settings()
     to = {"recipient": [recipient.strip()]}
     if not re.fullmatch(r"\+[0-9]{4,15}|[0-9a-fA-F-]{36}", recipient.strip()):

@@ -37,6 +37,7 @@ class Error(Problem):
 
 @cache
 def description() -> Schema:
+    """The document that `/api/openapi.json` serves."""
     commands = public_commands()
     replies = [kind.reply_type() for kind in commands.values()]
     types = [

@@ -16,6 +16,7 @@ _POLICY = "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'
 
 
 async def report_page(host: Host, request: Request) -> Response:
+    """The page for the run `?a=`, or for its comparison with `?b=`."""
     words = words_for(request)
     a, b = request.query_params.get("a", ""), request.query_params.get("b")
     comparison = await host.call(ExperimentCompare(a, b)) if b else None

@@ -113,7 +113,7 @@ def _listening(listen: Address) -> socket.socket:
 
 
 def server_tls(certificate: Path | None, key: Path | None) -> ssl.SSLContext | None:
-    """Without `key`, the certificate's file holds the key too."""
+    """The context for HTTPS, or None. Without `key`, the certificate's file holds the key too."""
     if not certificate and not key:
         return None
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
@@ -142,6 +142,7 @@ class _JournalFormatter(logging.Formatter):
 
 
 def log_to_stderr() -> None:
+    """Send the log to stderr, in the journal's format under systemd."""
     stderr = os.fstat(2)
     is_journal = os.environ.get("JOURNAL_STREAM") == f"{stderr.st_dev}:{stderr.st_ino}"
     timed = logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S")

@@ -22,6 +22,7 @@ class Sessions:
         return f"{expiry}.{self._signature(expiry)}"
 
     def is_signed_in(self, cookie_header: str) -> bool:
+        """Whether the header has a cookie that we signed and that has not expired."""
         expiry, _, signature = cookie_parser(cookie_header).get(self.cookie_name, "").partition(".")
         is_ours = hmac.compare_digest(signature.encode(), self._signature(expiry).encode())
         return is_ours and int(expiry) > time.time()

@@ -86,7 +86,7 @@ class _Service:
             while True:
                 item = await news.get()
                 if isinstance(item, Problem):
-                    # An engine that was lost before this job began is no matter for it.
+                    # The engine may have been lost before this job began, and then it still runs.
                     if not await self._host.is_running(job.id):
                         return item
                 elif item.job_id == job.id:

@@ -46,7 +46,7 @@ class StartRequest(Struct):
     once: Once = False
 
     async def start(self, client: Client) -> ExperimentStart:
-        """Without a `timeout`, the run gets one with room for all that it plans."""
+        """The command that starts it. The default time-out has room for all that it plans."""
         if [self.document, self.template, self.load].count(None) != 2:
             raise LabError("command.one_of", names=["document", "template", "load"])
         if self.template is not None:
@@ -71,6 +71,7 @@ class RunRequest(StartRequest):
     keep_report: bool = True
 
     async def run(self, client: Client) -> ExperimentRun:
+        """The command that runs it to its end."""
         start = await self.start(client)
         return ExperimentRun(**structs.asdict(start), keep_report=self.keep_report)
 

@@ -7,7 +7,7 @@ from http_front.serving import log
 
 
 class Systemd:
-    """Does nothing outside systemd. It takes its variables, so that no child can speak for us."""
+    """Does nothing outside systemd. It removes its variables, so that no child can use them."""
 
     def __init__(self) -> None:
         path = os.environ.pop("NOTIFY_SOCKET", "")
@@ -18,6 +18,7 @@ class Systemd:
         self.watchdog_s = int(micros) / 1e6 if micros.isdecimal() and is_ours else 0
 
     def notify(self, *states: str) -> None:
+        """Send states such as `READY=1`. A failure is only logged."""
         if not self._address:
             return
         with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as datagrams:

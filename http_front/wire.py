@@ -23,11 +23,12 @@ _ABSENT_IF_EMPTY = ("error", "emulators", "impairments", "report_path", "report_
 
 @cache
 def public_commands() -> dict[str, type[Command[Any]]]:
+    """The commands that `/api/invoke/` offers, by name."""
     return {name: kind for name, kind in sorted(commands.table().items()) if kind.public}
 
 
 def read_arguments(arguments: Any, kind: type[S]) -> S:
-    """An unknown argument is refused. Within one, unknown keys pass, as in a document."""
+    """Read a call's arguments. An unknown one is refused, but unknown keys within one are not."""
     if not isinstance(arguments, dict):
         raise LabError("command.args_invalid", detail="expected a JSON object")
     known = [field.encode_name for field in fields_of(kind)]
@@ -60,5 +61,6 @@ def error_fields(error: LabError, words: Wording | None = None) -> dict[str, Any
 
 
 def result_fields(result: RunResult) -> dict[str, Any]:
+    """A run's result as JSON, without the optional keys that are empty."""
     fields: dict[str, Any] = msgspec.to_builtins(result)
     return {name: value for name, value in fields.items() if value or name not in _ABSENT_IF_EMPTY}

@@ -20,10 +20,12 @@ class LabError(Exception):
 
     @property
     def problem(self) -> Problem:
+        """The first of the problems."""
         return self.problems[0]
 
     @property
     def code(self) -> str:
+        """The first problem's code, such as `file.not_found`."""
         return self.problem.code
 
     def __str__(self) -> str:

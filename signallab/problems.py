@@ -6,7 +6,7 @@ from typing import Any, Self
 from msgspec import Struct
 from msgspec.structs import replace
 
-#: The way to a field: keys, and list positions counted from 0.
+#: The path to a field: keys, and list positions counted from 0.
 Path = tuple[str | int, ...]
 
 
@@ -19,6 +19,7 @@ class FieldRef(Struct, omit_defaults=True, frozen=True):
 
     @classmethod
     def of(cls, path: Path | str | None) -> "FieldRef | None":
+        """The reference for a path or a single key, or None if it names no field."""
         parts = (path,) if isinstance(path, str) else path or ()
         keys = [part for part in parts if isinstance(part, str)]
         if not keys:
@@ -63,6 +64,7 @@ def problem(
     detail: str | None = None,
     **params: Any,
 ) -> Problem:
+    """Make a problem. Further keywords are the parameters of its message."""
     return Problem(code, params, node, FieldRef.of(field), detail)
 
 
@@ -74,6 +76,8 @@ def unexpected(error: BaseException) -> Problem:
 
 
 class Exit(IntEnum):
+    """The exit codes of the command line. BLOCKED means that the work could not be tried."""
+
     PASSED = 0
     FAILED = 1
     INVALID = 2

@@ -50,6 +50,8 @@ def handles(kind: type[C]) -> Callable[[Handler[C]], Handler[C]]:
 
 
 class Engine:
+    """All that a supervisor holds: its jobs, runs, reports and secrets."""
+
     def __init__(
         self, folder: str, options: EngineOptions, forks: Forks, transmit: Transmit
     ) -> None:
@@ -65,6 +67,7 @@ class Engine:
         self._outlets: set[Outlet] = set()
 
     def publish(self, event: Event) -> None:
+        """Send an event to everyone who watches the whole engine."""
         for emit in self.watchers:
             emit(event)
 
@@ -84,6 +87,7 @@ class Engine:
             await asyncio.sleep(_LAST_ANSWERS_POLL_S)
 
     async def answer(self, command: Command[Any], call: Call) -> Any:
+        """Run the handler of the command's class, or else of its nearest base class."""
         for kind in type(command).__mro__:
             if kind in _handlers:
                 return await _handlers[kind](command, call)

@@ -28,7 +28,7 @@ R = TypeVar("R")
 
 
 class RunningJob(Generic[R]):
-    """`ended` is set once its process and all its children are gone."""
+    """A job and its worker. `ended` is set once its process and all its children are gone."""
 
     def __init__(
         self, info: Job, process: Process, link: Link, parent: "RunningJob[Any] | None"
@@ -58,10 +58,12 @@ class RunningJob(Generic[R]):
 
     @property
     def error(self) -> Problem | None:
+        """The first reason why it failed, if it did."""
         return self.problems[0] if self.problems else None
 
     @property
     def is_ending(self) -> bool:
+        """Whether it has been told to stop, has replied, or has exited."""
         return self._stopping or self.process.has_exited
 
     async def ready(self, *, stop_if_cancelled: bool = True) -> Job:
@@ -79,7 +81,7 @@ class RunningJob(Generic[R]):
         return self.reply
 
     def stop(self, reason: Problem | None = None) -> None:
-        """Ask it to stop, and insist. With a reason, it ends as failed."""
+        """Ask it to stop, and kill it if it does not. With a reason, it ends as failed."""
         if self.is_ending:
             return
         self._stopping = True
@@ -100,7 +102,7 @@ class RunningJob(Generic[R]):
             self.process.signal(signal.SIGKILL)
 
     async def live(self, task: Command[R], on_event: Emit | None) -> None:
-        """Hand over the task, and see the worker and its children to their ends."""
+        """Fork the worker, hand over the task, and wait until it and its children have ended."""
         async with self._tasks:
             try:
                 await self.process.fork()
@@ -122,6 +124,7 @@ class RunningJob(Generic[R]):
             await child.ended.wait()
 
     def end(self) -> EndedJob:
+        """Wake those who wait for it, and return its entry among the ended jobs."""
         self._settled.set()
         self.ended.set()
         return EndedJob(
@@ -181,7 +184,7 @@ class RunningJob(Generic[R]):
             raise
 
     def _record(self, state: EndState, problems: list[Problem]) -> None:
-        """The first reason is the job's."""
+        """Note how the job ended, unless an earlier reason is already known."""
         if self.state == "finished":
             self.state, self.problems = state, problems
 

@@ -44,10 +44,11 @@ class Masker:
 
     @property
     def has_secrets(self) -> bool:
+        """Whether any secret has been read, so that there is anything to mask."""
         return bool(self._secrets)
 
     def add(self, value: str) -> None:
-        """Secrets are read in threads, and each must be masked by the time that this returns."""
+        """Mask this secret from now on, in every thread."""
         with self._adding:
             if value not in self._secrets:  # A new dict, because other threads are reading ours.
                 self._secrets = self._secrets | {value: Traces(value)}

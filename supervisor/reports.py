@@ -41,6 +41,7 @@ class ReportFile:
         self.path: Path | None = None
 
     def write(self, report: Report) -> None:
+        """Replace the file in one step, so that no reader sees half a report."""
         try:
             self._folder.mkdir(parents=True, exist_ok=True)
             descriptor, temporary = tempfile.mkstemp(".tmp", f".{self._stem}-", self._folder)
@@ -68,10 +69,12 @@ class ReportFile:
             self._on_final()
 
     def release(self) -> None:
+        """Give up the lock. A checkpoint that remains then counts as interrupted."""
         if self._locked:
             self._locked.close()
 
     def discard(self) -> None:
+        """Delete the checkpoint of a run that keeps no report."""
         if self.path:
             self.path.unlink(missing_ok=True)
             self.path = None
@@ -81,7 +84,8 @@ class ReportFile:
             temporary.replace(self.path)
             return
         for attempt in itertools.count(1):
-            path = self._folder / f"{self._stem}{f'-{attempt}' if attempt > 1 else ''}.json"
+            suffix = f"-{attempt}" if attempt > 1 else ""
+            path = self._folder / f"{self._stem}{suffix}.json"
             try:
                 path.hardlink_to(temporary)  # Unlike a rename, this never replaces a file.
             except FileExistsError:
@@ -91,7 +95,7 @@ class ReportFile:
 
 
 class ReportStore:
-    """The folder of reports. With `keep`, each new report makes the oldest beyond that many go."""
+    """The folder of reports. With `keep`, the oldest beyond that many are deleted."""
 
     def __init__(self, folder: Path, keep: int | None = None) -> None:
         self.folder = folder
@@ -100,14 +104,17 @@ class ReportStore:
         self._experiments: dict[str, str] = {}
 
     def create(self, started_ms: int, job_id: int) -> ReportFile:
+        """The file for a new run. Nothing is written until its first `write`."""
         return ReportFile(self.folder, f"run-{started_ms}-{job_id}", self._prune)
 
     def path(self, name: str) -> Path:
+        """A report's path. A name that could lead outside the folder is refused."""
         if not re.fullmatch(r"[^./\\\0][^/\\\0]{0,199}", name) or not name.isprintable():
             raise LabError("runs.name_invalid", name=cut(name))
         return self.folder / f"{name.removesuffix('.json')}.json"
 
     def read(self, name: str) -> Report:
+        """A stored report. A checkpoint whose run still holds its lock reads as `running`."""
         path = self.path(name)
         if not os.path.isfile(path):  # noqa: PTH113  (Path.is_file raises on a long name.)
             raise LabError("runs.not_found", name=name)
@@ -119,7 +126,7 @@ class ReportStore:
     def newest(
         self, experiment: str | None, limit: int, search: str = "", before: str = ""
     ) -> RunListing:
-        """Names hold the start time, so only as many reports are read as it takes."""
+        """List runs, newest first. Names hold the start time, so older reports are not read."""
         runs: list[RunSummary] = []
         warnings: list[Problem] = []
         folded = search.strip().casefold()
@@ -176,7 +183,8 @@ class ReportStore:
             with suppress(OSError, ValueError, msgspec.DecodeError):  # Reading it whole says why.
                 descriptor = os.open(f"{self.folder}/{name}", os.O_RDONLY | os.O_NONBLOCK)
                 try:
-                    if head := _HEAD.match(os.read(descriptor, _HEAD_BYTES)):
+                    head = _HEAD.match(os.read(descriptor, _HEAD_BYTES))
+                    if head:
                         self._experiments[name] = msgspec.json.decode(head[1])
                 finally:
                     os.close(descriptor)

@@ -80,7 +80,8 @@ class Run:
         # Only a load's progress events tell of its last second.
         last_seconds = {each.node_id: each.load.recent for each in events if each.load}
         for node_id, measured in self.loads.items():
-            if load := measured():
+            load = measured()
+            if load:
                 if outcome == "running" and node_id in last_seconds:
                     load = replace(load, recent=last_seconds[node_id])
                 progress = StepEvent(
@@ -104,7 +105,8 @@ class Run:
     def conclude(self) -> Report:
         """The final report, once the job has ended. A load that was cut short keeps its numbers."""
         for node_id, measured in list(self.loads.items()):
-            if load := measured():
+            load = measured()
+            if load:
                 event = StepEvent(node_id=node_id, state="stopped", load=load)
                 if self.job.state == "stopped":
                     event.message_key, event.message_params = "load.cut_short", {"sent": load.sent}
@@ -153,6 +155,8 @@ class RunBook:
     def start(
         self, task: Walk, head: Report, on_event: Emit | None = None, *, keep_report: bool = True
     ) -> Run:
+        """Start a run's job, and follow it until its report is written."""
+
         def emit(event: Event) -> None:
             if on_event:
                 on_event(event)
@@ -165,7 +169,9 @@ class RunBook:
         return run
 
     async def get(self, job_id: int, wait_seconds: float) -> RunResult:
-        if run := self.running.get(job_id):
+        """A run's result, or its numbers so far if it has not ended after `wait_seconds`."""
+        run = self.running.get(job_id)
+        if run:
             await is_set_within(run.done, wait_seconds)
             return run.result or result_of(run.so_far("running"))
         if job_id in self._unstored:
@@ -175,9 +181,11 @@ class RunBook:
         raise LabError("runs.job_unknown", job_id=job_id)
 
     async def stored(self, name: str) -> RunResult:
+        """The result of a run, from its report's name."""
         return result_of(await asyncio.to_thread(self._store.read, name), self._store.path(name))
 
     async def finish(self) -> None:
+        """Wait until every run has written its report."""
         await self._tasks.finish()
 
     async def _follow(self, run: Run, keep_report: bool) -> None:
@@ -226,6 +234,7 @@ def _keep(kept: OrderedDict[int, Any], key: int, value: Any, limit: int) -> None
 def report_head(
     task: Walk, profile: str | None, overrides: dict[str, str], warnings: list[Problem]
 ) -> Report:
+    """The part of a report that is known before the run starts."""
     experiment = task.experiment
     return Report(
         version=REPORT_VERSION,
@@ -246,6 +255,7 @@ def report_head(
 def result_of(
     report: Report, path: Path | None = None, unwritten: Problem | None = None
 ) -> RunResult:
+    """A report as the caller gets it: with its file's name, and without the long lists."""
     shared = {name: getattr(report, name) for name in RunRecord.__struct_fields__}
     shared["steps"] = list(map(_without_buckets, report.steps))
     return RunResult(

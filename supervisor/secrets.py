@@ -18,6 +18,8 @@ _PREFIX = "SIGNALLAB_SECRET_"
 
 
 class SecretStore:
+    """Reads secrets from the environment and a folder, or from the system's keyring."""
+
     def __init__(self, options: EngineOptions, masker: Masker) -> None:
         self._options = options
         self._masker = masker

@@ -28,6 +28,7 @@ class StepLog:
         self._progress: dict[str, _Numbered] = {}
 
     def add(self, event: StepEvent) -> None:
+        """Keep an event, letting an older one from the middle go if there is no room."""
         self._count += 1
         numbered = (self._count, event)
         if event.state == "load":
@@ -49,6 +50,7 @@ class StepLog:
             self.omitted += 1
 
     def events(self) -> list[StepEvent]:
+        """The kept events, in the order in which they came."""
         latest = (numbered for numbered, _ in self._latest)
         kept = [*self._first, *latest, *self._loads, *self._progress.values()]
         return [event for _, event in sorted(kept, key=lambda numbered: numbered[0])]

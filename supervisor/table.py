@@ -49,6 +49,8 @@ class Remains:
 
 
 class JobTable:
+    """The running jobs by id, and what is kept of the latest that ended."""
+
     def __init__(
         self,
         folder: str,
@@ -129,7 +131,9 @@ class JobTable:
                 self._forks.request(worker)
 
     def feed(self, identity: bytes, frame: bytes) -> None:
-        if job := self.running.get(int(identity)):
+        """Hand a worker's frame to its job. Any frame counts as a heartbeat."""
+        job = self.running.get(int(identity))
+        if job:
             job.missed_heartbeats = 0
             job.connected.set()
             job.link.feed(frame)
@@ -146,12 +150,15 @@ class JobTable:
         return LabError(code, job_id=number, state="unknown")
 
     def check_pulses(self) -> None:
-        """Count beats missed, not time passed, so that a pause of our own kills nobody."""
+        """Check every heartbeat. Counting beats, not time, means that our own pause
+        kills nobody.
+        """
         self._forks.check_pulse()
         for job in self.running.values():
             job.check_pulse(self.options.heartbeat_s)
 
     async def stop_all(self) -> None:
+        """Stop every job and every start that is being prepared, and wait for their ends."""
         for deadline in self._preparing:
             if deadline.when() is None:
                 deadline.reschedule(0)
@@ -163,6 +170,7 @@ class JobTable:
             await job.ended.wait()
 
     async def close(self) -> None:
+        """Stop everything, refuse new jobs, and dismiss the forkserver."""
         self._closing = True
         await self.stop_all()
         self._forks.dismiss()

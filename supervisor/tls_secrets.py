@@ -16,7 +16,7 @@ _SECRET = re.compile(r"\{\{\s*secret\.([^\s{}]+)\s*\}\}")
 
 
 def has_tls_secrets(part: Struct) -> bool:
-    """Reading a secret may block, so it is worth a thread only if there is one."""
+    """Whether a `tls` field names a secret, and so needs a thread to read it in."""
     if isinstance(part, Tls):
         return any(_SECRET.search(text) for text in (part.ca, part.cert, part.key))
     return any(has_tls_secrets(each) for each in astuple(part) if isinstance(each, Struct))

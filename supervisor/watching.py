@@ -27,22 +27,24 @@ class ProcessWatch:
         self._is_gone = False
 
     async def follow(self, start_at: float) -> None:
-        """From this Unix time on, until it is cancelled."""
+        """Take a reading each second from this Unix time on, until cancelled."""
         while not self._is_gone:
             await asyncio.sleep(start_at + len(self._readings) - time.time())
             await self.read()
 
     async def read(self) -> None:
-        """Finding a process's children reads all of /proc, so it is kept off the loop."""
+        """Take one reading, in a thread because finding the children reads all of /proc."""
         try:
             self._readings.append(await asyncio.to_thread(self._reading))
         except psutil.Error:
             self._is_gone = True
 
     def warnings(self) -> list[Problem]:
-        return [problem("load.process_ended", pid=self._process.pid)] * self._is_gone
+        """A warning if the process ended during the load."""
+        return [problem("load.process_ended", pid=self._process.pid)] if self._is_gone else []
 
     def add_to(self, result: LoadResult) -> None:
+        """Put the readings into a load's result, in the rows of its time line."""
         readings, per_row = self._readings, result.seconds_per_row
         if len(readings) < 2:
             return

@@ -23,6 +23,7 @@ class LoopAlarm:
         self._timer: asyncio.Handle | None = None
 
     def set(self, seconds: float) -> None:
+        """Ring after this long, in place of any earlier setting."""
         self.clear()
         wait = max(seconds, self._shortest_s)
         self._timer = asyncio.get_running_loop().call_later(wait, self._ring)
@@ -33,6 +34,7 @@ class LoopAlarm:
         self._timer = asyncio.get_running_loop().call_soon(self._ring)
 
     def clear(self) -> None:
+        """Forget the setting."""
         if self._timer:
             self._timer.cancel()
 
@@ -55,6 +57,7 @@ class KernelAlarm:
         asyncio.get_running_loop().add_reader(self._descriptor, ring)
 
     def set(self, seconds: float) -> None:
+        """Ring after this long, in place of any earlier setting."""
         self._arm(int(max(seconds, self._shortest_s) * 1e9))
 
     def ring_soon(self) -> None:
@@ -62,6 +65,7 @@ class KernelAlarm:
         self._arm(1)
 
     def clear(self) -> None:
+        """Stop ringing, and forget the setting."""
         self._arm(0)
 
     def close(self) -> None:

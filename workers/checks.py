@@ -45,6 +45,7 @@ def check(node: nodes.Node, response: Response) -> tuple[str, Facts]:
 
 
 def assert_value(node: nodes.AssertValue) -> Facts:
+    """Raise LabError unless the comparison holds. Gives what was compared."""
     held, facts = compared(node)
     if not held:
         raise LabError("assert.value", field="value", **facts)

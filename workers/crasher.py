@@ -26,6 +26,7 @@ class _Healthy(asyncio.Protocol):
 
 
 async def work(task: CrasherStart, job: JobContext) -> None:
+    """Answer 200 to everything, and exit with `EXIT_STATUS` after the delay."""
     if task.doomed:
         _die("the configuration cannot be read; giving up before the port is open")
     with closing(

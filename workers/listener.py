@@ -20,6 +20,7 @@ from workers.runtime import JobContext
 
 
 async def work(task: Listen, job: JobContext) -> Heard:
+    """Listen until the time is up or enough has come, streaming each datagram."""
     heard: list[dict[str, Any]] = []
     errors: list[Problem] = []
 

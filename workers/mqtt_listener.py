@@ -19,6 +19,7 @@ MAX_SHOWN = 16 * 1024
 
 
 async def work(task: ListenMqtt, job: JobContext) -> HeardMqtt:
+    """Subscribe until the time is up or enough has come, streaming each message."""
     heard: list[dict[str, Any]] = []
     losses: list[Problem] = []
 

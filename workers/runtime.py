@@ -63,6 +63,7 @@ class JobContext:
             logging.getLogger("signallab").warning("too much to keep: %d bytes", len(encoded))
 
     async def flushed(self) -> None:
+        """Wait until the events so far have been handed to the socket."""
         await self._link.flushed()
 
     async def call(self, command: Command[R], on_event: Emit | None = None) -> R:
@@ -103,7 +104,8 @@ class _Worker:
                 emit(LastState(self._job.last_state))
             return reply
         if isinstance(command, Stop):
-            return self._job.stopping.set()
+            self._job.stopping.set()
+            return None
         handler: Answer = self._job.handlers.get(type(command), refuse)
         return await handler(command, emit)
 

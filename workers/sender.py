@@ -13,6 +13,7 @@ from workers.runtime import JobContext
 
 
 async def work(_: sends.ServeSends, job: JobContext) -> None:
+    """Answer every kind of single send until stopped."""
     for kind, send in SENDS.items():
         job.answer(kind, partial(_checked, send, job))
     job.ready()
@@ -20,7 +21,7 @@ async def work(_: sends.ServeSends, job: JobContext) -> None:
 
 
 async def _checked(send: Send[Any], job: JobContext, command: SingleSend[Any], _: Emit) -> Any:
-    """A single send is no template, so its text must have its form as it stands."""
+    """Check each text against its rule as it stands, since a single send has no templates."""
     for text in texts(command):
         with located(field=text.path):
             text.check(text.value)

@@ -33,6 +33,7 @@ _LOGIN_FIELDS = ("username", "password", "tls")
 
 
 async def work(task: SubscribersRun, job: JobContext) -> None:
+    """Subscribe, say that the load may begin, and count arrivals until stopped."""
     audience = Audience(task.plan, job)
     opening = job.tasks.start("open", audience.open())
     stopping = job.tasks.start("stop", job.stopping.wait())
@@ -77,6 +78,7 @@ class Audience:
         return next(filter(None, failures), None)
 
     async def settle(self, command: SubscribersSettle, _: Emit) -> Delivery:
+        """Wait until all that was published has come or the broker is silent, and compare."""
         arrivals, silent_since = self._arrivals, time.perf_counter()
         while not arrivals.has_all(command.published):
             before = arrivals.delivered.total()
@@ -117,7 +119,8 @@ class Audience:
         self._reconnects += 1
         while True:
             with suppress(LabError):
-                return await self._join(place)
+                await self._join(place)
+                return
             await asyncio.sleep(_RECONNECT_S)
 
     async def _watch_cpu(self) -> None:

@@ -36,7 +36,7 @@ _SHOWN = {"ok": ("✓", None), "warning": ("!", "warning"), "failed": ("✗", "b
 
 
 class Finding(NamedTuple):
-    """A warning limits heavy work. A failure keeps signallab from working at all."""
+    """The result of one check. A warning limits heavy work, and a failure stops all work."""
 
     check: str
     state: Literal["ok", "warning", "failed"]
@@ -67,6 +67,7 @@ async def doctor(engine: Engine, out: Output) -> Exit:
 def judge_limits(
     descriptors: int, ports: tuple[int, int] | None, buffer_kib: int
 ) -> Iterator[Finding]:
+    """Say whether the system's limits leave room for a heavy load, and how to raise them."""
     yield _judged(
         "descriptors",
         problem("doctor.descriptors", limit=descriptors),
@@ -142,7 +143,9 @@ def _descriptors() -> int:
 def _port_range() -> tuple[int, int] | None:
     with suppress(OSError, ValueError):
         if sys.platform == "darwin":
-            text = _ask("sysctl", "-n", "net.inet.ip.portrange.first", "net.inet.ip.portrange.last")
+            text = _output_of(
+                "sysctl", "-n", "net.inet.ip.portrange.first", "net.inet.ip.portrange.last"
+            )
         else:
             text = Path("/proc/sys/net/ipv4/ip_local_port_range").read_text()
         first, last = map(int, text.split())
@@ -166,12 +169,13 @@ def _firewall() -> Finding:
         "nftables": ("=active", "systemctl", "show", "-p", "ActiveState", "nftables"),
         "macOS": ("enabled", "/usr/libexec/ApplicationFirewall/socketfilterfw", "--getglobalstate"),
     }
-    if active := [name for name, (sign, *command) in signs.items() if sign in _ask(*command)]:
+    active = [name for name, (sign, *command) in signs.items() if sign in _output_of(*command)]
+    if active:
         return Finding("firewall", "warning", problem("doctor.firewall", names=active))
     return Finding("firewall", "ok", problem("doctor.no_firewall"))
 
 
-def _ask(*command: str) -> str:
+def _output_of(*command: str) -> str:
     try:
         return subprocess.run(command, capture_output=True, text=True, timeout=_PATIENCE_S).stdout
     except (OSError, subprocess.TimeoutExpired):

@@ -63,6 +63,7 @@ class Sides:
     body: Body = None
 
     async def found(self, seconds: float | None, client: Client) -> tuple[Runnable, Runnable]:
+        """The baseline and the candidate, ready to run."""
         sources, a, b = self.sources or [], self.a or [], self.b or []
         load = {
             "rate": self.rate,

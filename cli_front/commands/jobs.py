@@ -9,7 +9,6 @@ from cli_front.options import Engine
 from cli_front.output import Output
 from signallab.client import Client
 from signallab.commands.jobs import JobLogs, JobsEnded, JobsList, JobStop
-from signallab.errors import LabError
 from signallab.problems import Exit, problem
 
 JobId = Annotated[int, Argument(metavar="ID", min=1, max=2**63 - 1, help="As `jobs` lists it.")]
@@ -59,6 +58,5 @@ async def stop(job_id: JobId, engine: Engine, out: Output) -> Exit:
 
 
 def _host(engine: Engine) -> Client:
-    if not engine.server:
-        raise LabError("cli.server_required")
+    engine.require_server()
     return engine.client()

@@ -73,7 +73,7 @@ async def listen(
             events.put_nowait(None)
 
     async def show() -> None:
-        """Through a queue, since datagrams must wait for the port's announcement."""
+        """Print events from a queue, so that no datagram comes before the port is announced."""
         while event := await events.get():
             if isinstance(event, JobStarted):
                 jobs = await client.call(JobsList())  # Only the job knows which port 0 has become.

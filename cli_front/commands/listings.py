@@ -102,6 +102,7 @@ async def runs(
 
 
 def local_time(unix_ms: int) -> str:
+    """A moment in this machine's time zone, to the second."""
     try:
         return f"{datetime.fromtimestamp(unix_ms / 1000):%Y-%m-%d %H:%M:%S}"
     except (ValueError, OverflowError, OSError):  # A report is a file, and may say anything.

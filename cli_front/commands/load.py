@@ -57,6 +57,7 @@ class Traffic:
     dashboard: Dashboard = False
 
     def options(self, flags: Any) -> dict[str, Any]:
+        """Everything that was given, as the raw fields of a load's options."""
         request = self.request.fields(with_scheme(self.url))
         for each in self.set_field or ():
             name, value = split_pair(each, "=", "--set")

@@ -48,8 +48,10 @@ async def doorbell(
 
 
 def signal_mcp() -> NoReturn:
+    """The entry point of `signal-mcp`."""
     execute(declare("signal-mcp", messenger), "signal-mcp", sys.argv[1:])
 
 
 def signal_notify() -> NoReturn:
+    """The entry point of `signal-notify`."""
     execute(declare("signal-notify", doorbell), "signal-notify", sys.argv[1:])

@@ -65,9 +65,9 @@ async def relay(
         "target": target,
         "protocol": protocol,
         "seed": seed,
+        "profile": read_json(str(profile)) if is_file else profile,
+        "capture": bool(capture) or keep_traffic,
     }
-    config |= {"profile": read_json(str(profile)) if is_file else profile}
-    config["capture"] = bool(capture) or keep_traffic
     start = NetsimStart(read(config, RelayConfig, strict=True)[0])
     out.warn(start.config.profile.warnings(start.config.protocol))
     if keep_traffic and not engine.server:
@@ -97,8 +97,7 @@ async def relay(
 
 async def cut(job_id: JobId, engine: Engine, out: Output) -> None:
     """Cut the open TCP connections of a lab host's relay, idle ones too."""
-    if not engine.server:
-        raise LabError("cli.server_required")
+    engine.require_server()
     async with engine.client() as client:
         count = await client.call(NetsimCut(job_id))
     out.result({"cut": count}, out.words.text("impair.cut", connections=count))

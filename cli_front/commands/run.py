@@ -36,7 +36,8 @@ async def validate(inputs: RunInputs, engine: Engine, out: Output) -> Exit:
         runs, words = await inputs.planned(client), out.words
         batch = Batch(client, runs, out)
         for each in runs:
-            if validity := await batch.check(each):
+            validity = await batch.check(each)
+            if validity:
                 out.event("valid", validity, valid=True, file=each.file, matrix=each.matrix)
                 out.line(words.text("cli.valid", name=each.titled(None)), "good")
                 for issue in validity.profile_issues:

@@ -41,8 +41,7 @@ async def traffic(
     out: Output,
 ) -> None:
     """Show what a lab host's relay captured, while it runs or after it has ended."""
-    if not engine.server:
-        raise LabError("cli.server_required")
+    engine.require_server()
     paging = {"after": after, "limit": limit, "newest": newest, "decode": decode}
     filters = {"direction": direction, "fate": fate, "connection": connection, "contains": contains}
     query = checked(TrafficRead, jobId=job_id, **paging, **filters)

@@ -39,7 +39,7 @@ class Source:
         vars(self).pop("named", None)
 
     def stamp(self) -> list[tuple[int, int]]:
-        """Changes when the file does, a file of its folder, or one that its emulators name."""
+        """A value that changes with the file, the folder's files, or those its emulators name."""
         inside = sorted(self.path.rglob("*")) if self.path.is_dir() else []
         return [_stamp(path) for path in (self.path, *self.named, *inside)]
 
@@ -91,7 +91,9 @@ class Watcher:
         self._latest = list(self._taken)
 
     async def look(self) -> None:
-        """A change counts once it has lasted from one look to the next, and so is fully written."""
+        """Reload what has changed. A change must last for two looks, so that it is
+        fully written.
+        """
         for at, source in enumerate(self._sources):
             stamp = source.stamp()
             if stamp == self._latest[at] != self._taken[at]:

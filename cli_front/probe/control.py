@@ -24,22 +24,26 @@ _SOCKET = "session.sock"
 
 
 class Question(Struct):
+    """What a `probe` command asks of the background session."""
+
     verb: Literal["tools", "call", "logs", "noise", "stop"]
     params: dict[str, Any] = {}
 
 
 class Reply(Struct):
+    """The session's answer: a value, or an error."""
+
     value: Any = None
     error: Problem | None = None
 
 
 def as_line(message: Any) -> bytes:
-    """msgspec's JSON refuses half a surrogate pair, which a server that cuts its text can send."""
+    """A message as a line of JSON. msgspec would refuse half a surrogate pair from a server."""
     return json.dumps(message, default=asdict).encode() + b"\n"
 
 
 def start(command: Sequence[str]) -> None:
-    """The socket listens before this returns, so a call can follow at once."""
+    """Start a session in place of any earlier one. It takes calls as soon as this returns."""
     if not which(command[0]):
         raise LabError("probe.not_started", command=command[0])
     folder = _private_folder()
@@ -62,6 +66,7 @@ def start(command: Sequence[str]) -> None:
 
 
 def ask(question: Question) -> Any:
+    """Put a question to the session, and return its value or raise its error."""
     with socket.socket(socket.AF_UNIX) as session:
         try:
             with chdir(_private_folder()):

@@ -24,7 +24,7 @@ _NAME_SCHEMAS = ("properties", "patternProperties", "dependentSchemas", "$defs",
 
 
 def tools_of(pages: Sequence[Any]) -> list[Any]:
-    """A page without a list of tools must not pass for a clean one."""
+    """The tools of all pages. A page without a list of tools is an error, and not a clean one."""
     for page in pages:
         if not (isinstance(page, dict) and isinstance(page.get("tools"), list)):
             raise LabError("probe.no_list", detail=cut(compact_json(page)))
@@ -32,7 +32,7 @@ def tools_of(pages: Sequence[Any]) -> list[Any]:
 
 
 def lint(tools: Sequence[Any], noise: Sequence[str]) -> list[Problem]:
-    """A problem's field is the tool's name, then the way into its schema."""
+    """Every problem of a tool list. Its field is the tool's name, then the path in its schema."""
     entries = [tool if isinstance(tool, dict) else {} for tool in tools]
     names = [cut(str(entry.get("name", "?")), 80) for entry in entries]
     found = [problem("lint.stdout", detail=line) for line in noise]
@@ -66,7 +66,8 @@ def _of_schema(schema: Any, path: Path) -> Iterator[Problem]:
     types = schema["type"] if isinstance(schema.get("type"), list) else [schema.get("type")]
     if "$ref" in schema:
         yield problem("lint.ref", field=path)
-    if "null" in types or (isinstance(choices := schema.get("enum"), list) and None in choices):
+    choices = schema.get("enum")
+    if "null" in types or (isinstance(choices, list) and None in choices):
         yield problem("lint.null", field=path)
     if "array" in types and "items" not in schema:
         yield problem("lint.items", field=path)

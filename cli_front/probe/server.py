@@ -35,6 +35,8 @@ _METHOD_NOT_FOUND = {"code": -32601, "message": "Method not found"}
 
 
 class ProbedServer:
+    """An MCP server in a subprocess, with all that it has written."""
+
     def __init__(self, command: Sequence[str]) -> None:
         #: Its stderr, its notifications and its noise, in the order they came.
         self.log: deque[str] = deque(maxlen=MAX_LOG_LINES)
@@ -52,6 +54,7 @@ class ProbedServer:
         self._ended = asyncio.Event()
 
     async def run(self) -> None:
+        """Start and initialise the server, and read its output until it exits."""
         pipe = asyncio.subprocess.PIPE
         try:
             self._process = process = await asyncio.create_subprocess_exec(
@@ -80,6 +83,7 @@ class ProbedServer:
             self._ended.set()
 
     async def tool_pages(self) -> list[Any]:
+        """The result of `tools/list`, page by page."""
         pages = [await self._ask("tools/list", {})]
         while isinstance(pages[-1], dict) and (cursor := pages[-1].get("nextCursor")):
             if len(pages) == MAX_PAGES:
@@ -88,13 +92,15 @@ class ProbedServer:
         return pages
 
     async def call_tool(self, params: dict[str, Any]) -> Any:
+        """The result of `tools/call`. Progress is asked for, and goes to the log."""
         token = f"{params['name']}-{next(self._ids)}"
         return await self._ask("tools/call", params | {"_meta": {"progressToken": token}})
 
     async def stop(self) -> None:
-        """Close its stdin, then insist, then end whatever it started that is still there."""
+        """Close its stdin, then signal it, then kill whatever it started that is still there."""
         await self._spawned.wait()
-        if not (process := self._process):
+        process = self._process
+        if not process:
             return
         self._note_descendants()
         assert process.stdin
@@ -213,7 +219,7 @@ class ProbedServer:
                 answer.set_exception(LabError(reason))
 
     def _note_descendants(self) -> None:
-        """While the server lives: afterwards nothing tells whose they were."""
+        """Note the server's descendants now, since after its death they cannot be traced to it."""
         if self._process and self._process.returncode is None:
             with suppress(psutil.Error):
                 found = psutil.Process(self._process.pid).children(recursive=True)

@@ -20,11 +20,14 @@ from signallab.runtime.tasks import Tasks
 
 
 class Session:
+    """Answers the `probe` commands' questions about one server."""
+
     def __init__(self, server: ProbedServer) -> None:
         self._server = server
         self._over = asyncio.Event()
 
     async def serve(self, listener: socket.socket) -> None:
+        """Run the server and take questions, until `stop` or SIGTERM."""
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, self._over.set)
         async with Tasks() as tasks:
             tasks.start("server", self._server.run())

@@ -11,6 +11,8 @@ from signallab.text import cut, printable
 
 
 class LoadBars:
+    """One bar for each load under way, drawn on stderr."""
+
     def __init__(self) -> None:
         self._console = Console(stderr=True)
         self._live: Live | None = None
@@ -18,7 +20,7 @@ class LoadBars:
         self._loads: dict[str, tuple[Text, ProgressBar, Text]] = {}
 
     def update(self, node_id: str, load: LoadResult, numbers: str) -> None:
-        """`numbers` tells of the load's last second."""
+        """Redraw a load's bar. `numbers` is the text about its last second."""
         recent = load.recent
         is_bad = bool(recent and (recent.failed or recent.missed or not recent.rps))
         done = share_done(load)
@@ -33,6 +35,7 @@ class LoadBars:
         self.show()
 
     def show(self) -> None:
+        """Draw the bars, if any load is under way."""
         if not self._loads:
             return
         grid = Table.grid(*(Column(no_wrap=True) for _ in range(3)), padding=(0, 2))

@@ -15,6 +15,8 @@ from signallab.problems import Exit, Problem, exit_code
 
 
 class Batch:
+    """The runs of one command line."""
+
     def __init__(self, client: Client, runs: Sequence[PlannedRun], out: Output) -> None:
         self._client = client
         self._runs = runs
@@ -38,12 +40,13 @@ class Batch:
             else:
                 self._warn(run, validity.warnings)
                 return validity
-        if problems := self._untold(run.refusal):
+        problems = self._untold(run.refusal)
+        if problems:
             self._out.failure(problems, run.status, file=run.file, matrix=run.matrix)
         return None
 
     async def perform(self, records: Records, *, fail_fast: bool = False) -> Exit:
-        """Nothing runs unless everything is valid. The JUnit file is written whatever happens."""
+        """Check all runs, and do them if all are valid. The JUnit file is written in any case."""
         records.prepare(self._runs)
         try:
             if all([await self.check(run) for run in self._runs]):
@@ -94,7 +97,7 @@ class Batch:
         self._out.warn(each.at(file=run.file) if run.file else each for each in warnings)
 
     def _untold(self, problems: Iterable[Problem]) -> list[Problem]:
-        """A matrix would else repeat a file's problem for each of its runs."""
+        """The problems not yet reported. A matrix would repeat a file's problem for each run."""
         fresh = {repr(each): each for each in problems if repr(each) not in self._told}
         self._told.update(fresh)
         return list(fresh.values())

@@ -24,6 +24,7 @@ _NOT_XML = re.compile("[\ud800-\udfff\ufffe\uffff]")
 
 
 def junit_xml(runs: Sequence[PlannedRun], words: Wording) -> bytes:
+    """The whole JUnit file, including the runs that were refused or never started."""
     root = Element("testsuites", name="signallab")
     for run in runs:
         if run.result:
@@ -72,12 +73,14 @@ def _add_result(root: Element, run: PlannedRun, result: RunResult, words: Wordin
             continue
         events = steps[node]
         case = _add_case(suite, node, sum(step.ms or 0 for step in events) / 1000)
-        if error := failures.get(node):
+        error = failures.get(node)
+        if error:
             text = f"{words.problem(error)}\n{words.text('cli.repeat', seed=result.seed)}"
             _add(case, "failure", text, type=error.code, message=words.problem(error))
         elif not any(step.state == "passed" for step in events):
             _add(case, "skipped", message=words.text("cli.not_reached"))
-        if lines := [text for step in events[-MAX_LINES:] if (text := words.step(step))]:
+        lines = list(filter(None, map(words.step, events[-MAX_LINES:])))
+        if lines:
             _add(case, "system-out", "\n".join(lines))
         if node in loads:
             _add_journey_steps(suite, node, loads[node], words)
@@ -89,7 +92,8 @@ def _add_journey_steps(suite: Element, node: str, load: LoadResult, words: Wordi
         case = _add_case(suite, f"{node} / {step.step}", 0)
         own = [each for each in load.thresholds if each.step == step.step]
         lines = [_judgement(each, words) for each in own]
-        if broken := [line for line, each in zip(lines, own, strict=True) if not each.held]:
+        broken = [line for line, each in zip(lines, own, strict=True) if not each.held]
+        if broken:
             _add(case, "failure", "\n".join(broken), type="load.threshold", message=broken[0])
         elif not step.sent:
             _add(case, "skipped", message=words.text("cli.not_reached"))

@@ -16,6 +16,7 @@ _SAME_RATE = 0.01
 
 
 def show_load(out: Output, node_id: str, load: LoadResult) -> None:
+    """Print a load's counts, latencies, failures and thresholds."""
     words = out.words
     out.line(_heading(out, node_id, load), "heading")
     rows = [

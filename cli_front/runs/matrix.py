@@ -62,12 +62,13 @@ def file_axes(path: str) -> list[Axis]:
 
 
 def combinations(axes: Sequence[Axis]) -> list[Values]:
-    """The last axis changes fastest. Without axes there is one combination, which is empty."""
+    """Every combination, with the last axis changing fastest. No axes give one empty one."""
     check_run_count(math.prod(map(len, axes)))
     seen: set[str] = set()
     for axis in axes:
         names = {name for values in axis for name in values}
-        if twice := names & seen:
+        twice = names & seen
+        if twice:
             raise LabError("matrix.name_repeated", name=cut(min(twice)))
         seen |= names
     return [
@@ -77,5 +78,6 @@ def combinations(axes: Sequence[Axis]) -> list[Values]:
 
 
 def check_run_count(count: int) -> None:
+    """Refuse more runs than one command line may ask for."""
     if count > MAX_RUNS:
         raise LabError("matrix.too_large", size=count, max=MAX_RUNS)

@@ -23,7 +23,7 @@ from signallab.text import cut
 
 @dataclass
 class PlannedRun:
-    """Afterwards it has a `result`, or a `refusal`, or neither if its turn never came."""
+    """One run to do. Afterwards it has a `result`, a `refusal`, or neither if it never began."""
 
     command: ExperimentRun
     #: The file or template as it was named.
@@ -33,6 +33,7 @@ class PlannedRun:
     refusal: list[Problem] = field(default_factory=list)
 
     def titled(self, name: str | None) -> str:
+        """The experiment's name, or else the file's, with the run's matrix values."""
         values = ", ".join(f"{key}={cut(value, 60)}" for key, value in self.matrix.items())
         return f"{name or self.file} [{values}]" if values else str(name or self.file)
 
@@ -45,6 +46,7 @@ class PlannedRun:
 
     @property
     def status(self) -> Exit:
+        """The exit code that this run alone would give."""
         if self.refusal:
             return worst(map(exit_code, self.refusal))
         if self.result and _lacked_its_cluster(self.result):
@@ -61,12 +63,13 @@ def _lacked_its_cluster(result: RunResult) -> bool:
 
 
 def worst(statuses: Iterable[Exit]) -> Exit:
+    """The exit code for several runs: invalid before blocked, and that before failed."""
     order = (Exit.INVALID, Exit.BLOCKED, Exit.FAILED, Exit.PASSED)
     return min(statuses, key=order.index, default=Exit.PASSED)
 
 
 def outline(document: Any) -> Experiment:
-    """As much of a document as can be read. What is wrong with it is the engine's to say."""
+    """As much of a document as can be read. The engine reports what is wrong with it."""
     with suppress(LabError):
         return read_experiment(document, Reader())[0]
     return Experiment()
@@ -74,6 +77,8 @@ def outline(document: Any) -> Experiment:
 
 @dataclass(kw_only=True)
 class RunInputs:
+    """The arguments that say what `run` and `validate` work on."""
+
     files: Annotated[
         list[str],
         Argument(

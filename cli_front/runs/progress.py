@@ -23,6 +23,8 @@ _STYLES = {
 
 
 class Progress:
+    """Prints one run's events, and clears its bars when the `with` block ends."""
+
     def __init__(self, out: Output, run: PlannedRun) -> None:
         self._out = out
         self._run = run
@@ -37,6 +39,7 @@ class Progress:
             self._bars.hide()
 
     def take(self, event: Event) -> None:
+        """Print the run's start or a step, and ignore any other event."""
         out, run = self._out, self._run
         if isinstance(event, JobStarted):
             out.event("started", event, file=run.file, matrix=run.matrix)

@@ -21,6 +21,8 @@ from signallab.wording import Wording
 
 @dataclass(kw_only=True)
 class Records:
+    """The options --junit and --report, and the writing of their files."""
+
     junit: Annotated[str | None, Option(metavar="PATH", help="Write JUnit XML here.")] = None
     report: Annotated[
         str | None,
@@ -28,7 +30,7 @@ class Records:
     ] = None
 
     def prepare(self, runs: Sequence[PlannedRun]) -> None:
-        """Find out before the first run that a path will not do."""
+        """Refuse a path that cannot be written now, before the first run."""
         if self.report and (len(runs) > 1 or os.path.isdir(self.report)):  # noqa: PTH112
             self.report = os.path.join(self.report, "")  # noqa: PTH118 - it keeps the slash
         for given in filter(None, (self.junit, self.report)):
@@ -44,6 +46,7 @@ class Records:
                     path.unlink()
 
     async def copy_report(self, client: Client, result: RunResult) -> None:
+        """Write a run's report where --report asks, if it was given."""
         if not self.report:
             return
         if result.name or result.report_path:
@@ -53,10 +56,12 @@ class Records:
                 msgspec.to_builtins(result) | {"version": REPORT_VERSION}, Report
             )
         name = Path(result.name or f"run-{result.started_ms}-{result.job_id}.json").name
-        with _writing(self.report + name * self.report.endswith("/")) as path:
+        destination = self.report + name if self.report.endswith("/") else self.report
+        with _writing(destination) as path:
             path.write_bytes(msgspec.json.encode(report) + b"\n")
 
     def write_junit(self, runs: Sequence[PlannedRun], words: Wording) -> None:
+        """Write all runs where --junit asks, if it was given."""
         if self.junit:
             from cli_front.runs.junit import junit_xml
 
@@ -65,7 +70,7 @@ class Records:
 
 
 def _holds_experiment(path: Path) -> bool:
-    """`run --report a.json b.json`, with the path forgotten, must not cost the user a.json."""
+    """Whether a file is an experiment, which `run --report a.json b.json` must not overwrite."""
     with suppress(LabError):
         content = read_json(path)
         return isinstance(content, dict) and isinstance(content.get("nodes"), list)

@@ -15,6 +15,7 @@ def counted(counts: Mapping[str, Any]) -> str:
 
 
 def show_result(out: Output, run: PlannedRun, result: RunResult) -> None:
+    """Print a run's loads and its outcome, and after a failure how to repeat it."""
     words = out.words
     worded = {"error": words.error(result.error)} if result.error else {}
     out.event("ended", result, file=run.file, matrix=run.matrix, **worded)

@@ -42,7 +42,7 @@ HEADERS = {
 
 
 class Page:
-    """With `watched`, this is the page of one command, from which nothing can be started."""
+    """The page's routes. With `watched` it belongs to one command, and can start nothing."""
 
     def __init__(self, access: Access, *, watched: bool) -> None:
         self._access = access

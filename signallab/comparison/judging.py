@@ -120,7 +120,7 @@ def _overall(
     steps: list[StepComparison], evidence: list[tuple[str, MetricChange, Shift]]
 ) -> tuple[Verdict, dict[str, list[str]]]:
     """Each metric gets its share of the chance of a false alarm (Bonferroni)."""
-    # Doubt of a regression is enough to withhold praise.
+    # If any metric looks like a regression, the verdict cannot be an improvement.
     suspect = any(result.verdict == "regression" for _, result, _ in evidence)
     wanted: Verdict = "regression" if suspect else "improvement"
     decided_by: dict[str, list[str]] = {}
@@ -148,7 +148,8 @@ def _most_broken(loads: Loads) -> list[ThresholdResult]:
 def _about_runs(runs: Sequence[Measured]) -> Iterator[Problem]:
     if not any(run.loads for run in runs):
         yield problem("comparison.no_loads")
-    if cut_short := [r.summary.name for r in runs if r.summary.outcome not in ("passed", "failed")]:
+    cut_short = [r.summary.name for r in runs if r.summary.outcome not in ("passed", "failed")]
+    if cut_short:
         yield problem("comparison.unfinished", names=cut(", ".join(cut_short)))
     yield from _differing("profile", [run.summary.profile or "–" for run in runs])
 
@@ -160,9 +161,8 @@ def _about_loads(a: Loads, b: Loads) -> Iterator[Problem]:
     for key in (plan, "concurrency", "target"):
         yield from _differing(key, [getattr(load, key) for load in loads])
     for side, its_loads in (("a", a), ("b", b)):
-        if limits := sorted(
-            {str(load.limited_by) for load in its_loads} & {"generator", "concurrency"}
-        ):
+        limits = sorted({str(load.limited_by) for load in its_loads} & {"generator", "concurrency"})
+        if limits:
             yield problem("comparison.limited", side=side, limited_by=limits)
     if min(len(a), len(b)) == 1 and len(loads) > 2:
         yield problem("comparison.lone_run", side="a" if len(a) == 1 else "b")
@@ -172,6 +172,7 @@ def _about_loads(a: Loads, b: Loads) -> Iterator[Problem]:
 
 def _differing(key: str, values: Sequence[object]) -> Iterator[Problem]:
     known = [value for value in values if value is not None]
-    if others := [value for value in known if value != known[0]]:
+    others = [value for value in known if value != known[0]]
+    if others:
         first, second = cut(as_text(known[0])), cut(as_text(others[0]))
         yield problem("comparison.differs", key=key, first=first, second=second)

@@ -56,6 +56,7 @@ def details(comparison: Comparison, words: Wording) -> list[str]:
 
 
 def broken_thresholds(step: StepComparison, words: Wording) -> list[str]:
+    """A sentence for each threshold that either side broke."""
     return [
         words.text(
             "comparison.threshold_broken",
@@ -71,6 +72,7 @@ def broken_thresholds(step: StepComparison, words: Wording) -> list[str]:
 
 
 def sign(op: str) -> str:
+    """A threshold's operator as its symbol, such as `<` for `lt`."""
     return {"lt": "<", "le": "≤", "gt": ">", "ge": "≥"}.get(op, op)
 
 

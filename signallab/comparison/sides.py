@@ -31,6 +31,7 @@ class Measured:
 
     @classmethod
     def of(cls, name: str, run: RunRecord) -> "Measured":
+        """What to compare of the run that is stored under `name`."""
         return cls(RunSummary.of(name, run), run.loads)
 
 
@@ -80,7 +81,7 @@ def fitting_metrics(metrics: Sequence[str], loads: Loads, *, is_step: bool) -> l
 
 
 def names_in(side: str, field: str) -> list[str]:
-    """Split at commas. A run named twice would make the spread between runs look too small."""
+    """A side's names. None may come twice, which would make the spread look too small."""
     names = [name for part in side.split(",") if (name := part.strip())]
     distinct = {name.removesuffix(".json") for name in names}
     if not 1 <= len(names) <= MAX_RUNS or len(distinct) < len(names):
@@ -111,7 +112,7 @@ class Latest(NamedTuple):
         return RunsList(self.experiment, limit=min(500, 2 * (self.skipped + self.wanted) + 20))
 
     def names(self, newest_first: Sequence[RunSummary]) -> list[str]:
-        """Only runs that reached their end and have a load count."""
+        """The wanted runs, counting only those that reached their end and have a load."""
         whole = [
             run.name for run in newest_first if run.loads and run.outcome in ("passed", "failed")
         ]

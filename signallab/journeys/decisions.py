@@ -1,6 +1,7 @@
-"""A journey's own decisions. Each function prepares one, and gives what makes it for a user.
+"""A journey's own decisions: which option to take, how long to pause, and how often to repeat.
 
-The prepared functions are a hot path. They take the user's scope and may raise LabError.
+Each is prepared once as a function. Those are a hot path, take the user's scope, and may raise
+LabError.
 """
 
 from bisect import bisect_right
@@ -106,11 +107,10 @@ def status_asserted(journey: nodes.Journey) -> set[str]:
                 asserted.update(latest)
             elif step.gives_response:
                 latest = {step.id}
-            elif inner := step_lists(step):
-                after = set().union(*(follow(each, latest) for _, each in inner))
-                latest = (
-                    after | latest if isinstance(step, nodes.Group) and step.may_skip else after
-                )
+            elif step_lists(step):
+                after = set().union(*(follow(each, latest) for _, each in step_lists(step)))
+                may_skip = isinstance(step, nodes.Group) and step.may_skip
+                latest = after | latest if may_skip else after
         return latest
 
     follow(journey.setup, set())

@@ -18,7 +18,7 @@ class Feeder:
     """
 
     def __init__(self, journey: Journey, shard: int = 0, shards: int = 1) -> None:
-        #: The `unique` table that has no row left for this shard, once one has not.
+        #: The name of the `unique` table that has run out of rows for this shard, if any has.
         self.exhausted: str | None = None
         feeds = [_Feed(name, table, shard, shards) for name, table in journey.data.items()]
         early = _names_read_in_setup(journey)

@@ -31,7 +31,6 @@ from signallab.settings.engine import engine_options
 
 R = TypeVar("R")
 Document = Mapping[str, Any]
-Thresholds = str | Sequence[str | Document]
 OnStep = Callable[[StepEvent], None]
 #: An `on_step` that is this far behind misses steps. The result still has them.
 MAX_WAITING_STEPS = 10_000

@@ -126,7 +126,7 @@ Entry = TypeVar("Entry", Signal, EmulatorEntry)
 
 @dataclass
 class Library(Generic[Entry]):
-    """`kind` is `signals` or `emulators`. A warning says so if this is the bundled starter set."""
+    """The entries of one library file. `kind` is `signals` or `emulators`."""
 
     kind: str
     path: Path
@@ -134,7 +134,7 @@ class Library(Generic[Entry]):
     warnings: list[Problem]
 
     def find(self, wanted: str) -> Entry:
-        """By id, else by name in any case."""
+        """The entry with this id, or else with this name in any case."""
         found = [entry for entry in self.entries if entry.id == wanted] or [
             entry for entry in self.entries if _folded(entry.name) == _folded(wanted)
         ]

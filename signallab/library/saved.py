@@ -27,18 +27,18 @@ class _Head(msgspec.Struct):
 
 
 class SavedStore:
-    """Its methods block, so call them in a thread."""
+    """Reads and writes the saved experiments. Its methods block, so call them in a thread."""
 
     def __init__(self, data_dir: str | Path) -> None:
         self._folder = Path(data_dir, "experiments")
 
     def names(self) -> list[str]:
-        """In alphabetical order."""
+        """The names that are saved, in alphabetical order."""
         stems = (path.stem for path in self._folder.glob("*.json"))
         return sorted(filter(_NAME.fullmatch, stems))
 
     def listing(self) -> list[SavedExperiment]:
-        """A file that was damaged is still listed, and says what is wrong when it is run."""
+        """Every saved experiment. A damaged one is listed too, and says what is wrong when run."""
         return [self._summary(name) for name in self.names()]
 
     def read(self, name: str) -> Any:

@@ -1,4 +1,4 @@
-"""A front's hold on the messenger's worker."""
+"""How a front starts and asks the messenger's worker."""
 
 import asyncio
 from collections import deque
@@ -27,6 +27,8 @@ _DEATHS = ("worker.crashed", "worker.unresponsive", "engine.lost")
 
 
 class Delivery(NamedTuple):
+    """What one `receive` gives: the messages, and how many were lost before them."""
+
     messages: list[Any]
     dropped: int
     #: How many are still in the inbox.
@@ -48,27 +50,31 @@ class Bridge:
         self._tasks = Tasks()
 
     async def start(self) -> int:
-        """Callers share one start, which outlives any of them that is cancelled."""
+        """The worker's job id. Callers share one start, which outlives a cancelled caller."""
         while self._job_id is None:
             if self._starting is None or self._starting.done():
                 self._starting = self._tasks.start("messenger", self._start())
-            if error := await asyncio.shield(self._starting):
+            error = await asyncio.shield(self._starting)
+            if error:
                 raise error
         return self._job_id
 
     async def stop(self) -> None:
+        """Stop the worker, if one runs. The next call starts another."""
         job_id, self._job_id = self._job_id, None
         if job_id is not None:
             await self._client.call(JobStop(job_id))
 
     async def call(self, method: str, params: dict[str, Any]) -> Any:
+        """Make one JSON-RPC call to signal-cli, and return its result."""
         return await self._ask(lambda job_id: MessengerCall(job_id, method, params))
 
     async def watch(self, on_message: Emit) -> None:
+        """Call `on_message` whenever a message comes, until cancelled."""
         await self._ask(MessengerWatch, on_message)
 
     async def receive(self, wait_s: float, fitting: Callable[[list[Any]], int]) -> Delivery:
-        """Take as many envelopes as are `fitting`. Nothing is taken until nothing can cancel it."""
+        """Take as many envelopes as `fitting` says. A cancelled call takes none."""
         if self._put_back:
             again = self._put_back.popleft()
             waiting = sum(len(each.messages) for each in self._put_back)
@@ -94,7 +100,7 @@ class Bridge:
                 return Delivery(messages, dropped, max(mail.total - self._taken, 0), warnings)
 
     async def put_back(self, delivery: Delivery) -> None:
-        """Its caller never got it, so the next `receive` gives it again."""
+        """Have the next `receive` give this again, because its caller never got it."""
         if delivery.messages or delivery.dropped or delivery.warnings:
             self._put_back.append(delivery)
 
@@ -113,7 +119,9 @@ class Bridge:
         *,
         is_repeatable: bool = False,
     ) -> R:
-        """Ask a new worker if the old one is gone. One that died just now may have done it."""
+        """Ask, with a new worker if the old one is gone. After a crash, only what is repeatable is
+        asked again, since the old worker may have done it.
+        """
         job_id = await self.start()
         try:
             return await self._ask_once(query(job_id), on_event)

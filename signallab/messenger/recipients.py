@@ -28,6 +28,7 @@ def may_be_to_self(settings: MessengerSettings, params: dict[str, Any]) -> bool:
 
 
 def check_recipients(settings: MessengerSettings, method: str, params: dict[str, Any]) -> None:
+    """Refuse a call that could reach anyone outside SIGNAL_ALLOWED_RECIPIENTS."""
     if settings.allowed is None or _READS.fullmatch(method):
         return
     if method not in _SENDS:

@@ -19,6 +19,7 @@ class Address(NamedTuple):
 
     @classmethod
     def of(cls, socket_address: tuple[Any, ...]) -> "Address":
+        """From what a socket gives, which for IPv6 has two more items."""
         return cls(socket_address[0], socket_address[1])
 
     def __str__(self) -> str:
@@ -92,6 +93,7 @@ def with_scheme(url: str) -> str:
 
 
 def is_ip(text: str) -> bool:
+    """Whether the text is an IPv4 or IPv6 address rather than a name."""
     try:
         ipaddress.ip_address(text)
     except ValueError:

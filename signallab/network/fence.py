@@ -32,7 +32,7 @@ def parse_allowed(entry: str) -> Network | str:
 
 
 def permits(allowed: Iterable[Network] | None, ip: str, *, load: bool) -> bool:
-    """`allowed` is what the flags name, or None without flags: then only loads are confined."""
+    """Whether traffic may go to an IP. With `allowed` None, only loads are held to `PRIVATE`."""
     if allowed is None and not load:
         return True
     address = ip_address(ip.partition("%")[0])

@@ -59,6 +59,7 @@ _drawing = threading.Lock()
 def render(
     draw: Draw, runs: Sequence[Series], words: Wording, kind: Literal["png", "svg"], title: str = ""
 ) -> bytes:
+    """Draw a figure in our style, and return it as PNG or SVG."""
     picture = io.BytesIO()
     with _drawing, matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
@@ -144,10 +145,8 @@ def curve_of(load: LoadResult) -> list[tuple[float, float]]:
 def _rates(axes: Axes, runs: Sequence[Series], words: Wording) -> None:
     for run in runs:
         if (run.load.profile or {}).get("shape") not in ("max", "users"):
-            label, grey = (
-                _named(run, words.text("chart.asked")),
-                _RULE if run.side == "a" else _ASKED,
-            )
+            label = _named(run, words.text("chart.asked"))
+            grey = _RULE if run.side == "a" else _ASKED
             _line(axes, run, run.rate("sent", "missed"), label, color=grey, linewidth=6, zorder=1.5)
         _line(
             axes,
@@ -211,7 +210,8 @@ def _lanes(
                 colours[each.label] = next(tints)
             colour, label = colours[each.label], printable(each.label or words.text("chart.outage"))
             keys.setdefault(colour, cut(label, 16))
-            if (room := int((each.end - each.start) / end * _CHARACTERS)) >= 4:
+            room = int((each.end - each.start) / end * _CHARACTERS)
+            if room >= 4:
                 explained.add(colour)
                 middle = (each.start + each.end) / 2
                 strip.text(middle, level, cut(label, room), ha="center", va="center")

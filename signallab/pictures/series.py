@@ -28,7 +28,7 @@ class Stretch:
 
 @dataclass(frozen=True)
 class Series:
-    """`side` is a or b in a pair, and otherwise empty."""
+    """One load's points over time. `side` is a or b in a pair, and otherwise empty."""
 
     side: str
     load: LoadResult
@@ -42,6 +42,7 @@ class Series:
 
     @classmethod
     def of(cls, run: RunRecord, node: str, side: str = "") -> "Series":
+        """The series of a run's load, with its rows merged into at most `MAX_POINTS` points."""
         load = run.loads[node]
         rows, per_row = _drawn_rows(load), max(1, load.seconds_per_row)
         merged = math.ceil(len(rows) / MAX_POINTS) or 1
@@ -57,7 +58,8 @@ class Series:
                 Stretch(label, max(0, (start - began) / 1000), min(end, (stop - began) / 1000))
                 for label, start, stop in stretches
             )
-            if within := [each for each in clipped if each.end > each.start]:
+            within = [each for each in clipped if each.end > each.start]
+            if within:
                 lanes[its_node] = within
         return cls(
             side,
@@ -79,7 +81,7 @@ class Series:
         return self.rate("sent")
 
     def users(self) -> list[float]:
-        """Empty unless this is a journey."""
+        """The users under way at each point. Empty unless this is a journey."""
         counts = [max(row.users or 0 for row in rows) for rows in self.points]
         return list(counts) if any(counts) else []
 
@@ -101,7 +103,7 @@ class Series:
         return rates
 
     def latency(self, key: str) -> list[float]:
-        """Where rows were merged, the worst of them: a spike must stay visible."""
+        """A latency at each point: the worst of its rows, so that a spike stays visible."""
         return [
             max(filter(None, (getattr(row, key) for row in rows)), default=math.nan)
             for rows in self.points

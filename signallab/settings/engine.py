@@ -17,6 +17,8 @@ DEFAULT_SECRETS_DIR = "/run/secrets/signallab"
 
 
 class EngineOptions(Struct, frozen=True, kw_only=True):
+    """What an engine is started with, and passes on to every worker."""
+
     data_dir: str
     secrets: Literal["files", "system"] = "files"
     secrets_dir: str = DEFAULT_SECRETS_DIR
@@ -32,6 +34,7 @@ class EngineOptions(Struct, frozen=True, kw_only=True):
 
 
 def data_folder(given: str | Path | None = None) -> Path:
+    """The folder of reports and libraries: as given, else the environment's, else the default."""
     chosen = given or os.environ.get("SIGNALLAB_DATA_DIR") or "~/Documents/SignalLab"
     return Path(chosen).expanduser().absolute()
 

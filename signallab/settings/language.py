@@ -13,7 +13,8 @@ def choose_language(asked: str | None = None) -> str:
     def language_of(locale: str) -> str:
         return re.split(r"[-_.@]", locale)[0].lower()
 
-    if asked := asked or os.environ.get("SIGNALLAB_LANG"):
+    asked = asked or os.environ.get("SIGNALLAB_LANG")
+    if asked:
         if language_of(asked) not in LANGUAGES:
             raise LabError("lang.unknown", value=asked, choices=LANGUAGES)
         return language_of(asked)

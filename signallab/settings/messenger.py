@@ -18,6 +18,8 @@ DAEMON_PORT = 7583
 
 
 class MessengerSettings(Struct, frozen=True, kw_only=True):
+    """The SIGNAL_* variables, checked and with their defaults."""
+
     account: str | None = None
     program: str = "signal-cli"
     socket: str | None = None
@@ -34,7 +36,7 @@ class MessengerSettings(Struct, frozen=True, kw_only=True):
 
 
 def messenger_settings(environ: Mapping[str, str] = os.environ) -> MessengerSettings:
-    """An empty variable counts as unset, as in the templates of client configurations."""
+    """Read the environment. An empty variable counts as unset, as clients' templates leave some."""
     given = {name: value.strip() for name, value in environ.items() if value.strip()}
     defaults = MessengerSettings()
 

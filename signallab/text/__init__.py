@@ -31,6 +31,7 @@ def as_text(value: Any) -> str:
 
 
 def cut(text: str, limit: int = 200) -> str:
+    """The first `limit` characters, followed by `CUT` if there were more."""
     return text if len(text) <= limit else text[:limit] + CUT
 
 
@@ -53,8 +54,10 @@ def how_it_ended(status: int) -> str:
 
 
 def snake_case(name: str) -> str:
+    """A class's name as a tag: `WaitUdp` becomes `wait_udp`."""
     return re.sub(r"(?<=.)([A-Z])", r"_\1", name).lower()
 
 
 def to_hex(data: bytes) -> str:
+    """Bytes as `de ad be ef`."""
     return data.hex(" ")

@@ -1,9 +1,10 @@
-"""Text in columns, measured in a terminal's cells: a script may take two, one or none a letter."""
+"""Text in columns, measured in a terminal's cells, of which a letter takes none, one or two."""
 
 from collections.abc import Container, Sequence
 
 
 def width(text: str) -> int:
+    """How many of a terminal's cells the text takes."""
     if text.isascii():
         return len(text)
     from rich.cells import cell_len  # Importing rich is slow.
@@ -12,6 +13,7 @@ def width(text: str) -> int:
 
 
 def padded(text: str, cells: int, *, right: bool = False) -> str:
+    """The text with spaces added up to this width, on the left if it is aligned `right`."""
     gap = " " * (cells - width(text))
     return gap + text if right else text + gap
 

@@ -45,7 +45,8 @@ class Decoder(Protocol):
     def end(self, direction: Direction) -> list[Message]:
         """What was unfinished when this direction ended."""
 
-    def is_mid_message(self, direction: Direction) -> bool: ...
+    def is_mid_message(self, direction: Direction) -> bool:
+        """Whether a message has begun in this direction and has not ended."""
 
     def restart(self, direction: Direction) -> None:
         """Forget what was fed, and expect the beginning of a message."""

@@ -33,12 +33,14 @@ class PcapWriter:
         self._closed: dict[int, Direction] = {}
 
     def header(self) -> bytes:
+        """The bytes with which the file begins."""
         if not self._is_pcapng:
             return struct.pack("<IHHiIII", 0xA1B2C3D4, 2, 4, 0, 0, _LONGEST_FRAME, _RAW_IP)
         section = _block(0x0A0D0D0A, struct.pack("<IHHq", 0x1A2B3C4D, 1, 0, -1))
         return section + _block(1, struct.pack("<HHI", _RAW_IP, 0, _LONGEST_FRAME))
 
     def records(self, capture: Capture) -> bytes:
+        """The bytes to append for a batch of packets."""
         return b"".join(
             self._record(packet, frame)
             for packet in capture.packets

@@ -26,6 +26,7 @@ class CaptureFile:
         self._write(self._writer.header())
 
     def add(self, capture: Capture) -> None:
+        """Append a batch of packets, and note where the next one begins."""
         self._write(self._writer.records(capture))
         self.after = capture.total
         self.written += len(capture.packets)

@@ -17,6 +17,7 @@ class FrameReader:
         self.restart()
 
     def restart(self) -> None:
+        """Forget what was fed, and expect the beginning of a frame."""
         self._stream = StreamReader()
         # The widest window that is never cleared reads whatever the peers agreed on.
         self._deflate = PerMessageDeflate(False, False, 15, 15)
@@ -28,6 +29,7 @@ class FrameReader:
         return self._is_mid_frame or bool(self._fragments)
 
     def feed(self, data: bytes) -> list[Message]:
+        """The messages that `data` completes. Raises Undecodable."""
         self._stream.feed_data(data)
         messages: list[Message] = []
         while self._stream.buffer:

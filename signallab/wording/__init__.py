@@ -36,6 +36,7 @@ class Wording:
         return {key: self._form(key) for key in self._catalogues[-1] if key.startswith(prefixes)}
 
     def knows(self, key: str) -> bool:
+        """Whether the catalogue has a message with this key."""
         return self._form(key) != key
 
     def text(self, key: str, params: Mapping[str, Any] | None = None, /, **more: Any) -> str:
@@ -49,14 +50,17 @@ class Wording:
         """One line: where, what and the remedy, then the detail."""
         line = self.text(problem.code, problem.params)
         for hint in HINTS:
-            if value := problem.params.get(hint):
+            value = problem.params.get(hint)
+            if value:
                 line = self.text(f"hint.{hint}", {hint: value}, message=line)
         if problem.detail:
             line = f"{line} ({problem.detail})"
         place = {"node": problem.node, "field": problem.field and str(problem.field)}
-        if known := "_".join(name for name, value in place.items() if value):
+        known = "_".join(name for name, value in place.items() if value)
+        if known:
             line = self.text(f"place.{known}", place, message=line)
-        if file := problem.params.get("file"):
+        file = problem.params.get("file")
+        if file:
             line = f"{file}: {line}"
         return line
 
@@ -81,6 +85,7 @@ class Wording:
 
 @cache
 def wording(language: str = "en") -> Wording:
+    """The shared `Wording` of a language."""
     return Wording(language)
 
 

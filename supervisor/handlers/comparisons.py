@@ -12,6 +12,7 @@ from supervisor.reports import ReportStore
 
 @handles(ExperimentCompare)
 async def compare_stored(command: ExperimentCompare, call: Call) -> Comparison:
+    """Read and compare the reports in a thread, since both take a while."""
     return await asyncio.to_thread(_compare, command, call.engine.reports)
 
 
@@ -20,7 +21,8 @@ def _compare(command: ExperimentCompare, reports: ReportStore) -> Comparison:
 
     def side(names: str, field: str) -> list[Measured]:
         with located(field=field):
-            if latest := Latest.of(names):
+            latest = Latest.of(names)
+            if latest:
                 listed = reports.newest(latest.experiment, latest.listing().limit)
                 names = ",".join(latest.names(listed.runs))
             return [

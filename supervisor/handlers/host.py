@@ -25,6 +25,7 @@ async def app_info(_: AppInfo, call: Call) -> AppFacts:
 
 @handles(VitalsRead)
 async def vitals(_: VitalsRead, call: Call) -> Vitals:
+    """Count the jobs, and take each running load's numbers so far."""
     kinds = Counter(job.kind for job in await list_jobs(JobsList(), call))
     loads = [
         RunningLoad(job_id, run.job.info.label, node, so_far)
@@ -37,6 +38,7 @@ async def vitals(_: VitalsRead, call: Call) -> Vitals:
 
 @handles(EventsWatch)
 async def watch_events(_: EventsWatch, call: Call) -> None:
+    """Pass on what the engine publishes, until the caller cancels."""
     call.engine.watchers.append(call.emit)
     try:
         await asyncio.Event().wait()

@@ -43,6 +43,8 @@ def _start(task: JobWork[Any], call: Call, on_event: Emit | None = None) -> Runn
 
 @handles(JobWork)
 async def do_in_a_worker(task: JobWork[Any], call: Call) -> Any:
+    """Fork a worker for the task, and pass on its events and its reply."""
+
     def forward(event: Event) -> None:
         call.emit(JobStarted(job.id) if isinstance(event, Ready) else event)
 
@@ -55,6 +57,7 @@ async def do_in_a_worker(task: JobWork[Any], call: Call) -> Any:
 
 @handles(JobStart)
 async def start_job(task: JobStart, call: Call) -> Job:
+    """Start a job, and reply once it is ready. If it fails later, its parent fails too."""
     run = call.engine.runs.running.get(call.caller.id) if call.caller else None
 
     def to_run(event: Event) -> None:
@@ -96,6 +99,7 @@ async def check(command: EmulatorCheck, _: Call) -> None:
 
 @handles(EmulatorStart)
 async def start_emulator(task: EmulatorStart, call: Call) -> Any:
+    """Check the emulator's templates before a worker is forked for it."""
     async with call.engine.jobs.preparing("job.stopped_early"):
         await in_thread(check_emulator, task.emulator, task.params)
     return await start_job(task, call)
@@ -103,6 +107,7 @@ async def start_emulator(task: EmulatorStart, call: Call) -> Any:
 
 @handles(JobQuery)
 async def ask_job(query: JobQuery[Any], call: Call) -> Any:
+    """Pass a query to a running job, or answer it from what an ended one left."""
     job = call.engine.jobs.running.get(query.job_id)
     if job and job.info.kind == query.kind:
         if not job.is_ready:
@@ -125,6 +130,7 @@ def _answer_from(last_state: bytes, query: JobQuery[Any]) -> Any:
 
 @handles(SingleSend)
 async def send(command: SingleSend[Any], call: Call) -> Any:
+    """Pass a single send to the sender, which is started if none is running."""
     engine = call.engine
     if has_tls_secrets(command):
         command = await asyncio.to_thread(with_tls_secrets, command, engine.secrets)
@@ -137,12 +143,13 @@ async def send(command: SingleSend[Any], call: Call) -> Any:
 
 @handles(JobsList)
 async def list_jobs(_: JobsList, call: Call) -> list[Job]:
-    """The idle sender is the engine's own, not a job that anyone started."""
+    """The running jobs without the sender, which nobody started and which is the engine's own."""
     return [job.info for job in call.engine.jobs.running.values() if job is not call.engine.sender]
 
 
 @handles(JobsEnded)
 async def list_ended(_: JobsEnded, call: Call) -> list[EndedJob]:
+    """The ended jobs, newest first. The sender is listed only if it failed."""
     ended = (remains.job for remains in reversed(call.engine.jobs.ended.values()))
     return [job for job in ended if job.kind != ServeSends.kind or job.error]
 
@@ -150,15 +157,18 @@ async def list_ended(_: JobsEnded, call: Call) -> list[EndedJob]:
 @handles(JobLogs)
 async def logs(command: JobLogs, call: Call) -> JobLog:
     jobs = call.engine.jobs
-    if job := jobs.running.get(command.id):
+    job = jobs.running.get(command.id)
+    if job:
         return JobLog(job.id, "running", job.process.output)
-    if remains := jobs.ended.get(command.id):
+    remains = jobs.ended.get(command.id)
+    if remains:
         return JobLog(command.id, remains.job.state, remains.output)
     raise LabError("job.unknown", job_id=command.id)
 
 
 @handles(JobStop)
 async def stop(command: JobStop, call: Call) -> bool:
+    """Stop a job, and reply once it has ended and a run's report is written."""
     job = call.engine.jobs.running.get(command.id)
     if job is None:
         return False

@@ -38,7 +38,7 @@ from supervisor.jobs import RunningJob
 if TYPE_CHECKING:
     from signallab.load.measurement import Measurement
 
-#: From the word to start until the first request, so that every shard has heard it.
+#: The time from telling the shards to start until the first request, so that all have heard.
 LEAD_S = 0.03
 #: The longest pause between two trials of a capacity search.
 DRAIN_S = 1
@@ -46,6 +46,7 @@ DRAIN_S = 1
 
 @handles(LoadRun)
 async def run_load(command: LoadRun, call: Call) -> LoadEnd:
+    """Run one load, or a capacity search as a series of them."""
     plan = command.plan
     if isinstance(plan.load.profile, Capacity):
         return await _search(plan, plan.load.profile, call)
@@ -53,6 +54,7 @@ async def run_load(command: LoadRun, call: Call) -> LoadEnd:
 
 
 async def _search(plan: LoadPlan, shape: Capacity, call: Call) -> LoadEnd:
+    """Run a trial at each rate that the search asks for, and report the decisive one."""
     from signallab.load.capacity import Search
 
     search = Search(shape)
@@ -66,7 +68,8 @@ async def _search(plan: LoadPlan, shape: Capacity, call: Call) -> LoadEnd:
             await asyncio.sleep(min(DRAIN_S, shape.trial_ms / 3000))
         load = replace(plan.load, profile=Constant(rate, shape.trial_ms))
         trial = replace(plan, load=load, first_counter=1 + sum(each.load.planned for each in ends))
-        ends.append(end := await _measure(trial, call, with_trials))
+        end = await _measure(trial, call, with_trials)
+        ends.append(end)
         if end.error and end.error.code not in ("load.threshold", "load.not_delivered"):
             return replace(end, load=with_trials(end.load))
         search.record(rate, end.load)
@@ -93,6 +96,7 @@ async def _search(plan: LoadPlan, shape: Capacity, call: Call) -> LoadEnd:
 async def _measure(
     plan: LoadPlan, call: Call, complete: Callable[[LoadResult], LoadResult] = lambda same: same
 ) -> LoadEnd:
+    """Run the shards of one load. `complete` adds a search's trials to each result."""
     from signallab.load.measurement import Measurement
     from supervisor.watching import ProcessWatch
 
@@ -133,7 +137,8 @@ async def _measure(
         measurement = Measurement(plan)
         start = ShardsStart(time.time() + told.get("lead_s", LEAD_S))
         measurement.started_ms = round(start.at * 1000)
-        if run := call.caller and call.engine.runs.running.get(call.caller.id):
+        run = call.engine.runs.running.get(call.caller.id) if call.caller else None
+        if run:
             run.loads[plan.node.id] = so_far
         async with Tasks() as tasks:
             for worker in workers:

@@ -71,6 +71,7 @@ async def _begin(command: ExperimentStart | ExperimentRun, call: Call, emit: Emi
 
 @handles(ExperimentCheck)
 async def check(command: ExperimentCheck, call: Call) -> Validity:
+    """Validate a document under every profile, without running it."""
     plan = await _plan(command, call, all_profiles=True)
     issues = [ProfileIssue(profile, error) for profile, error in plan.profile_issues]
     return Validity(plan.experiment.name, issues, plan.warnings)
@@ -84,11 +85,13 @@ async def other_profiles(command: ExperimentValidate, call: Call) -> list[Profil
 
 @handles(ExperimentStart)
 async def start(command: ExperimentStart, call: Call) -> Job:
+    """Start a run, and reply with its job once its ports are open."""
     return (await _begin(command, call, None)).job.info
 
 
 @handles(ExperimentRun)
 async def run_to_the_end(command: ExperimentRun, call: Call) -> RunResult | None:
+    """Run and stream the steps. A caller that cancels stops the run."""
     run = await _begin(command, call, call.emit)
     try:
         await run.done.wait()
@@ -99,6 +102,7 @@ async def run_to_the_end(command: ExperimentRun, call: Call) -> RunResult | None
 
 @handles(RunGet)
 async def get(command: RunGet, call: Call) -> RunResult:
+    """Find a run by its job id or by its report's name."""
     if command.job_id is not None and command.name is None:
         return await call.engine.runs.get(command.job_id, command.wait_seconds)
     if command.name is not None and command.job_id is None:

@@ -21,6 +21,7 @@ from supervisor.engine import Call, Engine, handles
 
 @handles(ExperimentSave)
 async def save(command: ExperimentSave, call: Call) -> SavedExperiment:
+    """Validate a document and write it to the data folder."""
     return await asyncio.to_thread(_save, command, SavedStore(call.engine.options.data_dir))
 
 
@@ -31,6 +32,7 @@ async def listing(_: ExperimentsSaved, call: Call) -> list[SavedExperiment]:
 
 @handles(ExperimentFind)
 async def find(command: ExperimentFind, call: Call) -> Runnable:
+    """Look a name up among the stored runs, the templates and the saved experiments."""
     return await asyncio.to_thread(_find, command.name, call.engine)
 
 

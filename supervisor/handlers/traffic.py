@@ -10,6 +10,7 @@ from supervisor.engine import Call, handles
 
 @handles(TrafficRead)
 async def read(query: TrafficRead, call: Call) -> Traffic:
+    """Fetch the capture, and filter, decode and mask one page of it in a thread."""
     from signallab.traffic.reading import page  # Its parsers would slow every start.
 
     masker = call.engine.masker
@@ -21,6 +22,7 @@ async def read(query: TrafficRead, call: Call) -> Traffic:
 
 @handles(TrafficPackets)
 async def packets(query: TrafficPackets, call: Call) -> Capture:
+    """Fetch the capture, and mask its bytes in a thread."""
     from signallab.traffic.reading import packets_after
 
     masker = call.engine.masker

@@ -26,12 +26,16 @@ LEASE_S = 3
 
 
 class News(NamedTuple):
+    """What a shard has to report since it was last asked."""
+
     snapshots: list[Snapshot]
     ended: bool
     problems: list[Problem]
 
 
 class ShardActor:
+    """Runs one shard for the driver, and stops it if the driver falls silent."""
+
     def __init__(self) -> None:
         self._snapshots: list[Snapshot] = []
         self._problems: list[Problem] = []
@@ -47,6 +51,7 @@ class ShardActor:
         return __version__, get_node_ip_address()
 
     async def clock(self) -> float:
+        """This node's clock, from which the driver works out its offset."""
         return time.monotonic()
 
     async def prepare(self, plan: bytes, number: int, allowed: tuple[str, ...]) -> list[Problem]:
@@ -69,6 +74,7 @@ class ShardActor:
         self._tasks.start("shard", self._run(time.time() + at - time.monotonic()))
 
     async def collect(self) -> News:
+        """The snapshots since the last call. Calling it also renews the lease."""
         self._renew_lease()
         await is_set_within(self._fresh, COLLECT_S)
         self._fresh.clear()

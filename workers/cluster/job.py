@@ -25,7 +25,7 @@ PLACING_S = 60
 SILENCE_S = 5
 #: For the last snapshots of shards that were told to stop.
 PARTING_S = 0.6
-#: From the word to start until the first request: a base, and the time to tell each shard.
+#: From the order to start until the first request: a base, and the time to tell each shard.
 LEAD_S, LEAD_PER_SHARD_S = 0.3, 0.002
 CLOCK_READINGS = 8
 
@@ -36,6 +36,8 @@ T = TypeVar("T")
 
 @dataclass
 class Placed:
+    """A shard's actor, and the node that it runs on."""
+
     actor: Any
     host: str
     #: Its clock minus our Unix time.
@@ -43,6 +45,7 @@ class Placed:
 
 
 async def work(task: ShardsRun, job: JobContext) -> None:
+    """Place and prepare the shards, start them together, and pass on their snapshots."""
     start: asyncio.Future[float] = asyncio.get_running_loop().create_future()
 
     async def take_start(command: ShardsStart, _: Emit) -> None:
@@ -64,7 +67,8 @@ async def work(task: ShardsRun, job: JobContext) -> None:
     preparing = job.tasks.start("prepare", get_ready())
     await asyncio.wait((preparing, stopping), return_when=asyncio.FIRST_COMPLETED)
     if preparing.done():
-        if isinstance(shards := preparing.result(), LabError):
+        shards = preparing.result()
+        if isinstance(shards, LabError):
             raise shards
         await _run(shards, start.result(), job)
 
@@ -105,7 +109,7 @@ def for_the_nodes(plan: LoadPlan) -> LoadPlan:
 
 
 async def clock_offset(actor: Any) -> float:
-    """As NTP does: the quickest round trip, whose reading is wrong by half its time at most."""
+    """An actor's clock minus ours. As in NTP, the quickest round trip gives the best reading."""
     readings: list[tuple[float, float]] = []
     for _ in range(CLOCK_READINGS):
         asked = time.time()

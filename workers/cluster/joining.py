@@ -24,6 +24,8 @@ _ADDRESS = re.compile(r"auto|[^/\s]+:\d{1,5}")
 
 
 class Cluster:
+    """The Ray cluster that this process has joined."""
+
     def __init__(self, ray: Any) -> None:
         self._ray = ray
 
@@ -42,7 +44,7 @@ class Cluster:
         return plan
 
     def actors(self, count: int) -> list[Any]:
-        """Ray ends them, and frees their CPUs, when this process exits."""
+        """Make shard actors. Ray ends them, and frees their CPUs, when this process exits."""
         kind = self._ray.remote(num_cpus=1, scheduling_strategy="SPREAD")(ShardActor)
         return [kind.remote() for _ in range(count)]
 
@@ -51,7 +53,9 @@ class Cluster:
 
 
 async def join(address: str | None) -> Cluster:
-    """Ray's calls block, so they run in threads and the job stays able to stop."""
+    """Connect to a cluster. Ray's calls block, so they run in threads and the job can
+    be stopped.
+    """
     if not address or not _ADDRESS.fullmatch(address):
         raise LabError("cluster.no_address", detail=address)
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"

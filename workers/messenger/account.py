@@ -32,10 +32,12 @@ class AccountCheck:
         self.is_wrong, self._checking, self._discarded = False, None, 0
 
     def note_stranger(self) -> None:
+        """Count an arrival for another account, and begin the check if it is the first."""
         self._discarded += 1
         self._checking = self._checking or self._tasks.start("check account", self._check())
 
     async def raise_if_wrong(self) -> None:
+        """Raise if the daemon lacks our account, after waiting for a check under way."""
         if self._checking and not self._checking.done():
             await asyncio.wait([self._checking], timeout=_CHECK_S)
         if self.is_wrong:

@@ -39,6 +39,8 @@ log = logging.getLogger("signallab")
 
 
 class SignalCliConnection:
+    """Carries calls to signal-cli, and hands what it receives to `on_receive`."""
+
     def __init__(
         self,
         settings: MessengerSettings,
@@ -60,6 +62,7 @@ class SignalCliConnection:
         self._wanted = asyncio.Event()
 
     def was_tried(self) -> bool:
+        """Whether the first attempt to connect has ended, either way."""
         return bool(self._writer or self.trouble)
 
     async def until(self, condition: Callable[[], object], seconds: float | None = None) -> None:
@@ -70,6 +73,7 @@ class SignalCliConnection:
                     await self._changed.wait()
 
     def raise_if_hopeless(self) -> None:
+        """Raise why there is no connection, if waiting will not bring one."""
         if self.is_hopeless and self.trouble:
             raise LabError(self.trouble)
 
@@ -82,6 +86,7 @@ class SignalCliConnection:
             self.raise_if_hopeless()
 
     async def call(self, method: str, params: dict[str, Any]) -> Any:
+        """Send one request, never twice, and return its result."""
         await self.connected()
         if self._settings.daemon and self._settings.account and method not in _WITHOUT_ACCOUNT:
             params = {"account": self._settings.account} | params
@@ -100,6 +105,7 @@ class SignalCliConnection:
         return answer.get("result")
 
     async def keep(self) -> None:
+        """Stay connected to the daemon, or keep a subprocess running, until cancelled."""
         await (self._keep_daemon() if self._settings.daemon else self._keep_subprocess())
 
     async def _keep_daemon(self) -> None:
@@ -171,7 +177,8 @@ class SignalCliConnection:
             self._on_connect()
             while not reader.at_eof():
                 try:
-                    if (line := await reader.readline()).strip():
+                    line = await reader.readline()
+                    if line.strip():
                         self._take(msgspec.json.decode(line))
                 except (ValueError, RecursionError) as error:
                     log.warning("Skipped a line from signal-cli: %s", error)

@@ -12,7 +12,7 @@ _INVALID_PARAMS = -32602
 
 
 def refusal(error: Any, account: str | None) -> Problem:
-    """From a JSON-RPC error. If every send failed, `results` has the rows."""
+    """The problem for a JSON-RPC error. If every send failed, `results` has the rows."""
     facts = error if isinstance(error, dict) else {"message": error}
     number, text = facts.get("code"), as_text(facts.get("message"))
     rows: list[Any] = []
@@ -37,13 +37,15 @@ def refusal(error: Any, account: str | None) -> Problem:
 
 
 def ended(status: int, output: Sequence[str], *, has_spoken: bool) -> Problem:
-    """From a subprocess's exit status and last stderr. One that has spoken had its account."""
-    if not has_spoken and (line := next(filter(_is_unregistered, output), None)):
+    """The problem for a subprocess that exited. One that has spoken did have its account."""
+    line = next(filter(_is_unregistered, output), None)
+    if line and not has_spoken:
         return problem("messenger.account", detail=line)
     return problem("messenger.exited", exit=status, detail=last_words(output))
 
 
 def last_words(output: Sequence[str]) -> str | None:
+    """The last three lines of stderr, as an error's detail."""
     return " ".join(list(output)[-3:]) or None
 
 

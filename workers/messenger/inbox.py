@@ -13,6 +13,8 @@ _TWIN_WINDOW = 1000
 
 
 class Inbox:
+    """Keeps the newest `size` envelopes of our account, without duplicates."""
+
     def __init__(
         self, account: str | None, size: int, on_stranger: Callable[[], None] = lambda: None
     ) -> None:
@@ -47,6 +49,7 @@ class Inbox:
         return envelope
 
     def read(self, taken: int) -> Mail:
+        """Let the first `taken` envelopes go, and return a batch of those after them."""
         while self._kept and self.total - len(self._kept) < taken:
             self._kept.popleft()
         return Mail(self.total - len(self._kept), self.total, list(islice(self._kept, MAX_BATCH)))

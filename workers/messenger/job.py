@@ -26,6 +26,7 @@ FIRST_ATTEMPT_S = 1
 
 
 async def work(task: MessengerStart, job: JobContext) -> None:
+    """Keep the connection, and answer calls, reads and watches until stopped."""
     settings = task.settings
     messages = 0
 

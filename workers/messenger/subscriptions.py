@@ -25,6 +25,7 @@ class Subscriptions:
         self._changing = asyncio.Lock()
 
     async def subscribe(self, params: dict[str, Any]) -> int:
+        """Subscribe, and return an id that stays valid after a reconnect."""
         async with self._changing:
             given: int = await self._connection.call("subscribeReceive", params)
             # A daemon that was restarted counts from 0 again.
@@ -33,6 +34,7 @@ class Subscriptions:
             return callers_id
 
     async def unsubscribe(self, params: dict[str, Any]) -> Any:
+        """End a subscription by the id that its caller was given."""
         async with self._changing:
             await self._connection.connected()
             match params.get("subscription"):
@@ -49,6 +51,7 @@ class Subscriptions:
             subscription.current_id = None
 
     async def renew(self) -> None:
+        """Subscribe again for each that has lapsed. A failure is only logged."""
         async with self._changing:
             for each in self._by_callers_id.values():
                 try:

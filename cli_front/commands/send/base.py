@@ -19,12 +19,6 @@ Text = Annotated[str | None, Option("--text", metavar="TEXT", help="Send this te
 Hex = Annotated[str | None, Option("--hex", metavar="HEX", help="Send these bytes: 'de ad'.")]
 
 
-def login(user: str) -> dict[str, str]:
-    """Read `--user`."""
-    name, _, password = user.partition(":")
-    return {"username": name, "password": password}
-
-
 @singledispatch
 def show(command: SingleSend[Any], reply: Any, out: Output, **more: str) -> Problem | None:
     """Print a reply, and say what failed. Each protocol registers its own way."""

@@ -27,6 +27,7 @@ _DECIMAL = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
 
 
 def osc_argument(word: str) -> Any:
+    """Read one word of the command line as a typed OSC argument."""
     prefix, colon, value = word.partition(":")
     if colon and prefix in _OSC_TYPES:
         return {"type": _OSC_TYPES[prefix], "value": value}
@@ -53,6 +54,7 @@ class MulticastOptions:
     ] = None
 
     def multicast(self) -> dict[str, Any] | None:
+        """The value of a `multicast` field, or None if neither flag was given."""
         given = {key: value for key, value in asdict(self).items() if value is not None}
         return given or None
 

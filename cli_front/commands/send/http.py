@@ -69,7 +69,7 @@ def _show_status(command: HttpRequest, response: HttpResponse, out: Output) -> N
 
 
 def _save(response: HttpResponse, command: HttpRequest, path: str, out: Output) -> None:
-    """A part of a body is never saved, since it would pass for the whole."""
+    """Write the body to a file. One that was cut short is refused, as it would look whole."""
     _show_status(command, response, out)
     if response.truncated:
         raise LabError("http.download_too_large", size=response.body_bytes, max=MAX_DOWNLOAD)

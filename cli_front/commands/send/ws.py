@@ -62,7 +62,8 @@ def _show_exchange(_: WsExchange, exchange: WsResult, out: Output, **more: str) 
     out.note(words.text("cli.connected", url=handshake.url, ms=handshake.ms), "faint")
     if exchange.sent is not None:
         out.note(words.text("step.sent", count=exchange.sent, target=handshake.peer), "faint")
-    if (reply := exchange.reply) and not out.json:
+    reply = exchange.reply
+    if reply and not out.json:
         out.body(f"{reply.text if reply.kind == 'text' else reply.hex}\n")
     return exchange.closed.error if exchange.reply is None else None
 
