@@ -11,7 +11,8 @@ from signallab.templating.hexadecimal import from_hex
 from signallab.templating.matching import payload_matcher, regex
 from signallab.text import to_hex
 from workers.emulators.exchanges import RawExchange, WordedExchange, payload_line
-from workers.emulators.rules import ReplyRule, Setting, parts_read
+from workers.emulators.reads import parts_read
+from workers.emulators.rules import ReplyRule, Setting
 from workers.protocols import payloads
 
 #: The bytes and their sender, which stays a socket's address until someone needs its text.

@@ -3,7 +3,7 @@
 import math
 import random
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from statistics import NormalDist
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -18,11 +18,11 @@ from signallab.documents.emulators.base import (
     Reaction,
     StateCondition,
 )
-from signallab.documents.fields import texts
 from signallab.errors import LabError, located
 from signallab.templating import Scope, as_str, compile_template, derive_seed
 from signallab.templating.matching import holds
 from workers.emulators.exchanges import Ledger, RawExchange
+from workers.emulators.reads import is_fixed
 from workers.emulators.state import State
 
 Reply = TypeVar("Reply")
@@ -184,7 +184,7 @@ class ReplyRule(Rule, ABC, Generic[Reply]):
         self.is_ready = state_test(timing.when, setting)
         then = getattr(timing, "then", ())
         self.effects = Effects(timing, then, setting) if timing.let or timing.set or then else None
-        self.varies = reply is not None and not is_fixed(reply, setting, timing.let)
+        self.varies = reply is not None and not is_fixed(reply, setting.params, timing.let)
         self.fixed = None if reply is None or self.varies else self.render(self.scope({}))
 
     @abstractmethod
@@ -231,32 +231,3 @@ def consult(rules: Sequence[R], exchange: RawExchange, ledger: Ledger) -> R | No
         return rule
     ledger.unmatched += 1
     return None
-
-
-def is_fixed(reply: Struct, setting: Setting, let: Collection[str] = ()) -> bool:
-    """Whether a reply is the same every time, and so can be built once."""
-    return not varies((text.value for text in texts(reply) if text.scope), setting, let)
-
-
-def varies(templates: Iterable[str], setting: Setting, let: Collection[str] = ()) -> bool:
-    """Whether any of these templates reads more than parameters."""
-    return any(
-        use.kind == "generated" or use.name not in setting.params or use.name in ("request", *let)
-        for template in templates
-        for use in compile_template(template).uses
-    )
-
-
-def parts_read(part: Struct, known: tuple[str, ...], keys: Iterable[str] = ()) -> tuple[str, ...]:
-    """The parts of `request` that its templates may read, so that no other is worked out.
-
-    `keys` are those of its `set`, which are templates too.
-    """
-    templates = [*(text.value for text in texts(part) if text.scope == "request"), *keys]
-    named = {
-        use.key
-        for template in templates
-        for use in compile_template(template).uses
-        if use.name == "request"
-    }
-    return tuple(name for name in known if name in named) if named <= set(known) else known

@@ -34,9 +34,11 @@ from signallab.results.services import (
 )
 from signallab.wire.link import Emit
 from workers.emulators.exchanges import MAX_KEPT, Ledger, RawExchange, WordedExchange, payload_line
-from workers.emulators.initiative import TIMER_STEP_S, FollowUps, Ticker, tickers_of
+from workers.emulators.follow_ups import FollowUps
 from workers.emulators.outages import Outages
 from workers.emulators.rules import Render, Rule, Setting
+from workers.emulators.tickers import Ticker, tickers_of
+from workers.emulators.timing import TIMER_STEP_S
 from workers.emulators.watches import Watches
 from workers.protocols.network import bound_socket
 from workers.runtime import JobContext

@@ -18,7 +18,8 @@ from workers.emulators.http.matching import RequestMatcher
 from workers.emulators.http.paths import segments
 from workers.emulators.http.replies import Answer, Head, Reply, failure, json_head
 from workers.emulators.http.requests import PARTS, LazyView, Request, json_body, path_of, view
-from workers.emulators.rules import Effects, Rule, Setting, compile_value, parts_read
+from workers.emulators.reads import parts_read
+from workers.emulators.rules import Effects, Rule, Setting, compile_value
 from workers.emulators.state import readable
 
 #: The most that one list answers with. `offset` reads on, and `X-Total-Count` has the whole count.

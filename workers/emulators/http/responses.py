@@ -14,7 +14,8 @@ from workers.emulators.http import content
 from workers.emulators.http.matching import RequestMatcher
 from workers.emulators.http.replies import Answer, Head, Reply
 from workers.emulators.http.requests import PARTS, Request, view
-from workers.emulators.rules import Effects, Rule, Setting, parts_read, varies
+from workers.emulators.reads import parts_read, varies
+from workers.emulators.rules import Effects, Rule, Setting
 
 
 class RouteRule(Rule):
@@ -74,10 +75,10 @@ class _Responder:
         self._is_usual = False
 
         header_texts = [text for pair in response.headers for text in pair]
-        if not varies(header_texts, setting, response.let):
+        if not varies(header_texts, setting.params, response.let):
             self._head = self._render_head(rule.scope({}))
         is_simple = not (has_effects or self._stream or self._fault or response.is_delayed)
-        body_varies = varies((response.body, response.body_hex), setting, response.let)
+        body_varies = varies((response.body, response.body_hex), setting.params, response.let)
         if self._head and not body_varies and not self._stream:
             self._whole = self._render_whole(self._head, rule.scope({}))
         if is_simple and self._whole:

@@ -17,7 +17,7 @@ from workers.emulators.http.parsing import RequestReader
 from workers.emulators.http.proxy import Upstream
 from workers.emulators.http.replies import Head, Reply, failure
 from workers.emulators.http.requests import MAX_SEEN_BODY, Request
-from workers.emulators.initiative import sleep_until
+from workers.emulators.timing import sleep_until
 
 if TYPE_CHECKING:
     from workers.emulators.http.service import HttpService

@@ -1,13 +1,11 @@
-"""What an emulator does of its own accord: a rule's `then`, and the document's `every`."""
+"""A rule's `then`: the messages and webhooks that follow its reply."""
 
 import asyncio
-import math
-from collections.abc import Sequence
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
 from signallab.documents import field_rules
-from signallab.documents.emulators.base import Callback, Periodic
+from signallab.documents.emulators.base import Callback
 from signallab.documents.messages import Request
 from signallab.errors import LabError
 from signallab.problems import Problem, problem
@@ -15,27 +13,18 @@ from signallab.results.services import Outcome
 from signallab.runtime.tasks import Tasks
 from workers.emulators.content_types import type_of
 from workers.emulators.exchanges import RawExchange, line
-from workers.emulators.rules import Planned, Rule, Setting, state_test
+from workers.emulators.rules import Planned
+from workers.emulators.timing import TIMER_STEP_S, sleep_until
 from workers.protocols.http.client import exchange
 from workers.protocols.http.connections import Connections
 
 if TYPE_CHECKING:
     from workers.emulators.service import Service
 
-#: uvloop's timers have steps of 1 ms, and a shorter one does not wait at all.
-TIMER_STEP_S = 0.001
 #: Exchanges whose `then` has not ended, and the size of what they will send.
 MAX_FOLLOWED = 10_000
 MAX_FOLLOWED_BYTES = 64 * 2**20
 MAX_CALLS_AT_ONCE = 128
-#: After a stall, `every` makes up for at most this much time.
-MAX_CATCH_UP_S = 0.1
-
-
-async def sleep_until(due: float) -> None:
-    """Return once `perf_counter` reads `due`, and never before, as uvloop's timers may."""
-    while (left := due - perf_counter()) > 0:
-        await asyncio.sleep(max(left, TIMER_STEP_S))
 
 
 class FollowUps:
@@ -143,45 +132,3 @@ def _request(call: Callback) -> Request:
         tls=call.tls,
         reuse=False,
     )
-
-
-class Ticker(Rule):
-    """One entry of `every`. Its hits are the times at which somebody was there to send to."""
-
-    def __init__(self, index: int, entry: Periodic, setting: Setting) -> None:
-        # A negative number, so that no rule shares its random stream.
-        super().__init__(-1 - index, setting)
-        self.entry = entry
-        self.error: Problem | None = None
-        self._index = index
-        self._render = setting.renderer(entry.send)  # type: ignore[attr-defined]
-        self._is_ready = state_test(entry.when, setting)
-
-    async def run(self, service: "Service") -> None:
-        """Send at every period, counting from the start so that lateness cannot add up."""
-        period = self.entry.ms / 1000
-        due = perf_counter()
-        while True:
-            due += period
-            await sleep_until(due)
-            behind = perf_counter() - due
-            if behind > MAX_CATCH_UP_S:
-                due += math.floor(behind / period) * period
-            if not service.outages.fault and (self._is_ready is None or self._is_ready()):
-                self._send(service)
-            await asyncio.sleep(0)  # Sending may take longer than the period.
-
-    def _send(self, service: "Service") -> None:
-        self.hits += 1
-        is_sent = False
-        try:
-            is_sent = service.speak(self._render(self.scope({})), self.entry)
-        except LabError as error:
-            self.error = error.problem.at(field=("every", self._index, "send"))
-        if not is_sent:
-            self.hits -= 1
-
-
-def tickers_of(entries: Sequence[Periodic], setting: Setting) -> list[Ticker]:
-    """A ticker for each entry of a document's `every`."""
-    return [Ticker(index, entry, setting) for index, entry in enumerate(entries)]

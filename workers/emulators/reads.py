@@ -1,0 +1,37 @@
+"""What a rule's templates read, so that a hit does only the work that they need. No I/O."""
+
+from collections.abc import Collection, Iterable
+
+from msgspec import Struct
+
+from signallab.documents.fields import texts
+from signallab.templating import compile_template
+
+
+def is_fixed(reply: Struct, params: Collection[str], let: Collection[str] = ()) -> bool:
+    """Whether a reply is the same every time, and so can be built once."""
+    return not varies((text.value for text in texts(reply) if text.scope), params, let)
+
+
+def varies(templates: Iterable[str], params: Collection[str], let: Collection[str] = ()) -> bool:
+    """Whether any of these templates reads more than parameters."""
+    return any(
+        use.kind == "generated" or use.name not in params or use.name in ("request", *let)
+        for template in templates
+        for use in compile_template(template).uses
+    )
+
+
+def parts_read(part: Struct, known: tuple[str, ...], keys: Iterable[str] = ()) -> tuple[str, ...]:
+    """The parts of `request` that its templates may read, so that no other is worked out.
+
+    `keys` are those of its `set`, which are templates too.
+    """
+    templates = [*(text.value for text in texts(part) if text.scope == "request"), *keys]
+    named = {
+        use.key
+        for template in templates
+        for use in compile_template(template).uses
+        if use.name == "request"
+    }
+    return tuple(name for name in known if name in named) if named <= set(known) else known

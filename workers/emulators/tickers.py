@@ -1,0 +1,61 @@
+"""A document's `every`: the messages that an emulator sends unasked, at a fixed period."""
+
+import asyncio
+import math
+from collections.abc import Sequence
+from time import perf_counter
+from typing import TYPE_CHECKING
+
+from signallab.documents.emulators.base import Periodic
+from signallab.errors import LabError
+from signallab.problems import Problem
+from workers.emulators.rules import Rule, Setting, state_test
+from workers.emulators.timing import sleep_until
+
+if TYPE_CHECKING:
+    from workers.emulators.service import Service
+
+#: After a stall, `every` makes up for at most this much time.
+MAX_CATCH_UP_S = 0.1
+
+
+class Ticker(Rule):
+    """One entry of `every`. Its hits are the times at which somebody was there to send to."""
+
+    def __init__(self, index: int, entry: Periodic, setting: Setting) -> None:
+        # A negative number, so that no rule shares its random stream.
+        super().__init__(-1 - index, setting)
+        self.entry = entry
+        self.error: Problem | None = None
+        self._index = index
+        self._render = setting.renderer(entry.send)  # type: ignore[attr-defined]
+        self._is_ready = state_test(entry.when, setting)
+
+    async def run(self, service: "Service") -> None:
+        """Send at every period, counting from the start so that lateness cannot add up."""
+        period = self.entry.ms / 1000
+        due = perf_counter()
+        while True:
+            due += period
+            await sleep_until(due)
+            behind = perf_counter() - due
+            if behind > MAX_CATCH_UP_S:
+                due += math.floor(behind / period) * period
+            if not service.outages.fault and (self._is_ready is None or self._is_ready()):
+                self._send(service)
+            await asyncio.sleep(0)  # Sending may take longer than the period.
+
+    def _send(self, service: "Service") -> None:
+        self.hits += 1
+        is_sent = False
+        try:
+            is_sent = service.speak(self._render(self.scope({})), self.entry)
+        except LabError as error:
+            self.error = error.problem.at(field=("every", self._index, "send"))
+        if not is_sent:
+            self.hits -= 1
+
+
+def tickers_of(entries: Sequence[Periodic], setting: Setting) -> list[Ticker]:
+    """A ticker for each entry of a document's `every`."""
+    return [Ticker(index, entry, setting) for index, entry in enumerate(entries)]
