@@ -3,7 +3,6 @@
 import time
 from dataclasses import dataclass
 from typing import Annotated
-from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from typer import Argument, Option
 
@@ -18,6 +17,7 @@ from cli_front.options import (
     split_pair,
 )
 from cli_front.output import Output
+from cli_front.runs import gate_junit
 from cli_front.stopping import call_until, stop_requests
 from signallab.client import Client
 from signallab.commands.saved import Runnable
@@ -29,8 +29,6 @@ from signallab.gate.results import GateOptions, GateResult
 from signallab.gate.sides import Gate, experiment_sides, url_sides
 from signallab.preparing.sources import checked, find_experiment
 from signallab.problems import Exit
-from signallab.text import printable
-from signallab.wording import Wording
 
 _PROGRESS_EVERY_S = 5
 _STYLES = {"regression": "bad", "inconclusive": "warning", "not_worse": "good"}
@@ -127,7 +125,7 @@ async def gate(
     except LabError as error:
         reasons = list(map(out.words.problem, error.problems))
         if junit:
-            write_bytes(junit, _junit([("gate", "(run)", "error", " ".join(reasons))]))
+            write_bytes(junit, gate_junit.error_xml(" ".join(reasons)))
         if markdown:
             write_bytes(markdown, bullets(reasons).encode(errors="replace"))
         raise
@@ -136,7 +134,7 @@ async def gate(
     out.warn(result.warnings)
     out.line(sentences.headline(result, words), _STYLES[result.verdict])
     if junit:
-        write_bytes(junit, _junit(_cases(result, words)))
+        write_bytes(junit, gate_junit.verdict_xml(result, words))
     if markdown:
         write_bytes(markdown, sentences.as_markdown(result, words).encode(errors="replace"))
     if result.passed:
@@ -158,30 +156,3 @@ async def _decide(gate: Gate, client: Client, out: Output) -> GateResult:
                 told = time.monotonic()
                 out.note(sentences.progress_line(gate.result(), out.words), "faint")
     return gate.result()
-
-
-#: A test case's class, its name, the element inside it, and what that says.
-_Case = tuple[str, str, str, str]
-
-
-def _cases(result: GateResult, words: Wording) -> list[_Case]:
-    tags = {"regression": "failure", "inconclusive": "skipped", "not_worse": "system-out"}
-    return [
-        (each.node, each.metric, tags[each.verdict], sentences.change_of(each, words))
-        for each in result.findings
-    ]
-
-
-def _junit(cases: list[_Case]) -> bytes:
-    tags = [tag for _, _, tag, _ in cases]
-    counted = {"failures": "failure", "errors": "error", "skipped": "skipped"}
-    counts = {"tests": str(len(tags))} | {key: str(tags.count(tag)) for key, tag in counted.items()}
-    root = Element("testsuites", counts, name="signallab")
-    suite = SubElement(root, "testsuite", counts, name="gate")
-    for node, name, tag, text in cases:
-        case = SubElement(suite, "testcase", classname=printable(node), name=name)
-        attributes = {} if tag == "system-out" else {"message": printable(text)}
-        SubElement(case, tag, attributes).text = printable(text)
-    indent(root)
-    xml: bytes = tostring(root, encoding="utf-8", xml_declaration=True)
-    return xml + b"\n"
