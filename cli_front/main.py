@@ -39,6 +39,7 @@ COMMANDS = {
     "emulators": ("listings.emulators", "List the emulator library."),
     "templates": ("listings.templates", "List the bundled and the saved experiments."),
     "nodes": ("listings.nodes", "Describe the experiment format, as JSON."),
+    "schema": ("schema.schema", "Print the JSON Schema of documents, for editors."),
     "mcp": ("mcp.mcp", "Serve an assistant over MCP on stdin and stdout."),
     "serve": ("serve.serve", "Run a lab host."),
     "token": ("serve.token", "Print a new token for a lab host."),
