@@ -1,5 +1,6 @@
 """Scenarios with Eclipse Paho's client, in both versions, against mosquitto and our broker."""
 
+import socket
 import ssl
 import time
 import uuid
@@ -24,9 +25,25 @@ def properties(kind, **values):
 
 
 class Device:
-    """A Paho client whose loop runs only while the test waits for something."""
+    """A Paho client whose loop runs only while the test waits for something.
 
-    def __init__(self, port, version, name=None, *, lasting=False, will=None, ca=None, **options):
+    `asks` holds properties of its CONNECT, and `will_with` those of its will.
+    """
+
+    def __init__(
+        self,
+        port,
+        version,
+        name=None,
+        *,
+        lasting=False,
+        will=None,
+        will_with=None,
+        asks=None,
+        keep_alive_s=60,
+        ca=None,
+        **options,
+    ):
         is_five = version == paho.MQTTv5
         self.name = uuid.uuid4().hex[:20] if name is None else name
         self.client = client = paho.Client(
@@ -42,12 +59,13 @@ class Device:
         client.on_connect = client.on_subscribe = lambda _, __, *facts: self._answers.append(facts)
         client.on_unsubscribe = client.on_connect
         if will:
-            client.will_set(will, "gone", 1)
+            given = will_with and properties(PacketTypes.WILLMESSAGE, **will_with)
+            client.will_set(will, "gone", 1, properties=given)
         if ca:
             client.tls_set_context(ssl.create_default_context(cadata=ca))
-        expiry = properties(PacketTypes.CONNECT, SessionExpiryInterval=60 * lasting)
-        more = {"clean_start": not lasting, "properties": expiry} if is_five else {}
-        client.connect("127.0.0.1", port, **more)
+        asked = {"SessionExpiryInterval": 60 * lasting, **(asks or {})}
+        more = {"clean_start": not lasting, "properties": properties(PacketTypes.CONNECT, **asked)}
+        client.connect("127.0.0.1", port, keep_alive_s, **more if is_five else {})
         self.flags, reason, self.granted = self._answer()
         assert reason == 0
 
@@ -79,9 +97,17 @@ class Device:
     def topics(self):
         return sorted(each.topic for each in self.heard())
 
-    def leave(self):
-        self.client.disconnect()
+    def leave(self, **more):
+        self.client.disconnect(**more)
         self.until(lambda: self.client.socket() is None)
+
+    def dismissal(self):
+        """The reason code of the broker's DISCONNECT. Paho drops one that has no properties."""
+        own = self.client.socket()
+        own.settimeout(PATIENCE_S)
+        kind, _, reason = own.recv(3, socket.MSG_WAITALL)
+        assert kind == 0xE0
+        return reason
 
     def _answer(self):
         self.until(lambda: self._answers)
@@ -156,6 +182,23 @@ def test_a_will_is_published(device, t):
     device(will=t).client.socket().close()
     watcher.until(lambda: watcher.messages)
     assert [(each.payload, each.qos) for each in watcher.heard()] == [(b"gone", 1)]
+
+
+def test_a_client_that_stays_silent_is_dropped_and_its_will_is_published(device, t):
+    watcher = device().subscribe(t, 1)
+    device(will=t, keep_alive_s=1)
+    watcher.until(lambda: watcher.messages)
+    assert [each.payload for each in watcher.heard()] == [b"gone"]
+
+
+def test_what_was_not_acknowledged_comes_again_after_a_reconnect(device, t):
+    first = device(lasting=True).subscribe(f"{t}/+", 2)
+    other = device()
+    for qos in (1, 2):
+        other.publish(f"{t}/{qos}", qos=qos)
+    first.client.socket().close()  # Its loop has not run, so it has acknowledged nothing.
+    heard = device(first.name, lasting=True).heard()
+    assert [(each.qos, each.dup) for each in heard] == [(1, True), (2, True)]
 
 
 def test_a_client_may_come_without_an_id(device):

@@ -308,12 +308,14 @@ class Http2Client:
         """A hot path. A cancelled stream's head is decoded too, since it changes HPACK's table."""
         try:
             fields: list[Field] = self._decode(block, True)
-        except BaseException as error:
-            # jh2 panics at a block that is cut short, and offers no class to catch a panic by.
-            is_panic = type(error).__name__ == "PanicException"
-            if not (is_panic or isinstance(error, HPACKError | OversizedHeaderListError)):
-                raise
+        except (HPACKError, OversizedHeaderListError) as error:
             raise Http2Error(f"HPACK: {error}") from None
+        except BaseException as error:
+            # jh2's Rust code panics if a block ends where a text should begin. It exports no class
+            # to catch a panic by. Rust's own report of it goes to the job's log.
+            if type(error).__name__ != "PanicException":
+                raise
+            raise Http2Error("HPACK: a header block is cut short") from None
         stream = self.streams.get(number)
         if stream is None:
             return
