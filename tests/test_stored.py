@@ -10,7 +10,7 @@ from signallab.comparison.judging import compare
 from signallab.documents.validation import validate
 from signallab.library.libraries import emulator_library, signal_library
 from signallab.results.reports import read_report
-from tests.made_up_runs import side
+from tests.made_up_runs import load_of, side
 
 STORED = Path(__file__).with_name("stored")
 
@@ -52,8 +52,44 @@ def test_an_emulator_library_opens_whole(path):
 
 
 @stored("report")
-def test_a_report_opens_whole_and_compares(path):
-    report = read_report(path)
-    assert_whole(report, json.loads(path.read_bytes()))
-    [step] = compare(side(*report.loads.values()), side(*report.loads.values())).steps
-    assert {each.change for each in step.metrics} == {0}
+def test_a_report_opens_whole(path):
+    assert_whole(read_report(path), json.loads(path.read_bytes()))
+
+
+def test_a_report_of_version_5_has_the_numbers_that_were_measured():
+    report = read_report(STORED / "report-5.json")
+    assert (report.outcome, report.seed, report.error.code) == ("failed", 7, "load.threshold")
+    load = report.loads["load"]
+    assert (load.planned, load.sent, load.ok, load.statuses) == (20, 20, 20, {"200": 20})
+    assert [(row.sent, row.p50_ms) for row in load.seconds] == [(10, 0.4065), (10, 65.361)]
+    assert [(each.actual, each.held) for each in load.thresholds] == [(74.217, False), (0, True)]
+    [relay] = report.impairments
+    assert [phase.counts.forwarded for phase in relay.phases] == [16, 24]
+
+
+def test_a_report_of_version_5_compares_with_a_run_of_today():
+    old = read_report(STORED / "report-5.json").loads["load"]
+    new = load_of([[100.0] * 20] * 2, failed=1)
+    [step] = compare(side(old), side(new)).steps
+    assert step.sent == (20, 40)
+    assert {each.metric: (each.a, each.b) for each in step.metrics} == {
+        "p50_ms": (61.94, 100),
+        "p90_ms": (70.218, 100),
+        "p95_ms": (72.78, 100),
+        "p99_ms": (74.217, 100),
+        "mean_ms": (40, 100),
+        "max_ms": (74.217, 100),
+        "error_rate": (0, 5),
+        "rps": (10, 20),
+        "missed": (0, 0),
+    }
+    percents = {each.metric: each.percent for each in step.metrics}
+    assert (percents["mean_ms"], percents["rps"]) == (150, 100)
+
+
+def test_the_stored_buckets_still_stand_for_the_same_latencies():
+    """Several runs are compared by their buckets, so a bucket's number must keep its meaning."""
+    old = read_report(STORED / "report-5.json").loads["load"]
+    [step] = compare(side(old, old), side(load_of([[100.0] * 20] * 2))).steps
+    pooled = {each.metric: each.a for each in step.metrics}
+    assert (pooled["p50_ms"], pooled["p90_ms"]) == pytest.approx((61.94, 70.218), rel=0.01)
