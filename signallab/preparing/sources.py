@@ -63,7 +63,9 @@ async def find_experiment(source: Source, client: Client) -> Runnable:
 
 async def find_named(name: str, client: Client) -> Runnable:
     """A bundled template, a saved experiment or a stored run. The name is never a path."""
-    if name in template_names():
+    # A name with bytes that are no text cannot be sent to the engine, and nothing there has one.
+    is_text = name.encode(errors="replace").decode() == name
+    if name in template_names() or not is_text:
         return Runnable(template(name))
     return await asyncio.to_thread(with_its_files, await client.call(ExperimentFind(name)))
 
