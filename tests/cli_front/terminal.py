@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from tests.engines import PATIENCE_S
+from tests.warm import WarmPopen
 
 COMMAND = (sys.executable, "-P", "-m", "cli_front")
 
@@ -34,7 +35,7 @@ class Ended:
         return self.of_type("error")[0]["error"]
 
 
-class Running(subprocess.Popen):
+class Running(WarmPopen):
     def until(self, **facts):
         """The next JSON line with these values."""
         for line in map(json.loads, self.stdout):

@@ -23,7 +23,7 @@ def doctor(*flags, **env):
 def test_it_checks_the_machine_the_server_and_the_token_and_makes_no_folder(host, tmp_path):
     status, checks = doctor(*host.options, SIGNALLAB_DATA_DIR=str(tmp_path / "new"))
     local = ["data_folder", "addresses", "descriptors", "ports", "buffers", "firewall"]
-    assert (status, list(checks)) == (0, [*local, "server", "token"])
+    assert (status, list(checks)) == (0, [*local, "accelerator", "server", "token"])
     assert "127.0.0.1" in checks["addresses"]["message"]
     assert list(tmp_path.iterdir()) == []
 

@@ -10,6 +10,7 @@ from mcp import Client, StdioServerParameters
 
 from bench.peers import nginx, program
 from tests.hosts import SIGNALLAB
+from tests.mcp_front.wire import TOOL_NAMES
 from tests.node import NODE, package
 
 
@@ -55,7 +56,7 @@ def test_both_eras_of_the_protocol(tmp_path, mode):
             return await client.list_tools(), await client.call_tool("get_template", {})
 
     listed, refused = asyncio.run(drive())
-    assert len(listed.tools) == 27
+    assert [tool.name for tool in listed.tools] == TOOL_NAMES
     assert refused.is_error and refused.structured_content["error"]["code"] == "mcp.arguments"
 
 
@@ -63,6 +64,6 @@ def test_the_typescript_client_lists_the_tools_and_runs_with_progress(tmp_path):
     package("@modelcontextprotocol/sdk")
     command = [program("node"), NODE / "client.mjs", SIGNALLAB, "mcp", "--data-dir", tmp_path]
     seen = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
-    assert len(seen["tools"]) == 27
+    assert seen["tools"] == TOOL_NAMES
     assert seen["outcome"] == "passed"
     assert "pause: running" in seen["progress"]

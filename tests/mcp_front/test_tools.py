@@ -22,7 +22,11 @@ def api(lab, **response):
 def test_the_guide_and_the_templates_lead_to_a_run(lab):
     guide = lab.call("describe_nodes")
     assert set(guide) == {"document", "nodes", "templates", "load", "emulators"}
-    assert json.loads(guide.text) == guide
+    assert all("fields" in node for node in guide["nodes"])
+    # Programs read the structured half. The text, which costs a model tokens, is the index.
+    index = lab.call("describe_nodes", topic="index")
+    assert json.loads(guide.text) == json.loads(index.text) == index
+    assert [node["type"] for node in index["nodes"]] == [node["type"] for node in guide["nodes"]]
     assert [node["type"] for node in lab.call("describe_nodes", topic="log")["nodes"]] == ["log"]
     assert "empty" in [each["name"] for each in lab.call("list_templates")["templates"]]
     empty = lab.call("get_template", name="empty")["document"]

@@ -7,11 +7,17 @@ import queue
 import subprocess
 import threading
 from contextlib import suppress
+from pathlib import Path
 
 from tests.engines import PATIENCE_S
 from tests.hosts import SIGNALLAB
+from tests.warm import WarmPopen
 
 BUDGET = 32_000
+#: The lab's tools, as the pinned list has them.
+TOOL_NAMES = [
+    tool["name"] for tool in json.loads(Path(__file__).with_name("tools.json").read_text())
+]
 
 
 class Result(dict):
@@ -30,7 +36,7 @@ class Wire:
     """Use it in a `with`. Any line on the server's stdout that is not JSON fails the test."""
 
     def __init__(self, *command, env=None, version="2025-06-18"):
-        self.process = subprocess.Popen(
+        self.process = WarmPopen(
             [*map(str, command)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,

@@ -167,6 +167,6 @@ def test_a_terminal_gets_a_bar_and_a_pipe_gets_the_result(sink):
         result = load.stdout.read()
         assert load.wait() == 0
     assert "━" in shown.decode()
-    assert "errors 0 %" in shown.decode()
+    assert "failed 0, " in shown.decode()
     assert "error_rate < 1 held: 0" in result
     assert "\x1b" not in result

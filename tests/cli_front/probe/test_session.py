@@ -13,6 +13,7 @@ from tests.cli_front.probe import odd_server
 from tests.cli_front.terminal import running, signallab
 from tests.engines import document, eventually, is_gone
 from tests.hosts import lab_host
+from tests.mcp_front.wire import TOOL_NAMES
 from tests.node import package
 
 ODD = ("--", sys.executable, odd_server.__file__)
@@ -44,7 +45,8 @@ def test_our_own_server_keeps_its_jobs_and_is_clean():
     doomed = probe("call", "startDoomed")
     assert (doomed.code, doomed.out.splitlines()[0]) == (0, "[isError]")
     linted = probe("lint")
-    assert linted.code == 0 and "30 tools" in linted.out
+    # The fixture adds three tools.
+    assert linted.code == 0 and f"{len(TOOL_NAMES) + 3} tools" in linted.out
 
     long = json.dumps({"document": document({"type": "delay", "ms": 60_000})})
     with running("probe", "call", "run_experiment", long) as waiting:
