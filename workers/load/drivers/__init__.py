@@ -12,7 +12,7 @@ from workers.load.setting import Setting
 
 def driver_for(node: Node, setting: Setting) -> Driver[Any]:
     """Its module is imported only now, since some protocols' libraries are slow to load."""
-    names = (f"{__name__}.{word}" for word in node.type.split("_"))
+    names = (f"{__name__}.{name}" for name in (node.type, *node.type.split("_")))
     module = importlib.import_module(next(filter(importlib.util.find_spec, names)))
     make = module.DRIVERS[node.type] if hasattr(module, "DRIVERS") else module.DRIVER
     driver: Driver[Any] = make(node, setting)
