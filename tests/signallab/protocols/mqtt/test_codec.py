@@ -1,6 +1,8 @@
 from contextlib import suppress
 
+import mqtt5
 import pytest
+from amqtt.mqtt.publish import PublishPacket
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -81,6 +83,42 @@ def test_a_large_packet_is_refused_before_it_has_come():
     with pytest.raises(Violation) as refused:
         list(Reader(max_size=1000).feed(b"\x30\xe8\x07"))
     assert refused.value.reason == Reason.PACKET_TOO_LARGE
+
+
+@st.composite
+def messages(draw):
+    """Their lengths lie around those at which the remaining length takes one more byte."""
+    qos = draw(st.integers(0, 2))
+    size = draw(st.integers(0, 130) | st.integers(16_360, 16_385))
+    return p.Publish(
+        draw(st.text("a/$ é😀", min_size=1, max_size=4)),
+        draw(st.binary(max_size=4)) + bytes(size),
+        qos,
+        retain=draw(st.booleans()),
+        packet_id=draw(st.integers(1, p.MAX_PACKET_ID)) if qos else 0,
+        duplicate=qos > 0 and draw(st.booleans()),
+    )
+
+
+def as_a_library_writes(message, version):
+    topic, payload, number = message.topic, message.payload, message.packet_id or None
+    if version == V311:
+        flags = message.duplicate, message.qos, message.retain
+        return bytes(PublishPacket.build(topic, payload, number, *flags).to_bytes())
+    flags = {"retain": message.retain, "duplicate": message.duplicate}
+    qos = mqtt5.QoS(message.qos)
+    return mqtt5.PublishPacket(topic, payload, qos=qos, packet_id=number, **flags).write()
+
+
+@pytest.mark.parametrize("version", STREAMS)
+@settings(deadline=None)
+@given(st.lists(messages(), min_size=1, max_size=3), st.sampled_from([3, 130, 10**6]))
+def test_our_own_publish_is_that_of_amqtt_and_mqtt5(version, sent, size):
+    frames = [as_a_library_writes(each, version) for each in sent]
+    assert [encode(each, version) for each in sent] == frames
+    data, reader = b"".join(frames), Reader(version)
+    pieces = (data[at : at + size] for at in range(0, len(data), size))
+    assert [packet for piece in pieces for packet in reader.feed(piece)] == sent
 
 
 @settings(max_examples=400, derandomize=True, deadline=None)

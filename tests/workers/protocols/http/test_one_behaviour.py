@@ -1,4 +1,4 @@
-"""A step and a load send the same request, and accept the answers that curl accepts."""
+"""A single send, a step and a load send the same request, and accept what curl accepts."""
 
 import asyncio
 import gzip
@@ -15,7 +15,9 @@ from websockets.server import ServerProtocol
 
 from bench.peers import program
 from signallab.commands.loads import LoadPlan
+from signallab.commands.sends import HttpRequest
 from signallab.documents.loads import Load
+from signallab.documents.messages import Request
 from signallab.documents.nodes import Http
 from signallab.documents.reading import read
 from signallab.settings.engine import engine_options
@@ -27,6 +29,12 @@ from tests.workers.protocols.calls import http
 from workers.load.shard import Shard
 
 USERS = {"profile": {"shape": "users", "users": 1, "duration_ms": 30_000}, "count": 1}
+
+
+def as_send(engine, node, contains):
+    response = engine.call(HttpRequest(read(node["request"], Request)[0]))
+    assert contains in response.body, response
+    return response.status
 
 
 def as_step(engine, node, contains):
@@ -53,7 +61,7 @@ def only_status(step):
     return int(status)
 
 
-WAYS = as_step, as_load, as_journey
+WAYS = as_send, as_step, as_load, as_journey
 
 
 def answer(*headers, body=b"found", ends=b"\r\n"):
@@ -81,7 +89,7 @@ def test_what_curl_accepts_is_accepted(engine, name):
     with http_server(says(ANSWERS[name])) as server:
         curl = [program("curl"), "-sS", "--noproxy", "*", "--compressed", server.url]
         assert subprocess.check_output(curl).startswith(b"found")
-        assert [way(engine, http(server.url), "found") for way in WAYS] == [200] * 3
+        assert [way(engine, http(server.url), "found") for way in WAYS] == [200] * len(WAYS)
 
 
 @pytest.mark.parametrize(
@@ -102,7 +110,7 @@ def test_all_send_the_same_bytes(engine, fields):
     with http_server() as server:
         for way in WAYS:
             way(engine, http(f"{server.url}a/../b c?q=é", **fields), "ok")
-    assert len(server.requests) == 3 and len(set(server.requests)) == 1
+    assert len(server.requests) == len(WAYS) and len(set(server.requests)) == 1
     assert b" /b%20c?q=%C3%A9 HTTP/1.1\r\n" in server.requests[0]
 
 
@@ -128,7 +136,7 @@ def test_a_refusal_during_an_upload_is_the_answer(engine, way, closes):
             over.set()
 
 
-@pytest.mark.parametrize("way", [as_step, as_journey])
+@pytest.mark.parametrize("way", [as_send, as_step, as_journey])
 def test_a_redirected_put_keeps_its_body_and_a_local_host_gets_its_secure_cookie(engine, way):
     def respond(seen):
         if seen.path == "/old":
@@ -160,7 +168,7 @@ def test_digest_is_found_beside_basic_and_may_use_sha_512_256(engine, between):
 
     auth = {"scheme": "digest", "username": "me", "password": "pw"}
     with http_server(guard) as server:
-        assert [way(engine, http(server.url, auth=auth), "ok") for way in WAYS] == [200] * 3
+        assert [way(engine, http(server.url, auth=auth), "ok") for way in WAYS] == [200] * len(WAYS)
 
 
 def test_a_loads_connections_use_every_address_that_works(monkeypatch):
