@@ -243,7 +243,7 @@ class Http2Client:
             kind = size & 0xFF
             size >>= 8
             if not self.has_settings and (kind != _SETTINGS or size > _USUAL_FRAME):
-                raise NotHttp2(repr(data[:40]))
+                raise NotHttp2(repr(data[:40])[2:-1])  # Escaped, without the b''.
             if size > _USUAL_FRAME:
                 raise Http2Error(f"a frame of {size} bytes")
             if at + size > last_head:

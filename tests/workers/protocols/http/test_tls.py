@@ -113,6 +113,8 @@ def test_http2_is_refused_clearly_where_the_server_lacks_it(engine, certificates
         for server in (secure, plain):
             assert engine.call(request(server.url, version="2")).problem.code == "http.not_http2"
             assert engine.call(request(server.url, version="auto")).version == "1.1"
+        said = engine.call(request(plain.url, version="2")).problem.detail
+    assert said.startswith("HTTP/1.1 400 Bad Request\\r\\n")
 
 
 def test_a_bundle_may_have_a_byte_order_mark_comments_and_windows_line_ends(staging):
