@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from mcp_front.folding import Folder, size
 from mcp_front.schemas import input_schema
+from mcp_front.secrets import secret_advice
 from mcp_front.tool import Answer, Arguments, Call, Tool
 from signallab.documents.files import check_depth
 from signallab.documents.reading import Reader
@@ -39,7 +40,8 @@ async def call_tool(
         arguments = read_arguments(tools[name], given, call.words)
         return result_of(await tools[name].perform(arguments, call), call.words)
     except LabError as error:
-        return failure(error.problems, call.words)
+        lacks_secret = any(each.code == "secret.missing" for each in error.problems)
+        return failure(error.problems, call.words, secret_advice(call) if lacks_secret else "")
     except Exception as error:
         logging.getLogger("signallab").exception("%s failed", name)
         return failure([unexpected(error)], call.words)
@@ -76,11 +78,13 @@ def _wrong_argument(tool: Tool, found: Problem, words: Wording) -> Problem:
     return replace(found, code="mcp.arguments", params=params)
 
 
-def failure(problems: list[Problem], words: Wording) -> dict[str, Any]:
+def failure(problems: list[Problem], words: Wording, advice: str = "") -> dict[str, Any]:
     first = problems[0]
+    data = {"error": first, "exit_code": int(exit_code(first)), "problems": problems}
+    lines = [f"{words.problem(each)} [{each.code}]" for each in problems]
     answer = Answer(
-        {"error": first, "exit_code": int(exit_code(first)), "problems": problems},
-        lines=[f"{words.problem(each)} [{each.code}]" for each in problems],
+        data | {"advice": advice} if advice else data,
+        lines=[*lines, advice] if advice else lines,
         rest=words.text("mcp.rest_problems"),
     )
     return result_of(answer, words) | {"isError": True}

@@ -21,6 +21,8 @@ class Settings:
     data_dir: str | None = None
     library: str | None = None
     emulators: str | None = None
+    #: Where the engine reads secrets, if that is a folder on the user's own machine.
+    secrets_dir: str | None = None
 
 
 class Arguments(Part):

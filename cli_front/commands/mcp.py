@@ -12,6 +12,7 @@ from cli_front.output import Output
 from mcp_front.main import serve
 from mcp_front.tool import Settings
 from signallab.errors import LabError
+from signallab.settings.engine import DEFAULT_SECRETS_DIR
 
 ClientName = Literal["claude-code", "claude-desktop", "cursor", "vscode"]
 TOKEN_PLACEHOLDER = "<the lab host's token>"
@@ -38,6 +39,7 @@ def mcp(
         data_dir=engine.data_dir,
         library=library,
         emulators=emulators,
+        secrets_dir=None if engine.server or engine.secrets == "system" else _secrets_dir(engine),
     )
     if http:
         _print_http_config(print_config, engine, out)
@@ -49,6 +51,10 @@ def mcp(
         serve(engine.client, settings, LAB_WITH_CRASHER)
     else:
         serve(engine.client, settings)
+
+
+def _secrets_dir(engine: Engine) -> str:
+    return str(Path(engine.secrets_dir or DEFAULT_SECRETS_DIR).expanduser().absolute())
 
 
 def _print_config(client: ClientName, engine: Engine, settings: Settings, out: Output) -> None:

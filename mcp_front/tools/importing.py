@@ -26,7 +26,7 @@ class Import(Arguments):
     base_url: str = ""
     writes: Annotated[bool, about("OpenAPI: not only reading operations")] = False
     hosts: Annotated[list[str], about("HAR: other sites to keep")] = []
-    users: Annotated[int, about("add a load")] = 0
+    users: Annotated[int, about("add a load; without, OpenAPI runs one operation")] = 0
     seconds: float = 0
     save_as: Annotated[str, about("keep a journey by name, to run as `template`")] = ""
     output_file: str = ""

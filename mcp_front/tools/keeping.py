@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 from mcp_front.tool import Answer, Arguments, Call, tool
+from mcp_front.tools.run_names import run_named
 from mcp_front.tools.runs import Source
 from signallab.commands.comparisons import ExperimentCompare
 from signallab.commands.runs import RunReport
@@ -12,16 +13,17 @@ from signallab.commands.saved import ExperimentSave
 from signallab.documents.fields import about
 from signallab.documents.files import write_bytes
 from signallab.exporting import Exported, exported, format_of
+from signallab.problems import problem
 from signallab.settings.engine import data_folder
 
 
 class Saving(Source, kw_only=True):
-    name: str
+    name: Annotated[str, about("letters, digits, - and _")]
     replace: bool = False
 
 
 class Export(Arguments):
-    name: Annotated[str, about("from list_runs")]
+    name: Annotated[str, about("from list_runs, or last, or an experiment's name for its last run")]
     before: Annotated[str, about("an earlier run to compare it with")] = ""
     file: Annotated[str, about("its ending sets the format")] = ""
     format: Literal["html", "png", "csv", "md"] = "html"
@@ -40,11 +42,18 @@ async def save_experiment(arguments: Saving, call: Call) -> Answer:
 @tool()
 async def export_run(arguments: Export, call: Call) -> Answer:
     """Write a run to a file to share: a page, a chart, CSV by second and step, or Markdown."""
-    names = [name for name in (arguments.before, arguments.name) if name]
+    given = (arguments.before, arguments.name) if arguments.before else (arguments.name,)
+    names = [await run_named(name, call) for name in given]
     stem = "-".join(name.removesuffix(".json") for name in names)
     default = data_folder(call.settings.data_dir) / "exports" / f"{stem}.{arguments.format}"
     path = Path(arguments.file or default)
-    kind = format_of(path) if path.suffix else arguments.format
+    kind = format_of(path)
+    is_unknown = kind == "html" and path.suffix.lower() not in (".html", ".htm")
+    if is_unknown:
+        kind = arguments.format
+    # A model that asks for junit.xml or report.pdf must not hand the page on as one.
+    is_misnamed = is_unknown and path.suffix and kind == "html"
+    warnings = [problem("mcp.exported_page", path=path.name)] if is_misnamed else []
     runs = [(name, await call.client.call(RunReport(name))) for name in names]
     comparison = await call.client.call(ExperimentCompare(*names)) if arguments.before else None
     content = await asyncio.to_thread(exported, kind, runs, call.words, comparison)
@@ -52,4 +61,4 @@ async def export_run(arguments: Export, call: Call) -> Answer:
     written = await asyncio.to_thread(write_bytes, path, content, replace=replace)
     result = Exported(str(written), len(content))
     lines = content.decode().splitlines() if kind == "md" else ()
-    return Answer(result, call.words.text("export.done", path=result.path), lines)
+    return Answer(result, call.words.text("export.done", path=result.path), lines, warnings)

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 from mcp_front.tool import Answer, Arguments, Call, tool
 from mcp_front.tools.arguments import Background, Params, Seed
 from mcp_front.tools.outcomes import outcome_of, progress_line
+from mcp_front.tools.run_names import run_named
 from signallab.commands.runs import (
     ExperimentCheck,
     ExperimentRun,
@@ -67,7 +68,7 @@ class Running(Settings):
 
 class WhichRun(Arguments):
     job_id: Annotated[int, about("of a run started with background")] | None = None
-    name: Annotated[str, about("or a name from list_runs")] | None = None
+    name: Annotated[str, about("or a name from list_runs, or last")] | None = None
     wait_seconds: Annotated[float, about("wait this long for its end", ge=0, le=50)] = 0
     chart: Annotated[bool, about("add a PNG of its loads")] = False
     from_step: Annotated[int, about("page through a long run's steps, from 1", ge=1)] | None = None
@@ -149,7 +150,7 @@ async def run(plan: ExperimentRun, call: Call, *, background: bool) -> Answer:
 @tool(read_only=True)
 async def get_run(arguments: WhichRun, call: Call) -> Answer:
     """A run's result by job_id or name, or its numbers so far while `outcome` is running."""
-    name = arguments.name or None
+    name = await run_named(arguments.name, call) if arguments.name else None
     job_id = None if name else arguments.job_id
     result = await call.client.call(RunGet(job_id, name, arguments.wait_seconds))
     answer = outcome_of(result, call.words, arguments.from_step)

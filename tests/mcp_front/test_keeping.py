@@ -4,6 +4,7 @@ import csv
 from pathlib import Path
 
 from tests.engines import document, eventually
+from tests.mcp_front.wire import lab_wire
 
 
 def serve(lab, **delays):
@@ -83,3 +84,40 @@ def test_the_gate_names_the_step_that_got_slower_and_keeps_one_report(embedded):
     assert [run["name"] for run in embedded.call("list_runs", experiment="Gated")["runs"]] == [
         result["name"]
     ]
+
+
+def test_a_run_is_found_as_the_last_or_by_its_experiment(lab):
+    def ran(name):
+        pause = document({"type": "delay", "ms": 1}, name=name)
+        return lab.call("run_experiment", document=pause)["name"]
+
+    _, wanted, newest = ran("GET /a: twice"), ran("GET /a: twice"), ran("Another")
+    assert lab.call("get_run", name="last")["name"] == newest
+    for name in ("GET /a: twice", "last:1:GET /a: twice", wanted):
+        assert lab.call("get_run", name=name)["name"] == wanted
+    assert lab.fail("get_run", name="Never ran")["error"]["code"] == "runs.not_found"
+
+
+def test_an_ending_that_is_no_format_is_not_passed_off_as_one(embedded, tmp_path):
+    name = embedded.call("run_experiment", document=document({"type": "delay", "ms": 1}))["name"]
+
+    def export(file, **options):
+        result = embedded.call("export_run", name="last", file=str(tmp_path / file), **options)
+        content = (tmp_path / file).read_text()
+        assert name.removesuffix(".json") in content
+        return content.startswith("<!doctype"), [w["code"] for w in result.get("warnings", ())]
+
+    assert export("junit.xml") == (True, ["mcp.exported_page"])
+    assert export("page.HTML", format="md") == (True, [])
+    assert export("notes.txt", format="md") == (False, [])
+
+
+def test_a_missing_secret_names_the_folder_that_is_read_at_the_next_run(tmp_path, remote):
+    needy = document({"type": "log", "message": "{{secret.LATE}}"})
+    with lab_wire(tmp_path / "data", "--secrets-dir", tmp_path) as own:
+        refused = own.fail("run_experiment", document=needy)
+        assert f"The secrets folder is {tmp_path}." in refused["advice"]
+        assert refused["advice"] in refused.text
+        (tmp_path / "LATE").write_text("written meanwhile")
+        assert own.call("run_experiment", document=needy)["outcome"] == "passed"
+    assert "folder" not in remote.fail("run_experiment", document=needy)["advice"]
