@@ -88,6 +88,22 @@ def eventually(condition, seconds=PATIENCE_S):
     return value
 
 
+def forkserver_of(job):
+    """The parent of this job's worker."""
+    return _own(psutil.Process(job.pid).parent())
+
+
+def supervisor_of(job):
+    """The parent of this job's forkserver."""
+    return _own(forkserver_of(job).parent())
+
+
+def _own(process):
+    """An orphan's parent is init, and a test must never signal what it did not start."""
+    assert psutil.Process() in process.parents(), f"{process} was not started by this test"
+    return process
+
+
 def is_gone(process):
     try:
         return process.status() == psutil.STATUS_ZOMBIE

@@ -1,13 +1,10 @@
-import os
-import signal
-
 import psutil
 import pytest
 
 from signallab.commands.jobs import JobsList
 from signallab.commands.runs import ExperimentRun
 from tests.cli_front.terminal import signallab
-from tests.engines import Events, document, eventually
+from tests.engines import Events, document, eventually, supervisor_of
 from tests.hosts import LONG, QUICK, lab_host
 from tests.messenger.signal_cli import FRIEND, Daemon
 
@@ -33,22 +30,17 @@ def test_each_failed_or_crashed_run_sends_one_masked_line(tmp_path, socket_path,
             assert "refused" in failed["message"]
             assert SECRET not in failed["message"]
 
-            for count, victim in enumerate((lambda worker: worker, supervisor_of), 2):
+            for count, victim in enumerate((lambda job: psutil.Process(job.pid), supervisor_of), 2):
                 events = Events()
                 running = client.submit(ExperimentRun(LONG), events.put)
                 events.wait_for(state="running")
                 [job] = client.call(JobsList())
-                os.kill(victim(job.pid), signal.SIGKILL)
+                victim(job).kill()
                 running.exception()
                 eventually(lambda: len(daemon.sent()) >= count)  # noqa: B023
                 assert f"#{job.id}" in daemon.sent()[-1]["message"]
             eventually(lambda: not daemon.sessions)
             assert len(daemon.sent()) == 3
-
-
-def supervisor_of(worker):
-    """A worker's parent is the forkserver."""
-    return psutil.Process(worker).parent().ppid()
 
 
 @pytest.mark.parametrize(

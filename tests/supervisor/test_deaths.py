@@ -21,7 +21,15 @@ from signallab.documents.emulators import HttpEmulator
 from signallab.documents.messages import Request
 from signallab.errors import LabError
 from signallab.results.reports import read_report
-from tests.engines import QUICK_HEARTBEAT_S, Engine, Events, eventually, fixed_port, is_gone
+from tests.engines import (
+    QUICK_HEARTBEAT_S,
+    Engine,
+    Events,
+    eventually,
+    fixed_port,
+    is_gone,
+    supervisor_of,
+)
 
 #: The promise that the manual makes, not a measure of speed: what is left by then stays for good.
 GONE_WITHIN_S = 2
@@ -176,10 +184,6 @@ def test_a_run_and_its_children_end_together_and_keep_the_numbers(engine, server
 def assert_nothing_is_left(processes, port):
     eventually(lambda: all(map(is_gone, processes)), GONE_WITHIN_S)
     socket.create_server(("127.0.0.1", port)).close()
-
-
-def supervisor_of(job):
-    return psutil.Process(job.pid).parent().parent()
 
 
 def test_a_killed_supervisor_takes_its_workers_along_and_is_replaced(tmp_path, server):

@@ -14,7 +14,14 @@ from signallab.commands.host import AppInfo
 from signallab.commands.jobs import JobsEnded, JobsList, JobStop
 from signallab.documents.emulators import HttpEmulator
 from signallab.errors import LabError
-from tests.engines import QUICK_HEARTBEAT_S, Engine, eventually, is_gone
+from tests.engines import (
+    QUICK_HEARTBEAT_S,
+    Engine,
+    eventually,
+    forkserver_of,
+    is_gone,
+    supervisor_of,
+)
 from tests.hosts import EMULATOR, SIGNALLAB, lab_host
 from tests.mcp_front.wire import Wire, lab_wire
 
@@ -48,7 +55,7 @@ def test_a_lost_forkserver_is_replaced_and_costs_no_job(tmp_path, fault):
         stopped, killed, left = (engine.call(START) for _ in range(3))
         running, events = engine.begin({"type": "delay", "ms": 300})
         events.wait_for(node_id="delay")
-        forkserver = psutil.Process(left.pid).parent()
+        forkserver = forkserver_of(left)
         forkserver.send_signal(fault)
         newer = engine.call(START)
         assert psutil.Process(newer.pid).ppid() != forkserver.pid and is_gone(forkserver)
@@ -68,7 +75,7 @@ def test_a_lost_forkserver_is_replaced_and_costs_no_job(tmp_path, fault):
 def test_a_frozen_supervisor_is_an_error_and_the_next_call_gets_a_new_engine(tmp_path):
     with Engine(tmp_path, heartbeat_s=QUICK_HEARTBEAT_S) as engine:
         old = engine.call(START)
-        supervisor = psutil.Process(old.pid).parent().parent()
+        supervisor = supervisor_of(old)
         family = [supervisor, *supervisor.children(recursive=True)]
         for each in family:
             each.suspend()

@@ -2,7 +2,6 @@ import asyncio
 import os
 import threading
 
-import psutil
 import pytest
 
 from signallab.commands.base import Job
@@ -15,7 +14,7 @@ from signallab.errors import LabError
 from signallab.runtime.abandoning import in_thread
 from signallab.runtime.tasks import Tasks
 from signallab.wire.link import Link, refuse
-from tests.engines import PATIENCE_S, Engine, document
+from tests.engines import PATIENCE_S, Engine, document, supervisor_of
 
 START = EmulatorStart(HttpEmulator(bind="127.0.0.1:0"))
 
@@ -90,7 +89,7 @@ def test_a_cancelled_validation_stops_working():
 
 def test_the_engine_ends_without_waiting_for_a_validation(tmp_path):
     with Engine(tmp_path) as engine:
-        supervisor = psutil.Process(engine.call(START).pid).parent().parent()
+        supervisor = supervisor_of(engine.call(START))
         os.mkfifo(secret := engine.secrets_dir / "NEVER_READ")
         checking = engine.submit(
             ExperimentCheck(document({"type": "log", "message": "{{secret.NEVER_READ}}"}))
@@ -107,5 +106,5 @@ def test_a_run_is_answered_at_sigterm_though_its_result_must_be_masked(tmp_path)
         running, events = engine.begin(*said, {"type": "delay", "ms": 60_000})
         events.wait_for(node_id="delay")
         [job] = engine.call(JobsList())
-        psutil.Process(job.pid).parent().parent().terminate()
+        supervisor_of(job).terminate()
         assert running.result().outcome == "stopped"
