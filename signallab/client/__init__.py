@@ -10,6 +10,8 @@ R = TypeVar("R")
 
 
 class Client(ABC):
+    """Sends commands to an engine, embedded or on a lab host, and returns their replies."""
+
     @abstractmethod
     async def call(self, command: Command[R], on_event: Emit | None = None) -> R:
         """Return the command's reply, or raise LabError. Cancelling ends the work behind it."""

@@ -15,6 +15,8 @@ R = TypeVar("R")
 
 
 class BlockingClient:
+    """Wraps a `Client` for synchronous code, and runs its calls on a loop in a thread."""
+
     def __init__(self, client: Client) -> None:
         self._client = client
         self._loop = uvloop.new_event_loop()

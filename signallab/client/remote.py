@@ -88,7 +88,8 @@ class RemoteClient(Client):
             with suppress(TimeoutError):
                 async with asyncio.timeout(STOP_S):
                     await self._stops.finish()
-        if http := self.__dict__.pop("_http", None):
+        http = self.__dict__.pop("_http", None)
+        if http:
             await http.aclose()
 
     async def _see_through(self, command: Command[R], on_event: Emit | None) -> R:
@@ -117,7 +118,8 @@ class RemoteClient(Client):
 
         async def stop() -> None:
             with suppress(LabError):  # Nobody waits for this call any more.
-                if number := await job_id:
+                number = await job_id
+                if number:
                     await self._exchange(JobStop(number), take)
             task.cancel()
 

@@ -13,14 +13,17 @@ MAX_LENGTH = 1024
 
 
 def new_token() -> str:
+    """256 random bits as hex, for a lab host's clients to authenticate with."""
     return secrets.token_hex(32)
 
 
 def read_token(token_file: str | Path | None) -> str | None:
-    """From this file, else from SIGNALLAB_TOKEN_FILE's, else from SIGNALLAB_TOKEN."""
-    if path := token_file or os.environ.get("SIGNALLAB_TOKEN_FILE"):
+    """The token in `token_file`, else in the file SIGNALLAB_TOKEN_FILE, else SIGNALLAB_TOKEN."""
+    path = token_file or os.environ.get("SIGNALLAB_TOKEN_FILE")
+    if path:
         return checked_token(read_bytes(path).decode("utf-8-sig", "replace"), str(path))
-    if text := os.environ.get("SIGNALLAB_TOKEN", "").strip():
+    text = os.environ.get("SIGNALLAB_TOKEN", "").strip()
+    if text:
         return checked_token(text, "SIGNALLAB_TOKEN")
     return None
 
@@ -38,8 +41,10 @@ def kept_token(path: Path) -> str:
         path.parent.mkdir(parents=True, exist_ok=True)
         with os.fdopen(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), "r+b") as file:
             os.fchmod(file.fileno(), 0o600)
-            if not (kept := file.read()):
-                file.write(kept := f"{new_token()}\n".encode())
+            kept = file.read()
+            if not kept:
+                kept = f"{new_token()}\n".encode()
+                file.write(kept)
     except OSError as error:
         raise LabError("file.unwritable", path=str(path), detail=error.strerror) from None
     return checked_token(kept.decode("utf-8-sig", "replace"), str(path))

@@ -43,6 +43,8 @@ def _reply_type(kind: Any) -> Any:
 
 
 class Job(Struct, kw_only=True):
+    """Work that runs in a worker process, such as a run or an emulator, as clients see it."""
+
     id: int
     kind: str
     label: str

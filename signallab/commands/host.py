@@ -10,6 +10,8 @@ NDJSON = "application/x-ndjson"
 
 
 class Health(Struct):
+    """A lab host's answer to a health check, which needs no token."""
+
     status: str
     version: str
     #: Whether the other routes need a token.
@@ -17,6 +19,8 @@ class Health(Struct):
 
 
 class AppFacts(Struct):
+    """The engine's version, its data folder and the platform that it runs on."""
+
     version: str
     mode: str
     secrets_writable: bool
@@ -32,6 +36,8 @@ class AppInfo(Command[AppFacts]):
 
 
 class RunningLoad(Struct):
+    """A load under way: the run and node that it belongs to, and its numbers so far."""
+
     job_id: int
     experiment: str
     node: str
@@ -39,6 +45,8 @@ class RunningLoad(Struct):
 
 
 class Vitals(Struct):
+    """The counts of jobs and crashes, and the running loads, for a lab host's metrics."""
+
     #: How many jobs of each kind are running.
     jobs: dict[str, int]
     crashes: int

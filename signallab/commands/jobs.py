@@ -13,6 +13,8 @@ EndState = Literal["finished", "stopped", "failed", "crashed"]
 
 
 class EndedJob(Job, kw_only=True):
+    """A job that is over, with when and how it ended."""
+
     state: EndState
     ended_ms: int
     #: The exit status, or minus the signal's number. None if it is not known.
@@ -21,6 +23,8 @@ class EndedJob(Job, kw_only=True):
 
 
 class JobLog(Struct):
+    """The latest lines that a job's worker printed, and the state that the job is in."""
+
     id: int
     state: Literal["running"] | EndState
     lines: list[str]
@@ -36,6 +40,8 @@ class JobStarted(Event, tag="started"):
 
 
 class JobEnded(Event):
+    """Tells subscribers that a job is over, with its error if it had one."""
+
     job_id: int
     kind: str
     error: Problem | None

@@ -58,6 +58,8 @@ class LoadProgress(Event):
 
 
 class LoadEnd(Struct):
+    """What a run gets back from a load: its numbers, its warnings, and why it failed if it did."""
+
     load: LoadResult
     warnings: list[Problem] = []
     error: Problem | None = None

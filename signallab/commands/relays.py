@@ -15,6 +15,8 @@ from signallab.results.services import RelayRecord
 
 
 class RelayConfig(Part):
+    """Where a relay listens, where it forwards to, and how it impairs the traffic."""
+
     listen: Bind
     target: Annotated[str, about("host:port", rule=field_rules.target)]
     profile: RelayProfile = field(default_factory=Impairments)

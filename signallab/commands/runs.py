@@ -18,23 +18,31 @@ Once = Annotated[bool, about("run each journey once, without its load")]
 
 
 class ProfileIssue(Struct):
+    """A problem that a document would have if it ran with this parameter profile."""
+
     profile: str
     error: Problem
 
 
 class Validity(Struct):
+    """The reply for a valid document: its warnings, and the problems of its other profiles."""
+
     experiment: str
     profile_issues: list[ProfileIssue]
     warnings: list[Problem]
 
 
 class RunListing(Struct):
+    """Summaries of the stored runs that match a query, newest first."""
+
     runs: list[RunSummary]
     #: One for each report that could not be read.
     warnings: list[Problem]
 
 
 class RunEnded(Event, tag="ended"):
+    """Tells subscribers that a run is over, and carries its whole result."""
+
     result: RunResult
 
 

@@ -8,6 +8,8 @@ from signallab.results.loads import Failure, SlowRequest
 
 
 class PackedHistogram(Struct, array_like=True):
+    """A latency histogram in its wire form, with the buckets in use packed as bytes."""
+
     pairs: bytes
     sum_ms: float
     min_ms: float
@@ -23,6 +25,8 @@ class PackedTally(Struct, array_like=True):
 
 
 class PackedBins(Struct, array_like=True):
+    """Counts over time in their wire form: bins of `width_s` seconds, packed as bytes."""
+
     width_s: float
     values: bytes
 

@@ -31,16 +31,19 @@ ParamValue = Annotated[str, about(accept=field_rules.json_as_text, max_length=64
 ParamValues = Annotated[dict[str, ParamValue], about(max_length=MAX_PARAMS)]
 
 
+# A named value that templates can read, and that a profile or a run can override.
 class Param(Part):
     name: Name
     value: ParamValue = ""
 
 
+# A named set of parameter values, such as those of a staging server.
 class ParamProfile(Part):
     name: Annotated[str, about(min_length=1, max_length=200)]
     values: ParamValues = {}
 
 
+# Leads from one output of a node to the node that runs next.
 class Edge(Struct, frozen=True):
     source: NodeId = field(name="from")
     to: NodeId

@@ -87,6 +87,8 @@ class Stretch(NamedTuple):
 
 
 class Shape(Part, tag_field="shape", tag=str.lower):
+    """The base of a load's profiles, which say how its rate or its users change over time."""
+
     #: In a closed model nothing is ever due: each user goes on as soon as it is answered.
     is_closed: ClassVar[bool] = False
 
@@ -106,7 +108,7 @@ class Shape(Part, tag_field="shape", tag=str.lower):
 
     @property
     def planned(self) -> int:
-        """Request n is due when the rate's integral reaches n, so a part of one counts as one."""
+        """How many requests are due in all: the rate's integral, rounded up."""
         return math.ceil(round(math.fsum(each.requests for each in self.stretches()), 6))
 
     @property
@@ -287,6 +289,7 @@ class Capacity(Shape):
 Profile = Constant | Ramp | Steps | Stages | Spike | Poisson | Max | Users | Capacity
 
 
+# A limit on one metric, such as p95 latency, that a load must keep to in order to pass.
 class Threshold(Part, omit_defaults=True):
     metric: Metric
     op: Literal["lt", "le", "gt", "ge"]
@@ -308,6 +311,8 @@ class Expect(Part):
 
 
 class Load(Part):
+    """Turns a node into a load test: its profile over time, its concurrency and its thresholds."""
+
     strict = True
 
     profile: Profile

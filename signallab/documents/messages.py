@@ -43,19 +43,23 @@ Headers = Annotated[
 ]
 
 
+# The `auth` of a request that uses no authentication scheme.
 class NoAuth(Part, tag_field="scheme", tag="none"):
     pass
 
 
+# A user name and password, sent with the request as HTTP Basic authentication.
 class BasicAuth(Part, tag_field="scheme", tag="basic"):
     username: Templated = ""
     password: Templated = ""
 
 
+# A user name and password, used to answer the server's HTTP Digest challenge.
 class DigestAuth(BasicAuth, tag="digest"):
     pass
 
 
+# A token, sent as `Authorization: Bearer <token>`.
 class BearerAuth(Part, tag_field="scheme", tag="bearer"):
     token: Annotated[str, about(scope="run", rule=field_rules.header_value)]
 
@@ -195,6 +199,7 @@ def typed_osc_arg(value: Any) -> Any:
 OscArgs = Annotated[list[Annotated[OscArg, about(accept=typed_osc_arg)]], about(max_length=1024)]
 
 
+# A condition on one argument of a received OSC message, which must hold for a wait to take it.
 class ArgTest(Part, kw_only=True):
     index: Annotated[int, about("from 0", ge=0, le=1023)]
     op: Op = "eq"
@@ -204,6 +209,7 @@ class ArgTest(Part, kw_only=True):
 ArgTests = Annotated[list[ArgTest], about(max_length=16)]
 
 
+# A message body that is written as text and sent as UTF-8.
 class TextPayload(Part, tag_field="kind", tag="text"):
     text: Annotated[str, about(scope="request", accept=field_rules.json_as_text)] = ""
 
@@ -211,6 +217,7 @@ class TextPayload(Part, tag_field="kind", tag="text"):
         return self.text.encode()
 
 
+# A binary message body, written as hex digits.
 class HexPayload(Part, tag_field="kind", tag="hex"):
     hex: Annotated[str, about(scope="request", rule=field_rules.hex_text)] = ""
 

@@ -31,7 +31,8 @@ def time_of(time_tag: str, now: float) -> float | None:
     text = time_tag.strip()
     if text.lower() in ("", "now"):
         return None
-    if relative := _RELATIVE.fullmatch(text):
+    relative = _RELATIVE.fullmatch(text)
+    if relative:
         return now + float(relative[1]) / (1000 if relative[2] == "ms" else 1)
     seconds = float(text) if _UNIX_SECONDS.fullmatch(text) else -1
     with suppress(ValueError):

@@ -57,7 +57,8 @@ class Reader:
             is_text = isinstance(kind, inspect.StrType) and "scope" in marks and "accept" in marks
             if place.templated and is_text and isinstance(value, dict | list):
                 value = _json_body(value, marks["accept"])
-            if accept := marks.get("accept"):
+            accept = marks.get("accept")
+            if accept:
                 value = accept(
                     _parsed(value, place) if isinstance(kind, inspect.ListType) else value
                 )

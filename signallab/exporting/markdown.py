@@ -66,11 +66,12 @@ def _run(name: str, run: Report, words: Wording) -> Iterator[str]:
         yield f"### {text(node)}"
         yield from _load(node, load, words)
     last = {step.node_id: step for step in run.steps if not step.load}
-    if rows := [
+    rows = [
         (node, words.text(f"state.{step.state}"), cut(words.step(step)))
         for node, step in last.items()
         if node not in run.loads and run.nodes.get(node) not in ("start", "end")
-    ]:
+    ]
+    if rows:
         yield f"### {words.text('report.steps')}"
         yield table([(words.text("label.name"), words.text("label.state"), ""), *rows])
 

@@ -152,7 +152,8 @@ class _Command:
         tls: Json = {"verify": False} if "insecure" in last else {}
         for option in files.keys() & last.keys():
             path = last[option].partition(":")[0]  # A password may follow a certificate's path.
-            if isinstance(file := self._file(path), str):
+            file = self._file(path)
+            if isinstance(file, str):
                 tls[files[option]] = file
         if tls:
             settings["tls"] = dict(sorted(tls.items()))
@@ -173,7 +174,8 @@ class _Command:
             implied["Range"] = f"bytes={last['range']}"
         if "oauth2-bearer" in last:
             implied["Authorization"] = f"Bearer {last['oauth2-bearer']}"
-        if cookies := [each for each in self._all("cookie") if "=" in each]:
+        cookies = [each for each in self._all("cookie") if "=" in each]
+        if cookies:
             implied["Cookie"] = "; ".join(cookies)
         if any(each and "=" not in each for each in self._all("cookie")):
             self._draft.notes.left_out("--cookie FILE")

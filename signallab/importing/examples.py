@@ -108,9 +108,8 @@ class Examples:
         for key in ("const", "example", "default"):
             if schema.get(key) is not None and not variant:
                 return schema[key]
-        if listed := [
-            each for each in items(schema.get("examples")) or choices if each is not None
-        ]:
+        listed = [each for each in items(schema.get("examples")) or choices if each is not None]
+        if listed:
             return listed[variant % len(listed)]
         match _type_of(schema):
             case "object":
@@ -169,7 +168,8 @@ class Examples:
     def _string(self, schema: Json, variant: int) -> str:
         least = int(min(number(schema.get("minLength")), MAX_LENGTH))
         most = int(number(schema.get("maxLength"), MAX_LENGTH))
-        if pattern := text(schema.get("pattern")):
+        pattern = text(schema.get("pattern"))
+        if pattern:
             for repeats in (*range(1 + variant, 17), least - 1, least, 0):
                 made = text_matching(pattern, repeats)
                 if made is not None and least <= len(made) <= most:

@@ -38,7 +38,8 @@ class HarDraft(JourneyDraft):
         if name == "Cookie":
             return self.secrets.named(name)
         for offer in self.offers.matching(name, value):
-            if variable := self.extracted(offer, name):
+            variable = self.extracted(offer, name)
+            if variable:
                 return variable
         if value and re.search("(?i)[cx]srf|authenticity|verificationtoken", name):
             self.notes.warn("import.token_unseen", name=name)
@@ -46,7 +47,8 @@ class HarDraft(JourneyDraft):
 
     def find_in_path(self, previous: str, segment: str) -> str | None:
         for offer in self.offers.matching(previous, segment, in_path=True):
-            if variable := self.extracted(offer, f"{previous.removesuffix('s')} id"):
+            variable = self.extracted(offer, f"{previous.removesuffix('s')} id")
+            if variable:
                 return variable
         return None
 
@@ -191,7 +193,8 @@ def _listed_parts(post: Json, draft: HarDraft) -> list[Json]:
 def _recorded_parts(body: str, boundary: str, encoding: str, draft: HarDraft) -> list[Json]:
     parts = []
     for piece in body.split(f"--{boundary}")[1:-1]:
-        if found := _PART.fullmatch(piece):
+        found = _PART.fullmatch(piece)
+        if found:
             head: Pairs = re.findall(
                 r'(?i)\b(name|filename|content-type)(?:="|: *)([^"\r]*)', found["head"]
             )

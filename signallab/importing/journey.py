@@ -134,7 +134,8 @@ class JourneyDraft:
         """The `request` of an http step."""
         request: Json = {"method": method.upper() or "GET", "url": self.url(url)}
         written = []
-        if user := split_url(url)[1]:
+        user = split_url(url)[1]
+        if user:
             name, _, password = user.partition(":")
             request["auth"] = self.login("basic", unquote(name), unquote(password))
         for name, value in headers:
@@ -224,7 +225,8 @@ class JourneyDraft:
     def _xml(self, body: str) -> str:
         pieces, done = [], 0
         for element in _XML_ELEMENT.finditer(body):
-            if found := self.find(element[2], element[3]):
+            found = self.find(element[2], element[3])
+            if found:
                 pieces += [self.literal(body[done : element.start(3)]), _filled(found)]
                 done = element.end()
         return "".join([*pieces, self.literal(body[done:])])

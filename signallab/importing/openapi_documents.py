@@ -74,7 +74,8 @@ def _steps(
     headers = places["header"]
     if places["cookie"]:  # The whole header becomes one secret.
         headers.append(("Cookie", f"{_SECRET}cookie"))
-    if accepted := preferred(obj(operation.answer.get("content")))[0]:
+    accepted = preferred(obj(operation.answer.get("content")))[0]
+    if accepted:
         headers.append(("Accept", accepted))
     kind, media = preferred(operation.content)
     value = examples.of_part(media) if kind else None

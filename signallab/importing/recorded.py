@@ -106,7 +106,8 @@ def literal_first(routes: list[Json]) -> list[Json]:
 def response_of(status: int, headers: Pairs, body: bytes) -> Json:
     """An emulator's response that sends just this."""
     response: Json = {"status": status}
-    if kept := [[name, escaped(value)] for name, value in headers][:_MAX_HEADERS]:
+    kept = [[name, escaped(value)] for name, value in headers][:_MAX_HEADERS]
+    if kept:
         response["headers"] = dict(kept) if len(dict(kept)) == len(kept) else kept
     text = body.decode(errors="replace")
     if text.encode() != body or "\0" in text or len(escaped(text)) > MAX_BODY:

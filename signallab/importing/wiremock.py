@@ -56,11 +56,14 @@ def wiremock_emulator(files: dict[str, Any], bodies: Path | None, notes: Notes) 
             response = _response(obj(mapping["response"]), bodies, notes)
             for key in mapping.keys() & {"postServeActions", "serveEventListeners"}:
                 notes.left_out(key)
-            if scenario := re.sub(r"[.$\[\]{}]", "_", text(mapping.get("scenarioName"))):
+            scenario = re.sub(r"[.$\[\]{}]", "_", text(mapping.get("scenarioName")))
+            if scenario:
                 state[scenario] = "Started"
-                if required := text(mapping.get("requiredScenarioState")):
+                required = text(mapping.get("requiredScenarioState"))
+                if required:
                     request.add("state", scenario, "eq", required)
-                if following := text(mapping.get("newScenarioState")):
+                following = text(mapping.get("newScenarioState"))
+                if following:
                     response["set"] = {scenario: escaped(following)}
             # The lowest number wins, and then the newest. A route that lost a condition takes
             # more than it did, so it yields to those that are exact.
@@ -205,7 +208,8 @@ def _response(given: Json, bodies: Path | None, notes: Notes) -> Json:
     ]
     body = _body(given, bodies, notes)
     response = response_of(int(number(given.get("status"), 200)), headers, body)
-    if fault := text(given.get("fault")):
+    fault = text(given.get("fault"))
+    if fault:
         response["fault"] = _FAULTS.get(fault, "reset")
     dribble = obj(given.get("chunkedDribbleDelay"))
     count = int(min(number(dribble.get("numberOfChunks")), len(body), _MAX_CHUNKS))
@@ -227,7 +231,8 @@ def _body(given: Json, bodies: Path | None, notes: Notes) -> bytes:
             return base64.b64decode(text(given["base64Body"]))
         except ValueError:
             notes.left_out("base64Body")
-    if name := text(given.get("bodyFileName")):
+    name = text(given.get("bodyFileName"))
+    if name:
         path = (bodies / name.lstrip("/").replace("\0", "")).resolve() if bodies else None
         if bodies and path and path.is_relative_to(bodies.resolve()):
             with suppress(LabError):

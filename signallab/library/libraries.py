@@ -38,12 +38,16 @@ MAX_EMULATOR_BYTES = 96 * 2**20
 
 
 class SignalBody(Part, tag_field="transport"):
+    """The base of what a saved signal sends. Each transport has a subclass."""
+
     @property
     def transport(self) -> str:
         return str(self.__struct_config__.tag)
 
 
 class OscSignal(SignalBody, tag="osc"):
+    """A saved OSC message, with the host and port that it goes to."""
+
     target: str
     address: str
     args: OscArgs = []
@@ -56,6 +60,8 @@ class OscSignal(SignalBody, tag="osc"):
 
 
 class UdpSignal(SignalBody, tag="udp"):
+    """A saved datagram of text or bytes, with the host and port that it goes to."""
+
     target: str
     payload: TextPayload | HexPayload
 
@@ -68,6 +74,8 @@ class UdpSignal(SignalBody, tag="udp"):
 
 
 class HttpSignal(SignalBody, tag="http"):
+    """A saved HTTP request, which is sent once when the signal is fired."""
+
     request: Request
 
     def command(self) -> SingleSend[Any]:
@@ -78,6 +86,8 @@ class HttpSignal(SignalBody, tag="http"):
 
 
 class MqttSignal(SignalBody, tag="mqtt"):
+    """A saved MQTT message, with the broker and topic that it is published to."""
+
     broker: str
     topic: str
     payload: Payload = ""
@@ -93,6 +103,8 @@ class MqttSignal(SignalBody, tag="mqtt"):
 
 
 class Signal(Part, kw_only=True):
+    """A message that the user saved in the library, to be sent by its id or name."""
+
     id: Annotated[str, about(min_length=1)]
     name: str = ""
     folder: str = field(name="group", default="")
@@ -101,6 +113,8 @@ class Signal(Part, kw_only=True):
 
 
 class EmulatorEntry(Part, kw_only=True):
+    """An emulator's document that the user saved, to be started by its id or name."""
+
     id: Annotated[str, about(min_length=1)]
     note: str = ""
     emulator: Emulator

@@ -33,7 +33,8 @@ def limit(totals: Totals) -> tuple[Limit | None, Problem | None]:
     if totals.has_backlog and not load.profile.is_closed:
         steady = isinstance(load.profile, Constant | Poisson)
         return "target", _saturated(totals.flow.answer_rate(0 if steady else 0.8), totals)
-    if silent := _silent(totals):
+    silent = _silent(totals)
+    if silent:
         return "target", silent
     by_us = counts["late_generator"] + counts["missed_generator"]
     by_target = counts["late_target"] + counts["missed_target"]

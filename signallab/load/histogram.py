@@ -37,10 +37,11 @@ class Histogram:
 
     @classmethod
     def of_counts(cls, counts: NDArray[np.int64]) -> Self:
-        """From buckets alone, so the sum, minimum and maximum are as near as a bucket is."""
+        """Build from bucket counts. The sum, minimum and maximum come from the buckets' middles."""
         made = cls()
         made.counts = counts
-        if (used := MIDDLES_MS[counts > 0]).size:
+        used = MIDDLES_MS[counts > 0]
+        if used.size:
             made._widen(float((counts * MIDDLES_MS).sum()), float(used[0]), float(used[-1]))
         return made
 
@@ -114,7 +115,8 @@ class Histogram:
         return self.latencies() if self.count else None
 
     def latencies(self) -> Latencies:
-        if not (count := self.count):
+        count = self.count
+        if not count:
             return Latencies()
         p50, p90, p95, p99, p999 = map(shown, self.percentiles(50, 90, 95, 99, 99.9))
         return Latencies(

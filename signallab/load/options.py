@@ -76,6 +76,8 @@ def _in_range(seconds: Any) -> Any:
 
 
 class QuickStage(Part):
+    """A stage such as `30s:500`: move to that many users, or with `per_second` to that rate."""
+
     to: Annotated[float, about(ge=0)]
     duration_ms: Annotated[int, about(ge=0)]
     per_second: bool = False

@@ -46,6 +46,7 @@ def _drawn(shape: Poisson, seed: int, shard: int, shards: int) -> Iterator[Momen
         arrivals = latest + chance.exponential(1 / shape.rate, CHUNK).cumsum()
         latest = arrivals[-1]
         own = arrivals[shard::shards]
-        if (own := own[own < end]).size:
+        own = own[own < end]
+        if own.size:
             yield own
         shard = (shard - CHUNK) % shards

@@ -100,4 +100,5 @@ class Tally:
 
 
 def per_second(count: float, seconds: float) -> float:
+    """A rate rounded to three decimals, or 0 if no time has passed."""
     return round(count / seconds, 3) if seconds > 0 else 0

@@ -14,6 +14,8 @@ _ADDRESS = re.compile(r"(?:\[([^\s\[\]]+)\]|([\w.-]{1,253}))(?::([0-9]{1,5}))?")
 
 
 class Address(NamedTuple):
+    """A host and a port, which print as `host:port`, with brackets around an IPv6 host."""
+
     host: str
     port: int
 

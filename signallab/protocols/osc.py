@@ -94,7 +94,8 @@ class _Cursor:
 
     def float32(self) -> float | str:
         """The shortest decimal that is this float, so that a sender's 0.1 equals 0.1."""
-        (exact,) = _FLOAT.unpack(data := self.take(4))
+        data = self.take(4)
+        (exact,) = _FLOAT.unpack(data)
         for digits in range(6, 10):
             short = float(f"{exact:.{digits}g}")
             if abs(short) < 3.4028235e38 and _FLOAT.pack(short) == data:

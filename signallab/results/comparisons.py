@@ -12,15 +12,17 @@ Verdict = Literal["regression", "improvement", "unchanged", "inconclusive"]
 
 
 class MetricChange(Struct, kw_only=True):
+    """How one metric differs between the two sides, and the verdict on that difference."""
+
     metric: str
     #: The mean of the side's runs.
     a: float | None
     b: float | None
     change: float | None = None
     percent: float | None = None
-    #: The plain rule: 5 % or more the wrong way, or up from 0.
+    #: Whether it moved the wrong way by 5 % or more, or rose from 0. No statistics are involved.
     worse: bool = False
-    #: 95 %, of the change in %.
+    #: The 95 % confidence interval of the change, in percent.
     interval: tuple[float, float] | None = None
     verdict: Verdict = "inconclusive"
 
@@ -40,6 +42,8 @@ class StepComparison(Struct, kw_only=True):
 
 
 class Comparison(Struct, kw_only=True):
+    """The verdict on two sets of runs, with the changes in each load that it rests on."""
+
     verdict: Verdict
     #: The metrics, by node, that a regression or an improvement rests on.
     decided_by: dict[str, list[str]]

@@ -30,11 +30,15 @@ class Second(Struct):
 
 
 class Bar(Struct):
+    """One bar of a latency histogram. The last has no upper bound, so its `upto_ms` is None."""
+
     upto_ms: float | None
     count: int
 
 
 class ThresholdResult(Struct):
+    """A threshold together with the value that was measured, and whether it held."""
+
     metric: str
     op: str
     value: float
@@ -49,6 +53,8 @@ class ThresholdResult(Struct):
 
 
 class Latencies(Struct, kw_only=True):
+    """The minimum, mean, maximum and percentiles of response times; None without samples."""
+
     min_ms: float | None = None
     mean_ms: float | None = None
     max_ms: float | None = None
@@ -60,6 +66,8 @@ class Latencies(Struct, kw_only=True):
 
 
 class HostShare(Struct):
+    """What one machine of a cluster contributed to a load, and how busy it was."""
+
     host: str
     shards: int
     sent: int
@@ -67,6 +75,8 @@ class HostShare(Struct):
 
 
 class Generator(Struct, omit_defaults=True):
+    """How hard our own processes worked on a load, which shows whether they limited it."""
+
     processes: int
     cpu_percent: float
     lag_p99_ms: float | None
@@ -79,6 +89,8 @@ class Generator(Struct, omit_defaults=True):
 
 
 class Trial(Struct):
+    """One rate that a capacity search tried, and whether the target held up under it."""
+
     rate: float
     held: bool
     p95_ms: float | None
@@ -88,6 +100,8 @@ class Trial(Struct):
 
 
 class CapacityResult(Struct):
+    """The highest rate that held in a capacity search, what limited it, and each trial."""
+
     capacity_rps: float
     #: None while the search runs, and if it was cut short.
     limited_by: Literal["target", "generator", "concurrency", "max_rate"] | None

@@ -34,6 +34,8 @@ class StepEvent(Event, tag="step", omit_defaults=True, kw_only=True):
 
 
 class RunRecord(Struct, kw_only=True):
+    """What a run's result and its stored report share: the outcome, steps and services."""
+
     job_id: int = 0
     experiment: str
     outcome: Outcome
@@ -60,6 +62,8 @@ class RunRecord(Struct, kw_only=True):
 
 
 class Report(RunRecord, kw_only=True):
+    """A run as it is stored on disk, with the document and the overrides that it ran with."""
+
     version: int
     document_version: int | None = None
     overrides: dict[str, str] = {}
@@ -68,6 +72,8 @@ class Report(RunRecord, kw_only=True):
 
 
 class RunResult(RunRecord, kw_only=True):
+    """A run as it is returned to its caller, with where its report was saved or why it was not."""
+
     overridden: bool = False
     #: The report's file name, by which the run is listed and compared.
     name: str | None = None
@@ -81,6 +87,8 @@ class RunResult(RunRecord, kw_only=True):
 
 
 class LoadSummary(Struct):
+    """A load's headline numbers in a list of runs, and whether all its thresholds held."""
+
     node: str
     sent: int
     rps: float
@@ -90,6 +98,8 @@ class LoadSummary(Struct):
 
 
 class RunSummary(Struct):
+    """One entry in a list of runs: the outcome and the loads' headlines, without the steps."""
+
     name: str
     experiment: str
     started_ms: int

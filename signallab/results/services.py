@@ -8,6 +8,8 @@ from signallab.problems import Problem
 
 
 class EmulatorCounts(Struct, omit_defaults=True):
+    """An emulator's totals: its requests, what became of them, and the hits of each rule."""
+
     total: int
     unmatched: int
     failed: int
@@ -31,6 +33,8 @@ class Downtime(Struct):
 
 
 class EmulatorRecord(Struct):
+    """What a run's report keeps of one emulator: its address, counts and outages."""
+
     node: str
     name: str
     protocol: str
@@ -58,6 +62,8 @@ class NearMiss(Struct):
 
 
 class Exchange(Struct, omit_defaults=True, kw_only=True):
+    """One request that an emulator received, with the rule that matched and the reply."""
+
     seq: int
     ts: int
     peer: str = field(name="from")
@@ -80,6 +86,8 @@ class Exchange(Struct, omit_defaults=True, kw_only=True):
 
 
 class Exchanges(Struct, kw_only=True):
+    """A page of an emulator's kept exchanges, together with its totals."""
+
     job_id: int
     name: str
     protocol: str
@@ -143,6 +151,8 @@ class Phase(Struct):
 
 
 class RelayRecord(Struct, kw_only=True):
+    """What a run's report keeps of one relay: its addresses, counts and phases."""
+
     node: str = ""
     protocol: str = "udp"
     listen: str

@@ -16,4 +16,5 @@ def is_built() -> bool:
 
 
 def is_used() -> bool:
+    """Whether the accelerator was compiled, and `SIGNALLAB_ACCELERATOR=0` has not turned it off."""
     return is_built() and os.environ.get(SWITCH) != "0"

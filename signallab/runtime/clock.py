@@ -4,6 +4,7 @@ import time
 
 
 def now_ms() -> int:
+    """Whole milliseconds since the Unix epoch, by the wall clock."""
     return time.time_ns() // 1_000_000
 
 

@@ -43,6 +43,7 @@ class Tasks:
 
 
 async def is_set_within(event: asyncio.Event, seconds: float) -> bool:
+    """Wait for the event, and return False instead of raising if the time runs out."""
     try:
         async with asyncio.timeout(seconds):
             return await event.wait()

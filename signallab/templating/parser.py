@@ -145,11 +145,14 @@ class _Parser:
     def _operand(self, depth: int) -> Expression:
         if depth > MAX_NESTING:
             raise self._error("template.syntax")
-        if name := self._take(_NAME):
+        name = self._take(_NAME)
+        if name:
             return self._call(name, depth) if self._take(_LEFT) else self._indexed(name, depth)
-        if quoted := self._take(_QUOTED):
+        quoted = self._take(_QUOTED)
+        if quoted:
             return Constant(self._unquoted(quoted))
-        if number := self._take(_NUMBER):
+        number = self._take(_NUMBER)
+        if number:
             return Constant(float(number) if "." in number else int(number))
         if self._take(_MINUS):
             negated = [("-", self._operand(depth + 1))]
@@ -205,7 +208,8 @@ class _Parser:
         return names.indexed(whole, keys, name) if keys else whole
 
     def _reference(self, name: str, parts: Parts) -> Expression:
-        if built_in := names.BUILT_IN.get((name, *parts)):
+        built_in = names.BUILT_IN.get((name, *parts))
+        if built_in:
             self._uses.append(Use("generated", name))
             return built_in
         if name == "journey" and parts in names.JOURNEY_PARTS:

@@ -20,6 +20,7 @@ _QUEUE = 1000
 
 
 def endpoint(folder: str | Path) -> str:
+    """The ZeroMQ address of the supervisor whose socket is in this folder."""
     return f"ipc://{folder}/engine"
 
 
@@ -38,6 +39,7 @@ def open_socket(kind: int, identity: bytes | None = None) -> zmq.asyncio.Socket:
 
 
 def close_socket(socket: zmq.asyncio.Socket, linger_ms: int = 0) -> None:
+    """Close a socket and its context, giving unsent frames up to `linger_ms` to leave."""
     socket.close(linger_ms)
     socket.context.term()
 

@@ -37,6 +37,8 @@ class OscSend(SingleSend[int]):
 
 
 class BroadcastConfig(Part, kw_only=True):
+    """One UDP payload, and the targets that each get a copy of it."""
+
     mode: Literal["list"] = "list"
     target: Annotated[str, about("host:port, or several with commas", rule=field_rules.targets)]
     payload: TextPayload | HexPayload
@@ -44,6 +46,8 @@ class BroadcastConfig(Part, kw_only=True):
 
 
 class BroadcastResult(Struct):
+    """How many datagrams and bytes went out, to which addresses, and how many sends failed."""
+
     targets: int
     packets: int
     bytes: int
@@ -63,10 +67,14 @@ Datagram = dict[str, Any]
 
 
 class DatagramHeard(Event):
+    """Passes on one datagram as it arrives, while the listening continues."""
+
     datagram: Datagram
 
 
 class Heard(Struct):
+    """All the datagrams that a listener collected, and the address that it was bound to."""
+
     received: list[Datagram]
     local: str
 

@@ -14,6 +14,8 @@ from signallab.problems import Problem
 
 
 class WsConfig(Part):
+    """How to open a WebSocket: its URL, headers, subprotocols, time-out and TLS."""
+
     url: Annotated[str, about(rule=field_rules.ws_url)]
     headers: Headers = []
     protocols: Annotated[
@@ -30,11 +32,15 @@ class WsConfig(Part):
 
 
 class WsMessage(Part, omit_defaults=True):
+    """A message to send: `text` for a text frame, or `hex` for a binary one."""
+
     text: str | None = None
     hex: Annotated[str, about(rule=field_rules.hex_text)] | None = None
 
 
 class WsHandshake(Struct):
+    """How a WebSocket opened: the final URL, both ends, the subprotocol and the time taken."""
+
     url: str
     peer: str
     local: str
@@ -43,6 +49,8 @@ class WsHandshake(Struct):
 
 
 class WsReply(Struct):
+    """The message that was waited for, as text, hex and JSON, and how long it took to come."""
+
     kind: Literal["text", "binary"]
     text: str
     hex: str
@@ -52,6 +60,8 @@ class WsReply(Struct):
 
 
 class WsClosed(Struct):
+    """How a WebSocket ended: the close code and reason, and which side closed it."""
+
     code: int | None
     reason: str
     by: str
@@ -59,6 +69,8 @@ class WsClosed(Struct):
 
 
 class WsResult(Struct):
+    """A whole exchange: the handshake, what was sent, the reply if any, and the close."""
+
     handshake: WsHandshake
     #: Bytes sent, or null if there was no message.
     sent: int | None

@@ -29,16 +29,19 @@ PeriodicTo = Annotated[
 ]
 
 
+# A condition on one argument of an incoming OSC message, which must hold for a rule to match.
 class RuleArgTest(Part, kw_only=True):
     index: Annotated[int, about("from 0", ge=0, le=1023)]
     op: Op = "eq"
     value: RuleValue = ""
 
 
+# An argument of an OSC message that the device sends. Its value may be a template.
 class ReplyArg(OscArg):
     value: Annotated[Any, about("read as its type", scope="request", rule=osc_rule)] = None
 
 
+# An OSC message that the device sends: as a reply, as a follow-up or periodically.
 class OscAnswer(Part):
     address: Annotated[str, about(scope="request", rule=field_rules.osc_address)]
     args: Annotated[
@@ -46,15 +49,18 @@ class OscAnswer(Part):
     ] = []
 
 
+# What an OSC rule does some time after its reply, such as sending another message.
 class OscFollowUp(FollowUp):
     send: OscAnswer | None = None
 
 
+# An OSC message that the device sends unasked, at a fixed interval.
 class OscPeriodic(Periodic, kw_only=True):
     send: OscAnswer
     to: PeriodicTo = ""
 
 
+# Matches OSC messages by address pattern and arguments, and says how to answer them.
 class OscRule(DeviceRule):
     address: Annotated[str, about("a pattern", scope="params", rule=field_rules.osc_pattern)]
     args: Annotated[list[RuleArgTest], about(max_length=16)] = []
@@ -63,10 +69,12 @@ class OscRule(DeviceRule):
     then: Annotated[list[OscFollowUp], about(max_length=MAX_FOLLOW_UPS)] = []
 
 
+# A datagram that the device sends unasked, at a fixed interval.
 class UdpPeriodic(PayloadPeriodic, kw_only=True):
     to: PeriodicTo = ""
 
 
+# Matches datagrams by their bytes, and answers the sender or the address in `to`.
 class UdpRule(PayloadRule):
     to: ReplyTo = ""
 

@@ -108,6 +108,7 @@ class RouteCondition(Part, kw_only=True):
     value: Annotated[RuleValue, about(accept=field_rules.json_as_text)] = ""
 
 
+# Matches requests by method, path and conditions, and lists the responses to choose from.
 class Route(Part, kw_only=True):
     method: Method = "ANY"
     path: Annotated[

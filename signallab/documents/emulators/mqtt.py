@@ -23,6 +23,7 @@ from signallab.problems import Problem
 from signallab.templating.matching import Mode
 
 
+# A message that the broker holds from its start, for whoever subscribes to its topic.
 class Retained(Part):
     topic: Annotated[str, about(scope="params", rule=field_rules.topic)]
     payload: Annotated[
@@ -37,6 +38,7 @@ class Retained(Part):
         return payload_faults(self)
 
 
+# A message that the broker itself publishes: as a reply, as a follow-up or periodically.
 class MqttAnswer(Part):
     topic: Annotated[str, about(scope="request", rule=field_rules.topic)]
     payload: Body = ""
@@ -50,14 +52,17 @@ class MqttAnswer(Part):
         return payload_faults(self)
 
 
+# What an MQTT rule does some time after its reply, such as publishing another message.
 class MqttFollowUp(FollowUp):
     send: MqttAnswer | None = None
 
 
+# A message that the broker publishes unasked, at a fixed interval.
 class MqttPeriodic(Periodic, kw_only=True):
     send: MqttAnswer
 
 
+# Matches published messages by topic filter and payload, and says how to answer them.
 class MqttRule(DeviceRule):
     topic: Annotated[str, about("a filter", scope="params", rule=field_rules.topic_filter)]
     mode: Mode = "any"

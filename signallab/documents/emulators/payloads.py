@@ -26,15 +26,19 @@ def _with_kind(value: Any) -> Any:
 Sent = Annotated[TextPayload | HexPayload, about("or plain text", accept=_with_kind)]
 
 
+# What a rule does some time after its reply, such as sending more text or bytes.
 class PayloadFollowUp(FollowUp):
     send: Sent | None = None
 
 
+# Text or bytes that an emulator sends unasked, at a fixed interval.
 class PayloadPeriodic(Periodic, kw_only=True):
     send: Sent
 
 
 class PayloadRule(DeviceRule):
+    """Matches a message by its bytes, and says what to reply and what to do afterwards."""
+
     mode: Mode = "any"
     pattern: RulePattern = ""
     reply: Sent | None = None

@@ -9,6 +9,7 @@ from signallab.documents.fields import about
 from signallab.documents.framing import Delimiter, Framing
 
 
+# A rule of the TCP device, which may also close the connection after its reply.
 class TcpRule(PayloadRule):
     close: bool = False
 

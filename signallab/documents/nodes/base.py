@@ -68,6 +68,7 @@ def _with_until(repeat: Any) -> Any:
     return repeat
 
 
+# A test of a templated value against an expected one, with an operator such as `eq`.
 class Comparison(Part):
     value: Templated
     op: Op = "eq"
@@ -113,10 +114,14 @@ class Node(Part, kw_only=True, tag_field="type", tag=snake_case):
 
 
 class Retried(Node, kw_only=True):
+    """The base of nodes that can be tried again after a failure."""
+
     retry: Retry | None = None
 
 
 class Send(Retried, kw_only=True):
+    """The base of nodes that send to a target: once, repeatedly or as a load."""
+
     in_journey = True
     varying_numbers = ("port",)
     #: The URL schemes for which `from_url` makes this node.
@@ -140,6 +145,8 @@ class Send(Retried, kw_only=True):
 
 
 class Wait(Retried, kw_only=True):
+    """The base of nodes that wait for a matching message, and keep it in a variable."""
+
     outputs = ("matched",)
     optional_outputs = ("timeout",)
 
@@ -155,6 +162,8 @@ class Wait(Retried, kw_only=True):
 
 
 class PayloadWait(Wait, kw_only=True):
+    """The base of waits that match a message by its text or bytes."""
+
     mode: Mode = "any"
     pattern: Pattern = ""
 

@@ -87,6 +87,8 @@ class NotMqtt(Violation):
 
 
 class Packet(Struct, gc=False):
+    """The base of MQTT's control packets, as they are after decoding or before encoding."""
+
     #: The packet type: the upper half of its first byte.
     kind: ClassVar[int]
 
@@ -107,6 +109,8 @@ class Publish(Packet):
 
 
 class Connect(Packet):
+    """A client's first packet: its version, its id, its login and its will."""
+
     kind = 1
 
     version: int
@@ -120,6 +124,8 @@ class Connect(Packet):
 
 
 class Connack(Packet):
+    """The broker's answer to CONNECT. A `reason` of 0 accepts the client."""
+
     kind = 2
 
     reason: int = 0
@@ -136,18 +142,26 @@ class Ack(Packet):
 
 
 class Puback(Ack):
+    """Acknowledges a message at QoS 1, which completes its delivery."""
+
     kind = 4
 
 
 class Pubrec(Ack):
+    """The first acknowledgement at QoS 2: the receiver has the message."""
+
     kind = 5
 
 
 class Pubrel(Ack):
+    """The sender's answer to PUBREC at QoS 2: it will not send the message again."""
+
     kind = 6
 
 
 class Pubcomp(Ack):
+    """The receiver's answer to PUBREL, which completes a delivery at QoS 2."""
+
     kind = 7
 
 
@@ -163,6 +177,8 @@ class Filter(Struct, gc=False):
 
 
 class Subscribe(Packet):
+    """Asks the broker for the messages whose topics match these filters."""
+
     kind = 8
 
     packet_id: int
@@ -171,6 +187,8 @@ class Subscribe(Packet):
 
 
 class Suback(Packet):
+    """The broker's answer to SUBSCRIBE, which grants or refuses each filter."""
+
     kind = 9
 
     packet_id: int
@@ -180,6 +198,8 @@ class Suback(Packet):
 
 
 class Unsubscribe(Packet):
+    """Asks the broker to end the subscriptions that have these filters."""
+
     kind = 10
 
     packet_id: int
@@ -188,6 +208,8 @@ class Unsubscribe(Packet):
 
 
 class Unsuback(Packet):
+    """The broker's answer to UNSUBSCRIBE. Only version 5 gives a reason for each filter."""
+
     kind = 11
 
     packet_id: int
@@ -196,14 +218,20 @@ class Unsuback(Packet):
 
 
 class Pingreq(Packet):
+    """Keeps a client's connection alive, and asks the broker for a sign of life."""
+
     kind = 12
 
 
 class Pingresp(Packet):
+    """The broker's answer to PINGREQ, which shows that it is still there."""
+
     kind = 13
 
 
 class Disconnect(Packet):
+    """Announces the end of a connection. In version 5 the broker may send it too."""
+
     kind = 14
 
     reason: int = 0
