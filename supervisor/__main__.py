@@ -12,6 +12,7 @@ from signallab.runtime.startup import loading_for_good
 
 
 def main(first_worker: str, folder: str) -> None:
+    """Fork the forkserver while this process is still small, then serve the front's commands."""
     # The front learns of our exit by the end of our stdout, so nothing may write to it.
     exit_pipe = os.dup(1)
     nothing = os.open(os.devnull, os.O_WRONLY)

@@ -13,6 +13,7 @@ from supervisor.handlers.jobs import list_jobs
 
 @handles(AppInfo)
 async def app_info(_: AppInfo, call: Call) -> AppFacts:
+    """Tell the engine's version, its data folder and its platform."""
     return AppFacts(
         version=__version__,
         mode="server",

@@ -94,6 +94,7 @@ async def _fail_with_child(
 
 @handles(EmulatorCheck)
 async def check(command: EmulatorCheck, _: Call) -> None:
+    """Raise the problems of an emulator's document, without starting the emulator."""
     await in_thread(check_emulator, command.emulator, command.params)
 
 
@@ -156,6 +157,7 @@ async def list_ended(_: JobsEnded, call: Call) -> list[EndedJob]:
 
 @handles(JobLogs)
 async def logs(command: JobLogs, call: Call) -> JobLog:
+    """The latest output of a job that is running, or that has ended and is still kept."""
     jobs = call.engine.jobs
     job = jobs.running.get(command.id)
     if job:
@@ -180,4 +182,5 @@ async def stop(command: JobStop, call: Call) -> bool:
 
 @handles(JobsStopAll)
 async def stop_all(_: JobsStopAll, call: Call) -> None:
+    """End every running job, whoever started it."""
     await call.engine.jobs.stop_all()

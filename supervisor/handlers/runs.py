@@ -79,6 +79,7 @@ async def check(command: ExperimentCheck, call: Call) -> Validity:
 
 @handles(ExperimentValidate)
 async def other_profiles(command: ExperimentValidate, call: Call) -> list[ProfileIssue]:
+    """Validate a document, and return the problems that only its other profiles have."""
     validity: Validity = await check(ExperimentCheck(command.document, command.overrides), call)
     return validity.profile_issues
 
@@ -112,22 +113,26 @@ async def get(command: RunGet, call: Call) -> RunResult:
 
 @handles(RunReport)
 async def report(command: RunReport, call: Call) -> Report:
+    """Read a stored run by its name, in a thread so that the loop stays free."""
     return await asyncio.to_thread(call.engine.reports.read, command.name)
 
 
 @handles(RunsList)
 async def listing(command: RunsList, call: Call) -> RunListing:
+    """The newest stored runs that match the query, with a warning for each unreadable report."""
     wanted = command.experiment, command.limit, command.search, command.before
     return await asyncio.to_thread(call.engine.reports.newest, *wanted)
 
 
 @handles(ExperimentRuns)
 async def summaries(command: ExperimentRuns, call: Call) -> list[RunSummary]:
+    """An experiment's newest runs as a bare list, without the warnings that `listing` adds."""
     listed: RunListing = await listing(RunsList(command.name, command.limit), call)
     return listed.runs
 
 
 @handles(SecretStatus)
 async def secret_status(command: SecretStatus, call: Call) -> dict[str, bool]:
+    """Say for each name whether that secret has a value, without revealing the value."""
     get_secret = call.engine.secrets.get
     return await asyncio.to_thread(lambda: {name: bool(get_secret(name)) for name in command.names})

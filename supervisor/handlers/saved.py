@@ -27,6 +27,7 @@ async def save(command: ExperimentSave, call: Call) -> SavedExperiment:
 
 @handles(ExperimentsSaved)
 async def listing(_: ExperimentsSaved, call: Call) -> list[SavedExperiment]:
+    """The experiments that were saved by name in the data folder."""
     return await asyncio.to_thread(SavedStore(call.engine.options.data_dir).listing)
 
 
