@@ -102,6 +102,7 @@ def _guess_output(out: Output, args: Sequence[str]) -> None:
 
 
 def main() -> NoReturn:
+    """Run the `signallab` command on `sys.argv`, and exit with its code."""
     args = sys.argv[1:] or ["--help"]
     give_head_start(next((arg for arg in args if arg in COMMANDS), ""), args)
     with loading_for_good():  # typer imports pydantic for its first option.

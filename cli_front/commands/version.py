@@ -5,4 +5,5 @@ from signallab.version import __version__
 
 
 def version(out: Output) -> None:
+    """Print the version."""
     out.result({"version": __version__}, f"signallab {__version__}")
