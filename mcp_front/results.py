@@ -32,6 +32,7 @@ _PLACES_NAMED = 4
 async def call_tool(
     tools: Mapping[str, Tool], name: str, given: dict[str, Any], call: Call
 ) -> dict[str, Any]:
+    """Run the named tool and return its MCP result. An error becomes a result with `isError`."""
     try:
         if name not in tools:
             raise LabError(
@@ -48,6 +49,7 @@ async def call_tool(
 
 
 def read_arguments(tool: Tool, given: dict[str, Any], words: Wording) -> Arguments:
+    """Read a call's JSON into the tool's struct, or raise all that is wrong with it."""
     for key, value in given.items():
         check_depth(value, cut(key, 60))
     for name, other in (("id", "job_id"), ("job_id", "id")):  # Results and tools use both.
@@ -79,6 +81,7 @@ def _wrong_argument(tool: Tool, found: Problem, words: Wording) -> Problem:
 
 
 def failure(problems: list[Problem], words: Wording, advice: str = "") -> dict[str, Any]:
+    """The MCP error result for these problems: a sentence and a code for each, then any advice."""
     first = problems[0]
     data = {"error": first, "exit_code": int(exit_code(first)), "problems": problems}
     lines = [f"{words.problem(each)} [{each.code}]" for each in problems]
@@ -91,6 +94,7 @@ def failure(problems: list[Problem], words: Wording, advice: str = "") -> dict[s
 
 
 def result_of(answer: Answer, words: Wording) -> dict[str, Any]:
+    """An answer as MCP's text, image and structured content, folded to fit the size budget."""
     data = plain(answer.data, words)
     content = [{"type": "text", "text": _text(answer, data, words)}]
     if answer.png:

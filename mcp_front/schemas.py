@@ -39,6 +39,7 @@ def _title(name: str) -> str:
 
 
 def input_schema(tool: Tool) -> Schema:
+    """The JSON Schema of a tool's arguments, as `tools/list` shows it."""
     return _schema(type_of(tool.arguments))
 
 

@@ -41,6 +41,8 @@ class _Line:
 
 
 class Streams(NamedTuple):
+    """What the SDK's server needs to talk over stdio: the messages that come in and go out."""
+
     incoming: MemoryObjectReceiveStream[Incoming]
     outgoing: MemoryObjectSendStream[SessionMessage]
     #: Promises to send this request's answer whatever comes. False if it was cancelled already.
@@ -153,7 +155,8 @@ class _Wire:
         await self._to_server.send(SessionMessage(message))
 
     async def _expect_no_answer(self, request_id: types.RequestId) -> None:
-        if line := self._unanswered.pop(request_id, None):
+        line = self._unanswered.pop(request_id, None)
+        if line:
             await self._settle(line)
 
     async def _settle(self, line: _Line, *answers: Any) -> None:

@@ -85,6 +85,8 @@ Perform = Callable[[A, Call], Awaitable[Answer]]
 
 @dataclass(frozen=True)
 class Tool:
+    """What `@tool` makes of a function: its entry in the tool list, and the code to call."""
+
     name: str
     description: str
     arguments: type[Arguments]

@@ -32,6 +32,8 @@ def _bridge(client: Client) -> Bridge:
 
 
 class Addressed(Arguments, kw_only=True):
+    """The base of arguments that name exactly one chat: a person or a group."""
+
     recipient: Person | None = None
     group_id: Group | None = None
 
@@ -49,6 +51,8 @@ class Addressed(Arguments, kw_only=True):
 
 
 class AddressedOrNamed(Addressed, kw_only=True):
+    """Like `Addressed`, but the person may also be given by a Signal username."""
+
     username: Annotated[str, about("like name.01")] | None = None
 
     def destinations(self) -> dict[str, str]:
@@ -56,6 +60,8 @@ class AddressedOrNamed(Addressed, kw_only=True):
 
 
 class Message(AddressedOrNamed):
+    """The arguments of `send_message`: the text, its attachments and a message to quote."""
+
     message: str
     attachments: Annotated[list[str], about("paths on signal-cli's machine, or data: URIs")] = []
     quote_timestamp: Timestamp | None = None
@@ -69,6 +75,8 @@ class Message(AddressedOrNamed):
 
 
 class Reaction(AddressedOrNamed):
+    """The arguments of `send_reaction`: an emoji, and the message to put it on or take it off."""
+
     emoji: str
     target_author: Person
     target_timestamp: Timestamp
@@ -76,19 +84,27 @@ class Reaction(AddressedOrNamed):
 
 
 class Typing(Addressed):
+    """The arguments of `send_typing`: the chat, and whether to stop showing the indicator."""
+
     stop: bool = False
 
 
 class Receipt(Arguments):
+    """The arguments of `send_read_receipt`: a message's author and its timestamp."""
+
     recipient: Person
     target_timestamp: Timestamp
 
 
 class Waiting(Arguments):
+    """The arguments of `receive_messages`: how long to wait if nothing has come yet."""
+
     wait_seconds: Annotated[float, about("wait for the first", ge=0, le=MAX_WAIT_S)] = 0
 
 
 class Request(Arguments):
+    """The arguments of `signal_rpc`: any JSON-RPC method of signal-cli, and its parameters."""
+
     method: Annotated[str, about("like listIdentities", min_length=1)]
     params: Annotated[dict[str, Any], about("camelCase, as signal-cli takes them")] = {}
 

@@ -13,6 +13,8 @@ def _joined(names: Any) -> Any:
 
 
 class CompareRuns(Arguments):
+    """The arguments of `compare_runs`: the runs from before a change, and those from after."""
+
     a: Annotated[
         str,
         about(

@@ -11,10 +11,14 @@ from signallab.documents.messages import Request
 
 
 class Delay(Arguments, rename="camel"):
+    """The arguments of `startCrasher`: how long the service lives before it crashes."""
+
     delay_seconds: CrashDelay = 30
 
 
 class Service(Arguments):
+    """The arguments of `poke`: the URL of the service to try."""
+
     url: str
 
 

@@ -32,6 +32,8 @@ _EXAMPLE = (
 
 
 class Emulators(Arguments, kw_only=True):
+    """The arguments of `list_emulators`, and a base of others: which library to read."""
+
     library: Library = ""
 
     async def read(self, call: Call) -> libraries.Library[libraries.EmulatorEntry]:
@@ -40,6 +42,8 @@ class Emulators(Arguments, kw_only=True):
 
 
 class Starting(Emulators):
+    """The arguments of `start_emulator`: a document, a library entry or a file, and overrides."""
+
     emulator: Annotated[dict[str, Any], about(_EXAMPLE)] | None = None
     name: Annotated[str, about("or an id or name from list_emulators")] | None = None
     file: Annotated[str, about("or a file, also OpenAPI or HAR")] | None = None
@@ -52,6 +56,8 @@ class Starting(Emulators):
 
 
 class Updating(Arguments):
+    """The arguments of `update_emulator`: a running emulator and its new document."""
+
     job_id: int
     emulator: Annotated[dict[str, Any], about("the whole new document")] | None = None
     file: str | None = None
@@ -62,6 +68,8 @@ class Updating(Arguments):
 
 
 class Reading(Arguments):
+    """The arguments of `emulator_exchanges`: which exchanges to show or count, and which fields."""
+
     job_id: int
     after: Annotated[int, about("only exchanges with a higher seq", ge=0)] = 0
     limit: Annotated[int, about(ge=1, le=500)] = 500
@@ -73,6 +81,8 @@ class Reading(Arguments):
 
 
 class Remembering(Arguments):
+    """The arguments of `emulator_state`, which reads, resets or sets an emulator's state."""
+
     job_id: int
     reset: bool = False
     values: Annotated[dict[str, Any], about("resets, then sets these")] = {}
@@ -80,12 +90,16 @@ class Remembering(Arguments):
 
 
 class Saving(Arguments):
+    """The arguments of `emulator_recording`: the emulator, and a file for what it recorded."""
+
     job_id: int
     file: Annotated[str, about("write it here")] = ""
     replace: bool = False
 
 
 class Outage(Arguments):
+    """The arguments of `set_emulator_down`: down or up again, and how HTTP fails meanwhile."""
+
     job_id: int
     down: bool
     fault: Annotated[DownFault, about("how HTTP fails meanwhile")] = "unavailable"

@@ -18,6 +18,8 @@ def _side(description: str) -> Any:
 
 
 class Gating(Settings, kw_only=True):
+    """The arguments of `gate`: a baseline, a candidate, and the time and tolerance to allow."""
+
     a: Annotated[Any, _side("the baseline: a URL, or with an experiment NAME=VALUE")]
     b: Annotated[Any, _side("the candidate, likewise")]
     tolerance: Annotated[float, about("in %")] = 5

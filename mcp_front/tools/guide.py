@@ -13,6 +13,8 @@ from signallab.text import compact_json
 
 
 class Topic(Arguments):
+    """The arguments of `describe_nodes`: which parts of the document format to explain."""
+
     topic: Annotated[
         str,
         about("index, journey, load, templates, emulators.http or a node type; commas for several"),
@@ -20,6 +22,8 @@ class Topic(Arguments):
 
 
 class TemplateName(Arguments):
+    """The arguments of `get_template`: the name of a template, a saved experiment or a run."""
+
     name: Annotated[str, about("from list_templates or list_runs")]
 
 

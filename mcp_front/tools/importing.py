@@ -20,6 +20,8 @@ from signallab.problems import Problem
 
 
 class Import(Arguments):
+    """The arguments of `import_document`: another tool's file, and what to make of it."""
+
     file: str | None = None
     text: Annotated[str, about("or the content", accept=json_as_text)] | None = None
     kind: Kind | None = msgspec.field(name="as", default=None)

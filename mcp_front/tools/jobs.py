@@ -20,6 +20,8 @@ _REPORT_WAIT_S = 10
 
 
 class JobId(Arguments):
+    """The arguments of `job_logs` and `stop_job`, which each act on one job."""
+
     id: Annotated[int, about("a job_id")]
 
 

@@ -18,11 +18,15 @@ from signallab.settings.engine import data_folder
 
 
 class Saving(Source, kw_only=True):
+    """The arguments of `save_experiment`: an experiment, and the name to keep it under."""
+
     name: Annotated[str, about("letters, digits, - and _")]
     replace: bool = False
 
 
 class Export(Arguments):
+    """The arguments of `export_run`: a stored run, and the format and file to write it in."""
+
     name: Annotated[str, about("from list_runs, or last, or an experiment's name for its last run")]
     before: Annotated[str, about("an earlier run to compare it with")] = ""
     file: Annotated[str, about("its ending sets the format")] = ""

@@ -18,6 +18,8 @@ from signallab.problems import Problem, problem
 
 
 class FixedLoad(options.FixedLoad, Arguments, kw_only=True):
+    """The arguments of `run_load`: a load on one URL, which needs `background` if it is long."""
+
     background: Background = False
 
     def faults(self) -> Iterator[Problem]:
@@ -31,6 +33,8 @@ class FixedLoad(options.FixedLoad, Arguments, kw_only=True):
 
 
 class Search(options.Search, Arguments, kw_only=True):
+    """The arguments of `find_capacity`: a URL, and at least one threshold that a rate must hold."""
+
     thresholds: Annotated[options.Thresholds, about(min_length=1)]
     background: Background = False
 

@@ -24,6 +24,7 @@ _OF_A_STEP = ("step", "sent", "failed", "rps", "statuses", "p50_ms", "p95_ms", "
 
 
 def progress_line(event: StepEvent, words: Wording) -> str:
+    """A step as a progress notification: its node, its state and, once known, its result."""
     line = f"{event.node_id}: {words.text(f'state.{event.state}')}"
     return line if event.state == "running" else f"{line} – {printable(words.step(event))}"
 
@@ -65,7 +66,8 @@ def outcome_of(run: RunResult, words: Wording, from_step: int | None = None) -> 
         lines += evidence
         notable.update(evidence)
     for key in ("emulators", "impairments"):
-        if records := getattr(run, key):
+        records = getattr(run, key)
+        if records:
             lines.append(compact_json({key: plain(records, words)}))
     return Answer(
         data,

@@ -32,6 +32,8 @@ _PROFILE = (
 
 
 class Starting(Arguments):
+    """The arguments of `start_relay`: where to listen, where to forward, and what to impair."""
+
     listen: Annotated[str, about("IP:port for clients; port 0 picks a free one")]
     target: Annotated[str, about("host:port of the real service")]
     protocol: Literal["udp", "tcp"] = "udp"
@@ -43,6 +45,8 @@ class Starting(Arguments):
 
 
 class Steering(Arguments):
+    """The arguments of `set_relay`: a new profile for a running relay, or a cut of connections."""
+
     job_id: int
     profile: (
         Annotated[RelayProfile, about("as in start_relay; {} is clean"), shown_as(type="object")]
@@ -52,6 +56,8 @@ class Steering(Arguments):
 
 
 class Reading(Arguments):
+    """The arguments of `read_traffic`: which captured traffic to show, and how to decode it."""
+
     job_id: int
     after: After = 0
     limit: Limit = 50

@@ -31,6 +31,8 @@ from signallab.results.runs import RunResult, StepEvent
 
 
 class Source(Arguments):
+    """The base of arguments that name one experiment: as a document, a file or a template."""
+
     document: Annotated[dict[str, Any], about("the experiment; see describe_nodes")] | None = None
     file: Annotated[str, about("or its path, JSON or YAML")] | None = None
     template: Annotated[str, about("or a name from list_templates or list_runs")] | None = None
@@ -47,11 +49,15 @@ class Source(Arguments):
 
 
 class Settings(Source):
+    """An experiment with its parameters and profile, as `validate_experiment` takes it."""
+
     params: Params = {}
     profile: ProfileName | None = None
 
 
 class Running(Settings):
+    """The arguments of `run_experiment`: `Settings`, with a seed, a time-out and how to run."""
+
     seed: Seed | None = None
     timeout: (
         Annotated[float, about("seconds, default 300; more needs background", ge=1, le=MAX_TIMEOUT)]
@@ -67,6 +73,8 @@ class Running(Settings):
 
 
 class WhichRun(Arguments):
+    """The arguments of `get_run`: a run by its job or its name, and what to show of it."""
+
     job_id: Annotated[int, about("of a run started with background")] | None = None
     name: Annotated[str, about("or a name from list_runs, or last")] | None = None
     wait_seconds: Annotated[float, about("wait this long for its end", ge=0, le=50)] = 0
@@ -78,6 +86,8 @@ class WhichRun(Arguments):
 
 
 class WhichRuns(Arguments):
+    """The arguments of `list_runs`: how many runs to list, and of which experiment."""
+
     experiment: Annotated[str, about("only runs of the experiment with this name")] = ""
     limit: Annotated[int, about(ge=1, le=500)] = 50
 
@@ -124,6 +134,7 @@ async def run_experiment(arguments: Running, call: Call) -> Answer:
 
 
 async def run(plan: ExperimentRun, call: Call, *, background: bool) -> Answer:
+    """Run an experiment and report its progress, or with `background` only start it."""
     if background:
         job = await call.client.call(
             ExperimentStart(

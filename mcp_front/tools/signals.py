@@ -12,6 +12,8 @@ from signallab.library import libraries
 
 
 class Signals(Arguments, kw_only=True):
+    """The arguments of `list_signals`, and the base of `OneSignal`: which library to read."""
+
     library: Library = ""
 
     async def read(self, call: Call) -> libraries.Library[libraries.Signal]:
@@ -20,6 +22,8 @@ class Signals(Arguments, kw_only=True):
 
 
 class OneSignal(Signals):
+    """The arguments of `fire_signal`: which of the library's saved messages to send."""
+
     signal: Annotated[str, about("an id or name from list_signals")]
 
 

@@ -28,6 +28,8 @@ _Multicast = Annotated[Multicast, about("{interface, ttl}"), shown_as(type="obje
 
 
 class Osc(Arguments):
+    """The arguments of `send_osc`: a message or a bundle, sent once or repeated at a rate."""
+
     target: Annotated[str, about("host:port")]
     address: Annotated[str, about("like /cue/1/go")] = ""
     args: Annotated[OscArgs, about(_OSC_ARGS), shown_as(type="array", items={})] = []
@@ -53,6 +55,8 @@ class Osc(Arguments):
 
 
 class Udp(Arguments):
+    """The arguments of `send_udp`: text or hex, and the targets that each get it."""
+
     target: Annotated[str, about("host:port, or several with commas")]
     text: Payload | None = None
     hex: Hex | None = None
@@ -63,6 +67,8 @@ class Udp(Arguments):
 
 
 class Listening(Arguments):
+    """The arguments of `listen`: a port or an MQTT filter, and when to stop collecting."""
+
     bind: Annotated[str, about("IP:port, or mqtt(s)://[user:password@]host:port/filter")]
     protocol: Literal["osc", "udp"] = "osc"
     seconds: Annotated[float, about(ge=0.1, le=60)] = 5

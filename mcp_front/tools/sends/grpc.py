@@ -15,6 +15,8 @@ from signallab.text import compact_json
 
 
 class Grpc(Arguments):
+    """The arguments of `send_grpc`: the server, the method, and the request message as JSON."""
+
     target: Annotated[str, about("host:port, or grpcs://host:port")]
     method: Annotated[str, about("package.Service/Method")]
     message: Annotated[Any, shown_as(type="object")] = None

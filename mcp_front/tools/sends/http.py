@@ -20,6 +20,8 @@ MAX_BODY = 16 * 1024
 
 
 class Http(Arguments, kw_only=True):
+    """The arguments of `send_http`: one request, and limits on reading a streamed response."""
+
     method: Method = "GET"
     url: str
     headers: Headers = []

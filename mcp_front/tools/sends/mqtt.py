@@ -14,6 +14,8 @@ _AS_IN_NODE = about("as in the mqtt node")
 
 
 class Mqtt(Arguments):
+    """The arguments of `send_mqtt`: a broker, how to log in to it, and one message to publish."""
+
     broker: Annotated[str, about("host, host:port, mqtts://host or ws(s)://host:port/path")]
     topic: str
     payload: Payload = ""

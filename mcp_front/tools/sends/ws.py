@@ -14,6 +14,8 @@ from signallab.problems import Problem, problem
 
 
 class Ws(Arguments):
+    """The arguments of `send_ws`: a URL, and optionally a message and a reply to wait for."""
+
     url: Annotated[str, about("ws:// or wss://")]
     text: Payload | None = None
     hex: Hex | None = None
