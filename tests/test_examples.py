@@ -51,7 +51,7 @@ def test_each_user_logs_in_once_and_orders(lab, secrets, shop_params):
     assert result.passed, result.error
     statuses = result.loads["shop"].statuses
     assert statuses.keys() == {"200", "201"}
-    assert result.loads["shop"].steps["login"].sent == 4
+    assert [step.sent for step in result.loads["shop"].steps if step.step == "login"] == [4]
 
 
 def test_a_wrong_password_fails_the_login(lab, secrets, shop_params):

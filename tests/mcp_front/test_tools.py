@@ -74,9 +74,8 @@ def test_an_invalid_document_gives_every_problem(lab):
 def test_every_step_event_is_progress(lab):
     number = lab.begin("run_experiment", document=document({"type": "log", "message": "hi"}))
     lab.result(number)
-    notes = [
-        each["params"] for each in lab.unclaimed() if each["params"]["progressToken"] == number
-    ]
+    of_all_calls = [each["params"] for each in lab.unclaimed() if "params" in each]
+    notes = [note for note in of_all_calls if note.get("progressToken") == number]
     assert [note["progress"] for note in notes] == list(range(1, len(notes) + 1))
     assert {"log: running", "log: passed – hi"} <= {note["message"] for note in notes}
 

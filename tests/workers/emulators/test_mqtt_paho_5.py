@@ -127,9 +127,17 @@ def test_wills_sessions_and_messages_keep_their_times(device, t):
     assert kept.payload == b"600" and kept.properties.MessageExpiryInterval <= 598
 
 
-def test_a_will_has_its_properties_and_is_not_delayed_past_its_session(device, t):
+def test_a_will_has_its_properties(device, t):
     watcher = device().subscribe(t, 1)
-    given = {"WillDelayInterval": 600, "UserProperty": ("a", "b")}
-    device(will=t, will_with=given).client.socket().close()
+    device(will=t, will_with={"UserProperty": ("a", "b")}).client.socket().close()
     watcher.until(lambda: watcher.messages)
     assert [each.properties.json() for each in watcher.heard()] == [{"UserProperty": [("a", "b")]}]
+
+
+@pytest.mark.parametrize("port", ["signallab"], indirect=True)
+def test_a_will_is_not_delayed_past_its_session(device, t):
+    """Section 3.1.3.2.2 of MQTT 5 asks this. Debian 12's mosquitto sends no will in time."""
+    watcher = device().subscribe(t, 1)
+    device(will=t, will_with={"WillDelayInterval": 600}).client.socket().close()
+    watcher.until(lambda: watcher.messages)
+    assert [each.payload for each in watcher.heard()] == [b"gone"]
