@@ -36,7 +36,7 @@ class Endpoint:
         self.recorder = setting.recorder
 
     async def prepare(self) -> None:
-        """Resolve it within the fence, and send nothing. Only those known at the start get this."""
+        """Resolve within the fence, sending nothing. Only for endpoints known at the start."""
 
     async def connect(self, user: User) -> Channel:
         """A channel for this user. Raises OSError or LabError."""

@@ -20,6 +20,8 @@ _FULL_BLOCK = (1 << (1 << _BLOCK_BITS)) - 1
 
 
 class Stamp(NamedTuple):
+    """The mark on a load's message: which shard sent it, its number there, and when."""
+
     shard: int
     number: int
     #: 0 for a message of the warm-up, which is counted but not timed.

@@ -22,6 +22,8 @@ MAX_BYTES = 64 * 2**20
 
 @dataclass(eq=False)
 class Received:
+    """One message in an inbox: its sender, its bytes and when it arrived."""
+
     peer: str
     data: bytes
     #: What the protocol adds to a wait's variable, such as `topic`.
@@ -50,6 +52,8 @@ def summary(value: dict[str, Any]) -> str:
 
 
 class Match(NamedTuple):
+    """What a test returns for a message that it accepts: the value for the wait's variable."""
+
     value: dict[str, Any]
     #: Whether other messages of the same bundle remain for other waits.
     partial: bool = False
@@ -59,6 +63,7 @@ Test = Callable[[Received], Match | None]
 
 
 def payload_test(mode: Mode, pattern: str) -> Test:
+    """Make a test that accepts a message whose bytes match the pattern."""
     matches = payload_matcher(mode, pattern)
 
     def test(received: Received) -> Match | None:
@@ -71,6 +76,7 @@ def payload_test(mode: Mode, pattern: str) -> Test:
 
 
 def osc_test(pattern: str, args: Sequence[ArgTest]) -> Test:
+    """Make a test that takes the first matching OSC message out of a received packet."""
     matches = osc.matcher(pattern, args)
 
     def test(received: Received) -> Match | None:
@@ -142,7 +148,8 @@ class Inbox:
         """
         since = max(since, self._opened)
         wait = _Wait(test, since, asyncio.get_running_loop().create_future())
-        if received := next(filter(wait.consumes, self._kept), None):
+        received = next(filter(wait.consumes, self._kept), None)
+        if received:
             self._kept.remove(received)
             self._bytes -= len(received.data)
         if not wait.outcome.done() and not self.ended:

@@ -62,6 +62,7 @@ def cause_of(error: BaseException) -> str:
 
 
 def transport_error(error: BaseException, target: object) -> LabError:
+    """Turn a network exception into a `transport.*` error that names the target."""
     cause = cause_of(error)
     known = isinstance(error, OSError) and error.errno in _CAUSES and cause != "tls"
     detail = None if known or cause == "refused" else cut(str(error)) or None
@@ -209,6 +210,7 @@ async def _allowed(options: EngineOptions) -> list[Network] | None:
 
 
 def family_of(address: Address) -> socket.AddressFamily:
+    """IPv6 if the host has a colon in it, and otherwise IPv4."""
     return socket.AF_INET6 if ":" in address.host else socket.AF_INET
 
 

@@ -86,6 +86,7 @@ def packet_of(sending: OscSending, now: float) -> bytes:
 
 
 def largest_packet(transport: Transport) -> int:
+    """The most bytes that an OSC packet may have: a datagram's on UDP, else a frame's."""
     return MAX_DATAGRAM if transport == "udp" else MAX_FRAME
 
 

@@ -82,6 +82,7 @@ def destination(via: socket.socket, to: Address) -> tuple[Any, ...]:
 
 
 def widen_buffer(bound: socket.socket) -> socket.socket:
+    """Ask for a large receive buffer, so that a burst is not dropped. Returns the socket."""
     with suppress(OSError):  # Linux caps the size, and macOS refuses one above its cap.
         bound.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _RECEIVE_BUFFER)
     return bound

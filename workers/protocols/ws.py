@@ -61,6 +61,7 @@ class _OneHop(client.connect):
 async def connect(
     config: WsConfig, options: EngineOptions, *, load: bool = False, secrets: Collection[str] = ()
 ) -> tuple[client.ClientConnection, WsHandshake]:
+    """Open a WebSocket and follow redirects, withholding credentials from any other server."""
     url, headers = config.url.strip(), credentials.tidy(config.headers)
     first = parse_url(url, "ws", "wss")
     if _is_secure(url):

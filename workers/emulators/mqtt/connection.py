@@ -22,6 +22,8 @@ WRITE_BUFFER = 64 * 1024
 
 
 class BrokerConnection(Client, asyncio.Protocol):
+    """Carries one client's bytes between its socket and the broker, unwrapping WebSocket."""
+
     transport: asyncio.Transport
 
     def __init__(self, service: "MqttService") -> None:

@@ -37,6 +37,8 @@ class Seen(Struct, gc=False):
 
 
 class MqttRule(ReplyRule[Publish]):
+    """A document's rule made ready for use: it matches published messages and renders replies."""
+
     def __init__(self, number: int, rule: document.MqttRule, setting: Setting) -> None:
         self._filter: TopicTree[bool] = TopicTree()
         self._filter.put(rule.topic, True)

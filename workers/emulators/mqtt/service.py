@@ -38,6 +38,8 @@ SWEEP_S = 0.25
 
 
 class MqttService(StreamService):
+    """Runs a `Broker` on a port, with the document's login, retained messages and rules."""
+
     rules: Sequence[MqttRule]
 
     def __init__(self, document: emulators.MqttEmulator, setting: Setting, job: JobContext) -> None:

@@ -63,6 +63,8 @@ class Held(Struct, gc=False):
 
 
 class Subscription(Struct):
+    """One session's topic filter, with its options and its MQTT 5 identifier if it has one."""
+
     session: "Session"
     options: Filter
     identifier: int | None = None

@@ -92,6 +92,7 @@ class WsEndpoint(Endpoint):
 
 
 async def check_target(node: WsConnect, setting: Setting) -> None:
+    """Resolve the node's URL within the fence, so that a bad target fails before the load."""
     address = parse_url(node.url, "ws", "wss")
     await StreamEndpoint(setting, address, connect_to=node.connect_to).prepare()
 

@@ -41,6 +41,7 @@ _PREFIX = Struct(">BI")
 
 
 def destination_of(call: GrpcCall) -> Destination:
+    """The HTTP/2 server that a call goes to, over TLS if its target or its `tls` says so."""
     address, secure = parse_server(call.target)
     origin = origin_of(f"{'https' if secure or call.tls else 'http'}://{address}")
     return Destination(origin, "2", call.tls, call.connect_to)
@@ -66,6 +67,7 @@ def prepare_call(call: GrpcCall, path: str, message: bytes) -> Prepared:
 
 
 def framed(message: bytes) -> bytes:
+    """A message behind gRPC's five-byte prefix: a 0 for no compression, then the length."""
     return _PREFIX.pack(0, len(message)) + message
 
 
@@ -83,6 +85,7 @@ def status_of(http_status: int, said: dict[bytes, bytes]) -> GrpcStatus:
 
 
 def status_message(http_status: int, said: dict[bytes, bytes]) -> str:
+    """The decoded `grpc-message`, or the HTTP status if the answer has no gRPC status."""
     if b"grpc-status" not in said:
         return f"HTTP {http_status}, no grpc-status"
     return cut(unquote(said.get(b"grpc-message", b"")), 1000)

@@ -15,6 +15,7 @@ async def assert_response(node: nodes.ResponseReader, step: Step) -> Done:
 
 @performs(nodes.AssertValue)
 async def assert_value(node: nodes.AssertValue, _: Step) -> Done:
+    """Fail the step unless the node's value compares with the expected one as it says."""
     return Done("step.holds", checks.assert_value(node))
 
 

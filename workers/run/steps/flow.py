@@ -18,6 +18,7 @@ async def pass_through(node: nodes.Node, _: Step) -> Done:
 
 @performs(nodes.Delay)
 async def delay(node: nodes.Delay, step: Step) -> Done:
+    """Pause this branch for the time that the node gives, and record how long that was."""
     ms = pauser(node)(step.scope)
     await step.pause(ms)
     return Done("step.delay", {"ms": ms})
@@ -25,6 +26,7 @@ async def delay(node: nodes.Delay, step: Step) -> Done:
 
 @performs(nodes.Log)
 async def log(node: nodes.Log, _: Step) -> Done:
+    """Put the node's message, cut to a maximum length, among the run's steps."""
     return Done("step.log", {"message": cut(node.message, MAX_LOG_LINE)})
 
 

@@ -81,12 +81,14 @@ async def impairment(node: nodes.Impairment, step: Step) -> Done:
 
 @performs(nodes.ImpairmentChange)
 async def impairment_change(node: nodes.ImpairmentChange, step: Step) -> Done:
+    """Give one of the run's relays a new profile while it keeps running."""
     await step.run.job.call(NetsimSetProfile(step.run.children[node.relay], node.profile))
     return Done("step.impairment_change", {"name": node.relay})
 
 
 @performs(ImpairmentCut)
 async def impairment_cut(node: ImpairmentCut, step: Step) -> Done:
+    """Cut the open TCP connections of one of the run's relays, and record how many."""
     count = await step.run.job.call(NetsimCut(step.run.children[node.relay]))
     return Done("step.impairment_cut", {"name": node.relay, "connections": count})
 

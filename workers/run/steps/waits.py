@@ -46,11 +46,13 @@ async def subscribe(node: nodes.WaitMqtt, run: Run) -> None:
 
 @performs(nodes.WaitOsc)
 async def wait_osc(node: nodes.WaitOsc, step: Step) -> Done:
+    """Wait for an OSC message whose address and arguments match the node's."""
     return await _wait(node, step, osc_test(node.address, node.args))
 
 
 @performs(nodes.WaitUdp)
 async def wait_udp(node: nodes.WaitUdp, step: Step) -> Done:
+    """Wait for a datagram whose bytes match the node's pattern."""
     return await _wait(node, step, payload_test(node.mode, node.pattern))
 
 
@@ -69,6 +71,7 @@ async def wait_mqtt(node: nodes.WaitMqtt, step: Step) -> Done:
 
 @performs(nodes.WaitWs)
 async def wait_ws(node: nodes.WaitWs, step: Step) -> Done:
+    """Wait for a matching message on a WebSocket that an earlier step opened."""
     inbox = step.run.shared(Sockets).websocket(node.connection).inbox
     return await _wait(node, step, ws.message_test(node.mode, node.pattern), inbox)
 

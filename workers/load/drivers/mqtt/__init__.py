@@ -22,6 +22,8 @@ LOGIN_FIELDS = ("client_id", "username", "password", "will")
 
 
 class MqttDriver(Driver[Mqtt]):
+    """Turns an `mqtt` node into a load's PUBLISH packets, and gives each user its login."""
+
     endpoint_fields = ("host", "port", "url", "tls")
 
     def __init__(self, node: Mqtt, setting: Setting) -> None:

@@ -54,6 +54,8 @@ class BrokerEndpoint(StreamEndpoint):
 
 
 class Client(Channel):
+    """One connection to the broker, which logs in, publishes and awaits acknowledgements."""
+
     def __init__(self, endpoint: BrokerEndpoint, config: MqttConfig) -> None:
         super().__init__(endpoint.recorder)
         self.lost = asyncio.Event()

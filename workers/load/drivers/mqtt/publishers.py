@@ -19,6 +19,8 @@ _RECONNECT_S = 0.1
 
 
 class Publishers(Batcher):
+    """Keeps a pool of clients connected, and gives each batch to the next that has room."""
+
     def __init__(self, broker: BrokerEndpoint) -> None:
         self._broker = broker
         self._clients: deque[Client] = deque()

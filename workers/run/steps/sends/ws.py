@@ -51,6 +51,7 @@ async def ws_send(node: nodes.WsSend, step: Step) -> Done:
 
 @performs(nodes.WsClose)
 async def ws_close(node: nodes.WsClose, step: Step) -> Done:
+    """Close a connection that an earlier step opened. An unclean close is only a warning."""
     socket = step.run.shared(Sockets).websocket(node.connection)
     closed = await socket.close(node.code, node.reason)
     facts = {"url": socket.inbox.source, "close_code": closed.code, "by": closed.by}
