@@ -64,7 +64,7 @@ def test_a_report_of_version_5_has_the_numbers_that_were_measured():
     assert [(row.sent, row.p50_ms) for row in load.seconds] == [(10, 0.4065), (10, 65.361)]
     assert [(each.actual, each.held) for each in load.thresholds] == [(74.217, False), (0, True)]
     [relay] = report.impairments
-    assert [phase.counts.forwarded for phase in relay.phases] == [16, 24]
+    assert [phase.counts["forwarded"] for phase in relay.phases] == [16, 24]
 
 
 def test_a_report_of_version_5_compares_with_a_run_of_today():

@@ -55,7 +55,8 @@ def device(**keys):
 def objections_of_the_reader(document):
     reader = Reader()
     read_experiment(document, reader)
-    return reader.problems + reader.warnings
+    # A front attaches the files that a document names, and these documents pass through none.
+    return [each for each in reader.problems + reader.warnings if each.code != "file.not_attached"]
 
 
 def test_the_command_prints_a_valid_schema():
