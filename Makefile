@@ -9,7 +9,7 @@ demo: .venv/installed
 	$(BIN)/signallab run load-demo
 
 test: .venv/installed-dev bytecode
-	$(BIN)/pytest -n 2 $(ARGS)
+	$(BIN)/pytest -n 4 $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -1,7 +1,6 @@
 import os
 import socket
 import sys
-from contextlib import closing
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -10,9 +9,7 @@ import trustme
 from hypothesis import HealthCheck, settings
 
 from bench.peers import Missing
-from signallab.wire import launch
 from tests.engines import PATIENCE_S, Engine
-from tests.warm import Template, WarmPopen
 
 settings.register_profile(
     "seeded",
@@ -55,13 +52,6 @@ def pytest_collection_modifyitems(items):
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail a test that would be skipped")
-    parser.addoption(
-        "--cold", action="store_true", help="start every program anew, never as a fork"
-    )
-
-
-def pytest_configure(config):
-    config.addinivalue_line("markers", "cold: the programs that it starts are never forks")
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -82,26 +72,6 @@ def certificates(tmp_path_factory):
         patch.setenv("SSL_CERT_FILE", str(made.authority))
         patch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
         yield made
-
-
-@pytest.fixture(scope="session", autouse=True)
-def _warm_starts(pytestconfig, certificates):
-    """Commands and engines start as forks where they can: see tests/warm."""
-    if pytestconfig.getoption("--cold") or sys.platform != "linux":
-        yield
-        return
-    with closing(Template()) as template, pytest.MonkeyPatch.context() as patch:
-        patch.setattr(WarmPopen, "source", template)
-        patch.setattr(launch, "Popen", WarmPopen)
-        yield
-
-
-@pytest.fixture(autouse=True)
-def _cold_if_marked(request):
-    with pytest.MonkeyPatch.context() as patch:
-        if request.node.get_closest_marker("cold"):
-            patch.setattr(WarmPopen, "source", None)
-        yield
 
 
 @pytest.fixture(scope="session")

@@ -13,7 +13,6 @@ from http_front.wire import public_commands, read_arguments
 from signallab.client.blocking import BlockingClient
 from signallab.client.remote import RemoteClient
 from tests.engines import PATIENCE_S, document, eventually
-from tests.warm import WarmPopen
 
 TOKEN = "a-token-for-tests-0123456789abcdef"
 SIGNALLAB = str(Path(sys.executable).with_name("signallab"))
@@ -66,7 +65,7 @@ def lab_host(folder, *flags, token=TOKEN, env=None, under=(), port=0):
         host.token_file.write_text(token)
         command += ["--token-file", host.token_file]
     with host.log_file.open("wb") as log:
-        host.process = WarmPopen(
+        host.process = subprocess.Popen(
             command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=os.environ | (env or {})
         )
 

@@ -4,10 +4,10 @@ import atexit
 import os
 import shutil
 import signal
+import subprocess
 import sys
 import tempfile
 from contextlib import suppress
-from subprocess import PIPE, Popen
 
 #: A socket's path holds 103 bytes on macOS, and ours is 26 longer than the folder that it is in.
 _LONGEST_TMPDIR = 77
@@ -25,10 +25,10 @@ class SupervisorProcess:
         try:
             # Its stdin is the lifeline: it stops at end-of-file, so also if we are killed.
             # Its own session keeps Ctrl+C in a terminal from reaching it before we do.
-            self.process = Popen(
+            self.process = subprocess.Popen(
                 (sys.executable, "-P", "-m", "supervisor", first_worker, self.folder),
-                stdin=PIPE,
-                stdout=PIPE,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
                 env=os.environ | _ONE_THREAD,
                 start_new_session=True,
             )

@@ -9,7 +9,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from tests.engines import PATIENCE_S
-from tests.warm import WarmPopen
 
 COMMAND = (sys.executable, "-P", "-m", "cli_front")
 
@@ -35,7 +34,7 @@ class Ended:
         return self.of_type("error")[0]["error"]
 
 
-class Running(WarmPopen):
+class Running(subprocess.Popen):
     def until(self, **facts):
         """The next JSON line with these values."""
         for line in map(json.loads, self.stdout):

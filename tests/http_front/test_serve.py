@@ -80,7 +80,6 @@ def test_tls_with_a_generated_token(tmp_path, certificates, monkeypatch):
     assert host.token not in host.log
 
 
-@pytest.mark.cold  # It reads the environment that the supervisor was started with.
 def test_systemd_hears_ready_watchdog_and_stopping(tmp_path, tmp_path_factory):
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
         systemd.bind(path := str(tmp_path_factory.mktemp("n") / "s"))

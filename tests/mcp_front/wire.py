@@ -11,7 +11,6 @@ from pathlib import Path
 
 from tests.engines import PATIENCE_S
 from tests.hosts import SIGNALLAB
-from tests.warm import WarmPopen
 
 BUDGET = 32_000
 #: The lab's tools, as the pinned list has them.
@@ -36,7 +35,7 @@ class Wire:
     """Use it in a `with`. Any line on the server's stdout that is not JSON fails the test."""
 
     def __init__(self, *command, env=None, version="2025-06-18"):
-        self.process = WarmPopen(
+        self.process = subprocess.Popen(
             [*map(str, command)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
