@@ -10,6 +10,7 @@ from websockets.sync.server import serve
 
 from tests.engines import PATIENCE_S
 from tests.shop import open_shop
+from tests.workers.protocols.servers import bundle, ws_server
 
 PARAMS = {"word": 'é "x"', "n": "7"}
 ONE_PASS = {"profile": {"shape": "users", "users": 1, "duration_ms": 30_000}, "count": 1}
@@ -70,6 +71,8 @@ def shop():
         {"url": "/echo/", "method": "PUT", "body": "{{word}} {{counter}}"},
         {"url": "/echo/", "method": "POST"},
         {"url": "/echo/", "method": "POST", "form": {"w": "{{word}} {{counter}}"}},
+        {"url": "/echo/", "method": "POST", "multipart": {"w": "{{word}} {{counter}}"}},
+        {"url": "/echo/", "method": "PUT", "body_file": {"name": "f", "base64": "AGE="}},
         {"url": "/echo/", "auth": {"scheme": "basic", "username": "{{word}}", "password": "p"}},
         {"url": "/echo/", "auth": {"scheme": "bearer", "token": "t{{counter}}"}},
     ],
@@ -92,6 +95,10 @@ def test_http(engine, shop, request_):
                 "args": [{"type": "int", "value": "{{counter}}"}],
             },
             b"/a/7\0\0\0\0,i\0\0\0\0\0\1",
+        ),
+        (
+            {"type": "osc", "bundle": [{"address": "/{{n}}"}, {"address": "/{{counter}}"}]},
+            bundle(b"/7\0\0,\0\0\0", b"/1\0\0,\0\0\0"),
         ),
     ],
 )
@@ -121,6 +128,34 @@ def test_tcp(engine):
     assert line == 'é "x"1\n'.encode()
 
 
+@pytest.mark.parametrize(
+    ("node", "expected"),
+    [
+        (
+            {"type": "tcp", "hex": "ff 0{{counter}}", "framing": {"kind": "length", "size": 2}},
+            b"\0\2\xff\1",
+        ),
+        ({"type": "osc", "transport": "tcp-length"}, b"\0\0\0\x08/1\0\0,\0\0\0"),
+        ({"type": "osc", "transport": "tcp-slip"}, b"\xc0/1\0\0,\0\0\0\xc0"),
+    ],
+)
+def test_framed_messages_over_tcp(engine, node, expected):
+    streams = queue.Queue()
+
+    def handle(connection):
+        if data := connection.rfile.read(len(expected)):
+            if node["type"] == "tcp":
+                connection.wfile.write(data)
+            streams.put(data + connection.rfile.read())
+
+    with tcp_server(handle) as port:
+        where = {"host": "127.0.0.1", "port": port}
+        if node["type"] == "osc":
+            where = {"target": f"127.0.0.1:{port}", "address": "/{{counter}}"}
+        data = received_each_way(engine, lambda: streams.get(timeout=PATIENCE_S), node | where)
+    assert data == expected
+
+
 def test_mqtt(engine):
     published = queue.Queue()
 
@@ -146,6 +181,38 @@ def test_mqtt(engine):
     assert packet == b'\x31\x0c\0\x03a/7{"c":1}'
 
 
+def test_mqtt_5_with_a_login_and_properties_at_qos_1(engine):
+    published = queue.Queue()
+
+    def handle(connection):
+        """Gives the CONNECT with each PUBLISH, whose packet id follows a topic of three bytes."""
+        while head := connection.rfile.read(2):
+            rest = connection.rfile.read(head[1])
+            if head[0] == 0x10:
+                connect = rest
+                connection.wfile.write(b"\x20\x03\0\0\0")
+            elif head[0] >> 4 == 3:
+                published.put((connect, head + rest[:5] + rest[7:]))
+                connection.wfile.write(b"\x40\x02" + rest[5:7])
+
+    with tcp_server(handle) as port:
+        node = {
+            "type": "mqtt",
+            "url": f"mqtt://127.0.0.1:{port}",
+            "version": "5",
+            "client_id": "lamp",
+            "username": "u{{n}}",
+            "password": "p",
+            "topic": "a/{{n}}",
+            "hex": "ff 0{{counter}}",
+            "qos": 1,
+            "properties": {"user": {"c": "{{counter}}"}},
+        }
+        connect, packet = received_each_way(engine, lambda: published.get(timeout=PATIENCE_S), node)
+    assert connect.endswith(b"\0\2u7\0\1p")
+    assert packet == b"\x32\x11\0\3a/7\x07\x26\0\1c\0\x011\xff\1"
+
+
 @pytest.mark.parametrize(
     ("message", "expected"),
     [
@@ -168,3 +235,21 @@ def test_websocket(engine, message, expected):
         send = {"type": "ws_send", "connection": "ws", **message}
         seen = received_each_way(engine, lambda: messages.get(timeout=PATIENCE_S), connect, send)
     assert seen == ("/7", "7", expected)
+
+
+def test_a_websockets_opening_and_close(engine):
+    """Neither node takes a load of its own."""
+    with ws_server(subprotocols=["b"]) as server:
+        steps = [
+            {"id": "ws", "type": "ws_connect", "url": server.url, "protocols": ["a", "b"]},
+            {"type": "ws_close", "connection": "ws", "code": 4000, "reason": "{{word}}"},
+        ]
+        journey = {"type": "journey", "steps": steps}
+        for nodes in (steps, [journey], [journey | {"load": ONE_PASS}]):
+            assert engine.run(*nodes, params=PARAMS).passed
+            assert server.closes.get(timeout=PATIENCE_S) == (4000, PARAMS["word"])
+    step, *others = (
+        [each for each in seen.headers.raw_items() if each[0] != "Sec-WebSocket-Key"]
+        for seen in server.seen
+    )
+    assert others == [step, step] and ("Sec-WebSocket-Protocol", "a, b") in step
