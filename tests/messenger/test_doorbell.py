@@ -13,6 +13,7 @@ from tests.cli_front.terminal import signallab
 from tests.engines import PATIENCE_S, eventually
 from tests.hosts import SIGNALLAB
 from tests.messenger.signal_cli import OTHER_ACCOUNT, Daemon, envelope
+from tests.messenger.test_own_account import REACTION, TIMER, from_the_phone
 
 
 @pytest.fixture(scope="module")
@@ -56,6 +57,17 @@ def test_it_rings_for_messages_and_edits_only_and_says_nothing_else(bell):
         daemon.deliver(envelope("private"))
         daemon.deliver(envelope("private", "editMessage"))
         assert b"".join(stream.readline() for _ in range(6)) == b"event: message\ndata:\n\n" * 2
+
+
+def test_a_reply_from_ones_own_phone_rings_and_a_reaction_or_a_timer_does_not(bell):
+    daemon, get = bell
+    cursor = answer(get("/wait"))["cursor"]
+    for quiet in (REACTION, TIMER):
+        daemon.deliver(from_the_phone(**quiet))
+        daemon.deliver(envelope() | {"dataMessage": quiet})
+    assert answer(get(f"/wait?since={cursor}&timeout=0.4")) == {"new": False, "cursor": cursor}
+    daemon.deliver(from_the_phone(message="go on"))
+    assert answer(get(f"/wait?since={cursor}&timeout={PATIENCE_S}"))["new"]
 
 
 def test_no_arrival_between_two_polls_is_missed(bell):

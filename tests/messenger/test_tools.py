@@ -5,7 +5,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.engines import eventually, is_gone
+from tests.engines import PATIENCE_S, eventually, is_gone
 from tests.hosts import SIGNALLAB
 from tests.mcp_front.wire import Wire
 from tests.messenger import signal_cli as fake
@@ -182,6 +182,17 @@ def test_both_shapes_are_taken_and_a_double_delivery_once(session):
         "subscribed",
         "both",
     ]
+
+
+def test_an_undecryptable_message_comes_with_its_reason(session):
+    daemon, wire = session
+    reason = {"type": "UntrustedIdentityException", "message": "Untrusted identity"}
+    arrival = {"account": ACCOUNT, "envelope": {"source": FRIEND}, "exception": reason}
+    for each in list(daemon.sessions.values()):
+        each.write({"jsonrpc": "2.0", "method": "receive", "params": arrival})
+    received = wire.call("receive_messages", wait_seconds=PATIENCE_S)
+    assert received["messages"] == [{"source": FRIEND, "exception": reason}]
+    assert "Untrusted identity" in received.text
 
 
 def test_a_cancelled_wait_loses_nothing(session):

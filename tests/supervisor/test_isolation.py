@@ -14,6 +14,8 @@ from signallab.commands.host import AppInfo
 from signallab.commands.jobs import JobsEnded, JobsList, JobStop
 from signallab.documents.emulators import HttpEmulator
 from signallab.errors import LabError
+from signallab.settings.engine import HEARTBEAT_S
+from signallab.wire.sockets import MAX_MISSED_ENGINE_HEARTBEATS
 from tests.engines import (
     QUICK_HEARTBEAT_S,
     Engine,
@@ -83,6 +85,18 @@ def test_a_frozen_supervisor_is_an_error_and_the_next_call_gets_a_new_engine(tmp
         eventually(lambda: all(map(is_gone, family)))
         assert engine.call(START).id != old.id
         assert code_of(engine.call, EmulatorExchanges(old.id)) == "emulator.not_running"
+
+
+def test_an_assistant_is_told_of_a_frozen_supervisor_and_its_next_call_works(tmp_path):
+    assert (MAX_MISSED_ENGINE_HEARTBEATS + 1) * HEARTBEAT_S < 15
+    with lab_wire(tmp_path, env={"SIGNALLAB_HEARTBEAT_S": str(QUICK_HEARTBEAT_S)}) as wire:
+        wire.call("start_emulator", emulator=EMULATOR)
+        (supervisor,) = psutil.Process(wire.process.pid).children()
+        family = [supervisor, *supervisor.children(recursive=True)]
+        supervisor.suspend()
+        assert wire.fail("list_jobs")["error"]["code"] == "engine.unresponsive"
+        assert wire.call("list_jobs")["jobs"] == []
+        eventually(lambda: all(map(is_gone, family)))
 
 
 def test_sigterm_leaves_nothing_of_a_frozen_engine(tmp_path):
