@@ -8,6 +8,7 @@ import pytest
 
 from signallab.commands.runs import ExperimentRun
 from signallab.load.quick import capacity_document
+from tests.cli_front.terminal import signallab
 from tests.engines import PATIENCE_S
 from tests.workers.load.targets import (
     OK,
@@ -74,8 +75,10 @@ def test_a_hung_server_fails_although_its_answers_were_quick(engine, processes):
     assert result.rps == pytest.approx(result.ok / 1.5, rel=0.05)
 
 
-def test_a_threshold_on_missed_decides_in_place_of_the_delivery_rule(engine):
-    load = constant(500, 500, thresholds=[threshold("missed", "le", 250)], concurrency=4)
+@in_one_and_two
+def test_a_threshold_on_missed_decides_in_place_of_the_delivery_rule(engine, processes):
+    limit = threshold("missed", "le", 250)
+    load = constant(500, 500, thresholds=[limit], concurrency=4, processes=processes)
     with http_server(hangs_after(0.2)) as server:
         step = outcome(engine, http(server.url, load, timeout_ms=400))
     assert step.load.missed > 100
@@ -156,6 +159,20 @@ def test_quick_failures_do_not_hide_slow_successes(engine, processes):
     assert [each.held for each in step.load.thresholds] == [True, False]
     assert step.load.successful.min_ms >= 400
     assert warnings(step)["load.flattered"]["successful"] == step.load.successful.p95_ms
+
+
+@in_one_and_two
+def test_without_thresholds_the_verdict_says_so_and_gives_the_share_that_failed(
+    tmp_path, processes
+):
+    async def mostly_refuses(number, _, writer):
+        writer.write(OK if number % 25 == 24 else answer(503, b"busy"))
+
+    flags = ("--max", "--count", 50, "--processes", processes, "--data-dir", tmp_path)
+    with http_server(mostly_refuses) as server:
+        ended = signallab("load", server.url, *flags)
+    assert ended.code == 0
+    assert "no thresholds, 96 % failed" in ended.out.splitlines()[0], ended.out
 
 
 @in_one_and_two
