@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bench.peers import nginx
@@ -38,6 +38,12 @@ def test_reflection_types_a_call(engine, peer, key):
 @pytest.mark.parametrize("method", ["Plain/Echo", "/Plain/Echo", "Plain.Echo"])
 def test_a_service_needs_no_package(engine, peer, method):
     assert engine.call(call(peer.target, method, message={"text": "é"})).json == {"text": "é"}
+
+
+def test_a_proto_without_a_package_stands_in_for_reflection(engine, peer):
+    proto = str(peer.folder / "plain.proto")
+    command = call(peer.bare_target, "Plain/Echo", message={"text": "é"}, proto=proto)
+    assert engine.call(command).json == {"text": "é"}
 
 
 def test_a_proto_or_a_descriptor_set_stands_in_for_reflection(engine, peer, tmp_path):
@@ -154,6 +160,19 @@ def test_messages_are_read_however_they_are_cut(messages, size):
     found = [each for at in range(0, len(data), size) for each in reader.feed(data[at : at + size])]
     reader.finish()
     assert found == [each for each, _ in messages]
+
+
+@settings(max_examples=25)
+@given(st.text(min_size=1, max_size=8), st.sampled_from([1, 2, 2000, 16_380]), st.booleans())
+def test_any_message_that_grpcio_frames_is_read_alone_and_in_a_stream(
+    engine, peer, text, times, packed
+):
+    def answer(method, **message):
+        return engine.call(call(peer.target, method, message=message)).json
+
+    alone = answer("shop.Shop/Get", itemName=text, count=times, gzip=packed)
+    listed = answer("shop.Shop/List", itemName=text * times, count=3)
+    assert [each["itemName"] for each in (alone, *listed)] == [text * times] * 4
 
 
 def test_a_message_past_the_limit_is_refused_before_it_has_come():

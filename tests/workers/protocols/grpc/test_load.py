@@ -11,9 +11,11 @@ def node(target, count, message, method="shop.Shop/Get", load=None, **more):
     return {"id": "load", **call, **LONG, "load": load, **more}
 
 
-def test_grpcio_counts_what_we_count_and_statuses_have_their_names(engine, peer):
+@pytest.mark.parametrize("processes", [1, 2])
+def test_grpcio_counts_what_we_count_and_statuses_have_their_names(engine, peer, processes):
     before, message = peer.calls(), {"fail": "{{counter % 3 * 5}}"}
-    sent = node(peer.target, 300, message, load={"vary": True}, expect_status=["OK", "NOT_FOUND"])
+    load = {"vary": True, "processes": processes}
+    sent = node(peer.target, 300, message, load=load, expect_status=["OK", "NOT_FOUND"])
     result = outcome(engine, sent).load
     assert result.statuses == {"OK": 100, "NOT_FOUND": 100, "ABORTED": 100}
     assert (peer.calls() - before, result.failed) == (300, 100)

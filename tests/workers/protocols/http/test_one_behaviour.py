@@ -136,16 +136,26 @@ def test_a_refusal_during_an_upload_is_the_answer(engine, way, closes):
             over.set()
 
 
+@pytest.mark.parametrize(("method", "status"), [("PUT", 301), ("PATCH", 302), ("DELETE", 302)])
 @pytest.mark.parametrize("way", [as_send, as_step, as_journey])
-def test_a_redirected_put_keeps_its_body_and_a_local_host_gets_its_secure_cookie(engine, way):
+def test_a_redirect_keeps_method_and_body_and_a_local_host_gets_its_secure_cookie(
+    engine, way, method, status
+):
     def respond(seen):
         if seen.path == "/old":
-            return 301, {"Location": "/new", "Set-Cookie": "sid=1; Secure"}, ""
+            return status, {"Location": "/new", "Set-Cookie": "sid=1; Secure"}, ""
         return 200, {}, f"{seen.command} {seen.body} {seen.headers['Cookie']}"
 
     with servers.http_server(respond) as server:
-        node = http(f"http://localhost:{server.port}/old", method="PUT", body="b")
-        assert way(engine, node, "PUT b sid=1") == 200
+        node = http(f"http://localhost:{server.port}/old", method=method, body="b")
+        assert way(engine, node, f"{method} b sid=1") == 200
+
+
+def test_a_load_sends_a_local_host_the_secure_cookie_that_an_earlier_step_got(engine):
+    with servers.http_server(lambda _: (200, {"Set-Cookie": "sid=1; Secure"}, "")) as server:
+        node = http(f"http://localhost:{server.port}/")
+        outcome(engine, node, node | {"id": "load", "load": flat_out(30_000, count=2)})
+    assert [seen.headers["Cookie"] for seen in server.seen] == [None, "sid=1", "sid=1"]
 
 
 @pytest.mark.parametrize("between", [b", ", b"\r\nWWW-Authenticate: "])

@@ -54,6 +54,20 @@ def test_mutual_tls_under_load(engine, staging, version):
     assert outcome(engine, node | {"id": "load", "load": load}).load.ok == 50
 
 
+@pytest.mark.parametrize("version", ["1.1", "2"])
+def test_nginx_counts_the_mutual_tls_requests_of_a_journey_as_we_do(engine, staging, version):
+    config = f"ssl_client_certificate {staging.folder}/ca; ssl_verify_client on;"
+    certificate = staging.folder / "server"
+    with nginx(certificate=certificate, listen="http2", server=config, log=True) as server:
+        url = f"https://staging.test:{server.port}/"
+        step = http(url, connect_to="127.0.0.1", tls=staging.tls, version=version)
+        profile = {"shape": "users", "users": 4, "duration_ms": 30_000}
+        load = {"profile": profile, "count": 50, "processes": 2}
+        result = outcome(engine, {"id": "load", "type": "journey", "steps": [step], "load": load})
+        logged = [line.split()[-1] for line in server.requests()]
+    assert (result.load.statuses, logged) == ({"200": 50}, ["200"] * 50)
+
+
 def test_each_option_is_needed(engine, staging):
     def send(**tls):
         return engine.call(request(f"{staging.server.url}/who", tls=tls))
