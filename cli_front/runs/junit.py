@@ -1,145 +1,20 @@
-"""Runs as JUnit XML: a suite for each run, and a case for each node and each step of a journey."""
+"""The runs of a command line as JUnit XML."""
 
-import re
-from collections import defaultdict
 from collections.abc import Sequence
-from datetime import UTC, datetime
-from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from cli_front.runs.plan import PlannedRun, outline
-from signallab.comparison.sentences import sign
-from signallab.documents.nodes.journeys import nested_steps
-from signallab.problems import Problem, problem
-from signallab.results.loads import LoadResult, ThresholdResult
-from signallab.results.runs import RunResult, StepEvent
-from signallab.text import printable
+from cli_front.runs.plan import PlannedRun
+from signallab.documents.experiment import outline
+from signallab.exporting.junit import Suite, suites_xml
 from signallab.wording import Wording
-
-#: A case's output keeps its last lines: a node in a loop may have thousands.
-MAX_LINES = 100
-_COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
-_STEP_NUMBERS = ("sent", "failed", "rps", "p50_ms", "p95_ms", "p99_ms")
-#: XML cannot hold these, nor control characters, even as references.
-_NOT_XML = re.compile("[\ud800-\udfff\ufffe\uffff]")
 
 
 def junit_xml(runs: Sequence[PlannedRun], words: Wording) -> bytes:
     """The whole JUnit file, including the runs that were refused or never started."""
-    root = Element("testsuites", name="signallab")
-    for run in runs:
-        if run.result:
-            _add_result(root, run, run.result, words)
-        else:
-            _add_unstarted(root, run, words)
-    root.set("time", f"{sum(float(suite.attrib['time']) for suite in root):.3f}")
-    for element in (root, *root):
-        for name, tag in _COUNTED.items():
-            element.set(name, str(len(element.findall(f".//{tag}"))))
-    del root.attrib["skipped"]  # The schema of Jenkins's xUnit plugin allows it only on a suite.
-    indent(root)
-    xml: bytes = tostring(root, encoding="utf-8", xml_declaration=True)
-    return xml + b"\n"
+    return suites_xml(list(map(_suite, runs)), words)
 
 
-def _add_result(root: Element, run: PlannedRun, result: RunResult, words: Wording) -> None:
-    suite = _add(
-        root,
-        "testsuite",
-        name=run.titled(result.experiment),
-        time=f"{(result.ended_ms - result.started_ms) / 1000:.3f}",
-        timestamp=f"{datetime.fromtimestamp(result.started_ms / 1000, UTC):%Y-%m-%dT%H:%M:%S}",
-    )
-    facts = {"file": run.file, "seed": result.seed, "profile": result.profile}
-    facts |= {"report": result.report_path}
-    facts |= {f"param.{name}": value for name, value in result.params.items()}
-    properties = _add(suite, "properties")
-    for name, value in facts.items():
-        if value is not None:
-            _add(properties, "property", name=name, value=str(value))
-
-    steps: dict[str, list[StepEvent]] = defaultdict(list, {node: [] for node in result.nodes})
-    for step in result.steps:
-        steps[step.node_id].append(step)
-    failures, loads = _failures(result, steps), result.loads
-    # Under load, a journey's steps have no events: their cases come from the load's numbers.
-    under_load = {
-        step.id
-        for node in outline(run.command.document).nodes
-        if node.id in loads
-        for _, step in nested_steps(node)
-    }
-    for node in steps | failures:
-        if node in under_load and node not in failures:
-            continue
-        events = steps[node]
-        case = _add_case(suite, node, sum(step.ms or 0 for step in events) / 1000)
-        error = failures.get(node)
-        if error:
-            text = f"{words.problem(error)}\n{words.text('cli.repeat', seed=result.seed)}"
-            _add(case, "failure", text, type=error.code, message=words.problem(error))
-        elif not any(step.state == "passed" for step in events):
-            _add(case, "skipped", message=words.text("cli.not_reached"))
-        lines = list(filter(None, map(words.step, events[-MAX_LINES:])))
-        if lines:
-            _add(case, "system-out", "\n".join(lines))
-        if node in loads:
-            _add_journey_steps(suite, node, loads[node], words)
-
-
-def _add_journey_steps(suite: Element, node: str, load: LoadResult, words: Wording) -> None:
-    """A case for each step, which fails by the thresholds that name it. The node has the time."""
-    for step in load.steps:
-        case = _add_case(suite, f"{node} / {step.step}", 0)
-        own = [each for each in load.thresholds if each.step == step.step]
-        lines = [_judgement(each, words) for each in own]
-        broken = [line for line, each in zip(lines, own, strict=True) if not each.held]
-        if broken:
-            _add(case, "failure", "\n".join(broken), type="load.threshold", message=broken[0])
-        elif not step.sent:
-            _add(case, "skipped", message=words.text("cli.not_reached"))
-        numbers = {name: getattr(step, name) for name in _STEP_NUMBERS}
-        shown = " ".join(f"{name}={value}" for name, value in numbers.items() if value is not None)
-        _add(case, "system-out", "\n".join((shown, *lines)))
-
-
-def _judgement(threshold: ThresholdResult, words: Wording) -> str:
-    rule = f"{threshold.metric} {sign(threshold.op)} {threshold.value:g}"
-    key = "cli.held" if threshold.held else "cli.not_held"
-    return words.text(key, threshold=rule, actual=threshold.actual)
-
-
-def _failures(result: RunResult, steps: dict[str, list[StepEvent]]) -> dict[str, Problem]:
-    """By node. A run that did not pass has at least one, so that a CI system sees it."""
-    if result.passed:
-        return {}
-    error = result.error or problem("run.stopped")
-    last = {node: events[-1] for node, events in steps.items() if events}
-    failures = {node: step.error or error for node, step in last.items() if step.state == "failed"}
-    if error.node:
-        failures.setdefault(error.node, error)
-    under_way = [node for node, step in last.items() if step.state != "passed"]
-    return failures or dict.fromkeys(under_way or ["(run)"], error)
-
-
-def _add_unstarted(root: Element, run: PlannedRun, words: Wording) -> None:
-    experiment = outline(run.command.document)
-    suite = _add(root, "testsuite", name=run.titled(experiment.name), time="0.000")
-    if run.refusal:
-        reasons = list(map(words.problem, run.refusal))
-        case = _add_case(suite, "(run)", 0)
-        _add(case, "error", "\n".join(reasons), type=run.refusal[0].code, message=reasons[0])
-    for node in experiment.nodes:
-        _add(_add_case(suite, node.id, 0), "skipped", message=words.text("cli.not_reached"))
-
-
-def _add_case(suite: Element, name: str, seconds: float) -> Element:
-    return _add(suite, "testcase", name=name, classname=suite.attrib["name"], time=f"{seconds:.3f}")
-
-
-def _add(parent: Element, tag: str, text: str = "", /, **attributes: str) -> Element:
-    def safe(value: str) -> str:
-        return _NOT_XML.sub("\ufffd", printable(value, one_line=False))
-
-    element = SubElement(parent, tag, {name: safe(value) for name, value in attributes.items()})
-    element.text = safe(text) or None
-    return element
+def _suite(run: PlannedRun) -> Suite:
+    experiment, result = outline(run.command.document), run.result
+    title = run.titled(result.experiment if result else experiment.name)
+    report = result.report_path if result else None
+    return Suite(title, experiment, result, run.refusal, run.file, report)

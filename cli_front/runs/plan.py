@@ -1,9 +1,8 @@
 """The runs that a command line asks for, and what became of each."""
 
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Annotated, Any
+from typing import Annotated
 
 from msgspec.structs import replace
 from typer import Argument, Option
@@ -12,8 +11,7 @@ from cli_front.options import Params, Seed, parse_params
 from cli_front.runs.matrix import Values, check_run_count, combinations, file_axes, flag_axes
 from signallab.client import Client
 from signallab.commands.runs import ExperimentRun
-from signallab.documents.experiment import DEFAULT_TIMEOUT, Experiment, read_experiment
-from signallab.documents.reading import Reader
+from signallab.documents.experiment import DEFAULT_TIMEOUT, outline
 from signallab.errors import LabError
 from signallab.preparing.sources import checked, find_experiment
 from signallab.problems import Exit, Problem, exit_code
@@ -66,13 +64,6 @@ def worst(statuses: Iterable[Exit]) -> Exit:
     """The exit code for several runs: invalid before blocked, and that before failed."""
     order = (Exit.INVALID, Exit.BLOCKED, Exit.FAILED, Exit.PASSED)
     return min(statuses, key=order.index, default=Exit.PASSED)
-
-
-def outline(document: Any) -> Experiment:
-    """As much of a document as can be read. The engine reports what is wrong with it."""
-    with suppress(LabError):
-        return read_experiment(document, Reader())[0]
-    return Experiment()
 
 
 @dataclass(kw_only=True)

@@ -1,5 +1,6 @@
 """The experiment document, and how it is read from JSON."""
 
+from contextlib import suppress
 from itertools import pairwise
 from typing import Annotated, Any
 
@@ -173,3 +174,10 @@ def _chain(experiment: Experiment) -> None:
         for node, following in pairwise(chain)
         if node.outputs
     ]
+
+
+def outline(document: Any) -> Experiment:
+    """As much of a document as can be read. The engine reports what is wrong with it."""
+    with suppress(LabError):
+        return read_experiment(document, Reader())[0]
+    return Experiment()

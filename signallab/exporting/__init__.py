@@ -30,7 +30,7 @@ def format_of(path: str | Path) -> str:
 def exported(
     kind: str, runs: NamedReports, words: Wording, comparison: Comparison | None = None
 ) -> bytes:
-    """The file's content. A PNG shows the last of the runs."""
+    """The file's content. A PNG and JUnit XML show the last of the runs."""
     # Each is imported only when asked for, because matplotlib is slow to load.
     if kind == "png":
         from signallab.pictures.chart import chart_png
@@ -44,6 +44,12 @@ def exported(
         from signallab.exporting.markdown import runs_markdown
 
         return runs_markdown(runs, words, comparison).encode(errors="replace")
+    if kind == "junit":
+        from signallab.documents.experiment import outline
+        from signallab.exporting.junit import Suite, suites_xml
+
+        name, run = runs[-1]
+        return suites_xml([Suite(run.experiment, outline(run.document), run, report=name)], words)
     from signallab.pictures.page import page_html
 
     return page_html(runs, words, comparison).encode(errors="replace")
