@@ -23,5 +23,5 @@ async def save(
     """Keep an experiment in the data folder, so that `signallab run NAME` runs it."""
     async with engine.connected() as client:
         found = await find_experiment(source, client)
-        saved = await client.call(ExperimentSave(name, found.document, replace))
+        saved = await client.call(ExperimentSave(name, found.as_it_ran(), replace))
     out.result(saved, out.words.text("saved.done", name=saved.name))

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from msgspec import Struct
 
 from signallab.commands.base import Command
+from signallab.documents.field_rules import named_values
 from signallab.documents.fields import about
 
 
@@ -36,6 +37,32 @@ class Runnable(Struct):
             "profile": self.profile if profile is None else profile,
             "seed": self.seed if seed is None else seed,
         }
+
+    def as_it_ran(self) -> Any:
+        """The document with a report's parameters and profile as its own, but not its seed."""
+        if not isinstance(self.document, dict):
+            return self.document
+        document = dict(self.document)
+        if self.profile:
+            document["profile"] = self.profile
+        elif self.profile is not None:
+            document.pop("profile", None)
+        if not self.overrides:
+            return document
+        document["params"] = [
+            each | {"value": self.overrides[each["name"]]}
+            if each["name"] in self.overrides
+            else each
+            for each in named_values(document.get("params", []))
+        ]
+        if self.profile:  # Its values would go before the new defaults.
+            document["profiles"] = [
+                each | {"values": (each.get("values") or {}) | self.overrides}
+                if each["name"] == self.profile
+                else each
+                for each in document.get("profiles", [])
+            ]
+        return document
 
 
 class ExperimentSave(Command[SavedExperiment]):

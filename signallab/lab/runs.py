@@ -28,7 +28,7 @@ class RunMethods(LabCore):
 
     def save(self, name: str, experiment: Source, *, replace: bool = False) -> SavedExperiment:
         """Keep an experiment in the engine's data folder. `run(name)` then runs it."""
-        document = self._find(experiment).document
+        document = self._find(experiment).as_it_ran()
         return self._ask(ExperimentSave, name=name, document=document, replace=replace)
 
     def saved(self) -> list[SavedExperiment]:
