@@ -2,7 +2,7 @@
 
 import base64
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import msgspec
@@ -84,13 +84,24 @@ def failure(problems: list[Problem], words: Wording, advice: str = "") -> dict[s
     """The MCP error result for these problems: a sentence and a code for each, then any advice."""
     first = problems[0]
     data = {"error": first, "exit_code": int(exit_code(first)), "problems": problems}
-    lines = [f"{words.problem(each)} [{each.code}]" for each in problems]
+    lines = [f"{words.problem(each)} [{each.code}]" for each in _each_secret_once(problems)]
     answer = Answer(
         data | {"advice": advice} if advice else data,
         lines=[*lines, advice] if advice else lines,
         rest=words.text("mcp.rest_problems"),
     )
     return result_of(answer, words) | {"isError": True}
+
+
+def _each_secret_once(problems: list[Problem]) -> Iterator[Problem]:
+    """One secret that twenty steps use is one thing to put right."""
+    named = set()
+    for each in problems:
+        if each.code == "secret.missing":
+            if each.params.get("name") in named:
+                continue
+            named.add(each.params.get("name"))
+        yield each
 
 
 def result_of(answer: Answer, words: Wording) -> dict[str, Any]:

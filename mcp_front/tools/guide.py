@@ -3,12 +3,13 @@
 from typing import Annotated
 
 from mcp_front.tool import Answer, Arguments, Call, tool
+from mcp_front.tools.run_names import experiment_named
 from signallab.documents.attaching import without_contents
 from signallab.documents.describe import describe, overview
 from signallab.documents.experiment import Experiment
 from signallab.documents.fields import about
 from signallab.library import bundle
-from signallab.preparing.sources import find_named, saved_experiments
+from signallab.preparing.sources import saved_experiments
 from signallab.text import compact_json
 
 
@@ -48,5 +49,5 @@ async def list_templates(_: Arguments, call: Call) -> Answer:
 @tool(read_only=True)
 async def get_template(arguments: TemplateName, call: Call) -> Answer:
     """The document of a template, a saved experiment or a run, to change and run."""
-    found = await find_named(arguments.name, call.client)
+    found = await experiment_named(arguments.name, call)
     return Answer({"document": without_contents(found.document, Experiment)})

@@ -4,6 +4,8 @@ import asyncio
 from pathlib import Path
 from typing import Annotated, Literal
 
+import msgspec
+
 from mcp_front.tool import Answer, Arguments, Call, tool
 from mcp_front.tools.run_names import run_named
 from mcp_front.tools.runs import Source
@@ -11,7 +13,7 @@ from signallab.commands.comparisons import ExperimentCompare
 from signallab.commands.runs import RunReport
 from signallab.commands.saved import ExperimentSave
 from signallab.documents.fields import about
-from signallab.documents.files import write_bytes
+from signallab.documents.files import document_text, write_bytes
 from signallab.exporting import Exported, exported, format_of
 from signallab.problems import problem
 from signallab.settings.engine import data_folder
@@ -21,6 +23,7 @@ class Saving(Source, kw_only=True):
     """The arguments of `save_experiment`: an experiment, and the name to keep it under."""
 
     name: Annotated[str, about("letters, digits, - and _")]
+    output_file: Annotated[str, about("also write it here, as JSON or YAML")] = ""
     replace: bool = False
 
 
@@ -30,7 +33,7 @@ class Export(Arguments):
     name: Annotated[str, about("from list_runs, or last, or an experiment's name for its last run")]
     before: Annotated[str, about("an earlier run to compare it with")] = ""
     file: Annotated[str, about("its ending sets the format")] = ""
-    format: Literal["html", "png", "csv", "md"] = "html"
+    format: Literal["html", "png", "csv", "md", "junit"] = "html"
     replace: bool = False
 
 
@@ -38,24 +41,33 @@ class Export(Arguments):
 async def save_experiment(arguments: Saving, call: Call) -> Answer:
     """Keep an experiment, or the one a past run or load used, under `name`. list_templates then
     lists it, and it runs as `template`."""
-    document = (await arguments.find(call)).document
+    document = (await arguments.find(call)).as_it_ran()
     saved = await call.client.call(ExperimentSave(arguments.name, document, arguments.replace))
-    return Answer(saved, call.words.text("saved.done", name=saved.name), ())
+    data, said = msgspec.to_builtins(saved), [call.words.text("saved.done", name=saved.name)]
+    if arguments.output_file:
+        content = document_text(document, arguments.output_file).encode(errors="replace")
+        path = await asyncio.to_thread(
+            write_bytes, arguments.output_file, content, replace=arguments.replace
+        )
+        data["path"] = str(path)
+        said.append(call.words.text("export.done", path=data["path"]))
+    return Answer(data, "\n".join(said), ())
 
 
 @tool()
 async def export_run(arguments: Export, call: Call) -> Answer:
-    """Write a run to a file to share: a page, a chart, CSV by second and step, or Markdown."""
+    """Write a run to a file: a page, a chart, CSV by second and step, Markdown or JUnit XML."""
     given = (arguments.before, arguments.name) if arguments.before else (arguments.name,)
     names = [await run_named(name, call) for name in given]
     stem = "-".join(name.removesuffix(".json") for name in names)
-    default = data_folder(call.settings.data_dir) / "exports" / f"{stem}.{arguments.format}"
+    ending = "xml" if arguments.format == "junit" else arguments.format
+    default = data_folder(call.settings.data_dir) / "exports" / f"{stem}.{ending}"
     path = Path(arguments.file or default)
-    kind = format_of(path)
+    kind = "junit" if path.suffix.lower() == ".xml" else format_of(path)
     is_unknown = kind == "html" and path.suffix.lower() not in (".html", ".htm")
     if is_unknown:
         kind = arguments.format
-    # A model that asks for junit.xml or report.pdf must not hand the page on as one.
+    # A model that asks for test.yaml or report.pdf must not hand the page on as one.
     is_misnamed = is_unknown and path.suffix and kind == "html"
     warnings = [problem("mcp.exported_page", path=path.name)] if is_misnamed else []
     runs = [(name, await call.client.call(RunReport(name))) for name in names]

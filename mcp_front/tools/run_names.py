@@ -4,6 +4,9 @@ import re
 
 from mcp_front.tool import Call
 from signallab.commands.runs import RunsList
+from signallab.commands.saved import Runnable
+from signallab.errors import LabError
+from signallab.preparing.sources import find_named
 
 _STORED = re.compile(r"run-[0-9]+-[0-9].*|.*\.json")
 
@@ -15,3 +18,13 @@ async def run_named(name: str, call: Call) -> str:
     experiment = None if name == "last" else name.removeprefix("last:1:")
     newest = (await call.client.call(RunsList(experiment, limit=1))).runs
     return newest[0].name if newest else name
+
+
+async def experiment_named(name: str, call: Call) -> Runnable:
+    """A template, a saved experiment or a stored run; failing those, `last` is the newest run."""
+    try:
+        return await find_named(name, call.client)
+    except LabError as error:
+        if error.code != "templates.not_found" or name != "last":
+            raise
+        return await find_named(await run_named(name, call), call.client)

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from mcp_front.tool import Answer, Arguments, Call, tool
 from mcp_front.tools.arguments import Background, Params, Seed
 from mcp_front.tools.outcomes import outcome_of, progress_line
-from mcp_front.tools.run_names import run_named
+from mcp_front.tools.run_names import experiment_named, run_named
 from signallab.commands.runs import (
     ExperimentCheck,
     ExperimentRun,
@@ -24,7 +24,7 @@ from signallab.commands.saved import Runnable
 from signallab.documents.experiment import DEFAULT_TIMEOUT, MAX_TIMEOUT
 from signallab.documents.fields import about
 from signallab.documents.validation import fitting_timeout
-from signallab.preparing.sources import find_experiment, find_named
+from signallab.preparing.sources import find_experiment
 from signallab.problems import Problem, problem
 from signallab.results.events import Event
 from signallab.results.runs import RunResult, StepEvent
@@ -43,7 +43,7 @@ class Source(Arguments):
     async def find(self, call: Call) -> Runnable:
         """The experiment that the arguments name."""
         if self.template:
-            return await find_named(self.template, call.client)
+            return await experiment_named(self.template, call)
         source = Path(self.file) if self.file else self.document or {}
         return await find_experiment(source, call.client)
 

@@ -1,7 +1,11 @@
 """Importing, saving, gating and exporting, as a model does them."""
 
 import csv
+import json
 from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
 
 from tests.engines import document, eventually
 from tests.mcp_front.wire import lab_wire
@@ -13,6 +17,10 @@ def serve(lab, **delays):
     ]
     emulator = {"protocol": "http", "bind": "127.0.0.1:0", "routes": routes}
     return lab.call("start_emulator", emulator=emulator)["url"]
+
+
+def params_of(run):
+    return json.loads(Path(run["report_path"]).read_text())["params"]
 
 
 def test_an_import_is_saved_listed_and_run_by_its_name(lab):
@@ -107,7 +115,7 @@ def test_an_ending_that_is_no_format_is_not_passed_off_as_one(embedded, tmp_path
         assert name.removesuffix(".json") in content
         return content.startswith("<!doctype"), [w["code"] for w in result.get("warnings", ())]
 
-    assert export("junit.xml") == (True, ["mcp.exported_page"])
+    assert export("test.yaml") == (True, ["mcp.exported_page"])
     assert export("page.HTML", format="md") == (True, [])
     assert export("notes.txt", format="md") == (False, [])
 
@@ -121,3 +129,63 @@ def test_a_missing_secret_names_the_folder_that_is_read_at_the_next_run(tmp_path
         (tmp_path / "LATE").write_text("written meanwhile")
         assert own.call("run_experiment", document=needy)["outcome"] == "passed"
     assert "folder" not in remote.fail("run_experiment", document=needy)["advice"]
+
+
+def test_a_missing_secret_is_said_once_however_many_steps_use_it(embedded):
+    logs = ({"type": "log", "message": f"{{{{secret.{name}}}}}"} for name in ("A", "B", "A"))
+    refused = embedded.fail("run_experiment", document=document(*logs))
+    assert refused.text.count("[secret.missing]") == 2
+    assert len(refused["problems"]) == 3
+
+
+def test_the_last_run_is_a_template_unless_one_is_saved_as_last(tmp_path):
+    first, second = (document({"type": "delay", "ms": ms}) for ms in (1, 2))
+    with lab_wire(tmp_path) as own:
+        assert own.fail("get_template", name="last")["error"]["code"] == "templates.not_found"
+        own.call("run_experiment", document=first)
+        assert own.call("get_template", name="last")["document"] == first
+        own.call("save_experiment", name="last", template="last")
+        own.call("run_experiment", document=second)
+        assert own.call("get_template", name="last")["document"] == first
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"params": {"a": "given"}},
+        {"params": {"a": "given"}, "profile": ""},
+        {"params": {"b": 7}, "profile": "other"},
+        {"profile": "other"},
+    ],
+    ids=str,
+)
+def test_a_saved_run_keeps_its_parameters_and_profile(embedded, tmp_path, settings):
+    profiles = [{"name": name, "values": {"a": name}} for name in ("usual", "other")]
+    logging = document({"type": "log", "message": "{{a}} {{b}}"}, params={"a": "1", "b": "2"})
+    logging |= {"profiles": profiles, "profile": "usual"}
+    ran = embedded.call("run_experiment", document=logging, **settings)
+    file = str(tmp_path / "kept.yaml")
+    saved = embedded.call(
+        "save_experiment", name="kept", template=ran["name"], output_file=file, replace=True
+    )
+    assert saved["path"] == file
+    for source in ({"template": "kept"}, {"file": file}):
+        assert params_of(embedded.call("run_experiment", **source)) == params_of(ran)
+
+
+def test_saving_overwrites_no_file_unasked(embedded, tmp_path):
+    file = tmp_path / "mine.json"
+    file.write_text("mine")
+    refused = embedded.fail("save_experiment", name="e", template="empty", output_file=str(file))
+    assert (refused["error"]["code"], file.read_text()) == ("file.exists", "mine")
+
+
+def test_a_run_is_exported_as_junit(lab, tmp_path):
+    wrong = {"id": "check", "type": "assert_value", "value": "1", "expected": "2"}
+    name = lab.call("run_experiment", document=document(wrong))["name"]
+    for options in ({"file": str(tmp_path / "run.XML")}, {"format": "junit"}):
+        result = lab.call("export_run", name=name, **options)
+        assert result["path"].lower().endswith(".xml")
+        assert "warnings" not in result
+        failed = ElementTree.parse(result["path"]).findall(".//testcase[failure]")
+        assert [case.get("name") for case in failed] == ["check"]
