@@ -13,7 +13,7 @@ from signallab.exporting import Exported, exported, format_of
 
 
 async def report(
-    run: Annotated[str, Argument(help="A run's name, or a report's path.")],
+    run: Annotated[str, Argument(help="A run's name, a report's path, or last:1:EXPERIMENT.")],
     engine: Engine,
     out: Output,
     other: Annotated[
@@ -32,9 +32,11 @@ async def report(
 ) -> None:
     """Write a run, or two, as an HTML page that needs nothing else, a chart, CSV or Markdown."""
     async with engine.client() as client:
-        sides = [[run]]
+        sides = [await runs_in(run, "run", client)]
         if other is not None:
-            sides = [await runs_in(run, "run", client), await runs_in(other, "other", client)]
+            sides.append(await runs_in(other, "other", client))
+        elif len(sides[0]) > 1:
+            sides = [[run]]  # Several runs need a side to compare with, so this is no run's name.
         runs = [(Path(first).name, await fetch_report(first, client)) for first, *_ in sides]
         comparison = None if other is None else await fetch_comparison(sides[0], sides[1], client)
     path = output or "-".join(name.removesuffix(".json") for name, _ in runs) + ".html"

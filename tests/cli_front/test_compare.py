@@ -47,6 +47,15 @@ def test_report_judges_several_runs_a_side(runs):
     assert "drift between runs is unseen" not in page
 
 
+def test_report_of_one_side_takes_the_latest_run_but_not_several(tmp_path):
+    for number in (1, 2):
+        report = report_of(load_of(latencies(number)), experiment="Shop, v2")
+        store(tmp_path, f"run-{number}-1.json", report)
+    ended = signallab("report", "last:1:Shop, v2", "--data-dir", tmp_path, cwd=tmp_path)
+    assert (ended.code, ended.out.strip()) == (0, str(tmp_path / "run-2-1.html"))
+    assert signallab("report", "last:2:Shop, v2", "--data-dir", tmp_path, cwd=tmp_path).code == 2
+
+
 def test_report_does_not_write_over_a_report(runs):
     before = (runs / "slow.json").read_bytes()
     ended = signallab("report", "fast.json", "-o", "slow.json", "--json", cwd=runs)
