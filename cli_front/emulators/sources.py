@@ -87,8 +87,9 @@ class Watcher:
         self._sources = sources
         remaining = iter(jobs)
         self._jobs = [[next(remaining) for _ in source.entries] for source in sources]
-        self._taken = [source.stamp() for source in sources]
-        self._latest = list(self._taken)
+        self._latest = [source.stamp() for source in sources]
+        # A file may have changed while its emulators were starting, so each is read once more.
+        self._taken: list[list[tuple[int, int]]] = [[] for _ in sources]
 
     async def look(self) -> None:
         """Reload what has changed. A change must last for two looks, so that it is

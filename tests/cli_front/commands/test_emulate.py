@@ -1,9 +1,13 @@
+import asyncio
 import json
 import ssl
 
 import httpx
 import pytest
 
+from cli_front.emulators.sources import Watcher, read_source
+from cli_front.output import Output
+from signallab.preparing.emulating import emulator_start
 from tests.cli_front.terminal import running, signallab
 from tests.engines import PATIENCE_S
 from tests.workers.emulators.emulated import Emulated, route
@@ -58,3 +62,15 @@ def test_record_writes_an_emulator(engine, tmp_path):
 )
 def test_what_is_missing_is_named(arguments, code):
     assert signallab("emulate", *arguments, "--json").error["code"] == code
+
+
+def test_a_change_while_the_emulator_starts_is_taken_up(engine, tmp_path):
+    path, out = tmp_path / "api.json", Output()
+    document = {"protocol": "http", "bind": "127.0.0.1:0"}
+    path.write_text(json.dumps(document | {"routes": [route("GET /", body="old")]}))
+    source = read_source(str(path), None, None, out)
+    path.write_text(json.dumps(document | {"routes": [route("GET /", body="new")]}))
+    job = engine.call(emulator_start(source.entries[0], None)[0])
+    watcher = Watcher(engine.client, [source], [job], None, out)
+    asyncio.run_coroutine_threadsafe(watcher.look(), engine.loop).result(PATIENCE_S)
+    assert get("http://" + job.params["local"]).text == "new"
