@@ -13,6 +13,8 @@ from tests.cli_front.terminal import Ended, running, signallab
 @pytest.fixture
 def here(monkeypatch, capfd):
     """The command in this process, for lines that end before an engine is needed."""
+    # An unused early supervisor would go to a later test's engine, with this test's environment.
+    monkeypatch.setattr(main, "give_head_start", lambda *_: None)
 
     def call(*args):
         monkeypatch.setattr(sys, "argv", ["signallab", *map(str, args)])
