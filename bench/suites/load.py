@@ -60,6 +60,7 @@ def run(bench: Bench) -> None:
                 bench.record(f"{name} / {peer}, per CPU-second", "×", ratios, at_least=target)
         if "wrk" in costs:
             _at_a_rate(bench, client, url, median(each.rps for each in costs["wrk"]))
+        _overloaded(bench, client, url, median(each.rps for each in costs["fixed request"]))
         _lateness(bench, client, url)
 
 
@@ -93,6 +94,17 @@ def _at_a_rate(bench: Bench, client: BlockingClient, url: str, wrk_rps: float) -
     bench.record(f"0.8 × wrk's rate for {seconds} s", "req/s", [load.rps for load in loads])
     missed = [100 * load.missed / load.planned for load in loads]
     bench.record("Missed at that rate", "%", missed, at_most=0.1)
+
+
+def _overloaded(bench: Bench, client: BlockingClient, url: str, highest_rps: float) -> None:
+    """Asking for too much must not lower what is achieved."""
+    rates = (None, round(3 * highest_rps))
+    rounds = [
+        [measured(client, ours(url, RUN_S, rate)).rps for rate in rates]
+        for _ in range(1 if bench.quick else 5)
+    ]
+    ratios = [overloaded / flat_out for flat_out, overloaded in rounds]
+    bench.record("Asked for three times the highest rate / flat out", "×", ratios, at_least=0.8)
 
 
 def _lateness(bench: Bench, client: BlockingClient, url: str) -> None:

@@ -8,6 +8,9 @@ from signallab.load.schedule import Moments
 
 #: A request that has waited this long for a slot is skipped, and counted as missed.
 MAX_WAIT_S = 0.05
+#: Skipping costs as much as several requests. Done before each one, it would keep a load that has
+#: once fallen behind from ever catching up, so it is done no more often than this.
+_SKIP_EVERY_S = 0.005
 
 
 class Queue:
@@ -19,7 +22,17 @@ class Queue:
     with +inf when none do. The hot path then needs no test for its end.
     """
 
-    __slots__ = ("_chunk", "_chunks", "_miss", "_start", "at", "dues", "first", "stride")
+    __slots__ = (
+        "_chunk",
+        "_chunks",
+        "_miss",
+        "_next_skip",
+        "_start",
+        "at",
+        "dues",
+        "first",
+        "stride",
+    )
 
     def __init__(
         self,
@@ -37,17 +50,21 @@ class Queue:
         self._chunks = chunks
         self._start = start
         self._miss = miss
+        self._next_skip = -math.inf
         self._refill(-math.inf)
 
     def catch_up(self, now: float) -> float:
         """Skip what is overdue, and say when the next request is due."""
+        due = self.dues[self.at]
+        if now < self._next_skip and due > -math.inf:
+            return due
         cutoff = now - MAX_WAIT_S
         while self.dues[self.at] < cutoff:
             end = len(self.dues) - 1
             kept = bisect_left(self.dues, cutoff, self.at, end)
             if kept > self.at:
                 self._miss(self._chunk[self.at : kept])
-                self.at = kept
+                self.at, self._next_skip = kept, now + _SKIP_EVERY_S
             if kept == end:
                 self.first += end * self.stride
                 self._refill(cutoff)
