@@ -13,6 +13,8 @@ from signallab.results.loads import Limit, LoadResult
 LATE_SHARE = 0.01
 #: A shard that uses this much of a core has no more to give.
 BUSY_PERCENT = 90
+#: Above this share of a core, a shard's CPU time grows about in step with its rate.
+_LOADED_PERCENT = 75
 #: Over less time than this, its share of a core says nothing.
 _LONG_ENOUGH_S = 0.1
 #: A load with thresholds fails if more than this share was missed: waiting for the target, or
@@ -43,9 +45,11 @@ def limit(totals: Totals) -> tuple[Limit | None, Problem | None]:
         is_busy = load.profile.is_closed and usage["cpu_percent"] >= BUSY_PERCENT
         is_busy &= totals.elapsed_s >= _LONG_ENOUGH_S
         return None, problem("load.generator_busy", **usage) if is_busy else None
-    if by_us >= by_target:
-        return "generator", problem("load.limited_by_generator", missed=counts["missed"], **usage)
-    return _slots_or_target(totals)
+    if by_us < by_target:
+        culprit, advice = _slots_or_target(totals)
+        if culprit == "target" or _has_cpu_for_the_rate(totals):
+            return culprit, advice
+    return "generator", problem("load.limited_by_generator", missed=counts["missed"], **usage)
 
 
 def cpu_percent(totals: Totals, host: str | None = None) -> float:
@@ -124,6 +128,12 @@ def _slots_or_target(totals: Totals) -> tuple[Limit, Problem]:
         needed=_slots_needed(totals, slots),
     )
     return "concurrency", advice
+
+
+def _has_cpu_for_the_rate(totals: Totals) -> bool:
+    """More slots are no remedy if sending the missed requests too would take over a core."""
+    used, missed = cpu_percent(totals), totals.whole.counts["missed"]
+    return used < _LOADED_PERCENT or used * totals.due <= 100 * (totals.due - missed)
 
 
 def _slots_needed(totals: Totals, had: int) -> int:

@@ -87,3 +87,25 @@ def test_the_queue_skips_what_is_overdue_and_keeps_the_counters():
     assert len(missed) == 6
     assert queue.catch_up(200) == np.inf
     assert len(missed) == 10
+
+
+def test_a_load_that_is_behind_skips_seldom_and_accounts_for_every_request():
+    skips, sent, now = [], 0, 0.0
+    queue = Queue(iter(np.linspace(0, 1, 100_000).reshape(4, -1)), 0, 1, 1, skips.append)
+    while queue.catch_up(now) < np.inf:
+        dues, _ = queue.take(now, 1)
+        assert all(now - due < 0.0551 for due in dues)
+        sent, now = sent + len(dues), now + 1 / 50_000
+    assert sent + sum(map(len, skips)) == 100_000
+    assert len(skips) < 250
+
+
+@pytest.mark.parametrize(("cpu_s", "limit"), [(0.3, "concurrency"), (0.85, "generator")])
+def test_more_slots_are_advised_only_if_there_is_cpu_for_them(cpu_s, limit):
+    one = plan(constant(1000, 1000))
+    measurement, shard = Measurement(one), recorder(one)
+    for due in np.linspace(0, 0.99, 500):
+        answered(shard, due, 2)
+    shard.tally.counts.update(missed=500, missed_target=500, slots=1)
+    measurement.take(shard.snapshot(0, 1, cpu_s))
+    assert measurement.result().limited_by == limit
