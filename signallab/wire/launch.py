@@ -13,6 +13,9 @@ from contextlib import suppress
 _LONGEST_TMPDIR = 77
 #: numpy would otherwise start threads in the forkserver.
 _ONE_THREAD = dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+#: glibc would otherwise move ever larger blocks to its heap. A big table that is rebuilt again and
+#: again, such as that of an emulator's items, would then leave holes there, and memory would grow.
+_STEADY_HEAP = {"MALLOC_MMAP_THRESHOLD_": str(4 * 2**20), "MALLOC_TRIM_THRESHOLD_": str(8 * 2**20)}
 
 
 class SupervisorProcess:
@@ -29,7 +32,7 @@ class SupervisorProcess:
                 (sys.executable, "-P", "-m", "supervisor", first_worker, self.folder),
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
-                env=os.environ | _ONE_THREAD,
+                env=_STEADY_HEAP | os.environ | _ONE_THREAD,
                 start_new_session=True,
             )
         except OSError:
