@@ -8,8 +8,9 @@ INSTALLED_FROM := pyproject.toml constraints.txt workers/load/drivers/http/_acce
 demo: .venv/installed
 	$(BIN)/signallab run load-demo
 
-test: .venv/installed-dev bytecode
-	$(BIN)/pytest -n 4 $(ARGS)
+# Tests start hundreds of processes, and under PYTHONDONTWRITEBYTECODE each would compile afresh.
+test: .venv/installed-dev
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 4 $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -26,7 +27,7 @@ fuzz: .venv/installed-dev
 reference: .venv/installed-dev
 	$(BIN)/python -m docs.reference
 
-# Tests start hundreds of processes, and under PYTHONDONTWRITEBYTECODE each would compile afresh.
+# Start-up times would otherwise include compiling, wherever PYTHONDONTWRITEBYTECODE is set.
 bytecode: | $(BIN)/python
 	$(BIN)/python -m compileall -q signallab supervisor workers *_front
 

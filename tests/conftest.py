@@ -1,3 +1,4 @@
+import gc
 import os
 import socket
 import sys
@@ -48,6 +49,11 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.xdist_group(f"{item.path.parent.name}-{item.path.stem}"))
         elif fixtures.keys() & SHARED_FRONTS:
             item.add_marker(pytest.mark.xdist_group(item.path.parent.name))
+
+
+def pytest_collection_finish():
+    """What was imported stays, so the garbage collector need not look through it again."""
+    gc.freeze()
 
 
 def pytest_addoption(parser):
