@@ -98,13 +98,14 @@ def _at_a_rate(bench: Bench, client: BlockingClient, url: str, wrk_rps: float) -
 
 def _overloaded(bench: Bench, client: BlockingClient, url: str, highest_rps: float) -> None:
     """Asking for too much must not lower what is achieved."""
-    rates = (None, round(3 * highest_rps))
-    rounds = [
-        [measured(client, ours(url, RUN_S, rate)).rps for rate in rates]
-        for _ in range(1 if bench.quick else 5)
-    ]
-    ratios = [overloaded / flat_out for flat_out, overloaded in rounds]
-    bench.record("Asked for three times the highest rate / flat out", "×", ratios, at_least=0.8)
+    contenders = {
+        "asked for three times the highest": lambda: (
+            measured(client, ours(url, RUN_S, round(3 * highest_rps))).rps
+        ),
+        "flat out": lambda: measured(client, ours(url, RUN_S)).rps,
+    }
+    rounds = 1 if bench.quick else 5
+    bench.race("Rate", "req/s", contenders, rounds=rounds, at_least={"flat out": 0.8})
 
 
 def _lateness(bench: Bench, client: BlockingClient, url: str) -> None:
