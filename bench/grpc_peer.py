@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from bench.peers import Missing
-from signallab.documents.protos import ProtoFile
+from signallab.protocols.grpc.protos import ProtoFile
 
 #: `Plain` has no package. `shop.Shop` imports a file from another folder, and a well-known type.
 PROTOS = {

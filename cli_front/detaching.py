@@ -9,7 +9,7 @@ from typer import Option
 from cli_front.options import Engine, at_most_one
 from cli_front.output import Output
 from signallab.client import Client
-from signallab.commands.base import Job, JobStart
+from signallab.command_types import Job, JobStart
 from signallab.commands.jobs import JobStop
 from signallab.errors import LabError
 from signallab.preparing.emulating import emulator_url

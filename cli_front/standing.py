@@ -6,13 +6,13 @@ from typing import Annotated, Any
 from signallab.commands.emulators import EmulatorStart
 from signallab.commands.relays import NetsimStart, RelayConfig
 from signallab.documents.attaching import attach
-from signallab.documents.emulators import Emulator
-from signallab.documents.experiment import ParamValues
 from signallab.documents.fields import Part, about
 from signallab.documents.files import read_document
 from signallab.documents.reading import Reader, read
-from signallab.documents.validation import check_emulator
 from signallab.errors import LabError, located
+from signallab.experiments.emulators import Emulator
+from signallab.experiments.experiment import ParamValues
+from signallab.experiments.validation import check_emulator
 from signallab.library.libraries import emulator_library
 from signallab.problems import Problem
 

@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import TypeVar
 
 from signallab.client import Client
-from signallab.commands.base import Command, Job
+from signallab.command_types import Command, Job
 from signallab.commands.jobs import JobStarted, JobStop
 from signallab.errors import LabError
 from signallab.results.events import Event

@@ -8,7 +8,7 @@ from typing import Any
 from docs.catalogues import read_catalogue
 from mcp_front.schemas import listing
 from mcp_front.tools import LAB
-from signallab.documents.describe import describe
+from signallab.experiments.describe import describe
 from signallab.text import compact_json
 
 PAGE = Path(__file__).with_name("reference.md")

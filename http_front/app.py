@@ -25,7 +25,7 @@ from http_front.page.routes import Page
 from http_front.reports import report_page
 from http_front.starting import RunRequest, StartRequest
 from http_front.wire import error_fields, public_commands
-from signallab.commands.base import Command
+from signallab.command_types import Command
 from signallab.commands.host import NDJSON, Health, VitalsRead
 from signallab.commands.runs import RunGet
 from signallab.errors import LabError

@@ -10,7 +10,7 @@ from starlette.responses import Response, StreamingResponse
 from http_front.host import Host
 from http_front.wire import error_fields, result_fields
 from http_front.worded import worded
-from signallab.commands.base import Command
+from signallab.command_types import Command
 from signallab.commands.host import NDJSON
 from signallab.commands.runs import ExperimentRun
 from signallab.errors import LabError

@@ -10,7 +10,7 @@ from http_front.serving import log
 from http_front.sharing import SharedRuns
 from signallab.client import Client
 from signallab.client.embedded import EmbeddedClient
-from signallab.commands.base import Command, Job
+from signallab.command_types import Command, Job
 from signallab.commands.host import AppInfo, EventsWatch
 from signallab.commands.jobs import JobsList, JobsStopAll, JobStarted
 from signallab.errors import LabError

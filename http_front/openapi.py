@@ -9,7 +9,7 @@ import msgspec
 from http_front.calls import JSON
 from http_front.starting import RunRequest, StartRequest
 from http_front.wire import public_commands
-from signallab.commands.base import Job
+from signallab.command_types import Job
 from signallab.commands.host import NDJSON, Health
 from signallab.problems import Problem
 from signallab.results.runs import Report, RunResult

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from http_front.host import Host
 from http_front.serving import log
-from signallab.commands.base import Job
+from signallab.command_types import Job
 from signallab.commands.emulators import EmulatorStart
 from signallab.commands.jobs import JobEnded
 from signallab.commands.relays import NetsimStart

@@ -8,11 +8,11 @@ from msgspec import Struct, structs
 from signallab.client import Client
 from signallab.commands.runs import ExperimentRun, ExperimentStart, Once, ProfileName, RunTimeout
 from signallab.commands.saved import Runnable
-from signallab.documents.experiment import DEFAULT_TIMEOUT, ParamValues
 from signallab.documents.fields import Part, about
 from signallab.documents.messages import Method, Seed
-from signallab.documents.validation import fitting_timeout
 from signallab.errors import LabError
+from signallab.experiments.experiment import DEFAULT_TIMEOUT, ParamValues
+from signallab.experiments.validation import fitting_timeout
 from signallab.load.quick import load_document
 from signallab.preparing.sources import find_named
 

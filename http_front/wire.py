@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from signallab import commands
-from signallab.commands.base import Command
+from signallab.command_types import Command
 from signallab.documents.fields import fields_of
 from signallab.documents.reading import Reader
 from signallab.errors import LabError

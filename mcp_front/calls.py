@@ -11,7 +11,7 @@ from mcp_front.progress import Progress
 from mcp_front.results import call_tool
 from mcp_front.tool import Call, Service, Settings, Undo
 from signallab.client import Client
-from signallab.commands.base import Command, Job
+from signallab.command_types import Command, Job
 from signallab.commands.jobs import JobStop
 from signallab.errors import LabError
 from signallab.runtime.tasks import Tasks

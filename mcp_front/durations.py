@@ -3,14 +3,14 @@
 from collections import Counter
 from typing import Any
 
-from signallab.commands.base import Command
+from signallab.command_types import Command
 from signallab.commands.runs import ExperimentRun, RunGet
 from signallab.commands.sends import Listen
-from signallab.documents import nodes
-from signallab.documents.experiment import read_experiment
 from signallab.documents.loads import Capacity
 from signallab.documents.reading import Reader
 from signallab.errors import LabError
+from signallab.experiments import nodes
+from signallab.experiments.experiment import read_experiment
 from signallab.runtime.abandoning import in_thread
 
 

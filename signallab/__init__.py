@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from signallab.version import __version__
 
 if TYPE_CHECKING:
-    from signallab.commands.base import Job
+    from signallab.command_types import Job
     from signallab.errors import LabError
     from signallab.lab import Lab, RunningEmulator, RunningRelay
     from signallab.lab.warning import LabWarning
@@ -41,7 +41,7 @@ __all__ = [
 _HOMES = (
     "signallab.errors",
     "signallab.problems",
-    "signallab.commands.base",
+    "signallab.command_types",
     "signallab.results.comparisons",
     "signallab.results.loads",
     "signallab.results.runs",

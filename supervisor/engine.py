@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from signallab.commands.base import Command
+from signallab.command_types import Command
 from signallab.errors import LabError
 from signallab.results.events import Event
 from signallab.runtime.tasks import Tasks

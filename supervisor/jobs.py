@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 
 from msgspec.structs import asdict
 
-from signallab.commands.base import Command, Job, JobStart
+from signallab.command_types import Command, Job, JobStart
 from signallab.commands.jobs import Dismiss, EndedJob, EndState, LastState, Ready, Stop
 from signallab.errors import LabError
 from signallab.problems import Problem, problem

@@ -8,8 +8,8 @@ from typing import Any, Literal, TypeVar, get_args, get_origin
 from msgspec import UNSET, Struct, UnsetType
 from msgspec.structs import fields, replace
 
-from signallab.commands.sends import HttpResponse
-from signallab.commands.sends.ws import WsHandshake
+from signallab.protocols.http.commands import HttpResponse
+from signallab.protocols.ws.commands import WsHandshake
 from supervisor.traces import Traces
 
 MASK = "••••"

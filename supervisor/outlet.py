@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
-from signallab.commands.base import Job
+from signallab.command_types import Job
 from signallab.errors import LabError
 from signallab.results.events import Event
 from signallab.runtime.tasks import Tasks

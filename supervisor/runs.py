@@ -13,8 +13,8 @@ from signallab.commands.emulators import EmulatorTotals
 from signallab.commands.jobs import JobStarted, Ready
 from signallab.commands.relays import RelayTotals
 from signallab.commands.runs import RunEnded, Walk
-from signallab.documents.nodes.journeys import with_steps
 from signallab.errors import LabError
+from signallab.experiments.nodes.journeys import with_steps
 from signallab.problems import Problem, problem
 from signallab.results.events import Event
 from signallab.results.loads import LoadResult

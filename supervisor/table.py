@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from signallab.commands.base import Command, Job
+from signallab.command_types import Command, Job
 from signallab.commands.jobs import Briefing, EndedJob, JobEnded
 from signallab.commands.sends import ServeSends
 from signallab.errors import LabError

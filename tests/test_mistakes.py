@@ -3,9 +3,9 @@
 import pytest
 
 from signallab.commands.emulators import EmulatorStart
-from signallab.documents.emulators import HttpEmulator
-from signallab.documents.validation import validate
 from signallab.errors import LabError
+from signallab.experiments.validation import validate
+from signallab.protocols.http.emulator import HttpEmulator
 from signallab.wording import wording
 from tests.engines import document, fixed_port
 

@@ -7,7 +7,7 @@ import msgspec
 import pytest
 
 from signallab.comparison.judging import compare
-from signallab.documents.validation import validate
+from signallab.experiments.validation import validate
 from signallab.library.libraries import emulator_library, signal_library
 from signallab.results.reports import read_report
 from tests.made_up_runs import load_of, side

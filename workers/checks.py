@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from time import time
 from typing import Any, Protocol
 
-from signallab.documents import nodes
 from signallab.documents.files import parse_value
 from signallab.errors import LabError, located
+from signallab.experiments import nodes
 from signallab.templating import follow, parse_path
 from signallab.templating.matching import compare, search
 from signallab.text import cut

@@ -6,10 +6,11 @@ from contextlib import ExitStack, closing, suppress
 from ipaddress import IPv4Address, IPv6Address, ip_address
 from typing import Any
 
-from signallab.commands.sends import DatagramHeard, Heard, Listen
+from signallab.commands.sends import Listen
 from signallab.errors import LabError, located
 from signallab.network.addresses import Address, parse_bind
 from signallab.problems import Problem
+from signallab.protocols.udp.commands import DatagramHeard, Heard
 from signallab.runtime.tasks import is_set_within
 from signallab.text import cut
 from workers.protocols import osc, payloads

@@ -4,12 +4,12 @@ import time
 from contextlib import closing
 from typing import Any
 
-from signallab.commands.sends import DatagramHeard
-from signallab.commands.sends.mqtt import HeardMqtt, ListenMqtt
 from signallab.documents.fields import texts
 from signallab.errors import LabError, located
 from signallab.problems import Problem
+from signallab.protocols.mqtt.commands import HeardMqtt, ListenMqtt
 from signallab.protocols.mqtt.packets import Publish
+from signallab.protocols.udp.commands import DatagramHeard
 from signallab.runtime.tasks import is_set_within
 from workers.protocols import mqtt_client, payloads
 from workers.runtime import JobContext

@@ -16,7 +16,7 @@ import msgspec
 import uvloop
 import zmq
 
-from signallab.commands.base import MAX_LAST_STATE, Command
+from signallab.command_types import MAX_LAST_STATE, Command
 from signallab.commands.jobs import Briefing, Dismiss, LastState, Ready, Stop
 from signallab.results.events import Event
 from signallab.runtime.tasks import Tasks

@@ -3,8 +3,8 @@
 from functools import partial
 from typing import Any
 
+from signallab.command_types import SingleSend
 from signallab.commands import sends
-from signallab.commands.base import SingleSend
 from signallab.documents.fields import texts
 from signallab.errors import located
 from signallab.wire.link import Emit

@@ -11,11 +11,12 @@ from msgspec.structs import replace
 
 from signallab.commands.loads import LoadPlan, SubscribersRun, SubscribersSettle
 from signallab.documents.fields import rewritten
-from signallab.documents.mqtt import MqttConfig, Subscribers
-from signallab.documents.nodes import Mqtt
+from signallab.documents.loads import Subscribers
 from signallab.documents.rendering import varying_texts
-from signallab.documents.subscribers import publishers_of
 from signallab.errors import LabError, located
+from signallab.experiments.subscribers import publishers_of
+from signallab.protocols.mqtt.nodes import Mqtt
+from signallab.protocols.mqtt.parts import MqttConfig
 from signallab.protocols.mqtt.topics import split_shared
 from signallab.results.loads import Delivery
 from signallab.wire.link import Emit

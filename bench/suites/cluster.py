@@ -15,7 +15,7 @@ from bench.generators import measured, ours
 from bench.harness import Bench
 from bench.machine import CLIENT_CORE, SERVER_CORE, pinned
 from bench.peers import on_core
-from signallab.commands.base import Command
+from signallab.command_types import Command
 from signallab.commands.loads import LoadPlan, ShardsRun
 from signallab.commands.snapshots import PackedTally, Row, Snapshot
 from signallab.load.flow import Flow

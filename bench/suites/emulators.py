@@ -18,10 +18,10 @@ from bench.machine import CLIENT_CORE, SERVER_CORE, engine, pinned
 from bench.peers import BODY, nginx, on_core
 from bench.wrk import wrk
 from signallab.client.blocking import BlockingClient
-from signallab.commands.base import Job
+from signallab.command_types import Job
 from signallab.commands.emulators import EmulatorExchanges, EmulatorReadState, EmulatorStart
 from signallab.commands.jobs import JobStop
-from signallab.documents.emulators import Emulator
+from signallab.experiments.emulators import Emulator
 from signallab.network.addresses import Address, parse_bind
 
 _TEMPLATE = '{"id":"{{request.params.id}}","visit":{{counter}},"score":{{random_int(1, 100)}}}'

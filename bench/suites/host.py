@@ -20,7 +20,7 @@ from bench.harness import Bench
 from bench.peers import nginx
 from signallab.client.remote import RemoteClient
 from signallab.client.tokens import kept_token
-from signallab.commands.base import Command, Job
+from signallab.command_types import Command, Job
 from signallab.commands.emulators import EmulatorStart
 from signallab.commands.jobs import JobsList, JobStop
 from signallab.commands.relays import NetsimStart

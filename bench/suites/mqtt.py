@@ -11,9 +11,9 @@ from bench.harness import Bench
 from bench.machine import CLIENT_CORE, SERVER_CORE, engine, pinned
 from bench.peers import mosquitto, on_core
 from signallab.commands.emulators import EmulatorStart
-from signallab.documents.emulators import MqttEmulator
 from signallab.network.addresses import parse_bind
 from signallab.protocols.mqtt.codec import encode
+from signallab.protocols.mqtt.emulator import MqttEmulator
 from signallab.protocols.mqtt.packets import (
     V311,
     Connect,

@@ -8,8 +8,8 @@ from signallab.client.blocking import BlockingClient
 from signallab.commands.comparisons import ExperimentCompare
 from signallab.commands.emulators import EmulatorStart
 from signallab.commands.runs import ExperimentRun
-from signallab.documents.emulators import Emulator
 from signallab.documents.reading import read
+from signallab.experiments.emulators import Emulator
 from signallab.load.quick import load_document
 
 ONLY_WHEN_NAMED = True

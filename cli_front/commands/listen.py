@@ -10,14 +10,15 @@ from cli_front.options import Engine
 from cli_front.output import Output
 from cli_front.stopping import call_until, stop_requests
 from cli_front.tls_options import TlsOptions
-from signallab.commands.base import Command
+from signallab.command_types import Command
 from signallab.commands.jobs import JobsList, JobStarted
-from signallab.commands.sends import Datagram, DatagramHeard, Heard, Listen
-from signallab.commands.sends.mqtt import HeardMqtt, ListenMqtt, listening_to
-from signallab.documents.osc import Transport
+from signallab.commands.sends import Listen
 from signallab.network.addresses import parse_bind
 from signallab.preparing.sources import checked
 from signallab.problems import Exit
+from signallab.protocols.mqtt.commands import HeardMqtt, ListenMqtt, listening_to
+from signallab.protocols.osc.parts import Transport
+from signallab.protocols.udp.commands import Datagram, DatagramHeard, Heard
 from signallab.results.events import Event
 from signallab.text import compact_json, printable
 from signallab.wording import Wording

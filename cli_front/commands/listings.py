@@ -9,7 +9,7 @@ from cli_front.options import DataDir, EmulatorsPath, Engine
 from cli_front.output import Output
 from cli_front.runs.results import counted
 from signallab.commands.runs import RunsList
-from signallab.documents.describe import describe
+from signallab.experiments.describe import describe
 from signallab.library.bundle import template_summaries
 from signallab.library.libraries import emulator_library
 from signallab.library.saved import SavedStore

@@ -16,8 +16,8 @@ from cli_front.runs.plan import PlannedRun
 from cli_front.runs.records import Records
 from signallab.commands.runs import ExperimentRun
 from signallab.documents.reading import read
-from signallab.documents.validation import fitting_timeout
 from signallab.errors import LabError
+from signallab.experiments.validation import fitting_timeout
 from signallab.load.options import FixedLoad, Search
 from signallab.load.quick import experiment_for
 from signallab.network.addresses import with_scheme

@@ -15,7 +15,7 @@ from cli_front.output import Output
 from cli_front.runs.results import counted
 from cli_front.stopping import started, stop_requests, ticks
 from signallab.client import Client
-from signallab.commands.base import Job
+from signallab.command_types import Job
 from signallab.commands.relays import NetsimCut, NetsimRead, NetsimStart, RelayConfig
 from signallab.commands.traffic import TrafficPackets
 from signallab.documents.files import read_json

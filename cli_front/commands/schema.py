@@ -5,10 +5,10 @@ from typing import Annotated, Literal
 from typer import Argument
 
 from cli_front.output import Output
-from signallab.documents.emulators import Emulator
-from signallab.documents.experiment import Experiment
 from signallab.documents.json_schema import Schema, Schemas
 from signallab.documents.reading import read
+from signallab.experiments.emulators import Emulator
+from signallab.experiments.experiment import Experiment
 from signallab.library.libraries import EmulatorEntry
 
 FileKind = Literal["experiment", "emulator"]

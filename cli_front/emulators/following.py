@@ -2,7 +2,7 @@
 
 from cli_front.output import Output
 from signallab.client import Client
-from signallab.commands.base import Job
+from signallab.command_types import Job
 from signallab.commands.emulators import EmulatorExchanges
 from signallab.errors import LabError
 from signallab.preparing.emulating import emulator_url

@@ -12,7 +12,7 @@ from msgspec.structs import astuple
 
 from cli_front.output import Output
 from signallab.client import Client
-from signallab.commands.base import Job
+from signallab.command_types import Job
 from signallab.documents.attachments import File
 from signallab.errors import LabError
 from signallab.library.libraries import EmulatorEntry, emulator_library

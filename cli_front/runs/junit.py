@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from cli_front.runs.plan import PlannedRun
-from signallab.documents.experiment import outline
+from signallab.experiments.experiment import outline
 from signallab.exporting.junit import Suite, suites_xml
 from signallab.wording import Wording
 

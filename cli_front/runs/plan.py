@@ -11,8 +11,8 @@ from cli_front.options import Params, Seed, parse_params
 from cli_front.runs.matrix import Values, check_run_count, combinations, file_axes, flag_axes
 from signallab.client import Client
 from signallab.commands.runs import ExperimentRun
-from signallab.documents.experiment import DEFAULT_TIMEOUT, outline
 from signallab.errors import LabError
+from signallab.experiments.experiment import DEFAULT_TIMEOUT, outline
 from signallab.preparing.sources import checked, find_experiment
 from signallab.problems import Exit, Problem, exit_code
 from signallab.results.runs import RunResult

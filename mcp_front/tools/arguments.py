@@ -4,8 +4,8 @@ from typing import Annotated
 
 from mcp_front.tool import shown_as
 from signallab.documents import messages
-from signallab.documents.experiment import ParamValues
 from signallab.documents.fields import about
+from signallab.experiments.experiment import ParamValues
 
 Background = Annotated[bool, about("answer at once with a job_id, for get_run")]
 Headers = Annotated[

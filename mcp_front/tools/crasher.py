@@ -6,8 +6,8 @@ from mcp_front.tool import Answer, Arguments, Call, tool
 from mcp_front.tools import LAB
 from signallab.commands.jobs import JobsEnded
 from signallab.commands.probe import CrashDelay, CrasherStart
-from signallab.commands.sends import HttpRequest
-from signallab.documents.messages import Request
+from signallab.protocols.http.commands import HttpRequest
+from signallab.protocols.http.request import Request
 
 
 class Delay(Arguments, rename="camel"):

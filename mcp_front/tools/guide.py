@@ -5,9 +5,9 @@ from typing import Annotated
 from mcp_front.tool import Answer, Arguments, Call, tool
 from mcp_front.tools.run_names import experiment_named
 from signallab.documents.attaching import without_contents
-from signallab.documents.describe import describe, overview
-from signallab.documents.experiment import Experiment
 from signallab.documents.fields import about
+from signallab.experiments.describe import describe, overview
+from signallab.experiments.experiment import Experiment
 from signallab.library import bundle
 from signallab.preparing.sources import saved_experiments
 from signallab.text import compact_json

@@ -9,11 +9,11 @@ import msgspec
 from mcp_front.tool import Answer, Arguments, Call, tool
 from signallab.commands.saved import ExperimentSave
 from signallab.documents.attaching import attach
-from signallab.documents.experiment import Experiment
 from signallab.documents.field_rules import json_as_text
 from signallab.documents.fields import about
 from signallab.documents.files import document_text, write_bytes
 from signallab.errors import LabError
+from signallab.experiments.experiment import Experiment
 from signallab.importing import ImportOptions, Kind
 from signallab.preparing.sources import checked
 from signallab.problems import Problem

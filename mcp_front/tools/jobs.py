@@ -6,7 +6,7 @@ from typing import Annotated
 
 from mcp_front.tool import Answer, Arguments, Call, tool
 from mcp_front.tools.outcomes import outcome_of
-from signallab.commands.base import Job
+from signallab.command_types import Job
 from signallab.commands.jobs import EndedJob, JobLogs, JobsEnded, JobsList, JobStop
 from signallab.commands.runs import RunGet
 from signallab.documents.fields import about

@@ -9,9 +9,9 @@ from mcp_front.tool import Answer, Arguments, Call, tool
 from mcp_front.tools.arguments import Background
 from mcp_front.tools.runs import run
 from signallab.commands.runs import ExperimentRun
-from signallab.documents.experiment import DEFAULT_TIMEOUT
 from signallab.documents.fields import about
-from signallab.documents.validation import fitting_timeout
+from signallab.experiments.experiment import DEFAULT_TIMEOUT
+from signallab.experiments.validation import fitting_timeout
 from signallab.load import options
 from signallab.load.quick import experiment_for, planned_ms
 from signallab.problems import Problem, problem

@@ -21,9 +21,9 @@ from signallab.commands.runs import (
     RunsList,
 )
 from signallab.commands.saved import Runnable
-from signallab.documents.experiment import DEFAULT_TIMEOUT, MAX_TIMEOUT
 from signallab.documents.fields import about
-from signallab.documents.validation import fitting_timeout
+from signallab.experiments.experiment import DEFAULT_TIMEOUT, MAX_TIMEOUT
+from signallab.experiments.validation import fitting_timeout
 from signallab.preparing.sources import find_experiment
 from signallab.problems import Problem, problem
 from signallab.results.events import Event

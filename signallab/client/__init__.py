@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import Self, TypeVar
 
-from signallab.commands.base import Command
+from signallab.command_types import Command
 from signallab.wire.link import Emit
 
 R = TypeVar("R")

@@ -8,7 +8,7 @@ from typing import Self, TypeVar
 import uvloop
 
 from signallab.client import Client
-from signallab.commands.base import Command
+from signallab.command_types import Command
 from signallab.wire.link import Emit
 
 R = TypeVar("R")

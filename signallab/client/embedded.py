@@ -12,7 +12,7 @@ import zmq
 from msgspec.structs import replace
 
 from signallab.client import Client
-from signallab.commands.base import Command
+from signallab.command_types import Command
 from signallab.errors import LabError
 from signallab.problems import Problem, problem
 from signallab.runtime.tasks import Tasks, is_set_within

@@ -14,8 +14,8 @@ import msgspec
 
 from signallab.client import Client
 from signallab.client.tokens import checked_token
+from signallab.command_types import Command, Job, JobWork
 from signallab.commands import event_decoder
-from signallab.commands.base import Command, Job, JobWork
 from signallab.commands.host import NDJSON, AppInfo, Health
 from signallab.commands.jobs import JobsEnded, JobStarted, JobStop
 from signallab.commands.runs import (
@@ -29,11 +29,11 @@ from signallab.commands.runs import (
     Validity,
 )
 from signallab.commands.sends import Listen
-from signallab.commands.sends.mqtt import ListenMqtt
 from signallab.documents.files import parse_json
 from signallab.errors import LabError, located
 from signallab.network.addresses import parse_url
 from signallab.problems import Problem
+from signallab.protocols.mqtt.commands import ListenMqtt
 from signallab.results.events import Event
 from signallab.results.runs import Report
 from signallab.runtime.tasks import Tasks

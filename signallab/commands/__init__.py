@@ -5,6 +5,8 @@ from typing import Any, TypeVar, Union
 
 import msgspec
 
+from signallab import protocols
+from signallab.command_types import Command
 from signallab.commands import (
     comparisons,
     emulators,
@@ -19,7 +21,6 @@ from signallab.commands import (
     sends,
     traffic,
 )
-from signallab.commands.base import Command
 from signallab.results.events import Event
 
 T = TypeVar("T")
@@ -38,6 +39,8 @@ __all__ = [
     "sends",
     "traffic",
 ]
+
+protocols.modules_named("commands")  # The table finds the commands that have been imported.
 
 
 def _descendants(base: type[T]) -> list[type[T]]:

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from signallab.commands.base import Command
+from signallab.command_types import Command
 from signallab.documents.fields import about
 from signallab.results.comparisons import Comparison
 

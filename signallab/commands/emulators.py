@@ -7,11 +7,12 @@ from typing import Annotated, Any, TypeVar
 from msgspec import Struct, msgpack
 from msgspec.structs import replace
 
-from signallab.commands.base import Command, JobQuery, JobStart
-from signallab.documents.emulators import DownFault, Emulator
-from signallab.documents.experiment import ParamValues
+from signallab.command_types import Command, JobQuery, JobStart
+from signallab.documents.emulators import DownFault
 from signallab.documents.fields import about
 from signallab.documents.messages import Seed
+from signallab.experiments.emulators import Emulator
+from signallab.experiments.experiment import ParamValues
 from signallab.problems import Problem
 from signallab.results.events import Event
 from signallab.results.services import EmulatorRecord, EmulatorState, Exchanges, Recording

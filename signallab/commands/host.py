@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from signallab.commands.base import Command
+from signallab.command_types import Command
 from signallab.results.loads import LoadResult
 
 #: The media type in which a lab host streams a call's events, a JSON object to a line.

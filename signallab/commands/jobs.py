@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from signallab.commands.base import Command, Job
+from signallab.command_types import Command, Job
 from signallab.problems import Problem
 from signallab.results.events import Event
 from signallab.settings.engine import EngineOptions

@@ -4,11 +4,14 @@ from typing import Any, ClassVar
 
 from msgspec import Struct
 
-from signallab.commands.base import Command
+from signallab.command_types import Command
 from signallab.commands.snapshots import Published, Snapshot
 from signallab.documents.loads import Load
-from signallab.documents.nodes import AnyNode, Journey, Osc, Udp, WsConnect
+from signallab.experiments.nodes import AnyNode, Journey
 from signallab.problems import Problem
+from signallab.protocols.osc.nodes import Osc
+from signallab.protocols.udp.nodes import Udp
+from signallab.protocols.ws.nodes import WsConnect
 from signallab.results.events import Event
 from signallab.results.loads import Delivery, LoadResult
 

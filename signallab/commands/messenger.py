@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from signallab.commands.base import JobQuery, JobStart
+from signallab.command_types import JobQuery, JobStart
 from signallab.problems import Problem
 from signallab.results.events import Event
 from signallab.settings.messenger import MessengerSettings

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from signallab.commands.base import JobStart
+from signallab.command_types import JobStart
 from signallab.documents.fields import about
 
 CrashDelay = Annotated[float, about(ge=0, le=3600)]

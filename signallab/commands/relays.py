@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Struct, field
 
-from signallab.commands.base import JobQuery, JobStart
+from signallab.command_types import JobQuery, JobStart
 from signallab.documents import field_rules
 from signallab.documents.fields import Part, about
 from signallab.documents.messages import Bind, Seed

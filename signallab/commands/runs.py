@@ -4,10 +4,10 @@ from typing import Annotated, Any
 
 from msgspec import Struct, field
 
-from signallab.commands.base import Command, Job
-from signallab.documents.experiment import DEFAULT_TIMEOUT, MAX_TIMEOUT, Experiment, ParamValues
+from signallab.command_types import Command, Job
 from signallab.documents.fields import about
 from signallab.documents.messages import Seed
+from signallab.experiments.experiment import DEFAULT_TIMEOUT, MAX_TIMEOUT, Experiment, ParamValues
 from signallab.problems import Problem
 from signallab.results.events import Event
 from signallab.results.runs import Report, RunResult, RunSummary

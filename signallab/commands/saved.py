@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from msgspec import Struct
 
-from signallab.commands.base import Command
+from signallab.command_types import Command
 from signallab.documents.field_rules import named_values
 from signallab.documents.fields import about
 

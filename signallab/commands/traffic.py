@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec.structs import replace
 
-from signallab.commands.base import Command, JobQuery
+from signallab.command_types import Command, JobQuery
 from signallab.commands.relays import RelayState
 from signallab.documents.fields import about
 from signallab.documents.relays import Direction

@@ -157,6 +157,14 @@ def osc_pattern(text: str, _: Any) -> None:
     matching.osc_matcher(text)
 
 
+def broker_url(text: str, _: Any) -> None:
+    """Require an MQTT broker's URL without a topic, or nothing."""
+    if text:
+        addresses.parse_url(text, "mqtt", "mqtts", "ws", "wss")
+        if text.lower().startswith("mqtt") and re.search(r"/.|[?#]", text.partition("//")[2]):
+            raise LabError("mqtt_input.url_has_topic")
+
+
 def topic(text: str, _: Any) -> None:
     """Require an MQTT topic that can be published to, which has no wildcards."""
     if "+" in text or "#" in text:

@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Iterator
-from typing import Annotated, ClassVar, Literal, NamedTuple
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 from msgspec import field
 
+from signallab.documents import field_rules
 from signallab.documents.fields import Part, about
-from signallab.documents.messages import Status
-from signallab.documents.mqtt import Subscribers
+from signallab.documents.messages import Qos, Status, Timeout
 from signallab.problems import Problem, problem
 
 MIN_RATE = 0.1
@@ -308,6 +308,31 @@ class Expect(Part):
 
     status: Annotated[list[Status], about(max_length=500)] = []
     contains: Annotated[str, about(scope="run", max_length=65_536)] = ""
+
+
+class Subscribers(Part, omit_defaults=True):
+    """MQTT: subscribers count and time what arrives. In 3.1.1 payloads gain a stamp."""
+
+    topic: Annotated[
+        str, about("a filter", scope="run", rule=field_rules.topic_filter, min_length=1)
+    ]
+    clients: Annotated[int, about(ge=1, le=10_000)] = 1
+    qos: Annotated[Qos, about("default: as published")] | None = None
+    url: Annotated[
+        str,
+        about(
+            "default: the node's broker",
+            scope="run",
+            rule=field_rules.broker_url,
+            accept=field_rules.trimmed,
+        ),
+    ] = ""
+    wait_ms: Annotated[Timeout, about("of silence after the load; the rest is lost")] = 2000
+
+    @classmethod
+    def accept(cls, value: Any) -> Any:
+        """A bare filter stands for one subscriber."""
+        return {"topic": value} if isinstance(value, str) else value
 
 
 class Load(Part):

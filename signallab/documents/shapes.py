@@ -96,7 +96,7 @@ class Shapes:
         if kind.cls not in self._names:
             name = snake_case(kind.cls.__name__)
             if name in self._names.values():
-                name = f"{kind.cls.__module__.rpartition('.')[2]}_{name}"
+                name = f"{kind.cls.__module__.split('.')[-2]}_{name}"
             self._names[kind.cls] = name
         name = self._names[kind.cls]
         if name not in self.parts:

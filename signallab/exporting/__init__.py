@@ -45,7 +45,7 @@ def exported(
 
         return runs_markdown(runs, words, comparison).encode(errors="replace")
     if kind == "junit":
-        from signallab.documents.experiment import outline
+        from signallab.experiments.experiment import outline
         from signallab.exporting.junit import Suite, suites_xml
 
         name, run = runs[-1]

@@ -8,8 +8,8 @@ from datetime import UTC, datetime
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from signallab.comparison.sentences import sign
-from signallab.documents.experiment import Experiment
-from signallab.documents.nodes.journeys import nested_steps
+from signallab.experiments.experiment import Experiment
+from signallab.experiments.nodes.journeys import nested_steps
 from signallab.problems import Problem, problem
 from signallab.results.loads import LoadResult, ThresholdResult
 from signallab.results.runs import RunRecord, StepEvent

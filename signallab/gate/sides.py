@@ -11,11 +11,11 @@ from msgspec.structs import replace
 
 from signallab.commands.runs import ExperimentCheck, ExperimentRun
 from signallab.commands.saved import Runnable
-from signallab.documents.experiment import read_experiment
 from signallab.documents.loads import Capacity
 from signallab.documents.reading import Reader
-from signallab.documents.validation import fitting_timeout
 from signallab.errors import LabError
+from signallab.experiments.experiment import read_experiment
+from signallab.experiments.validation import fitting_timeout
 from signallab.gate.results import GateOptions, GateResult
 from signallab.gate.rounds import Rounds, check_measured
 from signallab.load.quick import load_document

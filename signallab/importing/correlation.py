@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import unquote
 
-from signallab.documents.credentials import is_sensitive
 from signallab.documents.files import parse_value
+from signallab.experiments.credentials import is_sensitive
 from signallab.importing.loose import Json, Pairs
 from signallab.templating import matching
 from signallab.text import compact_json

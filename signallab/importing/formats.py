@@ -8,8 +8,6 @@ from typing import Any
 from msgspec.structs import replace
 
 from signallab.documents.attaching import attach
-from signallab.documents.emulators import Emulator
-from signallab.documents.experiment import Experiment
 from signallab.documents.files import (
     YAML_ENDINGS,
     parse_json,
@@ -18,8 +16,10 @@ from signallab.documents.files import (
     read_document,
 )
 from signallab.documents.reading import read
-from signallab.documents.validation import check_emulator, validate
 from signallab.errors import LabError, located
+from signallab.experiments.emulators import Emulator
+from signallab.experiments.experiment import Experiment
+from signallab.experiments.validation import check_emulator, validate
 from signallab.importing import Imported, ImportOptions, Kind, curl, openapi_documents, postman
 from signallab.importing.har import entries_of
 from signallab.importing.har_journey import HarDraft, har_journey

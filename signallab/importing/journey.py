@@ -7,8 +7,8 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import unquote, unquote_plus
 
-from signallab.documents.credentials import SecretNames, is_sensitive
 from signallab.documents.files import parse_value
+from signallab.experiments.credentials import SecretNames, is_sensitive
 from signallab.importing import ImportOptions
 from signallab.importing.loose import Json, Notes, Pairs, header
 from signallab.templating import RESERVED

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 from urllib.parse import quote, urlencode
 
-from signallab.documents.credentials import is_sensitive
+from signallab.experiments.credentials import is_sensitive
 from signallab.importing.examples import Examples
 from signallab.importing.journey import DEFAULT_BASE, FORM, JourneyDraft, inline_file, is_json
 from signallab.importing.loose import Json, Notes, Pairs, obj, text

@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 from typing import Any
 from urllib.parse import quote
 
-from signallab.documents.credentials import is_sensitive
+from signallab.experiments.credentials import is_sensitive
 from signallab.importing import ImportOptions
 from signallab.importing.journey import (
     DEFAULT_BASE,

@@ -6,11 +6,11 @@ from collections.abc import Iterable
 from typing import NamedTuple
 from urllib.parse import parse_qsl, unquote
 
-from signallab.documents.credentials import is_sensitive
 from signallab.documents.emulators.base import MAX_BODY
-from signallab.documents.emulators.http import MAX_RESPONSES
+from signallab.experiments.credentials import is_sensitive
 from signallab.importing.journey import CONNECTION_HEADERS, escaped, split_url
 from signallab.importing.loose import Json, Pairs, header
+from signallab.protocols.http.emulator import MAX_RESPONSES
 
 DEFAULT_BIND = "127.0.0.1:8080"
 

@@ -9,13 +9,13 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from signallab.documents.credentials import is_sensitive
-from signallab.documents.emulators.http import MAX_BINARY_BODY
 from signallab.documents.files import parse_value, read_bytes
 from signallab.errors import LabError
+from signallab.experiments.credentials import is_sensitive
 from signallab.importing.journey import CONNECTION_HEADERS, escaped
 from signallab.importing.loose import Json, Notes, items, number, obj, objects, text
 from signallab.importing.recorded import http_emulator, response_of, route_path, template_path
+from signallab.protocols.http.emulator import MAX_BINARY_BODY
 from signallab.templating import matching, parse_path
 from signallab.text import as_text, compact_json
 

@@ -9,11 +9,11 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate
 from typing import Any
 
-from signallab.documents import nodes
 from signallab.documents.fields import texts
-from signallab.documents.nodes.journeys import MAX_ROUNDS, step_lists
 from signallab.documents.rendering import renderer
 from signallab.errors import LabError, located
+from signallab.experiments import nodes
+from signallab.experiments.nodes.journeys import MAX_ROUNDS, step_lists
 from signallab.templating import Scope, as_str, compile_template, structured
 from signallab.templating.matching import compare
 from signallab.text import cut

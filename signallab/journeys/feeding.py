@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from signallab.documents.fields import texts
-from signallab.documents.nodes import Journey, Table
-from signallab.documents.nodes.journeys import with_steps
+from signallab.experiments.nodes import Journey, Table
+from signallab.experiments.nodes.journeys import with_steps
 from signallab.templating import Scope, compile_template, derive_seed
 from signallab.templating.scope import random_bits
 

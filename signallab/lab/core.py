@@ -11,12 +11,12 @@ from signallab.client.blocking import BlockingClient
 from signallab.client.embedded import EmbeddedClient
 from signallab.client.remote import RemoteClient
 from signallab.client.tokens import read_token
-from signallab.commands.base import Command, Job
+from signallab.command_types import Command, Job
 from signallab.commands.jobs import JobLogs, JobsList, JobStop
 from signallab.commands.runs import ExperimentCheck, ExperimentRun
 from signallab.commands.saved import ExperimentFind, Runnable
-from signallab.documents.validation import fitting_timeout
 from signallab.errors import LabError
+from signallab.experiments.validation import fitting_timeout
 from signallab.preparing.sources import (
     Source,
     checked,

@@ -3,36 +3,40 @@
 from collections.abc import Sequence
 from typing import Any
 
-from signallab.commands import sends
-from signallab.commands.base import Command
+from signallab.command_types import Command
 from signallab.documents.attaching import attach
 from signallab.errors import LabError
 from signallab.lab.core import LabCore, R
 from signallab.lab.warning import warn
 from signallab.network.addresses import with_scheme
 from signallab.preparing.sources import checked
+from signallab.protocols.http.commands import HttpRequest, HttpResponse
+from signallab.protocols.mqtt.commands import MqttPublishOnce
+from signallab.protocols.osc.commands import OscSend
+from signallab.protocols.udp.commands import BroadcastResult, BroadcastSend
+from signallab.protocols.ws.commands import WsExchange, WsResult
 from signallab.text import as_text
 
 
 class SendMethods(LabCore):
     """Sends one message at a time."""
 
-    def send_http(self, url: str, *, method: str = "GET", **request: Any) -> sends.HttpResponse:
+    def send_http(self, url: str, *, method: str = "GET", **request: Any) -> HttpResponse:
         """Any status is a result, and no answer an error. Keywords are an http node's `request`."""
         url = with_scheme(url)
-        response = self._send(sends.HttpRequest, request={"url": url, "method": method, **request})
+        response = self._send(HttpRequest, request={"url": url, "method": method, **request})
         if not response.status:
             raise LabError(response.failure(url))
         return response
 
     def send_ws(
         self, url: str, message: Any = None, *, expect: str | None = None, **config: Any
-    ) -> sends.WsResult:
+    ) -> WsResult:
         """Connect, send, and wait for a message that contains `expect`. "" takes any message."""
         sent = None if message is None else _payload(message)
         wanted = {"mode": "contains" if expect else "any", "pattern": expect}
         return self._send(
-            sends.WsExchange,
+            WsExchange,
             config={"url": url, **config},
             message=sent,
             expect=None if expect is None else wanted | {"timeout_ms": config.get("timeout_ms")},
@@ -40,12 +44,12 @@ class SendMethods(LabCore):
 
     def send_udp(
         self, target: str, payload: Any, *, multicast: dict[str, Any] | None = None
-    ) -> sends.BroadcastResult:
+    ) -> BroadcastResult:
         """One datagram to `host:port`, or to each of several with commas between."""
         content = _payload(payload)
         kind = {"kind": next(iter(content))}
         config = {"target": target, "payload": kind | content, "multicast": multicast}
-        return self._send(sends.BroadcastSend, config=config)
+        return self._send(BroadcastSend, config=config)
 
     def send_osc(
         self,
@@ -59,7 +63,7 @@ class SendMethods(LabCore):
         """One message or `bundle`, with keywords as in an osc node. Gives its size in bytes."""
         typed = [{"type": "blob", "value": a.hex()} if isinstance(a, bytes) else a for a in args]
         fields |= {"target": target, "address": address, "args": typed, "timeTag": time_tag}
-        return self._send(sends.OscSend, **fields)
+        return self._send(OscSend, **fields)
 
     def send_mqtt(
         self,
@@ -83,7 +87,7 @@ class SendMethods(LabCore):
             "retain": retain,
             "properties": properties,
         }
-        command = checked(sends.MqttPublishOnce, **attach(arguments, sends.MqttPublishOnce))
+        command = checked(MqttPublishOnce, **attach(arguments, MqttPublishOnce))
         warn(command.warnings(self._client.call(command)))
 
     def _send(self, kind: type[Command[R]], /, **arguments: Any) -> R:

@@ -8,26 +8,25 @@ from typing import Annotated, Any, Generic, TypeVar
 
 from msgspec import field
 
-from signallab.commands.base import SingleSend
-from signallab.commands.sends import (
-    BroadcastConfig,
-    BroadcastSend,
-    HttpRequest,
-    MqttConfig,
-    MqttPublishOnce,
-    OscSend,
-)
+from signallab.command_types import SingleSend
 from signallab.documents.attaching import attach
-from signallab.documents.emulators import Emulator
 from signallab.documents.fields import Part, about
 from signallab.documents.files import read_document, read_json
-from signallab.documents.messages import HexPayload, OscArgs, Payload, Qos, Request, TextPayload
+from signallab.documents.messages import HexPayload, Payload, Qos, TextPayload
 from signallab.documents.reading import Reader
 from signallab.errors import LabError
+from signallab.experiments.emulators import Emulator
 from signallab.importing import ImportOptions
 from signallab.library.bundle import BUNDLED
 from signallab.network.addresses import parse_target
 from signallab.problems import Problem, problem
+from signallab.protocols.http.commands import HttpRequest
+from signallab.protocols.http.request import Request
+from signallab.protocols.mqtt.commands import MqttPublishOnce
+from signallab.protocols.mqtt.parts import MqttConfig
+from signallab.protocols.osc.commands import OscSend
+from signallab.protocols.osc.parts import OscArgs
+from signallab.protocols.udp.commands import BroadcastConfig, BroadcastSend
 from signallab.runtime.confinement import check_path
 from signallab.settings.engine import data_folder
 from signallab.text import cut, nearest

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 import msgspec
 
 from signallab.documents.attaching import attach
-from signallab.documents.experiment import Experiment
 from signallab.documents.fields import fields_of, unwrap
 from signallab.documents.loads import MAX_DURATION_MS
 from signallab.documents.nodes import Send
-from signallab.documents.nodes.registry import node_types
 from signallab.documents.reading import read
 from signallab.errors import LabError, located
+from signallab.experiments.experiment import Experiment
+from signallab.experiments.nodes.registry import node_types
 from signallab.load.options import FixedLoad, LoadOptions, Search
 from signallab.network.addresses import with_scheme
 from signallab.problems import Problem, problem

@@ -7,7 +7,7 @@ from time import monotonic
 from typing import Any, NamedTuple, TypeVar
 
 from signallab.client import Client
-from signallab.commands.base import JobQuery
+from signallab.command_types import JobQuery
 from signallab.commands.jobs import JobStop
 from signallab.commands.messenger import (
     MessengerCall,

@@ -6,15 +6,15 @@ from typing import Any, NamedTuple
 
 from msgspec import to_builtins
 
-from signallab.commands.base import Job
+from signallab.command_types import Job
 from signallab.commands.emulators import EmulatorStart, EmulatorUpdate
 from signallab.documents.attaching import attach, without_contents
-from signallab.documents.emulators import Emulator
-from signallab.documents.experiment import ParamValues
 from signallab.documents.fields import Part
 from signallab.documents.messages import Seed
 from signallab.documents.reading import Reader, read
 from signallab.errors import LabError
+from signallab.experiments.emulators import Emulator
+from signallab.experiments.experiment import ParamValues
 from signallab.library.libraries import EmulatorEntry, emulator_library
 from signallab.network.addresses import url_of
 from signallab.problems import Problem

@@ -8,10 +8,10 @@ from typing import Any
 
 from signallab.client import Client
 from signallab.commands.emulators import EmulatorRecording
-from signallab.documents.emulators.http import MAX_ROUTES
 from signallab.documents.files import write_bytes
 from signallab.errors import LabError
 from signallab.problems import Problem, problem
+from signallab.protocols.http.emulator import MAX_ROUTES
 from signallab.results.services import Recording
 
 

@@ -14,10 +14,10 @@ from msgspec.structs import replace
 from signallab.client import Client
 from signallab.commands.saved import ExperimentFind, ExperimentsSaved, Runnable, SavedExperiment
 from signallab.documents.attaching import attach
-from signallab.documents.experiment import Experiment
 from signallab.documents.files import YAML_ENDINGS, read_document
 from signallab.documents.reading import read
 from signallab.errors import LabError
+from signallab.experiments.experiment import Experiment
 from signallab.library.bundle import template, template_names
 from signallab.results.reports import read_report
 from signallab.results.runs import Report

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from signallab.commands.runs import ExperimentRun
-from signallab.documents.validation import fitting_timeout
+from signallab.experiments.validation import fitting_timeout
 from signallab.preparing.sources import checked
 
 DEFAULT_RATE_HZ = 60

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from signallab.documents.relays import DIRECTIONS
+from signallab.protocols.decoding import Decoder, Message, Undecodable
+from signallab.protocols.http.traffic import HttpDecoder
 from signallab.protocols.mqtt.packets import V5, V311
+from signallab.protocols.mqtt.traffic import MqttDecoder
+from signallab.protocols.osc.traffic import OscDecoder
 from signallab.results.packets import Capture, Packet
-from signallab.traffic.http import HttpDecoder
-from signallab.traffic.messages import Decoder, Message, Undecodable
-from signallab.traffic.mqtt import MqttDecoder
-from signallab.traffic.osc import OscDecoder
 
 #: How a client begins in each protocol.
 _OPENINGS = {

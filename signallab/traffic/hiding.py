@@ -6,9 +6,9 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from signallab.documents.relays import Direction
+from signallab.protocols.decoding import Message
 from signallab.results.packets import Capture, Packet
 from signallab.traffic.decoding import decode
-from signallab.traffic.messages import Message
 
 #: Overwrites the secrets in some bytes, and keeps their length.
 Mask = Callable[[bytes], bytes]

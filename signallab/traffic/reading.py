@@ -7,12 +7,12 @@ from typing import Any
 from msgspec.structs import replace
 
 from signallab.commands.traffic import TrafficRead
+from signallab.protocols.decoding import Message
 from signallab.results.packets import Capture, Packet
 from signallab.results.traffic import CapturedPacket, Traffic
 from signallab.text import CUT, cut, to_hex
 from signallab.traffic.decoding import Decoded, decode
 from signallab.traffic.hiding import Mask, encoded_secrets, masked, withheld
-from signallab.traffic.messages import Message
 
 #: A page ends once its packets hold this many bytes.
 MAX_PAGE_BYTES = 1 << 20

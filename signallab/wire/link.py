@@ -11,8 +11,8 @@ from typing import Any, NamedTuple, TypeVar
 
 from msgspec import Raw, Struct, ValidationError, msgpack
 
+from signallab.command_types import Command, Job
 from signallab.commands import command_decoder, event_decoder
-from signallab.commands.base import Command, Job
 from signallab.commands.jobs import JobStop
 from signallab.errors import LabError
 from signallab.problems import Problem, unexpected

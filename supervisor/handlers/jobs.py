@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from signallab.commands.base import Job, JobQuery, JobStart, JobWork, SingleSend
+from signallab.command_types import Job, JobQuery, JobStart, JobWork, SingleSend
 from signallab.commands.emulators import EmulatorCheck, EmulatorStart
 from signallab.commands.jobs import (
     EndedJob,
@@ -19,8 +19,8 @@ from signallab.commands.jobs import (
     Ready,
 )
 from signallab.commands.sends import ServeSends
-from signallab.documents.validation import check_emulator
 from signallab.errors import LabError
+from signallab.experiments.validation import check_emulator
 from signallab.problems import Problem
 from signallab.results.events import Event
 from signallab.runtime.abandoning import in_thread

@@ -4,7 +4,7 @@ import asyncio
 import secrets
 from importlib import import_module
 
-from signallab.commands.base import Job
+from signallab.command_types import Job
 from signallab.commands.runs import (
     ExperimentCheck,
     ExperimentRun,
@@ -20,9 +20,9 @@ from signallab.commands.runs import (
     Validity,
     Walk,
 )
-from signallab.documents.credentials import shareable
-from signallab.documents.validation import Plan, validate
 from signallab.errors import LabError
+from signallab.experiments.credentials import shareable
+from signallab.experiments.validation import Plan, validate
 from signallab.results.runs import Report, RunResult, RunSummary
 from signallab.runtime.abandoning import in_thread
 from signallab.wire.link import Emit

@@ -10,8 +10,8 @@ from signallab.commands.saved import (
     SavedExperiment,
 )
 from signallab.documents.files import parse_json
-from signallab.documents.validation import validate
 from signallab.errors import LabError
+from signallab.experiments.validation import validate
 from signallab.library.bundle import template, template_names
 from signallab.library.saved import SavedStore
 from signallab.preparing.sources import names_a_run, repeat_of

@@ -5,7 +5,7 @@ import struct
 import pytest
 
 from bench.grpc_peer import PROTOS
-from signallab.documents.protos import ProtoFile
+from signallab.protocols.grpc.protos import ProtoFile
 from tests.journeys.test_same_request import received_each_way
 from tests.workers.protocols.http2_servers import http2_server, says_ok
 

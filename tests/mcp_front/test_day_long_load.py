@@ -9,10 +9,10 @@ import pytest
 from signallab.commands.loads import LoadPlan
 from signallab.commands.snapshots import PackedTally, Row, Snapshot
 from signallab.documents.loads import Constant, Load
-from signallab.documents.nodes import Udp
 from signallab.load.histogram import Histogram
 from signallab.load.measurement import Measurement
 from signallab.pictures.page import page_html
+from signallab.protocols.udp.nodes import Udp
 from signallab.results.services import Downtime, EmulatorCounts, EmulatorRecord, Phase, RelayRecord
 from signallab.wording import wording
 from tests.made_up_runs import STARTED_MS, latencies, report_of, store

@@ -16,10 +16,11 @@ from signallab.commands.host import AppInfo
 from signallab.commands.jobs import JobLogs, JobsEnded, JobsList, JobStop
 from signallab.commands.relays import NetsimRead, NetsimStart, RelayConfig
 from signallab.commands.runs import RunsList
-from signallab.commands.sends import HttpRequest, Listen
-from signallab.documents.emulators import HttpEmulator
-from signallab.documents.messages import Request
+from signallab.commands.sends import Listen
 from signallab.errors import LabError
+from signallab.protocols.http.commands import HttpRequest
+from signallab.protocols.http.emulator import HttpEmulator
+from signallab.protocols.http.request import Request
 from signallab.results.reports import read_report
 from tests.engines import (
     QUICK_HEARTBEAT_S,

@@ -12,8 +12,8 @@ import pytest
 from signallab.commands.emulators import EmulatorExchanges, EmulatorStart
 from signallab.commands.host import AppInfo
 from signallab.commands.jobs import JobsEnded, JobsList, JobStop
-from signallab.documents.emulators import HttpEmulator
 from signallab.errors import LabError
+from signallab.protocols.http.emulator import HttpEmulator
 from signallab.settings.engine import HEARTBEAT_S
 from signallab.wire.sockets import MAX_MISSED_ENGINE_HEARTBEATS
 from tests.engines import (

@@ -6,9 +6,10 @@ from urllib.parse import parse_qsl, quote, quote_plus
 
 import pytest
 
-from signallab.commands.sends import DatagramHeard, HttpResponse
-from signallab.commands.sends.ws import WsHandshake
 from signallab.problems import problem
+from signallab.protocols.http.commands import HttpResponse
+from signallab.protocols.udp.commands import DatagramHeard
+from signallab.protocols.ws.commands import WsHandshake
 from signallab.results.loads import Failure, Generator, LoadResult, Sample, SlowRequest
 from signallab.results.runs import StepEvent
 from signallab.results.services import Passage

@@ -4,13 +4,13 @@ import threading
 
 import pytest
 
-from signallab.commands.base import Job
+from signallab.command_types import Job
 from signallab.commands.emulators import EmulatorStart
 from signallab.commands.jobs import JobsList, JobStop
 from signallab.commands.runs import ExperimentCheck
-from signallab.documents.emulators import HttpEmulator
-from signallab.documents.validation import validate
 from signallab.errors import LabError
+from signallab.experiments.validation import validate
+from signallab.protocols.http.emulator import HttpEmulator
 from signallab.runtime.abandoning import in_thread
 from signallab.runtime.tasks import Tasks
 from signallab.wire.link import Link, refuse

@@ -9,9 +9,9 @@ import pytest
 
 from bench.peers import Missing, program
 from signallab.commands.runs import ExperimentRun
-from signallab.commands.sends import HttpRequest
-from signallab.documents.messages import Request
 from signallab.load.quick import load_document
+from signallab.protocols.http.commands import HttpRequest
+from signallab.protocols.http.request import Request
 from tests.engines import eventually
 from tests.hosts import EMULATOR, lab_host, start
 

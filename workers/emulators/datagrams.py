@@ -8,13 +8,14 @@ from time import perf_counter
 from typing import Any
 
 from signallab.commands.emulators import Arrival
-from signallab.documents import emulators
 from signallab.documents.emulators.base import Periodic
-from signallab.documents.emulators.datagrams import OscPeriodic, UdpPeriodic, UdpRule
 from signallab.documents.field_rules import MAX_DATAGRAM
-from signallab.documents.ports import leads_to
 from signallab.errors import LabError, located
+from signallab.experiments.ports import leads_to
 from signallab.network.addresses import Address, parse_target
+from signallab.protocols.osc import emulator as osc_emulator
+from signallab.protocols.osc.emulator import OscEmulator, OscPeriodic
+from signallab.protocols.udp.emulator import UdpEmulator, UdpPeriodic, UdpRule
 from workers.emulators.exchanges import RawExchange, WordedExchange
 from workers.emulators.osc import OscRule, osc_line, osc_renderer, requests_in, show_osc
 from workers.emulators.payloads import PayloadRule, payload_renderer, show_payloads
@@ -41,9 +42,7 @@ class DatagramService(Service):
     def receive(self, now: float, data: bytes, peer: Peer) -> None:
         """Call `answer` for each request in a datagram."""
 
-    async def configure(
-        self, document: emulators.OscEmulator | emulators.UdpEmulator, setting: Setting
-    ) -> None:
+    async def configure(self, document: OscEmulator | UdpEmulator, setting: Setting) -> None:
         rules = [self.rule(at, rule, setting) for at, rule in enumerate(document.rules, 1)]
         peers: dict[str, Peer] = {}
         for key in ("rules", "every"):
@@ -154,7 +153,7 @@ class OscService(DatagramService):
 
     rules: Sequence[OscRule]
 
-    def rule(self, number: int, rule: emulators.OscRule, setting: Setting) -> OscRule:
+    def rule(self, number: int, rule: osc_emulator.OscRule, setting: Setting) -> OscRule:
         return OscRule(number, rule, setting)
 
     def receive(self, now: float, data: bytes, peer: Peer) -> None:

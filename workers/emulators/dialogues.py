@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from time import perf_counter
 from typing import Any
 
-from signallab.documents.emulators import TcpEmulator, WsEmulator
 from signallab.documents.emulators.base import Periodic
 from signallab.documents.messages import TextPayload
 from signallab.errors import LabError
+from signallab.protocols.tcp.emulator import TcpEmulator
+from signallab.protocols.ws.emulator import WsEmulator
 from workers.emulators.connections import EmulatorConnection, StreamService
 from workers.emulators.exchanges import RawExchange, WordedExchange
 from workers.emulators.payloads import PayloadRule, Received, payload_renderer, show_payloads

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 from signallab.documents import field_rules
 from signallab.documents.emulators.base import Callback
-from signallab.documents.messages import Request
 from signallab.errors import LabError
 from signallab.problems import Problem, problem
+from signallab.protocols.http.request import Request
 from signallab.results.services import Outcome
 from signallab.runtime.tasks import Tasks
 from workers.emulators.content_types import type_of

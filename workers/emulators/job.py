@@ -14,11 +14,15 @@ from signallab.commands.emulators import (
     EmulatorUpdate,
     EmulatorWatch,
 )
-from signallab.documents import emulators
 from signallab.documents.fields import rendered
 from signallab.documents.messages import MAX_SEED
-from signallab.documents.validation import check_emulator
+from signallab.experiments.validation import check_emulator
 from signallab.problems import Problem
+from signallab.protocols.http.emulator import HttpEmulator
+from signallab.protocols.osc.emulator import OscEmulator
+from signallab.protocols.tcp.emulator import TcpEmulator
+from signallab.protocols.udp.emulator import UdpEmulator
+from signallab.protocols.ws.emulator import WsEmulator
 from signallab.runtime.tasks import is_set_within
 from signallab.templating import Scope
 from signallab.wire.link import Emit
@@ -69,17 +73,17 @@ async def work(task: EmulatorStart, job: JobContext) -> None:
 def _service(task: EmulatorStart, setting: Setting, job: JobContext) -> Service:
     document = rendered(task.emulator, Scope(task.params))
     match document:
-        case emulators.HttpEmulator():
+        case HttpEmulator():
             return HttpService(document, setting, job)
-        case emulators.OscEmulator(transport="udp"):
+        case OscEmulator(transport="udp"):
             return OscService(document, setting, job)
-        case emulators.OscEmulator():
+        case OscEmulator():
             return OscTcpService(document, setting, job)
-        case emulators.UdpEmulator():
+        case UdpEmulator():
             return UdpService(document, setting, job)
-        case emulators.TcpEmulator():
+        case TcpEmulator():
             return TcpService(document, setting, job)
-        case emulators.WsEmulator():
+        case WsEmulator():
             return WsService(document, setting, job)
     from workers.emulators.mqtt.service import MqttService  # amqtt is slow to import.
 

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from signallab.documents import emulators
-from signallab.documents.emulators.datagrams import OscAnswer
 from signallab.documents.field_rules import osc_address
-from signallab.documents.messages import ArgTest, OscArg
 from signallab.errors import LabError
 from signallab.network.addresses import Address
+from signallab.protocols.osc import emulator as osc_emulator
+from signallab.protocols.osc.emulator import OscAnswer
+from signallab.protocols.osc.parts import ArgTest, OscArg
 from signallab.templating import Scope, compile_template
 from signallab.templating.matching import osc_matcher
 from workers.emulators.exchanges import RawExchange, WordedExchange, line, payload_line
@@ -41,7 +41,7 @@ def osc_renderer(answer: OscAnswer, limit: int) -> Callable[[Scope], bytes]:
 class OscRule(ReplyRule[bytes]):
     """Matches an address and arguments."""
 
-    def __init__(self, number: int, rule: emulators.OscRule, setting: Setting) -> None:
+    def __init__(self, number: int, rule: osc_emulator.OscRule, setting: Setting) -> None:
         tests = [ArgTest(index=test.index, op=test.op, value=test.value) for test in rule.args]
         self.parts = rule.address.split("/")
         self._matches = osc.matcher(rule.address, tests)

@@ -6,8 +6,8 @@ from time import perf_counter
 from typing import Any
 
 from signallab.commands.emulators import Arrival
-from signallab.documents.emulators import OscEmulator
 from signallab.errors import LabError
+from signallab.protocols.osc.emulator import OscEmulator
 from workers.emulators.dialogues import Dialogue, DialogueService
 from workers.emulators.exchanges import RawExchange, WordedExchange
 from workers.emulators.osc import OscRule, osc_line, osc_renderer, requests_in, show_osc

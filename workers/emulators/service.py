@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 from msgspec import UNSET, msgpack
 from msgspec.structs import replace
 
-from signallab.commands.base import MAX_LAST_STATE
+from signallab.command_types import MAX_LAST_STATE
 from signallab.commands.emulators import (
     EmulatorDown,
     EmulatorExchanges,

@@ -2,10 +2,10 @@
 
 import asyncio
 
-from signallab.documents.emulators import TcpEmulator
 from signallab.errors import LabError
 from signallab.problems import problem
 from signallab.protocols.framing import framer
+from signallab.protocols.tcp.emulator import TcpEmulator
 from workers.emulators.dialogues import Dialogue, DialogueService
 
 

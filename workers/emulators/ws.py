@@ -12,9 +12,9 @@ from websockets.protocol import State
 from websockets.server import ServerProtocol
 from websockets.typing import Subprotocol
 
-from signallab.documents.emulators import WsEmulator
 from signallab.documents.messages import HexPayload
 from signallab.problems import problem
+from signallab.protocols.ws.emulator import WsEmulator
 from signallab.text import cut
 from workers.emulators.dialogues import MAX_UNREAD, Dialogue, DialogueService
 from workers.emulators.exchanges import RawExchange, WordedExchange

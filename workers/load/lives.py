@@ -4,7 +4,7 @@ from collections.abc import Callable
 from time import perf_counter
 from typing import Any
 
-from signallab.documents.nodes import Journey
+from signallab.experiments.nodes import Journey
 from signallab.journeys.feeding import Feeder
 from signallab.problems import problem
 from signallab.templating import Scope

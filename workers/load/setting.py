@@ -4,9 +4,9 @@ from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple, TypeVar
 
 from signallab.commands.loads import LoadPlan
-from signallab.documents.nodes import Journey
-from signallab.documents.nodes.journeys import variables_of
 from signallab.documents.varying import is_generated
+from signallab.experiments.nodes import Journey
+from signallab.experiments.nodes.journeys import variables_of
 from signallab.runtime.tasks import Tasks
 from signallab.settings.engine import EngineOptions
 from signallab.templating import Scope, Use

@@ -8,8 +8,8 @@ from time import perf_counter
 
 from signallab.commands.loads import LoadPlan
 from signallab.commands.snapshots import Snapshot
-from signallab.documents.nodes import Journey
 from signallab.errors import LabError, located
+from signallab.experiments.nodes import Journey
 from signallab.problems import unexpected
 from signallab.settings.engine import EngineOptions
 from workers.alarm import Alarm

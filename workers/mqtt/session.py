@@ -11,8 +11,8 @@ from typing import Any, Literal, Protocol
 
 from msgspec.structs import replace
 
-from signallab.documents import mqtt as document
 from signallab.errors import LabError
+from signallab.protocols.mqtt import parts as document
 from signallab.protocols.mqtt.codec import Reader, encode, encode_publish
 from signallab.protocols.mqtt.packets import (
     FIRST_FAILURE,

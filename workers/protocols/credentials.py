@@ -5,8 +5,8 @@ import re
 from collections.abc import Collection, Iterable
 from urllib.parse import urlsplit
 
-from signallab.documents.messages import Auth, BasicAuth, BearerAuth, DigestAuth
 from signallab.network.addresses import parse_url
+from signallab.protocols.http.request import Auth, BasicAuth, BearerAuth, DigestAuth
 
 Headers = list[tuple[str, str]]
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from signallab.documents.messages import ArgTest
 from signallab.errors import LabError
 from signallab.problems import Problem, problem
+from signallab.protocols.osc.parts import ArgTest
 from signallab.runtime.tasks import Tasks
 from signallab.templating.matching import Mode, payload_matcher
 from signallab.text import as_text, cut

@@ -5,11 +5,11 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 from typing import Any, cast
 
-from signallab.documents.mqtt import Broker, MqttConfig
 from signallab.errors import LabError
 from signallab.problems import Problem, problem
 from signallab.protocols.mqtt.codec import library
 from signallab.protocols.mqtt.packets import FIRST_FAILURE, Publish
+from signallab.protocols.mqtt.parts import Broker, MqttConfig
 from signallab.settings.engine import EngineOptions
 from signallab.text import cut
 from workers.mqtt.session import Session, reason_facts

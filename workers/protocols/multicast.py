@@ -5,9 +5,9 @@ import struct
 from collections.abc import Sequence
 from ipaddress import ip_address
 
-from signallab.documents.osc import Multicast
 from signallab.errors import LabError
 from signallab.network.addresses import Address
+from signallab.protocols.udp.nodes import Multicast
 
 
 def check_groups(multicast: Multicast | None, targets: Sequence[Address]) -> None:

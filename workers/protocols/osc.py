@@ -8,10 +8,18 @@ from pythonosc.parsing import osc_types
 
 from signallab.documents.field_rules import MAX_DATAGRAM
 from signallab.documents.framing import MAX_FRAME
-from signallab.documents.messages import ArgTest, OscArg, osc_value
-from signallab.documents.osc import NTP_TO_UNIX_S, OscSending, Transport, messages_of, time_of
 from signallab.errors import LabError
-from signallab.protocols.osc import BUNDLE, IMMEDIATELY, Message, decode
+from signallab.protocols.osc.codec import BUNDLE, IMMEDIATELY, Message, decode
+from signallab.protocols.osc.parts import (
+    NTP_TO_UNIX_S,
+    ArgTest,
+    OscArg,
+    OscSending,
+    Transport,
+    messages_of,
+    osc_value,
+    time_of,
+)
 from signallab.templating.matching import holds, osc_matcher
 
 __all__ = [

@@ -5,11 +5,11 @@ import socket
 from collections.abc import Callable, Iterator
 from typing import Any, cast
 
-from signallab.documents.osc import Transport
 from signallab.errors import LabError
 from signallab.network.addresses import Address
 from signallab.problems import Problem, problem
-from signallab.protocols.osc import BUNDLE, stream_framer
+from signallab.protocols.osc.codec import BUNDLE, stream_framer
+from signallab.protocols.osc.parts import Transport
 from signallab.settings.engine import EngineOptions
 from workers.protocols.inbox import Inbox, Received
 from workers.protocols.network import bound_socket, find_route, transport_errors

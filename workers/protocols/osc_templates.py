@@ -9,11 +9,10 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 
 from signallab.documents.fields import Text
-from signallab.documents.messages import OscArg
-from signallab.documents.nodes import Osc
-from signallab.documents.osc import messages_of, time_of
 from signallab.errors import LabError
 from signallab.problems import Path
+from signallab.protocols.osc.nodes import Osc
+from signallab.protocols.osc.parts import OscArg, messages_of, time_of
 from signallab.templating import Scope, compile_template
 from signallab.templating.values import as_str
 from workers.protocols import osc

@@ -7,11 +7,11 @@ from contextlib import suppress
 from typing import Any, Self
 
 from signallab.documents.framing import MAX_FRAME, Framing
-from signallab.documents.nodes.tcp import TcpReply
 from signallab.documents.tls import Tls
 from signallab.errors import LabError
 from signallab.network.addresses import Address
 from signallab.protocols.framing import framer
+from signallab.protocols.tcp.nodes import TcpReply
 from signallab.settings.engine import EngineOptions
 from signallab.templating.matching import payload_matcher
 from signallab.text import CUT

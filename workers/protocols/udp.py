@@ -7,9 +7,9 @@ from contextlib import suppress
 from ipaddress import IPv4Address, IPv6Address
 from typing import Any
 
-from signallab.documents.osc import Multicast
 from signallab.errors import LabError
 from signallab.network.addresses import Address, parse_targets
+from signallab.protocols.udp.nodes import Multicast
 from signallab.settings.engine import EngineOptions
 from workers.protocols.inbox import Received
 from workers.protocols.multicast import steer

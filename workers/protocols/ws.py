@@ -13,11 +13,11 @@ from websockets.datastructures import Headers, HeadersLike
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
 from websockets.typing import Subprotocol
 
-from signallab.commands.sends import WsClosed, WsConfig, WsHandshake
 from signallab.documents.field_rules import MAX_WS_MESSAGE
 from signallab.errors import LabError
 from signallab.network.addresses import Address, parse_url
 from signallab.problems import Problem, problem
+from signallab.protocols.ws.commands import WsClosed, WsConfig, WsHandshake
 from signallab.runtime.clock import ms_since
 from signallab.runtime.tasks import Tasks
 from signallab.settings.engine import EngineOptions

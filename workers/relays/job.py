@@ -13,8 +13,8 @@ from signallab.commands.relays import (
     RelayTotals,
 )
 from signallab.commands.traffic import TrafficDump
-from signallab.documents.ports import leads_to
 from signallab.errors import LabError, located
+from signallab.experiments.ports import leads_to
 from signallab.network.addresses import Address, parse_bind, parse_target
 from signallab.results.packets import Capture
 from signallab.results.services import RelayRecord

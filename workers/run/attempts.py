@@ -4,8 +4,10 @@ import time
 from functools import partial
 from typing import Any
 
-from signallab.documents.nodes import EmulatorNode, Http, Node, Retried, Retry, Send
+from signallab.documents.nodes import Node, Retried, Retry, Send
 from signallab.errors import LabError, located
+from signallab.experiments.nodes import EmulatorNode
+from signallab.protocols.http.nodes import Http
 from signallab.runtime.clock import ms_since
 from workers.run.context import STEPS, Abandoned, Branch, Done, Run, Step
 from workers.run.load import run_load

@@ -11,12 +11,12 @@ from typing import Any, TypeVar
 from msgspec import Struct
 
 from signallab.commands.runs import Walk
-from signallab.commands.sends import HttpResponse
-from signallab.documents.experiment import Edge
 from signallab.documents.fields import rendered
 from signallab.documents.nodes import Node
 from signallab.errors import LabError
+from signallab.experiments.experiment import Edge
 from signallab.problems import Path, Problem
+from signallab.protocols.http.commands import HttpResponse
 from signallab.results.loads import LoadResult
 from signallab.results.runs import StepEvent, StepState
 from signallab.runtime.clock import now_ms

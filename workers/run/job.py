@@ -5,8 +5,8 @@ from contextlib import AsyncExitStack
 
 import workers.run.steps.journeys  # noqa: F401  (Registers every step, and then journeys.)
 from signallab.commands.runs import Walk
-from signallab.documents.nodes import EmulatorNode, Impairment
 from signallab.errors import LabError, located
+from signallab.experiments.nodes import EmulatorNode, Impairment
 from signallab.problems import problem
 from signallab.runtime.tasks import Tasks
 from workers.run.context import OPENERS, Run

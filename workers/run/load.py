@@ -7,12 +7,14 @@ from msgspec import to_builtins
 from msgspec.structs import replace
 
 from signallab.commands.loads import LoadEnd, LoadPlan, LoadProgress, LoadRun
-from signallab.documents import nodes
-from signallab.documents.nodes.journeys import nested_steps
 from signallab.documents.varying import generated_texts, with_steady_values
 from signallab.errors import LabError
+from signallab.experiments import nodes
+from signallab.experiments.nodes.journeys import nested_steps
 from signallab.load.quick import without_login
 from signallab.problems import problem
+from signallab.protocols.http.nodes import Http
+from signallab.protocols.ws.nodes import WsConnect, WsSend
 from signallab.results.events import Event
 from signallab.results.loads import CapacityResult, LoadResult
 from signallab.runtime.tasks import Tasks
@@ -102,12 +104,12 @@ def _plan(written: nodes.Send | nodes.Journey, step: Step) -> LoadPlan:
     if is_rendered_later:
         plan.params, plan.variables = task.params, step.branch.variables
         plan.run_id = step.run.job.id
-    if isinstance(rendered, nodes.Http):
+    if isinstance(rendered, Http):
         url = rendered.request.url.strip()
         plan.cookie = step.run.shared(cookies).header(origin_of(url), target_of(url)).decode()
-    if isinstance(rendered, nodes.WsSend):
+    if isinstance(rendered, WsSend):
         connection = step.run.nodes[rendered.connection]
-        assert isinstance(connection, nodes.WsConnect)
+        assert isinstance(connection, WsConnect)
         plan.connection = step.render(connection)
     plan.target = cut(without_login(_target(plan, step).strip()))
     return plan
@@ -118,11 +120,9 @@ def _target(plan: LoadPlan, step: Step) -> str:
     node: nodes.Node | None = plan.connection or plan.node
     if isinstance(node, nodes.Journey):
         senders = (each for _, each in nested_steps(node))
-        node = next(
-            (each for each in senders if isinstance(each, nodes.Send | nodes.WsConnect)), None
-        )
+        node = next((each for each in senders if isinstance(each, nodes.Send | WsConnect)), None)
     if node is not None and (plan.is_journey or (plan.load.vary and not plan.connection)):
         node = with_steady_values(node, step.scope)
-    if isinstance(node, nodes.WsConnect):
+    if isinstance(node, WsConnect):
         return node.url
     return node.shown_target() if isinstance(node, nodes.Send) else ""

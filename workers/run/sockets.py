@@ -8,11 +8,13 @@ from contextlib import closing
 from msgspec import msgpack
 
 from signallab.commands.emulators import Arrivals, EmulatorStart, EmulatorWatch
-from signallab.commands.sends import MqttConfig
-from signallab.documents import nodes
-from signallab.documents.emulators import HttpEmulator, Response
 from signallab.errors import LabError
+from signallab.experiments import nodes
 from signallab.network.addresses import Address, parse_bind
+from signallab.protocols.http.emulator import HttpEmulator, Response
+from signallab.protocols.mqtt.nodes import WaitMqtt
+from signallab.protocols.mqtt.parts import MqttConfig
+from signallab.protocols.osc.nodes import WaitOsc
 from signallab.results.events import Event
 from signallab.templating import compile_template
 from workers.protocols.inbox import Inbox, Received
@@ -56,7 +58,7 @@ class Sockets:
                 inbox.source = str(self._port(inbox, bind).local)
         self.inboxes[node.id] = self._shared[key]
 
-    async def open_osc_stream(self, node: nodes.WaitOsc, bind: Address) -> None:
+    async def open_osc_stream(self, node: WaitOsc, bind: Address) -> None:
         """Give the node an inbox for OSC over TCP at `bind`, through an emulator if one
         is there.
         """
@@ -89,7 +91,7 @@ class Sockets:
 
     async def subscribe(self, node: nodes.Node, config: MqttConfig, topic_filter: str) -> None:
         """Give the node an inbox for a broker's messages. Equal subscriptions are shared."""
-        assert isinstance(node, nodes.WaitMqtt)
+        assert isinstance(node, WaitMqtt)
         key = (msgpack.encode(config), topic_filter, node.qos, node.retained)
         if key not in self._shared:
             subscription = Subscription(config, topic_filter, node.qos, self._run.job.options)

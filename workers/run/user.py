@@ -3,8 +3,9 @@
 from contextlib import AsyncExitStack
 from typing import Any
 
-from signallab.documents.nodes import Journey, Node
-from signallab.documents.nodes.journeys import with_steps
+from signallab.documents.nodes import Node
+from signallab.experiments.nodes import Journey
+from signallab.experiments.nodes.journeys import with_steps
 from signallab.journeys.decisions import status_asserted
 from signallab.problems import Problem, problem
 from signallab.templating import Scope

@@ -3,8 +3,9 @@
 import asyncio
 from collections import defaultdict, deque
 
-from signallab.documents.experiment import Edge
-from signallab.documents.nodes import End, Fork, Join, Node, Start
+from signallab.documents.nodes import Node
+from signallab.experiments.experiment import Edge
+from signallab.experiments.nodes import End, Fork, Join, Start
 from signallab.problems import problem
 from workers.run.attempts import execute
 from workers.run.context import Branch, Run

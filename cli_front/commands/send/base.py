@@ -8,7 +8,7 @@ from typer import Argument, Option
 from cli_front.options import Engine
 from cli_front.output import Output
 from cli_front.request_options import User as User
-from signallab.commands.base import SingleSend
+from signallab.command_types import SingleSend
 from signallab.problems import Exit, Problem
 
 R = TypeVar("R")

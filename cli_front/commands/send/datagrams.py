@@ -11,13 +11,13 @@ from cli_front.declaring import takes_negative_numbers
 from cli_front.options import Engine
 from cli_front.output import Output
 from signallab.commands.runs import ExperimentRun
-from signallab.commands.sends import BroadcastResult, BroadcastSend, OscSend
-from signallab.documents.messages import typed_osc_arg
-from signallab.documents.osc import Transport
 from signallab.errors import LabError
 from signallab.preparing.sources import checked
 from signallab.preparing.sweeps import MAX_SECONDS, has_wave, sweep
 from signallab.problems import Exit, Problem, problem
+from signallab.protocols.osc.commands import OscSend
+from signallab.protocols.osc.parts import Transport, typed_osc_arg
+from signallab.protocols.udp.commands import BroadcastResult, BroadcastSend
 from signallab.text import cut
 
 _OSC_TYPES = {"i": "int", "f": "float", "d": "double", "h": "long", "s": "str", "b": "blob"}

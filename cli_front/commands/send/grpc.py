@@ -10,13 +10,13 @@ from cli_front.options import Engine, Headers, parse_body, parse_headers
 from cli_front.output import Output
 from cli_front.request_options import Resolve, StreamMaxEvents, StreamMaxMs, connect_to
 from cli_front.tls_options import TlsOptions
-from signallab.commands.sends.grpc import GrpcCall, GrpcResponse
-from signallab.documents.nodes.grpc import GrpcStatus, parse_server, split_url
-from signallab.documents.protos import ProtoFile
 from signallab.documents.reading import read
 from signallab.errors import located
 from signallab.preparing.sources import checked
 from signallab.problems import Exit, problem
+from signallab.protocols.grpc.commands import GrpcCall, GrpcResponse
+from signallab.protocols.grpc.nodes import GrpcStatus, parse_server, split_url
+from signallab.protocols.grpc.protos import ProtoFile
 from signallab.text import compact_json
 
 

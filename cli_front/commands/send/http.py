@@ -9,11 +9,11 @@ from cli_front.commands.send.base import Url, ask, show
 from cli_front.options import Engine
 from cli_front.output import Output
 from cli_front.request_options import RequestOptions
-from signallab.commands.sends.http import MAX_DOWNLOAD, HttpRequest, HttpResponse
 from signallab.errors import LabError
 from signallab.network.addresses import with_scheme
 from signallab.preparing.sources import checked
 from signallab.problems import Exit, problem
+from signallab.protocols.http.commands import MAX_DOWNLOAD, HttpRequest, HttpResponse
 
 
 async def http(

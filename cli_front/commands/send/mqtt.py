@@ -9,10 +9,10 @@ from cli_front.mqtt_options import MqttOptions
 from cli_front.options import Engine
 from cli_front.output import Output
 from cli_front.tls_options import TlsOptions
-from signallab.commands.sends import MqttPublishOnce
-from signallab.documents.mqtt import locate
 from signallab.preparing.sources import checked
 from signallab.problems import Exit
+from signallab.protocols.mqtt.commands import MqttPublishOnce
+from signallab.protocols.mqtt.parts import locate
 
 
 async def mqtt(

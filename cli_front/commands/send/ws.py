@@ -9,9 +9,9 @@ from cli_front.options import Engine, Headers, at_most_one, parse_headers
 from cli_front.output import Output
 from cli_front.request_options import Resolve, connect_to
 from cli_front.tls_options import TlsOptions
-from signallab.commands.sends import WsExchange, WsResult
 from signallab.preparing.sources import checked
 from signallab.problems import Exit, Problem
+from signallab.protocols.ws.commands import WsExchange, WsResult
 
 
 async def ws(

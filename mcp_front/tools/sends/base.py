@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Struct
 
 from mcp_front.tool import Answer, Call
-from signallab.commands.base import SingleSend
+from signallab.command_types import SingleSend
 from signallab.documents.attaching import attach
 from signallab.documents.fields import about
 from signallab.documents.reading import read

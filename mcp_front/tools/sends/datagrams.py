@@ -11,11 +11,14 @@ from signallab.commands import sends
 from signallab.commands.jobs import JobStarted
 from signallab.documents import messages
 from signallab.documents.fields import about
-from signallab.documents.messages import OscArgs, Payload
-from signallab.documents.osc import Bundle, Multicast, Transport, sending_faults
+from signallab.documents.messages import Payload
 from signallab.network.addresses import parse_bind
 from signallab.preparing.sweeps import MAX_SECONDS, has_wave, sweep
 from signallab.problems import Problem, problem
+from signallab.protocols.osc.commands import OscSend
+from signallab.protocols.osc.parts import Bundle, OscArgs, Transport, sending_faults
+from signallab.protocols.udp.commands import BroadcastConfig, BroadcastResult, BroadcastSend
+from signallab.protocols.udp.nodes import Multicast
 from signallab.results.events import Event
 
 _OSC_ARGS = (
@@ -51,7 +54,7 @@ class Osc(Arguments):
 
     def sending(self) -> dict[str, Any]:
         """The fields that a single send and an osc node have too."""
-        return {name: getattr(self, name) for name in sends.OscSend.__struct_fields__}
+        return {name: getattr(self, name) for name in OscSend.__struct_fields__}
 
 
 class Udp(Arguments):
@@ -84,7 +87,7 @@ async def send_osc(arguments: Osc, call: Call) -> Answer:
     "{{wave(sine, hz=0.5, min=0, max=1)}}" (or ramp, triangle, square, noise). To check a reply,
     run an experiment whose osc node has `reply`."""
     if arguments.seconds is None:
-        return await deliver(sends.OscSend(**arguments.sending()), call)
+        return await deliver(OscSend(**arguments.sending()), call)
     plan = sweep(arguments.sending(), arguments.seconds, arguments.rate_hz)
     return await run(plan, call, background=arguments.seconds > _LONGEST_WAIT_S)
 
@@ -97,10 +100,10 @@ async def send_udp(arguments: Udp, call: Call) -> Answer:
         if arguments.hex
         else messages.TextPayload(arguments.text or "")
     )
-    config = sends.BroadcastConfig(
+    config = BroadcastConfig(
         target=arguments.target, payload=payload, multicast=arguments.multicast
     )
-    return await deliver(sends.BroadcastSend(config), call)
+    return await deliver(BroadcastSend(config), call)
 
 
 @tool()
@@ -135,13 +138,13 @@ async def listen(arguments: Listening, call: Call) -> Answer:
 
 
 @worded.register
-def _osc_sent(command: sends.OscSend, reply: int, call: Call) -> Answer:
+def _osc_sent(command: OscSend, reply: int, call: Call) -> Answer:
     summary = call.words.text("step.sent", count=reply, target=command.target)
     return Answer({"sent": True, "bytes": reply}, summary, ())
 
 
 @worded.register
-def _udp_sent(_: sends.BroadcastSend, reply: sends.BroadcastResult, call: Call) -> Answer:
+def _udp_sent(_: BroadcastSend, reply: BroadcastResult, call: Call) -> Answer:
     size = reply.bytes // max(reply.packets, 1)
     summary = call.words.text("step.sent", count=size, target=reply.resolved)
     return Answer({"sent": reply.packets > 0, "result": reply}, summary)

@@ -7,10 +7,10 @@ import msgspec
 from mcp_front.tool import Answer, Arguments, Call, shown_as, tool
 from mcp_front.tools.arguments import Headers
 from mcp_front.tools.sends.base import TlsArgument, deliver, with_files, worded
-from signallab.commands.sends.grpc import GrpcCall, GrpcResponse
 from signallab.documents.fields import about
 from signallab.documents.messages import Timeout
 from signallab.problems import problem
+from signallab.protocols.grpc.commands import GrpcCall, GrpcResponse
 from signallab.text import compact_json
 
 

@@ -7,13 +7,13 @@ import msgspec
 from mcp_front.tool import Answer, Arguments, Call, shown_as, tool
 from mcp_front.tools.arguments import Headers
 from mcp_front.tools.sends.base import TlsArgument, deliver, with_files, worded
-from signallab.commands import sends
-from signallab.documents import messages
 from signallab.documents.fields import about
-from signallab.documents.messages import Auth, Method, Payload, Timeout
+from signallab.documents.messages import Method, Payload, Timeout
 from signallab.errors import LabError
 from signallab.network.addresses import with_scheme
 from signallab.problems import problem
+from signallab.protocols.http.commands import HttpRequest, HttpResponse
+from signallab.protocols.http.request import Auth, HttpVersion, Request, StreamKind
 from signallab.text import CUT
 
 MAX_BODY = 16 * 1024
@@ -33,16 +33,16 @@ class Http(Arguments, kw_only=True):
     multipart: Annotated[
         Any, shown_as(type="object", description='{name: text or {"file": path}}')
     ] = None
-    version: messages.HttpVersion = "1.1"
+    version: HttpVersion = "1.1"
     tls: TlsArgument = {}
     connect_to: Annotated[str, about("use this address for the URL's host")] = ""
-    stream: messages.StreamKind | None = None
+    stream: StreamKind | None = None
     stream_max_ms: int = 0
     stream_max_events: int = 0
 
     @classmethod
     def accept(cls, value: Any) -> Any:
-        return messages.Request.accept(value)
+        return Request.accept(value)
 
 
 @tool()
@@ -52,12 +52,12 @@ async def send_http(arguments: Http, call: Call) -> Answer:
     given = {name: value for name, value in msgspec.to_builtins(arguments).items() if value}
     if arguments.body == "" and not given.keys() & {"body_file", "form", "multipart"}:
         given["body"] = ""
-    request = await with_files(messages.Request, **given | {"url": with_scheme(arguments.url)})
-    return await deliver(sends.HttpRequest(request), call)
+    request = await with_files(Request, **given | {"url": with_scheme(arguments.url)})
+    return await deliver(HttpRequest(request), call)
 
 
 @worded.register
-def _response(command: sends.HttpRequest, response: sends.HttpResponse, call: Call) -> Answer:
+def _response(command: HttpRequest, response: HttpResponse, call: Call) -> Answer:
     if not response.status:
         raise LabError(response.failure(command.request.url))
     whole = response.body.encode()

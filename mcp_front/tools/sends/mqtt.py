@@ -4,11 +4,11 @@ from typing import Annotated, Any
 
 from mcp_front.tool import Answer, Arguments, Call, tool
 from mcp_front.tools.sends.base import Hex, TlsArgument, deliver, with_files, worded
-from signallab.commands.sends.mqtt import ListenMqtt, MqttPublishOnce, listening_to
-from signallab.documents import mqtt
 from signallab.documents.fields import about
 from signallab.documents.messages import Payload, Qos
 from signallab.errors import located
+from signallab.protocols.mqtt import parts as mqtt
+from signallab.protocols.mqtt.commands import ListenMqtt, MqttPublishOnce, listening_to
 
 _AS_IN_NODE = about("as in the mqtt node")
 

@@ -6,11 +6,11 @@ from typing import Annotated
 from mcp_front.tool import Answer, Arguments, Call, tool
 from mcp_front.tools.arguments import Headers
 from mcp_front.tools.sends.base import Hex, TlsArgument, deliver, with_files
-from signallab.commands import sends
 from signallab.documents import messages
 from signallab.documents.fields import about
 from signallab.documents.messages import Payload, Timeout
 from signallab.problems import Problem, problem
+from signallab.protocols.ws.commands import WsConfig, WsExchange, WsMessage
 
 
 class Ws(Arguments):
@@ -33,10 +33,10 @@ class Ws(Arguments):
         if self.expect or self.expect_regex:
             yield from self.exactly_one("expect", "expect_regex", "wait")
 
-    def message(self) -> sends.WsMessage | None:
+    def message(self) -> WsMessage | None:
         if self.hex:
-            return sends.WsMessage(hex=self.hex)
-        return None if self.text is None else sends.WsMessage(self.text)
+            return WsMessage(hex=self.hex)
+        return None if self.text is None else WsMessage(self.text)
 
     def expectation(self) -> messages.Expectation | None:
         if self.expect:
@@ -50,12 +50,10 @@ class Ws(Arguments):
 async def send_ws(arguments: Ws, call: Call) -> Answer:
     """Open a WebSocket, send text or hex if given, wait for a reply if asked to, and close."""
     config = await with_files(
-        sends.WsConfig,
+        WsConfig,
         url=arguments.url,
         headers=arguments.headers,
         protocols=arguments.protocols,
         tls=arguments.tls or None,
     )
-    return await deliver(
-        sends.WsExchange(config, arguments.message(), arguments.expectation()), call
-    )
+    return await deliver(WsExchange(config, arguments.message(), arguments.expectation()), call)

@@ -1,1 +1,1 @@
-"""MQTT 3.1.1 and 5 without I/O: packets, their codec, topic matching and delivery."""
+"""MQTT 3.1.1 and 5: its nodes and commands, its codec, the broker's document, captured traffic."""

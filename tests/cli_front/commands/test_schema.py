@@ -9,10 +9,10 @@ from jsonschema import Draft7Validator
 from jsonschema.exceptions import best_match
 
 from cli_front.commands.schema import file_schema
-from signallab.documents.describe import describe
-from signallab.documents.experiment import read_experiment
 from signallab.documents.files import parse_yaml
 from signallab.documents.reading import Reader
+from signallab.experiments.describe import describe
+from signallab.experiments.experiment import read_experiment
 from signallab.library.bundle import BUNDLED
 from tests.cli_front.terminal import signallab
 

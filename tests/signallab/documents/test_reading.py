@@ -3,8 +3,8 @@ import json
 import pytest
 
 from signallab.documents.files import read_json
-from signallab.documents.validation import validate
 from signallab.errors import LabError
+from signallab.experiments.validation import validate
 from tests.engines import document, edges
 
 CLEAN = document(

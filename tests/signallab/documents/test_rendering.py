@@ -2,8 +2,8 @@ import pytest
 
 from signallab.documents.fields import rendered
 from signallab.documents.rendering import renderer, varying_texts
-from signallab.documents.validation import validate
 from signallab.errors import LabError
+from signallab.experiments.validation import validate
 from signallab.templating import Scope
 from tests.engines import document
 

@@ -4,8 +4,8 @@ from hypothesis import strategies as st
 
 from signallab.documents import yaml_text
 from signallab.documents.files import parse_yaml
-from signallab.documents.validation import validate
 from signallab.errors import LabError
+from signallab.experiments.validation import validate
 from signallab.preparing.sources import find_locally
 
 

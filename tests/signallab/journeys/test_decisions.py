@@ -2,10 +2,10 @@ from collections import Counter
 
 import pytest
 
-from signallab.documents import nodes
-from signallab.documents.nodes.journeys import Option
-from signallab.documents.validation import validate
 from signallab.errors import LabError
+from signallab.experiments import nodes
+from signallab.experiments.nodes.journeys import Option
+from signallab.experiments.validation import validate
 from signallab.journeys.decisions import chooser, pauser, rounds, status_asserted
 from signallab.templating import Scope
 from tests.engines import document

@@ -1,6 +1,6 @@
 import pytest
 
-from signallab.documents.validation import validate
+from signallab.experiments.validation import validate
 from signallab.journeys.feeding import Feeder
 from signallab.templating import Scope
 from tests.engines import document

@@ -1,7 +1,7 @@
 import pytest
 
-from signallab.documents.validation import validate
 from signallab.errors import LabError
+from signallab.experiments.validation import validate
 from signallab.load.options import parse_threshold
 from signallab.load.quick import load_document
 

@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from signallab.documents.loads import Constant, Poisson, Ramp, Spike, Steps
-from signallab.documents.validation import fitting_timeout, validate
 from signallab.errors import LabError
+from signallab.experiments.validation import fitting_timeout, validate
 from signallab.load.quick import capacity_document
 from signallab.load.schedule import CHUNK, moments
 from tests.engines import document

@@ -9,7 +9,7 @@ from websockets.frames import Frame, Opcode
 
 from signallab.protocols.mqtt.codec import encode
 from signallab.protocols.mqtt.packets import V5, V311, Connack, Connect, Publish
-from signallab.protocols.osc import stream_framer
+from signallab.protocols.osc.codec import stream_framer
 from signallab.traffic.pcap import PcapWriter
 from tests.signallab.traffic.captures import (
     GET,

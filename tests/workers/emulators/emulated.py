@@ -4,10 +4,10 @@ import json
 import socket
 
 from signallab.commands.emulators import EmulatorDown, EmulatorExchanges, EmulatorStart
-from signallab.documents.emulators import Emulator
 from signallab.documents.fields import rendered
 from signallab.documents.reading import read
-from signallab.documents.validation import check_emulator
+from signallab.experiments.emulators import Emulator
+from signallab.experiments.validation import check_emulator
 from signallab.network.addresses import parse_bind
 from signallab.templating import Scope
 from tests.engines import PATIENCE_S, eventually

@@ -1,6 +1,6 @@
 import pytest
 
-from signallab.documents.emulators import RouteCondition
+from signallab.protocols.http.emulator import RouteCondition
 from workers.emulators.http.matching import RequestMatcher
 
 

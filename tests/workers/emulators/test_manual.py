@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from signallab.documents.emulators import Emulator
 from signallab.documents.reading import read
-from signallab.documents.validation import check_emulator
+from signallab.experiments.emulators import Emulator
+from signallab.experiments.validation import check_emulator
 from tests.workers.emulators.emulated import Emulated
 
 DOCS = Path(__file__).parents[3] / "docs"

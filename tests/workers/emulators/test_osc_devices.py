@@ -3,11 +3,11 @@
 import pytest
 
 from signallab.commands.emulators import EmulatorExchanges, EmulatorUpdate
-from signallab.documents.emulators import OscRule as WrittenRule
 from signallab.network.addresses import parse_target
 from signallab.preparing.emulating import emulator_start
 from signallab.preparing.sources import checked
-from signallab.protocols.osc import decode
+from signallab.protocols.osc.codec import decode
+from signallab.protocols.osc.emulator import OscRule as WrittenRule
 from workers.emulators.osc import OscRule, requests_in
 from workers.emulators.rules import Setting
 from workers.protocols.osc import encode

@@ -8,7 +8,7 @@ import pytest
 
 from signallab.commands.emulators import EmulatorExchanges
 from signallab.preparing.emulating import emulator_start
-from signallab.protocols.osc import decode
+from signallab.protocols.osc.codec import decode
 from tests.engines import PATIENCE_S, Engine, eventually
 from tests.workers.load.targets import constant, flat_out
 

@@ -1,9 +1,9 @@
 import pytest
 
-from signallab.documents.mqtt import MqttConfig
 from signallab.errors import LabError
 from signallab.protocols.mqtt import packets as p
 from signallab.protocols.mqtt.codec import Reader, encode
+from signallab.protocols.mqtt.parts import MqttConfig
 from workers.mqtt.session import Session
 
 

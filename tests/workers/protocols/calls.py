@@ -3,10 +3,10 @@
 import pytest
 
 from signallab.commands.runs import ExperimentRun
-from signallab.commands.sends import HttpRequest
-from signallab.documents.messages import Request
 from signallab.documents.reading import read
 from signallab.errors import LabError
+from signallab.protocols.http.commands import HttpRequest
+from signallab.protocols.http.request import Request
 from tests.engines import PATIENCE_S, document, last_step
 
 #: For a wait that is expected to match, however busy the machine is.

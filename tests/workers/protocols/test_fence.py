@@ -2,9 +2,13 @@
 
 import pytest
 
-from signallab.commands import sends
 from signallab.commands.runs import ExperimentRun
 from signallab.documents.messages import TextPayload
+from signallab.protocols.mqtt.commands import MqttPublishOnce
+from signallab.protocols.mqtt.parts import MqttConfig
+from signallab.protocols.osc.commands import OscSend
+from signallab.protocols.udp.commands import BroadcastConfig, BroadcastSend
+from signallab.protocols.ws.commands import WsConfig, WsExchange
 from tests.engines import Engine, document
 from tests.workers.protocols.calls import http, refusal, request
 from tests.workers.protocols.servers import http_server, tcp_server, udp_server, ws_server
@@ -38,7 +42,7 @@ def assert_fenced(engine, nodes, commands):
 def test_what_is_allowed_is_reached_directly_whatever_proxy_the_environment_names(fenced, proxy):
     with http_server() as web, ws_server() as sockets:
         assert fenced.call(request(f"http://localhost:{web.port}")).body == "ok"
-        assert fenced.call(sends.WsExchange(sends.WsConfig(sockets.url))).closed.code == 1000
+        assert fenced.call(WsExchange(WsConfig(sockets.url))).closed.code == 1000
     assert not proxy.seen
 
 
@@ -54,8 +58,8 @@ def test_no_connection_is_made(fenced):
         ]
         commands = [
             request(f"http://{server.target}"),
-            sends.WsExchange(sends.WsConfig(f"ws://{server.target}")),
-            sends.MqttPublishOnce(sends.MqttConfig(**place), "a"),
+            WsExchange(WsConfig(f"ws://{server.target}")),
+            MqttPublishOnce(MqttConfig(**place), "a"),
             ExperimentRun(document({"type": "wait_mqtt", "topic": "a", **place})),
         ]
         assert_fenced(fenced, nodes, commands)
@@ -70,8 +74,8 @@ def test_no_datagram_is_sent_not_even_to_the_allowed_targets_of_a_list(fenced):
             {"type": "udp", "target": both, "reply": {}},
         ]
         commands = [
-            sends.OscSend(outside.target, "/a"),
-            sends.BroadcastSend(sends.BroadcastConfig(target=both, payload=TextPayload("x"))),
+            OscSend(outside.target, "/a"),
+            BroadcastSend(BroadcastConfig(target=both, payload=TextPayload("x"))),
         ]
         assert_fenced(fenced, nodes, commands)
     assert inside.seen.empty() and outside.seen.empty()

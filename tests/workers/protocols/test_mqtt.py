@@ -7,11 +7,12 @@ import pytest
 
 from bench.peers import mosquitto, program
 from signallab.commands.emulators import EmulatorDown, EmulatorStart
-from signallab.commands.sends import DatagramHeard, MqttConfig, MqttPublishOnce
-from signallab.commands.sends.mqtt import UNHEARD, ListenMqtt, listening_to
-from signallab.documents.emulators import Emulator
+from signallab.experiments.emulators import Emulator
 from signallab.network.addresses import parse_bind
 from signallab.preparing.sources import checked
+from signallab.protocols.mqtt.commands import UNHEARD, ListenMqtt, MqttPublishOnce, listening_to
+from signallab.protocols.mqtt.parts import MqttConfig
+from signallab.protocols.udp.commands import DatagramHeard
 from tests.cli_front.terminal import signallab
 from tests.engines import PATIENCE_S, Events, eventually, fixed_port
 from tests.workers.mqtt.brokers import mosquitto_at

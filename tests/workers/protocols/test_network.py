@@ -4,8 +4,8 @@ from contextlib import closing
 
 import pytest
 
-from signallab.documents.messages import Request
 from signallab.network.addresses import Address
+from signallab.protocols.http.request import Request
 from signallab.settings.engine import engine_options
 from tests.workers.protocols.servers import http_server
 from workers.protocols.http.client import exchange

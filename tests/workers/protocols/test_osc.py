@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bench.peers import program
-from signallab.documents.messages import ArgTest, OscArg
 from signallab.errors import LabError
+from signallab.protocols.osc.parts import ArgTest, OscArg
 from tests.workers.protocols.servers import bundle
 from workers.protocols import osc
 

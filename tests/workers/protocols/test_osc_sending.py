@@ -15,13 +15,14 @@ from pythonosc.tcp_client import SimpleTCPClient
 from bench.peers import program
 from signallab.commands.emulators import EmulatorExchanges
 from signallab.commands.jobs import JobsList
-from signallab.commands.sends import Listen, OscSend
-from signallab.documents.osc import time_of
+from signallab.commands.sends import Listen
 from signallab.errors import LabError
 from signallab.network.addresses import parse_target
 from signallab.preparing.emulating import emulator_start
 from signallab.preparing.sources import checked
-from signallab.protocols.osc import decode
+from signallab.protocols.osc.codec import decode
+from signallab.protocols.osc.commands import OscSend
+from signallab.protocols.osc.parts import time_of
 from tests.cli_front.terminal import signallab
 from tests.engines import PATIENCE_S, eventually, fixed_port, last_step
 from workers.protocols.osc import bundled, encode

@@ -5,10 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from signallab.documents.fields import rendered
-from signallab.documents.nodes import Osc
 from signallab.documents.reading import read
 from signallab.documents.rendering import varying_texts
 from signallab.errors import LabError
+from signallab.protocols.osc.nodes import Osc
 from signallab.templating import Scope
 from workers.protocols.osc import packet_of
 from workers.protocols.osc_templates import packet_builder

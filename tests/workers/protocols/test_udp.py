@@ -4,8 +4,10 @@ import subprocess
 import pytest
 
 from bench.peers import program
-from signallab.commands.sends import BroadcastConfig, BroadcastSend, OscSend
-from signallab.documents.messages import HexPayload, OscArg, TextPayload
+from signallab.documents.messages import HexPayload, TextPayload
+from signallab.protocols.osc.commands import OscSend
+from signallab.protocols.osc.parts import OscArg
+from signallab.protocols.udp.commands import BroadcastConfig, BroadcastSend
 from tests.engines import PATIENCE_S, eventually, fixed_port, last_step
 from tests.workers.protocols.calls import LONG, kept, refusal
 from tests.workers.protocols.servers import udp_server

@@ -1,7 +1,7 @@
 import socket
 
-from signallab.commands.sends import WsConfig, WsExchange, WsMessage
 from signallab.documents.messages import Expectation
+from signallab.protocols.ws.commands import WsConfig, WsExchange, WsMessage
 from tests.engines import PATIENCE_S, edges
 from tests.workers.protocols.calls import LONG, kept, refusal
 from tests.workers.protocols.servers import http_server, ws_server

@@ -6,7 +6,7 @@ import pytest
 
 import signallab as api
 from signallab.network.addresses import parse_target
-from signallab.protocols.osc import decode
+from signallab.protocols.osc.codec import decode
 from tests.cli_front.terminal import signallab
 from tests.engines import PATIENCE_S, eventually
 from tests.hosts import lab_host

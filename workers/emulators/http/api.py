@@ -5,8 +5,9 @@ from functools import cache, partial
 
 from msgspec.structs import replace
 
-from signallab.documents.emulators import DownFault, HttpEmulator, Response, Route
+from signallab.documents.emulators import DownFault
 from signallab.errors import LabError
+from signallab.protocols.http.emulator import HttpEmulator, Response, Route
 from signallab.results.services import NearMiss
 from workers.emulators.http import cors, misses
 from workers.emulators.http.paths import segments

@@ -5,8 +5,8 @@ import re
 import zlib
 from collections.abc import Callable, Iterator
 
-from signallab.documents.emulators.http import Chunk, Response, ServerEvent, from_base64
 from signallab.errors import LabError
+from signallab.protocols.http.emulator import Chunk, Response, ServerEvent, from_base64
 from signallab.templating import Scope, compile_template
 from signallab.templating.hexadecimal import from_hex
 from signallab.text import cut

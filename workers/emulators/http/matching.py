@@ -3,9 +3,9 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from signallab.documents.emulators import RouteCondition
-from signallab.documents.messages import Condition
 from signallab.errors import LabError
+from signallab.protocols.http.emulator import RouteCondition
+from signallab.protocols.http.request import Condition
 from signallab.templating import as_str, follow, parse_path, structured
 from signallab.templating.matching import holds
 from workers.emulators.http.paths import PathPattern, segments

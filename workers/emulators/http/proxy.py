@@ -9,10 +9,10 @@ from urllib.parse import quote
 import httpx
 
 from signallab.commands.emulators import page_of
-from signallab.documents.emulators.http import MAX_BINARY_BODY, HttpEmulator
-from signallab.documents.ports import leads_to
 from signallab.errors import LabError
+from signallab.experiments.ports import leads_to
 from signallab.network.addresses import Address
+from signallab.protocols.http.emulator import MAX_BINARY_BODY, HttpEmulator
 from signallab.results.services import Passage, Recording
 from signallab.settings.engine import EngineOptions
 from workers.emulators.http.replies import Head

@@ -8,10 +8,10 @@ from urllib.parse import quote
 import msgspec
 
 from signallab.documents.emulators.base import Reaction
-from signallab.documents.emulators.http import Resource
 from signallab.documents.files import parse_value
 from signallab.errors import located
 from signallab.problems import problem
+from signallab.protocols.http.emulator import Resource
 from signallab.templating import Scope, as_str
 from signallab.text import cut
 from workers.emulators.http.matching import RequestMatcher

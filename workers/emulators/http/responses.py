@@ -6,8 +6,8 @@ from itertools import accumulate
 from msgspec.structs import replace
 
 from signallab.documents.emulators.base import FollowUp
-from signallab.documents.emulators.http import Response, Route
 from signallab.errors import located
+from signallab.protocols.http.emulator import Response, Route
 from signallab.templating import Scope, compile_template
 from workers.emulators.content_types import JSON, TEXT, type_of
 from workers.emulators.http import content

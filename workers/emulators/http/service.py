@@ -5,8 +5,8 @@ import logging
 import time
 
 from signallab.commands.emulators import Arrival, EmulatorRecording
-from signallab.documents.emulators import HttpEmulator
 from signallab.errors import LabError, located
+from signallab.protocols.http.emulator import HttpEmulator
 from signallab.results.services import Recording
 from signallab.wire.link import Emit
 from workers.emulators.connections import StreamService

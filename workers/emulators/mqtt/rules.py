@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 from signallab.documents import field_rules
-from signallab.documents.emulators import mqtt as document
+from signallab.protocols.mqtt import emulator as document
 from signallab.protocols.mqtt.packets import (
     V5,
     Connack,

@@ -7,13 +7,11 @@ from time import perf_counter
 
 from msgspec.structs import replace
 
-from signallab.documents import emulators
 from signallab.documents.emulators.base import Periodic
-from signallab.documents.emulators.mqtt import MqttAnswer, Retained
-from signallab.documents.mqtt import payload_of
 from signallab.errors import LabError
 from signallab.problems import problem
 from signallab.protocols.mqtt.codec import library
+from signallab.protocols.mqtt.emulator import MqttAnswer, MqttEmulator, Retained
 from signallab.protocols.mqtt.packets import (
     V5,
     V311,
@@ -24,6 +22,7 @@ from signallab.protocols.mqtt.packets import (
     Suback,
     Subscribe,
 )
+from signallab.protocols.mqtt.parts import payload_of
 from signallab.results.services import EmulatorCounts
 from workers.emulators.connections import StreamService
 from workers.emulators.exchanges import RawExchange, WordedExchange
@@ -42,7 +41,7 @@ class MqttService(StreamService):
 
     rules: Sequence[MqttRule]
 
-    def __init__(self, document: emulators.MqttEmulator, setting: Setting, job: JobContext) -> None:
+    def __init__(self, document: MqttEmulator, setting: Setting, job: JobContext) -> None:
         super().__init__(document, setting, job)
         for version in (V311, V5):  # Now, so that the first client does not wait for the import.
             library(version)
@@ -50,7 +49,7 @@ class MqttService(StreamService):
         self._login: tuple[str, bytes] | None = None
         self._given: list[Retained] = []
 
-    async def configure(self, document: emulators.MqttEmulator, setting: Setting) -> None:
+    async def configure(self, document: MqttEmulator, setting: Setting) -> None:
         """An update retains only the messages that are new, so what clients retained stays."""
         rules = [MqttRule(at, rule, setting) for at, rule in enumerate(document.rules, 1)]
         for each in document.retained:

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec import msgpack
 
-from signallab.commands.sends.grpc import GrpcCall
-from signallab.documents.nodes.grpc import STATUS_NAMES, Grpc
 from signallab.errors import LabError
 from signallab.load.evidence import MAX_SAMPLE_BYTES
 from signallab.problems import problem
+from signallab.protocols.grpc.commands import GrpcCall
+from signallab.protocols.grpc.nodes import STATUS_NAMES, Grpc
 from signallab.text import compact_json, cut
 from workers.checks import Response
 from workers.load.answers import FAILED, Answer, BodySink, name_of, outcome

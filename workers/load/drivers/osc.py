@@ -5,10 +5,10 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
-from signallab.documents.nodes import Osc
-from signallab.documents.osc import Transport, is_relative
 from signallab.errors import LabError
 from signallab.network.addresses import Address, parse_target
+from signallab.protocols.osc.nodes import Osc
+from signallab.protocols.osc.parts import Transport, is_relative
 from signallab.templating import Scope
 from workers.load.answers import FAILED, OK, Answer
 from workers.load.channel import Channel, Waiter, open_channel

@@ -6,11 +6,10 @@ from functools import partial
 from time import perf_counter
 
 from signallab.documents.framing import Delimiter, Framing
-from signallab.documents.nodes import Tcp
-from signallab.documents.nodes.tcp import TcpReply
 from signallab.errors import LabError
 from signallab.network.addresses import Address, parse_host
 from signallab.protocols.framing import Framer, framer
+from signallab.protocols.tcp.nodes import Tcp, TcpReply
 from signallab.templating.hexadecimal import from_hex
 from signallab.templating.matching import payload_matcher
 from workers.load.answers import FAILED, OK, RESET, SENT, Answer

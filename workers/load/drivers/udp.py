@@ -10,11 +10,11 @@ from typing import Any, TypeVar, cast
 from msgspec import msgpack
 
 from signallab.documents.field_rules import MAX_DATAGRAM
-from signallab.documents.nodes import Osc, Udp
-from signallab.documents.osc import Multicast
 from signallab.errors import LabError, located
 from signallab.network.addresses import Address, parse_bind, parse_targets
 from signallab.problems import problem
+from signallab.protocols.osc.nodes import Osc
+from signallab.protocols.udp.nodes import Multicast, Udp
 from signallab.templating import Scope, compile_template
 from signallab.templating.hexadecimal import from_hex
 from signallab.templating.matching import payload_matcher

@@ -9,11 +9,11 @@ from websockets.asyncio.client import ClientConnection
 from websockets.frames import DATA_OPCODES, Frame, Opcode
 from websockets.protocol import State
 
-from signallab.commands.sends import WsConfig
-from signallab.documents.nodes import WaitWs, WsClose, WsConnect, WsSend
 from signallab.errors import LabError
 from signallab.network.addresses import parse_url
 from signallab.problems import problem
+from signallab.protocols.ws.commands import WsConfig
+from signallab.protocols.ws.nodes import WaitWs, WsClose, WsConnect, WsSend
 from signallab.templating.hexadecimal import from_hex
 from signallab.templating.matching import payload_matcher
 from signallab.text import cut

@@ -12,9 +12,9 @@ from typing import Any
 
 import msgspec
 
-from signallab.documents import nodes
 from signallab.documents.rendering import renderer, varying_texts
 from signallab.errors import LabError, located
+from signallab.experiments import nodes
 from signallab.problems import Problem
 from signallab.templating import Parts, Scope, parse_path
 from workers import checks

@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import takewhile
 from typing import Any
 
-from signallab.documents import nodes
-from signallab.documents.load_checks import is_measured
-from signallab.documents.nodes.journeys import nested_steps, step_lists
 from signallab.errors import LabError
+from signallab.experiments import nodes
+from signallab.experiments.load_checks import is_measured
+from signallab.experiments.nodes.journeys import nested_steps, step_lists
 from signallab.journeys import decisions
 from workers.load.answers import is_answer
 from workers.load.driver import Driver

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import httpx
 
-from signallab.commands.sends.grpc import GrpcCall, GrpcResponse
-from signallab.documents.nodes.grpc import GrpcStatus, parse_method
-from signallab.documents.protos import require_grpc
 from signallab.errors import LabError
+from signallab.protocols.grpc.commands import GrpcCall, GrpcResponse
+from signallab.protocols.grpc.nodes import GrpcStatus, parse_method
+from signallab.protocols.grpc.protos import require_grpc
 from workers.protocols.grpc import wire
 from workers.protocols.http.answers import EventTimes
 from workers.protocols.http.client import Trip

@@ -9,9 +9,9 @@ from google.protobuf import descriptor_pb2, descriptor_pool, json_format, messag
 from google.protobuf.message import DecodeError, EncodeError
 
 from signallab.documents.files import parse_json
-from signallab.documents.nodes.grpc import parse_method
-from signallab.documents.protos import ProtoFile
 from signallab.errors import LabError, located
+from signallab.protocols.grpc.nodes import parse_method
+from signallab.protocols.grpc.protos import ProtoFile
 from signallab.text import cut, nearest
 from workers.protocols.grpc.plain import PlainReader, has_own_json
 

@@ -3,9 +3,9 @@
 from struct import Struct
 from urllib.parse import unquote
 
-from signallab.commands.sends.grpc import GrpcCall
-from signallab.documents.nodes.grpc import STATUS_NAMES, GrpcStatus, parse_server
 from signallab.errors import LabError
+from signallab.protocols.grpc.commands import GrpcCall
+from signallab.protocols.grpc.nodes import STATUS_NAMES, GrpcStatus, parse_server
 from signallab.text import cut
 from signallab.version import __version__
 from workers.protocols import credentials

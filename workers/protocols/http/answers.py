@@ -5,9 +5,9 @@ from array import array
 import httpx
 from msgspec import UNSET
 
-from signallab.commands.sends.http import HttpResponse, StreamTimes
-from signallab.documents.messages import Request
 from signallab.errors import LabError
+from signallab.protocols.http.commands import HttpResponse, StreamTimes
+from signallab.protocols.http.request import Request
 from workers.protocols.http.bodies import MAX_BODY, Decompressor, as_declared_text, header_values
 from workers.protocols.http.connections import Head
 from workers.protocols.http.streams import READERS

@@ -8,9 +8,9 @@ from contextlib import asynccontextmanager
 import h11
 import httpx
 
-from signallab.commands.sends.http import HttpResponse
-from signallab.documents.messages import Request
 from signallab.errors import LabError
+from signallab.protocols.http.commands import HttpResponse
+from signallab.protocols.http.request import Request
 from signallab.text import cut
 from workers.protocols.credentials import MAX_REDIRECTS
 from workers.protocols.http.answers import Answer

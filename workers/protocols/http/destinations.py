@@ -3,9 +3,9 @@
 from collections.abc import Hashable
 from typing import NamedTuple
 
-from signallab.documents.messages import HttpVersion, Request
 from signallab.documents.tls import Tls
 from signallab.errors import LabError
+from signallab.protocols.http.request import HttpVersion, Request
 from signallab.settings.engine import EngineOptions
 from workers.protocols.http.requests import ALPN, Origin
 from workers.protocols.network import Route, after_redirect, find_route

@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 
-from signallab.documents.messages import DigestAuth
+from signallab.protocols.http.request import DigestAuth
 
 _HASHES = {b"MD5": "md5", b"SHA-256": "sha256", b"SHA-512-256": "sha512_256"}
 #: A parameter with its value, quoted or bare, or else a word alone, which names a scheme.

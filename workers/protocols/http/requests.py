@@ -9,10 +9,10 @@ from typing import NamedTuple
 from urllib.parse import quote, unquote, urlencode, urljoin, urlsplit
 
 from signallab.documents import field_rules
-from signallab.documents.bodies import FormPart
-from signallab.documents.messages import BasicAuth, DigestAuth, Request
 from signallab.errors import LabError, located
 from signallab.network.addresses import USUAL_PORTS, Address, parse_url
+from signallab.protocols.http.bodies import FormPart
+from signallab.protocols.http.request import BasicAuth, DigestAuth, Request
 from signallab.text import cut
 from signallab.version import __version__
 from workers.protocols import credentials

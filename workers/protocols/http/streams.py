@@ -4,8 +4,8 @@ from typing import Any
 
 import msgspec
 
-from signallab.documents.messages import StreamKind
 from signallab.problems import Problem, problem
+from signallab.protocols.http.request import StreamKind
 from signallab.text import cut
 
 #: The most bytes of one line or event. Images arrive in events, so this is generous.

@@ -1,6 +1,6 @@
 """Steps that check, extract from or branch on what the branch already has."""
 
-from signallab.documents import nodes
+from signallab.experiments import nodes
 from signallab.text import as_text, cut
 from workers import checks
 from workers.run.context import Done, Step, performs

@@ -1,7 +1,7 @@
 """Steps that only steer the run."""
 
-from signallab.documents import nodes
 from signallab.errors import LabError, located
+from signallab.experiments import nodes
 from signallab.journeys.decisions import pauser
 from signallab.templating.matching import compare
 from signallab.text import cut

@@ -4,9 +4,9 @@ import asyncio
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
 
-from signallab.documents import nodes
-from signallab.documents.nodes.journeys import nested_steps
 from signallab.errors import LabError, located
+from signallab.experiments import nodes
+from signallab.experiments.nodes.journeys import nested_steps
 from signallab.journeys.decisions import chooser, rounds
 from signallab.journeys.feeding import Feeder
 from workers.run.attempts import execute

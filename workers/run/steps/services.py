@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from signallab.commands.base import Job, JobStart
+from signallab.command_types import Job, JobStart
 from signallab.commands.emulators import EmulatorDown, EmulatorStart
 from signallab.commands.relays import NetsimCut, NetsimSetProfile, NetsimStart, RelayConfig
-from signallab.documents import nodes
 from signallab.documents.fields import rendered
 from signallab.documents.messages import MAX_SEED
-from signallab.documents.nodes.relays import ImpairmentCut
 from signallab.errors import LabError
+from signallab.experiments import nodes
+from signallab.experiments.nodes.relays import ImpairmentCut
 from signallab.network.addresses import parse_bind
 from signallab.preparing.emulating import emulator_url
 from signallab.problems import FieldRef

@@ -4,11 +4,16 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from signallab.commands.sends import MqttConfig
 from signallab.documents import nodes
 from signallab.documents.fields import rendered
 from signallab.errors import LabError, located
 from signallab.network.addresses import parse_bind
+from signallab.protocols.http.nodes import WaitHttp
+from signallab.protocols.mqtt.nodes import WaitMqtt
+from signallab.protocols.mqtt.parts import MqttConfig
+from signallab.protocols.osc.nodes import WaitOsc
+from signallab.protocols.udp.nodes import WaitUdp
+from signallab.protocols.ws.nodes import WaitWs
 from workers.emulators.http.matching import RequestMatcher
 from workers.protocols import ws
 from workers.protocols.inbox import Inbox, Match, Received, Test, osc_test, payload_test, summary
@@ -16,26 +21,26 @@ from workers.run.context import Abandoned, Done, Run, Step, opens, performs
 from workers.run.sockets import Sockets
 
 
-@opens(nodes.WaitOsc, nodes.WaitUdp)
+@opens(WaitOsc, WaitUdp)
 async def open_port(node: nodes.Wait, run: Run) -> None:
     """Listen before the first step, so that an early message is not lost."""
-    assert isinstance(node, nodes.WaitOsc | nodes.WaitUdp)
+    assert isinstance(node, WaitOsc | WaitUdp)
     with located(field="bind"):
-        if isinstance(node, nodes.WaitOsc) and node.transport != "udp":
+        if isinstance(node, WaitOsc) and node.transport != "udp":
             await run.shared(Sockets).open_osc_stream(node, parse_bind(node.bind))
         else:
             await run.shared(Sockets).open_udp(node, parse_bind(node.bind))
 
 
-@opens(nodes.WaitHttp)
-async def open_http(node: nodes.WaitHttp, run: Run) -> None:
+@opens(WaitHttp)
+async def open_http(node: WaitHttp, run: Run) -> None:
     """Listen before the first step, so that an early request is not lost."""
     with located(field="bind"):
         await run.shared(Sockets).open_http(node, parse_bind(node.bind))
 
 
-@opens(nodes.WaitMqtt)
-async def subscribe(node: nodes.WaitMqtt, run: Run) -> None:
+@opens(WaitMqtt)
+async def subscribe(node: WaitMqtt, run: Run) -> None:
     """Subscribe before the first step, so that an early message is not lost."""
     # The pattern may need variables, which do not exist yet.
     node = rendered(replace(node, mode="any", pattern=""), run.scope(node))
@@ -44,20 +49,20 @@ async def subscribe(node: nodes.WaitMqtt, run: Run) -> None:
         await run.shared(Sockets).subscribe(node, config, node.topic)
 
 
-@performs(nodes.WaitOsc)
-async def wait_osc(node: nodes.WaitOsc, step: Step) -> Done:
+@performs(WaitOsc)
+async def wait_osc(node: WaitOsc, step: Step) -> Done:
     """Wait for an OSC message whose address and arguments match the node's."""
     return await _wait(node, step, osc_test(node.address, node.args))
 
 
-@performs(nodes.WaitUdp)
-async def wait_udp(node: nodes.WaitUdp, step: Step) -> Done:
+@performs(WaitUdp)
+async def wait_udp(node: WaitUdp, step: Step) -> Done:
     """Wait for a datagram whose bytes match the node's pattern."""
     return await _wait(node, step, payload_test(node.mode, node.pattern))
 
 
-@performs(nodes.WaitMqtt)
-async def wait_mqtt(node: nodes.WaitMqtt, step: Step) -> Done:
+@performs(WaitMqtt)
+async def wait_mqtt(node: WaitMqtt, step: Step) -> Done:
     """Wait for a matching message. A retry first renews a lost subscription."""
     sockets = step.run.shared(Sockets)
     subscription = sockets.subscriptions[sockets.inboxes[node.id]]
@@ -69,15 +74,15 @@ async def wait_mqtt(node: nodes.WaitMqtt, step: Step) -> Done:
     return await _wait(node, step, ws.message_test(node.mode, node.pattern))
 
 
-@performs(nodes.WaitWs)
-async def wait_ws(node: nodes.WaitWs, step: Step) -> Done:
+@performs(WaitWs)
+async def wait_ws(node: WaitWs, step: Step) -> Done:
     """Wait for a matching message on a WebSocket that an earlier step opened."""
     inbox = step.run.shared(Sockets).websocket(node.connection).inbox
     return await _wait(node, step, ws.message_test(node.mode, node.pattern), inbox)
 
 
-@performs(nodes.WaitHttp)
-async def wait_http(node: nodes.WaitHttp, step: Step) -> Done:
+@performs(WaitHttp)
+async def wait_http(node: WaitHttp, step: Step) -> Done:
     """Wait for a request with the node's method, path and conditions."""
     matcher = RequestMatcher(node.method, node.path, node.when)
 

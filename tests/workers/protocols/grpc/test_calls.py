@@ -8,11 +8,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bench.peers import nginx
-from signallab.commands.sends.grpc import GrpcCall
 from signallab.documents.attaching import attach
-from signallab.documents.protos import ProtoFile
 from signallab.errors import LabError
 from signallab.preparing.sources import checked
+from signallab.protocols.grpc.commands import GrpcCall
+from signallab.protocols.grpc.protos import ProtoFile
 from tests.cli_front.terminal import signallab
 from tests.engines import last_step
 from tests.workers.protocols.calls import LONG, refusal

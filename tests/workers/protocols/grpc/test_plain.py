@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from signallab.documents.protos import ProtoFile
 from signallab.errors import LabError
+from signallab.protocols.grpc.protos import ProtoFile
 from workers.protocols.grpc.schemas import Method, files_in
 
 PROTO = """

@@ -11,7 +11,7 @@ from contextlib import closing
 import pytest
 
 from bench.peers import nginx
-from signallab.documents.messages import Request
+from signallab.protocols.http.request import Request
 from signallab.settings.engine import engine_options
 from tests.cli_front.terminal import signallab
 from tests.engines import PATIENCE_S, last_step

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from signallab.documents.messages import DigestAuth
+from signallab.protocols.http.request import DigestAuth
 from workers.protocols.http.digest import DigestLogin, digest_challenges
 
 QUOTED = st.text('ab ,="\\é', max_size=8).map(

@@ -10,7 +10,7 @@ from hyperframe.frame import GoAwayFrame
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from signallab.documents.messages import Request
+from signallab.protocols.http.request import Request
 from workers.protocols.http import http2
 from workers.protocols.http.http2 import Http2Client, Http2Error, Loss, Stream, request_fields
 from workers.protocols.http.requests import prepare

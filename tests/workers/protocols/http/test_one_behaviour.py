@@ -15,11 +15,11 @@ from websockets.server import ServerProtocol
 
 from bench.peers import program
 from signallab.commands.loads import LoadPlan
-from signallab.commands.sends import HttpRequest
 from signallab.documents.loads import Load
-from signallab.documents.messages import Request
-from signallab.documents.nodes import Http
 from signallab.documents.reading import read
+from signallab.protocols.http.commands import HttpRequest
+from signallab.protocols.http.nodes import Http
+from signallab.protocols.http.request import Request
 from signallab.settings.engine import engine_options
 from tests.cli_front.terminal import signallab
 from tests.engines import PATIENCE_S, last_step

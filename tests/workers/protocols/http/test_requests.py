@@ -10,10 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from signallab.documents.attachments import File
-from signallab.documents.bodies import FormPart
-from signallab.documents.messages import Request
 from signallab.documents.reading import read
 from signallab.errors import LabError
+from signallab.protocols.http.bodies import FormPart
+from signallab.protocols.http.request import Request
 from workers.protocols.http.bodies import MAX_BODY, decoded_body
 from workers.protocols.http.requests import prepare, redirected, target_of
 

@@ -6,10 +6,10 @@ import trustme
 from cryptography.hazmat.primitives import serialization
 
 from bench.peers import nginx
-from signallab.commands.sends import WsConfig, WsExchange
 from signallab.documents.attachments import File
 from signallab.documents.tls import Tls
 from signallab.errors import LabError
+from signallab.protocols.ws.commands import WsConfig, WsExchange
 from tests.cli_front.terminal import signallab
 from tests.engines import Engine, document
 from tests.workers.load.targets import flat_out, outcome

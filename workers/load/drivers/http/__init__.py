@@ -1,6 +1,6 @@
 """HTTP under load. `workers.protocols.http` decides what is sent; this carries it quickly."""
 
-from signallab.documents.nodes import Http
+from signallab.protocols.http.nodes import Http
 from workers.load.drivers.http.driver import HttpDriver
 from workers.load.drivers.http.streaming import StreamingDriver
 from workers.load.setting import Setting

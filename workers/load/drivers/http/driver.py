@@ -2,11 +2,11 @@
 
 from urllib.parse import urljoin
 
-from signallab.documents.messages import DigestAuth
-from signallab.documents.nodes import Http
 from signallab.errors import LabError
 from signallab.load.evidence import MAX_SAMPLE_BYTES
 from signallab.problems import problem
+from signallab.protocols.http.nodes import Http
+from signallab.protocols.http.request import DigestAuth
 from signallab.text import CUT, cut
 from workers.checks import Response
 from workers.load.answers import STALE, Answer, BodySink

@@ -10,9 +10,9 @@ from typing import Any, Literal
 
 from signallab.documents import field_rules
 from signallab.documents.fields import Text, rewritten
-from signallab.documents.messages import Request
 from signallab.documents.varying import holes_of
 from signallab.errors import LabError, located
+from signallab.protocols.http.request import Request
 from signallab.templating import MAX_RENDERED, Expression, Scope, as_str
 from workers.load.drivers.http.heads import serialized
 from workers.load.setting import Setting

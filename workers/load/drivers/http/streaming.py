@@ -2,10 +2,10 @@
 
 from functools import cached_property
 
-from signallab.documents.messages import StreamKind
 from signallab.errors import LabError
 from signallab.load.evidence import MAX_SAMPLE_BYTES
 from signallab.problems import Problem, problem
+from signallab.protocols.http.request import StreamKind
 from workers.checks import Response
 from workers.load.answers import Answer, BodySink, outcome
 from workers.load.driver import Outgoing

@@ -2,11 +2,11 @@
 
 from msgspec.structs import replace
 
-from signallab.documents.mqtt import MqttConfig
-from signallab.documents.nodes import Mqtt
 from signallab.documents.rendering import renderer
 from signallab.documents.varying import holes_of
+from signallab.protocols.mqtt.nodes import Mqtt
 from signallab.protocols.mqtt.packets import Publish
+from signallab.protocols.mqtt.parts import MqttConfig
 from signallab.templating import Scope
 from workers.load.driver import Batcher, Driver, Outgoing, packed
 from workers.load.drivers.mqtt.clients import BrokerEndpoint, Client

@@ -7,10 +7,10 @@ from typing import Any
 
 from msgspec import msgpack
 
-from signallab.documents.mqtt import MqttConfig
 from signallab.errors import LabError
 from signallab.protocols.mqtt.codec import library
 from signallab.protocols.mqtt.packets import FIRST_FAILURE, Publish, reason_name
+from signallab.protocols.mqtt.parts import MqttConfig
 from workers.load.answers import FAILED, OK, RESET, SENT, TIMEOUT, Answer, outcome
 from workers.load.channel import Channel, Waiter, open_channel
 from workers.load.driver import StreamEndpoint

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
-from signallab.commands.base import SingleSend
+from signallab.command_types import SingleSend
 from workers.run.context import Step
 from workers.run.sockets import Sockets
 from workers.runtime import JobContext

@@ -5,12 +5,15 @@ import time
 from collections import defaultdict
 from contextlib import closing
 
-from signallab.commands import sends
 from signallab.documents import nodes
 from signallab.documents.field_rules import MAX_DATAGRAM
-from signallab.documents.osc import Transport, messages_of
 from signallab.errors import LabError, located
 from signallab.network.addresses import Address, parse_bind, parse_target
+from signallab.protocols.osc.commands import OscSend
+from signallab.protocols.osc.nodes import Osc
+from signallab.protocols.osc.parts import Transport, messages_of
+from signallab.protocols.udp.commands import BroadcastResult, BroadcastSend
+from signallab.protocols.udp.nodes import Udp
 from signallab.templating.hexadecimal import from_hex
 from signallab.text import cut
 from signallab.wording import wording
@@ -39,14 +42,14 @@ class _Outlets:
     def sender(self, node: nodes.Node) -> udp.Sender:
         return self._senders.setdefault(node.id, udp.Sender())
 
-    async def targets(self, node: nodes.Osc | nodes.Udp) -> list[Address]:
+    async def targets(self, node: Osc | Udp) -> list[Address]:
         """A name is looked up once, so that no lookup delays a send of a repeat."""
         if node.id not in self._resolved or self._resolved[node.id][0] != node.target:
             found = await udp.resolve_targets(node.target, self._run.job.options)
             self._resolved[node.id] = node.target, found
         return self._resolved[node.id][1]
 
-    async def connection(self, node: nodes.Osc) -> osc_tcp.OscConnection:
+    async def connection(self, node: Osc) -> osc_tcp.OscConnection:
         """The run's connection to this target. One that has closed is replaced."""
         target = parse_target(node.target)
         key = target, node.transport
@@ -68,17 +71,17 @@ class _Outlets:
             connection.close()
 
 
-@opens(nodes.Osc, nodes.Udp)
+@opens(Osc, Udp)
 async def open_reply_port(node: nodes.Send, run: Run) -> None:
     """Open the UDP port on which the node awaits a reply, if it awaits one."""
-    assert isinstance(node, nodes.Osc | nodes.Udp)
+    assert isinstance(node, Osc | Udp)
     if node.reply and not node.load and getattr(node, "transport", "udp") == "udp":
         with located(field=("reply", "bind")):
             await run.shared(Sockets).open_udp(node, parse_bind(node.reply.bind))
 
 
-@performs(nodes.Osc)
-async def send_osc(node: nodes.Osc, step: Step) -> Done:
+@performs(Osc)
+async def send_osc(node: Osc, step: Step) -> Done:
     """Send a message or bundle over UDP or TCP, and wait for a reply if one is expected."""
     outlets, inbox = step.run.shared(_Outlets), None
     packet = osc.packet_of(node, outlets.due_time(step))
@@ -99,8 +102,8 @@ async def send_osc(node: nodes.Osc, step: Step) -> Done:
     return Done("step.osc", {"address": cut(addresses), "target": target})
 
 
-@performs(nodes.Udp)
-async def send_udp(node: nodes.Udp, step: Step) -> Done:
+@performs(Udp)
+async def send_udp(node: Udp, step: Step) -> Done:
     """Send a datagram to each target, and wait for a reply if one is expected."""
     data = from_hex(node.hex) if node.hex else node.text.encode()
     target = await _send_datagram(node, data, step)
@@ -111,7 +114,7 @@ async def send_udp(node: nodes.Udp, step: Step) -> Done:
     return Done("step.sent", {"count": len(data), "target": target})
 
 
-async def _send_datagram(node: nodes.Osc | nodes.Udp, data: bytes, step: Step) -> str:
+async def _send_datagram(node: Osc | Udp, data: bytes, step: Step) -> str:
     """Send to each of the node's targets, and name them."""
     sockets, outlets = step.run.shared(Sockets), step.run.shared(_Outlets)
     bind = node.reply and parse_bind(node.reply.bind)
@@ -125,8 +128,8 @@ async def _send_datagram(node: nodes.Osc | nodes.Udp, data: bytes, step: Step) -
     return cut(", ".join(map(str, targets)))
 
 
-@answers(sends.OscSend)
-async def send_osc_once(command: sends.OscSend, job: JobContext) -> int:
+@answers(OscSend)
+async def send_osc_once(command: OscSend, job: JobContext) -> int:
     """Send from a new socket, and return the packet's size."""
     faults = list(command.faults())
     if faults:
@@ -144,8 +147,8 @@ async def send_osc_once(command: sends.OscSend, job: JobContext) -> int:
     return len(packet)
 
 
-@answers(sends.BroadcastSend)
-async def send_udp_once(command: sends.BroadcastSend, job: JobContext) -> sends.BroadcastResult:
+@answers(BroadcastSend)
+async def send_udp_once(command: BroadcastSend, job: JobContext) -> BroadcastResult:
     """Send to each target. Failures are counted, and are an error only if all fail."""
     data = command.config.payload.data()
     if len(data) > MAX_DATAGRAM:
@@ -163,7 +166,7 @@ async def send_udp_once(command: sends.BroadcastSend, job: JobContext) -> sends.
     if not reached:
         raise failures[0]
     sent = wording().text("step.sent", count=len(data), target=cut(", ".join(reached)))
-    return sends.BroadcastResult(
+    return BroadcastResult(
         targets=len(targets),
         packets=len(reached),
         bytes=len(data) * len(reached),

@@ -2,10 +2,10 @@
 
 from contextlib import closing
 
-from signallab.commands.sends.grpc import GrpcCall, GrpcResponse
-from signallab.commands.sends.http import HttpResponse
-from signallab.documents.nodes.grpc import Grpc
 from signallab.errors import LabError, located
+from signallab.protocols.grpc.commands import GrpcCall, GrpcResponse
+from signallab.protocols.grpc.nodes import Grpc
+from signallab.protocols.http.commands import HttpResponse
 from signallab.text import compact_json, cut
 from workers.protocols.grpc.client import GrpcClient, load_protobuf
 from workers.protocols.grpc.wire import HTTP_STATUSES

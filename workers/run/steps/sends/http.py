@@ -2,10 +2,10 @@
 
 from contextlib import closing
 
-from signallab.commands.sends.http import MAX_DOWNLOAD, HttpRequest, HttpResponse
-from signallab.documents import nodes
 from signallab.errors import LabError, located
 from signallab.problems import problem
+from signallab.protocols.http.commands import MAX_DOWNLOAD, HttpRequest, HttpResponse
+from signallab.protocols.http.nodes import Http
 from signallab.text import cut
 from signallab.wording import wording
 from workers.protocols.http.bodies import MAX_BODY
@@ -23,8 +23,8 @@ def connections(run: Run) -> Connections:
     return run.cleanup.enter_context(closing(Connections(run.job.options)))
 
 
-@performs(nodes.Http)
-async def send_http(node: nodes.Http, step: Step) -> Done:
+@performs(Http)
+async def send_http(node: Http, step: Step) -> Done:
     """Send the request, and leave its response for the checks that follow."""
     run, request = step.run, node.request
     jar = run.shared(cookies) if run.task.experiment.cookies else None

@@ -1,12 +1,12 @@
 """Publishing over MQTT, as a step and as a single send."""
 
-from signallab.commands.sends.mqtt import UNHEARD, MqttPublishOnce
-from signallab.documents import nodes
-from signallab.documents.mqtt import MqttConfig
 from signallab.errors import located
 from signallab.problems import problem
 from signallab.protocols.mqtt.codec import library
+from signallab.protocols.mqtt.commands import UNHEARD, MqttPublishOnce
+from signallab.protocols.mqtt.nodes import Mqtt
 from signallab.protocols.mqtt.packets import Reason
+from signallab.protocols.mqtt.parts import MqttConfig
 from signallab.text import cut
 from signallab.wording import wording
 from workers.mqtt.session import message_of, version_of
@@ -16,14 +16,14 @@ from workers.run.steps.sends.base import answers, begin_action
 from workers.runtime import JobContext
 
 
-@opens(nodes.Mqtt)
-async def load_codec(node: nodes.Mqtt, _: Run) -> None:
+@opens(Mqtt)
+async def load_codec(node: Mqtt, _: Run) -> None:
     """Import the codec before the first step, so that no timed step waits for it."""
     library(version_of(node.version))
 
 
-@performs(nodes.Mqtt)
-async def send_mqtt(node: nodes.Mqtt, step: Step) -> Done:
+@performs(Mqtt)
+async def send_mqtt(node: Mqtt, step: Step) -> Done:
     """Connect, publish one message, and disconnect."""
     config, message = MqttConfig.of(node), message_of(node)
     begin_action(step)

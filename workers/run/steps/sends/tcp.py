@@ -5,11 +5,11 @@ import time
 from collections import defaultdict
 from typing import Any
 
-from signallab.documents import nodes
 from signallab.errors import LabError, located
 from signallab.network.addresses import Address, parse_host
 from signallab.problems import problem
 from signallab.protocols.framing import framer
+from signallab.protocols.tcp.nodes import Tcp
 from signallab.templating.hexadecimal import from_hex
 from workers.protocols import tcp
 from workers.protocols.inbox import summary
@@ -42,8 +42,8 @@ class _NamedLines(defaultdict[tuple[str, Address], _Line]):
         await asyncio.gather(*(line.close() for line in self.values()))
 
 
-@performs(nodes.Tcp)
-async def send_tcp(node: nodes.Tcp, step: Step) -> Done:
+@performs(Tcp)
+async def send_tcp(node: Tcp, step: Step) -> Done:
     """Write to a new or a named connection, and read the answer if one is wanted."""
     target = Address(parse_host(node.host), node.port)
     data = from_hex(node.hex) if node.hex else node.payload.encode()
@@ -73,7 +73,7 @@ async def send_tcp(node: nodes.Tcp, step: Step) -> Done:
 
 
 async def _exchange(
-    node: nodes.Tcp, line: _Line, target: Address, data: bytes, run: Run
+    node: Tcp, line: _Line, target: Address, data: bytes, run: Run
 ) -> dict[str, Any] | None:
     began = time.perf_counter()
     with located(field="host"), transport_errors(target):

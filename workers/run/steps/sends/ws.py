@@ -4,10 +4,9 @@ import time
 
 import msgspec
 
-from signallab.commands import sends
-from signallab.commands.sends import WsConfig
-from signallab.documents import nodes
 from signallab.errors import LabError, located
+from signallab.protocols.ws.commands import WsConfig, WsExchange, WsMessage, WsReply, WsResult
+from signallab.protocols.ws.nodes import WsClose, WsConnect, WsSend
 from signallab.templating.hexadecimal import from_hex
 from signallab.text import cut
 from workers.protocols import ws
@@ -18,8 +17,8 @@ from workers.run.steps.waits import receive
 from workers.runtime import JobContext
 
 
-@performs(nodes.WsConnect)
-async def ws_connect(node: nodes.WsConnect, step: Step) -> Done:
+@performs(WsConnect)
+async def ws_connect(node: WsConnect, step: Step) -> Done:
     """Open the node's WebSocket, closing the one that it opened before."""
     run, websockets = step.run, step.run.shared(Sockets).websockets
     earlier = websockets.pop(node.id, None)
@@ -35,8 +34,8 @@ async def ws_connect(node: nodes.WsConnect, step: Step) -> Done:
     return Done("step.ws_connected", {"url": cut(handshake.url), "ms": handshake.ms})
 
 
-@performs(nodes.WsSend)
-async def ws_send(node: nodes.WsSend, step: Step) -> Done:
+@performs(WsSend)
+async def ws_send(node: WsSend, step: Step) -> Done:
     """Send a message, and wait for a reply if one is expected."""
     socket = step.run.shared(Sockets).websocket(node.connection)
     begin_action(step)
@@ -49,8 +48,8 @@ async def ws_send(node: nodes.WsSend, step: Step) -> Done:
     return Done("step.sent", {"count": size, "target": socket.inbox.source})
 
 
-@performs(nodes.WsClose)
-async def ws_close(node: nodes.WsClose, step: Step) -> Done:
+@performs(WsClose)
+async def ws_close(node: WsClose, step: Step) -> Done:
     """Close a connection that an earlier step opened. An unclean close is only a warning."""
     socket = step.run.shared(Sockets).websocket(node.connection)
     closed = await socket.close(node.code, node.reason)
@@ -58,10 +57,10 @@ async def ws_close(node: nodes.WsClose, step: Step) -> Done:
     return Done("step.ws_closed", facts, warnings=[closed.error] if closed.error else [])
 
 
-@answers(sends.WsExchange)
-async def send_ws_once(command: sends.WsExchange, job: JobContext) -> sends.WsResult:
+@answers(WsExchange)
+async def send_ws_once(command: WsExchange, job: JobContext) -> WsResult:
     """Connect, send, wait for the expected answer, and close."""
-    given, expect = command.message or sends.WsMessage(), command.expect
+    given, expect = command.message or WsMessage(), command.expect
     if given.text and given.hex:
         raise LabError("node.text_or_hex", field=("message", "hex"))
     message = given.text if given.hex is None or given.text else from_hex(given.hex)
@@ -73,7 +72,7 @@ async def send_ws_once(command: sends.WsExchange, job: JobContext) -> sends.WsRe
         if expect:
             test = ws.message_test(expect.mode, expect.pattern)
             answer = await socket.inbox.take(test, began, expect.timeout_ms)
-            reply = msgspec.convert(answer, sends.WsReply)
+            reply = msgspec.convert(answer, WsReply)
     finally:
         closed = await socket.close()
-    return sends.WsResult(socket.handshake, sent, reply, closed)
+    return WsResult(socket.handshake, sent, reply, closed)

@@ -1,0 +1,1 @@
+"""Whole documents: every type of node and emulator together, their validation and their guide."""

@@ -1,0 +1,115 @@
+"""Checks a journey's steps in order, keeping track of what each step can count on."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from signallab.documents import field_rules
+from signallab.documents.fields import Text, texts
+from signallab.documents.loads import Capacity
+from signallab.documents.tables.packing import lines_of
+from signallab.documents.templated import View
+from signallab.errors import LabError
+from signallab.experiments import nodes
+from signallab.experiments.guarantees import RESPONSE, Fact, facts_from
+from signallab.experiments.nodes.journeys import nested_steps, step_lists, variables_of
+from signallab.problems import Path, Problem, problem
+from signallab.protocols.ws.nodes import WaitWs, WsClose, WsConnect, WsSend
+from signallab.templating import structured
+
+
+class _Known(NamedTuple):
+    """What holds on every way to a step, and what holds on some."""
+
+    always: frozenset[Fact]
+    sometimes: frozenset[Fact]
+
+    def adding(self, facts: list[Fact]) -> "_Known":
+        return _Known(self.always.union(facts), self.sometimes.union(facts)) if facts else self
+
+    def either(self, other: "_Known") -> "_Known":
+        return _Known(self.always & other.always, self.sometimes | other.sometimes)
+
+
+class JourneyChecks:
+    """Collects a journey's `texts`, and the `problems` that do not depend on parameters.
+
+    A user sees the variables that the run had set, of which `is_set_outside` tells, but neither
+    the run's response nor its connections. Fields are named from the journey down.
+    """
+
+    def __init__(
+        self, journey: nodes.Journey, is_set_outside: Callable[[str], bool | None]
+    ) -> None:
+        self.texts: list[tuple[Text, View]] = []
+        self.problems = list(_table_problems(journey))
+        self._is_set_outside = is_set_outside
+        self._steps = {step.id: step for _, step in nested_steps(journey)}
+        self._own = frozenset(variables_of(journey))
+        overwritten = {step.sets(step.outputs[0]) for step in self._steps.values()}
+        self._columns = {
+            name: table.columns for name, table in journey.data.items() if name not in overwritten
+        }
+        tables = frozenset(("variable", name) for name in journey.data)
+        known = self._follow(journey.setup, ("setup",), _Known(tables, tables))
+        # A later pass would read the answer of the pass before it, not that of the setup.
+        self._follow(journey.steps, ("steps",), known._replace(always=known.always - {RESPONSE}))
+
+    def _follow(self, steps: Sequence[nodes.Node], way: Path, known: _Known) -> _Known:
+        for position, step in enumerate(steps):
+            if isinstance(step, nodes.Node):
+                known = self._visit(step, (*way, position), known)
+        return known
+
+    def _visit(self, step: nodes.Node, path: Path, before: _Known) -> _Known:
+        self.problems += self._step_problems(step, path, before)
+        after = before.adding(facts_from(step, step.outputs[0]))
+        ends = [self._follow(steps, (*path, *way), after) for way, steps in step_lists(step)]
+        if ends:
+            after = ends[0]
+            for end in ends[1:]:
+                after = after.either(end)
+        for text in texts(step, path):
+            is_read_after = isinstance(step, nodes.Group) and text.path[len(path)] == "until"
+            self.texts.append((text, self._view(after if is_read_after else before)))
+        return after.either(before) if isinstance(step, nodes.Group) and step.may_skip else after
+
+    def _view(self, known: _Known) -> View:
+        def is_set(name: str) -> bool | None:
+            if ("variable", name) in known.always or self._is_set_outside(name):
+                return True
+            return None if ("variable", name) in known.sometimes else self._is_set_outside(name)
+
+        return View(is_set, self._own, self._columns)
+
+    def _step_problems(self, step: nodes.Node, path: Path, known: _Known) -> Iterator[Problem]:
+        for key in ("load", "repeat"):
+            if getattr(step, key, None):
+                yield problem(f"journey.step_{key}", field=(*path, key))
+        match step:
+            case nodes.ResponseReader() if RESPONSE not in known.always:
+                yield problem("graph.needs_http", field=path)
+            case WsSend() | WsClose() | WaitWs():
+                name, field = step.connection, (*path, "connection")
+                if not isinstance(self._steps.get(name), WsConnect):
+                    yield problem("journey.connection_unknown", field=field, name=name)
+                elif ("connection", name) not in known.sometimes:
+                    yield problem("ws.connection_after", field=field, name=name)
+            case nodes.Group(each=str(each)) if "{{" not in each and not _is_list(each):
+                yield problem("journey.each_not_list", field=(*path, "each"))
+
+
+def _is_list(text: str) -> bool:
+    return isinstance(structured(text), list)
+
+
+def _table_problems(journey: nodes.Journey) -> Iterator[Problem]:
+    is_search = journey.load is not None and isinstance(journey.load.profile, Capacity)
+    for name, table in journey.data.items():
+        try:
+            field_rules.name(name, None)
+            if table.file and table.file.base64 is not None:
+                lines_of(table.file.content, table.file.count, table.file.name)
+        except LabError as error:
+            yield error.problem.at(field=("data", name))
+        if is_search and table.order == "unique":
+            yield problem("table.unique_in_search", field=("data", name, "order"))

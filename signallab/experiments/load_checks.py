@@ -1,0 +1,87 @@
+"""What is wrong with a node's load, given the node and the run that it is in."""
+
+import re
+from collections.abc import Iterator
+
+from signallab.documents import field_rules
+from signallab.documents.fields import Text, texts
+from signallab.documents.loads import Load
+from signallab.documents.varying import holes_of, is_generated
+from signallab.errors import LabError
+from signallab.experiments import nodes
+from signallab.experiments.nodes.journeys import nested_steps
+from signallab.experiments.subscribers import subscriber_problems
+from signallab.network.addresses import parse_targets
+from signallab.problems import Problem, problem
+from signallab.protocols.udp.nodes import Udp
+from signallab.protocols.ws.nodes import WsClose
+from signallab.templating import compile_template
+from signallab.text import cut, nearest
+
+#: With `vary`, these still stay the same: they belong to a connection and not to a message.
+_STEADY_KEYS = frozenset(("host", "port", "target", "username", "password", "tls", "connect_to"))
+_NEITHER_PATH_NOR_QUERY = re.compile(r"\s*([^/]*//[^/?#]*)?").fullmatch
+
+
+def load_problems(node: nodes.Node, load: Load, timeout: float | None) -> Iterator[Problem]:
+    """Every problem of a node's load. `timeout` is the run's, in seconds."""
+    if not load.profile:
+        return
+    if timeout and load.profile.length_ms > timeout * 1000:
+        seconds = load.profile.length_ms / 1000
+        yield problem("load.too_long", field=("load", "profile"), seconds=seconds, timeout=timeout)
+    yield from _threshold_problems(node, load)
+    yield from subscriber_problems(node, load)
+    senders = [((), node), *nested_steps(node)]
+    for path, sender in senders:
+        if isinstance(sender, Udp) and sender.reply and _has_several_targets(sender.target):
+            yield problem("load.one_target", field=(*path, "target"))
+    if load.vary and not isinstance(node, nodes.Journey):
+        for text in texts(node):
+            if text.scope and _varies_where_it_cannot(text):
+                yield problem("load.cannot_vary", field=text.path)
+
+
+def _threshold_problems(node: nodes.Node, load: Load) -> Iterator[Problem]:
+    """A threshold's `step` must be something that has numbers."""
+    measured = [node.id, *(step.id for _, step in nested_steps(node) if is_measured(step))]
+    for position, threshold in enumerate(load.thresholds):
+        step = getattr(threshold, "step", None)
+        if step is not None and step not in measured:
+            yield problem(
+                "load.step_unknown",
+                field=("load", "thresholds", position, "step"),
+                name=cut(step, 60),
+                choices=measured[:20],
+                **nearest(step, measured),
+            )
+
+
+def is_measured(step: nodes.Node) -> bool:
+    """Whether a journey's step uses the network, and so has numbers of its own under load."""
+    return isinstance(step, nodes.Retried | WsClose)
+
+
+def _has_several_targets(written: str) -> bool:
+    try:
+        return len(parse_targets(written)) > 1
+    except LabError:  # It is a template, or its own check says what is wrong.
+        return False
+
+
+def _varies_where_it_cannot(text: Text) -> bool:
+    """Whether a generated value stands in what is fixed for a connection, such as the host."""
+    try:
+        template = compile_template(text.value)
+    except LabError:
+        return False
+    if not any(map(is_generated, template.uses)):
+        return False
+    if text.path[-1] != "url":
+        return text.rule is field_rules.header_name or not _STEADY_KEYS.isdisjoint(text.path)
+    before, holes = holes_of(text.value)
+    for hole in holes:
+        if any(map(is_generated, hole.uses)):
+            break
+        before += f"value{hole.after}"
+    return bool(_NEITHER_PATH_NOR_QUERY(before))

@@ -1,0 +1,69 @@
+"""The nodes that belong to no protocol, and the base classes of all nodes."""
+
+from signallab.documents.nodes import (
+    Comparison,
+    Node,
+    PayloadWait,
+    Repeat,
+    ResponseReader,
+    Retried,
+    Retry,
+    Send,
+    Wait,
+)
+from signallab.documents.tables.declared import Table
+from signallab.experiments.nodes.checks import (
+    AssertBody,
+    AssertHeader,
+    AssertLatency,
+    AssertStatus,
+    AssertValue,
+    BranchStatus,
+    BranchValue,
+    Extract,
+)
+from signallab.experiments.nodes.flow import Delay, End, Fork, Join, Log, Loop, Start
+from signallab.experiments.nodes.journeys import AnyNode, AnyStep, Choose, Group, Journey
+from signallab.experiments.nodes.services import (
+    EmulatorNode,
+    EmulatorState,
+    Impairment,
+    ImpairmentChange,
+)
+
+__all__ = [
+    "AnyNode",
+    "AnyStep",
+    "AssertBody",
+    "AssertHeader",
+    "AssertLatency",
+    "AssertStatus",
+    "AssertValue",
+    "BranchStatus",
+    "BranchValue",
+    "Choose",
+    "Comparison",
+    "Delay",
+    "EmulatorNode",
+    "EmulatorState",
+    "End",
+    "Extract",
+    "Fork",
+    "Group",
+    "Impairment",
+    "ImpairmentChange",
+    "Join",
+    "Journey",
+    "Log",
+    "Loop",
+    "Node",
+    "PayloadWait",
+    "Repeat",
+    "ResponseReader",
+    "Retried",
+    "Retry",
+    "Send",
+    "Start",
+    "Table",
+    "Wait",
+]

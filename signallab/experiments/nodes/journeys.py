@@ -1,0 +1,168 @@
+"""Journeys: what one user does, as steps that nest."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Annotated, Any
+
+from signallab.documents import field_rules
+from signallab.documents.fields import Part, about
+from signallab.documents.loads import Load
+from signallab.documents.messages import Name
+from signallab.documents.nodes import Comparison, Node
+from signallab.documents.tables.declared import Table
+from signallab.experiments.nodes.registry import node_types, union
+from signallab.problems import Path, Problem, problem
+
+MAX_STEPS = 1024
+MAX_ROUNDS = 100_000
+MAX_TABLES = 16
+
+#: The id of a step that was written without one, until `name_steps` has given it its own.
+_UNNAMED = "\0"
+
+
+def _with_id(step: Any) -> Any:
+    if isinstance(step, dict) and step.get("id") in (None, ""):
+        return step | {"id": _UNNAMED}
+    return step
+
+
+Steps = Annotated[
+    list[Annotated["AnyStep", about(accept=_with_id)]],
+    about(shown="a list of steps, see journey", nests=True, max_length=MAX_STEPS),
+]
+
+
+class Option(Part, kw_only=True):
+    """One way through a `choose`. Without steps, the user does nothing."""
+
+    weight: Annotated[float, about(ge=0, le=1e9)] = 1
+    steps: Steps = []
+
+
+class Choose(Node, kw_only=True):
+    """In a journey: takes one option, by weight, from the seed."""
+
+    in_graph = False
+    in_journey = True
+    example = {"options": [{"weight": 1, "steps": [{"type": "delay", "ms": 100}]}, {"weight": 3}]}
+
+    options: Annotated[list[Option], about(min_length=1, max_length=256)]
+
+    def faults(self) -> Iterator[Problem]:
+        if not any(option.weight for option in self.options):
+            yield problem("journey.no_weight", field="options")
+
+
+class Group(Node, kw_only=True):
+    """In a journey: runs its steps if `when` holds; once, `times`, `until` or for `each`."""
+
+    in_graph = False
+    in_journey = True
+    renders_itself = True
+    varying_numbers = ("times",)
+    example = {"times": 3, "steps": [{"type": "delay", "ms": 100}]}
+
+    steps: Annotated[Steps, about(min_length=1)]
+    when: Comparison | None = None
+    times: Annotated[int, about(ge=0, le=MAX_ROUNDS)] | None = None
+    until: Annotated[Comparison, about("tested after each round")] | None = None
+    max: Annotated[int, about("rounds, then `until` fails", ge=1, le=MAX_ROUNDS)] | None = None
+    each: Annotated[str, about("a list", scope="run", accept=field_rules.json_as_text)] | None = (
+        None
+    )
+    variable: Annotated[Name, about("holds each item")] = "item"
+
+    @property
+    def may_skip(self) -> bool:
+        """Whether its steps might not run at all."""
+        no_rounds = self.times == 0 or bool(self.number_templates) or self.each is not None
+        return self.when is not None or no_rounds
+
+    def sets(self, port: str) -> str | None:
+        return None if self.each is None else self.variable
+
+    def faults(self) -> Iterator[Problem]:
+        given = [key for key in ("times", "until", "each") if getattr(self, key) is not None]
+        if len(given) > 1:
+            yield problem("journey.one_repetition", field=given[1])
+        elif (self.until is None) != (self.max is None):
+            yield problem("journey.until_and_max", field="max")
+
+
+class Journey(Node, kw_only=True):
+    """What a user does: `setup` once, then `steps` in each pass. Without `load`, one user makes
+    one pass. A user has its own variables, cookies and connections. A step's id is optional.
+    An http step must answer 2xx, unless an assert_status follows it."""
+
+    renders_itself = True
+    example = {
+        "data": {"account": {"rows": [{"name": "ann"}, {"name": "bob"}]}},
+        "steps": [
+            {"type": "http", "request": {"url": "http://127.0.0.1:8080/users/{{account.name}}"}},
+            {"type": "delay", "ms": 100, "jitter_ms": 200},
+        ],
+    }
+
+    data: Annotated[dict[str, Table], about("tables by name", max_length=MAX_TABLES)] = {}
+    setup: Steps = []
+    steps: Annotated[Steps, about(min_length=1)]
+    load: Load | None = None
+
+
+def step_lists(node: Node) -> list[tuple[Path, Sequence[Node]]]:
+    """The lists of steps directly inside a node, each with its path."""
+    match node:
+        case Journey():
+            return [(("setup",), node.setup), (("steps",), node.steps)]
+        case Group():
+            return [(("steps",), node.steps)]
+        case Choose():
+            return [(("options", at, "steps"), each.steps) for at, each in enumerate(node.options)]
+    return []
+
+
+def nested_steps(node: Node, at: Path = ()) -> Iterator[tuple[Path, Node]]:
+    """Every step inside a node, at any depth and in the order written, with its path."""
+    for way, steps in step_lists(node):
+        for position, step in enumerate(steps):
+            if isinstance(step, Node):  # A step whose type could not be read is None.
+                path = (*at, *way, position)
+                yield path, step
+                yield from nested_steps(step, path)
+
+
+def with_steps(nodes: Iterable[Node]) -> Iterator[Node]:
+    """Each node, followed by the steps inside it."""
+    for node in nodes:
+        yield node
+        yield from (step for _, step in nested_steps(node))
+
+
+def variables_of(journey: Journey) -> set[str]:
+    """The variables that each user has for itself: the tables, and what any step sets."""
+    names = {step.sets(port) for _, step in nested_steps(journey) for port in step.outputs}
+    return {*journey.data, *filter(None, names)}
+
+
+def name_steps(nodes: Sequence[Node]) -> None:
+    """Give each step without an id one such as `shop.http2`: journey, type and a count."""
+    taken = {node.id for node in with_steps(nodes)}
+    for journey in nodes:
+        counts: Counter[str] = Counter()
+        for _, step in nested_steps(journey):
+            while step.id == _UNNAMED:
+                counts[step.type] += 1
+                name = f"{journey.id}.{step.type}{counts[step.type]}"
+                if name not in taken:
+                    step.id = name
+                    taken.add(name)
+
+
+# These come last, because a journey is a node and holds nodes.
+if TYPE_CHECKING:
+    AnyNode = Node
+    AnyStep = Node
+else:
+    AnyNode = union(kind for kind in node_types() if kind.in_graph)
+    AnyStep = union(kind for kind in node_types() if kind.in_journey)

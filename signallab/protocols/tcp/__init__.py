@@ -1,0 +1,1 @@
+"""Plain TCP: its node, and the emulator's document."""

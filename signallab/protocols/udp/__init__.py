@@ -1,0 +1,1 @@
+"""UDP: its nodes and single send, and the emulator's document."""
