@@ -14,6 +14,7 @@ from cli_front.head_start import give_head_start
 from cli_front.output import Output
 from signallab.errors import LabError
 from signallab.problems import Exit, problem, unexpected
+from signallab.runtime.outputs import guarding_inputs
 from signallab.runtime.startup import loading_for_good
 from signallab.text import cut, nearest
 
@@ -73,7 +74,7 @@ def execute(command: Any, name: str, args: Sequence[str]) -> NoReturn:
     """Run what `declare` made as the program called `name`, and exit."""
     out = Output()
     try:
-        with command.make_context(name, list(args), obj=out) as context:
+        with command.make_context(name, list(args), obj=out) as context, guarding_inputs():
             status = command.invoke(context) or Exit.PASSED
     except typer.Exit as ending:
         status = ending.exit_code

@@ -38,6 +38,7 @@ Duration = Annotated[
 Body = Annotated[
     str | None, Option(metavar="TEXT|@FILE", help="The body, or a UTF-8 file; @- is stdin.")
 ]
+Replace = Annotated[bool, Option("--replace", help="Overwrite the file that -o names.")]
 DataDir = Annotated[
     str | None,
     Option(metavar="PATH", help="Holds runs/ and the libraries. [env: SIGNALLAB_DATA_DIR]"),

@@ -16,6 +16,7 @@ from signallab.documents.files import check_depth
 from signallab.documents.reading import Reader
 from signallab.errors import LabError
 from signallab.problems import Problem, exit_code, unexpected
+from signallab.runtime.outputs import guarding_inputs
 from signallab.text import compact_json, cut, nearest
 from signallab.wording import Wording
 
@@ -39,7 +40,8 @@ async def call_tool(
                 "mcp.tool_unknown", name=cut(name, 60), known=list(tools), **nearest(name, tools)
             )
         arguments = read_arguments(tools[name], given, call.words)
-        return result_of(await tools[name].perform(arguments, call), call.words)
+        with guarding_inputs():
+            return result_of(await tools[name].perform(arguments, call), call.words)
     except LabError as error:
         lacks_secret = any(each.code == "secret.missing" for each in error.problems)
         return failure(error.problems, call.words, secret_advice(call) if lacks_secret else "")

@@ -23,6 +23,8 @@ class Settings:
     emulators: str | None = None
     #: Where the engine reads secrets, if that is a folder on the user's own machine.
     secrets_dir: str | None = None
+    #: How many exports stay in the data folder. None keeps them all.
+    keep_runs: int | None = None
 
 
 class Arguments(Part):

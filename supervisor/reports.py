@@ -14,6 +14,7 @@ import msgspec
 
 from signallab.commands.runs import RunListing
 from signallab.errors import LabError
+from signallab.library.folder import make_data_folder, prune_exports
 from signallab.problems import Problem
 from signallab.results.reports import read_report
 from signallab.results.runs import Report, RunSummary
@@ -42,8 +43,9 @@ class ReportFile:
 
     def write(self, report: Report) -> None:
         """Replace the file in one step, so that no reader sees half a report."""
+        make_data_folder(self._folder.parent)
         try:
-            self._folder.mkdir(parents=True, exist_ok=True)
+            self._folder.mkdir(exist_ok=True)
             descriptor, temporary = tempfile.mkstemp(".tmp", f".{self._stem}-", self._folder)
             file = os.fdopen(descriptor, "wb", buffering=0)
             try:
@@ -155,6 +157,7 @@ class ReportStore:
         """Files that a user named, and those of runs under way, always stay."""
         if self._keep is None:
             return
+        prune_exports(self.folder.parent, self._keep)
         with suppress(LabError):  # The next listing says what is wrong with the folder.
             for name in list(filter(_NAME.fullmatch, self._names()))[self._keep :]:
                 with suppress(OSError, LabError):

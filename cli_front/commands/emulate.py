@@ -9,17 +9,18 @@ from typer import Argument, Option
 from cli_front.detaching import Detach, check_detach, start_detached
 from cli_front.emulators.following import Follower
 from cli_front.emulators.sources import Source, Watcher, read_source
-from cli_front.options import Duration, EmulatorsPath, Engine, Params, Seed, parse_params
+from cli_front.options import Duration, EmulatorsPath, Engine, Params, Replace, Seed, parse_params
 from cli_front.output import Output
 from cli_front.runs.results import counted
 from cli_front.stopping import started, stop_requests, ticks
 from signallab.client import Client
 from signallab.command_types import Job
 from signallab.commands.emulators import EmulatorCheck, EmulatorStart
-from signallab.documents.files import write_bytes
 from signallab.errors import LabError
+from signallab.exporting.destinations import write_export
 from signallab.preparing import recording
 from signallab.preparing.emulating import emulator_start
+from signallab.runtime.outputs import check_output
 
 LOOK_EVERY_S = 0.2
 _RECORDER_BIND = "127.0.0.1:8080"
@@ -45,6 +46,7 @@ async def emulate(
     output: Annotated[
         str | None, Option("-o", "--output", metavar="FILE", help="Where the recording goes.")
     ] = None,
+    replace: Replace = False,
     ca_out: Annotated[
         str | None, Option(metavar="FILE", help="With tls: true, write the authority's PEM here.")
     ] = None,
@@ -77,7 +79,7 @@ async def emulate(
             await start_detached(client, starts, out)
             return
         if output:
-            recording.check_destination(output)
+            check_output(output, replace=replace)
         stop = running.enter_context(stop_requests())
         jobs = [await running.enter_async_context(started(client, start)) for start in starts]
         _show_authorities(jobs, ca_out, out)
@@ -93,7 +95,7 @@ async def emulate(
         for follower in followers:
             follower.finish()
         if output:
-            await _save_recording(client, jobs, output, out)
+            await _save_recording(client, jobs, output, replace, out)
     keys = ("job_id", "name", "protocol", "local", "counts")
     out.event("summary", emulators=[{key: getattr(each, key) for key in keys} for each in totals])
     for job, each in zip(jobs, totals, strict=True):
@@ -125,14 +127,16 @@ def _show_authorities(jobs: list[Job], path: str | None, out: Output) -> None:
     if path and not authorities:
         raise LabError("emulator.no_authority")
     if path:
-        write_bytes(path, authorities.encode())
+        write_export(path, authorities.encode())
     elif authorities:
         out.note(out.words.text("emulator.ca_hint"), "faint")
 
 
-async def _save_recording(client: Client, jobs: list[Job], path: str, out: Output) -> None:
+async def _save_recording(
+    client: Client, jobs: list[Job], path: str, replace: bool, out: Output
+) -> None:
     document, warnings = await recording.fetch(client, *(job.id for job in jobs))
     out.warn(warnings)
-    written, routes = str(recording.save(document, path)), len(document["routes"])
+    written, routes = str(recording.save(document, path, replace=replace)), len(document["routes"])
     out.event("recorded", path=written, routes=routes)
     out.line(out.words.text("emulator.recorded", path=written, routes=routes), "good")

@@ -21,14 +21,14 @@ from cli_front.runs import gate_junit
 from cli_front.stopping import call_until, stop_requests
 from signallab.client import Client
 from signallab.commands.saved import Runnable
-from signallab.documents.files import write_bytes
 from signallab.errors import LabError
+from signallab.exporting.destinations import write_export
 from signallab.exporting.markdown import bullets
 from signallab.gate import sentences
 from signallab.gate.results import GateOptions, GateResult
 from signallab.gate.sides import Gate, experiment_sides, url_sides
 from signallab.preparing.sources import checked, find_experiment
-from signallab.problems import Exit
+from signallab.problems import Exit, Problem, problem
 
 _PROGRESS_EVERY_S = 5
 _STYLES = {"regression": "bad", "inconclusive": "warning", "not_worse": "good"}
@@ -117,26 +117,31 @@ async def gate(
     options = checked(
         GateOptions, tolerance=tolerance, max_seconds=max_seconds, seconds=seconds, metrics=metric
     )
-    for path in filter(None, (junit, markdown)):
-        write_bytes(path, b"")  # A bad path is refused now, and no earlier verdict is left there.
+
+    def write_no_verdict(problems: list[Problem]) -> None:
+        reasons = list(map(out.words.problem, problems))
+        if junit:
+            write_export(junit, gate_junit.error_xml(" ".join(reasons)))
+        if markdown:
+            write_export(markdown, bullets(reasons).encode(errors="replace"))
+
     try:
         async with engine.connected() as client:
-            result = await _decide(Gate(await sides.found(seconds, client), options), client, out)
+            found = await sides.found(seconds, client)
+            # A bad path is refused now, and a gate that is killed leaves no earlier verdict.
+            write_no_verdict([problem("cli.interrupted")])
+            result = await _decide(Gate(found, options), client, out)
     except LabError as error:
-        reasons = list(map(out.words.problem, error.problems))
-        if junit:
-            write_bytes(junit, gate_junit.error_xml(" ".join(reasons)))
-        if markdown:
-            write_bytes(markdown, bullets(reasons).encode(errors="replace"))
+        write_no_verdict(error.problems)
         raise
     words = out.words
     out.result(result, *sentences.details(result, words), "")
     out.warn(result.warnings)
     out.line(sentences.headline(result, words), _STYLES[result.verdict])
     if junit:
-        write_bytes(junit, gate_junit.verdict_xml(result, words))
+        write_export(junit, gate_junit.verdict_xml(result, words))
     if markdown:
-        write_bytes(markdown, sentences.as_markdown(result, words).encode(errors="replace"))
+        write_export(markdown, sentences.as_markdown(result, words).encode(errors="replace"))
     if result.passed:
         return Exit.PASSED
     out.annotate(sentences.headline(result, words), title="regression")

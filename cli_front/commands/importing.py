@@ -4,11 +4,13 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from cli_front.options import Replace
 from cli_front.output import Output
-from signallab.documents.files import document_text, write_bytes
+from signallab.documents.files import document_text
 from signallab.importing import ImportOptions, Kind
 from signallab.importing.formats import import_source
 from signallab.preparing.sources import checked
+from signallab.runtime.outputs import write_output
 
 
 def import_(
@@ -39,6 +41,7 @@ def import_(
             "-o", "--output", metavar="FILE", help="JSON, or YAML by the ending. [default: stdout]"
         ),
     ] = None,
+    replace: Replace = False,
     out: Output,
 ) -> None:
     """Make a journey or an emulator from what you have. Nothing is sent."""
@@ -55,7 +58,7 @@ def import_(
     out.warn(imported.warnings)
     if output:
         content = document_text(imported.document, output).encode(errors="replace")
-        out.line(str(write_bytes(output, content)))
+        out.line(str(write_output(output, content, replace=replace)))
     if out.json:
         out.data(imported)
     elif not output:

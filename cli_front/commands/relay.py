@@ -24,7 +24,7 @@ from signallab.documents.relays import PRESETS
 from signallab.errors import LabError
 from signallab.preparing.sources import names_a_file
 from signallab.runtime.tasks import Tasks
-from signallab.traffic.saving import CaptureFile
+from signallab.traffic.saving import CaptureFile, growing_capture
 
 #: How often the capture's file is brought up to date. The relay's ring must last that long.
 _SAVE_EVERY_S = 0.1
@@ -82,7 +82,7 @@ async def relay(
         client = await stack.enter_async_context(engine.connected())
         async with started(client, start) as job, _cutting_on_signal(client, job, out):
             # Only now, so that a relay that cannot start leaves an earlier capture as it is.
-            file = stack.enter_context(CaptureFile(capture)) if capture else None
+            file = stack.enter_context(growing_capture(capture)) if capture else None
             out.event("started", job.params, job_id=job.id)
             out.note(out.words.text("cli.relaying", job.params, target=target), "heading")
             await _follow(client, job, file, ticks(stop, _SAVE_EVERY_S, seconds), out)

@@ -8,8 +8,8 @@ from typer import Argument, Option
 from cli_front.options import Engine
 from cli_front.output import Output
 from cli_front.stored import fetch_comparison, fetch_report, runs_in
-from signallab.documents.files import write_bytes
 from signallab.exporting import Exported, exported, format_of
+from signallab.exporting.destinations import write_export
 
 
 async def report(
@@ -41,5 +41,5 @@ async def report(
         comparison = None if other is None else await fetch_comparison(sides[0], sides[1], client)
     path = output or "-".join(name.removesuffix(".json") for name, _ in runs) + ".html"
     content = exported(format_of(path), runs, out.words, comparison)
-    written = str(write_bytes(path, content))
+    written = str(write_export(path, content, runs))
     out.result(Exported(written, len(content)), written)

@@ -17,7 +17,7 @@ from signallab.client import Client
 from signallab.client.tokens import kept_token, new_token, read_token
 from signallab.errors import located
 from signallab.network.addresses import parse_bind
-from signallab.settings.engine import DEFAULT_MAX_JOBS
+from signallab.settings.engine import DEFAULT_MAX_JOBS, EngineOptions
 
 
 def serve(
@@ -56,7 +56,7 @@ def serve(
     ] = None,
     keep_runs: Annotated[
         int | None,
-        Option(metavar="N", min=1, help="Delete the oldest reports beyond N. [default: none]"),
+        Option(metavar="N", min=1, help="Keep only the newest N reports and N exports."),
     ] = None,
 ) -> None:
     """Run a lab host: a page for people, /mcp for assistants, and an API for --server."""
@@ -80,7 +80,7 @@ def serve(
         options=options,
         listen=address,
         access=access,
-        mcp=partial(_tools, out.language, options.data_dir),
+        mcp=partial(_tools, out.language, options),
         tls=tls,
         companions=companions,
         standing=standing,
@@ -89,13 +89,14 @@ def serve(
 
 
 @asynccontextmanager
-async def _tools(language: str, data_dir: str, client: Client) -> AsyncIterator[Any]:
+async def _tools(language: str, options: EngineOptions, client: Client) -> AsyncIterator[Any]:
     """The MCP endpoint. The SDK's import is slow, so a thread does it while the host goes on."""
     await asyncio.to_thread(importlib.import_module, "mcp_front.http")
     from mcp_front.http import http_endpoint
     from mcp_front.tool import Settings
 
-    async with http_endpoint(client, Settings(language=language, data_dir=data_dir)) as app:
+    settings = Settings(language=language, data_dir=options.data_dir, keep_runs=options.keep_runs)
+    async with http_endpoint(client, settings) as app:
         yield app
 
 

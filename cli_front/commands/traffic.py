@@ -16,7 +16,7 @@ from signallab.problems import problem
 from signallab.results.packets import Fate, Fault
 from signallab.results.traffic import CapturedPacket
 from signallab.text import compact_json
-from signallab.traffic.saving import CaptureFile
+from signallab.traffic.saving import save_capture
 
 
 async def traffic(
@@ -63,8 +63,7 @@ async def traffic(
 async def _save(job_id: int, path: str, engine: Engine, out: Output) -> None:
     async with engine.client() as client:
         capture = await client.call(TrafficPackets(job_id))
-    with CaptureFile(path) as file:
-        file.add(capture)
+    file = save_capture(path, capture)
     out.warn(file.warnings())
     saved = {"packets": file.written, "path": path}
     out.result(saved, out.words.text("traffic.saved", saved))

@@ -1,8 +1,7 @@
 """The files that --junit and --report ask for."""
 
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
@@ -13,8 +12,7 @@ from typer import Option
 from cli_front.runs.plan import PlannedRun
 from signallab.client import Client
 from signallab.commands.runs import RunReport
-from signallab.documents.files import read_json
-from signallab.errors import LabError
+from signallab.exporting.destinations import check_export, write_export
 from signallab.results.runs import REPORT_VERSION, Report, RunResult
 from signallab.wording import Wording
 
@@ -33,17 +31,10 @@ class Records:
         """Refuse a path that cannot be written now, before the first run."""
         if self.report and (len(runs) > 1 or os.path.isdir(self.report)):  # noqa: PTH112
             self.report = os.path.join(self.report, "")  # noqa: PTH118 - it keeps the slash
-        for given in filter(None, (self.junit, self.report)):
-            with _writing(given) as path:
-                if path.is_file() and _holds_experiment(path):
-                    raise LabError("cli.would_overwrite", path=given)
-                if given == self.report and given.endswith("/"):
-                    path.mkdir(exist_ok=True)
-                    path /= ".signallab"
-                existed = os.path.lexists(path)
-                path.open("ab").close()
-                if not existed:
-                    path.unlink()
+        if self.junit:
+            check_export(self.junit)
+        if self.report:
+            check_export(self.report + "run.json" if self.report.endswith("/") else self.report)
 
     async def copy_report(self, client: Client, result: RunResult) -> None:
         """Write a run's report where --report asks, if it was given."""
@@ -57,32 +48,11 @@ class Records:
             )
         name = Path(result.name or f"run-{result.started_ms}-{result.job_id}.json").name
         destination = self.report + name if self.report.endswith("/") else self.report
-        with _writing(destination) as path:
-            path.write_bytes(msgspec.json.encode(report) + b"\n")
+        write_export(destination, msgspec.json.encode(report) + b"\n")
 
     def write_junit(self, runs: Sequence[PlannedRun], words: Wording) -> None:
         """Write all runs where --junit asks, if it was given."""
         if self.junit:
             from cli_front.runs.junit import junit_xml
 
-            with _writing(self.junit) as path:
-                path.write_bytes(junit_xml(runs, words))
-
-
-def _holds_experiment(path: Path) -> bool:
-    """Whether a file is an experiment, which `run --report a.json b.json` must not overwrite."""
-    with suppress(LabError):
-        content = read_json(path)
-        return isinstance(content, dict) and isinstance(content.get("nodes"), list)
-    return False
-
-
-@contextmanager
-def _writing(given: str) -> Iterator[Path]:
-    try:
-        path = Path(given).expanduser()
-        path.parent.mkdir(parents=True, exist_ok=True)
-        yield path
-    except (OSError, RuntimeError) as error:
-        reason = getattr(error, "strerror", None) or str(error)
-        raise LabError("file.unwritable", path=given, detail=reason) from None
+            write_export(self.junit, junit_xml(runs, words))

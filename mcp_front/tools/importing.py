@@ -11,12 +11,13 @@ from signallab.commands.saved import ExperimentSave
 from signallab.documents.attaching import attach
 from signallab.documents.field_rules import json_as_text
 from signallab.documents.fields import about
-from signallab.documents.files import document_text, write_bytes
+from signallab.documents.files import document_text
 from signallab.errors import LabError
 from signallab.experiments.experiment import Experiment
 from signallab.importing import ImportOptions, Kind
 from signallab.preparing.sources import checked
 from signallab.problems import Problem
+from signallab.runtime.outputs import write_output
 
 
 class Import(Arguments):
@@ -32,6 +33,7 @@ class Import(Arguments):
     seconds: float = 0
     save_as: Annotated[str, about("keep a journey by name, to run as `template`")] = ""
     output_file: str = ""
+    replace: bool = False
 
     def faults(self) -> Iterable[Problem]:
         return self.exactly_one("file", "text")
@@ -53,11 +55,14 @@ async def import_document(arguments: Import, call: Call) -> Answer:
         raise LabError("import.save_emulator", field="save_as")
     if arguments.save_as:
         document = await asyncio.to_thread(attach, imported.document, Experiment)
-        data["name"] = (await call.client.call(ExperimentSave(arguments.save_as, document))).name
+        save = ExperimentSave(arguments.save_as, document, arguments.replace)
+        data["name"] = (await call.client.call(save)).name
         said.append(call.words.text("saved.done", name=data["name"]))
     if arguments.output_file:
         content = document_text(imported.document, arguments.output_file).encode(errors="replace")
-        path = await asyncio.to_thread(write_bytes, arguments.output_file, content, replace=False)
+        path = await asyncio.to_thread(
+            write_output, arguments.output_file, content, replace=arguments.replace
+        )
         data["path"] = str(path)
         said.append(call.words.text("export.done", path=data["path"]))
     rest = call.words.text("import.rest")

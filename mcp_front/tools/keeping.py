@@ -13,9 +13,12 @@ from signallab.commands.comparisons import ExperimentCompare
 from signallab.commands.runs import RunReport
 from signallab.commands.saved import ExperimentSave
 from signallab.documents.fields import about
-from signallab.documents.files import document_text, write_bytes
+from signallab.documents.files import document_text
 from signallab.exporting import Exported, exported, format_of
+from signallab.exporting.destinations import write_export
+from signallab.library.folder import make_data_folder, prune_exports
 from signallab.problems import problem
+from signallab.runtime.outputs import write_output
 from signallab.settings.engine import data_folder
 
 
@@ -47,7 +50,7 @@ async def save_experiment(arguments: Saving, call: Call) -> Answer:
     if arguments.output_file:
         content = document_text(document, arguments.output_file).encode(errors="replace")
         path = await asyncio.to_thread(
-            write_bytes, arguments.output_file, content, replace=arguments.replace
+            write_output, arguments.output_file, content, replace=arguments.replace
         )
         data["path"] = str(path)
         said.append(call.words.text("export.done", path=data["path"]))
@@ -61,8 +64,8 @@ async def export_run(arguments: Export, call: Call) -> Answer:
     names = [await run_named(name, call) for name in given]
     stem = "-".join(name.removesuffix(".json") for name in names)
     ending = "xml" if arguments.format == "junit" else arguments.format
-    default = data_folder(call.settings.data_dir) / "exports" / f"{stem}.{ending}"
-    path = Path(arguments.file or default)
+    folder = data_folder(call.settings.data_dir)
+    path = Path(arguments.file or folder / "exports" / f"{stem}.{ending}")
     kind = "junit" if path.suffix.lower() == ".xml" else format_of(path)
     is_unknown = kind == "html" and path.suffix.lower() not in (".html", ".htm")
     if is_unknown:
@@ -74,7 +77,11 @@ async def export_run(arguments: Export, call: Call) -> Answer:
     comparison = await call.client.call(ExperimentCompare(*names)) if arguments.before else None
     content = await asyncio.to_thread(exported, kind, runs, call.words, comparison)
     replace = arguments.replace or not arguments.file
-    written = await asyncio.to_thread(write_bytes, path, content, replace=replace)
+    if not arguments.file:
+        await asyncio.to_thread(make_data_folder, folder)
+    written = await asyncio.to_thread(write_export, path, content, runs, replace=replace)
+    if call.settings.keep_runs:
+        await asyncio.to_thread(prune_exports, folder, call.settings.keep_runs)
     result = Exported(str(written), len(content))
     lines = content.decode().splitlines() if kind == "md" else ()
     return Answer(result, call.words.text("export.done", path=result.path), lines, warnings)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from signallab.documents.files import read_bytes
 from signallab.errors import LabError
+from signallab.library.folder import make_data_folder
 
 MIN_LENGTH = 24
 MAX_LENGTH = 1024
@@ -37,8 +38,8 @@ def checked_token(text: str, source: str) -> str:
 
 def kept_token(path: Path) -> str:
     """The token in this file, which is made, for its owner's eyes only, if it has none yet."""
+    make_data_folder(path.parent)
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
         with os.fdopen(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), "r+b") as file:
             os.fchmod(file.fileno(), 0o600)
             kept = file.read()

@@ -49,6 +49,13 @@ def without_contents(document: Any, annotation: Any) -> Any:
     return _with_files(document, type_of(annotation), (), lambda _, fields, __: fields["name"])
 
 
+def named_files(document: Any, annotation: Any) -> list[str]:
+    """The paths of the files that a raw document of this type names."""
+    names: list[str] = []
+    _with_files(document, type_of(annotation), (), lambda _, file, __: names.append(file["name"]))
+    return names
+
+
 def _with_files(
     written: Any, annotated: inspect.Type, field_path: problems.Path, change: _Change
 ) -> Any:

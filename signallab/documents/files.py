@@ -8,6 +8,7 @@ import msgspec
 
 from signallab.errors import LabError
 from signallab.runtime.confinement import check_path
+from signallab.runtime.outputs import note_input
 
 MAX_BYTES = 4 * 2**20
 MAX_DEPTH = 64
@@ -19,6 +20,7 @@ def read_bytes(path: str | Path, limit: int = MAX_BYTES) -> bytes:
     check_path(path)
     try:
         with Path(path).expanduser().open("rb") as file:
+            note_input(file.fileno())
             data = file.read(limit + 1)
     except FileNotFoundError:
         raise LabError("file.not_found", path=str(path)) from None
@@ -32,27 +34,12 @@ def read_bytes(path: str | Path, limit: int = MAX_BYTES) -> bytes:
 
 def document_text(document: Any, path: str | Path = "") -> str:
     """A document as a file of this name holds it: YAML or JSON, by the ending."""
+    document = msgspec.to_builtins(document)  # The content of attached files becomes base64.
     if not str(path).lower().endswith(YAML_ENDINGS):
         return json.dumps(document, ensure_ascii=False, indent=2) + "\n"
     from signallab.documents import yaml_text
 
     return yaml_text.write(document)
-
-
-def write_bytes(path: str | Path, data: bytes, *, replace: bool = True) -> Path:
-    """Write a file that a user asked for, with its folders, and give its whole path."""
-    check_path(path)
-    try:
-        whole = Path(path).expanduser().absolute()
-        whole.parent.mkdir(parents=True, exist_ok=True)
-        with whole.open("wb" if replace else "xb") as file:
-            file.write(data)
-    except (OSError, ValueError, RuntimeError) as error:
-        if isinstance(error, FileExistsError) and whole.exists():
-            raise LabError("file.exists", path=str(path)) from None
-        reason = getattr(error, "strerror", None) or str(error)
-        raise LabError("file.unwritable", path=str(path), detail=reason) from None
-    return whole
 
 
 def read_json(path: str | Path, invalid: str = "file.json_invalid") -> Any:

@@ -9,6 +9,7 @@ from signallab.results.runs import NamedReports
 from signallab.text import printable
 
 _NUMBERS = ("sent", "answered", "failed", "missed", "mean_ms", "p50_ms", "p95_ms", "p99_ms")
+COLUMNS = ("run", "load", "step", "second", "seconds", *_NUMBERS)
 #: A spreadsheet runs a cell that begins with one of these, or with their full-width forms.
 _FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
 
@@ -19,7 +20,7 @@ def seconds_csv(runs: NamedReports) -> str:
         raise LabError("export.no_load")
     text = io.StringIO()
     writer = csv.writer(text)
-    writer.writerow(("run", "load", "step", "second", "seconds", *_NUMBERS))
+    writer.writerow(COLUMNS)
     for name, report in runs:
         for node, load in report.loads.items():
             parts: dict[str, Series] = {"": load, **{step.step: step for step in load.steps}}

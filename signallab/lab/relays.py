@@ -14,7 +14,7 @@ from signallab.problems import Problem
 from signallab.results.packets import Fate, Fault
 from signallab.results.services import RelayRecord
 from signallab.results.traffic import Traffic
-from signallab.traffic.saving import CaptureFile
+from signallab.traffic.saving import save_capture
 
 
 class RelayMethods(LabCore):
@@ -81,6 +81,4 @@ class RunningRelay(RunningService):
     def save_capture(self, path: str | Path) -> None:
         """Write its capture as pcap, or as pcapng if the name ends so."""
         capture = self._lab._ask(TrafficPackets, jobId=self.job.id)
-        with CaptureFile(path) as file:
-            file.add(capture)
-        warn(file.warnings())
+        warn(save_capture(path, capture).warnings())

@@ -6,8 +6,8 @@ from pathlib import Path
 from signallab.commands.comparisons import ExperimentCompare
 from signallab.commands.runs import RunReport, RunsList
 from signallab.commands.saved import ExperimentSave, ExperimentsSaved, SavedExperiment
-from signallab.documents.files import write_bytes
 from signallab.exporting import exported, format_of
+from signallab.exporting.destinations import write_export
 from signallab.lab.core import LabCore, listed
 from signallab.preparing.sources import Source
 from signallab.results.comparisons import Comparison
@@ -40,7 +40,7 @@ class RunMethods(LabCore):
         kind = format_of(path)
         runs = [(each, self.report(each)) for each in (before, name) if each]
         comparison = self.compare(before, name) if before else None
-        return write_bytes(path, exported(kind, runs, wording(), comparison))
+        return write_export(path, exported(kind, runs, wording(), comparison), runs)
 
     def report(self, name: str) -> Report:
         """A stored run, whole."""

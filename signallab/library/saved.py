@@ -12,6 +12,8 @@ from signallab.commands.saved import SavedExperiment
 from signallab.documents.field_rules import named_values
 from signallab.errors import LabError
 from signallab.library.bundle import template_names
+from signallab.library.folder import make_data_folder
+from signallab.runtime.outputs import write_output
 from signallab.text import as_text, cut
 
 MAX_SAVED = 1000
@@ -55,17 +57,16 @@ class SavedStore:
         if name in template_names():
             raise LabError("saved.is_template", field="name", name=name)
         data = msgspec.json.format(msgspec.json.encode(document), indent=2) + b"\n"
+        make_data_folder(self._folder.parent)
         try:
-            self._folder.mkdir(parents=True, exist_ok=True)
+            self._folder.mkdir(exist_ok=True)
             with (self._folder / ".lock").open("w") as lock:
                 fcntl.flock(lock, fcntl.LOCK_EX)  # Several engines may share one data folder.
                 if not path.exists() and len(self.names()) >= MAX_SAVED:
                     raise LabError("saved.too_many", max=MAX_SAVED, path=str(self._folder))
                 if path.exists() and not replace and path.read_bytes() != data:
                     raise LabError("saved.exists", field="name", name=name)
-                draft = self._folder / ".draft"
-                draft.write_bytes(data)
-                draft.replace(path)
+                write_output(path, data)
         except OSError as error:
             raise LabError("file.unwritable", path=str(path), detail=error.strerror) from None
         return self._summary(name)

@@ -1,18 +1,17 @@
 """Turns what an emulator's proxy passed on into an emulator that replays it."""
 
-import json
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from signallab.client import Client
 from signallab.commands.emulators import EmulatorRecording
-from signallab.documents.files import write_bytes
+from signallab.documents.files import document_text
 from signallab.errors import LabError
 from signallab.problems import Problem, problem
 from signallab.protocols.http.emulator import MAX_ROUTES
 from signallab.results.services import Recording
+from signallab.runtime.outputs import write_output
 
 
 async def fetch(client: Client, *job_ids: int) -> tuple[dict[str, Any], list[Problem]]:
@@ -43,21 +42,6 @@ def replaying(pages: Sequence[Recording]) -> tuple[dict[str, Any], list[Problem]
     return document, [problem("emulator.recording_cut", omitted=omitted)] if omitted else []
 
 
-def check_destination(path: str) -> None:
-    """Refuse now, and not after the recording, a file that cannot be written."""
-    try:
-        whole = Path(path).expanduser().absolute()
-        if whole.exists():
-            whole.open("ab").close()
-        else:
-            folder = next(each for each in whole.parents if each.exists())
-            tempfile.TemporaryFile(dir=folder).close()
-    except (OSError, ValueError, RuntimeError) as error:
-        reason = getattr(error, "strerror", None) or str(error)
-        raise LabError("file.unwritable", path=path, detail=reason) from None
-
-
-def save(document: dict[str, Any], path: str, *, replace: bool = True) -> Path:
+def save(document: dict[str, Any], path: str, *, replace: bool) -> Path:
     """Write the file, and give its whole path."""
-    text = json.dumps(document, ensure_ascii=False, indent=2)
-    return write_bytes(path, f"{text}\n".encode(), replace=replace)
+    return write_output(path, document_text(document, path).encode(), replace=replace)

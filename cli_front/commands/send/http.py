@@ -1,6 +1,5 @@
 """`signallab send http`."""
 
-from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
@@ -14,6 +13,7 @@ from signallab.network.addresses import with_scheme
 from signallab.preparing.sources import checked
 from signallab.problems import Exit, problem
 from signallab.protocols.http.commands import MAX_DOWNLOAD, HttpRequest, HttpResponse
+from signallab.runtime.outputs import write_output
 
 
 async def http(
@@ -73,10 +73,7 @@ def _save(response: HttpResponse, command: HttpRequest, path: str, out: Output) 
     _show_status(command, response, out)
     if response.truncated:
         raise LabError("http.download_too_large", size=response.body_bytes, max=MAX_DOWNLOAD)
-    try:
-        Path(path).expanduser().write_bytes(response.content())
-    except OSError as error:
-        raise LabError("file.unwritable", path=path, detail=error.strerror) from None
+    write_output(path, response.content())
     out.event("response", response.without_body(), saved=path)
 
 

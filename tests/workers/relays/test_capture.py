@@ -12,7 +12,7 @@ from signallab.commands.jobs import JobStop
 from signallab.commands.traffic import TrafficPackets, TrafficRead
 from signallab.errors import LabError
 from signallab.network.addresses import parse_target
-from signallab.traffic.saving import CaptureFile
+from signallab.traffic.saving import save_capture
 from tests.cli_front.terminal import running
 from tests.engines import PATIENCE_S, eventually, fixed_port, last_step
 from tests.signallab.traffic.captures import captured
@@ -34,8 +34,7 @@ def tshark(path, *fields, options=()):
 
 def saved(relay, path):
     relay.engine.call(JobStop(relay.job.id))
-    with CaptureFile(path) as file:
-        file.add(relay.engine.call(TrafficPackets(relay.job.id)))
+    save_capture(path, relay.engine.call(TrafficPackets(relay.job.id)))
     return path
 
 
@@ -139,8 +138,9 @@ def test_the_command_writes_osc_and_fates_for_tshark(udp, tmp_path):
 
 
 def test_tshark_reads_an_ipv6_client_of_an_ipv4_target(tmp_path):
-    with CaptureFile(tmp_path / "a.pcap") as file:
-        file.add(captured(("up", b"odd"), protocol="udp", client="::1", port=50_001))
+    save_capture(
+        tmp_path / "a.pcap", captured(("up", b"odd"), protocol="udp", client="::1", port=50_001)
+    )
     assert tshark(tmp_path / "a.pcap", "ipv6.src", "ipv6.dst") == ["::1 ::ffff:10.0.0.2"]
 
 

@@ -1,0 +1,22 @@
+"""The data folder itself: making it, and keeping its exports within a limit."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from signallab.errors import LabError
+
+
+def make_data_folder(folder: str | Path) -> None:
+    """A new one is for its owner alone. One that exists keeps the mode that it was given."""
+    try:
+        Path(folder).mkdir(0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise LabError("file.unwritable", path=str(folder), detail=error.strerror) from None
+
+
+def prune_exports(folder: str | Path, keep: int) -> None:
+    """Delete the oldest exports beyond `keep`. One that a user renamed stays, as a report does."""
+    with suppress(OSError):  # Another export may be pruning too, and will finish the work.
+        exports = Path(folder, "exports").glob("run-[0-9]*")
+        for path in sorted(exports, key=lambda each: each.stat().st_mtime_ns)[:-keep]:
+            path.unlink()
