@@ -1,6 +1,5 @@
 """Our load generator and its peers, each on the client's core."""
 
-import json
 import subprocess
 import tempfile
 import time
@@ -21,14 +20,6 @@ _K6 = """
 import http from "k6/http";
 export const options = { discardResponseBodies: true };
 export default function () { http.get(__ENV.URL); }
-"""
-_LOCUST = """
-from locust import FastHttpUser, task
-
-class Visitor(FastHttpUser):
-    @task
-    def get(self):
-        self.client.get("")
 """
 _SEND_LOOP = r"""
 #include <arpa/inet.h>
@@ -69,31 +60,25 @@ def measured(client: BlockingClient, document: dict[str, Any]) -> LoadResult:
     return result.loads["load"]
 
 
-def k6(url: str, seconds: int, source: str = _K6) -> tuple[float, float]:
-    """Its requests per second, and its peak memory in MB."""
+def k6_command(folder: Path, source: str, url: str, seconds: int) -> tuple[list[str], Path]:
+    """The command that runs a script, and the file in which it leaves its summary."""
+    script, summary = folder / "script.js", folder / "summary.json"
+    script.write_text(source)
+    command = [*on_core(CLIENT_CORE), program("k6"), "run", "--no-usage-report", "--quiet"]
+    command += ["--address=", f"--vus={CONNECTIONS}", f"--duration={seconds}s"]
+    return [*command, f"--env=URL={url}", f"--summary-export={summary}", str(script)], summary
+
+
+def k6_peak_memory_mb(url: str, seconds: int) -> float:
     with tempfile.TemporaryDirectory(prefix="k6-") as folder:
-        script, summary = Path(folder, "script.js"), Path(folder, "summary.json")
-        script.write_text(source)
-        command = [*on_core(CLIENT_CORE), program("k6"), "run", "--no-usage-report", "--quiet"]
-        command += ["--address=", f"--vus={CONNECTIONS}", f"--duration={seconds}s"]
-        command += [f"--env=URL={url}", f"--summary-export={summary}", str(script)]
+        command, _ = k6_command(Path(folder), _K6, url, seconds)
         peak = 0.0
         with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
             while process.poll() is None:
                 with suppress(AssertionError):  # It has just exited.
                     peak = peak_memory_mb(process.pid)
                 time.sleep(0.1)
-        return json.loads(summary.read_text())["metrics"]["http_reqs"]["rate"], peak
-
-
-def locust(url: str, seconds: int) -> float:
-    with tempfile.TemporaryDirectory(prefix="locust-") as folder:
-        Path(folder, "locustfile.py").write_text(_LOCUST)
-        command = [*on_core(CLIENT_CORE), program("locust"), "--headless", "--json", "-L", "ERROR"]
-        command += [f"-u{CONNECTIONS}", f"-r{CONNECTIONS}", f"-t{seconds}s", f"-H{url}"]
-        done = subprocess.run(command, cwd=folder, capture_output=True, check=True)
-    (stats,) = json.loads(done.stdout)
-    return float(stats["num_requests"] / (stats["last_request_timestamp"] - stats["start_time"]))
+        return peak
 
 
 def send_loop(port: int, seconds: int) -> float:

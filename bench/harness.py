@@ -2,13 +2,16 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from statistics import median
 
 from msgspec import Struct
 
 from bench.peers import Missing
+from bench.records import DEFAULT_FOLDER
 
 ROUNDS = 5
+DEFAULT_SEED = 1
 
 Contender = Callable[[], float]
 
@@ -42,12 +45,23 @@ class Figure(Struct, omit_defaults=True):
 class Bench:
     """Collects one suite's figures, and prints each as it comes."""
 
-    def __init__(self, *, quick: bool) -> None:
+    def __init__(
+        self, *, quick: bool, only: str = "", seed: int = DEFAULT_SEED, out: Path = DEFAULT_FOLDER
+    ) -> None:
         self.quick = quick
+        self.only = only
+        #: For a suite that draws its work at random.
+        self.seed = seed
+        #: The results' folder.
+        self.out = out
         #: How long one round of a throughput measurement should last.
         self.seconds = 1 if quick else 3
         self.figures: list[Figure] = []
         self.notes: list[str] = []
+
+    def wants(self, row: str) -> bool:
+        """Whether `--only` leaves this row in."""
+        return self.only.casefold() in row.casefold()
 
     def record(
         self,

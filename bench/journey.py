@@ -1,21 +1,6 @@
-"""One journey of three steps, as we and k6 write it: log in, keep the token, browse and pay."""
+"""The token journey: log in, keep the token, browse and pay."""
 
 from typing import Any
-
-K6_JOURNEY = """
-import http from "k6/http";
-const json = { "Content-Type": "application/json" };
-export default function () {
-    const name = JSON.stringify({ name: `user${__VU}` });
-    const token = http.post(`${__ENV.URL}/login`, name, { headers: json }).json("token");
-    const login = { Authorization: `Bearer ${token}` };
-    const unread = { responseType: "none" };
-    const tags = { name: "items" };
-    http.get(`${__ENV.URL}/items/${__ITER}`, { headers: login, tags, ...unread });
-    const order = JSON.stringify({ item: __ITER });
-    http.post(`${__ENV.URL}/orders`, order, { headers: { ...login, ...json }, ...unread });
-}
-"""
 
 
 def journey(url: str, profile: dict[str, Any], *, think_ms: int = 0, **load: Any) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import re
 import subprocess
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from bench.machine import CLIENT_CORE
 from bench.peers import on_core, program
@@ -21,17 +22,22 @@ class WrkResult:
     p99_ms: float
 
 
-def wrk(
+def wrk_command(
     url: str,
     *,
     seconds: int,
     connections: int = 64,
     core: int | None = CLIENT_CORE,
     options: Sequence[str] = (),
-) -> WrkResult:
-    """Run wrk with one thread."""
+) -> list[str]:
+    """wrk with one thread."""
     command = [*on_core(core), program("wrk"), "-t1", f"-c{connections}", f"-d{seconds}s"]
-    return read_wrk(subprocess.check_output([*command, "--latency", *options, url], text=True))
+    return [*command, "--latency", *options, url]
+
+
+def wrk(url: str, **settings: Any) -> WrkResult:
+    """Run wrk to its end. `settings` are those of `wrk_command`."""
+    return read_wrk(subprocess.check_output(wrk_command(url, **settings), text=True))
 
 
 def read_wrk(output: str) -> WrkResult:

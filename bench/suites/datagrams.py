@@ -7,10 +7,12 @@ from functools import partial
 from pathlib import Path
 
 from bench.generators import measured, ours, send_loop
-from bench.harness import Bench
+from bench.harness import ROUNDS, Bench
 from bench.machine import CLIENT_CORE, SERVER_CORE, engine
 from bench.peers import on_core, program
 from signallab.client.blocking import BlockingClient
+
+HAS_ROWS = True
 
 #: Each row's scheme and path, its body, and the ratio to the C loop that it is to reach.
 _ROWS = {
@@ -58,6 +60,8 @@ def run(bench: Bench) -> None:
         sink.bind(("127.0.0.1", 0))  # Never read: the system drops what does not fit.
         port = sink.getsockname()[1]
         for name, (scheme, path, body, target) in _ROWS.items():
+            if not bench.wants(name):
+                continue
             document = ours(f"{scheme}://127.0.0.1:{port}{path}", 1, body=body, vary="{{" in body)
             contenders = {
                 "signallab": partial(_rate, client, document),
@@ -67,11 +71,12 @@ def run(bench: Bench) -> None:
                 name,
                 "datagrams/s",
                 contenders,
-                rounds=1 if bench.quick else 4,
+                rounds=1 if bench.quick else ROUNDS,
                 at_least={"C": target} if target else None,
             )
         name = f"UDP at {_CHECKED_RATE:,}/s, received whole and in order"
-        bench.record(name, "%", _share_received(client, bench.seconds), at_least=100)
+        if bench.wants(name):
+            bench.record(name, "%", _share_received(client, bench.seconds), at_least=100)
 
 
 def _rate(client: BlockingClient, document: dict[str, object]) -> float:

@@ -24,6 +24,8 @@ from signallab.commands.jobs import JobStop
 from signallab.experiments.emulators import Emulator
 from signallab.network.addresses import Address, parse_bind
 
+HAS_ROWS = True
+
 _TEMPLATE = '{"id":"{{request.params.id}}","visit":{{counter}},"score":{{random_int(1, 100)}}}'
 _ROUTES = [
     {"method": "GET", "path": "/fixed", "responses": [{"body": BODY}]},
@@ -60,10 +62,14 @@ def run(bench: Bench) -> None:
     with engine(SERVER_CORE) as client, pinned(CLIENT_CORE):
         with bench.optional("HTTP emulator"):
             _beside_nginx(bench, client)
-        _many_requests(bench, client)
-        _many_creates(bench, client)
-        bench.measure("Warm start, HTTP", "ms", partial(_start_ms, client), rounds=9, at_most=50)
-        _udp_device(bench, client)
+        if bench.wants("Memory after many requests"):
+            _many_requests(bench, client)
+        if bench.wants("Memory after many creates"):
+            _many_creates(bench, client)
+        if bench.wants(name := "Warm start, HTTP"):
+            bench.measure(name, "ms", partial(_start_ms, client), rounds=9, at_most=50)
+        if bench.wants("UDP device"):
+            _udp_device(bench, client)
 
 
 @contextmanager
@@ -93,19 +99,21 @@ def _beside_nginx(bench: Bench, client: BlockingClient) -> None:
         ids, headers = Path(folder, "ids.lua"), Path(folder, "headers.lua")
         ids.write_text(_NEW_ID_EACH_TIME)
         headers.write_text(_WITH_USUAL_HEADERS)
-        for name, address, path, options, target in (
-            ("Fixed route", local, "/fixed", (), 0.6),
-            ("Fixed route, the last of 2,000", large, "/fixed", (), 0.6),
-            ("Templated route, new paths", local, "/", ("-s", str(ids)), 0.55),
-            ("The same, the last of 2,000", large, "/", ("-s", str(ids)), 0.55),
-            ("Templated route, new paths, 7 headers", local, "/", ("-s", str(headers)), 0.5),
+        for name, address, path, options in (
+            ("Fixed route", local, "/fixed", ()),
+            ("Fixed route, the last of 2,000", large, "/fixed", ()),
+            ("Templated route, new paths", local, "/", ("-s", str(ids))),
+            ("Templated route, the last of 2,000", large, "/", ("-s", str(ids))),
+            ("Templated route, new paths, 7 headers", local, "/", ("-s", str(headers))),
         ):
+            if not bench.wants(name):
+                continue
             contenders = {
                 "signallab": partial(_rate, f"http://{address}{path}", *options),
                 "nginx": partial(_rate, peer.url + path, *options),
             }
             rounds = 1 if bench.quick else 11
-            bench.race(name, "req/s", contenders, rounds=rounds, at_least={"nginx": target})
+            bench.race(name, "req/s", contenders, rounds=rounds, at_least={"nginx": 0.7})
 
 
 def _many_creates(bench: Bench, client: BlockingClient) -> None:

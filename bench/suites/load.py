@@ -1,67 +1,126 @@
 """HTTP load and journeys on one core against nginx on another, beside wrk, k6 and Locust."""
 
 import os
-from collections.abc import Callable, Iterator
+import tempfile
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from pathlib import Path
 from statistics import median
-from typing import Any
+from typing import Any, NamedTuple
 from unittest.mock import patch
 
-from bench.api import RUN_S, Api, Cost, api
-from bench.generators import CONNECTIONS, k6, locust, measured, ours
-from bench.harness import Bench
-from bench.journey import K6_JOURNEY, journey
+from bench import senders, shop
+from bench.api import AUTHORITY, LOCATIONS, Api, api, issue_certificate
+from bench.cost import Cost, Sender
+from bench.generators import CONNECTIONS, measured, ours
+from bench.harness import ROUNDS, Bench
+from bench.journey import journey
 from bench.machine import CLIENT_CORE, engine
 from bench.peers import Missing
-from bench.wrk import wrk
 from signallab.client.blocking import BlockingClient
+from signallab.documents.attaching import attach
+from signallab.experiments.experiment import Experiment
 from signallab.runtime import accelerator
 
-BODY = '{"order": {{counter}}, "amount": {{random_int(1, 100)}}}'
-#: Ours, a peer, and the least that our requests per CPU-second should be of that peer's.
-RATIOS = (
-    ("fixed request", "wrk", 1.0),
-    ("fixed request, Python alone", "wrk", 0.75),
-    ("templates in path and body", "wrk", 0.85),
-    ("journey", "wrk", 0.8),
-    ("journey, Python alone", "wrk", 1 / 1.7),
-    ("journey", "k6, journey", 10),
-    ("journey, Python alone", "k6, journey", 7),
-    ("fixed request", "k6", None),
-    ("fixed request", "Locust", None),
-)
+HAS_ROWS = True
+
+#: Each row's peers, and the least that its requests per CPU-second should be of that peer's.
+ROWS: dict[str, dict[str, float | None]] = {
+    "Fixed request": {"wrk": 1.1},
+    "{{uuid}} in the URL": {"wrk": 0.9},
+    "A value with a space or é": {"wrk": 0.9},
+    "Templated form": {"wrk": 0.9},
+    "Token journey": {"wrk": 0.9},
+    "Chunked answers": {"wrk, chunked": 1.0},
+    "TLS": {"wrk, TLS": 0.85},
+    "HTTPS shop journey": {"wrk, shop": 0.7, "k6, shop": 5, "Locust, shop": None},
+    "Shop without a compiler": {"wrk, shop": None, "k6, shop": 2},
+}
+_RUN_S = 2
+
+
+class Contender(NamedTuple):
+    server: Api
+    sender: Sender
 
 
 def run(bench: Bench) -> None:
-    with api() as server, engine(CLIENT_CORE) as client, _python_alone() as plain:
-        url, flat_out = server.url, {"shape": "max", "duration_ms": RUN_S * 1000}
-        fixed, steps = ours(url, RUN_S), journey(url, flat_out, concurrency=CONNECTIONS)
-        varied = ours(url + "/orders/{{counter}}", RUN_S, method="POST", body=BODY, vary=True)
-        contenders: dict[str, Callable[[], object]] = {
-            "fixed request": partial(measured, client, fixed),
-            "wrk": partial(wrk, url, seconds=RUN_S, connections=CONNECTIONS),
-            "templates in path and body": partial(measured, client, varied),
-            "journey": partial(measured, client, steps),
-            "fixed request, Python alone": partial(measured, plain, fixed),
-            "journey, Python alone": partial(measured, plain, steps),
-            "k6, journey": partial(k6, url, RUN_S, K6_JOURNEY),
-            "k6": partial(k6, url, RUN_S),
-            "Locust": partial(locust, url, RUN_S + 1),
-        }
-        costs = _in_turns(bench, server, contenders)
-        for name, own in costs.items():
-            bench.record(name, "req/s", [each.rps for each in own])
-            bench.record(f"{name}, CPU a request", "µs", [each.cpu_us for each in own])
-        for name, peer, target in RATIOS:
-            if peer in costs:
-                pairs = zip(costs[name], costs[peer], strict=True)
+    with (
+        tempfile.TemporaryDirectory(prefix="bench-") as folder,
+        api() as plain,
+        api(LOCATIONS + shop.LOCATIONS, certificate=issue_certificate(Path(folder))) as secure,
+        engine(CLIENT_CORE) as client,
+        _python_alone() as uncompiled,
+    ):
+        contenders = _contenders(plain, secure, client, uncompiled, Path(folder))
+        rows = {row: peers for row, peers in ROWS.items() if bench.wants(row)}
+        needed = set(rows).union(*rows.values())
+        costs = _in_turns(bench, {who: each for who, each in contenders.items() if who in needed})
+        for who, own in costs.items():
+            bench.record(who, "req/s", [each.rps for each in own])
+            bench.record(f"{who}, CPU a request", "µs", [each.cpu_us for each in own])
+        for row, peers in rows.items():
+            for peer in filter(costs.__contains__, peers):
+                pairs = zip(costs[row], costs[peer], strict=True)
                 ratios = [theirs.cpu_us / own.cpu_us for own, theirs in pairs]
-                bench.record(f"{name} / {peer}, per CPU-second", "×", ratios, at_least=target)
-        if "wrk" in costs:
-            _at_a_rate(bench, client, url, median(each.rps for each in costs["wrk"]))
-        _overloaded(bench, client, url, median(each.rps for each in costs["fixed request"]))
-        _lateness(bench, client, url)
+                bench.record(f"{row} / {peer}, per CPU-second", "×", ratios, at_least=peers[peer])
+
+        def highest_rps(who: str) -> float:
+            return median(
+                each.rps for each in costs.get(who) or [plain.cost(contenders[who].sender)]
+            )
+
+        if bench.wants("Missed at that rate"):
+            with bench.optional("0.8 × wrk's rate"):
+                _at_a_rate(bench, client, plain.url, highest_rps("wrk"))
+        if bench.wants("Rate, asked for three times the highest"):
+            _overloaded(bench, client, plain.url, highest_rps("Fixed request"))
+        if bench.wants("Lateness of sends"):
+            _lateness(bench, client, plain.url)
+
+
+def _contenders(
+    plain: Api, secure: Api, client: BlockingClient, uncompiled: BlockingClient, folder: Path
+) -> dict[str, Contender]:
+    """In the order in which they run, which keeps each row close to its peers."""
+
+    def one_request(server: Api, url: str, *, vary: bool = False, **rest: Any) -> Contender:
+        node = {"id": "load", "type": "http", "request": {"url": url, **rest}}
+        load = senders.FLAT_OUT | {"vary": vary}
+        return experiment(server, {"name": "Bench", "nodes": [node | {"load": load}]})
+
+    def experiment(server: Api, document: dict[str, Any], on: BlockingClient = client) -> Contender:
+        return Contender(server, partial(senders.signallab, on, attach(document, Experiment)))
+
+    def wrk(server: Api, url: str) -> Contender:
+        return Contender(server, partial(senders.wrk, url))
+
+    url, chunked, shop_url = plain.url, f"{plain.server.url}/chunked", secure.server.url
+    spaced = url + '?q={{pick("green tea", "café")}}'
+    form = {"email": "user{{counter}}@shop.example", "note": '{{pick("green tea", "café")}}'}
+    tokens = journey(url, senders.FLAT_OUT["profile"], concurrency=CONNECTIONS)
+    customers = shop.write_customers(folder)
+    shopping = shop.document(shop_url, customers)
+    return {
+        "Token journey": experiment(plain, tokens),
+        "Fixed request": one_request(plain, url),
+        "wrk": wrk(plain, url),
+        "{{uuid}} in the URL": one_request(plain, url + "/{{uuid}}", vary=True),
+        "A value with a space or é": one_request(plain, spaced, vary=True),
+        "Templated form": one_request(plain, url, vary=True, method="POST", form=form),
+        "Chunked answers": one_request(plain, chunked),
+        "wrk, chunked": wrk(plain, chunked),
+        "TLS": one_request(secure, secure.url, tls={"ca_file": str(folder / AUTHORITY)}),
+        "wrk, TLS": wrk(secure, secure.url),
+        "wrk, shop": wrk(secure, shop_url + shop.FIXED_PATH),
+        "HTTPS shop journey": experiment(secure, shopping),
+        "k6, shop": Contender(secure, partial(senders.k6, shop.k6_script(customers), shop_url)),
+        "Shop without a compiler": experiment(secure, shopping, uncompiled),
+        "Locust, shop": Contender(
+            secure, partial(senders.locust, shop.locustfile(customers), shop_url)
+        ),
+    }
 
 
 @contextmanager
@@ -72,13 +131,14 @@ def _python_alone() -> Iterator[BlockingClient]:
         yield client
 
 
-def _in_turns(bench: Bench, server: Api, contenders: dict[str, Any]) -> dict[str, list[Cost]]:
+def _in_turns(bench: Bench, contenders: dict[str, Contender]) -> dict[str, list[Cost]]:
     """So that a machine's drift falls on all alike. A peer that is missing drops out."""
     costs: dict[str, list[Cost]] = {name: [] for name in contenders}
-    for _ in range(1 if bench.quick else 7):
+    for _ in range(1 if bench.quick else ROUNDS):
         for name in list(costs):
+            server, sender = contenders[name]
             try:
-                costs[name].append(server.cost(contenders[name]))
+                costs[name].append(server.cost(sender))
             except Missing as missing:
                 del costs[name]
                 bench.note(f"Skipped {name}: {missing}")
@@ -100,16 +160,16 @@ def _overloaded(bench: Bench, client: BlockingClient, url: str, highest_rps: flo
     """Asking for too much must not lower what is achieved."""
     contenders = {
         "asked for three times the highest": lambda: (
-            measured(client, ours(url, RUN_S, round(3 * highest_rps))).rps
+            measured(client, ours(url, _RUN_S, round(3 * highest_rps))).rps
         ),
-        "flat out": lambda: measured(client, ours(url, RUN_S)).rps,
+        "flat out": lambda: measured(client, ours(url, _RUN_S)).rps,
     }
     rounds = 1 if bench.quick else 5
     bench.race("Rate", "req/s", contenders, rounds=rounds, at_least={"flat out": 0.8})
 
 
 def _lateness(bench: Bench, client: BlockingClient, url: str) -> None:
-    generator = measured(client, ours(url, RUN_S, 5000)).generator
+    generator = measured(client, ours(url, _RUN_S, 5000)).generator
     assert generator and generator.lag_p50_ms is not None
     bench.record("Lateness of sends at 5,000/s, p50", "ms", generator.lag_p50_ms, at_most=0.1)
     bench.record("CPU at that rate", "% of a core", generator.cpu_percent, at_most=50)

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from bench.api import api
-from bench.generators import k6, measured, ours
+from bench.generators import k6_peak_memory_mb, measured, ours
 from bench.harness import Bench
 from bench.journey import journey
 from bench.machine import CLIENT_CORE, SERVER_CORE, engine, peak_memory_mb
@@ -102,4 +102,4 @@ def _memory(bench: Bench, client: BlockingClient, url: str) -> None:
     short = bench.record(f"Load worker's memory over {seconds} s", "MB", peak(seconds), at_most=100)
     bench.record("At ten times the duration", "×", peak(10 * seconds) / short, at_most=1.05)
     with bench.optional("k6's memory"):
-        bench.record(f"k6's memory over {seconds} s", "MB", k6(url, seconds)[1])
+        bench.record(f"k6's memory over {seconds} s", "MB", k6_peak_memory_mb(url, seconds))

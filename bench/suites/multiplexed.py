@@ -1,77 +1,73 @@
 """HTTP/2 and gRPC per CPU-second beside h2load and k6, and the truth of streams' times."""
 
-import subprocess
 import tempfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import trustme
-
-from bench.api import RUN_S, Cost, api, cost
+from bench import senders
+from bench.api import api, issue_certificate
+from bench.cost import Cost, Sender, cost
 from bench.generators import measured
 from bench.grpc_peer import grpc_peer
-from bench.harness import Bench
+from bench.harness import ROUNDS, Bench
 from bench.machine import CLIENT_CORE, SERVER_CORE, engine
-from bench.peers import on_core, program
+from bench.peers import on_core
 from bench.tokens import BETWEEN_MS, FIRST_MS, TOKENS, token_server
 from signallab.client.blocking import BlockingClient
 
-SLOTS, CONNECTIONS = 64, 4
-OPEN_STREAMS = 1000
+HAS_ROWS = True
 
-Run = Callable[[], object]
+CONNECTIONS = 4
+OPEN_STREAMS = 1000
 
 _K6_HTTP = """
 import http from "k6/http";
 export const options = { discardResponseBodies: true, insecureSkipTLSVerify: true };
 // Without a name of its own, k6 would keep a time series for each URL.
 const params = { tags: { name: "items" } };
-export default function () { http.get(`${__ENV.TARGET}/${__VU}${__ITER}`, params); }
+export default function () { http.get(`${__ENV.URL}/${__VU}${__ITER}`, params); }
 """
 _K6_GRPC = """
 import grpc from "k6/net/grpc";
 const client = new grpc.Client();
 export default function () {
-    if (__ITER === 0) client.connect(__ENV.TARGET, { plaintext: true, reflect: true });
+    if (__ITER === 0) client.connect(__ENV.URL, { plaintext: true, reflect: true });
     client.invoke("shop.Shop/Get", { item_name: `item ${__VU}${__ITER}`, count: 2 });
 }
 """
 
 
 def run(bench: Bench) -> None:
-    rounds = 1 if bench.quick else 3
-    with engine(CLIENT_CORE) as client, tempfile.TemporaryDirectory(prefix="bench-") as folder:
-        with bench.optional("HTTP/2"):
-            _http2(bench, client, Path(folder), rounds)
-        with bench.optional("gRPC"):
-            _grpc(bench, client, rounds)
-        _streams(bench, client)
+    rounds = 1 if bench.quick else ROUNDS
+    with engine(CLIENT_CORE) as client:
+        if bench.wants("HTTP/2"):
+            with bench.optional("HTTP/2"):
+                _http2(bench, client, rounds)
+        if bench.wants("Templated gRPC"):
+            with bench.optional("gRPC"):
+                _grpc(bench, client, rounds)
+        if bench.wants(f"{OPEN_STREAMS:,} open streams"):
+            _streams(bench, client)
 
 
-def _http2(bench: Bench, client: BlockingClient, folder: Path, rounds: int) -> None:
+def _http2(bench: Bench, client: BlockingClient, rounds: int) -> None:
     """Over TLS, because k6 has no HTTP/2 without it."""
-    pem, paths = folder / "server.pem", folder / "paths"
-    trustme.CA().issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(pem)
-    with api(certificate=pem, listen="http2") as server:
-
-        def h2load() -> None:
-            command = [*on_core(CLIENT_CORE), program("h2load"), f"-D{RUN_S}", f"-i{paths}"]
-            command += [f"-c{CONNECTIONS}", f"-m{SLOTS // CONNECTIONS}"]
-            subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
-
-        paths.write_text("".join(f"{server.url}/{number}\n" for number in range(10_000)))
+    with (
+        tempfile.TemporaryDirectory(prefix="bench-") as folder,
+        api(certificate=issue_certificate(Path(folder)), http2=True) as server,
+    ):
+        urls = [f"{server.url}/{number}" for number in range(10_000)]
         url = server.url + "/{{counter}}"
         node = {"type": "http", "request": {"url": url, "version": "2", "tls": {"verify": False}}}
-        runs = {
-            "signallab": partial(_flat_out, client, node),
-            "h2load": h2load,
-            "k6": partial(_k6, _K6_HTTP, server.url),
-        }
         rate = partial(_per_cpu_second, server.cost)
-        contenders = {name: partial(rate, each) for name, each in runs.items()}
-        targets = {"h2load": 0.6, "k6": 5}
+        contenders = {
+            "signallab": partial(rate, _flat_out(client, node)),
+            "h2load": partial(rate, partial(senders.h2load, urls, CONNECTIONS)),
+            "k6": partial(rate, partial(senders.k6, _K6_HTTP, server.url)),
+        }
+        targets = {"h2load": 0.8, "k6": 5}
         bench.race("HTTP/2", "req/CPU-s", contenders, rounds=rounds, at_least=targets)
 
 
@@ -81,10 +77,10 @@ def _grpc(bench: Bench, client: BlockingClient, rounds: int) -> None:
         node = {"type": "grpc", "target": server.target, "method": "shop.Shop/Get"}
         rate = partial(_per_cpu_second, partial(cost, server.calls, server.process.pid))
         contenders = {
-            "signallab": partial(rate, partial(_flat_out, client, node | {"message": message})),
-            "k6": partial(rate, partial(_k6, _K6_GRPC, server.target)),
+            "signallab": partial(rate, _flat_out(client, node | {"message": message})),
+            "k6": partial(rate, partial(senders.k6, _K6_GRPC, server.target)),
         }
-        bench.race("Unary gRPC", "calls/CPU-s", contenders, rounds=rounds, at_least={"k6": 3})
+        bench.race("Templated gRPC", "calls/CPU-s", contenders, rounds=rounds, at_least={"k6": 5})
 
 
 def _streams(bench: Bench, client: BlockingClient) -> None:
@@ -113,27 +109,14 @@ def _streams(bench: Bench, client: BlockingClient) -> None:
         bench.record(label, "ms", times.p50_ms or 0, at_least=true_ms - 3, at_most=true_ms + 3)
 
 
-def _per_cpu_second(meter: Callable[[Run], Cost], contender: Run) -> float:
-    return 1e6 / meter(contender).cpu_us
+def _per_cpu_second(meter: Callable[[Sender], Cost], sender: Sender) -> float:
+    return 1e6 / meter(sender).cpu_us
 
 
-def _flat_out(client: BlockingClient, node: dict[str, Any]) -> None:
-    load = {"profile": {"shape": "max", "duration_ms": RUN_S * 1000}, "vary": True}
-    load |= {"concurrency": SLOTS, "connections": CONNECTIONS, "processes": 1}
-    measured(client, _document(node, load))
+def _flat_out(client: BlockingClient, node: dict[str, Any]) -> Sender:
+    load = senders.FLAT_OUT | {"vary": True, "connections": CONNECTIONS}
+    return partial(senders.signallab, client, _document(node, load))
 
 
 def _document(node: dict[str, Any], load: dict[str, Any]) -> dict[str, Any]:
     return {"name": "Bench", "nodes": [{"id": "load", **node, "load": load}]}
-
-
-def _k6(script: str, target: str) -> None:
-    """Each of its users has a connection of its own, which k6 offers no way to change."""
-    command = [*on_core(CLIENT_CORE), program("k6"), "run", "--no-usage-report", "--quiet"]
-    command += [
-        "--address=",
-        f"--vus={SLOTS}",
-        f"--duration={RUN_S + 1}s",
-        f"--env=TARGET={target}",
-    ]
-    subprocess.run([*command, "-"], input=script.encode(), stdout=subprocess.DEVNULL, check=True)

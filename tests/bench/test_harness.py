@@ -55,3 +55,15 @@ def test_wrks_units_and_errors_are_read():
     result = read_wrk(WRK)
     assert (result.rps, result.requests, result.errors) == (32598.5, 32989, 17)
     assert (result.p50_ms, result.p99_ms) == (pytest.approx(0.649), 1200)
+
+
+@pytest.mark.parametrize(("only", "code", "rows"), [("tls", 0, ["TLS"]), ("quic", 1, [])])
+def test_only_picks_rows_and_fails_if_there_is_none(only, code, rows, tmp_path, monkeypatch):
+    def run(bench):
+        for row in filter(bench.wants, ("Fixed request", "TLS")):
+            bench.record(row, "×", 1)
+
+    monkeypatch.setattr(entry, "import_module", lambda _: SimpleNamespace(run=run, HAS_ROWS=True))
+    assert entry.main(["load", "--only", only, "--out", str(tmp_path)]) == code
+    saved = json.loads(next(tmp_path.iterdir()).read_text())
+    assert [each["name"] for each in saved["suites"]["load"]["figures"]] == rows
