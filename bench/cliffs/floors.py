@@ -1,0 +1,79 @@
+"""What hashing, inflating and parsing must cost: the bare library call on the same bytes."""
+
+import hashlib
+import hmac
+import time
+import timeit
+import zlib
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Literal, NamedTuple
+
+import msgspec
+import re2
+
+from bench.api import Api
+
+_CALLS, _REPEATS = 20, 5
+
+
+class Work(NamedTuple):
+    """One library call that a request cannot do without."""
+
+    kind: Literal["sha256", "hmac", "md5", "inflate", "json", "search", "regex", "events"]
+    #: The text that is hashed or searched for, the first key of a JSON path, or a stream's format.
+    text: str = ""
+    #: The path of the answer that is read, if one is.
+    path: str = ""
+
+
+class Floors:
+    """Times each piece of work once, on an answer that it fetches from the server."""
+
+    def __init__(self, server: Api) -> None:
+        self._server = server
+        self._known: dict[Work, float] = {}
+
+    def cpu_us(self, work: Work) -> float:
+        if work not in self._known:
+            timer = timeit.Timer(self._call(work), timer=time.thread_time)
+            self._known[work] = 1e6 * min(timer.repeat(_REPEATS, _CALLS)) / _CALLS
+        return self._known[work]
+
+    def _call(self, work: Work) -> Callable[[], object]:
+        text = work.text.encode()
+        match work.kind:
+            case "sha256":
+                return lambda: hashlib.sha256(text).digest()
+            case "md5":
+                return lambda: hashlib.md5(text).digest()
+            case "hmac":
+                return partial(hmac.digest, b"key", text, "sha256")
+        sent, is_gzip = self._fetch(work.path)
+        inflate = partial(zlib.decompress, sent, 16 + zlib.MAX_WBITS)
+        body = inflate() if is_gzip else sent
+        match work.kind:
+            case "inflate":  # nginx leaves most statuses other than 200 uncompressed.
+                return inflate if is_gzip else lambda: None
+            case "json":
+                return partial(_decoder_of(work.text), body)
+            case "search":
+                return partial(body.find, text)
+            case "regex":
+                return partial(re2.compile(text).search, body)
+            case "events" if work.text == "openai":
+                decode = _decoder_of("choices", list[Any])
+                return lambda: [decode(each[len("data: ") :]) for each in body.split(b"\n\n")[1:-2]]
+            case "events":
+                return partial(body.split, b"\n")
+
+    def _fetch(self, path: str) -> tuple[bytes, bool]:
+        """The body as it was sent, and whether that is compressed."""
+        url, headers = self._server.server.url + path, {"Accept-Encoding": "gzip"}
+        with self._server.status.stream("GET", url, headers=headers) as answer:
+            return b"".join(answer.iter_raw()), "Content-Encoding" in answer.headers
+
+
+def _decoder_of(key: str, kind: Any = msgspec.Raw) -> Callable[[bytes], object]:
+    """It skips over all other keys, which is the least that finding a value in JSON takes."""
+    return msgspec.json.Decoder(msgspec.defstruct("Wanted", [(key, kind)])).decode
