@@ -16,8 +16,6 @@ from statistics import median
 from typing import Any, NamedTuple
 from unittest.mock import patch
 
-from signallab.experiments.experiment import Experiment
-
 from bench import senders
 from bench.cliffs.drawing import Journey, draw
 from bench.cliffs.features import SECRETS, write_files
@@ -28,6 +26,7 @@ from bench.machine import CLIENT_CORE, engine
 from signallab.client.blocking import BlockingClient
 from signallab.documents.attaching import attach
 from signallab.errors import LabError
+from signallab.experiments.experiment import Experiment
 from signallab.results.loads import LoadResult
 
 HAS_ROWS = True

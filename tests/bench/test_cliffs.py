@@ -3,8 +3,6 @@ import re
 from functools import partial
 
 import pytest
-from signallab.experiments.experiment import Experiment
-from signallab.experiments.validation import validate
 
 from bench import senders
 from bench.cliffs import features
@@ -15,6 +13,8 @@ from bench.harness import DEFAULT_SEED
 from bench.machine import CHECKOUT
 from bench.suites.cliffs import JOURNEYS, Look
 from signallab.documents.attaching import attach
+from signallab.experiments.experiment import Experiment
+from signallab.experiments.validation import validate
 
 DRAWN = draw(DEFAULT_SEED, JOURNEYS)
 
