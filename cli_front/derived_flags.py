@@ -1,4 +1,4 @@
-"""Flags that derive from a struct's fields, as `signallab.load.options.option` marks them."""
+"""Flags that derive from a struct's fields, as `signallab.documents.options.option` marks them."""
 
 from dataclasses import field, make_dataclass
 from typing import Annotated, Any, Literal
@@ -12,25 +12,36 @@ _PLAIN = {inspect.IntType: int, inspect.FloatType: float}
 
 
 def flags_of(struct: type[Struct]) -> type:
-    """A dataclass that gives a command these flags. The document reader judges their values."""
-    declared = []
-    for each in fields_of(struct):
-        kind, marks = unwrap(each.type)
-        if marks.get("flags"):
-            metavar = None if isinstance(kind, inspect.BoolType) else marks["metavar"] or None
-            flag = Option(*marks["flags"], metavar=metavar, help=marks["help"])
-            if each.required:
-                declared.append((each.name, Annotated[_typed(kind), flag], field()))
-            elif isinstance(kind, inspect.BoolType):
-                declared.append((each.name, Annotated[bool, flag], field(default=False)))
-            else:
-                declared.append(
-                    (each.name, Annotated[_typed(kind) | None, flag], field(default=None))
-                )
+    """A dataclass that gives a command the flags that the struct's fields name."""
+    declared = [flag_for(each) for each in fields_of(struct) if unwrap(each.type)[1].get("flags")]
     return make_dataclass(f"{struct.__name__}Flags", declared, kw_only=True)
 
 
-def _typed(kind: inspect.Type) -> Any:
-    if isinstance(kind, inspect.LiteralType):
+def flag_names(option: inspect.Field) -> tuple[str, ...]:
+    """The flags that a field names, or else its own name, as `--no-name` if it is true at first."""
+    prefix = "--no-" if option.default is True else "--"
+    return unwrap(option.type)[1].get("flags") or (prefix + option.name.replace("_", "-"),)
+
+
+def flag_for(option: inspect.Field) -> tuple[str, Any, Any]:
+    """One field of such a dataclass. The document reader judges its value."""
+    kind, marks = unwrap(option.type)
+    described = marks.get("description")
+    help = marks.get("help") or (f"{described[0].upper()}{described[1:]}." if described else "")
+    if isinstance(kind, inspect.BoolType):
+        switch = Option(*flag_names(option), help=help)
+        return option.name, Annotated[bool, switch], field(default=False)
+    if option.default and isinstance(option.default, str | int):
+        help = f"{help} [default: {option.default}]".lstrip()
+    typed = _typed(kind, marks)
+    metavar = marks.get("metavar") or ("N" if typed in _PLAIN.values() else None)
+    flag = Option(*flag_names(option), metavar=metavar, help=help)
+    if option.required:
+        return option.name, Annotated[typed, flag], field()
+    return option.name, Annotated[typed | None, flag], field(default=None)
+
+
+def _typed(kind: inspect.Type, marks: dict[str, Any]) -> Any:
+    if isinstance(kind, inspect.LiteralType) and "accept" not in marks:
         return Literal[kind.values]
     return list[str] if isinstance(kind, inspect.ListType) else _PLAIN.get(type(kind), str)

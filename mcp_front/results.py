@@ -1,5 +1,6 @@
 """A tool call from its raw arguments to its result, as plain JSON."""
 
+import asyncio
 import base64
 import logging
 from collections.abc import Iterator, Mapping
@@ -11,7 +12,7 @@ from msgspec.structs import replace
 from mcp_front.folding import Folder, size
 from mcp_front.schemas import input_schema
 from mcp_front.secrets import secret_advice
-from mcp_front.tool import Answer, Arguments, Call, Tool
+from mcp_front.tool import Answer, Call, Tool
 from signallab.documents.files import check_depth
 from signallab.documents.reading import Reader
 from signallab.errors import LabError
@@ -39,8 +40,8 @@ async def call_tool(
             raise LabError(
                 "mcp.tool_unknown", name=cut(name, 60), known=list(tools), **nearest(name, tools)
             )
-        arguments = read_arguments(tools[name], given, call.words)
         with guarding_inputs():
+            arguments = await read_arguments(tools[name], given, call.words)
             return result_of(await tools[name].perform(arguments, call), call.words)
     except LabError as error:
         lacks_secret = any(each.code == "secret.missing" for each in error.problems)
@@ -50,15 +51,17 @@ async def call_tool(
         return failure([unexpected(error)], call.words)
 
 
-def read_arguments(tool: Tool, given: dict[str, Any], words: Wording) -> Arguments:
+async def read_arguments(tool: Tool, given: dict[str, Any], words: Wording) -> Any:
     """Read a call's JSON into the tool's struct, or raise all that is wrong with it."""
     for key, value in given.items():
         check_depth(value, cut(key, 60))
     for name, other in (("id", "job_id"), ("job_id", "id")):  # Results and tools use both.
         if name in tool.arguments.__struct_fields__ and name not in given:
             given = {name if key == other else key: value for key, value in given.items()}
+    if tool.prepare:
+        given = await asyncio.to_thread(tool.prepare, given)
     reader = Reader(strict=True)
-    arguments: Arguments = reader.read(given, tool.arguments)
+    arguments = reader.read(given, tool.arguments)
     if reader.problems:
         # A misspelt name comes first, and explains why the right one is missing.
         meant = {each.params.get("nearest") for each in reader.problems}

@@ -8,6 +8,7 @@ from typing import Any
 from msgspec import NODEFAULT, inspect
 
 from mcp_front.tool import Tool
+from signallab.documents.attachments import File
 from signallab.documents.fields import type_of, unwrap
 
 Schema = dict[str, Any]
@@ -48,7 +49,7 @@ def _schema(annotated: inspect.Type, default: Any = NODEFAULT) -> Schema:
     schema = dict(marks.get("schema") or _shape(kind))
     if "description" in marks:
         schema.setdefault("description", marks["description"])
-    if default and isinstance(default, str | int | float):
+    if default and isinstance(default, str | int | float) and schema.get("type") != "object":
         schema["default"] = default
     return schema
 
@@ -70,6 +71,8 @@ def _shape(kind: inspect.Type) -> Schema:
             return {"type": "array", "items": _schema(kind.item_type)}
         case inspect.DictType():
             return {"type": "object"}
+        case inspect.StructType() if issubclass(kind.cls, File):
+            return {"type": "string"}
         case inspect.StructType():
             required = [field.encode_name for field in kind.fields if field.required]
             schema = {"type": "object", "properties": _properties(kind)}

@@ -81,7 +81,7 @@ class Answer:
     png: bytes | None = None
 
 
-A = TypeVar("A", bound=Arguments)
+A = TypeVar("A", bound=Part)
 Perform = Callable[[A, Call], Awaitable[Answer]]
 
 
@@ -91,10 +91,12 @@ class Tool:
 
     name: str
     description: str
-    arguments: type[Arguments]
+    arguments: type[Part]
     perform: Perform[Any]
     read_only: bool
     destructive: bool
+    #: Changes the raw arguments before they are read. It runs in a thread, so it may read files.
+    prepare: Callable[[dict[str, Any]], dict[str, Any]] | None = None
 
 
 def tool(

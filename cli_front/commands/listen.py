@@ -1,15 +1,14 @@
 """`signallab listen`."""
 
 import asyncio
-from typing import Annotated, Literal, cast
+from typing import TYPE_CHECKING, Annotated, Literal, cast
 
 from typer import Argument, Option
 
-from cli_front.mqtt_options import MqttOptions
 from cli_front.options import Engine
 from cli_front.output import Output
+from cli_front.send_flags import SendFlags, send_flags
 from cli_front.stopping import call_until, stop_requests
-from cli_front.tls_options import TlsOptions
 from signallab.command_types import Command
 from signallab.commands.jobs import JobsList, JobStarted
 from signallab.commands.sends import Listen
@@ -17,11 +16,17 @@ from signallab.network.addresses import parse_bind
 from signallab.preparing.sources import checked
 from signallab.problems import Exit
 from signallab.protocols.mqtt.commands import HeardMqtt, ListenMqtt, listening_to
+from signallab.protocols.mqtt.send import MqttOptions
 from signallab.protocols.osc.parts import Transport
 from signallab.protocols.udp.commands import Datagram, DatagramHeard, Heard
 from signallab.results.events import Event
 from signallab.text import compact_json, printable
 from signallab.wording import Wording
+
+if TYPE_CHECKING:
+    BrokerFlags = SendFlags
+else:
+    BrokerFlags = send_flags(MqttOptions, only=("username", "version", "client_id", "tls"))
 
 
 async def listen(
@@ -40,15 +45,14 @@ async def listen(
         str | None,
         Option(metavar="FILTER", help="The filter, if BIND is ws(s)://HOST:PORT/PATH of a broker."),
     ] = None,
-    broker: MqttOptions,
-    tls: TlsOptions,
+    broker: BrokerFlags,
     engine: Engine,
     out: Output,
 ) -> Exit:
     """Print the datagrams that reach a port, or a broker's messages, as they come."""
     command: Listen | ListenMqtt
     if "://" in bind:
-        source = listening_to(bind, topic, **broker.config(), tls=tls.tls())
+        source = listening_to(bind, topic, **broker.given())
         command, name = checked(ListenMqtt, **source, seconds=seconds, max=most), "mqtt"
         may_be_blocked = False
     else:

@@ -7,13 +7,12 @@ from typer import Argument, Option
 
 from cli_front.dashboard import Dashboard, watched_client
 from cli_front.derived_flags import flags_of
-from cli_front.mqtt_options import ClientId, MqttVersion
 from cli_front.options import Engine, split_pair
 from cli_front.output import Output
-from cli_front.request_options import RequestOptions
 from cli_front.runs.batch import Batch
 from cli_front.runs.plan import PlannedRun
 from cli_front.runs.records import Records
+from cli_front.send_flags import SendFlags, send_flags
 from signallab.commands.runs import ExperimentRun
 from signallab.documents.reading import read
 from signallab.errors import LabError
@@ -23,12 +22,18 @@ from signallab.load.quick import experiment_for
 from signallab.network.addresses import with_scheme
 from signallab.preparing.sources import checked
 from signallab.problems import Exit
+from signallab.protocols.http.send import HttpOptions
+from signallab.protocols.mqtt.send import MqttOptions
 
 if TYPE_CHECKING:
     LoadFlags = Any
     SearchFlags = Any
+    RequestFlags = SendFlags
+    BrokerFlags = SendFlags
 else:
     LoadFlags, SearchFlags = flags_of(FixedLoad), flags_of(Search)
+    RequestFlags = send_flags(HttpOptions, but=("method", "url", "timeout_ms", "expect_status"))
+    BrokerFlags = send_flags(MqttOptions, only=("version", "client_id"))
 
 
 @dataclass(kw_only=True)
@@ -44,7 +49,7 @@ class Traffic:
             "mqtt://HOST:PORT/TOPIC or grpc://HOST:PORT/SERVICE/METHOD.",
         ),
     ] = ""
-    request: RequestOptions
+    request: RequestFlags
     set_field: Annotated[
         list[str] | None,
         Option("--set", metavar="FIELD=VALUE", help="Any other field of the node. Repeatable."),
@@ -52,18 +57,16 @@ class Traffic:
     proto: Annotated[
         str | None, Option(metavar="FILE", help="For gRPC: a .proto or a descriptor set.")
     ] = None
-    mqtt_version: MqttVersion = None
-    client_id: ClientId = None
+    broker: BrokerFlags
     dashboard: Dashboard = False
 
     def options(self, flags: Any) -> dict[str, Any]:
         """Everything that was given, as the raw fields of a load's options."""
-        request = self.request.fields(with_scheme(self.url))
+        request = self.request.given(with_scheme(self.url))
         for each in self.set_field or ():
             name, value = split_pair(each, "=", "--set")
             request[name] = value
-        more = {"proto": self.proto, "version": self.mqtt_version, "client_id": self.client_id}
-        request |= {key: value for key, value in more.items() if value is not None}
+        request |= self.broker.given() | ({} if self.proto is None else {"proto": self.proto})
         own = {key: request.pop(key, None) for key in ("headers", "body")}
         return {"url": self.url, "request": request, **own, **vars(flags)}
 

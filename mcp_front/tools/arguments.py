@@ -8,9 +8,6 @@ from signallab.documents.fields import about
 from signallab.experiments.experiment import ParamValues
 
 Background = Annotated[bool, about("answer at once with a job_id, for get_run")]
-Headers = Annotated[
-    messages.Headers, shown_as(type="object", additionalProperties={"type": "string"})
-]
 Library = Annotated[str, about("path of another library file")]
 Params = Annotated[ParamValues, about("parameter values by name")]
 Seed = Annotated[messages.Seed, shown_as(type="integer", description="repeats random choices")]

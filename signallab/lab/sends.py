@@ -1,20 +1,27 @@
-"""`Lab`'s single sends. Templates are not filled in here: only documents have those."""
+"""`Lab`'s single sends. Templates are not filled in here: only documents have those.
+
+A method names its positional arguments. Its other keywords are the options in its protocol's
+`send.py`, which are the node's fields.
+"""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
-from signallab.command_types import Command
-from signallab.documents.attaching import attach
 from signallab.errors import LabError
-from signallab.lab.core import LabCore, R
+from signallab.lab.core import LabCore
 from signallab.lab.warning import warn
-from signallab.network.addresses import with_scheme
-from signallab.preparing.sources import checked
-from signallab.protocols.http.commands import HttpRequest, HttpResponse
-from signallab.protocols.mqtt.commands import MqttPublishOnce
-from signallab.protocols.osc.commands import OscSend
-from signallab.protocols.udp.commands import BroadcastResult, BroadcastSend
-from signallab.protocols.ws.commands import WsExchange, WsResult
+from signallab.preparing.sweeps import sweep
+from signallab.protocols.grpc.commands import GrpcResponse
+from signallab.protocols.grpc.send import GrpcOptions
+from signallab.protocols.http.commands import HttpResponse
+from signallab.protocols.http.send import HttpOptions
+from signallab.protocols.mqtt.send import MqttOptions
+from signallab.protocols.osc.send import OscOptions
+from signallab.protocols.sending import SendOptions
+from signallab.protocols.udp.commands import BroadcastResult
+from signallab.protocols.udp.send import UdpOptions
+from signallab.protocols.ws.commands import WsResult
+from signallab.protocols.ws.send import WsOptions
 from signallab.text import as_text
 
 
@@ -23,33 +30,33 @@ class SendMethods(LabCore):
 
     def send_http(self, url: str, *, method: str = "GET", **request: Any) -> HttpResponse:
         """Any status is a result, and no answer an error. Keywords are an http node's `request`."""
-        url = with_scheme(url)
-        response = self._send(HttpRequest, request={"url": url, "method": method, **request})
-        if not response.status:
-            raise LabError(response.failure(url))
-        return response
+        request |= {"url": url, "method": method}
+        return cast(HttpResponse, self._send(HttpOptions.of(request)))
+
+    def send_grpc(
+        self, target: str, method: str = "", message: Any = None, **options: Any
+    ) -> GrpcResponse:
+        """Any status is a result, and no answer an error. Keywords are a grpc node's."""
+        if proto := options.pop("proto", None):
+            options["proto_file"] = str(proto)
+        options |= {"target": target, "method": method, "message": message}
+        return cast(GrpcResponse, self._send(GrpcOptions.of(options)))
 
     def send_ws(
         self, url: str, message: Any = None, *, expect: str | None = None, **config: Any
     ) -> WsResult:
         """Connect, send, and wait for a message that contains `expect`. "" takes any message."""
-        sent = None if message is None else _payload(message)
-        wanted = {"mode": "contains" if expect else "any", "pattern": expect}
-        return self._send(
-            WsExchange,
-            config={"url": url, **config},
-            message=sent,
-            expect=None if expect is None else wanted | {"timeout_ms": config.get("timeout_ms")},
-        )
+        config |= {} if message is None else _content(message, "text")
+        config |= {"wait": True} if expect == "" else {"expect": expect}
+        config.setdefault("connect_timeout_ms", config.get("timeout_ms"))
+        return cast(WsResult, self._send(WsOptions.of(config | {"url": url})))
 
     def send_udp(
-        self, target: str, payload: Any, *, multicast: dict[str, Any] | None = None
+        self, target: str, payload: Any, *, multicast: dict[str, Any] | None = None, **options: Any
     ) -> BroadcastResult:
         """One datagram to `host:port`, or to each of several with commas between."""
-        content = _payload(payload)
-        kind = {"kind": next(iter(content))}
-        config = {"target": target, "payload": kind | content, "multicast": multicast}
-        return self._send(BroadcastSend, config=config)
+        options |= _content(payload, "text") | {"target": target, "multicast": multicast}
+        return cast(BroadcastResult, self._send(UdpOptions.of(options)))
 
     def send_osc(
         self,
@@ -59,11 +66,18 @@ class SendMethods(LabCore):
         *,
         time_tag: str = "",
         **fields: Any,
-    ) -> int:
-        """One message or `bundle`, with keywords as in an osc node. Gives its size in bytes."""
+    ) -> Any:
+        """One message or `bundle`, with keywords as in an osc node. Gives its size in bytes.
+
+        With `seconds` it sweeps, and gives that run's result.
+        """
         typed = [{"type": "blob", "value": a.hex()} if isinstance(a, bytes) else a for a in args]
-        fields |= {"target": target, "address": address, "args": typed, "timeTag": time_tag}
-        return self._send(OscSend, **fields)
+        fields |= {"target": target, "address": address, "args": typed, "time_tag": time_tag}
+        sending = OscOptions.of(fields)
+        if sending.seconds is None:
+            return self._send(sending)
+        plan = sweep(sending)
+        return self.run(plan.document, timeout=plan.timeout)
 
     def send_mqtt(
         self,
@@ -76,24 +90,19 @@ class SendMethods(LabCore):
         properties: dict[str, Any] | None = None,
         **config: Any,
     ) -> None:
-        """Publish to `host:port` or a URL. Other keywords are the connection's, as in a node."""
-        content = _payload(payload)
-        arguments = {
-            "config": {"url": broker if "://" in broker else f"mqtt://{broker}", **config},
-            "topic": topic,
-            "payload": content.get("text"),
-            "hex": content.get("hex"),
-            "qos": qos,
-            "retain": retain,
-            "properties": properties,
-        }
-        command = checked(MqttPublishOnce, **attach(arguments, MqttPublishOnce))
+        """Publish to `host:port` or a URL. Other keywords are an mqtt node's."""
+        message = {"topic": topic, "qos": qos, "retain": retain, "properties": properties}
+        config |= {"broker": broker, **message, **_content(payload, "payload")}
+        command = MqttOptions.of(config).command()
         warn(command.warnings(self._client.call(command)))
 
-    def _send(self, kind: type[Command[R]], /, **arguments: Any) -> R:
-        return self._ask(kind, **attach(arguments, kind))
+    def _send(self, sending: SendOptions) -> Any:
+        reply = self._client.call(sending.command())
+        if failure := sending.failure(reply):
+            raise LabError(failure)
+        return reply
 
 
-def _payload(value: Any) -> dict[str, str]:
-    """Bytes and text are sent as they are, and anything else as JSON."""
-    return {"hex": value.hex()} if isinstance(value, bytes) else {"text": as_text(value)}
+def _content(value: Any, name: str) -> dict[str, str]:
+    """Bytes are sent as they are, by `hex`. Text, or anything else as JSON, goes under `name`."""
+    return {"hex": value.hex()} if isinstance(value, bytes) else {name: as_text(value)}

@@ -8,11 +8,10 @@ import re
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal, get_args
 
-from msgspec import Meta
-
 from signallab.documents.fields import Part, about
 from signallab.documents.loads import MAX_COUNT, MAX_USERS, Metric, Rate, Slots, Threshold
 from signallab.documents.messages import Headers, Method, Qos, Seed, Status, Timeout
+from signallab.documents.options import option
 from signallab.documents.tables.declared import Order
 from signallab.errors import LabError
 from signallab.problems import Problem, problem
@@ -24,21 +23,6 @@ _OPS = {"<": "lt", "<=": "le", ">": "gt", ">=": "ge"}
 _THRESHOLD = re.compile(r"\s*(?:(.+?)\s*:\s*)?(\w+)\s*([<>]=?)\s*([0-9]*\.?[0-9]+)\s*(?:ms|%)?\s*")
 _STAGE = re.compile(r"\s*([0-9]*\.?[0-9]+)\s*(ms|s|m|h|)\s*:\s*([0-9]*\.?[0-9]+)\s*(/s)?\s*")
 _MS_PER = {"ms": 1, "s": 1000, "": 1000, "m": 60_000, "h": 3_600_000}
-
-
-def option(
-    *flags: str,
-    metavar: str = "N",
-    help: str = "",
-    into: Literal["load", "node"] | None = None,
-    schema: dict[str, Any] | None = None,
-) -> Meta:
-    """Annotate an option with its `flags` and their `help`. One without flags has none derived.
-
-    `schema` is what a tool shows, where the derived one would be long.
-    """
-    marks = {"flags": flags, "metavar": metavar, "help": help, "into": into}
-    return Meta(extra=marks, extra_json_schema={"schema": schema} if schema else None)
 
 
 def parse_threshold(text: str) -> dict[str, Any]:
@@ -143,9 +127,7 @@ class LoadOptions(Part, kw_only=True):
         about("CSV or JSON file, for {{row.name}}"),
         option("--data", metavar="FILE", help="CSV, JSON or JSON lines, for {{row.NAME}}."),
     ] = ""
-    data_order: Annotated[
-        Order | None, option("--data-order", metavar="", help="[default: cycle]")
-    ] = None
+    data_order: Annotated[Order | None, option("--data-order", help="[default: cycle]")] = None
     vary: Annotated[
         bool,
         about("render {{counter}}, {{uuid}}… for each request"),
@@ -156,6 +138,7 @@ class LoadOptions(Part, kw_only=True):
         about("default 2xx", accept=_as_list),
         option(
             "--expect-status",
+            metavar="N",
             help="A status that is ok. Repeatable. [default: 2xx]",
             schema={"type": "array", "items": _INTEGER},
         ),

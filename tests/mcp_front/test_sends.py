@@ -30,3 +30,13 @@ def test_send_grpc_gives_the_answer_as_json(embedded, remote):
         )
     assert reflected["json"] == typed["json"]
     assert (typed["status"], typed["json"]["itemName"]) == ("OK", "tea")
+
+
+def test_send_grpc_connects_elsewhere_and_may_expect_a_status(embedded):
+    with grpc_peer() as peer:
+        port = peer.target.rpartition(":")[2]
+        call = {"target": f"shop.invalid:{port}", "connect_to": "127.0.0.1"}
+        call["method"] = "shop.Shop/Get"
+        assert embedded.call("send_grpc", **call, expect_status=["OK"])["status"] == "OK"
+        failed = embedded.fail("send_grpc", **call, expect_status="NOT_FOUND")
+    assert (failed["error"]["code"], failed["exit_code"]) == ("cli.status", 1)

@@ -6,6 +6,7 @@ import sys
 import pytest
 
 import signallab
+from bench.grpc_peer import grpc_peer
 from signallab.network.addresses import parse_target
 from tests.engines import PATIENCE_S, document
 from tests.hosts import lab_host
@@ -143,3 +144,19 @@ def test_on_a_lab_host(tmp_path):
         run = lab.run("empty")
     assert run.passed
     assert (host.data_dir / "runs" / run.name).is_file()
+
+
+def test_send_grpc_returns_any_status_unless_one_is_expected(lab):
+    with grpc_peer() as peer:
+        call = peer.bare_target, "shop.Shop/Get", {"item_name": "tea"}
+        response = lab.send_grpc(*call, proto=peer.shop_proto)
+        assert (response.status, response.json["itemName"]) == ("OK", "tea")
+        with pytest.raises(signallab.LabError) as raised:
+            lab.send_grpc(*call, proto=peer.shop_proto, expect_status="NOT_FOUND")
+    assert raised.value.problem.params == {"actual": "OK", "expected": "NOT_FOUND"}
+
+
+def test_send_osc_sweeps(lab, udp):
+    receiver, target = udp
+    assert lab.send_osc(target, "/a", ["{{wave(ramp)}}"], seconds=0.05, rate_hz=100).passed
+    assert receiver.recv(99) != receiver.recv(99)
