@@ -11,13 +11,14 @@ from bench.gate_sides import Unmeasurable, checkouts
 from bench.machine import commit, engine
 from bench.peers import Missing
 from bench.records import DEFAULT_FOLDER, save
+from signallab.comparison.gate_sentences import details, headline, progress_line
 from signallab.errors import LabError
-from signallab.gate.results import GateOptions, GateResult
+from signallab.gate.options import GateOptions
 from signallab.gate.rounds import Rounds
-from signallab.gate.sentences import details, headline, progress_line
 from signallab.gate.sides import Gate, url_sides
 from signallab.preparing.sources import checked
 from signallab.problems import Exit, exit_code
+from signallab.results.gates import GateResult
 from signallab.text import printable
 from signallab.wording import wording
 
@@ -56,7 +57,7 @@ def main(arguments: list[str]) -> int:
 
 def _of_urls(given: argparse.Namespace, options: GateOptions) -> GateResult:
     load = {key: getattr(given, key) for key in _URL_OPTIONS}
-    gate = Gate(url_sides(given.baseline, given.candidate, given.seconds, **load), options)
+    gate = Gate(url_sides(given.baseline, given.candidate, **load), options)
     with engine() as client:
         for check in gate.checks():
             client.call(check)

@@ -5,7 +5,7 @@ import os
 from signallab.client import Client
 from signallab.commands.comparisons import ExperimentCompare
 from signallab.commands.runs import RunReport
-from signallab.comparison.sides import Latest, Measured, names_in
+from signallab.comparison.sides import Latest, Measured, check_sides, names_in
 from signallab.errors import located
 from signallab.results.comparisons import Comparison
 from signallab.results.reports import read_report
@@ -40,7 +40,7 @@ async def fetch_comparison(a: list[str], b: list[str], client: Client) -> Compar
         return await client.call(ExperimentCompare(",".join(a), ",".join(b)))
     from signallab.comparison import judging
 
-    return judging.compare(
-        [Measured.of(run, await fetch_report(run, client)) for run in a],
-        [Measured.of(run, await fetch_report(run, client)) for run in b],
-    )
+    before = [Measured.of(run, await fetch_report(run, client)) for run in a]
+    after = [Measured.of(run, await fetch_report(run, client)) for run in b]
+    check_sides(before, after)
+    return judging.compare(before, after)

@@ -5,21 +5,23 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from signallab.comparison import gate_sentences
 from signallab.comparison.sentences import headline
 from signallab.problems import Problem
 from signallab.results.comparisons import Comparison
+from signallab.results.gates import GateResult
 from signallab.results.runs import StepEvent
 from signallab.wording import Wording
 
 #: The fields through which a reply leads to problems and steps. The long tables are in others.
 _WORDED_FIELDS = (
     *("error", "report_error", "warnings"),
-    *("steps", "load", "failures", "samples", "exchanges"),
+    *("steps", "load", "failures", "samples", "exchanges", "gate"),
 )
 
 
 def worded(value: Any, words: Wording) -> Any:
-    """Each problem gains `message`, each step event `text`, and a comparison `headline`."""
+    """A problem gains `message`, a step event `text`, and a comparison or a gate `headline`."""
     if isinstance(value, Problem):
         return words.error(value)
     if isinstance(value, list):
@@ -37,4 +39,7 @@ def worded(value: Any, words: Wording) -> Any:
         fields["text"] = words.step(value)
     if isinstance(value, Comparison):
         fields["headline"] = headline(value, words)
+    if isinstance(value, GateResult):
+        fields["headline"] = gate_sentences.headline(value, words)
+        fields["table"] = gate_sentences.table(value, words)
     return fields

@@ -11,6 +11,7 @@ from mcp.shared.exceptions import MCPError
 
 from signallab.client import Client
 from signallab.commands.runs import RunReport, RunsList
+from signallab.comparison.gate_sentences import outcome_in_words
 from signallab.errors import LabError
 from signallab.problems import Exit, exit_code
 from signallab.text import cut
@@ -45,7 +46,7 @@ def report_handlers(client: Client, words: Wording) -> dict[str, Any]:
             types.Resource(
                 uri=PREFIX + quote(run.name),
                 name=run.name,
-                title=f"{cut(run.experiment)}: {words.text(f'outcome.{run.outcome}')}",
+                title=f"{cut(run.experiment)}: {outcome_in_words(run, words)}",
                 mime_type=_JSON,
             )
             for run in runs

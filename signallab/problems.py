@@ -100,6 +100,7 @@ _EXITS = {
     "command.unknown": Exit.BLOCKED,
     "file.unwritable": Exit.BLOCKED,
     "gate.baseline_failed": Exit.BLOCKED,
+    "gate.latencies_ours": Exit.BLOCKED,
     "gate.unmeasured": Exit.BLOCKED,
     "job.too_many": Exit.BLOCKED,
     "secret.unreadable": Exit.BLOCKED,

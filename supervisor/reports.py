@@ -1,4 +1,4 @@
-"""The report store: one JSON file per run. Its methods block, so call them in a thread."""
+"""The report store: one JSON file per run or gate. Its methods block, so call them in a thread."""
 
 import fcntl
 import itertools
@@ -22,7 +22,7 @@ from signallab.text import cut
 
 MAX_LISTING_WARNINGS = 20
 
-_NAME = re.compile(r"run-([0-9]+)-([0-9]+)(?:-([0-9]+))?\.json")
+_NAME = re.compile(r"(?:run|gate)-([0-9]+)-([0-9]+)(?:-([0-9]+))?\.json")
 #: How a report that we wrote begins, up to the JSON string that names its experiment.
 _HEAD = re.compile(rb'\{"job_id":[0-9]+,"experiment":("(?:[^"\\]|\\.)*+")')
 _HEAD_BYTES = 512
@@ -104,10 +104,20 @@ class ReportStore:
         self._keep = keep
         self._summaries: dict[str, RunSummary] = {}
         self._experiments: dict[str, str] = {}
+        #: The time and size that each file which a user named had when it was read.
+        self._versions: dict[str, tuple[int, int]] = {}
 
     def create(self, started_ms: int, job_id: int) -> ReportFile:
         """The file for a new run. Nothing is written until its first `write`."""
         return ReportFile(self.folder, f"run-{started_ms}-{job_id}", self._prune)
+
+    def add_gate(self, report: Report) -> str:
+        """Store a gate's report, and return its name. A gate is no job, so its number is 0."""
+        file = ReportFile(self.folder, f"gate-{report.started_ms}-0", self._prune)
+        file.write(report)
+        file.release()
+        assert file.path
+        return file.path.name
 
     def path(self, name: str) -> Path:
         """A report's path. A name that could lead outside the folder is refused."""
@@ -121,6 +131,8 @@ class ReportStore:
         if not os.path.isfile(path):  # noqa: PTH113  (Path.is_file raises on a long name.)
             raise LabError("runs.not_found", name=name)
         report = read_report(path)
+        if report.gate:
+            report.gate.name = path.name
         if report.outcome == "interrupted" and _is_locked(path):
             report.outcome = "running"
         return report
@@ -128,7 +140,7 @@ class ReportStore:
     def newest(
         self, experiment: str | None, limit: int, search: str = "", before: str = ""
     ) -> RunListing:
-        """List runs, newest first. Names hold the start time, so older reports are not read."""
+        """List runs by their start, newest first. Our names hold it, so older ones are not read."""
         runs: list[RunSummary] = []
         warnings: list[Problem] = []
         folded = search.strip().casefold()
@@ -173,12 +185,27 @@ class ReportStore:
             raise LabError(
                 "file.unreadable", path=str(self.folder), detail=error.strerror
             ) from error
-        for known in (self._summaries, self._experiments):
+        for known in (self._summaries, self._experiments, self._versions):
             for gone in known.keys() - names:
                 known.pop(gone, None)
-        ages = sorted((_age(name) for name in names if name.endswith(".json")), reverse=True)
-        limit = _age(before)
-        return [age[1] for age in ages if not before or age < limit]
+        ages = sorted((self._age(name) for name in names if name.endswith(".json")), reverse=True)
+        limit = self._age(before) if before else None
+        return [age[1] for age in ages if not limit or age < limit]
+
+    def _age(self, name: str) -> tuple[tuple[int, ...], str]:
+        """Sorts the oldest first. A file that a user named has to be read to learn its start."""
+        if match := _NAME.fullmatch(name):
+            return tuple(map(int, match.groups("1"))), name
+        try:
+            stat = self.path(name).stat()
+            version = stat.st_ctime_ns, stat.st_size
+            if self._versions.get(name) != version:  # Such as a new baseline.json.
+                self._versions[name] = version
+                self._summaries.pop(name, None)
+                self._experiments.pop(name, None)
+            return (self._summary(name).started_ms,), name
+        except (OSError, LabError):  # A listing that gets this far says what is wrong with it.
+            return (), name
 
     def _experiment(self, name: str) -> str | None:
         """Its experiment if its first bytes tell, which spares a search from reading the rest."""
@@ -198,12 +225,6 @@ class ReportStore:
         if summary.outcome not in ("running", "interrupted"):  # The others never change.
             self._summaries[name] = summary
         return summary
-
-
-def _age(name: str) -> tuple[tuple[int, ...], str]:
-    """Sorts the oldest first. Files that a user named count as older than all of ours."""
-    match = _NAME.fullmatch(name)
-    return tuple(map(int, match.groups("1"))) if match else (), name
 
 
 def _is_locked(path: Path) -> bool:

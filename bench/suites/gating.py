@@ -10,8 +10,9 @@ from bench.busy_server import busy_server
 from bench.harness import Bench
 from bench.machine import CLIENT_CORE, engine
 from signallab.client.blocking import BlockingClient
-from signallab.gate.results import GateOptions, GateResult
+from signallab.gate.options import GateOptions
 from signallab.gate.sides import Gate, url_sides
+from signallab.results.gates import GateResult
 
 ONLY_WHEN_NAMED = True
 
@@ -44,7 +45,7 @@ def run(bench: Bench) -> None:
 
 
 def _gate(client: BlockingClient, a: str, b: str, options: GateOptions) -> GateResult:
-    gate = Gate(url_sides(a, b, options.seconds), options)
+    gate = Gate(url_sides(a, b), options)
     for command in gate.runs():
         gate.take(client.call(command))
     return gate.result()

@@ -17,25 +17,25 @@ from cli_front.options import (
     split_pair,
 )
 from cli_front.output import Output
-from cli_front.runs import gate_junit
 from cli_front.stopping import call_until, stop_requests
 from signallab.client import Client
-from signallab.commands.saved import Runnable
+from signallab.comparison import gate_sentences as sentences
 from signallab.errors import LabError
 from signallab.exporting.destinations import write_export
-from signallab.exporting.markdown import bullets
-from signallab.gate import sentences
-from signallab.gate.results import GateOptions, GateResult
-from signallab.gate.sides import Gate, experiment_sides, url_sides
+from signallab.exporting.junit import gate_xml
+from signallab.exporting.markdown import bullets, gate_markdown
+from signallab.gate.options import GateOptions
+from signallab.gate.sides import Gate, Sides, experiment_sides, url_sides
 from signallab.preparing.sources import checked, find_experiment
 from signallab.problems import Exit, Problem, problem
+from signallab.results.gates import GateResult
 
 _PROGRESS_EVERY_S = 5
-_STYLES = {"regression": "bad", "inconclusive": "warning", "not_worse": "good"}
+_STYLES = {"inconclusive": "warning", "not_worse": "good"}
 
 
 @dataclass(kw_only=True)
-class Sides:
+class Contenders:
     """What to compare: an experiment under two settings, or two URLs."""
 
     sources: Annotated[
@@ -60,7 +60,7 @@ class Sides:
     header: Headers = None
     body: Body = None
 
-    async def found(self, seconds: float | None, client: Client) -> tuple[Runnable, Runnable]:
+    async def found(self, client: Client) -> Sides:
         """The baseline and the candidate, ready to run."""
         sources, a, b = self.sources or [], self.a or [], self.b or []
         load = {
@@ -80,7 +80,7 @@ class Sides:
         urls = [*sources, *a, *b]
         if len(urls) != 2 or len(a) != len(b) or self.param or self.profile:
             raise LabError("gate.sides")
-        return url_sides(urls[0], urls[1], seconds, **given)
+        return url_sides(urls[0], urls[1], **given)
 
 
 def _params(given: list[str], option: str) -> dict[str, str]:
@@ -91,7 +91,7 @@ def _params(given: list[str], option: str) -> dict[str, str]:
 
 async def gate(
     *,
-    sides: Sides,
+    sides: Contenders,
     tolerance: Annotated[
         float, Option(metavar="PERCENT", help="How much worse the candidate may be.")
     ] = 5,
@@ -103,6 +103,7 @@ async def gate(
         list[str] | None,
         Option(metavar="NAME", help="Judge only these. [default: rps p50_ms p95_ms error_rate]"),
     ] = None,
+    strict: Annotated[bool, Option("--strict", help="Fail also if it is inconclusive.")] = False,
     junit: Annotated[str | None, Option(metavar="FILE", help="Write JUnit XML.")] = None,
     markdown: Annotated[
         str | None, Option(metavar="FILE", help="Write Markdown, for a pull request.")
@@ -112,22 +113,27 @@ async def gate(
 ) -> Exit:
     """Run a baseline and a candidate in turns, until it is known whether the candidate is worse.
 
-    Exits 1 on a regression, and 0 also if the time ran out first.
+    Exits 1 on a regression, and 0 also if the time ran out first, unless it is --strict.
     """
     options = checked(
-        GateOptions, tolerance=tolerance, max_seconds=max_seconds, seconds=seconds, metrics=metric
+        GateOptions,
+        tolerance=tolerance,
+        max_seconds=max_seconds,
+        seconds=seconds,
+        metrics=metric,
+        strict=strict,
     )
 
     def write_no_verdict(problems: list[Problem]) -> None:
-        reasons = list(map(out.words.problem, problems))
         if junit:
-            write_export(junit, gate_junit.error_xml(" ".join(reasons)))
+            write_export(junit, gate_xml(problems, out.words))
         if markdown:
+            reasons = map(out.words.problem, problems)
             write_export(markdown, bullets(reasons).encode(errors="replace"))
 
     try:
         async with engine.connected() as client:
-            found = await sides.found(seconds, client)
+            found = await sides.found(client)
             # A bad path is refused now, and a gate that is killed leaves no earlier verdict.
             write_no_verdict([problem("cli.interrupted")])
             result = await _decide(Gate(found, options), client, out)
@@ -137,14 +143,16 @@ async def gate(
     words = out.words
     out.result(result, *sentences.details(result, words), "")
     out.warn(result.warnings)
-    out.line(sentences.headline(result, words), _STYLES[result.verdict])
+    if result.name:
+        out.note(words.text("gate.stored", name=result.name), "faint")
+    out.line(sentences.headline(result, words), _STYLES[result.verdict] if result.passed else "bad")
     if junit:
-        write_export(junit, gate_junit.verdict_xml(result, words))
+        write_export(junit, gate_xml(result, words))
     if markdown:
-        write_export(markdown, sentences.as_markdown(result, words).encode(errors="replace"))
+        write_export(markdown, gate_markdown(result, words).encode(errors="replace"))
     if result.passed:
         return Exit.PASSED
-    out.annotate(sentences.headline(result, words), title="regression")
+    out.annotate(sentences.headline(result, words), title=result.verdict)
     return Exit.FAILED
 
 
@@ -160,4 +168,4 @@ async def _decide(gate: Gate, client: Client, out: Output) -> GateResult:
             if time.monotonic() - told > _PROGRESS_EVERY_S:
                 told = time.monotonic()
                 out.note(sentences.progress_line(gate.result(), out.words), "faint")
-    return gate.result()
+    return await client.call(gate.storing())

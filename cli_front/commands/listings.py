@@ -9,6 +9,7 @@ from cli_front.options import DataDir, EmulatorsPath, Engine
 from cli_front.output import Output
 from cli_front.runs.results import counted
 from signallab.commands.runs import RunsList
+from signallab.comparison.gate_sentences import outcome_in_words
 from signallab.experiments.describe import describe
 from signallab.library.bundle import template_summaries
 from signallab.library.libraries import emulator_library
@@ -86,7 +87,7 @@ async def runs(
         (
             run.name,
             local_time(run.started_ms),
-            words.text(f"outcome.{run.outcome}"),
+            outcome_in_words(run, words),
             run.experiment,
             *(
                 " ".join(number(getattr(load, key), words.language) for load in run.loads)

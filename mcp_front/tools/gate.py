@@ -3,11 +3,14 @@
 from collections.abc import Iterable
 from typing import Annotated, Any
 
+from msgspec import field
+
 from mcp_front.tool import Answer, Call, shown_as, tool
+from mcp_front.tools.outcomes import gate_outcome
 from mcp_front.tools.runs import Settings
+from signallab.comparison.gate_sentences import progress_line
 from signallab.documents.fields import about
-from signallab.gate import sentences
-from signallab.gate.results import GateOptions
+from signallab.gate.options import GateOptions
 from signallab.gate.sides import Gate, experiment_sides, url_sides
 from signallab.preparing.sources import checked
 from signallab.problems import Problem, problem
@@ -27,6 +30,7 @@ class Gating(Settings, kw_only=True):
     seconds: Annotated[float, about("of each load")] = 0
     rate: Annotated[float, about("for URLs; default: all they answer")] = 0
     metrics: list[str] = []
+    is_strict: Annotated[bool, about("inconclusive fails")] = field(name="strict", default=False)
 
     @property
     def has_experiment(self) -> bool:
@@ -50,6 +54,7 @@ async def gate(arguments: Gating, call: Call) -> Answer:
         max_seconds=arguments.max_seconds,
         seconds=arguments.seconds or None,
         metrics=arguments.metrics,
+        strict=arguments.is_strict,
     )
     if arguments.has_experiment:
         found = await arguments.find(call)
@@ -57,18 +62,11 @@ async def gate(arguments: Gating, call: Call) -> Answer:
             found, arguments.a, arguments.b, arguments.params, arguments.profile
         )
     else:
-        sides = url_sides(arguments.a, arguments.b, options.seconds, rate=arguments.rate or None)
+        sides = url_sides(arguments.a, arguments.b, rate=arguments.rate or None)
     deciding = Gate(sides, options)
     for check in deciding.checks():
         await call.client.call(check)
     for command in deciding.runs():
-        call.progress(sentences.progress_line(deciding.result(), call.words))
+        call.progress(progress_line(deciding.result(), call.words))
         deciding.take(await call.client.call(command))
-    result = deciding.result()
-    return Answer(
-        result,
-        sentences.headline(result, call.words),
-        list(sentences.details(result, call.words)),
-        result.warnings,
-        essential=lambda item: isinstance(item, dict) and item.get("verdict") == "regression",
-    )
+    return gate_outcome(await call.client.call(deciding.storing()), call.words)

@@ -4,12 +4,15 @@ from collections.abc import Iterator
 from typing import Any
 
 import msgspec
+from msgspec.structs import asdict
 
 from mcp_front.folding import page
 from mcp_front.results import PAGE, plain
 from mcp_front.tool import Answer
+from signallab.comparison import gate_sentences
 from signallab.load import delivery, sentences
 from signallab.problems import Problem, problem
+from signallab.results.gates import GateResult
 from signallab.results.loads import LoadResult
 from signallab.results.runs import RunResult, StepEvent
 from signallab.text import compact_json, printable
@@ -29,8 +32,24 @@ def progress_line(event: StepEvent, words: Wording) -> str:
     return line if event.state == "running" else f"{line} – {printable(words.step(event))}"
 
 
+def gate_outcome(result: GateResult, words: Wording) -> Answer:
+    """A gate's verdict, whether it has just been reached or was stored."""
+    lines = list(gate_sentences.details(result, words))
+    if result.name:
+        lines.append(words.text("gate.stored", name=result.name))
+    return Answer(
+        {"outcome": result.outcome, **asdict(result)},
+        gate_sentences.headline(result, words),
+        lines,
+        result.warnings,
+        essential=lambda item: isinstance(item, dict) and item.get("verdict") == "regression",
+    )
+
+
 def outcome_of(run: RunResult, words: Wording, from_step: int | None = None) -> Answer:
     """With `from_step`, one page of its steps instead of all of them folded."""
+    if run.gate:
+        return gate_outcome(run.gate, words)
     events = _telling(run.steps)
     steps = [_step(event, run, words) for event in events]
     warnings = list(_warnings(run))

@@ -8,7 +8,7 @@ from signallab.commands.saved import Runnable
 from signallab.errors import LabError
 from signallab.preparing.sources import find_named
 
-_STORED = re.compile(r"run-[0-9]+-[0-9].*|.*\.json")
+_STORED = re.compile(r"(run|gate)-[0-9]+-[0-9].*|.*\.json")
 
 
 async def run_named(name: str, call: Call) -> str:

@@ -16,6 +16,7 @@ from signallab.client import Client
 from signallab.client.tokens import checked_token
 from signallab.command_types import Command, Job, JobWork
 from signallab.commands import event_decoder
+from signallab.commands.comparisons import GateStore
 from signallab.commands.host import NDJSON, AppInfo, Health
 from signallab.commands.jobs import JobsEnded, JobStarted, JobStop
 from signallab.commands.runs import (
@@ -209,6 +210,8 @@ class RemoteClient(Client):
         match command:
             case JobsEnded():
                 return []
+            case GateStore():
+                return command.result
             case RunsList():
                 runs = await self.call(ExperimentRuns(command.experiment, command.limit))
                 return RunListing(runs, [])

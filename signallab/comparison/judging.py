@@ -4,13 +4,15 @@ import math
 from collections.abc import Iterator, Sequence
 from statistics import fmean
 
-from signallab.comparison.noise import Shift, rows_of, shifts
+from signallab.comparison.changes import percent_interval
+from signallab.comparison.noise import Shift, shifts
 from signallab.comparison.sides import (
     CPU,
     Loads,
     Measured,
     fitting_metrics,
     matched_loads,
+    rows_of,
     value_of,
 )
 from signallab.problems import Problem, problem
@@ -34,6 +36,8 @@ def compare(
     """Judge each load, and each step of a journey, on these metrics."""
     steps: list[StepComparison] = []
     warnings = list(_about_runs([*a, *b]))
+    if min(run.summary.started_ms for run in a) > max(run.summary.started_ms for run in b):
+        warnings.insert(0, problem("comparison.a_is_newer"))
     evidence: list[tuple[str, MetricChange, Shift]] = []
     single = False
     for node, journey, loads_a, loads_b in matched_loads(a, b):
@@ -88,8 +92,9 @@ def _change(metric: str, loads_a: Loads, loads_b: Loads, shift: Shift | None) ->
     if a == b == 0:
         result.verdict = "unchanged"
     elif shift:
-        if result.percent is not None:
-            low, high = (100 * math.expm1(min(bound, 20)) for bound in shift.bounds(CHANCE))
+        interval = percent_interval(*shift.bounds(CHANCE))
+        if interval and result.percent is not None:
+            low, high = interval
             result.interval = (min(low, result.percent), max(high, result.percent))
         result.verdict = _verdict(result, shift, CHANCE)
     return result

@@ -8,9 +8,10 @@ from statistics import NormalDist, fmean
 import numpy as np
 from numpy.typing import NDArray
 
-from signallab.comparison.sides import value_of
+from signallab.comparison.outages import outage_metrics
+from signallab.comparison.sides import length_in_rows, rows_of, value_of
 from signallab.comparison.student import critical
-from signallab.results.loads import LoadResult, Second
+from signallab.results.loads import LoadResult
 
 Floats = NDArray[np.float64]
 
@@ -21,8 +22,6 @@ _FEWEST_PAIRED_ROWS = 6
 _RESOLUTION = 0.005
 #: A capacity search stops within 5 %, so one step of it is no change.
 _SEARCH_RESOLUTION = 0.03
-#: Error rates this many percentage points apart are judged by their counts alone, if need be.
-_OUTAGE_POINTS = 50
 _PERCENTILES = {"p50_ms": 0.5, "p90_ms": 0.9, "p95_ms": 0.95, "p99_ms": 0.99}
 
 
@@ -52,6 +51,7 @@ def shifts(
     """The shift of each of these metrics whose noise the data can show."""
     seconds = _Resampling.of(a[0], b[0]) if len(a) == len(b) == 1 else None
     searched = any(load.capacity for load in (*a, *b))
+    outage = outage_metrics(a, b)
     found = {}
     for metric in metrics:
         # One request's worth is added to what is counted, so that 0 has a logarithm.
@@ -61,12 +61,8 @@ def shifts(
             continue
         logs_a, logs_b = (np.log(np.add(side, offset)) for side in values)
         spread = seconds.spread(metric, offset) if seconds else _between_runs(logs_a, logs_b)
-        if (
-            not spread
-            and metric == "error_rate"
-            and np.ptp(np.concatenate(values)) >= _OUTAGE_POINTS
-        ):
-            spread = 0.0, 1  # Runs too short to show their noise still show an outage.
+        if metric in outage:
+            spread = 0.0, 1  # Only the floor is left, which is the chance in the counts.
         if spread:
             size = float(logs_b.mean() - logs_a.mean())
             counted = sum(map(sum, values)) / offset if offset else None
@@ -128,21 +124,6 @@ class _Resampling:
         return math.sqrt(of_a + of_b), round(welch)
 
 
-def rows_of(load: LoadResult) -> list[Second]:
-    """The time line without the last rows, which hold only stragglers."""
-    return load.seconds[: max(1, math.ceil(_length_in_rows(load) - 0.1))]
-
-
-def _length_in_rows(load: LoadResult) -> float:
-    return sending_seconds(load) / max(1, load.seconds_per_row) or len(load.seconds)
-
-
-def sending_seconds(load: LoadResult) -> float:
-    """Unlike `duration_ms`, this leaves out the wait for the last answers."""
-    rate = load.offered_rps or load.rps  # In older reports, `rps` is the rate of sending.
-    return max(0, load.sent / rate if rate else load.duration_ms / 1000)
-
-
 class _Timeline:
     def __init__(self, load: LoadResult, *, seed: int) -> None:
         self._load = load
@@ -170,7 +151,7 @@ class _Timeline:
             return self._ratio(sent * np.nan_to_num(means), sent * np.isfinite(means))
         if metric == "error_rate":
             return 100 * self._ratio(self._column("failed"), sent)
-        lengths = np.minimum(_length_in_rows(self._load) - np.arange(len(sent)), 1)
+        lengths = np.minimum(length_in_rows(self._load) - np.arange(len(sent)), 1)
         answered = sent if self._rows[0].answered is None else self._column("answered")
         if metric == "rps":
             return self._ratio(answered, lengths)

@@ -1,5 +1,6 @@
 """A comparison in words, for the command line, the tool and the page alike."""
 
+from signallab.comparison.changes import signed_percent, size_of
 from signallab.results.comparisons import Comparison, MetricChange, StepComparison
 from signallab.text import cut
 from signallab.text.columns import aligned
@@ -22,12 +23,25 @@ def headline(comparison: Comparison, words: Wording) -> str:
     ]
     # The latencies mostly move together, so after the first they yield to errors and rates.
     deciding[1:] = sorted(deciding[1:], key=lambda pair: pair[1].metric.endswith("_ms"))
-    changes = [
-        f"{node} {each.metric} {number(each.a, words.language)} → {number(each.b, words.language)}"
-        + ("" if each.percent is None else f" ({_percent(each.percent)})")
-        for node, each in deciding[:_MOST_NAMED]
+    changes = [_change_of(node, each, words) for node, each in deciding[:_MOST_NAMED]]
+    verdict = words.text(f"comparison.{comparison.verdict}", changes="; ".join(changes))
+    # The maximum is one request, and would nearly always be the largest change.
+    moved = [
+        (step.node, each)
+        for step in comparison.steps
+        for each in step.metrics
+        if each.change and each.metric != "max_ms"
     ]
-    return words.text(f"comparison.{comparison.verdict}", changes="; ".join(changes))
+    if comparison.verdict != "inconclusive" or not moved:
+        return verdict
+    largest = max(moved, key=lambda pair: size_of(pair[1].metric, pair[1].a or 0, pair[1].b or 0))
+    return f"{words.text('comparison.largest', change=_change_of(*largest, words))} {verdict}"
+
+
+def _change_of(node: str, each: MetricChange, words: Wording) -> str:
+    a, b = (number(value, words.language) for value in (each.a, each.b))
+    percent = "" if each.percent is None else f" ({signed_percent(each.percent, words.language)})"
+    return f"{node} {each.metric} {a} → {b}{percent}"
 
 
 def table(step: StepComparison, words: Wording) -> list[list[str]]:
@@ -78,10 +92,10 @@ def sign(op: str) -> str:
 
 def _row(each: MetricChange, words: Wording) -> list[str]:
     if each.percent is not None:
-        change = _percent(each.percent)
+        change = signed_percent(each.percent, words.language)
     else:
         change = f"+{number(each.change, words.language)}" if each.change else "–"
-    interval = " … ".join(map(_percent, each.interval)) if each.interval else "–"
+    interval = " … ".join(signed_percent(end, words.language) for end in each.interval or ()) or "–"
     verdict = words.text(f"verdict.{each.verdict}")
     return [
         each.metric,
@@ -91,7 +105,3 @@ def _row(each: MetricChange, words: Wording) -> list[str]:
         interval,
         verdict,
     ]
-
-
-def _percent(value: float) -> str:
-    return f"{value:+.1f} %" if abs(value) < 1000 else f"{value:+.0f} %"

@@ -1,15 +1,18 @@
 """The runs that make up one side of a comparison."""
 
+import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import msgspec
 from msgspec import UNSET, UnsetType
+from msgspec.structs import replace
 
 from signallab.commands.runs import RunsList
 from signallab.errors import LabError
-from signallab.results.loads import LoadResult, Series
+from signallab.results.loads import LoadResult, Second, Series
 from signallab.results.runs import RunRecord, RunSummary
 from signallab.text import cut
 
@@ -39,6 +42,22 @@ def value_of(load: LoadResult, metric: str) -> float | None:
     """One of a load's numbers, or None if it was not measured."""
     value: float | None = getattr(load, metric)
     return None if value is UNSET else value  # type: ignore[comparison-overlap]
+
+
+def rows_of(load: LoadResult) -> list[Second]:
+    """The time line without the last rows, which hold only stragglers."""
+    return load.seconds[: max(1, math.ceil(length_in_rows(load) - 0.1))]
+
+
+def length_in_rows(load: LoadResult) -> float:
+    """For how many rows of its time line the load was sending."""
+    return sending_seconds(load) / max(1, load.seconds_per_row) or len(load.seconds)
+
+
+def sending_seconds(load: LoadResult) -> float:
+    """Unlike `duration_ms`, this leaves out the wait for the last answers."""
+    rate = load.offered_rps or load.rps  # In older reports, `rps` is the rate of sending.
+    return max(0, load.sent / rate if rate else load.duration_ms / 1000)
 
 
 def steps_of(load: LoadResult) -> dict[str, LoadResult]:
@@ -89,6 +108,26 @@ def names_in(side: str, field: str) -> list[str]:
     return names
 
 
+def check_sides(a: Sequence[Measured], b: Sequence[Measured]) -> None:
+    """Refuse a gate, and a run that comes twice under any name: it would agree with itself."""
+    seen: dict[bytes, str] = {}
+    for field, side in (("a", a), ("b", b)):
+        for run in side:
+            summary = run.summary
+            if summary.gate:
+                raise LabError("comparison.is_gate", field=field, name=cut(summary.name))
+            identity = _identity(summary) + msgspec.json.encode(run.loads)
+            if identity in seen:
+                first, second = cut(seen[identity]), cut(summary.name)
+                raise LabError("comparison.same_run", field=field, first=first, second=second)
+            seen[identity] = summary.name
+
+
+def _identity(run: RunSummary) -> bytes:
+    """What a run has in common with a copy of its report: its times, seed and numbers."""
+    return msgspec.json.encode(replace(run, name=""))
+
+
 class Latest(NamedTuple):
     """A side written as `last:3:NAME`, or as `last:4-6:NAME` for the three runs before those."""
 
@@ -113,9 +152,11 @@ class Latest(NamedTuple):
 
     def names(self, newest_first: Sequence[RunSummary]) -> list[str]:
         """The wanted runs, counting only those that reached their end and have a load."""
-        whole = [
-            run.name for run in newest_first if run.loads and run.outcome in ("passed", "failed")
-        ]
+        distinct: dict[bytes, str] = {}  # A report's copy is not one more run.
+        for run in newest_first:
+            if run.loads and run.outcome in ("passed", "failed"):
+                distinct.setdefault(_identity(run), run.name)
+        whole = list(distinct.values())
         needed = self.skipped + self.wanted
         if len(whole) < needed:
             raise LabError(

@@ -37,9 +37,11 @@ def exported(
 
         return chart_png(runs[-1][1], words)
     if kind == "csv":
-        from signallab.exporting.spreadsheet import seconds_csv
+        from signallab.exporting.spreadsheet import findings_csv, seconds_csv
 
-        return seconds_csv(runs).encode("utf-8-sig", "replace")  # Excel needs the mark.
+        gate = runs[-1][1].gate
+        rows = findings_csv(gate) if gate else seconds_csv(runs)
+        return rows.encode("utf-8-sig", "replace")  # Excel needs the mark.
     if kind == "md":
         from signallab.exporting.markdown import runs_markdown
 

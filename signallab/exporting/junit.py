@@ -1,4 +1,7 @@
-"""Runs as JUnit XML: a suite for each run, and a case for each node and each step of a journey."""
+"""Runs as JUnit XML: a suite for each run, and a case for each node and each step of a journey.
+
+A gate is one suite, with a case for each metric of each step.
+"""
 
 import re
 from collections import defaultdict
@@ -7,10 +10,12 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from signallab.comparison.gate_sentences import change_of, headline
 from signallab.comparison.sentences import sign
 from signallab.experiments.experiment import Experiment
 from signallab.experiments.nodes.journeys import nested_steps
 from signallab.problems import Problem, problem
+from signallab.results.gates import GateResult
 from signallab.results.loads import LoadResult, ThresholdResult
 from signallab.results.runs import RunRecord, StepEvent
 from signallab.text import printable
@@ -41,10 +46,26 @@ def suites_xml(runs: Sequence[Suite], words: Wording) -> bytes:
     """The whole JUnit file, including the runs that were refused or never started."""
     root = Element("testsuites", name="signallab")
     for run in runs:
-        if run.result:
+        if run.result and run.result.gate:
+            _add_gate(root, run.result.gate, words)
+        elif run.result:
             _add_result(root, run, run.result, words)
         else:
             _add_unstarted(root, run, words)
+    return _finished(root)
+
+
+def gate_xml(outcome: GateResult | Sequence[Problem], words: Wording) -> bytes:
+    """The JUnit file of a gate: its result, or why it has none."""
+    root = Element("testsuites", name="signallab")
+    if isinstance(outcome, GateResult):
+        _add_gate(root, outcome, words)
+    else:
+        _add_refusal(_add(root, "testsuite", name="gate", time="0.000"), outcome, words)
+    return _finished(root)
+
+
+def _finished(root: Element) -> bytes:
     root.set("time", f"{sum(float(suite.attrib['time']) for suite in root):.3f}")
     for element in (root, *root):
         for name, tag in _COUNTED.items():
@@ -53,6 +74,22 @@ def suites_xml(runs: Sequence[Suite], words: Wording) -> bytes:
     indent(root)
     xml: bytes = tostring(root, encoding="utf-8", xml_declaration=True)
     return xml + b"\n"
+
+
+def _add_gate(root: Element, result: GateResult, words: Wording) -> None:
+    """A metric that stayed open is skipped, unless the gate is strict."""
+    suite = _add(root, "testsuite", name="gate", time=f"{result.seconds:.3f}")
+    if not (result.findings or result.passed):
+        _add(_add_case(suite, "(run)", 0), "failure", message=headline(result, words))
+    for each in result.findings:
+        case = _add(suite, "testcase", name=each.metric, classname=each.node, time="0.000")
+        change = change_of(each, words)
+        if result.fails_by(each.verdict):
+            _add(case, "failure", change, type=each.verdict, message=change)
+        elif each.verdict == "inconclusive":
+            _add(case, "skipped", change, message=change)
+        else:
+            _add(case, "system-out", change)
 
 
 def _add_result(root: Element, run: Suite, result: RunRecord, words: Wording) -> None:
@@ -138,11 +175,15 @@ def _failures(result: RunRecord, steps: dict[str, list[StepEvent]]) -> dict[str,
 def _add_unstarted(root: Element, run: Suite, words: Wording) -> None:
     suite = _add(root, "testsuite", name=run.title, time="0.000")
     if run.refusal:
-        reasons = list(map(words.problem, run.refusal))
-        case = _add_case(suite, "(run)", 0)
-        _add(case, "error", "\n".join(reasons), type=run.refusal[0].code, message=reasons[0])
+        _add_refusal(suite, run.refusal, words)
     for node in run.experiment.nodes:
         _add(_add_case(suite, node.id, 0), "skipped", message=words.text("cli.not_reached"))
+
+
+def _add_refusal(suite: Element, refusal: Sequence[Problem], words: Wording) -> None:
+    reasons = list(map(words.problem, refusal))
+    case = _add_case(suite, "(run)", 0)
+    _add(case, "error", "\n".join(reasons), type=refusal[0].code, message=reasons[0])
 
 
 def _add_case(suite: Element, name: str, seconds: float) -> Element:

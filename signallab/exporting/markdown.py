@@ -3,8 +3,9 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from signallab.comparison import sentences
+from signallab.comparison import gate_sentences, sentences
 from signallab.results.comparisons import Comparison
+from signallab.results.gates import GateResult
 from signallab.results.loads import LoadResult, Series
 from signallab.results.runs import NamedReports, Report
 from signallab.text import cut, printable
@@ -48,6 +49,17 @@ def runs_markdown(runs: NamedReports, words: Wording, comparison: Comparison | N
     return joined(blocks + [block for name, run in runs for block in _run(name, run, words)])
 
 
+def gate_markdown(result: GateResult, words: Wording) -> str:
+    """For a comment on a pull request."""
+    return joined(_gate(result, words))
+
+
+def _gate(result: GateResult, words: Wording) -> Iterator[str]:
+    yield f"**{text(gate_sentences.headline(result, words))}**"
+    yield bullets(map(words.problem, result.warnings))
+    yield table(gate_sentences.table(result, words))
+
+
 def _comparison(comparison: Comparison, words: Wording) -> Iterator[str]:
     yield f"## {text(sentences.headline(comparison, words))}"
     yield bullets(map(words.problem, comparison.warnings))
@@ -59,6 +71,10 @@ def _comparison(comparison: Comparison, words: Wording) -> Iterator[str]:
 
 def _run(name: str, run: Report, words: Wording) -> Iterator[str]:
     yield f"## {text(run.experiment)}: {words.text(f'outcome.{run.outcome}')}"
+    if run.gate:
+        yield text(", ".join((name, *(f"{key}={value}" for key, value in run.params.items()))))
+        yield from _gate(run.gate, words)
+        return
     seconds = numbers.number((run.ended_ms - run.started_ms) / 1000, words.language)
     yield text(f"{name}, {seconds} s, {words.text('label.seed')} {run.seed}")
     yield bullets(map(words.problem, filter(None, (run.error, *run.warnings))))

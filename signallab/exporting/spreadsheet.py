@@ -4,12 +4,14 @@ import csv
 import io
 
 from signallab.errors import LabError
+from signallab.results.gates import GateResult
 from signallab.results.loads import Series
 from signallab.results.runs import NamedReports
 from signallab.text import printable
 
 _NUMBERS = ("sent", "answered", "failed", "missed", "mean_ms", "p50_ms", "p95_ms", "p99_ms")
 COLUMNS = ("run", "load", "step", "second", "seconds", *_NUMBERS)
+GATE_COLUMNS = ("load", "step", "metric", "a", "b", "change", "low", "high", "verdict")
 #: A spreadsheet runs a cell that begins with one of these, or with their full-width forms.
 _FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
 
@@ -30,6 +32,18 @@ def seconds_csv(runs: NamedReports) -> str:
                     (*labels, at * length, length, *(getattr(row, key) for key in _NUMBERS))
                     for at, row in enumerate(series.seconds)
                 )
+    return text.getvalue()
+
+
+def findings_csv(result: GateResult) -> str:
+    """A row for each metric of each step of a gate."""
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(GATE_COLUMNS)
+    for each in result.findings:
+        load, step = (each.journey, each.node) if each.journey else (each.node, "")
+        numbers = (each.a, each.b, each.change, *(each.interval or (None, None)))
+        writer.writerow((*map(_inert, (load, step, each.metric)), *numbers, each.verdict))
     return text.getvalue()
 
 

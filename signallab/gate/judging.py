@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 from msgspec import UnsetType
 
-from signallab.gate.results import Finding, Verdict
+from signallab.comparison.changes import percent_interval
 from signallab.gate.sequences import mean_reach, median_rank
+from signallab.results.gates import SHARES, Finding, GateVerdict
 
 #: How often a finding's interval may ever miss.
 INTERVAL_CHANCE = 0.05
@@ -19,18 +20,24 @@ ERROR_POINTS = 0.5
 
 #: Equal values may be equal only because the histogram is no finer than this.
 _RESOLUTION = 0.005
-#: An error rate this many points higher in each of this many rounds needs no interval.
-_OUTAGE_POINTS = 50
-_OUTAGE_ROUNDS = 3
+
+
+class _Round(NamedTuple):
+    """Noise grows with the value, so `a` and `b` are logarithms, but for shares, which may be 0."""
+
+    #: From a to b, positive the wrong way.
+    harm: float
+    a: float
+    b: float
 
 
 class _Estimate(NamedTuple):
     """Of the harm that the candidate does. `least` is a stricter form of `low`."""
 
-    middle: float
-    low: float
-    high: float
-    least: float
+    middle: _Round
+    low: float = -math.inf
+    high: float = math.inf
+    least: float = -math.inf
 
 
 class Track:
@@ -40,91 +47,107 @@ class Track:
         self._node = node
         self._journey = journey
         self.metric = metric
-        self._is_errors = metric == "error_rate"
+        self._is_share = metric in SHARES
         self._sign = -1 if metric == "rps" else 1
-        #: Each round's change, positive the wrong way, in ascending order. Noise grows with the
-        #: value, so it is a logarithm, but for error rates, which are often 0.
-        self._harms: list[float] = []
-        self._sum_a = self._sum_b = self._sum = self._sum_of_squares = 0.0
+        self._rounds: list[_Round] = []
+        self._by_harm: list[_Round] = []
+        self._sum_a = self._sum_b = self._sum_of_squares = 0.0
         self._sent = 0
 
     def add(self, a: float, b: float, sent: int) -> None:
         """Take one round's values, and the number of requests that they rest on."""
-        harm = b - a if self._is_errors else self._sign * math.log(b / a)
-        bisect.insort(self._harms, harm)
+        if not self._is_share:
+            # A side that answered nothing has a rate of 0, which has no logarithm.
+            a, b = (math.log(max(each, 1e-9)) for each in (a, b))
+        added = _Round(self._sign * (b - a), a, b)
+        self._rounds.append(added)
+        bisect.insort(self._by_harm, added)
         self._sum_a += a
         self._sum_b += b
-        self._sum += harm
-        self._sum_of_squares += harm**2
+        self._sum_of_squares += added.harm**2
         self._sent += sent
 
-    def finding(self, tolerance: float, tracks: int, *, has_failed: bool = False) -> Finding:
+    def finding(
+        self, tolerance: float, tracks: int, *, has_failed: bool = False, gross_rounds: int = 0
+    ) -> Finding:
         """`tracks` is how many metrics share the chance of a false alarm.
 
         Once the gate `has_failed`, no further alarm can be raised, and the interval alone decides.
+        `gross_rounds` is how many of the latest rounds are a regression by their requests.
 
         The median round is judged, because a shared machine's bursts of speed swamp a mean. The
         mean is judged too, because the median misses a fault that strikes only some rounds.
         """
-        count = len(self._harms)
         # Two estimates share the chance, but only one end of each can raise a false alarm.
         chance = FALSE_ALARM_CHANCE / tracks
         mean = self._mean(chance)
-        if self._is_errors:
+        if self._is_share:
             estimates = [mean]
-            allowed = self._sum_a / count * tolerance / 100
+            allowed = mean.middle.a * tolerance / 100
         else:
             estimates = [self._median(chance), mean]
             allowed = self._sign * math.log(max(1e-9, 1 + self._sign * tolerance / 100))
         worse = [
             each for each in estimates if each.low > allowed and (has_failed or each.least > 0)
         ]
+        if gross_rounds and (gross := _average(self._rounds[-gross_rounds:])).harm > allowed:
+            worse.append(_Estimate(gross))
         shown = (worse or estimates)[0]
-        is_outage = self._is_errors and count >= _OUTAGE_ROUNDS and self._harms[0] >= _OUTAGE_POINTS
-        verdict: Verdict = "inconclusive"
-        if worse or is_outage:
+        high = max(shown.high, mean.middle.harm)
+        verdict: GateVerdict = "inconclusive"
+        if worse:
             verdict = "regression"
-        elif max(shown.high, mean.middle) < allowed + ERROR_POINTS * self._is_errors:
+        elif high < allowed + ERROR_POINTS * self._is_share:
             verdict = "not_worse"
-        low, high = sorted(map(self._change, (shown.low, max(shown.high, mean.middle))))
+        # The values come from the same estimate as the change, so that the three agree.
+        _, a, b = shown.middle
+        if not self._is_share:
+            a, b = math.exp(a), math.exp(b)
         return Finding(
             node=self._node,
             journey=self._journey,
             metric=self.metric,
-            a=self._sum_a / count,
-            b=self._sum_b / count,
-            change=self._change(shown.middle),
-            interval=(low, high) if math.isfinite(shown.low) else None,
+            a=round(a, 8),
+            b=round(b, 8),
+            change=b - a if self._is_share else 100 * (b / a - 1),
+            interval=self._interval(shown.low, high),
             verdict=verdict,
         )
 
     def _mean(self, strict_chance: float) -> _Estimate:
-        count = len(self._harms)
-        mean = self._sum / count
+        count = len(self._rounds)
+        a, b = self._sum_a / count, self._sum_b / count
+        mean = self._sign * (b - a)
         variance = max(0, self._sum_of_squares / count - mean**2)
         # Among n requests without a failure, up to 3 in n could still have failed.
-        floor = 300 / self._sent if self._is_errors else _RESOLUTION
+        floor = 300 / self._sent if self._is_share else _RESOLUTION
         usual, strict = (
             max(floor, mean_reach(count, variance, each))
             for each in (INTERVAL_CHANCE, strict_chance)
         )
-        return _Estimate(mean, mean - usual, mean + usual, mean - strict)
+        return _Estimate(_Round(mean, a, b), mean - usual, mean + usual, mean - strict)
 
     def _median(self, strict_chance: float) -> _Estimate:
-        harms, count = self._harms, len(self._harms)
-        middle = (harms[(count - 1) // 2] + harms[count // 2]) / 2
+        rounds, count = self._by_harm, len(self._by_harm)
+        middle = _average(rounds[(count - 1) // 2 : count // 2 + 1])
         usual, strict = median_rank(count, INTERVAL_CHANCE), median_rank(count, strict_chance)
         if usual is None:
-            return _Estimate(middle, -math.inf, math.inf, -math.inf)
-        low = min(harms[usual], middle - _RESOLUTION)
-        high = max(harms[-1 - usual], middle + _RESOLUTION)
-        return _Estimate(middle, low, high, -math.inf if strict is None else harms[strict])
+            return _Estimate(middle)
+        low = min(rounds[usual].harm, middle.harm - _RESOLUTION)
+        high = max(rounds[-1 - usual].harm, middle.harm + _RESOLUTION)
+        return _Estimate(middle, low, high, -math.inf if strict is None else rounds[strict].harm)
 
-    def _change(self, harm: float) -> float:
-        return harm if self._is_errors else 100 * math.expm1(min(self._sign * harm, 20))
+    def _interval(self, low: float, high: float) -> tuple[float, float] | None:
+        if not self._is_share:
+            return percent_interval(*sorted((self._sign * low, self._sign * high)))
+        return (max(low, -100), min(high, 100)) if math.isfinite(low) else None
 
 
-def overall(findings: Sequence[Finding]) -> Verdict:
+def _average(rounds: Sequence[_Round]) -> _Round:
+    return _Round(*(sum(values) / len(rounds) for values in zip(*rounds, strict=True)))
+
+
+def overall(findings: Sequence[Finding]) -> GateVerdict:
     """One regression fails the gate, and to be cleared it takes every metric."""
     verdicts = {each.verdict for each in findings}
     if "regression" in verdicts:

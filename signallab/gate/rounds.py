@@ -3,16 +3,25 @@
 import time
 from collections.abc import Callable, Iterator
 
-from signallab.comparison.sides import Measured, fitting_metrics, matched_loads, value_of
+from msgspec import UNSET, UnsetType
+from msgspec.structs import replace
+
+from signallab.comparison.sides import steps_of
 from signallab.errors import LabError
-from signallab.gate.judging import Track, overall
-from signallab.gate.results import DEFAULT_METRICS, Finding, GateOptions, GateResult
+from signallab.gate.failures import FailedRounds, check_baseline, check_measured
+from signallab.gate.judging import FALSE_ALARM_CHANCE, overall
+from signallab.gate.options import DEFAULT_METRICS, GateOptions
+from signallab.gate.steps import FEWEST_FAILING_ROUNDS, StepRecord, is_latency
 from signallab.problems import Problem, problem
+from signallab.results.gates import Finding, GateResult
 from signallab.results.runs import RunRecord
 
 #: Above this error rate in the baseline, the gate is comparing failures.
 _MANY_ERRORS = 10
-_CUT_SHORT = ("load.cut_short", "load.shard_lost")
+#: After this many rounds, latencies that were mostly the generator's are given up.
+_ROUNDS_TO_GIVE_UP = 10
+#: A baseline may run into the gate's own short time-outs, but not this often in a row.
+_BASELINE_STALLS = 3
 
 
 class Rounds:
@@ -23,82 +32,151 @@ class Rounds:
         self._options = options
         self._clock = clock
         self._started = clock()
-        self._runs: dict[int, Measured] = {}
-        self._tracks: dict[tuple[str, str], Track] = {}
+        self._runs: dict[int, RunRecord] = {}
+        self._steps: dict[tuple[str | UnsetType, str], StepRecord] = {}
+        self._failed = FailedRounds(options.tolerance)
+        self._stalls = 0
         self._findings: list[Finding] = []
         self._warnings: dict[tuple[str, str | None], Problem] = {}
 
+    def warm_up(self, a: RunRecord, b: RunRecord) -> None:
+        """Take the round before the first. It can only begin the evidence of a gross change."""
+        self._record(a, b, is_warm_up=True)
+        for step in self._steps.values():
+            step.end_warm_up()
+
     def turns(self) -> Iterator[int]:
-        """0 1, 1 0, 0 1 …: neither side is always the later one, so a steady drift cancels."""
+        """0 1, 1 0, 0 1 …: neither side is always the later one, so a steady drift cancels.
+
+        At the end it raises if the latencies that it was to judge were the generator's own.
+        """
         while True:
             began = self._clock()
             yield from (1, 0) if self.count % 2 else (0, 1)
-            self._weigh()
-            next_end = 2 * self._clock() - began - self._started
-            has_room = (
-                next_end <= self._options.max_seconds and self.count < self._options.max_rounds
-            )
-            if not has_room or overall(self._findings) != "inconclusive":
-                return
+            self.count += 1
+            self._record(self._runs[0], self._runs[1], is_warm_up=False)
+            self._warn_of(self._runs[0], self._runs[1])
+            self._judge()
+            if self._is_decided() or not self._has_room(self._clock() - began):
+                break
+        if overall(self._findings) != "regression" and (unmeasured := self._unmeasured()):
+            raise LabError(unmeasured)
 
     def take(self, side: int, run: RunRecord) -> None:
         """Keep a run for its round, or raise if it leaves nothing to judge."""
         check_measured(side, run)
-        self._runs[side] = Measured.of("ab"[side], run)
+        if side == 0:
+            self._stalls = self._stalls + 1 if _has_stalled(run) else 0
+            if not 0 < self._stalls < _BASELINE_STALLS:
+                check_baseline(run)
+        self._runs[side] = run
 
     def result(self) -> GateResult:
         """What the rounds so far say."""
+        warnings = [*self._warnings.values(), *self._unmeasured()]
+        if self._failed.reason:
+            warnings += [problem("gate.candidate_failed"), self._failed.reason]
+        warnings += [
+            problem("gate.step_unmeasured", node=step.node)
+            for step in self._steps.values()
+            if not (step.pairs or self._failed.reason)
+        ]
         return GateResult(
             verdict=overall(self._findings),
             tolerance=self._options.tolerance,
             rounds=self.count,
             seconds=round(self._clock() - self._started, 1),
             findings=self._findings,
-            warnings=list(self._warnings.values()),
+            warnings=warnings,
+            strict=self._options.is_strict,
         )
 
-    def _weigh(self) -> None:
-        self.count += 1
-        wanted = self._options.metrics or DEFAULT_METRICS
-        for node, journey, of_a, of_b in matched_loads([self._runs[0]], [self._runs[1]]):
-            if not (of_a and of_b):  # A step that was not reached in this round.
-                continue
-            a, b = of_a[0], of_b[0]
-            for metric in fitting_metrics(wanted, (a, b), is_step=bool(journey)):
-                before, after = value_of(a, metric), value_of(b, metric)
-                if (
-                    before is None
-                    or after is None
-                    or (metric != "error_rate" and not before * after)
-                ):
+    def _record(self, a: RunRecord, b: RunRecord, *, is_warm_up: bool) -> None:
+        self._failed.take(a, b, is_warm_up=is_warm_up)
+        for side, run in enumerate((a, b)):
+            for node, load in run.loads.items():
+                if load.sent:
+                    self._step(UNSET, node).take(side, load, is_warm_up=is_warm_up)
+                if len(load.steps) < 2:  # A journey's only step has the journey's own numbers.
                     continue
-                track = self._tracks.setdefault((node, metric), Track(node, journey, metric))
-                track.add(before, after, max(1, b.sent))
-            if a.error_rate > _MANY_ERRORS:
-                self._warn(problem("gate.baseline_errors", node=node, percent=round(a.error_rate)))
-            if a.limited_by == b.limited_by == "generator":
+                ran = steps_of(load)
+                for name in (each.step for each in load.steps):
+                    step = self._step(node, name)
+                    if name in ran:
+                        numbers = replace(ran[name], limited_by=load.limited_by)
+                        step.take(side, numbers, is_warm_up=is_warm_up)
+
+    def _warn_of(self, a: RunRecord, b: RunRecord) -> None:
+        for node, load in a.loads.items():
+            if load.error_rate > _MANY_ERRORS:
+                percent = round(load.error_rate)
+                self._warn(problem("gate.baseline_errors", node=node, percent=percent))
+            if node in b.loads and load.limited_by == b.loads[node].limited_by == "generator":
                 self._warn(problem("gate.generator_limited", node=node))
-        tolerance, count = self._options.tolerance, len(self._tracks)
-        tracks = self._tracks.values()
-        self._findings = [each.finding(tolerance, count) for each in tracks]
+
+    def _step(self, journey: str | UnsetType, node: str) -> StepRecord:
+        if (journey, node) not in self._steps:
+            metrics, tolerance = self._options.metrics or DEFAULT_METRICS, self._options.tolerance
+            self._steps[journey, node] = StepRecord(node, journey, metrics, tolerance)
+        return self._steps[journey, node]
+
+    def _judge(self) -> None:
+        chance = FALSE_ALARM_CHANCE / 2 / max(1, len(self._steps))
+        tracks = [each for step in self._steps.values() for each in step.tracks(chance)]
+
+        def findings(*, has_failed: bool) -> list[Finding]:
+            tolerance = self._options.tolerance
+            return [
+                track.finding(tolerance, len(tracks), has_failed=has_failed, gross_rounds=gross)
+                for track, gross in tracks
+            ]
+
+        self._findings = findings(has_failed=False)
         if overall(self._findings) == "regression":
-            self._findings = [each.finding(tolerance, count, has_failed=True) for each in tracks]
+            self._findings = findings(has_failed=True)
+        elif failed := self._failed.finding(len(tracks), chance):
+            self._findings.append(failed)
+
+    def _is_decided(self) -> bool:
+        if overall(self._findings) == "regression":
+            return True
+        is_open = [each for each in self._findings if each.verdict == "inconclusive"]
+        if not self._unmeasured():
+            return bool(self._findings) and not is_open
+        return self.count >= _ROUNDS_TO_GIVE_UP and all(map(self._is_ours, is_open))
+
+    def _has_room(self, round_s: float) -> bool:
+        """A candidate that has only failed must not pass because its rounds used up the time."""
+        if self._failed.has_never_worked and self.count <= FEWEST_FAILING_ROUNDS + 2:
+            return self.count < self._options.max_rounds
+        next_end = self._clock() - self._started + round_s
+        return next_end <= self._options.max_seconds and self.count < self._options.max_rounds
+
+    def _is_ours(self, finding: Finding) -> bool:
+        if not is_latency(finding.metric):
+            return False
+        return self._steps[finding.journey, finding.node].are_latencies_ours
+
+    def _unmeasured(self) -> list[Problem]:
+        """For each load whose latencies were mostly ours, and not decided by the other rounds."""
+        nodes = {}
+        for key, step in self._steps.items():
+            if step.are_latencies_ours:
+                verdicts = {
+                    each.verdict
+                    for each in self._findings
+                    if (each.journey, each.node) == key and is_latency(each.metric)
+                }
+                if not verdicts or "inconclusive" in verdicts:
+                    node = step.journey or step.node
+                    nodes[node] = problem("gate.latencies_ours", node=node)
+        return list(nodes.values())
 
     def _warn(self, warning: Problem) -> None:
         self._warnings.setdefault((warning.code, warning.node), warning)
 
 
-def check_measured(side: int, run: RunRecord) -> None:
-    """A candidate that answers nothing is a regression, but against such a baseline all passes."""
-    error = run.error
-    if error and error.code == "target.not_allowed":
-        raise LabError(error)
-    # A load that ran to its end has its numbers, even if they broke a threshold.
-    is_judged = error and error.node in run.loads and error.code.startswith("load.")
-    is_whole = run.outcome == "passed" or is_judged
-    if not (is_whole and run.loads) or (error and error.code in _CUT_SHORT):
-        reason = error or problem("run.stopped")
-        raise LabError([problem("gate.unmeasured", side="ab"[side]), reason])
-    for node, load in run.loads.items():
-        if side == 0 and not load.ok:
-            raise LabError("gate.baseline_failed", node=node, statuses=list(load.statuses))
+def _has_stalled(run: RunRecord) -> bool:
+    """Whether a time-out ended the run, or all requests of one of its loads."""
+    has_timed_out = bool(run.error and run.error.code.endswith(".timeout"))
+    return has_timed_out or any(set(load.statuses) == {"timeout"} for load in run.loads.values())

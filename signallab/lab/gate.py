@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from signallab.errors import LabError
-from signallab.gate.results import GateOptions, GateResult
+from signallab.gate.options import GateOptions
 from signallab.gate.sides import Gate, Side, experiment_sides, url_sides
 from signallab.lab.core import Document, LabCore, listed
 from signallab.preparing.sources import Source, checked
+from signallab.results.gates import GateResult
 
 
 class GateMethods(LabCore):
@@ -25,11 +26,13 @@ class GateMethods(LabCore):
         max_seconds: float = 120,
         seconds: float | None = None,
         metrics: Sequence[str] = (),
+        strict: bool = False,
         **load: Any,
     ) -> GateResult:
         """Run the sides in turns: an experiment with `a`'s and `b`'s parameters, or two URLs.
 
-        For URLs, further keywords are those of `load`, such as `rate` and `headers`.
+        For URLs, further keywords are those of `load`, such as `rate` and `headers`. With `strict`,
+        an inconclusive gate has not `passed`.
         """
         options = checked(
             GateOptions,
@@ -37,9 +40,10 @@ class GateMethods(LabCore):
             max_seconds=max_seconds,
             seconds=seconds,
             metrics=list(listed(metrics)),
+            strict=strict,
         )
         if experiment is None:
-            sides = url_sides(a, b, seconds, **load)
+            sides = url_sides(a, b, **load)
         elif load:
             raise LabError("gate.sides")
         else:
@@ -49,4 +53,4 @@ class GateMethods(LabCore):
             self._client.call(check)
         for command in gate.runs():
             gate.take(self._client.call(command))
-        return gate.result()
+        return self._client.call(gate.storing())

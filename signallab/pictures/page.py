@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
 
-from signallab.comparison import sentences
+from signallab.comparison import gate_sentences, sentences
 from signallab.results.comparisons import Comparison, StepComparison
 from signallab.results.loads import Latencies, LoadResult
 from signallab.results.runs import RunRecord, StepEvent
@@ -71,6 +71,7 @@ def page_html(
         shown_steps=_shown_steps,
         max_rows=MAX_ROWS,
         sentences=sentences,
+        gate_sentences=gate_sentences,
         words=words,
         t=words.text,
         version=__version__,

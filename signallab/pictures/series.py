@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from signallab.comparison.noise import rows_of, sending_seconds
+from signallab.comparison.sides import rows_of, sending_seconds
 from signallab.results.loads import LoadResult, Second
 from signallab.results.runs import RunRecord
 

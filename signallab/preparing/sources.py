@@ -39,8 +39,8 @@ def names_a_file(name: str) -> bool:
 
 
 def names_a_run(name: str) -> bool:
-    """Whether this is how a stored run is called."""
-    return bool(re.fullmatch(r"run-[0-9]+-[0-9-]+(\.json)?", name))
+    """Whether this is how a stored run or gate is called."""
+    return bool(re.fullmatch(r"(run|gate)-[0-9]+-[0-9-]+(\.json)?", name))
 
 
 def find_locally(source: Source) -> Runnable | None:

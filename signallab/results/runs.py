@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
 from signallab.problems import Problem
 from signallab.results.events import Event
+from signallab.results.gates import GateResult, GateVerdict
 from signallab.results.loads import LoadResult
 from signallab.results.services import EmulatorRecord, RelayRecord
 
@@ -54,6 +55,8 @@ class RunRecord(Struct, kw_only=True):
     steps_omitted: int = 0
     emulators: list[EmulatorRecord] = []
     impairments: list[RelayRecord] = []
+    #: Only in a stored gate, which has this in place of steps.
+    gate: GateResult | UnsetType = UNSET
 
     @property
     def loads(self) -> dict[str, LoadResult]:
@@ -108,6 +111,8 @@ class RunSummary(Struct):
     seed: int | None
     profile: str | None
     loads: list[LoadSummary]
+    #: The verdict, if this is a gate.
+    gate: GateVerdict | UnsetType = UNSET
 
     @classmethod
     def of(cls, name: str, run: RunRecord) -> "RunSummary":
@@ -132,6 +137,7 @@ class RunSummary(Struct):
             run.seed,
             run.profile,
             loads,
+            run.gate.verdict if run.gate else UNSET,
         )
 
 

@@ -1,12 +1,19 @@
-"""Comparing stored runs."""
+"""Comparing stored runs, and storing what a gate found."""
 
 import asyncio
 
-from signallab.commands.comparisons import ExperimentCompare
-from signallab.comparison.sides import Latest, Measured, names_in
-from signallab.errors import located
+from msgspec.structs import replace
+
+from signallab.commands.comparisons import ExperimentCompare, GateStore
+from signallab.comparison.sides import Latest, Measured, check_sides, names_in
+from signallab.errors import LabError, located
+from signallab.experiments.credentials import shareable
+from signallab.experiments.validation import validate
 from signallab.results.comparisons import Comparison
-from supervisor.engine import Call, handles
+from signallab.results.gates import GateResult
+from signallab.results.runs import REPORT_VERSION, Report
+from signallab.runtime.clock import now_ms
+from supervisor.engine import Call, Engine, handles
 from supervisor.reports import ReportStore
 
 
@@ -14,6 +21,39 @@ from supervisor.reports import ReportStore
 async def compare_stored(command: ExperimentCompare, call: Call) -> Comparison:
     """Read and compare the reports in a thread, since both take a while."""
     return await asyncio.to_thread(_compare, command, call.engine.reports)
+
+
+@handles(GateStore)
+async def store_gate(command: GateStore, call: Call) -> GateResult:
+    """A verdict that cannot be stored still stands, with a warning."""
+    return await asyncio.to_thread(_store_gate, command, call.engine)
+
+
+def _store_gate(command: GateStore, engine: Engine) -> GateResult:
+    result, ended_ms = command.result, now_ms()
+    plan = validate(
+        command.document,
+        overrides=command.overrides,
+        profile=command.profile,
+        secret=engine.secrets.get,  # Reading them tells the masker what to look for.
+    )
+    report = Report(
+        version=REPORT_VERSION,
+        experiment=plan.experiment.name,
+        outcome=result.outcome,
+        profile=plan.profile,
+        params=command.sides,
+        started_ms=max(0, ended_ms - round(result.seconds * 1000)),
+        ended_ms=ended_ms,
+        gate=result,
+        document_version=plan.experiment.version,
+        overrides=command.overrides,
+        document=shareable(command.document),
+    )
+    try:
+        return replace(result, name=engine.reports.add_gate(engine.masker.mask(report)))
+    except LabError as error:
+        return replace(result, warnings=[*result.warnings, error.problem])
 
 
 def _compare(command: ExperimentCompare, reports: ReportStore) -> Comparison:
@@ -30,4 +70,6 @@ def _compare(command: ExperimentCompare, reports: ReportStore) -> Comparison:
                 for name in names_in(names, field)
             ]
 
-    return compare(side(command.a, "a"), side(command.b, "b"))
+    a, b = side(command.a, "a"), side(command.b, "b")
+    check_sides(a, b)
+    return compare(a, b)

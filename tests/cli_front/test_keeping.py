@@ -1,6 +1,8 @@
 """Importing, saving, repeating and gating from the command line."""
 
 import json
+import re
+import socket
 from xml.etree import ElementTree
 
 from bench.peers import nginx
@@ -31,6 +33,19 @@ def test_the_gate_exits_1_and_writes_junit_and_markdown(tmp_path):
     failed = ElementTree.parse(tmp_path / "gate.xml").findall(".//testcase[failure]")
     assert [case.get("name") for case in failed] == ["error_rate"]
     assert (tmp_path / "gate.md").read_text().startswith("**Regression")
+
+
+def test_a_hung_candidate_fails_the_gate_in_two_rounds_and_the_gate_is_kept(tmp_path):
+    env = {"SIGNALLAB_DATA_DIR": str(tmp_path)}
+    with nginx() as server, socket.create_server(("127.0.0.1", 0)) as deaf:
+        hung = f"http://127.0.0.1:{deaf.getsockname()[1]}/"
+        ended = signallab("gate", server.url, hung, "--max-seconds", 1, "--json", env=env)
+    (result,) = ended.lines
+    assert (ended.code, result["verdict"], result["rounds"]) == (1, "regression", 2)
+    assert "gate.timed_out" in [each["code"] for each in result["warnings"]]
+    assert re.search(rf"{result['name']}.*failed \(regression\)", signallab("runs", env=env).out)
+    assert signallab("report", result["name"], "-o", tmp_path / "gate.md", env=env).code == 0
+    assert "error_rate 0 → 100" in (tmp_path / "gate.md").read_text()
 
 
 def test_a_gate_that_cannot_measure_exits_3_and_says_so_in_junit(tmp_path, closed_port):

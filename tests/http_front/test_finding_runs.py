@@ -21,7 +21,9 @@ def test_a_search_finds_a_part_of_either_name_in_any_case(tmp_path):
 def test_pages_hold_every_run_once(tmp_path):
     reports = ReportStore(tmp_path / "runs")
     expected = [stored(reports, started) for started in (100, 99, 9)]
-    expected += [store(tmp_path, name, report_of()).name for name in ("b.json", "a.json")]
+    expected[:0] = [
+        store(tmp_path, name, report_of()).name for name in ("c.json", "b.json", "a.json")
+    ]
     found = names(reports.newest(None, 2))
     while page := names(reports.newest(None, 2, before=found[-1])):
         found += page

@@ -12,6 +12,8 @@ from bench.peers import program
 from signallab.commands.emulators import EmulatorExchanges
 from signallab.commands.relays import NetsimRead
 from signallab.commands.saved import ExperimentSave
+from signallab.problems import problem
+from signallab.results.gates import Finding, GateResult
 from tests.engines import PATIENCE_S, document, eventually, fixed_port
 from tests.hosts import EMULATOR, SIGNALLAB, TOKEN, lab_host, load_on, start
 from tests.made_up_runs import latencies, load_of, report_of, store
@@ -138,6 +140,21 @@ def test_services_are_steered_and_their_traffic_is_filtered(page, host, remote):
         entry.locator("summary").press("Enter")
         expect(entry.locator("pre")).to_be_visible()
         assert page.locator("img").count() == 0
+
+
+def test_a_stored_gate_is_listed_by_its_verdict_and_shows_its_findings(page, host):
+    found = Finding(node=MARKUP, metric="p50_ms", a=53, b=1003, change=1792, verdict="regression")
+    facts = {"tolerance": 5, "rounds": 6, "seconds": 11, "warnings": [problem("gate.no_pass")]}
+    gate = GateResult(verdict="regression", findings=[found], **facts)
+    store(
+        host.data_dir, "gate-5-0.json", report_of(experiment="Gated", outcome="failed", gate=gate)
+    )
+    sign_in(page, f"{host.url}/#/runs?search=gate-5-")
+    expect(page.locator("tbody .badge")).to_have_text("regression")
+    page.get_by_role("link", name="Gated").click()
+    expect(page.get_by_role("cell", name="+1792 %")).to_be_visible()
+    expect(page.get_by_text("No pass of the journey")).to_be_visible()
+    assert page.locator("img").count() == 0
 
 
 def test_stored_runs_on_a_phone(page, host, remote):

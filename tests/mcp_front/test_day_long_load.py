@@ -104,9 +104,10 @@ def test_its_page_is_small_and_counts_in_hours(report):
 
 def test_its_tool_results_fit_and_keep_the_verdict(report, tmp_path):
     store(tmp_path, "day.json", report)
+    store(tmp_path, "next.json", msgspec.structs.replace(report, started_ms=report.ended_ms))
     with lab_wire(tmp_path) as lab:
         run = lab.call("get_run", name="day", chart=True)
-        compared = lab.call("compare_runs", a="day", b="day")
+        compared = lab.call("compare_runs", a="day", b="next")
     assert len(run.text) <= BUDGET and len(msgspec.json.encode(dict(run))) <= BUDGET
     assert (run["outcome"], run["steps"][0]["load"]["sent"]) == ("passed", DAY_S * RATE)
     assert len(base64.b64decode(run.content[1]["data"])) < 200_000

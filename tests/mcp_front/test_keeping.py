@@ -73,7 +73,7 @@ def test_a_stopped_load_gives_its_numbers_and_can_be_exported(embedded, tmp_path
     )
 
 
-def test_the_gate_names_the_step_that_got_slower_and_keeps_one_report(embedded):
+def test_the_gate_names_the_step_that_got_slower_and_is_stored(embedded, tmp_path):
     url = serve(embedded, old=1, new=150)
     steps = [
         {"id": "browse", "type": "http", "request": {"url": f"{url}/old/items"}},
@@ -92,6 +92,26 @@ def test_the_gate_names_the_step_that_got_slower_and_keeps_one_report(embedded):
     assert [run["name"] for run in embedded.call("list_runs", experiment="Gated")["runs"]] == [
         result["name"]
     ]
+    last = embedded.call("get_run", name="last")
+    assert (last["outcome"], last["findings"]) == ("failed", result["findings"])
+    for ending in ("md", "html", "csv", "xml"):
+        embedded.call("export_run", name="last", file=str(tmp_path / f"gate.{ending}"))
+        assert "p50_ms" in (text := (tmp_path / f"gate.{ending}").read_text())
+        assert "regression" in text
+    embedded.call("export_run", name="last", file=str(tmp_path / "gate.csv"), replace=True)
+    embedded.call(
+        "save_experiment", template="last", name="gated", output_file=f"{tmp_path}/g.json"
+    )
+    saved = json.loads((tmp_path / "g.json").read_text())
+    assert (saved["nodes"][0]["load"], saved["params"][0]["value"]) == (load, f"{url}/new")
+    refused = embedded.fail("compare_runs", a=result["name"], b=result["name"])
+    assert refused["error"]["code"] == "comparison.is_gate"
+
+
+def test_a_strict_gate_fails_when_it_is_inconclusive(embedded):
+    url = f"{serve(embedded, old=1, new=1)}/old/items"
+    result = embedded.call("gate", a=url, b=url, rate=50, max_seconds=1, strict=True)
+    assert (result["verdict"], result["outcome"]) == ("inconclusive", "failed")
 
 
 def test_a_run_is_found_as_the_last_or_by_its_experiment(lab):

@@ -47,3 +47,14 @@ def test_the_handler_and_the_words_import_nothing_heavy():
         [sys.executable, "-c", f"import sys, {modules}; print({heavy})"]
     )
     assert printed == b"set()\n"
+
+
+@pytest.mark.parametrize(
+    ("a", "b"), [("one", "one.json"), ("one,two", "two"), ("copy", "one"), ("two", "last:2:Twice")]
+)
+def test_a_run_on_both_sides_is_refused_under_any_name(engine, a, b):
+    for name, seed in (("one", 1), ("copy", 1), ("two", 2)):
+        report = report_of(load_of(latencies(seed)), experiment="Twice")
+        store(engine.data_dir, f"{name}.json", report)
+    with pytest.raises(LabError, match="are the same run"):
+        engine.call(ExperimentCompare(a, b))

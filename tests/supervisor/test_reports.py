@@ -1,6 +1,7 @@
 import json
 from pathlib import Path
 
+import msgspec
 import pytest
 
 from signallab.commands.jobs import JobStop
@@ -86,6 +87,24 @@ def test_listing_reads_no_more_than_it_needs_and_warns_of_what_it_skips(tmp_path
     of_a = store.newest("A", 10)
     assert [run.name for run in of_a.runs] == [names[2], names[0]]
     assert [warning.code for warning in of_a.warnings] == ["runs.unreadable"]
+
+
+def test_a_file_that_a_user_named_is_listed_by_its_start(tmp_path):
+    def listed(**query):
+        return [run.name for run in store.newest(None, 10, **query).runs]
+
+    def write_baseline(started_ms):
+        written = msgspec.structs.replace(report(), started_ms=started_ms)
+        (tmp_path / "new").write_bytes(msgspec.json.encode(written))
+        (tmp_path / "new").replace(tmp_path / "baseline.json")
+
+    store = ReportStore(tmp_path)
+    older, newer = stored(store, 10), stored(store, 30)
+    write_baseline(20)
+    assert listed() == [newer, "baseline.json", older]
+    assert listed(before="baseline.json") == [older]
+    write_baseline(400)
+    assert listed() == ["baseline.json", newer, older]
 
 
 def test_a_search_reads_only_the_beginning_of_other_experiments_reports(tmp_path):

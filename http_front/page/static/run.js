@@ -75,7 +75,24 @@ function render(view, run) {
     [run.error, run.report_error].map((error) => error && h("p.reason.failed", error.message)),
     notices(run.warnings),
     [...loads.values()].slice(-MAX_LOADS).map((step) => loadSection(view, run, step)),
-    steps(run),
+    run.gate ? gate(run.gate) : steps(run),
+  ];
+}
+
+/** A stored gate. Its table comes worded: two names, four numbers and a verdict in each row. */
+function gate({ verdict, headline, warnings, findings, table: [headings, ...rows] }) {
+  const row = ([step, metric, ...rest], place) =>
+    h(
+      "tr",
+      [step, metric].map((name) => h("td.short", name)),
+      rest.slice(0, -1).map((text) => h("td.number", h("bdi", { dir: "ltr" }, text))),
+      h("td.short", badge("verdict", findings[place].verdict)),
+    );
+  const heading = (name, place) => h(place > 1 && place < 6 ? "th.number" : "th", name);
+  return [
+    h(`p.reason.${verdict}`, headline),
+    notices(warnings),
+    h("section", table(headings.map(heading), rows.map(row))),
   ];
 }
 

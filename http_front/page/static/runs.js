@@ -74,14 +74,13 @@ export function runs(view, query) {
     return h(
       "tr",
       { key: run.name },
-      sideBox("a", run),
-      sideBox("b", run),
+      run.gate ? h("td.faint", { colspan: 2 }, "gate") : [sideBox("a", run), sideBox("b", run)],
       h(
         "td",
         h("a", { href: address("run", { name: run.name }) }, run.experiment),
         h("div.faint", moment(run.started_ms)),
       ),
-      h("td.short", badge("outcome", run.outcome)),
+      h("td.short", run.gate ? badge("verdict", run.gate) : badge("outcome", run.outcome)),
       cell("rps", "roomy"),
       cell("p95_ms", "roomy"),
       cell("error_rate", "roomy"),

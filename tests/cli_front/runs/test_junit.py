@@ -4,7 +4,9 @@ from xml.etree import ElementTree
 from cli_front.runs.junit import junit_xml
 from cli_front.runs.plan import PlannedRun
 from signallab.commands.runs import ExperimentRun
+from signallab.exporting.junit import gate_xml
 from signallab.problems import problem
+from signallab.results.gates import Finding, GateResult
 from signallab.results.loads import LoadResult, StepResult, ThresholdResult
 from signallab.results.runs import RunResult, StepEvent
 from signallab.wording import wording
@@ -53,8 +55,23 @@ def runs():
     return [PlannedRun(command, result=result), refused, PlannedRun(command)]
 
 
+def gate(*, strict=False):
+    numbers = {"node": "pay", "metric": "p50_ms", "a": 10, "b": 12, "change": 20, "interval": None}
+    findings = [Finding(**numbers, verdict=each) for each in ("inconclusive", "not_worse")]
+    facts = {"tolerance": 5, "rounds": 3, "seconds": 2, "warnings": []}
+    return GateResult(verdict="inconclusive", findings=findings, strict=strict, **facts)
+
+
+def test_an_open_metric_of_a_gate_is_skipped_unless_the_gate_is_strict():
+    for strict, tag in ((False, "skipped"), (True, "failure")):
+        suite = ElementTree.fromstring(gate_xml(gate(strict=strict), wording()))[0]
+        assert [case[0].tag for case in suite] == [tag, "system-out"]
+
+
 def test_it_keeps_to_the_schema_of_jenkins():
-    elements = list(ElementTree.fromstring(junit_xml(runs(), wording())).iter())
+    gates = (gate(), gate(strict=True), [problem("gate.no_load")])
+    files = [junit_xml(runs(), wording()), *(gate_xml(each, wording()) for each in gates)]
+    elements = [each for xml in files for each in ElementTree.fromstring(xml).iter()]
     assert {element.tag for element in elements} == set(SCHEMA)
     for element in elements:
         required, optional, children = (set(each.split()) for each in SCHEMA[element.tag])

@@ -1,3 +1,4 @@
+import re
 from collections import Counter
 
 import msgspec
@@ -288,3 +289,58 @@ def test_cpu_per_request_is_judged_where_both_sides_watched(count):
     a, b = (side(*(watching(us + n, us) for n in range(count))) for us in (100, 130))
     assert compare(a, b).decided_by == {"load": ["cpu_us_per_request"]}
     assert tuple(metrics(compare(side(load_of(latencies(1))), b))) == METRICS
+
+
+def with_an_outage(kind, seconds, seed=2):
+    """A run whose target was dead for its second half."""
+    load = load_of(latencies(seed, seconds=seconds))
+    for row in load.seconds[seconds // 2 :]:
+        # Of a target that hangs, a few requests time out and the others are never sent.
+        row.sent, row.missed = {"refused": (300, 0), "hung": (1, 0), "missed": (1, 299)}[kind]
+        row.failed, row.answered = row.sent, 0
+    for row in load.seconds[: seconds // 2]:
+        row.answered = row.sent
+    load.sent, load.missed, load.failed = (
+        sum(getattr(row, key) for row in load.seconds) for key in ("sent", "missed", "failed")
+    )
+    load.error_rate, load.offered_rps = 100 * load.failed / load.sent, load.sent / seconds
+    load.rps = (load.sent - load.failed) / seconds
+    return load
+
+
+@pytest.mark.parametrize("seconds", [2, 4, 6, 10, 60])
+@pytest.mark.parametrize("kind", ["refused", "hung", "missed"])
+def test_one_run_a_side_shows_a_target_that_was_dead_for_half_of_it(kind, seconds):
+    sound, dead = side(load_of(latencies(1, seconds=seconds))), side(with_an_outage(kind, seconds))
+    comparison = compare(sound, dead)
+    assert (comparison.verdict, metrics(comparison)["rps"].verdict) == ("regression",) * 2
+    assert compare(dead, sound).verdict == "improvement"
+    assert compare(dead, side(with_an_outage(kind, seconds, seed=3))).verdict != "regression"
+
+
+def test_an_interval_that_says_nothing_is_left_out_and_a_huge_change_is_a_factor():
+    a, b = (load_of(latencies(1, seconds=3), failed=each) for each in ([1, 0, 0], [0, 0, 50]))
+    assert metrics(compare(side(a), side(b)))["error_rate"].interval is None
+    slow = compare(*(side(load_of(latencies(1, ms))) for ms in (1, 5000)))
+    assert re.search(r"p50_ms .* \(×[45],\d+\)", headline(slow, wording()))
+
+
+def test_an_inconclusive_comparison_leads_with_its_largest_change():
+    a, b = (
+        side(LoadResult(p50_ms=10 + n, p95_ms=20 + 20 * n, max_ms=40 + 900 * n)) for n in (0, 1)
+    )
+    said = headline(compare(a, b), wording())
+    assert said.startswith("Largest change: load p95_ms 20 → 40 (+100.0 %). Inconclusive")
+
+
+@pytest.mark.parametrize(
+    ("starts_a", "starts_b", "is_said"),
+    [([2], [1], True), ([1], [2], False), ([2, 4], [1, 3], False)],
+)
+def test_it_says_when_a_is_newer_than_b(starts_a, starts_b, is_said):
+    run = report_of(load_of(latencies(1)))
+    a, b = (
+        [Measured.of("run", replace(run, started_ms=ms)) for ms in starts]
+        for starts in (starts_a, starts_b)
+    )
+    assert ("comparison.a_is_newer" in codes(compare(a, b))) == is_said

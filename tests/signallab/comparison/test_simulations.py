@@ -34,7 +34,10 @@ def test_unchanged_code_is_seldom_a_regression_and_each_interval_covers_the_trut
 
     results = [compare(*(runs(*each) for each in sides), METRICS) for _ in range(SIMULATIONS)]
     assert np.mean([each.verdict == "regression" for each in results]) < 0.05
-    intervals = np.array([[m.interval for m in each.steps[0].metrics] for each in results])
+    anything = (-100, np.inf)  # An interval that is too wide to say anything is left out.
+    intervals = np.array(
+        [[m.interval or anything for m in each.steps[0].metrics] for each in results]
+    )
     covered = (intervals[..., 0] <= 0) & (intervals[..., 1] >= 0)
     assert covered.mean(axis=0).min() >= 0.93
 

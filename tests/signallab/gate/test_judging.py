@@ -1,4 +1,4 @@
-"""The gate on made-up rounds, whose truth is known."""
+"""The gate's statistics on made-up rounds, whose truth is known."""
 
 from collections import Counter
 
@@ -6,16 +6,8 @@ import numpy as np
 import pytest
 from msgspec import UNSET
 
-from signallab.errors import LabError
 from signallab.gate.judging import Track, overall
-from signallab.gate.results import GateOptions
-from signallab.gate.rounds import Rounds
-from signallab.gate.sentences import as_markdown, headline
 from signallab.gate.sequences import mean_reach, median_rank
-from signallab.problems import problem
-from signallab.results.loads import LoadResult, StepResult
-from signallab.wording import wording
-from tests.made_up_runs import report_of
 
 METRICS = ("rps", "p50_ms", "p95_ms")
 
@@ -77,83 +69,15 @@ def test_a_stall_in_every_third_round_is_found():
     assert simulated(noise) == "regression"
 
 
-def gated(baseline, candidate, **options):
-    """Each side is a function from a wobble to a load. Every run takes a second."""
-    now = [0]
-    rounds = Rounds(GateOptions(**options), lambda: now[0])
-    wobbles = np.random.default_rng(4)
-    for side in rounds.turns():
-        now[0] += 1
-        rounds.take(side, report_of((baseline, candidate)[side](wobbles.normal(1, 0.01))))
-    return rounds.result()
-
-
-def load(ms=10, error_rate=0, **more):
-    return lambda wobble: LoadResult(
-        sent=1000,
-        ok=1000 - 10 * error_rate,
-        rps=100,
-        p50_ms=ms * wobble,
-        error_rate=error_rate,
-        **more,
-    )
-
-
-def test_sides_take_turns_at_going_first():
-    rounds, order = Rounds(GateOptions(max_rounds=3)), []
-    for side in rounds.turns():
-        order.append(side)
-        rounds.take(side, report_of(load()(1)))
-    assert order == [0, 1, 1, 0, 0, 1]
-
-
-@pytest.mark.parametrize(
-    ("candidate", "verdict", "most_rounds"),
-    [
-        (load(), "not_worse", 10),
-        (load(5), "not_worse", 10),
-        (load(10.2), "not_worse", 15),
-        (load(12), "regression", 10),
-        (load(error_rate=2), "regression", 10),
-        (load(error_rate=100), "regression", 3),
-    ],
-)
-def test_it_stops_as_soon_as_it_knows(candidate, verdict, most_rounds):
-    result = gated(load(), candidate)
-    assert result.verdict == verdict
-    assert result.rounds <= most_rounds
-
-
-def test_when_time_runs_out_it_passes_and_says_what_could_have_escaped():
-    result = gated(load(), load(10.5), max_seconds=21)
-    assert (result.verdict, result.passed, result.seconds) == ("inconclusive", True, 20)
-    assert "could have escaped: load p50_ms +8.2 %" in headline(result, wording())
-    assert "any change could have escaped" in headline(
-        gated(load(), load(), max_seconds=4), wording()
-    )
-
-
-def test_a_slow_step_shows_although_the_whole_does_not():
-    def journey(pay_ms):
-        def measured(wobble):
-            times = {"browse": 10, "pay|now": pay_ms}
-            steps = [StepResult(step=s, sent=50, p50_ms=ms * wobble) for s, ms in times.items()]
-            return load(steps=steps)(wobble)
-
-        return measured
-
-    result = gated(journey(20), journey(30))
-    worse = [each for each in result.findings if each.verdict == "regression"]
-    assert [(each.journey, each.node, each.metric) for each in worse] == [
-        ("load", "pay|now", "p50_ms")
-    ]
-    assert "| load › pay\\|now | p50_ms |" in as_markdown(result, wording())
-
-
-def test_a_run_that_broke_off_is_not_judged():
-    rounds = Rounds(GateOptions())
-    lost = report_of(load()(1), outcome="failed", error=problem("load.shard_lost", node="load"))
-    with pytest.raises(LabError, match="side b failed"):
-        rounds.take(1, lost)
-    with pytest.raises(LabError, match="No request to the baseline succeeded"):
-        rounds.take(0, report_of(load(error_rate=100)(1)))
+@pytest.mark.parametrize("metric", [*METRICS, "error_rate"])
+def test_the_change_is_that_from_the_a_to_the_b_beside_it(metric):
+    chance = np.random.default_rng(7)
+    for count in range(1, 60):
+        track = Track("load", UNSET, metric)
+        for a, b in chance.lognormal(2, 0.5, (count, 2)).tolist():
+            track.add(a, b * (1 + count % 3), 1000)
+        found = track.finding(5, 1, gross_rounds=count % 4)
+        change = found.b - found.a if metric == "error_rate" else 100 * (found.b / found.a - 1)
+        assert found.change == pytest.approx(change, abs=1e-4)
+        low, high = found.interval or (found.change, found.change)
+        assert low <= found.change + 1e-6 and found.change - 1e-6 <= high < 1e5

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable
 
-from signallab.exporting import markdown
-from signallab.gate.results import Finding, GateResult
+from signallab.comparison.changes import signed_percent, size_of
+from signallab.results.gates import SHARES, Finding, GateResult
+from signallab.results.runs import RunSummary
 from signallab.text.columns import aligned
 from signallab.wording import Wording
 from signallab.wording.numbers import number
@@ -12,15 +13,25 @@ _MOST_NAMED = 4
 
 
 def headline(result: GateResult, words: Wording) -> str:
-    """The verdict, with what got worse or else what could have escaped."""
+    """The verdict, with what got worse. If it is open, the largest change comes first."""
     named = [each for each in result.findings if each.verdict == result.verdict]
-    if result.verdict == "inconclusive" and not any(each.interval for each in named):
-        return words.text("gate.too_few", rounds=result.rounds, seconds=result.seconds)
-    named.sort(key=lambda each: not each.journey)  # A step says more than its journey's total.
-    say = change_of if result.verdict == "regression" else worst_case
-    changes = [say(each, words) for each in named[:_MOST_NAMED]] + ["…"] * (
-        len(named) > _MOST_NAMED
-    )
+    named.sort(key=lambda each: size_of(each.metric, each.a, each.b), reverse=True)
+    if result.verdict != "inconclusive":
+        named.sort(key=lambda each: not each.journey)  # A step says more than its journey's total.
+        return _verdict(result, [change_of(each, words) for each in named], words)
+    said = [words.text("comparison.largest", change=change_of(each, words)) for each in named[:1]]
+    if any(each.interval for each in named):
+        said.append(_verdict(result, [worst_case(each, words) for each in named], words))
+    else:
+        said.append(words.text("gate.too_few", rounds=result.rounds, seconds=result.seconds))
+    if result.strict:
+        said.append(words.text("gate.strict"))
+    return " ".join(said)
+
+
+def _verdict(result: GateResult, changes: list[str], words: Wording) -> str:
+    if len(changes) > _MOST_NAMED:
+        changes = [*changes[:_MOST_NAMED], "…"]
     facts = {"tolerance": result.tolerance, "rounds": result.rounds, "seconds": result.seconds}
     return words.text(f"gate.{result.verdict}", facts, changes="; ".join(changes))
 
@@ -28,7 +39,7 @@ def headline(result: GateResult, words: Wording) -> str:
 def change_of(finding: Finding, words: Wording) -> str:
     """Such as `pay p95_ms 10 → 12 (+20.0 %)`."""
     a, b = (number(each, words.language) for each in (finding.a, finding.b))
-    return f"{finding.node} {finding.metric} {a} → {b} ({_signed(finding, finding.change)})"
+    return f"{finding.node} {finding.metric} {a} → {b} ({_signed(finding, finding.change, words)})"
 
 
 def worst_case(finding: Finding, words: Wording) -> str:
@@ -36,7 +47,7 @@ def worst_case(finding: Finding, words: Wording) -> str:
     if not finding.interval:
         return f"{finding.node} {finding.metric} ?"
     worst = finding.interval[finding.metric != "rps"]
-    return f"{finding.node} {finding.metric} {_signed(finding, worst)}"
+    return f"{finding.node} {finding.metric} {_signed(finding, worst, words)}"
 
 
 def table(result: GateResult, words: Wording) -> list[list[str]]:
@@ -47,8 +58,8 @@ def table(result: GateResult, words: Wording) -> list[list[str]]:
             f"{each.journey} › {each.node}" if each.journey else each.node,
             each.metric,
             *(number(value, words.language) for value in (each.a, each.b)),
-            _signed(each, each.change),
-            " … ".join(_signed(each, end) for end in each.interval or ()) or "–",
+            _signed(each, each.change, words),
+            " … ".join(_signed(each, end, words) for end in each.interval or ()) or "–",
             words.text(f"verdict.{each.verdict}"),
         ]
         for each in result.findings
@@ -61,22 +72,17 @@ def details(result: GateResult, words: Wording) -> Iterable[str]:
     return aligned(table(result, words), right=range(2, 6))
 
 
+def outcome_in_words(run: RunSummary, words: Wording) -> str:
+    """For a list of runs. A gate that passed may have been inconclusive, so its verdict follows."""
+    outcome = words.text(f"outcome.{run.outcome}")
+    return f"{outcome} ({words.text(f'verdict.{run.gate}')})" if run.gate else outcome
+
+
 def progress_line(result: GateResult, words: Wording) -> str:
     """How far the gate has come."""
     undecided = sum(each.verdict == "inconclusive" for each in result.findings)
     return words.text("gate.progress", rounds=result.rounds, seconds=result.seconds, open=undecided)
 
 
-def as_markdown(result: GateResult, words: Wording) -> str:
-    """For a comment on a pull request."""
-    return markdown.joined(
-        [
-            f"**{markdown.text(headline(result, words))}**",
-            markdown.bullets(map(words.problem, result.warnings)),
-            markdown.table(table(result, words)),
-        ]
-    )
-
-
-def _signed(finding: Finding, value: float) -> str:
-    return f"{value:+.2f}" if finding.metric == "error_rate" else f"{value:+.1f} %"
+def _signed(finding: Finding, value: float, words: Wording) -> str:
+    return f"{value:+.2f}" if finding.metric in SHARES else signed_percent(value, words.language)

@@ -1,0 +1,73 @@
+"""What the rounds have shown of one load, or of one step of a journey."""
+
+from collections.abc import Iterator, Sequence
+
+from msgspec import UnsetType
+
+from signallab.comparison.sides import fitting_metrics, value_of
+from signallab.gate.gross import Count, Streak, slow_requests
+from signallab.gate.judging import Track
+from signallab.results.loads import LoadResult
+
+#: A busy machine makes requests slow far more often than it makes them fail.
+FEWEST_FAILING_ROUNDS, _FEWEST_SLOW_ROUNDS = 3, 4
+
+
+def is_latency(metric: str) -> bool:
+    """Whether the metric is a time that requests took."""
+    return metric.endswith("_ms")
+
+
+class StepRecord:
+    """A rare step does not run in every round, so each run of it waits for the other side's."""
+
+    def __init__(
+        self, node: str, journey: str | UnsetType, metrics: Sequence[str], tolerance: float
+    ) -> None:
+        self.node = node
+        self.journey = journey
+        #: How many pairs of runs it has, and in how many the latencies were the generator's.
+        self.pairs = self._pairs_ours = 0
+        self._metrics = metrics
+        self._tolerance = tolerance
+        self._waiting: dict[int, LoadResult] = {}
+        self._tracks: dict[str, Track] = {}
+        self._failing = Streak(FEWEST_FAILING_ROUNDS)
+        self._slow = Streak(_FEWEST_SLOW_ROUNDS)
+
+    @property
+    def are_latencies_ours(self) -> bool:
+        """Whether latencies are wanted, but mostly showed the generator's own delay."""
+        return self._pairs_ours * 2 > self.pairs and any(map(is_latency, self._metrics))
+
+    def take(self, side: int, load: LoadResult, *, is_warm_up: bool) -> None:
+        """A warm-up counts only towards a streak, which later rounds have to confirm."""
+        self._waiting[side] = load
+        if len(self._waiting) < 2:
+            return
+        a, b = self._waiting.pop(0), self._waiting.pop(1)
+        are_ours = "generator" in (a.limited_by, b.limited_by)
+        self._failing.add(*(Count(each.sent - each.ok, each.sent) for each in (a, b)))
+        if not are_ours:
+            self._slow.add(*slow_requests(a, b, self._tolerance))
+        if is_warm_up:
+            return
+        self.pairs += 1
+        self._pairs_ours += are_ours
+        for metric in fitting_metrics(self._metrics, (a, b), is_step=bool(self.journey)):
+            before, after = value_of(a, metric), value_of(b, metric)
+            if before is None or after is None or (are_ours and is_latency(metric)):
+                continue
+            track = self._tracks.setdefault(metric, Track(self.node, self.journey, metric))
+            track.add(before, after, b.sent)
+
+    def end_warm_up(self) -> None:
+        """A cold run must not be paired with one that counts."""
+        self._waiting.clear()
+
+    def tracks(self, chance: float) -> Iterator[tuple[Track, int]]:
+        """Each metric's track, with the number of gross rounds that decide it, if any do."""
+        failing, slow = self._failing.decisive_rounds(chance), self._slow.decisive_rounds(chance)
+        for metric in filter(self._tracks.__contains__, dict.fromkeys(self._metrics)):
+            gross_rounds = slow if is_latency(metric) else failing if metric == "error_rate" else 0
+            yield self._tracks[metric], gross_rounds
