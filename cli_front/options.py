@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
+from msgspec.structs import replace
 from typer import Option
 
 from signallab.client import Client
@@ -126,6 +127,23 @@ class Engine(LocalEngine):
                 client.start()
                 await asyncio.sleep(0)  # The process is spawned in its task's first step.
             yield client
+
+
+@dataclass(kw_only=True)
+class ShowingEngine(Engine):
+    """The engine of a command that prints a run as it goes."""
+
+    show_credentials: Annotated[
+        bool, Option("--show-credentials", help="Unmask them in this terminal, and in no file.")
+    ] = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.server and self.show_credentials:
+            raise LabError("option.not_with_server", option="--show-credentials")
+
+    def options(self, max_jobs: int = DEFAULT_MAX_JOBS) -> EngineOptions:
+        return replace(super().options(max_jobs), show_credentials=self.show_credentials)
 
 
 def split_pair(text: str, separator: str, option: str) -> tuple[str, str]:

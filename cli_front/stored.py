@@ -7,6 +7,7 @@ from signallab.commands.comparisons import ExperimentCompare
 from signallab.commands.runs import RunReport
 from signallab.comparison.sides import Latest, Measured, check_sides, names_in
 from signallab.errors import located
+from signallab.masking.runs import without_credentials
 from signallab.results.comparisons import Comparison
 from signallab.results.reports import read_report
 from signallab.results.runs import Report
@@ -31,7 +32,9 @@ async def runs_in(side: str, field: str, client: Client) -> list[str]:
 
 async def fetch_report(run: str, client: Client) -> Report:
     """A report by its run's name or its path. A path is read here, without an engine."""
-    return read_report(run) if _is_path(run) else await client.call(RunReport(run))
+    if _is_path(run):
+        return without_credentials(read_report(run))
+    return await client.call(RunReport(run))
 
 
 async def fetch_comparison(a: list[str], b: list[str], client: Client) -> Comparison:

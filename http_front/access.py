@@ -43,7 +43,8 @@ class Access:
         if not self._answers_to(host):
             raise Refusal(403, LabError("auth.host", host=cut(host, 80)))
         origin = headers.get("origin")
-        if acts and origin is not None and not _is_origin_of(host, origin):
+        # MCP's transport wants the Origin checked on every request, whatever its method.
+        if (acts or path == "/mcp") and origin is not None and not _is_origin_of(host, origin):
             raise Refusal(403, LabError("auth.origin", origin=cut(origin, 80)))
         if not self.sessions or path in (HEALTH_PATH, SIGN_IN_PATH):
             return

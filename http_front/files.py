@@ -4,13 +4,15 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote
 
+import msgspec
 from starlette.responses import Response
 
 from http_front.access import Refusal
 from http_front.calls import JSON
 from signallab.documents.files import read_bytes
 from signallab.errors import LabError
-from signallab.results.reports import MAX_REPORT_BYTES
+from signallab.masking.runs import without_credentials
+from signallab.results.reports import MAX_REPORT_BYTES, read_report
 from signallab.text import cut
 
 
@@ -22,6 +24,8 @@ def stored_file(data_dir: str, asked: str, token: str | None) -> Response:
         is_report = path.is_relative_to(folder / "runs") and path.suffix == ".json"
         if (is_report or path.parent == folder / "exports") and path.is_file():
             data = read_bytes(path, MAX_REPORT_BYTES)
+            if is_report and not (report := read_report(path)).credentials_masked:
+                data = msgspec.json.encode(without_credentials(report))
             if not token or token.encode() not in data:
                 return _response(data, None if is_report else path.name)
     raise Refusal(404, LabError("file.not_found", path=cut(asked)))

@@ -11,6 +11,7 @@ from msgspec.structs import asdict
 from signallab.command_types import Command, Job, JobStart
 from signallab.commands.jobs import Dismiss, EndedJob, EndState, LastState, Ready, Stop
 from signallab.errors import LabError
+from signallab.masking.runs import RunMasker
 from signallab.problems import Problem, problem
 from signallab.results.events import Event
 from signallab.runtime.clock import now_ms
@@ -31,12 +32,19 @@ class RunningJob(Generic[R]):
     """A job and its worker. `ended` is set once its process and all its children are gone."""
 
     def __init__(
-        self, info: Job, process: Process, link: Link, parent: "RunningJob[Any] | None"
+        self,
+        info: Job,
+        process: Process,
+        link: Link,
+        parent: "RunningJob[Any] | None",
+        masker: RunMasker | None,
     ) -> None:
         self.info = info
         self.process = process
         self.link = link
         self.parent = parent
+        #: Hides the credentials of the run that this job is, or belongs to.
+        self.masker = masker
         self.children: set[RunningJob[Any]] = set()
         self._forked = asyncio.Event()
         self.connected = asyncio.Event()
@@ -186,7 +194,8 @@ class RunningJob(Generic[R]):
     def _record(self, state: EndState, problems: list[Problem]) -> None:
         """Note how the job ended, unless an earlier reason is already known."""
         if self.state == "finished":
-            self.state, self.problems = state, problems
+            self.state = state
+            self.problems = self.masker.mask(problems) if self.masker else problems
 
     def _crash(self) -> Problem:
         status = self.process.status

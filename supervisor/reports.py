@@ -13,8 +13,10 @@ from typing import IO
 import msgspec
 
 from signallab.commands.runs import RunListing
+from signallab.credentials import masked_text
 from signallab.errors import LabError
 from signallab.library.folder import make_data_folder, prune_exports
+from signallab.masking.runs import without_credentials
 from signallab.problems import Problem
 from signallab.results.reports import read_report
 from signallab.results.runs import Report, RunSummary
@@ -137,6 +139,10 @@ class ReportStore:
             report.outcome = "running"
         return report
 
+    def shown(self, name: str) -> Report:
+        """A stored report as it may leave the engine, which is without credentials."""
+        return without_credentials(self.read(name))
+
     def newest(
         self, experiment: str | None, limit: int, search: str = "", before: str = ""
     ) -> RunListing:
@@ -215,7 +221,7 @@ class ReportStore:
                 try:
                     head = _HEAD.match(os.read(descriptor, _HEAD_BYTES))
                     if head:
-                        self._experiments[name] = msgspec.json.decode(head[1])
+                        self._experiments[name] = masked_text(msgspec.json.decode(head[1]))
                 finally:
                     os.close(descriptor)
         return self._experiments.get(name)

@@ -12,9 +12,11 @@ from msgspec.structs import replace
 from signallab.commands.emulators import EmulatorTotals
 from signallab.commands.jobs import JobStarted, Ready
 from signallab.commands.relays import RelayTotals
-from signallab.commands.runs import RunEnded, Walk
+from signallab.commands.runs import CredentialsSeen, RunEnded, Walk
 from signallab.errors import LabError
+from signallab.experiments.credentials import without_values
 from signallab.experiments.nodes.journeys import with_steps
+from signallab.masking.runs import RunMasker
 from signallab.problems import Problem, problem
 from signallab.results.events import Event
 from signallab.results.loads import LoadResult
@@ -41,8 +43,13 @@ MAX_UNSTORED = 20
 class Run:
     """One run. `head` is its report without the parts that come from running."""
 
-    def __init__(self, jobs: JobTable, task: Walk, head: Report, emit: Emit) -> None:
+    def __init__(
+        self, jobs: JobTable, task: Walk, head: Report, masker: RunMasker, emit: Emit, publish: Emit
+    ) -> None:
+        self.masker = masker
         self._emit = emit
+        self._publish = publish
+        self._shows_credentials = jobs.options.show_credentials
         self._steps = StepLog()
         self._emulators: dict[str, EmulatorRecord] = {}
         self._relays: dict[str, RelayRecord] = {}
@@ -54,6 +61,7 @@ class Run:
             kind="experiment",
             label=head.experiment,
             on_event=self.take,
+            masker=masker,
         )
         self._head = replace(head, job_id=self.job.id, started_ms=self.job.info.started_ms)
         self.done = asyncio.Event()
@@ -65,6 +73,8 @@ class Run:
             case Ready():
                 head = self._head
                 self._emit(JobStarted(head.job_id, head.experiment, head.seed, head.profile))
+            case CredentialsSeen():
+                self.masker.learn(event.values)
             case StepEvent():
                 self._add_step(event)
             # A wait_http node's own listener is an emulator too, but not the user's.
@@ -91,7 +101,7 @@ class Run:
                     message_params={"sent": load.sent},
                     load=load,
                 )
-                steps.append(self._completed(progress))
+                steps.append(self._completed(self.masker.mask(progress)))
         return replace(
             self._head,
             outcome=outcome,
@@ -118,15 +128,18 @@ class Run:
         outcomes: dict[str, Outcome] = {"finished": "passed", "stopped": "stopped"}
         return replace(self.so_far(outcomes.get(self.job.state, "failed")), error=self.job.error)
 
-    def _add_step(self, event: StepEvent) -> None:
-        event = self._completed(event)
+    def _add_step(self, unmasked: StepEvent) -> None:
+        event = self._completed(self.masker.mask(unmasked))
         self._steps.add(event)
         if event.load and event.state != "load":
             self.loads.pop(event.node_id, None)
         warnings = self._head.warnings
         warnings += [each for each in event.warnings if each not in warnings]
         del warnings[MAX_WARNINGS:]
-        self._emit(_without_buckets(event))
+        self._publish(_without_buckets(event))
+        self._emit(
+            _without_buckets(self._completed(unmasked) if self._shows_credentials else event)
+        )
 
     def _completed(self, event: StepEvent) -> StepEvent:
         detail = wording().step(event)
@@ -153,17 +166,16 @@ class RunBook:
         self._tasks = Tasks()
 
     def start(
-        self, task: Walk, head: Report, on_event: Emit | None = None, *, keep_report: bool = True
+        self,
+        task: Walk,
+        head: Report,
+        masker: RunMasker,
+        on_event: Emit | None = None,
+        *,
+        keep_report: bool = True,
     ) -> Run:
         """Start a run's job, and follow it until its report is written."""
-
-        def emit(event: Event) -> None:
-            if on_event:
-                on_event(event)
-            if isinstance(event, StepEvent):
-                self._publish(event)
-
-        run = Run(self._jobs, task, head, emit)
+        run = Run(self._jobs, task, head, masker, on_event or (lambda _: None), self._publish)
         self.running[run.job.id] = run
         self._tasks.start(f"run {run.job.id}", self._follow(run, keep_report))
         return run
@@ -182,7 +194,7 @@ class RunBook:
 
     async def stored(self, name: str) -> RunResult:
         """The result of a run, from its report's name."""
-        return result_of(await asyncio.to_thread(self._store.read, name), self._store.path(name))
+        return result_of(await asyncio.to_thread(self._store.shown, name), self._store.path(name))
 
     async def finish(self) -> None:
         """Wait until every run has written its report."""
@@ -193,6 +205,8 @@ class RunBook:
         file = self._store.create(job.info.started_ms, job.id)
 
         def write(report: Report) -> None:
+            if job.ended.is_set():  # From now on, no other thread adds to what is known.
+                report = replace(report, document=without_values(report.document, run.masker.known))
             file.write(self._masker.mask(report))
 
         try:

@@ -16,6 +16,7 @@ from signallab.command_types import Command, Job
 from signallab.commands.jobs import Briefing, EndedJob, JobEnded
 from signallab.commands.sends import ServeSends
 from signallab.errors import LabError
+from signallab.masking.runs import RunMasker
 from signallab.runtime.clock import now_ms
 from signallab.runtime.tasks import Tasks
 from signallab.settings.engine import EngineOptions
@@ -85,22 +86,24 @@ class JobTable:
         label: str,
         parent: RunningJob[Any] | None = None,
         on_event: Emit | None = None,
+        masker: RunMasker | None = None,
     ) -> RunningJob[R]:
         """Fork a worker for the task. `worker` names the module whose `work` does it."""
         self._check_room(kind)
+        masker = parent.masker if parent else masker
         number = next(self._ids)
         briefing = Briefing(sockets.endpoint(self._folder), number, self.options)
         process = Process(self._forks, worker, msgspec.json.encode(briefing))
         info = Job(
             id=number,
             kind=kind,
-            label=cut(label),
+            label=cut(masker.mask(label) if masker else label),
             started_ms=now_ms(),
             parent=parent.id if parent else None,
             started_by=parent.info.started_by if parent else CALLER.get(),
         )
         link = Link(partial(self._transmit, b"%d" % number), partial(self._answer, number))
-        job: RunningJob[R] = RunningJob(info, process, link, parent)
+        job: RunningJob[R] = RunningJob(info, process, link, parent, masker)
         self.running[number] = job
         if parent:
             parent.children.add(job)

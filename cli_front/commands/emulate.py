@@ -16,6 +16,7 @@ from cli_front.stopping import started, stop_requests, ticks
 from signallab.client import Client
 from signallab.command_types import Job
 from signallab.commands.emulators import EmulatorCheck, EmulatorStart
+from signallab.credentials.secret_names import stand_ins_sentence
 from signallab.errors import LabError
 from signallab.exporting.destinations import write_export
 from signallab.preparing import recording
@@ -135,8 +136,10 @@ def _show_authorities(jobs: list[Job], path: str | None, out: Output) -> None:
 async def _save_recording(
     client: Client, jobs: list[Job], path: str, replace: bool, out: Output
 ) -> None:
-    document, warnings = await recording.fetch(client, *(job.id for job in jobs))
+    document, replaced, warnings = await recording.fetch(client, *(job.id for job in jobs))
     out.warn(warnings)
     written, routes = str(recording.save(document, path, replace=replace)), len(document["routes"])
-    out.event("recorded", path=written, routes=routes)
+    out.event("recorded", path=written, routes=routes, replaced=replaced)
+    if replaced:
+        out.note(stand_ins_sentence(replaced, out.words))
     out.line(out.words.text("emulator.recorded", path=written, routes=routes), "good")

@@ -63,5 +63,5 @@ def import_(
         out.data(imported)
     elif not output:
         out.data(imported.document, indent=2)
-    if imported.secrets:
-        out.note(imported.secrets_sentence(out.words))
+    for sentence in imported.sentences(out.words):
+        out.note(sentence)

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from cli_front.dashboard import Dashboard, watched_client
 from cli_front.derived_flags import flags_of
-from cli_front.options import Engine, split_pair
+from cli_front.options import ShowingEngine, split_pair
 from cli_front.output import Output
 from cli_front.runs.batch import Batch
 from cli_front.runs.plan import PlannedRun
@@ -72,7 +72,7 @@ class Traffic:
 
 
 async def load(
-    *, flags: LoadFlags, traffic: Traffic, records: Records, engine: Engine, out: Output
+    *, flags: LoadFlags, traffic: Traffic, records: Records, engine: ShowingEngine, out: Output
 ) -> Exit:
     """Put a URL under load: at a --rate, with --max as hard as possible, or from --users."""
     try:
@@ -85,14 +85,18 @@ async def load(
 
 
 async def capacity(
-    *, flags: SearchFlags, traffic: Traffic, records: Records, engine: Engine, out: Output
+    *, flags: SearchFlags, traffic: Traffic, records: Records, engine: ShowingEngine, out: Output
 ) -> Exit:
     """Find the highest constant rate at which every --threshold holds."""
     return await _perform(read(traffic.options(flags), Search)[0], traffic, records, engine, out)
 
 
 async def _perform(
-    options: FixedLoad | Search, traffic: Traffic, records: Records, engine: Engine, out: Output
+    options: FixedLoad | Search,
+    traffic: Traffic,
+    records: Records,
+    engine: ShowingEngine,
+    out: Output,
 ) -> Exit:
     document, warnings = experiment_for(options)
     out.warn(warnings)

@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Option
 
 from cli_front.dashboard import Dashboard, watched_client
-from cli_front.options import Engine
+from cli_front.options import Engine, ShowingEngine
 from cli_front.output import Output
 from cli_front.runs.batch import Batch
 from cli_front.runs.plan import RunInputs, worst
@@ -21,7 +21,7 @@ async def run(
     ] = False,
     dashboard: Dashboard = False,
     records: Records,
-    engine: Engine,
+    engine: ShowingEngine,
     out: Output,
 ) -> Exit:
     """Run experiments, one after another. All are validated before the first starts."""

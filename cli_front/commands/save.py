@@ -7,6 +7,7 @@ from typer import Argument, Option
 from cli_front.options import Engine
 from cli_front.output import Output
 from signallab.commands.saved import ExperimentSave
+from signallab.credentials.secret_names import secrets_sentence
 from signallab.preparing.sources import find_experiment
 
 
@@ -25,3 +26,5 @@ async def save(
         found = await find_experiment(source, client)
         saved = await client.call(ExperimentSave(name, found.as_it_ran(), replace))
     out.result(saved, out.words.text("saved.done", name=saved.name))
+    if saved.secrets:
+        out.note(secrets_sentence(saved.secrets, out.words))

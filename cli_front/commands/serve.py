@@ -58,6 +58,9 @@ def serve(
         int | None,
         Option(metavar="N", min=1, help="Keep only the newest N reports and N exports."),
     ] = None,
+    allow_watch: Annotated[
+        bool, Option("--allow-watch", help="Let loads watch this machine's processes by watch_pid.")
+    ] = False,
 ) -> None:
     """Run a lab host: a page for people, /mcp for assistants, and an API for --server."""
     from cli_front.standing import read_standing
@@ -66,7 +69,9 @@ def serve(
     from http_front.notify import notifier
     from http_front.serving import server_tls
 
-    options = replace(engine.options(max_jobs), keep_runs=keep_runs, lasting_job_ids=True)
+    options = replace(
+        engine.options(max_jobs), keep_runs=keep_runs, allow_watch=allow_watch, lasting_job_ids=True
+    )
     with located(field="--listen"):
         address = parse_bind(listen)
     secret = read_token(token_file)

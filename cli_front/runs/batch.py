@@ -70,7 +70,7 @@ class Batch:
                         run.result = await call_until(
                             stop, self._client, run.command, progress.take
                         )
-                    show_result(out, run, run.result)
+                    show_result(out, run, run.result, progress.loads)
                     self._warn(run, run.result.warnings)
                     await records.copy_report(self._client, run.result)
                 except LabError as error:

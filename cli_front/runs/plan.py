@@ -11,7 +11,10 @@ from cli_front.options import Params, Seed, parse_params
 from cli_front.runs.matrix import Values, check_run_count, combinations, file_axes, flag_axes
 from signallab.client import Client
 from signallab.commands.runs import ExperimentRun
+from signallab.credentials import MASK, masked_text
+from signallab.credentials.flows import with_credentials_changed
 from signallab.errors import LabError
+from signallab.experiments.credentials import flows_of
 from signallab.experiments.experiment import DEFAULT_TIMEOUT, outline
 from signallab.preparing.sources import checked, find_experiment
 from signallab.problems import Exit, Problem, exit_code
@@ -26,6 +29,7 @@ class PlannedRun:
     command: ExperimentRun
     #: The file or template as it was named.
     file: str | None = None
+    #: Its values as they are shown, without credentials.
     matrix: Values = field(default_factory=dict)
     result: RunResult | None = None
     refusal: list[Problem] = field(default_factory=list)
@@ -33,7 +37,8 @@ class PlannedRun:
     def titled(self, name: str | None) -> str:
         """The experiment's name, or else the file's, with the run's matrix values."""
         values = ", ".join(f"{key}={cut(value, 60)}" for key, value in self.matrix.items())
-        return f"{name or self.file} [{values}]" if values else str(name or self.file)
+        title = masked_text(str(name or self.file))
+        return f"{title} [{values}]" if values else title
 
     def refuse(self, error: LabError) -> None:
         """Keep the reasons. Each names the file, unless it is about the file as a whole."""
@@ -134,7 +139,12 @@ def _varied(
     if matrices != combined:  # Combinations that differ only in what is foreign are one run.
         matrices = [each for at, each in enumerate(matrices) if each not in matrices[:at]]
     overrides = source.command.overrides | own(params)
+    flows = flows_of(source.command.document) if any(matrices) else []
     return [
-        PlannedRun(replace(source.command, overrides=overrides | matrix), source.file, matrix)
+        PlannedRun(
+            replace(source.command, overrides=overrides | matrix),
+            source.file,
+            with_credentials_changed(matrix, flows, lambda *_: MASK),
+        )
         for matrix in matrices
     ]

@@ -7,6 +7,7 @@ from cli_front.output import Output, is_terminal
 from cli_front.runs.plan import PlannedRun
 from signallab.commands.jobs import JobStarted
 from signallab.results.events import Event
+from signallab.results.loads import LoadResult
 from signallab.results.runs import StepEvent
 from signallab.text.columns import padded, width
 
@@ -29,6 +30,8 @@ class Progress:
         self._out = out
         self._run = run
         self._first_ms: int | None = None
+        #: Each load as its step ended. Unlike the result's, these may show credentials.
+        self.loads: dict[str, LoadResult] = {}
         self._bars: LoadBars | None = None
 
     def __enter__(self) -> Self:
@@ -46,6 +49,8 @@ class Progress:
             title = run.titled(event.experiment)
             out.note(out.words.text("cli.started", name=title, seed=event.seed), "heading")
         elif isinstance(event, StepEvent):
+            if event.load and event.state != "load":
+                self.loads[event.node_id] = event.load
             if out.json:
                 out.event("step", event, text=out.words.step(event))
             else:

@@ -6,6 +6,7 @@ from typing import Any
 from cli_front.output import Output
 from cli_front.runs.load_results import show_load
 from cli_front.runs.plan import PlannedRun
+from signallab.results.loads import LoadResult
 from signallab.results.runs import RunResult
 
 
@@ -14,13 +15,15 @@ def counted(counts: Mapping[str, Any]) -> str:
     return "  ".join(f"{key}={value}" for key, value in counts.items())
 
 
-def show_result(out: Output, run: PlannedRun, result: RunResult) -> None:
+def show_result(
+    out: Output, run: PlannedRun, result: RunResult, streamed: Mapping[str, LoadResult] = {}
+) -> None:
     """Print a run's loads and its outcome, and after a failure how to repeat it."""
     words = out.words
     worded = {"error": words.error(result.error)} if result.error else {}
     out.event("ended", result, file=run.file, matrix=run.matrix, **worded)
     for node_id, load in result.loads.items():
-        show_load(out, node_id, load)
+        show_load(out, node_id, streamed.get(node_id, load))
     title = run.titled(result.experiment)
     verdict = words.text(
         "cli.ended",

@@ -16,6 +16,7 @@ from signallab.commands.emulators import (
     EmulatorReadState,
     EmulatorResetState,
 )
+from signallab.credentials.secret_names import stand_ins_sentence
 from signallab.documents.emulators import DownFault
 from signallab.documents.fields import about
 from signallab.errors import located
@@ -195,15 +196,16 @@ async def emulator_state(arguments: Remembering, call: Call) -> Answer:
 @tool()
 async def emulator_recording(arguments: Saving, call: Call) -> Answer:
     """A document that replays what a running emulator's `proxy` passed on."""
-    document, warnings = await recording.fetch(call.client, arguments.job_id)
-    facts = {"routes": len(document["routes"])}
+    document, replaced, warnings = await recording.fetch(call.client, arguments.job_id)
+    facts = {"routes": len(document["routes"]), "replaced": replaced}
+    said = stand_ins_sentence(replaced, call.words) if replaced else ""
     if not arguments.file:
         rest = call.words.text("emulator.rest_recording")
-        return Answer(facts | {"emulator": document}, warnings=warnings, rest=rest)
+        return Answer(facts | {"emulator": document}, said, warnings=warnings, rest=rest)
     path = await asyncio.to_thread(
         recording.save, document, arguments.file, replace=arguments.replace
     )
-    return Answer(facts | {"path": str(path)}, warnings=warnings)
+    return Answer(facts | {"path": str(path)}, said, warnings=warnings)
 
 
 @tool()

@@ -50,7 +50,7 @@ async def import_document(arguments: Import, call: Call) -> Answer:
     source = arguments.file or arguments.text or ""
     imported = await asyncio.to_thread(read, source, checked(ImportOptions, **given))
     data: dict[str, Any] = msgspec.structs.asdict(imported) | {"warnings": []}
-    said = [imported.secrets_sentence(call.words)] if imported.secrets else []
+    said = imported.sentences(call.words)
     if arguments.save_as and imported.kind == "emulator":
         raise LabError("import.save_emulator", field="save_as")
     if arguments.save_as:

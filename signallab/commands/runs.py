@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from msgspec import Struct, field
 
 from signallab.command_types import Command, Job
+from signallab.credentials.flows import Flow
 from signallab.documents.fields import about
 from signallab.documents.messages import Seed
 from signallab.experiments.experiment import DEFAULT_TIMEOUT, MAX_TIMEOUT, Experiment, ParamValues
@@ -44,6 +45,12 @@ class RunEnded(Event, tag="ended"):
     """Tells subscribers that a run is over, and carries its whole result."""
 
     result: RunResult
+
+
+class CredentialsSeen(Event):
+    """From a run's worker: credentials that its next events may quote, such as a row's."""
+
+    values: list[str]
 
 
 class ExperimentValidate(Command[list[ProfileIssue]]):
@@ -149,3 +156,4 @@ class Walk(Command[None]):
     secrets: dict[str, str]
     seed: int
     timeout: float
+    flows: list[Flow] = []

@@ -17,6 +17,8 @@ class SavedExperiment(Struct):
     experiment: str
     params: dict[str, str]
     saved_ms: int
+    #: In the reply to a save: the secrets that took the place of typed credentials.
+    secrets: list[str] = []
 
 
 class Runnable(Struct):

@@ -1,116 +1,377 @@
-"""Credentials that were typed into a document, replaced by the names of secrets."""
+"""An experiment's credentials: where it sends them, and a copy with secrets in their place.
+
+It works on the document as it was written, so it also serves one that is invalid or old.
+"""
 
 import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
-from signallab.documents.attaching import without_contents
+from signallab.credentials import Found, KnownValues, Place, SecretNames, find_credentials
+from signallab.credentials.finding import masked_text, replaced
+from signallab.credentials.flows import Flow, with_credentials_changed
+from signallab.credentials.places import place_within
+from signallab.documents.field_rules import named_values
 from signallab.documents.files import parse_json
-from signallab.experiments.experiment import Experiment
+from signallab.errors import LabError
+from signallab.runtime.abandoning import stop_if_abandoned
+from signallab.templating import NAME, compile_template
+from signallab.text import compact_json
 
-#: Names of headers, query keys, fields and variables whose values let someone in.
-_SENSITIVE = re.compile(
-    r"(authorization|cookie|passw(or)?d([-_]?(confirm|confirmation|again|[0-9]))?|passphrase"
-    r"|secret|credentials?|(?<!page)(?<!page[-_])(?<!next)(?<!next[-_])token|jwt|session[-_]?id"
-    r"|(api|access|secret|private|subscription|auth|app|functions)[-_]?key"
-    r"|(^|[-_.\[])(pass|pwd|otp))\]?$",
-    re.IGNORECASE,
+#: How a parameter or a cell in a document names a secret. Nothing else in them is a template.
+_SECRET_IN_VALUE = re.compile(rf"\{{\{{secret\.({NAME})\}}\}}")
+
+_SECRET_READ = re.compile(rf"\bsecret\.({NAME})")
+_EXPRESSION = re.compile(r"(?<!\\)\{\{(?!\{).*?\}\}", re.DOTALL)
+#: While a template is searched, a number stands in for each expression. It fits into any syntax,
+#: and counts as a credential wherever some value would.
+_STAND_IN = re.compile("4815162342([0-9]{7})4815162342")
+#: These fields hold what is sent, so the keys inside them are the user's own.
+_PAYLOADS = frozenset(("body", "payload", "message", "text", "form", "multipart"))
+_LISTS_OF_PAIRS = frozenset(("headers", "metadata", "form", "user_properties"))
+#: These are no templates, so they cannot read a secret.
+_FIXED = frozenset(
+    ("id", "type", "name", "variable", "expr", "connection", "relay", "protocols", "thresholds")
+    + ("edges", "params", "profiles", "profile", "data", "base64", "file", "topic", "host")
 )
-#: These have harmless uses too, so they count only with a value that looks like a key.
-_AMBIGUOUS = re.compile(r"(?i)(^|[-_.])(?<!idempotency.)(key|auth|sig|signature)$")
-_KEY_LIKE = re.compile(r"(?=.*[0-9])\S{16,}")
-_URL_PASSWORD = re.compile(r"^(\w+://[^/:@]*:)([^/]+)(?=@)")
-_QUERY_PAIR = re.compile(r"(?<=[?&])([^=&#]+)=([^&#]+)")
-_SCHEME = re.compile(r"(?i)(Bearer|Basic|Token|ApiKey|Bot) +")
+#: Of an emulator's fields, these are templates.
+_EMULATOR_TEMPLATES = _PAYLOADS | {"password", "value", "headers", "url"}
 
 
-def is_sensitive(name: str, value: object = "") -> bool:
-    """Whether a value of this name is usually a credential."""
-    name = name[-80:].strip()
-    if _AMBIGUOUS.search(name) and _KEY_LIKE.fullmatch(str(value)):
-        return True
-    return bool(_SENSITIVE.search(name))
+@dataclass
+class Shareable:
+    """A document without credentials, and what was learnt about them."""
+
+    document: Any
+    #: The secrets that took their place, and the values that those stand for.
+    secrets: list[str]
+    values: list[str]
+    flows: list[Flow]
 
 
-class SecretNames:
-    """Gives each credential a secret's name. The same value always gets the same name."""
+def shareable(document: Any, overrides: Mapping[str, str] | None = None) -> Shareable:
+    """Put secrets in place of what was typed into fields, parameters and inline rows.
 
-    def __init__(self) -> None:
-        self._by_value: dict[str, str] = {}
-        self._taken: dict[str, None] = {}
+    An override that holds a credential becomes its parameter's own value in the same way.
+    """
+    document = _parsed(document)
+    if not isinstance(document, dict):
+        return Shareable(document, [], [], [])
+    flows = flows_of(document)
+    cleaning = _Cleaning(document)
+    document = _with_values(document, overrides or {}, flows, cleaning.secret_for)
+    document = _with_texts(document, cleaning.by_place)
+    values = list(cleaning.values)
+    document = cleaning.everywhere(document, KnownValues(values))
+    document = _with_rows(document, flows, cleaning.secret_for)
+    if isinstance(document.get("name"), str):
+        document["name"] = masked_text(document["name"])
+    return Shareable(document, cleaning.names.names, values, flows)
+
+
+def without_values(document: Any, known: KnownValues) -> Any:
+    """Put secrets in place of values that turned out to be credentials as the document ran.
+
+    An emulator's answers stay: the tokens that it hands out are made up, and it needs them.
+    """
+    if not isinstance(document, dict) or not known:
+        return document
+    return _Cleaning(document).everywhere(document, known, in_emulators=False)
+
+
+def flows_of(document: Any) -> list[Flow]:
+    """Which variables, parameters and columns the document treats as credentials."""
+    flows: list[Flow] = []
+
+    def note(text: _Text) -> str:
+        if "{{" in text.value and not text.in_emulator:
+            flows.extend(_flows_in(text))
+        return text.value
+
+    document = _parsed(document)
+    _with_texts(document, note)
+    for node in _nodes(document):
+        variable, source = str(node.get("variable", "item")), node.get("from")
+        if node.get("type") == "extract" and source in ("json", "header", "cookie"):
+            expr = str(node.get("expr")).strip()
+            *outer, name = re.findall(r"[A-Za-z][\w -]*", expr)[-3:] or [""]
+            place = Place(expr, is_cookie=True) if source == "cookie" else place_within(outer, name)
+            if place.may_hold:
+                flows.append(Flow((variable,), place))
+        elif isinstance(node.get("each"), str):  # What an item is sent as, its list is too.
+            flows += [
+                Flow((*path, *flow.path[1:]), flow.place)
+                for path in _paths_read(node["each"])
+                for flow in flows
+                if flow.path[0] == variable
+            ]
+    return list(dict.fromkeys(flows))
+
+
+def secrets_in_values(value: Any, secret: Callable[[str], str]) -> Any:
+    """A parameter's value or a table's rows, with the secrets that they name filled in."""
+    if isinstance(value, dict):
+        return {key: secrets_in_values(each, secret) for key, each in value.items()}
+    if isinstance(value, list):
+        return [secrets_in_values(each, secret) for each in value]
+    if isinstance(value, str) and "{{" in value:
+        return _SECRET_IN_VALUE.sub(lambda named: secret(named[1]), value)
+    return value
+
+
+@dataclass
+class _Text:
+    """A template in a document, or a number in a body that is written as JSON."""
+
+    value: str
+    place: Place
+    #: The document's own keys that lead to it.
+    fields: tuple[str, ...]
+    is_number: bool = False
 
     @property
-    def names(self) -> list[str]:
-        """The secrets that were named so far."""
-        return list(self._taken)
+    def in_emulator(self) -> bool:
+        return "emulator" in self.fields
 
-    def named(self, label: str) -> str:
-        """The secret called after `label`, for a credential whose value is not known."""
-        name = _upper(label)
-        self._taken[name] = None
-        return f"secret.{name}"
 
-    def holding(self, label: str, value: str) -> str:
-        """The secret that stands for this value, as an expression such as `secret.TOKEN`."""
-        if value not in self._by_value:
-            name = _upper(label)
-            if name in self._taken:
-                name = f"{name}_{len(self._taken) + 1}"
-            self._by_value[value] = self.named(name)
-        return self._by_value[value]
+class _Template:
+    """A template with a stand-in for each expression, so that it can be searched like any text."""
 
-    def instead_of(self, label: str, value: Any) -> Any:
-        """A template in place of the value, unless it is empty or already a template."""
-        if not isinstance(value, str) or not value.strip() or "{{" in value:
+    def __init__(self, template: str) -> None:
+        self._expressions: list[str] = []
+        self.text = _EXPRESSION.sub(lambda each: self.stand_in(each[0]), template)
+
+    def stand_in(self, expression: str) -> str:
+        self._expressions.append(expression)
+        return f"4815162342{len(self._expressions) - 1:07}4815162342"
+
+    def restored(self, text: str) -> str:
+        return _STAND_IN.sub(lambda each: "".join(self._expressions[int(each[1]) :][:1]), text)
+
+
+class _Cleaning:
+    """Names the secrets of one document."""
+
+    def __init__(self, document: dict[str, Any]) -> None:
+        self.names = SecretNames(_SECRET_READ.findall(compact_json(document)))
+        self.values: dict[str, None] = {}
+        #: An emulator cannot read a secret, but it can read a parameter that does.
+        self._emulators_params: dict[str, str] = {}
+
+    def secret_for(self, found: Found, written: str) -> str:
+        """The secret holds the text as it was written, so the same bytes are sent."""
+        self.values[found.value] = None
+        return f"{{{{{self.names.holding(found.place.name, written)}}}}}"
+
+    def by_place(self, text: _Text) -> str:
+        """An emulator's canned answers are made up. Its login and its webhooks' are not."""
+        if text.in_emulator and text.fields[-1] != "password" and "then" not in text.fields:
+            return text.value
+        return self._changed(text, lambda searched: find_credentials(searched, text.place))
+
+    def everywhere(
+        self, document: dict[str, Any], known: KnownValues, *, in_emulators: bool = True
+    ) -> dict[str, Any]:
+        """Replace known values wherever else they were typed, as in a check or a path."""
+
+        def by_value(text: _Text) -> str:
+            if text.in_emulator and not (in_emulators and _EMULATOR_TEMPLATES & set(text.fields)):
+                return text.value
+            return self._changed(text, known.find)
+
+        document = dict(_with_texts(document, by_value))
+        if self._emulators_params:
+            params = named_values(_parsed(document.get("params")) or [])
+            document["params"] = [*params, *named_values(self._emulators_params)]
+        return document
+
+    def _changed(self, text: _Text, find: Callable[[str], list[Found]]) -> str:
+        template = _Template(text.value)
+
+        def secret(found: Found, written: str) -> str:
+            named = self.secret_for(found, written)
+            if text.in_emulator:
+                param = named.strip("{}").replace(".", "_")
+                self._emulators_params[param], named = named, f"{{{{{param}}}}}"
+            if text.is_number:
+                named = f"{{{{json(number({named[2:-2]}))}}}}"
+            return template.stand_in(named)
+
+        def change(found: Found, written: str) -> str:
+            if not _STAND_IN.search(written):
+                return secret(found, written.replace("\\{{", "{{"))
+            # Of `Secret-{{journey.user}}` the typed part goes, and of `a{{n}}` nothing.
+            pieces = re.split(r"(4815162342[0-9]{7}4815162342)", written)
+            return "".join(
+                secret(found._replace(value=piece), piece) if at % 2 == 0 and piece[5:] else piece
+                for at, piece in enumerate(pieces)
+            )
+
+        finds = find(template.text)
+        return template.restored(replaced(template.text, finds, change)) if finds else text.value
+
+
+def _flows_in(text: _Text) -> Iterator[Flow]:
+    template = _Template(text.value)
+    for found in find_credentials(template.text, text.place):
+        for path in _paths_read(template.restored(template.text[found.start : found.end])):
+            yield Flow(path, found.place)
+    for key in re.findall(r"\bhmac_sha256\s*\(([\w. ]+),", text.value):
+        yield from (Flow(path, Place("secret")) for path in _paths_read(f"{{{{{key}}}}}"))
+
+
+def _paths_read(template: str) -> Iterator[tuple[str, ...]]:
+    """The variables and parameters whose values a template gives, each with the keys it reads."""
+    with suppress(LabError):
+        for source in compile_template(template).sources:
+            if re.search(r"sha256\s*\(", source):  # A hash does not give away what it is made of.
+                continue
+            for use in compile_template(f"{{{{{source}}}}}").uses:
+                is_index = re.search(rf"\[\s*{use.name}\b", source)
+                if use.kind in ("name", "vars", "params") and not is_index:
+                    keys = re.search(rf"\b{use.name}((?:\.[\w-]+|\[[0-9]+\])+)", source)
+                    path = re.findall(r"\.([\w-]+)", keys[1]) if keys else []
+                    yield (use.name, *(path or filter(None, [use.key])))
+
+
+def _with_texts(value: Any, change: Callable[[_Text], str], fields: tuple[str, ...] = ()) -> Any:
+    """A copy of a part of a document, in which each template is what `change` gives for it."""
+    stop_if_abandoned()
+    field = fields[-1] if fields else ""
+    if field in _PAYLOADS | _LISTS_OF_PAIRS:
+        value = value if field in _PAYLOADS - _LISTS_OF_PAIRS else _parsed(value)
+        return _with_members(value, change, fields, ())
+    if isinstance(value, str) and field not in ("value", "expected", "contains", "pattern"):
+        value = _parsed(value) if field != "each" else value
+    if isinstance(value, list | tuple):
+        return [_with_texts(each, change, fields) for each in value]
+    if isinstance(value, dict):
+        is_regex = value.get("op") == "matches" or value.get("mode") == "regex"
+        changed = dict(value)
+        for key, each in value.items():
+            if key in ("value", "contains") and "name" in value and not is_regex:
+                changed[key] = _with_members(each, change, (*fields, key), (str(value["name"]),))
+            elif key not in _FIXED and not (is_regex and key in ("value", "expected", "pattern")):
+                changed[key] = _with_texts(each, change, (*fields, key))
+        return changed
+    return _changed_leaf(value, change, fields, Place(field))
+
+
+def _with_members(
+    value: Any, change: Callable[[_Text], str], fields: tuple[str, ...], names: tuple[str, ...]
+) -> Any:
+    """The same for headers, a form or a body, where the keys are the user's own `names`."""
+    is_listed = not names and fields[-1] in (*_LISTS_OF_PAIRS, "multipart")
+    match value:
+        case [str(name), each] if is_listed:
+            return [name, _with_members(each, change, fields, (name,))]
+        case {"file": _} if fields[-1] == "multipart":
             return value
-        scheme = _SCHEME.match(value) if label.lower().endswith("authorization") else None
-        if scheme:
-            return f"{scheme[0]}{{{{{self.holding('token', value[scheme.end() :])}}}}}"
-        return f"{{{{{self.holding(label, value)}}}}}"
+        case {"name": str(name), "value": each} if Place(name).may_hold:
+            return value | {"value": _with_members(each, change, fields, (*names, name))}
+        case list() | tuple():
+            return [_with_members(each, change, fields, names) for each in value]
+        case dict():
+            return {
+                key: _with_members(each, change, fields, (*names, str(key)))
+                for key, each in value.items()
+            }
+    outer = names[-3:-1] if isinstance(value, str) else ()
+    place = place_within(outer, names[-1] if names else "")
+    is_json = bool(names) and fields[-1] in ("body", "payload", "message", "text")
+    return _changed_leaf(value, change, fields, place, is_json=is_json)
 
 
-def _upper(label: str) -> str:
-    """A label as a secret's name: `X-Api-Key` becomes `API_KEY`."""
-    words = re.findall(r"[A-Za-z0-9]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", label[:100]))
-    name = "_".join(words).upper().removeprefix("X_")
-    return name if name[:1].isalpha() else f"KEY_{name}".rstrip("_")
+def _changed_leaf(
+    value: Any,
+    change: Callable[[_Text], str],
+    fields: tuple[str, ...],
+    place: Place,
+    *,
+    is_json: bool = False,
+) -> Any:
+    if type(value) is str:
+        return change(_Text(value, place, fields))
+    if type(value) is int and place.holds(str(value)):
+        changed = change(_Text(str(value), place, fields, is_number=is_json))
+        return value if changed == str(value) else changed
+    return value
 
 
-def shareable(document: Any) -> Any:
-    """A copy of a valid experiment for its report: files by their paths, and no credentials.
+def _with_values(
+    document: dict[str, Any],
+    overrides: Mapping[str, str],
+    flows: list[Flow],
+    change: Callable[[Found, str], str],
+) -> dict[str, Any]:
+    """The document with the credentials in its parameters and profiles changed."""
 
-    It covers the places that are meant for credentials: headers, auth, passwords and URLs.
-    Bodies and data are the user's own, and stay as they are.
-    """
-    secrets = SecretNames()
+    def changed(values: Any) -> Any:
+        return (
+            with_credentials_changed(values, flows, change) if isinstance(values, dict) else values
+        )
 
-    def in_query(pair: re.Match[str]) -> str:
-        if not is_sensitive(pair[1], pair[2]):
-            return pair[0]
-        return f"{pair[1]}={secrets.instead_of(pair[1], pair[2])}"
+    moved = {name: new for name, new in changed(dict(overrides)).items() if new != overrides[name]}
 
-    def in_header(pair: Any) -> Any:
-        match pair:
-            case [str(name), text] if is_sensitive(name, text):
-                return [name, secrets.instead_of(name, text)]
-        return pair
+    def param(each: Any) -> Any:
+        name = each.get("name") if isinstance(each, dict) else None
+        if not isinstance(name, str) or not (name in moved or "value" in each):
+            return each
+        return each | {"value": moved.get(name) or changed({name: each["value"]})[name]}
 
-    def clean(key: str, value: Any) -> Any:
-        if key in ("emulator", "body", "payload", "data", "params", "profiles"):
-            return value
-        if key in ("headers", "metadata") and isinstance(value, dict):
-            return dict(map(in_header, value.items()))
-        if key in ("headers", "metadata") and isinstance(value, list):
-            return list(map(in_header, value))
-        if isinstance(value, dict):
-            return {inner: clean(inner, each) for inner, each in value.items()}
-        if isinstance(value, list):
-            return [clean("", each) for each in value]
-        if key == "url" and isinstance(value, str):
-            url = _URL_PASSWORD.sub(lambda m: m[1] + secrets.instead_of("password", m[2]), value)
-            return _QUERY_PAIR.sub(in_query, url)
-        is_credential = key in ("password", "token", "client_secret", "secret_key")
-        return secrets.instead_of(key, value) if is_credential else value
+    def profile(each: Any) -> Any:
+        if not isinstance(each, dict) or not isinstance(each.get("values"), dict):
+            return each
+        values = {name: value for name, value in each["values"].items() if name not in moved}
+        return each | {"values": changed(values)}
 
-    if isinstance(document, str):
-        document = parse_json(document, "document")
-    return clean("", without_contents(document, Experiment))
+    document = dict(document)
+    params, profiles = _parsed(document.get("params")), _parsed(document.get("profiles"))
+    if isinstance(params, dict):
+        document["params"] = {
+            each["name"]: each["value"] for each in map(param, named_values(params))
+        }
+    elif isinstance(params, list):
+        document["params"] = list(map(param, params))
+    if isinstance(profiles, list):
+        document["profiles"] = list(map(profile, profiles))
+    return document
+
+
+def _with_rows(
+    document: dict[str, Any], flows: list[Flow], change: Callable[[Found, str], str]
+) -> dict[str, Any]:
+    """The document with the credentials in its inline tables changed. Its nodes are our copies."""
+
+    def table(name: str, written: Any) -> Any:
+        rows = _parsed(written.get("rows")) if isinstance(written, dict) else None
+        if not isinstance(rows, list):
+            return written
+        return written | {"rows": with_credentials_changed({name: rows}, flows, change)[name]}
+
+    for node in _nodes(document):
+        if isinstance(tables := _parsed(node.get("data")), dict):
+            node["data"] = {name: table(name, _parsed(each)) for name, each in tables.items()}
+    return document
+
+
+def _nodes(value: Any) -> Iterator[dict[str, Any]]:
+    """Each node and step, after those inside it."""
+    value = _parsed(value)
+    if isinstance(value, list):
+        for each in value:
+            yield from _nodes(each)
+    elif isinstance(value, dict):
+        for key in ("nodes", "setup", "steps", "options"):
+            yield from _nodes(value.get(key))
+        yield value
+
+
+def _parsed(value: Any) -> Any:
+    """Some MCP clients send an object or an array as a JSON string."""
+    if isinstance(value, str) and re.match(r'\s*(\{\s*"|\[\s*[\[{])', value):
+        with suppress(LabError):
+            return parse_json(value, "document")
+    return value

@@ -12,6 +12,7 @@ from signallab.documents.reading import MAX_PROBLEMS, Reader
 from signallab.documents.templated import Secrets, TextChecker, View
 from signallab.errors import LabError
 from signallab.experiments import nodes
+from signallab.experiments.credentials import secrets_in_values
 from signallab.experiments.emulators import Emulator
 from signallab.experiments.experiment import (
     DEFAULT_TIMEOUT,
@@ -26,7 +27,7 @@ from signallab.experiments.load_checks import load_problems
 from signallab.experiments.nodes.journeys import step_lists, with_steps
 from signallab.experiments.nodes.relays import ImpairmentCut
 from signallab.experiments.ports import port_problems
-from signallab.problems import Problem, problem
+from signallab.problems import Path, Problem, problem
 from signallab.protocols.ws.nodes import WaitWs, WsClose, WsConnect, WsSend
 from signallab.text import nearest
 
@@ -67,7 +68,8 @@ def validate(
         if once and isinstance(node, nodes.Journey):
             node.load = None
     graph = Graph(experiment)
-    checks = _Checks(experiment, graph, Secrets(cache(secret), cache(lambda: list(secret_names()))))
+    store = Secrets(cache(secret), cache(lambda: list(secret_names())))
+    checks, named = _Checks(experiment, graph, store), _NamedSecrets(store)
     chosen = (experiment.profile if profile is None else profile) or None
     found = [*_head_problems(experiment), *(graph.problems if complete else ())]
     try:
@@ -75,8 +77,11 @@ def validate(
     except LabError as error:
         found += error.problems
         params = experiment.values(None, {})
+    params = named.in_params(params, overrides or {})
+    named.fill_rows(experiment)
     text_problems, secrets = checks.with_params(params)
-    found += text_problems
+    found += named.problems or text_problems
+    secrets |= named.values
     for node in experiment.nodes:
         found += (each.at(node.id) for each in checks.of_node(node, timeout, complete=complete))
     problems = reader.problems + _not_following_from(reader.problems, found)
@@ -84,13 +89,15 @@ def validate(
         raise LabError(problems[:MAX_PROBLEMS])
     issues = []
     for other in ("", *(each.name for each in experiment.profiles)) if all_profiles else ():
-        values = experiment.values(other, overrides or {})
+        others = _NamedSecrets(store)
+        values = others.in_params(experiment.values(other, overrides or {}), overrides or {})
         if values == params:
             continue
         again = Reader()
         if reader.has_used_params:
             read_experiment(document, again, other, overrides)
-        issues += [(other, each) for each in (again.problems or checks.with_params(values)[0])[:1]]
+        wrong = again.problems or others.problems or checks.with_params(values)[0]
+        issues += [(other, each) for each in wrong[:1]]
     warnings = reader.warnings + [
         warning.at(node.id)
         for node in experiment.nodes
@@ -175,6 +182,37 @@ def _not_following_from(unread: list[Problem], found: list[Problem]) -> list[Pro
         return bool(path) and any((each.node, path[:at]) in blank for at in cuts)
 
     return [each for each in found if not follows(each)]
+
+
+class _NamedSecrets:
+    """Fills in the secrets that a document's parameters and inline rows name."""
+
+    def __init__(self, store: Secrets) -> None:
+        self.values: dict[str, str] = {}
+        self.problems: list[Problem] = []
+        self._store = store
+
+    def in_params(self, params: dict[str, str], overrides: Mapping[str, str]) -> dict[str, str]:
+        """An override stays text, as it may come from someone who must not choose a secret."""
+        return {
+            name: value if name in overrides else self._filled(value, None, ("params", name))
+            for name, value in params.items()
+        }
+
+    def fill_rows(self, experiment: Experiment) -> None:
+        for node in experiment.nodes:
+            for name, table in node.data.items() if isinstance(node, nodes.Journey) else ():
+                table.rows = self._filled(table.rows, node.id, ("data", name))
+
+    def _filled(self, value: Any, node: str | None, field: Path) -> Any:
+        def secret(name: str) -> str:
+            if name not in self.values:
+                self.values[name] = self._store.get(name) or ""
+                if not self.values[name] and len(self.problems) < MAX_PROBLEMS:
+                    self.problems.append(problem("secret.missing", name=name).at(node, field))
+            return self.values[name]
+
+        return secrets_in_values(value, secret)
 
 
 class _Checks:

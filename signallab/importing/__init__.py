@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Struct
 
+from signallab.credentials.secret_names import secrets_sentence, stand_ins_sentence
 from signallab.documents.fields import Part, about
 from signallab.problems import Problem
 from signallab.wording import Wording
@@ -32,9 +33,12 @@ class Imported(Struct, kw_only=True):
     kind: Kind
     document: dict[str, Any]
     secrets: list[str] = []
+    #: In an emulator, the names of the credentials that made-up values stand in for.
+    replaced: list[str] = []
     warnings: list[Problem] = []
 
-    def secrets_sentence(self, words: Wording) -> str:
-        """Says which secrets must be set before the document runs."""
-        names = [f"SIGNALLAB_SECRET_{name}" for name in self.secrets]
-        return words.text("import.secrets", names=names)
+    def sentences(self, words: Wording) -> list[str]:
+        """Says what took the place of credentials, if anything did."""
+        if self.secrets:
+            return [secrets_sentence(self.secrets, words)]
+        return [stand_ins_sentence(self.replaced, words)] if self.replaced else []

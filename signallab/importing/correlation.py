@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import unquote
 
+from signallab.credentials import is_credential
 from signallab.documents.files import parse_value
-from signallab.experiments.credentials import is_sensitive
 from signallab.importing.loose import Json, Pairs
 from signallab.templating import matching
 from signallab.text import compact_json
@@ -66,7 +66,7 @@ class Offers:
         offers = list(reversed(self._by_value.get(value, ())))
         if not offers and not value.isdecimal():
             self._typed.add(value)
-        if _is_distinctive(value) or (is_sensitive(name) and len(value) >= 4):
+        if _is_distinctive(value) or (is_credential(name) and len(value) >= 4):
             yield from offers
         elif in_path or _ID_NAME.search(name):
             # A short value may be equal by chance, so both ends must speak of the same thing.

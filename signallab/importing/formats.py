@@ -115,9 +115,10 @@ def _import(value: Any, name: str, path: Path | None, options: ImportOptions) ->
             parse_url(base_url, "http", "https")
         options = replace(options, base_url=base_url)
     notes = Notes()
-    secrets = []
+    secrets: list[str] = []
+    replaced: list[str] = []
     if kind == "emulator":
-        document = _emulator(form, value, path, options, notes)
+        document, replaced = _emulator(form, value, path, options, notes)
         content = document["routes"]
     else:
         document, draft = _journey(form, value, path, options, notes)
@@ -126,7 +127,12 @@ def _import(value: Any, name: str, path: Path | None, options: ImportOptions) ->
         raise LabError([problem("import.nothing", path=name), *notes.warnings])
     _check(document, kind, name)
     return Imported(
-        format=form, kind=kind, document=document, secrets=secrets, warnings=notes.warnings
+        format=form,
+        kind=kind,
+        document=document,
+        secrets=secrets,
+        replaced=replaced,
+        warnings=notes.warnings,
     )
 
 
@@ -151,7 +157,8 @@ def _journey(
 
 def _emulator(
     form: str, value: Any, path: Path | None, options: ImportOptions, notes: Notes
-) -> Json:
+) -> tuple[Json, list[str]]:
+    """The document, and the names of the credentials that made-up values stand in for."""
     if form == "har":
         entries = entries_of(value, options.hosts, notes)
         return emulator_of(each.exchange for each in entries if each.exchange.status != 304)
@@ -163,10 +170,10 @@ def _emulator(
         # WireMock keeps bodies in `__files`, beside the folder of mappings.
         around = [path.absolute(), *path.absolute().parents[:3]] if path else []
         bodies = next((each / "__files" for each in around if (each / "__files").is_dir()), None)
-        return wiremock_emulator(files, bodies, notes)
+        return wiremock_emulator(files, bodies, notes), []
     references = References(value, path, notes)
     operations = operations_of(value, references, notes)
-    return openapi_documents.openapi_emulator(_title(value), operations, references, notes)
+    return openapi_documents.openapi_emulator(_title(value), operations, references, notes), []
 
 
 def _title(description: Json) -> str:

@@ -5,6 +5,7 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
+from urllib.parse import urlencode
 
 from signallab.importing.journey import split_url
 from signallab.importing.loose import Json, Notes, Pairs, header, number, obj, objects, text
@@ -79,10 +80,13 @@ def _entry(raw: Json, position: int) -> Entry:
     media = text(content.get("mimeType")) or header(headers, "content-type")
     looks_static = _STATIC_MEDIA.search(media) or _STATIC_PATH.search(path)
     status = int(number(response.get("status")))
+    post, sent_headers = obj(request.get("postData")), pairs_of(request.get("headers"))
+    sent = text(post.get("text")) or urlencode(pairs_of(post.get("params")), errors="replace")
+    sent_body = sent.encode(errors="replace")
     return Entry(
         place=f"entries[{position}] {method} {path}",
-        exchange=Recorded(method, url, status, headers, body, pairs_of(request.get("headers"))),
-        post=obj(request.get("postData")),
+        exchange=Recorded(method, url, status, headers, body, sent_headers, sent_body),
+        post=post,
         body_size=number(request.get("bodySize")),
         started_ms=started_ms,
         ended_ms=started_ms + max(0, number(raw.get("time"))),

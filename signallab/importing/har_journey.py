@@ -4,6 +4,7 @@ import re
 from contextlib import suppress
 from urllib.parse import urlencode, urljoin
 
+from signallab.credentials import Place, find_credentials
 from signallab.importing import ImportOptions
 from signallab.importing.correlation import Offer, Offers
 from signallab.importing.har import Entry, pairs_of
@@ -17,7 +18,6 @@ _MOST_THINK_MS = 60_000
 _OF_THE_RECORDING = ("host", "cookie", "content-encoding", "if-none-match", "if-modified-since")
 #: The values of these are the browser's own, whatever an answer may have said.
 _BROWSERS_OWN = re.compile(r"(?i)accept|content-type|user-agent|sec-|cache-control|priority")
-_SESSION_COOKIE = re.compile(r"(?im)(^|; )[^=;]{0,60}(sess|sid|token|auth|jwt)[^=;]{0,60}=")
 _LOGOUT = re.compile(r"(?i)(log|sign)[-_]?(out|off)")
 _PASSWORD = re.compile(r"secret\.\w*(PASS|PWD)")
 _PART = re.compile(r"\r\n(?P<head>.*?)\r\n\r\n(?P<content>.*)\r\n", re.DOTALL)
@@ -81,7 +81,7 @@ def har_journey(entries: list[Entry], draft: HarDraft) -> Json:
     """The requests in order, without static assets, and with the pauses between them."""
     # Unless the recording shows a session's start, its cookies are a credential.
     has_own_session = any(
-        name.lower() == "set-cookie" and _SESSION_COOKIE.search(value)
+        name.lower() == "set-cookie" and _has_session(value)
         for entry in entries
         for name, value in entry.exchange.headers
     )
@@ -112,6 +112,10 @@ def har_journey(entries: list[Entry], draft: HarDraft) -> Json:
     )
 
 
+def _has_session(cookies: str) -> bool:
+    return any(each.place.is_session_cookie for each in find_credentials(cookies, Place("cookie")))
+
+
 def _logs_in(steps: list[Json]) -> bool:
     return any(_PASSWORD.search(str(each.get("request", {}).get("body"))) for each in steps)
 
@@ -127,7 +131,7 @@ def _steps(entry: Entry, draft: HarDraft, *, has_own_session: bool) -> list[Json
     if kind and "multipart" not in more and (body is not None or more):
         headers.append(("Content-Type", kind))
     cookies = "; ".join(value for key, value in exchange.request_headers if key.lower() == "cookie")
-    if not has_own_session and _SESSION_COOKIE.search(cookies):
+    if not has_own_session and _has_session(cookies):
         headers.append(("Cookie", cookies))
     request = draft.request(exchange.method, exchange.url, headers, body) | more
     steps = [draft.step(request, _name(entry))]

@@ -3,12 +3,20 @@
 import base64
 import json
 import re
+from bisect import bisect_left
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 from urllib.parse import unquote, unquote_plus
 
+from signallab.credentials import (
+    Found,
+    SecretNames,
+    find_credentials,
+    is_credential,
+    looks_generated,
+)
 from signallab.documents.files import parse_value
-from signallab.experiments.credentials import SecretNames, is_sensitive
 from signallab.importing import ImportOptions
 from signallab.importing.loose import Json, Notes, Pairs, header
 from signallab.templating import RESERVED
@@ -25,6 +33,7 @@ CONNECTION_HEADERS = frozenset(
 _URL = re.compile(r"(?:([A-Za-z][\w+.-]*)://)?(?:([^/?#]*)@)?([^/?#]*)([^?#]*)(?:\?([^#]*))?")
 #: A string, with its colon if it is a key, or a number.
 _JSON_TOKEN = re.compile(r'("(?:[^"\\]|\\.)*+"?)(\s*+:)?|-?[0-9][0-9.eE+-]*+', re.DOTALL)
+_ENCODERS = {"json": "json_escape", "url": "urlencode"}
 _XML_ELEMENT = re.compile(r"(<(?:[\w.-]++:)?([\w.-]++)[^<>]*+>)([^<>]++)(?=</)")
 
 
@@ -63,7 +72,7 @@ class JourneyDraft:
 
     def find(self, name: str, value: str) -> str | None:
         """The expression that stands for the value of this header, key or field, if any."""
-        if value.strip() and is_sensitive(name, value):
+        if is_credential(name, value) or (self.secrets.holds(value) and looks_generated(value)):
             return self.secrets.holding(name, value)
         return None
 
@@ -73,7 +82,7 @@ class JourneyDraft:
 
     def value(self, name: str, value: str) -> str:
         """The template for a named value."""
-        return _filled(self.find(name, value)) or self.literal(value)
+        return _filled(self.find(name, value)) or self._template(value)
 
     def new_name(self, wanted: str) -> str:
         """A name for a step, a parameter or a variable that no other has."""
@@ -112,7 +121,7 @@ class JourneyDraft:
         segments = path.split("/")
         return "/".join(
             _filled(self.find_in_path(previous, unquote(segment)), "urlencode")
-            or self.literal(segment)
+            or self._template(segment)
             for previous, segment in zip(["", *segments], segments, strict=False)
         )
 
@@ -122,7 +131,8 @@ class JourneyDraft:
         for field in encoded.split("&"):
             name, equals, value = field.partition("=")
             found = _filled(self.find(unquote_plus(name), unquote_plus(value)), "urlencode")
-            fields.append(self.literal(name) + equals + (found or self.literal(value, "urlencode")))
+            filled = found or self._template(value, in_form=True)
+            fields.append(self.literal(name) + equals + filled)
         return "&".join(fields)
 
     def login(self, scheme: str, username: str, password: str) -> Json:
@@ -203,11 +213,11 @@ class JourneyDraft:
             return template
         if opening == "<":
             return self._xml(body)
-        return self.form(body) if FORM in content_type.lower() else self.literal(body)
+        return self.form(body) if FORM in content_type.lower() else self._template(body)
 
     def _json(self, body: str) -> str:
         """Values are replaced where they stand, so the rest is kept even if it is not JSON."""
-        pieces, done, key = [], 0, ""
+        spans, key = [], ""
         for token in _JSON_TOKEN.finditer(body):
             string, colon = token.groups()
             try:
@@ -218,18 +228,41 @@ class JourneyDraft:
                 key = value
             elif found := self.find(key, value):
                 filled = f'"{_filled(found, "json_escape")}"' if string else _filled(found)
-                pieces += [self.literal(body[done : token.start()]), filled]
-                done = token.end()
-        return "".join([*pieces, self.literal(body[done:])])
+                spans.append((*token.span(), filled))
+        return self._template(body, spans)
 
     def _xml(self, body: str) -> str:
-        pieces, done = [], 0
+        spans = []
         for element in _XML_ELEMENT.finditer(body):
             found = self.find(element[2], element[3])
             if found:
-                pieces += [self.literal(body[done : element.start(3)]), _filled(found)]
-                done = element.end()
-        return "".join([*pieces, self.literal(body[done:])])
+                spans.append((*element.span(3), _filled(found)))
+        return self._template(body, spans)
+
+    def _template(
+        self, text: str, spans: Sequence[tuple[int, int, str]] = (), *, in_form: bool = False
+    ) -> str:
+        """The text with these templates in their spans, and others for the credentials deeper in
+        it, as in GraphQL, in a URL, or in JSON that a string holds.
+        """
+        starts, deeper = [start for start, _, _ in spans], []
+        for found in find_credentials(text, encoding="url" if in_form else None):
+            at = bisect_left(starts, found.end)
+            if (not at or spans[at - 1][1] <= found.start) and (filled := self._encoded(found)):
+                deeper.append((found.start, found.end, filled))
+        encoding, pieces, done = "urlencode" if in_form else "", [], 0
+        for start, end, filled in sorted([*spans, *deeper]):
+            pieces += [self.literal(text[done:start], encoding), filled]
+            done = end
+        return "".join([*pieces, self.literal(text[done:], encoding)])
+
+    def _encoded(self, found: Found) -> str:
+        name = f"{found.place.name} cookie" if found.place.is_cookie else found.place.name
+        expression = self.find(name, found.value)
+        for encoding in found.encodings:
+            if expression and encoding in _ENCODERS:
+                expression = f"{_ENCODERS[encoding]}({expression})"
+        return _filled(expression)
 
 
 def _filled(expression: str | None, function: str = "") -> str:

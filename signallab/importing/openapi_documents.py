@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 from urllib.parse import quote, urlencode
 
-from signallab.experiments.credentials import is_sensitive
+from signallab.credentials import is_credential
 from signallab.importing.examples import Examples
 from signallab.importing.journey import DEFAULT_BASE, FORM, JourneyDraft, inline_file, is_json
 from signallab.importing.loose import Json, Notes, Pairs, obj, text
@@ -28,7 +28,7 @@ class OpenApiDraft(JourneyDraft):
     def find(self, name: str, value: str) -> str | None:
         if value.startswith(_SECRET):
             return self.secrets.named(value)
-        return self.secrets.named(name) if is_sensitive(name) else None
+        return self.secrets.named(name) if is_credential(name) else None
 
 
 def openapi_journey(

@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 from typing import Any
 from urllib.parse import quote
 
-from signallab.experiments.credentials import is_sensitive
+from signallab.credentials import is_credential
 from signallab.importing import ImportOptions
 from signallab.importing.journey import (
     DEFAULT_BASE,
@@ -55,7 +55,7 @@ class PostmanDraft(JourneyDraft):
 
     def find(self, name: str, value: str) -> str | None:
         variables = _VARIABLE.findall(value)
-        if is_sensitive(name):  # A variable in such a place is a credential, whatever its name.
+        if is_credential(name):  # A variable in such a place is a credential, whatever its name.
             for each in variables:
                 self.variables[each] = self.variables.get(each, {}) | {"type": "secret"}
         return None if variables else super().find(name, value)
@@ -87,7 +87,7 @@ class PostmanDraft(JourneyDraft):
             used += _VARIABLE.findall(value)
             value = _VARIABLE.sub(self._known, value, _MAX_INNER)[:_MAX_VALUE]
         kinds = (self.variables.get(each, {}).get("type") for each in used)
-        if any(map(is_sensitive, used)) or "secret" in kinds:
+        if any(map(is_credential, used)) or "secret" in kinds:
             return self.secrets.named(name)
         if value.strip("{} ") in _GENERATED:
             return _GENERATED[value.strip("{} ")]
@@ -114,7 +114,7 @@ def postman_journey(collection: Json, draft: PostmanDraft) -> Json:
     return draft.document(_name(collection), steps)
 
 
-def postman_emulator(collection: Json, draft: PostmanDraft) -> Json:
+def postman_emulator(collection: Json, draft: PostmanDraft) -> tuple[Json, list[str]]:
     """Its saved examples. Of several for one request, the first success answers."""
     exchanges: dict[tuple[str, str], Recorded] = {}
     for item, request, _ in _requests(collection, draft, with_scripts=False):

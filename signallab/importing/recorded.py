@@ -4,13 +4,15 @@ import base64
 import re
 from collections.abc import Iterable
 from typing import NamedTuple
-from urllib.parse import parse_qsl, unquote
+from urllib.parse import parse_qsl
 
+from signallab.credentials import Found, KnownValues, Place, find_credentials, looks_generated
+from signallab.credentials.finding import replaced
 from signallab.documents.emulators.base import MAX_BODY
-from signallab.experiments.credentials import is_sensitive
 from signallab.importing.journey import CONNECTION_HEADERS, escaped, split_url
 from signallab.importing.loose import Json, Pairs, header
 from signallab.protocols.http.emulator import MAX_RESPONSES
+from signallab.text import cut
 
 DEFAULT_BIND = "127.0.0.1:8080"
 
@@ -21,8 +23,7 @@ _OF_THE_RECORDING = CONNECTION_HEADERS | {
 }
 _MAX_HEADERS = 64
 _MAX_CONDITIONS = 16
-_JSON_MEMBER = re.compile(rb'"([\w.-]{1,80})"\s*:\s*"((?:[^"\\]|\\.)++)"')
-_WORD = re.compile(rb"[\w.~+/%-]{8,}=*")
+_SCRIPT = re.compile("(?i)script|css")
 
 
 class Recorded(NamedTuple):
@@ -34,15 +35,16 @@ class Recorded(NamedTuple):
     headers: Pairs
     body: bytes
     request_headers: Pairs = []
+    request_body: bytes = b""
 
 
 def emulator_of(
     exchanges: Iterable[Recorded], name: str = "Recording", *, has_parameters: bool = False
-) -> Json:
+) -> tuple[Json, list[str]]:
     """A route for each method, path and query, which gives its recorded answers in order.
 
-    Credentials in the answers are replaced with made-up ones. With `has_parameters`, braces in
-    a path take any value.
+    Credentials in the answers are replaced with made-up ones, and the names of their places are
+    returned too. With `has_parameters`, braces in a path take any value.
     """
     exchanges = list(exchanges)
     stand_ins = _StandIns(exchanges)
@@ -51,7 +53,9 @@ def emulator_of(
     for each in exchanges:
         _, _, path, query = split_url(each.url)
         pairs = {
-            key: value for key, value in parse_qsl(query) if key and not is_sensitive(key, value)
+            key: value
+            for key, value in parse_qsl(query)
+            if key and stand_ins.text(value, key) == value
         }
         by_query = grouped.setdefault((each.method.upper(), stand_ins.text(path) or "/"), {})
         answers = by_query.setdefault(tuple(sorted(pairs.items())[:_MAX_CONDITIONS]), [])
@@ -71,7 +75,8 @@ def emulator_of(
             answers = by_query[query_pairs][:MAX_RESPONSES]
             is_constant = all(each == answers[0] for each in answers)
             routes.append(route | {"responses": answers[:1] if is_constant else answers})
-    return http_emulator(name, literal_first(routes) if has_parameters else routes)
+    document = http_emulator(name, literal_first(routes) if has_parameters else routes)
+    return document, list(stand_ins.replaced)
 
 
 def http_emulator(name: str, routes: list[Json]) -> Json:
@@ -127,49 +132,52 @@ def _response(exchange: Recorded, stand_ins: "_StandIns", origins: set[str]) -> 
                 value = value.removeprefix(origin) or "/"  # Else clients would leave the emulator.
             if key == "set-cookie":
                 value = re.sub(r"(?i);\s*(domain=|expires=|secure\b)[^;]*", "", value)
-            headers.append((name, stand_ins.header(key, value)))
-    return response_of(exchange.status, headers, stand_ins.body(exchange.body))
+            headers.append((name, stand_ins.text(value, name)))
+    return response_of(exchange.status, headers, stand_ins.body(exchange.body, exchange.headers))
 
 
 class _StandIns:
     """A made-up value for each credential, the same wherever that credential shows."""
 
     def __init__(self, exchanges: list[Recorded]) -> None:
-        self._made: dict[bytes, bytes] = {}
+        #: The names of the places in which a value was replaced.
+        self.replaced: dict[str, None] = {}
+        self._made: dict[str, str] = {}
+        self._places: dict[str, Place] = {}
         for each in exchanges:
+            finds = [*find_credentials(each.url), *_in_body(each.body, each.headers)]
+            finds += _in_body(each.request_body, each.request_headers)
             for name, value in (*each.request_headers, *each.headers):
-                if is_sensitive(name, value):
-                    self.header(name.lower(), value)
-            for name, value in parse_qsl(split_url(each.url)[3]):
-                if is_sensitive(name, value):
-                    self._for(value.encode())
-            if "json" in header(each.headers, "content-type").lower():
-                _JSON_MEMBER.sub(self._member, each.body)
+                finds += find_credentials(value, Place(name))
+            self._places |= {found.value: found.place for found in finds}
+        self._known = KnownValues(self._places)
 
-    def header(self, key: str, value: str) -> str:
-        if not is_sensitive(key, value):
-            return self.text(value)
-        # This is a cookie's value, or else the header's last word.
-        credential = r"(?<==)[^;]+" if key.endswith("cookie") else r"\S+$"
-        count = 1 if key == "set-cookie" else 0
-        return re.sub(credential, self._in_header, value, count=count)
+    def text(self, text: str, name: str = "") -> str:
+        return self._without(text, find_credentials(text, Place(name)))
 
-    def text(self, text: str) -> str:
-        return "/".join(self.body(part.encode()).decode() for part in text.split("/"))
+    def body(self, body: bytes, headers: Pairs) -> bytes:
+        text = self._without(_as_text(body), _in_body(body, headers))
+        return text.encode(errors="surrogateescape")
 
-    def body(self, body: bytes) -> bytes:
-        body = _JSON_MEMBER.sub(self._member, body)
-        return _WORD.sub(lambda word: self._made.get(word[0], word[0]), body)
+    def _without(self, text: str, finds: list[Found]) -> str:
+        return replaced(text, finds + self._known.find(text), self._for)
 
-    def _in_header(self, found: re.Match[str]) -> str:
-        stand_in = self._for(found[0].encode())
-        self._made.setdefault(unquote(found[0]).encode(), stand_in)
-        return stand_in.decode()
+    def _for(self, found: Found, _: str) -> str:
+        self.replaced[cut(self._places.get(found.value, found.place).name, 60)] = None
+        number = len(self._made) + 1
+        # A number stays one, so that the JSON around it stays valid.
+        stand_in = str(100_000 + number) if found.value.isdecimal() else f"example-{number:04}"
+        return self._made.setdefault(found.value, stand_in)
 
-    def _member(self, member: re.Match[bytes]) -> bytes:
-        if not is_sensitive(member[1].decode()):
-            return member[0]
-        return member[0][: member.start(2) - member.start()] + self._for(member[2]) + b'"'
 
-    def _for(self, credential: bytes) -> bytes:
-        return self._made.setdefault(credential, b"example-%04d" % (len(self._made) + 1))
+def _as_text(body: bytes) -> str:
+    return body.decode(errors="surrogateescape")
+
+
+def _in_body(body: bytes, headers: Pairs) -> list[Found]:
+    if b"\0" in body:  # In an image or an archive, what looks like a field is chance.
+        return []
+    finds = find_credentials(_as_text(body))
+    if _SCRIPT.search(header(headers, "content-type")):  # Code names credentials all the time.
+        return [found for found in finds if looks_generated(found.value)]
+    return finds

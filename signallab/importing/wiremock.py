@@ -9,9 +9,9 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+from signallab.credentials import is_credential
 from signallab.documents.files import parse_value, read_bytes
 from signallab.errors import LabError
-from signallab.experiments.credentials import is_sensitive
 from signallab.importing.journey import CONNECTION_HEADERS, escaped
 from signallab.importing.loose import Json, Notes, items, number, obj, objects, text
 from signallab.importing.recorded import http_emulator, response_of, route_path, template_path
@@ -126,7 +126,7 @@ class _Request:
 
     def _match(self, on: str, name: str, matcher: Json) -> None:
         for key, given in matcher.items():
-            if key in ("equalTo", "contains") and on != "body" and is_sensitive(name, given):
+            if key in ("equalTo", "contains") and on != "body" and is_credential(name, text(given)):
                 self.add(on, name, "not_empty")
                 self._lose(f"{name} {key}")
             elif key == "equalTo" and matcher.get("caseInsensitive"):
@@ -156,7 +156,7 @@ class _Request:
         open_paths = [
             path
             for path, value in leaves
-            if "${json-unit." in text(value) or is_sensitive(path.rstrip('"]'))
+            if "${json-unit." in text(value) or is_credential(path.rstrip('"]'))
         ]
         if not (open_paths or matcher.get("ignoreExtraElements")):
             self.add("json", "$", "eq", compact_json(given))

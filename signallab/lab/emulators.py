@@ -141,12 +141,12 @@ class RunningEmulator(RunningService):
         self._lab._ask(EmulatorResetState, jobId=self.job.id, values=values)
 
     def recording(self) -> dict[str, Any]:
-        """A document that replays what its `proxy` has passed on, without credentials."""
+        """A document that replays what its `proxy` has passed on, with made-up credentials."""
         pages = [self._lab._ask(EmulatorRecording, jobId=self.job.id)]
         while pages[-1].more:
             after = sum(len(page.passages) for page in pages)
             pages.append(self._lab._ask(EmulatorRecording, jobId=self.job.id, after=after))
-        document, warnings = replaying(pages)
+        document, _, warnings = replaying(pages)
         warn(warnings)
         return document
 

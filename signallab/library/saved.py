@@ -9,10 +9,12 @@ from typing import Any
 import msgspec
 
 from signallab.commands.saved import SavedExperiment
+from signallab.credentials import masked_text
 from signallab.documents.field_rules import named_values
 from signallab.errors import LabError
 from signallab.library.bundle import template_names
 from signallab.library.folder import make_data_folder
+from signallab.masking.runs import RunMasker
 from signallab.runtime.outputs import write_output
 from signallab.text import as_text, cut
 
@@ -66,7 +68,7 @@ class SavedStore:
                     raise LabError("saved.too_many", max=MAX_SAVED, path=str(self._folder))
                 if path.exists() and not replace and path.read_bytes() != data:
                     raise LabError("saved.exists", field="name", name=name)
-                write_output(path, data)
+                write_output(path, data, private=True)  # It holds its tables and keys whole.
         except OSError as error:
             raise LabError("file.unwritable", path=str(path), detail=error.strerror) from None
         return self._summary(name)
@@ -85,4 +87,7 @@ class SavedStore:
             summary.experiment = as_text(head.name)
             for param in named_values(head.params) or ():
                 summary.params[as_text(param["name"])] = as_text(param.get("value", ""))
+        # One that an earlier release saved may hold credentials.
+        summary.params = RunMasker().variables(summary.params)
+        summary.experiment = masked_text(summary.experiment)
         return summary

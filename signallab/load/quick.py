@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from signallab.credentials import masked_text
 from signallab.documents.attaching import attach
 from signallab.documents.fields import fields_of, unwrap
 from signallab.documents.loads import MAX_DURATION_MS
@@ -72,7 +73,7 @@ def experiment_for(options: FixedLoad | Search) -> QuickExperiment:
     else:
         nodes = [*before, {"id": "load", **sender, "load": load}]
     title = "Capacity" if isinstance(options, Search) else "Load"
-    name = options.name or cut(f"{title} {without_login(url)}", 120)
+    name = options.name or cut(f"{title} {masked_text(without_login(url))}", 120)
     seed = {} if options.seed is None else {"seed": options.seed}
     return QuickExperiment(attach({"name": name, **seed, "nodes": nodes}, Experiment), warnings)
 

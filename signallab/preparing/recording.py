@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from signallab.client import Client
 from signallab.commands.emulators import EmulatorRecording
@@ -14,8 +14,16 @@ from signallab.results.services import Recording
 from signallab.runtime.outputs import write_output
 
 
-async def fetch(client: Client, *job_ids: int) -> tuple[dict[str, Any], list[Problem]]:
-    """The document for what these running emulators have passed on, and warnings."""
+class Replay(NamedTuple):
+    """The document, the names of the credentials that are made up in it, and what it lacks."""
+
+    document: dict[str, Any]
+    replaced: list[str]
+    warnings: list[Problem]
+
+
+async def fetch(client: Client, *job_ids: int) -> Replay:
+    """The document for what these running emulators have passed on."""
     pages: list[Recording] = []
     for job_id in job_ids:
         after, more = 0, True
@@ -25,21 +33,30 @@ async def fetch(client: Client, *job_ids: int) -> tuple[dict[str, Any], list[Pro
     return replaying(pages)
 
 
-def replaying(pages: Sequence[Recording]) -> tuple[dict[str, Any], list[Problem]]:
-    """The document, in which credentials are made-up ones, and warnings about what it lacks."""
+def replaying(pages: Sequence[Recording]) -> Replay:
+    """The document for these pages of a recording."""
     from signallab.importing.recorded import Recorded, emulator_of  # Slow to import.
 
     passages = [each for page in pages for each in page.passages]
     if not passages:
         raise LabError("emulator.nothing_recorded")
-    document = emulator_of(
-        Recorded(each.method, each.url, each.status, each.headers, each.body, each.request_headers)
+    document, replaced = emulator_of(
+        Recorded(
+            each.method,
+            each.url,
+            each.status,
+            each.headers,
+            each.body,
+            each.request_headers,
+            each.request_body,
+        )
         for each in passages
     )
     omitted = sum(page.omitted for page in pages if not page.more)
     omitted += sum(len(route["responses"]) for route in document["routes"][MAX_ROUTES:])
     del document["routes"][MAX_ROUTES:]
-    return document, [problem("emulator.recording_cut", omitted=omitted)] if omitted else []
+    warnings = [problem("emulator.recording_cut", omitted=omitted)] if omitted else []
+    return Replay(document, replaced, warnings)
 
 
 def save(document: dict[str, Any], path: str, *, replace: bool) -> Path:

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from signallab.client import Client
 from signallab.commands.saved import ExperimentFind, ExperimentsSaved, Runnable, SavedExperiment
+from signallab.credentials import MASK
 from signallab.documents.attaching import attach
 from signallab.documents.files import YAML_ENDINGS, read_document
 from signallab.documents.reading import read
@@ -97,7 +98,9 @@ def repeat_of(report: Report, name: str) -> Runnable:
     """What it takes to run a report's experiment again."""
     if report.document is None:
         raise LabError("runs.no_document", name=name)
-    return Runnable(report.document, report.overrides, report.profile or "", report.seed)
+    # The document names a secret for each override that was masked.
+    overrides = {name: value for name, value in report.overrides.items() if MASK not in value}
+    return Runnable(report.document, overrides, report.profile or "", report.seed)
 
 
 def with_its_files(found: Runnable) -> Runnable:

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from msgspec import UNSET, Struct, UnsetType
 
+from signallab.credentials import masked_text
 from signallab.problems import Problem
 from signallab.results.events import Event
 from signallab.results.gates import GateResult, GateVerdict
@@ -72,6 +73,8 @@ class Report(RunRecord, kw_only=True):
     overrides: dict[str, str] = {}
     #: What ran, with secrets and files by their names. Older reports lack it.
     document: Any = None
+    #: Older reports lack this, and are masked when they are read.
+    credentials_masked: bool = False
 
 
 class RunResult(RunRecord, kw_only=True):
@@ -130,7 +133,7 @@ class RunSummary(Struct):
         ]
         return cls(
             name,
-            run.experiment,
+            masked_text(run.experiment),  # An older report may be named after a URL with a key.
             run.started_ms,
             run.ended_ms,
             run.outcome,

@@ -27,6 +27,10 @@ class EngineOptions(Struct, frozen=True, kw_only=True):
     ray: str | None = None
     #: How many reports stay in the data folder. None keeps them all.
     keep_runs: int | None = None
+    #: Leave credentials in the steps that a run streams to its caller, and nowhere else.
+    show_credentials: bool = False
+    #: Whether a load may read another process's name, CPU and memory. A lab host must be told to.
+    allow_watch: bool = True
     #: Count job ids from the clock, so that none that an earlier engine gave out comes again.
     lasting_job_ids: bool = False
     #: How often each process shows that it is alive. Its other waits are counted in these.

@@ -66,7 +66,7 @@ def _compare(command: ExperimentCompare, reports: ReportStore) -> Comparison:
                 listed = reports.newest(latest.experiment, latest.listing().limit)
                 names = ",".join(latest.names(listed.runs))
             return [
-                Measured.of(reports.path(name).name, reports.read(name))
+                Measured.of(reports.path(name).name, reports.shown(name))
                 for name in names_in(names, field)
             ]
 

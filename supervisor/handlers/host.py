@@ -29,7 +29,7 @@ async def vitals(_: VitalsRead, call: Call) -> Vitals:
     """Count the jobs, and take each running load's numbers so far."""
     kinds = Counter(job.kind for job in await list_jobs(JobsList(), call))
     loads = [
-        RunningLoad(job_id, run.job.info.label, node, so_far)
+        RunningLoad(job_id, run.job.info.label, node, run.masker.mask(so_far))
         for job_id, run in call.engine.runs.running.items()
         for node, measured in run.loads.items()
         if (so_far := measured())

@@ -3,6 +3,7 @@
 import asyncio
 import secrets
 from importlib import import_module
+from typing import Any, TypeVar
 
 from signallab.command_types import Job
 from signallab.commands.runs import (
@@ -20,30 +21,58 @@ from signallab.commands.runs import (
     Validity,
     Walk,
 )
+from signallab.credentials import masked_text
+from signallab.documents.attaching import without_contents
+from signallab.documents.files import check_size, parse_json
 from signallab.errors import LabError
 from signallab.experiments.credentials import shareable
+from signallab.experiments.experiment import Experiment
 from signallab.experiments.validation import Plan, validate
+from signallab.masking.runs import RunMasker, masked_head
 from signallab.results.runs import Report, RunResult, RunSummary
 from signallab.runtime.abandoning import in_thread
 from signallab.wire.link import Emit
 from supervisor.engine import Call, handles
 from supervisor.runs import Run, report_head
 
+T = TypeVar("T")
+
 
 async def _plan(
     command: ExperimentCheck | ExperimentStart | ExperimentRun, call: Call, *, all_profiles: bool
 ) -> Plan:
-    return await in_thread(
-        validate,
-        command.document,
-        overrides=command.overrides,
-        profile=command.profile,
-        timeout=command.timeout,
-        secret=call.engine.secrets.get,
-        secret_names=call.engine.secrets.names,
-        all_profiles=all_profiles,
-        once=command.once,
-    )
+    try:
+        plan = await in_thread(
+            validate,
+            command.document,
+            overrides=command.overrides,
+            profile=command.profile,
+            timeout=command.timeout,
+            secret=call.engine.secrets.get,
+            secret_names=call.engine.secrets.names,
+            all_profiles=all_profiles,
+            once=command.once,
+        )
+    except LabError as error:
+        raise LabError(await in_thread(_masked, error.problems, command)) from None
+    for node in () if call.engine.options.allow_watch else plan.experiment.nodes:
+        if (load := getattr(node, "load", None)) and load.watch_pid:
+            raise LabError("load.watch_not_allowed", node=node.id, field=("load", "watch_pid"))
+    return plan
+
+
+def _masked(value: T, command: ExperimentCheck | ExperimentStart | ExperimentRun) -> T:
+    """What validation says may quote the document."""
+    document = _as_written(command.document)
+    check_size(document, "document")
+    shared = shareable(document, command.overrides)
+    return RunMasker(shared.flows, shared.values).mask(value)
+
+
+def _as_written(document: Any) -> Any:
+    """The document with its files by their paths."""
+    parsed = parse_json(document, "document") if isinstance(document, str) else document
+    return without_contents(parsed, Experiment)
 
 
 async def _warm_up_for_a_load(call: Call) -> None:
@@ -55,16 +84,16 @@ async def _warm_up_for_a_load(call: Call) -> None:
 async def _begin(command: ExperimentStart | ExperimentRun, call: Call, emit: Emit | None) -> Run:
     async with call.engine.jobs.preparing("run.stopped"):
         plan = await _plan(command, call, all_profiles=False)
-        document = await in_thread(shareable, command.document)
+        seeds = (command.seed, plan.experiment.seed, secrets.randbits(53))
+        seed = next(each for each in seeds if each is not None)
+        task = Walk(plan.experiment, plan.params, plan.secrets, seed, command.timeout)
+        head = report_head(task, plan.profile, command.overrides, plan.warnings)
+        head, masker = await in_thread(lambda: masked_head(head, _as_written(command.document)))
+        task.flows = masker.flows
         if any(getattr(node, "load", None) for node in plan.experiment.nodes):
             await _warm_up_for_a_load(call)
-    seeds = (command.seed, plan.experiment.seed, secrets.randbits(53))
-    seed = next(each for each in seeds if each is not None)
-    task = Walk(plan.experiment, plan.params, plan.secrets, seed, command.timeout)
-    head = report_head(task, plan.profile, command.overrides, plan.warnings)
-    head.document = document
     keep_report = not isinstance(command, ExperimentRun) or command.keep_report
-    run = call.engine.runs.start(task, head, emit, keep_report=keep_report)
+    run = call.engine.runs.start(task, head, masker, emit, keep_report=keep_report)
     await run.job.ready()
     return run
 
@@ -74,7 +103,8 @@ async def check(command: ExperimentCheck, call: Call) -> Validity:
     """Validate a document under every profile, without running it."""
     plan = await _plan(command, call, all_profiles=True)
     issues = [ProfileIssue(profile, error) for profile, error in plan.profile_issues]
-    return Validity(plan.experiment.name, issues, plan.warnings)
+    validity = Validity(masked_text(plan.experiment.name), issues, plan.warnings)
+    return await in_thread(_masked, validity, command) if issues or plan.warnings else validity
 
 
 @handles(ExperimentValidate)
@@ -114,7 +144,7 @@ async def get(command: RunGet, call: Call) -> RunResult:
 @handles(RunReport)
 async def report(command: RunReport, call: Call) -> Report:
     """Read a stored run by its name, in a thread so that the loop stays free."""
-    return await asyncio.to_thread(call.engine.reports.read, command.name)
+    return await asyncio.to_thread(call.engine.reports.shown, command.name)
 
 
 @handles(RunsList)

@@ -2,6 +2,8 @@
 
 import asyncio
 
+from msgspec.structs import replace
+
 from signallab.commands.saved import (
     ExperimentFind,
     ExperimentSave,
@@ -11,6 +13,7 @@ from signallab.commands.saved import (
 )
 from signallab.documents.files import parse_json
 from signallab.errors import LabError
+from signallab.experiments.credentials import shareable
 from signallab.experiments.validation import validate
 from signallab.library.bundle import template, template_names
 from signallab.library.saved import SavedStore
@@ -42,7 +45,9 @@ def _save(command: ExperimentSave, store: SavedStore) -> SavedExperiment:
     if isinstance(document, str):
         document = parse_json(document, "document")
     validate(document, secret=lambda name: name)  # Its secrets need to exist only when it runs.
-    return store.save(command.name, document, replace=command.replace)
+    shared = shareable(document)
+    saved = store.save(command.name, shared.document, replace=command.replace)
+    return replace(saved, secrets=shared.secrets)
 
 
 def _find(name: str, engine: Engine) -> Runnable:

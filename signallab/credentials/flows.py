@@ -1,0 +1,56 @@
+"""The credentials in variables, parameters and rows: by their names, and by where they are sent."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from signallab.credentials.finding import Found, find_credentials, replaced
+from signallab.credentials.places import Place, place_within
+from signallab.templating import structured
+from signallab.text import compact_json
+
+
+class Flow(NamedTuple):
+    """A document sends this part of a variable, parameter or row to a place for credentials."""
+
+    #: The name, and then the keys inside it. Positions in lists are left out.
+    path: tuple[str, ...]
+    place: Place
+
+
+def with_credentials_changed(
+    variables: Mapping[str, Any], flows: Sequence[Flow], change: Callable[[Found, str], str]
+) -> dict[str, Any]:
+    """A copy in which each credential is what `change` gives for it and its written text."""
+
+    def changed(value: Any, path: tuple[str, ...]) -> Any:
+        if isinstance(value, dict):
+            return {key: changed(each, (*path, str(key))) for key, each in value.items()}
+        if isinstance(value, list | tuple):
+            return [changed(each, path) for each in value]
+        if type(value) not in (str, int):
+            return value
+        text = str(value)
+        sent_to = [flow.place for flow in flows if path[: len(flow.path)] == flow.path]
+        places = [*sent_to, place_within(path[-3:-1] if type(value) is str else (), path[-1])]
+        place = next((each for each in places if each.holds(text)), Place(""))
+        # A parameter or a cell may be JSON, of which a template reads a part.
+        is_read_into = any(flow.path[:-1][: len(path)] == path for flow in flows)
+        if (sent_to or is_read_into) and text[:1] in ("{", "[") and structured(text) is not text:
+            inner = changed(structured(text), path)
+            return value if inner == structured(text) else compact_json(inner)
+        finds = find_credentials(text, place)
+        return replaced(text, finds, change) if finds else value
+
+    return {name: changed(value, (name,)) for name, value in variables.items()}
+
+
+def credentials_in(variables: Mapping[str, Any], flows: Sequence[Flow]) -> list[str]:
+    """The values that are credentials."""
+    values: list[str] = []
+
+    def note(found: Found, _: str) -> str:
+        values.append(found.value)
+        return ""
+
+    with_credentials_changed(variables, flows, note)
+    return values

@@ -1,0 +1,138 @@
+"""The one decision whether a value lets someone in, by its name and its place."""
+
+import re
+from collections.abc import Callable, Iterable
+from functools import lru_cache
+from typing import NamedTuple
+
+MASK = "••••"
+
+# The patterns read a name as lower-case words with a blank between them, and match its end.
+_ALWAYS = re.compile(
+    r"(authorization|cookie|pass ?(w(or)?d|phrase|code)( ?(confirm(ation)?|again|hash|[0-9]))?"
+    r"|secret|credentials?|token|jwt|sess(ion)? ?id|saml ?(response|request)|client assertion"
+    r"|(api|access|secret|private|subscription|auth|app|functions|session|license) ?key"
+    r"|(auth|authorization|access|verification|recovery|mfa|otp) code|code verifier"
+    r"|(amz|goog) signature|\b(pwd|pw|t?otp|[cx]srf|bearer|cvv|cvc))$"
+)
+_NEVER = re.compile(
+    r"(page|next|continuation|sync|first|last|per|eos|bos|pad) ?token$"
+    r"|(idempotency|cache|sort|partition|primary|public|routing|object|socket) key$"
+)
+#: These have harmless uses too, so they count only with a value that looks generated.
+_AMBIGUOUS = re.compile(
+    r"\b(keys?|auth|authentication|sig|signature|hmac|session|sid|ticket|refresh|access)$"
+    r"|(tokens|secrets|passwords|cookies|codes|api ?keys)$"
+)
+_SESSION_COOKIE = re.compile("sess|sid|token|auth|jwt|login|remember")
+#: A name that only hints at a credential. It is enough where holding a value back costs nothing.
+_HINT = re.compile("auth|cookie|credential|key|pass|secret|session|token")
+#: Inside an object such as `token` or `credentials`, these say something about it and open nothing.
+_DESCRIBING = re.compile(
+    r"\b(type|kind|id|name|user|username|login|email|scopes?|scheme|method|alg|algorithm|status"
+    r"|message|description|text|title|label|format|url|uri|path|domain|issuer|provider|role"
+    r"|at|in|on|expires|expiry|expiration|created|ttl|count|length|used)$"
+)
+#: What stands in such places without being a credential.
+_NO_VALUE = frozenset(
+    ("", "true", "false", "null", "none", "undefined", "include", "omit", "same-origin", "deleted")
+    + ("bearer", "basic", MASK)
+)
+#: `lang=en-US` and `theme=dark` are settings, not sessions.
+_SETTING = re.compile(r"[A-Za-z_-]{1,7}|[0-9.]{1,5}")
+_NOT_GENERATED = re.compile(r"\s|^[/{\[]|://|^[0-9]{4}-[0-9]{2}-[0-9]{2}|\.[a-z]{2,4}$")
+
+
+class Place(NamedTuple):
+    """Where a value stands: under the name of a header, key or field, or as a cookie."""
+
+    name: str
+    is_cookie: bool = False
+
+    @property
+    def may_hold(self) -> bool:
+        """Whether any value here could be a credential."""
+        return self.is_cookie or _test_for(self.name[-80:]) is not None
+
+    @property
+    def is_session_cookie(self) -> bool:
+        """Whether it is a cookie whose name says that it keeps someone logged in."""
+        return self.is_cookie and bool(_SESSION_COOKIE.search(self.name.lower()))
+
+    def holds(self, value: str) -> bool:
+        """Whether this value is a credential here."""
+        value = value.strip()
+        if value.lower() in _NO_VALUE:
+            return False
+        if self.is_cookie and (self.is_session_cookie or not _SETTING.fullmatch(value)):
+            return True
+        test = _test_for(self.name[-80:])
+        return test is not None and test(value)
+
+
+def is_credential(name: str, value: str | None = None) -> bool:
+    """Whether a value of this name is a credential. Without a value, whether any would be."""
+    return _test_for(name[-80:]) is _any if value is None else Place(name).holds(value)
+
+
+def hints_at_credential(name: str) -> bool:
+    """A wider net than `is_credential`, for what must not follow a redirect to another server."""
+    return is_credential(name) or bool(_HINT.search(name.lower()))
+
+
+def place_within(outer: Iterable[str], name: str) -> Place:
+    """The place of a member of nested objects, whose names are given from the outside in."""
+    if not Place(name).may_hold and not _DESCRIBING.search(_words(name[-80:])):
+        for each in reversed(list(outer)):
+            if Place(each).may_hold:
+                return Place(each)
+    return Place(name)
+
+
+def looks_generated(value: str) -> bool:
+    """Whether a machine seems to have made it, unlike a word, a number, a date or a path."""
+    if len(value) < 10 or _NOT_GENERATED.search(value):
+        return False
+    has_letter, has_digit = re.search("[A-Za-z]", value), re.search("[0-9]", value)
+    has_capitals = len(value) >= 12 and value != value.lower()
+    return len(value) >= 16 or bool(has_letter and (has_digit or has_capitals))
+
+
+def says_nothing(value: str) -> bool:
+    """Whether it is a word such as `null` or `password`, which other texts are full of."""
+    return value.lower() in _NO_VALUE or bool(_ALWAYS.fullmatch(value[:40].lower()))
+
+
+@lru_cache(maxsize=4096)
+def _words(name: str) -> str:
+    """`X-Api-Key`, `apiKey` and `user[api_key]` all end in `api key`."""
+    return " ".join(re.findall("[a-z0-9]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower()))
+
+
+@lru_cache(maxsize=4096)
+def _test_for(name: str) -> Callable[[str], bool] | None:
+    words = _words(name)
+    if _NEVER.search(words):
+        return None
+    if _ALWAYS.search(words):
+        return _any
+    if _AMBIGUOUS.search(words):
+        return looks_generated
+    if words == "code":
+        return _is_grant
+    # A journey's pass and a board's pin are small numbers.
+    return _is_no_small_number if re.search(r"\b(pass|pin)$", words) else None
+
+
+def _any(_: str) -> bool:
+    return True
+
+
+def _is_grant(value: str) -> bool:
+    """OAuth's `code` is one, and an error's, such as `rate_limit_exceeded` or `E1001_BAD`, not."""
+    is_words = re.fullmatch(r"[A-Za-z_.:-]+|[A-Z0-9]*_[A-Z0-9_]*", value)
+    return looks_generated(value) and not is_words
+
+
+def _is_no_small_number(value: str) -> bool:
+    return not re.fullmatch("[0-9]{1,3}", value)
