@@ -13,11 +13,9 @@ from signallab.commands.comparisons import ExperimentCompare
 from signallab.commands.runs import RunReport
 from signallab.commands.saved import ExperimentSave
 from signallab.credentials.secret_names import secrets_sentence
-from signallab.documents.attaching import without_contents
 from signallab.documents.fields import about
 from signallab.documents.files import document_text
-from signallab.experiments.credentials import shareable
-from signallab.experiments.experiment import Experiment
+from signallab.experiments.credentials import as_written, shareable
 from signallab.exporting import Exported, exported, format_of
 from signallab.exporting.destinations import write_export
 from signallab.library.folder import make_data_folder, prune_exports
@@ -54,7 +52,7 @@ async def save_experiment(arguments: Saving, call: Call) -> Answer:
     if saved.secrets:
         said.append(secrets_sentence(saved.secrets, call.words))
     if arguments.output_file:
-        shared = await asyncio.to_thread(shareable, without_contents(document, Experiment))
+        shared = await asyncio.to_thread(shareable, as_written(document))
         content = document_text(shared.document, arguments.output_file).encode(errors="replace")
         path = await asyncio.to_thread(
             write_output, arguments.output_file, content, replace=arguments.replace

@@ -13,9 +13,11 @@ from signallab.credentials import Found, KnownValues, Place, SecretNames, find_c
 from signallab.credentials.finding import masked_text, replaced
 from signallab.credentials.flows import Flow, with_credentials_changed
 from signallab.credentials.places import place_within
+from signallab.documents.attaching import without_contents
 from signallab.documents.field_rules import named_values
 from signallab.documents.files import parse_json
 from signallab.errors import LabError
+from signallab.experiments.experiment import Experiment
 from signallab.runtime.abandoning import stop_if_abandoned
 from signallab.templating import NAME, compile_template
 from signallab.text import compact_json
@@ -49,6 +51,11 @@ class Shareable:
     secrets: list[str]
     values: list[str]
     flows: list[Flow]
+
+
+def as_written(document: Any) -> Any:
+    """The document with its files by their paths, as a report keeps it."""
+    return without_contents(_parsed(document), Experiment)
 
 
 def shareable(document: Any, overrides: Mapping[str, str] | None = None) -> Shareable:

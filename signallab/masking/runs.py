@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from signallab.credentials import MASK, KnownValues, Place, find_credentials, looks_generated
 from signallab.credentials.finding import replaced
 from signallab.credentials.flows import Flow, credentials_in, with_credentials_changed
-from signallab.experiments.credentials import shareable, without_values
+from signallab.experiments.credentials import as_written, shareable, without_values
 from signallab.masking import REMEMBERED_TEXTS, Masking
 from signallab.results.loads import Sample, SlowRequest
 from signallab.results.runs import Report, StepEvent
@@ -87,7 +87,7 @@ class RunMasker(Masking):
 
 def masked_head(head: Report, document: Any) -> tuple[Report, RunMasker]:
     """A report with this document and no credentials, and the masker for the rest of its run."""
-    shared = shareable(document, head.overrides)
+    shared = shareable(as_written(document), head.overrides)
     masker = RunMasker(shared.flows, shared.values)
     params, overrides = masker.variables(head.params), masker.variables(head.overrides)
     masked = masker.mask(replace(head, params=params, overrides=overrides, document=None))

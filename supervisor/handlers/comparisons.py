@@ -7,8 +7,8 @@ from msgspec.structs import replace
 from signallab.commands.comparisons import ExperimentCompare, GateStore
 from signallab.comparison.sides import Latest, Measured, check_sides, names_in
 from signallab.errors import LabError, located
-from signallab.experiments.credentials import shareable
 from signallab.experiments.validation import validate
+from signallab.masking.runs import masked_head
 from signallab.results.comparisons import Comparison
 from signallab.results.gates import GateResult
 from signallab.results.runs import REPORT_VERSION, Report
@@ -42,14 +42,20 @@ def _store_gate(command: GateStore, engine: Engine) -> GateResult:
         experiment=plan.experiment.name,
         outcome=result.outcome,
         profile=plan.profile,
-        params=command.sides,
+        params=plan.params,
         started_ms=max(0, ended_ms - round(result.seconds * 1000)),
         ended_ms=ended_ms,
         gate=result,
         document_version=plan.experiment.version,
         overrides=command.overrides,
-        document=shareable(command.document),
     )
+    report, masker = masked_head(report, command.document)
+    # A side's parameter is called `a.NAME` or `b.NAME`.
+    report.params = {
+        label: masker.mask(masker.variables({name: value})[name])
+        for label, value in command.sides.items()
+        for name in [label.rpartition(".")[2]]
+    }
     try:
         return replace(result, name=engine.reports.add_gate(engine.masker.mask(report)))
     except LabError as error:

@@ -3,7 +3,7 @@
 import asyncio
 import secrets
 from importlib import import_module
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from signallab.command_types import Job
 from signallab.commands.runs import (
@@ -22,11 +22,9 @@ from signallab.commands.runs import (
     Walk,
 )
 from signallab.credentials import masked_text
-from signallab.documents.attaching import without_contents
-from signallab.documents.files import check_size, parse_json
+from signallab.documents.files import check_size
 from signallab.errors import LabError
-from signallab.experiments.credentials import shareable
-from signallab.experiments.experiment import Experiment
+from signallab.experiments.credentials import as_written, shareable
 from signallab.experiments.validation import Plan, validate
 from signallab.masking.runs import RunMasker, masked_head
 from signallab.results.runs import Report, RunResult, RunSummary
@@ -63,16 +61,10 @@ async def _plan(
 
 def _masked(value: T, command: ExperimentCheck | ExperimentStart | ExperimentRun) -> T:
     """What validation says may quote the document."""
-    document = _as_written(command.document)
+    document = as_written(command.document)
     check_size(document, "document")
     shared = shareable(document, command.overrides)
     return RunMasker(shared.flows, shared.values).mask(value)
-
-
-def _as_written(document: Any) -> Any:
-    """The document with its files by their paths."""
-    parsed = parse_json(document, "document") if isinstance(document, str) else document
-    return without_contents(parsed, Experiment)
 
 
 async def _warm_up_for_a_load(call: Call) -> None:
@@ -88,7 +80,7 @@ async def _begin(command: ExperimentStart | ExperimentRun, call: Call, emit: Emi
         seed = next(each for each in seeds if each is not None)
         task = Walk(plan.experiment, plan.params, plan.secrets, seed, command.timeout)
         head = report_head(task, plan.profile, command.overrides, plan.warnings)
-        head, masker = await in_thread(lambda: masked_head(head, _as_written(command.document)))
+        head, masker = await in_thread(masked_head, head, command.document)
         task.flows = masker.flows
         if any(getattr(node, "load", None) for node in plan.experiment.nodes):
             await _warm_up_for_a_load(call)
