@@ -21,7 +21,7 @@ from signallab.results.runs import RunRecord
 #: A request, or a run, may take this many times as long as the baseline's longest.
 _PATIENCE = 3
 #: However quick the baseline is, a request may take this long.
-_LEAST_PATIENCE_MS = 1500
+_LEAST_PATIENCE_MS = 1250
 
 
 class Patience(NamedTuple):

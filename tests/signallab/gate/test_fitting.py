@@ -11,7 +11,7 @@ from tests.made_up_runs import report_of
 
 def test_patience_follows_the_slowest_that_the_baseline_has_been():
     quick, slow = (report_of(LoadResult(max_ms=ms, duration_ms=1000)) for ms in (5, 2000))
-    assert Patience().after(quick, 0) == (1500, 5)
+    assert Patience().after(quick, 0) == (1250, 5)
     assert Patience().after(slow, 0).after(quick, 0) == (6000, 9)
     assert Patience().after(slow, 100).request_ms == 12_000
 
