@@ -25,9 +25,12 @@ def check_measured(side: int, run: RunRecord) -> None:
         raise _unmeasured(side, run)
 
 
-def check_baseline(run: RunRecord) -> None:
-    """Raise if the baseline does not work, since any candidate would pass against it."""
-    if run.error and not _failed_by_its_numbers(run):
+def check_baseline(run: RunRecord, planned_loads: int = 0) -> None:
+    """Raise if the baseline does not work, since any candidate would pass against it.
+
+    A load that fails ends its run, so any of the `planned_loads` after it would go unjudged.
+    """
+    if run.error and (len(run.loads) < planned_loads or not _failed_by_its_numbers(run)):
         raise _unmeasured(0, run)
     for node, load in run.loads.items():
         if not load.ok:

@@ -143,7 +143,8 @@ class Gate:
             assert a
             check_measured(0, a)
             if not any(map(has_no_pass, a.loads.values())):
-                check_baseline(a)
+                nodes = self._sides[0].document["nodes"]
+                check_baseline(a, sum(bool(node.get("load")) for node in nodes))
                 self._patience = Patience().after(a, tolerance)
                 yield replace(self._command(1), seed=self._seed)
                 b = self._latest

@@ -9,6 +9,7 @@ import pytest
 from signallab.comparison.gate_sentences import headline
 from signallab.errors import LabError
 from signallab.exporting.markdown import gate_markdown
+from signallab.gate.failures import check_baseline
 from signallab.gate.options import GateOptions
 from signallab.gate.rounds import Rounds
 from signallab.preparing.sources import checked
@@ -161,6 +162,13 @@ def test_a_failed_run_counts_against_the_candidate_whatever_the_metrics_and_time
     assert [metric for _, metric in worse(result)] == ["failed_rounds"]
     assert [each.code for each in result.warnings] == ["gate.candidate_failed", reason]
     assert result.rounds <= 4
+
+
+def test_a_baseline_whose_failed_load_keeps_the_next_from_running_is_refused():
+    run = failing("load.not_delivered", "load", load())(1)
+    check_baseline(run, planned_loads=1)
+    with pytest.raises(LabError, match="side a failed"):
+        check_baseline(run, planned_loads=2)
 
 
 def test_a_pass_that_barely_fits_a_load_is_not_taken_for_a_hang():
