@@ -3,9 +3,11 @@ import sys
 
 import pytest
 
-from signallab.commands.comparisons import ExperimentCompare
+from signallab.commands.comparisons import ExperimentCompare, GateStore
 from signallab.commands.runs import RunsList
 from signallab.errors import LabError
+from signallab.results.gates import GateResult
+from tests.engines import document
 from tests.made_up_runs import as_signal_lab_wrote_it, latencies, load_of, report_of, store
 
 
@@ -58,3 +60,18 @@ def test_a_run_on_both_sides_is_refused_under_any_name(engine, a, b):
         store(engine.data_dir, f"{name}.json", report)
     with pytest.raises(LabError, match="are the same run"):
         engine.call(ExperimentCompare(a, b))
+
+
+def test_a_stored_gate_holds_no_credential_of_either_side(engine):
+    url = "http://127.0.0.1:9/?token=in-a-url-4711"
+    request = {
+        "url": url,
+        "headers": {"Authorization": "Bearer {{who}}", "X-Api-Key": "typed-4711"},
+    }
+    written = document({"type": "http", "request": request}, name=url, params={"who": ""})
+    sides = {"a.who": "of-a-4711", "b.who": "of-b-4711", "a": url.replace("url", "second")}
+    facts = {"tolerance": 5, "rounds": 7, "seconds": 4, "findings": [], "warnings": []}
+    found = GateResult(verdict="not_worse", **facts)
+    result = engine.call(GateStore(found, sides, written, {"who": "of-b-4711"}))
+    stored = (engine.data_dir / "runs" / result.name).read_text()
+    assert '"a.who"' in stored and "-4711" not in stored
