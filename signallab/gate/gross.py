@@ -13,6 +13,7 @@ from signallab.results.loads import Series
 _SLOW_FACTOR, _SLOW_MS = 4, 10
 #: In a gross round, the candidate's share of bad requests is at least this much higher.
 _GROSS_SHARE = 0.4
+_YOUNG_ROUNDS = 12
 _PERCENTILES = {"min_ms": 0, "p50_ms": 0.5, "p90_ms": 0.9, "p99_ms": 0.99, "max_ms": 1}
 
 
@@ -42,6 +43,11 @@ class Streak:
         self._fewest = fewest
         self._rounds = self._length = 0
         self._a = self._b = Count()
+
+    @property
+    def is_young(self) -> bool:
+        """Whether it has begun, and may still need rounds. An older one would have decided."""
+        return 0 < self._length <= _YOUNG_ROUNDS
 
     def add(self, a: Count, b: Count) -> None:
         """Take one round."""

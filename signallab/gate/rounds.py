@@ -14,6 +14,7 @@ from signallab.gate.options import DEFAULT_METRICS, GateOptions
 from signallab.gate.steps import FEWEST_FAILING_ROUNDS, StepRecord, is_latency
 from signallab.problems import Problem, problem
 from signallab.results.gates import Finding, GateResult
+from signallab.results.loads import LoadResult
 from signallab.results.runs import RunRecord
 
 #: Above this error rate in the baseline, the gate is comparing failures.
@@ -29,6 +30,9 @@ class Rounds:
 
     def __init__(self, options: GateOptions, clock: Callable[[], float] = time.monotonic) -> None:
         self.count = 0
+        #: Added to the seed of the next round. It stays after a gross round, so that the users make
+        #: the same choices again, and a rare step is confirmed without waiting for it to come up.
+        self.seed_offset = 0
         self._options = options
         self._clock = clock
         self._started = clock()
@@ -93,18 +97,24 @@ class Rounds:
 
     def _record(self, a: RunRecord, b: RunRecord, *, is_warm_up: bool) -> None:
         self._failed.take(a, b, is_warm_up=is_warm_up)
-        for side, run in enumerate((a, b)):
-            for node, load in run.loads.items():
-                if load.sent:
-                    self._step(UNSET, node).take(side, load, is_warm_up=is_warm_up)
-                if len(load.steps) < 2:  # A journey's only step has the journey's own numbers.
-                    continue
-                ran = steps_of(load)
-                for name in (each.step for each in load.steps):
-                    step = self._step(node, name)
-                    if name in ran:
-                        numbers = replace(ran[name], limited_by=load.limited_by)
-                        step.take(side, numbers, is_warm_up=is_warm_up)
+        suspicions = [
+            step.take(side, numbers, is_warm_up=is_warm_up)
+            for side, run in enumerate((a, b))
+            for step, numbers in self._steps_in(run)
+            if numbers and numbers.sent
+        ]
+        self.seed_offset += not any(suspicions)
+
+    def _steps_in(self, run: RunRecord) -> Iterator[tuple[StepRecord, LoadResult | None]]:
+        """The record of each load and step, with its numbers if it ran."""
+        for node, load in run.loads.items():
+            yield self._step(UNSET, node), load
+            if len(load.steps) < 2:  # A journey's only step has the journey's own numbers.
+                continue
+            ran = steps_of(load)
+            for name in (each.step for each in load.steps):
+                numbers = replace(ran[name], limited_by=load.limited_by) if name in ran else None
+                yield self._step(node, name), numbers
 
     def _warn_of(self, a: RunRecord, b: RunRecord) -> None:
         for node, load in a.loads.items():

@@ -103,7 +103,7 @@ class Gate:
                 self._patience = patience if commands else self._patience
                 commands = [self._command(0), self._command(1)]
             # They also get one seed, so that their users make the same choices.
-            yield replace(commands[side], seed=(self._seed + self.rounds.count) % 2**53)
+            yield replace(commands[side], seed=(self._seed + self.rounds.seed_offset) % 2**53)
             assert self._latest and self._patience
             self.rounds.take(side, self._latest)
             if side == 0:

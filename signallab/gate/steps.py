@@ -40,18 +40,24 @@ class StepRecord:
         """Whether latencies are wanted, but mostly showed the generator's own delay."""
         return self._pairs_ours * 2 > self.pairs and any(map(is_latency, self._metrics))
 
-    def take(self, side: int, load: LoadResult, *, is_warm_up: bool) -> None:
-        """A warm-up counts only towards a streak, which later rounds have to confirm."""
+    def take(self, side: int, load: LoadResult, *, is_warm_up: bool) -> bool:
+        """Take a run, and say whether it shows a gross change that later rounds have to confirm.
+
+        A warm-up counts only towards such a change.
+        """
         self._waiting[side] = load
         if len(self._waiting) < 2:
-            return
+            return False
         a, b = self._waiting.pop(0), self._waiting.pop(1)
         are_ours = "generator" in (a.limited_by, b.limited_by)
         self._failing.add(*(Count(each.sent - each.ok, each.sent) for each in (a, b)))
         if not are_ours:
             self._slow.add(*slow_requests(a, b, self._tolerance))
-        if is_warm_up:
-            return
+        if not is_warm_up:
+            self._track(a, b, are_ours=are_ours)
+        return self._failing.is_young or self._slow.is_young
+
+    def _track(self, a: LoadResult, b: LoadResult, *, are_ours: bool) -> None:
         self.pairs += 1
         self._pairs_ours += are_ours
         for metric in fitting_metrics(self._metrics, (a, b), is_step=bool(self.journey)):

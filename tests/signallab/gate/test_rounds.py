@@ -135,6 +135,16 @@ def test_a_rare_step_is_decided_by_five_requests_a_side(rounds_of_b):
     assert result.rounds <= 10
 
 
+def test_the_seed_that_showed_a_gross_change_is_used_until_it_is_confirmed():
+    rounds, seeds = Rounds(GateOptions()), []
+    for side in rounds.turns():
+        seeds.append(rounds.seed_offset)
+        measured = rarely_paying((53, 1003)[side], iter([rounds.seed_offset == 2]))
+        rounds.take(side, report_of(measured(1)))
+    assert seeds[::2] == seeds[1::2] == [0, 1, 2, 2, 2, 2, 2]
+    assert worse(rounds.result()) == {("pay", "p50_ms")}
+
+
 def test_a_step_that_never_ran_is_named():
     result = gated(*(rarely_paying(53, cycle([0])) for _ in "ab"))
     assert [(each.code, each.node) for each in result.warnings] == [("gate.step_unmeasured", "pay")]
