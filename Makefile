@@ -1,15 +1,15 @@
 PYTHON ?= python3
 BIN := .venv/bin
 # A change to one of these needs a new install.
-INSTALLED_FROM := pyproject.toml constraints.txt workers/load/drivers/http/_accelerator.pyx
+INSTALLED_FROM := pyproject.toml constraints.txt
 
-.PHONY: demo test lint bench fuzz reference bytecode
+.PHONY: demo test lint bench fuzz reference bytecode compiled
 
 demo: .venv/installed
 	$(BIN)/signallab run load-demo
 
 # Tests start hundreds of processes, and under PYTHONDONTWRITEBYTECODE each would compile afresh.
-test: .venv/installed-dev
+test: compiled
 	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 4 $(ARGS)
 
 lint: .venv/installed-dev
@@ -18,14 +18,18 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/installed-dev bytecode
+bench: compiled bytecode
 	$(BIN)/python -m bench $(ARGS)
 
 fuzz: .venv/installed-dev
-	$(BIN)/python -m tests.fuzzing.accelerator $(ARGS)
+	$(BIN)/python -m tests.fuzzing $(ARGS)
 
 reference: .venv/installed-dev
 	$(BIN)/python -m docs.reference
+
+# After an edit to a hot module, its source runs uncompiled until this is made.
+compiled: .venv/installed-dev
+	$(BIN)/python hatch_build.py
 
 # Start-up times would otherwise include compiling, wherever PYTHONDONTWRITEBYTECODE is set.
 bytecode: | $(BIN)/python

@@ -7,7 +7,10 @@ imports this package and most need little of it.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from signallab.runtime import accelerator
 from signallab.version import __version__
+
+accelerator.install()
 
 if TYPE_CHECKING:
     from signallab.command_types import Job

@@ -13,10 +13,11 @@ from signallab.problems import Problem
 from signallab.protocols.udp.commands import DatagramHeard, Heard
 from signallab.runtime.tasks import is_set_within
 from signallab.text import cut
-from workers.protocols import osc, payloads
+from workers.protocols import payloads
 from workers.protocols.inbox import Received
-from workers.protocols.osc_tcp import StreamPort
-from workers.protocols.udp import Port
+from workers.protocols.osc import packets as osc
+from workers.protocols.osc.tcp import StreamPort
+from workers.protocols.udp.sockets import Port
 from workers.runtime import JobContext
 
 

@@ -10,15 +10,15 @@ from contextlib import suppress
 
 from signallab.runtime.startup import loading_for_good
 
-# httpx imports these within its first request, where they would count as latency.
-_HTTP_CLIENT = ("httpcore", "anyio._backends._asyncio")
+_HTTP = ("workers.protocols.http.driver",)
 
 #: For each worker's module, what else it will need. A worker that is not listed imports its own.
 MODULES = {
-    "workers.run.job": _HTTP_CLIENT,
-    "workers.sender": _HTTP_CLIENT,
-    "workers.emulators.job": (),
-    "workers.load.job": ("workers.load.drivers.http",),
+    "workers.run.job": _HTTP,
+    "workers.sender": (),
+    # httpx imports this within its first request.
+    "workers.emulators.job": ("anyio._backends._asyncio",),
+    "workers.load.job": _HTTP,
     "workers.relays.job": (),
     "workers.listener": (),
 }

@@ -8,6 +8,8 @@ from signallab.commands import sends
 from signallab.documents.fields import texts
 from signallab.errors import located
 from signallab.wire.link import Emit
+from workers.protocols.grpc import sends as grpc
+from workers.protocols.http import sends as http
 from workers.run.steps.sends.base import SENDS, Send
 from workers.runtime import JobContext
 
@@ -16,8 +18,14 @@ async def work(_: sends.ServeSends, job: JobContext) -> None:
     """Answer every kind of single send until stopped."""
     for kind, send in SENDS.items():
         job.answer(kind, partial(_checked, send, job))
+    for kind, own in (http.SENDS | grpc.SENDS).items():
+        job.answer(kind, partial(_checked, partial(_with_options, own), job))
     job.ready()
     await job.stopping.wait()
+
+
+async def _with_options(send: Any, command: SingleSend[Any], job: JobContext) -> Any:
+    return await send(command, job.options)
 
 
 async def _checked(send: Send[Any], job: JobContext, command: SingleSend[Any], _: Emit) -> Any:

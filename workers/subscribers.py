@@ -20,10 +20,11 @@ from signallab.protocols.mqtt.parts import MqttConfig
 from signallab.protocols.mqtt.topics import split_shared
 from signallab.results.loads import Delivery
 from signallab.wire.link import Emit
-from workers.load.setting import Setting
-from workers.mqtt import stamps
-from workers.mqtt.arrivals import Arrivals
-from workers.protocols.mqtt_client import Client
+from workers.engine.context import ShardContext
+from workers.engine.observer import Observer
+from workers.protocols.mqtt import stamps
+from workers.protocols.mqtt.arrivals import Arrivals
+from workers.protocols.mqtt.client import Client
 from workers.runtime import JobContext
 
 #: More at once would overflow the queue in which a broker's new connections wait.
@@ -62,7 +63,7 @@ class Audience:
         self._job = job
         publishers = publishers_of(plan.node)
         self._qos = max(each.qos for each in publishers) if asked.qos is None else asked.qos
-        self._config = _config(asked, publishers, Setting(plan, 0, job.options))
+        self._config = _config(asked, publishers, ShardContext(plan, 0, job.options, Observer()))
         self._is_shared = split_shared(asked.topic)[0] is not None
         receivers = 1 if self._is_shared else asked.clients
         self._arrivals = Arrivals(plan.token, receivers, stamps.clock(cluster=plan.load.cluster))
@@ -132,12 +133,12 @@ class Audience:
             self._busiest_percent = max(self._busiest_percent, round(100 * share, 1))
 
 
-def _config(asked: Subscribers, publishers: list[Mqtt], setting: Setting) -> MqttConfig:
+def _config(asked: Subscribers, publishers: list[Mqtt], context: ShardContext) -> MqttConfig:
     """The first publisher's broker and login, as far as `url` does not replace them."""
-    node, plan = publishers[0], setting.plan
+    node, plan = publishers[0], context.plan
     varying: set[str | int] = set()
     if plan.is_journey or plan.load.vary:
-        texts, scope = varying_texts(node, setting.varies), setting.scope()
+        texts, scope = varying_texts(node, context.varies), context.scope()
         varying = {text.path[0] for text in texts}
         node = rewritten(node, lambda text: text.value if text in texts else text.filled_in(scope))
     # Only version 5 shows the stamps that version 5 publishers give.

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from signallab.documents.numbers import NumberType, read_number
 from signallab.errors import located
 from signallab.problems import Path, Problem
-from signallab.templating import Scope, compile_template
+from signallab.templating import Scope, Template, compile_template
 
 #: The names that a field's template may use: all that the run knows at that step, the parameters
 #: alone, the parameters and secrets (before the first step), or an emulator's request.
@@ -51,15 +51,18 @@ def about(
     accept: Callable[[Any], Any] | None = None,
     shown: str | None = None,
     nests: bool = False,
+    is_url: bool = False,
     **limits: Any,
 ) -> Meta:
     """Annotate a field. `accept` turns the other ways people write it into the usual one.
 
     `scope` makes it a template, and says which names it may read. `rule` checks its final text.
     `shown` is what `describe_nodes` says in place of the field's shape. A field that `nests`
-    holds steps, which are not rendered with it but one by one as they run.
+    holds steps, which are not rendered with it but one by one as they run. In a template
+    that `is_url`, each value is encoded for its place.
     """
     marks = {"scope": scope, "rule": rule, "accept": accept, "shown": shown, "nests": nests}
+    marks["is_url"] = is_url
     extra = {name: mark for name, mark in marks.items() if mark}
     return Meta(description=description, extra=extra or None, **limits)
 
@@ -104,6 +107,11 @@ class Text(NamedTuple):
     defined: Names = ()
     #: The field's type, if it is a number that is written as a template.
     number: NumberType | None = None
+    is_url: bool = False
+
+    def template(self) -> Template:
+        template = compile_template(self.value)
+        return template.as_url() if self.is_url else template
 
     def check(self, final: str) -> Any:
         """Turn the rendered text into the field's value, or raise if it breaks the rule."""
@@ -118,9 +126,7 @@ class Text(NamedTuple):
         if self.scope == "request":
             return self.value
         with located(field=self.path):
-            return self.check(
-                compile_template(self.value).render(scope) if self.scope else self.value
-            )
+            return self.check(self.template().render(scope) if self.scope else self.value)
 
 
 def texts(part: Struct, at: Path = ()) -> list[Text]:
@@ -155,7 +161,8 @@ def rewritten(part: S, change: Callable[[Text], Any], at: Path = (), defined: Na
         if isinstance(value, str):
             if "scope" not in marks and "rule" not in marks:
                 return value
-            return change(Text(value, path, marks.get("scope"), marks.get("rule"), part, defined))
+            scope, rule = marks.get("scope"), marks.get("rule")
+            return change(Text(value, path, scope, rule, part, defined, None, "is_url" in marks))
         if isinstance(kind, inspect.TupleType):
             pairs = zip(value, kind.item_types, strict=True)
             return tuple(member(item, item_kind, path) for item, item_kind in pairs)

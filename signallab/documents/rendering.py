@@ -1,26 +1,55 @@
 """Renders one part again and again, doing only what differs from one time to the next."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from signallab.documents.fields import Text, rewritten, texts
-from signallab.errors import LabError
+from signallab.errors import LabError, located
 from signallab.problems import Path
-from signallab.templating import Scope, Use, compile_template
+from signallab.templating import Use, compile_template
+from signallab.templating.scope import Scope
+from signallab.templating.template import Template
 
 S = TypeVar("S", bound=Struct)
+T = TypeVar("T")
 #: Says whether something that a template reads can differ between renderings.
 Varies = Callable[[Use], bool]
 _Fill = Callable[[Scope], Any]
 
 
-class _Gap(NamedTuple):
-    """A placeholder for a text that must be rendered each time."""
+class Field:
+    """A text of a document that must be rendered each time. Its errors name its place."""
 
-    fill: _Fill
+    def __init__(self, text: Text, template: Template) -> None:
+        self.text = text
+        self.template = template
+        self._has_check = bool(text.rule or text.number)
+
+    def render(self, scope: Scope) -> Any:
+        """The field's value, checked against its rule. A hot path."""
+        try:
+            final = self.template.render(scope)
+            return self.text.check(final) if self._has_check else final
+        except LabError as error:
+            raise self._located(error) from None
+
+    def render_bytes(self, scope: Scope) -> bytes:
+        """Its text in UTF-8, which the caller must check. A hot path."""
+        try:
+            return self.template.render_bytes(scope)
+        except LabError as error:
+            raise self._located(error) from None
+
+    def check(self, data: bytes) -> None:
+        """Raise if what `render_bytes` gave breaks the field's rule."""
+        with located(field=self.text.path):
+            self.text.check(data.decode(errors="replace"))
+
+    def _located(self, error: LabError) -> LabError:
+        return LabError([each.at(field=self.text.path) for each in error.problems])
 
 
 def varying_texts(part: Struct, varies: Varies) -> list[Text]:
@@ -28,14 +57,26 @@ def varying_texts(part: Struct, varies: Varies) -> list[Text]:
     return [text for text in texts(part) if _is_varying(text, varies)]
 
 
+def planned(part: S, scope: Scope, varies: Varies, at: Path = ()) -> S:
+    """A copy in which each text that varies is a `Field`. All else is filled in from `scope`."""
+
+    def plan(text: Text) -> Any:
+        if not _is_varying(text, varies):
+            return text.filled_in(scope)
+        with located(field=text.path):
+            return Field(text, text.template().folded(scope, varies))
+
+    return rewritten(part, plan, at)
+
+
 def renderer(part: S, scope: Scope, varies: Varies, at: Path = ()) -> Callable[[Scope], S]:
     """A function that gives what `rendered` would. What does not vary is filled in from `scope`."""
+    return filler(planned(part, scope, varies, at))
 
-    def prepare(text: Text) -> Any:
-        return _Gap(_text_filler(text)) if _is_varying(text, varies) else text.filled_in(scope)
 
-    prepared = rewritten(part, prepare, at)
-    return _filler(prepared) or (lambda _: prepared)
+def filler(plan: T) -> Callable[[Scope], T]:
+    """A function that copies what `planned` gave, or a piece of it, and renders its fields."""
+    return _filler(plan) or (lambda _: plan)
 
 
 def _is_varying(text: Text, varies: Varies) -> bool:
@@ -44,33 +85,20 @@ def _is_varying(text: Text, varies: Varies) -> bool:
     )
 
 
-def _text_filler(text: Text) -> _Fill:
-    render, check = compile_template(text.value).render, text.check
-
-    def fill(scope: Scope) -> Any:
-        try:
-            return check(render(scope))
-        except LabError as error:  # `located` would cost more than the rendering.
-            raise LabError([each.at(field=text.path) for each in error.problems]) from None
-
-    return fill
-
-
 def _filler(value: Any) -> _Fill | None:
     """A function that copies a value and fills its gaps, or None if it has none."""
     members: dict[Any, Any]
-    match value:
-        case _Gap():
-            return value.fill
-        case Struct():
-            members = {name: getattr(value, name) for name in value.__struct_fields__}
-        case dict():
-            members = value
-        case list() | tuple():
-            members = dict(enumerate(value))
-        case _:
-            return None
-    gaps = [(key, fill) for key, member in members.items() if (fill := _filler(member))]
+    if isinstance(value, Field):
+        return value.render
+    if isinstance(value, Struct):
+        members = {name: getattr(value, name) for name in value.__struct_fields__}
+    elif isinstance(value, dict):
+        members = value
+    elif isinstance(value, (list, tuple)):
+        members = dict(enumerate(value))
+    else:
+        return None
+    gaps = [(key, own) for key, member in members.items() if (own := _filler(member))]
     if not gaps:
         return None
     if isinstance(value, Struct):

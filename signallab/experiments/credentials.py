@@ -232,10 +232,10 @@ def _flows_in(text: _Text) -> Iterator[Flow]:
 def _paths_read(template: str) -> Iterator[tuple[str, ...]]:
     """The variables and parameters whose values a template gives, each with the keys it reads."""
     with suppress(LabError):
-        for source in compile_template(template).sources:
+        for _, source, uses, _ in compile_template(template).holes:
             if re.search(r"sha256\s*\(", source):  # A hash does not give away what it is made of.
                 continue
-            for use in compile_template(f"{{{{{source}}}}}").uses:
+            for use in uses:
                 is_index = re.search(rf"\[\s*{use.name}\b", source)
                 if use.kind in ("name", "vars", "params") and not is_index:
                     keys = re.search(rf"\b{use.name}((?:\.[\w-]+|\[[0-9]+\])+)", source)

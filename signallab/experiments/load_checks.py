@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from signallab.documents import field_rules
 from signallab.documents.fields import Text, texts
 from signallab.documents.loads import Load
-from signallab.documents.varying import holes_of, is_generated
+from signallab.documents.varying import is_generated
 from signallab.errors import LabError
 from signallab.experiments import nodes
 from signallab.experiments.nodes.journeys import nested_steps
@@ -79,8 +79,8 @@ def _varies_where_it_cannot(text: Text) -> bool:
         return False
     if text.path[-1] != "url":
         return text.rule is field_rules.header_name or not _STEADY_KEYS.isdisjoint(text.path)
-    before, holes = holes_of(text.value)
-    for hole in holes:
+    before = template.first
+    for hole in template.holes:
         if any(map(is_generated, hole.uses)):
             break
         before += f"value{hole.after}"

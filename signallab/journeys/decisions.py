@@ -10,6 +10,7 @@ from itertools import accumulate
 from typing import Any
 
 from signallab.documents.fields import texts
+from signallab.documents.nodes import Node
 from signallab.documents.rendering import renderer
 from signallab.errors import LabError, located
 from signallab.experiments import nodes
@@ -91,6 +92,13 @@ def _condition(test: nodes.Comparison, key: str) -> Callable[[Scope], tuple[bool
             raise LabError(error.problem.at(field=(key, "value"))) from None
 
     return decide
+
+
+def reads_body(check: Node) -> bool:
+    """Whether this check needs the answer's body to be kept."""
+    if isinstance(check, nodes.Extract):
+        return check.source not in ("status", "header", "cookie")
+    return isinstance(check, nodes.AssertBody)
 
 
 def status_asserted(journey: nodes.Journey) -> set[str]:

@@ -1,20 +1,60 @@
-"""Whether loads use the compiled accelerator. Without it, Python does the same work."""
+"""Loads the hot modules from their compiled copies. Without those, the same source runs as Python.
+
+A module is hot if a `.pxd` with its C types stands beside it. Installing compiles them all into
+`signallab/_compiled`, with a checksum of each source. They call each other through C, so they are
+used all together or not at all: after an edit, the edited source runs.
+"""
 
 import os
-from importlib.machinery import EXTENSION_SUFFIXES
+import sys
+import zlib
+from functools import cache
+from importlib.machinery import EXTENSION_SUFFIXES, ExtensionFileLoader, ModuleSpec
+from importlib.util import spec_from_loader
 from pathlib import Path
 
-#: Set this to 0 to leave it unused.
+#: Set this to 0 to leave the compiled modules unused.
 SWITCH = "SIGNALLAB_ACCELERATOR"
 
-_STEM = Path(__file__).parents[2] / "workers/load/drivers/http/_accelerator"
+ROOT = Path(__file__).parents[2]
+FOLDER = ROOT / "signallab" / "_compiled"
+#: Each line has a source's checksum and its path from `ROOT`.
+CHECKSUMS = f"sources{EXTENSION_SUFFIXES[0]}.txt"
 
 
-def is_built() -> bool:
-    """Installing builds it on Linux, if there is a C compiler."""
-    return _STEM.with_suffix(EXTENSION_SUFFIXES[0]).exists()
+def checksum_line(source: str) -> str:
+    """The line of `CHECKSUMS` for this source as it is now."""
+    return f"{zlib.crc32((ROOT / source).read_bytes())} {source}"
 
 
 def is_used() -> bool:
-    """Whether the accelerator was compiled, and `SIGNALLAB_ACCELERATOR=0` has not turned it off."""
-    return is_built() and os.environ.get(SWITCH) != "0"
+    """Whether this process runs the compiled modules."""
+    return bool(_compiled_modules())
+
+
+def install() -> None:
+    """Call this before any hot module is imported."""
+    sys.meta_path.insert(0, _Finder)
+
+
+@cache
+def _compiled_modules() -> frozenset[str]:
+    if os.environ.get(SWITCH) == "0":
+        return frozenset()
+    try:
+        lines = (FOLDER / CHECKSUMS).read_text().splitlines()
+        sources = [line.partition(" ")[2] for line in lines]
+        if lines != list(map(checksum_line, sources)):
+            return frozenset()
+    except OSError:
+        return frozenset()
+    return frozenset(source.rpartition(".")[0].replace("/", ".") for source in sources)
+
+
+class _Finder:
+    @staticmethod
+    def find_spec(name: str, path: object, target: object = None) -> ModuleSpec | None:
+        if not name.startswith(("signallab.", "workers.")) or name not in _compiled_modules():
+            return None
+        file = FOLDER / f"{name}{EXTENSION_SUFFIXES[0]}"
+        return spec_from_loader(name, ExtensionFileLoader(name, str(file)))

@@ -1,6 +1,8 @@
-"""The time as results state it."""
+"""The time as results state it, and when it is safe to call a request late."""
 
+import asyncio
 import time
+from collections.abc import Callable
 
 
 def now_ms() -> int:
@@ -11,3 +13,12 @@ def now_ms() -> int:
 def ms_since(began: float) -> float:
     """Milliseconds since a reading of `time.perf_counter`, which all our processes share."""
     return round((time.perf_counter() - began) * 1000, 3)
+
+
+def after_next_poll(look: Callable[[float], object], now: float) -> None:
+    """Call `look(now)` once the loop has read what had arrived by now.
+
+    A process that was held up would otherwise take an answer that waits in its socket for none.
+    """
+    loop = asyncio.get_running_loop()
+    loop.call_soon(loop.call_soon, look, now)

@@ -1,10 +1,10 @@
-"""The template language. Text is compiled once into closures; rendering is a hot path."""
+"""The template language. Text is compiled once into a tree; rendering is a hot path."""
 
 from signallab.templating.json_bodies import json_template
 from signallab.templating.names import NAME, RESERVED, Use, unknown_name
 from signallab.templating.parser import compile_template, parse_path
 from signallab.templating.scope import Expression, Scope, derive_seed
-from signallab.templating.template import Template
+from signallab.templating.template import Hole, Template
 from signallab.templating.values import MAX_RENDERED, Parts, as_bytes, as_str, follow, structured
 
 __all__ = [
@@ -12,6 +12,7 @@ __all__ = [
     "NAME",
     "RESERVED",
     "Expression",
+    "Hole",
     "Parts",
     "Scope",
     "Template",

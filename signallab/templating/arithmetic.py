@@ -22,6 +22,8 @@ def number(value: Any) -> int | float:
     if type(value) is int or type(value) is float:
         return value
     text = as_str(value)
+    if len(text) <= 40 and text.isdigit() and text.isascii():
+        return int(text)
     spelt = _SPELT.fullmatch(text)
     if spelt is None:
         raise LabError("template.not_number", value=cut(text, 60))
@@ -51,19 +53,21 @@ OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
 }
 
 
-def chain(first: Expression, rest: list[tuple[str, Expression]], source: str) -> Expression:
-    """Apply operators of equal precedence from left to right. `source` is for the error."""
-    operations = [(OPERATORS[sign], operand) for sign, operand in rest]
+class Chain(Expression):
+    """Applies operators of equal precedence from left to right. `source` is for the error."""
 
-    def compute(scope: Scope) -> int | float:
-        result = number(first(scope))
-        for operation, operand in operations:
+    def __init__(self, first: Expression, rest: list[tuple[str, Expression]], source: str) -> None:
+        self._first = first
+        self._operations = [(OPERATORS[sign], operand) for sign, operand in rest]
+        self._source = source
+
+    def evaluate(self, scope: Scope) -> Any:
+        result = number(self._first.evaluate(scope))
+        for operation, operand in self._operations:
             try:
-                result = operation(result, number(operand(scope)))
+                result = operation(result, number(operand.evaluate(scope)))
             except ArithmeticError:
                 result = _MAX_NUMBER
             if not abs(result) < _MAX_NUMBER:
-                raise LabError("template.no_result", expression=source)
+                raise LabError("template.no_result", expression=self._source)
         return tidy(result)
-
-    return compute

@@ -1,22 +1,123 @@
 """The functions that a template may call."""
 
-import base64
 import hashlib
 import hmac
+from binascii import b2a_base64
 from collections.abc import Callable
 from decimal import ROUND_HALF_UP, Context, Decimal
-from json.encoder import encode_basestring
 from typing import Any
-from urllib.parse import quote, unquote
+from urllib.parse import unquote_to_bytes
 
 from signallab.errors import LabError
 from signallab.templating import generators
 from signallab.templating.arithmetic import number, tidy
+from signallab.templating.escaping import COMPONENT, Encoder, inside_json_string
 from signallab.templating.generators import Invalid
-from signallab.templating.names import ABSENT
+from signallab.templating.names import ABSENT, Lookup
 from signallab.templating.scope import Constant, Expression, Scope
-from signallab.templating.values import MAX_RENDERED, as_bytes, as_str, bounded, structured
+from signallab.templating.values import (
+    MAX_RENDERED,
+    PartOfText,
+    as_bytes,
+    as_str,
+    bounded,
+    structured,
+)
 from signallab.text import compact_json, cut
+
+
+class Applied(Expression):
+    """A function of one value."""
+
+    def __init__(self, function: Callable[[Any], Any], argument: Expression) -> None:
+        self._function = function
+        self._argument = argument
+
+    def evaluate(self, scope: Scope) -> Any:
+        return self._function(self._argument.evaluate(scope))
+
+
+class Encoded(Expression):
+    """A value, percent-encoded for its place."""
+
+    def __init__(self, argument: Expression, encoder: Encoder) -> None:
+        self._argument = argument
+        self._encoder = encoder
+
+    def evaluate(self, scope: Scope) -> Any:
+        value = self._argument.evaluate(scope)
+        data = as_bytes(value)
+        encoded = self._encoder.encode(data)
+        return value if encoded is data and type(value) is str else bounded(as_str(encoded))
+
+
+class Default(Expression):
+    """`default(value, fallback)`."""
+
+    def __init__(self, value: Expression, fallback: Expression) -> None:
+        self._value = value
+        self._name = value if isinstance(value, Lookup) else None
+        self._fallback = fallback
+
+    def evaluate(self, scope: Scope) -> Any:
+        found = None
+        if self._name is None or not self._name.is_unset(scope):
+            try:
+                found = self._value.evaluate(scope)
+            except LabError as error:
+                if error.code not in ABSENT or isinstance(error, PartOfText):
+                    raise
+        is_empty = found is None or (isinstance(found, (str, bytes)) and not found)
+        return self._fallback.evaluate(scope) if is_empty else found
+
+
+class Concat(Expression):
+    """The result is bytes if any value is, so that a signature covers what was received."""
+
+    def __init__(self, arguments: list[Expression]) -> None:
+        self._arguments = arguments
+
+    def evaluate(self, scope: Scope) -> Any:
+        pieces, size, has_bytes = [], 0, False
+        for argument in self._arguments:
+            value = argument.evaluate(scope)
+            has_bytes = has_bytes or type(value) is bytes
+            pieces.append(value if type(value) is bytes else as_str(value))
+            size += len(pieces[-1])
+            if size > MAX_RENDERED:
+                raise LabError("template.too_large", max=MAX_RENDERED)
+        return b"".join(map(as_bytes, pieces)) if has_bytes else "".join(pieces)  # type: ignore[arg-type]
+
+
+class Hash(Expression):
+    """`sha256`, or with a key `hmac_sha256`."""
+
+    def __init__(
+        self, key: Expression | None, value: Expression, write: Callable[[bytes], str]
+    ) -> None:
+        self._key = key
+        self._value = value
+        self._write = write
+
+    def evaluate(self, scope: Scope) -> Any:
+        if self._key is None:
+            return self._write(hashlib.sha256(as_bytes(self._value.evaluate(scope))).digest())
+        key = as_bytes(self._key.evaluate(scope))
+        return self._write(hmac.digest(key, as_bytes(self._value.evaluate(scope)), "sha256"))
+
+
+class Round(Expression):
+    """Halves round away from zero, as on paper: 2.675 to two digits is 2.68."""
+
+    def __init__(self, value: Expression, digits: int) -> None:
+        self._value = value
+        self._unit = Decimal(1).scaleb(-digits)
+
+    def evaluate(self, scope: Scope) -> Any:
+        exact = number(self._value.evaluate(scope))
+        if isinstance(exact, int):
+            return exact
+        return tidy(float(_ON_PAPER.quantize(Decimal(repr(exact)), self._unit)))
 
 
 def _json(value: Any) -> str:
@@ -26,129 +127,102 @@ def _json(value: Any) -> str:
 
 
 def _json_escape(value: Any) -> str:
-    if type(value) is int:
-        return f"{value}"
-    return bounded(encode_basestring(value if type(value) is str else as_str(value))[1:-1])
+    return bounded(inside_json_string(as_str(value)))
+
+
+def _urldecode(value: Any) -> str:
+    return as_str(unquote_to_bytes(as_bytes(value)))
+
+
+def _base64(value: Any) -> str:
+    return bounded(b2a_base64(as_bytes(value), newline=False).decode())
+
+
+def _base64url(value: Any) -> str:
+    """It has no padding, as in a JSON Web Token."""
+    return _base64(value).rstrip("=").replace("+", "-").replace("/", "_")
 
 
 def _length(value: Any) -> int:
     value = structured(value)
-    if not isinstance(value, str | bytes | list | dict):
+    if not isinstance(value, (str, bytes, list, dict)):
         raise LabError("template.no_length", value=cut(as_str(value), 60))
     return len(value)
 
 
-#: The ways to write bytes as text. base64url has no padding, as in a JSON Web Token.
+_ON_PAPER = Context(prec=400, rounding=ROUND_HALF_UP)
+#: The ways to write a hash as text.
 _ENCODINGS: dict[str, Callable[[bytes], str]] = {
     "hex": bytes.hex,
-    "base64": lambda data: base64.b64encode(data).decode(),
-    "base64url": lambda data: base64.urlsafe_b64encode(data).rstrip(b"=").decode(),
+    "base64": _base64,
+    "base64url": _base64url,
 }
 _OF_ONE_VALUE: dict[str, Callable[[Any], Any]] = {
     "json": _json,
     "json_escape": _json_escape,
-    "urlencode": lambda value: bounded(quote(as_bytes(value), safe="")),
-    "urldecode": lambda value: unquote(as_str(value)),
-    "base64": lambda value: bounded(_ENCODINGS["base64"](as_bytes(value))),
-    "base64url": lambda value: bounded(_ENCODINGS["base64url"](as_bytes(value))),
+    "urldecode": _urldecode,
+    "base64": _base64,
+    "base64url": _base64url,
     "length": _length,
     "number": number,
 }
 #: These give another value each time that they are rendered.
 GENERATORS = ("uuid", "random_int", "random_float", "pick", "wave")
-FUNCTIONS = (*GENERATORS, *_OF_ONE_VALUE, "default", "concat", "round", "sha256", "hmac_sha256")
+FUNCTIONS = (
+    *GENERATORS,
+    *_OF_ONE_VALUE,
+    *("urlencode", "default", "concat", "round", "sha256", "hmac_sha256"),
+)
 
 
 def call(
     name: str, arguments: list[Expression], named: dict[str, Expression], invalid: Invalid
 ) -> Expression:
     """The expression that calls a function. `named` has the arguments written as `key=value`."""
-    if name == "wave" and len(arguments) == 1 and isinstance(arguments[0], Constant):
-        return generators.wave(arguments[0].value, named, invalid)
+    if name == "wave" and len(arguments) == 1:
+        return generators.Wave(_written_out(arguments[0], invalid), named, invalid)
     if name in ("random_float", "round") and list(named) == ["digits"]:
         arguments = [*arguments, named["digits"]]
         if len(arguments) != (2 if name == "round" else 3):
             raise invalid()
     elif named:
         raise invalid()
-    match name, arguments:
-        case _, [value] if name in _OF_ONE_VALUE:
-            function = _OF_ONE_VALUE[name]
-            return lambda scope: function(value(scope))
-        case "default", [value, fallback]:
-            return _default(value, fallback)
-        case "concat", [_, *_]:
-            return _concat(arguments)
-        case "round", [value]:
-            return _round(value, 0)
-        case "round", [value, Constant(value=int(digits))] if 0 <= digits <= 15:
-            return _round(value, digits)
-        case "sha256", [value, *encoding]:
-            write = _encoding(encoding, invalid)
-            return lambda scope: write(hashlib.sha256(as_bytes(value(scope))).digest())
-        case "hmac_sha256", [key, value, *encoding]:
-            write = _encoding(encoding, invalid)
-            return lambda scope: write(
-                hmac.digest(as_bytes(key(scope)), as_bytes(value(scope)), "sha256")
-            )
-        case "uuid", []:
-            return generators.uuid
-        case "pick", [_, *_]:
-            return generators.pick(arguments)
-        case "random_int", [_, _]:
-            return generators.random_int(arguments, invalid)
-        case "random_float", [_, _] | [_, _, _]:
-            return generators.random_float(arguments, invalid)
+    count = len(arguments)
+    if name in _OF_ONE_VALUE and count == 1:
+        return Applied(_OF_ONE_VALUE[name], arguments[0])
+    if name == "urlencode" and count == 1:
+        return Encoded(arguments[0], COMPONENT)
+    if name == "default" and count == 2:
+        return Default(arguments[0], arguments[1])
+    if name == "concat" and count:
+        return Concat(arguments)
+    if name == "round" and count in (1, 2):
+        digits = _written_out(arguments[1], invalid) if count == 2 else 0
+        if isinstance(digits, int) and 0 <= digits <= 15:
+            return Round(arguments[0], digits)
+    if name == "sha256" and count in (1, 2):
+        return Hash(None, arguments[0], _encoding(arguments[1:], invalid))
+    if name == "hmac_sha256" and count in (2, 3):
+        return Hash(arguments[0], arguments[1], _encoding(arguments[2:], invalid))
+    if name == "uuid" and not count:
+        return generators.Uuid()
+    if name == "pick" and count:
+        return generators.Pick(arguments)
+    if name == "random_int" and count == 2:
+        return generators.RandomInt(arguments, invalid)
+    if name == "random_float" and count in (2, 3):
+        return generators.RandomFloat(arguments, invalid)
     raise invalid()
+
+
+def _written_out(argument: Expression, invalid: Invalid) -> Any:
+    if not isinstance(argument, Constant):
+        raise invalid()
+    return argument.value
 
 
 def _encoding(given: list[Expression], invalid: Invalid) -> Callable[[bytes], str]:
-    match given:
-        case []:
-            return _ENCODINGS["hex"]
-        case [Constant(value=name)] if name in _ENCODINGS:
-            return _ENCODINGS[name]
-    raise invalid()
-
-
-def _default(value: Expression, fallback: Expression) -> Expression:
-    def default(scope: Scope) -> Any:
-        try:
-            found = value(scope)
-        except LabError as error:
-            if error.code not in ABSENT:
-                raise
-            found = None
-        return fallback(scope) if found is None or found in ("", b"") else found
-
-    return default
-
-
-def _concat(arguments: list[Expression]) -> Expression:
-    def concat(scope: Scope) -> str | bytes:
-        """The result is bytes if any value is, so that a signature covers what was received."""
-        pieces, size = [], 0
-        for argument in arguments:
-            value = argument(scope)
-            pieces.append(value if type(value) is bytes else as_str(value))
-            size += len(pieces[-1])
-            if size > MAX_RENDERED:
-                raise LabError("template.too_large", max=MAX_RENDERED)
-        if bytes in map(type, pieces):
-            return b"".join(map(as_bytes, pieces))
-        return "".join(map(as_str, pieces))
-
-    return concat
-
-
-def _round(value: Expression, digits: int) -> Expression:
-    """Halves round away from zero, as on paper: 2.675 to two digits is 2.68."""
-    unit, context = Decimal(1).scaleb(-digits), Context(prec=400, rounding=ROUND_HALF_UP)
-
-    def rounded(scope: Scope) -> int | float:
-        exact = number(value(scope))
-        if isinstance(exact, int):
-            return exact
-        return tidy(float(Decimal(repr(exact)).quantize(unit, context=context)))
-
-    return rounded
+    name = _written_out(given[0], invalid) if given else "hex"
+    if name not in _ENCODINGS:
+        raise invalid()
+    return _ENCODINGS[name]

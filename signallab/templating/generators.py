@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from signallab.errors import LabError
-from signallab.templating.scope import ALL_BITS, Constant, Expression, Scope, random_bits
+from signallab.templating.scope import Constant, Expression, Scope, random_bits
 from signallab.templating.values import as_str
 
 #: Makes the error that says that this call's arguments are wrong.
@@ -19,84 +19,107 @@ _WAVES: dict[str, Callable[[float], float]] = {
     "square": lambda phase: phase < 0.5,
 }
 WAVE_SHAPES = (*_WAVES, "noise")
+#: How many different numbers `Scope.draw` gives.
+_DRAWS = 2.0**64
+_LOW_48_BITS = 0xFFFFFFFFFFFF
 
 
-def uuid(scope: Scope) -> str:
+class Uuid(Expression):
     """A version 4 UUID."""
-    digits = f"{scope.draw():016x}{scope.draw():016x}"
-    variant = "89ab"[int(digits[16], 16) & 3]
-    return f"{digits[:8]}-{digits[8:12]}-4{digits[13:16]}-{variant}{digits[17:20]}-{digits[20:]}"
+
+    def evaluate(self, scope: Scope) -> Any:
+        high = scope.draw()
+        low = scope.draw()
+        return (
+            f"{high >> 32:08x}-{high >> 16 & 0xFFFF:04x}-4{high & 0xFFF:03x}"
+            f"-{0x8000 | low >> 48 & 0x3FFF:04x}-{low & _LOW_48_BITS:012x}"
+        )
 
 
-def pick(choices: list[Expression]) -> Expression:
+class Pick(Expression):
     """One of the choices, each as likely as the others."""
-    return lambda scope: choices[scope.draw() % len(choices)](scope)
+
+    def __init__(self, choices: list[Expression]) -> None:
+        self._choices = choices
+
+    def evaluate(self, scope: Scope) -> Any:
+        count = len(self._choices)
+        chosen = self._choices[scope.draw() % count]
+        return chosen.evaluate(scope)
 
 
-def random_int(arguments: list[Expression], invalid: Invalid) -> Expression:
+class Bounds:
+    """Reads a generator's bounds: once, now, if they are written out, else at each rendering."""
+
+    def __init__(
+        self, arguments: list[Expression], read: Callable[..., Any], invalid: Invalid
+    ) -> None:
+        self._arguments = arguments
+        self._read = read
+        self._invalid = invalid
+        self._fixed: tuple[Any, ...] | None = None
+        if all([isinstance(argument, Constant) for argument in arguments]):  # noqa: C419
+            self._fixed = self.within(Scope({}))
+
+    def within(self, scope: Scope) -> tuple[Any, ...]:
+        if self._fixed is not None:
+            return self._fixed
+        texts = [as_str(argument.evaluate(scope)) for argument in self._arguments]
+        try:
+            return tuple(self._read(*texts))
+        except ValueError:
+            raise self._invalid() from None
+
+
+class RandomInt(Expression):
     """A whole number between two bounds, both included."""
-    bounds = _folded(arguments, _int_bounds, invalid)
-    if all(isinstance(argument, Constant) for argument in arguments):
-        lowest, count = bounds(Scope({}))
-        return lambda scope: lowest + (scope.draw() * count >> 64)
 
-    def draw(scope: Scope) -> Any:
-        low, span = bounds(scope)
-        return low + (scope.draw() * span >> 64)
+    def __init__(self, arguments: list[Expression], invalid: Invalid) -> None:
+        self._bounds = Bounds(arguments, _int_bounds, invalid)
 
-    return draw
+    def evaluate(self, scope: Scope) -> Any:
+        low, span = self._bounds.within(scope)
+        return low + (span * scope.draw() >> 64)
 
 
-def random_float(arguments: list[Expression], invalid: Invalid) -> Expression:
+class RandomFloat(Expression):
     """A number between two bounds, rounded to some digits."""
-    bounds = _folded(arguments, _float_bounds, invalid)
 
-    def draw(scope: Scope) -> float | int:
-        low, span, digits = bounds(scope)
-        return _rounded(low + span * scope.draw() / ALL_BITS, digits)
+    def __init__(self, arguments: list[Expression], invalid: Invalid) -> None:
+        self._bounds = Bounds(arguments, _float_bounds, invalid)
 
-    return draw
+    def evaluate(self, scope: Scope) -> Any:
+        low, span, digits = self._bounds.within(scope)
+        return _rounded(low + span * scope.draw() / _DRAWS, digits)
 
 
-def wave(shape: str, given: dict[str, Expression], invalid: Invalid) -> Expression:
+class Wave(Expression):
     """A wave's value when the send is due. Noise changes `hz` times a second, else each time."""
-    defaults = {"hz": 1, "min": 0, "max": 1, "digits": 6}
-    if shape not in WAVE_SHAPES or not given.keys() <= defaults.keys():
-        raise invalid()
-    arguments = [given.get(key, Constant(default)) for key, default in defaults.items()]
-    settings, periodic = _folded(arguments, _wave_settings, invalid), _WAVES.get(shape)
 
-    def sample(scope: Scope) -> float | int:
-        hz, low, span, digits = settings(scope)
+    def __init__(self, shape: str, given: dict[str, Expression], invalid: Invalid) -> None:
+        defaults = {"hz": 1, "min": 0, "max": 1, "digits": 6}
+        if shape not in WAVE_SHAPES or not given.keys() <= defaults.keys():
+            raise invalid()
+        arguments = [given.get(key, Constant(default)) for key, default in defaults.items()]
+        self._settings = Bounds(arguments, _wave_settings, invalid)
+        self._periodic = _WAVES.get(shape)
+        self._has_rate = "hz" in given
+
+    def evaluate(self, scope: Scope) -> Any:
+        hz, low, span, digits = self._settings.within(scope)
         # Rounded, so that a send that is due just as a period begins falls within that period.
-        periods, phase = divmod(round(scope.due_s * hz, 9), 1)
-        if periodic:
-            height = periodic(phase)
+        periods, phase = divmod(round(hz * scope.due_s, 9), 1)
+        if self._periodic:
+            height = self._periodic(phase)
+        elif self._has_rate:
+            height = random_bits(scope.key, int(periods)) / _DRAWS
         else:
-            bits = random_bits(scope.key, int(periods)) if "hz" in given else scope.draw()
-            height = bits / ALL_BITS
+            height = scope.draw() / _DRAWS
         return _rounded(low + span * height, digits)
-
-    return sample
 
 
 def _rounded(value: float, digits: int) -> float | int:
     return round(value, digits) + 0.0 if digits else round(value)  # Adding 0 turns -0.0 into 0.0.
-
-
-def _folded(arguments: list[Expression], read: Callable[..., Any], invalid: Invalid) -> Expression:
-    """Read a generator's bounds: once, now, if they are written out, else at each rendering."""
-
-    def bounds(scope: Scope) -> Any:
-        try:
-            return read(*(as_str(argument(scope)) for argument in arguments))
-        except ValueError:
-            raise invalid() from None
-
-    if all(isinstance(argument, Constant) for argument in arguments):
-        fixed = bounds(Scope({}))
-        return lambda _: fixed
-    return bounds
 
 
 def _int_bounds(low: str, high: str) -> tuple[int, int]:

@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from signallab.templating.escaping import inside_json_string
 from signallab.templating.parser import compile_template
 from signallab.text import compact_json
 
@@ -23,7 +24,7 @@ def json_template(value: Any) -> str:
     if not isinstance(value, str) or "{{" not in value:
         return compact_json(value)
     template = compile_template(value)
-    if template.literals == ["", ""] and _JSON_CALL.match(template.sources[0]):
+    if template.sole and _JSON_CALL.match(template.holes[0].source):
         return value
     return _string(value)
 
@@ -32,9 +33,11 @@ def _string(text: str) -> str:
     if "{{" not in text:
         return compact_json(text)
     template = compile_template(text)
-    first, *rest = (compact_json(each)[1:-1].replace("{{", "\\{{") for each in template.literals)
     filled = (
-        f"{{{{json_escape({source})}}}}{literal}"
-        for source, literal in zip(template.sources, rest, strict=True)
+        f"{{{{json_escape({hole.source})}}}}{_literal(hole.after)}" for hole in template.holes
     )
-    return f'"{first}{"".join(filled)}"'
+    return f'"{_literal(template.first)}{"".join(filled)}"'
+
+
+def _literal(text: str) -> str:
+    return inside_json_string(text).replace("{{", "\\{{")

@@ -1,14 +1,14 @@
 """What a name in a template stands for: a variable, a parameter, a secret or a built-in."""
 
 import time
-from datetime import UTC, datetime
+from functools import lru_cache
 from operator import attrgetter
 from typing import Any, Literal, NamedTuple
 
 from signallab.errors import LabError
-from signallab.templating.generators import uuid
+from signallab.templating.generators import Uuid
 from signallab.templating.scope import Expression, Scope
-from signallab.templating.values import Parts, as_str, follow, structured
+from signallab.templating.values import Parts, as_str, part_of, structured
 from signallab.text import nearest
 
 NAME = r"[A-Za-z_][A-Za-z0-9_]{0,127}"
@@ -17,17 +17,7 @@ RESERVED = frozenset(
     ("vars", "params", "secret", "run", "node", "now", "counter")
     + ("uuid", "random_int", "random_float", "pick")
 )
-BUILT_IN: dict[Parts, Expression] = {
-    ("counter",): attrgetter("counter"),
-    ("run", "id"): attrgetter("run_id"),
-    ("run", "seed"): attrgetter("seed"),
-    ("node", "id"): attrgetter("node_id"),
-    ("now",): lambda _: time.time_ns() // 1_000_000,
-    ("now", "iso"): lambda _: f"{datetime.now(UTC).isoformat(timespec='milliseconds')[:-6]}Z",
-    ("uuid",): uuid,
-}
-#: The parts of `journey`, and the attributes of a scope that hold them.
-JOURNEY_PARTS: dict[Parts, str] = {("user",): "user", ("pass",): "pass_number"}
+JOURNEY_PARTS = (("user",), ("pass",))
 #: The error codes that `default` treats as an absent value.
 ABSENT = frozenset(("name.unknown", "param.unknown", "secret.missing", "template.no_field"))
 
@@ -46,58 +36,62 @@ class Use(NamedTuple):
     key: str | None = None
 
 
-def lookup(use: Use, parts: Parts) -> Expression:
-    """The expression that reads a name, and then these parts of its value."""
-    kind, name = use.kind, use.name
-    may_be_variable = kind in ("name", "vars")
+class Lookup(Expression):
+    """Reads a name, and then these parts of its value."""
 
-    def look_up(scope: Scope) -> Any:
-        if may_be_variable and name in scope.variables:
-            value = scope.variables[name]
-            return follow(value, parts, name) if parts else value
-        texts = scope.secrets if kind == "secret" else scope.params
-        if kind == "vars" or name not in texts:
-            raise unknown_name(use, () if use.optional else (*scope.variables, *scope.params))
-        return follow(structured(texts[name]), parts, name) if parts else texts[name]
+    def __init__(self, use: Use, parts: Parts) -> None:
+        self._use = use
+        self._name = use.name
+        self._parts = parts
+        self._may_be_variable = use.kind in ("name", "vars")
+        self._may_be_text = use.kind != "vars"
+        self._is_secret = use.kind == "secret"
 
-    def look_up_keys(scope: Scope) -> Any:
-        """A faster `look_up` for text keys, which falls back on it if anything is missing."""
-        try:
-            value = scope.variables[name]
-            for key in parts:
-                value = value[key]
-        except (KeyError, TypeError):
-            return look_up(scope)
-        return value
+    def evaluate(self, scope: Scope) -> Any:
+        name = self._name
+        if self._may_be_variable and name in scope.variables:
+            return part_of(scope.variables[name], self._parts, name)
+        texts = scope.secrets if self._is_secret else scope.params
+        if self._may_be_text and name in texts:
+            return part_of(texts[name], self._parts, name)
+        known = () if self._use.optional else (*scope.variables, *scope.params)
+        raise unknown_name(self._use, known)
 
-    # A bare name is often a parameter, for which `look_up_keys` would raise and catch each time.
-    has_only_keys = parts and all(isinstance(part, str) for part in parts)
-    return look_up_keys if may_be_variable and has_only_keys else look_up
+    def is_unset(self, scope: Scope) -> bool:
+        """Whether the name stands for nothing. This costs far less than the error would."""
+        if self._may_be_variable and self._name in scope.variables:
+            return False
+        texts = scope.secrets if self._is_secret else scope.params
+        return not (self._may_be_text and self._name in texts)
 
 
-def journey_part(parts: Parts) -> Expression:
+class JourneyPart(Expression):
     """`journey.user` or `journey.pass`, unless the document has its own `journey`."""
-    own, built_in = lookup(Use("name", "journey"), parts), attrgetter(JOURNEY_PARTS[parts])
 
-    def look_up(scope: Scope) -> Any:
-        if not scope.user or "journey" in scope.variables or "journey" in scope.params:
-            return own(scope)
-        return built_in(scope)
+    def __init__(self, parts: Parts) -> None:
+        self._own = Lookup(Use("name", "journey"), parts)
+        self._is_user = parts == ("user",)
 
-    return look_up
+    def evaluate(self, scope: Scope) -> Any:
+        if not (scope.user and self._own.is_unset(scope)):
+            return self._own.evaluate(scope)
+        return scope.user if self._is_user else scope.pass_number
 
 
-def indexed(whole: Expression, keys: list[Expression], name: str) -> Expression:
+class Indexed(Expression):
     """`name[key]…`, where the keys are computed. A negative position counts from the end."""
 
-    def look_up(scope: Scope) -> Any:
-        value = whole(scope)
-        for key in keys:
-            value = structured(value)
-            value = follow(value, (_part(key(scope), value),), name)
-        return value
+    def __init__(self, whole: Expression, keys: list[Expression], name: str) -> None:
+        self._whole = whole
+        self._keys = keys
+        self._name = name
 
-    return look_up
+    def evaluate(self, scope: Scope) -> Any:
+        value = self._whole.evaluate(scope)
+        for key in self._keys:
+            value = structured(value)
+            value = part_of(value, (_part(key.evaluate(scope), value),), self._name)
+        return value
 
 
 def _part(key: Any, within: Any) -> str | int:
@@ -105,6 +99,54 @@ def _part(key: Any, within: Any) -> str | int:
     text = as_str(key)
     is_position = isinstance(within, list) and len(text) < 19 and text.removeprefix("-").isdecimal()
     return int(text) if is_position else text
+
+
+class Counter(Expression):
+    """`counter`."""
+
+    def evaluate(self, scope: Scope) -> Any:
+        return scope.counter
+
+
+class Now(Expression):
+    """`now`, in Unix milliseconds."""
+
+    def evaluate(self, scope: Scope) -> Any:
+        return scope.now_ms()
+
+
+class IsoNow(Expression):
+    """`now.iso`."""
+
+    def evaluate(self, scope: Scope) -> Any:
+        now_ms = scope.now_ms()
+        return f"{_iso_second(now_ms // 1000)}.{now_ms % 1000:03d}Z"
+
+
+@lru_cache(maxsize=1)
+def _iso_second(unix_time: int) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(unix_time))
+
+
+class Attribute(Expression):
+    """Something that the scope knows of the run or the node."""
+
+    def __init__(self, name: str) -> None:
+        self._read = attrgetter(name)
+
+    def evaluate(self, scope: Scope) -> Any:
+        return self._read(scope)
+
+
+BUILT_IN: dict[Parts, Expression] = {
+    ("counter",): Counter(),
+    ("run", "id"): Attribute("run_id"),
+    ("run", "seed"): Attribute("seed"),
+    ("node", "id"): Attribute("node_id"),
+    ("now",): Now(),
+    ("now", "iso"): IsoNow(),
+    ("uuid",): Uuid(),
+}
 
 
 def unknown_name(use: Use, known: tuple[str, ...]) -> LabError:

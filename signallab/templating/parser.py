@@ -10,7 +10,7 @@ from signallab.errors import LabError
 from signallab.templating import arithmetic, functions, names
 from signallab.templating.names import NAME, Use
 from signallab.templating.scope import Constant, Expression
-from signallab.templating.template import Template
+from signallab.templating.template import Hole, Template
 from signallab.templating.values import Parts
 from signallab.text import cut, nearest
 
@@ -62,7 +62,7 @@ _PART = re.compile(rf"\.([\w-]+)|\[\s*(?:([0-9]{{1,9}})|({_STRING}))\s*\]")
 
 
 class _Parser:
-    """A recursive-descent parser that builds each expression's closure as it reads."""
+    """A recursive-descent parser that builds each expression's tree as it reads."""
 
     def __init__(self, text: str) -> None:
         self._text = text
@@ -75,21 +75,23 @@ class _Parser:
 
     def template(self) -> Template:
         literals: list[list[str]] = [[]]
-        expressions: list[Expression] = []
-        sources: list[str] = []
+        holes: list[tuple[Expression, str, list[Use]]] = []
         while opening := _OPEN.search(self._text, self._at):
             literals[-1].append(self._text[self._at : opening.start()])
             self._opened, self._at = opening.span()
             if opening[0] == "{{":
-                expressions.append(self._sum(0))
-                sources.append(self._text[opening.end() : self._at].strip())
+                self._uses = []
+                expression = self._sum(0)
+                holes.append((expression, self._text[opening.end() : self._at].strip(), self._uses))
                 self.expect(_CLOSE)
                 literals.append([])
             else:
                 literals[-1].append("{{")
         literals[-1].append(self._text[self._at :])
-        uses = list(dict.fromkeys(self._uses))
-        return Template(["".join(each) for each in literals], expressions, sources, uses)
+        first, *rest = map("".join, literals)
+        return Template(
+            first, [Hole(*each, after) for each, after in zip(holes, rest, strict=True)]
+        )
 
     def parts(self) -> Parts:
         parts: list[str | int] = []
@@ -140,7 +142,7 @@ class _Parser:
         first, rest = operand(depth), []
         while sign := self._take(signs):
             rest.append((sign, operand(depth)))
-        return arithmetic.chain(first, rest, self._read_so_far()) if rest else first
+        return arithmetic.Chain(first, rest, self._read_so_far()) if rest else first
 
     def _operand(self, depth: int) -> Expression:
         if depth > MAX_NESTING:
@@ -156,7 +158,7 @@ class _Parser:
             return Constant(float(number) if "." in number else int(number))
         if self._take(_MINUS):
             negated = [("-", self._operand(depth + 1))]
-            return arithmetic.chain(Constant(0), negated, self._read_so_far())
+            return arithmetic.Chain(Constant(0), negated, self._read_so_far())
         self.expect(_LEFT)
         inner = self._sum(depth + 1)
         self.expect(_RIGHT)
@@ -205,7 +207,7 @@ class _Parser:
             keys.append(self._sum(depth + 1))
             self.expect(_INDEX_END)
             keys += map(Constant, self.parts())
-        return names.indexed(whole, keys, name) if keys else whole
+        return names.Indexed(whole, keys, name) if keys else whole
 
     def _reference(self, name: str, parts: Parts) -> Expression:
         built_in = names.BUILT_IN.get((name, *parts))
@@ -214,7 +216,7 @@ class _Parser:
             return built_in
         if name == "journey" and parts in names.JOURNEY_PARTS:
             self._uses.append(Use("journey", name, self._optional))
-            return names.journey_part(parts)
+            return names.JourneyPart(parts)
         kind: Any = "name"
         if name in ("vars", "params", "secret") and parts:
             kind, name, parts = name, str(parts[0]), parts[1:]
@@ -224,4 +226,4 @@ class _Parser:
             raise LabError("secret.name_invalid", name=cut(name, 60))
         use = Use(kind, name, self._optional, str(parts[0]) if parts else None)
         self._uses.append(use)
-        return names.lookup(use, parts)
+        return names.Lookup(use, parts)

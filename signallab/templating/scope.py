@@ -1,39 +1,26 @@
 """What a template can read, and the seeded random numbers that it draws."""
 
 import hashlib
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from time import time_ns
 from typing import Any
 
-ALL_BITS = 2**64 - 1
-#: SplitMix64's step.
+_ALL_BITS = 0xFFFFFFFFFFFFFFFF
+#: SplitMix64's step and multipliers.
 _GOLDEN = 0x9E3779B97F4A7C15
+_FIRST_MIX = 0xBF58476D1CE4E5B9
+_SECOND_MIX = 0x94D049BB133111EB
 #: A node's executions are one step apart, so the draws within one take a far longer stride.
-_NODE_STRIDE = _GOLDEN << 44 & ALL_BITS
+_NODE_STRIDE = _GOLDEN << 44 & _ALL_BITS
 _NO_SECRETS: Mapping[str, str] = {}
 
 
 class Scope:
     """What a template can see. A node has a scope for each execution, and a journey for each user.
 
-    A user's scope has the journey's `node_id` at first, and `begin_pass` starts each pass. Whoever
-    runs a step then sets `node_id` and `counter`, which leaves the user's random stream alone.
+    A user's scope has the journey's `node_id` at first, and `begin_pass` starts each pass. Each
+    step then calls `begin_step`, which leaves the user's random stream alone.
     """
-
-    __slots__ = (
-        "_stride",
-        "counter",
-        "due_s",
-        "key",
-        "node_id",
-        "params",
-        "pass_number",
-        "position",
-        "run_id",
-        "secrets",
-        "seed",
-        "user",
-        "variables",
-    )
 
     def __init__(
         self,
@@ -68,46 +55,70 @@ class Scope:
         """Start an execution of a node. Its draws depend on seed, node and counter alone."""
         self.counter = counter
         #: Where the stream stands. Setting it back to an earlier value repeats the draws.
-        self.position: int | None = self.key + counter * _GOLDEN
+        self.position = self.key + counter * _GOLDEN & _ALL_BITS
         self._stride = _NODE_STRIDE
+        self._now_ms = 0
 
     def begin_pass(self, number: int) -> None:
         """Start a user's pass. Its draws depend on seed, journey, user and pass alone."""
         self.pass_number = number
-        self.position = None  # Many passes draw nothing, so the first draw works it out.
+        self.position = random_bits(self.key, number)
         self._stride = _GOLDEN
 
+    def begin_step(self, node_id: str, counter: int) -> None:
+        """Start a step of a pass."""
+        self.node_id = node_id
+        self.counter = counter
+        self._now_ms = 0
+
+    def now_ms(self) -> int:
+        """The Unix time. It stands still until the next send, so a signature covers its header."""
+        if not self._now_ms:
+            self._now_ms = time_ns() // 1_000_000
+        return self._now_ms
+
+    def let_time_pass(self) -> None:
+        """Have `now_ms` read the clock again, as for the next piece of a stream."""
+        self._now_ms = 0
+
     def draw(self) -> int:
-        """The next 64 random bits. This is `random_bits` written out, as it is a hot path."""
-        position = self.position
-        if position is None:
-            position = random_bits(self.key, self.pass_number)
-        self.position = bits = position + self._stride & ALL_BITS
-        bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9 & ALL_BITS
-        bits = (bits ^ bits >> 27) * 0x94D049BB133111EB & ALL_BITS
-        return bits ^ bits >> 31
+        """The next 64 random bits."""
+        self.position = self.position + self._stride & _ALL_BITS
+        return random_bits(self.position, 0)
+
+    def fork(self) -> "Scope":
+        """A copy that goes on from here by itself, with variables of its own."""
+        own = Scope(self.params, variables=dict(self.variables), secrets=self.secrets)
+        own.run_id, own.seed, own.node_id = self.run_id, self.seed, self.node_id
+        own.user, own.pass_number, own.counter = self.user, self.pass_number, self.counter
+        own.due_s, own.key = self.due_s, self.key
+        own.position, own._stride = self.position, self._stride
+        return own
 
 
-Expression = Callable[[Scope], Any]
+class Expression:
+    """A node of a template's tree."""
+
+    def evaluate(self, scope: Scope) -> Any:
+        """Its value, or a LabError."""
+        raise NotImplementedError
 
 
-class Constant:
-    """An expression that is a literal, so that its value is known before rendering."""
-
-    __slots__ = ("value",)
+class Constant(Expression):
+    """A literal, whose value is known before rendering."""
 
     def __init__(self, value: Any) -> None:
         self.value = value
 
-    def __call__(self, _: Scope) -> Any:
+    def evaluate(self, scope: Scope) -> Any:
         return self.value
 
 
 def random_bits(key: int, position: int) -> int:
     """The 64 bits at any position of the SplitMix64 stream that `key` seeds."""
-    bits = key + position * _GOLDEN & ALL_BITS
-    bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9 & ALL_BITS
-    bits = (bits ^ bits >> 27) * 0x94D049BB133111EB & ALL_BITS
+    bits = key + position * _GOLDEN & _ALL_BITS
+    bits = (bits ^ bits >> 30) * _FIRST_MIX & _ALL_BITS
+    bits = (bits ^ bits >> 27) * _SECOND_MIX & _ALL_BITS
     return bits ^ bits >> 31
 
 

@@ -10,21 +10,29 @@ from signallab.errors import LabError
 from signallab.text import as_text, cut, nearest
 
 MAX_RENDERED = 32 * 2**20
+_ABSENT = object()
 
 #: The path to a part of a value: keys, and positions in lists.
 Parts = tuple[str | int, ...]
 
 
+class PartOfText(LabError):
+    """A part was asked of text that is not JSON. `default` does not stand in for that, or a check
+    of an error page could never fail."""
+
+
 def as_str(value: Any) -> str:
     """A value as it goes into text."""
+    if type(value) is str:
+        return value
+    if type(value) is int:
+        return f"{value}"
     return value.decode(errors="replace") if type(value) is bytes else as_text(value)
 
 
 def as_bytes(value: Any) -> bytes:
     """A value as it goes on the wire: bytes as they are, and anything else as its text."""
-    if type(value) is str:
-        return value.encode()
-    return value if type(value) is bytes else as_text(value).encode()
+    return value if type(value) is bytes else as_str(value).encode()
 
 
 def bounded(text: str) -> str:
@@ -37,16 +45,34 @@ def bounded(text: str) -> str:
 def follow(value: Any, parts: Parts, name: str) -> Any:
     """Return the part of `value` at the end of the path. `name` is for the error."""
     for part in parts:
-        if isinstance(value, dict) and str(part) in value:
-            value = value[str(part)]
-        elif isinstance(value, list) and isinstance(part, int) and -len(value) <= part < len(value):
-            value = value[part]
-        else:
-            keys = [cut(key, 40) for key in islice(value, 20)] if isinstance(value, dict) else []
-            shown = cut(part, 60) if isinstance(part, str) else part
-            near = nearest(str(part), keys)
-            raise LabError("template.no_field", name=name, part=shown, keys=keys, **near)
+        value = _member(value, part, name)
     return value
+
+
+def part_of(value: Any, parts: Parts, name: str) -> Any:
+    """As `follow`, for a template, which reads JSON text as JSON. A hot path."""
+    for part in parts:
+        value = structured(value)
+        if type(value) is str and value:
+            raise PartOfText("template.no_field", name=name, part=_shown(part), detail=cut(value))
+        value = _member(value, part, name)
+    return value
+
+
+def _member(value: Any, part: str | int, name: str) -> Any:
+    if isinstance(value, dict):
+        found = value.get(part if type(part) is str else str(part), _ABSENT)
+        if found is not _ABSENT:
+            return found
+    elif isinstance(value, list) and isinstance(part, int) and -len(value) <= part < len(value):
+        return value[part]
+    keys = [cut(key, 40) for key in islice(value, 20)] if isinstance(value, dict) else []
+    near = nearest(str(part), keys)
+    raise LabError("template.no_field", name=name, part=_shown(part), keys=keys, **near)
+
+
+def _shown(part: str | int) -> str | int:
+    return cut(part, 60) if isinstance(part, str) else part
 
 
 def structured(value: Any) -> Any:

@@ -1,13 +1,11 @@
-"""HTTP answers, sound and broken, and what a load's channel makes of them, compiled or not."""
+"""HTTP answers, sound and broken, and what the parser makes of them."""
 
 import random
-from collections.abc import Callable, Sequence
-from typing import Any
+from typing import NamedTuple
 
-from workers.load.answers import Answer, BodySink
-from workers.load.drivers.http.channel import Http1Channel
-
-Feed = Callable[[Http1Channel, bytes], object]
+from workers.engine.answers import BodySink
+from workers.engine.channel import Waiter
+from workers.protocols.http.http1 import Malformed, ResponseParser
 
 _FIRST_LINES = [b"HTTP/1.1 200 OK"] * 6 + [
     *(b"HTTP/1.1 %d Said" % status for status in (101, 103, 201, 204, 205, 302, 304, 404, 999)),
@@ -20,13 +18,16 @@ _HEADERS = [b"X-Request-Id: 7f3a", b"Date: Sat, 26 Dec 2026 10:00:00 GMT", b"X-E
     *(b"Content-Length: 2", b"Content-Length:\t2", b"Content-Length: 2 ", b"Content-Length: +2"),
     *(b"X-Space : 1", b": nameless", b"X-Text: caf\xc3\xa9\t."),
 ]
+_CHUNKED = [b"2\r\nok\r\n0\r\n\r\n", b"1;a=b\r\no\r\nA \nk123456789\n0\r\nX-Sum: 1\r\n\r\n"]
 
 
 def some_answer(chance: random.Random) -> bytes:
     """About one in four is ordinary. The others are odd in a header, or damaged anywhere."""
-    body = chance.choice([b"", b"ok", b"2\r\nok\r\n0\r\n\r\n", b"HTTP/1.1 200 OK\r\n\r\n"])
+    body = chance.choice([b"", b"ok", b"HTTP/1.1 200 OK\r\n\r\n", *_CHUNKED])
     headers = chance.choices(_HEADERS, k=chance.randrange(4))
-    if chance.random() < 0.9:
+    if body in _CHUNKED:
+        headers.append(b"Transfer-Encoding: chunked")
+    elif chance.random() < 0.9:
         headers.insert(chance.randrange(len(headers) + 1), b"Content-Length: %d" % len(body))
     data = bytearray(b"\r\n".join((chance.choice(_FIRST_LINES), *headers, b"", body)))
     for _ in range(chance.choice([0, 0, 1, 1, 3])):
@@ -38,39 +39,30 @@ def some_answer(chance: random.Random) -> bytes:
     return bytes(data)
 
 
-class _Peer:
-    """Stands for all that a channel talks to: its transport, its recorder and its waiter."""
+class Parsed(NamedTuple):
+    """`status` is a number, or the name of the failure."""
 
-    def __init__(self) -> None:
-        self.seen: list[Any] = []
-        self.resume: Callable[[Any], object] = self._answered
-        self.write = self.close = self.abort = lambda *_: None
-        self.is_closing = lambda: False
+    status: int | str
+    body: bytes = b""
+    headers: tuple | list = ()
+    cookies: tuple | list = ()
+    keeps_alive: bool = False
 
-    def unsolicited(self, *, is_ambiguous: bool) -> None:
-        self.seen.append("unsolicited")
 
-    def body_sink(self, answer: Answer) -> BodySink:
+class _Reader(Waiter):
+    def body_sink(self, answer):
         return BodySink(1024)
 
-    def _answered(self, answer: Answer) -> None:
-        cookies = [value for name, value in answer.headers() if name.lower() == b"set-cookie"]
-        kept = cookies if answer.notable else []
-        self.seen.append((answer.outcome, answer.body, answer.size, answer.headers(), kept))
 
-
-def outcomes(feed: Feed, reads: Sequence[bytes], request: bytes = b"GET / ") -> list[Any]:
-    """All that happens when these reads answer a request, and a plain answer follows another."""
-    peer: Any = _Peer()
-    channel = Http1Channel(peer, "target", notes_cookies=True, reuse=True)
-    channel.connection_made(peer)
-    channel.send(request, peer)
-    for data in (*reads, None):
-        if not channel.is_open:
-            break
-        if data is None and channel.waiter is None:
-            channel.send(b"GET / ", peer)
-            channel.data_received(b"HTTP/1.1 200 OK\r\nContent-Length: 1\r\n\r\n!")
-        elif data:
-            feed(channel, data)
-    return [*peer.seen, channel.is_open]
+def parsed(reads, has_body=True):
+    """What comes of these reads, after which the server closes the connection."""
+    parser = ResponseParser()
+    parser.begin(_Reader(), has_body)
+    try:
+        if not (any(map(parser.feed, reads)) or parser.end()):
+            return Parsed("reset")
+    except Malformed:
+        return Parsed("failed")
+    answer = parser.answer
+    cookies = answer.header_values(b"set-cookie") if answer.sets_cookie else []
+    return Parsed(answer.outcome, answer.body, answer.headers(), cookies, parser.keeps_alive)

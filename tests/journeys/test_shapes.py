@@ -98,6 +98,16 @@ def test_a_retry_names_its_statuses_and_each_attempt_is_a_request(engine, shop):
     assert (load.statuses, load.journeys.completed) == ({"200": 1, "503": 2}, 1)
 
 
+@pytest.mark.parametrize("under_load", [False, True])
+def test_a_retry_repeats_the_values_that_its_first_attempt_drew(engine, shop, under_load):
+    step = get(shop, "a", "{{uuid}}?status=503")
+    step["retry"] = {"attempts": 3, "delay_ms": 0, "statuses": [503]}
+    load = {"load": {"profile": users(1), "count": 1}} if under_load else {}
+    engine.run({"type": "journey", "steps": [step], **load})
+    paths = [path for _, path, *_ in shop.seen]
+    assert paths == paths[:1] * 3
+
+
 def test_a_failing_login_is_no_busy_loop(engine, shop):
     wrong = {"rows": [{"name": "ann", "password": "guess"}]}
     result = engine.run(shopping(shop.url, wrong, load={"profile": users(2, 1000)}))

@@ -21,8 +21,8 @@ from workers.emulators.osc import OscRule, osc_line, osc_renderer, requests_in, 
 from workers.emulators.payloads import PayloadRule, payload_renderer, show_payloads
 from workers.emulators.rules import Render, ReplyRule, Setting, consult
 from workers.emulators.service import Service
-from workers.protocols import udp
-from workers.protocols.network import resolve, transport_error, transport_errors
+from workers.network.routes import resolve, transport_error, transport_errors
+from workers.protocols.udp import sockets as udp
 
 Peer = tuple[Any, ...]
 

@@ -1,6 +1,7 @@
 """A rule's `then`: the messages and webhooks that follow its reply."""
 
 import asyncio
+from contextlib import aclosing
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
@@ -10,13 +11,17 @@ from signallab.errors import LabError
 from signallab.problems import Problem, problem
 from signallab.protocols.http.request import Request
 from signallab.results.services import Outcome
+from signallab.runtime.clock import ms_since
 from signallab.runtime.tasks import Tasks
+from signallab.settings.engine import EngineOptions
 from workers.emulators.content_types import type_of
 from workers.emulators.exchanges import RawExchange, line
+from workers.emulators.outbound import Outbound
 from workers.emulators.rules import Planned
 from workers.emulators.timing import TIMER_STEP_S, sleep_until
-from workers.protocols.http.client import exchange
-from workers.protocols.http.connections import Connections
+from workers.network.routes import after_redirect, transport_errors
+from workers.protocols.http.plan import prepare
+from workers.protocols.http.requests import REDIRECTS, redirected
 
 if TYPE_CHECKING:
     from workers.emulators.service import Service
@@ -81,19 +86,17 @@ class FollowUps:
             self._end(outcome, None if is_sent else problem("emulator.client_gone"))
 
     async def _call(self, call: Callback, outcome: Outcome) -> None:
-        try:
-            async with self._calls:
-                # Nothing is kept from one call to the next, as clients may choose their URLs.
-                connections = Connections(self._service.job.options)
-                response = await exchange(_request(call), connections, None)
-        except LabError as error:
-            self._end(outcome, error.problem)
-            return
-        outcome.status, outcome.ms = response.status or None, response.latency_ms
-        if response.status >= 400:
-            self._end(outcome, problem("emulator.callback_refused", status=response.status))
-        else:
-            self._end(outcome, response.problem)
+        async with self._calls:
+            began = perf_counter()
+            try:
+                outcome.status = status = await _status_of(call, self._service.job.options)
+                error = (
+                    problem("emulator.callback_refused", status=status) if status >= 400 else None
+                )
+            except LabError as failure:
+                error = failure.problem
+            outcome.ms = ms_since(began)
+        self._end(outcome, error)
 
     def _end(self, outcome: Outcome, error: Problem | None) -> None:
         outcome.pending, outcome.error = False, error
@@ -114,6 +117,29 @@ def _size(action: Any) -> int:
     return len(action) if isinstance(action, bytes) else len(getattr(action, "payload", b""))
 
 
+async def _status_of(call: Callback, options: EngineOptions) -> int:
+    """Nothing is kept from one call to the next, as clients may choose their URLs."""
+    request = prepare(_request(call))
+    first = request.origin.address
+    with transport_errors(first):
+        async with asyncio.timeout(call.timeout_ms / 1000):
+            while True:
+                tls, _ = after_redirect(call.tls, "", first, request.origin.address)
+                async with (
+                    Outbound(request.origin, tls, options) as server,
+                    aclosing(await server.send(request)) as answer,
+                ):
+                    with server.errors():
+                        async for _piece in answer.aiter_raw():
+                            pass
+                location = {name.lower(): each for name, each in answer.headers.raw}.get(
+                    b"location"
+                )
+                if answer.status_code not in REDIRECTS or not location:
+                    return answer.status_code
+                request = redirected(request, answer.status_code, location)
+
+
 def _request(call: Callback) -> Request:
     """What a client sent may be in any field, so each is checked again."""
     field_rules.http_url(call.url, None)
@@ -128,7 +154,5 @@ def _request(call: Callback) -> Request:
         url=call.url,
         headers=headers,
         body=call.body,
-        timeout_ms=call.timeout_ms,
-        tls=call.tls,
         reuse=False,
     )

@@ -13,7 +13,8 @@ from signallab.templating import Scope, compile_template
 from signallab.templating.matching import osc_matcher
 from workers.emulators.exchanges import RawExchange, WordedExchange, line, payload_line
 from workers.emulators.rules import ReplyRule, Setting
-from workers.protocols import osc, payloads
+from workers.protocols import payloads
+from workers.protocols.osc import packets as osc
 
 #: A message, or the raw bytes if they are not OSC; its sender; and its pattern, if it had one.
 Request = tuple[Any, ...]

@@ -12,8 +12,8 @@ from workers.emulators.dialogues import Dialogue, DialogueService
 from workers.emulators.exchanges import RawExchange, WordedExchange
 from workers.emulators.osc import OscRule, osc_line, osc_renderer, requests_in, show_osc
 from workers.emulators.rules import Render, Setting
-from workers.protocols.osc import largest_packet
-from workers.protocols.osc_tcp import Framing
+from workers.protocols.osc.packets import largest_packet
+from workers.protocols.osc.tcp import Framing
 from workers.runtime import JobContext
 
 

@@ -151,7 +151,7 @@ def _compile_action(entry: FollowUp, setting: Setting) -> Render:
     if entry.http is None:
         return setting.renderer(entry.send)  # type: ignore[attr-defined]
     call = entry.http
-    url = compile_template(call.url)
+    url = compile_template(call.url).as_url()
     headers = [(compile_template(name), compile_template(value)) for name, value in call.headers]
     body = None if call.body is None else compile_template(call.body)
     return lambda scope: Callback(

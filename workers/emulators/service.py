@@ -40,7 +40,7 @@ from workers.emulators.rules import Render, Rule, Setting
 from workers.emulators.tickers import Ticker, tickers_of
 from workers.emulators.timing import TIMER_STEP_S
 from workers.emulators.watches import Watches
-from workers.protocols.network import bound_socket
+from workers.network.routes import bound_socket
 from workers.runtime import JobContext
 
 MAX_DELAYED = 1024

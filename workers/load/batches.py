@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from workers.load.answers import SENT, Answer
-from workers.load.driver import Batcher, Driver, Outgoing
+from workers.engine.answers import Answer
+from workers.engine.context import ShardContext
+from workers.engine.driver import Batcher, Driver
+from workers.engine.outcomes import SENT
+from workers.engine.user import Outgoing, User
+from workers.load.recorder import Recorder
 from workers.load.sender import TURN_S, Sender
-from workers.load.setting import Setting
-from workers.load.user import User
 
 _BATCH = 128
 #: How long to wait for a receiver that is not reading.
@@ -21,20 +23,21 @@ _FULL_S = 0.001
 class Batches(Sender):
     """Builds the messages that are due, and gives them to the protocol's batcher."""
 
-    def __init__(self, setting: Setting, driver: Driver[Any], batcher: Batcher) -> None:
-        super().__init__(setting, [driver])
+    def __init__(
+        self, context: ShardContext, recorder: Recorder, driver: Driver, batcher: Batcher
+    ) -> None:
+        super().__init__(context, recorder, [driver])
         self._driver = driver
         self._batcher = batcher
-        self._series = setting.recorder.series(driver.node.id, is_timed=False)
-        self._scope = setting.scope()
-        self._build = driver.message_builder(User(1, self._scope))
+        self._series = recorder.series(driver.node.id, is_timed=False)
+        self._user = User(1, context.scope())
 
     async def open(self) -> None:
-        load = self.setting.plan.load
+        load = self.context.plan.load
         slots = load.slots if load.concurrency != "auto" else 32
         if not load.profile.is_closed:
             slots = min(slots, load.profile.planned)
-        await self._batcher.open(max(self.share_of(slots), 1))
+        await self._batcher.open(max(self.context.share_of(slots), 1))
 
     def tick(self, now: float) -> float:
         """A hot path."""
@@ -70,11 +73,11 @@ class Batches(Sender):
         self._series.samples += samples.tobytes()
 
     def _built(self, dues: list[float], counters: range) -> list[Any]:
-        scope, build, start, messages = self._scope, self._build, self.recorder.start, []
+        user, driver, start, messages = self._user, self._driver, self.recorder.start, []
         for due, counter in zip(dues, counters, strict=True):
-            scope.begin(counter)
-            scope.due_s = due - start
-            messages.append(build(scope))
+            user.scope.begin(counter)
+            user.scope.due_s = due - start
+            messages.append(driver.build_message(user))
         return messages
 
     def _note_failures(self, messages: Sequence[Any], outcomes: list[int], now: float) -> None:

@@ -20,7 +20,8 @@ from signallab.load.histogram import shown
 from signallab.problems import Problem
 from signallab.results.loads import Failure, Sample, SlowRequest
 from signallab.text import cut
-from workers.load.answers import Answer, name_of
+from workers.engine.answers import Answer
+from workers.engine.outcomes import name_of
 
 #: A shard keeps more samples than are shown, so that merging them has a choice.
 _KEPT_SAMPLES = 3 * MAX_SAMPLES

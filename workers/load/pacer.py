@@ -5,32 +5,36 @@ from collections.abc import Iterator
 
 from signallab.load.schedule import Moments, moments
 from signallab.templating import derive_seed
+from workers.engine.context import ShardContext
 from workers.load.queue import MAX_WAIT_S, Queue
-from workers.load.setting import Setting
-from workers.load.user import User
+from workers.load.recorder import Recorder
 
 
 class Pacer:
     """Hands out one shard's share. Shard k of n has the counters k + 1, k + 1 + n and so on."""
 
-    def __init__(self, setting: Setting) -> None:
-        self._setting = setting
-        self._recorder = setting.recorder
-        plan = setting.plan
+    def __init__(self, context: ShardContext, recorder: Recorder) -> None:
+        self._context = context
+        self._recorder = recorder
+        plan = context.plan
         #: None for a closed shape, which goes on until `end`.
         self.queue: Queue | None = None
-        #: When the last one may begin.
+        #: When the first one may begin, and the last.
+        self.start = 0.0
         self.end = -math.inf
         #: In a closed shape: the next counter, the last one, and the highest user number at work.
-        self.counter = plan.first_counter + setting.number
+        self.counter = plan.first_counter + context.shard
         self.last_counter = plan.first_counter + (plan.load.count or math.inf) - 1
         self.last_user = plan.load.slots
         self.stride = plan.shards
+        #: When the one that `take` gave last was due, and its counter.
+        self.taken_due = 0.0
+        self.taken_counter = 0
 
     def begin(self, start: float) -> None:
-        plan, number = self._setting.plan, self._setting.number
+        plan, number = self._context.plan, self._context.shard
         profile = plan.load.profile
-        self.end = start + profile.length_ms / 1000
+        self.start, self.end = start, start + profile.length_ms / 1000
         if not profile.is_closed:
             seed = derive_seed(plan.seed, plan.node.id, "arrivals")
             if plan.load.count:
@@ -39,13 +43,13 @@ class Pacer:
             own = _first(chunks, len(range(number, plan.load.count or 2**62, plan.shards)))
             self.queue = Queue(own, start, self.counter, self.stride, self._recorder.miss)
 
-    def take(self, user: User, now: float) -> bool:
+    def take(self, user_number: int, now: float) -> bool:
         """Give the user the next one, if that is due. This is a hot path."""
         queue = self.queue
         if queue is None:
-            if now >= self.end or self.counter > self.last_counter or user.number > self.last_user:
+            if now >= self.end or self.counter > self.last_counter or user_number > self.last_user:
                 return False
-            user.due, user.counter = now, self.counter
+            self.taken_due, self.taken_counter = now, self.counter
             self.counter += self.stride
             return True
         due = queue.dues[queue.at]
@@ -55,7 +59,7 @@ class Pacer:
             self._recorder.slot_came_free(now)
         if due > now:
             return False
-        user.due, user.counter = due, queue.first + queue.at * queue.stride
+        self.taken_due, self.taken_counter = due, queue.first + queue.at * queue.stride
         queue.at += 1
         return True
 

@@ -1,18 +1,20 @@
 """All of one shard's numbers, and the snapshots that report them."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 import numpy as np
 
 from signallab.commands.loads import LoadPlan
-from signallab.commands.snapshots import Published, Silence, Snapshot
+from signallab.commands.snapshots import Silence, Snapshot
 from signallab.load.flow import Flow
 from signallab.load.histogram import Histogram
 from signallab.load.tally import Tally
 from signallab.load.timeline import Period
 from signallab.problems import Problem
+from signallab.runtime import accelerator
+from workers.engine.observer import Observer
 from workers.load.evidence import Evidence
 from workers.load.missed import MissedRequests
 from workers.load.series import BATCH_BYTES, Batch, Floats, Series, by_second
@@ -22,14 +24,14 @@ LATE_S = 0.02
 _MEASURES_PER_BATCH = 1024
 
 
-class Recorder:
+class Recorder(Observer):
     """Collects all that one shard measures, and makes its snapshots.
 
     Times given to it are by `perf_counter`.
     """
 
     def __init__(self, plan: LoadPlan) -> None:
-        self.start = 0.0
+        super().__init__()
         #: What belongs to no step. `Tally` lists the names.
         self.tally = Tally()
         self.steps: dict[str, Series] = {}
@@ -37,8 +39,6 @@ class Recorder:
         self.evidence = Evidence(names_steps=plan.is_journey)
         self.answered_at = 0.0
         self.longest_silence = Silence()
-        self.accelerated = False
-        self.published: Published | None = None
         #: Requests that were due before this many seconds met a target that had nothing to do.
         self.unloaded_until_s = 0.0
         #: Requests late and missed, which the shard has yet to find the reason for.
@@ -54,28 +54,19 @@ class Recorder:
         self._warnings: dict[str, Problem] = {}
 
     def series(self, step: str, *, is_timed: bool) -> Series:
-        self.steps[step] = Series(step, is_timed=is_timed)
+        if step not in self.steps:
+            self.steps[step] = Series(step, is_timed=is_timed)
         return self.steps[step]
 
     def warn(self, warning: Problem) -> None:
         """The first of each code is kept."""
         self._warnings.setdefault(warning.code, warning)
 
-    def measure(self, name: str, seconds: float) -> None:
-        """Add a time to the histogram with this name."""
-        self.times(name).append(seconds)
+    def counts(self, step: str | None = None) -> Counter[str]:
+        return (self.steps[step].tally if step else self.tally).counts
 
     def times(self, name: str, step: str | None = None) -> list[float]:
-        """The buffer of seconds for a histogram of the load or of a step. Callers may keep it."""
         return self._measures[name, step]
-
-    def connected(self, seconds: float) -> None:
-        self.tally.counts["connections"] += 1
-        self.measure("connect", seconds)
-
-    def unsolicited(self, *, is_ambiguous: bool) -> None:
-        """A message answered no request. It is ambiguous if it would have passed for an answer."""
-        self.tally.counts.update(unsolicited=1, ambiguous=is_ambiguous)
 
     def users(self, second: int, count: int) -> None:
         self._periods[second].users = count
@@ -141,7 +132,7 @@ class Recorder:
             failures=self.evidence.failures(),
             slowest=self.evidence.slowest(),
             warnings=list(self._warnings.values()),
-            accelerated=self.accelerated,
+            accelerated=accelerator.is_used(),
             published=self.published,
         )
 

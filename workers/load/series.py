@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from signallab.load.tally import Tally
 from signallab.load.timeline import Period
-from workers.load.answers import FAILED, OUTCOME_LIMIT, SENT, is_answer, name_of
+from workers.engine.outcomes import FAILED, OUTCOME_LIMIT, SENT, is_answer, name_of
 
 #: When a request was due, was sent, got its first byte (or 0) and ended, by `perf_counter`; its
 #: outcome, which is negative if it failed; and the size of its answer.

@@ -9,17 +9,16 @@ from time import perf_counter
 from signallab.commands.loads import LoadPlan
 from signallab.commands.snapshots import Snapshot
 from signallab.errors import LabError, located
-from signallab.experiments.nodes import Journey
 from signallab.problems import unexpected
 from signallab.settings.engine import EngineOptions
 from workers.alarm import Alarm
+from workers.engine.context import ShardContext
 from workers.load.batches import Batches
-from workers.load.blame import Blame
-from workers.load.crowd import Crowd
-from workers.load.drivers import driver_for
+from workers.load.bottleneck import Bottleneck
+from workers.load.pool import UserPool
+from workers.load.program import LoadCompiler
+from workers.load.recorder import Recorder
 from workers.load.sender import Sender
-from workers.load.setting import Setting
-from workers.load.steps.flow import Program
 
 #: Requests that are due closer together than this leave together.
 _SHORTEST_SLEEP_S = 0.00012
@@ -43,34 +42,30 @@ class Shard:
         self._plan = plan
         self._number = number
         self._report = report
-        self._setting = Setting(plan, number, options)
-        self._recorder = self._setting.recorder
-        self._sleepers = self._setting.sleepers
+        self._recorder = Recorder(plan)
+        self._context = ShardContext(plan, number, options, self._recorder)
+        self._sleepers = self._context.sleepers
         self._ended: asyncio.Future[LabError | None] = asyncio.get_running_loop().create_future()
         self._sender: Sender | None = None
         self._finished = False
         self._next_flush = 0.0
         self._alarm = Alarm(self._tick, _SHORTEST_SLEEP_S)
-        self._setting.closers.append(self._alarm.close)
+        self._context.closers.append(self._alarm.close)
 
     async def prepare(self) -> None:
         """Check the targets against the fence, and connect."""
-        setting, node = self._setting, self._plan.node
-        program = Program(node, setting) if isinstance(node, Journey) else None
-        drivers = list(program.drivers.values()) if program else [driver_for(node, setting)]
+        context, recorder = self._context, self._recorder
+        compiler = LoadCompiler(context, recorder)
+        drivers = list(compiler.drivers.values())
         for driver in drivers:
-            with located(driver.node.id if program else None):
-                driver.ready()
-                if driver.endpoint:
-                    with located(field=driver.endpoint.field):
-                        await driver.endpoint.prepare()
-        batcher = None if program else drivers[0].batcher()
-        if program:
-            program.compile()
+            if driver.endpoint:
+                with located(driver.node.id, driver.endpoint.field):
+                    await driver.endpoint.prepare()
+        batcher = drivers[0].batcher() if context.is_plain_load else None
         if batcher:
-            self._sender = Batches(setting, drivers[0], batcher)
+            self._sender = Batches(context, recorder, drivers[0], batcher)
         else:
-            self._sender = Crowd(setting, drivers, program, self._fail)
+            self._sender = UserPool(context, recorder, compiler, self._fail)
         await self._sender.open()
 
     async def run(self, start_at: float) -> tuple[Snapshot, LabError | None]:
@@ -79,7 +74,7 @@ class Shard:
         assert sender
         start = self._recorder.start = perf_counter() + start_at - time.time()
         sender.begin(start)
-        self._blame = Blame(self._recorder, sender, start)
+        self._bottleneck = Bottleneck(self._recorder, sender, start)
         self._next_report = start + self._plan.report_s
         self._cpu_before = time.thread_time()
         self._sleepers.look_at = self._wake_at
@@ -100,9 +95,7 @@ class Shard:
         self._end(None)
         if self._sender:
             self._sender.close()
-        self._setting.tasks.cancel()
-        while self._setting.closers:
-            self._setting.closers.pop()()
+        self._context.close()
 
     def _fail(self, error: Exception) -> None:
         self._end(error if isinstance(error, LabError) else LabError(unexpected(error)))
@@ -134,7 +127,7 @@ class Shard:
         # Bookkeeping comes after sending, so that it makes no request late.
         if now >= self._next_flush:
             self._keep_books(now)
-        self._blame.took(max(overslept_s, perf_counter() - now))
+        self._bottleneck.took(max(overslept_s, perf_counter() - now))
         if not self._ended.done():
             self._wake_at(
                 min(sender.pacer.end if wanted == math.inf else wanted, self._next_report)
@@ -148,7 +141,7 @@ class Shard:
             self._report(self._snapshot(now, time.thread_time() - self._cpu_before))
         else:
             self._recorder.flush()
-            self._blame.look(now)
+            self._bottleneck.look(now)
 
     def _wake_at(self, moment: float) -> None:
         now = perf_counter()
@@ -162,7 +155,7 @@ class Shard:
         sender = self._sender
         assert sender
         self._recorder.flush(everything=True)
-        self._blame.settle(now)
+        self._bottleneck.settle(now)
         return self._recorder.snapshot(
             self._number, now, cpu_s, sender.pacer.end, sender.in_flight()
         )

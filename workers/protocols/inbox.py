@@ -3,18 +3,18 @@
 import asyncio
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from signallab.errors import LabError
 from signallab.problems import Problem, problem
-from signallab.protocols.osc.parts import ArgTest
 from signallab.runtime.tasks import Tasks
 from signallab.templating.matching import Mode, payload_matcher
 from signallab.text import as_text, cut
-from workers.protocols import osc, payloads
+from workers.protocols import payloads
+from workers.protocols.osc import packets as osc
 
 MAX_MESSAGES = 1024
 MAX_BYTES = 64 * 2**20
@@ -71,21 +71,6 @@ def payload_test(mode: Mode, pattern: str) -> Test:
         if found is None:
             return None
         return Match(payloads.view(received.data, received.peer, found) | received.facts)
-
-    return test
-
-
-def osc_test(pattern: str, args: Sequence[ArgTest]) -> Test:
-    """Make a test that takes the first matching OSC message out of a received packet."""
-    matches = osc.matcher(pattern, args)
-
-    def test(received: Received) -> Match | None:
-        for index, message in enumerate(received.unread):
-            if matches(message):
-                del received.unread[index]
-                value = message.plain() | {"from": received.peer}
-                return Match(value, partial=bool(received.unread))
-        return None
 
     return test
 

@@ -21,7 +21,7 @@ from signallab.results.services import RelayRecord
 from signallab.runtime.clock import ms_since, now_ms
 from signallab.runtime.tasks import is_set_within
 from signallab.wire.link import Emit
-from workers.protocols.network import bound_socket, resolve
+from workers.network.routes import bound_socket, resolve
 from workers.relays.capture import Ring
 from workers.relays.phases import TCP_COUNTS, UDP_COUNTS, Phases
 from workers.relays.tcp import TcpRelay

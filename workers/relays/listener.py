@@ -5,7 +5,7 @@ import socket
 from collections.abc import Callable
 
 from signallab.network.addresses import Address
-from workers.protocols.network import transport_errors
+from workers.network.routes import transport_errors
 
 
 class Listener:

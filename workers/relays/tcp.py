@@ -7,7 +7,7 @@ import socket
 from signallab.documents.relays import DIRECTIONS, Impairments
 from signallab.network.addresses import Address
 from signallab.runtime.tasks import Tasks
-from workers.protocols.network import cause_of
+from workers.network.routes import cause_of
 from workers.relays.capture import CapturedFlow, Ring
 from workers.relays.fates import Mishap
 from workers.relays.listener import Listener

@@ -14,8 +14,8 @@ from typing import Any, Protocol
 from signallab.documents.relays import Impairments
 from signallab.network.addresses import Address
 from signallab.templating import derive_seed
-from workers.protocols.network import cause_of
-from workers.protocols.udp import widen_buffer
+from workers.network.routes import cause_of
+from workers.protocols.udp.sockets import widen_buffer
 from workers.relays.capture import CapturedFlow
 from workers.relays.fates import SEEDED_AS, DatagramFates
 from workers.relays.phases import Counts

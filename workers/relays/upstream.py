@@ -5,8 +5,8 @@ import socket
 from collections.abc import Callable
 
 from signallab.network.addresses import Address
-from workers.protocols.network import family_of
-from workers.protocols.udp import destination, widen_buffer
+from workers.network.routes import family_of
+from workers.protocols.udp.sockets import destination, widen_buffer
 from workers.relays.capture import CapturedFlow
 
 

@@ -13,15 +13,15 @@ from msgspec import Struct
 from signallab.commands.runs import Walk
 from signallab.documents.fields import rendered
 from signallab.documents.nodes import Node
-from signallab.errors import LabError
 from signallab.experiments.experiment import Edge
 from signallab.problems import Path, Problem
-from signallab.protocols.http.commands import HttpResponse
 from signallab.results.loads import LoadResult
 from signallab.results.runs import StepEvent, StepState
-from signallab.runtime.clock import now_ms
+from signallab.runtime.clock import ms_since, now_ms
 from signallab.runtime.tasks import is_set_within
 from signallab.templating import Scope
+from workers.engine.answers import Answer
+from workers.engine.cookies import CookieJar
 from workers.runtime import JobContext
 
 T = TypeVar("T")
@@ -51,6 +51,10 @@ class Run:
         self.counters: Counter[str] = Counter()
         self._failure: Problem | None = None
         self.failing = asyncio.Event()
+        #: What to call when it fails.
+        self.on_failure: list[Callable[[], None]] = []
+        #: It stays empty if the document keeps no cookies.
+        self.cookies = CookieJar()
         self._shared: dict[Callable[[Run], Any], Any] = {}
 
     @property
@@ -59,7 +63,7 @@ class Run:
         return self._failure
 
     def shared(self, make: Callable[["Run"], T]) -> T:
-        """The run's one instance of `make(run)`, such as its cookie jar or its sockets."""
+        """The run's one instance of `make(run)`, such as its sockets."""
         if make not in self._shared:
             self._shared[make] = make(self)
         instance: T = self._shared[make]
@@ -82,14 +86,12 @@ class Run:
         """Start an execution of the scope's node."""
         scope.begin(counter)
 
-    def judged(self, step: "Step", done: "Done") -> "Done":
-        """The step's final result. A journey overrides this to fail answers that are not 2xx."""
-        return done
-
     def fail(self, failure: Problem) -> None:
         """End the run as failed. Only the first failure is kept."""
         self._failure = self._failure or failure
         self.failing.set()
+        for call in self.on_failure:
+            call()
 
 
 @dataclass
@@ -97,7 +99,7 @@ class Branch:
     """The state that one path through the graph carries from step to step."""
 
     variables: dict[str, Any] = field(default_factory=dict)
-    response: HttpResponse | None = None
+    response: Answer | None = None
     #: When its latest action began, by `perf_counter`. Waits see what has arrived since.
     since: float = 0
     #: The passes finished by the loop whose body it is in.
@@ -130,8 +132,32 @@ class Step:
         self.branch = branch
         self.scope = run.scope(node, branch.variables)
         self.kept: dict[str, Any] = {}
+        #: While the engine runs it: the node as it was rendered, and how it has gone so far.
+        self.ready = node
+        self.done = Done("")
         self.has_retried = False
+        self._began = time.perf_counter()
         self.advance()
+
+    async def begin(self) -> None:
+        """Report that it runs, and wait until that has been passed on."""
+        self.report("running", "step.running")
+        await self.run.job.flushed()
+
+    def end(self, done: Done) -> None:
+        """Report how it has ended. If it has failed, so has the run."""
+        facts: dict[str, Any] = {
+            "ms": ms_since(self._began),
+            "vars": self.kept or None,
+            "load": done.load,
+            "warnings": [warning.at(self.node.id) for warning in done.warnings],
+        }
+        if done.error:
+            failure = done.error.at(self.node.id)
+            self.report("failed", None, error=failure, **facts)
+            self.run.fail(failure)
+        else:
+            self.report("passed", done.key, done.params, **facts)
 
     def advance(self) -> None:
         """Count one more execution, which gives generators new values."""
@@ -153,13 +179,6 @@ class Step:
     def is_wired(self, port: str) -> bool:
         """Whether an edge leaves this node by that output."""
         return (self.node.id, port) in self.run.outgoing
-
-    @property
-    def response(self) -> HttpResponse:
-        """The branch's latest response, or a LabError if it has none."""
-        if self.branch.response is None:
-            raise LabError("graph.needs_http")
-        return self.branch.response
 
     async def pause(self, ms: float) -> None:
         """Sleep for at least this long, unless the run fails first."""

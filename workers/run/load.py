@@ -19,9 +19,9 @@ from signallab.results.events import Event
 from signallab.results.loads import CapacityResult, LoadResult
 from signallab.runtime.tasks import Tasks
 from signallab.text import cut
-from workers.protocols.http.requests import origin_of, target_of
+from workers.network.origins import origin_of
+from workers.protocols.http.urls import target_of
 from workers.run.context import Abandoned, Done, Step
-from workers.run.cookies import cookies
 
 
 async def run_load(node: nodes.Send | nodes.Journey, step: Step) -> Done:
@@ -106,7 +106,7 @@ def _plan(written: nodes.Send | nodes.Journey, step: Step) -> LoadPlan:
         plan.run_id = step.run.job.id
     if isinstance(rendered, Http):
         url = rendered.request.url.strip()
-        plan.cookie = step.run.shared(cookies).header(origin_of(url), target_of(url)).decode()
+        plan.cookie = step.run.cookies.header(origin_of(url), target_of(url.encode())).decode()
     if isinstance(rendered, WsSend):
         connection = step.run.nodes[rendered.connection]
         assert isinstance(connection, WsConnect)

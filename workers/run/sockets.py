@@ -18,10 +18,10 @@ from signallab.protocols.osc.nodes import WaitOsc
 from signallab.results.events import Event
 from signallab.templating import compile_template
 from workers.protocols.inbox import Inbox, Received
-from workers.protocols.mqtt_client import Subscription
-from workers.protocols.osc_tcp import StreamPort
-from workers.protocols.udp import Port
-from workers.protocols.ws import WebSocket
+from workers.protocols.mqtt.client import Subscription
+from workers.protocols.osc.tcp import StreamPort
+from workers.protocols.udp.sockets import Port
+from workers.protocols.ws.client import WebSocket
 from workers.run.context import Run
 
 _ANY_PORT = Address("0.0.0.0", 0)

@@ -7,8 +7,8 @@ from signallab.documents.nodes import Node
 from signallab.experiments.experiment import Edge
 from signallab.experiments.nodes import End, Fork, Join, Start
 from signallab.problems import problem
-from workers.run.attempts import execute
 from workers.run.context import Branch, Run
+from workers.run.execution import execute
 
 #: Parallel edges that meet without a join double the branches, so their number needs a limit.
 MAX_BRANCHES = 4096

@@ -53,7 +53,14 @@ class Request(Part, kw_only=True):
 
     method: Method = "GET"
     url: Annotated[
-        str, about(scope="run", rule=field_rules.http_url, accept=field_rules.trimmed, min_length=1)
+        str,
+        about(
+            scope="run",
+            rule=field_rules.http_url,
+            accept=field_rules.trimmed,
+            is_url=True,
+            min_length=1,
+        ),
     ]
     headers: Headers = []
     body: Payload | None = None

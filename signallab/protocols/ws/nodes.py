@@ -25,7 +25,14 @@ class WsConnect(Retried):
     example = {"url": "ws://127.0.0.1:9001/echo"}
 
     url: Annotated[
-        str, about(scope="run", rule=field_rules.ws_url, accept=field_rules.trimmed, min_length=1)
+        str,
+        about(
+            scope="run",
+            rule=field_rules.ws_url,
+            accept=field_rules.trimmed,
+            is_url=True,
+            min_length=1,
+        ),
     ]
     headers: Headers = []
     protocols: Annotated[

@@ -10,7 +10,7 @@ from signallab.protocols.osc.codec import decode
 from signallab.protocols.osc.emulator import OscRule as WrittenRule
 from workers.emulators.osc import OscRule, requests_in
 from workers.emulators.rules import Setting
-from workers.protocols.osc import encode
+from workers.protocols.osc.packets import encode
 
 ADDRESSES = ["/ch/1", "/ch/2", "/ch/2", "/ch/10", "/ch/1/mute", "/bus/*/mute"]
 

@@ -23,7 +23,7 @@ from tests.workers.load.targets import (
     udp_server,
     warnings,
 )
-from workers.protocols import osc
+from workers.protocols.osc import packets as osc
 
 
 async def echo_line(_, line, writer):

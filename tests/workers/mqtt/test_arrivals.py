@@ -4,8 +4,8 @@ import pytest
 
 from signallab.commands.snapshots import Published
 from signallab.protocols.mqtt.packets import V5, V311, Publish
-from workers.mqtt.arrivals import Arrivals
-from workers.mqtt.stamps import Numbers, Stamp, stamp_of, stamped
+from workers.protocols.mqtt.arrivals import Arrivals
+from workers.protocols.mqtt.stamps import Numbers, Stamp, stamp_of, stamped
 
 TOKEN = "0123456789ab"
 

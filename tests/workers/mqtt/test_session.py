@@ -4,7 +4,7 @@ from signallab.errors import LabError
 from signallab.protocols.mqtt import packets as p
 from signallab.protocols.mqtt.codec import Reader, encode
 from signallab.protocols.mqtt.parts import MqttConfig
-from workers.mqtt.session import Session
+from workers.protocols.mqtt.session import Session
 
 
 class Played:

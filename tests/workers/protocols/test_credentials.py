@@ -1,6 +1,6 @@
 import pytest
 
-from workers.protocols.credentials import for_strangers, same_server
+from workers.protocols.http.credentials import is_private, same_server
 
 
 @pytest.mark.parametrize(
@@ -21,4 +21,4 @@ def test_credentials_stay_with_their_server(url, redirected, same):
 
 def test_strangers_get_no_header_that_is_named_like_a_credential_or_holds_a_secret():
     headers = [("X-Api-Key", "1"), ("Host", "a"), ("X-Note", "is hunter2"), ("Accept", "*/*")]
-    assert for_strangers(headers, ["hunter2"]) == [("Accept", "*/*")]
+    assert [is_private(*each, ["hunter2"]) for each in headers] == [True, True, True, False]

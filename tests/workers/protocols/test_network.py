@@ -1,16 +1,15 @@
 import asyncio
 import socket
-from contextlib import closing
 
 import pytest
 
 from signallab.network.addresses import Address
+from signallab.protocols.http.commands import HttpRequest
 from signallab.protocols.http.request import Request
 from signallab.settings.engine import engine_options
 from tests.workers.protocols.servers import http_server
-from workers.protocols.http.client import exchange
-from workers.protocols.http.connections import Connections
-from workers.protocols.network import find_route, resolve
+from workers.network.routes import find_route, resolve
+from workers.protocols.http.sends import send
 
 
 @pytest.fixture
@@ -31,8 +30,7 @@ def answers(monkeypatch):
 
 
 def get(url, **options):
-    with closing(Connections(engine_options(**options))) as connections:
-        return asyncio.run(exchange(Request(url=url), connections, None))
+    return asyncio.run(send(HttpRequest(Request(url=url)), engine_options(**options)))
 
 
 def test_a_name_resolves_to_ipv4_when_it_has_one(answers):

@@ -11,7 +11,7 @@ from bench.peers import program
 from signallab.errors import LabError
 from signallab.protocols.osc.parts import ArgTest, OscArg
 from tests.workers.protocols.servers import bundle
-from workers.protocols import osc
+from workers.protocols.osc import packets as osc
 
 SEVEN = struct.pack(">i", 7)
 

@@ -25,7 +25,7 @@ from signallab.protocols.osc.commands import OscSend
 from signallab.protocols.osc.parts import time_of
 from tests.cli_front.terminal import signallab
 from tests.engines import PATIENCE_S, eventually, fixed_port, last_step
-from workers.protocols.osc import bundled, encode
+from workers.protocols.osc.packets import bundled, encode
 
 ECHO = {"address": "/ping", "reply": {"address": "/pong", "args": ["{{request.args[0]}}"]}}
 #: From Linux's <linux/in.h>.

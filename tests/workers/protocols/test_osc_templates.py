@@ -10,8 +10,8 @@ from signallab.documents.rendering import varying_texts
 from signallab.errors import LabError
 from signallab.protocols.osc.nodes import Osc
 from signallab.templating import Scope
-from workers.protocols.osc import packet_of
-from workers.protocols.osc_templates import packet_builder
+from workers.protocols.osc.packets import packet_of
+from workers.protocols.osc.templates import packet_builder
 
 START = 1_700_000_000
 _TEMPLATES = [

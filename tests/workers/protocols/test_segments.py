@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.engines import PATIENCE_S
-from workers.protocols.segments import BatchSocket
+from workers.protocols.udp.segments import BatchSocket
 
 
 class Counting(socket.socket):

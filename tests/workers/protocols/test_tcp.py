@@ -9,7 +9,7 @@ from signallab.settings.engine import engine_options
 from tests.engines import PATIENCE_S, fixed_port, last_step
 from tests.workers.protocols.calls import LONG, kept
 from tests.workers.protocols.servers import read_all, tcp_server
-from workers.protocols import tcp
+from workers.protocols.tcp import client as tcp
 
 
 def node(port, **more):

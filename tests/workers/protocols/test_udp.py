@@ -11,7 +11,7 @@ from signallab.protocols.udp.commands import BroadcastConfig, BroadcastSend
 from tests.engines import PATIENCE_S, eventually, fixed_port, last_step
 from tests.workers.protocols.calls import LONG, kept, refusal
 from tests.workers.protocols.servers import udp_server
-from workers.protocols import osc
+from workers.protocols.osc import packets as osc
 
 
 def broadcast(target, payload):

@@ -93,6 +93,7 @@ class Stream:
         packer = zlib.compressobj(wbits=coding) if coding else None
         for after_ms, render, is_text in self._pieces:
             yield after_ms / 1000
+            scope.let_time_pass()
             data = _in_charset(head, render(scope)) if is_text else render(scope)
             yield packer.compress(data) + packer.flush(zlib.Z_SYNC_FLUSH) if packer else data
         if packer:

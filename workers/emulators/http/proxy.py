@@ -3,10 +3,9 @@
 import asyncio
 import string
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import aclosing, asynccontextmanager
+from itertools import starmap
 from urllib.parse import quote
-
-import httpx
 
 from signallab.commands.emulators import page_of
 from signallab.errors import LabError
@@ -17,12 +16,12 @@ from signallab.results.services import Passage, Recording
 from signallab.settings.engine import EngineOptions
 from workers.emulators.http.replies import Head
 from workers.emulators.http.requests import Request, content_of, url_of
+from workers.emulators.outbound import Outbound
+from workers.engine.answers import RawHeaders
+from workers.network.origins import origin_of
 from workers.protocols.http.bodies import decompressed
-from workers.protocols.http.client import Trip
-from workers.protocols.http.connections import Connections, OriginConnection
-from workers.protocols.http.destinations import Destination
-from workers.protocols.http.requests import Prepared, RawHeaders, origin_of, target_of
-from workers.protocols.network import transport_errors
+from workers.protocols.http.requests import Header, Prepared
+from workers.protocols.http.urls import target_of
 
 MAX_PASSAGES = 10_000
 MAX_RECORDED_BYTES = 64 * 2**20
@@ -76,34 +75,43 @@ class Upstream:
 
     def __init__(self, document: HttpEmulator, options: EngineOptions, recorder: Recorder) -> None:
         self._url = document.proxy.rstrip("/")
-        self._destination = Destination(origin_of(document.proxy), tls=document.proxy_tls)
-        self._prefix = target_of(document.proxy).partition(b"?")[0].rstrip(b"/")
-        self._options = options
-        self._connections = Connections(options)
+        self._service = Outbound(origin_of(document.proxy), document.proxy_tls, options)
+        self._prefix = target_of(document.proxy.encode()).partition(b"?")[0].rstrip(b"/")
         self._recorder = recorder
+        self._under_way = 0
+        self._is_idle = asyncio.Event()
+        self._is_idle.set()
 
     async def check(self, local: Address) -> None:
         """Refuse a service that is outside the fence, or is the emulator on `local` itself."""
-        route = await self._destination.route(self._options)
+        route = await self._service.route()
         if any(leads_to(address, local) for address in route.addresses):
             raise LabError("emulator.proxy_loop")
 
-    def close(self) -> None:
-        self._connections.close()
+    async def close(self) -> None:
+        """Close its connections, once the requests under way have ended."""
+        await self._is_idle.wait()
+        await self._service.aclose()
 
     @asynccontextmanager
     async def fetch(self, request: Request) -> AsyncIterator[tuple[Head, AsyncIterator[bytes]]]:
         """The service's answer, whose body is passed on as it arrives. Raises LabError."""
-        trip = Trip(self._connections).request(self._destination, self._prepared(request), [])
-        async with AsyncExitStack() as lent:
-            with transport_errors(self._destination.origin.address):
+        self._under_way += 1
+        self._is_idle.clear()
+        try:
+            with self._service.errors():
                 async with asyncio.timeout(SILENCE_S):
-                    answer, connection = await lent.enter_async_context(trip)
-            head = self._head(answer.status, answer.headers)
-            yield head, self._body(request, head, connection)
+                    answer = await self._service.send(self._prepared(request))
+            async with aclosing(answer):
+                head = self._head(answer.status_code, answer.headers.raw)
+                yield head, self._body(request, head, answer.aiter_raw())
+        finally:
+            self._under_way -= 1
+            if not self._under_way:
+                self._is_idle.set()
 
     def _prepared(self, request: Request) -> Prepared:
-        origin = self._destination.origin
+        origin = self._service.origin
         dropped = _HOP_BY_HOP | {b"host", b"expect", b"content-length"}
         headers = [(b"Host", origin.authority.encode())]
         headers += [
@@ -112,7 +120,9 @@ class Upstream:
         if request.body or request.header(b"content-length"):
             headers.append((b"Content-Length", b"%d" % len(request.body)))
         target = self._prefix + quote(url_of(request.target), safe=string.punctuation).encode()
-        return Prepared(origin, request.method.decode(), target, headers, request.body)
+        return Prepared(
+            origin, request.method, target, list(starmap(Header, headers)), request.body
+        )
 
     def _head(self, status: int, received: RawHeaders) -> Head:
         headers = []
@@ -125,19 +135,19 @@ class Upstream:
         return Head(status, headers)
 
     async def _body(
-        self, request: Request, head: Head, connection: OriginConnection
+        self, request: Request, head: Head, pieces: AsyncIterator[bytes]
     ) -> AsyncIterator[bytes]:
         # A client may leave as soon as it has the last byte, so the recording is made before that.
         whole, is_recorded = bytearray(), False
         while True:
-            with transport_errors(self._destination.origin.address, EOFError, httpx.HTTPError):
+            with self._service.errors():
                 async with asyncio.timeout(SILENCE_S):
-                    piece = await connection.read()
+                    piece = await anext(pieces, None)
             if piece and len(whole) <= MAX_BINARY_BODY:
                 whole += piece
             if not is_recorded and (piece is None or len(whole) == head.length):
                 is_recorded = True
-                url = f"{self._destination.origin}{url_of(request.target)}"
+                url = f"{self._service.origin}{url_of(request.target)}"
                 self._recorder.add(url, request, head, bytes(whole))
             if piece is None:
                 return

@@ -1,6 +1,5 @@
 """A route's responses, compiled. One that never varies is built once. No I/O."""
 
-from copy import copy
 from itertools import accumulate
 
 from msgspec.structs import replace
@@ -96,15 +95,13 @@ class _Responder:
         template, scope = compile_template(self._response.body), rule.scope({})
         variables, matcher, number = scope.variables, rule.matcher, rule.number
         has_only_params = parts == ("params",)
-        # Text is joined faster than bytes, which only a request's body or the state can bring in.
-        is_text = "body" not in parts and all(use.name != "state" for use in template.uses)
 
         def answer(request: Request, params: dict[str, str]) -> Reply:
             rule.hits = hits = rule.hits + 1
             seen = {"params": params} if has_only_params else view(request, params, parts)
             variables["request"] = seen
             scope.begin(hits)
-            body = template.render(scope).encode() if is_text else template.render_bytes(scope)
+            body = template.render_bytes(scope)
             return Reply(heads[type_of(body)] if body else head, body, matcher, number, True)
 
         return answer
@@ -116,8 +113,7 @@ class _Responder:
             reply.then = self._effects.plan(scope)
         if self._stream:
             reply.head = self._stream.head(self._head or self._render_head(scope))
-            own = copy(scope)  # The rule's scope moves on to its next hit meanwhile.
-            own.variables = dict(scope.variables)
+            own = scope.fork()  # The rule's scope moves on to its next hit meanwhile.
             reply.pieces = self._stream.pieces(reply.head, own)
         elif self._fault in (None, "malformed"):
             whole = self._whole or self._render_whole(self._head or self._render_head(scope), scope)

@@ -48,7 +48,7 @@ class HttpService(StreamService):
         # Thousands of routes take seconds to compile, and the old ones must go on answering.
         self.api = await asyncio.to_thread(Api, document, setting)
         if self.upstream:
-            self.upstream.close()
+            self.job.tasks.start("close", self.upstream.close())
         self.upstream = upstream
         self.rules = self.api.rules
         for each in self.api.resources:

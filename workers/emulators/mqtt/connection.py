@@ -11,7 +11,7 @@ from signallab.text import cut
 from workers.emulators.connections import peer_of
 from workers.emulators.mqtt.clients import Client
 from workers.emulators.mqtt.sessions import MAX_HELD_BYTES
-from workers.mqtt.tunnel import Tunnel
+from workers.protocols.mqtt.tunnel import Tunnel
 
 if TYPE_CHECKING:
     from workers.emulators.mqtt.service import MqttService

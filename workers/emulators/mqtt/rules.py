@@ -22,8 +22,8 @@ from signallab.templating.hexadecimal import from_hex
 from signallab.templating.matching import payload_matcher
 from workers.emulators.exchanges import WordedExchange, line, payload_line
 from workers.emulators.rules import ReplyRule, Setting
-from workers.mqtt.showing import shown_properties
 from workers.protocols import payloads
+from workers.protocols.mqtt.showing import shown_properties
 
 
 class Seen(Struct, gc=False):

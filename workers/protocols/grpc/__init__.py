@@ -1,4 +1,1 @@
-"""gRPC on our own HTTP/2. protobuf is an extra, so only `schemas` and `reflection` import it.
-
-`wire` and `schemas` do no I/O, and both `client` and the load call them.
-"""
+"""gRPC on our own HTTP/2. protobuf is an extra, so only `schemas` and `reflection` import it."""

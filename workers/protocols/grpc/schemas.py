@@ -11,7 +11,6 @@ from google.protobuf.message import DecodeError, EncodeError
 from signallab.documents.files import parse_json
 from signallab.errors import LabError, located
 from signallab.protocols.grpc.nodes import parse_method
-from signallab.protocols.grpc.protos import ProtoFile
 from signallab.text import cut, nearest
 from workers.protocols.grpc.plain import PlainReader, has_own_json
 
@@ -38,7 +37,7 @@ class Method:
         found = self._pool.FindServiceByName(service).methods_by_name[name]
         if found.client_streaming:
             raise LabError("grpc.client_streaming", field="method", name=f"{service}/{name}")
-        self.path = f"/{service}/{name}"
+        self.target = f"/{service}/{name}".encode()
         self.is_streaming: bool = found.server_streaming
         self._request = message_factory.GetMessageClass(found.input_type)
         self._input, self._plain = found.input_type, PlainReader()
@@ -81,14 +80,14 @@ class Method:
             raise LabError("grpc.answer_invalid", detail=cut(str(error))) from None
 
 
-def files_in(proto: ProtoFile) -> list[Descriptor]:
+def files_in(name: str, content: bytes) -> list[Descriptor]:
     """The files of a descriptor set."""
     try:
-        files = list(descriptor_pb2.FileDescriptorSet.FromString(proto.content).file)
+        files = list(descriptor_pb2.FileDescriptorSet.FromString(content).file)
     except DecodeError:
         files = []
     if not files:
-        raise LabError("grpc.proto_invalid", field="proto", path=proto.name)
+        raise LabError("grpc.proto_invalid", field="proto", path=name)
     return files
 
 

@@ -1,23 +1,23 @@
 """gRPC's use of HTTP/2: the request's head, the framing of messages, and the status."""
 
+from functools import lru_cache
 from struct import Struct
 from urllib.parse import unquote
 
 from signallab.errors import LabError
-from signallab.protocols.grpc.commands import GrpcCall
-from signallab.protocols.grpc.nodes import STATUS_NAMES, GrpcStatus, parse_server
+from signallab.protocols.grpc.nodes import STATUS_NAMES, Grpc, GrpcStatus
 from signallab.text import cut
 from signallab.version import __version__
-from workers.protocols import credentials
+from workers.network.origins import Origin
 from workers.protocols.http.bodies import decompressed
-from workers.protocols.http.destinations import Destination
-from workers.protocols.http.requests import Prepared, origin_of
+from workers.protocols.http.requests import Header
 
 #: The most bytes of one message from a server. gRPC's own libraries stop at a quarter of it.
 MAX_MESSAGE = 16 * 2**20
+MAX_FRAMED = MAX_MESSAGE + 5
 
 #: The HTTP status that stands for each of gRPC's, as google.rpc.Code gives it.
-HTTP_STATUSES = dict(
+HTTP_STATUSES: dict[str, int] = dict(
     zip(
         STATUS_NAMES,
         (200, 499, 500, 400, 504, 404, 409, 403, 429, 400, 409, 400, 501, 500, 503, 500, 401),
@@ -40,30 +40,39 @@ _BY_HTTP_STATUS: dict[int, GrpcStatus] = {
 _PREFIX = Struct(">BI")
 
 
-def destination_of(call: GrpcCall) -> Destination:
-    """The HTTP/2 server that a call goes to, over TLS if its target or its `tls` says so."""
-    address, secure = parse_server(call.target)
-    origin = origin_of(f"{'https' if secure or call.tls else 'http'}://{address}")
-    return Destination(origin, "2", call.tls, call.connect_to)
+def headers_of(node: Grpc, origin: Origin) -> list[Header]:
+    """The head of a rendered node's calls."""
+    own = [
+        Header(name.strip().encode(), value.strip(" \t").encode()) for name, value in node.metadata
+    ]
+    return arranged(node, origin, own)
 
 
-def prepare_call(call: GrpcCall, path: str, message: bytes) -> Prepared:
-    """The request that carries one message to `/package.Service/Method`."""
-    origin = destination_of(call).origin
-    own = [(name.lower(), value) for name, value in credentials.tidy(call.metadata)]
+def arranged(node: Grpc, origin: Origin, metadata: list[Header]) -> list[Header]:
+    """The usual headers, but for those that the metadata replaces, and then the rest of that."""
+    # A stream that we cut off must not be ended by the server first.
+    usual = dict(_usual_headers(origin, None if node.stream_max_ms else node.timeout_ms))
+    others = []
+    for header in metadata:
+        if header.name.lower() in usual:
+            usual[header.name.lower()] = header
+        elif header.name:
+            others.append(header)
+    return [*usual.values(), *others]
+
+
+@lru_cache(maxsize=256)
+def _usual_headers(origin: Origin, timeout_ms: int | None) -> dict[bytes, Header]:
     usual = {
-        "host": origin.authority,
-        "content-type": "application/grpc",
-        "te": "trailers",
-        "user-agent": f"signallab/{__version__}",
-        "grpc-accept-encoding": "gzip,deflate",
+        b"host": origin.authority,
+        b"content-type": "application/grpc",
+        b"te": "trailers",
+        b"user-agent": f"signallab/{__version__}",
+        b"grpc-accept-encoding": "gzip,deflate",
     }
-    if not call.stream_max_ms:  # A stream that we cut off must not be ended by the server first.
-        usual["grpc-timeout"] = f"{call.timeout_ms}m"
-    usual |= {name: value for name, value in own if name in usual}
-    headers = [*usual.items(), *(each for each in own if each[0] not in usual)]
-    raw = [(name.encode(), value.encode()) for name, value in headers]
-    return Prepared(origin, "POST", path.encode(), raw, framed(message))
+    if timeout_ms:
+        usual[b"grpc-timeout"] = f"{timeout_ms}m"
+    return {name: Header(name, value.encode(), True) for name, value in usual.items()}
 
 
 def framed(message: bytes) -> bytes:
@@ -129,12 +138,6 @@ class MessageReader:
         if len(plain) > MAX_MESSAGE:
             raise _too_large()
         return plain
-
-
-def check_unary(count: int) -> None:
-    """A unary method that ends as OK has answered with exactly one message."""
-    if count != 1:
-        raise LabError("grpc.answer_invalid", detail=f"{count} messages from a unary method")
 
 
 def _too_large() -> LabError:

@@ -1,5 +1,1 @@
-"""One HTTP behaviour, which single sends, steps and loads share.
-
-`requests`, `cookies`, `digest`, `bodies`, `streams` and `http2` decide, and do no I/O. `client`
-sends the requests of single sends and steps, on `connections`.
-"""
+"""HTTP. `driver` is the way in. `endpoint`, `channel` and `multiplexing` do all the I/O."""

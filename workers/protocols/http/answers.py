@@ -1,107 +1,98 @@
-"""Collects an answer's body, and times its events if it is a stream."""
+"""An HTTP answer of either version, which is read no further than a check needs. Hot paths."""
 
-from array import array
-
-import httpx
-from msgspec import UNSET
+from functools import lru_cache
 
 from signallab.errors import LabError
-from signallab.protocols.http.commands import HttpResponse, StreamTimes
-from signallab.protocols.http.request import Request
-from workers.protocols.http.bodies import MAX_BODY, Decompressor, as_declared_text, header_values
-from workers.protocols.http.connections import Head
-from workers.protocols.http.streams import READERS
-
-#: The pauses between a stream's events are taken from its first this many.
-MAX_TIMED_EVENTS = 1_000_000
+from signallab.problems import Problem
+from workers.engine.answers import MAX_BODY, Answer, BodySink
+from workers.protocols.http.bodies import Decompressor, as_declared_text, charset_of, decompressed
 
 
-class EventTimes:
-    """When the events of one stream came, in seconds from its request's start."""
+class HttpAnswer(Answer):
+    """Its `outcome` is its status. Each version supplies the headers."""
 
-    def __init__(self, most: int | None) -> None:
-        self.count = 0
-        self.is_cut_off = False
-        self._most = most
-        self._times = array("d")
+    def __init__(self) -> None:
+        Answer.__init__(self, 0)
+        self.sets_cookie = False
+        #: How `body` is compressed, if it is.
+        self.coding = b""
+        #: Whether `body` is text that we have put together, and so in no declared charset.
+        self.is_our_text = False
+        self._content: bytes | None = None
+        self._is_cut = False
 
-    def add(self, at_s: float) -> None:
-        self.count += 1
-        self.is_cut_off = self.count == self._most
-        if self.count <= MAX_TIMED_EVENTS:
-            self._times.append(at_s)
+    def version(self) -> str:
+        raise NotImplementedError
 
-    def summary(self) -> StreamTimes:
-        return StreamTimes.of(self._times, self.count, cut_off=self.is_cut_off)
+    def reason(self) -> str:
+        raise NotImplementedError
+
+    def content_type(self) -> bytes:
+        values = [] if self.is_our_text else self.header_values(b"content-type")
+        return values[-1] if values else b""
+
+    def content(self) -> bytes:
+        if self._content is None:
+            plain = decompressed(self.coding, self.body, MAX_BODY + 1) if self.coding else self.body
+            self._is_cut = len(plain) > MAX_BODY
+            if self._is_cut:
+                plain = plain[:MAX_BODY]
+            content_type = self.content_type()
+            if charset_of(content_type) != "utf-8":
+                plain = as_declared_text(content_type, plain).encode(errors="replace")
+            self._content = plain
+        return self._content
+
+    def is_truncated(self) -> bool:
+        self.content()
+        return self._is_cut or (self.sink is not None and self.sink.size > self.sink.limit)
 
 
-class Answer:
-    """Counts the whole body and keeps its first `limit` bytes."""
+class Search:
+    """Looks for bytes in a body of any length."""
 
-    def __init__(self, head: Head, request: Request, limit: int) -> None:
-        self.head = head
-        self._limit = limit
-        self._kept = bytearray()
-        self._size = 0
-        self._is_truncated = False
-        coding = b",".join(header_values(head.headers, b"content-encoding"))
-        self.decompressor = Decompressor(coding)
-        # An answer that refuses the request is no stream, and its body says why.
-        kind = request.stream if 200 <= head.status < 300 else None
-        self._reader = READERS[kind]() if kind else None
-        self._keeps_events = kind == "openai"
-        self.events = EventTimes(request.stream_max_events) if kind else None
+    def __init__(self, wanted: bytes | None) -> None:
+        """None stands for a text that the body's charset cannot spell."""
+        self.is_found = wanted == b""
+        self._wanted = wanted
+        self._tail = b""
 
-    @property
-    def is_cut_off(self) -> bool:
-        return bool(self.events and self.events.is_cut_off)
+    def feed(self, data: bytes) -> None:
+        if self._wanted is not None and not self.is_found:
+            seen = self._tail + data if self._tail else data
+            self.is_found, self._tail = self._wanted in seen, seen[-len(self._wanted) :]
 
-    def take(self, plain: bytes, at_s: float) -> None:
-        """Take a piece of the body, decompressed."""
-        self._size += len(plain)
-        if not self._keeps_events:
-            self._keep(plain)
-        if self._reader:
-            self._take_events(self._reader.feed(plain), at_s)
 
-    def finish(self, at_s: float) -> None:
-        if self._reader:
-            self._take_events(self._reader.finish(), at_s)
+class PlainBody(BodySink):
+    """Decompresses a body as it arrives, and looks for a text in all of it."""
 
-    def response(self, latency_ms: float) -> HttpResponse:
-        head, kept = self.head, bytes(self._kept)
-        content_type = b"".join(header_values(head.headers, b"content-type")[-1:])
-        text = as_declared_text(b"" if self._keeps_events else content_type, kept)
-        return HttpResponse(
-            ok=200 <= head.status < 300,
-            status=head.status,
-            status_text=head.reason,
-            version=head.version,
-            latency_ms=latency_ms,
-            headers=httpx.Headers(head.headers).multi_items(),
-            body=text,
-            body_hex=kept.hex() if "\ufffd" in text or self._needs_exact(text, kept) else UNSET,
-            body_bytes=self._size,
-            truncated=self._is_truncated,
-            stream=self.events.summary() if self.events else UNSET,
-        )
+    def __init__(self, limit: int, answer: HttpAnswer, wanted: bytes) -> None:
+        BodySink.__init__(self, limit)
+        self.failure: Problem | None = None
+        self.search = Search(_in_charset(wanted, answer.content_type()) if wanted else b"")
+        self._decompressor = Decompressor(answer.coding) if answer.coding else None
+        answer.coding = b""
 
-    def _needs_exact(self, text: str, kept: bytes) -> bool:
-        """A download is saved as it came, in whatever charset."""
-        return self._limit > MAX_BODY and text.encode(errors="replace") != kept
+    def feed(self, data: bytes) -> None:
+        if self._decompressor is None:
+            self._take(data)
+        elif self.failure is None:
+            try:
+                for plain in self._decompressor.feed(data):
+                    self._take(plain)
+            except LabError as error:
+                self.failure = error.problem
 
-    def _keep(self, data: bytes) -> None:
-        room = self._limit - len(self._kept)
-        self._kept += data[:room]
-        self._is_truncated |= len(data) > room
+    def _take(self, plain: bytes) -> None:
+        BodySink.feed(self, plain)
+        self.search.feed(plain)
 
-    def _take_events(self, events: list[bytes], at_s: float) -> None:
-        assert self._reader and self.events
-        for event in events:
-            self.events.add(at_s)
-            if self._keeps_events:
-                self._keep(event)
-            if self.events.is_cut_off:
-                return
-        if self._reader.failure:
-            raise LabError(self._reader.failure)
+
+@lru_cache(maxsize=64)
+def _in_charset(text: bytes, content_type: bytes) -> bytes | None:
+    charset = charset_of(content_type)
+    try:
+        # Encoding nothing gives the byte-order mark, if the charset writes one.
+        return text.decode().encode(charset).removeprefix("".encode(charset))
+    except (LookupError, UnicodeError):
+        return None

@@ -1,50 +1,68 @@
-"""An answer's body as its headers declare it: decompressed, and in its charset."""
+"""A body as its headers declare it: decompressed, and in its charset."""
 
+import codecs
+import zlib
 from collections.abc import Iterable, Iterator
+from email.message import Message
 from functools import lru_cache
-
-import httpx
-from httpx._decoders import SUPPORTED_DECODERS, ContentDecoder
 
 from signallab.errors import LabError
 from signallab.text import cut
+from workers.engine.answers import MAX_BODY
 
-#: Checks see this much of a body, counted after decompression.
-MAX_BODY = 256 * 1024
-#: Compressed data is expanded in slices of this size, each of which gives at most about 1 MB.
-_SLICE = 1024
+#: No body is expanded further than this, since a few compressed bytes can keep a process busy.
+MAX_EXPANDED = 256 * 2**20
+#: Compressed data is expanded in pieces of this size.
+_PIECE = 2**20
 _MAX_CODINGS = 5
-
-
-def header_values(headers: Iterable[tuple[bytes, bytes]], name: bytes) -> list[bytes]:
-    """Every value of the header with this lower-case name."""
-    return [value for key, value in headers if key.lower() == name]
+#: zlib's `wbits` for each coding, and for deflate without its header, which some servers send.
+_FORMATS = {b"gzip": 31, b"deflate": 15}
+_RAW_DEFLATE = -15
 
 
 class Decompressor:
     """Undoes a `Content-Encoding` as the body arrives. An unknown coding is left as it is."""
 
     def __init__(self, content_encoding: bytes) -> None:
-        self._coding = cut(content_encoding.decode("latin-1").lower(), 200)
-        names = [each.strip().removeprefix("x-") for each in self._coding.split(",")]
-        known = [each for each in names if each in SUPPORTED_DECODERS and each != "identity"]
-        self._decoders = [SUPPORTED_DECODERS[each]() for each in known[::-1][:_MAX_CODINGS]]
+        self._coding = content_encoding
+        self._layers = [_Layer(each) for each in _formats(content_encoding)]
 
     def feed(self, data: bytes) -> Iterator[bytes]:
         """The plain bytes, in pieces, so that a reader can stop before a bomb has gone off."""
         pieces: Iterable[bytes] = (data,)
-        for decoder in self._decoders:
-            pieces = _expanded(decoder, pieces)
+        for layer in self._layers:
+            pieces = layer.expanded(pieces)
         try:
             yield from pieces
-        except httpx.DecodingError as error:
-            raise LabError("http.body_corrupt", coding=self._coding, detail=str(error)) from None
+        except zlib.error as error:
+            coding = cut(self._coding.decode("latin-1").lower(), 200)
+            raise LabError("http.body_corrupt", coding=coding, detail=str(error)) from None
 
 
-def _expanded(decoder: ContentDecoder, pieces: Iterable[bytes]) -> Iterator[bytes]:
-    for piece in pieces:
-        for start in range(0, len(piece), _SLICE):
-            yield decoder.decode(piece[start : start + _SLICE])
+class _Layer:
+    def __init__(self, wbits: int) -> None:
+        self._wbits = wbits
+        self._state = zlib.decompressobj(wbits)
+        self._size = 0
+
+    def expanded(self, pieces: Iterable[bytes]) -> Iterator[bytes]:
+        for piece in pieces:
+            if piece and self._wbits == _FORMATS[b"deflate"]:
+                self._wbits = 0
+                if piece[0] & 0x0F != zlib.DEFLATED:  # A header would begin with its method.
+                    self._state = zlib.decompressobj(_RAW_DEFLATE)
+            while not self._state.eof and (plain := self._state.decompress(piece, _PIECE)):
+                self._size += len(plain)
+                if self._size > MAX_EXPANDED:
+                    raise zlib.error(f"more than {MAX_EXPANDED >> 20} MiB")
+                yield plain
+                piece = self._state.unconsumed_tail
+
+
+@lru_cache(maxsize=64)
+def _formats(content_encoding: bytes) -> list[int]:
+    names = [each.strip().removeprefix(b"x-") for each in content_encoding.lower().split(b",")]
+    return [_FORMATS[each] for each in reversed(names) if each in _FORMATS][:_MAX_CODINGS]
 
 
 def decompressed(content_encoding: bytes, raw: bytes, limit: int = MAX_BODY) -> bytes:
@@ -61,8 +79,13 @@ def decompressed(content_encoding: bytes, raw: bytes, limit: int = MAX_BODY) -> 
 
 @lru_cache(maxsize=256)
 def charset_of(content_type: bytes) -> str:
-    """The charset that a `Content-Type` declares, or UTF-8."""
-    return httpx.Response(200, headers=[(b"content-type", content_type)]).encoding or "utf-8"
+    """Python's name for the charset that a `Content-Type` declares, or UTF-8."""
+    declared = Message()
+    declared["content-type"] = content_type.decode("latin-1")
+    try:
+        return codecs.lookup(declared.get_content_charset("utf-8")).name
+    except (LookupError, ValueError):
+        return "utf-8"
 
 
 def as_declared_text(content_type: bytes, plain: bytes) -> str:
@@ -72,9 +95,3 @@ def as_declared_text(content_type: bytes, plain: bytes) -> str:
         return plain.decode(charset, errors="replace")
     except (LookupError, UnicodeError) as error:  # Python has codecs that are not for text.
         raise LabError("http.body_corrupt", coding=charset, detail=str(error)) from None
-
-
-def decoded_body(headers: list[tuple[bytes, bytes]], raw: bytes, limit: int = MAX_BODY) -> str:
-    """The text that checks see."""
-    plain = decompressed(b",".join(header_values(headers, b"content-encoding")), raw, limit)
-    return as_declared_text(b"".join(header_values(headers, b"content-type")[-1:]), plain)

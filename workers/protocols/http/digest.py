@@ -5,8 +5,6 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 
-from signallab.protocols.http.request import DigestAuth
-
 _HASHES = {b"MD5": "md5", b"SHA-256": "sha256", b"SHA-512-256": "sha512_256"}
 #: A parameter with its value, quoted or bare, or else a word alone, which names a scheme.
 _ITEM = re.compile(rb'([^\s,="]+)(?:\s*=\s*(?:"((?:[^"\\]|\\.)*)"|([^\s,]*)))?')
@@ -31,9 +29,8 @@ def digest_challenges(values: Iterable[bytes]) -> Iterator[Challenge]:
 class DigestLogin:
     """One client's login at one server. It signs every request once it has been challenged."""
 
-    def __init__(self, auth: DigestAuth) -> None:
-        self._username = auth.username.encode()
-        self._password = auth.password.encode()
+    def __init__(self, username: bytes, password: bytes) -> None:
+        self.account = self._username, self._password = username, password
         self._challenge: Challenge = {}
         self._hash_name = ""
         self._qop = b""
@@ -54,7 +51,7 @@ class DigestLogin:
                 return True
         return False
 
-    def authorization(self, method: str, target: bytes, body: bytes) -> bytes:
+    def authorization(self, method: bytes, target: bytes, body: bytes) -> bytes:
         """The value of `Authorization`, which is empty before the first challenge."""
         challenge, qop, username = self._challenge, self._qop, self._username
         if not challenge:
@@ -67,7 +64,7 @@ class DigestLogin:
         who = self._hash(username, realm, self._password)
         if is_session:
             who = self._hash(who, nonce, cnonce)
-        what = self._hash(method.encode(), target, *([self._hash(body)] * (qop == b"auth-int")))
+        what = self._hash(method, target, *([self._hash(body)] * (qop == b"auth-int")))
         response = self._hash(who, nonce, *((count, cnonce, qop) if qop else ()), what)
         bare = {b"algorithm": algorithm, b"qop": qop, b"nc": count if qop else b""}
         if challenge.get(b"userhash", b"").lower() == b"true":

@@ -5,23 +5,22 @@ caller can write many requests at once. General state machines cost ten times as
 """
 
 from enum import Enum
-from itertools import starmap
 from struct import Struct
 from struct import error as StructError
 
 from jh2._hazmat import (  # type: ignore[import-untyped]
     Decoder,
-    Encoder,
     HPACKError,
     OversizedHeaderListError,
 )
 
-from workers.protocols.http.requests import Prepared, RawHeaders
+from workers.protocols.http.hpack import Encoder
+from workers.protocols.http.http1 import MAX_HEAD
+from workers.protocols.http.requests import Prepared
 
-#: A header as HPACK takes and gives it: name, value, and whether it must stay out of the tables.
+#: A header as HPACK gives it: name, value, and whether it must stay out of the tables.
 Field = tuple[bytes, bytes, bool]
 
-MAX_HEAD = 2**20
 #: How much a server may send before we ask for more, for each stream and for all together.
 STREAM_WINDOW = 2**24
 CONNECTION_WINDOW = 2**30
@@ -33,19 +32,13 @@ _END_STREAM = _ACK = 0x1
 _END_HEADERS, _PADDED, _PRIORITY = 0x4, 0x8, 0x20
 _TABLE_SIZE, _ENABLE_PUSH, _MAX_STREAMS, _INITIAL_WINDOW, _MAX_FRAME, _MAX_HEADER_LIST = range(1, 7)
 _REFUSED_STREAM, _CANCEL = 0x7, 0x8
-_USUAL_WINDOW, _USUAL_FRAME, _USUAL_TABLE = 65_535, 16_384, 4096
+_USUAL_WINDOW, _USUAL_FRAME = 65_535, 16_384
 _LARGEST = 2**31 - 1
 _ERROR_NAMES = (
     *("NO_ERROR", "PROTOCOL_ERROR", "INTERNAL_ERROR", "FLOW_CONTROL_ERROR", "SETTINGS_TIMEOUT"),
     *("STREAM_CLOSED", "FRAME_SIZE_ERROR", "REFUSED_STREAM", "CANCEL", "COMPRESSION_ERROR"),
     *("CONNECT_ERROR", "ENHANCE_YOUR_CALM", "INADEQUATE_SECURITY", "HTTP_1_1_REQUIRED"),
 )
-#: These describe an HTTP/1.1 connection, and make an HTTP/2 request malformed.
-_NOT_IN_HTTP2 = (b"connection", b"keep-alive", b"proxy-connection", b"upgrade")
-#: HPACK writes a length below this in one byte. Before it, 4 says "`:path`, not for the table".
-_SHORT = 127
-_PATH_PREFIXES = [bytes((4, length)) for length in range(_SHORT)]
-_MAX_KNOWN = 256
 _STATUSES = {b"%d" % status: status for status in range(100, 1000)}
 
 #: A frame's head: its length and type in one number, its flags, and its stream.
@@ -65,8 +58,10 @@ class NotHttp2(Http2Error):
 class Loss(Enum):
     """Why a stream got no whole answer."""
 
-    #: The server says that it did not process the request, so it may be sent again.
+    #: The server says that it did not process the request, so it may be sent again: because the
+    #: connection has done its share of work, or because the server would take none.
     UNPROCESSED = "unprocessed"
+    REFUSED = "refused"
     RESET = "reset"
     MALFORMED = "malformed"
 
@@ -77,35 +72,19 @@ class Stream:
     A stream that has ended may be started again, on any connection.
     """
 
-    __slots__ = (
-        "fields",
-        "has_body",
-        "id",
-        "size",
-        "status",
-        "trailers",
-        "unacknowledged",
-    )
-
-    id: int
-    #: 0 until the answer's head has come.
-    status: int
-    fields: list[Field]
-    trailers: list[Field] | None
-    #: The bytes of the answer's body so far, and those that we have not yet made room for again.
-    size: int
-    unacknowledged: int
-
     def __init__(self) -> None:
+        self.id = 0
+        #: 0 until the answer's head has come.
+        self.status = 0
+        self.fields: list[Field] = []
+        self.trailers: list[Field] | None = None
+        #: The bytes of the answer's body so far, and those not yet made room for again.
+        self.size = self.unacknowledged = 0
         #: False for HEAD, whose `content-length` announces a body that does not come.
         self.has_body = True
 
-    def header(self, wanted: bytes) -> bytes | None:
-        """The first value of one of the answer's headers."""
-        for name, value, _ in self.fields:
-            if name == wanted:
-                return value
-        return None
+    def on_head(self) -> None:
+        """`status` and `fields` have come."""
 
     def on_data(self, data: bytes) -> None:
         """A piece of the answer's body."""
@@ -130,24 +109,6 @@ class _Upload:
         self.window = window
 
 
-def request_fields(prepared: Prepared, more: RawHeaders | None = None) -> list[Field]:
-    """A request's head in HTTP/2's form, but for its path, with `more` headers after its own."""
-    fields = [
-        (b":method", prepared.method.encode(), False),
-        (b":scheme", prepared.origin.scheme.encode(), False),
-    ]
-    headers = (*prepared.headers, *(more or ()))
-    return fields + list(filter(None, starmap(field_of, headers)))
-
-
-def field_of(name: bytes, value: bytes) -> Field | None:
-    """A request's header in HTTP/2's form, or None if HTTP/2 has no place for it."""
-    name = name.lower()
-    if name in _NOT_IN_HTTP2 or (name == b"te" and value != b"trailers"):
-        return None
-    return b":authority" if name == b"host" else name, value, False
-
-
 class Http2Client:
     """Carries as many streams at once as the server allows."""
 
@@ -157,16 +118,10 @@ class Http2Client:
         #: How many streams may be open. It is 1 until the server's settings have come, and 0 for
         #: good once it has said that it is going away.
         self.limit = 1
-        #: The streams whose answers began in the latest `feed`.
-        self.begun: list[Stream] = []
         self.has_settings = False
         self.is_going_away = False
         self._next_id = 1
         self._encoder = Encoder()
-        #: The least that the server has ever allowed our HPACK table, which is always safe.
-        self._table_size = _USUAL_TABLE
-        #: Lists of fields by their identity, and their bytes for as long as HPACK's table stays.
-        self._known: dict[int, tuple[list[Field], bytes]] = {}
         self._decode = Decoder(MAX_HEAD).decode
         self._unread = b""
         #: A header block that waits for its CONTINUATION: its stream, its flags and its bytes.
@@ -186,35 +141,27 @@ class Http2Client:
         self.outgoing.clear()
         return data
 
-    def start(self, stream: Stream, path: bytes, fields: list[Field], body: bytes) -> None:
-        """Send a request. There must be fewer than `limit` streams. A hot path.
-
-        Requests with the same headers should pass the same list, which must never change.
-        """
+    def start(self, stream: Stream, request: Prepared) -> None:
+        """Send a request. There must be fewer than `limit` streams. A hot path."""
         stream.id = number = self._next_id
         stream.status = stream.size = stream.unacknowledged = 0
-        stream.trailers = None
+        stream.trailers, stream.has_body = None, request.method != b"HEAD"
         self.streams[number] = stream
         self._next_id = number + 2
         if number == _LARGEST:
             self.limit, self.is_going_away = 0, True
-        known = self._known.get(id(fields))
-        if known and len(path) < _SHORT:
-            block = _PATH_PREFIXES[len(path)] + path + known[1]
-        else:
-            block = self._encoded(path, fields)
+        block, body = self._encoder.encode(request), request.body
         size = len(body)
         flags = 0 if size else _END_STREAM
         if len(block) <= _USUAL_FRAME:
-            head = _HEAD.pack(len(block) << 8 | _HEADERS, flags | _END_HEADERS, number)
-            self.outgoing += head, block
+            self._send(_HEADERS, flags | _END_HEADERS, number, block)
         else:
             self._send_long_head(number, flags, block)
         if not size:
             return
         if size <= _USUAL_FRAME and size <= self._send_window and size <= self._stream_send_window:
             self._send_window -= size
-            self.outgoing += _HEAD.pack(size << 8 | _DATA, _END_STREAM, number), body
+            self._send(_DATA, _END_STREAM, number, body)
         else:
             self._uploads[number] = _Upload(body, self._stream_send_window)
             self._upload(number)
@@ -235,13 +182,13 @@ class Http2Client:
         """Take what the server sent, or raise Http2Error. A hot path."""
         if self._unread:
             data = self._unread + data
-        self.begun.clear()
         at, last_head = 0, len(data) - 9
-        read_head, streams = _HEAD.unpack_from, self.streams
         while at <= last_head:
-            size, flags, number = read_head(data, at)
-            kind = size & 0xFF
-            size >>= 8
+            size = data[at] << 16 | data[at + 1] << 8 | data[at + 2]
+            kind, flags = data[at + 3], data[at + 4]
+            number = (
+                (data[at + 5] & 127) << 24 | data[at + 6] << 16 | data[at + 7] << 8 | data[at + 8]
+            )
             if not self.has_settings and (kind != _SETTINGS or size > _USUAL_FRAME):
                 raise NotHttp2(repr(data[:40])[2:-1])  # Escaped, without the b''.
             if size > _USUAL_FRAME:
@@ -250,28 +197,10 @@ class Http2Client:
                 break
             at += 9 + size
             payload = data[at - size : at]
-            number &= _LARGEST
             if self._unfinished:
                 self._continue_head(kind, flags, number, payload)
             elif kind == _DATA:
-                self._unacknowledged += size
-                stream = streams.get(number)
-                if stream is None:
-                    continue
-                if not stream.status:
-                    self._refuse(stream, "DATA before HEADERS")
-                    continue
-                if flags & _PADDED:
-                    payload = _unpadded(payload)
-                if payload:
-                    stream.size += len(payload)
-                    stream.on_data(payload)
-                    if number not in streams:  # It was cancelled from there.
-                        continue
-                if flags & _END_STREAM:
-                    self._finish(stream)
-                else:
-                    self._make_room(stream, size)
+                self._take_data(number, flags, payload)
             elif kind == _HEADERS:
                 if flags & (_PADDED | _PRIORITY):
                     payload = _unpadded(payload) if flags & _PADDED else payload
@@ -290,19 +219,26 @@ class Http2Client:
             self._send(_WINDOW_UPDATE, 0, 0, _NUMBER.pack(self._unacknowledged))
             self._unacknowledged = 0
 
-    def _encoded(self, path: bytes, fields: list[Field]) -> bytes:
-        """Paths differ, so they stay out of HPACK's table, where they would push the rest out."""
-        if self._encoder.header_table_size != self._table_size:
-            self._encoder.header_table_size = self._table_size
-        # The path is encoded first, so that a change of the table's size comes before all else.
-        literal: bytes = self._encoder.encode([(b":path", path, True)], False)
-        block: bytes = self._encoder.encode(fields, False)
-        # One byte for each field means that all were in the table, which has thus not changed.
-        if len(block) == len(fields) and len(self._known) < _MAX_KNOWN:
-            self._known[id(fields)] = fields, block
+    def _take_data(self, number: int, flags: int, payload: bytes) -> None:
+        """A hot path."""
+        size, stream = len(payload), self.streams.get(number)
+        self._unacknowledged += size
+        if stream is None:
+            return
+        if not stream.status:
+            self._refuse(stream, "DATA before HEADERS")
+            return
+        if flags & _PADDED:
+            payload = _unpadded(payload)
+        if payload:
+            stream.size += len(payload)
+            stream.on_data(payload)
+            if number not in self.streams:  # It was cancelled from there.
+                return
+        if flags & _END_STREAM:
+            self._finish(stream)
         else:
-            self._known.clear()
-        return literal + block
+            self._make_room(stream, size)
 
     def _take_head(self, number: int, flags: int, block: bytes) -> None:
         """A hot path. A cancelled stream's head is decoded too, since it changes HPACK's table."""
@@ -332,7 +268,7 @@ class Http2Client:
                     self._refuse(stream, "an answer without a final :status")
                 return
             stream.status, stream.fields = status, fields
-            self.begun.append(stream)
+            stream.on_head()
         if flags & _END_STREAM:
             self._finish(stream)
 
@@ -352,9 +288,9 @@ class Http2Client:
             self.cancel(stream)
         else:
             del self.streams[stream.id]
-        for name, value, _ in stream.fields:
-            if name == b"content-length":
-                if value != b"%d" % stream.size and _has_wrong_size(stream, value):
+        for field in stream.fields:
+            if field[0] == b"content-length":
+                if field[1] != f"{stream.size}".encode() and _has_wrong_size(stream, field[1]):
                     stream.on_loss(Loss.MALFORMED, "a body that differs from its content-length")
                     return
                 break
@@ -372,7 +308,7 @@ class Http2Client:
             self._widen(number, _NUMBER.unpack(payload)[0] & _LARGEST)
         elif kind == _RST_STREAM:
             (code,) = _NUMBER.unpack(payload)
-            loss = Loss.UNPROCESSED if code == _REFUSED_STREAM else Loss.RESET
+            loss = Loss.REFUSED if code == _REFUSED_STREAM else Loss.RESET
             self._lose(number, loss, f"RST_STREAM {_error_name(code)}")
         elif kind == _SETTINGS and not flags & _ACK:
             self._take_settings(payload)
@@ -383,7 +319,7 @@ class Http2Client:
             self._goodbye = f"GOAWAY {_error_name(_NUMBER.unpack_from(payload, 4)[0])}"
             self.limit, self.is_going_away = 0, True
             for later in [each for each in self.streams if each > last]:
-                self._lose(later, Loss.UNPROCESSED, self._goodbye)
+                self._lose(later, Loss.UNPROCESSED if last else Loss.REFUSED, self._goodbye)
         elif kind in (_PUSH_PROMISE, _CONTINUATION):
             raise Http2Error(f"an unexpected frame of type {kind}")
 
@@ -398,9 +334,8 @@ class Http2Client:
                 self._stream_send_window = value
             elif name == _MAX_FRAME:
                 self._max_frame = min(max(value, _USUAL_FRAME), 2**24 - 1)
-            elif name == _TABLE_SIZE and value < self._table_size:
-                self._table_size = value
-                self._known.clear()
+            elif name == _TABLE_SIZE:
+                self._encoder.limit_table(value)
         self.limit = 0 if self.is_going_away else limit
         self.has_settings = True
         self._send(_SETTINGS, _ACK, 0, b"")
@@ -445,11 +380,12 @@ class Http2Client:
         stream = self.streams.pop(number, None)
         if stream is not None:
             # A server that has begun to answer has processed the request, whatever it says now.
-            is_answered = stream.status and loss is Loss.UNPROCESSED
+            is_answered = stream.status and loss in (Loss.UNPROCESSED, Loss.REFUSED)
             stream.on_loss(Loss.RESET if is_answered else loss, detail)
 
     def _send(self, kind: int, flags: int, number: int, payload: bytes | memoryview) -> None:
-        self.outgoing += _HEAD.pack(len(payload) << 8 | kind, flags, number), payload
+        self.outgoing.append(_HEAD.pack(len(payload) << 8 | kind, flags, number))
+        self.outgoing.append(payload)
 
 
 def _has_wrong_size(stream: Stream, declared: bytes) -> bool:

@@ -2,32 +2,15 @@
 
 from signallab.errors import LabError, located
 from signallab.experiments import nodes
-from signallab.journeys.decisions import pauser
 from signallab.templating.matching import compare
 from signallab.text import cut
 from workers.run.context import Done, Step, performs
-
-MAX_LOG_LINE = 4000
 
 
 @performs(nodes.Start, nodes.End, nodes.Fork, nodes.Join)
 async def pass_through(node: nodes.Node, _: Step) -> Done:
     """Only report the node. The walker does the forking and joining."""
     return Done(f"step.{node.type}")
-
-
-@performs(nodes.Delay)
-async def delay(node: nodes.Delay, step: Step) -> Done:
-    """Pause this branch for the time that the node gives, and record how long that was."""
-    ms = pauser(node)(step.scope)
-    await step.pause(ms)
-    return Done("step.delay", {"ms": ms})
-
-
-@performs(nodes.Log)
-async def log(node: nodes.Log, _: Step) -> Done:
-    """Put the node's message, cut to a maximum length, among the run's steps."""
-    return Done("step.log", {"message": cut(node.message, MAX_LOG_LINE)})
 
 
 @performs(nodes.Loop)

@@ -15,8 +15,9 @@ from signallab.protocols.osc.nodes import WaitOsc
 from signallab.protocols.udp.nodes import WaitUdp
 from signallab.protocols.ws.nodes import WaitWs
 from workers.emulators.http.matching import RequestMatcher
-from workers.protocols import ws
-from workers.protocols.inbox import Inbox, Match, Received, Test, osc_test, payload_test, summary
+from workers.protocols.inbox import Inbox, Match, Received, Test, payload_test, summary
+from workers.protocols.osc.waiting import osc_test
+from workers.protocols.ws import client as ws
 from workers.run.context import Abandoned, Done, Run, Step, opens, performs
 from workers.run.sockets import Sockets
 

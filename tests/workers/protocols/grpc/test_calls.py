@@ -16,7 +16,7 @@ from signallab.protocols.grpc.protos import ProtoFile
 from tests.cli_front.terminal import signallab
 from tests.engines import last_step
 from tests.workers.protocols.calls import LONG, refusal
-from workers.protocols.grpc.client import load_protobuf
+from workers.protocols.grpc.endpoint import load_protobuf
 from workers.protocols.grpc.wire import MAX_MESSAGE, MessageReader
 
 ITEM = {"itemName": "tea", "number": 0, "price": {"cents": "250"}, "at": "1970-01-02T00:00:00Z"}
@@ -187,9 +187,7 @@ def test_without_the_extra_the_error_says_how_to_install_it(monkeypatch):
 
 
 def test_no_worker_imports_grpcio_and_its_threads():
-    imports = (
-        "import sys, workers.preload, workers.load.drivers.grpc, workers.protocols.grpc.reflection"
-    )
+    imports = "import sys; from workers.protocols.grpc import driver, reflection, sends"
     subprocess.run(
         [sys.executable, "-c", f"{imports}; assert 'grpc' not in sys.modules"], check=True
     )

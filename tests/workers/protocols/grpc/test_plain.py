@@ -40,7 +40,7 @@ MESSAGES = st.recursive(
 def method(tmp_path_factory):
     path = tmp_path_factory.mktemp("proto") / "all.proto"
     path.write_text(PROTO)
-    return Method(files_in(ProtoFile(name="all", **ProtoFile.read(path))), "S/M")
+    return Method(files_in("all", ProtoFile(name="all", **ProtoFile.read(path)).content), "S/M")
 
 
 @pytest.mark.filterwarnings("ignore::FutureWarning")  # json_format warns of spellings it will drop.

@@ -6,19 +6,18 @@ import os
 import sys
 import threading
 import time
-from contextlib import closing
 
 import pytest
 
 from bench.peers import nginx
+from signallab.protocols.http.commands import HttpRequest
 from signallab.protocols.http.request import Request
 from signallab.settings.engine import engine_options
 from tests.cli_front.terminal import signallab
 from tests.engines import PATIENCE_S, last_step
 from tests.workers.protocols.calls import http, request
 from tests.workers.protocols.servers import http_server, tcp_server
-from workers.protocols.http.client import exchange
-from workers.protocols.http.connections import Connections
+from workers.protocols.http.sends import send
 
 OK = b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n"
 
@@ -47,11 +46,10 @@ def test_a_busy_process_does_not_make_the_server_slow(version):
     """The loop is held for a second once the request has left, as by hundreds of branches."""
 
     async def while_busy(url):
-        with closing(Connections(engine_options())) as connections:
-            sent = Request(url=url, version=version, timeout_ms=PATIENCE_S * 1000)
-            await exchange(sent, connections, None)
-            asyncio.get_running_loop().call_later(0.02, time.sleep, 1)
-            return await exchange(sent, connections, None)
+        sent = HttpRequest(Request(url=url, version=version, timeout_ms=PATIENCE_S * 1000))
+        await send(sent, engine_options())
+        asyncio.get_running_loop().call_later(0.02, time.sleep, 1)
+        return await send(sent, engine_options())
 
     slow = "limit_req_zone $server_port zone=z:64k rate=10r/s;"
     limited = "location /slow { limit_req zone=z burst=5; empty_gif; }"

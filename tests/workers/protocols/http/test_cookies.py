@@ -7,18 +7,19 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from workers.protocols.http import cookies
-from workers.protocols.http.cookies import MAX_COOKIES, CookieJar
-from workers.protocols.http.requests import origin_of, target_of
+from workers.engine import cookies
+from workers.engine.cookies import MAX_COOKIES, CookieJar
+from workers.network.origins import origin_of
+from workers.protocols.http.urls import target_of
 
 
 def keep(jar, url, *lines):
-    jar.keep(origin_of(url), target_of(url), [line.encode() for line in lines])
+    jar.keep(origin_of(url), target_of(url.encode()), [line.encode() for line in lines])
     return jar
 
 
 def header(jar, url):
-    return jar.header(origin_of(url), target_of(url)).decode()
+    return jar.header(origin_of(url), target_of(url.encode())).decode()
 
 
 URLS = st.builds(
@@ -65,14 +66,10 @@ def test_local_hosts_get_their_secure_cookies_back_without_tls(host, sent):
     assert header(jar, f"http://{host}") == sent
 
 
-def test_a_cookie_expires_although_its_header_was_cached(monkeypatch):
+def test_a_cookie_expires(monkeypatch):
     monkeypatch.setattr(cookies, "time", lambda: 100)
     jar = keep(CookieJar(), "http://a.test", "a=1; Max-Age=5", "b=2")
-    assert (
-        header(CookieJar(jar.cookies()), "http://a.test")
-        == header(jar, "http://a.test")
-        == "a=1; b=2"
-    )
+    assert header(jar, "http://a.test") == "a=1; b=2"
     monkeypatch.setattr(cookies, "time", lambda: 106)
     assert header(jar, "http://a.test") == "b=2"
 

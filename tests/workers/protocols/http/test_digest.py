@@ -5,7 +5,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from signallab.protocols.http.request import DigestAuth
 from workers.protocols.http.digest import DigestLogin, digest_challenges
 
 QUOTED = st.text('ab ,="\\é', max_size=8).map(
@@ -39,18 +38,18 @@ def test_the_examples_of_rfc_7616(monkeypatch, algorithm, response):
         def hex(self):
             return "f2/wE4q74E6zIJEtWaHKaf5wv/H5QzzpXusqGemxURZJ"
 
-    login = DigestLogin(DigestAuth("Mufasa", "Circle of Life"))
+    login = DigestLogin(b"Mufasa", b"Circle of Life")
     challenge = f'Digest realm="http-auth@example.org", qop="auth, auth-int", algorithm={algorithm}'
     assert login.accept(
         [f'{challenge}, nonce="7ypf/xlj9XXwfDPEoM4URrv/xwf94BcCAzFZH4GiTo0v"'.encode()]
     )
     monkeypatch.setattr(os, "urandom", lambda _: Drawn())
-    assert f'response="{response}"'.encode() in login.authorization("GET", b"/dir/index.html", b"")
-    assert b"nc=00000002" in login.authorization("GET", b"/", b"")
+    assert f'response="{response}"'.encode() in login.authorization(b"GET", b"/dir/index.html", b"")
+    assert b"nc=00000002" in login.authorization(b"GET", b"/", b"")
 
 
 @pytest.mark.parametrize(
     "challenge", [b"Digest broken", b"Digest nonce=n, algorithm=X", b"Basic nonce=n"]
 )
 def test_a_challenge_that_cannot_be_answered_leaves_the_401(challenge):
-    assert not DigestLogin(DigestAuth()).accept([challenge])
+    assert not DigestLogin(b"", b"").accept([challenge])

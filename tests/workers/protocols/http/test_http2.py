@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 
 from signallab.protocols.http.request import Request
 from workers.protocols.http import http2
-from workers.protocols.http.http2 import Http2Client, Http2Error, Loss, Stream, request_fields
-from workers.protocols.http.requests import prepare
+from workers.protocols.http.http2 import Http2Client, Http2Error, Loss, Stream
+from workers.protocols.http.plan import prepare
 
 
 class Recorded(Stream):
@@ -40,7 +40,6 @@ class Pair:
         self.server.initiate_connection()
         self.server.update_settings({SettingCodes[k]: v for k, v in server_settings.items()})
         self.heads, self.bodies, self.ended, self.events = {}, {}, [], []
-        self.lists = {}
         self.settle()
 
     def start(self, body="", path="/p", **more):
@@ -48,9 +47,7 @@ class Pair:
             Recorded(),
             prepare(Request(url=f"http://a.test{path}", body=body, **more)),
         )
-        fields = request_fields(prepared)
-        fields = self.lists.setdefault(tuple(fields), fields)
-        self.client.start(stream, prepared.target, fields, prepared.body)
+        self.client.start(stream, prepared)
         return stream
 
     def settle(self):
@@ -184,7 +181,7 @@ def test_goaway_and_refusal_give_back_only_what_was_not_processed():
     pair.client.feed(GoAwayFrame(last_stream_id=served.id).serialize())
     pair.answer(served)
     ends = [each.ends for each in (refused, reset, served, late)]
-    assert ends == [[Loss.UNPROCESSED], [Loss.RESET], ["whole"], [Loss.UNPROCESSED]]
+    assert ends == [[Loss.REFUSED], [Loss.RESET], ["whole"], [Loss.UNPROCESSED]]
     assert pair.client.limit == 0
 
 
@@ -195,7 +192,7 @@ def test_a_cancelled_stream_hears_nothing_and_its_head_still_feeds_the_table():
     pair.server.send_headers(given_up.id, [(":status", "200"), ("x-new", "1")])
     pair.client.cancel(given_up)
     pair.answer(other, ("x-new", "1"))
-    assert (given_up.ends, other.header(b"x-new")) == ([], b"1")
+    assert (given_up.ends, other.fields[1][:2]) == ([], (b"x-new", b"1"))
     resets = [each for each in pair.events if isinstance(each, h2.events.StreamReset)]
     assert [(each.stream_id, each.error_code) for each in resets] == [(1, ErrorCodes.CANCEL)]
 
@@ -230,7 +227,7 @@ FRAMES = st.tuples(
 @example([(1, 4, 1, b"\x40")])  # A header block that is cut short.
 def test_whatever_a_server_sends_a_stream_ends_once(frames):
     client, stream = Http2Client(), Recorded()
-    client.start(stream, b"/", [(b":method", b"POST", False)], bytes(70_000))
+    client.start(stream, prepare(Request(url="http://a.test", body="u" * 70_000)))
     try:
         for kind, flags, number, payload in [(4, 0, 0, b""), *frames]:
             head = len(payload).to_bytes(3) + bytes((kind, flags)) + number.to_bytes(4)

@@ -2,7 +2,7 @@ import email
 import gzip
 import tracemalloc
 import zlib
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qsl, urljoin
 
 import httpx
 import pytest
@@ -14,8 +14,15 @@ from signallab.documents.reading import read
 from signallab.errors import LabError
 from signallab.protocols.http.bodies import FormPart
 from signallab.protocols.http.request import Request
-from workers.protocols.http.bodies import MAX_BODY, decoded_body
-from workers.protocols.http.requests import prepare, redirected, target_of
+from workers.engine.answers import MAX_BODY
+from workers.protocols.http.bodies import as_declared_text, decompressed
+from workers.protocols.http.plan import prepare
+from workers.protocols.http.requests import redirected
+from workers.protocols.http.urls import resolved, target_of
+
+
+def headers_of(request):
+    return [(each.name, each.value) for each in request.headers]
 
 
 def prepared(**fields):
@@ -25,7 +32,7 @@ def prepared(**fields):
 @given(st.lists(st.sampled_from(["a", "..", ".", "b c", "é", "%2e", ".a"]), max_size=6))
 def test_a_path_is_the_one_that_httpx_would_send(segments):
     url = f"http://a.test/{'/'.join(segments)}/end?q=/../é#part"
-    assert target_of(url) == httpx.URL(url).raw_path
+    assert target_of(url.encode()) == httpx.URL(url).raw_path
 
 
 @given(st.lists(st.tuples(st.text(min_size=1, max_size=4), st.text(max_size=4)), max_size=4))
@@ -39,7 +46,7 @@ def test_any_bytes_survive_a_multipart_body(contents):
     parts = [FormPart(name='a"\n', file=File(name="d/x.png", base64=each)) for each in contents]
     headers = [("content-type", "multipart/form-data")]
     sent = prepare(Request(url="http://a.test", multipart=parts, headers=headers))
-    head = b"Content-Type: " + dict(sent.headers)[b"content-type"] + b"\r\n\r\n"
+    head = b"Content-Type: " + dict(headers_of(sent))[b"content-type"] + b"\r\n\r\n"
     found = email.message_from_bytes(head + sent.body).get_payload()
     assert [each.get_payload(decode=True) for each in found] == contents
     assert {(each.get_filename(), each.get_content_type()) for each in found} == {
@@ -47,9 +54,28 @@ def test_any_bytes_survive_a_multipart_body(contents):
     }
 
 
+@pytest.mark.parametrize(
+    "link",
+    [
+        *("g", "./g", "g/", "/g", "//g", "//g/x", "?y", "g?y", "#s", "g#s", ";x", ".", "./", ".."),
+        *("../g", "../../../g", "/./g", "g..", "..g", "g/../h", "g?y/../x", "https://b.test"),
+        *("https://b.test:81?q", "HTTP://B.test/a/../b"),
+    ],
+)
+def test_a_link_leads_where_the_standard_library_says(link):
+    page = prepared(url="http://a.test/b/c/d;p?q")
+    origin, target = resolved(page.origin, page.target, link.encode())
+    expected = httpx.URL(urljoin(page.url, link))
+    assert (origin.scheme, origin.host, target) == (
+        expected.scheme,
+        expected.host,
+        expected.raw_path,
+    )
+
+
 def test_a_json_body_says_so_unless_a_header_does():
-    assert (b"Content-Type", b"application/json") in prepared(body={"a": 1}).headers
-    own = prepared(body=[1], headers={"content-type": "x/y"}).headers
+    assert (b"Content-Type", b"application/json") in headers_of(prepared(body={"a": 1}))
+    own = headers_of(prepared(body=[1], headers={"content-type": "x/y"}))
     assert [value for name, value in own if name.lower() == b"content-type"] == [b"x/y"]
 
 
@@ -73,8 +99,8 @@ def test_a_request_has_one_body():
 )
 def test_a_redirect_keeps_method_and_body_unless_the_standard_says_otherwise(method, status, then):
     onward = redirected(prepared(method=method, body="b"), status, b"/n\xc3\xa9 w#top")
-    assert (onward.method, onward.target) == (then, b"/n%C3%A9%20w")
-    assert (onward.body, b"Content-Length" in dict(onward.headers)) == (
+    assert (onward.method, onward.target) == (then.encode(), b"/n%C3%A9%20w")
+    assert (onward.body, b"Content-Length" in dict(headers_of(onward))) == (
         (b"", False) if then == "GET" else (b"b", True)
     )
 
@@ -89,14 +115,14 @@ def test_a_redirect_keeps_method_and_body_unless_the_standard_says_otherwise(met
     ],
 )
 def test_a_body_is_read_as_its_headers_declare(coding, pack):
-    headers = [(b"Content-Encoding", coding), (b"Content-Type", b'text/plain; charset="cp1251"')]
-    assert decoded_body(headers, pack("чай".encode("cp1251"))) == "чай"
+    plain = decompressed(coding, pack("чай".encode("cp1251")))
+    assert as_declared_text(b'text/plain; charset="cp1251"', plain) == "чай"
 
 
 def test_a_bomb_is_expanded_only_as_far_as_checks_see():
     bomb = gzip.compress(gzip.compress(bytes(50_000_000), 1))
     tracemalloc.start()
-    text = decoded_body([(b"content-encoding", b"gzip, gzip")], bomb)
+    text = decompressed(b"gzip, gzip", bomb)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert len(text) == MAX_BODY and peak < 5_000_000

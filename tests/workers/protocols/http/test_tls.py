@@ -15,7 +15,7 @@ from tests.engines import Engine, document
 from tests.workers.load.targets import flat_out, outcome
 from tests.workers.protocols.calls import http, refusal, request
 from tests.workers.protocols.servers import http_server, ws_server
-from workers.protocols.tls import tls_context
+from workers.network.tls import tls_context
 
 
 @pytest.fixture(scope="module")

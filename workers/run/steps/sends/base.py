@@ -4,8 +4,6 @@ from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
 from signallab.command_types import SingleSend
-from workers.run.context import Step
-from workers.run.sockets import Sockets
 from workers.runtime import JobContext
 
 C = TypeVar("C", bound=SingleSend[Any])
@@ -21,9 +19,3 @@ def answers(kind: type[C]) -> Callable[[Send[C]], Send[C]]:
         return send
 
     return register
-
-
-def begin_action(step: Step) -> None:
-    """Call just before sending, so that later waits see only what arrives from now on."""
-    step.run.shared(Sockets).catch_up()
-    step.act()

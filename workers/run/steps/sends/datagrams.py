@@ -17,13 +17,17 @@ from signallab.protocols.udp.nodes import Udp
 from signallab.templating.hexadecimal import from_hex
 from signallab.text import cut
 from signallab.wording import wording
-from workers.protocols import osc, osc_tcp, udp
-from workers.protocols.inbox import osc_test, payload_test
-from workers.protocols.multicast import check_groups
+from workers.protocols.inbox import payload_test
+from workers.protocols.osc import packets as osc
+from workers.protocols.osc import tcp as osc_tcp
+from workers.protocols.osc.waiting import osc_test
+from workers.protocols.udp import sockets as udp
+from workers.protocols.udp.multicast import check_groups
 from workers.run.context import Done, Run, Step, opens, performs
 from workers.run.sockets import Sockets
-from workers.run.steps.sends.base import answers, begin_action
+from workers.run.steps.sends.base import answers
 from workers.run.steps.waits import receive
+from workers.run.tracing import begin_action
 from workers.runtime import JobContext
 
 

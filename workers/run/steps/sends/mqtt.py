@@ -9,10 +9,11 @@ from signallab.protocols.mqtt.packets import Reason
 from signallab.protocols.mqtt.parts import MqttConfig
 from signallab.text import cut
 from signallab.wording import wording
-from workers.mqtt.session import message_of, version_of
-from workers.protocols import mqtt_client
+from workers.protocols.mqtt import client as mqtt_client
+from workers.protocols.mqtt.session import message_of, version_of
 from workers.run.context import Done, Run, Step, opens, performs
-from workers.run.steps.sends.base import answers, begin_action
+from workers.run.steps.sends.base import answers
+from workers.run.tracing import begin_action
 from workers.runtime import JobContext
 
 

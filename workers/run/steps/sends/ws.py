@@ -9,11 +9,12 @@ from signallab.protocols.ws.commands import WsConfig, WsExchange, WsMessage, WsR
 from signallab.protocols.ws.nodes import WsClose, WsConnect, WsSend
 from signallab.templating.hexadecimal import from_hex
 from signallab.text import cut
-from workers.protocols import ws
+from workers.protocols.ws import client as ws
 from workers.run.context import Done, Step, performs
 from workers.run.sockets import Sockets
-from workers.run.steps.sends.base import answers, begin_action
+from workers.run.steps.sends.base import answers
 from workers.run.steps.waits import receive
+from workers.run.tracing import begin_action
 from workers.runtime import JobContext
 
 

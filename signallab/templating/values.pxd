@@ -1,0 +1,7 @@
+cpdef str as_str(object value)
+cpdef bytes as_bytes(object value)
+cpdef str bounded(str text)
+cpdef follow(object value, tuple parts, str name)
+cpdef part_of(object value, tuple parts, str name)
+cdef _member(object value, object part, str name)
+cpdef structured(object value)

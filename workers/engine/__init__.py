@@ -1,0 +1,1 @@
+"""The one engine that sends, for a single send, a step, a journey and a load alike."""

@@ -1,0 +1,23 @@
+cimport cython
+
+cdef class BodySink:
+    cdef readonly Py_ssize_t limit, size
+    cdef bytes _first
+    cdef bytearray _more
+
+    @cython.locals(room=Py_ssize_t)
+    cpdef feed(self, bytes data)
+    cpdef close(self, Answer answer)
+
+cdef class Answer:
+    cdef public int outcome
+    cdef public bytes body
+    cdef public Py_ssize_t size
+    cdef public object error
+    cdef public BodySink sink
+    cdef public double began, first_at, ended
+
+    cpdef int status(self) except -1
+    cpdef list headers(self)
+    cpdef list header_values(self, bytes name)
+    cpdef bytes content(self)

@@ -1,0 +1,92 @@
+"""What came back for a request."""
+
+from signallab.errors import LabError
+from signallab.problems import Problem
+from workers.engine.outcomes import DENIED, outcome
+from workers.network.routes import cause_of, transport_error
+
+#: Checks see this much of a body, counted after decompression.
+MAX_BODY = 256 * 1024
+
+RawHeaders = list[tuple[bytes, bytes]]
+
+
+class BodySink:
+    """Takes a body as it arrives, and keeps its first `limit` bytes."""
+
+    def __init__(self, limit: int) -> None:
+        self.limit = limit
+        #: How many bytes it has been given, kept or not.
+        self.size = 0
+        self._first = b""
+        self._more: bytearray | None = None
+
+    def feed(self, data: bytes) -> None:
+        """A hot path."""
+        room = self.limit - self.size
+        if not self.size:
+            self._first = data if len(data) <= room else data[:room]
+        elif room > 0 and self._more is None:
+            self._more = bytearray(data[:room])
+        elif room > 0 and self._more is not None:
+            self._more += data[:room]
+        self.size += len(data)
+
+    def close(self, answer: "Answer") -> None:
+        """The body has ended, or we have cut it off. Put what was kept into its answer."""
+        answer.body = self._first if self._more is None else self._first + self._more
+
+    def drop(self, failure: "Answer") -> None:
+        """The rest will not come, and the request ends with this failure."""
+
+
+class Answer:
+    """What a channel gives back for a request. One is made for each, so it is kept cheap."""
+
+    def __init__(self, outcome: int, body: bytes = b"", error: Problem | None = None) -> None:
+        self.outcome = outcome
+        #: The message, or the beginning of the body.
+        self.body = body
+        #: The whole body's length, as it came.
+        self.size = len(body)
+        #: What went wrong, where the outcome's name does not say enough.
+        self.error = error
+        #: What takes the body, if the protocol has bodies.
+        self.sink: BodySink | None = None
+        #: By `clock`, when its latency began, and when its first and its last byte came. Whichever
+        #: a channel leaves at 0 is taken from the step's own wait.
+        self.began = self.first_at = self.ended = 0.0
+
+    @property
+    def latency_ms(self) -> float:
+        return round((self.ended - self.began) * 1000, 3)
+
+    def status(self) -> int:
+        """The HTTP status that checks see."""
+        return self.outcome
+
+    def headers(self) -> RawHeaders:
+        return []
+
+    def header_values(self, name: bytes) -> list[bytes]:
+        """Every value of the header with this lower-case name."""
+        return [value for key, value in self.headers() if key.lower() == name]
+
+    def content(self) -> bytes:
+        """The body that checks see: decompressed, up to `MAX_BODY`, and meant to be UTF-8."""
+        return self.body
+
+    def text(self) -> str:
+        """The same as text, in which bytes that are not UTF-8 have become U+FFFD."""
+        return self.content().decode(errors="replace")
+
+    def is_truncated(self) -> bool:
+        """Whether `content` lacks the body's end."""
+        return len(self.body) < self.size
+
+
+def failure_of(error: Exception, target: object) -> Answer:
+    """The answer that stands for an error in connecting or sending."""
+    known = error if isinstance(error, LabError) else transport_error(error, target)
+    is_denied = known.code == "target.not_allowed"
+    return Answer(DENIED if is_denied else outcome(cause_of(error)), error=known.problem)

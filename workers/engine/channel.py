@@ -1,0 +1,101 @@
+"""What carries requests: one connection of one protocol, which knows nothing of users."""
+
+from typing import Any
+
+from workers.engine.answers import Answer, BodySink
+from workers.engine.observer import Observer
+from workers.engine.outcomes import RESET, SENT
+from workers.engine.transport import Receiver, Transport
+
+
+class Waiter:
+    """Whoever awaits the end of a request."""
+
+    def __init__(self) -> None:
+        #: How much of its wait was this process's own doing, and so is no part of the latency.
+        self.own_s = 0.0
+
+    def resume(self, value: Any) -> None:
+        """Call it exactly once for a request, and never from within `Channel.send`."""
+        raise NotImplementedError
+
+    def body_sink(self, answer: Answer) -> BodySink:
+        """What takes the body of this answer, whose head has come."""
+        raise NotImplementedError
+
+
+class Channel(Receiver):
+    """Carries one request at a time. One that carries many overrides `send`, `abandon` and
+    `release`, and keeps its own table of waiters."""
+
+    def __init__(self, observer: Observer) -> None:
+        self.observer = observer
+        #: False once it can take no further request. Its user then asks for a new one.
+        self.is_open = False
+        self.waiter: Waiter | None = None
+        self.transport: Transport
+        #: How long opening it waited for the network and the server, or -1 if that is not known.
+        self.setup_s = -1.0
+
+    def send(self, message: Any, waiter: Waiter) -> Answer | None:
+        """Begin a request. If it has ended already, return its answer instead of resuming."""
+        self.waiter = waiter
+        self.transport.write(message)
+        return None
+
+    def send_one_way(self, data: bytes, waiter: Waiter) -> Answer | None:
+        """For a message that awaits no answer. It waits only while the peer is not reading."""
+        self.transport.write(data)
+        if not self.transport.has_unsent():
+            return Answer(SENT)
+        self.waiter = waiter
+        return None
+
+    def abandon(self, waiter: Waiter) -> None:
+        """The request has been given up. Its late answer must never count for another one."""
+        self.waiter = None
+        self.close()
+
+    def release(self) -> None:
+        """Its user is done with it: part in the protocol's own way."""
+        self.waiter = None
+        if self.is_open:
+            self.is_open = False
+            self.transport.close()
+
+    def close(self) -> None:
+        self.is_open = False
+        self.transport.abort()
+
+    def deliver(self, answer: Answer) -> None:
+        """End the request under way, if there is one."""
+        waiter = self.waiter
+        if waiter is not None:
+            self.waiter = None
+            waiter.resume(answer)
+
+    def arrived(self) -> float:
+        """When the bytes that were read last reached this machine."""
+        return self.transport.socket.arrived
+
+    def deliver_arrived(self, answer: Answer) -> None:
+        """As `deliver`, for an answer whose last bytes have just been read."""
+        answer.ended = self.arrived()
+        self.deliver(answer)
+
+    def fail(self, answer: Answer) -> None:
+        """Give up the connection, and with it the request under way."""
+        self.close()
+        self.deliver(answer)
+
+    def connection_made(self, transport: Transport) -> None:
+        self.transport = transport
+        self.is_open = True
+        transport.resume_reading()
+
+    def stand_by(self) -> None:
+        """It was opened ahead of need, and its first request may be long in coming."""
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.is_open = False
+        self.deliver(Answer(RESET))

@@ -1,0 +1,131 @@
+"""Turns steps into a flat program. Each part is given what follows it, so it is built backwards."""
+
+from collections.abc import Iterator, Sequence
+from itertools import takewhile
+
+from signallab.documents.nodes import Node, ResponseReader, Retry
+from signallab.errors import located
+from signallab.experiments import nodes
+from signallab.experiments.load_checks import is_measured
+from signallab.experiments.nodes.journeys import step_lists
+from workers.engine import checks, flow
+from workers.engine.context import Context
+from workers.engine.driver import Driver, driver_class
+from workers.engine.extracts import EXTRACTS
+from workers.engine.sending import Exchange, Render, TryAgain
+from workers.engine.user import Operation
+
+ASSERTS: dict[type[Node], type[checks.Check]] = {
+    nodes.AssertStatus: checks.AssertStatus,
+    nodes.AssertBody: checks.AssertBody,
+    nodes.AssertHeader: checks.AssertHeader,
+    nodes.AssertLatency: checks.AssertLatency,
+    nodes.AssertValue: checks.AssertValue,
+}
+_CHECKS = (ResponseReader, nodes.AssertValue)
+
+
+class Compiler:
+    """Each method gives the first operation of a part, which ends at `then` or, if it has failed,
+    at `otherwise`. A load's compiler adds what records, and a run's what reports each step.
+
+    `status_asserted` has the ids of the requests whose status later steps decide.
+    """
+
+    def __init__(self, context: Context, status_asserted: set[str]) -> None:
+        self.context = context
+        self._status_asserted = status_asserted
+
+    def steps(self, steps: Sequence[Node], then: Operation, otherwise: Operation) -> Operation:
+        for node in reversed(steps):
+            then = self.step(node, then, otherwise)
+        return then
+
+    def step(self, node: Node, then: Operation, otherwise: Operation) -> Operation:
+        context, failed = self.context, self.failing(node, otherwise)
+        match node:
+            case nodes.Delay():
+                return flow.Delay(node, context.sleepers, then, failed)
+            case nodes.Log():
+                return flow.Log(node, context, then, failed)
+            case nodes.Choose():
+                options = [self.steps(each.steps, then, otherwise) for each in node.options]
+                return flow.Choose(node, options)
+            case nodes.Group():
+                next_round = flow.NextRound(node, context.sleepers, then, failed)
+                next_round.repeat(self.steps(node.steps, next_round, otherwise))
+                return flow.EnterGroup(node, next_round)
+            case ResponseReader() | nodes.AssertValue():
+                return self.check(node, then, failed)
+        return self.send(node, then, otherwise)
+
+    def failing(self, node: Node, otherwise: Operation) -> Operation:
+        """Where a step goes that sends nothing, and has itself failed."""
+        return otherwise
+
+    def check(self, node: Node, then: Operation, otherwise: Operation) -> Operation:
+        kind = EXTRACTS[node.source] if isinstance(node, nodes.Extract) else ASSERTS[type(node)]
+        with located(node.id):
+            return kind(node, self.context, then, otherwise)
+
+    def send(self, node: Node, then: Operation, otherwise: Operation) -> Operation:
+        raise NotImplementedError
+
+    def driver(self, node: Node) -> Driver:
+        make = driver_class(node)
+        assert make, node.type
+        with located(node.id or None):
+            driver = make(node, self.context)
+            driver.ready()
+        if node.id in self._status_asserted:
+            driver.leave_status_to_checks()
+        return driver
+
+    def attempts(
+        self,
+        driver: Driver,
+        then: Operation,
+        failed: Operation,
+        otherwise: Operation,
+        unbuildable: Operation | None,
+    ) -> Operation:
+        """Render a request and exchange it. Each attempt that fails goes through `failed`."""
+        retry = getattr(driver.node, "retry", None)
+        render = Render(driver, Exchange(driver, retry, then, failed), unbuildable)
+        first = self.before_attempt(driver.node, render)
+        failed.then = self.retried(retry, first, otherwise)
+        return first
+
+    def before_attempt(self, node: Node, then: Operation) -> Operation:
+        return then
+
+    def retried(self, retry: Retry | None, attempt: Operation, otherwise: Operation) -> Operation:
+        """What follows an attempt that has failed."""
+        if retry is None:
+            return otherwise
+        pause = flow.Sleep(self.context.sleepers, attempt)
+        return TryAgain(retry, self.before_retry(retry, pause), otherwise)
+
+    def before_retry(self, retry: Retry, then: Operation) -> Operation:
+        return then
+
+
+def with_their_checks(steps: Sequence[Node]) -> Iterator[tuple[Node, list[Node]]]:
+    """Each step, and with one that sends the checks that directly follow it."""
+    position = 0
+    while position < len(steps):
+        step, own = steps[position], []
+        if is_measured(step):
+            kinds = _CHECKS if step.gives_response else nodes.AssertValue
+            own = list(takewhile(lambda each: isinstance(each, kinds), steps[position + 1 :]))  # noqa: B023
+        yield step, own
+        position += 1 + len(own)
+
+
+def later_checks(node: Node) -> Iterator[Node]:
+    """The checks inside a node that do not directly follow a request."""
+    for _, steps in step_lists(node):
+        for step, _ in with_their_checks(steps):
+            if isinstance(step, _CHECKS):
+                yield step
+            yield from later_checks(step)

@@ -1,0 +1,109 @@
+"""Times the events of streamed answers, and cuts streams off."""
+
+import asyncio
+from itertools import accumulate
+from typing import NamedTuple
+
+from signallab.problems import Problem, problem
+from signallab.protocols.http.commands import StreamTimes
+from workers.engine.answers import Answer, BodySink
+from workers.engine.channel import Channel
+from workers.engine.observer import Observer
+from workers.engine.outcomes import TIMEOUT
+from workers.engine.system import clock
+from workers.engine.user import User
+
+#: The pauses between the events of a stream that runs once are taken from its first this many.
+MAX_TIMED_EVENTS = 1_000_000
+
+
+class StreamLimits(NamedTuple):
+    """When the streams of one step are cut off."""
+
+    step: str
+    max_ms: int | None
+    max_events: int | None
+
+
+class EventSink(BodySink):
+    """Takes one stream. A protocol supplies `feed`, which says how many events have `arrived`."""
+
+    def __init__(
+        self, limit: int, limits: StreamLimits, observer: Observer, user: User, answer: Answer
+    ) -> None:
+        BodySink.__init__(self, limit)
+        self.count = 0
+        self.is_cut_off = False
+        self.failure: Problem | None = None
+        #: Once it has been cut off or has failed, what else comes is ignored.
+        self.is_over = False
+        self._max_events = limits.max_events
+        self._user, self._answer = user, answer
+        assert isinstance(user.awaited, Channel)
+        self._channel = user.awaited
+        self._counts = observer.counts(limits.step)
+        self._counts["streams"] += 1
+        self._first_events = observer.times("first_event", limits.step)
+        self._pauses = observer.times("between_events", limits.step)
+        self._latest = user.began + user.own_s
+        self._is_timed = self._latest >= observer.start + observer.warmup_s
+        self._timer: asyncio.Handle | None = None
+        if limits.max_ms:
+            left_s = self._latest + limits.max_ms / 1000 - clock()
+            self._timer = asyncio.get_running_loop().call_later(left_s, self._cut_by_time)
+
+    def arrived(self, count: int) -> None:
+        """This many events have just come. A hot path."""
+        now, most = max(self._channel.arrived(), self._latest), self._max_events
+        if most and self.count + count >= most:
+            count, self.is_cut_off = most - self.count, True
+            self.give_up()
+        if self._is_timed and len(self._pauses) < MAX_TIMED_EVENTS:
+            (self._pauses if self.count else self._first_events).append(now - self._latest)
+            if count > 1:
+                self._pauses += [0.0] * (count - 1)
+        self._latest = now
+        self.count += count
+        self._counts["events"] += count
+
+    def fail(self, failure: Problem) -> None:
+        self.failure = failure
+        self.give_up()
+
+    def give_up(self) -> None:
+        """End the request at the loop's next turn, when its channel has done with this read."""
+        self._stop()
+        self._timer = asyncio.get_running_loop().call_soon(
+            self._end_request, self._channel.arrived()
+        )
+
+    def close(self, answer: Answer) -> None:
+        self._stop()
+        BodySink.close(self, answer)
+
+    def drop(self, failure: Answer) -> None:
+        self._stop()
+        if failure.outcome == TIMEOUT:
+            failure.error = problem("http.stream_open", events=self.count)
+
+    def summary(self) -> StreamTimes:
+        """For a stream that ran once, whose times are its own."""
+        times_s = list(accumulate(self._first_events + self._pauses))
+        return StreamTimes.of(times_s, self.count, cut_off=self.is_cut_off)
+
+    def _stop(self) -> None:
+        self.is_over = True
+        if self._timer:
+            self._timer.cancel()
+
+    def _cut_by_time(self) -> None:
+        self.is_cut_off = self.is_over = True
+        self._end_request(clock())
+
+    def _end_request(self, ended: float) -> None:
+        user, answer = self._user, self._answer
+        if user.sink is self and user.awaited is self._channel:
+            self._channel.abandon(user)
+            self.close(answer)
+            answer.ended = ended
+            user.resume(answer)

@@ -1,0 +1,18 @@
+from workers.engine.user cimport Operation, User
+
+cdef class Sleep(Operation):
+    cdef object _sleepers
+
+cdef class Delay(Operation):
+    cdef object _pause_ms
+
+cdef class Choose(Operation):
+    cdef object _pick
+    cdef list _options
+
+cdef class EnterGroup(Operation):
+    cdef object _rounds
+
+cdef class NextRound(Operation):
+    cdef Operation _steps
+    cdef Sleep _give_way

@@ -1,0 +1,18 @@
+"""The bytes of a header's value. Both functions are hot paths."""
+
+
+def trimmed(data: bytes, start: int, end: int) -> bytes:
+    """This part of the data, without the blanks around it."""
+    while start < end and data[start] in b" \t":
+        start += 1
+    while start < end and data[end - 1] in b" \t\r":
+        end -= 1
+    return data if end - start == len(data) else data[start:end]
+
+
+def has_control(data: bytes) -> bool:
+    """Whether it has a control character other than a tab, as could begin another header."""
+    for byte in data:  # noqa: SIM110  (Compiled, the loop needs no generator.)
+        if (byte < 32 and byte != 9) or byte == 127:
+            return True
+    return False

@@ -1,0 +1,129 @@
+"""Linux's system calls and libc's searches. `system.py` says what each of these does."""
+
+import os
+
+from cpython.bytes cimport PyBytes_FromStringAndSize
+from libc.errno cimport EAGAIN, EINTR, ENOENT, errno
+from libc.string cimport memchr, memcpy, memset
+from posix.strings cimport strncasecmp
+from posix.time cimport CLOCK_MONOTONIC, CLOCK_REALTIME, clock_gettime, timespec
+from posix.uio cimport iovec
+from posix.unistd cimport close
+
+
+cdef extern from "<sys/socket.h>":
+    struct msghdr:
+        iovec *msg_iov
+        size_t msg_iovlen
+        void *msg_control
+        size_t msg_controllen
+    struct cmsghdr:
+        pass
+    cmsghdr *CMSG_FIRSTHDR(msghdr *message)
+    unsigned char *CMSG_DATA(cmsghdr *header)
+    ssize_t recvmsg(int descriptor, msghdr *message, int flags)
+    ssize_t send(int descriptor, const void *buffer, size_t size, int flags)
+    enum: MSG_NOSIGNAL, SOL_SOCKET, SO_TIMESTAMPNS
+
+cdef extern from "<sys/epoll.h>":
+    ctypedef union epoll_data_t:
+        int fd
+    struct epoll_event:
+        unsigned int events
+        epoll_data_t data
+    int epoll_create1(int flags)
+    int epoll_ctl(int poller, int operation, int descriptor, epoll_event *event)
+    int epoll_wait(int poller, epoll_event *events, int most, int timeout_ms)
+    enum: EPOLLIN, EPOLLOUT, EPOLL_CTL_ADD, EPOLL_CTL_MOD, EPOLL_CTL_DEL, EPOLL_CLOEXEC
+
+cdef enum:
+    READ_SIZE = 262144
+    EVENTS_PER_TURN = 1024
+
+cdef char received[READ_SIZE]
+
+
+cpdef double clock() noexcept:
+    cdef timespec now
+    clock_gettime(CLOCK_MONOTONIC, &now)
+    return now.tv_sec + now.tv_nsec / 1e9
+
+
+cpdef Py_ssize_t find_byte(bytes data, int byte, Py_ssize_t start, Py_ssize_t end) except -2:
+    cdef const char *first = data
+    cdef const char *found = NULL
+    end = min(end, len(data))
+    if 0 <= start < end:
+        found = <const char *> memchr(first + start, byte, end - start)
+    return -1 if found == NULL else found - first
+
+
+cpdef bint has_word(bytes data, Py_ssize_t at, bytes word) except -1:
+    cdef const char *first = data
+    return 0 <= at <= len(data) - len(word) and strncasecmp(first + at, word, len(word)) == 0
+
+
+cdef failure():
+    cdef int number = errno
+    return OSError(number, os.strerror(number))
+
+
+cdef class Socket:
+    def __init__(self, connected):
+        self._descriptor = connected.fileno()
+        connected.setsockopt(SOL_SOCKET, SO_TIMESTAMPNS, 1)
+
+    cpdef bytes receive(self):
+        cdef iovec piece
+        cdef timespec control[4]
+        cdef timespec stamp, now
+        cdef msghdr message
+        piece.iov_base, piece.iov_len = &received[0], READ_SIZE
+        memset(&message, 0, sizeof(message))
+        message.msg_iov, message.msg_iovlen = &piece, 1
+        message.msg_control, message.msg_controllen = &control[0], sizeof(control)
+        cdef ssize_t size = recvmsg(self._descriptor, &message, 0)
+        if size < 0:
+            if errno == EAGAIN or errno == EINTR:
+                return None
+            raise failure()
+        self.arrived = clock()
+        if CMSG_FIRSTHDR(&message) != NULL:
+            memcpy(&stamp, CMSG_DATA(CMSG_FIRSTHDR(&message)), sizeof(stamp))
+            clock_gettime(CLOCK_REALTIME, &now)
+            self.arrived -= max(now.tv_sec - stamp.tv_sec + (now.tv_nsec - stamp.tv_nsec) / 1e9, 0)
+        return PyBytes_FromStringAndSize(received, size)
+
+    cpdef Py_ssize_t send(self, bytes data, Py_ssize_t start) except -1:
+        cdef const char *first = data
+        if not 0 <= start <= len(data):
+            raise IndexError(start)
+        cdef ssize_t sent = send(self._descriptor, first + start, len(data) - start, MSG_NOSIGNAL)
+        if sent < 0 and errno != EAGAIN and errno != EINTR:
+            raise failure()
+        return max(sent, 0)
+
+
+cdef class Poller:
+    def __init__(self):
+        self.descriptor = epoll_create1(EPOLL_CLOEXEC)
+        if self.descriptor < 0:
+            raise failure()
+
+    cpdef watch(self, int descriptor, bint to_read, bint to_write):
+        cdef epoll_event event
+        event.events, event.data.fd = EPOLLIN * to_read | EPOLLOUT * to_write, descriptor
+        if not event.events:
+            epoll_ctl(self.descriptor, EPOLL_CTL_DEL, descriptor, &event)
+        elif epoll_ctl(self.descriptor, EPOLL_CTL_MOD, descriptor, &event) < 0:
+            if errno != ENOENT or epoll_ctl(self.descriptor, EPOLL_CTL_ADD, descriptor, &event) < 0:
+                raise failure()
+
+    cpdef list ready(self):
+        cdef epoll_event events[EVENTS_PER_TURN]
+        cdef int at, count = epoll_wait(self.descriptor, events, EVENTS_PER_TURN, 0)
+        return [events[at].data.fd for at in range(count)]
+
+    def close(self):
+        close(self.descriptor)
+        self.descriptor = -1

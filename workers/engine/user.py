@@ -1,0 +1,224 @@
+"""One user, and the loop that takes it through a program.
+
+A program is operations, each of which names the next. One that waits gives none, and whatever it
+waits for resumes the user. So a request costs no task, future or timer.
+"""
+
+import asyncio
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any, Protocol
+
+from signallab.errors import LabError
+from signallab.problems import Problem
+from signallab.templating.scope import Scope
+from workers.engine.answers import Answer, BodySink
+from workers.engine.channel import Channel, Waiter
+from workers.engine.cookies import CookieJar
+from workers.engine.outcomes import TIMEOUT
+
+#: A user that keeps meeting new hosts closes its oldest connection past this many.
+MAX_CHANNELS = 32
+
+
+class Awaited(Protocol):
+    """Whatever will resume a waiting user."""
+
+    def abandon(self, waiter: Waiter) -> None:
+        """Make sure that the waiter is not resumed."""
+
+
+class Tracer:
+    """Is told what a user that runs once does. This one keeps nothing."""
+
+    def sending(self) -> None:
+        """A request is about to leave."""
+
+    def note(self, key: str, params: dict[str, Any]) -> None:
+        """How the step went, as a message of the catalogue."""
+
+    def kept(self, name: str, value: Any) -> None:
+        """The step has set a variable."""
+
+    def warn(self, warning: Problem) -> None:
+        """Something that the step's event should mention."""
+
+
+class Operation:
+    """One instruction of a program, which all users share.
+
+    If it raises LabError, the user goes on at `otherwise` with that as its `problem`.
+    """
+
+    def __init__(
+        self,
+        then: "Operation | None" = None,
+        otherwise: "Operation | None" = None,
+        node_id: str = "",
+    ) -> None:
+        self.then = then
+        self.otherwise = otherwise
+        self.node_id = node_id
+
+    def run(self, user: "User") -> "Operation | None":
+        """Give the next operation, or None if the user must wait."""
+        return self.then
+
+    def resume(self, user: "User", value: Any) -> "Operation | None":
+        """The same, once the wait has ended with this value."""
+        return self.then
+
+    def body_sink(self, user: "User", answer: Answer) -> BodySink:
+        """For an operation that awaits an answer."""
+        raise NotImplementedError
+
+
+class Outgoing:
+    """One request: where it goes, what its channel sends, and what its driver needs later."""
+
+    def __init__(self, endpoint: Any, message: Any, source: Any = None) -> None:
+        self.endpoint = endpoint
+        self.message = message
+        self.source = source
+
+
+class User(Waiter):
+    """One simulated client. In a load of one node it is a slot, and only ever makes that request.
+
+    `on_error` gets an error that its program has no `otherwise` for.
+    """
+
+    def __init__(
+        self, number: int, scope: Scope, on_error: Callable[[Exception], None] | None = None
+    ) -> None:
+        Waiter.__init__(self)
+        #: From 1 across all shards.
+        self.number = number
+        self.scope = scope
+        self.on_error = on_error
+        self.tracer: Tracer | None = None
+        self.cookies = CookieJar()
+        #: Its connection to each endpoint, and how it has logged in where a driver must remember.
+        self.channels: dict[Hashable, Channel] = {}
+        self.logins: dict[Hashable, object] = {}
+
+        #: Where it stands, and the rounds of the groups that it is in.
+        self.operation: Operation | None = None
+        self.rounds: list[Iterator[tuple[int, None]]] = []
+        #: Once it is dismissed, it goes `home` in place of its next request or pause.
+        self.is_dismissed = False
+        self.home: Operation | None = None
+        #: Why its latest step failed, unless the answer itself says so.
+        self.problem: Problem | None = None
+        #: How long its next pause lasts.
+        self.pause_ms = 0.0
+
+        #: Which attempt at its step this is, and where its random stream stood before the first.
+        self.attempt = 1
+        self.is_retrying = False
+        self.drawn_from = 0
+        #: Where that attempt went before any redirect.
+        self.first_endpoint: Any = None
+        #: The latest request, as redirects and logins have changed it, and how it ended.
+        self.request: Outgoing | None = None
+        self.answer: Answer | None = None
+        #: The latest answer that checks can read.
+        self.response: Answer | None = None
+        #: When the request under way was sent, or 0 while there is none, and how long it may take.
+        self.began = 0.0
+        self.timeout_s = 0.0
+        self.connecting_since = 0.0
+        self.awaited: Awaited | None = None
+        #: What takes the body of the answer under way.
+        self.sink: BodySink | None = None
+        #: How often that request has been sent again, because the server had not processed it.
+        self.resends = self.refusals = 0
+        #: When its latest message left. A wait sees what has come since.
+        self.acted_at = 0.0
+        #: Whether its latest step failed without troubling the target, as on a closed connection.
+        self.failed_at_once = False
+
+    def start(self, operation: Operation) -> None:
+        """Go through a program from here, up to the first wait."""
+        self.operation = Operation(operation)
+        self.resume(None)
+
+    def resume(self, value: Any) -> None:
+        """The interpreter. This is the hot path."""
+        operation, is_waiting = self.operation, True
+        while operation is not None:
+            self.operation = operation
+            try:
+                following = operation.resume(self, value) if is_waiting else operation.run(self)
+            except Exception as error:  # The loop would only log it, and the user would hang.
+                following = self._after_error(operation, error)
+            operation, is_waiting = following, False
+
+    def body_sink(self, answer: Answer) -> BodySink:
+        assert self.operation is not None
+        self.sink = self.operation.body_sink(self, answer)
+        return self.sink
+
+    def keep(self, name: str, value: Any) -> None:
+        """Set a variable for the later steps."""
+        self.scope.variables[name] = value
+        if self.tracer is not None:
+            self.tracer.kept(name, value)
+
+    def keep_channel(self, endpoint: Hashable, channel: Channel) -> None:
+        self.channels[endpoint] = channel
+        if len(self.channels) > MAX_CHANNELS:
+            self.channels.pop(next(iter(self.channels))).release()
+
+    def wait_for(self, task: "asyncio.Task[Any]") -> None:
+        """Be resumed with this task once it has ended."""
+        self.awaited = _AwaitedTask(task, self)
+
+    def deadline(self) -> float:
+        """When the request under way times out."""
+        return self.began + self.own_s + self.timeout_s
+
+    def time_out(self) -> None:
+        self._stop_waiting()
+        self.resume(Answer(TIMEOUT))
+
+    def hang_up(self) -> None:
+        """Close its connections. A request under way is dropped."""
+        self._stop_waiting()
+        self.began = 0.0
+        for channel in self.channels.values():
+            channel.release()
+        self.channels.clear()
+
+    def _stop_waiting(self) -> None:
+        awaited, self.awaited = self.awaited, None
+        if awaited is not None:
+            awaited.abandon(self)
+
+    def _after_error(self, operation: Operation, error: Exception) -> Operation | None:
+        if isinstance(error, LabError) and operation.otherwise is not None:
+            self.problem = error.problem.at(operation.node_id or None)
+            return operation.otherwise
+        if self.on_error is None:
+            raise error
+        self.on_error(error)
+        return None
+
+
+class _AwaitedTask:
+    def __init__(self, task: "asyncio.Task[Any]", user: User) -> None:
+        self._task = task
+        self._user: User | None = user
+        task.add_done_callback(self._ended)
+
+    def abandon(self, waiter: Waiter) -> None:
+        self._user = None
+        self._task.cancel()
+
+    def _ended(self, task: "asyncio.Task[Any]") -> None:
+        if task.cancelled():
+            return
+        if self._user is not None:
+            self._user.awaited = None
+            self._user.resume(task)
+        elif not task.exception() and isinstance(task.result(), Channel):
+            task.result().release()  # It connected just as its user gave up.

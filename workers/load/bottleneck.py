@@ -1,0 +1,57 @@
+"""Why requests left late or not at all: our own process, or slots that waited for the target."""
+
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from workers.load.recorder import LATE_S, Recorder
+from workers.load.sender import Sender
+
+#: How often the reason is looked for.
+_EVERY_S = 0.1
+#: Busy for this share of the time, slots are taken because their answers are still unread.
+_BUSY = 0.9
+
+
+class Bottleneck:
+    """Counts late and missed requests against the generator or the target, as they happen."""
+
+    def __init__(self, recorder: Recorder, sender: Sender, start: float) -> None:
+        self._recorder = recorder
+        self._sender = sender
+        self._since, self._busy_then = start, _busy_s()
+        self._stalled = False
+        self._limit = "generator"
+
+    def took(self, seconds: float) -> None:
+        """The loop was held up for this long."""
+        self._stalled |= seconds > LATE_S
+
+    def look(self, now: float) -> None:
+        if now >= self._since + _EVERY_S:
+            self.settle(now)
+
+    def settle(self, now: float) -> None:
+        """Count what was held up since the last time against whoever did it."""
+        recorder, sender, busy = self._recorder, self._sender, _busy_s()
+        is_busy = busy - self._busy_then > _BUSY * max(now - self._since, _EVERY_S)
+        sender.overworked = is_busy
+        # However slow we were, it is not our doing if the slots have had no answer meanwhile.
+        is_unanswered = recorder.answered_at < min(self._since, now - _EVERY_S)
+        if sender.starved and (is_unanswered or not (self._stalled or is_busy)):
+            self._limit = "target"
+        elif self._stalled or is_busy:
+            self._limit = "generator"
+        recorder.tally.counts[f"late_{self._limit}"] += recorder.late
+        recorder.tally.counts[f"missed_{self._limit}"] += recorder.missed
+        recorder.late = recorder.missed = 0
+        self._since, self._busy_then = now, busy
+        self._stalled = sender.starved = False
+
+
+def _busy_s() -> float:
+    """How long this thread has run, or on Linux also waited for a core that others had."""
+    waited_ns = 0
+    with suppress(OSError):
+        waited_ns = int(Path("/proc/thread-self/schedstat").read_bytes().split()[1])
+    return time.thread_time() + waited_ns / 1e9

@@ -1,0 +1,28 @@
+cimport cython
+
+from workers.engine.system cimport clock
+from workers.engine.user cimport Operation, User
+from workers.load.users cimport LoadUser
+
+cdef class BeginPass(Operation):
+    cdef public Operation setup
+    cdef object _feeder, _pacer, _recorder, _counts
+
+    @cython.locals(own=LoadUser)
+    cpdef Operation run(self, User user)
+    cpdef Operation begin(self, LoadUser user)
+
+cdef class EndPass(Operation):
+    cdef bytearray _samples
+    cdef Operation _sleep
+    cdef bint _has_passed, _is_closed
+    cdef list _delays, _pausers
+
+    @cython.locals(own=LoadUser)
+    cpdef Operation run(self, User user)
+    @cython.locals(owed_ms=double)
+    cpdef double pause_ms(self, LoadUser user) except -1
+
+cdef class BeginPause(Operation):
+    @cython.locals(own=LoadUser)
+    cpdef Operation run(self, User user)

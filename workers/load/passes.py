@@ -1,0 +1,145 @@
+"""The operations that begin and end a journey's passes under load. All are hot paths."""
+
+from typing import Any
+
+from signallab.errors import LabError
+from signallab.experiments.nodes import Delay
+from signallab.journeys.decisions import pauser
+from signallab.journeys.feeding import Feeder
+from signallab.problems import problem
+from workers.engine.context import ShardContext
+from workers.engine.flow import Sleep
+from workers.engine.outcomes import NOT_SENT, OK
+from workers.engine.system import clock
+from workers.engine.user import Operation
+from workers.load.pacer import Pacer
+from workers.load.recorder import Recorder
+from workers.load.series import SAMPLE
+from workers.load.users import LoadUser
+
+#: After its setup has failed, a user pauses this long, and twice as long each further time.
+FIRST_SETUP_PAUSE_MS, LONGEST_SETUP_PAUSE_MS = 500, 10_000
+#: A pass that failed without waiting for anything would otherwise be repeated in a busy loop.
+FUTILE_PASS_PAUSE_MS = 100
+
+_pack = SAMPLE.pack
+
+
+class BeginPass(Operation):
+    """Gives a user its rows. Before its first pass it goes to `setup`, which leads to `SetUp`."""
+
+    def __init__(self, feeder: Feeder, pacer: Pacer, recorder: Recorder, then: Operation) -> None:
+        Operation.__init__(self, then)
+        assert recorder.passes
+        self.setup: Operation | None = None
+        self._feeder = feeder
+        self._pacer = pacer
+        self._recorder = recorder
+        self._counts = recorder.passes.tally.counts
+
+    def run(self, user: Any) -> Operation | None:
+        own: LoadUser = user
+        own.pass_due, own.pass_began = own.due, clock()
+        if own.rounds:
+            own.rounds.clear()
+        if own.scope.pass_number:
+            return self.begin(own)
+        if not own.setups and not self._feeder.start_user(own.scope):
+            return self._out_of_rows(own)
+        own.setups += 1
+        return self.setup
+
+    def begin(self, user: LoadUser) -> Operation | None:
+        user.scope.begin_pass(user.scope.pass_number + 1)
+        if not self._feeder.start_pass(user.scope):
+            return self._out_of_rows(user)
+        self._counts["started"] += 1
+        return self.then
+
+    def _out_of_rows(self, user: LoadUser) -> Operation | None:
+        self._recorder.warn(problem("load.rows_used_up", table=self._feeder.exhausted))
+        self._pacer.stop(clock())
+        return user.home
+
+
+class SetUp(Operation):
+    """The setup has gone well. The first pass begins now, as late as the setup began."""
+
+    def __init__(self, begin_pass: BeginPass) -> None:
+        Operation.__init__(self)
+        self._begin_pass = begin_pass
+
+    def run(self, user: Any) -> Operation | None:
+        lag_s, user.pass_began = user.pass_began - user.pass_due, clock()
+        user.due = user.pass_due = user.pass_began - lag_s
+        return self._begin_pass.begin(user)
+
+
+class EndPass(Operation):
+    """Counts a pass. A user whose pass has failed still takes the `delays` that it has skipped,
+    or a failing target would be asked far more often than a working one."""
+
+    def __init__(
+        self, context: ShardContext, recorder: Recorder, then: Operation, delays: list[Delay] | None
+    ) -> None:
+        """`delays` is None for a pass that went well."""
+        Operation.__init__(self, then)
+        assert recorder.passes
+        self._samples = recorder.passes.samples
+        self._sleep = Sleep(context.sleepers, then)
+        self._has_passed = delays is None
+        self._is_closed = context.plan.load.profile.is_closed
+        self._delays = delays or []
+        self._pausers: list[Any] | None = None
+
+    def run(self, user: Any) -> Operation | None:
+        own: LoadUser = user
+        if (
+            self._has_passed or own.outcome != NOT_SENT
+        ):  # One that we could not carry is unfinished.
+            outcome = OK if self._has_passed else -own.outcome
+            self._samples += _pack(own.pass_due, own.pass_began, 0, clock(), outcome, 0)
+        own.pause_ms = self.pause_ms(own)
+        own.failed_at_once = False
+        own.answer = own.response = None
+        # `due` is still set if the pass never waited, and then others must have their turn.
+        return self._sleep if own.pause_ms or own.due else self.then
+
+    def pause_ms(self, user: LoadUser) -> float:
+        if not self._is_closed:
+            return 0
+        owed_ms = 0.0
+        if self._pausers is None:
+            self._pausers = [pauser(each) for each in self._delays]
+        for pause_ms in self._pausers:
+            try:  # noqa: SIM105
+                owed_ms += pause_ms(user.scope)
+            except LabError:  # It reads a variable that the failed pass never set.
+                pass
+        return max(owed_ms, FUTILE_PASS_PAUSE_MS) if user.failed_at_once else owed_ms
+
+
+class EndSetup(EndPass):
+    """A setup that has failed counts as a failed pass."""
+
+    def __init__(self, context: ShardContext, recorder: Recorder, then: Operation) -> None:
+        EndPass.__init__(self, context, recorder, then, [])
+        self._recorder = recorder
+
+    def run(self, user: Any) -> Operation | None:
+        assert self._recorder.passes
+        self._recorder.passes.tally.counts.update(started=1, setups_failed=1)
+        self._recorder.warn(problem("load.setup_failed"))
+        return EndPass.run(self, user)
+
+    def pause_ms(self, user: LoadUser) -> float:
+        return min(FIRST_SETUP_PAUSE_MS << min(user.setups - 1, 10), LONGEST_SETUP_PAUSE_MS)
+
+
+class BeginPause(Operation):
+    """What follows a pause is not late for it."""
+
+    def run(self, user: Any) -> Operation | None:
+        own: LoadUser = user
+        own.due = 0.0
+        return self.then

@@ -1,0 +1,255 @@
+"""A shard's users: it makes them, wakes them when something is due, and times them out."""
+
+import asyncio
+import math
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from time import perf_counter
+
+from signallab.commands.snapshots import Silence
+from signallab.documents.loads import DEFAULT_CONCURRENCY, GRACE_S, Poisson, Users
+from signallab.runtime.clock import after_next_poll
+from signallab.runtime.tasks import Tasks
+from workers.engine.answers import Answer
+from workers.engine.context import ShardContext
+from workers.engine.endpoints import CONNECTING_S, Endpoint
+from workers.engine.resources import affordable, descriptors_left
+from workers.load.program import LoadCompiler
+from workers.load.recorder import Recorder
+from workers.load.sender import TURN_S, Sender
+from workers.load.users import LoadUser
+
+#: How often requests are looked at for time-outs.
+_SWEEP_S = 0.02
+#: With `concurrency: "auto"`, a request that has waited this long for a slot gets a new one.
+_GROW_AFTER_S = 0.002
+#: This many unanswered requests make a silence. Fewer may be stragglers.
+_SILENT_REQUESTS = 3
+#: After the last answer, the load listens for extra ones this long: twice the slowest latency,
+#: within these bounds.
+_SHORTEST_LINGER_S, _LONGEST_LINGER_S = 0.02, 0.25
+
+
+class UserPool(Sender):
+    """Sends a shard's requests through users, each of whom awaits one answer at a time.
+
+    `fail` ends the shard with an error that a user has met.
+    """
+
+    def __init__(
+        self,
+        context: ShardContext,
+        recorder: Recorder,
+        compiler: LoadCompiler,
+        fail: Callable[[Exception], None],
+    ) -> None:
+        super().__init__(context, recorder, list(compiler.drivers.values()))
+        self._fail = fail
+        self._load = context.plan.load
+        self._turn = compiler.program(self.pacer)
+        #: The users of a plain load are only slots, and share one scope.
+        self._scope = context.scope() if context.is_plain_load else None
+        self._users: list[LoadUser] = []
+        self._idle = self._turn.idle
+        self._most = self.context.share_of(self._load.slots)
+        self._sweep_s = min([_SWEEP_S, *(driver.timeout_s / 4 for driver in self.drivers)])
+        self._next_sweep = 0.0
+        self._counted_second = -1
+        self._silent_from: float | None = None
+        self._is_dismissed = False
+
+    async def open(self) -> None:
+        profile = self._load.profile
+        if self._load.concurrency == "auto" and not profile.is_closed:
+            self._most = min(self._most, descriptors_left())
+            wanted = min(self.context.share_of(DEFAULT_CONCURRENCY), self._most)
+        else:
+            self._most = wanted = affordable(self._most, self.recorder)
+        if isinstance(profile, Users):
+            wanted = min(self.context.share_of(_users_at(profile, 0)), self._most)
+        elif not (profile.is_closed or isinstance(profile, Poisson)):
+            wanted = min(wanted, max(self.context.share_of(profile.planned), 1))
+        for _ in range(wanted):
+            self._add_user()
+        endpoint = self.drivers[0].endpoint if self.drivers else None
+        if endpoint and self.drivers[0].connects_early():
+            await self._connect_all(endpoint)
+            await endpoint.settle()
+
+    def begin(self, start: float) -> None:
+        super().begin(start)
+        queue, slots = self.pacer.queue, len(self._users)
+        if queue and slots >= 4:
+            # These meet a target that has next to nothing to do. Three give a steady median.
+            first = queue.dues[: min(max(slots // 4, 3), 9, len(queue.dues) - 1)]
+            self.recorder.unloaded_until_s = first[-1] - start + 1e-6 if first else 0
+
+    def tick(self, now: float) -> float:
+        if now >= self._next_sweep:
+            self._next_sweep = now + self._sweep_s
+            after_next_poll(self._sweep, now)
+            self._count_users(now)
+        self.context.sleepers.wake(now)
+        due = self._start_due(now)
+        if due == math.inf and self._is_over(now):
+            return math.inf
+        if due <= now and not self._idle:
+            # Every user is busy, and each takes the next one itself as soon as it is free.
+            self.starved = self.pacer.queue is not None
+            due = now + (_GROW_AFTER_S if self._can_grow() else TURN_S)
+        elif due == math.inf:
+            due = now + 0.001
+        return min(due, self._next_sweep, self.context.sleepers.wake(now))
+
+    def in_flight(self) -> Iterable[tuple[str, float]]:
+        waiting = (user for user in self._users if user.began)
+        return [(user.operation.node_id, user.began) for user in waiting if user.operation]
+
+    async def drain(self) -> None:
+        """An answer too many shows only once the requests have stopped."""
+        if any(driver.may_get_extras for driver in self.drivers):
+            slowest_ms = max(s.tally.histograms["ok"].max_ms for s in self.recorder.steps.values())
+            await asyncio.sleep(min(max(slowest_ms / 500, _SHORTEST_LINGER_S), _LONGEST_LINGER_S))
+
+    def close(self) -> None:
+        for user in self._users:
+            user.operation = None
+            user.hang_up()
+
+    def _add_user(self) -> None:
+        number = self.context.shard + 1 + len(self._users) * self.context.plan.shards
+        user = LoadUser(number, self._scope or self.context.scope(number), self._fail)
+        user.operation = user.home = self._turn
+        self._idle.append(user)
+        self._users.append(user)
+        self.recorder.tally.counts["slots"] = len(self._users)
+
+    async def _connect_all(self, endpoint: Endpoint) -> None:
+        waiting = deque(self._users)
+
+        async def connect_some() -> None:
+            while waiting:
+                user = waiting.popleft()
+                made = await endpoint.try_to_connect(user)
+                if isinstance(made, Answer):
+                    waiting.clear()  # The requests will meet the same, and be counted.
+                else:
+                    user.keep_channel(endpoint, made)
+                    made.stand_by()
+
+        with suppress(TimeoutError):
+            async with (
+                asyncio.timeout(min(CONNECTING_S, self.drivers[0].timeout_s)),
+                Tasks() as own,
+            ):
+                # Few at a time: a small server's backlog holds five.
+                for _ in range(min(4 + len(waiting) // 64, 64)):
+                    own.start("connect", connect_some())
+                await own.finish()
+
+    def _start_due(self, now: float) -> float:
+        """Wake idle users for what is due, and say when the next thing is."""
+        pacer, idle, turn_ends = self.pacer, self._idle, now + TURN_S
+        if isinstance(self._load.profile, Users):
+            return self._start_users(self._load.profile, now)
+        due = pacer.next_due(now)
+        while due <= now < turn_ends:
+            if not idle:
+                if not (self._can_grow() and due < now - _GROW_AFTER_S):
+                    break
+                self._add_user()
+            idle.popleft().resume(None)
+            now = perf_counter()
+            due = pacer.next_due(now)
+        return due
+
+    def _start_users(self, profile: Users, now: float) -> float:
+        """Have as many users at work as the profile asks for now."""
+        pacer, level = self.pacer, _users_at(profile, now - self.recorder.start)
+        pacer.last_user = level
+        if pacer.next_due(now) == math.inf:
+            return math.inf
+        turn_ends, wanted = now + TURN_S, min(self.context.share_of(level), self._most)
+        while len(self._users) < wanted and perf_counter() < turn_ends:
+            self._add_user()
+        if len(self._users) - len(self._idle) < wanted:
+            for _ in range(len(self._idle)):
+                if perf_counter() >= turn_ends:
+                    return now
+                if self._idle[0].number <= level:
+                    self._idle.popleft().resume(None)
+                else:
+                    self._idle.rotate(-1)
+        return now + TURN_S
+
+    def _can_grow(self) -> bool:
+        """More slots would not help a process that is too busy to read its answers."""
+        return (
+            self.pacer.queue is not None and len(self._users) < self._most and not self.overworked
+        )
+
+    def _is_over(self, now: float) -> bool:
+        """Nothing is left to begin. Passes under way may finish, but not for ever."""
+        pacer = self.pacer
+        if len(self._idle) == len(self._users):
+            if not pacer.queue:
+                pacer.stop(now)  # A count has ended it.
+            return True
+        ended_early = not pacer.queue and pacer.end < self._planned_end()
+        deadline = self._planned_end() if ended_early or not pacer.queue else pacer.end + GRACE_S
+        if now >= deadline and not self._is_dismissed:
+            self._is_dismissed = True
+            for user in self._users:
+                user.is_dismissed = True
+            self.context.sleepers.wake(math.inf)
+        return False
+
+    def _planned_end(self) -> float:
+        return self.recorder.start + self._load.profile.length_ms / 1000
+
+    def _sweep(self, now: float) -> None:
+        waiting = [user for user in self._users if 0 < user.began < now]
+        self._watch_for_silence(now, waiting)
+        for user in waiting:
+            if user.began and now > user.deadline():
+                user.time_out()
+
+    def _count_users(self, now: float) -> None:
+        """Once for each second, in its middle or at the first look after that."""
+        at_work = self.recorder.tally.counts["users"] = len(self._users) - len(self._idle)
+        elapsed_s, length_s = now - self.recorder.start, self._load.profile.length_ms / 1000
+        second = math.floor(elapsed_s - min(0.5, length_s / 2))
+        if self.context.plan.is_journey and second > self._counted_second:
+            self._counted_second = second
+            self.recorder.users(second, at_work)
+
+    def _watch_for_silence(self, now: float, waiting: list[LoadUser]) -> None:
+        recorder = self.recorder
+        if self._silent_from is not None and recorder.answered_at > self._silent_from:
+            self._silent_from = None
+        if self._silent_from is None:
+            if recorder.answered_at > now - self._sweep_s or not waiting:
+                return
+            unanswered = list(_sent_after(waiting, recorder.answered_at))
+            if len(unanswered) < _SILENT_REQUESTS and len(waiting) < len(self._users):
+                return
+            first_sent = min(user.began for user in waiting)
+            self._silent_from = max(recorder.answered_at, min(unanswered, default=first_sent))
+        if waiting and now - self._silent_from > recorder.longest_silence.length_s:
+            from_s = self._silent_from - recorder.start
+            recorder.longest_silence = Silence(from_s, now - self._silent_from)
+
+
+def _sent_after(waiting: list[LoadUser], moment: float) -> Iterator[float]:
+    return (user.began for user in waiting if user.began > moment)
+
+
+def _users_at(profile: Users, elapsed_s: float) -> int:
+    """How many users the whole load has at this moment."""
+    left_ms, level = elapsed_s * 1000, 0.0
+    for first, level, ms in profile.levels():
+        if left_ms < ms:
+            return math.ceil(round(first + (level - first) * left_ms / ms, 6))
+        left_ms -= ms
+    return math.ceil(level)

@@ -1,0 +1,154 @@
+"""The operations that count a load's requests, as they went well or failed."""
+
+from typing import Any
+
+import numpy as np
+
+from workers.engine.answers import Answer
+from workers.engine.context import ShardContext
+from workers.engine.driver import Driver
+from workers.engine.outcomes import FAILED, NOT_SENT, UNEXPECTED, is_answer, name_of
+from workers.engine.system import clock
+from workers.engine.user import Operation, User
+from workers.load.recorder import Recorder
+from workers.load.series import SAMPLE
+from workers.load.users import LoadUser
+
+#: How long a user waits after this machine had no descriptor or port for it.
+_EXHAUSTED_S = 0.05
+
+_pack = SAMPLE.pack
+
+
+class BeginStep(Operation):
+    """In a journey, `counter` counts a step's executions, and the shards take turns."""
+
+    def __init__(self, node_id: str, context: ShardContext, then: Operation) -> None:
+        Operation.__init__(self, then, None, node_id)
+        self._counter = context.plan.first_counter + context.shard
+        self._stride = context.plan.shards
+
+    def run(self, user: User) -> Operation | None:
+        user.scope.begin_step(self.node_id, self._counter)
+        self._counter += self._stride
+        return self.then
+
+
+class Record(Operation):
+    """Counts a request that went well."""
+
+    def __init__(self, driver: Driver, recorder: Recorder, then: Operation | None) -> None:
+        Operation.__init__(self, then, None, driver.node.id)
+        self._driver = driver
+        self._recorder = recorder
+        self._samples = recorder.series(self.node_id, is_timed=driver.is_timed).samples
+        self._slow_s = 0.0
+
+    def run(self, user: Any) -> Operation | None:
+        """A hot path."""
+        own: LoadUser = user
+        answer = own.answer
+        assert answer is not None
+        self._note_answer(answer)
+        self._add_sample(own, answer, answer.outcome)
+        return self.then
+
+    def _note_answer(self, answer: Answer) -> None:
+        answered_at = self._recorder.answered_at
+        if answer.ended > answered_at:
+            self._recorder.answered_at = answer.ended
+
+    def _add_sample(self, user: LoadUser, answer: Answer, outcome: int) -> None:
+        if answer.ended - answer.began > self._slow_s:
+            self._note_slow(user, answer)
+        due = user.due or answer.began
+        user.due, user.driver = 0.0, self._driver
+        self._samples += _pack(
+            due, answer.began, answer.first_at, answer.ended, outcome, answer.size
+        )
+
+    def _note_slow(self, user: LoadUser, answer: Answer) -> None:
+        recorder, took_s = self._recorder, answer.ended - answer.began
+        at_s = answer.began - recorder.start
+        if (
+            self._driver.is_timed
+            and at_s >= recorder.warmup_s
+            and took_s > recorder.evidence.slow_s
+        ):
+            recorder.evidence.slow(self.node_id, at_s, took_s, self._driver, user.request, answer)
+        self._slow_s = recorder.evidence.slow_s if self._driver.is_timed else np.inf
+
+
+class RecordFailure(Record):
+    """Counts a request that has failed, or whose answer has failed a check."""
+
+    def __init__(
+        self, driver: Driver, recorder: Recorder, context: ShardContext, then: Operation | None
+    ) -> None:
+        Record.__init__(self, driver, recorder, then)
+        self._context = context
+
+    def run(self, user: Any) -> Operation | None:
+        own: LoadUser = user
+        answer, recorder = own.answer, self._recorder
+        assert answer is not None
+        own.outcome = answer.outcome
+        if answer.outcome == NOT_SENT:
+            self._wait_for_means(own)
+            return None
+        if is_answer(answer.outcome):
+            self._note_answer(answer)
+        elif answer.error and name_of(answer.outcome) in ("tls", "failed", "denied"):
+            recorder.warn(answer.error)  # These names alone do not say enough.
+        at_s = answer.ended - recorder.start
+        recorder.evidence.failed(self.node_id, at_s, self._driver, own.request, answer, own.problem)
+        self._add_sample(own, answer, -answer.outcome)
+        return self.then
+
+    def _wait_for_means(self, user: LoadUser) -> None:
+        """It never left this machine, so the target did not fail it."""
+        context = self._context
+        if context.is_plain_load and not context.plan.load.profile.is_closed:
+            self._recorder.miss(np.array([user.due]))
+        user.due = 0.0
+        context.sleepers.sleep(user, _EXHAUSTED_S)
+
+
+class RecordUnbuildable(Operation):
+    """Counts a request whose template has failed."""
+
+    def __init__(self, node_id: str, recorder: Recorder, then: Operation) -> None:
+        Operation.__init__(self, then, None, node_id)
+        self._recorder = recorder
+
+    def run(self, user: Any) -> Operation | None:
+        recorder, at_s = self._recorder, clock() - self._recorder.start
+        user.outcome, user.failed_at_once = FAILED, True
+        recorder.warn(user.problem)
+        recorder.evidence.failed(self.node_id, at_s, None, None, Answer(0), user.problem)
+        recorder.steps[self.node_id].fail_unsent(at_s)
+        return self.then
+
+
+class RecordLaterFailure(Operation):
+    """Counts a failure that is not a request's own against the pass's latest request.
+
+    Before any request it counts as a failed one of its own, so that `error_rate` shows it.
+    """
+
+    def __init__(self, node_id: str, recorder: Recorder, then: Operation) -> None:
+        Operation.__init__(self, then, None, node_id)
+        self._recorder = recorder
+
+    def run(self, user: Any) -> Operation | None:
+        recorder, at_s = self._recorder, clock() - self._recorder.start
+        evidence, user.outcome = recorder.evidence, UNEXPECTED
+        if user.acted_at < user.pass_began:
+            recorder.series(self.node_id, is_timed=False).fail_unsent(at_s)
+            evidence.failed(self.node_id, at_s, None, None, Answer(UNEXPECTED), user.problem)
+            user.failed_at_once = True
+        else:
+            step = user.driver.node.id
+            recorder.steps[step].fail_afterwards(user.acted_at - recorder.start)
+            evidence.failed(step, at_s, user.driver, user.request, user.answer, user.problem)
+        return self.then

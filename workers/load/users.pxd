@@ -1,0 +1,19 @@
+cimport cython
+
+from workers.engine.driver cimport Driver
+from workers.engine.system cimport clock
+from workers.engine.user cimport Operation, User
+from workers.load.pacer cimport Pacer
+
+cdef class LoadUser(User):
+    cdef public double due, pass_due, pass_began
+    cdef public Driver driver
+    cdef public int outcome, setups
+
+cdef class TakeTurn(Operation):
+    cdef readonly object idle
+    cdef Pacer _pacer
+    cdef bint _is_plain_load
+
+    @cython.locals(own=LoadUser, pacer=Pacer)
+    cpdef Operation run(self, User user)

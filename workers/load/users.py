@@ -1,0 +1,54 @@
+"""A load's users, and the operation at which each waits for its turn."""
+
+from collections import deque
+from collections.abc import Callable
+from typing import Any
+
+from signallab.templating.scope import Scope
+from workers.engine.driver import Driver
+from workers.engine.system import clock
+from workers.engine.user import Operation, User
+from workers.load.pacer import Pacer
+
+
+class LoadUser(User):
+    """Besides what any user has, the times that its samples need."""
+
+    def __init__(self, number: int, scope: Scope, on_error: Callable[[Exception], None]) -> None:
+        User.__init__(self, number, scope, on_error)
+        #: When its pass was due, until the pass's first request has taken that over.
+        self.due = 0.0
+        self.pass_due = self.pass_began = 0.0
+        #: The driver of its latest request, and how its latest failed step ended.
+        self.driver: Driver | None = None
+        self.outcome = 0
+        #: How often it has begun its setup.
+        self.setups = 0
+
+
+class TakeTurn(Operation):
+    """Begins a request or a pass if one is due. Otherwise the user is `idle` until resumed."""
+
+    def __init__(self, pacer: Pacer, is_plain_load: bool) -> None:
+        Operation.__init__(self)
+        self.idle: deque[LoadUser] = deque()
+        self._pacer = pacer
+        self._is_plain_load = is_plain_load
+
+    def run(self, user: Any) -> Operation | None:
+        """A hot path."""
+        own: LoadUser = user
+        pacer = self._pacer
+        if not pacer.take(own.number, clock()):
+            if own.number > pacer.last_user:
+                own.hang_up()  # It has left, until the number of users rises again.
+            self.idle.append(own)
+            return None
+        own.due = pacer.taken_due
+        own.scope.due_s = own.due - pacer.start
+        if self._is_plain_load:
+            own.scope.begin(pacer.taken_counter)
+        return self.then
+
+    def resume(self, user: User, value: Any) -> Operation | None:
+        return self

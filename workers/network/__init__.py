@@ -1,0 +1,1 @@
+"""The way to a target: its addresses within the fence, and TLS."""

@@ -1,0 +1,178 @@
+"""A gRPC call on an HTTP/2 stream, and its answer."""
+
+from typing import Any
+
+from signallab.errors import LabError
+from signallab.problems import problem
+from signallab.protocols.grpc.nodes import STATUS_NAMES
+from signallab.text import compact_json
+from workers.engine.answers import Answer, RawHeaders
+from workers.engine.channel import Waiter
+from workers.engine.events import EventSink, StreamLimits
+from workers.engine.observer import Observer
+from workers.engine.outcomes import FAILED, name_of, outcome
+from workers.engine.user import User
+from workers.protocols.grpc import wire
+from workers.protocols.http.http2 import Field
+from workers.protocols.http.lanes import Http2Answer, Lane
+from workers.protocols.http.multiplexing import Pool
+from workers.protocols.http.requests import Header, Prepared
+
+#: Statuses are counted by their names.
+OUTCOMES = {name: outcome(name, is_answer=True) for name in STATUS_NAMES}
+_OK = OUTCOMES["OK"]
+#: What a kept message counts as at least, since even an empty one takes room as JSON.
+_SMALLEST = 16
+
+
+class Call:
+    """A message as JSON, and the request that carries it once the method's types are known."""
+
+    def __init__(self, text: str, headers: list[Header]) -> None:
+        self.text = text
+        self.headers = headers
+        self.request: Prepared | None = None
+
+    def encode(self, endpoint: Any) -> Prepared:
+        """A hot path."""
+        method = endpoint.method
+        body = wire.framed(method.encode_quickly(self.text))
+        self.request = Prepared(endpoint.origin, b"POST", method.target, self.headers, body)
+        return self.request
+
+
+class GrpcAnswer(Http2Answer):
+    """Checks read it as an HTTP answer with a JSON body. `body` has its message as it came."""
+
+    def __init__(self, status: int, fields: list[Field], method: Any) -> None:
+        Http2Answer.__init__(self, status, fields)
+        #: Until its status has come it counts as OK, which is what a stream that we cut off is.
+        self.outcome, self.http_status = _OK, status
+        self.method = method
+        self.status_message = ""
+        self._json: bytes | None = None
+
+    def has_messages(self) -> bool:
+        """Whether its body holds messages, rather than a proxy's error page."""
+        types = Http2Answer.header_values(self, b"content-type")
+        return self.http_status == 200 and bool(types) and types[0].startswith(b"application/grpc")
+
+    def status(self) -> int:
+        return wire.HTTP_STATUSES.get(name_of(self.outcome), 500)
+
+    def headers(self) -> RawHeaders:
+        return Http2Answer.headers(self) + self.raw_trailers()
+
+    def raw_trailers(self) -> RawHeaders:
+        return [(name, value) for name, value, _ in self.trailers or ()]
+
+    def header_values(self, name: bytes) -> list[bytes]:
+        return Answer.header_values(self, name)
+
+    def reader(self) -> wire.MessageReader:
+        return wire.MessageReader(b"".join(Http2Answer.header_values(self, b"grpc-encoding")))
+
+    def value(self) -> Any:
+        """Its message as JSON, a list of them for a stream, or None if none came."""
+        if isinstance(self.sink, Messages):
+            return [self.method.decode(each) for each in self.sink.kept]
+        messages = self.reader().feed(self.body) if self.has_messages() else []
+        return self.method.decode(messages[0]) if messages else None
+
+    def content(self) -> bytes:
+        if self._json is None:
+            self._json = compact_json(self.value()).encode()
+        return self._json
+
+    def is_truncated(self) -> bool:
+        return isinstance(self.sink, Messages) and self.sink.count > len(self.sink.kept)
+
+
+class GrpcLane(Lane):
+    """Sends a `Call` to the endpoint's method."""
+
+    def __init__(self, pool: Pool, user_number: int, endpoint: Any) -> None:
+        Lane.__init__(self, pool, user_number)
+        self._endpoint = endpoint
+        self._method = endpoint.method
+        self._is_streaming = endpoint.method.is_streaming
+
+    def send(self, message: Any, waiter: Waiter) -> Answer | None:
+        call: Call = message
+        try:
+            request = call.encode(self._endpoint) if call.request is None else call.request
+        except LabError as error:
+            return Answer(FAILED, error=error.problem)
+        return Lane.send(self, request, waiter)
+
+    def new_answer(self, status: int, fields: list[Field]) -> Http2Answer:
+        return GrpcAnswer(status, fields, self._method)
+
+    def conclude(self, answer: Any) -> None:
+        """A hot path."""
+        own: GrpcAnswer = answer
+        if not _says_ok(own.trailers):
+            self._read_status(own)
+        if own.outcome == _OK and not self._is_streaming and not _is_one_message(own):
+            own.outcome, own.error = FAILED, _why_not_one(own)
+
+    def _read_status(self, answer: GrpcAnswer) -> None:
+        said = dict(answer.headers())
+        status = wire.status_of(answer.http_status, said)
+        answer.outcome = OUTCOMES[status]
+        answer.status_message = wire.status_message(answer.http_status, said)
+        if status != "OK":
+            method, detail = self._method.target[1:].decode(), answer.status_message or None
+            answer.error = problem("grpc.status", method=method, status=status, detail=detail)
+
+
+def _says_ok(trailers: list[Field] | None) -> bool:
+    for field in trailers or ():
+        if field[0] == b"grpc-status":
+            return field[1] == b"0"
+    return False
+
+
+def _is_one_message(answer: GrpcAnswer) -> bool:
+    body = answer.body
+    if len(body) < 5 or body[1] > 1 or not answer.has_messages():
+        return False
+    size = body[1] << 24 | body[2] << 16 | body[3] << 8 | body[4]
+    return size + 5 == answer.size and size <= wire.MAX_MESSAGE
+
+
+def _why_not_one(answer: GrpcAnswer) -> Any:
+    try:
+        answer.reader().feed(answer.body[:5])
+    except LabError as error:
+        return error.problem
+    return problem("grpc.answer_invalid", detail="not one message from a unary method")
+
+
+class Messages(EventSink):
+    """Each message of a server's stream is an event. They are kept up to `limit` bytes together."""
+
+    def __init__(
+        self, limit: int, limits: StreamLimits, observer: Observer, user: User, answer: GrpcAnswer
+    ) -> None:
+        super().__init__(limit, limits, observer, user, answer)
+        self.kept: list[bytes] = []
+        self.reader = answer.reader()
+        self.is_over = not answer.has_messages()
+        self._room = limit
+
+    def feed(self, data: bytes) -> None:
+        if self.is_over:
+            return
+        try:
+            messages, before = self.reader.feed(data), self.count
+        except LabError as error:
+            self.fail(error.problem)
+            return
+        if messages:
+            self.arrived(len(messages))
+        for message in messages[: self.count - before]:
+            if self._room <= 0:
+                break
+            self.kept.append(message)
+            self._room -= max(len(message), _SMALLEST)

@@ -1,0 +1,15 @@
+cimport cython
+
+from workers.engine.driver cimport Driver
+from workers.engine.user cimport Outgoing, User
+from workers.protocols.grpc.channel cimport Call
+
+cdef class GrpcDriver(Driver):
+    cdef object _message
+    cdef list _metadata, _headers
+    cdef bint _metadata_varies
+    cdef Call _steady
+
+    @cython.locals(call=Call)
+    cpdef Outgoing build(self, User user)
+    cdef Call _call(self, User user, object endpoint)

@@ -1,0 +1,136 @@
+"""A grpc node: its calls, and which statuses pass."""
+
+from typing import Any
+
+from signallab.documents.rendering import Field
+from signallab.errors import LabError
+from signallab.load.evidence import MAX_SAMPLE_BYTES
+from signallab.problems import Problem, problem
+from signallab.protocols.grpc.nodes import STATUS_NAMES, Grpc
+from signallab.text import cut
+from workers.engine.answers import Answer, BodySink
+from workers.engine.driver import Driver
+from workers.engine.events import StreamLimits
+from workers.engine.outcomes import name_of
+from workers.engine.user import Outgoing, Tracer, User
+from workers.protocols.grpc import wire
+from workers.protocols.grpc.channel import OUTCOMES, Call, GrpcAnswer, Messages
+from workers.protocols.grpc.endpoint import MethodEndpoint, load_protobuf, server_of
+from workers.protocols.http.pieces import HeaderPlan
+from workers.protocols.http.requests import Header
+from workers.protocols.http.streams import allowed_s
+
+#: Of a stream, the messages are kept until they have this many bytes together. All are counted.
+MAX_KEPT = 2**20
+
+
+class GrpcDriver(Driver):
+    """An `Outgoing`'s source is its node, in which at least the endpoint's fields are rendered."""
+
+    endpoint_fields = ("target", "method", "tls", "connect_to")
+
+    def prepare(self) -> None:
+        load_protobuf()
+        node = self.node
+        accepted = list(filter(node.accepts, STATUS_NAMES))
+        if self.expect and self.expect.status:  # These are HTTP's numbers, as checks see them.
+            accepted = [
+                name for name in STATUS_NAMES if wire.HTTP_STATUSES[name] in self.expect.status
+            ]
+            accepted += node.expect_status
+        self.ok = frozenset([OUTCOMES[name] for name in accepted])
+        self.timeout_s = allowed_s(node.timeout_ms, node.stream_max_ms)
+        self._message = self.planned.message
+        self._metadata = [HeaderPlan(name, value) for name, value in self.planned.metadata]
+        self._metadata_varies = any([text.path[0] == "metadata" for text in self.varying])  # noqa: C419
+        self._headers: list[Header] | None = None
+        self._steady: Call | None = None
+
+    def depends_on_user(self) -> bool:
+        return True
+
+    def endpoint_for(self, node: Grpc) -> MethodEndpoint:
+        proto = node.proto and (node.proto.name, node.proto.content)
+        server = server_of(node, self.context)
+        endpoint = self.context.shared(MethodEndpoint, server, node.method, proto)
+        endpoint.node = node
+        return endpoint
+
+    def build(self, user: User) -> Outgoing:
+        """A hot path."""
+        endpoint: Any = self.endpoint
+        node = self.node
+        if endpoint is None or endpoint.method is None:
+            node = self.render(user.scope)
+            endpoint = self.endpoint_for(node)
+            call = Call(node.message, wire.headers_of(node, endpoint.origin))
+        else:
+            call = self._call(user, endpoint)
+        if endpoint.method is not None and call.request is None:
+            call.encode(endpoint)
+        return Outgoing(endpoint, call, node)
+
+    def body_sink(self, user: User, answer: Answer) -> BodySink:
+        assert isinstance(answer, GrpcAnswer)
+        is_read = self.keeps_bodies or self.contains
+        if not answer.method.is_streaming:
+            return BodySink(wire.MAX_FRAMED if is_read else MAX_SAMPLE_BYTES)
+        limits = StreamLimits(self.node.id, self.node.stream_max_ms, self.node.stream_max_events)
+        return Messages(
+            MAX_KEPT if is_read else MAX_SAMPLE_BYTES, limits, self.observer, user, answer
+        )
+
+    def follow(self, user: User, request: Outgoing, answer: Answer) -> Outgoing | None:
+        sink = answer.sink
+        if type(sink) is Messages:
+            if sink.failure:
+                raise LabError(sink.failure)
+            if answer.outcome == OUTCOMES["OK"] and not sink.is_cut_off:
+                sink.reader.finish()
+        if user.tracer is not None:
+            answer.content()  # A step shows its answer, so one that cannot be read fails it.
+        return None
+
+    def accepts(self, answer: Answer) -> bool:
+        if self.contains and self.contains not in answer.content():
+            self.observer.warn(problem("load.body_unexpected", status=name_of(answer.outcome)))
+            return False
+        return True
+
+    def report(self, tracer: Tracer, request: Outgoing, answer: Answer) -> None:
+        facts = {"method": cut(request.source.method), "status": name_of(answer.outcome)}
+        tracer.note("step.grpc", facts | {"ms": answer.latency_ms})
+
+    def problem(self, request: Outgoing, answer: Answer) -> Problem:
+        if name_of(answer.outcome) not in OUTCOMES:
+            return Driver.problem(self, request, answer)
+        assert isinstance(answer, GrpcAnswer)
+        method, detail = cut(request.source.method), answer.status_message or None
+        return problem("grpc.status", method=method, status=name_of(answer.outcome), detail=detail)
+
+    def request_line(self, request: Outgoing) -> str:
+        return f"{request.source.method} {cut(request.message.text)}"
+
+    def sample_body(self, answer: Answer) -> str:
+        try:
+            has_value = isinstance(answer, GrpcAnswer) and answer.value() is not None
+            return cut(answer.text(), MAX_SAMPLE_BYTES) if has_value else ""
+        except LabError:
+            return ""
+
+    def _call(self, user: User, endpoint: MethodEndpoint) -> Call:
+        """The same as rendering the whole node, but for what stays the same."""
+        if self._steady is not None:
+            return self._steady
+        message = self._message
+        text = message.render(user.scope) if isinstance(message, Field) else message
+        if self._headers is None or self._metadata_varies:
+            own = [each.render(user.scope) for each in self._metadata]
+            self._headers = wire.arranged(self.node, endpoint.origin, own)
+        call = Call(text, self._headers)
+        if not self.varying:
+            self._steady = call
+        return call
+
+
+DRIVERS = {"grpc": GrpcDriver}

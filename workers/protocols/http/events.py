@@ -1,0 +1,75 @@
+"""Takes an HTTP answer that is a stream of events."""
+
+from signallab.errors import LabError
+from signallab.protocols.http.request import StreamKind
+from workers.engine.answers import Answer, BodySink
+from workers.engine.events import EventSink, StreamLimits
+from workers.engine.observer import Observer
+from workers.engine.outcomes import outcome
+from workers.engine.user import User
+from workers.protocols.http.answers import HttpAnswer, Search
+from workers.protocols.http.bodies import Decompressor
+from workers.protocols.http.streams import READERS
+
+STREAM_ERROR = outcome("stream_error", is_answer=True)
+STREAM_UNFINISHED = outcome("stream_unfinished", is_answer=True)
+
+
+class Events(EventSink):
+    """Keeps what checks see: the stream, decompressed, or with `openai` the answer's text."""
+
+    def __init__(
+        self,
+        limit: int,
+        limits: StreamLimits,
+        observer: Observer,
+        user: User,
+        answer: HttpAnswer,
+        kind: StreamKind,
+        wanted: bytes,
+    ) -> None:
+        super().__init__(limit, limits, observer, user, answer)
+        self.search = Search(wanted)
+        #: The size of the stream itself, decompressed.
+        self.plain_size = 0
+        self._decompressor = Decompressor(answer.coding) if answer.coding else None
+        self._reader = READERS[kind]()
+        self._keeps_events = answer.is_our_text = kind == "openai"
+        answer.coding = b""
+
+    def feed(self, data: bytes) -> None:
+        """A hot path."""
+        if self.is_over:
+            return
+        if self._decompressor is None:
+            self._take(data, self._reader.feed(data))
+            return
+        try:
+            for plain in self._decompressor.feed(data):
+                self._take(plain, self._reader.feed(plain))
+                if self.is_over:
+                    return
+        except LabError as error:
+            self.fail(error.problem)
+
+    def close(self, answer: Answer) -> None:
+        if not self.is_over:
+            self._take(b"", self._reader.finish())
+        super().close(answer)
+
+    def failed_outcome(self) -> int:
+        assert self.failure
+        return STREAM_UNFINISHED if self.failure.code == "http.stream_no_end" else STREAM_ERROR
+
+    def _take(self, plain: bytes, events: list[bytes]) -> None:
+        self.plain_size += len(plain)
+        if events:
+            before = self.count
+            self.arrived(len(events))
+            if self.is_cut_off:
+                del events[self.count - before :]
+        seen = b"".join(events) if self._keeps_events else plain
+        BodySink.feed(self, seen)
+        self.search.feed(seen)
+        if self._reader.failure and not self.is_over:
+            self.fail(self._reader.failure)

@@ -1,0 +1,154 @@
+"""One user's way to an HTTP/2 server: a channel to the user, and a stream on any connection."""
+
+from http.client import responses
+from typing import Any
+
+from signallab.problems import problem
+from workers.engine.answers import Answer, RawHeaders
+from workers.engine.channel import Channel, Waiter
+from workers.engine.outcomes import FAILED, REFUSED_STREAM, RESET, UNPROCESSED
+from workers.protocols.http.answers import HttpAnswer
+from workers.protocols.http.http2 import Field, Loss
+from workers.protocols.http.multiplexing import Pool, PooledStream
+
+_LOSSES = {
+    Loss.UNPROCESSED: UNPROCESSED,
+    Loss.REFUSED: REFUSED_STREAM,
+    Loss.RESET: RESET,
+    Loss.MALFORMED: FAILED,
+}
+
+
+class Http2Answer(HttpAnswer):
+    """Its headers come as HPACK has decoded them."""
+
+    def __init__(self, status: int, fields: list[Field]) -> None:
+        HttpAnswer.__init__(self)
+        self.outcome = status
+        self.fields = fields
+        self.trailers: list[Field] | None = None
+        for field in fields:
+            name = field[0]
+            if name == b"set-cookie":
+                self.sets_cookie = True
+            elif name == b"content-encoding":
+                self.coding = self.coding + b"," + field[1] if self.coding else field[1]
+
+    def version(self) -> str:
+        return "2"
+
+    def reason(self) -> str:
+        return responses.get(self.outcome, "")
+
+    def headers(self) -> RawHeaders:
+        return [(name, value) for name, value, _ in self.fields if not name.startswith(b":")]
+
+    def header_values(self, name: bytes) -> list[bytes]:
+        found = []
+        for field in self.fields:
+            if field[0] == name:
+                found.append(field[1])
+        return found
+
+
+class Lane(Channel):
+    """Sends `Prepared` requests, one at a time, once it is `open`. All its work is a hot path."""
+
+    def __init__(self, pool: Pool, user_number: int, *, reuse: bool = True) -> None:
+        Channel.__init__(self, pool.observer)
+        self._pool = pool
+        self._user_number = user_number
+        self._reuse = reuse
+        self._stream = _LaneStream(self)
+        #: The answer under way, once its head has come.
+        self.answer: Http2Answer | None = None
+
+    async def open(self) -> "Lane":
+        self.setup_s = await self._pool.join(self._user_number)
+        self.is_open = True
+        return self
+
+    def send(self, message: Any, waiter: Waiter) -> Answer | None:
+        self.waiter = self._stream.waiter = waiter
+        self._stream.request = message
+        self._pool.place(self._stream)
+        return None
+
+    def arrived(self) -> float:
+        assert self._stream.connection is not None
+        return self._stream.connection.arrived()
+
+    def new_answer(self, status: int, fields: list[Field]) -> Http2Answer:
+        return Http2Answer(status, fields)
+
+    def conclude(self, answer: Http2Answer) -> None:
+        """Make the whole answer what a protocol on top of HTTP/2 says, before its user gets it."""
+
+    def abandon(self, waiter: Waiter) -> None:
+        """Only this stream is reset. The connection goes on carrying the others."""
+        was_under_way, self.waiter, self.answer = self.waiter is not None, None, None
+        if was_under_way:
+            self._pool.withdraw(self._stream)
+        if not self._reuse:
+            self.release()
+
+    def release(self) -> None:
+        if self.is_open:
+            self.is_open = False
+            if self.waiter is not None:
+                self.abandon(self.waiter)
+            self._pool.leave(self._user_number)
+
+    def close(self) -> None:
+        self.release()
+
+    def take_head(self, status: int, fields: list[Field]) -> None:
+        assert self.waiter is not None
+        self.answer = answer = self.new_answer(status, fields)
+        answer.first_at = self.arrived()
+        answer.sink = self.waiter.body_sink(answer)
+
+    def take_data(self, data: bytes) -> None:
+        answer = self.answer
+        assert answer is not None and answer.sink is not None
+        answer.size += len(data)
+        answer.sink.feed(data)
+
+    def take_end(self, trailers: list[Field] | None) -> None:
+        answer, waiter = self.answer, self.waiter
+        assert answer is not None and answer.sink is not None and waiter is not None
+        answer.trailers, answer.ended = trailers, self.arrived()
+        answer.sink.close(answer)
+        self.conclude(answer)
+        self.answer = self.waiter = None
+        if not self._reuse:
+            self.release()
+        waiter.resume(answer)
+
+    def take_loss(self, loss: Loss, detail: str) -> None:
+        self.answer, error = None, None
+        if loss is not Loss.UNPROCESSED and detail:
+            code = "transport.failed" if loss is Loss.MALFORMED else "transport.reset"
+            error = problem(code, target=self._pool.target, detail=detail)
+        self.deliver(Answer(_LOSSES[loss], error=error))
+
+
+class _LaneStream(PooledStream):
+    def __init__(self, lane: Lane) -> None:
+        PooledStream.__init__(self)
+        self._lane = lane
+
+    def on_head(self) -> None:
+        self._lane.take_head(self.status, self.fields)
+
+    def on_data(self, data: bytes) -> None:
+        self._lane.take_data(data)
+
+    def on_end(self) -> None:
+        self._lane.take_end(self.trailers)
+
+    def on_loss(self, loss: Loss, detail: str) -> None:
+        self._lane.take_loss(loss, detail)
+
+    def on_no_connection(self, failure: Answer) -> None:
+        self._lane.deliver(failure)

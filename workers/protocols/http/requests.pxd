@@ -1,0 +1,25 @@
+cimport cython
+
+from workers.protocols.http.urls cimport resolved
+
+cdef class Header:
+    cdef readonly bytes name, value, line
+    cdef readonly bint is_steady
+    cdef public bytes hpack
+
+cdef class Prepared:
+    cdef public object origin
+    cdef public bytes method, target, body, written_url
+    cdef public list headers
+    cdef public tuple digest
+    cdef public bint was_challenged, has_own_cookie
+    cdef public int redirects
+    cdef bytes _http1
+
+    @cython.locals(copy=Prepared)
+    cpdef Prepared copy(self, list headers)
+    @cython.locals(pieces=list, header=Header)
+    cpdef bytes as_http1(self)
+
+@cython.locals(onward=Prepared, header=Header, method=bytes, headers=list)
+cpdef Prepared redirected(Prepared request, int status, bytes location, object secrets=*)

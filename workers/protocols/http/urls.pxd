@@ -1,0 +1,9 @@
+cimport cython
+
+from workers.engine.system cimport find_byte
+
+@cython.locals(at=Py_ssize_t)
+cpdef Py_ssize_t server_end(bytes url) except -1
+@cython.locals(end=Py_ssize_t, dot=Py_ssize_t, target=bytes)
+cpdef bytes target_of(bytes url, Py_ssize_t start=*)
+cpdef tuple resolved(object origin, bytes target, bytes reference)

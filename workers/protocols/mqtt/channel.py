@@ -1,0 +1,220 @@
+"""The connections of an MQTT load: each is one client, with a session of its own."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from msgspec import msgpack
+
+from signallab.errors import LabError
+from signallab.protocols.mqtt.codec import library
+from signallab.protocols.mqtt.packets import FIRST_FAILURE, Publish, reason_name
+from signallab.protocols.mqtt.parts import MqttConfig
+from workers.engine.answers import Answer
+from workers.engine.channel import Channel, Waiter
+from workers.engine.connecting import open_channel
+from workers.engine.context import Context
+from workers.engine.endpoints import StreamEndpoint
+from workers.engine.outcomes import FAILED, OK, RESET, SENT, TIMEOUT, outcome
+from workers.engine.user import User
+from workers.network.routes import transport_errors
+from workers.protocols.mqtt.client import ACKNOWLEDGED_S
+from workers.protocols.mqtt.session import Session, version_of
+from workers.protocols.mqtt.stamper import Stamper
+
+#: At QoS 0 a ping follows this many messages, and a client with two unanswered ones waits.
+#: Otherwise megabytes in the system's buffers would pass for messages that the broker took.
+_PING_AFTER = 128
+
+
+class BrokerEndpoint(StreamEndpoint):
+    """`packed` is an `MqttConfig`, as bytes so that it can be a key."""
+
+    #: The driver sets these two. The first gives the config with which a user logs in.
+    login_of: Callable[["BrokerEndpoint", User], MqttConfig]
+    stamper: Stamper | None
+
+    def __init__(self, context: Context, packed: bytes) -> None:
+        self.config = config = msgpack.decode(packed, type=MqttConfig)
+        broker = config.broker()
+        super().__init__(context, broker.address, secure=broker.is_secure, tls=config.tls)
+        self.field = (config.place,)
+        library(version_of(config.version))
+
+    async def connect(self, user: User) -> "Client":
+        make = partial(Client, self, self.login_of(self, user))
+        with transport_errors(self.address):
+            async with asyncio.timeout(ACKNOWLEDGED_S):
+                client = await open_channel(await self.route(), make, self.context)
+                try:
+                    await client.logged_in()
+                except BaseException:
+                    client.close()
+                    raise
+        return client
+
+
+class Client(Channel):
+    """One connection to the broker, which logs in, publishes and awaits acknowledgements."""
+
+    def __init__(self, endpoint: BrokerEndpoint, config: MqttConfig) -> None:
+        super().__init__(endpoint.observer)
+        self.lost = asyncio.Event()
+        self._session = Session(config, self)
+        self._stamper = endpoint.stamper
+        self._loop = asyncio.get_running_loop()
+        #: Gets None, or why the login failed.
+        self._login: asyncio.Future[Exception | None] = self._loop.create_future()
+        self._timer: asyncio.TimerHandle | None = None
+        #: The packet id and the stamp's number of the message that awaits its acknowledgement.
+        self._awaited_id = 0
+        self._awaited_number: int | None = None
+        self._unpinged = 0
+
+    async def logged_in(self) -> None:
+        failure = await self._login
+        if failure:
+            raise failure
+
+    @property
+    def has_room(self) -> bool:
+        """Whether the broker is keeping up with what was sent at QoS 0."""
+        return self._session.unanswered_pings < 2 and not self.transport.has_unsent()
+
+    def send(self, message: Publish, waiter: Waiter) -> Answer | None:
+        """A hot path."""
+        if not message.qos:
+            if self.publish([message]) != [SENT]:
+                return Answer(FAILED)
+            if self._keeps_up:
+                return Answer(SENT)
+            self._awaited_id, self.waiter = 0, waiter
+            return None
+        if self._stamper:
+            message, self._awaited_number = self._stamper.stamp(message, self._session.version)
+            if self._awaited_number is not None:
+                self._stamper.unconfirmed.add(self._awaited_number)
+        try:
+            self._awaited_id = self._session.publish(message)
+        except LabError as error:
+            return Answer(FAILED, error=error.problem)
+        self.waiter = waiter
+        return None
+
+    def publish(self, messages: Sequence[Publish]) -> list[int]:
+        """Send messages at QoS 0 in one write, and give the outcome of each. A hot path."""
+        session, stamper, number = self._session, self._stamper, None
+        packets, outcomes = [], []
+        for message in messages:
+            if stamper:
+                message, number = stamper.stamp(message, session.version)
+            try:
+                packets.append(session.encoded(message))
+                outcomes.append(SENT)
+            except LabError as error:
+                self.observer.warn(error.problem)
+                outcomes.append(FAILED)
+                if stamper and number is not None:
+                    stamper.unconfirmed.add(number)
+        if packets:
+            session.send_encoded(b"".join(packets))
+        self._unpinged += len(packets)
+        if self._unpinged >= _PING_AFTER:
+            self._unpinged = 0
+            session.ping()
+        return outcomes
+
+    def say_goodbye(self) -> None:
+        """The broker then hangs up, which shows that it has read all."""
+        self.is_open = False
+        self._session.disconnect()
+        if self._session.triggers_will:
+            self.transport.close()
+
+    def release(self) -> None:
+        self.waiter = None
+        if self.is_open:
+            self.say_goodbye()
+            self.transport.close()
+
+    def resume_writing(self) -> None:
+        if not self._awaited_id and self._keeps_up:
+            self.deliver(Answer(SENT))
+
+    # What the session calls:
+
+    def opened(self) -> None:
+        self.is_open = True
+        self._keep_alive()
+        self._end_login(None)
+
+    def answered(self, packet_id: int, reason: int, detail: str | None) -> None:
+        if packet_id != self._awaited_id:
+            return
+        if reason >= FIRST_FAILURE:
+            refusal = outcome(reason_name(reason), is_answer=True)
+            self.deliver(Answer(refusal, (detail or "").encode()))
+            return
+        if self._stamper and self._awaited_number is not None:
+            self._stamper.unconfirmed.discard(self._awaited_number)
+        self.deliver_arrived(Answer(OK))
+
+    def heard(self, message: Publish) -> None:
+        """It has subscribed to nothing."""
+        self.observer.unsolicited(is_ambiguous=False)
+
+    # What the loop calls:
+
+    def connection_made(self, transport: Any) -> None:
+        self.transport = transport
+        self._session.start()
+
+    def data_received(self, data: bytes) -> None:
+        try:
+            self._session.receive(data)
+        except LabError as error:
+            self._give_up(error)
+        if not self._awaited_id and self.waiter:
+            self.resume_writing()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.observer.counts()["dropped"] += self.is_open
+        self.lost.set()
+        self._end_login(exc or ConnectionResetError())
+        if self._timer:
+            self._timer.cancel()
+        super().connection_lost(exc)
+
+    @property
+    def _keeps_up(self) -> bool:
+        return self._session.unanswered_pings < 2 and not self.transport.has_unsent()
+
+    def write(self, data: bytes) -> None:
+        self.transport.write(data)
+
+    def _end_login(self, failure: Exception | None) -> None:
+        if not self._login.done():
+            self._login.set_result(failure)
+
+    def _give_up(self, error: LabError) -> None:
+        """The broker has refused the login, said goodbye, fallen silent or broken the protocol."""
+        self._end_login(error)
+        if self.is_open:
+            self.observer.counts()["dropped"] += 1
+            self.observer.warn(error.problem)
+        known = {"transport.timeout": TIMEOUT, "transport.reset": RESET, "mqtt.disconnected": RESET}
+        self.fail(Answer(known.get(error.code, FAILED), error=error.problem))
+
+    def _keep_alive(self) -> None:
+        if self._session.tick_s:
+            self._timer = self._loop.call_later(self._session.tick_s, self._tick)
+
+    def _tick(self) -> None:
+        if not self.is_open:
+            return
+        try:
+            self._session.tick()
+            self._keep_alive()
+        except LabError as error:
+            self._give_up(error)

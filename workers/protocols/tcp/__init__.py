@@ -1,0 +1,1 @@
+"""TCP: payloads, and the answers that a framing or a pattern ends."""

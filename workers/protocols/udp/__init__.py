@@ -1,0 +1,1 @@
+"""UDP: single datagrams, batches of them, and their replies."""

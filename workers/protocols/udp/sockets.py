@@ -1,0 +1,119 @@
+"""Sending and receiving datagrams."""
+
+import asyncio
+import socket
+from collections.abc import Callable
+from contextlib import suppress
+from ipaddress import IPv4Address, IPv6Address
+from typing import Any
+
+from signallab.errors import LabError
+from signallab.network.addresses import Address, parse_targets
+from signallab.protocols.udp.nodes import Multicast
+from signallab.settings.engine import EngineOptions
+from workers.network.routes import bound_socket, family_of, resolve, transport_errors
+from workers.protocols.inbox import Received
+from workers.protocols.udp.multicast import steer
+
+MAX_TARGETS = 1024
+#: Asked for, so that a burst waits rather than being lost.
+_RECEIVE_BUFFER = 4 * 2**20
+#: Then the loop gets a turn, for timers and the heartbeat.
+READS_PER_TURN = 256
+
+
+async def resolve_targets(text: str, options: EngineOptions) -> list[Address]:
+    """All of them or an error, so that a target outside the fence stops the whole send."""
+    targets = parse_targets(text)
+    if len(targets) > MAX_TARGETS:
+        raise LabError("udp.too_many_targets", max=MAX_TARGETS)
+    return [await resolve(target, options) for target in targets]
+
+
+class Sender:
+    """Sends to resolved addresses, always from the same port, which the system chooses."""
+
+    def __init__(self) -> None:
+        self._own: dict[socket.AddressFamily, socket.socket] = {}
+        self._steered: tuple[socket.socket, Address, Multicast | None] | None = None
+
+    async def send(
+        self,
+        data: bytes,
+        to: Address,
+        multicast: Multicast | None = None,
+        via: socket.socket | None = None,
+    ) -> None:
+        """`via` is a socket to use instead, such as the one that awaits the reply."""
+        with transport_errors(to):
+            own = via or self._socket_for(family_of(to))
+            address = destination(own, to)
+            # A socket that others share may have been steered differently since.
+            if via or self._steered != (own, to, multicast):
+                own.setsockopt(socket.SOL_SOCKET, socket.SO_BROADCAST, 1)
+                steer(own, to, multicast)
+                self._steered = own, to, multicast
+            while True:
+                with suppress(BlockingIOError):
+                    own.sendto(data, address)
+                    return
+                await asyncio.sleep(0.001)
+
+    def close(self) -> None:
+        for own in self._own.values():
+            own.close()
+
+    def _socket_for(self, family: socket.AddressFamily) -> socket.socket:
+        if family not in self._own:
+            self._own[family] = socket.socket(family, socket.SOCK_DGRAM)
+            self._own[family].setblocking(False)
+        return self._own[family]
+
+
+def destination(via: socket.socket, to: Address) -> tuple[Any, ...]:
+    """What `sendto` takes for a resolved address. Of all binds, only [::] reaches both families."""
+    if via.family != family_of(to):
+        local = Address.of(via.getsockname())
+        if local.host != "::":
+            raise LabError("udp.other_family", target=str(to), bind=str(local))
+        return f"::ffff:{to.host}", to.port
+    # Only getaddrinfo reads the zone of fe80::1%eth0.
+    return socket.getaddrinfo(*to, flags=socket.AI_NUMERICHOST)[0][4] if "%" in to.host else to
+
+
+def widen_buffer(bound: socket.socket) -> socket.socket:
+    """Ask for a large receive buffer, so that a burst is not dropped. Returns the socket."""
+    with suppress(OSError):  # Linux caps the size, and macOS refuses one above its cap.
+        bound.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _RECEIVE_BUFFER)
+    return bound
+
+
+class Port:
+    """A bound socket that hands over each datagram until it is closed."""
+
+    def __init__(self, bind: Address, take: Callable[[Received], None]) -> None:
+        self.socket = bound_socket(bind, socket.SOCK_DGRAM)
+        self.local = Address.of(self.socket.getsockname())
+        self._take = take
+        widen_buffer(self.socket)
+        asyncio.get_running_loop().add_reader(self.socket.fileno(), self.read)
+
+    def read(self) -> None:
+        with suppress(BlockingIOError):
+            for _ in range(READS_PER_TURN):
+                data, peer = self.socket.recvfrom(65_536)
+                self._take(Received(str(Address.of(peer)), data))
+
+    def join(self, group: IPv4Address | IPv6Address, interface: str) -> None:
+        """Join on the interface with this IPv4 address. For 0.0.0.0 or IPv6 the system chooses."""
+        with transport_errors(Address(str(group), self.local.port)):
+            if group.version == 4:
+                request = group.packed + socket.inet_aton(interface)
+                self.socket.setsockopt(socket.IPPROTO_IP, socket.IP_ADD_MEMBERSHIP, request)
+            else:
+                request = group.packed + bytes(4)
+                self.socket.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_JOIN_GROUP, request)
+
+    def close(self) -> None:
+        asyncio.get_running_loop().remove_reader(self.socket.fileno())
+        self.socket.close()

@@ -1,0 +1,45 @@
+"""The run as the steps of a journey see it, when that runs once."""
+
+from contextlib import AsyncExitStack
+from typing import Any
+
+from signallab.documents.nodes import Node
+from signallab.experiments.nodes import Journey
+from signallab.experiments.nodes.journeys import with_steps
+from signallab.problems import Problem
+from signallab.templating import Scope
+from workers.run.context import Run
+
+
+class JourneyRun(Run):
+    """Its cookies, and whatever its steps share, are the user's own.
+
+    It is user 1 of a load with the same seed: it gets the same rows and makes the same choices.
+    """
+
+    def __init__(
+        self, run: Run, journey: Journey, variables: dict[str, Any], cleanup: AsyncExitStack
+    ) -> None:
+        self._run = run
+        super().__init__(run.task, run.job, cleanup)
+        self.nodes |= {step.id: step for step in with_steps([journey])}
+        self.children, self.counters, self.failing = run.children, run.counters, run.failing
+        self.on_failure = run.on_failure
+        self.own_scope = run.scope(journey, variables, user=1)
+
+    @property
+    def failure(self) -> Problem | None:
+        return self._run.failure
+
+    def fail(self, failure: Problem) -> None:
+        self._run.fail(failure)
+
+    def scope(self, node: Node, variables: dict[str, Any] | None = None, user: int = 0) -> Scope:
+        """All steps share the user's one scope."""
+        self.own_scope.node_id = node.id
+        return self.own_scope
+
+    def begin(self, scope: Scope, counter: int) -> None:
+        scope.begin_step(
+            scope.node_id, counter
+        )  # The user's random stream runs on from step to step.

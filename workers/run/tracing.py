@@ -1,0 +1,210 @@
+"""Takes a run's steps through the engine: one user, whose tracer reports each step."""
+
+import asyncio
+import math
+from collections.abc import Awaitable, Callable, Hashable
+from typing import Any
+
+from signallab.documents.nodes import Node, Retry
+from signallab.errors import LabError
+from signallab.experiments.nodes.journeys import nested_steps
+from signallab.problems import Problem, problem
+from workers.engine.channel import Channel
+from workers.engine.once import FAILED, PASSED, Do, Once, OnceCompiler, OnceContext
+from workers.engine.user import Operation, User
+from workers.run.context import STEPS, Abandoned, Done, Run, Step
+from workers.run.sockets import Sockets
+
+
+class StepTracer(Once):
+    """`steps` are those under way: a node of the graph, and then the steps within it."""
+
+    def __init__(self, step: Step) -> None:
+        super().__init__(step.scope)
+        self.steps = [step]
+        self.user.home = Do(_abandon)
+
+    def sending(self) -> None:
+        super().sending()
+        begin_action(self.steps[-1])
+
+    def note(self, key: str, params: dict[str, Any]) -> None:
+        done = self.steps[-1].done
+        done.key, done.params = key, params
+
+    def kept(self, name: str, value: Any) -> None:
+        self.steps[-1].kept[name] = value
+
+    def warn(self, warning: Problem) -> None:
+        self.steps[-1].done.warnings.append(warning)
+
+
+def begin_action(step: Step) -> None:
+    """Call just before sending, so that later waits see only what arrives from now on."""
+    step.run.shared(Sockets).catch_up()
+    step.act()
+
+
+class Engine:
+    """For `run.shared`: the programs of the run's nodes, and the connections that they reuse."""
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        task = run.task
+        self.context = OnceContext(
+            run.job.options, secrets=task.secrets.values(), keeps_cookies=task.experiment.cookies
+        )
+        # In a graph any status passes, and the next node checks it.
+        self._compiler = StepCompiler(self.context, set(run.nodes))
+        self._programs: dict[str, Operation] = {}
+        #: Each step borrows one set of connections, so parallel branches never wait for each other.
+        self._idle: list[dict[Hashable, Channel]] = []
+        self._users: set[User] = set()
+        run.on_failure.append(self._dismiss)
+        run.cleanup.push_async_callback(self._close)
+
+    async def perform(self, step: Step) -> Done:
+        """Run one node of the graph, or raise why it failed."""
+        node = step.node
+        if node.id not in self._programs:
+            self._programs[node.id] = self._compiler.untraced(node, PASSED, FAILED)
+        return await self.follow(self._programs[node.id], step)
+
+    async def follow(self, program: Operation, step: Step) -> Done:
+        """Run a program as this step."""
+        tracer = StepTracer(step)
+        user, step.done = tracer.user, Done("")
+        user.cookies, user.response = self._run.cookies, step.branch.response
+        user.channels = self._idle.pop() if self._idle else {}
+        self._users.add(user)
+        try:
+            has_passed = await tracer.run(program)
+        finally:
+            self._users.discard(user)
+            self._idle.append(user.channels)
+        step.branch.response = user.response
+        if not has_passed:
+            assert user.problem
+            raise LabError(user.problem)
+        return step.done
+
+    def _dismiss(self) -> None:
+        for user in self._users:
+            user.is_dismissed = True
+        self.context.sleepers.wake(math.inf)
+
+    async def _close(self) -> None:
+        self._run.on_failure.remove(self._dismiss)
+        for channels in self._idle:
+            for channel in channels.values():
+                channel.release()
+        self.context.close()
+        await self.context.tasks.finish()
+
+
+class StepCompiler(OnceCompiler):
+    """Each step within another reports its own beginning and end."""
+
+    def step(self, node: Node, then: Operation, otherwise: Operation) -> Operation:
+        async def begin(user: User) -> None:
+            steps = _steps(user)
+            if steps[-1].run.failure:
+                raise Abandoned
+            steps.append(Step(steps[-1].run, node, steps[-1].branch))
+            await steps[-1].begin()
+
+        body = self.untraced(node, Do(_passed, then), Do(_failed, otherwise))
+        return Await(begin, self.context, body, otherwise)
+
+    def untraced(self, node: Node, then: Operation, otherwise: Operation) -> Operation:
+        """For a node whose events the walker sends."""
+        return super().step(node, then, otherwise)
+
+    def send(self, node: Node, then: Operation, otherwise: Operation) -> Operation:
+        """A node that has a step of its own, as a wait has, needs only the engine's retries."""
+        if type(node) not in STEPS:
+            return super().send(node, then, otherwise)
+
+        def render(user: User) -> None:
+            step = _steps(user)[-1]
+            step.ready, user.attempt, user.answer = step.render(node), 1, None
+
+        async def perform(user: User) -> None:
+            step = _steps(user)[-1]
+            step.has_retried, user.is_retrying = user.is_retrying, False
+            step.done = await STEPS[type(node)](step.ready, step)
+
+        attempt = Await(perform, self.context, then, None)
+        attempt.otherwise = self.retried(getattr(node, "retry", None), attempt, otherwise)
+        rendering = Do(render, attempt)
+        rendering.otherwise = otherwise
+        return rendering
+
+    def before_retry(self, retry: Retry, then: Operation) -> Operation:
+        def report(user: User) -> None:
+            step, failure = _steps(user)[-1], user.problem
+            if user.answer and user.answer.outcome in retry.statuses:
+                failure = problem("retry.status", status=user.answer.outcome)
+            assert failure
+            facts = {"attempt": user.attempt - 1, "attempts": retry.attempts}
+            facts["ms"] = round(user.pause_ms)
+            step.report("retry", "step.retry", facts, error=failure.at(step.node.id))
+
+        return Do(report, then)
+
+
+class Await(Operation):
+    """Waits for a coroutine."""
+
+    def __init__(
+        self,
+        work: Callable[[User], Awaitable[None]],
+        context: Any,
+        then: Operation,
+        otherwise: Operation | None,
+    ) -> None:
+        super().__init__(then, otherwise)
+        self._work = work
+        self._tasks = context.tasks
+
+    def run(self, user: User) -> Operation | None:
+        user.wait_for(self._tasks.start("step", self._error_of(user)))
+        return None
+
+    def resume(self, user: User, value: "asyncio.Task[Exception | None]") -> Operation | None:
+        if error := value.result():
+            raise error
+        return self.then
+
+    async def _error_of(self, user: User) -> Exception | None:
+        try:
+            await self._work(user)
+        except Exception as error:
+            return error
+        return None
+
+
+def _steps(user: User) -> list[Step]:
+    assert isinstance(user.tracer, StepTracer)
+    return user.tracer.steps
+
+
+def _passed(user: User) -> None:
+    step = _steps(user).pop()
+    step.end(step.done)
+
+
+def _failed(user: User) -> None:
+    """The node that holds the step fails too, unless the run had failed elsewhere before."""
+    steps = _steps(user)
+    step = steps.pop()
+    step.end(Done("", error=user.problem))
+    assert step.run.failure
+    failed = step.run.failure.node
+    if all(each.id != failed for _, each in nested_steps(steps[-1].node)):
+        raise Abandoned
+    user.problem = problem("journey.step_failed", step=failed)
+
+
+def _abandon(_: User) -> None:
+    raise Abandoned
