@@ -13,7 +13,7 @@ from signallab.problems import Problem
 from signallab.protocols.udp.commands import DatagramHeard, Heard
 from signallab.runtime.tasks import is_set_within
 from signallab.text import cut
-from workers.protocols import payloads
+from workers.engine import payloads
 from workers.protocols.inbox import Received
 from workers.protocols.osc import packets as osc
 from workers.protocols.osc.tcp import StreamPort

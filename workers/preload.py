@@ -16,8 +16,13 @@ _HTTP = ("workers.protocols.http.driver",)
 MODULES = {
     "workers.run.job": _HTTP,
     "workers.sender": (),
-    # httpx imports this within its first request.
-    "workers.emulators.job": ("anyio._backends._asyncio",),
+    "workers.emulators.job": (
+        "workers.protocols.http.emulator.service",
+        "workers.protocols.http.emulator.webhooks",
+        "workers.protocols.tcp.emulator",
+        "workers.protocols.ws.emulator",
+        "anyio._backends._asyncio",  # httpx imports this within its first request.
+    ),
     "workers.load.job": _HTTP,
     "workers.relays.job": (),
     "workers.listener": (),

@@ -170,7 +170,7 @@ def _start_subscribers(plan: LoadPlan, call: Call) -> RunningJob[None]:
     """MQTT subscribers have a process of their own, so that publishing cannot delay them."""
     return call.engine.jobs.start(
         SubscribersRun(plan),
-        worker="workers.subscribers",
+        worker="workers.protocols.mqtt.subscribers",
         kind="subscribers",
         label=plan.target,
         parent=call.caller,

@@ -13,7 +13,7 @@ from signallab.documents.emulators.base import StreamEmulator
 from signallab.network.addresses import Address
 from signallab.problems import Problem, problem
 from workers.emulators.exchanges import RawExchange
-from workers.emulators.rules import Setting
+from workers.emulators.rules import EmulatorContext
 from workers.emulators.service import Service
 from workers.emulators.tls import server_identity
 from workers.runtime import JobContext
@@ -44,8 +44,8 @@ def reset(transport: asyncio.Transport) -> None:
 class StreamService(Service):
     """An emulator that accepts TCP connections, with or without TLS."""
 
-    def __init__(self, document: StreamEmulator, setting: Setting, job: JobContext) -> None:
-        super().__init__(document, setting, job)
+    def __init__(self, document: StreamEmulator, context: EmulatorContext, job: JobContext) -> None:
+        super().__init__(document, context, job)
         self.connections: set[Any] = set()
         self.tls = None
         if document.tls:

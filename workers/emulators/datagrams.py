@@ -19,7 +19,7 @@ from signallab.protocols.udp.emulator import UdpEmulator, UdpPeriodic, UdpRule
 from workers.emulators.exchanges import RawExchange, WordedExchange
 from workers.emulators.osc import OscRule, osc_line, osc_renderer, requests_in, show_osc
 from workers.emulators.payloads import PayloadRule, payload_renderer, show_payloads
-from workers.emulators.rules import Render, ReplyRule, Setting, consult
+from workers.emulators.rules import EmulatorContext, Render, ReplyRule, consult
 from workers.emulators.service import Service
 from workers.network.routes import resolve, transport_error, transport_errors
 from workers.protocols.udp import sockets as udp
@@ -35,15 +35,17 @@ class DatagramService(Service):
     _latest_sender: Peer | None = None
 
     @abstractmethod
-    def rule(self, number: int, rule: Any, setting: Setting) -> ReplyRule[bytes]:
+    def rule(self, number: int, rule: Any, context: EmulatorContext) -> ReplyRule[bytes]:
         """Compile one of the document's rules."""
 
     @abstractmethod
     def receive(self, now: float, data: bytes, peer: Peer) -> None:
         """Call `answer` for each request in a datagram."""
 
-    async def configure(self, document: OscEmulator | UdpEmulator, setting: Setting) -> None:
-        rules = [self.rule(at, rule, setting) for at, rule in enumerate(document.rules, 1)]
+    async def configure(
+        self, document: OscEmulator | UdpEmulator, context: EmulatorContext
+    ) -> None:
+        rules = [self.rule(at, rule, context) for at, rule in enumerate(document.rules, 1)]
         peers: dict[str, Peer] = {}
         for key in ("rules", "every"):
             for index, entry in enumerate(getattr(document, key)):
@@ -135,8 +137,8 @@ def _arrival(at: float, datagram: tuple[bytes, Peer]) -> Arrival:
 class UdpService(DatagramService):
     """Matches and answers plain bytes."""
 
-    def rule(self, number: int, rule: UdpRule, setting: Setting) -> PayloadRule:
-        return PayloadRule(number, rule, setting)
+    def rule(self, number: int, rule: UdpRule, context: EmulatorContext) -> PayloadRule:
+        return PayloadRule(number, rule, context)
 
     def receive(self, now: float, data: bytes, peer: Peer) -> None:
         self.answer(now, (data, peer))
@@ -153,8 +155,8 @@ class OscService(DatagramService):
 
     rules: Sequence[OscRule]
 
-    def rule(self, number: int, rule: osc_emulator.OscRule, setting: Setting) -> OscRule:
-        return OscRule(number, rule, setting)
+    def rule(self, number: int, rule: osc_emulator.OscRule, context: EmulatorContext) -> OscRule:
+        return OscRule(number, rule, context)
 
     def receive(self, now: float, data: bytes, peer: Peer) -> None:
         for request in requests_in(data, peer, self.rules):

@@ -13,7 +13,7 @@ from signallab.protocols.ws.emulator import WsEmulator
 from workers.emulators.connections import EmulatorConnection, StreamService
 from workers.emulators.exchanges import RawExchange, WordedExchange
 from workers.emulators.payloads import PayloadRule, Received, payload_renderer, show_payloads
-from workers.emulators.rules import Render, Rule, Setting, consult
+from workers.emulators.rules import EmulatorContext, Render, Rule, consult
 from workers.runtime import JobContext
 
 #: A client with this much unread misses what is sent unasked.
@@ -27,20 +27,20 @@ class DialogueService(StreamService):
     rules: Sequence[PayloadRule]
 
     def __init__(
-        self, document: TcpEmulator | WsEmulator, setting: Setting, job: JobContext
+        self, document: TcpEmulator | WsEmulator, context: EmulatorContext, job: JobContext
     ) -> None:
-        super().__init__(document, setting, job)
+        super().__init__(document, context, job)
         #: The clients that can be sent to, by their address.
         self.listeners: dict[str, Dialogue] = {}
 
-    async def configure(self, document: TcpEmulator | WsEmulator, setting: Setting) -> None:
+    async def configure(self, document: TcpEmulator | WsEmulator, context: EmulatorContext) -> None:
         rules = [
-            PayloadRule(at, rule, setting, self.renderer)
+            PayloadRule(at, rule, context, self.renderer)
             for at, rule in enumerate(document.rules, 1)
         ]
         greeting = document.greeting
         self._greeting = greeting and greeting != TextPayload() and self.renderer(greeting)
-        self._greeter = Rule(_GREETING_NUMBER, setting)
+        self._greeter = Rule(_GREETING_NUMBER, context)
         self.rules = rules
         self.closing_rules = {at for at, rule in enumerate(document.rules, 1) if rule.close}
 

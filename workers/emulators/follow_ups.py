@@ -1,27 +1,19 @@
 """A rule's `then`: the messages and webhooks that follow its reply."""
 
 import asyncio
-from contextlib import aclosing
+from pkgutil import resolve_name
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
-from signallab.documents import field_rules
 from signallab.documents.emulators.base import Callback
 from signallab.errors import LabError
 from signallab.problems import Problem, problem
-from signallab.protocols.http.request import Request
 from signallab.results.services import Outcome
 from signallab.runtime.clock import ms_since
 from signallab.runtime.tasks import Tasks
-from signallab.settings.engine import EngineOptions
-from workers.emulators.content_types import type_of
 from workers.emulators.exchanges import RawExchange, line
-from workers.emulators.outbound import Outbound
 from workers.emulators.rules import Planned
 from workers.emulators.timing import TIMER_STEP_S, sleep_until
-from workers.network.routes import after_redirect, transport_errors
-from workers.protocols.http.plan import prepare
-from workers.protocols.http.requests import REDIRECTS, redirected
 
 if TYPE_CHECKING:
     from workers.emulators.service import Service
@@ -39,6 +31,8 @@ class FollowUps:
         self._service = service
         self._followed = self._bytes = 0
         self._calls = asyncio.Semaphore(MAX_CALLS_AT_ONCE)
+        # Found by name, since the protocols import this package.
+        self._status_of = resolve_name("workers.protocols.http.emulator.webhooks:status_of")
 
     def follow(self, exchange: RawExchange, planned: list[Planned]) -> None:
         """Begin an exchange's `then`, or fail it if too many are already waiting."""
@@ -89,7 +83,7 @@ class FollowUps:
         async with self._calls:
             began = perf_counter()
             try:
-                outcome.status = status = await _status_of(call, self._service.job.options)
+                outcome.status = status = await self._status_of(call, self._service.job.options)
                 error = (
                     problem("emulator.callback_refused", status=status) if status >= 400 else None
                 )
@@ -115,44 +109,3 @@ def _size(action: Any) -> int:
     if isinstance(action, Callback):
         return len(action.url) + len(action.body or "")
     return len(action) if isinstance(action, bytes) else len(getattr(action, "payload", b""))
-
-
-async def _status_of(call: Callback, options: EngineOptions) -> int:
-    """Nothing is kept from one call to the next, as clients may choose their URLs."""
-    request = prepare(_request(call))
-    first = request.origin.address
-    with transport_errors(first):
-        async with asyncio.timeout(call.timeout_ms / 1000):
-            while True:
-                tls, _ = after_redirect(call.tls, "", first, request.origin.address)
-                async with (
-                    Outbound(request.origin, tls, options) as server,
-                    aclosing(await server.send(request)) as answer,
-                ):
-                    with server.errors():
-                        async for _piece in answer.aiter_raw():
-                            pass
-                location = {name.lower(): each for name, each in answer.headers.raw}.get(
-                    b"location"
-                )
-                if answer.status_code not in REDIRECTS or not location:
-                    return answer.status_code
-                request = redirected(request, answer.status_code, location)
-
-
-def _request(call: Callback) -> Request:
-    """What a client sent may be in any field, so each is checked again."""
-    field_rules.http_url(call.url, None)
-    headers = list(call.headers)
-    for name, value in headers:
-        field_rules.header_name(name, None)
-        field_rules.header_value(value, None)
-    if call.body and not any(name.strip().lower() == "content-type" for name, _ in headers):
-        headers.append(("Content-Type", type_of(call.body.encode())))
-    return Request(
-        method=call.method,
-        url=call.url,
-        headers=headers,
-        body=call.body,
-        reuse=False,
-    )

@@ -2,6 +2,8 @@
 
 import asyncio
 import secrets
+from importlib import import_module
+from types import ModuleType
 
 from signallab.commands.emulators import (
     EmulatorDown,
@@ -18,21 +20,15 @@ from signallab.documents.fields import rendered
 from signallab.documents.messages import MAX_SEED
 from signallab.experiments.validation import check_emulator
 from signallab.problems import Problem
-from signallab.protocols.http.emulator import HttpEmulator
 from signallab.protocols.osc.emulator import OscEmulator
-from signallab.protocols.tcp.emulator import TcpEmulator
 from signallab.protocols.udp.emulator import UdpEmulator
-from signallab.protocols.ws.emulator import WsEmulator
 from signallab.runtime.tasks import is_set_within
 from signallab.templating import Scope
 from signallab.wire.link import Emit
 from workers.emulators.datagrams import OscService, UdpService
-from workers.emulators.http.service import HttpService
 from workers.emulators.osc_tcp import OscTcpService
-from workers.emulators.rules import Setting
+from workers.emulators.rules import EmulatorContext
 from workers.emulators.service import Service
-from workers.emulators.tcp import TcpService
-from workers.emulators.ws import WsService
 from workers.runtime import JobContext
 
 TOTALS_EVERY_S = 2
@@ -41,13 +37,13 @@ TOTALS_EVERY_S = 2
 async def work(task: EmulatorStart, job: JobContext) -> None:
     """Serve an emulator and answer queries about it until the job is stopped."""
     seed = secrets.randbelow(MAX_SEED + 1) if task.seed is None else task.seed
-    service = _service(task, Setting(task.params, seed, task.source), job)
+    service = _service(task, EmulatorContext(task.params, seed, task.source), job)
     await service.start()
     updating = asyncio.Lock()
 
     async def update(command: EmulatorUpdate, _: Emit) -> list[Problem]:
         async with updating:
-            params = {**service.setting.params, **command.params}
+            params = {**service.context.params, **command.params}
             await asyncio.to_thread(check_emulator, command.emulator, params)
             document = await asyncio.to_thread(rendered, command.emulator, Scope(params))
             return await service.update(document, params)
@@ -70,21 +66,21 @@ async def work(task: EmulatorStart, job: JobContext) -> None:
     job.emit(EmulatorTotals(service.record()))
 
 
-def _service(task: EmulatorStart, setting: Setting, job: JobContext) -> Service:
+def _service(task: EmulatorStart, context: EmulatorContext, job: JobContext) -> Service:
     document = rendered(task.emulator, Scope(task.params))
     match document:
-        case HttpEmulator():
-            return HttpService(document, setting, job)
         case OscEmulator(transport="udp"):
-            return OscService(document, setting, job)
+            return OscService(document, context, job)
         case OscEmulator():
-            return OscTcpService(document, setting, job)
+            return OscTcpService(document, context, job)
         case UdpEmulator():
-            return UdpService(document, setting, job)
-        case TcpEmulator():
-            return TcpService(document, setting, job)
-        case WsEmulator():
-            return WsService(document, setting, job)
-    from workers.emulators.mqtt.service import MqttService  # amqtt is slow to import.
+            return UdpService(document, context, job)
+    service: Service = _module_of(document.protocol).SERVICE(document, context, job)
+    return service
 
-    return MqttService(document, setting, job)
+
+def _module_of(protocol: str) -> ModuleType:
+    """A protocol's emulator is `workers/protocols/<name>/emulator.py`, or `service.py` in a folder
+    of that name. It is imported only now, since some protocols' libraries are slow to load."""
+    module = import_module(f"workers.protocols.{protocol}.emulator")
+    return import_module(".service", module.__name__) if hasattr(module, "__path__") else module

@@ -12,8 +12,8 @@ from signallab.protocols.osc.parts import ArgTest, OscArg
 from signallab.templating import Scope, compile_template
 from signallab.templating.matching import osc_matcher
 from workers.emulators.exchanges import RawExchange, WordedExchange, line, payload_line
-from workers.emulators.rules import ReplyRule, Setting
-from workers.protocols import payloads
+from workers.emulators.rules import EmulatorContext, ReplyRule
+from workers.engine import payloads
 from workers.protocols.osc import packets as osc
 
 #: A message, or the raw bytes if they are not OSC; its sender; and its pattern, if it had one.
@@ -42,12 +42,12 @@ def osc_renderer(answer: OscAnswer, limit: int) -> Callable[[Scope], bytes]:
 class OscRule(ReplyRule[bytes]):
     """Matches an address and arguments."""
 
-    def __init__(self, number: int, rule: osc_emulator.OscRule, setting: Setting) -> None:
+    def __init__(self, number: int, rule: osc_emulator.OscRule, context: EmulatorContext) -> None:
         tests = [ArgTest(index=test.index, op=test.op, value=test.value) for test in rule.args]
         self.parts = rule.address.split("/")
         self._matches = osc.matcher(rule.address, tests)
-        self._render = setting.renderer(rule.reply) if rule.reply else None
-        super().__init__(number, rule, rule.reply, setting)
+        self._render = context.renderer(rule.reply) if rule.reply else None
+        super().__init__(number, rule, rule.reply, context)
 
     def match(self, request: Request) -> str | None:
         return "" if isinstance(request[0], osc.Message) and self._matches(request[0]) else None

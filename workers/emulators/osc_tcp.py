@@ -11,7 +11,7 @@ from signallab.protocols.osc.emulator import OscEmulator
 from workers.emulators.dialogues import Dialogue, DialogueService
 from workers.emulators.exchanges import RawExchange, WordedExchange
 from workers.emulators.osc import OscRule, osc_line, osc_renderer, requests_in, show_osc
-from workers.emulators.rules import Render, Setting
+from workers.emulators.rules import EmulatorContext, Render
 from workers.protocols.osc.packets import largest_packet
 from workers.protocols.osc.tcp import Framing
 from workers.runtime import JobContext
@@ -23,11 +23,11 @@ class OscTcpService(DialogueService):
     document: OscEmulator
     rules: Sequence[OscRule]  # type: ignore[assignment]
 
-    def __init__(self, document: OscEmulator, setting: Setting, job: JobContext) -> None:
-        super().__init__(document, setting, job)  # type: ignore[arg-type]
+    def __init__(self, document: OscEmulator, context: EmulatorContext, job: JobContext) -> None:
+        super().__init__(document, context, job)  # type: ignore[arg-type]
 
-    async def configure(self, document: Any, setting: Setting) -> None:
-        self.rules = [OscRule(at, rule, setting) for at, rule in enumerate(document.rules, 1)]
+    async def configure(self, document: Any, context: EmulatorContext) -> None:
+        self.rules = [OscRule(at, rule, context) for at, rule in enumerate(document.rules, 1)]
         self.closing_rules = set()
 
     async def open(self) -> None:

@@ -12,8 +12,8 @@ from signallab.templating.matching import payload_matcher, regex
 from signallab.text import to_hex
 from workers.emulators.exchanges import RawExchange, WordedExchange, payload_line
 from workers.emulators.reads import parts_read
-from workers.emulators.rules import ReplyRule, Setting
-from workers.protocols import payloads
+from workers.emulators.rules import EmulatorContext, ReplyRule
+from workers.engine import payloads
 
 #: The bytes and their sender, which stays a socket's address until someone needs its text.
 #: A WebSocket adds what its handshake said.
@@ -37,14 +37,14 @@ class PayloadRule(ReplyRule[bytes]):
         self,
         number: int,
         rule: emulators.PayloadRule,
-        setting: Setting,
+        context: EmulatorContext,
         renderer: Callable[[Any], Callable[[Scope], bytes]] = payload_renderer,
     ) -> None:
         self._rule = rule
         self._matches = payload_matcher(rule.mode, rule.pattern)
         self._render = renderer(rule.reply or TextPayload())
         self._parts = parts_read(rule, _PARTS, rule.set)
-        super().__init__(number, rule, rule.reply, setting)
+        super().__init__(number, rule, rule.reply, context)
 
     def match(self, request: Received) -> str | None:
         return self._matches(request[0])

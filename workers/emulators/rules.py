@@ -43,7 +43,7 @@ def _cannot_send(send: Any) -> Render:
     raise NotImplementedError(f"nothing sends {type(send).__name__}")
 
 
-class Setting(Struct):
+class EmulatorContext(Struct):
     """What all of an emulator's rules draw on."""
 
     params: Mapping[str, str]
@@ -61,23 +61,23 @@ class Setting(Struct):
 class Rule:
     """A rule, numbered from 1. It has its own random stream, which other traffic cannot shift."""
 
-    def __init__(self, number: int, setting: Setting) -> None:
+    def __init__(self, number: int, context: EmulatorContext) -> None:
         self.number = number
-        self.setting = setting
+        self.context = context
         self.hits = 0
         # A changed rule counts from 1 again, and must not give out its earlier UUIDs once more.
-        self._stream = (number, setting.version) if setting.version else (number,)
-        seed = derive_seed(setting.seed, *self._stream)
-        self._scope = Scope(setting.params, seed=seed, node_id=setting.node)
+        self._stream = (number, context.version) if context.version else (number,)
+        seed = derive_seed(context.seed, *self._stream)
+        self._scope = Scope(context.params, seed=seed, node_id=context.node)
         # Generators still draw from the rule's own seed. This one is what `run.seed` shows.
-        self._scope.seed = setting.seed
-        if "state" not in setting.params:  # An older document's parameter called `state` wins.
-            self._scope.variables["state"] = setting.state.values.current
+        self._scope.seed = context.seed
+        if "state" not in context.params:  # An older document's parameter called `state` wins.
+            self._scope.variables["state"] = context.state.values.current
 
     @cached_property
     def chance(self) -> random.Random:
         """The seeded source of this rule's delays and random choices."""
-        return random.Random(derive_seed(self.setting.seed, "rule", *self._stream))
+        return random.Random(derive_seed(self.context.seed, "rule", *self._stream))
 
     def scope(self, request: dict[str, Any]) -> Scope:
         """What the reply to the latest hit sees."""
@@ -99,14 +99,14 @@ class Rule:
 class Effects:
     """A rule's `let`, `set` and `then`, compiled."""
 
-    def __init__(self, rule: Reaction, then: Sequence[FollowUp], setting: Setting) -> None:
-        self._values = setting.state.values
+    def __init__(self, rule: Reaction, then: Sequence[FollowUp], context: EmulatorContext) -> None:
+        self._values = context.state.values
         self._let = [(name, compile_value(value)) for name, value in rule.let.items()]
         self._set = [
             (compile_template(key).render, compile_value(value)) for key, value in rule.set.items()
         ]
         self._then = [
-            (each.after_ms / 1000, _compile_action(each, setting))
+            (each.after_ms / 1000, _compile_action(each, context))
             for each in sorted(then, key=lambda each: each.after_ms)
         ]
 
@@ -147,9 +147,9 @@ def compile_value(value: Any) -> Render:
     return render
 
 
-def _compile_action(entry: FollowUp, setting: Setting) -> Render:
+def _compile_action(entry: FollowUp, context: EmulatorContext) -> Render:
     if entry.http is None:
-        return setting.renderer(entry.send)  # type: ignore[attr-defined]
+        return context.renderer(entry.send)  # type: ignore[attr-defined]
     call = entry.http
     url = compile_template(call.url).as_url()
     headers = [(compile_template(name), compile_template(value)) for name, value in call.headers]
@@ -164,9 +164,11 @@ def _compile_action(entry: FollowUp, setting: Setting) -> Render:
     )
 
 
-def state_test(when: Sequence[StateCondition], setting: Setting) -> Callable[[], bool] | None:
+def state_test(
+    when: Sequence[StateCondition], context: EmulatorContext
+) -> Callable[[], bool] | None:
     """A function that says whether all the conditions hold now, or None if there are none."""
-    tests = [(setting.state.values.reader(each.name), each.op, each.value) for each in when]
+    tests = [(context.state.values.reader(each.name), each.op, each.value) for each in when]
     if not tests:
         return None
     return lambda: all(holds(as_str(read()), op, value) for read, op, value in tests)
@@ -176,15 +178,15 @@ class ReplyRule(Rule, ABC, Generic[Reply]):
     """A rule with one reply or none, as every protocol but HTTP has."""
 
     def __init__(
-        self, number: int, timing: DeviceRule, reply: Struct | None, setting: Setting
+        self, number: int, timing: DeviceRule, reply: Struct | None, context: EmulatorContext
     ) -> None:
-        super().__init__(number, setting)
+        super().__init__(number, context)
         self.timing = timing
         self.is_delayed = timing.is_delayed
-        self.is_ready = state_test(timing.when, setting)
+        self.is_ready = state_test(timing.when, context)
         then = getattr(timing, "then", ())
-        self.effects = Effects(timing, then, setting) if timing.let or timing.set or then else None
-        self.varies = reply is not None and not is_fixed(reply, setting.params, timing.let)
+        self.effects = Effects(timing, then, context) if timing.let or timing.set or then else None
+        self.varies = reply is not None and not is_fixed(reply, context.params, timing.let)
         self.fixed = None if reply is None or self.varies else self.render(self.scope({}))
 
     @abstractmethod
@@ -208,7 +210,7 @@ class ReplyRule(Rule, ABC, Generic[Reply]):
             exchange.reply = self.render(scope)
         planned = self.effects.plan(scope) if self.effects else None
         if planned:
-            self.setting.follow(exchange, planned)
+            self.context.follow(exchange, planned)
 
 
 R = TypeVar("R", bound=ReplyRule[Any])

@@ -36,7 +36,7 @@ from signallab.wire.link import Emit
 from workers.emulators.exchanges import MAX_KEPT, Ledger, RawExchange, WordedExchange, payload_line
 from workers.emulators.follow_ups import FollowUps
 from workers.emulators.outages import Outages
-from workers.emulators.rules import Render, Rule, Setting
+from workers.emulators.rules import EmulatorContext, Render, Rule
 from workers.emulators.tickers import Ticker, tickers_of
 from workers.emulators.timing import TIMER_STEP_S
 from workers.emulators.watches import Watches
@@ -58,7 +58,7 @@ class Service(ABC):
     #: The PEM of the authority that was made for it, if any.
     ca: str | None = None
 
-    def __init__(self, document: BaseEmulator, setting: Setting, job: JobContext) -> None:
+    def __init__(self, document: BaseEmulator, context: EmulatorContext, job: JobContext) -> None:
         self.job = job
         self.loop = asyncio.get_running_loop()
         self.document = document
@@ -68,8 +68,8 @@ class Service(ABC):
         #: What clients did besides sending messages. Only the MQTT broker keeps any.
         self.events = Ledger()
         self.watches = Watches()
-        setting.renderer, setting.follow = self.renderer, FollowUps(self).follow
-        self.setting = setting
+        context.renderer, context.follow = self.renderer, FollowUps(self).follow
+        self.context = context
         self._delayed = 0
         self._tickers: list[Ticker] = []
         self._timers: list[asyncio.Task[None]] = []
@@ -77,13 +77,13 @@ class Service(ABC):
         self._epoch = time.time() - time.perf_counter()
         self.outages = Outages(document.outage, self.now_ms())
         with located(field="state"):
-            setting.state.values.write(document.state)
+            context.state.values.write(document.state)
         with located(field="bind"):
             self.socket = bound_socket(parse_bind(document.bind), self.socket_kind)
         self.local = Address.of(self.socket.getsockname())
 
     @abstractmethod
-    async def configure(self, document: Any, setting: Setting) -> None:
+    async def configure(self, document: Any, context: EmulatorContext) -> None:
         """Compile a document's rules, at the start and at each update.
 
         It changes nothing until all that can fail or wait is done, so that a refused document
@@ -122,8 +122,8 @@ class Service(ABC):
 
     async def start(self) -> None:
         """Compile the document, and begin to serve."""
-        self._tickers = tickers_of(getattr(self.document, "every", ()), self.setting)
-        await self.configure(self.document, self.setting)
+        self._tickers = tickers_of(getattr(self.document, "every", ()), self.context)
+        await self.configure(self.document, self.context)
         await self.open()
         self._restart_timers()
 
@@ -131,18 +131,18 @@ class Service(ABC):
         """Swap in a rendered document, and give warnings. Unchanged rules keep their hits."""
         self._refuse_fixed_changes(document)
         before, rules, tickers = self.document, self.rules, self._tickers
-        setting = replace(self.setting, params=params, version=self.setting.version + 1)
-        new_tickers = tickers_of(getattr(document, "every", ()), setting)
-        values = setting.state.values
+        context = replace(self.context, params=params, version=self.context.version + 1)
+        new_tickers = tickers_of(getattr(document, "every", ()), context)
+        values = context.state.values
         new_keys = (document.state.keys() - before.state.keys()) - values.current.keys()
         with located(field="state"):
             values.write({key: document.state[key] for key in new_keys})
         try:
-            await self.configure(document, setting)
+            await self.configure(document, context)
         except BaseException:
             values.write(dict.fromkeys(new_keys))
             raise
-        self.document, self.setting, self._tickers = document, setting, new_tickers
+        self.document, self.context, self._tickers = document, context, new_tickers
         self.name = document.name
         _carry_hits(before.numbered_rules(), rules, document.numbered_rules(), self.rules)
         entries = [each.entry for each in tickers]
@@ -194,12 +194,12 @@ class Service(ABC):
         self._advance()
 
     async def read_state(self, query: EmulatorReadState, _: Emit) -> EmulatorState:
-        return self.setting.state.shown(query.limit)
+        return self.context.state.shown(query.limit)
 
     async def reset_state(self, command: EmulatorResetState, _: Emit) -> None:
         """Go back to the document's state and items, with the command's values on top."""
-        self.setting.state.values.replace(self.document.state | command.values)
-        self.setting.state.items.clear()
+        self.context.state.values.replace(self.document.state | command.values)
+        self.context.state.items.clear()
         self.stock()
 
     async def recording(self, query: EmulatorRecording, _: Emit) -> Recording:
@@ -223,7 +223,7 @@ class Service(ABC):
         """The emulator's entry in a run's report."""
         outages = self.outages.stretches(self.now_ms())
         return EmulatorRecord(
-            self.setting.node, self.name, self.protocol, str(self.local), self._counts(), outages
+            self.context.node, self.name, self.protocol, str(self.local), self._counts(), outages
         )
 
     def _refuse_fixed_changes(self, document: BaseEmulator) -> None:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from signallab.documents.emulators.base import Periodic
 from signallab.errors import LabError
 from signallab.problems import Problem
-from workers.emulators.rules import Rule, Setting, state_test
+from workers.emulators.rules import EmulatorContext, Rule, state_test
 from workers.emulators.timing import sleep_until
 
 if TYPE_CHECKING:
@@ -22,14 +22,14 @@ MAX_CATCH_UP_S = 0.1
 class Ticker(Rule):
     """One entry of `every`. Its hits are the times at which somebody was there to send to."""
 
-    def __init__(self, index: int, entry: Periodic, setting: Setting) -> None:
+    def __init__(self, index: int, entry: Periodic, context: EmulatorContext) -> None:
         # A negative number, so that no rule shares its random stream.
-        super().__init__(-1 - index, setting)
+        super().__init__(-1 - index, context)
         self.entry = entry
         self.error: Problem | None = None
         self._index = index
-        self._render = setting.renderer(entry.send)  # type: ignore[attr-defined]
-        self._is_ready = state_test(entry.when, setting)
+        self._render = context.renderer(entry.send)  # type: ignore[attr-defined]
+        self._is_ready = state_test(entry.when, context)
 
     async def run(self, service: "Service") -> None:
         """Send at every period, counting from the start so that lateness cannot add up."""
@@ -56,6 +56,6 @@ class Ticker(Rule):
             self.hits -= 1
 
 
-def tickers_of(entries: Sequence[Periodic], setting: Setting) -> list[Ticker]:
+def tickers_of(entries: Sequence[Periodic], context: EmulatorContext) -> list[Ticker]:
     """A ticker for each entry of a document's `every`."""
-    return [Ticker(index, entry, setting) for index, entry in enumerate(entries)]
+    return [Ticker(index, entry, context) for index, entry in enumerate(entries)]

@@ -13,7 +13,7 @@ from signallab.problems import Problem, problem
 from signallab.runtime.tasks import Tasks
 from signallab.templating.matching import Mode, payload_matcher
 from signallab.text import as_text, cut
-from workers.protocols import payloads
+from workers.engine import payloads
 from workers.protocols.osc import packets as osc
 
 MAX_MESSAGES = 1024

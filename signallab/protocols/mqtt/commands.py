@@ -55,7 +55,7 @@ class ListenMqtt(JobWork[HeardMqtt]):
     """Collect a broker's messages, the retained ones first, for `seconds` or until `max` came."""
 
     public = False
-    worker = "workers.mqtt_listener"
+    worker = "workers.protocols.mqtt.listener"
     kind = "listener"
 
     config: MqttConfig

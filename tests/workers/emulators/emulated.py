@@ -11,9 +11,9 @@ from signallab.experiments.validation import check_emulator
 from signallab.network.addresses import parse_bind
 from signallab.templating import Scope
 from tests.engines import PATIENCE_S, eventually
-from workers.emulators.http.api import Api
-from workers.emulators.http.requests import Request
-from workers.emulators.rules import Setting
+from workers.emulators.rules import EmulatorContext
+from workers.protocols.http.emulator.api import Api
+from workers.protocols.http.emulator.requests import Request
 
 
 def emulator_document(protocol, **document):
@@ -56,11 +56,11 @@ class Decided:
     """An HTTP emulator's decisions, with no process and no socket."""
 
     def __init__(self, *routes, params=None, **document):
-        self.setting = Setting(params or {}, 1)
+        self.context = EmulatorContext(params or {}, 1)
         written = emulator_document("http", routes=list(routes), **document)
-        check_emulator(written, self.setting.params)
-        self.setting.state.values.write(written.state)
-        self.api = Api(rendered(written, Scope(self.setting.params)), self.setting)
+        check_emulator(written, self.context.params)
+        self.context.state.values.write(written.state)
+        self.api = Api(rendered(written, Scope(self.context.params)), self.context)
         for resource in self.api.resources:
             resource.stock()
 

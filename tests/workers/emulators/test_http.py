@@ -18,8 +18,8 @@ from signallab.runtime.tasks import Tasks
 from tests.engines import PATIENCE_S, Events, eventually
 from tests.workers.emulators.emulated import Emulated, emulator_document, read_to_end
 from workers.emulators import connections
-from workers.emulators.http import server, service
-from workers.emulators.rules import Setting
+from workers.emulators.rules import EmulatorContext
+from workers.protocols.http.emulator import server, service
 
 GET = b"GET / HTTP/1.1\r\n\r\n"
 LAST_GET = b"GET / HTTP/1.1\r\nConnection: close\r\n\r\n"
@@ -220,7 +220,7 @@ def in_this_process(scenario, *responses):
         async with Tasks() as tasks:
             job = SimpleNamespace(tasks=tasks, flushed=None)
             document = emulator_document("http", routes=routes)
-            serving = service.HttpService(document, Setting({}, 0), job)
+            serving = service.HttpService(document, EmulatorContext({}, 0), job)
             await serving.start()
             emulator = SimpleNamespace(
                 connect=lambda: socket.create_connection(serving.local, timeout=PATIENCE_S),

@@ -1,7 +1,7 @@
 import pytest
 
 from signallab.protocols.http.emulator import RouteCondition
-from workers.emulators.http.matching import RequestMatcher
+from workers.protocols.http.emulator.matching import RequestMatcher
 
 
 @pytest.mark.parametrize(

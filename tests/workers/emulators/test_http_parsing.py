@@ -2,7 +2,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import astuple
 
-from workers.emulators.http.parsing import RequestReader
+from workers.protocols.http.emulator.parsing import RequestReader
 
 _line = st.sampled_from(
     [b"GET /a?b=%20#c HTTP/1.1", b"HEAD //{|} HTTP/1.1", b"GET / HTTP/1.0", b"PUT / HTTP/1.1"]

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 
 from signallab.errors import LabError
 from tests.workers.emulators.emulated import Decided, route
-from workers.emulators.http import routes
-from workers.emulators.http.matching import RequestMatcher
-from workers.emulators.http.paths import segments
+from workers.protocols.http.emulator import routes
+from workers.protocols.http.emulator.matching import RequestMatcher
+from workers.protocols.http.emulator.paths import segments
 
 
 @pytest.mark.parametrize(

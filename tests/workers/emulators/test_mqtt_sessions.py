@@ -4,9 +4,9 @@ import pytest
 
 from signallab.protocols.mqtt import packets as p
 from signallab.protocols.mqtt.codec import Reader, encode
-from workers.emulators.mqtt import broker as module
-from workers.emulators.mqtt.broker import Broker
-from workers.emulators.mqtt.clients import Client
+from workers.protocols.mqtt.emulator import broker as module
+from workers.protocols.mqtt.emulator.broker import Broker
+from workers.protocols.mqtt.emulator.clients import Client
 
 LASTING = {"session_expiry_interval": 60}
 

@@ -9,7 +9,7 @@ from signallab.preparing.sources import checked
 from signallab.protocols.osc.codec import decode
 from signallab.protocols.osc.emulator import OscRule as WrittenRule
 from workers.emulators.osc import OscRule, requests_in
-from workers.emulators.rules import Setting
+from workers.emulators.rules import EmulatorContext
 from workers.protocols.osc.packets import encode
 
 ADDRESSES = ["/ch/1", "/ch/2", "/ch/2", "/ch/10", "/ch/1/mute", "/bus/*/mute"]
@@ -29,7 +29,7 @@ ADDRESSES = ["/ch/1", "/ch/2", "/ch/2", "/ch/10", "/ch/1/mute", "/bus/*/mute"]
     ],
 )
 def test_a_pattern_reaches_each_address_once(pattern, reached):
-    rules = [OscRule(1, WrittenRule(address), Setting({}, 1)) for address in ADDRESSES]
+    rules = [OscRule(1, WrittenRule(address), EmulatorContext({}, 1)) for address in ADDRESSES]
     assert [each[0].address for each in requests_in(encode(pattern), "", rules)] == reached
 
 

@@ -44,7 +44,7 @@ def test_values_keep_their_types_and_keys_may_be_templates():
     api.ask("PUT /a", {"size": 6})
     api.ask("PUT /b", [1])
     api.ask("DELETE /b")
-    assert api.setting.state.values.current == {"n": 2, "a": {"size": 6}}
+    assert api.context.state.values.current == {"n": 2, "a": {"size": 6}}
     assert [api.ask(f"GET /{key}").body for key in ("big", "a", "b")] == [
         b"yes",
         b'{"size":6}',
@@ -62,7 +62,7 @@ def test_a_parameter_called_state_keeps_its_meaning():
 def test_state_that_would_grow_for_ever_is_refused_and_stays_whole(growing):
     api = Decided(route("POST /", set={"log": growing, "n": "{{counter}}"}), state={"log": "x"})
     refused = next(at for at in range(1, 100) if api.ask("POST /").error)
-    assert api.setting.state.values.current["n"] == refused - 1
+    assert api.context.state.values.current["n"] == refused - 1
 
 
 def test_a_resource_has_all_six_operations():
@@ -118,7 +118,7 @@ def test_the_oldest_items_make_room_and_are_counted(monkeypatch, limit):
     monkeypatch.setattr(state, *limit)
     api = Decided(resources=[{"path": "/o"}])
     assert {api.ask("POST /o", {}).head.status for _ in range(9)} == {201}
-    shown = api.setting.state.shown(2)
+    shown = api.context.state.shown(2)
     assert (shown.evicted, shown.resources["/o"].count) == (6, 3)
     assert shown.resources["/o"].items == [{"id": 8}, {"id": 9}]
 

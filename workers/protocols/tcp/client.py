@@ -15,8 +15,8 @@ from signallab.protocols.tcp.nodes import TcpReply
 from signallab.settings.engine import EngineOptions
 from signallab.templating.matching import payload_matcher
 from signallab.text import CUT
+from workers.engine import payloads
 from workers.network.routes import find_route, transport_errors
-from workers.protocols import payloads
 from workers.protocols.inbox import summary
 
 #: Without a `reply`, this much is read for this long.

@@ -12,6 +12,7 @@ from signallab.protocols.framing import Framer, framer
 from signallab.protocols.tcp.nodes import Tcp, TcpReply
 from signallab.templating.hexadecimal import from_hex
 from signallab.templating.matching import payload_matcher
+from workers.engine import payloads
 from workers.engine.answers import Answer
 from workers.engine.channel import Channel, Waiter
 from workers.engine.connecting import open_channel
@@ -22,7 +23,6 @@ from workers.engine.messages import Greetings, MessageChannel, Question, takes_a
 from workers.engine.observer import Observer
 from workers.engine.outcomes import FAILED, OK, RESET, SENT
 from workers.engine.user import Outgoing, User
-from workers.protocols import payloads
 from workers.protocols.tcp.client import ANSWER_S, MAX_ANSWER, Search
 
 #: An answer that has not ended by this size has failed.

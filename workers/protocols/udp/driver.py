@@ -17,6 +17,7 @@ from signallab.problems import problem
 from signallab.protocols.udp.nodes import Multicast, Udp
 from signallab.templating.hexadecimal import from_hex
 from signallab.templating.matching import payload_matcher
+from workers.engine import payloads
 from workers.engine.answers import Answer, failure_of
 from workers.engine.channel import Channel, Waiter
 from workers.engine.context import Context
@@ -27,7 +28,6 @@ from workers.engine.outcomes import OK, SENT, TIMEOUT
 from workers.engine.resources import check_source
 from workers.engine.user import Outgoing, User
 from workers.network.routes import bound_socket, family_of, resolve, transport_errors
-from workers.protocols import payloads
 from workers.protocols.udp.multicast import check_groups, steer
 from workers.protocols.udp.segments import BatchSocket
 from workers.protocols.udp.sockets import destination

@@ -24,6 +24,7 @@ from signallab.settings.engine import EngineOptions
 from signallab.templating.matching import Mode
 from signallab.text import cut
 from signallab.version import __version__
+from workers.engine import payloads
 from workers.network.routes import (
     Route,
     after_redirect,
@@ -31,7 +32,6 @@ from workers.network.routes import (
     tls_context,
     transport_errors,
 )
-from workers.protocols import payloads
 from workers.protocols.http import credentials
 from workers.protocols.http.requests import MAX_REDIRECTS
 from workers.protocols.inbox import Inbox, Match, Received, Test, payload_test

@@ -17,6 +17,7 @@ from signallab.protocols.ws.nodes import WsClose, WsConnect, WsSend
 from signallab.templating.hexadecimal import from_hex
 from signallab.templating.matching import payload_matcher
 from signallab.text import cut
+from workers.engine import payloads
 from workers.engine.answers import Answer
 from workers.engine.channel import Channel, Waiter
 from workers.engine.context import Context
@@ -25,7 +26,6 @@ from workers.engine.endpoints import Endpoint, StreamEndpoint
 from workers.engine.messages import Greetings, MessageChannel, Question, Test, takes_any
 from workers.engine.outcomes import OK, RESET, SENT
 from workers.engine.user import Outgoing, User
-from workers.protocols import payloads
 from workers.protocols.inbox import MAX_MESSAGES
 from workers.protocols.ws import client as ws
 

@@ -14,12 +14,12 @@ from signallab.network.addresses import Address
 from signallab.protocols.http.emulator import MAX_BINARY_BODY, HttpEmulator
 from signallab.results.services import Passage, Recording
 from signallab.settings.engine import EngineOptions
-from workers.emulators.http.replies import Head
-from workers.emulators.http.requests import Request, content_of, url_of
-from workers.emulators.outbound import Outbound
 from workers.engine.answers import RawHeaders
 from workers.network.origins import origin_of
 from workers.protocols.http.bodies import decompressed
+from workers.protocols.http.emulator.outbound import Outbound
+from workers.protocols.http.emulator.replies import Head
+from workers.protocols.http.emulator.requests import Request, content_of, url_of
 from workers.protocols.http.requests import Header, Prepared
 from workers.protocols.http.urls import target_of
 

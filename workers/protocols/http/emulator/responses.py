@@ -9,20 +9,20 @@ from signallab.errors import located
 from signallab.protocols.http.emulator import Response, Route
 from signallab.templating import Scope, compile_template
 from workers.emulators.content_types import JSON, TEXT, type_of
-from workers.emulators.http import content
-from workers.emulators.http.matching import RequestMatcher
-from workers.emulators.http.replies import Answer, Head, Reply
-from workers.emulators.http.requests import PARTS, Request, view
 from workers.emulators.reads import parts_read, varies
-from workers.emulators.rules import Effects, Rule, Setting
+from workers.emulators.rules import Effects, EmulatorContext, Rule
+from workers.protocols.http.emulator import content
+from workers.protocols.http.emulator.matching import RequestMatcher
+from workers.protocols.http.emulator.replies import Answer, Head, Reply
+from workers.protocols.http.emulator.requests import PARTS, Request, view
 
 
 class RouteRule(Rule):
     """A route, or with the number 0 the fallback."""
 
-    def __init__(self, number: int, route: Route, setting: Setting) -> None:
-        super().__init__(number, setting)
-        self.matcher = RequestMatcher(route.method, route.path, route.when, setting.state.values)
+    def __init__(self, number: int, route: Route, context: EmulatorContext) -> None:
+        super().__init__(number, context)
+        self.matcher = RequestMatcher(route.method, route.path, route.when, context.state.values)
         self._order = route.order
         self._responders = []
         for index, response in enumerate(route.responses):
@@ -58,13 +58,13 @@ class _Responder:
     """One response. `fixed` is its reply if that is always the same, and else `reply` makes it."""
 
     def __init__(self, rule: RouteRule, response: Response, then: list[FollowUp]) -> None:
-        setting, then = rule.setting, response.then + then
+        context, then = rule.context, response.then + then
         self._rule = rule
         self._number = rule.number or None
         self._response = response
         self._fault = None if response.fault == "none" else response.fault
         has_effects = response.let or response.set or then
-        self._effects = Effects(response, then, setting) if has_effects else None
+        self._effects = Effects(response, then, context) if has_effects else None
         self._stream = content.Stream(response) if response.chunks or response.events else None
         self._bytes = content.given_bytes(response)
         self._text = compile_template(response.body).render_bytes
@@ -74,10 +74,10 @@ class _Responder:
         self._is_usual = False
 
         header_texts = [text for pair in response.headers for text in pair]
-        if not varies(header_texts, setting.params, response.let):
+        if not varies(header_texts, context.params, response.let):
             self._head = self._render_head(rule.scope({}))
         is_simple = not (has_effects or self._stream or self._fault or response.is_delayed)
-        body_varies = varies((response.body, response.body_hex), setting.params, response.let)
+        body_varies = varies((response.body, response.body_hex), context.params, response.let)
         if self._head and not body_varies and not self._stream:
             self._whole = self._render_whole(self._head, rule.scope({}))
         if is_simple and self._whole:

@@ -8,9 +8,9 @@ from signallab.protocols.http.emulator import RouteCondition
 from signallab.protocols.http.request import Condition
 from signallab.templating import as_str, follow, parse_path, structured
 from signallab.templating.matching import holds
-from workers.emulators.http.paths import PathPattern, segments
-from workers.emulators.http.requests import values_by_key
 from workers.emulators.state import Values
+from workers.protocols.http.emulator.paths import PathPattern, segments
+from workers.protocols.http.emulator.requests import values_by_key
 
 #: What templates see as `request`.
 View = Mapping[str, Any]

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from workers.emulators.http.matching import RequestMatcher
-from workers.emulators.http.replies import Answer
+from workers.protocols.http.emulator.matching import RequestMatcher
+from workers.protocols.http.emulator.replies import Answer
 
 #: Parameters in many positions can multiply the forks. Past this many, the tree starts afresh.
 MAX_FORKS = 100_000

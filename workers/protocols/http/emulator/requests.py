@@ -10,8 +10,8 @@ from signallab.errors import LabError
 from signallab.problems import Problem
 from signallab.templating import as_str
 from signallab.text import to_hex
+from workers.engine.payloads import MAX_HEX_BYTES, json_of
 from workers.protocols.http.bodies import as_declared_text, charset_of, decompressed
-from workers.protocols.payloads import MAX_HEX_BYTES, json_of
 
 #: The most of a body, both as it arrives and decompressed.
 MAX_BODY = 2**20

@@ -11,8 +11,8 @@ from signallab.templating import Scope, compile_template
 from signallab.templating.hexadecimal import from_hex
 from signallab.text import cut
 from workers.emulators.content_types import TEXT
-from workers.emulators.http.replies import Head
 from workers.protocols.http.bodies import charset_of
+from workers.protocols.http.emulator.replies import Head
 
 BINARY = "application/octet-stream"
 #: zlib's `wbits` for each coding.

@@ -11,8 +11,8 @@ from signallab.documents import field_rules
 from signallab.problems import Problem
 from signallab.wording import wording
 from workers.emulators.content_types import JSON
-from workers.emulators.http.requests import Request
 from workers.emulators.rules import Planned
+from workers.protocols.http.emulator.requests import Request
 
 # The server frames the body itself, whatever headers a response lists.
 _FRAMING = ("", "content-length", "transfer-encoding", "connection")

@@ -21,8 +21,8 @@ from signallab.templating import Scope, compile_template
 from signallab.templating.hexadecimal import from_hex
 from signallab.templating.matching import payload_matcher
 from workers.emulators.exchanges import WordedExchange, line, payload_line
-from workers.emulators.rules import ReplyRule, Setting
-from workers.protocols import payloads
+from workers.emulators.rules import EmulatorContext, ReplyRule
+from workers.engine import payloads
 from workers.protocols.mqtt.showing import shown_properties
 
 
@@ -39,12 +39,12 @@ class Seen(Struct, gc=False):
 class MqttRule(ReplyRule[Publish]):
     """A document's rule made ready for use: it matches published messages and renders replies."""
 
-    def __init__(self, number: int, rule: document.MqttRule, setting: Setting) -> None:
+    def __init__(self, number: int, rule: document.MqttRule, context: EmulatorContext) -> None:
         self._filter: TopicTree[bool] = TopicTree()
         self._filter.put(rule.topic, True)
         self._matches = payload_matcher(rule.mode, rule.pattern)
         self._render = message_renderer(rule.reply) if rule.reply else None
-        super().__init__(number, rule, rule.reply, setting)
+        super().__init__(number, rule, rule.reply, context)
 
     def match(self, request: Seen) -> str | None:
         message = request.packet

@@ -26,11 +26,17 @@ from signallab.protocols.mqtt.parts import payload_of
 from signallab.results.services import EmulatorCounts
 from workers.emulators.connections import StreamService
 from workers.emulators.exchanges import RawExchange, WordedExchange
-from workers.emulators.mqtt.broker import Broker
-from workers.emulators.mqtt.connection import BrokerConnection
-from workers.emulators.mqtt.rules import MqttRule, Seen, message_line, message_renderer, shown
-from workers.emulators.mqtt.sessions import Session
-from workers.emulators.rules import Render, Setting, consult
+from workers.emulators.rules import EmulatorContext, Render, consult
+from workers.protocols.mqtt.emulator.broker import Broker
+from workers.protocols.mqtt.emulator.connection import BrokerConnection
+from workers.protocols.mqtt.emulator.rules import (
+    MqttRule,
+    Seen,
+    message_line,
+    message_renderer,
+    shown,
+)
+from workers.protocols.mqtt.emulator.sessions import Session
 from workers.runtime import JobContext
 
 SWEEP_S = 0.25
@@ -41,17 +47,17 @@ class MqttService(StreamService):
 
     rules: Sequence[MqttRule]
 
-    def __init__(self, document: MqttEmulator, setting: Setting, job: JobContext) -> None:
-        super().__init__(document, setting, job)
+    def __init__(self, document: MqttEmulator, context: EmulatorContext, job: JobContext) -> None:
+        super().__init__(document, context, job)
         for version in (V311, V5):  # Now, so that the first client does not wait for the import.
             library(version)
         self.broker = Broker(perf_counter, self._publish_will)
         self._login: tuple[str, bytes] | None = None
         self._given: list[Retained] = []
 
-    async def configure(self, document: MqttEmulator, setting: Setting) -> None:
+    async def configure(self, document: MqttEmulator, context: EmulatorContext) -> None:
         """An update retains only the messages that are new, so what clients retained stays."""
-        rules = [MqttRule(at, rule, setting) for at, rule in enumerate(document.rules, 1)]
+        rules = [MqttRule(at, rule, context) for at, rule in enumerate(document.rules, 1)]
         for each in document.retained:
             if each not in self._given:
                 self.broker.retain(Publish(each.topic, payload_of(each), each.qos, retain=True))
@@ -166,3 +172,6 @@ def _correlated(reply: Publish, request: Publish) -> Publish:
             reply, properties={"correlation_data": request.properties["correlation_data"]}
         )
     return reply
+
+
+SERVICE = MqttService

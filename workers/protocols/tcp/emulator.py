@@ -52,3 +52,6 @@ class TcpConnection(Dialogue):
 
     def say(self, message: bytes) -> None:
         self.write(self._framer.wrap(message))
+
+
+SERVICE = TcpService

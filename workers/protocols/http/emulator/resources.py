@@ -14,13 +14,20 @@ from signallab.problems import problem
 from signallab.protocols.http.emulator import Resource
 from signallab.templating import Scope, as_str
 from signallab.text import cut
-from workers.emulators.http.matching import RequestMatcher
-from workers.emulators.http.paths import segments
-from workers.emulators.http.replies import Answer, Head, Reply, failure, json_head
-from workers.emulators.http.requests import PARTS, LazyView, Request, json_body, path_of, view
 from workers.emulators.reads import parts_read
-from workers.emulators.rules import Effects, Rule, Setting, compile_value
+from workers.emulators.rules import Effects, EmulatorContext, Rule, compile_value
 from workers.emulators.state import readable
+from workers.protocols.http.emulator.matching import RequestMatcher
+from workers.protocols.http.emulator.paths import segments
+from workers.protocols.http.emulator.replies import Answer, Head, Reply, failure, json_head
+from workers.protocols.http.emulator.requests import (
+    PARTS,
+    LazyView,
+    Request,
+    json_body,
+    path_of,
+    view,
+)
 
 #: The most that one list answers with. `offset` reads on, and `X-Total-Count` has the whole count.
 MAX_LISTED = 1000
@@ -38,14 +45,14 @@ class _Refused(Exception):
 class ResourceRule(Rule):
     """Serves one resource. Its hits count the requests to all six of its endpoints."""
 
-    def __init__(self, number: int, resource: Resource, setting: Setting) -> None:
-        super().__init__(number, setting)
+    def __init__(self, number: int, resource: Resource, context: EmulatorContext) -> None:
+        super().__init__(number, context)
         self.resource = resource
-        self._items = setting.state.items
+        self._items = context.state.items
         self._defaults = [(key, compile_value(value)) for key, value in resource.defaults.items()]
         self._parts = parts_read(resource, PARTS)
         self._effects = {
-            on: Effects(Reaction(), [each for each in resource.then if each.on == on], setting)
+            on: Effects(Reaction(), [each for each in resource.then if each.on == on], context)
             for on in {each.on for each in resource.then}
         }
 

@@ -11,7 +11,7 @@ from signallab.protocols.mqtt.commands import HeardMqtt, ListenMqtt
 from signallab.protocols.mqtt.packets import Publish
 from signallab.protocols.udp.commands import DatagramHeard
 from signallab.runtime.tasks import is_set_within
-from workers.protocols import payloads
+from workers.engine import payloads
 from workers.protocols.mqtt import client as mqtt_client
 from workers.runtime import JobContext
 

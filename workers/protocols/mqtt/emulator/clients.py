@@ -31,8 +31,8 @@ from signallab.protocols.mqtt.packets import (
     Unsubscribe,
     Violation,
 )
-from workers.emulators.mqtt.broker import Broker, check_filter
-from workers.emulators.mqtt.sessions import MAX_IN_FLIGHT, Session
+from workers.protocols.mqtt.emulator.broker import Broker, check_filter
+from workers.protocols.mqtt.emulator.sessions import MAX_IN_FLIGHT, Session
 
 CONNECT_PATIENCE_S = 30
 KEEP_ALIVE_GRACE = 1.5

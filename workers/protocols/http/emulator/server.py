@@ -12,15 +12,15 @@ from signallab.errors import LabError
 from signallab.problems import problem
 from workers.emulators.connections import EmulatorConnection
 from workers.emulators.exchanges import RawExchange
-from workers.emulators.http import cors, wire
-from workers.emulators.http.parsing import RequestReader
-from workers.emulators.http.proxy import Upstream
-from workers.emulators.http.replies import Head, Reply, failure
-from workers.emulators.http.requests import MAX_SEEN_BODY, Request
 from workers.emulators.timing import sleep_until
+from workers.protocols.http.emulator import cors, wire
+from workers.protocols.http.emulator.parsing import RequestReader
+from workers.protocols.http.emulator.proxy import Upstream
+from workers.protocols.http.emulator.replies import Head, Reply, failure
+from workers.protocols.http.emulator.requests import MAX_SEEN_BODY, Request
 
 if TYPE_CHECKING:
-    from workers.emulators.http.service import HttpService
+    from workers.protocols.http.emulator.service import HttpService
 
 #: For a whole request head, for the next piece of a body, and for a client to read.
 PATIENCE_S = 30
@@ -134,7 +134,7 @@ class HttpConnection(EmulatorConnection[Request], RequestReader):
         ledger.failed += reply.error is not None
         ledger.unmatched += reply.miss is not None or reply.proxied
         if reply.then:
-            self.service.setting.follow(exchange, reply.then)
+            self.service.context.follow(exchange, reply.then)
         if reply.proxied:
             assert self.service.upstream
             self._begin_stream(exchange, self._pass_on(exchange, request, self.service.upstream))

@@ -8,8 +8,8 @@ from signallab.problems import Problem, problem
 from signallab.results.services import NearMiss
 from signallab.templating import as_str
 from signallab.text import cut
-from workers.emulators.http.matching import View
-from workers.emulators.http.routes import Endpoint, Fork, Router
+from workers.protocols.http.emulator.matching import View
+from workers.protocols.http.emulator.routes import Endpoint, Fork, Router
 
 #: Only this many routes, or segments, are compared closely.
 MAX_COMPARED = 32

@@ -9,7 +9,7 @@ from signallab.errors import LabError
 from signallab.protocols.mqtt.codec import encode_publish
 from signallab.protocols.mqtt.packets import Filter, Publish, Reason, Violation
 from signallab.protocols.mqtt.topics import TopicTree, split_shared
-from workers.emulators.mqtt.sessions import (
+from workers.protocols.mqtt.emulator.sessions import (
     ENTRY_BYTES,
     Held,
     Holdings,

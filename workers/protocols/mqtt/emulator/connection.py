@@ -9,12 +9,12 @@ from signallab.problems import problem
 from signallab.protocols.mqtt.packets import Reason, Violation
 from signallab.text import cut
 from workers.emulators.connections import peer_of
-from workers.emulators.mqtt.clients import Client
-from workers.emulators.mqtt.sessions import MAX_HELD_BYTES
+from workers.protocols.mqtt.emulator.clients import Client
+from workers.protocols.mqtt.emulator.sessions import MAX_HELD_BYTES
 from workers.protocols.mqtt.tunnel import Tunnel
 
 if TYPE_CHECKING:
-    from workers.emulators.mqtt.service import MqttService
+    from workers.protocols.mqtt.emulator.service import MqttService
 
 #: Packets are written together once in a turn of the loop, or when this many bytes have gathered.
 #: Past as many unsent bytes a client counts as slow.

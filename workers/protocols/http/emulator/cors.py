@@ -1,7 +1,7 @@
 """`cors: true`: what a browser needs to let a page of any origin call the emulator. No I/O."""
 
-from workers.emulators.http.replies import Head, Reply
-from workers.emulators.http.requests import Request
+from workers.protocols.http.emulator.replies import Head, Reply
+from workers.protocols.http.emulator.requests import Request
 
 _ALLOWED = {
     b"access-control-request-method": "Access-Control-Allow-Methods",

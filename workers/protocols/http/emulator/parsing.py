@@ -7,7 +7,7 @@ from httptools import HttpParserCallbackError, HttpParserError, HttpParserUpgrad
 from msgspec.structs import replace
 
 from signallab.problems import Problem, problem
-from workers.emulators.http.requests import MAX_BODY, Request
+from workers.protocols.http.emulator.requests import MAX_BODY, Request
 
 MAX_HEAD = 256 * 1024
 

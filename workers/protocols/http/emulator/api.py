@@ -9,14 +9,14 @@ from signallab.documents.emulators import DownFault
 from signallab.errors import LabError
 from signallab.protocols.http.emulator import HttpEmulator, Response, Route
 from signallab.results.services import NearMiss
-from workers.emulators.http import cors, misses
-from workers.emulators.http.paths import segments
-from workers.emulators.http.replies import Reply, failure, unavailable
-from workers.emulators.http.requests import LazyView, Request, path_of
-from workers.emulators.http.resources import ResourceRule
-from workers.emulators.http.responses import RouteRule
-from workers.emulators.http.routes import Endpoint, Router
-from workers.emulators.rules import Rule, Setting
+from workers.emulators.rules import EmulatorContext, Rule
+from workers.protocols.http.emulator import cors, misses
+from workers.protocols.http.emulator.paths import segments
+from workers.protocols.http.emulator.replies import Reply, failure, unavailable
+from workers.protocols.http.emulator.requests import LazyView, Request, path_of
+from workers.protocols.http.emulator.resources import ResourceRule
+from workers.protocols.http.emulator.responses import RouteRule
+from workers.protocols.http.emulator.routes import Endpoint, Router
 
 _NO_ROUTE = Response(status=404, body='{"error":"no_route"}')
 #: The errors that are the client's. Any other is the document's, and a 500.
@@ -26,10 +26,10 @@ _STATUSES = {"http.body_corrupt": 400, "emulator.too_large": 413, "emulator.stat
 class Api:
     """A rendered document, compiled. `respond(request)` gives the reply while it is up."""
 
-    def __init__(self, document: HttpEmulator, setting: Setting) -> None:
-        routes = [RouteRule(at, route, setting) for at, route in enumerate(document.routes, 1)]
+    def __init__(self, document: HttpEmulator, context: EmulatorContext) -> None:
+        routes = [RouteRule(at, route, context) for at, route in enumerate(document.routes, 1)]
         self.resources = [
-            ResourceRule(at, resource, setting)
+            ResourceRule(at, resource, context)
             for at, resource in enumerate(document.resources, len(routes) + 1)
         ]
         self.rules: list[Rule] = [*routes, *self.resources]
@@ -38,7 +38,7 @@ class Api:
         entries += [(each.number, *pair) for each in self.resources for pair in each.endpoints()]
         self._router = Router([Endpoint(order, *entry) for order, entry in enumerate(entries)])
         fallback = Route(path="/*", responses=[document.fallback or _NO_ROUTE])
-        self._fallback = None if document.proxy else RouteRule(0, fallback, setting)
+        self._fallback = None if document.proxy else RouteRule(0, fallback, context)
         self._by_text = self._fixed_routes(routes)
         self.respond: Callable[[Request], Reply] = (
             self._across_origins if document.cors else self._routed

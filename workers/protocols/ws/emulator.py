@@ -18,9 +18,9 @@ from signallab.protocols.ws.emulator import WsEmulator
 from signallab.text import cut
 from workers.emulators.dialogues import MAX_UNREAD, Dialogue, DialogueService
 from workers.emulators.exchanges import RawExchange, WordedExchange
-from workers.emulators.http import requests
 from workers.emulators.payloads import payload_renderer
 from workers.emulators.rules import Render
+from workers.protocols.http.emulator import requests
 
 MAX_MESSAGE = 2**20
 #: For the opening handshake, and for the client's part of the closing one.
@@ -151,3 +151,6 @@ class WsConnection(Dialogue):
                 self.write(data)
             else:  # The library's sign that the connection is over.
                 self.transport.close()
+
+
+SERVICE = WsService

@@ -11,15 +11,15 @@ from signallab.results.services import Recording
 from signallab.wire.link import Emit
 from workers.emulators.connections import StreamService
 from workers.emulators.exchanges import LINE_LENGTH, RawExchange, WordedExchange, line, payload_line
-from workers.emulators.http import wire
-from workers.emulators.http.api import Api
-from workers.emulators.http.paths import segments
-from workers.emulators.http.proxy import Recorder, Upstream
-from workers.emulators.http.replies import Reply
-from workers.emulators.http.requests import MAX_SEEN_BODY, Request, path_of, shown
-from workers.emulators.http.server import HttpConnection
-from workers.emulators.rules import Setting
+from workers.emulators.rules import EmulatorContext
 from workers.protocols.http.bodies import decompressed
+from workers.protocols.http.emulator import wire
+from workers.protocols.http.emulator.api import Api
+from workers.protocols.http.emulator.paths import segments
+from workers.protocols.http.emulator.proxy import Recorder, Upstream
+from workers.protocols.http.emulator.replies import Reply
+from workers.protocols.http.emulator.requests import MAX_SEEN_BODY, Request, path_of, shown
+from workers.protocols.http.emulator.server import HttpConnection
 from workers.runtime import JobContext
 
 SWEEP_S = 1
@@ -30,8 +30,8 @@ class HttpService(StreamService):
 
     api: Api
 
-    def __init__(self, document: HttpEmulator, setting: Setting, job: JobContext) -> None:
-        super().__init__(document, setting, job)
+    def __init__(self, document: HttpEmulator, context: EmulatorContext, job: JobContext) -> None:
+        super().__init__(document, context, job)
         self.upstream: Upstream | None = None
         self.date = wire.date_line(time.time())
         #: What this turn of the loop has read.
@@ -39,14 +39,14 @@ class HttpService(StreamService):
         self._recorder = Recorder()
         self._stocked: set[str] = set()
 
-    async def configure(self, document: HttpEmulator, setting: Setting) -> None:
+    async def configure(self, document: HttpEmulator, context: EmulatorContext) -> None:
         upstream = None
         if document.proxy:
             with located(field="proxy"):
                 upstream = Upstream(document, self.job.options, self._recorder)
                 await upstream.check(self.local)
         # Thousands of routes take seconds to compile, and the old ones must go on answering.
-        self.api = await asyncio.to_thread(Api, document, setting)
+        self.api = await asyncio.to_thread(Api, document, context)
         if self.upstream:
             self.job.tasks.start("close", self.upstream.close())
         self.upstream = upstream
@@ -130,3 +130,6 @@ def _beginning(reply: Reply) -> str:
 def _arrival(at: float, request: Request) -> Arrival:
     seen = shown(request, {})
     return Arrival(at, request.peer, request.body[:MAX_SEEN_BODY], seen)
+
+
+SERVICE = HttpService

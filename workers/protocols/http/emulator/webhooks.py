@@ -1,0 +1,55 @@
+"""The webhooks that an emulator of any protocol calls."""
+
+import asyncio
+from contextlib import aclosing
+
+from signallab.documents import field_rules
+from signallab.documents.emulators.base import Callback
+from signallab.protocols.http.request import Request
+from signallab.settings.engine import EngineOptions
+from workers.emulators.content_types import type_of
+from workers.network.routes import after_redirect, transport_errors
+from workers.protocols.http.emulator.outbound import Outbound
+from workers.protocols.http.plan import prepare
+from workers.protocols.http.requests import REDIRECTS, redirected
+
+
+async def status_of(call: Callback, options: EngineOptions) -> int:
+    """Nothing is kept from one call to the next, as clients may choose their URLs."""
+    request = prepare(_request(call))
+    first = request.origin.address
+    with transport_errors(first):
+        async with asyncio.timeout(call.timeout_ms / 1000):
+            while True:
+                tls, _ = after_redirect(call.tls, "", first, request.origin.address)
+                async with (
+                    Outbound(request.origin, tls, options) as server,
+                    aclosing(await server.send(request)) as answer,
+                ):
+                    with server.errors():
+                        async for _piece in answer.aiter_raw():
+                            pass
+                location = {name.lower(): each for name, each in answer.headers.raw}.get(
+                    b"location"
+                )
+                if answer.status_code not in REDIRECTS or not location:
+                    return answer.status_code
+                request = redirected(request, answer.status_code, location)
+
+
+def _request(call: Callback) -> Request:
+    """What a client sent may be in any field, so each is checked again."""
+    field_rules.http_url(call.url, None)
+    headers = list(call.headers)
+    for name, value in headers:
+        field_rules.header_name(name, None)
+        field_rules.header_value(value, None)
+    if call.body and not any(name.strip().lower() == "content-type" for name, _ in headers):
+        headers.append(("Content-Type", type_of(call.body.encode())))
+    return Request(
+        method=call.method,
+        url=call.url,
+        headers=headers,
+        body=call.body,
+        reuse=False,
+    )
