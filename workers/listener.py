@@ -14,7 +14,7 @@ from signallab.protocols.udp.commands import DatagramHeard, Heard
 from signallab.runtime.tasks import is_set_within
 from signallab.text import cut
 from workers.engine import payloads
-from workers.protocols.inbox import Received
+from workers.engine.inbox import Received
 from workers.protocols.osc import packets as osc
 from workers.protocols.osc.tcp import StreamPort
 from workers.protocols.udp.sockets import Port

@@ -20,13 +20,9 @@ from signallab.documents.fields import rendered
 from signallab.documents.messages import MAX_SEED
 from signallab.experiments.validation import check_emulator
 from signallab.problems import Problem
-from signallab.protocols.osc.emulator import OscEmulator
-from signallab.protocols.udp.emulator import UdpEmulator
 from signallab.runtime.tasks import is_set_within
 from signallab.templating import Scope
 from signallab.wire.link import Emit
-from workers.emulators.datagrams import OscService, UdpService
-from workers.emulators.osc_tcp import OscTcpService
 from workers.emulators.rules import EmulatorContext
 from workers.emulators.service import Service
 from workers.runtime import JobContext
@@ -68,13 +64,6 @@ async def work(task: EmulatorStart, job: JobContext) -> None:
 
 def _service(task: EmulatorStart, context: EmulatorContext, job: JobContext) -> Service:
     document = rendered(task.emulator, Scope(task.params))
-    match document:
-        case OscEmulator(transport="udp"):
-            return OscService(document, context, job)
-        case OscEmulator():
-            return OscTcpService(document, context, job)
-        case UdpEmulator():
-            return UdpService(document, context, job)
     service: Service = _module_of(document.protocol).SERVICE(document, context, job)
     return service
 

@@ -17,7 +17,7 @@ from signallab.protocols.mqtt.parts import MqttConfig
 from signallab.protocols.osc.nodes import WaitOsc
 from signallab.results.events import Event
 from signallab.templating import compile_template
-from workers.protocols.inbox import Inbox, Received
+from workers.engine.inbox import Inbox, Received
 from workers.protocols.mqtt.client import Subscription
 from workers.protocols.osc.tcp import StreamPort
 from workers.protocols.udp.sockets import Port

@@ -8,9 +8,9 @@ from signallab.preparing.emulating import emulator_start
 from signallab.preparing.sources import checked
 from signallab.protocols.osc.codec import decode
 from signallab.protocols.osc.emulator import OscRule as WrittenRule
-from workers.emulators.osc import OscRule, requests_in
 from workers.emulators.rules import EmulatorContext
 from workers.protocols.osc.packets import encode
+from workers.protocols.osc.rules import OscRule, requests_in
 
 ADDRESSES = ["/ch/1", "/ch/2", "/ch/2", "/ch/10", "/ch/1/mute", "/bus/*/mute"]
 

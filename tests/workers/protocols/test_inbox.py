@@ -6,7 +6,7 @@ import pytest
 from signallab.errors import LabError
 from signallab.problems import problem
 from signallab.runtime.tasks import Tasks
-from workers.protocols.inbox import MAX_MESSAGES, Inbox, Received, payload_test
+from workers.engine.inbox import MAX_MESSAGES, Inbox, Received, payload_test
 
 ANY = payload_test("any", "")
 

@@ -12,8 +12,8 @@ from signallab.protocols.mqtt.packets import FIRST_FAILURE, Publish
 from signallab.protocols.mqtt.parts import Broker, MqttConfig
 from signallab.settings.engine import EngineOptions
 from signallab.text import cut
+from workers.engine.inbox import Inbox, Received
 from workers.network.routes import Route, find_route, transport_error, transport_errors
-from workers.protocols.inbox import Inbox, Received
 from workers.protocols.mqtt.session import Session, reason_facts
 from workers.protocols.mqtt.showing import shown_properties
 

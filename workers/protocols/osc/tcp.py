@@ -11,8 +11,8 @@ from signallab.problems import Problem, problem
 from signallab.protocols.osc.codec import BUNDLE, stream_framer
 from signallab.protocols.osc.parts import Transport
 from signallab.settings.engine import EngineOptions
+from workers.engine.inbox import Inbox, Received
 from workers.network.routes import bound_socket, find_route, transport_errors
-from workers.protocols.inbox import Inbox, Received
 
 #: For connecting, and for a device that has stopped reading.
 TIMEOUT_S = 10

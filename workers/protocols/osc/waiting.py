@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from signallab.protocols.osc.parts import ArgTest
-from workers.protocols.inbox import Match, Received, Test
+from workers.engine.inbox import Match, Received, Test
 from workers.protocols.osc import packets as osc
 
 

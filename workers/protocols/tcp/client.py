@@ -16,8 +16,8 @@ from signallab.settings.engine import EngineOptions
 from signallab.templating.matching import payload_matcher
 from signallab.text import CUT
 from workers.engine import payloads
+from workers.engine.inbox import summary
 from workers.network.routes import find_route, transport_errors
-from workers.protocols.inbox import summary
 
 #: Without a `reply`, this much is read for this long.
 MAX_ANSWER = 1024

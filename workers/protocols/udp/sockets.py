@@ -11,8 +11,8 @@ from signallab.errors import LabError
 from signallab.network.addresses import Address, parse_targets
 from signallab.protocols.udp.nodes import Multicast
 from signallab.settings.engine import EngineOptions
+from workers.engine.inbox import Received
 from workers.network.routes import bound_socket, family_of, resolve, transport_errors
-from workers.protocols.inbox import Received
 from workers.protocols.udp.multicast import steer
 
 MAX_TARGETS = 1024

@@ -25,6 +25,7 @@ from signallab.templating.matching import Mode
 from signallab.text import cut
 from signallab.version import __version__
 from workers.engine import payloads
+from workers.engine.inbox import Inbox, Match, Received, Test, payload_test
 from workers.network.routes import (
     Route,
     after_redirect,
@@ -34,7 +35,6 @@ from workers.network.routes import (
 )
 from workers.protocols.http import credentials
 from workers.protocols.http.requests import MAX_REDIRECTS
-from workers.protocols.inbox import Inbox, Match, Received, Test, payload_test
 
 CLOSE_S = 2
 SEND_S = 15

@@ -23,10 +23,10 @@ from workers.engine.channel import Channel, Waiter
 from workers.engine.context import Context
 from workers.engine.driver import Driver
 from workers.engine.endpoints import Endpoint, StreamEndpoint
+from workers.engine.inbox import MAX_MESSAGES
 from workers.engine.messages import Greetings, MessageChannel, Question, Test, takes_any
 from workers.engine.outcomes import OK, RESET, SENT
 from workers.engine.user import Outgoing, User
-from workers.protocols.inbox import MAX_MESSAGES
 from workers.protocols.ws import client as ws
 
 #: Each user keeps at most this much that no wait has taken yet. The oldest message goes first.

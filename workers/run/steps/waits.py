@@ -14,8 +14,8 @@ from signallab.protocols.mqtt.parts import MqttConfig
 from signallab.protocols.osc.nodes import WaitOsc
 from signallab.protocols.udp.nodes import WaitUdp
 from signallab.protocols.ws.nodes import WaitWs
+from workers.engine.inbox import Inbox, Match, Received, Test, payload_test, summary
 from workers.protocols.http.emulator.matching import RequestMatcher
-from workers.protocols.inbox import Inbox, Match, Received, Test, payload_test, summary
 from workers.protocols.osc.waiting import osc_test
 from workers.protocols.ws import client as ws
 from workers.run.context import Abandoned, Done, Run, Step, opens, performs

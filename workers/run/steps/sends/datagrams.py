@@ -17,7 +17,7 @@ from signallab.protocols.udp.nodes import Udp
 from signallab.templating.hexadecimal import from_hex
 from signallab.text import cut
 from signallab.wording import wording
-from workers.protocols.inbox import payload_test
+from workers.engine.inbox import payload_test
 from workers.protocols.osc import packets as osc
 from workers.protocols.osc import tcp as osc_tcp
 from workers.protocols.osc.waiting import osc_test

@@ -11,8 +11,8 @@ from signallab.problems import problem
 from signallab.protocols.framing import framer
 from signallab.protocols.tcp.nodes import Tcp
 from signallab.templating.hexadecimal import from_hex
+from workers.engine.inbox import summary
 from workers.network.routes import transport_errors
-from workers.protocols.inbox import summary
 from workers.protocols.tcp import client as tcp
 from workers.run.context import Done, Run, Step, performs
 from workers.run.tracing import begin_action

@@ -1,4 +1,4 @@
-"""The OSC and UDP devices. A hot path: the socket is drained in a loop, with no transport."""
+"""The UDP device, which OSC's builds on. A hot path: its socket is drained in a loop."""
 
 import socket
 from abc import abstractmethod
@@ -9,15 +9,12 @@ from typing import Any
 
 from signallab.commands.emulators import Arrival
 from signallab.documents.emulators.base import Periodic
-from signallab.documents.field_rules import MAX_DATAGRAM
 from signallab.errors import LabError, located
 from signallab.experiments.ports import leads_to
 from signallab.network.addresses import Address, parse_target
-from signallab.protocols.osc import emulator as osc_emulator
 from signallab.protocols.osc.emulator import OscEmulator, OscPeriodic
 from signallab.protocols.udp.emulator import UdpEmulator, UdpPeriodic, UdpRule
 from workers.emulators.exchanges import RawExchange, WordedExchange
-from workers.emulators.osc import OscRule, osc_line, osc_renderer, requests_in, show_osc
 from workers.emulators.payloads import PayloadRule, payload_renderer, show_payloads
 from workers.emulators.rules import EmulatorContext, Render, ReplyRule, consult
 from workers.emulators.service import Service
@@ -150,23 +147,4 @@ class UdpService(DatagramService):
         return show_payloads(exchange)
 
 
-class OscService(DatagramService):
-    """The OSC device over UDP."""
-
-    rules: Sequence[OscRule]
-
-    def rule(self, number: int, rule: osc_emulator.OscRule, context: EmulatorContext) -> OscRule:
-        return OscRule(number, rule, context)
-
-    def receive(self, now: float, data: bytes, peer: Peer) -> None:
-        for request in requests_in(data, peer, self.rules):
-            self.answer(now, request)
-
-    def renderer(self, send: Any) -> Render:
-        return osc_renderer(send, MAX_DATAGRAM)
-
-    def line_of(self, message: bytes) -> str:
-        return osc_line(message)
-
-    def show(self, exchange: RawExchange) -> WordedExchange:
-        return show_osc(exchange)
+SERVICE = UdpService

@@ -1,4 +1,4 @@
-"""The OSC device over TCP."""
+"""The OSC device, over UDP or TCP."""
 
 import asyncio
 from collections.abc import Sequence
@@ -6,15 +6,41 @@ from time import perf_counter
 from typing import Any
 
 from signallab.commands.emulators import Arrival
+from signallab.documents.field_rules import MAX_DATAGRAM
 from signallab.errors import LabError
+from signallab.protocols.osc import emulator as osc_emulator
 from signallab.protocols.osc.emulator import OscEmulator
 from workers.emulators.dialogues import Dialogue, DialogueService
 from workers.emulators.exchanges import RawExchange, WordedExchange
-from workers.emulators.osc import OscRule, osc_line, osc_renderer, requests_in, show_osc
 from workers.emulators.rules import EmulatorContext, Render
+from workers.emulators.service import Service
 from workers.protocols.osc.packets import largest_packet
+from workers.protocols.osc.rules import OscRule, osc_line, osc_renderer, requests_in, show_osc
 from workers.protocols.osc.tcp import Framing
+from workers.protocols.udp.emulator import DatagramService, Peer
 from workers.runtime import JobContext
+
+
+class OscUdpService(DatagramService):
+    """The OSC device over UDP."""
+
+    rules: Sequence[OscRule]
+
+    def rule(self, number: int, rule: osc_emulator.OscRule, context: EmulatorContext) -> OscRule:
+        return OscRule(number, rule, context)
+
+    def receive(self, now: float, data: bytes, peer: Peer) -> None:
+        for request in requests_in(data, peer, self.rules):
+            self.answer(now, request)
+
+    def renderer(self, send: Any) -> Render:
+        return osc_renderer(send, MAX_DATAGRAM)
+
+    def line_of(self, message: bytes) -> str:
+        return osc_line(message)
+
+    def show(self, exchange: RawExchange) -> WordedExchange:
+        return show_osc(exchange)
 
 
 class OscTcpService(DialogueService):
@@ -22,9 +48,6 @@ class OscTcpService(DialogueService):
 
     document: OscEmulator
     rules: Sequence[OscRule]  # type: ignore[assignment]
-
-    def __init__(self, document: OscEmulator, context: EmulatorContext, job: JobContext) -> None:
-        super().__init__(document, context, job)  # type: ignore[arg-type]
 
     async def configure(self, document: Any, context: EmulatorContext) -> None:
         self.rules = [OscRule(at, rule, context) for at, rule in enumerate(document.rules, 1)]
@@ -79,3 +102,11 @@ class _OscConnection(Dialogue):
 
     def say(self, message: bytes) -> None:
         self.write(self._framing.wrap(message))
+
+
+def _service(document: Any, context: EmulatorContext, job: JobContext) -> Service:
+    kind = OscUdpService if document.transport == "udp" else OscTcpService
+    return kind(document, context, job)
+
+
+SERVICE = _service

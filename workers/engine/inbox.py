@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 from signallab.errors import LabError
 from signallab.problems import Problem, problem
+from signallab.protocols.osc import codec as osc
 from signallab.runtime.tasks import Tasks
 from signallab.templating.matching import Mode, payload_matcher
 from signallab.text import as_text, cut
 from workers.engine import payloads
-from workers.protocols.osc import packets as osc
 
 MAX_MESSAGES = 1024
 MAX_BYTES = 64 * 2**20
