@@ -4,7 +4,7 @@
 `known` looks for values that were found before, wherever they turn up again.
 """
 
-from signallab.credentials.finding import Found, find_credentials, masked_text
+from signallab.credentials.finding import Found, find_credentials, has_password, masked_text
 from signallab.credentials.known import KnownValues
 from signallab.credentials.places import MASK, Place, is_credential, looks_generated
 from signallab.credentials.secret_names import SecretNames
@@ -16,6 +16,7 @@ __all__ = [
     "Place",
     "SecretNames",
     "find_credentials",
+    "has_password",
     "is_credential",
     "looks_generated",
     "masked_text",

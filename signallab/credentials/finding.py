@@ -43,6 +43,11 @@ def find_credentials(
     return _find(text, place, MAX_NESTING)
 
 
+def has_password(text: str) -> bool:
+    """Whether a body or a query holds a password."""
+    return any(found.place.is_for_password for found in find_credentials(text))
+
+
 def masked_text(text: str) -> str:
     """The text with a mask in each place that is meant for a credential."""
     return replaced(text, find_credentials(text), lambda *_: MASK)

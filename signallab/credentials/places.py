@@ -15,6 +15,8 @@ _ALWAYS = re.compile(
     r"|(auth|authorization|access|verification|recovery|mfa|otp) code|code verifier"
     r"|(amz|goog) signature|\b(pwd|pw|t?otp|[cx]srf|bearer|cvv|cvc))$"
 )
+#: Those of them that a person logs in with.
+_PASSWORD = re.compile(r"(pass ?(w(or)?d|phrase|code)|\b(pwd|pw|pass))$")
 _NEVER = re.compile(
     r"(page|next|continuation|sync|first|last|per|eos|bos|pad) ?token$"
     r"|(idempotency|cache|sort|partition|primary|public|routing|object|socket) key$"
@@ -58,6 +60,11 @@ class Place(NamedTuple):
     def is_session_cookie(self) -> bool:
         """Whether it is a cookie whose name says that it keeps someone logged in."""
         return self.is_cookie and bool(_SESSION_COOKIE.search(self.name.lower()))
+
+    @property
+    def is_for_password(self) -> bool:
+        """Whether its name says that a person logs in with it, unlike a token or a key."""
+        return bool(_PASSWORD.search(_words(self.name[-80:])))
 
     def holds(self, value: str) -> bool:
         """Whether this value is a credential here."""

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from signallab.problems import Problem, problem
 from signallab.protocols.http.commands import StreamTimes
+from signallab.runtime.clock import after_next_poll
 from workers.engine.answers import Answer, BodySink
 from workers.engine.channel import Channel
 from workers.engine.observer import Observer
@@ -49,8 +50,10 @@ class EventSink(BodySink):
         self._is_timed = self._latest >= observer.start + observer.warmup_s
         self._timer: asyncio.Handle | None = None
         if limits.max_ms:
-            left_s = self._latest + limits.max_ms / 1000 - clock()
-            self._timer = asyncio.get_running_loop().call_later(left_s, self._cut_by_time)
+            cut_at = self._latest + limits.max_ms / 1000
+            self._timer = asyncio.get_running_loop().call_later(
+                cut_at - clock(), after_next_poll, self._cut_by_time, cut_at
+            )
 
     def arrived(self, count: int) -> None:
         """This many events have just come. A hot path."""
@@ -79,26 +82,44 @@ class EventSink(BodySink):
 
     def close(self, answer: Answer) -> None:
         self._stop()
+        if self.failure and not (self.count or self.is_cut_off):
+            self._note_wait(self._channel.arrived())
         BodySink.close(self, answer)
 
     def drop(self, failure: Answer) -> None:
         self._stop()
+        if failure.outcome == TIMEOUT or not self.count:
+            self._note_wait(clock())
         if failure.outcome == TIMEOUT:
             failure.error = problem("http.stream_open", events=self.count)
 
     def summary(self) -> StreamTimes:
         """For a stream that ran once, whose times are its own."""
         times_s = list(accumulate(self._first_events + self._pauses))
-        return StreamTimes.of(times_s, self.count, cut_off=self.is_cut_off)
+        silent_s = self._pauses[-1] if 0 < self.count < len(times_s) else None
+        return StreamTimes.of(
+            times_s[: self.count], self.count, cut_off=self.is_cut_off, silent_s=silent_s
+        )
 
     def _stop(self) -> None:
         self.is_over = True
         if self._timer:
             self._timer.cancel()
 
-    def _cut_by_time(self) -> None:
+    def _note_wait(self, until: float) -> None:
+        """The wait for an event that never came counts, or a stalled stream would look smooth."""
+        if self._is_timed and until > self._latest:
+            (self._pauses if self.count else self._first_events).append(until - self._latest)
+
+    def _cut_by_time(self, cut_at: float) -> None:
+        user = self._user
+        if user.sink is not self or self.is_cut_off or self.failure:
+            return  # What had arrived by then has ended it.
         self.is_cut_off = self.is_over = True
-        self._end_request(clock())
+        self._note_wait(cut_at)
+        if not self.count:
+            self.failure = problem("http.stream_empty")
+        self._end_request(max(cut_at, self._latest))
 
     def _end_request(self, ended: float) -> None:
         user, answer = self._user, self._answer

@@ -16,8 +16,8 @@ _ROUNDS_PER_TURN = 64
 class Sleep(Operation):
     """Pauses for the user's `pause_ms`."""
 
-    def __init__(self, sleepers: Sleepers, then: Operation | None) -> None:
-        Operation.__init__(self, then)
+    def __init__(self, sleepers: Sleepers, then: Operation | None, node_id: str = "") -> None:
+        Operation.__init__(self, then, None, node_id)
         self._sleepers = sleepers
 
     def run(self, user: User) -> Operation | None:
@@ -37,7 +37,7 @@ class Delay(Operation):
     def __init__(
         self, node: nodes.Delay, sleepers: Sleepers, then: Operation, otherwise: Operation
     ) -> None:
-        Operation.__init__(self, Sleep(sleepers, then), otherwise, node.id)
+        Operation.__init__(self, Sleep(sleepers, then, node.id), otherwise, node.id)
         self._pause_ms = decisions.pauser(node)
 
     def run(self, user: User) -> Operation | None:
@@ -101,7 +101,7 @@ class NextRound(Operation):
     ) -> None:
         Operation.__init__(self, then, otherwise, node.id)
         self._steps: Operation | None = None
-        self._give_way = Sleep(sleepers, None)
+        self._give_way = Sleep(sleepers, None, node.id)
 
     def repeat(self, steps: Operation) -> None:
         self._steps = self._give_way.then = steps

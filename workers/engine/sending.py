@@ -68,7 +68,11 @@ class Exchange(Operation):
         if user.tracer is not None:
             user.tracer.sending()
         user.began = user.acted_at = clock()
-        return self._send(user)
+        following = self._send(user)
+        # No write takes a quarter of a second, so this process was paused while it was sending.
+        if clock() - user.began > 0.25:
+            user.own_s = clock() - user.began
+        return following
 
     def resume(self, user: User, value: Any) -> Operation | None:
         if not isinstance(value, Answer):
@@ -77,7 +81,9 @@ class Exchange(Operation):
         if user.sink is not None and user.sink is not answer.sink:
             user.sink.drop(answer)
         user.sink = None
-        answer.ended = answer.ended or clock()
+        if not answer.ended:
+            answer.ended = clock()
+            self._driver.observer.counts()["timed_by_reading"] += is_answer(answer.outcome)
         try:
             following = self._following(user, answer)
         except LabError as error:

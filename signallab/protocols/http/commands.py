@@ -26,19 +26,25 @@ class StreamTimes(Struct, kw_only=True):
     cut_off: bool = False
 
     @classmethod
-    def of(cls, times_s: Sequence[float], events: int, *, cut_off: bool) -> "StreamTimes":
-        """Sum up the events' times, which count from the request's start."""
+    def of(
+        cls, times_s: Sequence[float], events: int, *, cut_off: bool, silent_s: float | None = None
+    ) -> "StreamTimes":
+        """Sum up the events' times, which count from the request's start.
+
+        `silent_s` is the wait from the last event to a cut, which counts as a pause.
+        """
         found = cls(events=events, cut_off=cut_off)
         if times_s:
             found.first_event_ms = round(times_s[0] * 1000, 3)
-        pauses = sorted(later - earlier for earlier, later in pairwise(times_s))
+        pauses = [later - earlier for earlier, later in pairwise(times_s)]
+        pauses = sorted([*pauses, silent_s] if silent_s else pauses)
         if pauses:
             found.between_events = {
                 name: round(pauses[math.ceil(share * len(pauses)) - 1] * 1000, 3)
                 for name, share in (("p50_ms", 0.5), ("p95_ms", 0.95), ("max_ms", 1))
             }
             span = times_s[-1] - times_s[0]
-            found.events_per_s = round(len(pauses) / span, 1) if span > 0 else None
+            found.events_per_s = round((len(times_s) - 1) / span, 1) if span > 0 else None
         return found
 
     def sentence(self, words: Wording) -> str:

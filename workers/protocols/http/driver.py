@@ -12,9 +12,11 @@ from workers.engine.answers import Answer, BodySink
 from workers.engine.checks import excerpt
 from workers.engine.driver import Driver
 from workers.engine.events import StreamLimits
-from workers.engine.outcomes import OUTCOME_LIMIT, STALE
+from workers.engine.outcomes import OUTCOME_LIMIT, STALE, TIMEOUT, outcome
+from workers.engine.system import clock
 from workers.engine.user import Outgoing, Tracer, User
 from workers.network.origins import Origin
+from workers.protocols.http import redirects
 from workers.protocols.http.answers import HttpAnswer, PlainBody
 from workers.protocols.http.digest import DigestLogin
 from workers.protocols.http.endpoint import HttpEndpoint, endpoint_of
@@ -29,6 +31,7 @@ _SAFE_METHODS = (b"GET", b"HEAD", b"OPTIONS")
 _SLACK = 4096
 _SAMPLE_LIMIT = MAX_SAMPLE_BYTES + _SLACK
 _REMEMBERED_ENDPOINTS = 256
+SESSION_LOST = outcome("session_lost", is_answer=True)
 
 
 class HttpDriver(Driver):
@@ -83,16 +86,23 @@ class HttpDriver(Driver):
         """A hot path."""
         sent = request.source
         if not isinstance(answer, HttpAnswer):
+            if self._stream is not None and answer.outcome == TIMEOUT and answer.error is None:
+                self._note_missing_stream(user)
             is_resent = answer.outcome == STALE and sent.method in _SAFE_METHODS
             return self._resent(user, request) if is_resent else None
         http, following = answer, None
         if http.sets_cookie and self._keeps_cookies:
             user.cookies.keep(sent.origin, sent.target, http.header_values(b"set-cookie"))
+        if not user.scope.pass_number and user.scope.user:
+            redirects.note_login(user, sent)
         if http.outcome == 401 and sent.digest is not None and not sent.was_challenged:
             following = self._answer_challenge(user, request, http)
         elif 300 <= http.outcome < 400 and http.outcome in REDIRECTS:
             following = self._redirect(user, sent, http)
-        if following is None and type(http.sink) is not BodySink:
+        if following is None and sent.redirects and redirects.has_lost_session(user, sent):
+            http.error = problem("journey.session_lost", chain=redirects.chain(sent, http.outcome))
+            http.outcome = SESSION_LOST
+        elif following is None and type(http.sink) is not BodySink:
             self._judge_body(http)
         return following
 
@@ -127,11 +137,19 @@ class HttpDriver(Driver):
         if isinstance(answer.sink, Events) and answer.sink.count:
             times = answer.sink.summary()
             facts |= {"events": times.events, "first_ms": times.first_event_ms}
-        tracer.note("step.http_stream" if "events" in facts else "step.http", facts)
+        key = "step.http_stream" if "events" in facts else "step.http"
+        if request.source.redirects:
+            key += "_redirected"
+            facts["chain"] = redirects.chain(request.source, answer.outcome)
+        tracer.note(key, facts)
 
     def problem(self, request: Outgoing, answer: Answer) -> Problem:
         if isinstance(answer, HttpAnswer) and answer.outcome >= 100:
-            return problem("journey.status", status=answer.outcome, detail=excerpt(answer))
+            detail = excerpt(answer)
+            if request.source.redirects:
+                way = redirects.chain(request.source, answer.outcome)
+                detail = f"{way}: {detail}" if detail else way
+            return problem("journey.status", status=answer.outcome, detail=detail)
         return Driver.problem(self, request, answer)
 
     def request_line(self, request: Outgoing) -> str:
@@ -199,12 +217,20 @@ class HttpDriver(Driver):
             return None
         if self._follows_redirects:
             onward = redirected(sent, answer.outcome, locations[0], self.context.secrets)
+            self.observer.counts(self.node.id)["redirects"] += 1
             return self._signed(user.first_endpoint.after_redirect(onward.origin), onward, user)
         if self.is_plain_load and answer.outcome not in self.ok and not self._has_warned:
             self._has_warned = True
             location = urljoin(sent.url, locations[0].decode(errors="replace"))
             self.observer.warn(problem("load.redirected", location=cut(location)))
         return None
+
+    def _note_missing_stream(self, user: User) -> None:
+        """Not even the head came, so the first event counts with the time waited."""
+        observer, began = self.observer, user.began + user.own_s
+        observer.counts(self.node.id)["streams"] += 1
+        if began >= observer.start + observer.warmup_s:
+            observer.times("first_event", self.node.id).append(clock() - began)
 
     def _judge_body(self, answer: HttpAnswer) -> None:
         sink: Any = answer.sink

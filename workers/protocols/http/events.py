@@ -1,6 +1,7 @@
 """Takes an HTTP answer that is a stream of events."""
 
 from signallab.errors import LabError
+from signallab.problems import problem
 from signallab.protocols.http.request import StreamKind
 from workers.engine.answers import Answer, BodySink
 from workers.engine.events import EventSink, StreamLimits
@@ -12,7 +13,12 @@ from workers.protocols.http.bodies import Decompressor
 from workers.protocols.http.streams import READERS
 
 STREAM_ERROR = outcome("stream_error", is_answer=True)
-STREAM_UNFINISHED = outcome("stream_unfinished", is_answer=True)
+_OUTCOMES = {
+    "http.stream_no_end": outcome("stream_unfinished", is_answer=True),
+    "http.stream_empty": outcome("stream_empty", is_answer=True),
+}
+#: How many APIs end a stream. Read as `sse` or `lines` it is an event, but it carries nothing.
+_END_MARKS = (b"[DONE]", b"data: [DONE]", b"data:[DONE]")
 
 
 class Events(EventSink):
@@ -35,6 +41,7 @@ class Events(EventSink):
         self._decompressor = Decompressor(answer.coding) if answer.coding else None
         self._reader = READERS[kind]()
         self._keeps_events = answer.is_our_text = kind == "openai"
+        self._began_with_end = False
         answer.coding = b""
 
     def feed(self, data: bytes) -> None:
@@ -55,16 +62,20 @@ class Events(EventSink):
     def close(self, answer: Answer) -> None:
         if not self.is_over:
             self._take(b"", self._reader.finish())
+        if self.count <= self._began_with_end and not self.failure:
+            self.failure = problem("http.stream_empty")
         super().close(answer)
 
     def failed_outcome(self) -> int:
         assert self.failure
-        return STREAM_UNFINISHED if self.failure.code == "http.stream_no_end" else STREAM_ERROR
+        return _OUTCOMES.get(self.failure.code, STREAM_ERROR)
 
     def _take(self, plain: bytes, events: list[bytes]) -> None:
         self.plain_size += len(plain)
         if events:
             before = self.count
+            if not before:
+                self._began_with_end = events[0].strip() in _END_MARKS
             self.arrived(len(events))
             if self.is_cut_off:
                 del events[self.count - before :]

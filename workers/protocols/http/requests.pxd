@@ -13,7 +13,7 @@ cdef class Prepared:
     cdef public list headers
     cdef public tuple digest
     cdef public bint was_challenged, has_own_cookie
-    cdef public int redirects
+    cdef public tuple redirects
     cdef bytes _http1
 
     @cython.locals(copy=Prepared)

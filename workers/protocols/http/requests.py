@@ -41,9 +41,10 @@ class Prepared:
         self.was_challenged = False
         #: A request that has a `Cookie` header of its own gets none from the jar.
         self.has_own_cookie = False
-        #: The URL that its step asked for, and how many redirects have led from there to it.
+        #: The URL that its step asked for, and the redirects that have led from there to it:
+        #: each as the request that met it, and its status.
         self.written_url = b""
-        self.redirects = 0
+        self.redirects: tuple[tuple[Prepared, int], ...] = ()
         self._http1: bytes | None = None
 
     @property
@@ -83,8 +84,8 @@ def redirected(
     except LabError:
         url = cut(location.decode(errors="replace"), 120)
         raise LabError("http.redirect_invalid", url=url) from None
-    onward.redirects, onward.was_challenged = request.redirects + 1, False
-    if onward.redirects > MAX_REDIRECTS:
+    onward.redirects, onward.was_challenged = (*request.redirects, (request, status)), False
+    if len(onward.redirects) > MAX_REDIRECTS:
         raise LabError("http.redirects", max=MAX_REDIRECTS, url=cut(onward.url, 120))
     if onward.origin != request.origin and not credentials.same_server(
         str(request.origin), str(onward.origin)

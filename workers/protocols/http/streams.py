@@ -65,7 +65,10 @@ class LineReader:
 
 
 class SseReader(LineReader):
-    """Server-sent events, as the HTML standard reads them. A block without data is no event."""
+    """Server-sent events, as the HTML standard reads them. A block without data is no event.
+
+    Servers report a failure as an event named `error`, or in a field of that name.
+    """
 
     __slots__ = ("_data", "_is_first", "_name")
 
@@ -103,6 +106,8 @@ class SseReader(LineReader):
                     self._data += b"\n" + value.removeprefix(b" ")
             elif field == b"event":
                 self._name = value.removeprefix(b" ")
+            elif field == b"error" and value.strip():
+                self._fail("http.stream_error", value.strip())
         return events
 
     def finish(self) -> list[bytes]:
@@ -110,7 +115,15 @@ class SseReader(LineReader):
         return []
 
     def _dispatch(self, name: bytes, data: bytes, events: list[bytes]) -> None:
-        events.append(data)
+        if name == b"error":
+            self._fail("http.stream_error", data)
+        else:
+            events.append(data)
+
+    def _fail(self, code: str, data: bytes) -> None:
+        self.failure = self.failure or problem(
+            code, detail=cut(data[:1000].decode(errors="replace"))
+        )
 
 
 class _Function(msgspec.Struct, gc=False):
@@ -205,9 +218,6 @@ class OpenAiReader(SseReader):
                 events.append(b"")
             if choice.finish_reason == "error":
                 self._fail("http.stream_error", data)
-
-    def _fail(self, code: str, data: bytes) -> None:
-        self.failure = problem(code, detail=cut(data[:1000].decode(errors="replace")))
 
 
 READERS: dict[StreamKind, type[LineReader]] = {

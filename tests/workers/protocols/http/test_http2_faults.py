@@ -63,3 +63,23 @@ def test_a_refused_stream_is_sent_again_even_if_it_is_a_post(engine, way):
     with http2_server(refuse_the_first) as server:
         assert way(engine, http(server.url, version="2", method="POST", body="b"), "ok") == 200
     assert [each.body for each in server.requests] == [b"b", b"b"]
+
+
+def refuses(taken):
+    """An answer that takes one stream in this many, or with 0 none."""
+    count = itertools.count(1)
+
+    def answer(connection, seen):
+        if taken and next(count) % taken == 0:
+            return says_ok(connection, seen)
+        return connection.reset_stream(seen.stream, ErrorCodes.REFUSED_STREAM)
+
+    return answer
+
+
+def test_a_refused_stream_has_four_tries(engine):
+    with http2_server(refuses(3)) as server:
+        assert engine.run(http(server.url, version="2")).passed
+    with http2_server(refuses(0)) as server:
+        error = engine.run(http(server.url, version="2")).error
+    assert "REFUSED_STREAM" in error.detail and len(server.requests) == 4
