@@ -12,6 +12,7 @@ from signallab.command_types import Command, Job, JobStart
 from signallab.commands.jobs import Dismiss, EndedJob, EndState, LastState, Ready, Stop
 from signallab.errors import LabError
 from signallab.masking.runs import RunMasker
+from signallab.network.addresses import Address
 from signallab.problems import Problem, problem
 from signallab.results.events import Event
 from signallab.runtime.clock import now_ms
@@ -45,6 +46,10 @@ class RunningJob(Generic[R]):
         self.parent = parent
         #: Hides the credentials of the run that this job is, or belongs to.
         self.masker = masker
+        #: For a relay or an emulator, the servers that it passes traffic on to.
+        self.onward: list[Address] = []
+        #: For an emulator, the parameters that it has been given.
+        self.params: dict[str, str] = {}
         self.children: set[RunningJob[Any]] = set()
         self._forked = asyncio.Event()
         self.connected = asyncio.Event()
@@ -56,7 +61,7 @@ class RunningJob(Generic[R]):
         self.last_state: bytes | None = None
         self._settled = asyncio.Event()
         self.is_ready = False
-        self._has_task = False
+        self.has_task = False
         self._stopping = False
         self._tasks = Tasks()
 
@@ -157,7 +162,7 @@ class RunningJob(Generic[R]):
         await self.connected.wait()
         if self._stopping:  # It was stopped before it began, so it must send nothing.
             return
-        self._has_task = True
+        self.has_task = True
         try:
             if isinstance(task, JobStart):  # Its reply is the job, which we give ourselves.
                 await self.link.exchange(task, take)
@@ -171,7 +176,7 @@ class RunningJob(Generic[R]):
 
     async def _tell(self, request: Stop | Dismiss) -> None:
         await self._forked.wait()
-        if not self._has_task:
+        if not self.has_task:
             self.process.signal(signal.SIGKILL)
             return
         self._tasks.start("insist", self._insist())

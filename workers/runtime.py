@@ -17,12 +17,13 @@ import uvloop
 import zmq
 
 from signallab.command_types import MAX_LAST_STATE, Command
-from signallab.commands.jobs import Briefing, Dismiss, LastState, Ready, Stop
+from signallab.commands.jobs import Briefing, Dismiss, ExitsChange, LastState, Ready, Stop
 from signallab.results.events import Event
 from signallab.runtime.tasks import Tasks
 from signallab.settings.engine import EngineOptions
 from signallab.wire import sockets
 from signallab.wire.link import Answer, Emit, Link, refuse
+from workers.network.outside import OUTSIDE
 
 R = TypeVar("R")
 C = TypeVar("C", bound=Command[Any])
@@ -106,6 +107,8 @@ class _Worker:
         if isinstance(command, Stop):
             self._job.stopping.set()
             return None
+        if isinstance(command, ExitsChange):
+            return OUTSIDE.change(command.exits)
         handler: Answer = self._job.handlers.get(type(command), refuse)
         return await handler(command, emit)
 

@@ -5,6 +5,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from signallab.command_types import Command, Job
+from signallab.network.fence import Exit
 from signallab.problems import Problem
 from signallab.results.events import Event
 from signallab.settings.engine import EngineOptions
@@ -101,6 +102,17 @@ class Stop(Command[None]):
     """To a worker: wind up and reply to your task."""
 
     public = False
+
+
+class ExitsChange(Command[None]):
+    """To a run's or a load's worker: these ports of the engine now lead outside.
+
+    A load that has been sending to one of them fails.
+    """
+
+    public = False
+
+    exits: list[Exit]
 
 
 class Dismiss(Command[None]):

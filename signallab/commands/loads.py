@@ -6,8 +6,10 @@ from msgspec import Struct
 
 from signallab.command_types import Command
 from signallab.commands.snapshots import Published, Snapshot
+from signallab.credentials.flows import Flow
 from signallab.documents.loads import Load
 from signallab.experiments.nodes import AnyNode, Journey
+from signallab.network.fence import Exit
 from signallab.problems import Problem
 from signallab.protocols.osc.nodes import Osc
 from signallab.protocols.udp.nodes import Udp
@@ -30,6 +32,10 @@ class LoadPlan(Struct, kw_only=True):
     variables: dict[str, Any] = {}
     secrets: dict[str, str] = {}
     run_id: int = 0
+    #: Which variables and columns are credentials.
+    flows: list[Flow] = []
+    #: The engine's own ports that lead outside the private ranges.
+    exits: list[Exit] = []
     #: The run's cookies for a plain HTTP load.
     cookie: str | None = None
     #: Whether a journey's users keep cookies.

@@ -9,6 +9,7 @@ from signallab.credentials.flows import Flow
 from signallab.documents.fields import about
 from signallab.documents.messages import Seed
 from signallab.experiments.experiment import DEFAULT_TIMEOUT, MAX_TIMEOUT, Experiment, ParamValues
+from signallab.network.fence import Exit
 from signallab.problems import Problem
 from signallab.results.events import Event
 from signallab.results.runs import Report, RunResult, RunSummary
@@ -157,3 +158,4 @@ class Walk(Command[None]):
     seed: int
     timeout: float
     flows: list[Flow] = []
+    exits: list[Exit] = []

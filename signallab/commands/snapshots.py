@@ -79,6 +79,8 @@ class Snapshot(Event, kw_only=True):
     rows: list[Row] = []
     failures: list[Failure] = []
     slowest: list[SlowRequest] = []
+    #: What the users of those two lists had for credentials, for the supervisor to mask.
+    credentials: list[str] = []
     warnings: list[Problem] = []
     accelerated: bool = False
     #: Only in the last snapshot of a load that has subscribers.

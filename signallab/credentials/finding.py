@@ -12,7 +12,7 @@ from typing import NamedTuple
 from urllib.parse import unquote, unquote_plus
 
 from signallab.credentials.escapes import Encoding, Unescaped
-from signallab.credentials.places import MASK, Place, looks_generated, place_within
+from signallab.credentials.places import MASK, NAME_STEMS, Place, looks_generated, place_within
 from signallab.text import CUT
 
 #: How many encodings may lie inside each other, such as JSON in a string in a form's field.
@@ -68,7 +68,8 @@ def replaced(text: str, finds: Iterable[Found], change: Callable[[Found, str], s
     return "".join([*pieces, text[done:]])
 
 
-_WORTH_A_LOOK = re.compile(r"[=:<]|eyJ|Bearer |Basic |-----BEGIN")
+_STEMS = (*NAME_STEMS, "hidden", "eyj", "basic ", "@", "%40")
+_SYNTAX = re.compile(r"[=:<]|eyJ|Bearer |Basic |-----BEGIN")
 _SCHEME = re.compile(r"(?i)\s*(?:(?:Bearer|Basic|Digest|Token|ApiKey|Bot|Negotiate|NTLM) +)?")
 _COOKIE = re.compile(r'(?:^|[;,\n])\s*+([^=;,\s]++)="?([^;"\r\n]*+)')
 _COOKIE_ATTRIBUTES = frozenset(("path", "domain", "expires", "max-age", "samesite", "priority"))
@@ -100,7 +101,7 @@ _SHAPES = {
 
 def _find(text: str, place: Place, depth: int) -> list[Found]:
     named = list(_whole(text, place))
-    if named or not depth or not _WORTH_A_LOOK.search(text):
+    if named or not depth or not _is_worth_a_look(text):
         return named
     kept: list[Found] = []
     for scanner in (_in_json, _in_markup, _in_form_parts, _after_names, _by_shape):
@@ -111,6 +112,14 @@ def _find(text: str, place: Place, depth: int) -> list[Found]:
             if is_clear and (not at or kept[at - 1].end <= found.start) and not is_template:
                 kept.insert(at, found)
     return kept
+
+
+def _is_worth_a_look(text: str) -> bool:
+    """Most texts are not, and this tells far faster than the scanners would."""
+    if not _SYNTAX.search(text):
+        return False
+    lower = text.lower()
+    return any(stem in lower for stem in _STEMS)
 
 
 def _whole(text: str, place: Place) -> Iterator[Found]:
@@ -180,7 +189,7 @@ def _in_json(text: str, depth: int) -> Iterator[Found]:
             # `{"errors": {"password": "is too short"}}` is about a password, and holds none.
             is_complaint = " " in string and any("error" in each.lower() for each in outer)
             place = _NOWHERE if is_complaint else place_within(outer, name)
-            if place.may_hold or _WORTH_A_LOOK.search(string):
+            if place.may_hold or _is_worth_a_look(string):
                 yield from _inside(text, token.span(1), "json", place, depth)
 
 
@@ -225,7 +234,9 @@ def _after_names(text: str, depth: int) -> Iterator[Found]:
     done = 0
     for named in _NAME.finditer(text):
         start, at = named.span()
-        place = Place(unquote_plus(named[1]))
+        place = Place(unquote_plus(named[1]) if "%" in named[1] else named[1])
+        if named[2] == ":" and not place.may_hold:
+            continue
         before = text[max(0, start - 5) : start]
         in_query = named[0] == f"{named[1]}=" and bool(
             re.search(r"(^|[?#]|(?<!&)&|&amp;)$", before)
@@ -243,6 +254,8 @@ def _after_names(text: str, depth: int) -> Iterator[Found]:
         elif value := _UNQUOTED.match(text, at):
             if in_query and (place.may_hold or "%" in value[0]):
                 finds += _inside(text, value.span(), "url", place, depth)
+                # A key in base64 is often pasted with its plus signs, which read as blanks.
+                finds = finds or [_moved(each, at) for each in _whole(value[0], place)]
                 done = value.end()
             elif not in_query and not _CODE.search(value[0]):
                 # In a sentence such as "invalid token: expired", what follows the colon is a word.

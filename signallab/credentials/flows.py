@@ -1,6 +1,6 @@
 """The credentials in variables, parameters and rows: by their names, and by where they are sent."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from signallab.credentials.finding import Found, find_credentials, replaced
@@ -32,7 +32,7 @@ def with_credentials_changed(
         text = str(value)
         sent_to = [flow.place for flow in flows if path[: len(flow.path)] == flow.path]
         places = [*sent_to, place_within(path[-3:-1] if type(value) is str else (), path[-1])]
-        place = next((each for each in places if each.holds(text)), Place(""))
+        place = next((each for each in places if each.may_hold and each.holds(text)), Place(""))
         # A parameter or a cell may be JSON, of which a template reads a part.
         is_read_into = any(flow.path[:-1][: len(path)] == path for flow in flows)
         if (sent_to or is_read_into) and text[:1] in ("{", "[") and structured(text) is not text:
@@ -42,6 +42,12 @@ def with_credentials_changed(
         return replaced(text, finds, change) if finds else value
 
     return {name: changed(value, (name,)) for name, value in variables.items()}
+
+
+def credentials_in_cookies(pairs: Iterable[bytes]) -> list[str]:
+    """The values of those cookies that are credentials."""
+    cookies = b"; ".join(pairs).decode(errors="replace")
+    return [found.value for found in find_credentials(cookies, Place("cookie"))]
 
 
 def credentials_in(variables: Mapping[str, Any], flows: Sequence[Flow]) -> list[str]:

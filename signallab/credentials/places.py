@@ -26,6 +26,12 @@ _AMBIGUOUS = re.compile(
     r"\b(keys?|auth|authentication|sig|signature|hmac|session|sid|ticket|refresh|access)$"
     r"|(tokens|secrets|passwords|cookies|codes|api ?keys)$"
 )
+#: Each name above holds one of these, so a text without any needs no closer look.
+NAME_STEMS = (
+    *("access", "assertion", "auth", "bearer", "code", "cookie", "credential", "cvc", "cvv"),
+    *("hmac", "jwt", "key", "otp", "pass", "pin", "pw", "refresh", "saml", "secret", "sess"),
+    *("sid", "sig", "srf", "ticket", "token"),
+)
 _SESSION_COOKIE = re.compile("sess|sid|token|auth|jwt|login|remember")
 #: A name that only hints at a credential. It is enough where holding a value back costs nothing.
 _HINT = re.compile("auth|cookie|credential|key|pass|secret|session|token")
@@ -89,8 +95,13 @@ def hints_at_credential(name: str) -> bool:
 
 def place_within(outer: Iterable[str], name: str) -> Place:
     """The place of a member of nested objects, whose names are given from the outside in."""
-    if not Place(name).may_hold and not _DESCRIBING.search(_words(name[-80:])):
-        for each in reversed(list(outer)):
+    return _place_within(tuple(each[-80:] for each in outer), name[-80:])
+
+
+@lru_cache(maxsize=4096)
+def _place_within(outer: tuple[str, ...], name: str) -> Place:
+    if not Place(name).may_hold and not _DESCRIBING.search(_words(name)):
+        for each in reversed(outer):
             if Place(each).may_hold:
                 return Place(each)
     return Place(name)
@@ -119,7 +130,7 @@ def _words(name: str) -> str:
 @lru_cache(maxsize=4096)
 def _test_for(name: str) -> Callable[[str], bool] | None:
     words = _words(name)
-    if _NEVER.search(words):
+    if not any(stem in words for stem in NAME_STEMS) or _NEVER.search(words):
         return None
     if _ALWAYS.search(words):
         return _any

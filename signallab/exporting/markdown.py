@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from signallab.comparison import gate_sentences, sentences
+from signallab.load.sentences import sent_by
 from signallab.results.comparisons import Comparison
 from signallab.results.gates import GateResult
 from signallab.results.loads import LoadResult, Series
@@ -111,7 +112,8 @@ def _load(node: str, load: LoadResult, words: Wording) -> Iterator[str]:
             each.step or node,
             each.status,
             *map(shown, (sample.count, sample.first_s, sample.last_s)),
-            cut(words.problem(sample.error) if sample.error else sample.body),
+            cut(words.problem(sample.error) if sample.error else sample.body)
+            + (f" ({sent_by(sample, words)})" if sample.user else ""),
         )
         for each in load.failures
         for sample in each.samples

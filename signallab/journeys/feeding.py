@@ -21,6 +21,7 @@ class Feeder:
         #: The name of the `unique` table that has run out of rows for this shard, if any has.
         self.exhausted: str | None = None
         feeds = [_Feed(name, table, shard, shards) for name, table in journey.data.items()]
+        self._feeds = feeds
         early = _names_read_in_setup(journey)
         self._for_user = [each for each in feeds if each.order == "per_user" or each.name in early]
         self._for_first_pass = [each for each in feeds if each not in self._for_user]
@@ -35,6 +36,10 @@ class Feeder:
         is_first = scope.pass_number == 1
         return self._feed(self._for_first_pass if is_first else self._for_later_passes, scope)
 
+    def rows_of(self, user: int) -> dict[str, int]:
+        """The number of the row that a user has from each table, counted from 1."""
+        return {each.name: each.taken[user] + 1 for each in self._feeds if user in each.taken}
+
     def _feed(self, feeds: list["_Feed"], scope: Scope) -> bool:
         for feed in feeds:
             position = feed.take(scope)
@@ -42,6 +47,7 @@ class Feeder:
                 self.exhausted = feed.name
                 return False
             scope.variables[feed.name] = feed.rows[position]
+            feed.taken[scope.user] = position
         return True
 
 
@@ -53,6 +59,8 @@ class _Feed:
         self.order = table.order
         self.rows: Sequence[Any] = table.file.unpacked() if table.file else table.rows or []
         self.count = len(self.rows)
+        #: The position of each user's latest row.
+        self.taken: dict[int, int] = {}
         self._next = shard
         self._stride = shards
         self._key = derive_seed(0, "table", name)

@@ -51,9 +51,21 @@ def failure_lines(load: LoadResult, words: Wording, *, body_length: int) -> Iter
             if body and not (sample.error and sample.error.detail):
                 said = f"{said} {body}".strip()
             told = " → ".join(filter(None, (sample.request, said)))
+            if sample.user:
+                told = f"[{sent_by(sample, words)}] {told}"
             if told:
                 alone = len(failure.samples) == 1
                 yield "  " + printable(told if alone else f"{_span('', sample, words)}: {told}")
+
+
+def sent_by(sample: Sample, words: Wording) -> str:
+    """The user and its rows, by which a failure can be traced without showing a credential."""
+    if not sample.user:
+        return ""
+    rows = (
+        words.text("load.sample_row", table=name, row=f"{row}") for name, row in sample.rows.items()
+    )
+    return ", ".join((words.text("load.sample_user", user=f"{sample.user}"), *rows))
 
 
 def slowest_lines(load: LoadResult, words: Wording, count: int) -> Iterator[str]:

@@ -1,10 +1,12 @@
 """Where traffic may go. The rule is about resolved addresses, and does no I/O."""
 
 from collections.abc import Iterable
-from ipaddress import IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
+from functools import lru_cache
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
+from typing import NamedTuple
 
 from signallab.errors import LabError
-from signallab.network.addresses import parse_host
+from signallab.network.addresses import Address, parse_host
 
 Network = IPv4Network | IPv6Network
 
@@ -15,6 +17,17 @@ PRIVATE: tuple[Network, ...] = tuple(
         ("127.0.0.0/8", "::1/128", "10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "fc00::/7"),
     )
 )
+#: How often a run may send to other addresses in any second, unless --allow-target names them.
+MAX_OUTSIDE_PER_S = 100
+
+
+class Exit(NamedTuple):
+    """A port of one of our own relays or emulators, which passes traffic on to the outside."""
+
+    network: str
+    port: int
+    is_udp: bool
+    onward: str
 
 
 def parse_allowed(entry: str) -> Network | str:
@@ -35,7 +48,20 @@ def permits(allowed: Iterable[Network] | None, ip: str, *, load: bool) -> bool:
     """Whether traffic may go to an IP. With `allowed` None, only loads are held to `PRIVATE`."""
     if allowed is None and not load:
         return True
-    address = ip_address(ip.partition("%")[0])
-    if isinstance(address, IPv6Address) and address.ipv4_mapped:
-        address = address.ipv4_mapped
+    address = _plain(ip)
     return any(address in network for network in (PRIVATE if allowed is None else allowed))
+
+
+def exit_at(exits: Iterable[Exit], address: Address, *, is_udp: bool) -> Exit | None:
+    """The exit that traffic to this resolved address would take, if any."""
+    for each in exits:
+        is_port = (each.port, each.is_udp) == (address.port, is_udp)
+        if is_port and _plain(address.host) in ip_network(each.network):
+            return each
+    return None
+
+
+@lru_cache(maxsize=1024)
+def _plain(ip: str) -> IPv4Address | IPv6Address:
+    address = ip_address(ip.partition("%")[0])
+    return (isinstance(address, IPv6Address) and address.ipv4_mapped) or address

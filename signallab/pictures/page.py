@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from signallab.comparison import gate_sentences, sentences
+from signallab.load.sentences import sent_by
 from signallab.results.comparisons import Comparison, StepComparison
 from signallab.results.loads import Latencies, LoadResult
 from signallab.results.runs import RunRecord, StepEvent
@@ -71,6 +72,7 @@ def page_html(
         shown_steps=_shown_steps,
         max_rows=MAX_ROWS,
         sentences=sentences,
+        sent_by=sent_by,
         gate_sentences=gate_sentences,
         words=words,
         t=words.text,

@@ -121,6 +121,9 @@ class Sample(Struct, kw_only=True, omit_defaults=True):
     body: str = ""
     #: The check that failed, or what went wrong where there was no answer.
     error: Problem | None = None
+    #: In a journey: whose request it was, and that user's row of each table, counted from 1.
+    user: int | None = None
+    rows: dict[str, int] = {}
 
 
 class Failure(Struct, kw_only=True):

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from signallab.command_types import Job, JobQuery, JobStart, JobWork, SingleSend
-from signallab.commands.emulators import EmulatorCheck, EmulatorStart
+from signallab.commands.emulators import EmulatorCheck, EmulatorStart, EmulatorUpdate
 from signallab.commands.jobs import (
     EndedJob,
     JobLog,
@@ -18,14 +18,17 @@ from signallab.commands.jobs import (
     JobStop,
     Ready,
 )
+from signallab.commands.relays import NetsimStart
 from signallab.commands.sends import ServeSends
 from signallab.errors import LabError
 from signallab.experiments.validation import check_emulator
+from signallab.network.addresses import parse_target
 from signallab.problems import Problem
 from signallab.results.events import Event
 from signallab.runtime.abandoning import in_thread
 from signallab.wire.link import Emit
 from supervisor.engine import Call, handles
+from supervisor.exits import announce_exits, onward_of
 from supervisor.jobs import RunningJob
 from supervisor.tls_secrets import has_tls_secrets, with_tls_secrets
 
@@ -69,10 +72,26 @@ async def start_job(task: JobStart, call: Call) -> Job:
         info = await job.ready()
     except LabError as error:
         raise LabError([_with_holder(each, call) for each in error.problems]) from None
+    try:
+        await _note_onward(job, task, call)
+    except asyncio.CancelledError:
+        job.stop()  # Nobody will learn its id.
+        raise
     if call.caller:
         node = getattr(task, "source", None)
         call.engine.tasks.start("child's end", _fail_with_child(call.caller, job, node))
     return info
+
+
+async def _note_onward(job: RunningJob[Any], command: object, call: Call) -> None:
+    """Remember where a relay or an emulator passes traffic on to, for the fence around loads."""
+    if isinstance(command, NetsimStart):
+        job.onward = [parse_target(command.config.target)]
+    elif isinstance(command, EmulatorStart | EmulatorUpdate):
+        job.params = job.params | command.params
+        job.onward = await in_thread(onward_of, command.emulator, job.params)
+    if job.onward:
+        await announce_exits(call.engine.jobs)
 
 
 def _with_holder(error: Problem, call: Call) -> Problem:
@@ -104,6 +123,16 @@ async def start_emulator(task: EmulatorStart, call: Call) -> Any:
     async with call.engine.jobs.preparing("job.stopped_early"):
         await in_thread(check_emulator, task.emulator, task.params)
     return await start_job(task, call)
+
+
+@handles(EmulatorUpdate)
+async def update_emulator(update: EmulatorUpdate, call: Call) -> Any:
+    """The new document may lead elsewhere than the old."""
+    warnings = await ask_job(update, call)
+    job = call.engine.jobs.running.get(update.job_id)
+    if job:
+        await _note_onward(job, update, call)
+    return warnings
 
 
 @handles(JobQuery)

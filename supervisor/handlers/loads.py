@@ -33,6 +33,7 @@ from signallab.results.events import Event
 from signallab.results.loads import LoadResult
 from signallab.runtime.tasks import Tasks
 from supervisor.engine import Call, handles
+from supervisor.exits import exits_of
 from supervisor.jobs import RunningJob
 
 if TYPE_CHECKING:
@@ -100,6 +101,10 @@ async def _measure(
     from signallab.load.measurement import Measurement
     from supervisor.watching import ProcessWatch
 
+    masker = call.caller.masker if call.caller else None
+    plan = replace(
+        plan, flows=masker.flows if masker else [], exits=await exits_of(call.engine.jobs)
+    )
     plan = shared_out(plan, _cores() - 1)
     watch = ProcessWatch(plan.load.watch_pid) if plan.load.watch_pid else None
 
@@ -111,6 +116,8 @@ async def _measure(
 
     def take(event: Event) -> None:
         if isinstance(event, Snapshot):
+            if masker:
+                masker.learn(event.credentials)
             measurement.take(event)
 
     workers: list[RunningJob[None]] = []

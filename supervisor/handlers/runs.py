@@ -31,6 +31,7 @@ from signallab.results.runs import Report, RunResult, RunSummary
 from signallab.runtime.abandoning import in_thread
 from signallab.wire.link import Emit
 from supervisor.engine import Call, handles
+from supervisor.exits import exits_of
 from supervisor.runs import Run, report_head
 
 T = TypeVar("T")
@@ -81,7 +82,7 @@ async def _begin(command: ExperimentStart | ExperimentRun, call: Call, emit: Emi
         task = Walk(plan.experiment, plan.params, plan.secrets, seed, command.timeout)
         head = report_head(task, plan.profile, command.overrides, plan.warnings)
         head, masker = await in_thread(masked_head, head, command.document)
-        task.flows = masker.flows
+        task.flows, task.exits = masker.flows, await exits_of(call.engine.jobs)
         if any(getattr(node, "load", None) for node in plan.experiment.nodes):
             await _warm_up_for_a_load(call)
     keep_report = not isinstance(command, ExperimentRun) or command.keep_report

@@ -133,3 +133,10 @@ def test_the_set_up_names_the_url_but_never_the_token(monkeypatch):
     assert json.loads(printed("vscode")) == {"servers": {"signallab": entry}}
     words = ["--transport", "http", "signallab", url, "--header", f"Authorization: {bearer}"]
     assert shlex.split(printed("claude-code")) == ["claude", "mcp", "add", *words]
+
+
+@pytest.mark.parametrize("method", ["GET", "POST", "DELETE"])
+def test_a_foreign_origin_is_refused_whatever_the_method(host, method):
+    headers = {"Authorization": f"Bearer {TOKEN}", "Origin": "http://elsewhere.test"}
+    answer = httpx.request(method, f"{host.url}/mcp", headers=headers, trust_env=False)
+    assert answer.status_code == 403 and "auth.origin" in answer.text

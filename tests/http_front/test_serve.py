@@ -12,12 +12,13 @@ import psutil
 import pytest
 
 from bench.peers import program
+from signallab import Lab
 from signallab.commands.host import AppInfo
 from signallab.commands.jobs import JobsList
 from signallab.commands.runs import ExperimentRun, ExperimentRuns, RunGet, RunsList
 from signallab.errors import LabError
 from signallab.results.reports import read_report
-from tests.engines import PATIENCE_S, QUICK_HEARTBEAT_S, Events, eventually, is_gone
+from tests.engines import PATIENCE_S, QUICK_HEARTBEAT_S, Events, document, eventually, is_gone
 from tests.hosts import EMULATOR, LONG, QUICK, SIGNALLAB, TOKEN, lab_host, load_on, start
 
 
@@ -179,3 +180,16 @@ def test_the_host_and_its_event_stream_outlive_the_supervisor(tmp_path):
         assert client.call(JobsList()) == []
         result = client.call(ExperimentRun(QUICK))
         assert next_event("experiment://ended")["report_path"] == result.report_path
+
+
+def test_a_load_watches_a_process_only_with_the_hosts_consent(host, tmp_path):
+    def watched_load(on):
+        with Lab(server=on.url, token=on.token) as lab, lab.start_emulator(EMULATOR) as api:
+            profile = {"shape": "constant", "rate": 20, "duration_ms": 100}
+            load = {"profile": profile, "watch_pid": on.process.pid}
+            return lab.run(document({"type": "http", "request": {"url": api.url}, "load": load}))
+
+    with pytest.raises(LabError, match="--allow-watch"):
+        watched_load(host)
+    with lab_host(tmp_path, "--allow-watch") as consenting:
+        assert watched_load(consenting).loads["http"].watched.pid == consenting.process.pid

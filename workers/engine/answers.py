@@ -88,5 +88,5 @@ class Answer:
 def failure_of(error: Exception, target: object) -> Answer:
     """The answer that stands for an error in connecting or sending."""
     known = error if isinstance(error, LabError) else transport_error(error, target)
-    is_denied = known.code == "target.not_allowed"
+    is_denied = known.code in ("target.not_allowed", "target.leads_outside")
     return Answer(DENIED if is_denied else outcome(cause_of(error)), error=known.problem)

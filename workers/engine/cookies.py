@@ -80,6 +80,10 @@ class CookieJar:
                 found = cookie
         return None if found is None else found.pair[len(name) + 1 :]
 
+    def pairs(self) -> list[bytes]:
+        """Each cookie as `name=value`."""
+        return [cookie.pair for cookie in self._cookies]
+
     def keep(self, origin: Origin, target: bytes, set_cookie_values: list[bytes]) -> None:
         """Take the `Set-Cookie` values of the answer to a request. A hot path."""
         for line in set_cookie_values:

@@ -5,6 +5,7 @@ import importlib.util
 from collections.abc import Callable, Sequence
 from typing import Any, cast
 
+from signallab.credentials import Found, find_credentials
 from signallab.documents.fields import Text, rewritten
 from signallab.documents.nodes import Node, Send
 from signallab.documents.rendering import filler, planned, varying_texts
@@ -129,6 +130,12 @@ class Driver:
         """A short text by which a reader recognises the request."""
         data = getattr(request.message, "data", request.message)
         return data[:256].decode(errors="replace") if isinstance(data, bytes) else ""
+
+    def sent_credentials(self, request: Outgoing) -> list[Found]:
+        """What a kept sample's answer may echo, such as a signature that a template worked out."""
+        data = getattr(request.message, "data", request.message)
+        text = data[:MAX_SAMPLE_BYTES].decode(errors="replace") if isinstance(data, bytes) else ""
+        return find_credentials(text)
 
     def sample_body(self, answer: Answer) -> str:
         text = answer.body[:MAX_SAMPLE_BYTES].decode(errors="replace")

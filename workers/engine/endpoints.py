@@ -24,6 +24,7 @@ class Endpoint:
 
     #: The node's field that names it, for errors.
     field: Path = ()
+    is_udp = False
 
     def __init__(self, context: Context, target: object) -> None:
         self.context = context
@@ -36,6 +37,10 @@ class Endpoint:
 
     async def connect(self, user: User) -> Channel:
         """A channel for this user. Raises OSError or LabError."""
+        raise NotImplementedError
+
+    def destinations(self) -> list[Address]:
+        """Where a request goes, once a user has connected."""
         raise NotImplementedError
 
     async def settle(self) -> None:
@@ -73,11 +78,15 @@ class StreamEndpoint(Endpoint):
         self.address = address
         self._secure, self._tls, self._alpn, self._connect_to = secure, tls, alpn, connect_to
         self._route: Route | None = None
+        self._destinations: list[Address] = []
         if secure:  # The first context is slow to build, which must not use up a time-out.
             tls_context(tls, alpn)
 
     async def prepare(self) -> None:
         await self.route()
+
+    def destinations(self) -> list[Address]:
+        return self._destinations
 
     async def route(self) -> Route:
         if self._route is None:
@@ -91,7 +100,7 @@ class StreamEndpoint(Endpoint):
                 load=self.context.plan is not None,
             )
             route.addresses = check_source(route.addresses)
-            self._route = self._route or route
+            self._route, self._destinations = self._route or route, route.addresses[:1]
         return self._route
 
     def failure(self, error: Exception) -> Answer:

@@ -91,6 +91,8 @@ class Exchange(Operation):
         if following is None:
             return self._conclude(user, answer)
         user.request = following
+        if user.tracer is not None:
+            user.tracer.sending_on()
         user.own_s += clock() - answer.ended
         return self._send(user)
 
@@ -120,6 +122,8 @@ class Exchange(Operation):
             return self.resume(user, made)
         assert user.request is not None
         user.keep_channel(user.request.endpoint, made)
+        if user.tracer is not None:
+            user.tracer.sending_on()
         if made.setup_s >= 0:
             user.own_s += max(clock() - user.connecting_since - made.setup_s, 0)
         return self._send(user) if made.is_open else self.resume(user, Answer(RESET))

@@ -33,6 +33,9 @@ class Tracer:
     def sending(self) -> None:
         """A request is about to leave."""
 
+    def sending_on(self) -> None:
+        """It is about to leave on a new connection, or again, as after a redirect."""
+
     def note(self, key: str, params: dict[str, Any]) -> None:
         """How the step went, as a message of the catalogue."""
 

@@ -1,13 +1,17 @@
 """One shard's failed and slowest requests, within fixed limits."""
 
 import heapq
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
+from functools import cached_property
 from itertools import count
 from typing import Any, Protocol
 
 from msgspec import UNSET, UnsetType
 from msgspec.structs import replace
 
+from signallab.credentials import Found
+from signallab.credentials.flows import Flow, credentials_in, credentials_in_cookies
+from signallab.journeys.feeding import Feeder
 from signallab.load.evidence import (
     MAX_FAILURES,
     MAX_SAMPLE_BYTES,
@@ -22,6 +26,7 @@ from signallab.results.loads import Failure, Sample, SlowRequest
 from signallab.text import cut
 from workers.engine.answers import Answer
 from workers.engine.outcomes import name_of
+from workers.engine.user import User
 
 #: A shard keeps more samples than are shown, so that merging them has a choice.
 _KEPT_SAMPLES = 3 * MAX_SAMPLES
@@ -32,7 +37,29 @@ class Describer(Protocol):
 
     def request_line(self, request: Any) -> str: ...
 
+    def sent_credentials(self, request: Any) -> list[Found]: ...
+
     def sample_body(self, answer: Answer) -> str: ...
+
+
+class _Sender:
+    """What a user had when its request was kept. It is searched only if the request is reported."""
+
+    def __init__(
+        self, user: User | None, describer: Describer | None, request: Any, flows: Sequence[Flow]
+    ) -> None:
+        self._variables = dict(user.scope.variables) if user else {}
+        self._cookies = user.cookies.pairs() if user else []
+        self._describer, self._request, self._flows = describer, request, flows
+
+    @cached_property
+    def credentials(self) -> list[str]:
+        values = credentials_in(self._variables, self._flows) + credentials_in_cookies(
+            self._cookies
+        )
+        if self._describer and self._request:
+            values += (found.value for found in self._describer.sent_credentials(self._request))
+        return values
 
 
 class _Failures:
@@ -41,13 +68,15 @@ class _Failures:
     def __init__(self, step: str | UnsetType, status: str, at_s: float) -> None:
         self.failure = Failure(status=status, step=step, count=0, first_s=at_s, last_s=at_s)
         self._samples: dict[Hashable, Sample] = {}
+        #: Who sent each sample's request, by the sample's body.
+        self.senders: dict[str, _Sender] = {}
         #: Bodies are told apart exactly at first, and by their words once there are too many.
         self._key_of: Callable[[str], Hashable] = str
 
-    def add(self, at_s: float, body: str, make: Callable[[], Sample]) -> None:
+    def add(self, at_s: float, body: str, make: Callable[[], tuple[Sample, _Sender]]) -> None:
         key = self._key_of(body)
         if key not in self._samples:
-            self._samples[key] = make()
+            self._samples[key], self.senders[body] = make()
         sample = self._samples[key]
         sample.count += 1
         sample.varies |= sample.body != body
@@ -56,6 +85,7 @@ class _Failures:
             self._key_of = wording_of
             kept = most_different(self._samples.values())
             self._samples = {wording_of(each.body): each for each in kept}
+            self.senders = {each.body: self.senders[each.body] for each in kept}
 
     def shown(self) -> Failure:
         return replace(self.failure, samples=[replace(each) for each in self._samples.values()])
@@ -67,12 +97,15 @@ class Evidence:
     Times are in seconds from the load's start.
     """
 
-    def __init__(self, *, names_steps: bool) -> None:
+    def __init__(self, *, names_steps: bool, flows: Sequence[Flow] = ()) -> None:
+        #: A journey's, which knows each user's rows.
+        self.feeder: Feeder | None = None
+        self._flows = flows
         #: A request that took no longer than this is not among the slowest.
         self.slow_s = 0.0
         self._names_steps = names_steps
         self._failures: dict[tuple[str, str], _Failures] = {}
-        self._slowest: list[tuple[float, int, float, str, Describer, Any, Answer]] = []
+        self._slowest: list[tuple[float, int, float, str, Describer, Any, Answer, _Sender]] = []
         self._order = count()
 
     def failed(
@@ -83,6 +116,7 @@ class Evidence:
         request: Any,
         answer: Answer,
         check: Problem | None = None,
+        user: User | None = None,
     ) -> None:
         """Note a request that failed, or whose answer failed a `check`."""
         status, at_s = check.code if check else name_of(answer.outcome), round(at_s, 3)
@@ -95,8 +129,8 @@ class Evidence:
             return  # With this many kinds, one sample of each must do.
         body = describer.sample_body(answer) if describer else ""
 
-        def sample() -> Sample:
-            return Sample(
+        def sample() -> tuple[Sample, _Sender]:
+            kept = Sample(
                 count=0,
                 first_s=at_s,
                 last_s=at_s,
@@ -105,6 +139,9 @@ class Evidence:
                 body=body,
                 error=check or answer.error,
             )
+            if user and self.feeder:
+                kept.user, kept.rows = user.scope.user, self.feeder.rows_of(user.scope.user)
+            return kept, _Sender(user, describer, request, self._flows)
 
         kind.add(at_s, body, sample)
 
@@ -116,19 +153,18 @@ class Evidence:
         describer: Describer,
         request: Any,
         answer: Answer,
+        user: User,
     ) -> None:
         """Note a request that took longer than `slow_s`. It is put into words only if it stays."""
-        entry = took_s, next(self._order), at_s, step, describer, request, answer
+        sender = _Sender(user, describer, request, self._flows)
+        entry = took_s, next(self._order), at_s, step, describer, request, answer, sender
         heapq.heappush(self._slowest, entry)
         if len(self._slowest) > MAX_SLOWEST:
             heapq.heappop(self._slowest)
             self.slow_s = self._slowest[0][0]
 
     def failures(self) -> list[Failure]:
-        kinds = heapq.nlargest(
-            MAX_FAILURES, self._failures.values(), key=lambda kind: kind.failure.count
-        )
-        return [kind.shown() for kind in kinds]
+        return [kind.shown() for kind in self._commonest()]
 
     def slowest(self) -> list[SlowRequest]:
         return [
@@ -140,8 +176,18 @@ class Evidence:
                 request=cut(describer.request_line(request)),
                 headers=_headers(answer),
             )
-            for took_s, _, at_s, step, describer, request, answer in self._slowest
+            for took_s, _, at_s, step, describer, request, answer, _ in self._slowest
         ]
+
+    def credentials(self) -> list[str]:
+        """The values that the failures and the slowest requests must be masked for."""
+        senders = [each for kind in self._commonest() for each in kind.senders.values()]
+        senders += (entry[-1] for entry in self._slowest)
+        return list({value: None for each in senders for value in each.credentials})
+
+    def _commonest(self) -> list[_Failures]:
+        kinds = self._failures.values()
+        return heapq.nlargest(MAX_FAILURES, kinds, key=lambda kind: kind.failure.count)
 
     def _named(self, step: str) -> str | UnsetType:
         return step if self._names_steps else UNSET

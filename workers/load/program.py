@@ -56,7 +56,7 @@ class LoadCompiler(Compiler):
         for node, checks in reversed(list(with_their_checks(journey.steps))):
             then = self._with_checks(node, checks, then, EndPass(context, recorder, turn, skipped))
             skipped = [node, *skipped] if isinstance(node, nodes.Delay) else skipped
-        feeder = Feeder(journey, context.shard, context.plan.shards)
+        feeder = recorder.evidence.feeder = Feeder(journey, context.shard, context.plan.shards)
         turn.then = begin = BeginPass(feeder, pacer, recorder, then)
         begin.setup = self.steps(journey.setup, SetUp(begin), EndSetup(context, recorder, turn))
         return turn

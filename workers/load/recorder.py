@@ -36,7 +36,7 @@ class Recorder(Observer):
         self.tally = Tally()
         self.steps: dict[str, Series] = {}
         self.passes = Series(None) if plan.is_journey else None
-        self.evidence = Evidence(names_steps=plan.is_journey)
+        self.evidence = Evidence(names_steps=plan.is_journey, flows=plan.flows)
         self.answered_at = 0.0
         self.longest_silence = Silence()
         #: Requests that were due before this many seconds met a target that had nothing to do.
@@ -131,6 +131,7 @@ class Recorder(Observer):
             rows=rows,
             failures=self.evidence.failures(),
             slowest=self.evidence.slowest(),
+            credentials=self.evidence.credentials(),
             warnings=list(self._warnings.values()),
             accelerated=accelerator.is_used(),
             published=self.published,

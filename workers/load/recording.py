@@ -75,7 +75,9 @@ class Record(Operation):
             and at_s >= recorder.warmup_s
             and took_s > recorder.evidence.slow_s
         ):
-            recorder.evidence.slow(self.node_id, at_s, took_s, self._driver, user.request, answer)
+            recorder.evidence.slow(
+                self.node_id, at_s, took_s, self._driver, user.request, answer, user
+            )
         self._slow_s = recorder.evidence.slow_s if self._driver.is_timed else np.inf
 
 
@@ -101,7 +103,9 @@ class RecordFailure(Record):
         elif answer.error and name_of(answer.outcome) in ("tls", "failed", "denied"):
             recorder.warn(answer.error)  # These names alone do not say enough.
         at_s = answer.ended - recorder.start
-        recorder.evidence.failed(self.node_id, at_s, self._driver, own.request, answer, own.problem)
+        recorder.evidence.failed(
+            self.node_id, at_s, self._driver, own.request, answer, own.problem, own
+        )
         self._add_sample(own, answer, -answer.outcome)
         return self.then
 
@@ -125,7 +129,7 @@ class RecordUnbuildable(Operation):
         recorder, at_s = self._recorder, clock() - self._recorder.start
         user.outcome, user.failed_at_once = FAILED, True
         recorder.warn(user.problem)
-        recorder.evidence.failed(self.node_id, at_s, None, None, Answer(0), user.problem)
+        recorder.evidence.failed(self.node_id, at_s, None, None, Answer(0), user.problem, user)
         recorder.steps[self.node_id].fail_unsent(at_s)
         return self.then
 
@@ -145,10 +149,10 @@ class RecordLaterFailure(Operation):
         evidence, user.outcome = recorder.evidence, UNEXPECTED
         if user.acted_at < user.pass_began:
             recorder.series(self.node_id, is_timed=False).fail_unsent(at_s)
-            evidence.failed(self.node_id, at_s, None, None, Answer(UNEXPECTED), user.problem)
+            evidence.failed(self.node_id, at_s, None, None, Answer(UNEXPECTED), user.problem, user)
             user.failed_at_once = True
         else:
             step = user.driver.node.id
             recorder.steps[step].fail_afterwards(user.acted_at - recorder.start)
-            evidence.failed(step, at_s, user.driver, user.request, user.answer, user.problem)
+            evidence.failed(step, at_s, user.driver, user.request, user.answer, user.problem, user)
         return self.then

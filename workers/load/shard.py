@@ -19,6 +19,7 @@ from workers.load.pool import UserPool
 from workers.load.program import LoadCompiler
 from workers.load.recorder import Recorder
 from workers.load.sender import Sender
+from workers.network.outside import OUTSIDE
 
 #: Requests that are due closer together than this leave together.
 _SHORTEST_SLEEP_S = 0.00012
@@ -39,6 +40,7 @@ class Shard:
         options: EngineOptions,
         report: Callable[[Snapshot], None],
     ) -> None:
+        OUTSIDE.begin(plan.exits)
         self._plan = plan
         self._number = number
         self._report = report

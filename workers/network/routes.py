@@ -16,6 +16,7 @@ from signallab.network.addresses import Address, is_ip, parse_connect_to, parse_
 from signallab.network.fence import Network, parse_allowed, permits
 from signallab.settings.engine import EngineOptions
 from signallab.text import cut
+from workers.network.outside import OUTSIDE
 from workers.network.tls import tls_context as tls_context
 
 T = TypeVar("T")
@@ -81,7 +82,18 @@ def transport_errors(target: object, *others: type[Exception]) -> Iterator[None]
 
 async def resolve(target: Address, options: EngineOptions, *, load: bool = False) -> Address:
     """The one address for a datagram, IPv4 if there is one."""
-    return (await resolve_all(target, options, load=load))[0]
+    address = (await resolve_all(target, options, load=load))[0]
+    if load:
+        OUTSIDE.admit_load(address, is_udp=True)
+    return address
+
+
+async def count_send(target: Address, options: EngineOptions, *, is_udp: bool = False) -> None:
+    """Hold a send that is no load's to the rate that may leave the private ranges."""
+    if not options.allow_targets:
+        OUTSIDE.count(
+            target if is_ip(target.host) else await resolve(target, options), is_udp=is_udp
+        )
 
 
 async def resolve_all(
@@ -168,7 +180,10 @@ async def find_route(
     name = parse_host(tls.server_name) if tls and tls.server_name.strip() else target.host
     if connect_to.strip():
         target = parse_connect_to(connect_to, target.port)
-    return Route(await resolve_all(target, options, load=load), context, name)
+    addresses = await resolve_all(target, options, load=load)
+    for address in addresses if load else ():
+        OUTSIDE.admit_load(address, is_udp=False)
+    return Route(addresses, context, name)
 
 
 def after_redirect(

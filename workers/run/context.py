@@ -10,7 +10,8 @@ from typing import Any, TypeVar
 
 from msgspec import Struct
 
-from signallab.commands.runs import Walk
+from signallab.commands.runs import CredentialsSeen, Walk
+from signallab.credentials.flows import credentials_in_cookies
 from signallab.documents.fields import rendered
 from signallab.documents.nodes import Node
 from signallab.experiments.experiment import Edge
@@ -49,6 +50,7 @@ class Run:
         #: The job of each emulator and impairment node.
         self.children: dict[str, int] = {}
         self.counters: Counter[str] = Counter()
+        self._told_cookies: list[bytes] = []
         self._failure: Problem | None = None
         self.failing = asyncio.Event()
         #: What to call when it fails.
@@ -85,6 +87,18 @@ class Run:
     def begin(self, scope: Scope, counter: int) -> None:
         """Start an execution of the scope's node."""
         scope.begin(counter)
+
+    def tell_credentials(self, values: list[str]) -> None:
+        """Have the supervisor mask values that no event shows under a telling name."""
+        if values:
+            self.job.emit(CredentialsSeen(values))
+
+    def tell_cookies(self) -> None:
+        """The same for the cookies that have been set since the last call."""
+        pairs = self.cookies.pairs()
+        if pairs != self._told_cookies:
+            self.tell_credentials(credentials_in_cookies(set(pairs) - set(self._told_cookies)))
+            self._told_cookies = pairs
 
     def fail(self, failure: Problem) -> None:
         """End the run as failed. Only the first failure is kept."""
@@ -200,6 +214,7 @@ class Step:
             message_params=params,
             **more,
         )
+        self.run.tell_cookies()
         self.run.job.emit(event)
 
 

@@ -9,6 +9,7 @@ from signallab.errors import LabError, located
 from signallab.experiments.nodes import EmulatorNode, Impairment
 from signallab.problems import problem
 from signallab.runtime.tasks import Tasks
+from workers.network.outside import OUTSIDE
 from workers.run.context import OPENERS, Run
 from workers.run.walker import Walker
 from workers.runtime import JobContext
@@ -18,6 +19,7 @@ LOAD_ALLOWANCE_S = 5
 
 async def work(task: Walk, job: JobContext) -> None:
     """Run an experiment until it ends, times out or is stopped. Its failure is raised."""
+    OUTSIDE.begin(task.exits)
     async with AsyncExitStack() as cleanup, Tasks() as tasks:
         run = Run(task, job, cleanup)
         walking = tasks.start("walk", _open_and_walk(run))

@@ -6,8 +6,10 @@ import time
 from collections.abc import Awaitable, Callable
 
 from signallab.documents.nodes import Repeat
+from signallab.network.fence import MAX_OUTSIDE_PER_S
 from signallab.problems import Problem, problem
 from signallab.runtime.clock import ms_since
+from workers.network.outside import OUTSIDE
 from workers.run.context import Abandoned, Done, Step
 
 #: A repeat reports its first send, and then at most one in this long.
@@ -36,6 +38,8 @@ async def repeated(send: Callable[[], Awaitable[object]], repeat: Repeat, step: 
             step.report("repeating", "step.repeating", {"count": sent})
         await asyncio.sleep(0)  # Let other tasks run, even while late sends are catching up.
         await step.pause(due_ms - ms_since(began))
+        if repeat.period_ms * MAX_OUTSIDE_PER_S >= 1000:  # Catching up must not break the limit.
+            await step.pause(OUTSIDE.wait_s() * 1000)
         if step.run.failure:
             raise Abandoned
         step.advance()

@@ -12,6 +12,7 @@ from signallab.problems import Problem, problem
 from workers.engine.channel import Channel
 from workers.engine.once import FAILED, PASSED, Do, Once, OnceCompiler, OnceContext
 from workers.engine.user import Operation, User
+from workers.network.outside import OUTSIDE
 from workers.run.context import STEPS, Abandoned, Done, Run, Step
 from workers.run.sockets import Sockets
 
@@ -25,8 +26,22 @@ class StepTracer(Once):
         self.user.home = Do(_abandon)
 
     def sending(self) -> None:
+        self.sending_on()
         super().sending()
         begin_action(self.steps[-1])
+
+    def sending_on(self) -> None:
+        """Count it against what may leave the private ranges. That waits for its connection."""
+        assert self.user.request
+        endpoint = self.user.request.endpoint
+        channel = self.user.channels.get(endpoint)
+        if channel and channel.is_open and not endpoint.context.options.allow_targets:
+            try:
+                for address in endpoint.destinations():
+                    OUTSIDE.count(address, is_udp=endpoint.is_udp)
+            except LabError:
+                self.user.began = 0.0
+                raise
 
     def note(self, key: str, params: dict[str, Any]) -> None:
         done = self.steps[-1].done

@@ -129,7 +129,9 @@ function failure(each) {
     );
   const sample = (one) => {
     const headers = (one.headers ?? []).map(([name, value]) => `${name}: ${value}`);
-    const whole = [one.request, headers.join("\n"), one.body, one.error?.message].filter(Boolean);
+    const sender = one.user && JSON.stringify({ user: one.user, rows: one.rows });
+    const parts = [sender, one.request, headers.join("\n"), one.body, one.error?.message];
+    const whole = parts.filter(Boolean);
     const gist = (one.error?.message || one.body || one.request).slice(0, 120);
     return h(
       "details.sample",

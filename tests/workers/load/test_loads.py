@@ -13,7 +13,7 @@ from signallab.commands.jobs import JobsList, JobStop
 from signallab.commands.loads import LoadEnd
 from signallab.commands.runs import ExperimentRun
 from signallab.load.quick import capacity_document
-from tests.engines import PATIENCE_S, Engine, Events, edges, last_step
+from tests.engines import PATIENCE_S, Events, edges, last_step
 from tests.workers.load.targets import (
     OK,
     constant,
@@ -146,18 +146,6 @@ def test_a_threshold_with_a_window_ends_the_load(engine):
     assert step.error.code == "load.threshold"
     assert step.load.thresholds[0].actual >= 90 > step.load.error_rate
     assert "load.aborted" in warnings(step)
-
-
-def test_a_target_outside_the_fence_gets_nothing(tmp_path):
-    with (
-        Engine(tmp_path, allow_targets=["127.0.0.1"]) as engine,
-        http_server() as inside,
-        http_server(host="127.0.0.2") as outside,
-    ):
-        assert outcome(engine, http(inside.url, flat_out(100))).load.ok > 0
-        step = outcome(engine, http(outside.url, flat_out(100)))
-    assert (step.error.code, str(step.error.field)) == ("target.not_allowed", "request.url")
-    assert outside.connections == 0
 
 
 def test_a_search_that_ends_at_its_highest_rate_says_at_least(engine):

@@ -4,6 +4,7 @@ import asyncio
 from typing import TYPE_CHECKING, Any
 
 from signallab.errors import LabError
+from signallab.network.addresses import Address
 from signallab.problems import problem
 from signallab.protocols.grpc.nodes import Grpc, parse_method, parse_server
 from signallab.protocols.grpc.protos import require_grpc
@@ -66,6 +67,9 @@ class MethodEndpoint(Endpoint):
         with transport_errors(self.target):
             async with asyncio.timeout(self.node.timeout_ms / 1000), self._learning:
                 self.method = self.method or await self._learn()
+
+    def destinations(self) -> list[Address]:
+        return self._server.destinations()
 
     async def connect(self, user: User) -> Channel:
         if self.method is None:

@@ -76,12 +76,18 @@ class PlainBody(BodySink):
     def feed(self, data: bytes) -> None:
         if self._decompressor is None:
             self._take(data)
-        elif self.failure is None:
+        elif self.failure is None and not self._has_enough():
             try:
                 for plain in self._decompressor.feed(data):
                     self._take(plain)
+                    if self._has_enough():
+                        break
             except LabError as error:
                 self.failure = error.problem
+
+    def _has_enough(self) -> bool:
+        """Nothing reads any further, so the rest need not be decompressed."""
+        return self.size > self.limit and self.search.is_found
 
     def _take(self, plain: bytes) -> None:
         BodySink.feed(self, plain)

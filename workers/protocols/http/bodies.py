@@ -11,7 +11,7 @@ from signallab.text import cut
 from workers.engine.answers import MAX_BODY
 
 #: No body is expanded further than this, since a few compressed bytes can keep a process busy.
-MAX_EXPANDED = 256 * 2**20
+MAX_EXPANDED = 64 * 2**20
 #: Compressed data is expanded in pieces of this size.
 _PIECE = 2**20
 _MAX_CODINGS = 5
@@ -54,7 +54,7 @@ class _Layer:
             while not self._state.eof and (plain := self._state.decompress(piece, _PIECE)):
                 self._size += len(plain)
                 if self._size > MAX_EXPANDED:
-                    raise zlib.error(f"more than {MAX_EXPANDED >> 20} MiB")
+                    raise LabError("http.body_too_large", max_mib=MAX_EXPANDED >> 20)
                 yield plain
                 piece = self._state.unconsumed_tail
 

@@ -1,17 +1,15 @@
 """The headers of a request that say who sends it, and where they may follow a redirect."""
 
 import base64
-import re
 from collections.abc import Collection, Iterable
 from functools import lru_cache
 from urllib.parse import urlsplit
 
+from signallab.credentials.places import hints_at_credential
 from signallab.network.addresses import parse_url
 from signallab.protocols.http.request import Auth, BasicAuth, BearerAuth, DigestAuth
 
 Headers = list[tuple[str, str]]
-
-_PRIVATE_NAME = re.compile(r"(?i)^host$|auth|cookie|credential|key|pass|secret|session|token")
 
 
 def tidy(headers: Iterable[tuple[str, str]]) -> Headers:
@@ -41,4 +39,5 @@ def same_server(url: str, redirected: str) -> bool:
 
 def is_private(name: str, value: str, secrets: Collection[str]) -> bool:
     """Whether a header is named like a credential or holds one, and so stays with its server."""
-    return bool(_PRIVATE_NAME.search(name)) or any(each.strip() in value for each in secrets)
+    is_named = name.lower() == "host" or hints_at_credential(name)
+    return is_named or any(each.strip() in value for each in secrets)

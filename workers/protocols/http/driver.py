@@ -3,6 +3,7 @@
 from typing import Any
 from urllib.parse import urljoin
 
+from signallab.credentials import Found, Place, find_credentials
 from signallab.documents.rendering import filler
 from signallab.errors import LabError
 from signallab.load.evidence import MAX_SAMPLE_BYTES
@@ -154,6 +155,16 @@ class HttpDriver(Driver):
 
     def request_line(self, request: Outgoing) -> str:
         return f"{request.source.method.decode()} {request.source.url}"
+
+    def sent_credentials(self, request: Outgoing) -> list[Found]:
+        sent = request.message if isinstance(request.message, Prepared) else request.source
+        texts = [(each.name.decode(), each.value) for each in sent.headers]
+        texts += [("", sent.target), ("", sent.body[:MAX_SAMPLE_BYTES])]
+        return [
+            found
+            for name, data in texts
+            for found in find_credentials(data.decode(errors="replace"), Place(name))
+        ]
 
     def sample_body(self, answer: Answer) -> str:
         try:

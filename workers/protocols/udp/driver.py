@@ -116,6 +116,7 @@ class Targets(Endpoint):
     """A node's targets. With a `bind`, replies are awaited, and there can be only one."""
 
     field = ("target",)
+    is_udp = True
 
     def __init__(
         self, context: Context, written: str, bind: Address | None, multicast: bytes
@@ -145,6 +146,9 @@ class Targets(Endpoint):
             with located(field=_BIND):
                 self._own_host = self._checked_host(self._bind, found[0])
         self.addresses = found
+
+    def destinations(self) -> list[Address]:
+        return self.addresses
 
     async def connect(self, user: User) -> Channel:
         if not self.addresses:

@@ -10,7 +10,7 @@ from websockets.frames import DATA_OPCODES, Frame, Opcode
 from websockets.protocol import State
 
 from signallab.errors import LabError
-from signallab.network.addresses import parse_url
+from signallab.network.addresses import Address, parse_target, parse_url
 from signallab.problems import problem
 from signallab.protocols.ws.commands import WsConfig
 from signallab.protocols.ws.nodes import WsClose, WsConnect, WsSend
@@ -71,10 +71,14 @@ class WsEndpoint(Endpoint):
         self._id = connection
         self._like = context.plan and context.plan.connection
         self._greetings = Greetings()
+        self._destinations: list[Address] = []
 
     async def prepare(self) -> None:
         if self._like:
             await check_target(self._like, self.context)
+
+    def destinations(self) -> list[Address]:
+        return self._destinations
 
     async def connect(self, user: User) -> Channel:
         """In a journey only a `ws_connect` step connects. It leaves its node with the user."""
@@ -83,6 +87,7 @@ class WsEndpoint(Endpoint):
             raise LabError("ws.not_connected", connection=self._id)
         options, secrets = self.context.options, self.context.secrets
         opened, handshake = await ws.connect(WsConfig.of(node), options, load=True, secrets=secrets)
+        self._destinations = [parse_target(handshake.peer)]
         self.observer.connected(handshake.ms / 1000)
         channel = WsChannel(self.context, opened, handshake.peer)
         await channel.take_early_messages(opened)

@@ -3,6 +3,7 @@
 import asyncio
 from contextlib import AsyncExitStack
 
+from signallab.credentials.flows import credentials_in
 from signallab.errors import located
 from signallab.experiments import nodes
 from signallab.experiments.nodes.journeys import nested_steps
@@ -26,9 +27,14 @@ async def journey(node: nodes.Journey, step: Step) -> Done:
     step.act()
     branch = Branch(dict(step.branch.variables), since=step.branch.since)
 
+    def tell_rows() -> None:
+        rows = {name: row for name, row in branch.variables.items() if name in node.data}
+        step.run.tell_credentials(credentials_in(rows, step.run.task.flows))
+
     def begin_pass(user: User) -> None:
         user.scope.begin_pass(1)
         feeder.start_pass(user.scope)
+        tell_rows()
 
     async with AsyncExitStack() as cleanup:
         own = JourneyRun(step.run, node, branch.variables, cleanup)
@@ -41,5 +47,6 @@ async def journey(node: nodes.Journey, step: Step) -> Done:
         compiler = StepCompiler(engine.context, status_asserted(node))
         one_pass = Do(begin_pass, compiler.steps(node.steps, PASSED, FAILED))
         feeder.start_user(own.own_scope)
+        tell_rows()
         await engine.follow(compiler.steps(node.setup, one_pass, FAILED), Step(own, node, branch))
     return Done("step.journey")

@@ -8,7 +8,7 @@ from signallab.documents.emulators.base import Callback
 from signallab.protocols.http.request import Request
 from signallab.settings.engine import EngineOptions
 from workers.emulators.content_types import type_of
-from workers.network.routes import after_redirect, transport_errors
+from workers.network.routes import after_redirect, count_send, transport_errors
 from workers.protocols.http.emulator.outbound import Outbound
 from workers.protocols.http.plan import prepare
 from workers.protocols.http.requests import REDIRECTS, redirected
@@ -21,6 +21,8 @@ async def status_of(call: Callback, options: EngineOptions) -> int:
     with transport_errors(first):
         async with asyncio.timeout(call.timeout_ms / 1000):
             while True:
+                # A request may choose the URL, so no load could be refused for it beforehand.
+                await count_send(request.origin.address, options)
                 tls, _ = after_redirect(call.tls, "", first, request.origin.address)
                 async with (
                     Outbound(request.origin, tls, options) as server,

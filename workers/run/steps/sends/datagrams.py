@@ -18,6 +18,7 @@ from signallab.templating.hexadecimal import from_hex
 from signallab.text import cut
 from signallab.wording import wording
 from workers.engine.inbox import payload_test
+from workers.network.routes import count_send
 from workers.protocols.osc import packets as osc
 from workers.protocols.osc import tcp as osc_tcp
 from workers.protocols.osc.waiting import osc_test
@@ -93,6 +94,7 @@ async def send_osc(node: Osc, step: Step) -> Done:
         target = await _send_datagram(node, packet, step)
     else:
         with located(field="target"):
+            await count_send(parse_target(node.target), step.run.job.options)
             connection = await outlets.connection(node)
             begin_action(step)
             await connection.send(packet)
@@ -127,6 +129,7 @@ async def _send_datagram(node: Osc | Udp, data: bytes, step: Step) -> str:
         check_groups(node.multicast, targets)
         begin_action(step)
         for target in targets:
+            await count_send(target, step.run.job.options, is_udp=True)
             via = sockets.reply_socket(node, bind, target) if bind else None
             await outlets.sender(node).send(data, target, node.multicast, via)
     return cut(", ".join(map(str, targets)))

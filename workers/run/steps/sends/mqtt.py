@@ -9,6 +9,7 @@ from signallab.protocols.mqtt.packets import Reason
 from signallab.protocols.mqtt.parts import MqttConfig
 from signallab.text import cut
 from signallab.wording import wording
+from workers.network.routes import count_send
 from workers.protocols.mqtt import client as mqtt_client
 from workers.protocols.mqtt.session import message_of, version_of
 from workers.run.context import Done, Run, Step, opens, performs
@@ -29,6 +30,7 @@ async def send_mqtt(node: Mqtt, step: Step) -> Done:
     config, message = MqttConfig.of(node), message_of(node)
     begin_action(step)
     with located(field=config.place):
+        await count_send(config.broker().address, step.run.job.options)
         reason = await mqtt_client.publish_once(config, message, step.run.job.options)
     facts = {"count": len(message.payload), "topic": cut(node.topic), "qos": node.qos}
     is_unheard = reason == Reason.NO_MATCHING_SUBSCRIBERS

@@ -12,7 +12,7 @@ from signallab.protocols.framing import framer
 from signallab.protocols.tcp.nodes import Tcp
 from signallab.templating.hexadecimal import from_hex
 from workers.engine.inbox import summary
-from workers.network.routes import transport_errors
+from workers.network.routes import count_send, transport_errors
 from workers.protocols.tcp import client as tcp
 from workers.run.context import Done, Run, Step, performs
 from workers.run.tracing import begin_action
@@ -78,6 +78,7 @@ async def _exchange(
     began = time.perf_counter()
     with located(field="host"), transport_errors(target):
         async with asyncio.timeout(node.timeout_ms / 1000):
+            await count_send(target, run.job.options)
             line.client = line.client or await tcp.Client.connect(target, node.tls, run.job.options)
             await line.client.write(data)
     if node.reply:

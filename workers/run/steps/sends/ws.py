@@ -5,10 +5,12 @@ import time
 import msgspec
 
 from signallab.errors import LabError, located
+from signallab.network.addresses import parse_target
 from signallab.protocols.ws.commands import WsConfig, WsExchange, WsMessage, WsReply, WsResult
 from signallab.protocols.ws.nodes import WsClose, WsConnect, WsSend
 from signallab.templating.hexadecimal import from_hex
 from signallab.text import cut
+from workers.network.routes import count_send
 from workers.protocols.ws import client as ws
 from workers.run.context import Done, Step, performs
 from workers.run.sockets import Sockets
@@ -32,6 +34,7 @@ async def ws_connect(node: WsConnect, step: Step) -> Done:
             config, run.job.options, secrets=run.task.secrets.values()
         )
     websockets[node.id] = ws.WebSocket(connection, handshake, run.job.tasks)
+    await count_send(parse_target(handshake.peer), run.job.options)
     return Done("step.ws_connected", {"url": cut(handshake.url), "ms": handshake.ms})
 
 
@@ -41,6 +44,7 @@ async def ws_send(node: WsSend, step: Step) -> Done:
     socket = step.run.shared(Sockets).websocket(node.connection)
     begin_action(step)
     with located(field="connection"):
+        await count_send(parse_target(socket.handshake.peer), step.run.job.options)
         size = await socket.send(from_hex(node.text) if node.binary else node.text)
     if node.reply:
         reply, test = node.reply, ws.message_test(node.reply.mode, node.reply.pattern)

@@ -89,3 +89,12 @@ def test_a_redirect_does_not_lead_out(fenced):
         nodes = [http(inside.url), {"type": "ws_connect", "url": f"ws://{inside.target}"}]
         assert_fenced(fenced, nodes, [request(inside.url)])
     assert len(inside.seen) == 3 and not outside.seen
+
+
+def test_a_load_goes_only_where_it_is_allowed(fenced):
+    load = {"load": {"profile": {"shape": "max", "duration_ms": 100}}}
+    with http_server() as inside, tcp_server(host=OUTSIDE) as outside:
+        assert fenced.run(http(inside.url) | load).passed and inside.seen
+        error = fenced.run(http(f"http://{outside.target}") | load).error
+    assert (error.code, str(error.field)) == ("target.not_allowed", "request.url")
+    assert not outside.seen

@@ -1,0 +1,119 @@
+"""Which of the engine's relays and emulators pass traffic on to outside the private ranges."""
+
+import asyncio
+import socket
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from ipaddress import ip_address
+from typing import Any
+
+import psutil
+
+from signallab.commands.jobs import ExitsChange
+from signallab.documents.fields import texts
+from signallab.errors import LabError
+from signallab.experiments.emulators import Emulator
+from signallab.network.addresses import Address, parse_bind, parse_url
+from signallab.network.fence import Exit, exit_at, permits
+from signallab.templating import Scope, as_str, compile_template
+from supervisor.jobs import RunningJob
+from supervisor.table import JobTable
+
+_LOOK_UP_S = 5
+
+
+def onward_of(emulator: Emulator, params: Mapping[str, str]) -> list[Address]:
+    """Where its proxy and its webhooks go, unless each request chooses that."""
+    found = []
+    for text in texts(emulator):
+        if text.value and (text.path == ("proxy",) or text.path[-2:] == ("http", "url")):
+            with suppress(LabError):
+                found.append(parse_url(_known_start(text.value, params), "http", "https"))
+    return found
+
+
+def _known_start(url: str, params: Mapping[str, str]) -> str:
+    """A URL as far as parameters decide it. It is empty if that is not as far as its host."""
+    template = compile_template(url)
+    start = template.first
+    for hole in template.holes:
+        try:
+            start += as_str(hole.expression.evaluate(Scope(params))) + hole.after
+        except LabError:
+            server = start.partition("://")[2]
+            if not any(mark in server for mark in "/?:"):
+                return ""
+            return start if "/" in server or "?" in server else start.rpartition(":")[0]
+    return start
+
+
+async def exits_of(jobs: JobTable) -> list[Exit]:
+    """Each port that leads outside, directly or through the engine's other services.
+
+    There are none with --allow-target, which holds relays and emulators to the same list as loads.
+    """
+    services = [job for job in jobs.running.values() if job.onward and job.is_ready]
+    if jobs.options.allow_targets or not services:
+        return []
+    onward = {job: await _resolved(job.onward) for job in services}
+    exits: list[Exit] = []
+    while True:
+        ways = {job: _way_out(job, addresses, exits) for job, addresses in onward.items()}
+        if not any(ways.values()):
+            return exits
+        for job, way in ways.items():
+            if way:
+                exits += _ports(job, way)
+                del onward[job]
+
+
+async def announce_exits(jobs: JobTable) -> None:
+    """Tell the runs and loads under way, and end each load that now reaches the outside."""
+    exits = await exits_of(jobs)
+    for job in list(jobs.running.values()) if exits else ():
+        if job.info.kind in ("experiment", "load") and job.has_task and not job.is_ending:
+            try:
+                await job.link.call(ExitsChange(exits))
+            except LabError as error:
+                if error.code == "target.leads_outside":
+                    job.stop(error.problem)
+
+
+def _way_out(job: RunningJob[Any], onward: list[Address], exits: list[Exit]) -> str | None:
+    is_udp = job.info.kind == "netsim" and _is_udp(job)  # Webhooks are HTTP for any emulator.
+    for address in onward:
+        if not permits(None, address.host, load=True):
+            return str(address)
+        if further := exit_at(exits, address, is_udp=is_udp):
+            return further.onward
+    return None
+
+
+def _ports(job: RunningJob[Any], onward: str) -> Iterator[Exit]:
+    local = parse_bind(job.info.params["local"])
+    networks = [local.host.partition("%")[0]]
+    if ip_address(networks[0]).is_unspecified:
+        networks = ["127.0.0.0/8", "::1"] + [
+            each.address.partition("%")[0]
+            for interface in psutil.net_if_addrs().values()
+            for each in interface
+            if each.family in (socket.AF_INET, socket.AF_INET6)
+        ]
+    protocol = job.info.params["protocol"]
+    # An OSC emulator listens on UDP or on TCP, as its document says.
+    for is_udp in (True, False) if protocol == "osc" else (_is_udp(job),):
+        yield from (Exit(network, local.port, is_udp, onward) for network in networks)
+
+
+def _is_udp(job: RunningJob[Any]) -> bool:
+    return bool(job.info.params["protocol"] == "udp")
+
+
+async def _resolved(targets: list[Address]) -> list[Address]:
+    found = []
+    for host, port in dict.fromkeys(targets):
+        with suppress(OSError, UnicodeError):  # A name that does not resolve leads nowhere.
+            async with asyncio.timeout(_LOOK_UP_S):
+                answers = await asyncio.get_running_loop().getaddrinfo(host, None)
+            found += [Address(str(each[4][0]), port) for each in answers]
+    return found
