@@ -11,11 +11,12 @@ from contextlib import suppress
 from signallab.runtime.startup import loading_for_good
 
 _HTTP = ("workers.protocols.http.driver",)
+_STREAMS = tuple(f"workers.protocols.{name}.driver" for name in ("tcp", "ws", "mqtt"))
 
 #: For each worker's module, what else it will need. A worker that is not listed imports its own.
 MODULES = {
-    "workers.run.job": _HTTP,
-    "workers.sender": (),
+    "workers.run.job": (*_HTTP, *_STREAMS),
+    "workers.sender": _STREAMS,
     "workers.emulators.job": (
         "workers.protocols.http.emulator.service",
         "workers.protocols.http.emulator.webhooks",

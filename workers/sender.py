@@ -10,6 +10,8 @@ from signallab.errors import located
 from signallab.wire.link import Emit
 from workers.protocols.grpc import sends as grpc
 from workers.protocols.http import sends as http
+from workers.protocols.mqtt import sends as mqtt
+from workers.protocols.ws import sends as ws
 from workers.run.steps.sends.base import SENDS, Send
 from workers.runtime import JobContext
 
@@ -18,7 +20,7 @@ async def work(_: sends.ServeSends, job: JobContext) -> None:
     """Answer every kind of single send until stopped."""
     for kind, send in SENDS.items():
         job.answer(kind, partial(_checked, send, job))
-    for kind, own in (http.SENDS | grpc.SENDS).items():
+    for kind, own in (http.SENDS | grpc.SENDS | mqtt.SENDS | ws.SENDS).items():
         job.answer(kind, partial(_checked, partial(_with_options, own), job))
     job.ready()
     await job.stopping.wait()

@@ -23,6 +23,9 @@ class Waiter:
         """What takes the body of this answer, whose head has come."""
         raise NotImplementedError
 
+    def allow(self, seconds: float) -> None:
+        """The request has left, and its answer has a time-out of its own that begins now."""
+
 
 class Channel(Receiver):
     """Carries one request at a time. One that carries many overrides `send`, `abandon` and
@@ -62,6 +65,9 @@ class Channel(Receiver):
         if self.is_open:
             self.is_open = False
             self.transport.close()
+
+    async def parted(self) -> None:
+        """After `release`: wait until the peer has said goodbye too, if the protocol has it so."""
 
     def close(self) -> None:
         self.is_open = False

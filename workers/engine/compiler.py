@@ -91,10 +91,15 @@ class Compiler:
     ) -> Operation:
         """Render a request and exchange it. Each attempt that fails goes through `failed`."""
         retry = getattr(driver.node, "retry", None)
-        render = Render(driver, Exchange(driver, retry, then, failed), unbuildable)
+        render = Render(driver, self.exchange(driver, retry, then, failed), unbuildable)
         first = self.before_attempt(driver.node, render)
         failed.then = self.retried(retry, first, otherwise)
         return first
+
+    def exchange(
+        self, driver: Driver, retry: Retry | None, then: Operation, failed: Operation
+    ) -> Operation:
+        return Exchange(driver, retry, then, failed)
 
     def before_attempt(self, node: Node, then: Operation) -> Operation:
         return then

@@ -3,7 +3,7 @@
 import importlib
 import importlib.util
 from collections.abc import Callable, Sequence
-from typing import Any, cast
+from typing import Any, Literal, cast
 
 from signallab.credentials import Found, find_credentials
 from signallab.documents.fields import Text, rewritten
@@ -19,6 +19,9 @@ from workers.engine.endpoints import Endpoint
 from workers.engine.outcomes import OK, SENT, UNEXPECTED, name_of
 from workers.engine.user import Outgoing, Tracer, User
 
+#: Steps take turns on it, use it at the same time, or close it and open a new one.
+Sharing = Literal["in_turn", "together", "anew"]
+
 
 class Driver:
     """Serves one node, whether it runs once or under load. A protocol supplies `prepare`,
@@ -26,6 +29,11 @@ class Driver:
 
     #: The node's fields that `endpoint_for` reads.
     endpoint_fields = cast(tuple[str, ...], ())
+    #: Whether later waits see only what arrives after its request, and whether its step is given up
+    #: when the run fails elsewhere.
+    is_action, is_wait = True, False
+    #: How it uses a connection that a run's parallel branches share, if it does.
+    sharing = cast("Sharing | None", None)
 
     def __init__(self, node: Any, context: Context) -> None:
         self.context = context

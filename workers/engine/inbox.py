@@ -29,6 +29,8 @@ class Received:
     #: What the protocol adds to a wait's variable, such as `topic`.
     facts: dict[str, Any] = field(default_factory=dict)
     at: float = field(default_factory=time.perf_counter)
+    #: The kernel's time of its arrival, where that is known.
+    arrived: float = 0.0
 
     @cached_property
     def unread(self) -> list[osc.Message]:
@@ -75,11 +77,25 @@ def payload_test(mode: Mode, pattern: str) -> Test:
     return test
 
 
+def message_test(mode: Mode, pattern: str) -> Test:
+    """As for any payload, and the value also has `json`."""
+    matches = payload_test(mode, pattern)
+
+    def test(received: Received) -> Match | None:
+        match = matches(received)
+        return match and Match(match.value | {"json": payloads.json_of(match.value["text"])})
+
+    return test
+
+
 @dataclass(eq=False)
-class _Wait:
+class Wait:
+    """`outcome` gets the value of its match, or None if the inbox ends first."""
+
     test: Test
     since: float
     outcome: asyncio.Future[dict[str, Any] | None]
+    matched: Received | None = None
     others: int = 0
     last_other: Received | None = None
 
@@ -91,6 +107,7 @@ class _Wait:
             self.others += 1
             self.last_other = received
             return False
+        self.matched = received
         self.outcome.set_result(match.value | {"ms": round((received.at - self.since) * 1000, 3)})
         return not match.partial
 
@@ -98,22 +115,25 @@ class _Wait:
 class Inbox:
     """When it is full the oldest message goes. A wait under way is offered every new one first."""
 
-    def __init__(self, source: str) -> None:
+    def __init__(self, source: str, max_bytes: int = MAX_BYTES) -> None:
         self.source = source
+        self._max_bytes = max_bytes
         self.dropped = 0
         #: Why nothing more will come.
         self.ended: Problem | None = None
         self._opened = time.perf_counter()
         self._kept: deque[Received] = deque()
         self._bytes = 0
-        self._waits: list[_Wait] = []
+        self._waits: list[Wait] = []
 
     def put(self, received: Received) -> None:
         if any(wait.consumes(received) for wait in self._waits):
             return
         self._kept.append(received)
         self._bytes += len(received.data)
-        while len(self._kept) > MAX_MESSAGES or self._bytes > MAX_BYTES:
+        while len(self._kept) > MAX_MESSAGES or (
+            self._bytes > self._max_bytes and len(self._kept) > 1
+        ):
             self._bytes -= len(self._kept.popleft().data)
             self.dropped += 1
 
@@ -124,36 +144,45 @@ class Inbox:
             if not wait.outcome.done():
                 wait.outcome.set_result(None)
 
-    async def take(
-        self, test: Test, since: float, timeout_ms: int, unless: asyncio.Event | None = None
-    ) -> dict[str, Any]:
-        """Consume the first match that came after `since`, which its `ms` is counted from.
+    def begin(self, test: Test, since: float) -> Wait:
+        """A wait for the first match that came after `since`, which its `ms` is counted from.
 
-        Raises `wait.timeout`, early if `unless` is set.
+        It must be given to `finish`.
         """
-        since = max(since, self._opened)
-        wait = _Wait(test, since, asyncio.get_running_loop().create_future())
+        wait = Wait(test, max(since, self._opened), asyncio.get_running_loop().create_future())
         received = next(filter(wait.consumes, self._kept), None)
         if received:
             self._kept.remove(received)
             self._bytes -= len(received.data)
-        if not wait.outcome.done() and not self.ended:
-            await self._await(wait, timeout_ms, unless or asyncio.Event())
-        if wait.outcome.done() and (value := wait.outcome.result()):
-            return value
+        if self.ended and not wait.outcome.done():
+            wait.outcome.set_result(None)
+        self._waits.append(wait)
+        return wait
+
+    def finish(self, wait: Wait) -> None:
+        self._waits.remove(wait)
+
+    def failure(self, wait: Wait, timeout_ms: int) -> Problem:
+        """Why a wait has found nothing."""
         counts: dict[str, Any] = {"count": wait.others, "dropped": self.dropped}
         counts["detail"] = wait.last_other and wait.last_other.summary()
-        raise LabError(
-            self.ended or problem("wait.timeout", source=self.source, ms=timeout_ms, **counts)
-        )
+        return self.ended or problem("wait.timeout", source=self.source, ms=timeout_ms, **counts)
 
-    async def _await(self, wait: _Wait, timeout_ms: int, unless: asyncio.Event) -> None:
-        self._waits.append(wait)
+    async def take(
+        self, test: Test, since: float, timeout_ms: int, unless: asyncio.Event | None = None
+    ) -> dict[str, Any]:
+        """A whole wait. Raises `wait.timeout`, early if `unless` is set."""
+        wait = self.begin(test, since)
         try:
-            async with Tasks() as tasks:
-                ends: list[asyncio.Future[Any]] = [wait.outcome, tasks.start("end", unless.wait())]
-                await asyncio.wait(
-                    ends, timeout=timeout_ms / 1000, return_when=asyncio.FIRST_COMPLETED
-                )
+            if not wait.outcome.done():
+                async with Tasks() as tasks:
+                    given_up = tasks.start("end", (unless or asyncio.Event()).wait())
+                    ends: list[asyncio.Future[Any]] = [wait.outcome, given_up]
+                    await asyncio.wait(
+                        ends, timeout=timeout_ms / 1000, return_when=asyncio.FIRST_COMPLETED
+                    )
         finally:
-            self._waits.remove(wait)
+            self.finish(wait)
+        if wait.outcome.done() and (value := wait.outcome.result()):
+            return value
+        raise LabError(self.failure(wait, timeout_ms))

@@ -2,18 +2,21 @@
 
 import asyncio
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from contextlib import closing
 from typing import Any
 
+from msgspec.structs import replace
+
 from signallab.documents.nodes import Node
 from signallab.errors import LabError
-from signallab.problems import Problem
+from signallab.problems import FieldRef, Problem
 from signallab.runtime.clock import after_next_poll
 from signallab.settings.engine import EngineOptions
 from signallab.templating import Scope
 from workers.alarm import LOOP_TIMER_S, LoopAlarm
 from workers.engine.answers import MAX_BODY, Answer
+from workers.engine.channel import Channel
 from workers.engine.compiler import Compiler
 from workers.engine.context import Context
 from workers.engine.system import clock
@@ -85,6 +88,9 @@ class Once(Tracer):
     def sending(self) -> None:
         self._alarm.set(self.user.timeout_s)
 
+    def deadline_moved(self) -> None:
+        self._alarm.set(self.user.deadline() - clock())
+
     def _look_for_time_out(self) -> None:
         after_next_poll(self._time_out, clock())
 
@@ -123,11 +129,24 @@ async def send_once(
     """A single send, without templates and on connections of its own. Gives its answer, and why it
     has failed if it has."""
     with closing(OnceContext(options, has_templates=False, body_limit=body_limit)) as context:
-        once = Once(context.scope())
-        await once.run(OnceCompiler(context, {node.id}).send(node, PASSED, FAILED))
-        once.user.hang_up()
-    answer, failure = once.user.answer, once.user.problem
+        user = await send_in(context, node, {})
+        user.hang_up()
+    answer, failure = user.answer, user.problem
     if answer is None:
         assert failure
         raise LabError(failure)
     return answer, failure
+
+
+async def send_in(context: Context, node: Node, channels: dict[Hashable, Channel]) -> User:
+    """Send a node on these connections, and give the user that has, with its answer or problem."""
+    once = Once(context.scope())
+    once.user.channels = channels
+    await once.run(OnceCompiler(context, {node.id}).send(node, PASSED, FAILED))
+    return once.user
+
+
+def without_place(failure: Problem, *names: str) -> Problem:
+    """For a single send, whose command does not have these fields of its node."""
+    is_of_node = any(failure.field == FieldRef.of(name) for name in names)
+    return replace(failure, field=None) if is_of_node else failure

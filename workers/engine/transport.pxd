@@ -27,6 +27,7 @@ cdef class Transports:
 cdef class Transport:
     cdef readonly Socket socket
     cdef readonly TlsSession tls
+    cdef readonly object write_error
     cdef Transports _transports
     cdef Receiver _receiver
     cdef object _connected, _unsent

@@ -11,6 +11,7 @@ import ssl
 from collections import deque
 from contextlib import suppress
 
+from signallab.network.addresses import Address
 from workers.engine.system import Poller, Socket
 
 #: The most plain bytes in one TLS record.
@@ -110,6 +111,8 @@ class Transport:
     ) -> None:
         self.socket = Socket(connected)
         self.tls = tls
+        #: Why the system has refused a write, after which all that is written is dropped.
+        self.write_error: OSError | None = None
         self._transports = transports
         self._connected = connected
         self._descriptor = connected.fileno()
@@ -162,6 +165,14 @@ class Transport:
     def has_unsent(self) -> bool:
         return bool(self._unsent)
 
+    def ends(self) -> tuple[str, str]:
+        """Our address and the peer's, which are empty if the connection has gone."""
+        try:
+            own, peer = self._connected.getsockname(), self._connected.getpeername()
+        except OSError:
+            return "", ""
+        return str(Address.of(own)), str(Address.of(peer))
+
     def is_closing(self) -> bool:
         return self._is_closing
 
@@ -205,7 +216,8 @@ class Transport:
     def _taken_of(self, data: bytes, start: int) -> int:
         try:
             return self.socket.send(data, start)
-        except OSError:
+        except OSError as error:
+            self.write_error = error
             # A server may refuse a long body and close. Reading gives its answer, and then the end.
             return len(data) - start
 

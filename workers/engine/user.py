@@ -15,6 +15,7 @@ from workers.engine.answers import Answer, BodySink
 from workers.engine.channel import Channel, Waiter
 from workers.engine.cookies import CookieJar
 from workers.engine.outcomes import TIMEOUT
+from workers.engine.system import clock
 
 #: A user that keeps meeting new hosts closes its oldest connection past this many.
 MAX_CHANNELS = 32
@@ -35,6 +36,9 @@ class Tracer:
 
     def sending_on(self) -> None:
         """It is about to leave on a new connection, or again, as after a redirect."""
+
+    def deadline_moved(self) -> None:
+        """The request under way now times out at another moment."""
 
     def note(self, key: str, params: dict[str, Any]) -> None:
         """How the step went, as a message of the catalogue."""
@@ -179,6 +183,11 @@ class User(Waiter):
     def deadline(self) -> float:
         """When the request under way times out."""
         return self.began + self.own_s + self.timeout_s
+
+    def allow(self, seconds: float) -> None:
+        if self.tracer is not None:  # Under load, one time-out covers the whole request.
+            self.timeout_s += clock() + seconds - self.deadline()
+            self.tracer.deadline_moved()
 
     def time_out(self) -> None:
         self._stop_waiting()

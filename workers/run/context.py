@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from msgspec import Struct
 
+from signallab.commands.loads import LoadPlan
 from signallab.commands.runs import CredentialsSeen, Walk
 from signallab.credentials.flows import credentials_in_cookies
 from signallab.documents.fields import rendered
@@ -222,6 +223,8 @@ Perform = Callable[[N, Step], Awaitable[Done]]
 Open = Callable[[N, Run], Awaitable[None]]
 STEPS: dict[type[Node], Perform[Any]] = {}
 OPENERS: dict[type[Node], Open[Any]] = {}
+#: What a kind of node adds to the plan of its load, from the run so far. It gets the node rendered.
+PLANNERS: dict[type[Node], Callable[[Any, LoadPlan, Step], None]] = {}
 
 
 def performs(*kinds: type[N]) -> Callable[[Perform[N]], Perform[N]]:

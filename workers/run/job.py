@@ -8,6 +8,7 @@ from signallab.commands.runs import Walk
 from signallab.errors import LabError, located
 from signallab.experiments.nodes import EmulatorNode, Impairment
 from signallab.problems import problem
+from signallab.runtime.discovery import modules_named
 from signallab.runtime.tasks import Tasks
 from workers.network.outside import OUTSIDE
 from workers.run.context import OPENERS, Run
@@ -15,6 +16,9 @@ from workers.run.walker import Walker
 from workers.runtime import JobContext
 
 LOAD_ALLOWANCE_S = 5
+
+# Each registers the waits and openers of its protocol.
+modules_named("workers.protocols", "steps")
 
 
 async def work(task: Walk, job: JobContext) -> None:

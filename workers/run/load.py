@@ -13,15 +13,12 @@ from signallab.experiments import nodes
 from signallab.experiments.nodes.journeys import nested_steps
 from signallab.load.quick import without_login
 from signallab.problems import problem
-from signallab.protocols.http.nodes import Http
-from signallab.protocols.ws.nodes import WsConnect, WsSend
+from signallab.protocols.ws.nodes import WsConnect
 from signallab.results.events import Event
 from signallab.results.loads import CapacityResult, LoadResult
 from signallab.runtime.tasks import Tasks
 from signallab.text import cut
-from workers.network.origins import origin_of
-from workers.protocols.http.urls import target_of
-from workers.run.context import Abandoned, Done, Step
+from workers.run.context import PLANNERS, Abandoned, Done, Step
 
 
 async def run_load(node: nodes.Send | nodes.Journey, step: Step) -> Done:
@@ -104,13 +101,8 @@ def _plan(written: nodes.Send | nodes.Journey, step: Step) -> LoadPlan:
     if is_rendered_later:
         plan.params, plan.variables = task.params, step.branch.variables
         plan.run_id = step.run.job.id
-    if isinstance(rendered, Http):
-        url = rendered.request.url.strip()
-        plan.cookie = step.run.cookies.header(origin_of(url), target_of(url.encode())).decode()
-    if isinstance(rendered, WsSend):
-        connection = step.run.nodes[rendered.connection]
-        assert isinstance(connection, WsConnect)
-        plan.connection = step.render(connection)
+    if type(rendered) in PLANNERS:
+        PLANNERS[type(rendered)](rendered, plan, step)
     plan.target = cut(without_login(_target(plan, step).strip()))
     return plan
 

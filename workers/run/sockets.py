@@ -1,32 +1,24 @@
-"""What a run listens on: its own ports, its emulators, brokers and WebSockets."""
+"""What a run listens on: its own ports, its emulators and brokers."""
 
 import asyncio
 import socket
-from collections.abc import Hashable
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Hashable
 from contextlib import closing
 
-from msgspec import msgpack
-
-from signallab.commands.emulators import Arrivals, EmulatorStart, EmulatorWatch
+from signallab.commands.emulators import Arrivals, EmulatorWatch
 from signallab.errors import LabError
 from signallab.experiments import nodes
 from signallab.network.addresses import Address, parse_bind
-from signallab.protocols.http.emulator import HttpEmulator, Response
-from signallab.protocols.mqtt.nodes import WaitMqtt
-from signallab.protocols.mqtt.parts import MqttConfig
 from signallab.protocols.osc.nodes import WaitOsc
 from signallab.results.events import Event
 from signallab.templating import compile_template
 from workers.engine.inbox import Inbox, Received
-from workers.protocols.mqtt.client import Subscription
 from workers.protocols.osc.tcp import StreamPort
 from workers.protocols.udp.sockets import Port
-from workers.protocols.ws.client import WebSocket
 from workers.run.context import Run
 
 _ANY_PORT = Address("0.0.0.0", 0)
-#: A run must end within a second of being stopped, whether or not its peers say goodbye.
-_GOODBYE_S = 0.3
 
 
 class Sockets:
@@ -35,13 +27,11 @@ class Sockets:
     def __init__(self, run: Run) -> None:
         #: The inbox of each node that waits, by its id.
         self.inboxes: dict[str, Inbox] = {}
-        #: The latest connection of each ws_connect node.
-        self.websockets: dict[str, WebSocket] = {}
-        self.subscriptions: dict[Inbox, Subscription] = {}
+        #: By a broker's port: what renews the subscriptions to it after an outage.
+        self.renewals: dict[int, list[Callable[[], Awaitable[None]]]] = defaultdict(list)
         self._run = run
-        self._shared: dict[Hashable, Inbox] = {}
+        self.shared: dict[Hashable, Inbox] = {}
         self._ports: dict[tuple[Inbox, Address], Port] = {}
-        run.cleanup.push_async_callback(self._close_websockets)
 
     async def open_udp(self, node: nodes.Node, bind: Address) -> None:
         """Give the node an inbox for the datagrams at `bind`, through an emulator if
@@ -49,57 +39,31 @@ class Sockets:
         """
         # Port 0 is a new port each time, so that two nodes cannot take each other's replies.
         key = ("udp", bind) if bind.port else node.id
-        if key not in self._shared:
-            inbox = self._shared[key] = Inbox(str(bind))
-            emulator = self._emulator_on(bind, "osc", "udp")
+        if key not in self.shared:
+            inbox = self.shared[key] = Inbox(str(bind))
+            emulator = self.emulator_on(bind, "osc", "udp")
             if emulator:
-                await self._watch(emulator, inbox)
+                await self.watch(emulator, inbox)
             else:
                 inbox.source = str(self._port(inbox, bind).local)
-        self.inboxes[node.id] = self._shared[key]
+        self.inboxes[node.id] = self.shared[key]
 
     async def open_osc_stream(self, node: WaitOsc, bind: Address) -> None:
         """Give the node an inbox for OSC over TCP at `bind`, through an emulator if one
         is there.
         """
         key = (node.transport, bind) if bind.port else node.id
-        if key not in self._shared:
-            inbox = self._shared[key] = Inbox(str(bind))
-            emulator = self._emulator_on(bind, "osc", transport=node.transport)
+        if key not in self.shared:
+            inbox = self.shared[key] = Inbox(str(bind))
+            emulator = self.emulator_on(bind, "osc", transport=node.transport)
             if emulator:
-                await self._watch(emulator, inbox)
+                await self.watch(emulator, inbox)
             else:
                 port = StreamPort(bind, node.transport, inbox.put, inbox.end)
                 await port.open()
                 self._run.cleanup.callback(port.close)
                 inbox.source = str(port.local)
-        self.inboxes[node.id] = self._shared[key]
-
-    async def open_http(self, node: nodes.Node, bind: Address) -> None:
-        """Give the node an inbox for the requests at `bind`, starting an emulator if
-        none is there.
-        """
-        key = ("http", bind)
-        if key not in self._shared:
-            self._shared[key] = Inbox(str(bind))
-            emulator = self._emulator_on(bind, "http")
-            if emulator is None:
-                own = HttpEmulator(bind=str(bind), fallback=Response(status=204))
-                emulator = (await self._run.job.call(EmulatorStart(own, source=node.id))).id
-            await self._watch(emulator, self._shared[key])
-        self.inboxes[node.id] = self._shared[key]
-
-    async def subscribe(self, node: nodes.Node, config: MqttConfig, topic_filter: str) -> None:
-        """Give the node an inbox for a broker's messages. Equal subscriptions are shared."""
-        assert isinstance(node, WaitMqtt)
-        key = (msgpack.encode(config), topic_filter, node.qos, node.retained)
-        if key not in self._shared:
-            subscription = Subscription(config, topic_filter, node.qos, self._run.job.options)
-            await subscription.open()
-            self._run.cleanup.callback(subscription.close)
-            self._shared[key] = subscription.inbox
-            self.subscriptions[subscription.inbox] = subscription
-        self.inboxes[node.id] = self._shared[key]
+        self.inboxes[node.id] = self.shared[key]
 
     def catch_up(self) -> None:
         """Read the datagrams that are waiting, so that none is taken for the next send's answer."""
@@ -112,19 +76,13 @@ class Sockets:
             bind = Address("::", 0)
         return self._port(self.inboxes[node.id], bind).socket
 
-    def websocket(self, node_id: str) -> WebSocket:
-        """The connection that a ws_connect node opened, or a LabError if it has not run."""
-        if node_id not in self.websockets:
-            raise LabError("ws.not_connected", field="connection", connection=node_id)
-        return self.websockets[node_id]
-
     def _port(self, inbox: Inbox, bind: Address) -> Port:
         if (inbox, bind) not in self._ports:
             port = closing(Port(bind, inbox.put))
             self._ports[inbox, bind] = self._run.cleanup.enter_context(port)
         return self._ports[inbox, bind]
 
-    def _emulator_on(self, bind: Address, *protocols: str, transport: str = "udp") -> int | None:
+    def emulator_on(self, bind: Address, *protocols: str, transport: str = "udp") -> int | None:
         run = self._run
         for node_id, job_id in run.children.items():
             node = run.nodes[node_id]
@@ -135,7 +93,7 @@ class Sockets:
                     return job_id
         return None
 
-    async def _watch(self, emulator: int, inbox: Inbox) -> None:
+    async def watch(self, emulator: int, inbox: Inbox) -> None:
         """Feed the inbox from an emulator's job, and return once that has begun."""
         job, begun = self._run.job, asyncio.Event()
 
@@ -155,8 +113,3 @@ class Sockets:
 
         job.tasks.start("watch", watch())
         await begun.wait()
-
-    async def _close_websockets(self) -> None:
-        await asyncio.gather(
-            *(each.close(within_s=_GOODBYE_S) for each in self.websockets.values())
-        )

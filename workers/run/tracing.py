@@ -3,6 +3,7 @@
 import asyncio
 import math
 from collections.abc import Awaitable, Callable, Hashable
+from functools import partial
 from typing import Any
 
 from signallab.documents.nodes import Node, Retry
@@ -10,9 +11,11 @@ from signallab.errors import LabError
 from signallab.experiments.nodes.journeys import nested_steps
 from signallab.problems import Problem, problem
 from workers.engine.channel import Channel
+from workers.engine.driver import Driver
 from workers.engine.once import FAILED, PASSED, Do, Once, OnceCompiler, OnceContext
 from workers.engine.user import Operation, User
 from workers.network.outside import OUTSIDE
+from workers.run.connections import NamedConnections
 from workers.run.context import STEPS, Abandoned, Done, Run, Step
 from workers.run.sockets import Sockets
 
@@ -23,19 +26,23 @@ class StepTracer(Once):
     def __init__(self, step: Step) -> None:
         super().__init__(step.scope)
         self.steps = [step]
+        #: The driver of the latest request.
+        self.driver: Driver
         self.user.home = Do(_abandon)
 
     def sending(self) -> None:
         self.sending_on()
         super().sending()
-        begin_action(self.steps[-1])
+        if self.driver.is_action:
+            begin_action(self.steps[-1])
 
     def sending_on(self) -> None:
         """Count it against what may leave the private ranges. That waits for its connection."""
         assert self.user.request
         endpoint = self.user.request.endpoint
         channel = self.user.channels.get(endpoint)
-        if channel and channel.is_open and not endpoint.context.options.allow_targets:
+        is_counted = self.driver.is_action and not endpoint.context.options.allow_targets
+        if is_counted and channel and channel.is_open:
             try:
                 for address in endpoint.destinations():
                     OUTSIDE.count(address, is_udp=endpoint.is_udp)
@@ -69,8 +76,9 @@ class Engine:
         self.context = OnceContext(
             run.job.options, secrets=task.secrets.values(), keeps_cookies=task.experiment.cookies
         )
+        self.named = NamedConnections()
         # In a graph any status passes, and the next node checks it.
-        self._compiler = StepCompiler(self.context, set(run.nodes))
+        self._compiler = StepCompiler(self, set(run.nodes))
         self._programs: dict[str, Operation] = {}
         #: Each step borrows one set of connections, so parallel branches never wait for each other.
         self._idle: list[dict[Hashable, Channel]] = []
@@ -106,6 +114,8 @@ class Engine:
     def _dismiss(self) -> None:
         for user in self._users:
             user.is_dismissed = True
+            if user.began and _tracer(user).driver.is_wait:
+                user.time_out()
         self.context.sleepers.wake(math.inf)
 
     async def _close(self) -> None:
@@ -113,12 +123,19 @@ class Engine:
         for channels in self._idle:
             for channel in channels.values():
                 channel.release()
-        self.context.close()
+        try:
+            await self.named.close()
+        finally:
+            self.context.close()
         await self.context.tasks.finish()
 
 
 class StepCompiler(OnceCompiler):
     """Each step within another reports its own beginning and end."""
+
+    def __init__(self, engine: Engine, status_asserted: set[str]) -> None:
+        super().__init__(engine.context, status_asserted)
+        self._named = engine.named
 
     def step(self, node: Node, then: Operation, otherwise: Operation) -> Operation:
         async def begin(user: User) -> None:
@@ -155,6 +172,39 @@ class StepCompiler(OnceCompiler):
         rendering.otherwise = otherwise
         return rendering
 
+    def before_attempt(self, node: Node, then: Operation) -> Operation:
+        def recall_action(user: User) -> None:
+            user.acted_at = _steps(user)[-1].branch.since
+
+        return Do(recall_action, then)
+
+    def exchange(
+        self, driver: Driver, retry: Retry | None, then: Operation, failed: Operation
+    ) -> Operation:
+        """Within it, the user has the named connection that its request goes to."""
+
+        def give_up_wait(user: User) -> None:
+            if driver.is_wait and _steps(user)[-1].run.failure:
+                raise Abandoned
+
+        def begin(user: User) -> None:
+            give_up_wait(user)
+            _tracer(user).driver = driver
+            if sharing:
+                self._named.lend(user)
+
+        sharing, failed = driver.sharing, Do(give_up_wait, failed)
+        if sharing:
+            take_back = partial(self._named.take_back, sharing=sharing)
+            then, failed = Do(take_back, then), Do(take_back, failed)
+        first = Do(begin, super().exchange(driver, retry, then, failed))
+        if sharing is None or sharing == "together":
+            return first
+        return Await(partial(self._named.prepare, sharing=sharing), self.context, first, None)
+
+    def retried(self, retry: Retry | None, attempt: Operation, otherwise: Operation) -> Operation:
+        return TakeTimeoutOutput(super().retried(retry, attempt, otherwise))
+
     def before_retry(self, retry: Retry, then: Operation) -> Operation:
         def report(user: User) -> None:
             step, failure = _steps(user)[-1], user.problem
@@ -166,6 +216,17 @@ class StepCompiler(OnceCompiler):
             step.report("retry", "step.retry", facts, error=failure.at(step.node.id))
 
         return Do(report, then)
+
+
+class TakeTimeoutOutput(Operation):
+    """A wait of the graph that has timed out passes, if an edge leaves by that output."""
+
+    def run(self, user: User) -> Operation | None:
+        step, failure = _steps(user)[-1], user.problem
+        if not (failure and failure.code == "wait.timeout" and step.is_wired("timeout")):
+            return self.then
+        step.done = Done("wait.timeout", failure.params, "timeout")
+        return PASSED
 
 
 class Await(Operation):
@@ -199,9 +260,13 @@ class Await(Operation):
         return None
 
 
-def _steps(user: User) -> list[Step]:
+def _tracer(user: User) -> StepTracer:
     assert isinstance(user.tracer, StepTracer)
-    return user.tracer.steps
+    return user.tracer
+
+
+def _steps(user: User) -> list[Step]:
+    return _tracer(user).steps
 
 
 def _passed(user: User) -> None:

@@ -1,15 +1,17 @@
 import asyncio
 import socket
 import struct
+from contextlib import closing
 
 import pytest
 
-from signallab.network.addresses import Address
+from signallab.protocols.tcp.nodes import Tcp
 from signallab.settings.engine import engine_options
-from tests.engines import PATIENCE_S, fixed_port, last_step
+from tests.engines import PATIENCE_S, edges, fixed_port, last_step
 from tests.workers.protocols.calls import LONG, kept
 from tests.workers.protocols.servers import read_all, tcp_server
-from workers.protocols.tcp import client as tcp
+from workers.engine.once import OnceContext, send_in
+from workers.protocols.tcp import channel
 
 
 def node(port, **more):
@@ -32,18 +34,14 @@ def test_an_answer_is_read_in_pieces_until_it_ends_or_is_cut(monkeypatch, size, 
         peer.sendall(b"hi ")
         peer.sendall(peer.recv(1) * size)
 
-    async def exchange(target):
-        client = await tcp.Client.connect(target, None, engine_options())
-        try:
-            await client.write(b"y")
-            return await client.whatever_comes(0)
-        finally:
-            await client.close()
+    async def exchange(server):
+        with closing(OnceContext(engine_options())) as context:
+            step = Tcp(id="", host=server.host, port=server.port, payload="y", variable="reply")
+            return (await send_in(context, step, {})).scope.variables["reply"]
 
-    monkeypatch.setattr(tcp, "ANSWER_S", PATIENCE_S)
+    monkeypatch.setattr(channel, "ANSWER_S", PATIENCE_S)
     with tcp_server(talk) as server:
-        target = Address(server.host, server.port)
-        value = asyncio.run(exchange(target))
+        value = asyncio.run(exchange(server))
     assert (value["text"], value["from"]) == (text, server.target)
 
 
@@ -107,3 +105,32 @@ def test_a_close_without_the_answer_says_what_came(engine):
     with tcp_server(refuse) as server:
         result = engine.run(node(server.port, reply={"mode": "contains", "pattern": "OK", **LONG}))
     assert (result.error.code, result.error.detail) == ("tcp.closed", "ERR\n")
+
+
+def test_parallel_branches_take_turns_on_a_named_connection(engine):
+    def echo_lines(peer):
+        for line in peer.makefile("rb"):
+            peer.sendall(line)
+
+    flow = [{"type": each} for each in ("start", "fork", "join", "end")]
+    wires = edges("start>fork:branch1>a>join>end", "fork:branch2>b>join")
+    with tcp_server(echo_lines) as server:
+        same = node(server.port, connection="c", reply={"delimiter": "lf", **LONG})
+        asks = [same | {"id": name, "payload": f"{name}\n"} for name in "ab"]
+        result = engine.run(*flow, *asks, edges=wires)
+    assert ([kept(result, name)["text"] for name in "ab"], len(server.seen)) == (["a", "b"], 1)
+
+
+def test_a_retry_after_silence_goes_on_with_the_named_connection(engine):
+    def answer_the_second(peer):
+        peer.sendall(b"half ")
+        lines = peer.makefile("rb")
+        lines.readline()
+        peer.sendall(lines.readline())
+        lines.read()
+
+    reply, retry = {"delimiter": "lf", "timeout_ms": 200}, {"attempts": 10, "delay_ms": 0}
+    with tcp_server(answer_the_second) as server:
+        ask = node(server.port, connection="c", payload="x\n", reply=reply, retry=retry)
+        result = engine.run(ask)
+    assert (kept(result, "tcp")["text"], len(server.seen)) == ("half x", 1)

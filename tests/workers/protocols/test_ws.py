@@ -1,8 +1,11 @@
 import socket
+import time
+
+import pytest
 
 from signallab.documents.messages import Expectation
 from signallab.protocols.ws.commands import WsConfig, WsExchange, WsMessage
-from tests.engines import PATIENCE_S, edges
+from tests.engines import PATIENCE_S, edges, last_step
 from tests.workers.protocols.calls import LONG, kept, refusal
 from tests.workers.protocols.servers import http_server, ws_server
 
@@ -104,3 +107,79 @@ def test_a_server_that_refuses_or_is_absent_gives_a_code(engine, closed_port):
         error = engine.run(connect(f"ws://{server.target}")).error
     assert (error.code, error.params["status"], error.detail) == ("ws.refused", 403, "members only")
     assert engine.run(connect(f"ws://127.0.0.1:{closed_port}")).error.code == "transport.refused"
+
+
+START, FORK, JOIN, END = ({"type": each} for each in ("start", "fork", "join", "end"))
+ONE_USER = {"profile": {"shape": "users", "users": 1, "duration_ms": 900}}
+
+
+def test_parallel_branches_wait_on_one_connection_at_the_same_time(engine):
+    def answer_in_reverse(peer):
+        for message in reversed([peer.recv(), peer.recv()]):
+            peer.send(message)
+        peer.recv()
+
+    def ask(name):
+        reply = {"mode": "contains", "pattern": name, **LONG}
+        return on_socket("ws_send", id=name, text=name, reply=reply)
+
+    wires = edges("start>socket>fork:branch1>a>join>end", "fork:branch2>b>join")
+    with ws_server(answer_in_reverse) as server:
+        nodes = START, connect(server.url), FORK, ask("a"), ask("b"), JOIN, END
+        result = engine.run(*nodes, edges=wires)
+    assert ([kept(result, name)["text"] for name in "ab"], len(server.seen)) == (["a", "b"], 1)
+
+
+def test_a_wait_that_times_out_takes_that_output_and_leaves_the_connection_open(engine):
+    never = on_socket("wait_ws", id="never", mode="contains", pattern="b", timeout_ms=20)
+    nodes = on_socket("ws_send", text="a"), never, on_socket("wait_ws", **LONG)
+    wires = edges("start>socket>ws_send>never:timeout>wait_ws:matched>end", "never:matched>end")
+    with ws_server() as server:
+        result = engine.run(START, connect(server.url), *nodes, END, edges=wires)
+    assert last_step(result, "never").message_key == "wait.timeout"
+    assert kept(result, "wait_ws")["text"] == "a"
+
+
+@pytest.mark.parametrize("load", [None, ONE_USER], ids=["once", "load"])
+def test_a_wait_takes_what_came_before_it_began_however_long_after_the_action(engine, load):
+    def slow_echo(peer):
+        message = peer.recv()
+        time.sleep(0.05)
+        peer.send(message)
+        peer.recv()
+
+    steps = on_socket("ws_send"), {"type": "delay", "ms": 500}, on_socket("wait_ws", timeout_ms=40)
+    with ws_server(slow_echo) as server:
+        journey = {"type": "journey", "steps": [connect(server.url), *steps], "load": load}
+        result = engine.run(journey)
+    assert result.passed, result.error
+    if load:
+        waits = last_step(result, "journey").load.steps[-1]
+        assert waits.ok and not waits.failed
+
+
+def test_a_failure_elsewhere_gives_up_a_wait_and_the_run_closes_its_connection(engine):
+    failing = {"type": "assert_value", "value": "a", "expected": "b"}
+    nodes = on_socket("wait_ws", **LONG), {"type": "delay", "ms": 50}, failing
+    wires = edges(
+        "start>socket>fork:branch1>wait_ws:matched>end", "fork:branch2>delay>assert_value>end"
+    )
+    with ws_server() as server:
+        result = engine.run(START, connect(server.url), FORK, *nodes, END, edges=wires)
+        assert server.closes.get(timeout=PATIENCE_S)[0] == 1000
+    assert (result.error.node, last_step(result, "wait_ws").state) == ("assert_value", "running")
+
+
+def test_a_stopped_run_closes_its_connection(engine):
+    with ws_server() as server:
+        running, events = engine.begin(connect(server.url), on_socket("wait_ws", **LONG))
+        events.wait_for(node_id="wait_ws")
+        engine.stop_all()
+        assert server.closes.get(timeout=PATIENCE_S)[0] == 1000
+        assert not running.result(PATIENCE_S).passed
+
+
+def test_a_text_that_is_not_utf8_closes_the_connection(engine):
+    with ws_server(lambda peer: (peer.send(b"\xff", text=True), peer.recv())) as server:
+        error = engine.run(connect(server.url), on_socket("wait_ws", **LONG)).error
+    assert (error.code, error.params["close_code"]) == ("ws.closed", 1007)

@@ -1,30 +1,11 @@
 """The headers of a request that say who sends it, and where they may follow a redirect."""
 
-import base64
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from functools import lru_cache
 from urllib.parse import urlsplit
 
 from signallab.credentials.places import hints_at_credential
 from signallab.network.addresses import parse_url
-from signallab.protocols.http.request import Auth, BasicAuth, BearerAuth, DigestAuth
-
-Headers = list[tuple[str, str]]
-
-
-def tidy(headers: Iterable[tuple[str, str]]) -> Headers:
-    """Without blanks around names and values, and without the headers that have no name."""
-    return [(name.strip(), value.strip(" \t")) for name, value in headers if name.strip()]
-
-
-def authorization(auth: Auth | None) -> str | None:
-    """The `Authorization` value. Digest has none before the server's challenge."""
-    match auth:
-        case BearerAuth():
-            return f"Bearer {auth.token.strip()}".strip()
-        case BasicAuth() if not isinstance(auth, DigestAuth):
-            return "Basic " + base64.b64encode(f"{auth.username}:{auth.password}".encode()).decode()
-    return None
 
 
 @lru_cache(maxsize=256)

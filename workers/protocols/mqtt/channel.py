@@ -1,4 +1,4 @@
-"""The connections of an MQTT load: each is one client, with a session of its own."""
+"""The connections that publish: each is one client, with a session of its own."""
 
 import asyncio
 from collections.abc import Callable, Sequence
@@ -8,9 +8,11 @@ from typing import Any
 from msgspec import msgpack
 
 from signallab.errors import LabError
+from signallab.problems import problem
 from signallab.protocols.mqtt.codec import library
-from signallab.protocols.mqtt.packets import FIRST_FAILURE, Publish, reason_name
+from signallab.protocols.mqtt.packets import FIRST_FAILURE, Publish, Reason, reason_name
 from signallab.protocols.mqtt.parts import MqttConfig
+from signallab.text import cut
 from workers.engine.answers import Answer
 from workers.engine.channel import Channel, Waiter
 from workers.engine.connecting import open_channel
@@ -20,12 +22,14 @@ from workers.engine.outcomes import FAILED, OK, RESET, SENT, TIMEOUT, outcome
 from workers.engine.user import User
 from workers.network.routes import transport_errors
 from workers.protocols.mqtt.client import ACKNOWLEDGED_S
-from workers.protocols.mqtt.session import Session, version_of
+from workers.protocols.mqtt.session import Session, reason_facts, version_of
 from workers.protocols.mqtt.stamper import Stamper
 
 #: At QoS 0 a ping follows this many messages, and a client with two unanswered ones waits.
 #: Otherwise megabytes in the system's buffers would pass for messages that the broker took.
 _PING_AFTER = 128
+#: How long a broker is given to hang up, once it has all that we wrote.
+GOODBYE_S = 1
 
 
 class BrokerEndpoint(StreamEndpoint):
@@ -43,7 +47,9 @@ class BrokerEndpoint(StreamEndpoint):
         library(version_of(config.version))
 
     async def connect(self, user: User) -> "Client":
-        make = partial(Client, self, self.login_of(self, user))
+        make = partial(
+            Client if self.context.plan else OneMessageClient, self, self.login_of(self, user)
+        )
         with transport_errors(self.address):
             async with asyncio.timeout(ACKNOWLEDGED_S):
                 client = await open_channel(await self.route(), make, self.context)
@@ -64,8 +70,8 @@ class Client(Channel):
         self._session = Session(config, self)
         self._stamper = endpoint.stamper
         self._loop = asyncio.get_running_loop()
-        #: Gets None, or why the login failed.
-        self._login: asyncio.Future[Exception | None] = self._loop.create_future()
+        self._login_ended = asyncio.Event()
+        self._failure: Exception | None = None
         self._timer: asyncio.TimerHandle | None = None
         #: The packet id and the stamp's number of the message that awaits its acknowledgement.
         self._awaited_id = 0
@@ -73,9 +79,10 @@ class Client(Channel):
         self._unpinged = 0
 
     async def logged_in(self) -> None:
-        failure = await self._login
-        if failure:
-            raise failure
+        """Raises why the login, or what came together with its answer, has ended the session."""
+        await self._login_ended.wait()
+        if self._failure:
+            raise self._failure
 
     @property
     def has_room(self) -> bool:
@@ -87,7 +94,7 @@ class Client(Channel):
         if not message.qos:
             if self.publish([message]) != [SENT]:
                 return Answer(FAILED)
-            if self._keeps_up:
+            if self.has_room:
                 return Answer(SENT)
             self._awaited_id, self.waiter = 0, waiter
             return None
@@ -139,7 +146,7 @@ class Client(Channel):
             self.transport.close()
 
     def resume_writing(self) -> None:
-        if not self._awaited_id and self._keeps_up:
+        if not self._awaited_id and self.has_room:
             self.deliver(Answer(SENT))
 
     # What the session calls:
@@ -168,6 +175,7 @@ class Client(Channel):
 
     def connection_made(self, transport: Any) -> None:
         self.transport = transport
+        transport.resume_reading()
         self._session.start()
 
     def data_received(self, data: bytes) -> None:
@@ -186,16 +194,12 @@ class Client(Channel):
             self._timer.cancel()
         super().connection_lost(exc)
 
-    @property
-    def _keeps_up(self) -> bool:
-        return self._session.unanswered_pings < 2 and not self.transport.has_unsent()
-
     def write(self, data: bytes) -> None:
         self.transport.write(data)
 
     def _end_login(self, failure: Exception | None) -> None:
-        if not self._login.done():
-            self._login.set_result(failure)
+        self._failure = self._failure or failure
+        self._login_ended.set()
 
     def _give_up(self, error: LabError) -> None:
         """The broker has refused the login, said goodbye, fallen silent or broken the protocol."""
@@ -218,3 +222,56 @@ class Client(Channel):
             self._keep_alive()
         except LabError as error:
             self._give_up(error)
+
+
+class Acknowledgement(Answer):
+    """`is_unheard` if the broker has said that nobody subscribes to the topic."""
+
+    is_unheard = False
+
+
+class OneMessageClient(Client):
+    """For a step that runs once. It publishes, says goodbye and lets the broker hang up, which
+    shows that it has read all, even what has QoS 0."""
+
+    def __init__(self, endpoint: BrokerEndpoint, config: MqttConfig) -> None:
+        super().__init__(endpoint, config)
+        self._target, self._topic = endpoint.target, ""
+        self._acknowledgement: Acknowledgement | None = None
+
+    def send(self, message: Publish, waiter: Waiter) -> Answer | None:
+        try:
+            self._awaited_id = self._session.publish(message)
+        except LabError as error:
+            self.release()
+            return Answer(FAILED, error=error.problem)
+        self.waiter, self._topic = waiter, message.topic
+        if not message.qos:
+            self.answered(0, 0, None)
+        return None
+
+    def answered(self, packet_id: int, reason: int, detail: str | None) -> None:
+        if reason >= FIRST_FAILURE:
+            facts = reason_facts(reason, detail) | {"topic": cut(self._topic)}
+            refusal = problem("mqtt.publish_refused", target=self._target, **facts)
+            self.say_goodbye()
+            self.transport.close()
+            self.deliver(Answer(FAILED, error=refusal))
+            return
+        self._acknowledgement = answer = Acknowledgement(OK if packet_id else SENT)
+        answer.ended, answer.is_unheard = self.arrived(), reason == Reason.NO_MATCHING_SUBSCRIBERS
+        self.say_goodbye()
+        self.resume_writing()
+
+    def resume_writing(self) -> None:
+        if self._acknowledgement and self.waiter and not self.transport.has_unsent():
+            self.waiter.allow(ACKNOWLEDGED_S)
+            self._loop.call_later(GOODBYE_S, self.close)
+
+    def abandon(self, waiter: Waiter) -> None:
+        self.release()
+
+    def deliver(self, answer: Answer) -> None:
+        """After our goodbye, only a DISCONNECT with the broker's reason is a failure."""
+        is_refusal = answer.error is not None and answer.error.code == "mqtt.disconnected"
+        super().deliver(answer if is_refusal else self._acknowledgement or answer)

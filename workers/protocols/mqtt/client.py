@@ -1,8 +1,7 @@
-"""An MQTT session on a connection of its own, for single sends, waits and `listen`."""
+"""An MQTT session on a connection of its own, for waits, `listen` and a load's subscribers."""
 
 import asyncio
 from collections.abc import Callable
-from contextlib import closing, suppress
 from typing import Any, cast
 
 from signallab.errors import LabError
@@ -11,14 +10,11 @@ from signallab.protocols.mqtt.codec import library
 from signallab.protocols.mqtt.packets import FIRST_FAILURE, Publish
 from signallab.protocols.mqtt.parts import Broker, MqttConfig
 from signallab.settings.engine import EngineOptions
-from signallab.text import cut
-from workers.engine.inbox import Inbox, Received
 from workers.network.routes import Route, find_route, transport_error, transport_errors
 from workers.protocols.mqtt.session import Session, reason_facts
 from workers.protocols.mqtt.showing import shown_properties
 
 ACKNOWLEDGED_S = 15
-_GOODBYE_S = 1
 #: The key under which the login is awaited. No packet has this id.
 _LOGIN = 0
 
@@ -65,37 +61,12 @@ class Client(asyncio.Protocol):
         if self.session.state != "open":
             await self._answer(_LOGIN)
 
-    async def publish(self, message: Publish) -> int:
-        """Return the reason code of its acknowledgement, which at QoS 0 is taken to be success."""
-        packet_id = self.session.publish(message)
-        reason, detail = await self._answer(packet_id) if packet_id else (0, None)
-        if reason >= FIRST_FAILURE:
-            facts = reason_facts(reason, detail) | {"topic": cut(message.topic)}
-            raise LabError("mqtt.publish_refused", target=self.target, **facts)
-        return reason
-
     async def subscribe(self, topic_filter: str, qos: int) -> None:
         reason, detail = await self._answer(self.session.subscribe(topic_filter, qos))
         if reason >= FIRST_FAILURE:
             facts = reason_facts(reason, detail) | {"topic": topic_filter}
             facts["detail"] = facts["detail"] or facts["name"]
             raise LabError("mqtt.subscribe_refused", target=self.target, **facts)
-
-    async def leave(self) -> None:
-        """Let the broker hang up, which shows that it has read all, even what has QoS 0."""
-        assert self._transport
-        self.session.disconnect()
-        with transport_errors(self.target):
-            async with asyncio.timeout(ACKNOWLEDGED_S):
-                while not self._ended and self._transport.get_write_buffer_size():
-                    await asyncio.sleep(0.005)
-        if self.session.triggers_will:
-            self._transport.close()
-        with suppress(TimeoutError):
-            async with asyncio.timeout(_GOODBYE_S):
-                await self.is_over.wait()
-        if self._ended and self._ended.code == "mqtt.disconnected":
-            raise LabError(self._ended)
 
     def close(self) -> None:
         """End the connection at once."""
@@ -177,65 +148,7 @@ class Client(asyncio.Protocol):
         self._on_end(why)
 
 
-async def publish_once(config: MqttConfig, message: Publish, options: EngineOptions) -> int:
-    """Connect, publish and leave. Returns the acknowledgement's reason code."""
-    with closing(Client(config)) as client:
-        await client.open(options)
-        reason = await client.publish(message)
-        await client.leave()
-    return reason
-
-
 def facts_of(message: Publish) -> dict[str, Any]:
     """What a wait's variable and `listen` show of a message, besides its payload."""
     facts = {"topic": message.topic, "qos": message.qos, "retained": message.retain}
     return facts | {"properties": shown_properties(message.properties)}
-
-
-class Subscription:
-    """Fills `inbox` from a broker. After the broker has hung up, it can be opened again."""
-
-    def __init__(
-        self, config: MqttConfig, topic_filter: str, qos: int, options: EngineOptions
-    ) -> None:
-        self.broker = config.broker().address
-        self.inbox = Inbox(f"{self.broker} {topic_filter}")
-        self._config = config
-        self._asked = (topic_filter, qos)
-        self._options = options
-        self._client: Client | None = None
-        self._takes_retained = False
-        self._renewing = asyncio.Lock()
-
-    async def open(self) -> None:
-        client = self._client = Client(self._config, self._take, self.inbox.end)
-        try:
-            await client.open(self._options)
-            self.inbox.ended = None
-            await client.subscribe(*self._asked)
-        except BaseException:
-            client.close()
-            raise
-
-    async def renew(self) -> None:
-        """Subscribe again if the broker has hung up. A failure is the next wait's."""
-        async with self._renewing:
-            if self.inbox.ended:
-                try:
-                    await self.open()
-                except LabError as error:
-                    self.inbox.end(error.problem)
-
-    def ask_for_retained(self) -> None:
-        """Have the broker send what it retains now, which it does upon every SUBSCRIBE."""
-        self._takes_retained = True
-        if self._client and not self.inbox.ended:
-            self._client.session.subscribe(*self._asked)
-
-    def close(self) -> None:
-        if self._client:
-            self._client.close()
-
-    def _take(self, message: Publish) -> None:
-        if self._takes_retained or not message.retain:
-            self.inbox.put(Received(str(self.broker), message.payload, facts_of(message)))

@@ -3,15 +3,18 @@
 from msgspec.structs import replace
 
 from signallab.documents.rendering import renderer
+from signallab.problems import problem
 from signallab.protocols.mqtt.nodes import Mqtt
 from signallab.protocols.mqtt.packets import Publish
 from signallab.protocols.mqtt.parts import MqttConfig
 from signallab.templating import Scope
+from signallab.text import cut
+from workers.engine.answers import Answer
 from workers.engine.context import Context
 from workers.engine.driver import Batcher, Driver
 from workers.engine.endpoints import packed
-from workers.engine.user import Outgoing, User
-from workers.protocols.mqtt.channel import BrokerEndpoint, Client
+from workers.engine.user import Outgoing, Tracer, User
+from workers.protocols.mqtt.channel import Acknowledgement, BrokerEndpoint, Client
 from workers.protocols.mqtt.client import ACKNOWLEDGED_S
 from workers.protocols.mqtt.publishers import Publishers
 from workers.protocols.mqtt.session import message_of
@@ -22,7 +25,10 @@ LOGIN_FIELDS = ("client_id", "username", "password", "will")
 
 
 class MqttDriver(Driver):
-    """Turns an `mqtt` node into a load's PUBLISH packets, and gives each user its login."""
+    """Turns an `mqtt` node into PUBLISH packets, and gives each user its login.
+
+    Under load a user keeps its connection. Run once, each message has one of its own.
+    """
 
     endpoint_fields = ("host", "port", "url", "tls")
 
@@ -38,10 +44,13 @@ class MqttDriver(Driver):
         has_own_id = any(text.path[0] == "client_id" for text in logins)
         self._shares_id = not has_own_id and bool(plan and plan.load.slots > 1)
         #: Whether a user's login can change between its requests. Otherwise it is rendered once.
-        self._login_changes = not self.is_plain_load and any(
-            hole.source != "journey.user" and any(map(self.context.varies, hole.uses))
-            for text in logins
-            for hole in text.template().holes
+        self._login_changes = plan is None or (
+            not self.is_plain_load
+            and any(
+                hole.source != "journey.user" and any(map(self.context.varies, hole.uses))
+                for text in logins
+                for hole in text.template().holes
+            )
         )
         self._render_login = None
         if logins and not self._login_changes:
@@ -75,6 +84,13 @@ class MqttDriver(Driver):
                     channel.release()
             user.logins[request.endpoint] = login
         return request
+
+    def report(self, tracer: Tracer, request: Outgoing, answer: Answer) -> None:
+        message, topic = request.message, cut(request.source.topic)
+        facts = {"count": len(message.payload), "topic": topic, "qos": message.qos}
+        tracer.note("step.mqtt", facts | {"target": request.endpoint.target})
+        if isinstance(answer, Acknowledgement) and answer.is_unheard:
+            tracer.warn(problem("mqtt.no_subscribers", topic=topic))
 
     def request_line(self, request: Outgoing) -> str:
         return f"PUBLISH {request.message.topic[:256]}"

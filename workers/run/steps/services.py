@@ -63,9 +63,8 @@ async def emulator_state(node: nodes.EmulatorState, step: Step) -> Done:
     await step.run.job.call(EmulatorDown(step.run.children[node.emulator], node.down, node.fault))
     if not node.down:
         port = parse_bind(step.run.shared(_Jobs)[node.emulator].params["local"]).port
-        for subscription in step.run.shared(Sockets).subscriptions.values():
-            if subscription.broker.port == port:
-                await subscription.renew()
+        for renew in step.run.shared(Sockets).renewals[port]:
+            await renew()
     return Done("step.emulator_down" if node.down else "step.emulator_up", {"name": node.emulator})
 
 

@@ -1,0 +1,52 @@
+"""HTTP in a run, besides requests: the wait for one, and the cookies that a load takes along."""
+
+from signallab.commands.emulators import EmulatorStart
+from signallab.commands.loads import LoadPlan
+from signallab.errors import located
+from signallab.network.addresses import parse_bind
+from signallab.protocols.http.emulator import HttpEmulator, Response
+from signallab.protocols.http.nodes import Http, WaitHttp
+from workers.engine.inbox import Inbox, Match, Received
+from workers.network.origins import origin_of
+from workers.protocols.http.emulator.matching import RequestMatcher
+from workers.protocols.http.urls import target_of
+from workers.run.context import PLANNERS, Done, Run, Step, opens, performs
+from workers.run.sockets import Sockets
+from workers.run.steps.waits import wait
+
+
+@opens(WaitHttp)
+async def listen(node: WaitHttp, run: Run) -> None:
+    """Listen before the first step, through an emulator that is started if none is there."""
+    sockets = run.shared(Sockets)
+    with located(field="bind"):
+        bind = parse_bind(node.bind)
+        key = ("http", bind)
+        if key not in sockets.shared:
+            sockets.shared[key] = Inbox(str(bind))
+            emulator = sockets.emulator_on(bind, "http")
+            if emulator is None:
+                own = HttpEmulator(bind=str(bind), fallback=Response(status=204))
+                emulator = (await run.job.call(EmulatorStart(own, source=node.id))).id
+            await sockets.watch(emulator, sockets.shared[key])
+    sockets.inboxes[node.id] = sockets.shared[key]
+
+
+@performs(WaitHttp)
+async def wait_http(node: WaitHttp, step: Step) -> Done:
+    """Wait for a request with the node's method, path and conditions."""
+    matcher = RequestMatcher(node.method, node.path, node.when)
+
+    def test(received: Received) -> Match | None:
+        params = matcher.match(received.facts)
+        return None if params is None else Match(received.facts | {"params": params})
+
+    return await wait(node, step, test)
+
+
+def _add_cookies(node: Http, plan: LoadPlan, step: Step) -> None:
+    url = node.request.url.strip()
+    plan.cookie = step.run.cookies.header(origin_of(url), target_of(url.encode())).decode()
+
+
+PLANNERS[Http] = _add_cookies
