@@ -13,8 +13,8 @@ from signallab.commands.jobs import ExitsChange
 from signallab.documents.fields import texts
 from signallab.errors import LabError
 from signallab.experiments.emulators import Emulator
-from signallab.network.addresses import Address, parse_bind, parse_url
-from signallab.network.fence import Exit, exit_at, permits
+from signallab.network.addresses import Address, parse_bind, parse_target, parse_url
+from signallab.network.fence import Exit, Onward, exit_at, permits
 from signallab.templating import Scope, as_str, compile_template
 from supervisor.jobs import RunningJob
 from supervisor.table import JobTable
@@ -22,13 +22,16 @@ from supervisor.table import JobTable
 _LOOK_UP_S = 5
 
 
-def onward_of(emulator: Emulator, params: Mapping[str, str]) -> list[Address]:
-    """Where its proxy and its webhooks go, unless each request chooses that."""
+def onward_of(emulator: Emulator, params: Mapping[str, str]) -> list[Onward]:
+    """Where its proxy, its webhooks and its replies go, unless each request chooses that."""
     found = []
     for text in texts(emulator):
-        if text.value and (text.path == ("proxy",) or text.path[-2:] == ("http", "url")):
-            with suppress(LabError):
-                found.append(parse_url(_known_start(text.value, params), "http", "https"))
+        with suppress(LabError):
+            if text.path == ("proxy",) or text.path[-2:] == ("http", "url"):
+                server = parse_url(_known_start(text.value, params), "http", "https")
+                found.append(Onward(server, is_udp=False))
+            elif text.path[0] == "rules" and text.path[2:] == ("to",):
+                found.append(Onward(parse_target(text.filled_in(Scope(params))), is_udp=True))
     return found
 
 
@@ -58,7 +61,7 @@ async def exits_of(jobs: JobTable) -> list[Exit]:
     onward = {job: await _resolved(job.onward) for job in services}
     exits: list[Exit] = []
     while True:
-        ways = {job: _way_out(job, addresses, exits) for job, addresses in onward.items()}
+        ways = {job: _way_out(addresses, exits) for job, addresses in onward.items()}
         if not any(ways.values()):
             return exits
         for job, way in ways.items():
@@ -79,9 +82,8 @@ async def announce_exits(jobs: JobTable) -> None:
                     job.stop(error.problem)
 
 
-def _way_out(job: RunningJob[Any], onward: list[Address], exits: list[Exit]) -> str | None:
-    is_udp = job.info.kind == "netsim" and _is_udp(job)  # Webhooks are HTTP for any emulator.
-    for address in onward:
+def _way_out(onward: list[Onward], exits: list[Exit]) -> str | None:
+    for address, is_udp in onward:
         if not permits(None, address.host, load=True):
             return str(address)
         if further := exit_at(exits, address, is_udp=is_udp):
@@ -101,19 +103,15 @@ def _ports(job: RunningJob[Any], onward: str) -> Iterator[Exit]:
         ]
     protocol = job.info.params["protocol"]
     # An OSC emulator listens on UDP or on TCP, as its document says.
-    for is_udp in (True, False) if protocol == "osc" else (_is_udp(job),):
+    for is_udp in (True, False) if protocol == "osc" else (protocol == "udp",):
         yield from (Exit(network, local.port, is_udp, onward) for network in networks)
 
 
-def _is_udp(job: RunningJob[Any]) -> bool:
-    return bool(job.info.params["protocol"] == "udp")
-
-
-async def _resolved(targets: list[Address]) -> list[Address]:
+async def _resolved(targets: list[Onward]) -> list[Onward]:
     found = []
-    for host, port in dict.fromkeys(targets):
+    for (host, port), is_udp in dict.fromkeys(targets):
         with suppress(OSError, UnicodeError):  # A name that does not resolve leads nowhere.
             async with asyncio.timeout(_LOOK_UP_S):
                 answers = await asyncio.get_running_loop().getaddrinfo(host, None)
-            found += [Address(str(each[4][0]), port) for each in answers]
+            found += [Onward(Address(str(each[4][0]), port), is_udp) for each in answers]
     return found

@@ -12,7 +12,7 @@ from signallab.command_types import Command, Job, JobStart
 from signallab.commands.jobs import Dismiss, EndedJob, EndState, LastState, Ready, Stop
 from signallab.errors import LabError
 from signallab.masking.runs import RunMasker
-from signallab.network.addresses import Address
+from signallab.network.fence import Onward
 from signallab.problems import Problem, problem
 from signallab.results.events import Event
 from signallab.runtime.clock import now_ms
@@ -47,7 +47,7 @@ class RunningJob(Generic[R]):
         #: Hides the credentials of the run that this job is, or belongs to.
         self.masker = masker
         #: For a relay or an emulator, the servers that it passes traffic on to.
-        self.onward: list[Address] = []
+        self.onward: list[Onward] = []
         #: For an emulator, the parameters that it has been given.
         self.params: dict[str, str] = {}
         self.children: set[RunningJob[Any]] = set()

@@ -21,6 +21,13 @@ PRIVATE: tuple[Network, ...] = tuple(
 MAX_OUTSIDE_PER_S = 100
 
 
+class Onward(NamedTuple):
+    """A server to which a relay or an emulator passes traffic on."""
+
+    address: Address
+    is_udp: bool
+
+
 class Exit(NamedTuple):
     """A port of one of our own relays or emulators, which passes traffic on to the outside."""
 

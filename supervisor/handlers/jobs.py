@@ -23,6 +23,7 @@ from signallab.commands.sends import ServeSends
 from signallab.errors import LabError
 from signallab.experiments.validation import check_emulator
 from signallab.network.addresses import parse_target
+from signallab.network.fence import Onward
 from signallab.problems import Problem
 from signallab.results.events import Event
 from signallab.runtime.abandoning import in_thread
@@ -86,7 +87,7 @@ async def start_job(task: JobStart, call: Call) -> Job:
 async def _note_onward(job: RunningJob[Any], command: object, call: Call) -> None:
     """Remember where a relay or an emulator passes traffic on to, for the fence around loads."""
     if isinstance(command, NetsimStart):
-        job.onward = [parse_target(command.config.target)]
+        job.onward = [Onward(parse_target(command.config.target), command.config.protocol == "udp")]
     elif isinstance(command, EmulatorStart | EmulatorUpdate):
         job.params = job.params | command.params
         job.onward = await in_thread(onward_of, command.emulator, job.params)

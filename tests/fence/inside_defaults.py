@@ -83,6 +83,14 @@ def test_nor_through_the_runs_own_relay(engine):
     assert error.code == "target.leads_outside" and server.seen.empty()
 
 
+def test_nor_through_a_device_that_replies_to_there(engine):
+    with udp_server(host=PUBLIC) as server:
+        rule = {"reply": {"kind": "text", "text": "a"}, "to": server.target}
+        job = emulator(engine, {"protocol": "udp", "bind": "127.0.0.1:0", "rules": [rule]})
+        error = engine.run({"type": "udp", "target": job.params["local"], "load": load()}).error
+    assert error.code == "target.leads_outside" and server.seen.empty()
+
+
 def test_nor_by_an_address_that_each_user_works_out(engine, outside):
     rows = {"row": {"rows": [{"at": relay(engine, outside.target)}]}}
     journey = {"type": "journey", "data": rows, "steps": [http("http://{{row.at}}/")]}
