@@ -170,6 +170,8 @@ def test_so_do_redirects_and_the_messages_of_connections(engine):
     with tcp_server(read_all, host=PUBLIC) as server:
         line = {"type": "tcp", "host": PUBLIC, "port": server.port, "connection": "line"}
         assert flood(line | {"payload": "a"}) == "target.too_fast"
+    broker = emulator(engine, {"protocol": "mqtt", "bind": f"{PUBLIC}:0"}).params["local"]
+    assert flood({"type": "mqtt", "url": f"mqtt://{broker}", "topic": "a"}) == "target.too_fast"
     with ws_server(host=PUBLIC) as sockets:
         connect = {"id": "socket", "type": "ws_connect", "url": sockets.url}
         assert flood(connect, {"type": "ws_send", "connection": "socket"}) == "target.too_fast"
