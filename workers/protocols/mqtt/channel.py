@@ -1,14 +1,14 @@
-"""The connections that publish: each is one client, with a session of its own."""
+"""The connections to a broker: each is one client, with a session of its own."""
 
 import asyncio
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from msgspec import msgpack
 
 from signallab.errors import LabError
-from signallab.problems import problem
+from signallab.problems import Problem, problem
 from signallab.protocols.mqtt.codec import library
 from signallab.protocols.mqtt.packets import FIRST_FAILURE, Publish, Reason, reason_name
 from signallab.protocols.mqtt.parts import MqttConfig
@@ -20,11 +20,14 @@ from workers.engine.context import Context
 from workers.engine.endpoints import StreamEndpoint
 from workers.engine.outcomes import FAILED, OK, RESET, SENT, TIMEOUT, outcome
 from workers.engine.user import User
-from workers.network.routes import transport_errors
-from workers.protocols.mqtt.client import ACKNOWLEDGED_S
+from workers.network.routes import transport_error, transport_errors
 from workers.protocols.mqtt.session import Session, reason_facts, version_of
 from workers.protocols.mqtt.stamper import Stamper
 
+C = TypeVar("C", bound="Client")
+
+#: How long connecting, and each acknowledgement, may take.
+ACKNOWLEDGED_S = 15
 #: At QoS 0 a ping follows this many messages, and a client with two unanswered ones waits.
 #: Otherwise megabytes in the system's buffers would pass for messages that the broker took.
 _PING_AFTER = 128
@@ -37,7 +40,7 @@ class BrokerEndpoint(StreamEndpoint):
 
     #: The driver sets these two. The first gives the config with which a user logs in.
     login_of: Callable[["BrokerEndpoint", User], MqttConfig]
-    stamper: Stamper | None
+    stamper: Stamper | None = None
 
     def __init__(self, context: Context, packed: bytes) -> None:
         self.config = config = msgpack.decode(packed, type=MqttConfig)
@@ -47,9 +50,12 @@ class BrokerEndpoint(StreamEndpoint):
         library(version_of(config.version))
 
     async def connect(self, user: User) -> "Client":
-        make = partial(
-            Client if self.context.plan else OneMessageClient, self, self.login_of(self, user)
-        )
+        kind = Client if self.context.plan else OneMessageClient
+        return await self.open(kind, self.login_of(self, user))
+
+    async def open(self, kind: type[C], login: MqttConfig) -> C:
+        """Connect and log in."""
+        make = partial(kind, self, login)
         with transport_errors(self.address):
             async with asyncio.timeout(ACKNOWLEDGED_S):
                 client = await open_channel(await self.route(), make, self.context)
@@ -68,9 +74,10 @@ class Client(Channel):
         super().__init__(endpoint.observer)
         self.lost = asyncio.Event()
         self._session = Session(config, self)
-        self._stamper = endpoint.stamper
+        self._target, self._stamper = endpoint.target, endpoint.stamper
         self._loop = asyncio.get_running_loop()
         self._login_ended = asyncio.Event()
+        #: The first thing that went wrong.
         self._failure: Exception | None = None
         self._timer: asyncio.TimerHandle | None = None
         #: The packet id and the stamp's number of the message that awaits its acknowledgement.
@@ -236,7 +243,7 @@ class OneMessageClient(Client):
 
     def __init__(self, endpoint: BrokerEndpoint, config: MqttConfig) -> None:
         super().__init__(endpoint, config)
-        self._target, self._topic = endpoint.target, ""
+        self._topic = ""
         self._acknowledgement: Acknowledgement | None = None
 
     def send(self, message: Publish, waiter: Waiter) -> Answer | None:
@@ -246,6 +253,7 @@ class OneMessageClient(Client):
             self.release()
             return Answer(FAILED, error=error.problem)
         self.waiter, self._topic = waiter, message.topic
+        waiter.allow(ACKNOWLEDGED_S)
         if not message.qos:
             self.answered(0, 0, None)
         return None
@@ -275,3 +283,74 @@ class OneMessageClient(Client):
         """After our goodbye, only a DISCONNECT with the broker's reason is a failure."""
         is_refusal = answer.error is not None and answer.error.code == "mqtt.disconnected"
         super().deliver(answer if is_refusal else self._acknowledgement or answer)
+
+
+class Subscriber(Client):
+    """For waits, `listen` and a load's subscribers."""
+
+    def __init__(self, endpoint: BrokerEndpoint, config: MqttConfig) -> None:
+        super().__init__(endpoint, config)
+        #: These get what the broker delivers, and why the connection was lost.
+        self.on_message: Callable[[Publish], None] = lambda _: None
+        self.on_end: Callable[[Problem], None] = lambda _: None
+        self._suback: tuple[int, str | None] | None = None
+        self._is_settled = asyncio.Event()
+        #: While a read is handled, its acknowledgements gather here for one write.
+        self._replies: list[bytes] | None = None
+
+    async def subscribe(self, topic_filter: str, qos: int) -> None:
+        """If it fails, the connection is closed."""
+        try:
+            self.ask_for(topic_filter, qos)
+            with transport_errors(self._target):
+                async with asyncio.timeout(ACKNOWLEDGED_S):
+                    await self._is_settled.wait()
+            if self._suback is None:
+                raise LabError(self._why_lost())
+            if self._suback[0] >= FIRST_FAILURE:
+                facts = reason_facts(*self._suback) | {"topic": topic_filter}
+                facts["detail"] = facts["detail"] or facts["name"]
+                raise LabError("mqtt.subscribe_refused", target=self._target, **facts)
+        except BaseException:
+            self.release()
+            raise
+
+    def ask_for(self, topic_filter: str, qos: int) -> None:
+        """Subscribe without waiting for the answer."""
+        self._session.subscribe(topic_filter, qos)
+
+    def release(self) -> None:
+        self.on_end = lambda _: None
+        super().release()
+
+    def answered(self, packet_id: int, reason: int, detail: str | None) -> None:
+        self._suback = reason, detail
+        self._is_settled.set()
+
+    def heard(self, message: Publish) -> None:
+        self.on_message(message)
+
+    def data_received(self, data: bytes) -> None:
+        """A hot path."""
+        replies: list[bytes] = []
+        self._replies = replies
+        super().data_received(data)
+        self._replies = None
+        self.write(b"".join(replies))
+
+    def write(self, data: bytes) -> None:
+        if self._replies is None:
+            self.transport.write(data)
+        else:
+            self._replies.append(data)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        super().connection_lost(exc)
+        self._is_settled.set()
+        self.on_end(self._why_lost())
+
+    def _why_lost(self) -> Problem:
+        assert self._failure
+        if isinstance(self._failure, LabError):
+            return self._failure.problem
+        return transport_error(self._failure, self._target).problem

@@ -14,8 +14,7 @@ from workers.engine.context import Context
 from workers.engine.driver import Batcher, Driver
 from workers.engine.endpoints import packed
 from workers.engine.user import Outgoing, Tracer, User
-from workers.protocols.mqtt.channel import Acknowledgement, BrokerEndpoint, Client
-from workers.protocols.mqtt.client import ACKNOWLEDGED_S
+from workers.protocols.mqtt.channel import ACKNOWLEDGED_S, Acknowledgement, BrokerEndpoint, Client
 from workers.protocols.mqtt.publishers import Publishers
 from workers.protocols.mqtt.session import message_of
 from workers.protocols.mqtt.stamper import Stamper

@@ -12,7 +12,10 @@ from signallab.protocols.mqtt.packets import Publish
 from signallab.protocols.udp.commands import DatagramHeard
 from signallab.runtime.tasks import is_set_within
 from workers.engine import payloads
-from workers.protocols.mqtt import client as mqtt_client
+from workers.engine.context import Context
+from workers.engine.endpoints import packed
+from workers.protocols.mqtt.channel import BrokerEndpoint, Subscriber
+from workers.protocols.mqtt.showing import facts_of
 from workers.runtime import JobContext
 
 #: Of each payload, this many bytes are shown. `bytes` has its whole size.
@@ -28,9 +31,7 @@ async def work(task: ListenMqtt, job: JobContext) -> HeardMqtt:
         if len(heard) < task.max:
             payload = payloads.view(message.payload[:MAX_SHOWN]) | {"bytes": len(message.payload)}
             ms = round((time.perf_counter() - began) * 1000, 3)
-            heard.append(
-                {"ms": ms, "from": client.target, **mqtt_client.facts_of(message), **payload}
-            )
+            heard.append({"ms": ms, "from": broker.target, **facts_of(message), **payload})
             job.emit(DatagramHeard(heard[-1]))
         if len(heard) == task.max:
             job.stopping.set()
@@ -42,8 +43,11 @@ async def work(task: ListenMqtt, job: JobContext) -> HeardMqtt:
     for text in texts(task):
         with located(field=text.path):
             text.check(text.value)
-    with closing(mqtt_client.Client(task.config, take, lose)) as client:
-        await client.open(job.options)
+    with closing(Context(job.options)) as context:
+        broker = BrokerEndpoint(context, packed(task.config))
+        client = await broker.open(Subscriber, task.config)
+        client.on_message, client.on_end = take, lose
+        context.closers.append(client.release)
         began = time.perf_counter()
         # Before subscribing, since retained messages may arrive together with the answer.
         job.ready(protocol="mqtt", local=task.source())

@@ -1,8 +1,8 @@
-"""A message's properties as results and templates show them."""
+"""A message and its properties as results and templates show them."""
 
 from typing import Any
 
-from signallab.protocols.mqtt.packets import Properties
+from signallab.protocols.mqtt.packets import Properties, Publish
 from signallab.text import to_hex
 
 #: The library's names for a message's properties, and those of our documents.
@@ -11,6 +11,12 @@ _NAMES = {
     "response_topic": "response_topic",
     "message_expiry_interval": "expiry_s",
 }
+
+
+def facts_of(message: Publish) -> dict[str, Any]:
+    """What a wait's variable and `listen` show of a message, besides its payload."""
+    facts = {"topic": message.topic, "qos": message.qos, "retained": message.retain}
+    return facts | {"properties": shown_properties(message.properties)}
 
 
 def shown_properties(properties: Properties | None) -> dict[str, Any]:

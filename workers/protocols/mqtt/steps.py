@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Hashable
 
-from msgspec import msgpack
 from msgspec.structs import replace
 
 from signallab.documents.fields import rendered
@@ -13,9 +12,12 @@ from signallab.protocols.mqtt.nodes import Mqtt, WaitMqtt
 from signallab.protocols.mqtt.packets import Publish
 from signallab.protocols.mqtt.parts import MqttConfig
 from signallab.settings.engine import EngineOptions
+from workers.engine.context import Context
+from workers.engine.endpoints import packed
 from workers.engine.inbox import Inbox, Received, message_test
-from workers.protocols.mqtt.client import Client, facts_of
+from workers.protocols.mqtt.channel import BrokerEndpoint, Subscriber
 from workers.protocols.mqtt.session import version_of
+from workers.protocols.mqtt.showing import facts_of
 from workers.run.context import Done, Run, Step, opens, performs
 from workers.run.sockets import Sockets
 from workers.run.steps.waits import wait
@@ -33,12 +35,12 @@ async def subscribe(node: WaitMqtt, run: Run) -> None:
     # The pattern may need variables, which do not exist yet.
     node = rendered(replace(node, mode="any", pattern=""), run.scope(node))
     config, subscriptions = MqttConfig.of(node), run.shared(_subscriptions)
-    key = (msgpack.encode(config), node.topic, node.qos, node.retained)
+    key = (packed(config), node.topic, node.qos, node.retained)
     if key not in subscriptions:
         with located(field=config.place):
             new = subscriptions[key] = Subscription(config, node.topic, node.qos, run.job.options)
+            run.cleanup.callback(new.close)
             await new.open()
-        run.cleanup.callback(new.close)
         run.shared(Sockets).renewals[new.broker.port].append(new.renew)
     subscriptions[node.id] = subscriptions[key]
     run.shared(Sockets).inboxes[node.id] = subscriptions[key].inbox
@@ -71,20 +73,17 @@ class Subscription:
         self.inbox = Inbox(f"{self.broker} {topic_filter}")
         self._config = config
         self._asked = (topic_filter, qos)
-        self._options = options
-        self._client: Client | None = None
+        self._context = Context(options)
+        self._client: Subscriber | None = None
         self._takes_retained = False
         self._renewing = asyncio.Lock()
 
     async def open(self) -> None:
-        client = self._client = Client(self._config, self._take, self.inbox.end)
-        try:
-            await client.open(self._options)
-            self.inbox.ended = None
-            await client.subscribe(*self._asked)
-        except BaseException:
-            client.close()
-            raise
+        endpoint = BrokerEndpoint(self._context, packed(self._config))
+        client = self._client = await endpoint.open(Subscriber, self._config)
+        client.on_message, client.on_end = self._take, self.inbox.end
+        self.inbox.ended = None
+        await client.subscribe(*self._asked)
 
     async def renew(self) -> None:
         """Subscribe again if the broker has hung up. A failure is the next wait's."""
@@ -99,11 +98,12 @@ class Subscription:
         """Have the broker send what it retains now, which it does upon every SUBSCRIBE."""
         self._takes_retained = True
         if self._client and not self.inbox.ended:
-            self._client.session.subscribe(*self._asked)
+            self._client.ask_for(*self._asked)
 
     def close(self) -> None:
         if self._client:
-            self._client.close()
+            self._client.release()
+        self._context.close()
 
     def _take(self, message: Publish) -> None:
         if self._takes_retained or not message.retain:

@@ -21,10 +21,11 @@ from signallab.protocols.mqtt.topics import split_shared
 from signallab.results.loads import Delivery
 from signallab.wire.link import Emit
 from workers.engine.context import ShardContext
+from workers.engine.endpoints import packed
 from workers.engine.observer import Observer
 from workers.protocols.mqtt import stamps
 from workers.protocols.mqtt.arrivals import Arrivals
-from workers.protocols.mqtt.client import Client
+from workers.protocols.mqtt.channel import BrokerEndpoint, Subscriber
 from workers.runtime import JobContext
 
 #: More at once would overflow the queue in which a broker's new connections wait.
@@ -63,11 +64,12 @@ class Audience:
         self._job = job
         publishers = publishers_of(plan.node)
         self._qos = max(each.qos for each in publishers) if asked.qos is None else asked.qos
-        self._config = _config(asked, publishers, ShardContext(plan, 0, job.options, Observer()))
+        self._context = ShardContext(plan, 0, job.options, Observer())
+        self._login = packed(_config(asked, publishers, self._context))
         self._is_shared = split_shared(asked.topic)[0] is not None
         receivers = 1 if self._is_shared else asked.clients
         self._arrivals = Arrivals(plan.token, receivers, stamps.clock(cluster=plan.load.cluster))
-        self._clients: dict[int, Client] = {}
+        self._clients: dict[int, Subscriber] = {}
         self._reconnects = 0
         self._busiest_percent = 0.0
 
@@ -95,7 +97,8 @@ class Audience:
 
     def close(self) -> None:
         for client in self._clients.values():
-            client.close()
+            client.release()
+        self._context.close()
 
     async def _join_each(self, places: Iterator[int]) -> LabError | None:
         try:
@@ -106,18 +109,14 @@ class Audience:
         return None
 
     async def _join(self, place: int) -> None:
-        take = partial(self._arrivals.take, 0 if self._is_shared else place)
-        client = self._clients[place] = Client(self._config, take)
-        try:
-            await client.open(self._job.options, load=True)
-            await client.subscribe(self._asked.topic, self._qos)
-        except BaseException:
-            client.close()
-            raise
+        broker = self._context.shared(BrokerEndpoint, self._login)
+        client = self._clients[place] = await broker.open(Subscriber, broker.config)
+        client.on_message = partial(self._arrivals.take, 0 if self._is_shared else place)
+        await client.subscribe(self._asked.topic, self._qos)
         self._job.tasks.start("subscriber", self._rejoin_when_lost(place))
 
     async def _rejoin_when_lost(self, place: int) -> None:
-        await self._clients[place].is_over.wait()
+        await self._clients[place].lost.wait()
         self._reconnects += 1
         while True:
             with suppress(LabError):
