@@ -1,38 +1,40 @@
 """The worker that stays warm and does single sends, each as soon as it is asked."""
 
+from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
 
 from signallab.command_types import SingleSend
-from signallab.commands import sends
+from signallab.commands.sends import ServeSends
 from signallab.documents.fields import texts
 from signallab.errors import located
+from signallab.runtime.discovery import modules_named
+from signallab.settings.engine import EngineOptions
 from signallab.wire.link import Emit
-from workers.protocols.grpc import sends as grpc
-from workers.protocols.http import sends as http
-from workers.protocols.mqtt import sends as mqtt
-from workers.protocols.ws import sends as ws
-from workers.run.steps.sends.base import SENDS, Send
 from workers.runtime import JobContext
 
+#: Does what a command asks, and gives its reply.
+Send = Callable[[Any, EngineOptions], Awaitable[Any]]
 
-async def work(_: sends.ServeSends, job: JobContext) -> None:
+#: Each protocol has its own `SENDS` in `workers/protocols/<name>/sends.py`.
+SENDS: dict[type[SingleSend[Any]], Send] = {
+    kind: send
+    for module in modules_named("workers.protocols", "sends")
+    for kind, send in module.SENDS.items()
+}
+
+
+async def work(_: ServeSends, job: JobContext) -> None:
     """Answer every kind of single send until stopped."""
     for kind, send in SENDS.items():
-        job.answer(kind, partial(_checked, send, job))
-    for kind, own in (http.SENDS | grpc.SENDS | mqtt.SENDS | ws.SENDS).items():
-        job.answer(kind, partial(_checked, partial(_with_options, own), job))
+        job.answer(kind, partial(_checked, send, job.options))
     job.ready()
     await job.stopping.wait()
 
 
-async def _with_options(send: Any, command: SingleSend[Any], job: JobContext) -> Any:
-    return await send(command, job.options)
-
-
-async def _checked(send: Send[Any], job: JobContext, command: SingleSend[Any], _: Emit) -> Any:
+async def _checked(send: Send, options: EngineOptions, command: SingleSend[Any], _: Emit) -> Any:
     """Check each text against its rule as it stands, since a single send has no templates."""
     for text in texts(command):
         with located(field=text.path):
             text.check(text.value)
-    return await send(command, job)
+    return await send(command, options)

@@ -46,6 +46,8 @@ class Context:
         self.shard = 0
         #: Whether it is a load of one node, whose users are only slots and remember nothing.
         self.is_plain_load = False
+        #: By node, where the udp and osc steps of a run await their replies.
+        self.run_ports: dict[str, Any] = {}
         #: For background work, such as connecting.
         self.tasks = Tasks()
         self.sleepers = Sleepers()

@@ -2,7 +2,7 @@
 
 import importlib
 import importlib.util
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, Literal, cast
 
 from signallab.credentials import Found, find_credentials
@@ -170,7 +170,7 @@ class Batcher:
     def has_room(self) -> bool:
         return True
 
-    def send(self, messages: Sequence[Any]) -> list[int]:
+    def send(self, messages: list[Any]) -> list[int]:
         """Give the outcome of each: `SENT`, or that of its failure."""
         raise NotImplementedError
 

@@ -10,6 +10,8 @@ from time import perf_counter, time
 _SO_TIMESTAMPNS = 35
 _TIMESPEC = struct.Struct("ll")
 _STAMP_SPACE = socket.CMSG_SPACE(_TIMESPEC.size)
+#: From <linux/udp.h>: has the system cut a buffer into datagrams of this size.
+UDP_SEGMENT = 103
 _READ_SIZE = 256 * 1024
 
 #: Seconds, by the clock that all our processes share.
@@ -26,6 +28,48 @@ def has_word(data: bytes, at: int, word: bytes) -> bool:
     return data[at : at + len(word)].lower() == word
 
 
+def stamp_arrivals(own: socket.socket) -> None:
+    """Have Linux note when each of this socket's packets arrives."""
+    if sys.platform == "linux":
+        own.setsockopt(socket.SOL_SOCKET, _SO_TIMESTAMPNS, 1)
+
+
+def _arrival(stamps: list[tuple[int, int, bytes]]) -> float:
+    arrived = clock()
+    for _, _, stamp in stamps:
+        seconds, nanoseconds = _TIMESPEC.unpack(stamp)
+        arrived -= max(time() - seconds - nanoseconds / 1e9, 0)
+    return arrived
+
+
+def receive_from(own: socket.socket) -> tuple[bytes, str, int, float] | None:
+    """The next datagram, its sender's host and port, and when it arrived. None if there is none."""
+    try:
+        size, stamps, _, sender = own.recvmsg_into(_BUFFERS, _STAMP_SPACE)
+    except BlockingIOError:
+        return None
+    return _BUFFERS[0][:size].tobytes(), sender[0], sender[1], _arrival(stamps)
+
+
+def send_many(connected: socket.socket, buffers: list[bytes], segment_sizes: list[int]) -> int:
+    """As `sendmmsg`: says how many buffers the system took, and raises only if it took none.
+
+    A buffer is cut into datagrams of its segment size, or is one datagram if that is 0.
+    """
+    for taken, (buffer, size) in enumerate(zip(buffers, segment_sizes, strict=True)):
+        try:
+            if size:
+                option = socket.IPPROTO_UDP, UDP_SEGMENT, size.to_bytes(2, sys.byteorder)
+                connected.sendmsg((buffer,), (option,))
+            else:
+                connected.send(buffer)
+        except OSError:
+            if taken:
+                return taken
+            raise
+    return len(buffers)
+
+
 class Socket:
     """Reads and writes a connected socket that does not block. Its errors are OSError."""
 
@@ -34,8 +78,7 @@ class Socket:
         #: By `clock`, when the bytes of the latest `receive` reached this machine. Outside Linux,
         #: the time of reading them stands in.
         self.arrived = 0.0
-        if sys.platform == "linux":
-            connected.setsockopt(socket.SOL_SOCKET, _SO_TIMESTAMPNS, 1)
+        stamp_arrivals(connected)
 
     def receive(self) -> bytes | None:
         """What has come, or None if nothing has. It is empty once the peer has closed."""
@@ -43,10 +86,7 @@ class Socket:
             size, stamps, _, _ = self._socket.recvmsg_into(_BUFFERS, _STAMP_SPACE)
         except BlockingIOError:
             return None
-        self.arrived = clock()
-        for _, _, stamp in stamps:
-            seconds, nanoseconds = _TIMESPEC.unpack(stamp)
-            self.arrived -= max(time() - seconds - nanoseconds / 1e9, 0)
+        self.arrived = _arrival(stamps)
         return _BUFFERS[0][:size].tobytes()
 
     def send(self, data: bytes, start: int) -> int:

@@ -63,7 +63,10 @@ class Batches(Sender):
 
     def _send(self, dues: list[float], counters: range, now: float) -> None:
         fixed = self._driver.fixed
-        messages = [fixed.message] * len(dues) if fixed else self._built(dues, counters)
+        if fixed:
+            messages = [fixed.message] * len(dues)
+        else:
+            messages = _built(self._driver, self._user, dues, counters, self.recorder.start)
         outcomes = self._batcher.send(messages)
         samples = np.zeros((len(dues), 6))
         samples[:, 0], samples[:, 1], samples[:, 3], samples[:, 4] = dues, now, now, SENT
@@ -71,14 +74,6 @@ class Batches(Sender):
             samples[:, 4] = [each if each == SENT else -each for each in outcomes]
             self._note_failures(messages, outcomes, now)
         self._series.samples += samples.tobytes()
-
-    def _built(self, dues: list[float], counters: range) -> list[Any]:
-        user, driver, start, messages = self._user, self._driver, self.recorder.start, []
-        for due, counter in zip(dues, counters, strict=True):
-            user.scope.begin(counter)
-            user.scope.due_s = due - start
-            messages.append(driver.build_message(user))
-        return messages
 
     def _note_failures(self, messages: Sequence[Any], outcomes: list[int], now: float) -> None:
         driver, at_s = self._driver, now - self.recorder.start
@@ -89,3 +84,15 @@ class Batches(Sender):
                 self.recorder.evidence.failed(
                     driver.node.id, at_s, driver, request, Answer(outcome)
                 )
+
+
+def _built(
+    driver: Driver, user: User, dues: list[float], counters: range, start: float
+) -> list[Any]:
+    """A hot path."""
+    scope, counter, stride, messages = user.scope, counters.start, counters.step, []
+    for due in dues:
+        scope.begin(counter)
+        scope.due_s, counter = due - start, counter + stride
+        messages.append(driver.build_message(user))
+    return messages

@@ -1,24 +1,17 @@
 """What a run listens on: its own ports, its emulators and brokers."""
 
 import asyncio
-import socket
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Hashable
-from contextlib import closing
 
 from signallab.commands.emulators import Arrivals, EmulatorWatch
 from signallab.errors import LabError
 from signallab.experiments import nodes
 from signallab.network.addresses import Address, parse_bind
-from signallab.protocols.osc.nodes import WaitOsc
 from signallab.results.events import Event
 from signallab.templating import compile_template
 from workers.engine.inbox import Inbox, Received
-from workers.protocols.osc.tcp import StreamPort
-from workers.protocols.udp.sockets import Port
 from workers.run.context import Run
-
-_ANY_PORT = Address("0.0.0.0", 0)
 
 
 class Sockets:
@@ -31,56 +24,27 @@ class Sockets:
         self.renewals: dict[int, list[Callable[[], Awaitable[None]]]] = defaultdict(list)
         self._run = run
         self.shared: dict[Hashable, Inbox] = {}
-        self._ports: dict[tuple[Inbox, Address], Port] = {}
+        #: Each reads the datagrams that are waiting at one port.
+        self.readers: list[Callable[[], None]] = []
 
-    async def open_udp(self, node: nodes.Node, bind: Address) -> None:
-        """Give the node an inbox for the datagrams at `bind`, through an emulator if
-        one is there.
-        """
+    async def inbox_at(
+        self, node: nodes.Node, bind: Address, transport: str, *protocols: str
+    ) -> Inbox | None:
+        """Give the node the inbox of this port, fed by the run's emulator of one of `protocols` if
+        that is there. Returns it if it is new and the caller must feed it."""
         # Port 0 is a new port each time, so that two nodes cannot take each other's replies.
-        key = ("udp", bind) if bind.port else node.id
-        if key not in self.shared:
-            inbox = self.shared[key] = Inbox(str(bind))
-            emulator = self.emulator_on(bind, "osc", "udp")
-            if emulator:
-                await self.watch(emulator, inbox)
-            else:
-                inbox.source = str(self._port(inbox, bind).local)
-        self.inboxes[node.id] = self.shared[key]
-
-    async def open_osc_stream(self, node: WaitOsc, bind: Address) -> None:
-        """Give the node an inbox for OSC over TCP at `bind`, through an emulator if one
-        is there.
-        """
-        key = (node.transport, bind) if bind.port else node.id
-        if key not in self.shared:
-            inbox = self.shared[key] = Inbox(str(bind))
-            emulator = self.emulator_on(bind, "osc", transport=node.transport)
-            if emulator:
-                await self.watch(emulator, inbox)
-            else:
-                port = StreamPort(bind, node.transport, inbox.put, inbox.end)
-                await port.open()
-                self._run.cleanup.callback(port.close)
-                inbox.source = str(port.local)
-        self.inboxes[node.id] = self.shared[key]
+        key = (transport, bind) if bind.port else node.id
+        is_new = key not in self.shared
+        inbox = self.inboxes[node.id] = self.shared.setdefault(key, Inbox(str(bind)))
+        if is_new and (emulator := self.emulator_on(bind, *protocols, transport=transport)):
+            await self.watch(emulator, inbox)
+            return None
+        return inbox if is_new else None
 
     def catch_up(self) -> None:
         """Read the datagrams that are waiting, so that none is taken for the next send's answer."""
-        for port in self._ports.values():
-            port.read()
-
-    def reply_socket(self, node: nodes.Node, bind: Address, to: Address) -> socket.socket:
-        """Where a message that expects a reply leaves from. The default also reaches IPv6."""
-        if bind == _ANY_PORT and ":" in to.host:
-            bind = Address("::", 0)
-        return self._port(self.inboxes[node.id], bind).socket
-
-    def _port(self, inbox: Inbox, bind: Address) -> Port:
-        if (inbox, bind) not in self._ports:
-            port = closing(Port(bind, inbox.put))
-            self._ports[inbox, bind] = self._run.cleanup.enter_context(port)
-        return self._ports[inbox, bind]
+        for read in self.readers:
+            read()
 
     def emulator_on(self, bind: Address, *protocols: str, transport: str = "udp") -> int | None:
         run = self._run

@@ -158,11 +158,11 @@ class StepCompiler(OnceCompiler):
             return super().send(node, then, otherwise)
 
         def render(user: User) -> None:
-            step = _steps(user)[-1]
+            step = step_of(user)
             step.ready, user.attempt, user.answer = step.render(node), 1, None
 
         async def perform(user: User) -> None:
-            step = _steps(user)[-1]
+            step = step_of(user)
             step.has_retried, user.is_retrying = user.is_retrying, False
             step.done = await STEPS[type(node)](step.ready, step)
 
@@ -174,7 +174,7 @@ class StepCompiler(OnceCompiler):
 
     def before_attempt(self, node: Node, then: Operation) -> Operation:
         def recall_action(user: User) -> None:
-            user.acted_at = _steps(user)[-1].branch.since
+            user.acted_at = step_of(user).branch.since
 
         return Do(recall_action, then)
 
@@ -184,7 +184,7 @@ class StepCompiler(OnceCompiler):
         """Within it, the user has the named connection that its request goes to."""
 
         def give_up_wait(user: User) -> None:
-            if driver.is_wait and _steps(user)[-1].run.failure:
+            if driver.is_wait and step_of(user).run.failure:
                 raise Abandoned
 
         def begin(user: User) -> None:
@@ -207,7 +207,7 @@ class StepCompiler(OnceCompiler):
 
     def before_retry(self, retry: Retry, then: Operation) -> Operation:
         def report(user: User) -> None:
-            step, failure = _steps(user)[-1], user.problem
+            step, failure = step_of(user), user.problem
             if user.answer and user.answer.outcome in retry.statuses:
                 failure = problem("retry.status", status=user.answer.outcome)
             assert failure
@@ -222,7 +222,7 @@ class TakeTimeoutOutput(Operation):
     """A wait of the graph that has timed out passes, if an edge leaves by that output."""
 
     def run(self, user: User) -> Operation | None:
-        step, failure = _steps(user)[-1], user.problem
+        step, failure = step_of(user), user.problem
         if not (failure and failure.code == "wait.timeout" and step.is_wired("timeout")):
             return self.then
         step.done = Done("wait.timeout", failure.params, "timeout")
@@ -263,6 +263,11 @@ class Await(Operation):
 def _tracer(user: User) -> StepTracer:
     assert isinstance(user.tracer, StepTracer)
     return user.tracer
+
+
+def step_of(user: User) -> Step:
+    """The step that a user of a run is at."""
+    return _steps(user)[-1]
 
 
 def _steps(user: User) -> list[Step]:

@@ -57,7 +57,8 @@ def is_relative(time_tag: str) -> bool:
 OscType = Literal["int", "float", "str", "long", "double", "bool", "blob", "nil"]
 OscValue = int | float | str | bool | bytes | None
 
-_OSC_NUMBERS = {"int": ">i", "long": ">q", "float": ">f", "double": ">d"}
+#: The `struct` format of each numeric type.
+OSC_NUMBERS = {"int": ">i", "long": ">q", "float": ">f", "double": ">d"}
 _TRUTHS = dict.fromkeys(("true", "1", "yes", "on"), True)
 _TRUTHS |= dict.fromkeys(("false", "0", "no", "off", ""), False)
 
@@ -66,9 +67,9 @@ def osc_value(kind: OscType, value: Any) -> OscValue:
     """Read a JSON value or rendered text as an OSC type. Nothing, or empty text, is its zero."""
     text = "" if value is None else as_text(value)
     try:
-        if kind in _OSC_NUMBERS:
+        if kind in OSC_NUMBERS:
             number = _osc_number(text.strip() or "0", whole=kind in ("int", "long"))
-            struct.pack(_OSC_NUMBERS[kind], number)
+            struct.pack(OSC_NUMBERS[kind], number)
             return number
         if kind == "bool":
             return _TRUTHS[text.strip().lower()]

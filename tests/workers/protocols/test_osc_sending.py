@@ -24,7 +24,7 @@ from signallab.protocols.osc.codec import decode
 from signallab.protocols.osc.commands import OscSend
 from signallab.protocols.osc.parts import time_of
 from tests.cli_front.terminal import signallab
-from tests.engines import PATIENCE_S, eventually, fixed_port, last_step
+from tests.engines import PATIENCE_S, edges, eventually, fixed_port, last_step
 from workers.protocols.osc.packets import bundled, encode
 
 ECHO = {"address": "/ping", "reply": {"address": "/pong", "args": ["{{request.args[0]}}"]}}
@@ -196,3 +196,43 @@ def test_multicast_leaves_by_its_interface_with_its_ttl(engine, interface, ttl):
             assert (struct.unpack("i", hops), sender) == ((ttl,), "127.0.0.1")
         with pytest.raises(LabError, match=r"lo \(127.0.0.1\)"):
             engine.call(checked(OscSend, **fields | {"multicast": {"interface": "nowhere"}}))
+
+
+def test_parallel_branches_share_a_connection_and_each_gets_its_reply(engine):
+    job = device(engine, "tcp-length", ECHO)
+    ask = {"type": "osc", "target": job.params["local"], "transport": "tcp-length"}
+    ask |= {"address": "/ping", "args": ["{{node.id}}"]}
+    ask["reply"] = {"args": [{"index": 0, "value": "{{node.id}}"}], "timeout_ms": 30_000}
+    nodes = {"type": "start"}, ask | {"id": "a"}, ask | {"id": "b"}, {"type": "end"}
+    result = engine.run(*nodes, edges=edges("start>a>end", "start>b>end"))
+    replies = [last_step(result, node).vars["reply"] for node in "ab"]
+    assert [(each["args"], each["from"]) for each in replies] == [
+        ([node], job.params["local"]) for node in "ab"
+    ]
+    assert len({each.peer for each in engine.call(EmulatorExchanges(job.id)).exchanges}) == 1
+
+
+def test_a_device_that_hangs_up_fails_the_reply_and_is_connected_to_again(engine):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        server.settimeout(PATIENCE_S)
+        ask = {"type": "osc", "target": f"127.0.0.1:{server.getsockname()[1]}", "address": "/a"}
+        ask |= {"transport": "tcp-length", "reply": {"timeout_ms": 30_000}}
+        run, _ = engine.begin(ask | {"retry": {"attempts": 2, "delay_ms": 0}})
+        for echoes in (False, True):
+            with server.accept()[0] as connection:
+                connection.sendall(connection.recv(99) * echoes)
+        result = run.result()
+    assert [step.error.code for step in result.steps if step.error] == ["transport.reset"]
+    assert last_step(result, "osc").vars["reply"]["address"] == "/a"
+
+
+def test_a_single_send_waits_until_the_system_has_all_of_a_large_packet(engine):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        server.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+        server.settimeout(PATIENCE_S)
+        target, args = f"127.0.0.1:{server.getsockname()[1]}", ["x" * 1_000_000]
+        command = checked(OscSend, target=target, address="/a", args=args, transport="tcp-length")
+        sending = engine.submit(command)
+        with server.accept()[0] as connection, connection.makefile("rb") as stream:
+            received = stream.read()
+    assert sending.result() == len(received) - 4 == 1_000_012

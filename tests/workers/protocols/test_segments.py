@@ -1,44 +1,54 @@
 import errno
 import socket
 import sys
+from contextlib import contextmanager
+from itertools import takewhile
+from unittest.mock import patch
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.engines import PATIENCE_S
+from workers.engine import system
+from workers.protocols.udp import segments
 from workers.protocols.udp.segments import BatchSocket
 
-
-class Counting(socket.socket):
-    """A real socket that counts its calls, and can refuse batches as some devices do."""
-
-    batches = singles = 0
-    refusal = None
-
-    def sendmsg(self, *arguments):
-        self.batches += 1
-        if self.refusal:
-            raise OSError(self.refusal, "refused")
-        return super().sendmsg(*arguments)
-
-    def send(self, data):
-        self.singles += 1
-        if self.refusal == errno.EAGAIN:
-            raise BlockingIOError
-        return super().send(data)
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="only Linux segments")
 
 
-def through(datagrams, refusal=None):
-    """What a receiver got, the errors, and the sender's socket."""
-    with socket.socket(type=socket.SOCK_DGRAM) as receiver, Counting(type=socket.SOCK_DGRAM) as own:
+@contextmanager
+def counted(refusal):
+    """Lists each call's segment sizes, and can refuse runs as some devices do."""
+    calls = []
+
+    def send_many(own, buffers, sizes):
+        calls.append(sizes)
+        taken = len(list(takewhile(lambda size: not (size and refusal), sizes)))
+        if not taken:
+            raise OSError(refusal, "refused")
+        return system.send_many(own, buffers[:taken], sizes[:taken])
+
+    with patch.object(segments, "send_many", send_many):
+        yield calls
+
+
+def through(datagrams, refusal=None, times=1):
+    """What a receiver got, the errors, and the calls that were made."""
+    with (
+        socket.socket(type=socket.SOCK_DGRAM) as receiver,
+        socket.socket(type=socket.SOCK_DGRAM) as own,
+        counted(refusal) as calls,
+    ):
         receiver.bind(("127.0.0.1", 0))
         receiver.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 2**22)
         receiver.settimeout(PATIENCE_S)
         own.connect(receiver.getsockname())
-        own.refusal = refusal
-        errors = BatchSocket(own).send(datagrams)
-        return [receiver.recv(2**16) for _ in range(len(datagrams) - len(errors))], errors, own
+        batching = BatchSocket(own)
+        for _ in range(times):
+            errors = batching.send(datagrams)
+            received = [receiver.recv(2**16) for _ in range(len(datagrams) - len(errors))]
+        return received, errors, calls
 
 
 @settings(max_examples=60)
@@ -54,19 +64,27 @@ def test_every_datagram_arrives_whole_and_in_order(runs, refusal):
     assert through(datagrams, refusal)[:2] == (datagrams, {})
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux segments")
+@linux_only
 @pytest.mark.parametrize(
-    ("sizes", "calls"), [([16] * 129, (2, 1)), ([30_000] * 4, (2, 0)), ([3, 5, 5, 4, 5, 2], (2, 1))]
+    ("sizes", "runs"),
+    [([16] * 129, [16, 16, 0]), ([30_000] * 4, [30_000] * 2), ([3, 5, 5, 4, 5, 2], [0, 5, 5])],
 )
-def test_neighbours_of_one_size_share_a_call_with_a_shorter_one(sizes, calls):
+def test_all_share_a_call_and_neighbours_of_one_size_a_run_with_a_shorter_one(sizes, runs):
     datagrams = [bytes([number]) * size for number, size in enumerate(sizes)]
-    received, _, own = through(datagrams)
-    assert (received, (own.batches, own.singles)) == (datagrams, calls)
+    assert through(datagrams) == (datagrams, {}, [runs])
 
 
+@linux_only
+def test_a_refusal_that_the_system_keeps_to_itself_is_learnt():
+    datagrams = [b"a", b"bb", b"bb"]
+    received, errors, calls = through(datagrams, errno.EIO, times=3)
+    assert (received, errors, calls[-1]) == (datagrams, {}, [0, 0, 0])
+
+
+@linux_only
 def test_a_stuck_link_is_waited_for_once():
-    _, errors, own = through([b"a", b"a", b"bb", b"bb", b"c"], errno.EAGAIN)
-    assert (list(errors), own.batches + own.singles) == ([0, 1, 2, 3, 4], 1)
+    _, errors, calls = through([b"a", b"a", b"bb", b"bb", b"c"], errno.EAGAIN)
+    assert (list(errors), len(calls)) == ([0, 1, 2, 3, 4], 1)
 
 
 def test_a_closed_port_fails_as_many_sends_as_without_batches():

@@ -8,7 +8,7 @@ from signallab.documents.messages import HexPayload, TextPayload
 from signallab.protocols.osc.commands import OscSend
 from signallab.protocols.osc.parts import OscArg
 from signallab.protocols.udp.commands import BroadcastConfig, BroadcastSend
-from tests.engines import PATIENCE_S, eventually, fixed_port, last_step
+from tests.engines import PATIENCE_S, edges, eventually, fixed_port, last_step
 from tests.workers.protocols.calls import LONG, kept, refusal
 from tests.workers.protocols.servers import udp_server
 from workers.protocols.osc import packets as osc
@@ -135,3 +135,33 @@ def test_a_reply_port_on_every_ipv6_address_also_reaches_ipv4(engine):
     with udp_server(lambda _: [b"ON"]) as server:
         result = engine.run({"type": "udp", "target": server.target, "reply": reply})
     assert kept(result, "udp")["text"] == "ON"
+
+
+def test_a_node_keeps_its_own_port_on_every_branch_and_for_every_target(engine):
+    with udp_server() as one, udp_server() as other:
+        target = f"127.0.0.1:{{{{{one.port} + counter % 2 * ({other.port - one.port})}}}}"
+        both = {"id": "both", "type": "udp", "target": target, "text": "both"}
+        last = {"id": "last", "type": "udp", "target": one.target, "text": "last"}
+        wires = edges("start>log>both>last>end", "start>both")
+        nodes = {"type": "start"}, {"type": "log", "message": "-"}, both, last, {"type": "end"}
+        assert engine.run(*nodes, edges=wires).passed
+        seen = [server.seen.get(timeout=PATIENCE_S) for server in (one, one, one, other)]
+    assert len(set(seen)) == len({sender for _, sender in seen}) == 2
+
+
+def test_a_missing_reply_names_its_port_and_what_came_instead(engine):
+    bind = f"127.0.0.1:{fixed_port()}"
+    reply = {"mode": "contains", "pattern": "yes", "bind": bind, "timeout_ms": 50}
+    error = engine.run({"type": "udp", "target": bind, "text": "no", "reply": reply}).error
+    assert (error.code, error.field, error.detail) == ("wait.timeout", None, "no")
+    assert error.params.items() >= {"source": bind, "ms": 50, "count": 1, "dropped": 0}.items()
+
+
+def test_a_failure_elsewhere_ends_the_wait_for_a_reply(engine):
+    fail = {"type": "assert_value", "value": "1", "expected": "2"}
+    wires = edges("start>udp>end", "start>delay>assert_value>end")
+    with udp_server() as device:
+        ask = {"type": "udp", "target": device.target, "reply": {"timeout_ms": 120_000}}
+        nodes = {"type": "start"}, ask, {"type": "delay", "ms": 20}, fail, {"type": "end"}
+        result = engine.run(*nodes, edges=wires)
+    assert (result.error.code, last_step(result, "udp").state) == ("assert.value", "running")

@@ -14,13 +14,11 @@ from signallab.protocols.osc.parts import (
     NTP_TO_UNIX_S,
     ArgTest,
     OscArg,
-    OscSending,
     Transport,
-    messages_of,
     osc_value,
-    time_of,
 )
 from signallab.templating.matching import holds, osc_matcher
+from workers.engine.inbox import Match, Received, Test
 
 __all__ = [
     "Message",
@@ -29,13 +27,10 @@ __all__ = [
     "encode",
     "largest_packet",
     "matcher",
-    "packet_of",
+    "osc_test",
     "within",
     "write_arg",
-    "write_string",
 ]
-
-write_string = osc_types.write_string
 
 _SIZE = struct.Struct(">I")
 
@@ -68,7 +63,8 @@ def encode(address: str, args: Iterable[OscArg] = (), limit: int = MAX_DATAGRAM)
     """A message from arguments whose templates have been rendered."""
     written = list(map(write_arg, args))
     tags = "," + "".join(tag for tag, _ in written)
-    data = b"".join((write_string(address), write_string(tags), *(value for _, value in written)))
+    head = osc_types.write_string(address) + osc_types.write_string(tags)
+    data = head + b"".join(value for _, value in written)
     return within(limit, data, "args")
 
 
@@ -82,15 +78,6 @@ def _bundle_head(unix_time: float | None) -> bytes:
     if unix_time is None:
         return BUNDLE + IMMEDIATELY.to_bytes(8)
     return BUNDLE + ((round(unix_time * 2**32) + (NTP_TO_UNIX_S << 32)) % 2**64).to_bytes(8)
-
-
-def packet_of(sending: OscSending, now: float) -> bytes:
-    """What a rendered node or a single send puts on the wire. A relative time counts from `now`."""
-    limit = largest_packet(sending.transport)
-    messages = [encode(each.address, each.args, limit) for each in messages_of(sending)]
-    if not sending.bundle and not sending.time_tag.strip():
-        return messages[0]
-    return within(limit, bundled(messages, time_of(sending.time_tag, now)), "bundle")
 
 
 def largest_packet(transport: Transport) -> int:
@@ -115,3 +102,18 @@ def matcher(pattern: str, tests: Sequence[ArgTest] = ()) -> Callable[[Message], 
             for test in tests
         )
     )
+
+
+def osc_test(pattern: str, args: Sequence[ArgTest]) -> Test:
+    """Make a test that takes the first matching OSC message out of a received packet."""
+    matches = matcher(pattern, args)
+
+    def test(received: Received) -> Match | None:
+        for index, message in enumerate(received.unread):
+            if matches(message):
+                del received.unread[index]
+                value = message.plain() | {"from": received.peer}
+                return Match(value, partial=bool(received.unread))
+        return None
+
+    return test

@@ -3,16 +3,26 @@
 import asyncio
 import socket
 from collections.abc import Callable, Iterator
-from typing import Any, cast
+from functools import partial
+from typing import cast
 
 from signallab.errors import LabError
 from signallab.network.addresses import Address
 from signallab.problems import Problem, problem
 from signallab.protocols.osc.codec import BUNDLE, stream_framer
 from signallab.protocols.osc.parts import Transport
-from signallab.settings.engine import EngineOptions
+from workers.engine.answers import Answer
+from workers.engine.channel import Channel, Waiter
+from workers.engine.connecting import open_channel
+from workers.engine.context import Context
+from workers.engine.endpoints import StreamEndpoint
 from workers.engine.inbox import Inbox, Received
-from workers.network.routes import bound_socket, find_route, transport_errors
+from workers.engine.outcomes import FAILED, RESET
+from workers.engine.system import clock
+from workers.engine.transport import Transport as Connection
+from workers.engine.user import User
+from workers.network.routes import bound_socket
+from workers.protocols.udp.channel import PacketChannel, Query, Sent
 
 #: For connecting, and for a device that has stopped reading.
 TIMEOUT_S = 10
@@ -48,83 +58,110 @@ class Framing:
         return self._framer.feed(data)
 
 
-class _Stream(asyncio.Protocol):
-    """Hands over each packet that arrives, and says why the stream cannot be read."""
+class OscDevice(StreamEndpoint):
+    """A device that takes OSC over TCP. Under load each user has a connection to it, and all the
+    nodes and branches of a run share one."""
 
-    transport: asyncio.Transport
+    field = ("target",)
+
+    def __init__(self, context: Context, address: Address, framing: Transport) -> None:
+        super().__init__(context, address)
+        self._framing = framing
+        self._connecting = asyncio.Lock()
+        self._shared: OscChannel | None = None
+
+    async def connect(self, user: User) -> Channel:
+        if user.tracer is None:
+            return await self._open(None)
+        async with self._connecting:
+            if self._shared is None or not self._shared.is_open:
+                await self.route()
+                async with asyncio.timeout(TIMEOUT_S):
+                    self._shared = await self._open(Inbox(self.target))
+        user.tracer.sending()  # Connecting is no part of the wait for a reply.
+        return self._shared
+
+    async def _open(self, inbox: Inbox | None) -> "OscChannel":
+        make = partial(OscChannel, self.context, self.address, self._framing, inbox)
+        return await open_channel(await self.route(), make, self.context)
+
+
+class OscChannel(PacketChannel):
+    """A connection to a device. One that a run shares puts what the device sends into `inbox`."""
 
     def __init__(
-        self, framing: Transport, take: Callable[[Received], None], fail: Callable[[Problem], None]
+        self, context: Context, target: Address, framing: Transport, inbox: Inbox | None
     ) -> None:
+        super().__init__(context)
+        self._target = target
         self._framing = Framing(framing)
-        self._take = take
-        self._fail = fail
+        self._inbox = inbox
+        #: Who waits until the system has their whole packet, so that a close cannot lose it.
+        self._writing: dict[Waiter, Sent] = {}
 
-    def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self.transport = cast(asyncio.Transport, transport)
-        peer = transport.get_extra_info("peername")
-        self._peer = str(Address.of(peer)) if peer else ""
-
-    def data_received(self, data: bytes) -> None:
-        try:
-            for packet in self._framing.feed(data):
-                self._take(Received(self._peer, packet))
-        except LabError as error:
-            self._fail(error.problem)
-            self.transport.abort()
-
-
-class OscConnection(_Stream):
-    """A connection to a device. What the device sends goes to `inbox`."""
-
-    def __init__(self, target: Address, framing: Transport) -> None:
-        self.inbox = Inbox(str(target))
-        super().__init__(framing, self.inbox.put, self.inbox.end)
-        self._written = asyncio.Event()
-        self._written.set()
-        self._error: Exception | None = None
-
-    @property
-    def is_open(self) -> bool:
-        return not self.transport.is_closing()
-
-    async def send(self, packet: bytes) -> None:
-        """Return once the system has the whole packet, so that a close cannot lose it."""
-        with transport_errors(self.inbox.source):
-            if not self.is_open:
-                raise ConnectionResetError
-            self.transport.write(self._framing.wrap(packet))
-            await asyncio.sleep(0)  # uvloop may write only at the end of its turn.
-            async with asyncio.timeout(TIMEOUT_S):
-                await self._written.wait()
-            if self._error:
-                raise self._error
-
-    def close(self) -> None:
-        self.transport.close()
-
-    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+    def connection_made(self, transport: Connection) -> None:
         super().connection_made(transport)
-        self.transport.set_write_buffer_limits(0)
+        self._peer = transport.ends()[1] or str(self._target)
 
-    def connection_lost(self, error: Exception | None) -> None:
-        self._error = error
-        self._written.set()
-        self.inbox.end(self.inbox.ended or problem("transport.reset", target=self.inbox.source))
+    def send(self, message: Query | bytes, waiter: Waiter) -> Answer | None:
+        if isinstance(message, Query):
+            self.transport.write(self._framing.wrap(message.data))
+            self.expect(message, waiter, self._inbox)
+            return None
+        self.transport.write(self._framing.wrap(message))
+        sent = Sent(len(message), [self._target])
+        if not self.transport.has_unsent():
+            return self._written(sent)
+        self._writing[waiter] = sent
+        return None
 
-    def pause_writing(self) -> None:
-        self._written.clear()
+    def abandon(self, waiter: Waiter) -> None:
+        self._writing.pop(waiter, None)
+        super().abandon(waiter)
+
+    def release(self) -> None:
+        if self._inbox is None:  # A shared one closes with its context.
+            super().release()
 
     def resume_writing(self) -> None:
-        self._written.set()
+        written, self._writing = self._writing, {}
+        for waiter, sent in written.items():
+            waiter.resume(self._written(sent))
 
+    def data_received(self, data: bytes) -> None:
+        # A run's waits compare times with their own clock, as they do for its other ports.
+        at, packets = self.arrived() if self._inbox is None else clock(), []
+        try:
+            for packet in self._framing.feed(data):
+                packets.append(Received(self._peer, packet, {}, at))
+        except LabError as error:
+            self._take(packets)
+            self._end(Answer(FAILED, error=error.problem), error.problem)
+        else:
+            self._take(packets)
 
-async def connect(target: Address, framing: Transport, options: EngineOptions) -> OscConnection:
-    """Open a connection to a device within the target fence."""
-    route = await find_route(target, options)
-    with transport_errors(target):
-        async with asyncio.timeout(TIMEOUT_S):
-            return (await route.connect(lambda: OscConnection(target, framing)))[1]
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._end(Answer(RESET), problem("transport.reset", target=str(self._target)))
+
+    def _written(self, sent: Sent) -> Sent:
+        if self.transport.write_error:
+            sent.fail(0, self.transport.write_error)
+        return sent
+
+    def _take(self, packets: list[Received]) -> None:
+        if self._inbox is None:
+            self.packets_received(packets)
+            return
+        for packet in packets:
+            self._inbox.put(packet)
+
+    def _end(self, failure: Answer, reason: Problem) -> None:
+        if self._inbox and not self._inbox.ended:
+            self._inbox.end(reason)
+        self.fail(failure)
+        for sent in self._writing.values():
+            sent.outcome, sent.error = failure.outcome, failure.error
+        self.resume_writing()
 
 
 class StreamPort:
@@ -140,7 +177,7 @@ class StreamPort:
         self._socket = bound_socket(bind, socket.SOCK_STREAM)
         self.local = Address.of(self._socket.getsockname())
         self.clients: set[asyncio.Transport] = set()
-        self._accept = lambda: _Client(self, framing, take, fail)
+        self._accept = lambda: _Client(self.clients, framing, take, fail)
 
     async def open(self) -> None:
         loop = asyncio.get_running_loop()
@@ -152,17 +189,37 @@ class StreamPort:
             client.close()
 
 
-class _Client(_Stream):
-    def __init__(self, port: StreamPort, *reading: Any) -> None:
-        super().__init__(*reading)
-        self._clients = port.clients
+class _Client(asyncio.Protocol):
+    """Hands over each packet that arrives, and says why the stream cannot be read."""
+
+    def __init__(
+        self,
+        clients: set[asyncio.Transport],
+        framing: Transport,
+        take: Callable[[Received], None],
+        fail: Callable[[Problem], None],
+    ) -> None:
+        self._clients = clients
+        self._framing = Framing(framing)
+        self._take = take
+        self._fail = fail
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        super().connection_made(transport)
+        self._transport = cast(asyncio.Transport, transport)
+        peer = transport.get_extra_info("peername")
+        self._peer = str(Address.of(peer)) if peer else ""
         if len(self._clients) < MAX_CLIENTS:
-            self._clients.add(self.transport)
+            self._clients.add(self._transport)
         else:
-            self.transport.abort()
+            self._transport.abort()
+
+    def data_received(self, data: bytes) -> None:
+        try:
+            for packet in self._framing.feed(data):
+                self._take(Received(self._peer, packet))
+        except LabError as error:
+            self._fail(error.problem)
+            self._transport.abort()
 
     def connection_lost(self, error: Exception | None) -> None:
-        self._clients.discard(self.transport)
+        self._clients.discard(self._transport)

@@ -1,7 +1,6 @@
 """Choosing the interface and the reach of datagrams to a multicast group."""
 
 import socket
-import struct
 from collections.abc import Sequence
 from ipaddress import ip_address
 
@@ -9,26 +8,33 @@ from signallab.errors import LabError
 from signallab.network.addresses import Address
 from signallab.protocols.udp.nodes import Multicast
 
+#: The arguments of `setsockopt`.
+SocketOption = tuple[int, int, int | bytes]
 
-def check_groups(multicast: Multicast | None, targets: Sequence[Address]) -> None:
-    """The settings must not be ignored in silence, as they would be without any group."""
+
+def steering_of(
+    targets: Sequence[Address], multicast: Multicast | None
+) -> dict[Address, list[SocketOption]]:
+    """What sets up a socket for each target. Without `multicast`, the system's defaults return."""
+    # The settings must not be ignored in silence, as they would be without any group.
     if multicast and not any(map(_is_group, targets)):
         raise LabError("udp.not_multicast", field="multicast", target=str(targets[0]))
-
-
-def steer(own: socket.socket, to: Address, multicast: Multicast | None) -> None:
-    """Set up a socket for this target. Without `multicast`, the system's defaults return."""
-    if not _is_group(to):
-        return
     chosen = multicast or Multicast()
-    if ":" in to.host:
+    return {each: _options(each, chosen) if _is_group(each) else [] for each in targets}
+
+
+def _options(group: Address, chosen: Multicast) -> list[SocketOption]:
+    if ":" in group.host:
         index = socket.if_nametoindex(_interface(chosen.interface)[0]) if chosen.interface else 0
-        own.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_MULTICAST_IF, index)
-        own.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_MULTICAST_HOPS, chosen.ttl)
-    else:
-        ip = _interface(chosen.interface, socket.AF_INET)[1] if chosen.interface else "0.0.0.0"
-        own.setsockopt(socket.IPPROTO_IP, socket.IP_MULTICAST_IF, socket.inet_aton(ip))
-        own.setsockopt(socket.IPPROTO_IP, socket.IP_MULTICAST_TTL, struct.pack("B", chosen.ttl))
+        return [
+            (socket.IPPROTO_IPV6, socket.IPV6_MULTICAST_IF, index),
+            (socket.IPPROTO_IPV6, socket.IPV6_MULTICAST_HOPS, chosen.ttl),
+        ]
+    ip = _interface(chosen.interface, socket.AF_INET)[1] if chosen.interface else "0.0.0.0"
+    return [
+        (socket.IPPROTO_IP, socket.IP_MULTICAST_IF, socket.inet_aton(ip)),
+        (socket.IPPROTO_IP, socket.IP_MULTICAST_TTL, bytes([chosen.ttl])),
+    ]
 
 
 def _is_group(target: Address) -> bool:

@@ -1,14 +1,13 @@
-"""Sends many datagrams in one system call, where Linux can cut a buffer into them itself."""
+"""Sends many datagrams in one system call. Linux itself cuts up a run of those of one size."""
 
 import errno
 import socket
 import sys
-from collections.abc import Sequence
-from operator import length_hint
 
-#: From <linux/udp.h>. Older kernels take no more segments than this.
-UDP_SEGMENT = 103
-MAX_SEGMENTS = 64
+from workers.engine.system import UDP_SEGMENT, send_many
+
+#: Older kernels take no more segments than this.
+_MAX_SEGMENTS = 64
 #: What fits in one IP packet of either version, as the buffer must before it is cut.
 _MAX_BUFFER = 65_000
 #: A segment is larger than the link takes, or the route or the device cannot do this.
@@ -22,16 +21,19 @@ class BatchSocket:
 
     def __init__(self, connected: socket.socket) -> None:
         self._socket = connected
-        #: The largest datagram that is tried in a batch.
+        #: The largest datagram that is tried in a run.
         self._largest = _MAX_BUFFER // 2 if _can_segment(connected) else 0
         self._careful = 0
+        #: The system tells an error only for a call's first buffer. After one that it did not
+        #: tell, each buffer gets a call of its own for a turn.
+        self._missed_error = False
 
-    def send(self, datagrams: Sequence[bytes]) -> dict[int, OSError]:
+    def send(self, datagrams: list[bytes]) -> dict[int, OSError]:
         """Send them all, and give the error of each position that failed. A hot path."""
         errors: dict[int, OSError] = {}
         if self._careful > 0:
             self._careful -= len(datagrams)
-        done = self._send_batches(datagrams, errors) if self._careful <= 0 else 0
+        done = self._send_runs(datagrams, errors) if self._careful <= 0 else 0
         self._send_singly(datagrams, done, errors)
         if errors:
             self._careful = _CAREFUL_SENDS
@@ -40,52 +42,62 @@ class BatchSocket:
     def close(self) -> None:
         self._socket.close()
 
-    def _send_batches(self, datagrams: Sequence[bytes], errors: dict[int, OSError]) -> int:
+    def _send_runs(self, datagrams: list[bytes], errors: dict[int, OSError]) -> int:
         """Go on until the first error, and give the position of the next datagram."""
-        sizes, start = list(map(len, datagrams)), 0
-        while start < len(sizes) and self._largest:
-            size = sizes[start]
-            end = _end_of_batch(sizes, start) if 0 < size <= self._largest else start + 1
+        most = 1 if self._missed_error else len(datagrams)
+        self._missed_error, start = False, 0
+        while start < len(datagrams):
+            buffers, sizes, ends = _runs(datagrams, start, most, self._largest)
             try:
-                if end == start + 1:
-                    self._socket.send(datagrams[start])
-                else:
-                    option = (socket.IPPROTO_UDP, UDP_SEGMENT, size.to_bytes(2, sys.byteorder))
-                    self._socket.sendmsg((b"".join(datagrams[start:end]),), (option,))
-                start = end
-            except OSError as error:  # The system takes all of a batch, or none.
-                if end > start + 1 and error.errno in _REFUSALS:
-                    self._largest = size // 2
-                else:
-                    errors[start] = error
-                    return start + 1
+                taken = send_many(self._socket, buffers, sizes)
+            except OSError as error:  # The system takes all of a run, or none.
+                if sizes[0] and error.errno in _REFUSALS:
+                    self._largest = sizes[0] // 2
+                    continue
+                errors[start] = error
+                return start + 1
+            start = ends[taken - 1]
+            if taken < len(buffers):
+                self._missed_error = True
+                break
         return start
 
-    def _send_singly(
-        self, datagrams: Sequence[bytes], start: int, errors: dict[int, OSError]
-    ) -> None:
-        left, send = iter(datagrams[start:]), self._socket.send
-        while start < len(datagrams):
-            error = errors.get(start - 1)
+    def _send_singly(self, datagrams: list[bytes], start: int, errors: dict[int, OSError]) -> None:
+        for position in range(start, len(datagrams)):
+            error = errors.get(position - 1)
             if isinstance(error, BlockingIOError):  # The link is stuck: the rest would wait too.
-                errors.update(dict.fromkeys(range(start, len(datagrams)), error))
-                return
+                errors[position] = error
+                continue
             try:
-                for datagram in left:
-                    send(datagram)
-                return
+                self._socket.send(datagrams[position])
             except OSError as failure:
-                start = len(datagrams) - length_hint(left)
-                errors[start - 1] = failure
+                errors[position] = failure
 
 
-def _end_of_batch(sizes: list[int], start: int) -> int:
-    """A batch is neighbours of one size, and may end with one that is shorter."""
-    size, end = sizes[start], start + 1
-    limit = min(len(sizes), start + MAX_SEGMENTS, start + _MAX_BUFFER // size)
-    while end < limit and sizes[end] == size:
-        end += 1
-    return end + (end < limit and 0 < sizes[end] < size)
+def _runs(
+    datagrams: list[bytes], start: int, most: int, largest: int
+) -> tuple[list[bytes], list[int], list[int]]:
+    """Each run's bytes, the size of its segments or 0 if it is one datagram, and where it ends."""
+    buffers: list[bytes] = []
+    sizes, ends = [], []
+    while start < len(datagrams) and len(buffers) < most:
+        first = datagrams[start]
+        end = _end_of_run(datagrams, start, len(first)) if 0 < len(first) <= largest else start + 1
+        buffers.append(b"".join(datagrams[start:end]) if end > start + 1 else first)
+        sizes.append(len(first) if end > start + 1 else 0)
+        ends.append(end)
+        start = end
+    return buffers, sizes, ends
+
+
+def _end_of_run(datagrams: list[bytes], start: int, size: int) -> int:
+    """A run is neighbours of one size, and may end with one that is shorter."""
+    limit = min(len(datagrams), start + _MAX_SEGMENTS, start + _MAX_BUFFER // size)
+    for end in range(start + 1, limit):
+        datagram = datagrams[end]
+        if len(datagram) != size:
+            return end + 1 if 0 < len(datagram) < size else end
+    return limit
 
 
 def _can_segment(own: socket.socket) -> bool:

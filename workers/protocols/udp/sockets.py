@@ -8,66 +8,32 @@ from ipaddress import IPv4Address, IPv6Address
 from typing import Any
 
 from signallab.errors import LabError
-from signallab.network.addresses import Address, parse_targets
-from signallab.protocols.udp.nodes import Multicast
-from signallab.settings.engine import EngineOptions
+from signallab.network.addresses import Address
 from workers.engine.inbox import Received
-from workers.network.routes import bound_socket, family_of, resolve, transport_errors
-from workers.protocols.udp.multicast import steer
+from workers.network.routes import bound_socket, family_of, transport_errors
 
-MAX_TARGETS = 1024
 #: Asked for, so that a burst waits rather than being lost.
 _RECEIVE_BUFFER = 4 * 2**20
 #: Then the loop gets a turn, for timers and the heartbeat.
 READS_PER_TURN = 256
 
 
-async def resolve_targets(text: str, options: EngineOptions) -> list[Address]:
-    """All of them or an error, so that a target outside the fence stops the whole send."""
-    targets = parse_targets(text)
-    if len(targets) > MAX_TARGETS:
-        raise LabError("udp.too_many_targets", max=MAX_TARGETS)
-    return [await resolve(target, options) for target in targets]
-
-
-class Sender:
-    """Sends to resolved addresses, always from the same port, which the system chooses."""
+class Outlet:
+    """A sending socket for each IP version, so that a device always sees the same port."""
 
     def __init__(self) -> None:
         self._own: dict[socket.AddressFamily, socket.socket] = {}
-        self._steered: tuple[socket.socket, Address, Multicast | None] | None = None
 
-    async def send(
-        self,
-        data: bytes,
-        to: Address,
-        multicast: Multicast | None = None,
-        via: socket.socket | None = None,
-    ) -> None:
-        """`via` is a socket to use instead, such as the one that awaits the reply."""
-        with transport_errors(to):
-            own = via or self._socket_for(family_of(to))
-            address = destination(own, to)
-            # A socket that others share may have been steered differently since.
-            if via or self._steered != (own, to, multicast):
-                own.setsockopt(socket.SOL_SOCKET, socket.SO_BROADCAST, 1)
-                steer(own, to, multicast)
-                self._steered = own, to, multicast
-            while True:
-                with suppress(BlockingIOError):
-                    own.sendto(data, address)
-                    return
-                await asyncio.sleep(0.001)
-
-    def close(self) -> None:
-        for own in self._own.values():
-            own.close()
-
-    def _socket_for(self, family: socket.AddressFamily) -> socket.socket:
+    def socket_for(self, target: Address) -> socket.socket:
+        family = family_of(target)
         if family not in self._own:
             self._own[family] = socket.socket(family, socket.SOCK_DGRAM)
             self._own[family].setblocking(False)
         return self._own[family]
+
+    def close(self) -> None:
+        for own in self._own.values():
+            own.close()
 
 
 def destination(via: socket.socket, to: Address) -> tuple[Any, ...]:
