@@ -5,7 +5,6 @@ from typing import Any, TypeVar, Union
 
 import msgspec
 
-from signallab import protocols
 from signallab.command_types import Command
 from signallab.commands import (
     comparisons,
@@ -22,6 +21,7 @@ from signallab.commands import (
     traffic,
 )
 from signallab.results.events import Event
+from signallab.runtime.discovery import modules_named
 
 T = TypeVar("T")
 
@@ -40,7 +40,8 @@ __all__ = [
     "traffic",
 ]
 
-protocols.modules_named("commands")  # The table finds the commands that have been imported.
+# The table finds the commands that have been imported.
+modules_named("signallab.protocols", "commands")
 
 
 def _descendants(base: type[T]) -> list[type[T]]:

@@ -10,7 +10,6 @@ from typing import Annotated, Any, ClassVar, Self, TypeVar, cast
 
 from msgspec import NODEFAULT, Meta, Struct, defstruct, field, structs
 
-from signallab import protocols
 from signallab.command_types import SingleSend
 from signallab.documents.attaching import attach
 from signallab.documents.fields import Part
@@ -19,6 +18,7 @@ from signallab.documents.options import option
 from signallab.documents.reading import read
 from signallab.errors import LabError
 from signallab.problems import Problem, problem
+from signallab.runtime.discovery import modules_named
 from signallab.text import snake_case
 
 S = TypeVar("S", bound=Struct)
@@ -132,6 +132,6 @@ def _with_node_fields(sending: Any) -> Any:
 
 def declarations() -> list[type[SendOptions]]:
     """The declaration of every protocol that has a single send."""
-    homes = {module.__name__ for module in protocols.modules_named("send")}
+    homes = {module.__name__ for module in modules_named("signallab.protocols", "send")}
     found = (each for each in SendOptions.__subclasses__() if each.__module__ in homes)
     return sorted(found, key=lambda each: each.name())

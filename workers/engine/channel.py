@@ -4,7 +4,7 @@ from typing import Any
 
 from workers.engine.answers import Answer, BodySink
 from workers.engine.observer import Observer
-from workers.engine.outcomes import RESET, SENT
+from workers.engine.outcomes import RESET
 from workers.engine.transport import Receiver, Transport
 
 
@@ -44,14 +44,6 @@ class Channel(Receiver):
         """Begin a request. If it has ended already, return its answer instead of resuming."""
         self.waiter = waiter
         self.transport.write(message)
-        return None
-
-    def send_one_way(self, data: bytes, waiter: Waiter) -> Answer | None:
-        """For a message that awaits no answer. It waits only while the peer is not reading."""
-        self.transport.write(data)
-        if not self.transport.has_unsent():
-            return Answer(SENT)
-        self.waiter = waiter
         return None
 
     def abandon(self, waiter: Waiter) -> None:

@@ -10,7 +10,7 @@ from msgspec import Struct
 from workers.engine.answers import Answer
 from workers.engine.channel import Channel, Waiter
 from workers.engine.observer import Observer
-from workers.engine.outcomes import OK, SENT
+from workers.engine.outcomes import OK
 
 #: How long a new connection is given to greet, before the load starts.
 GREETING_S = 0.25
@@ -20,10 +20,10 @@ Test = Callable[[bytes], Any]
 
 
 class Question(Struct, gc=False):
-    """A message, and the test of its answer. Without one, it awaits no answer."""
+    """A message, and the test of its answer."""
 
     data: bytes
-    test: Test | None
+    test: Test
 
 
 def takes_any(_: bytes) -> str:
@@ -42,21 +42,12 @@ class MessageChannel(Channel):
         #: How many messages came before the first request.
         self.greetings = 0
         self._greeted = asyncio.Event()
+        #: That of the latest request, once there has been one.
         self._test: Test | None = None
-        self._has_sent = False
 
     def send(self, message: Question, waiter: Waiter) -> Answer | None:
-        self._has_sent = True
         self._test = message.test
-        if message.test is None:
-            return self.send_one_way(message.data, waiter)
-        self.waiter = waiter
-        self.transport.write(message.data)
-        return None
-
-    def resume_writing(self) -> None:
-        if self._test is None:
-            self.deliver(Answer(SENT))
+        return super().send(message.data, waiter)
 
     def messages_received(self, messages: list[bytes]) -> None:
         """Those of one read. What came with an answer cannot answer the request after it."""
@@ -72,7 +63,7 @@ class MessageChannel(Channel):
 
     def unasked(self, message: bytes, *, looks_right: bool) -> None:
         self.observer.unsolicited(is_ambiguous=looks_right)
-        if not self._has_sent:
+        if self._test is None:
             self.greetings += 1
             self._greeted.set()
 

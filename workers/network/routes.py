@@ -20,7 +20,6 @@ from workers.network.outside import OUTSIDE
 from workers.network.tls import tls_context as tls_context
 
 T = TypeVar("T")
-P = TypeVar("P", bound=asyncio.BaseProtocol)
 
 #: An address that stays silent for this long gives way to the name's next one.
 _NEXT_ADDRESS_S = 2
@@ -121,15 +120,6 @@ class Route:
         self.server_name = server_name if context else None
         self._turn = 0
         self._failed_at: dict[Address, float] = {}
-
-    async def connect(self, factory: Callable[[], P]) -> tuple[asyncio.Transport, P]:
-        """Open a connection with a protocol, as `loop.create_connection` does."""
-        connect = asyncio.get_running_loop().create_connection
-        return await self.attempt(
-            lambda address: connect(
-                factory, *address, ssl=self.context, server_hostname=self.server_name
-            )
-        )
 
     async def attempt(self, connect: Callable[[Address], Awaitable[T]]) -> T:
         """Call `connect` with the addresses until one works, or raise the first one's OSError.

@@ -23,7 +23,7 @@ class Sockets:
         #: By a broker's port: what renews the subscriptions to it after an outage.
         self.renewals: dict[int, list[Callable[[], Awaitable[None]]]] = defaultdict(list)
         self._run = run
-        self.shared: dict[Hashable, Inbox] = {}
+        self._shared: dict[Hashable, Inbox] = {}
         #: Each reads the datagrams that are waiting at one port.
         self.readers: list[Callable[[], None]] = []
 
@@ -34,9 +34,9 @@ class Sockets:
         that is there. Returns it if it is new and the caller must feed it."""
         # Port 0 is a new port each time, so that two nodes cannot take each other's replies.
         key = (transport, bind) if bind.port else node.id
-        is_new = key not in self.shared
-        inbox = self.inboxes[node.id] = self.shared.setdefault(key, Inbox(str(bind)))
-        if is_new and (emulator := self.emulator_on(bind, *protocols, transport=transport)):
+        is_new = key not in self._shared
+        inbox = self.inboxes[node.id] = self._shared.setdefault(key, Inbox(str(bind)))
+        if is_new and (emulator := self._emulator_on(bind, transport, protocols)):
             await self.watch(emulator, inbox)
             return None
         return inbox if is_new else None
@@ -46,13 +46,13 @@ class Sockets:
         for read in self.readers:
             read()
 
-    def emulator_on(self, bind: Address, *protocols: str, transport: str = "udp") -> int | None:
+    def _emulator_on(self, bind: Address, transport: str, protocols: tuple[str, ...]) -> int | None:
         run = self._run
         for node_id, job_id in run.children.items():
             node = run.nodes[node_id]
             if isinstance(node, nodes.EmulatorNode) and node.emulator.protocol in protocols:
                 theirs = compile_template(node.emulator.bind).render(run.scope(node))
-                same_transport = getattr(node.emulator, "transport", "udp") == transport
+                same_transport = getattr(node.emulator, "transport", transport) == transport
                 if same_transport and bind.port and parse_bind(theirs) == bind:
                     return job_id
         return None

@@ -5,15 +5,14 @@ from collections.abc import Iterator
 from functools import cache, reduce
 from typing import Any
 
-from signallab import protocols
 from signallab.documents.nodes import Node
-from signallab.runtime.discovery import modules_of
+from signallab.runtime.discovery import modules_named, modules_of
 
 
 @cache
 def node_types() -> tuple[type[Node], ...]:
     """Every class that has an `example` of its own, in a protocol's `nodes` or in this package."""
-    modules = [*protocols.modules_named("nodes"), *modules_of(__package__)]
+    modules = [*modules_named("signallab.protocols", "nodes"), *modules_of(__package__)]
     return tuple(kind for module in modules for kind in _defined_in(vars(module)))
 
 

@@ -10,7 +10,6 @@ from signallab.documents.fields import Part, about
 from signallab.documents.messages import Expectation, Headers, Timeout
 from signallab.documents.tls import ConnectTo, Tls
 from signallab.problems import Problem
-from signallab.protocols.ws.nodes import WsConnect
 
 
 class WsConfig(Part):
@@ -24,11 +23,6 @@ class WsConfig(Part):
     timeout_ms: Timeout = 10_000
     tls: Tls | None = None
     connect_to: ConnectTo = ""
-
-    @classmethod
-    def of(cls, node: WsConnect) -> "WsConfig":
-        """The connection that a rendered node opens."""
-        return cls(**{name: getattr(node, name) for name in cls.__struct_fields__})
 
 
 class WsMessage(Part, omit_defaults=True):

@@ -15,8 +15,8 @@ from tests.cli_front.terminal import signallab
 from tests.engines import PATIENCE_S, eventually, last_step
 from tests.workers.emulators.emulated import Emulated
 from tests.workers.load.targets import constant, flat_out, outcome, threshold, warnings
-from tests.workers.mqtt.brokers import mosquitto_at
 from tests.workers.protocols.calls import run_refusal
+from tests.workers.protocols.mqtt.brokers import mosquitto_at
 
 #: However busy the machine is, what is on its way arrives within this.
 PATIENT = {"wait_ms": PATIENCE_S * 1000}

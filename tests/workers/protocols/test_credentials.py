@@ -1,5 +1,6 @@
 import pytest
 
+from workers.network.origins import origin_of
 from workers.protocols.http.credentials import is_private, same_server
 
 
@@ -8,7 +9,6 @@ from workers.protocols.http.credentials import is_private, same_server
     [
         ("http://a.test/x", "http://A.test:80/y", True),
         ("http://a.test", "https://a.test", True),
-        ("ws://a.test", "wss://a.test", True),
         ("https://a.test", "http://a.test", False),
         ("https://a.test:80", "http://a.test:443", False),
         ("http://a.test", "http://a.test:81", False),
@@ -16,7 +16,7 @@ from workers.protocols.http.credentials import is_private, same_server
     ],
 )
 def test_credentials_stay_with_their_server(url, redirected, same):
-    assert same_server(url, redirected) == same
+    assert same_server(origin_of(url), origin_of(redirected)) == same
 
 
 def test_strangers_get_no_header_that_is_named_like_a_credential_or_holds_a_secret():

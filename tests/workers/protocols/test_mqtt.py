@@ -15,8 +15,8 @@ from signallab.protocols.mqtt.parts import MqttConfig
 from signallab.protocols.udp.commands import DatagramHeard
 from tests.cli_front.terminal import signallab
 from tests.engines import PATIENCE_S, Events, eventually, fixed_port
-from tests.workers.mqtt.brokers import mosquitto_at
 from tests.workers.protocols.calls import LONG, kept, refusal, run_refusal
+from tests.workers.protocols.mqtt.brokers import mosquitto_at
 from tests.workers.protocols.servers import read_all, tcp_server
 
 

@@ -87,9 +87,7 @@ def redirected(
     onward.redirects, onward.was_challenged = (*request.redirects, (request, status)), False
     if len(onward.redirects) > MAX_REDIRECTS:
         raise LabError("http.redirects", max=MAX_REDIRECTS, url=cut(onward.url, 120))
-    if onward.origin != request.origin and not credentials.same_server(
-        str(request.origin), str(onward.origin)
-    ):
+    if not credentials.same_server(request.origin, onward.origin):
         onward.headers = [Header(b"Host", onward.origin.authority.encode())]
         for header in request.headers:
             if not credentials.is_private(header.name.decode(), header.value.decode(), secrets):

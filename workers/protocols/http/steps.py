@@ -6,7 +6,7 @@ from signallab.errors import located
 from signallab.network.addresses import parse_bind
 from signallab.protocols.http.emulator import HttpEmulator, Response
 from signallab.protocols.http.nodes import Http, WaitHttp
-from workers.engine.inbox import Inbox, Match, Received
+from workers.engine.inbox import Match, Received
 from workers.network.origins import origin_of
 from workers.protocols.http.emulator.matching import RequestMatcher
 from workers.protocols.http.urls import target_of
@@ -21,15 +21,10 @@ async def listen(node: WaitHttp, run: Run) -> None:
     sockets = run.shared(Sockets)
     with located(field="bind"):
         bind = parse_bind(node.bind)
-        key = ("http", bind)
-        if key not in sockets.shared:
-            sockets.shared[key] = Inbox(str(bind))
-            emulator = sockets.emulator_on(bind, "http")
-            if emulator is None:
-                own = HttpEmulator(bind=str(bind), fallback=Response(status=204))
-                emulator = (await run.job.call(EmulatorStart(own, source=node.id))).id
-            await sockets.watch(emulator, sockets.shared[key])
-    sockets.inboxes[node.id] = sockets.shared[key]
+        if inbox := await sockets.inbox_at(node, bind, "http", "http"):
+            own = HttpEmulator(bind=str(bind), fallback=Response(status=204))
+            emulator = await run.job.call(EmulatorStart(own, source=node.id))
+            await sockets.watch(emulator.id, inbox)
 
 
 @performs(WaitHttp)

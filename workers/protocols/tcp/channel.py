@@ -4,9 +4,8 @@ import asyncio
 import re
 from dataclasses import dataclass
 
-from signallab.documents.framing import Delimiter, Framing
 from signallab.errors import LabError
-from signallab.protocols.framing import Framer, framer
+from signallab.protocols.framing import framer
 from signallab.protocols.tcp.nodes import Tcp, TcpReply
 from workers.engine.answers import Answer
 from workers.engine.channel import Channel, Waiter
@@ -26,36 +25,19 @@ MAX_UNENDED = 2**20
 _lines = re.compile(rb"[^\r\n]*+(?:\r\n?|\n)").findall
 
 
-class TcpQuestion(Question, gc=False):
-    """What a tcp node sends, together with the node.
-
-    `node` is rendered. It says how the answer ends.
-    """
-
-    node: Tcp
-
-
 class TcpChannel(MessageChannel):
     """The connection of a load of one node, in which each request has one answer."""
 
-    def __init__(self, observer: Observer) -> None:
+    def __init__(self, observer: Observer, node: Tcp) -> None:
         super().__init__(observer)
-        self._node: Tcp | None = None
-        self._framer: Framer | None = None
+        self._has_reply, reply = node.reply is not None, node.reply or TcpReply()
+        framing, delimiter = reply.framing or node.framing, reply.delimiter
+        self._framer = framer(framing, delimiter) if framing or delimiter != "none" else None
         #: What has come of a message whose end is not marked by a framer.
         self._begun = b""
         self._after_return = False
 
-    def expect(self, node: Tcp) -> None:
-        """Read what comes from now on as this node's answers."""
-        before, self._node = self._node, node
-        if before is None or _ending(before) != _ending(node):
-            framing, delimiter = _ending(node)
-            self._framer = framer(framing, delimiter) if framing or delimiter != "none" else None
-
-    def send(self, message: TcpQuestion, waiter: Waiter) -> Answer | None:  # type: ignore[override]
-        if message.node is not self._node:
-            self.expect(message.node)
+    def send(self, message: Question, waiter: Waiter) -> Answer | None:
         if self._begun:  # Such as a prompt, which no line end follows.
             self.unasked(self._begun, looks_right=False)
             self._begun = b""
@@ -73,7 +55,7 @@ class TcpChannel(MessageChannel):
     def _messages(self, data: bytes) -> list[bytes]:
         if self._framer:
             return list(self._framer.feed(data))
-        if self._node and self._node.reply:  # It ends as soon as it matches.
+        if self._has_reply:  # It ends as soon as it matches.
             self._begun += data
             if self.waiter and self._test and self._test(self._begun) is None:
                 return []
@@ -216,11 +198,9 @@ class StepChannel(Channel):
             self._finish(self._heard(self._turn))
 
     def _finish(self, answer: Answer | None) -> None:
-        if answer:
-            waiter = self.waiter
-            self._ending_with(answer)
-            self.waiter = waiter
-            self.deliver(answer)
+        if answer and self.waiter:
+            waiter, self.waiter = self.waiter, None
+            waiter.resume(self._ending_with(answer))
 
     def _ending_with(self, answer: Answer) -> Answer:
         """Leave the connection as the end of a step with this answer leaves it."""
@@ -237,8 +217,3 @@ class StepChannel(Channel):
 def leaves_unread(node: Tcp) -> bool:
     """Whether a step only writes, and leaves what answers to a later one."""
     return bool(node.connection) and not node.kept_as
-
-
-def _ending(node: Tcp) -> tuple[Framing | None, Delimiter]:
-    reply = node.reply or TcpReply()
-    return reply.framing or node.framing, reply.delimiter

@@ -19,7 +19,7 @@ from workers.engine.context import Context
 from workers.engine.driver import Driver
 from workers.engine.endpoints import Endpoint, StreamEndpoint, packed, unpacked_tls
 from workers.engine.inbox import summary
-from workers.engine.messages import Greetings, takes_any
+from workers.engine.messages import Greetings, Question, takes_any
 from workers.engine.outcomes import TIMEOUT
 from workers.engine.user import Outgoing, Tracer, User
 from workers.network.routes import transport_error
@@ -27,7 +27,6 @@ from workers.protocols.tcp.channel import (
     ANSWER_S,
     StepChannel,
     TcpChannel,
-    TcpQuestion,
     Turn,
     leaves_unread,
 )
@@ -60,7 +59,7 @@ class TcpDriver(Driver):
             return server
         return self.context.shared(NamedEndpoint, server.address, node.connection)
 
-    def message(self, node: Tcp) -> TcpQuestion | Turn:
+    def message(self, node: Tcp) -> Question | Turn:
         data = from_hex(node.hex) if node.hex else node.payload.encode()
         if data and node.framing:
             with located(field="framing"):
@@ -68,7 +67,7 @@ class TcpDriver(Driver):
         if not self.is_plain_load:
             return Turn(node, data)
         test = payload_matcher(node.reply.mode, node.reply.pattern) if node.reply else takes_any
-        return TcpQuestion(data, test, node)
+        return Question(data, test)
 
     def depends_on_user(self) -> bool:
         """Each request of a step has a `Turn` of its own."""
@@ -118,18 +117,11 @@ class TcpEndpoint(StreamEndpoint):
         self._greetings = Greetings()
 
     async def connect(self, user: User) -> Channel:
-        if not (self.context.plan and self.context.is_plain_load):
-            step_channel = partial(StepChannel, self.context)
-            return await open_channel(await self.route(), step_channel, self.context)
-        node = self.context.plan.node
-
-        def make() -> TcpChannel:
-            channel = TcpChannel(self.observer)
-            if isinstance(node, Tcp):
-                channel.expect(node)  # So that a greeting is read as its answers are.
-            return channel
-
-        channel = await open_channel(await self.route(), make, self.context)
+        context, route = self.context, await self.route()
+        if not (context.plan and isinstance(context.plan.node, Tcp)):
+            return await open_channel(route, partial(StepChannel, context), context)
+        make = partial(TcpChannel, self.observer, context.plan.node)
+        channel = await open_channel(route, make, context)
         await self._greetings.wait_out(channel)
         return channel
 

@@ -75,10 +75,9 @@ class WsChannel(MessageChannel):
         if self.is_connected():
             self.protocol.send_close(code, reason)
             self._send_owed()
-        self.hang_up()
+        self.goodbye_sent()
 
-    def hang_up(self) -> None:
-        """What follows our close frame."""
+    def goodbye_sent(self) -> None:
         self.transport.close()
 
     def is_connected(self) -> bool:

@@ -73,12 +73,12 @@ class Conversation(WsChannel):
         if turn and turn.wait:
             self.inbox.finish(turn.wait)
 
-    def hang_up(self) -> None:
+    def goodbye_sent(self) -> None:
         """Only a step that runs once waits to learn whether the server closes in good order."""
         if self._is_once:
             asyncio.get_running_loop().call_later(CLOSE_S, self.transport.abort)
         else:
-            super().hang_up()
+            super().goodbye_sent()
 
     async def parted(self) -> None:
         await self._has_ended.wait()
