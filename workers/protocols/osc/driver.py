@@ -13,23 +13,25 @@ from workers.engine.user import Outgoing, Tracer
 from workers.protocols.osc import packets as osc
 from workers.protocols.osc.plan import PacketPlan
 from workers.protocols.osc.tcp import TIMEOUT_S, OscDevice
-from workers.protocols.udp.driver import DatagramDriver, Payload
+from workers.protocols.udp.channel import data_of
+from workers.protocols.udp.driver import DatagramDriver
 
 
 class OscDriver(DatagramDriver):
     """Sends an osc node's messages and bundles."""
 
-    payload_fields = ("address", "args", "bundle", "time_tag")
+    packet_fields = ("address", "args", "bundle", "time_tag")
     #: The Unix time from which the node's due times count.
     _origin = 0.0
 
     def prepare(self) -> None:
         super().prepare()
+        self._plan = PacketPlan(self.planned, self._due_time)
         if self.node.transport != "udp" and not self.node.reply:
             self.timeout_s = TIMEOUT_S
 
-    def plan_payload(self) -> Payload:
-        return PacketPlan(self.planned, self._due_time)
+    def packet(self, scope: Scope) -> bytes:
+        return self._plan.render(scope)
 
     def endpoint_for(self, node: Osc) -> Endpoint:
         if node.transport == "udp":
@@ -46,7 +48,7 @@ class OscDriver(DatagramDriver):
         tracer.note("step.osc", {"address": cut(_addresses(packet)), "target": target})
 
     def request_line(self, request: Outgoing) -> str:
-        return _addresses(getattr(request.message, "data", request.message))[:256]
+        return _addresses(data_of(request.message))[:256]
 
     def _due_time(self, scope: Scope) -> float:
         """The Unix time from which a relative time tag counts, which is free of our jitter.

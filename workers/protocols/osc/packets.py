@@ -9,7 +9,9 @@ from pythonosc.parsing import osc_types
 from signallab.documents.field_rules import MAX_DATAGRAM
 from signallab.documents.framing import MAX_FRAME
 from signallab.errors import LabError
-from signallab.protocols.osc.codec import BUNDLE, IMMEDIATELY, Message, decode
+from signallab.protocols.osc.codec import BUNDLE, IMMEDIATELY
+from signallab.protocols.osc.codec import Message as Message
+from signallab.protocols.osc.codec import decode as decode
 from signallab.protocols.osc.parts import (
     NTP_TO_UNIX_S,
     ArgTest,
@@ -19,18 +21,6 @@ from signallab.protocols.osc.parts import (
 )
 from signallab.templating.matching import holds, osc_matcher
 from workers.engine.inbox import Match, Received, Test
-
-__all__ = [
-    "Message",
-    "bundled",
-    "decode",
-    "encode",
-    "largest_packet",
-    "matcher",
-    "osc_test",
-    "within",
-    "write_arg",
-]
 
 _SIZE = struct.Struct(">I")
 

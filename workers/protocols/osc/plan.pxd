@@ -3,7 +3,6 @@ cimport cython
 from signallab.documents.rendering cimport Field
 from signallab.templating.scope cimport Scope
 from signallab.templating.values cimport as_str
-from workers.protocols.udp.driver cimport Payload
 
 cdef list _ENDINGS
 
@@ -39,7 +38,7 @@ cdef class MessagePlan:
     @cython.locals(pieces=list, place=Py_ssize_t, hole=Hole, data=bytes)
     cdef bytes render(self, Scope scope)
 
-cdef class PacketPlan(Payload):
+cdef class PacketPlan:
     cdef list _messages
     cdef Field _time_tag
     cdef object _limit, _due_time, _time

@@ -18,7 +18,6 @@ from signallab.protocols.osc.parts import (
 from signallab.templating.scope import Scope
 from signallab.templating.values import as_str
 from workers.protocols.osc import packets as osc
-from workers.protocols.udp.driver import Payload
 
 _REMEMBERED_ADDRESSES = 4096
 #: What ends a string of this length modulo 4.
@@ -124,7 +123,7 @@ class MessagePlan:
         return data if len(data) <= self._limit else osc.within(self._limit, data, "args")
 
 
-class PacketPlan(Payload):
+class PacketPlan:
     """A planned node's message or bundle. A relative time tag counts from what `due_time` gives."""
 
     def __init__(self, planned: Any, due_time: Callable[[Scope], float]) -> None:

@@ -22,7 +22,7 @@ from workers.engine.system import clock
 from workers.engine.transport import Transport as Connection
 from workers.engine.user import User
 from workers.network.routes import bound_socket
-from workers.protocols.udp.channel import PacketChannel, Query, Sent
+from workers.protocols.udp.channel import PacketChannel, Query, Sent, data_of
 
 #: For connecting, and for a device that has stopped reading.
 TIMEOUT_S = 10
@@ -104,11 +104,10 @@ class OscChannel(PacketChannel):
         self._peer = transport.ends()[1] or str(self._target)
 
     def send(self, message: Query | bytes, waiter: Waiter) -> Answer | None:
+        self.transport.write(self._framing.wrap(data_of(message)))
         if isinstance(message, Query):
-            self.transport.write(self._framing.wrap(message.data))
             self.expect(message, waiter, self._inbox)
             return None
-        self.transport.write(self._framing.wrap(message))
         sent = Sent(len(message), [self._target])
         if not self.transport.has_unsent():
             return self._written(sent)

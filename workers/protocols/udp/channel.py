@@ -43,6 +43,11 @@ class Query(Struct, gc=False):
     run_port: RunPort | None
 
 
+def data_of(message: Query | bytes) -> bytes:
+    """The packet that a message carries."""
+    return message if isinstance(message, bytes) else message.data
+
+
 class Sent(Answer):
     """A packet was offered to each target. The first failure, if any, is its outcome."""
 
@@ -123,8 +128,7 @@ class DatagramChannel(PacketChannel):
         self._next_try: asyncio.Handle | None = None
 
     def send(self, message: Query | bytes, waiter: Waiter) -> Answer | None:
-        data = message if isinstance(message, bytes) else message.data
-        return self._send(data, message, waiter, Sent(len(data), self._targets), 0)
+        return self._send(message, waiter, Sent(len(data_of(message)), self._targets), 0)
 
     def close(self) -> None:
         self.is_open, self.waiter = False, None
@@ -134,15 +138,13 @@ class DatagramChannel(PacketChannel):
     def release(self) -> None:
         self.close()
 
-    def _send(
-        self, data: bytes, message: Query | bytes, waiter: Waiter, sent: Sent, first: int
-    ) -> Answer | None:
+    def _send(self, message: Query | bytes, waiter: Waiter, sent: Sent, first: int) -> Sent | None:
         for position in range(first, len(self._targets)):
             try:
-                self._send_to(data, self._targets[position])
+                self._send_to(data_of(message), self._targets[position])
             except BlockingIOError:
                 self._next_try = asyncio.get_running_loop().call_later(
-                    _FULL_S, self._send_rest, data, message, waiter, sent, position
+                    _FULL_S, self._send_rest, message, waiter, sent, position
                 )
                 return None
             except (OSError, LabError) as error:
@@ -152,11 +154,9 @@ class DatagramChannel(PacketChannel):
         self.expect(message, waiter)
         return None
 
-    def _send_rest(
-        self, data: bytes, message: Query | bytes, waiter: Waiter, sent: Sent, first: int
-    ) -> None:
-        if answer := self._send(data, message, waiter, sent, first):
-            waiter.resume(answer)
+    def _send_rest(self, message: Query | bytes, waiter: Waiter, sent: Sent, first: int) -> None:
+        if self._send(message, waiter, sent, first):
+            waiter.resume(sent)
 
     def _send_to(self, data: bytes, target: Address) -> None:
         if target not in self._routes:

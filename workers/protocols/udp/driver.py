@@ -24,49 +24,15 @@ from workers.protocols.udp.targets import Sockets, Targets
 _SENDING_S = 60
 
 
-class Payload:
-    """Makes a node's packet."""
-
-    def render(self, scope: Scope) -> bytes:
-        """A hot path."""
-        raise NotImplementedError
-
-
-class FixedPayload(Payload):
-    def __init__(self, data: bytes) -> None:
-        self._data = data
-
-    def render(self, scope: Scope) -> bytes:
-        return self._data
-
-
-class TextPayload(Payload):
-    def __init__(self, text: Field) -> None:
-        self._text = text
-
-    def render(self, scope: Scope) -> bytes:
-        data = self._text.render_bytes(scope)
-        if len(data) > MAX_DATAGRAM:
-            self._text.check(data)
-        return data
-
-
-class HexPayload(Payload):
-    def __init__(self, digits: Field) -> None:
-        self._digits = digits
-
-    def render(self, scope: Scope) -> bytes:
-        return from_hex(self._digits.render(scope))
-
-
 class DatagramDriver(Driver):
     """What the udp and osc drivers share."""
 
     endpoint_fields = ("target", "multicast")
-    #: The node's fields that its payload is made of.
-    payload_fields = cast(tuple[str, ...], ())
+    #: The node's fields that its packet is made of.
+    packet_fields = cast(tuple[str, ...], ())
 
-    def plan_payload(self) -> Payload:
+    def packet(self, scope: Scope) -> bytes:
+        """A hot path."""
         raise NotImplementedError
 
     def reply_test(self, reply: Any) -> Test:
@@ -77,8 +43,7 @@ class DatagramDriver(Driver):
 
     def prepare(self) -> None:
         context, reply = self.context, self.node.reply
-        self._payload = self.plan_payload()
-        self.render = filler(replace(self.planned, **dict.fromkeys(self.payload_fields)))
+        self.render = filler(replace(self.planned, **dict.fromkeys(self.packet_fields)))
         is_test_fixed = reply and not any([text.path[0] == "reply" for text in self.varying])  # noqa: C419
         self._fixed_test = self.reply_test(reply) if is_test_fixed else None
         self._run_port = context.run_ports.get(self.node.id)
@@ -97,15 +62,15 @@ class DatagramDriver(Driver):
         return self.context.shared(Targets, node.target, packed(node.multicast), bind, self._source)
 
     def message(self, node: Any) -> Any:
-        return self._message(node, self._payload.render(self.context.scope()))
+        return self._message(node, self.packet(self.context.scope()))
 
     def build(self, user: User) -> Outgoing:
         node = self.render(user.scope)
-        message = self._message(node, self._payload.render(user.scope))
+        message = self._message(node, self.packet(user.scope))
         return Outgoing(self.endpoint or self.endpoint_for(node), message)
 
     def build_message(self, user: User) -> Any:
-        return self._payload.render(user.scope)
+        return self.packet(user.scope)
 
     def keep(self, user: User, request: Outgoing, answer: Answer) -> None:
         if isinstance(answer, Reply):
@@ -136,15 +101,23 @@ class DatagramDriver(Driver):
 class UdpDriver(DatagramDriver):
     """Sends a udp node's text or bytes."""
 
-    payload_fields = ("text", "hex")
+    packet_fields = ("text", "hex")
 
-    def plan_payload(self) -> Payload:
+    def prepare(self) -> None:
+        DatagramDriver.prepare(self)
         text, digits = self.planned.text, self.planned.hex
-        if isinstance(digits, Field):
-            return HexPayload(digits)
-        if isinstance(text, Field):
-            return TextPayload(text)
-        return FixedPayload(from_hex(digits) if digits else text.encode())
+        self._text = text if isinstance(text, Field) else None
+        self._digits = digits if isinstance(digits, Field) else None
+        if self._text is None and self._digits is None:
+            self._data: bytes = from_hex(digits) if digits else text.encode()
+
+    def packet(self, scope: Scope) -> bytes:
+        if self._text is None:
+            return self._data if self._digits is None else from_hex(self._digits.render(scope))
+        data = self._text.render_bytes(scope)
+        if len(data) > MAX_DATAGRAM:
+            self._text.check(data)
+        return data
 
     def reply_test(self, reply: Any) -> Test:
         return payload_test(reply.mode, reply.pattern)
