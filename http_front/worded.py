@@ -7,10 +7,12 @@ from msgspec.structs import replace
 
 from signallab.comparison import gate_sentences
 from signallab.comparison.sentences import headline
+from signallab.load.sentences import fact_lines
 from signallab.problems import Problem
 from signallab.results.comparisons import Comparison
 from signallab.results.gates import GateResult
-from signallab.results.runs import StepEvent
+from signallab.results.loads import LoadResult
+from signallab.results.runs import RunRecord, StepEvent
 from signallab.wording import Wording
 
 #: The fields through which a reply leads to problems and steps. The long tables are in others.
@@ -21,7 +23,10 @@ _WORDED_FIELDS = (
 
 
 def worded(value: Any, words: Wording) -> Any:
-    """A problem gains `message`, a step event `text`, and a comparison or a gate `headline`."""
+    """A problem gains `message`, a step event `text`, and a comparison or a gate `headline`.
+
+    A load gains its lines of `facts`, and a run the `failed_percent` for its badge.
+    """
     if isinstance(value, Problem):
         return words.error(value)
     if isinstance(value, list):
@@ -37,6 +42,10 @@ def worded(value: Any, words: Wording) -> Any:
     fields: dict[str, Any] = msgspec.to_builtins(replace(value, **dict.fromkeys(inner))) | inner
     if isinstance(value, StepEvent):
         fields["text"] = words.step(value)
+    if isinstance(value, LoadResult):
+        fields["facts"] = list(fact_lines(value, words))
+    if isinstance(value, RunRecord) and value.failed_percent:
+        fields["failed_percent"] = value.failed_percent
     if isinstance(value, Comparison):
         fields["headline"] = headline(value, words)
     if isinstance(value, GateResult):

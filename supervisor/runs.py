@@ -72,16 +72,20 @@ class Run:
         match event:
             case Ready():
                 head = self._head
-                self._emit(JobStarted(head.job_id, head.experiment, head.seed, head.profile))
+                self._emit(
+                    JobStarted(
+                        head.job_id, head.experiment, head.seed, head.profile, head.started_ms
+                    )
+                )
             case CredentialsSeen():
                 self.masker.learn(event.values)
             case StepEvent():
                 self._add_step(event)
             # A wait_http node's own listener is an emulator too, but not the user's.
             case EmulatorTotals(record=emulator) if self._head.nodes[emulator.node] == "emulator":
-                self._emulators[emulator.node] = emulator
+                self._emulators[emulator.node] = emulator.in_run_from(self._head.started_ms)
             case RelayTotals(record=relay):
-                self._relays[relay.node] = relay
+                self._relays[relay.node] = relay.in_run_from(self._head.started_ms)
 
     def so_far(self, outcome: Outcome) -> Report:
         """The report as it stands, in which a load under way has all its numbers."""

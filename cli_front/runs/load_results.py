@@ -33,10 +33,14 @@ def show_load(out: Output, node_id: str, load: LoadResult) -> None:
     if load.statuses:
         counts = "  ".join(f"{status}={count}" for status, count in load.statuses.items())
         out.line(f"  {words.text('report.statuses')}  {counts}")
-    for line in (*sentences.passes_line(load, words), *sentences.usage_line(load, words)):
-        out.line(f"  {line}")
-    for line in delivery.meaning(load, words):
-        out.line(f"  {line}")
+    for lines in (
+        sentences.passes_line,
+        sentences.fact_lines,
+        sentences.usage_line,
+        delivery.meaning,
+    ):
+        for line in lines(load, words):
+            out.line(f"  {line}")
     if load.phases and load.phases.connections:
         out.line(
             f"  {words.text('report.connections', connections=load.phases.connections)}", "faint"
@@ -63,7 +67,7 @@ def _heading(out: Output, node_id: str, load: LoadResult) -> str:
     parts = [words.text("cli.load", counts, node=node_id, rate=number(offered, words.language))]
     if abs(offered - load.rps) > _SAME_RATE * offered:
         parts.append(words.text("load.answered_at", rps=number(load.rps, words.language)))
-    return "; ".join(filter(None, (*parts, sentences.unjudged([load], words))))
+    return "; ".join(filter(None, (*parts, sentences.remarks([load], words))))
 
 
 def _latencies(load: LoadResult) -> dict[str, Latencies]:

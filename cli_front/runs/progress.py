@@ -29,7 +29,7 @@ class Progress:
     def __init__(self, out: Output, run: PlannedRun) -> None:
         self._out = out
         self._run = run
-        self._first_ms: int | None = None
+        self._started_ms = 0
         #: Each load as its step ended. Unlike the result's, these may show credentials.
         self.loads: dict[str, LoadResult] = {}
         self._bars: LoadBars | None = None
@@ -45,6 +45,7 @@ class Progress:
         """Print the run's start or a step, and ignore any other event."""
         out, run = self._out, self._run
         if isinstance(event, JobStarted):
+            self._started_ms = event.started_ms or 0
             out.event("started", event, file=run.file, matrix=run.matrix)
             title = run.titled(event.experiment)
             out.note(out.words.text("cli.started", name=title, seed=event.seed), "heading")
@@ -57,7 +58,7 @@ class Progress:
                 self._show(event)
 
     def _show(self, step: StepEvent) -> None:
-        self._first_ms = self._first_ms or step.ts
+        self._started_ms = self._started_ms or step.ts
         if step.state == "load" and step.load and is_terminal(sys.stderr):
             from cli_front.runs.bars import LoadBars  # It brings rich, which is slow to import.
 
@@ -65,7 +66,7 @@ class Progress:
             self._bars.update(step.node_id, step.load, self._out.words.step(step))
         elif step.state != "running":
             words = self._out.words
-            seconds = (step.ts - self._first_ms) / 1000
+            seconds = (step.ts - self._started_ms) / 1000
             states = {each: words.text(f"state.{each}") for each in ("passed", *_STYLES)}
             state = padded(states[step.state], max(map(width, states.values())))
             line = f"{seconds:8.3f} s  {padded(step.node_id, 12)}  {state}  {words.step(step)}"

@@ -6,6 +6,7 @@ from typing import Any
 from cli_front.output import Output
 from cli_front.runs.load_results import show_load
 from cli_front.runs.plan import PlannedRun
+from signallab.load.sentences import outcome_of
 from signallab.results.loads import LoadResult
 from signallab.results.runs import RunResult
 
@@ -28,7 +29,7 @@ def show_result(
     verdict = words.text(
         "cli.ended",
         name=title,
-        outcome=words.text(f"outcome.{result.outcome}"),
+        outcome=outcome_of(result, words),
         seconds=(result.ended_ms - result.started_ms) / 1000,
         seed=result.seed,
     )

@@ -22,6 +22,8 @@ from signallab.wording import Wording
 _TABLES = {"seconds", "seconds_per_row", "histogram", "started_ms"}
 #: Those that it gives in sentences instead.
 _EVIDENCE = {"failures", "slowest", "watched"}
+#: Those that it gives only if they have something to say.
+_UNUSUAL = ("unsent", "redirects", "unanswered", "refused_streams", "latencies_ours")
 #: What the text gives of each of a journey's steps.
 _OF_A_STEP = ("step", "sent", "failed", "rps", "statuses", "p50_ms", "p95_ms", "p99_ms", "max_ms")
 
@@ -87,7 +89,7 @@ def outcome_of(run: RunResult, words: Wording, from_step: int | None = None) -> 
     for key in ("emulators", "impairments"):
         records = getattr(run, key)
         if records:
-            lines.append(compact_json({key: plain(records, words)}))
+            lines.append(compact_json({key: _by_the_runs_clock(plain(records, words))}))
     return Answer(
         data,
         "\n".join(_verdict(run, words)),
@@ -96,6 +98,16 @@ def outcome_of(run: RunResult, words: Wording, from_step: int | None = None) -> 
         words.text("mcp.rest_steps"),
         lambda item: item in notable if isinstance(item, str) else _is_notable(item),
     )
+
+
+def _by_the_runs_clock(records: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Leave out the times of phases and outages that cannot be set beside a load's."""
+    for record in records:
+        for stretch in (*record.get("phases", ()), *record.get("outages", ())):
+            if "from_s" in stretch:
+                del stretch["from_ms"], stretch["to_ms"]
+                record.pop("opened_ms", None)
+    return records
 
 
 def _telling(events: list[StepEvent]) -> list[StepEvent]:
@@ -120,8 +132,11 @@ def _line(event: StepEvent, words: Wording) -> str:
     if not event.load:
         return line
     numbers = msgspec.to_builtins(event.load)
-    numbers["steps"] = [{key: step[key] for key in _OF_A_STEP} for step in numbers["steps"]]
-    left_out = _TABLES | _EVIDENCE
+    numbers["steps"] = [
+        {key: step[key] for key in (*_OF_A_STEP, *filter(step.get, _UNUSUAL))}
+        for step in numbers["steps"]
+    ]
+    left_out = _TABLES | _EVIDENCE | {key for key in _UNUSUAL if not numbers[key]}
     shown = {key: value for key, value in numbers.items() if key not in left_out and value != []}
     return f"{line} {compact_json(shown)}"
 
@@ -164,7 +179,8 @@ def _verdict(run: RunResult, words: Wording) -> Iterator[str]:
         job_id=run.job_id,
         seed=run.seed,
     )
-    yield " ".join(filter(None, (first, sentences.unjudged(list(run.loads.values()), words))))
+    remarks = sentences.remarks(run.loads.values(), words, has_ended=run.outcome != "running")
+    yield f"{first} {remarks}".rstrip()
     if run.error:
         yield f"{words.problem(run.error)} [{run.error.code}]"
     if run.outcome == "running":

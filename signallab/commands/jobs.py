@@ -32,12 +32,13 @@ class JobLog(Struct):
 
 
 class JobStarted(Event, tag="started"):
-    """The first event of a call that has a job. A run's also has its seed."""
+    """The first event of a call that has a job. A run's also has its seed and its start."""
 
     job_id: int
     experiment: str | None = None
     seed: int | None = None
     profile: str | None = None
+    started_ms: int | None = None
 
 
 class JobEnded(Event):

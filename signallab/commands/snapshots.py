@@ -46,10 +46,16 @@ class Row(Struct, array_like=True, kw_only=True):
 
 
 class Silence(Struct, array_like=True):
-    """A time in which requests were waiting and the target answered none of them."""
+    """A time in which the target answered no waiting request, or in which a shard stood still."""
 
     from_s: float = 0
     length_s: float = 0
+
+    def overlap(self, other: "Silence") -> "Silence":
+        """The time that both have in common."""
+        began = max(self.from_s, other.from_s)
+        ended = min(self.from_s + self.length_s, other.from_s + other.length_s)
+        return Silence(began, max(ended - began, 0))
 
 
 class Published(Struct, array_like=True):
@@ -69,6 +75,8 @@ class Snapshot(Event, kw_only=True):
     sending_s: float
     last_answer_s: float = 0
     cpu_s: float
+    #: For how long it had no time to spare, because it was running or waiting for a core.
+    busy_s: float = 0
     #: What belongs to no step, such as missed requests and connections.
     own: PackedTally
     steps: dict[str, PackedTally]
@@ -76,6 +84,9 @@ class Snapshot(Event, kw_only=True):
     #: When requests were sent and when they were answered: see `signallab.load.flow.Flow`.
     flow: list[PackedBins] = []
     longest_silence: Silence | None = None
+    longest_pause: Silence | None = None
+    #: How many users stood at each step when their time was up.
+    standing: dict[str, int] = {}
     rows: list[Row] = []
     failures: list[Failure] = []
     slowest: list[SlowRequest] = []

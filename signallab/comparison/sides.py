@@ -61,7 +61,7 @@ def sending_seconds(load: LoadResult) -> float:
 
 
 def steps_of(load: LoadResult) -> dict[str, LoadResult]:
-    """Each step of a journey that sent something, as if it had been a load of its own."""
+    """Each step of a journey that was tried, as if it had been a load of its own."""
     offered = (load.offered_rps or load.rps) / max(1, load.sent)
     return {
         step.step: LoadResult(
@@ -69,9 +69,10 @@ def steps_of(load: LoadResult) -> dict[str, LoadResult]:
             offered_rps=offered * step.sent,
             duration_ms=load.duration_ms,
             profile=load.profile,
+            latencies_ours=load.latencies_ours,
         )
         for step in load.steps
-        if step.sent
+        if step.tries
     }
 
 

@@ -63,6 +63,7 @@ Metric = Literal[
     "error_rate",
     "rps",
     "missed",
+    "unfinished",
     "delivery_lost",
     "delivery_loss_rate",
     "delivery_duplicated",

@@ -186,12 +186,17 @@ class Reader:
                 key in refused and given is None
             ):
                 continue
-            notes = self.problems if place.strict or key in refused else self.warnings
+            # Ignoring these would leave a load that nothing can fail.
+            is_misplaced = key in ("thresholds", "threshold") and not place.strict
+            is_error = place.strict or key in refused or is_misplaced
+            notes = self.problems if is_error else self.warnings
             if len(notes) >= MAX_PROBLEMS:
                 continue
             name = cut(str(key), 60)
             if key in refused:
                 note = problem(refused[key], type=kind.tag)
+            elif is_misplaced:
+                note = problem("doc.thresholds_misplaced")
             elif place.strict:
                 note = problem("doc.key_refused", key=name, known=known, **nearest(name, known))
             else:

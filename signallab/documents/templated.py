@@ -95,12 +95,19 @@ class TextChecker:
             if view.own is not None and text.scope == "run" and "journey" not in view.own:
                 return
             use = use._replace(kind="name")
+        if use.kind == "generated" and use.key:
+            self._check_choices(use.key.split(","), view)
         if use.kind == "secret":
             self._check_secret(use, text)
         elif text.scope == "run" and use.kind in ("name", "vars") and use.name in view.columns:
             self._check_column(use, view.columns[use.name])
         elif use.kind not in ("name", "params") or use.name not in self._params:
             self._check_name(use, text, view)
+
+    def _check_choices(self, words: list[str], view: View) -> None:
+        """In `pick` a bare word stands for itself, which is not what `pick(items)` means."""
+        if all(word in self._names or word in (view.own or ()) for word in words):
+            raise LabError("template.pick_name", name=words[0])
 
     def _check_secret(self, use: Use, text: Text) -> None:
         if text.scope == "request":

@@ -14,6 +14,7 @@ from signallab.comparison.gate_sentences import change_of, headline
 from signallab.comparison.sentences import sign
 from signallab.experiments.experiment import Experiment
 from signallab.experiments.nodes.journeys import nested_steps
+from signallab.load.sentences import fact_lines, passes_line, remarks
 from signallab.problems import Problem, problem
 from signallab.results.gates import GateResult
 from signallab.results.loads import LoadResult, ThresholdResult
@@ -131,14 +132,22 @@ def _add_result(root: Element, run: Suite, result: RunRecord, words: Wording) ->
         elif not any(step.state == "passed" for step in events):
             _add(case, "skipped", message=words.text("cli.not_reached"))
         lines = list(filter(None, map(words.step, events[-MAX_LINES:])))
+        if load := loads.get(node):
+            lines += filter(None, [remarks([load], words)])
+            lines += (*passes_line(load, words), *fact_lines(load, words))
         if lines:
             _add(case, "system-out", "\n".join(lines))
-        if node in loads:
-            _add_journey_steps(suite, node, loads[node], words)
+        if load:
+            _add_journey_steps(suite, node, load, error, words)
 
 
-def _add_journey_steps(suite: Element, node: str, load: LoadResult, words: Wording) -> None:
-    """A case for each step, which fails by the thresholds that name it. The node has the time."""
+def _add_journey_steps(
+    suite: Element, node: str, load: LoadResult, error: Problem | None, words: Wording
+) -> None:
+    """A case for each step, which fails if a threshold or the load's `error` names it.
+
+    The node has the time.
+    """
     for step in load.steps:
         case = _add_case(suite, f"{node} / {step.step}", 0)
         own = [each for each in load.thresholds if each.step == step.step]
@@ -146,7 +155,10 @@ def _add_journey_steps(suite: Element, node: str, load: LoadResult, words: Wordi
         broken = [line for line, each in zip(lines, own, strict=True) if not each.held]
         if broken:
             _add(case, "failure", "\n".join(broken), type="load.threshold", message=broken[0])
-        elif not step.sent:
+        elif error and error.params.get("step") == step.step:
+            reason = words.problem(error)
+            _add(case, "failure", reason, type=error.code, message=reason)
+        elif not step.tries:
             _add(case, "skipped", message=words.text("cli.not_reached"))
         numbers = {name: getattr(step, name) for name in _STEP_NUMBERS}
         shown = " ".join(f"{name}={value}" for name, value in numbers.items() if value is not None)

@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from signallab.comparison import gate_sentences, sentences
-from signallab.load.sentences import sent_by
+from signallab.load.sentences import fact_lines, passes_line, remarks, sent_by
 from signallab.results.comparisons import Comparison
 from signallab.results.gates import GateResult
 from signallab.results.loads import LoadResult, Series
 from signallab.results.runs import NamedReports, Report
+from signallab.results.services import Downtime, Phase
 from signallab.text import cut, printable
 from signallab.wording import Wording, numbers
 
@@ -71,7 +72,9 @@ def _comparison(comparison: Comparison, words: Wording) -> Iterator[str]:
 
 
 def _run(name: str, run: Report, words: Wording) -> Iterator[str]:
-    yield f"## {text(run.experiment)}: {words.text(f'outcome.{run.outcome}')}"
+    heading = f"## {text(run.experiment)}: {words.text(f'outcome.{run.outcome}')}"
+    noted = remarks(run.loads.values(), words)
+    yield f"{heading} ({text(noted)})" if noted else heading
     if run.gate:
         yield text(", ".join((name, *(f"{key}={value}" for key, value in run.params.items()))))
         yield from _gate(run.gate, words)
@@ -79,6 +82,7 @@ def _run(name: str, run: Report, words: Wording) -> Iterator[str]:
     seconds = numbers.number((run.ended_ms - run.started_ms) / 1000, words.language)
     yield text(f"{name}, {seconds} s, {words.text('label.seed')} {run.seed}")
     yield bullets(map(words.problem, filter(None, (run.error, *run.warnings))))
+    yield bullets(_faults(run, words))
     for node, load in run.loads.items():
         yield f"### {text(node)}"
         yield from _load(node, load, words)
@@ -93,6 +97,19 @@ def _run(name: str, run: Report, words: Wording) -> Iterator[str]:
         yield table([(words.text("label.name"), words.text("label.state"), ""), *rows])
 
 
+def _faults(run: Report, words: Wording) -> Iterator[str]:
+    """When relays and emulators misbehaved, by the same clock as a load's failures."""
+    stretches: list[tuple[str, str, Phase | Downtime]] = [
+        (relay.node, each.profile, each) for relay in run.impairments for each in relay.phases
+    ]
+    outage = words.text("chart.outage")
+    stretches += [(one.node, outage, each) for one in run.emulators for each in one.outages]
+    for node, label, each in stretches[:MAX_ROWS]:
+        if each.to_s:  # Older reports have no such times.
+            span = words.text("load.span", first_s=each.from_s, last_s=each.to_s)
+            yield f"{node}: {label} {span}"
+
+
 def _load(node: str, load: LoadResult, words: Wording) -> Iterator[str]:
     def shown(value: float | None) -> str:
         return numbers.number(value, words.language)
@@ -102,6 +119,7 @@ def _load(node: str, load: LoadResult, words: Wording) -> Iterator[str]:
     yield table([("", *_NUMBERS), *rows])
     if load.missed:
         yield f"missed: {shown(load.missed)} / {shown(load.planned)}"
+    yield bullets((*passes_line(load, words), *fact_lines(load, words)))
     yield bullets(
         f"{'✓' if each.held else '✗'} {each.step or node} {each.metric} "
         f"{sentences.sign(each.op)} {shown(each.value)}: {shown(each.actual)}"

@@ -10,14 +10,15 @@ from signallab.results.runs import NamedReports
 from signallab.text import printable
 
 _NUMBERS = ("sent", "answered", "failed", "missed", "mean_ms", "p50_ms", "p95_ms", "p99_ms")
-COLUMNS = ("run", "load", "step", "second", "seconds", *_NUMBERS)
+COLUMNS = ("run", "load", "step", "second", "seconds", *_NUMBERS, "run_s")
 GATE_COLUMNS = ("load", "step", "metric", "a", "b", "change", "low", "high", "verdict")
 #: A spreadsheet runs a cell that begins with one of these, or with their full-width forms.
 _FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
 
 
 def seconds_csv(runs: NamedReports) -> str:
-    """In a load's own rows, `step` is empty. A row covers `seconds` seconds from `second`."""
+    """In a load's own rows, `step` is empty. A row covers `seconds` seconds from the load's
+    `second`, which is `run_s` by the run's clock."""
     if not any(report.loads for _, report in runs):
         raise LabError("export.no_load")
     text = io.StringIO()
@@ -29,7 +30,13 @@ def seconds_csv(runs: NamedReports) -> str:
             for step, series in parts.items():
                 labels, length = list(map(_inert, (name, node, step))), series.seconds_per_row
                 writer.writerows(
-                    (*labels, at * length, length, *(getattr(row, key) for key in _NUMBERS))
+                    (
+                        *labels,
+                        at * length,
+                        length,
+                        *(getattr(row, key) for key in _NUMBERS),
+                        round(load.start_s + at * length, 3),
+                    )
                     for at, row in enumerate(series.seconds)
                 )
     return text.getvalue()

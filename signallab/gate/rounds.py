@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable, Iterator
 
 from msgspec import UNSET, UnsetType
-from msgspec.structs import replace
 
 from signallab.comparison.sides import steps_of
 from signallab.errors import LabError
@@ -101,7 +100,7 @@ class Rounds:
             step.take(side, numbers, is_warm_up=is_warm_up)
             for side, run in enumerate((a, b))
             for step, numbers in self._steps_in(run)
-            if numbers and numbers.sent
+            if numbers and numbers.tries
         ]
         self.seed_offset += not any(suspicions)
 
@@ -113,8 +112,7 @@ class Rounds:
                 continue
             ran = steps_of(load)
             for name in (each.step for each in load.steps):
-                numbers = replace(ran[name], limited_by=load.limited_by) if name in ran else None
-                yield self._step(node, name), numbers
+                yield self._step(node, name), ran.get(name)
 
     def _warn_of(self, a: RunRecord, b: RunRecord) -> None:
         for node, load in a.loads.items():

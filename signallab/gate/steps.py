@@ -49,9 +49,9 @@ class StepRecord:
         if len(self._waiting) < 2:
             return False
         a, b = self._waiting.pop(0), self._waiting.pop(1)
-        are_ours = "generator" in (a.limited_by, b.limited_by)
-        self._failing.add(*(Count(each.sent - each.ok, each.sent) for each in (a, b)))
-        if not are_ours:
+        are_ours = a.latencies_ours or b.latencies_ours
+        self._failing.add(*(Count(each.tries - each.ok, each.tries) for each in (a, b)))
+        if a.sent and b.sent and not are_ours:
             self._slow.add(*slow_requests(a, b, self._tolerance))
         if not is_warm_up:
             self._track(a, b, are_ours=are_ours)
@@ -65,7 +65,7 @@ class StepRecord:
             if before is None or after is None or (are_ours and is_latency(metric)):
                 continue
             track = self._tracks.setdefault(metric, Track(self.node, self.journey, metric))
-            track.add(before, after, b.sent)
+            track.add(before, after, b.tries)
 
     def end_warm_up(self) -> None:
         """A cold run must not be paired with one that counts."""

@@ -4,6 +4,7 @@ import math
 from typing import Literal
 
 from signallab.documents.loads import MAX_TRIALS, MIN_RATE, Capacity
+from signallab.load.verdict import too_many_failed
 from signallab.results.loads import CapacityResult, LoadResult, Trial
 
 MAX_MISSED_SHARE = 0.001
@@ -23,7 +24,7 @@ def holds(result: LoadResult) -> bool:
 
 def _served(result: LoadResult) -> bool:
     """A target that fails every request bears nothing, whatever the thresholds ask."""
-    return not 0 < result.sent == result.failed
+    return not (0 < result.tries == result.failed or too_many_failed(result))
 
 
 def _kept_pace(result: LoadResult) -> bool:
@@ -106,7 +107,7 @@ class Search:
         failed = self._verdicts().get(self._bounds()[1])
         if failed is None:
             return "max_rate"
-        if failed.limited_by == "generator" and not _kept_pace(failed):
+        if failed.limited_by == "generator" and (failed.latencies_ours or not _kept_pace(failed)):
             return "generator"
         of_answers = (each for each in failed.thresholds if each.metric not in ("missed", "rps"))
         if not (failed.limited_by and _served(failed) and all(each.held for each in of_answers)):

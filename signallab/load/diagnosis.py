@@ -7,7 +7,7 @@ from typing import Any
 from signallab.documents.loads import Constant, Poisson
 from signallab.load.totals import Totals
 from signallab.problems import Problem, problem
-from signallab.results.loads import Limit, LoadResult
+from signallab.results.loads import Limit, LoadResult, Series, Span
 
 #: Without a missed request, a load counts as limited once this share of them left late.
 LATE_SHARE = 0.01
@@ -17,9 +17,12 @@ BUSY_PERCENT = 90
 _LOADED_PERCENT = 75
 #: Over less time than this, its share of a core says nothing.
 _LONG_ENOUGH_S = 0.1
-#: A load with thresholds fails if more than this share was missed: waiting for the target, or
-#: for any reason.
-MAX_MISSED_WAITING, MAX_MISSED = 0.01, 0.1
+#: A shard is also at its limit if it had no time to spare for this share of the load.
+_BUSY_SHARE = 0.5
+#: A shard that stands still for this long has been paused.
+_PAUSED_S = 0.25
+#: Latencies can be ours once this share of the answers was timed by when we read them.
+_TIMED_BY_READING = 0.01
 #: A target is silent after this long without an answer, and this many times its usual latency.
 _SILENT_S, _SILENT_LATENCIES = 0.25, 5
 #: Requests queue inside the target if, with all slots taken, even the quick ones take this many
@@ -32,7 +35,10 @@ def limit(totals: Totals) -> tuple[Limit | None, Problem | None]:
     counts, load = totals.whole.counts, totals.plan.load
     if counts["exhausted"]:
         return "generator", None  # The shard has said what it ran out of.
-    if totals.has_backlog and not load.profile.is_closed:
+    held_back = _held_back(totals)
+    # Answers that wait for us to read them look just like a backlog of the target's.
+    may_be_our_backlog = held_back and _is_timed_by_reading(totals)
+    if totals.has_backlog and not (load.profile.is_closed or may_be_our_backlog):
         steady = isinstance(load.profile, Constant | Poisson)
         return "target", _saturated(totals.flow.answer_rate(0 if steady else 0.8), totals)
     silent = _silent(totals)
@@ -42,10 +48,11 @@ def limit(totals: Totals) -> tuple[Limit | None, Problem | None]:
     by_target = counts["late_target"] + counts["missed_target"]
     usage: dict[str, Any] = {"processes": totals.plan.shards, "cpu_percent": cpu_percent(totals)}
     if not counts["missed"] and by_us + by_target <= LATE_SHARE * totals.due:
-        is_busy = load.profile.is_closed and usage["cpu_percent"] >= BUSY_PERCENT
-        is_busy &= totals.elapsed_s >= _LONG_ENOUGH_S
-        return None, problem("load.generator_busy", **usage) if is_busy else None
-    if by_us < by_target:
+        # At a rate that was kept, being busy matters only if it shows in the latencies.
+        if held_back and (load.profile.is_closed or may_be_our_backlog):
+            return "generator", held_back
+        return None, None
+    if by_us < by_target and not may_be_our_backlog:
         culprit, advice = _slots_or_target(totals)
         if culprit == "target" or _has_cpu_for_the_rate(totals):
             return culprit, advice
@@ -58,56 +65,75 @@ def cpu_percent(totals: Totals, host: str | None = None) -> float:
     return round(max((100 * each.cpu_s / each.elapsed_s for each in shards), default=0), 1)
 
 
-def not_delivered(totals: Totals) -> Problem | None:
-    """Thresholds say nothing about requests that were never sent, unless one is on `missed`."""
-    thresholds, counts = totals.plan.load.thresholds, totals.whole.counts
-    if not thresholds or any(each.metric == "missed" for each in thresholds):
+def are_latencies_ours(totals: Totals, limited_by: Limit | None) -> bool:
+    """Whether we were the limit, and cannot tell our own delay from the target's."""
+    only_lacked_sockets = totals.whole.counts["exhausted"] and not _held_back(totals)
+    return limited_by == "generator" and _is_timed_by_reading(totals) and not only_lacked_sockets
+
+
+def silence(totals: Totals) -> Span | None:
+    """The longest time without an answer, if that is long for this target and was not our pause."""
+    longest, whole = totals.silence, totals.whole
+    usual_s = (whole.histograms["ok"].percentile(50) or 0) / 1000
+    if not usual_s and whole.counts["answered"]:
+        usual_s = (whole.latency.percentile(50) or 0) / 1000
+    length_s = longest.length_s - longest.overlap(totals.pause).length_s
+    if length_s < max(_SILENT_S, _SILENT_LATENCIES * usual_s):
         return None
-    waiting, missed = counts["missed_target"], counts["missed"]
-    if waiting <= MAX_MISSED_WAITING * totals.due and missed <= MAX_MISSED * totals.due:
-        return None
-    percent = round(100 * missed / totals.due, 1)
-    return problem("load.not_delivered", field="load", missed=missed, percent=percent)
+    return Span(round(totals.start_s + longest.from_s, 3), round(longest.length_s, 3))
 
 
 def caveats(totals: Totals, result: LoadResult) -> Iterator[Problem]:
     """What the numbers alone would hide."""
     plan, counts = totals.plan, totals.whole.counts
-    if result.sent and not result.ok:
+    if result.tries and not result.ok:
         yield problem("load.all_failed", outcomes=outcomes(result))
     elif not plan.has_slots and "refused" in result.statuses:
         yield problem("load.port_closed")
-    of_sending = ("rps", "missed", "delivery_")
+    of_sending = ("rps", "missed", "unfinished", "delivery_")
     of_answers = any(not each.metric.startswith(of_sending) for each in plan.load.thresholds)
     if "sent" in result.statuses and not plan.is_journey and (of_answers or plan.load.expect):
         yield problem("load.only_sending")
+    if result.refused_streams:
+        yield problem("http.streams_refused", refused=result.refused_streams)
     if counts["resent"]:
         yield problem("load.resent", resent=counts["resent"])
     if counts["ambiguous"]:
         yield problem("load.unsolicited", unsolicited=counts["ambiguous"])
 
 
-def outcomes(result: LoadResult) -> str:
+def outcomes(result: Series) -> str:
     """The statuses and their counts, as text."""
     return ", ".join(f"{count} × {outcome}" for outcome, count in result.statuses.items())
 
 
+def _is_timed_by_reading(totals: Totals) -> bool:
+    counts = totals.whole.counts
+    return counts["timed_by_reading"] > _TIMED_BY_READING * counts["answered"]
+
+
+def _held_back(totals: Totals) -> Problem | None:
+    """Says so if a shard was paused, or had no time to spare."""
+    pause = totals.pause
+    if pause.length_s >= _PAUSED_S:
+        from_s = totals.start_s + pause.from_s
+        return problem(
+            "load.generator_paused", from_s=f"{from_s:.1f}", for_s=f"{pause.length_s:.1f}"
+        )
+    used = cpu_percent(totals)
+    is_busy = any(each.busy_s > _BUSY_SHARE * each.elapsed_s for each in totals.snapshots)
+    if (is_busy or used >= BUSY_PERCENT) and totals.elapsed_s >= _LONG_ENOUGH_S:
+        return problem("load.generator_busy", processes=totals.plan.shards, cpu_percent=used)
+    return None
+
+
 def _silent(totals: Totals) -> Problem | None:
-    silence, answers = totals.silence, totals.whole.histograms["ok"]
-    usual_s = (answers.percentile(50) or 0) / 1000
+    found, counts = silence(totals), totals.whole.counts
     # Until something has been answered or timed out, a slow target looks just like a silent one.
-    if not totals.whole.counts["sent"]:
+    if not (found and counts["sent"]):
         return None
-    if not usual_s and totals.whole.counts["answered"]:
-        usual_s = (totals.whole.latency.percentile(50) or 0) / 1000
-    if silence.length_s < max(_SILENT_S, _SILENT_LATENCIES * usual_s):
-        return None
-    return problem(
-        "load.target_silent",
-        from_s=f"{silence.from_s:.1f}",
-        for_s=f"{silence.length_s:.1f}",
-        missed=totals.whole.counts["missed"],
-    )
+    from_s, for_s = f"{found.from_s:.1f}", f"{found.for_s:.1f}"
+    return problem("load.target_silent", from_s=from_s, for_s=for_s, missed=counts["missed"])
 
 
 def _saturated(rate: float, totals: Totals) -> Problem:

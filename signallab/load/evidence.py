@@ -70,8 +70,8 @@ def _by_wording(samples: list[Sample], limit: int) -> list[Sample]:
     return [samples[each] for each in sorted(chosen)]
 
 
-def merged_failures(failures: Iterable[Failure]) -> list[Failure]:
-    """Those of all shards as one list, the commonest first."""
+def merged_failures(failures: Iterable[Failure], start_s: float = 0) -> list[Failure]:
+    """Those of all shards as one list, the commonest first, for a load that began at `start_s`."""
     merged: dict[tuple[object, str], Failure] = {}
     for failure in failures:
         key = failure.step, failure.status
@@ -81,9 +81,16 @@ def merged_failures(failures: Iterable[Failure]) -> list[Failure]:
         else:
             merged[key] = replace(failure, samples=list(failure.samples))
     commonest = heapq.nlargest(MAX_FAILURES, merged.values(), key=lambda each: each.count)
-    return [replace(each, samples=most_different(each.samples)) for each in commonest]
+    for failure in commonest:
+        failure.samples = most_different(failure.samples)
+        timed: list[Failure | Sample] = [failure, *failure.samples]
+        for each in timed:
+            each.first_s = round(start_s + each.first_s, 3)
+            each.last_s = round(start_s + each.last_s, 3)
+    return commonest
 
 
-def merged_slowest(requests: Iterable[SlowRequest]) -> list[SlowRequest]:
+def merged_slowest(requests: Iterable[SlowRequest], start_s: float = 0) -> list[SlowRequest]:
     """The slowest of all shards' requests."""
-    return heapq.nlargest(MAX_SLOWEST, requests, key=lambda each: each.ms)
+    slowest = heapq.nlargest(MAX_SLOWEST, requests, key=lambda each: each.ms)
+    return [replace(each, at_s=round(start_s + each.at_s, 3)) for each in slowest]

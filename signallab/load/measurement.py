@@ -9,10 +9,10 @@ from msgspec.structs import asdict
 from signallab.commands.loads import LoadEnd, LoadPlan
 from signallab.commands.snapshots import Published, Snapshot
 from signallab.documents.loads import Threshold
-from signallab.load import delivery, diagnosis
+from signallab.load import delivery, diagnosis, verdict
 from signallab.load.evidence import merged_failures, merged_slowest
 from signallab.load.tally import Tally, per_second
-from signallab.load.thresholds import History, Window, broken, first_broken, flattered, judge
+from signallab.load.thresholds import History, Window, flattered, judge
 from signallab.load.timeline import MAX_ROWS, TimeLine
 from signallab.load.totals import Totals
 from signallab.problems import Problem, problem
@@ -26,6 +26,7 @@ from signallab.results.loads import (
     Recent,
     StepResult,
     ThresholdResult,
+    UserCounts,
 )
 
 #: A little under a second, so that the last second does not become two by a snapshot's jitter.
@@ -43,6 +44,8 @@ class Measurement:
     def __init__(self, plan: LoadPlan) -> None:
         #: When the first request was due, in Unix ms; None until the shards are told.
         self.started_ms: int | None = None
+        #: The same in seconds since its run began. Every moment in the result is by that clock.
+        self.start_s = 0.0
         #: Set once the load's subscribers, if it has any, have counted.
         self.delivery: Delivery | UnsetType = UNSET
         self._plan = plan
@@ -108,6 +111,7 @@ class Measurement:
         """The numbers so far, without the long lists."""
         totals, plan = self._totals, self._plan
         counts, seconds = totals.whole.counts, totals.answering_s
+        limited_by = diagnosis.limit(totals)[0]
         result = LoadResult(
             **totals.whole.figures(seconds),
             planned=self._planned(),
@@ -117,8 +121,11 @@ class Measurement:
             unsolicited=counts["unsolicited"],
             duration_ms=round(totals.elapsed_s * 1000, 3),
             generator=self._generator(),
-            limited_by=diagnosis.limit(totals)[0],
+            limited_by=limited_by,
+            latencies_ours=diagnosis.are_latencies_ours(totals, limited_by),
             started_ms=self.started_ms,
+            start_s=self.start_s,
+            refused_streams=counts["refused_streams"],
             target=plan.target,
             profile=msgspec.to_builtins(self._load.profile),
             concurrency=self._load.slots,
@@ -146,8 +153,13 @@ class Measurement:
             series.seconds_per_row = line.seconds_per_row
             series.buckets = tally.latency.buckets()
         result.histogram = totals.whole.latency.bars()
-        result.failures = merged_failures(f for each in totals.snapshots for f in each.failures)
-        result.slowest = merged_slowest(s for each in totals.snapshots for s in each.slowest)
+        failures = (f for each in totals.snapshots for f in each.failures)
+        result.failures = merged_failures(failures, self.start_s)
+        slowest = (s for each in totals.snapshots for s in each.slowest)
+        result.slowest = merged_slowest(slowest, self.start_s)
+        waiting = totals.whole.histograms["waiting"]
+        result.unanswered, result.unanswered_ages = waiting.count, waiting.summary() or UNSET
+        result.silence, result.users = diagnosis.silence(totals) or UNSET, self._users(result)
         result.phases, result.delivery = _phases(totals.whole), self.delivery
         for threshold in self._load.thresholds:
             answered = totals.of_step(threshold.step).counts["answered"] > 0
@@ -166,18 +178,16 @@ class Measurement:
         if self._breach:
             window_ms = self._load.thresholds[self._breach[0]].abort_window_ms or 0
             found.append(problem("load.aborted", window_ms=window_ms))
-            failure = failure or broken(*self._breach)
+            failure = failure or verdict.broken(self._breach[0], result, totals)
         found += [warning for each in totals.snapshots for warning in each.warnings]
-        if not failure and (failure := first_broken(result.thresholds)):
-            failure.detail = None if result.ok else diagnosis.outcomes(result) or None
         # Shards meet the same things, so one warning of each kind speaks for all.
         warnings = {warning.code: warning for warning in found if warning}
-        return LoadEnd(result, list(warnings.values()), failure or diagnosis.not_delivered(totals))
+        return LoadEnd(result, list(warnings.values()), failure or verdict.failure(result, totals))
 
     @property
     def _totals(self) -> Totals:
         if self._sums is None:
-            self._sums = Totals(self._plan, list(self._latest.values()))
+            self._sums = Totals(self._plan, list(self._latest.values()), self.start_s)
         return self._sums
 
     def _mean_elapsed_s(self) -> float:
@@ -187,7 +197,7 @@ class Measurement:
         if threshold.step is None:
             return result
         figures = self._totals.of_step(threshold.step).figures(self._totals.answering_s)
-        return LoadResult(**figures, missed=result.missed)
+        return LoadResult(**figures, missed=result.missed, journeys=result.journeys)
 
     def _planned(self) -> int:
         """Where the number of requests is not known beforehand, it is what it turned out to be."""
@@ -207,6 +217,21 @@ class Measurement:
             missed=self._totals.whole.counts["missed"],
             setups_failed=counts["setups_failed"],
         )
+
+    def _users(self, result: LoadResult) -> UserCounts | UnsetType:
+        """In a load of one node at a rate, users are only slots."""
+        counts, is_closed = self._totals.whole.counts, self._load.profile.is_closed
+        worked, stuck, never_started = (
+            counts[f"users_{name}"] for name in ("worked", "stuck", "never_started")
+        )
+        if not ((is_closed or self._plan.is_journey) and worked + stuck + never_started):
+            return UNSET
+        if verdict.has_no_pass(result) and any(each.standing for each in self._latest.values()):
+            worked, stuck = 0, worked + stuck
+        users = UserCounts(worked=worked, stuck=stuck, never_started=never_started)
+        if is_closed and counts["users_ms"]:
+            users.lost_percent = round(min(100 * counts["lost_ms"] / counts["users_ms"], 100), 1)
+        return users
 
     def _generator(self) -> Generator:
         totals, hosts = self._totals, []

@@ -1,8 +1,11 @@
 """A load's result in words, for the terminal and for a model alike."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
-from signallab.results.loads import Failure, LoadResult, Sample
+from msgspec.structs import asdict
+
+from signallab.results.loads import Failure, Latencies, LoadResult, Sample
+from signallab.results.runs import RunRecord, RunSummary
 from signallab.text import cut, printable
 from signallab.wording import Wording
 from signallab.wording.numbers import number
@@ -11,12 +14,47 @@ from signallab.wording.numbers import number
 SHOWN_FAILURES = 6
 
 
-def unjudged(loads: list[LoadResult], words: Wording) -> str | None:
-    """For a run's first line: without thresholds, passing says nothing about the target."""
-    if not loads or any(load.thresholds or load.capacity for load in loads):
-        return None
-    sent, failed = sum(load.sent for load in loads), sum(load.failed for load in loads)
-    return words.text("load.no_thresholds", percent=f"{100 * failed / (sent or 1):.3g}")
+def remarks(loads: Collection[LoadResult], words: Wording, *, has_ended: bool = True) -> str:
+    """For a run's first line: what its outcome alone would hide. It may be empty."""
+    found = []
+    if any(load.latencies_ours for load in loads):
+        found.append(words.text("report.latencies_ours"))
+    notable = max((load.notable_failures or 0 for load in loads), default=0)
+    if loads and not any(load.thresholds or load.capacity for load in loads):
+        tries, failed = sum(load.tries for load in loads), sum(load.failed for load in loads)
+        percent = notable or 100 * failed / (tries or 1)
+        found.append(words.text("load.no_thresholds", percent=f"{percent:.3g}"))
+    elif notable:
+        found.append(words.text("report.some_failed", percent=f"{notable:.3g}"))
+    if has_ended and (unanswered := sum(load.unanswered for load in loads)):
+        found.append(words.text("report.unanswered", unanswered=unanswered))
+    return "; ".join(found)
+
+
+def outcome_of(run: RunRecord | RunSummary, words: Wording) -> str:
+    """Such as "passed", or "passed, 3 % failed"."""
+    outcome = words.text(f"outcome.{run.outcome}")
+    if not run.failed_percent:
+        return outcome
+    return f"{outcome}, {words.text('report.some_failed', percent=f'{run.failed_percent:.3g}')}"
+
+
+def fact_lines(load: LoadResult, words: Wording) -> Iterator[str]:
+    """What the counts of requests leave out, under the keys that the result gives it."""
+    ages, silence = load.unanswered_ages or Latencies(), load.silence
+    facts: dict[str, dict[str, float | None]] = {
+        "users": asdict(load.users) if load.users else {},
+        "unanswered": {"count": load.unanswered, "p50_ms": ages.p50_ms, "max_ms": ages.max_ms},
+        "silence": asdict(silence) if silence else {},
+        "redirects": {each.step: each.redirects for each in load.steps if each.redirects},
+        "unsent": {each.step: each.unsent for each in load.steps if each.unsent},
+        "refused_streams": {"count": load.refused_streams},
+    }
+    for key, values in facts.items():
+        if any(values.values()):
+            known = ((name, value) for name, value in values.items() if value is not None)
+            shown = " ".join(f"{name}={number(value, words.language)}" for name, value in known)
+            yield printable(f"{key}: {shown}")
 
 
 def passes_line(load: LoadResult, words: Wording) -> Iterator[str]:

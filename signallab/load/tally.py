@@ -17,10 +17,11 @@ GAUGES = ("waiting", "overdue")
 class Tally:
     """Named counts and histograms, so that a new measure is only a new name.
 
-    A step counts `sent`, `failed`, `answered` and `finished`, which is `answered` plus the
-    messages that await no answer. Its histograms are `ok`, `failed`, `corrected`, `first_byte`,
-    and `waiting`: the ages of its requests in flight. A step whose answers are streams also counts
-    `streams` and `events`, and has the histograms `first_event` and `between_events`.
+    A step counts `sent`, `failed`, `redirects`, `answered` and `finished`, which is `answered` plus
+    the messages that await no answer. `unsent` are those of `failed` that could not be made. Its
+    histograms are `ok`, `failed`, `corrected`, `first_byte`, and `waiting`: the ages of its
+    requests in flight. A step whose answers are streams also counts `streams` and `events`, and
+    has the histograms `first_event` and `between_events`.
 
     The whole load also counts:
 
@@ -30,6 +31,10 @@ class Tally:
     - `late_generator`, `late_target`, `missed_generator`, `missed_target`: requests that were
       held up by our own process, or because every slot was waiting for the target
     - `exhausted`: connections that this machine had no descriptor or port for
+    - `refused_streams`: how often an HTTP/2 server would not take a request
+    - `timed_by_reading`: answers whose latency ends when we read them, not when they arrived
+    - `users_worked`, `users_stuck`, `users_never_started`: see `UserCounts`
+    - `users_ms`, `lost_ms`: the time of all users together, and the part of it that they lost
 
     Its histograms are `lag`, `connect` and `tls`; `unloaded`, the latency of the very first
     requests; `crowded`, that of requests which had to wait for a slot; and `overdue`, the waits
@@ -74,14 +79,17 @@ class Tally:
 
     def figures(self, seconds: float) -> dict[str, Any]:
         """The keys of a `Series`, for a target that took this long over these requests."""
-        sent, failed = self.counts["sent"], self.counts["failed"]
+        sent, failed, unsent = (self.counts[name] for name in ("sent", "failed", "unsent"))
+        tries = sent + unsent
         return asdict(self.latency.latencies()) | {
             "sent": sent,
-            "ok": sent - failed,
+            "ok": tries - failed,
             "failed": failed,
+            "unsent": unsent,
+            "redirects": self.counts["redirects"],
             "rps": per_second(self.counts["finished"], seconds),
             # Significant digits, so that one failure in a billion is not rounded to none.
-            "error_rate": float(f"{100 * failed / sent:.6g}") if sent else 0,
+            "error_rate": float(f"{100 * failed / tries:.6g}") if tries else 0,
             "statuses": dict(self.statuses.most_common()),
             "successful": self.histograms["ok"].summary(),
             "corrected": self.merged("corrected", "overdue").summary(),

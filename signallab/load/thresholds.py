@@ -36,7 +36,9 @@ def value_of(metric: str, totals: LoadResult) -> float | None:
             break
     if metric == "events_per_s":
         part = totals.stream
-    if not part or (metric == "error_rate" and not totals.sent):
+    elif metric == "unfinished":
+        part = totals.journeys
+    if not part or (metric == "error_rate" and not totals.tries):
         return None
     if isinstance(part, Delivery) and not part.expected:
         return None
@@ -44,12 +46,17 @@ def value_of(metric: str, totals: LoadResult) -> float | None:
     return value
 
 
+def permits(threshold: Threshold | ThresholdResult, value: float) -> bool:
+    """Whether the threshold holds at this value."""
+    return bool(getattr(operator, threshold.op)(value, threshold.value))
+
+
 def judge(threshold: Threshold, totals: LoadResult, *, answered: bool) -> ThresholdResult:
     """A threshold without a value does not hold, and quick failures are not quick answers."""
     metric = threshold.metric
     needs_answers = metric.endswith("_ms") and not metric.startswith("delivery_")
     actual = None if needs_answers and not answered else value_of(metric, totals)
-    held = actual is not None and getattr(operator, threshold.op)(actual, threshold.value)
+    held = actual is not None and permits(threshold, actual)
     step = threshold.step or UNSET
     return ThresholdResult(metric, threshold.op, threshold.value, actual, held, step)
 
@@ -59,7 +66,7 @@ def flattered(result: ThresholdResult, totals: LoadResult) -> Problem | None:
     successful = getattr(totals.successful, result.metric, None)
     if not result.held or successful is None:
         return None
-    if getattr(operator, result.op)(successful, result.value) or result.op not in ("lt", "le"):
+    if permits(result, successful) or result.op not in ("lt", "le"):
         return None
     return problem(
         "load.flattered",
@@ -67,26 +74,6 @@ def flattered(result: ThresholdResult, totals: LoadResult) -> Problem | None:
         actual=result.actual,
         successful=successful,
         error_rate=round(totals.error_rate, 1),
-    )
-
-
-def first_broken(results: list[ThresholdResult]) -> Problem | None:
-    """The error for the first threshold that did not hold."""
-    for position, result in enumerate(results):
-        if not result.held:
-            return broken(position, result)
-    return None
-
-
-def broken(position: int, result: ThresholdResult) -> Problem:
-    """The error for the threshold at this position."""
-    return problem(
-        "load.threshold",
-        field=("load", "thresholds", position),
-        metric=result.label,
-        op=SIGNS[result.op],
-        value=result.value,
-        actual="—" if result.actual is None else result.actual,
     )
 
 

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection
-from functools import cached_property
+from functools import cached_property, reduce
 
 from signallab.commands.loads import LoadPlan
 from signallab.commands.snapshots import PackedTally, Silence, Snapshot
@@ -13,8 +13,10 @@ from signallab.load.tally import Tally
 class Totals:
     """One moment of a load. Each sum is made when it is first needed."""
 
-    def __init__(self, plan: LoadPlan, snapshots: Collection[Snapshot]) -> None:
+    def __init__(self, plan: LoadPlan, snapshots: Collection[Snapshot], start_s: float = 0) -> None:
         self.plan = plan
+        #: When the load began, in seconds since its run did.
+        self.start_s = start_s
         self.snapshots = snapshots
         self.elapsed_s = max((each.elapsed_s for each in snapshots), default=0)
         self.sending_s = max((each.sending_s for each in snapshots), default=0)
@@ -77,9 +79,13 @@ class Totals:
     def silence(self) -> Silence:
         """The longest time for which no shard was answered."""
         silences = [each.longest_silence or Silence() for each in self.snapshots]
-        began = max((each.from_s for each in silences), default=0)
-        ended = min((each.from_s + each.length_s for each in silences), default=0)
-        return Silence(began, max(ended - began, 0))
+        return reduce(Silence.overlap, silences) if silences else Silence()
+
+    @cached_property
+    def pause(self) -> Silence:
+        """The longest time for which a shard stood still."""
+        pauses = (each.longest_pause or Silence() for each in self.snapshots)
+        return max(pauses, key=lambda each: each.length_s, default=Silence())
 
     @cached_property
     def _fell_behind_s(self) -> float:

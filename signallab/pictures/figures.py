@@ -105,7 +105,8 @@ def timeline(figure: Figure, runs: Sequence[Series], words: Wording) -> None:
         _level(axes, runs, values, label, words)
     if lanes:
         _lanes(rows[0], charts, lanes, end, words)
-    _time_axis(charts[-1], end, words)
+    # Two runs are laid over each other from their loads' starts. One has its run's own clock.
+    _time_axis(charts[-1], runs[0].load.start_s if len(runs) == 1 else 0, end, words)
     figure.align_ylabels(charts)
 
 
@@ -285,11 +286,14 @@ def _latency_axis(axes: Axes, words: Wording) -> None:
     axes.set_ylabel(words.text("chart.latency"))
 
 
-def _time_axis(axes: Axes, end: float, words: Wording) -> None:
+def _time_axis(axes: Axes, start_s: float, end: float, words: Wording) -> None:
+    """The data counts from the load's start, which is labelled as `start_s`."""
     unit, seconds = ("h", 3600) if end > 4 * 3600 else ("min", 60) if end > 600 else ("s", 1)
     steps = (0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 30, 60)
     step = next((each for each in steps if end / seconds / each <= 12), end / seconds / 10)
-    axes.xaxis.set_major_locator(MultipleLocator(step * seconds))
-    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: number(value / seconds)))
+    axes.xaxis.set_major_locator(MultipleLocator(step * seconds, offset=-start_s))
+    axes.xaxis.set_major_formatter(
+        FuncFormatter(lambda value, _: number(round(value + start_s, 6) / seconds))
+    )
     axes.set_xlim(0, end)
     axes.set_xlabel(words.text("chart.time", unit=unit))

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from signallab.comparison import gate_sentences, sentences
+from signallab.load import sentences as load_sentences
 from signallab.load.sentences import sent_by
 from signallab.results.comparisons import Comparison, StepComparison
 from signallab.results.loads import Latencies, LoadResult
@@ -74,6 +75,7 @@ def page_html(
         sentences=sentences,
         sent_by=sent_by,
         gate_sentences=gate_sentences,
+        load_sentences=load_sentences,
         words=words,
         t=words.text,
         version=__version__,

@@ -8,6 +8,8 @@ from msgspec.structs import replace
 from signallab.problems import Problem
 
 Limit = Literal["target", "generator", "concurrency"]
+#: A run that passed although more than this share failed says so wherever it says "passed".
+NOTABLE_PERCENT = 1
 
 
 class Second(Struct):
@@ -127,7 +129,10 @@ class Sample(Struct, kw_only=True, omit_defaults=True):
 
 
 class Failure(Struct, kw_only=True):
-    """The requests that failed with one HTTP status, outcome or check. Times are from the start."""
+    """The requests that failed with one HTTP status, outcome or check.
+
+    Times say when they were due, in seconds since the run began.
+    """
 
     status: str
     step: str | UnsetType = UNSET
@@ -138,7 +143,7 @@ class Failure(Struct, kw_only=True):
 
 
 class SlowRequest(Struct, kw_only=True):
-    """One of the slowest requests. `at_s` counts from the load's start to its sending."""
+    """One of the slowest requests. `at_s` counts from the run's start to its sending."""
 
     ms: float
     at_s: float
@@ -225,12 +230,35 @@ class Passes(Latencies, kw_only=True):
     setups_failed: int = 0
 
 
+class UserCounts(Struct, kw_only=True):
+    """What became of the users who had a turn."""
+
+    worked: int
+    #: They lost over a tenth of the load's time to requests without an answer, or no pass ended.
+    stuck: int
+    #: Their setup never succeeded.
+    never_started: int
+    #: Under `users` or `max`: the share of their time that went to such requests and setups.
+    lost_percent: float | None = None
+
+
+class Span(Struct):
+    """A stretch of time, from this many seconds after the run began."""
+
+    from_s: float
+    for_s: float
+
+
 class Series(Latencies, kw_only=True):
     """The numbers of a set of requests: a whole load's, or one step's."""
 
     sent: int = 0
     ok: int = 0
     failed: int = 0
+    #: Those of the failed ones that could not be made, and so are not in `sent`.
+    unsent: int = 0
+    #: How many redirects were followed.
+    redirects: int = 0
     #: The rate at which the target answered.
     rps: float = 0
     error_rate: float = 0
@@ -244,6 +272,11 @@ class Series(Latencies, kw_only=True):
     seconds_per_row: int = 1
     #: The full histogram as [bucket, count], without empty buckets. In the report only.
     buckets: list[tuple[int, int]] | UnsetType = UNSET
+
+    @property
+    def tries(self) -> int:
+        """The requests that were sent, and those that could not be made."""
+        return self.sent + self.unsent
 
 
 class StepResult(Series, kw_only=True):
@@ -265,8 +298,19 @@ class LoadResult(Series, kw_only=True):
     thresholds: list[ThresholdResult] = []
     generator: Generator | None = None
     limited_by: Limit | None = None
-    #: When the first request was due, in Unix ms.
+    #: Whether the latencies include our own delay, and so say little about the target.
+    latencies_ours: bool = False
+    #: When the first request was due, in Unix ms and in seconds since the run began.
     started_ms: int | None = None
+    start_s: float = 0
+    #: Requests that were still under way, as when the load was stopped, and how long they had been.
+    unanswered: int = 0
+    unanswered_ages: Latencies | UnsetType = UNSET
+    #: The longest time in which the target answered nothing, if that was unusually long.
+    silence: Span | UnsetType = UNSET
+    users: UserCounts | UnsetType = UNSET
+    #: How often an HTTP/2 server refused to take a request.
+    refused_streams: int = 0
     #: What was asked for, so that runs can be checked for being comparable, and drawn.
     target: str | None = None
     profile: dict[str, Any] | None = None
@@ -283,6 +327,14 @@ class LoadResult(Series, kw_only=True):
     journeys: Passes | UnsetType = UNSET
     recent: Recent | UnsetType = UNSET
     capacity: CapacityResult | UnsetType = UNSET
+
+    @property
+    def notable_failures(self) -> float | None:
+        """The share in % of requests or passes that failed, if it is above `NOTABLE_PERCENT`."""
+        passes = self.journeys or Passes()
+        of_passes = 100 * passes.failed / (passes.completed + passes.failed or 1)
+        percent = max(self.error_rate, of_passes)
+        return percent if percent > NOTABLE_PERCENT else None
 
     def without_report_data(self) -> "LoadResult":
         """A copy without the long lists that only comparing and drawing need."""

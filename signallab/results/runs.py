@@ -64,6 +64,12 @@ class RunRecord(Struct, kw_only=True):
         """Each load's latest numbers by its node's id."""
         return {step.node_id: step.load for step in self.steps if step.load}
 
+    @property
+    def failed_percent(self) -> float | None:
+        """Of a run that passed: the highest share that failed in one of its loads, if notable."""
+        shares = (load.notable_failures for load in self.loads.values())
+        return max(filter(None, shares), default=None) if self.outcome == "passed" else None
+
 
 class Report(RunRecord, kw_only=True):
     """A run as it is stored on disk, with the document and the overrides that it ran with."""
@@ -116,6 +122,8 @@ class RunSummary(Struct):
     loads: list[LoadSummary]
     #: The verdict, if this is a gate.
     gate: GateVerdict | UnsetType = UNSET
+    #: Set if it passed although over 1 % of a load's requests or passes failed.
+    failed_percent: float | UnsetType = UNSET
 
     @classmethod
     def of(cls, name: str, run: RunRecord) -> "RunSummary":
@@ -141,6 +149,7 @@ class RunSummary(Struct):
             run.profile,
             loads,
             run.gate.verdict if run.gate else UNSET,
+            run.failed_percent or UNSET,
         )
 
 

@@ -1,8 +1,9 @@
 """What emulators and relays counted."""
 
-from typing import Any
+from typing import Any, TypeVar
 
 from msgspec import UNSET, Struct, UnsetType, field
+from msgspec.structs import replace
 
 from signallab.problems import Problem
 
@@ -30,6 +31,9 @@ class Downtime(Struct):
 
     from_ms: int
     to_ms: int
+    #: In a run's report: the same in seconds since the run began.
+    from_s: float | UnsetType = UNSET
+    to_s: float | UnsetType = UNSET
 
 
 class EmulatorRecord(Struct):
@@ -41,6 +45,10 @@ class EmulatorRecord(Struct):
     local: str
     counts: EmulatorCounts
     outages: list[Downtime] = []
+
+    def in_run_from(self, started_ms: int) -> "EmulatorRecord":
+        """A copy whose outages are also timed by the clock of a run that began then."""
+        return replace(self, outages=[_timed(each, -started_ms) for each in self.outages])
 
 
 class Outcome(Struct, omit_defaults=True):
@@ -148,6 +156,9 @@ class Phase(Struct):
     from_ms: int
     to_ms: int
     counts: dict[str, int]
+    #: In a run's report: the same in seconds since the run began.
+    from_s: float | UnsetType = UNSET
+    to_s: float | UnsetType = UNSET
 
 
 class RelayRecord(Struct, kw_only=True):
@@ -161,3 +172,16 @@ class RelayRecord(Struct, kw_only=True):
     counts: dict[str, int]
     phases: list[Phase] = []
     earlier_phases: int = 0
+
+    def in_run_from(self, started_ms: int) -> "RelayRecord":
+        """A copy whose phases are also timed by the clock of a run that began then."""
+        offset_ms = self.opened_ms - started_ms
+        return replace(self, phases=[_timed(each, offset_ms) for each in self.phases])
+
+
+_Stretch = TypeVar("_Stretch", Downtime, Phase)
+
+
+def _timed(stretch: _Stretch, offset_ms: int) -> _Stretch:
+    from_s, to_s = (stretch.from_ms + offset_ms) / 1000, (stretch.to_ms + offset_ms) / 1000
+    return replace(stretch, from_s=from_s, to_s=to_s)

@@ -32,7 +32,8 @@ class Use(NamedTuple):
     name: str
     #: Whether a `default` stands in for it.
     optional: bool = False
-    #: The key that is read from it first, if that is written out.
+    #: The key that is read from it first, if that is written out. For `pick`: its choices, with
+    #: commas between, if they are all bare words that could be names.
     key: str | None = None
 
 

@@ -60,6 +60,14 @@ _NUMBER = _token(r"[-+]?[0-9]{1,19}(?:\.[0-9]{1,19})?")
 _WORD = _token(r"""[^\s,(){}"'][^,(){}]*+""")
 _PART = re.compile(rf"\.([\w-]+)|\[\s*(?:([0-9]{{1,9}})|({_STRING}))\s*\]")
 
+_NAME_WITH_PARTS = re.compile(rf"\s*(?:(?:vars|params)\.)?({NAME})(?:\.[\w-]+|\[[0-9]+\])*\s*")
+
+
+def _only_names(text: str, start: int, end: int) -> str | None:
+    """If every argument there could be a name or a part of one: the names, with commas between."""
+    words = [_NAME_WITH_PARTS.fullmatch(each) for each in text[start:end].split(",")]
+    return ",".join(each[1] for each in words if each) if all(words) else None
+
 
 class _Parser:
     """A recursive-descent parser that builds each expression's tree as it reads."""
@@ -167,6 +175,7 @@ class _Parser:
     def _call(self, name: str, depth: int) -> Expression:
         arguments: list[Expression] = []
         named: dict[str, Expression] = {}
+        opened = self._at
         while not self._take(_RIGHT):
             if arguments or named:
                 self.expect(_COMMA)
@@ -181,7 +190,8 @@ class _Parser:
             near = nearest(name, functions.FUNCTIONS)
             raise self._error("template.function_unknown", name=name, **near)
         if name in functions.GENERATORS:
-            self._uses.append(Use("generated", name))
+            written = _only_names(self._text, opened, self._at - 1) if name == "pick" else None
+            self._uses.append(Use("generated", name, key=written))
         source = self._read_so_far()
 
         def invalid() -> LabError:

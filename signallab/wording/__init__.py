@@ -47,8 +47,12 @@ class Wording:
         return PLACEHOLDER.sub(lambda match: _shown(values.get(match[1], "?")), form)
 
     def problem(self, problem: Problem) -> str:
-        """One line: where, what and the remedy, then the detail."""
-        line = self.text(problem.code, problem.params)
+        """One line: where, what and the remedy, then the detail.
+
+        A code that has several causes words each under `<code>.<variant>`.
+        """
+        variant = f"{problem.code}.{problem.params.get('variant')}"
+        line = self.text(variant if self.knows(variant) else problem.code, problem.params)
         for hint in HINTS:
             value = problem.params.get(hint)
             if value:

@@ -57,6 +57,7 @@ async def run_load(command: LoadRun, call: Call) -> LoadEnd:
 async def _search(plan: LoadPlan, shape: Capacity, call: Call) -> LoadEnd:
     """Run a trial at each rate that the search asks for, and report the decisive one."""
     from signallab.load.capacity import Search
+    from signallab.load.verdict import OF_OVERLOAD
 
     search = Search(shape)
 
@@ -71,7 +72,7 @@ async def _search(plan: LoadPlan, shape: Capacity, call: Call) -> LoadEnd:
         trial = replace(plan, load=load, first_counter=1 + sum(each.load.planned for each in ends))
         end = await _measure(trial, call, with_trials)
         ends.append(end)
-        if end.error and end.error.code not in ("load.threshold", "load.not_delivered"):
+        if end.error and end.error.code not in OF_OVERLOAD:
             return replace(end, load=with_trials(end.load))
         search.record(rate, end.load)
         totals = with_trials(end.load).without_report_data()
@@ -146,6 +147,7 @@ async def _measure(
         measurement.started_ms = round(start.at * 1000)
         run = call.engine.runs.running.get(call.caller.id) if call.caller else None
         if run:
+            measurement.start_s = (measurement.started_ms - run.job.info.started_ms) / 1000
             run.loads[plan.node.id] = so_far
         async with Tasks() as tasks:
             for worker in workers:

@@ -24,7 +24,10 @@ def test_a_run_gives_the_events_and_result_that_it_stored(remote):
     events = []
     awkward = QUICK | {"name": "line\u2028breaks\x85that JSON\nkeeps"}
     result = remote.call(ExperimentRun(awkward, seed=5), events.append)
-    assert events == [JobStarted(result.job_id, awkward["name"], 5), *result.steps]
+    assert events == [
+        JobStarted(result.job_id, awkward["name"], 5, started_ms=result.started_ms),
+        *result.steps,
+    ]
     assert remote.call(RunReport(result.name)).steps == result.steps != []
 
 

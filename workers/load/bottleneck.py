@@ -4,6 +4,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from signallab.commands.snapshots import Silence
 from workers.load.recorder import LATE_S, Recorder
 from workers.load.sender import Sender
 
@@ -23,9 +24,12 @@ class Bottleneck:
         self._stalled = False
         self._limit = "generator"
 
-    def took(self, seconds: float) -> None:
-        """The loop was held up for this long."""
-        self._stalled |= seconds > LATE_S
+    def took(self, began: float, seconds: float) -> None:
+        """The loop was held up from then, for this long."""
+        if seconds > LATE_S:
+            self._stalled = True
+            if seconds > self._recorder.longest_pause.length_s:
+                self._recorder.longest_pause = Silence(began - self._recorder.start, seconds)
 
     def look(self, now: float) -> None:
         if now >= self._since + _EVERY_S:
@@ -36,6 +40,7 @@ class Bottleneck:
         recorder, sender, busy = self._recorder, self._sender, _busy_s()
         is_busy = busy - self._busy_then > _BUSY * max(now - self._since, _EVERY_S)
         sender.overworked = is_busy
+        recorder.busy_s += (now - self._since) * is_busy
         # However slow we were, it is not our doing if the slots have had no answer meanwhile.
         is_unanswered = recorder.answered_at < min(self._since, now - _EVERY_S)
         if sender.starved and (is_unanswered or not (self._stalled or is_busy)):

@@ -80,7 +80,7 @@ class _Failures:
         sample = self._samples[key]
         sample.count += 1
         sample.varies |= sample.body != body
-        sample.last_s = at_s
+        _widen(sample, at_s)
         if len(self._samples) > _KEPT_SAMPLES:
             self._key_of = wording_of
             kept = most_different(self._samples.values())
@@ -124,7 +124,7 @@ class Evidence:
         if kind is None:
             kind = self._failures[step, status] = _Failures(self._named(step), status, at_s)
         kind.failure.count += 1
-        kind.failure.last_s = at_s
+        _widen(kind.failure, at_s)
         if len(self._failures) > MAX_FAILURES and kind.failure.count > 1:
             return  # With this many kinds, one sample of each must do.
         body = describer.sample_body(answer) if describer else ""
@@ -191,6 +191,14 @@ class Evidence:
 
     def _named(self, step: str) -> str | UnsetType:
         return step if self._names_steps else UNSET
+
+
+def _widen(failures: Failure | Sample, at_s: float) -> None:
+    """They go by when they were due, which is not the order in which they end."""
+    if at_s > failures.last_s:
+        failures.last_s = at_s
+    elif at_s < failures.first_s:
+        failures.first_s = at_s
 
 
 def _headers(answer: Answer) -> list[tuple[str, str]]:

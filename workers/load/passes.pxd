@@ -13,6 +13,7 @@ cdef class BeginPass(Operation):
     cpdef Operation begin(self, LoadUser user)
 
 cdef class EndPass(Operation):
+    cdef readonly object _recorder
     cdef bytearray _samples
     cdef Operation _sleep
     cdef bint _has_passed, _is_closed

@@ -9,7 +9,7 @@ from signallab.journeys.feeding import Feeder
 from signallab.problems import problem
 from workers.engine.context import ShardContext
 from workers.engine.flow import Sleep
-from workers.engine.outcomes import NOT_SENT, OK
+from workers.engine.outcomes import NOT_SENT, OK, is_answer
 from workers.engine.system import clock
 from workers.engine.user import Operation
 from workers.load.pacer import Pacer
@@ -85,6 +85,7 @@ class EndPass(Operation):
         """`delays` is None for a pass that went well."""
         Operation.__init__(self, then)
         assert recorder.passes
+        self._recorder = recorder
         self._samples = recorder.passes.samples
         self._sleep = Sleep(context.sleepers, then)
         self._has_passed = delays is None
@@ -116,7 +117,12 @@ class EndPass(Operation):
                 owed_ms += pause_ms(user.scope)
             except LabError:  # It reads a variable that the failed pass never set.
                 pass
-        return max(owed_ms, FUTILE_PASS_PAUSE_MS) if user.failed_at_once else owed_ms
+        if not user.failed_at_once or owed_ms >= FUTILE_PASS_PAUSE_MS:
+            return owed_ms
+        if not is_answer(user.outcome):
+            now, added_s = clock(), (FUTILE_PASS_PAUSE_MS - owed_ms) / 1000
+            user.lost_s += self._recorder.users_time_s(now, now + added_s)
+        return FUTILE_PASS_PAUSE_MS
 
 
 class EndSetup(EndPass):
@@ -124,7 +130,6 @@ class EndSetup(EndPass):
 
     def __init__(self, context: ShardContext, recorder: Recorder, then: Operation) -> None:
         EndPass.__init__(self, context, recorder, then, [])
-        self._recorder = recorder
 
     def run(self, user: Any) -> Operation | None:
         assert self._recorder.passes
@@ -133,7 +138,9 @@ class EndSetup(EndPass):
         return EndPass.run(self, user)
 
     def pause_ms(self, user: LoadUser) -> float:
-        return min(FIRST_SETUP_PAUSE_MS << min(user.setups - 1, 10), LONGEST_SETUP_PAUSE_MS)
+        ms = min(FIRST_SETUP_PAUSE_MS << min(user.setups - 1, 10), LONGEST_SETUP_PAUSE_MS)
+        user.lost_s += self._recorder.users_time_s(user.pass_began, clock() + ms / 1000)
+        return ms
 
 
 class BeginPause(Operation):

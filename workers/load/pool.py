@@ -9,6 +9,7 @@ from time import perf_counter
 
 from signallab.commands.snapshots import Silence
 from signallab.documents.loads import DEFAULT_CONCURRENCY, GRACE_S, Poisson, Users
+from signallab.load.verdict import MAX_LOST_PERCENT
 from signallab.runtime.clock import after_next_poll
 from signallab.runtime.tasks import Tasks
 from workers.engine.answers import Answer
@@ -24,8 +25,12 @@ from workers.load.users import LoadUser
 _SWEEP_S = 0.02
 #: With `concurrency: "auto"`, a request that has waited this long for a slot gets a new one.
 _GROW_AFTER_S = 0.002
+#: Before the start, each user connects to at most this many places.
+_MOST_EARLY_ENDPOINTS = 8
 #: This many unanswered requests make a silence. Fewer may be stragglers.
 _SILENT_REQUESTS = 3
+#: A request under way looks hung once it has taken this long, and twice as long as any ok one.
+_HUNG_S = 0.25
 #: After the last answer, the load listens for extra ones this long: twice the slowest latency,
 #: within these bounds.
 _SHORTEST_LINGER_S, _LONGEST_LINGER_S = 0.02, 0.25
@@ -47,6 +52,7 @@ class UserPool(Sender):
         super().__init__(context, recorder, list(compiler.drivers.values()))
         self._fail = fail
         self._load = context.plan.load
+        self._first_drivers = compiler.first_drivers()
         self._turn = compiler.program(self.pacer)
         #: The users of a plain load are only slots, and share one scope.
         self._scope = context.scope() if context.is_plain_load else None
@@ -58,6 +64,9 @@ class UserPool(Sender):
         self._counted_second = -1
         self._silent_from: float | None = None
         self._is_dismissed = False
+        #: The time that all users together have been at work, up to the latest tick.
+        self._users_s = self._ticked = 0.0
+        self._at_work_then = 0
 
     async def open(self) -> None:
         profile = self._load.profile
@@ -72,13 +81,17 @@ class UserPool(Sender):
             wanted = min(wanted, max(self.context.share_of(profile.planned), 1))
         for _ in range(wanted):
             self._add_user()
-        endpoint = self.drivers[0].endpoint if self.drivers else None
-        if endpoint and self.drivers[0].connects_early():
-            await self._connect_all(endpoint)
-            await endpoint.settle()
+        early = {each.endpoint: each for each in self._first_drivers if each.connects_early()}
+        # The first requests of all users must not need more descriptors than there are.
+        room = max(min(descriptors_left() // (wanted or 1), _MOST_EARLY_ENDPOINTS), 1)
+        for endpoint, driver in list(early.items())[:room]:
+            if endpoint:
+                await self._connect_all(endpoint, driver.timeout_s)
+                await endpoint.settle()
 
     def begin(self, start: float) -> None:
         super().begin(start)
+        self._ticked, self.recorder.users_end = start, self.pacer.end
         queue, slots = self.pacer.queue, len(self._users)
         if queue and slots >= 4:
             # These meet a target that has next to nothing to do. Three give a steady median.
@@ -86,14 +99,19 @@ class UserPool(Sender):
             self.recorder.unloaded_until_s = first[-1] - start + 1e-6 if first else 0
 
     def tick(self, now: float) -> float:
+        recorder = self.recorder
+        self._users_s += recorder.users_time_s(self._ticked, now) * self._at_work_then
         if now >= self._next_sweep:
             self._next_sweep = now + self._sweep_s
             after_next_poll(self._sweep, now)
             self._count_users(now)
         self.context.sleepers.wake(now)
         due = self._start_due(now)
-        if due == math.inf and self._is_over(now):
-            return math.inf
+        self._ticked, self._at_work_then = now, self._at_work()
+        if due == math.inf:
+            recorder.users_end = min(recorder.users_end, now)
+            if self._is_over(now):
+                return math.inf
         if due <= now and not self._idle:
             # Every user is busy, and each takes the next one itself as soon as it is free.
             self.starved = self.pacer.queue is not None
@@ -106,16 +124,45 @@ class UserPool(Sender):
         waiting = (user for user in self._users if user.began)
         return [(user.operation.node_id, user.began) for user in waiting if user.operation]
 
+    def take_stock(self, now: float) -> None:
+        recorder = self.recorder
+        hung_before = now - max(_HUNG_S, 2 * self._slowest_ok_s())
+        most_lost_s = recorder.users_time_s(recorder.start, now) * MAX_LOST_PERCENT / 100
+        worked = stuck = never_started = 0
+        all_lost_s = 0.0
+        for user in self._users:
+            lost_s = user.lost_s
+            if 0 < user.began < hung_before:
+                lost_s += recorder.users_time_s(user.began, now)
+            all_lost_s += lost_s
+            if user.setups and not user.scope.pass_number:
+                never_started += 1
+            elif lost_s > most_lost_s:
+                stuck += 1
+            elif user.acted_at or user.setups:
+                worked += 1
+        counts = recorder.tally.counts
+        counts["users_worked"], counts["users_stuck"] = worked, stuck
+        counts["users_never_started"] = never_started
+        counts["users_ms"], counts["lost_ms"] = int(self._users_s * 1000), int(all_lost_s * 1000)
+
     async def drain(self) -> None:
         """An answer too many shows only once the requests have stopped."""
         if any(driver.may_get_extras for driver in self.drivers):
-            slowest_ms = max(s.tally.histograms["ok"].max_ms for s in self.recorder.steps.values())
-            await asyncio.sleep(min(max(slowest_ms / 500, _SHORTEST_LINGER_S), _LONGEST_LINGER_S))
+            linger_s = max(2 * self._slowest_ok_s(), _SHORTEST_LINGER_S)
+            await asyncio.sleep(min(linger_s, _LONGEST_LINGER_S))
 
     def close(self) -> None:
         for user in self._users:
             user.operation = None
             user.hang_up()
+
+    def _at_work(self) -> int:
+        return len(self._users) - len(self._idle)
+
+    def _slowest_ok_s(self) -> float:
+        steps = self.recorder.steps.values()
+        return max([0, *(each.tally.histograms["ok"].max_ms / 1000 for each in steps)])
 
     def _add_user(self) -> None:
         number = self.context.shard + 1 + len(self._users) * self.context.plan.shards
@@ -125,7 +172,7 @@ class UserPool(Sender):
         self._users.append(user)
         self.recorder.tally.counts["slots"] = len(self._users)
 
-    async def _connect_all(self, endpoint: Endpoint) -> None:
+    async def _connect_all(self, endpoint: Endpoint, timeout_s: float) -> None:
         waiting = deque(self._users)
 
         async def connect_some() -> None:
@@ -140,7 +187,7 @@ class UserPool(Sender):
 
         with suppress(TimeoutError):
             async with (
-                asyncio.timeout(min(CONNECTING_S, self.drivers[0].timeout_s)),
+                asyncio.timeout(min(CONNECTING_S, timeout_s)),
                 Tasks() as own,
             ):
                 # Few at a time: a small server's backlog holds five.
@@ -173,7 +220,7 @@ class UserPool(Sender):
         turn_ends, wanted = now + TURN_S, min(self.context.share_of(level), self._most)
         while len(self._users) < wanted and perf_counter() < turn_ends:
             self._add_user()
-        if len(self._users) - len(self._idle) < wanted:
+        if self._at_work() < wanted:
             for _ in range(len(self._idle)):
                 if perf_counter() >= turn_ends:
                     return now
@@ -202,6 +249,8 @@ class UserPool(Sender):
             self._is_dismissed = True
             for user in self._users:
                 user.is_dismissed = True
+                if user.operation and user.operation is not self._turn:
+                    self.recorder.standing[user.operation.node_id or user.scope.node_id] += 1
             self.context.sleepers.wake(math.inf)
         return False
 
@@ -217,7 +266,7 @@ class UserPool(Sender):
 
     def _count_users(self, now: float) -> None:
         """Once for each second, in its middle or at the first look after that."""
-        at_work = self.recorder.tally.counts["users"] = len(self._users) - len(self._idle)
+        at_work = self.recorder.tally.counts["users"] = self._at_work()
         elapsed_s, length_s = now - self.recorder.start, self._load.profile.length_ms / 1000
         second = math.floor(elapsed_s - min(0.5, length_s / 2))
         if self.context.plan.is_journey and second > self._counted_second:

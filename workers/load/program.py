@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from signallab.documents.nodes import Node
 from signallab.experiments import nodes
 from signallab.experiments.load_checks import is_measured
-from signallab.experiments.nodes.journeys import nested_steps
+from signallab.experiments.nodes.journeys import nested_steps, step_lists
 from signallab.journeys.decisions import reads_body, status_asserted
 from signallab.journeys.feeding import Feeder
 from workers.engine.compiler import Compiler, later_checks, with_their_checks
@@ -41,6 +41,25 @@ class LoadCompiler(Compiler):
         )
         self.drivers: dict[str, Driver] = {step.id: self.driver(step) for step in senders}
         self._later_reads_body = any(map(reads_body, later_checks(node)))
+
+    def first_drivers(self) -> list[Driver]:
+        """Those of the requests that a user may make first. A `choose` gives several."""
+        journey = self._journey
+        steps = [*journey.setup, *journey.steps] if journey else [self.context.plan.node]
+        return self._first_of(steps)[0]
+
+    def _first_of(self, steps: Sequence[Node]) -> tuple[list[Driver], bool]:
+        """Also says whether every way through these steps makes a request."""
+        found: list[Driver] = []
+        for step in steps:
+            if step.id in self.drivers:
+                return [*found, self.drivers[step.id]], True
+            ways = [self._first_of(inner) for _, inner in step_lists(step)]
+            found += (driver for drivers, _ in ways for driver in drivers)
+            may_skip = isinstance(step, nodes.Group) and step.may_skip
+            if ways and all(sends for _, sends in ways) and not may_skip:
+                return found, True
+        return found, False
 
     def program(self, pacer: Pacer) -> TakeTurn:
         """Where every user begins, and comes back to."""

@@ -39,6 +39,12 @@ class Recorder(Observer):
         self.evidence = Evidence(names_steps=plan.is_journey, flows=plan.flows)
         self.answered_at = 0.0
         self.longest_silence = Silence()
+        #: See `Snapshot` for these three.
+        self.longest_pause = Silence()
+        self.busy_s = 0.0
+        self.standing: Counter[str] = Counter()
+        #: From this moment on nothing new begins, so waiting costs the users nothing.
+        self.users_end = math.inf
         #: Requests that were due before this many seconds met a target that had nothing to do.
         self.unloaded_until_s = 0.0
         #: Requests late and missed, which the shard has yet to find the reason for.
@@ -70,6 +76,10 @@ class Recorder(Observer):
 
     def users(self, second: int, count: int) -> None:
         self._periods[second].users = count
+
+    def users_time_s(self, began: float, ended: float) -> float:
+        """How much of this wait lay in the time in which a user could have sent something."""
+        return max(min(ended, self.users_end) - began, 0)
 
     def miss(self, dues: Floats) -> None:
         self.tally.counts["missed"] += dues.size
@@ -123,11 +133,14 @@ class Recorder(Observer):
             sending_s=max(min(now, sending_until) - self.start, 0),
             last_answer_s=max(self.answered_at - self.start, 0),
             cpu_s=cpu_s,
+            busy_s=self.busy_s,
             own=self.tally.packed(),
             steps={step: series.tally.packed() for step, series in self.steps.items()},
             passes=self.passes.tally.packed() if self.passes else None,
             flow=self._flow.packed(),
             longest_silence=self.longest_silence,
+            longest_pause=self.longest_pause,
+            standing=dict(self.standing),
             rows=rows,
             failures=self.evidence.failures(),
             slowest=self.evidence.slowest(),

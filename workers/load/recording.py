@@ -100,14 +100,21 @@ class RecordFailure(Record):
             return None
         if is_answer(answer.outcome):
             self._note_answer(answer)
-        elif answer.error and name_of(answer.outcome) in ("tls", "failed", "denied"):
-            recorder.warn(answer.error)  # These names alone do not say enough.
-        at_s = answer.ended - recorder.start
+        else:
+            self._note_no_answer(own, answer)
+        at_s = (own.due or answer.began) - recorder.start  # As in the time line.
         recorder.evidence.failed(
             self.node_id, at_s, self._driver, own.request, answer, own.problem, own
         )
         self._add_sample(own, answer, -answer.outcome)
         return self.then
+
+    def _note_no_answer(self, user: LoadUser, answer: Answer) -> None:
+        if answer.error and name_of(answer.outcome) in ("tls", "failed", "denied"):
+            self._recorder.warn(answer.error)  # These names alone do not say enough.
+        # A setup that fails is lost as a whole, when it ends.
+        if self._context.is_plain_load or user.scope.pass_number:
+            user.lost_s += self._recorder.users_time_s(answer.began, answer.ended)
 
     def _wait_for_means(self, user: LoadUser) -> None:
         """It never left this machine, so the target did not fail it."""
@@ -130,7 +137,7 @@ class RecordUnbuildable(Operation):
         user.outcome, user.failed_at_once = FAILED, True
         recorder.warn(user.problem)
         recorder.evidence.failed(self.node_id, at_s, None, None, Answer(0), user.problem, user)
-        recorder.steps[self.node_id].fail_unsent(at_s)
+        recorder.steps[self.node_id].fail_unsent(at_s, FAILED)
         return self.then
 
 
@@ -148,11 +155,12 @@ class RecordLaterFailure(Operation):
         recorder, at_s = self._recorder, clock() - self._recorder.start
         evidence, user.outcome = recorder.evidence, UNEXPECTED
         if user.acted_at < user.pass_began:
-            recorder.series(self.node_id, is_timed=False).fail_unsent(at_s)
+            recorder.series(self.node_id, is_timed=False).fail_unsent(at_s, UNEXPECTED)
             evidence.failed(self.node_id, at_s, None, None, Answer(UNEXPECTED), user.problem, user)
             user.failed_at_once = True
         else:
             step = user.driver.node.id
-            recorder.steps[step].fail_afterwards(user.acted_at - recorder.start)
+            at_s = user.acted_at - recorder.start
+            recorder.steps[step].fail_afterwards(at_s)
             evidence.failed(step, at_s, user.driver, user.request, user.answer, user.problem, user)
         return self.then

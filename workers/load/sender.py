@@ -42,6 +42,9 @@ class Sender:
         """The step of each request under way, and when it was sent."""
         return ()
 
+    def take_stock(self, now: float) -> None:
+        """Called before each snapshot, to tell the recorder how the users stand."""
+
     async def drain(self) -> None:
         """Called after the last tick of a load that ran to its end."""
 

@@ -1,6 +1,7 @@
 """The numbers of one step. Requests land in a flat buffer, and are binned in batches."""
 
 import struct
+import sys
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 
 from signallab.load.tally import Tally
 from signallab.load.timeline import Period
-from workers.engine.outcomes import FAILED, OUTCOME_LIMIT, SENT, is_answer, name_of
+from workers.engine.outcomes import OUTCOME_LIMIT, SENT, is_answer, name_of
 
 #: When a request was due, was sent, got its first byte (or 0) and ended, by `perf_counter`; its
 #: outcome, which is negative if it failed; and the size of its answer.
@@ -19,6 +20,9 @@ SAMPLE = struct.Struct("6d")
 BATCH_BYTES = 2048 * SAMPLE.size
 #: Rounding must not put a request that is due on the second into the second before.
 _ROUNDING_S = 5e-8
+#: An answer of this size may not fit into the socket's buffer, so that its end arrives only once we
+#: read. Outside Linux that is the only time that is known of any answer.
+_TIMED_BY_READING_FROM = 256 * 1024 if sys.platform == "linux" else 0
 
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
@@ -58,6 +62,8 @@ class Series:
         outcomes, failed = np.abs(columns[4]).astype(np.intp), columns[4] < 0
         answered = self._count(outcomes, failed)
         self.tally.counts["received_bytes"] += int(columns[5].sum())
+        is_large = columns[5] >= _TIMED_BY_READING_FROM
+        self.tally.counts["timed_by_reading"] += int(np.count_nonzero(is_large & answered))
         warm = due >= warmup_s
         timed = warm & (outcomes != SENT) & self.is_timed
         latency_ms, histograms = (ended - began) * 1000, self.tally.histograms
@@ -83,11 +89,10 @@ class Series:
         self.tally.counts["failed"] += 1
         self.periods[int(due_s + _ROUNDING_S)].failed += 1
 
-    def fail_unsent(self, due_s: float) -> None:
-        """A request could not be made. It counts as failed, and has no latency."""
-        self.tally.counts["sent"] += 1
-        self.tally.statuses[name_of(FAILED)] += 1
-        self.periods[int(due_s + _ROUNDING_S)].sent += 1
+    def fail_unsent(self, due_s: float, outcome: int) -> None:
+        """A request could not be made. It counts as failed, but not as sent."""
+        self.tally.counts["unsent"] += 1
+        self.tally.statuses[name_of(outcome)] += 1
         self.fail_afterwards(due_s)
 
     def _count(self, outcomes: NDArray[np.intp], failed: Flags) -> Flags:

@@ -93,7 +93,7 @@ class Shard:
         return last, error
 
     def stop(self) -> None:
-        """Requests under way are dropped: they count neither as sent nor as missed."""
+        """Requests under way are dropped: they count as unanswered, and not as sent."""
         self._end(None)
         if self._sender:
             self._sender.close()
@@ -117,7 +117,8 @@ class Shard:
         if now < self._recorder.start:
             self._wake_at(self._recorder.start)
             return
-        overslept_s, self._sleepers.next_look = now - self._sleepers.next_look, -math.inf
+        asked_for, self._sleepers.next_look = self._sleepers.next_look, -math.inf
+        self._bottleneck.took(asked_for, now - asked_for)
         try:
             wanted = sender.tick(now)
         except Exception as error:  # The loop would log it, and the load would never end.
@@ -129,7 +130,7 @@ class Shard:
         # Bookkeeping comes after sending, so that it makes no request late.
         if now >= self._next_flush:
             self._keep_books(now)
-        self._bottleneck.took(max(overslept_s, perf_counter() - now))
+        self._bottleneck.took(now, perf_counter() - now)
         if not self._ended.done():
             self._wake_at(
                 min(sender.pacer.end if wanted == math.inf else wanted, self._next_report)
@@ -158,6 +159,7 @@ class Shard:
         assert sender
         self._recorder.flush(everything=True)
         self._bottleneck.settle(now)
+        sender.take_stock(now)
         return self._recorder.snapshot(
             self._number, now, cpu_s, sender.pacer.end, sender.in_flight()
         )

@@ -6,7 +6,7 @@ from workers.engine.user cimport Operation, User
 from workers.load.pacer cimport Pacer
 
 cdef class LoadUser(User):
-    cdef public double due, pass_due, pass_began
+    cdef public double due, pass_due, pass_began, lost_s
     cdef public Driver driver
     cdef public int outcome, setups
 

@@ -24,6 +24,8 @@ class LoadUser(User):
         self.outcome = 0
         #: How often it has begun its setup.
         self.setups = 0
+        #: The time that it has lost to requests without an answer, and to setups that failed.
+        self.lost_s = 0.0
 
 
 class TakeTurn(Operation):

@@ -17,6 +17,7 @@ let pointer = null;
  * Point i of each line holds from `edges[i]` to `edges[i + 1]`, and a missing value is a gap.
  * A line is {label, colour, values}, and a band {label, colour, from, to}. With `marks`, each
  * point is a dot in that colour, or else in its line's; without, the lines are drawn as steps.
+ * The axis is labelled as if it began at `start`.
  */
 export function chart(view, spec) {
   const {
@@ -29,6 +30,7 @@ export function chart(view, spec) {
     bands = [],
     marks,
     height = 150,
+    start = 0,
   } = spec;
   const width = innerWidthOf(view.main);
   const top = bands.length ? 20 : 8; // The bands' labels stand above the lines.
@@ -83,7 +85,9 @@ export function chart(view, spec) {
   const xStep = marks
     ? Math.ceil(end / mostTicks)
     : SECONDS.find((step) => end / step <= mostTicks);
-  const xTicks = multiples(xStep ?? end / mostTicks, marks ? end - 1 : end);
+  const xTicks = multiples(xStep ?? end / mostTicks, start + (marks ? end - 1 : end)).filter(
+    (tick) => tick >= start,
+  );
   const picture = h(
     "svg",
     {
@@ -101,7 +105,7 @@ export function chart(view, spec) {
     xTicks.map((tick) =>
       h(
         "text",
-        { x: marks ? middle(tick) : x(tick), y: height - 5, "text-anchor": "middle" },
+        { x: marks ? middle(tick) : x(tick - start), y: height - 5, "text-anchor": "middle" },
         tickLabel(tick),
       ),
     ),

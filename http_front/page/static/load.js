@@ -26,6 +26,8 @@ export function loadSection(view, run, step) {
       h("bdi.faint", load.target),
       " ",
       load.limited_by && h("span.badge.notice", t(`report.limited_by_${load.limited_by}`)),
+      " ",
+      load.latencies_ours && h("span.badge.notice", t("report.latencies_ours")),
     ),
     figures([
       [
@@ -42,6 +44,7 @@ export function loadSection(view, run, step) {
       ["missed", load.missed],
     ]),
     isLive && load.recent && lastSecond(load.recent),
+    !isLive && load.facts.map((line) => factLine(line)),
     timeline(view, run, node, load, isLive),
     load.steps.length > 0 &&
       part(

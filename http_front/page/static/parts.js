@@ -20,6 +20,13 @@ export function badge(topic, value) {
   return h(`span.badge.${value}`, t(`${topic}.${value}`));
 }
 
+/** A run's outcome. One that passed although over 1 % failed says so. */
+export function outcomeBadge({ outcome, failed_percent }) {
+  if (!failed_percent) return badge("outcome", outcome);
+  const failed = t("report.some_failed", { percent: number(failed_percent) });
+  return h("span.badge.notice", `${t(`outcome.${outcome}`)}, ${failed}`);
+}
+
 export function notices(problems = []) {
   return problems.slice(0, 20).map(({ message }) => h("p.notice", message));
 }

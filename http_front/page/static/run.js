@@ -3,7 +3,16 @@
 import { invoke } from "./api.js";
 import { h } from "./dom.js";
 import { loadSection } from "./load.js";
-import { address, badge, factLine, notices, reportAddress, stopButton, table } from "./parts.js";
+import {
+  address,
+  badge,
+  factLine,
+  notices,
+  outcomeBadge,
+  reportAddress,
+  stopButton,
+  table,
+} from "./parts.js";
 import { duration, facts, moment, t } from "./words.js";
 
 const MAX_LOADS = 6;
@@ -60,7 +69,7 @@ function render(view, run) {
     h(
       "div.row",
       { key: "heading" },
-      h("h1.grow", h("bdi", run.experiment), " ", badge("outcome", run.outcome)),
+      h("h1.grow", h("bdi", run.experiment), " ", outcomeBadge(run)),
       run.outcome === "running" && stopButton(view, run.job_id, run.experiment),
       // A command's own page is gone with the command, and such links would lead nowhere.
       run.name && !facts.watched && links(run),

@@ -3,7 +3,7 @@
 import { invoke } from "./api.js";
 import { chart } from "./chart.js";
 import { h } from "./dom.js";
-import { address, badge, notices, table } from "./parts.js";
+import { address, badge, notices, outcomeBadge, table } from "./parts.js";
 import { day, moment, number, t } from "./words.js";
 
 const PAGE_SIZE = 50;
@@ -80,7 +80,7 @@ export function runs(view, query) {
         h("a", { href: address("run", { name: run.name }) }, run.experiment),
         h("div.faint", moment(run.started_ms)),
       ),
-      h("td.short", run.gate ? badge("verdict", run.gate) : badge("outcome", run.outcome)),
+      h("td.short", run.gate ? badge("verdict", run.gate) : outcomeBadge(run)),
       cell("rps", "roomy"),
       cell("p95_ms", "roomy"),
       cell("error_rate", "roomy"),

@@ -46,8 +46,9 @@ export function timeline(view, run, node, load, isLive) {
       edges,
       bands,
       lines: lines.filter(Boolean),
+      start: load.start_s,
       tickLabel: duration,
-      pointLabel: (place) => duration(edges[place]),
+      pointLabel: (place) => duration(load.start_s + edges[place]),
       ...more,
     });
 

@@ -200,25 +200,34 @@ def test_a_baseline_may_stall_but_not_for_good():
         gated(lambda _: stalled, load())
 
 
+OURS = {"limited_by": "generator", "latencies_ours": True}
+
+
+@pytest.mark.parametrize(("candidate_ms", "verdict"), [(10, "not_worse"), (100, "regression")])
+def test_true_latencies_are_judged_although_the_generator_is_the_limit(candidate_ms, verdict):
+    limited = {"limited_by": "generator"}
+    assert gated(load(**limited), load(candidate_ms, **limited)).verdict == verdict
+
+
 @pytest.mark.parametrize("candidate_ms", [10, 100])
-@pytest.mark.parametrize("limits", [("generator", None), (None, "generator"), ("generator",) * 2])
-def test_our_own_latencies_get_no_verdict(limits, candidate_ms):
+@pytest.mark.parametrize("sides", [(OURS, {}), ({}, OURS), (OURS, OURS)])
+def test_our_own_latencies_get_no_verdict(sides, candidate_ms):
     with pytest.raises(LabError, match="cannot measure latency") as raised:
-        gated(load(limited_by=limits[0]), load(candidate_ms, limited_by=limits[1]))
+        gated(load(**sides[0]), load(candidate_ms, **sides[1]))
     assert exit_code(raised.value.problem) == Exit.BLOCKED
 
 
 def test_rates_and_errors_are_judged_although_the_generator_is_the_limit():
-    flat_out = load(limited_by="generator")
+    flat_out = load(**OURS)
     assert gated(flat_out, flat_out, metrics=["rps", "error_rate"]).verdict == "not_worse"
-    result = gated(flat_out, load(100, error_rate=5, limited_by="generator"))
+    result = gated(flat_out, load(100, error_rate=5, **OURS))
     assert [each.metric for each in result.findings] == ["rps", "error_rate"]
     assert worse(result) == {("load", "error_rate")}
     assert "gate.latencies_ours" in [each.code for each in result.warnings]
 
 
 def test_a_few_rounds_of_our_own_delay_are_left_out():
-    runs = cycle([load(), load(), load(500, limited_by="generator")])
+    runs = cycle([load(), load(), load(500, **OURS)])
     assert gated(load(), lambda wobble: next(runs)(wobble)).verdict == "not_worse"
 
 

@@ -80,7 +80,10 @@ def test_a_closed_port_is_counted_as_refused(engine, closed_port):
     step = outcome(engine, http(f"http://127.0.0.1:{closed_port}/{{{{uuid}}}}", flat_out(100)))
     assert step.load.statuses == {"refused": step.load.failed}
     assert warnings(step).keys() >= {"load.all_failed", "load.not_varied"}
-    assert "including failures" in step.detail
+    assert (step.error.code, step.error.detail) == (
+        "load.mostly_failed",
+        f"{step.load.sent} × refused",
+    )
 
 
 @pytest.mark.parametrize(

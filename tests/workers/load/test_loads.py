@@ -172,7 +172,7 @@ def test_a_search_that_runs_out_of_slots_advises_for_its_highest_rate(engine):
 
 
 @pytest.mark.parametrize(
-    ("thresholds", "code"), [(["error_rate<1"], "load.threshold"), ([], "load.no_capacity")]
+    ("thresholds", "code"), [(["error_rate<1"], "load.threshold"), ([], "load.mostly_failed")]
 )
 def test_a_search_fails_if_no_rate_holds(engine, closed_port, thresholds, code):
     options = {"thresholds": thresholds, "max_rate": 20, "trial_seconds": 0.2}

@@ -171,7 +171,7 @@ def test_without_thresholds_the_verdict_says_so_and_gives_the_share_that_failed(
     flags = ("--max", "--count", 50, "--processes", processes, "--data-dir", tmp_path)
     with http_server(mostly_refuses) as server:
         ended = signallab("load", server.url, *flags)
-    assert ended.code == 0
+    assert ended.code == 1 and "96 % of the requests failed (48 of 50)" in ended.err
     assert "no thresholds, 96 % failed" in ended.out.splitlines()[0], ended.out
 
 
