@@ -19,6 +19,7 @@ from tests.hosts import EMULATOR, SIGNALLAB, TOKEN, lab_host, load_on, start
 from tests.made_up_runs import latencies, load_of, report_of, store
 from tests.signallab.pictures.browser import QUIET
 from tests.signallab.pictures.test_evidence import full_load
+from tests.test_verdict_fronts import FACTS, OURS, telling_report
 
 pytestmark = pytest.mark.xdist_group("browser")
 
@@ -211,3 +212,13 @@ def test_a_commands_own_page_shows_its_run_to_the_end(page, remote, tmp_path):
             process.kill()
     expect(page.get_by_role("status")).to_contain_text("Der Befehl ist beendet")
     expect(page.get_by_role("heading", level=1)).to_contain_text("gestoppt")
+
+
+def test_a_pass_with_failures_says_so_in_its_badge(page, host):
+    store(host.data_dir, "run-77-1.json", telling_report())
+    sign_in(page, f"{host.url}/#/runs?search=run-77-")
+    expect(page.locator("tbody .badge")).to_have_text("passed, 3 % failed")
+    page.get_by_role("link", name="Made up").click()
+    expect(page.locator("h1 .badge")).to_have_text("passed, 3 % failed")
+    for text in (*FACTS, OURS):
+        expect(page.get_by_text(text)).to_be_visible()

@@ -49,7 +49,7 @@ class Shard:
         self._sleepers = self._context.sleepers
         self._ended: asyncio.Future[LabError | None] = asyncio.get_running_loop().create_future()
         self._sender: Sender | None = None
-        self._finished = False
+        self._is_running = self._finished = False
         self._next_flush = 0.0
         self._alarm = Alarm(self._tick, _SHORTEST_SLEEP_S)
         self._context.closers.append(self._alarm.close)
@@ -81,7 +81,11 @@ class Shard:
         self._cpu_before = time.thread_time()
         self._sleepers.look_at = self._wake_at
         self._wake_at(start)
-        error = await self._ended
+        self._is_running = True
+        try:
+            error = await self._ended
+        finally:
+            self._is_running = False
         now, cpu_s = perf_counter(), time.thread_time() - self._cpu_before
         if self._finished:
             self._recorder.flush(everything=True)
@@ -95,6 +99,8 @@ class Shard:
     def stop(self) -> None:
         """Requests under way are dropped: they count as unanswered, and not as sent."""
         self._end(None)
+        if self._is_running:
+            return  # `run` counts them first, and then comes back here.
         if self._sender:
             self._sender.close()
         self._context.close()
