@@ -42,9 +42,9 @@ class Search(options.Search, Arguments, kw_only=True):
 @tool()
 async def run_load(arguments: FixedLoad, call: Call) -> Answer:
     """Send requests to a URL at `rate`, with max: true, or from `users`, and measure throughput,
-    latency and why requests failed. It fails if a threshold breaks or most requests fail. udp:// and
-    osc:// measure only the sending. For logins, several steps or secrets, use
-    run_experiment with a journey."""
+    latency and why requests failed. It fails if a threshold breaks or most requests fail. udp://
+    and osc:// measure only the sending. For logins, several steps or secrets, use run_experiment
+    with a journey."""
     return await _run(arguments, call)
 
 
