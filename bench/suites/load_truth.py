@@ -79,7 +79,8 @@ def _peak_mb(client: BlockingClient, document: dict[str, Any]) -> float:
                 most = peak_memory_mb(job.pid or 0) if job.kind == "load" else most
         time.sleep(0.1)
     result = run.result()
-    if not result.passed or result.loads["load"].failed or result.loads["load"].limited_by:
+    load = result.loads.get("load")
+    if not (result.passed and load) or load.failed or load.missed or load.limited_by == "target":
         raise RuntimeError(f"the load did not go well: {result.error or result.loads}")
     return most
 
