@@ -41,9 +41,12 @@ def compile_hot_modules(folder: Path, scratch: Path, flags: Sequence[str] = ()) 
     typed = sorted(
         pxd for package in ("signallab", "workers") for pxd in (ROOT / package).rglob("*.pxd")
     )
-    # Only the system calls have a .pyx, which takes the place of their .py.
+    # Only the system calls have a .pyx, which takes the place of their .py. A .pxd of inline
+    # functions goes into the modules that use it.
     sources = [
-        pxd.with_suffix(".pyx" if pxd.with_suffix(".pyx").exists() else ".py") for pxd in typed
+        pxd.with_suffix(".pyx" if pxd.with_suffix(".pyx").exists() else ".py")
+        for pxd in typed
+        if "cdef inline" not in pxd.read_text()
     ]
     names = [each.relative_to(ROOT).as_posix() for each in (*sources, *typed)]
     checksums = "\n".join(map(LOADER["checksum_line"], names))

@@ -48,7 +48,8 @@ def _compiled_modules() -> frozenset[str]:
             return frozenset()
     except OSError:
         return frozenset()
-    return frozenset(source.rpartition(".")[0].replace("/", ".") for source in sources)
+    modules = (source.rpartition(".")[0] for source in sources if not source.endswith(".pxd"))
+    return frozenset(module.replace("/", ".") for module in modules)
 
 
 class _Finder:

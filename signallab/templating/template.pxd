@@ -1,5 +1,6 @@
 cimport cython
 
+from signallab.runtime cimport octets
 from signallab.templating.scope cimport Expression, Scope
 from signallab.templating.values cimport as_bytes, as_str
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from signallab.errors import LabError
+from signallab.runtime import octets
 from signallab.templating import escaping
 from signallab.templating.functions import Encoded
 from signallab.templating.names import Use
@@ -59,7 +60,7 @@ class Template:
         for expression in self._expressions:
             pieces[at] = data = as_bytes(expression.evaluate(scope))
             size, at = _within_limit(size + len(data)), at + 2
-        return b"".join(pieces)
+        return octets.joined(pieces)
 
     def value(self, scope: Scope) -> Any:
         """The value with its type if the template is just one expression, else the text."""

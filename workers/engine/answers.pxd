@@ -1,5 +1,7 @@
 cimport cython
 
+from signallab.runtime cimport octets
+
 cdef class BodySink:
     cdef readonly Py_ssize_t limit, size
     cdef bytes _first
@@ -17,6 +19,7 @@ cdef class Answer:
     cdef public BodySink sink
     cdef public double began, first_at, ended
 
+    cpdef init_more(self)
     cpdef int status(self) except -1
     cpdef list headers(self)
     cpdef list header_values(self, bytes name)

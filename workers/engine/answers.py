@@ -2,6 +2,7 @@
 
 from signallab.errors import LabError
 from signallab.problems import Problem
+from signallab.runtime import octets
 from workers.engine.outcomes import DENIED, outcome
 from workers.network.routes import cause_of, transport_error
 
@@ -25,7 +26,7 @@ class BodySink:
         """A hot path."""
         room = self.limit - self.size
         if not self.size:
-            self._first = data if len(data) <= room else data[:room]
+            self._first = octets.part(data, 0, room)
         elif room > 0 and self._more is None:
             self._more = bytearray(data[:room])
         elif room > 0 and self._more is not None:
@@ -56,6 +57,10 @@ class Answer:
         #: By `clock`, when its latency began, and when its first and its last byte came. Whichever
         #: a channel leaves at 0 is taken from the step's own wait.
         self.began = self.first_at = self.ended = 0.0
+        self.init_more()
+
+    def init_more(self) -> None:
+        """For a subclass on a hot path. Compiled, this costs far less than its own `__init__`."""
 
     @property
     def latency_ms(self) -> float:

@@ -94,6 +94,10 @@ class Channel(Receiver):
     def stand_by(self) -> None:
         """It was opened ahead of need, and its first request may be long in coming."""
 
+    def leaving(self, written: float, now: float) -> None:
+        if self.waiter is not None:
+            self.waiter.own_s += now - written
+
     def connection_lost(self, exc: Exception | None) -> None:
         self.is_open = False
         self.deliver(Answer(RESET))

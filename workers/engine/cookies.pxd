@@ -1,7 +1,7 @@
 cimport cython
 
+from signallab.runtime cimport octets
 from workers.engine.header_values cimport has_control, trimmed
-from workers.engine.system cimport find_byte
 
 cdef double _NEVER
 

@@ -9,8 +9,8 @@ from operator import attrgetter
 from time import time
 
 from signallab.network.addresses import is_ip
+from signallab.runtime import octets
 from workers.engine.header_values import has_control, trimmed
-from workers.engine.system import find_byte
 from workers.network.origins import Origin
 
 #: A larger cookie is ignored, as browsers and curl ignore it.
@@ -87,20 +87,22 @@ class CookieJar:
     def keep(self, origin: Origin, target: bytes, set_cookie_values: list[bytes]) -> None:
         """Take the `Set-Cookie` values of the answer to a request. A hot path."""
         for line in set_cookie_values:
-            end = find_byte(line, 59, 0, len(line))  # ;
+            end = octets.find(line, 59, 0, len(line))  # ;
             end = len(line) if end < 0 else end
-            equals = find_byte(line, 61, 0, end)  # =
+            equals = octets.find(line, 61, 0, end)  # =
             name = trimmed(line, 0, max(equals, 0))
-            if not name or end > MAX_COOKIE or has_control(line[:end]):
+            if not name or end > MAX_COOKIE or has_control(octets.part(line, 0, end)):
                 continue
-            reach, path, max_age, expires = _read_attributes(line[end : end + MAX_COOKIE], origin)
+            reach, path, max_age, expires = _read_attributes(
+                octets.part(line, end, end + MAX_COOKIE), origin
+            )
             if reach is None:
                 continue
             path = path or target.partition(b"?")[0].rpartition(b"/")[0] or b"/"
             if max_age is not None:
                 expires = time() + max_age if max_age > 0 else 0
             cookie = self._place_of(name, reach, path)
-            cookie.pair = name + b"=" + trimmed(line, equals + 1, end)
+            cookie.pair = octets.joined([name, b"=", trimmed(line, equals + 1, end)])
             cookie.reach, cookie.expires = reach, expires
             self._first_expiry = min(self._first_expiry, cookie.expires)
 

@@ -1,5 +1,7 @@
 """The bytes of a header's value. Both functions are hot paths."""
 
+from signallab.runtime import octets
+
 
 def trimmed(data: bytes, start: int, end: int) -> bytes:
     """This part of the data, without the blanks around it."""
@@ -7,7 +9,7 @@ def trimmed(data: bytes, start: int, end: int) -> bytes:
         start += 1
     while start < end and data[end - 1] in b" \t\r":
         end -= 1
-    return data if end - start == len(data) else data[start:end]
+    return octets.part(data, start, end)
 
 
 def has_control(data: bytes) -> bool:

@@ -6,6 +6,8 @@ from workers.engine.driver cimport Driver
 from workers.engine.system cimport clock
 from workers.engine.user cimport Operation, Outgoing, User
 
+cdef int REFUSED_STREAM, STALE, TIMEOUT, UNPROCESSED
+
 cdef class Render(Operation):
     cdef Driver _driver
 
@@ -22,7 +24,7 @@ cdef class Exchange(Operation):
     cpdef Operation resume(self, User user, object value)
     @cython.locals(request=Outgoing, channel=Channel, answer=Answer)
     cdef Operation _send(self, User user)
-    @cython.locals(request=Outgoing, outcome=object)
+    @cython.locals(request=Outgoing, outcome=int)
     cdef Outgoing _following(self, User user, Answer answer)
     @cython.locals(driver=Driver, request=Outgoing, is_retried=bint)
     cdef Operation _conclude(self, User user, Answer answer)

@@ -1,6 +1,4 @@
 cpdef double clock() noexcept
-cpdef Py_ssize_t find_byte(bytes data, int byte, Py_ssize_t start, Py_ssize_t end) except -2
-cpdef bint has_word(bytes data, Py_ssize_t at, bytes word) except -1
 
 cdef class Socket:
     cdef int _descriptor

@@ -18,16 +18,6 @@ _READ_SIZE = 256 * 1024
 clock = perf_counter
 
 
-def find_byte(data: bytes, byte: int, start: int, end: int) -> int:
-    """The byte's first position from `start` and before `end`, or -1."""
-    return data.find(byte, start, end)
-
-
-def has_word(data: bytes, at: int, word: bytes) -> bool:
-    """Whether this lower-case word stands at that position, in any case."""
-    return data[at : at + len(word)].lower() == word
-
-
 def stamp_arrivals(own: socket.socket) -> None:
     """Have Linux note when each of this socket's packets arrives."""
     if sys.platform == "linux":

@@ -1,11 +1,10 @@
-"""Linux's system calls and libc's searches. `system.py` says what each of these does."""
+"""Linux's system calls. `system.py` says what each of these does."""
 
 import os
 
 from cpython.bytes cimport PyBytes_FromStringAndSize
 from libc.errno cimport EAGAIN, EINTR, ENOENT, errno
-from libc.string cimport memchr, memcpy, memset
-from posix.strings cimport strncasecmp
+from libc.string cimport memcpy, memset
 from posix.time cimport CLOCK_MONOTONIC, CLOCK_REALTIME, clock_gettime, timespec
 from posix.uio cimport iovec
 from posix.unistd cimport close
@@ -68,20 +67,6 @@ cpdef double clock() noexcept:
     cdef timespec now
     clock_gettime(CLOCK_MONOTONIC, &now)
     return now.tv_sec + now.tv_nsec / 1e9
-
-
-cpdef Py_ssize_t find_byte(bytes data, int byte, Py_ssize_t start, Py_ssize_t end) except -2:
-    cdef const char *first = data
-    cdef const char *found = NULL
-    end = min(end, len(data))
-    if 0 <= start < end:
-        found = <const char *> memchr(first + start, byte, end - start)
-    return -1 if found == NULL else found - first
-
-
-cpdef bint has_word(bytes data, Py_ssize_t at, bytes word) except -1:
-    cdef const char *first = data
-    return 0 <= at <= len(data) - len(word) and strncasecmp(first + at, word, len(word)) == 0
 
 
 cdef failure():

@@ -1,11 +1,14 @@
 cimport cython
 
-from workers.engine.system cimport Poller, Socket
+from signallab.runtime cimport octets
+from workers.engine.system cimport Poller, Socket, clock
 
 cdef object _RECORD
+cdef Py_ssize_t _BATCH
 
 cdef class Receiver:
     cpdef data_received(self, bytes data)
+    cpdef leaving(self, double written, double now)
 
 cdef class TlsSession:
     cdef readonly object incoming, outgoing, state, error
@@ -19,10 +22,13 @@ cdef class TlsSession:
 cdef class Transports:
     cdef readonly Poller poller
     cdef readonly dict by_descriptor
+    cdef readonly list holding
     cdef object _loop
 
-    @cython.locals(transport=Transport)
+    @cython.locals(ready=list, first=Py_ssize_t, batch=list)
     cpdef serve(self)
+    @cython.locals(transport=Transport, holding=list)
+    cdef _serve_batch(self, list batch)
 
 cdef class Transport:
     cdef readonly Socket socket
@@ -30,17 +36,24 @@ cdef class Transport:
     cdef readonly object write_error
     cdef Transports _transports
     cdef Receiver _receiver
-    cdef object _connected, _unsent
+    cdef object _connected, _error
+    cdef list _unsent
+    cdef bytes _received, _held
+    cdef double _held_since
     cdef int _descriptor
     cdef Py_ssize_t _sent
-    cdef bint _is_reading, _is_closing
+    cdef bint _is_reading, _is_closing, _has_ended
 
     cpdef write(self, bytes data)
     cpdef resume_reading(self)
     cpdef bint has_unsent(self) except -1
     @cython.locals(data=bytes)
-    cpdef serve(self)
+    cpdef receive(self)
+    @cython.locals(tls=TlsSession)
+    cpdef decrypt(self)
+    cpdef deliver(self)
+    cpdef encrypt_held(self)
+    cpdef send_held(self)
+    cdef bytes _encrypted(self, bytes data)
     cdef _send(self, bytes data)
     cdef Py_ssize_t _taken_of(self, bytes data, Py_ssize_t start) except -1
-    @cython.locals(tls=TlsSession, plain=bytes)
-    cpdef _decrypt(self, bytes data)

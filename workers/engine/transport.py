@@ -8,14 +8,16 @@ costs more than all the rest of a request.
 import asyncio
 import socket
 import ssl
-from collections import deque
 from contextlib import suppress
 
 from signallab.network.addresses import Address
-from workers.engine.system import Poller, Socket
+from signallab.runtime import octets
+from workers.engine.system import Poller, Socket, clock
 
 #: The most plain bytes in one TLS record.
 _RECORD = 16_384
+#: How many connections are served together.
+_BATCH = 16
 
 
 class Receiver:
@@ -27,11 +29,11 @@ class Receiver:
     def connection_lost(self, exc: Exception | None) -> None:
         """Called once, however it has ended."""
 
-    def pause_writing(self) -> None:
-        """The system has not taken all that was written."""
+    def leaving(self, written: float, now: float) -> None:
+        """What was `written` then has been encrypted, has waited for its batch, and leaves now."""
 
     def resume_writing(self) -> None:
-        """Now it has."""
+        """The system could not take all that was written at once, and now has."""
 
 
 class TlsSession:
@@ -66,7 +68,7 @@ class TlsSession:
         except ssl.SSLError as error:
             self.has_ended = True
             self.error = None if isinstance(error, ssl.SSLZeroReturnError) else error
-        return pieces[0] if len(pieces) == 1 else b"".join(pieces)
+        return pieces[0] if len(pieces) == 1 else octets.joined(pieces)
 
     def goodbye(self) -> bytes:
         with suppress(ssl.SSLError):
@@ -80,16 +82,41 @@ class Transports:
     def __init__(self) -> None:
         self.poller = Poller()
         self.by_descriptor: dict[int, Transport] = {}
+        #: While a batch is being served: the transports whose writes wait for its end.
+        self.holding: list[Transport] | None = None
         self._loop = asyncio.get_running_loop()
         self._loop.add_reader(self.poller.descriptor, self.serve)
 
     def serve(self) -> None:
         """A hot path."""
-        for descriptor in self.poller.ready():
-            # An earlier one's answer may have closed this connection.
-            transport = self.by_descriptor.get(descriptor)
-            if transport is not None:
-                transport.serve()
+        ready = self.poller.ready()
+        for first in range(0, len(ready), _BATCH):
+            # An earlier one's answer may have closed a connection.
+            batch = [self.by_descriptor.get(each) for each in ready[first : first + _BATCH]]
+            self._serve_batch([each for each in batch if each is not None])
+
+    def _serve_batch(self, batch: list["Transport"]) -> None:
+        """Each stage is done for all before the next begins. A system call pushes our code out of
+        the processor's caches, so going through all stages for each connection takes far longer."""
+        for transport in batch:
+            transport.receive()
+        for transport in batch:
+            transport.decrypt()
+        holding: list[Transport] = []
+        self.holding = holding
+        for transport in batch:
+            try:
+                transport.deliver()
+            except Exception as error:  # As in the loop, a fault of ours costs one connection.
+                self._loop.call_exception_handler(
+                    {"message": "receiver failed", "exception": error}
+                )
+                transport.abort()
+        self.holding = None
+        for transport in holding:
+            transport.encrypt_held()
+        for transport in holding:
+            transport.send_held()
 
     def close(self) -> None:
         for transport in list(self.by_descriptor.values()):
@@ -118,8 +145,15 @@ class Transport:
         self._descriptor = connected.fileno()
         self._receiver = receiver
         #: What the system has not taken yet, but for the first `_sent` bytes of the first piece.
-        self._unsent: deque[bytes] = deque()
+        self._unsent: list[bytes] = []
         self._sent = 0
+        #: Between the stages of a batch: what has come, and whether the connection's end follows it.
+        self._received = b""
+        self._has_ended = False
+        self._error: Exception | None = None
+        #: What was written during a batch, and since when it waits.
+        self._held = b""
+        self._held_since = 0.0
         self._is_reading = self._is_closing = False
         transports.by_descriptor[self._descriptor] = self
 
@@ -127,13 +161,18 @@ class Transport:
         """A hot path."""
         if self._is_closing or not data:
             return
-        try:
-            self._send(data if self.tls is None else self.tls.encrypt(data))
-        except ssl.SSLError as error:
-            self._end_soon(error)
+        if self._held:
+            self._held += data
+            return
+        self._held, self._held_since = data, clock()
+        if self._transports.holding is None:
+            self.encrypt_held()
+            self.send_held()
+        else:
+            self._transports.holding.append(self)
 
-    def serve(self) -> None:
-        """The system says that the socket is ready. A hot path."""
+    def receive(self) -> None:
+        """The system says that the socket is ready. This and the other stages are hot paths."""
         if self._unsent:
             self._send_unsent()
         if not self._is_reading:
@@ -141,16 +180,32 @@ class Transport:
         try:
             data = self.socket.receive()
         except OSError as error:
-            self._end(error)
+            self._has_ended, self._error = True, error
             return
-        if data is None:
-            return
-        if not data:
-            self._end(None)
-        elif self.tls is None:
+        if data is not None:
+            self._received, self._has_ended = data, not data
+
+    def decrypt(self) -> None:
+        tls = self.tls
+        if tls is not None and self._received:
+            self._received = tls.decrypt(self._received)
+            self._has_ended, self._error = tls.has_ended, tls.error
+
+    def deliver(self) -> None:
+        data, self._received = self._received, b""
+        if data and not self._is_closing:
             self._receiver.data_received(data)
-        else:
-            self._decrypt(data)
+        if self._has_ended:
+            self._end(self._error)
+
+    def encrypt_held(self) -> None:
+        self._held = self._encrypted(self._held)
+
+    def send_held(self) -> None:
+        data, self._held = self._held, b""
+        if data:
+            self._receiver.leaving(self._held_since, clock())
+            self._send(data)
 
     def pause_reading(self) -> None:
         self._set_reading(False)
@@ -160,7 +215,7 @@ class Transport:
             self._set_reading(True)
             # The server may have spoken with the end of its handshake.
             if self.tls is not None and self.tls.incoming.pending:
-                asyncio.get_running_loop().call_soon(self._decrypt, b"")
+                asyncio.get_running_loop().call_soon(self._deliver_early_bytes)
 
     def has_unsent(self) -> bool:
         return bool(self._unsent)
@@ -180,7 +235,9 @@ class Transport:
         """Close it once all that was written has left."""
         if self._is_closing:
             return
-        if self.tls is not None:
+        self.encrypt_held()
+        self.send_held()
+        if self.tls is not None and not self._is_closing:
             self._send(self.tls.goodbye())
         self._set_reading(False)
         self._is_closing = True
@@ -190,7 +247,18 @@ class Transport:
     def abort(self) -> None:
         self._end_soon(None)
 
+    def _encrypted(self, data: bytes) -> bytes:
+        if self.tls is None or not data:
+            return data
+        try:
+            return self.tls.encrypt(data)
+        except ssl.SSLError as error:
+            self._end_soon(error)
+            return b""
+
     def _send(self, data: bytes) -> None:
+        if not data:
+            return
         if self._unsent:
             self._unsent.append(data)
             return
@@ -198,14 +266,13 @@ class Transport:
         if self._sent < len(data):
             self._unsent.append(data)
             self._watch()
-            self._receiver.pause_writing()
 
     def _send_unsent(self) -> None:
         while self._unsent:
             self._sent += self._taken_of(self._unsent[0], self._sent)
             if self._sent < len(self._unsent[0]):
                 return
-            self._unsent.popleft()
+            del self._unsent[0]
             self._sent = 0
         if self._is_closing:
             self._end_soon(None)
@@ -221,14 +288,11 @@ class Transport:
             # A server may refuse a long body and close. Reading gives its answer, and then the end.
             return len(data) - start
 
-    def _decrypt(self, data: bytes) -> None:
-        tls = self.tls
-        assert tls is not None
-        plain = tls.decrypt(data)
-        if plain and not self._is_closing:
-            self._receiver.data_received(plain)
-        if tls.has_ended:
-            self._end(tls.error)
+    def _deliver_early_bytes(self) -> None:
+        assert self.tls is not None
+        self._received = self.tls.decrypt(b"")
+        self._has_ended, self._error = self.tls.has_ended, self.tls.error
+        self.deliver()
 
     def _set_reading(self, is_reading: bool) -> None:
         if is_reading != self._is_reading and not self._is_closing:
@@ -253,6 +317,7 @@ class Transport:
             return False
         self._is_closing, self._is_reading = True, False
         self._unsent.clear()
+        self._held = b""
         self._watch()
         del self._transports.by_descriptor[self._descriptor]
         self._connected.close()

@@ -1,5 +1,6 @@
 cimport cython
 
+from signallab.runtime cimport octets
 from workers.engine.system cimport clock
 from workers.engine.user cimport Operation, User
 from workers.load.users cimport LoadUser

@@ -7,6 +7,7 @@ from signallab.experiments.nodes import Delay
 from signallab.journeys.decisions import pauser
 from signallab.journeys.feeding import Feeder
 from signallab.problems import problem
+from signallab.runtime import octets
 from workers.engine.context import ShardContext
 from workers.engine.flow import Sleep
 from workers.engine.outcomes import NOT_SENT, OK, is_answer
@@ -14,15 +15,12 @@ from workers.engine.system import clock
 from workers.engine.user import Operation
 from workers.load.pacer import Pacer
 from workers.load.recorder import Recorder
-from workers.load.series import SAMPLE
 from workers.load.users import LoadUser
 
 #: After its setup has failed, a user pauses this long, and twice as long each further time.
 FIRST_SETUP_PAUSE_MS, LONGEST_SETUP_PAUSE_MS = 500, 10_000
 #: A pass that failed without waiting for anything would otherwise be repeated in a busy loop.
 FUTILE_PASS_PAUSE_MS = 100
-
-_pack = SAMPLE.pack
 
 
 class BeginPass(Operation):
@@ -99,7 +97,9 @@ class EndPass(Operation):
             self._has_passed or own.outcome != NOT_SENT
         ):  # One that we could not carry is unfinished.
             outcome = OK if self._has_passed else -own.outcome
-            self._samples += _pack(own.pass_due, own.pass_began, 0, clock(), outcome, 0)
+            octets.append_doubles(
+                self._samples, own.pass_due, own.pass_began, 0, clock(), outcome, 0
+            )
         own.pause_ms = self.pause_ms(own)
         own.failed_at_once = False
         own.answer = own.response = None

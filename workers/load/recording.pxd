@@ -1,6 +1,7 @@
 cimport cython
 from libc.stdint cimport int64_t
 
+from signallab.runtime cimport octets
 from workers.engine.answers cimport Answer
 from workers.engine.driver cimport Driver
 from workers.engine.user cimport Operation, User

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from signallab.runtime import octets
 from workers.engine.answers import Answer
 from workers.engine.context import ShardContext
 from workers.engine.driver import Driver
@@ -11,13 +12,10 @@ from workers.engine.outcomes import FAILED, NOT_SENT, UNEXPECTED, is_answer, nam
 from workers.engine.system import clock
 from workers.engine.user import Operation, User
 from workers.load.recorder import Recorder
-from workers.load.series import SAMPLE
 from workers.load.users import LoadUser
 
 #: How long a user waits after this machine had no descriptor or port for it.
 _EXHAUSTED_S = 0.05
-
-_pack = SAMPLE.pack
 
 
 class BeginStep(Operation):
@@ -63,8 +61,8 @@ class Record(Operation):
             self._note_slow(user, answer)
         due = user.due or answer.began
         user.due, user.driver = 0.0, self._driver
-        self._samples += _pack(
-            due, answer.began, answer.first_at, answer.ended, outcome, answer.size
+        octets.append_doubles(
+            self._samples, due, answer.began, answer.first_at, answer.ended, outcome, answer.size
         )
 
     def _note_slow(self, user: LoadUser, answer: Answer) -> None:

@@ -13,6 +13,7 @@ from signallab.load.tally import Tally
 from signallab.load.timeline import Period
 from workers.engine.outcomes import OUTCOME_LIMIT, SENT, is_answer, name_of
 
+#: Hot paths write these with `octets.append_doubles`.
 #: When a request was due, was sent, got its first byte (or 0) and ended, by `perf_counter`; its
 #: outcome, which is negative if it failed; and the size of its answer.
 SAMPLE = struct.Struct("6d")

@@ -2,6 +2,8 @@ cimport cython
 
 from workers.engine.answers cimport Answer, BodySink
 
+cdef Py_ssize_t MAX_BODY
+
 cdef class HttpAnswer(Answer):
     cdef public bint sets_cookie, is_our_text
     cdef public bytes coding

@@ -11,8 +11,7 @@ from workers.protocols.http.bodies import Decompressor, as_declared_text, charse
 class HttpAnswer(Answer):
     """Its `outcome` is its status. Each version supplies the headers."""
 
-    def __init__(self) -> None:
-        Answer.__init__(self, 0)
+    def init_more(self) -> None:
         self.sets_cookie = False
         #: How `body` is compressed, if it is.
         self.coding = b""

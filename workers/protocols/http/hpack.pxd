@@ -1,5 +1,6 @@
 cimport cython
 
+from signallab.runtime cimport octets
 from workers.protocols.http.requests cimport Header, Prepared
 
 cdef int _ENTRY_OVERHEAD, _NEWEST, _INDEXED

@@ -1,5 +1,6 @@
 """Writes a request's head in HPACK (RFC 7541). A hot path."""
 
+from signallab.runtime import octets
 from workers.protocols.http.requests import Header, Prepared
 
 USUAL_TABLE = 4096
@@ -52,7 +53,7 @@ class Encoder:
             elif _literal(header):
                 pieces.append(_FOR_TABLE if self._admits(header) else _NOT_FOR_TABLE)
                 pieces.append(_literal(header))
-        return b"".join(pieces)
+        return octets.joined(pieces)
 
     def _admits(self, header: Header) -> bool:
         size = len(_literal(header)) + _ENTRY_OVERHEAD  # A little more than the server counts.

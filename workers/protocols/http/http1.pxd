@@ -1,10 +1,10 @@
 cimport cython
 from libc.stdint cimport int64_t
 
+from signallab.runtime cimport octets
 from workers.engine.answers cimport BodySink
 from workers.engine.channel cimport Waiter
 from workers.engine.header_values cimport trimmed
-from workers.engine.system cimport find_byte, has_word
 from workers.protocols.http.answers cimport HttpAnswer
 
 cdef int _HEAD, _COUNTED, _UNTIL_CLOSE, _CHUNK_SIZE, _CHUNK_DATA, _CHUNK_END, _TRAILERS, _DONE

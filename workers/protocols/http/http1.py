@@ -4,10 +4,10 @@ It takes what curl takes and refuses what curl refuses, whatever the RFC
 says: a step and a load must both give the verdict that their user would get by hand.
 """
 
+from signallab.runtime import octets
 from workers.engine.answers import BodySink, RawHeaders
 from workers.engine.channel import Waiter
 from workers.engine.header_values import trimmed
-from workers.engine.system import find_byte, has_word
 from workers.protocols.http.answers import HttpAnswer
 
 #: The most bytes of a head, of one chunk's first line, and of one trailer.
@@ -54,23 +54,23 @@ class Http1Answer(HttpAnswer):
 
     def header_values(self, name: bytes) -> list[bytes]:
         head, found, size = self.head, [], len(name)
-        at = find_byte(head, _LF, 0, len(head)) + 1
+        at = octets.find(head, _LF, 0, len(head)) + 1
         while 0 < at < len(head) - size:
-            if head[at + size] == _COLON and has_word(head, at, name):
+            if head[at + size] == _COLON and octets.has_word(head, at, name):
                 found.append(self._value_from(at + size + 1))
-            at = find_byte(head, _LF, at, len(head)) + 1
+            at = octets.find(head, _LF, at, len(head)) + 1
         return found
 
     def _value_from(self, at: int) -> bytes:
         """A value goes on in each line that begins with a blank."""
         head = self.head
-        end = find_byte(head, _LF, at, len(head))
+        end = octets.find(head, _LF, at, len(head))
         value = trimmed(head, at, end)
         if end + 1 == len(head) or (head[end + 1] != _SPACE and head[end + 1] != _TAB):
             return value
         pieces = [value]
         while end + 1 < len(head) and (head[end + 1] == _SPACE or head[end + 1] == _TAB):
-            at, end = end + 1, find_byte(head, _LF, end + 1, len(head))
+            at, end = end + 1, octets.find(head, _LF, end + 1, len(head))
             pieces.append(trimmed(head, at, end))
         return b" ".join(pieces).strip(b" ")
 
@@ -141,7 +141,7 @@ class ResponseParser:
         """Give the position after the head, or -1 if its end is yet to come."""
         at = start + self._read
         while True:
-            end = find_byte(data, _LF, at, len(data))
+            end = octets.find(data, _LF, at, len(data))
             if at == start:
                 self._read_status_line(data, at, end)
             if end < 0:
@@ -152,31 +152,33 @@ class ResponseParser:
                 if first in (_CR, _LF):
                     break
                 if first in (_SPACE, _TAB):
-                    if find_byte(data, _LF, start, at - 1) < 0:
+                    if octets.find(data, _LF, start, at - 1) < 0:
                         raise Malformed("a folded line that continues no header")
-                elif find_byte(data, _COLON, at, end) < 0:
+                elif octets.find(data, _COLON, at, end) < 0:
                     raise Malformed("a header without a colon")
                 elif first | _LOWER in b"cpst":
                     self._read_header(data, at, end)
             at = end + 1
-        if find_byte(data, 0, start, end) >= 0:
+        if octets.find(data, 0, start, end) >= 0:
             raise Malformed("a NUL byte in a header")
         self._read = 0
         if self.answer.outcome >= 200 or self.answer.outcome == 101:  # Others are interim.
-            self.answer.head = data[start:at]
+            self.answer.head = octets.part(data, start, at)
             self._begin_body()
         return end + 1
 
     def _read_status_line(self, data: bytes, at: int, end: int) -> None:
         """`end` is -1 if it is not whole yet. What is not HTTP is refused even then."""
-        if not has_word(data, at, b"http/") and not b"http/".startswith(data[at : at + 5].lower()):
+        if not octets.has_word(data, at, b"http/") and not b"http/".startswith(
+            data[at : at + 5].lower()
+        ):
             raise Malformed(f"not HTTP: {repr(data[at : at + 40])[2:-1]}")
         if end < 0:
             return
-        self.keeps_alive = has_word(data, at + 5, b"1.1 ")
+        self.keeps_alive = octets.has_word(data, at + 5, b"1.1 ")
         if not (self.keeps_alive or data.startswith((b"1.0 ", b"2.0 ", b"2 "), at + 5)):
             raise Malformed("an unknown version of HTTP")
-        at = find_byte(data, _SPACE, at, end)
+        at = octets.find(data, _SPACE, at, end)
         while data[at] == _SPACE or data[at] == _TAB:
             at += 1
         status = _number(data, at, end)
@@ -189,21 +191,23 @@ class ResponseParser:
     def _read_header(self, data: bytes, at: int, end: int) -> None:
         """Only those that frame the body, or that nobody may overlook."""
         answer = self.answer
-        if has_word(data, at, b"set-cookie:"):
+        if octets.has_word(data, at, b"set-cookie:"):
             answer.sets_cookie = True
-        elif has_word(data, at, b"connection:") or has_word(data, at, b"proxy-connection:"):
-            self._read_connection(data, find_byte(data, _COLON, at, end) + 1, end)
+        elif octets.has_word(data, at, b"connection:") or octets.has_word(
+            data, at, b"proxy-connection:"
+        ):
+            self._read_connection(data, octets.find(data, _COLON, at, end) + 1, end)
         elif answer.outcome < 200 or answer.outcome == 204 or answer.outcome == 304:
             return  # These have no body.
-        elif has_word(data, at, b"content-length:"):
+        elif octets.has_word(data, at, b"content-length:"):
             self._read_length(data, at + 15, end)
-        elif has_word(data, at, b"transfer-encoding:"):
+        elif octets.has_word(data, at, b"transfer-encoding:"):
             self._read_transfer_codings(data, at + 18, end)
-        elif has_word(data, at, b"content-encoding:"):
+        elif octets.has_word(data, at, b"content-encoding:"):
             self._add_coding(trimmed(data, at + 17, end))
 
     def _read_connection(self, data: bytes, at: int, end: int) -> None:
-        if end - at == 12 and has_word(data, at, b" keep-alive"):
+        if end - at == 12 and octets.has_word(data, at, b" keep-alive"):
             self.keeps_alive = True
             return
         value = data[at:end].lower()
@@ -219,7 +223,7 @@ class ResponseParser:
         self._left = _number(data, at, end)
 
     def _read_transfer_codings(self, data: bytes, at: int, end: int) -> None:
-        if end - at == 9 and has_word(data, at, b" chunked\r"):
+        if end - at == 9 and octets.has_word(data, at, b" chunked\r"):
             self._is_chunked = True
             return
         for written in data[at:end].lower().split(b","):
@@ -259,12 +263,12 @@ class ResponseParser:
                 self._state = _DONE if self._state == _COUNTED else _CHUNK_END
         assert self._sink is not None
         self.answer.size += size
-        self._sink.feed(data if size == len(data) else data[at : at + size])
+        self._sink.feed(octets.part(data, at, at + size))
         return at + size
 
     def _read_chunk_line(self, data: bytes, at: int) -> int:
         """Give the position after the line, or -1 if its end is yet to come."""
-        end = find_byte(data, _LF, at, len(data))
+        end = octets.find(data, _LF, at, len(data))
         if self._state == _CHUNK_END:
             while at < len(data) and data[at] == _CR:
                 at += 1
@@ -277,11 +281,11 @@ class ResponseParser:
         elif self._state == _CHUNK_SIZE:
             self._left = _chunk_size(data, at)
             self._state = _CHUNK_DATA if self._left else _TRAILERS
-        elif 0 <= find_byte(data, _CR, at, end) < end - 1:
+        elif 0 <= octets.find(data, _CR, at, end) < end - 1:
             raise Malformed("a CR within a trailer")
         elif at == end or data[at] == _CR:
             self._state = _DONE
-        elif find_byte(data, _COLON, at, end) < 0:
+        elif octets.find(data, _COLON, at, end) < 0:
             raise Malformed("a trailer without a colon")
         return end + 1
 

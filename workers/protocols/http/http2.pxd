@@ -1,6 +1,7 @@
 cimport cython
 from libc.stdint cimport int64_t
 
+from signallab.runtime cimport octets
 from workers.protocols.http.hpack cimport Encoder
 from workers.protocols.http.requests cimport Prepared
 

@@ -14,6 +14,7 @@ from jh2._hazmat import (  # type: ignore[import-untyped]
     OversizedHeaderListError,
 )
 
+from signallab.runtime import octets
 from workers.protocols.http.hpack import Encoder
 from workers.protocols.http.http1 import MAX_HEAD
 from workers.protocols.http.requests import Prepared
@@ -196,7 +197,7 @@ class Http2Client:
             if at + size > last_head:
                 break
             at += 9 + size
-            payload = data[at - size : at]
+            payload = octets.part(data, at - size, at)
             if self._unfinished:
                 self._continue_head(kind, flags, number, payload)
             elif kind == _DATA:
@@ -214,7 +215,7 @@ class Http2Client:
                     self._take_control(kind, flags, number, payload)
                 except StructError:
                     raise Http2Error(f"a frame of type {kind} with {size} bytes") from None
-        self._unread = data[at:]
+        self._unread = octets.part(data, at, len(data))
         if self._unacknowledged >= CONNECTION_WINDOW // 2:
             self._send(_WINDOW_UPDATE, 0, 0, _NUMBER.pack(self._unacknowledged))
             self._unacknowledged = 0

@@ -37,5 +37,7 @@ cdef class Connection(Channel):
     cpdef start(self, PooledStream stream)
     @cython.locals(client=Http2Client, pool=Pool)
     cpdef data_received(self, bytes data)
-    @cython.locals(client=Http2Client, stream=PooledStream, now=double)
+    @cython.locals(client=Http2Client)
     cpdef flush(self)
+    @cython.locals(stream=PooledStream)
+    cpdef leaving(self, double written, double now)

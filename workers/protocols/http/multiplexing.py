@@ -263,14 +263,15 @@ class Connection(Channel):
         client = self.client
         self._will_flush = False
         if self.is_open and client.outgoing:
-            now = clock()
-            for stream in self._started:
-                assert stream.waiter is not None
-                stream.waiter.own_s += now - stream.started_at
             self.transport.write(client.take_outgoing())
-        self._started.clear()
         if client.is_going_away and not client.streams:
             self.close()
+
+    def leaving(self, written: float, now: float) -> None:
+        for stream in self._started:
+            assert stream.waiter is not None
+            stream.waiter.own_s += now - stream.started_at
+        self._started.clear()
 
     def close(self, loss: Loss = Loss.RESET, detail: str = "") -> None:
         if self.is_open:

@@ -1,5 +1,6 @@
 cimport cython
 
+from signallab.runtime cimport octets
 from signallab.documents.rendering cimport Field
 from signallab.templating.escaping cimport Encoder
 from signallab.templating.scope cimport Scope

@@ -11,6 +11,7 @@ from pathlib import PurePath
 from typing import Any
 
 from signallab.documents.rendering import Field
+from signallab.runtime import octets
 from signallab.templating.escaping import FORM, Encoder
 from signallab.templating.scope import Scope
 from workers.engine.header_values import has_control, trimmed
@@ -95,7 +96,7 @@ class Form(Body):
             pieces.append(name.render(scope))
             pieces.append(b"=")
             pieces.append(value.render(scope))
-        return b"".join(pieces)
+        return octets.joined(pieces)
 
 
 class Multipart(Body):
@@ -111,13 +112,13 @@ class Multipart(Body):
             is_taken = part.render_into(pieces, scope) or is_taken
         boundary = _BOUNDARY
         if is_taken:  # No text can hold its own hash.
-            boundary = hashlib.sha256(b"".join(pieces)).hexdigest().encode()
+            boundary = hashlib.sha256(octets.joined(pieces)).hexdigest().encode()
         opening = b"--" + boundary + b"\r\n"
         for at in range(0, len(pieces), 4):
             pieces[at] = opening
         pieces.append(b"--" + boundary + b"--\r\n")
         self.content_type = b"multipart/form-data; boundary=" + boundary
-        return b"".join(pieces)
+        return octets.joined(pieces)
 
 
 class _Part:

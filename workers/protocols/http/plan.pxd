@@ -1,5 +1,6 @@
 cimport cython
 
+from signallab.runtime cimport octets
 from signallab.templating.scope cimport Scope
 from workers.engine.header_values cimport has_control
 from workers.protocols.http.pieces cimport Body, HeaderPlan, Piece

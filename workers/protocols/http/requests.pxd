@@ -1,5 +1,6 @@
 cimport cython
 
+from signallab.runtime cimport octets
 from workers.protocols.http.urls cimport resolved
 
 cdef class Header:

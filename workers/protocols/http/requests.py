@@ -3,6 +3,7 @@
 from collections.abc import Collection
 
 from signallab.errors import LabError
+from signallab.runtime import octets
 from signallab.text import cut
 from workers.network.origins import Origin
 from workers.protocols.http import credentials
@@ -20,7 +21,7 @@ class Header:
         self.value = value
         self.is_steady = is_steady
         #: As HTTP/1.1 writes it.
-        self.line = b"".join((name, b": ", value, b"\r\n"))
+        self.line = octets.joined([name, b": ", value, b"\r\n"])
         #: As HPACK writes it, once HTTP/2 has needed that.
         self.hpack: bytes | None = None
 
@@ -67,7 +68,7 @@ class Prepared:
                 pieces.append(header.line)
             pieces.append(b"\r\n")
             pieces.append(self.body)
-            self._http1 = b"".join(pieces)
+            self._http1 = octets.joined(pieces)
         return self._http1
 
 

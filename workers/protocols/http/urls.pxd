@@ -1,6 +1,9 @@
 cimport cython
 
-from workers.engine.system cimport find_byte
+from signallab.runtime cimport octets
+from signallab.templating.escaping cimport Encoder
+
+cdef Encoder TARGET
 
 @cython.locals(at=Py_ssize_t)
 cpdef Py_ssize_t server_end(bytes url) except -1

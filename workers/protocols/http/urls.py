@@ -5,8 +5,8 @@ from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
+from signallab.runtime import octets
 from signallab.templating.escaping import TARGET
-from workers.engine.system import find_byte
 from workers.network.origins import Origin, origin_of
 
 _has_scheme = re.compile(rb"[A-Za-z][A-Za-z0-9+.-]*:").match
@@ -22,7 +22,7 @@ class Server(NamedTuple):
 
 def server_end(url: bytes) -> int:
     """Where a URL's path, query or fragment begins."""
-    at = find_byte(url, 47, 0, len(url)) + 2  # After the two slashes.
+    at = octets.find(url, 47, 0, len(url)) + 2  # After the two slashes.
     while at < len(url) and url[at] not in b"/?#":
         at += 1
     return min(at, len(url))
@@ -43,13 +43,13 @@ def target_of(url: bytes, start: int = -1) -> bytes:
     `start` is its `server_end`, if that is known.
     """
     start = server_end(url) if start < 0 else start
-    end = find_byte(url, 35, start, len(url))  # A fragment is not sent.
-    target = url[start : len(url) if end < 0 else end]
+    end = octets.find(url, 35, start, len(url))  # A fragment is not sent.
+    target = octets.part(url, start, len(url) if end < 0 else end)
     if not target or target[0] != 47:
         target = b"/" + target
-    dot = find_byte(target, 46, 0, len(target))
+    dot = octets.find(target, 46, 0, len(target))
     while dot >= 0 and target[dot - 1] != 47:
-        dot = find_byte(target, 46, dot + 1, len(target))
+        dot = octets.find(target, 46, dot + 1, len(target))
     if dot >= 0:
         path, mark, query = target.partition(b"?")
         target = _without_dot_segments(path) + mark + query

@@ -1,0 +1,56 @@
+from cpython.bytearray cimport PyByteArray_AS_STRING, PyByteArray_Resize
+from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
+from libc.string cimport memchr, memcpy
+
+
+cdef inline Py_ssize_t find(bytes data, int byte, Py_ssize_t start, Py_ssize_t end) except -2:
+    cdef const char *first = data
+    cdef const char *found = NULL
+    end = min(end, len(data))
+    if 0 <= start < end:
+        found = <const char *> memchr(first + start, byte, end - start)
+    return -1 if found == NULL else found - first
+
+
+cdef inline bytes joined(list pieces):
+    cdef bytes piece, whole
+    cdef Py_ssize_t size = 0
+    for piece in pieces:
+        size += len(piece)
+    whole = PyBytes_FromStringAndSize(NULL, size)
+    size = 0
+    for piece in pieces:
+        memcpy(PyBytes_AS_STRING(whole) + size, PyBytes_AS_STRING(piece), len(piece))
+        size += len(piece)
+    return whole
+
+
+cdef inline bytes part(bytes data, Py_ssize_t start, Py_ssize_t end):
+    end = min(end, len(data))
+    if not 0 <= start < end:
+        return b""
+    if end - start == len(data):
+        return data
+    return PyBytes_FromStringAndSize(PyBytes_AS_STRING(data) + start, end - start)
+
+
+cdef inline bint has_word(bytes data, Py_ssize_t at, bytes word) except -1:
+    cdef Py_ssize_t position
+    cdef unsigned char byte
+    if not 0 <= at <= len(data) - len(word):
+        return False
+    for position in range(len(word)):
+        byte = PyBytes_AS_STRING(data)[at + position]
+        if (byte | 32 if 65 <= byte <= 90 else byte) != <unsigned char> PyBytes_AS_STRING(word)[position]:
+            return False
+    return True
+
+
+cdef inline int append_doubles(
+    bytearray buffer, double a, double b, double c, double d, double e, double f
+) except -1:
+    cdef double[6] values = [a, b, c, d, e, f]
+    cdef Py_ssize_t used = len(buffer)
+    PyByteArray_Resize(buffer, used + sizeof(values))
+    memcpy(PyByteArray_AS_STRING(buffer) + used, &values[0], sizeof(values))
+    return 0

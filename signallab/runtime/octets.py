@@ -1,0 +1,31 @@
+"""Python's own operations on bytes, for hot paths.
+
+Cython would call each as a method, which costs more than the work itself. So a compiled module that
+writes `octets.find(…)` gets libc's version from `octets.pxd` in its place.
+"""
+
+import struct
+
+#: `find(data, byte, start, end)` gives the byte's first position within those bounds, or -1.
+find = bytes.find
+#: `joined(pieces)` takes a list.
+joined = b"".join
+
+_pack_six = struct.Struct("6d").pack
+
+
+def part(data: bytes, start: int, end: int) -> bytes:
+    """Neither bound may be negative."""
+    return data[start:end]
+
+
+def has_word(data: bytes, at: int, word: bytes) -> bool:
+    """Whether this lower-case word stands at that position, in any case."""
+    return data[at : at + len(word)].lower() == word
+
+
+def append_doubles(
+    buffer: bytearray, a: float, b: float, c: float, d: float, e: float, f: float
+) -> None:
+    """In this machine's own format."""
+    buffer += _pack_six(a, b, c, d, e, f)
