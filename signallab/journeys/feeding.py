@@ -6,8 +6,8 @@ from typing import Any
 from signallab.documents.fields import texts
 from signallab.experiments.nodes import Journey, Table
 from signallab.experiments.nodes.journeys import with_steps
-from signallab.templating import Scope, compile_template, derive_seed
-from signallab.templating.scope import random_bits
+from signallab.templating import compile_template, derive_seed
+from signallab.templating.scope import Scope, random_bits
 
 
 class Feeder:
@@ -70,7 +70,8 @@ class _Feed:
         if self.order == "per_user":
             return (scope.user - 1) % self.count
         if self.order == "random":
-            return random_bits(scope.key ^ self._key, scope.pass_number) * self.count >> 64
+            bits = random_bits(scope.key ^ self._key, scope.pass_number)
+            return bits * self.count >> 64
         position = self._next
         self._next += self._stride
         return position if self.order == "unique" else position % self.count

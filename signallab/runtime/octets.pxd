@@ -34,6 +34,21 @@ cdef inline bytes part(bytes data, Py_ssize_t start, Py_ssize_t end):
     return PyBytes_FromStringAndSize(PyBytes_AS_STRING(data) + start, end - start)
 
 
+cdef inline bytes beginning(bytearray buffer, Py_ssize_t size):
+    return PyBytes_FromStringAndSize(PyByteArray_AS_STRING(buffer), min(size, len(buffer)))
+
+
+cdef inline Py_ssize_t count_marked(bytes data, bytes marks) except -1:
+    cdef const unsigned char *first = data
+    cdef const unsigned char *table = marks
+    cdef Py_ssize_t at, count = 0
+    if len(marks) != 256:
+        raise ValueError("a table needs 256 marks")
+    for at in range(len(data)):
+        count += table[first[at]]
+    return count
+
+
 cdef inline bint has_word(bytes data, Py_ssize_t at, bytes word) except -1:
     cdef Py_ssize_t position
     cdef unsigned char byte

@@ -19,6 +19,16 @@ def part(data: bytes, start: int, end: int) -> bytes:
     return data[start:end]
 
 
+def beginning(buffer: bytearray, size: int) -> bytes:
+    """Its first bytes."""
+    return bytes(buffer[:size])
+
+
+def count_marked(data: bytes, marks: bytes) -> int:
+    """How many of its bytes have a 1 in a table of 256 zeros and ones."""
+    return data.translate(marks).count(1)
+
+
 def has_word(data: bytes, at: int, word: bytes) -> bool:
     """Whether this lower-case word stands at that position, in any case."""
     return data[at : at + len(word)].lower() == word

@@ -3,6 +3,8 @@
 import string
 from json.encoder import encode_basestring
 
+from signallab.runtime import octets
+
 _KEEP, _ENCODE, _AS_PLUS, _ENCODE_UNLESS_ESCAPE = 0, 1, 2, 3
 _HEX_DIGITS = b"0123456789ABCDEF"
 _UNRESERVED = f"{string.ascii_letters}{string.digits}_.-~"
@@ -19,27 +21,27 @@ class Encoder:
         if lone_percent:
             actions[ord("%")] = _ENCODE_UNLESS_ESCAPE
         self._actions = bytes(actions)
+        self._marks = bytes([action != _KEEP for action in actions])
 
     def encode(self, data: bytes) -> bytes:
         """A hot path."""
-        actions = self._actions
-        for byte in data:
-            if actions[byte] != _KEEP:
-                break
-        else:
+        actions, changes = self._actions, octets.count_marked(data, self._marks)
+        if not changes:
             return data
-        encoded, at = bytearray(), 0
+        encoded, size, at = bytearray(len(data) + 2 * changes), 0, 0
         for byte in data:
             action, at = actions[byte], at + 1
             if action == _KEEP or (action == _ENCODE_UNLESS_ESCAPE and _are_digits(data, at)):
-                encoded.append(byte)
+                encoded[size] = byte
             elif action == _AS_PLUS:
-                encoded.append(43)
+                encoded[size] = 43
             else:
-                encoded.append(37)
-                encoded.append(_HEX_DIGITS[byte >> 4])
-                encoded.append(_HEX_DIGITS[byte & 15])
-        return bytes(encoded)
+                encoded[size] = 37
+                encoded[size + 1] = _HEX_DIGITS[byte >> 4]
+                encoded[size + 2] = _HEX_DIGITS[byte & 15]
+                size += 2
+            size += 1
+        return octets.beginning(encoded, size)
 
 
 def _are_digits(data: bytes, at: int) -> bool:

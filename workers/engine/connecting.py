@@ -1,11 +1,13 @@
 """Opens TCP connections, and measures how long the network and the server kept us waiting."""
 
 import asyncio
+import os
 import socket
 import ssl
 import struct
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TypeVar
 
 from signallab.network.addresses import Address
@@ -47,7 +49,13 @@ async def _connect(address: Address) -> tuple[socket.socket, float]:
         own.setblocking(False)
         own.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         began = clock()
-        await asyncio.get_running_loop().sock_connect(own, address)
+        # The loop's `sock_connect` would look the address up again, in a thread.
+        with suppress(BlockingIOError):
+            own.connect(address)
+        loop = asyncio.get_running_loop()
+        await _until(loop.add_writer, loop.remove_writer, own)
+        if number := own.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
+            raise OSError(number, os.strerror(number))
         return own, _round_trip_s(own, clock() - began)
     except BaseException:
         own.close()
@@ -76,7 +84,7 @@ async def _shake_hands(own: socket.socket, tls: TlsSession) -> float:
             waiting_since = clock()
             await loop.sock_sendall(own, tls.outgoing.read())
         while (data := stamped.receive()) is None:
-            await _readable(own)
+            await _until(loop.add_reader, loop.remove_reader, own)
         if not data:
             raise ssl.SSLEOFError("the server closed the connection during the handshake")
         waited_s += max(stamped.arrived - waiting_since, 0)
@@ -86,10 +94,13 @@ async def _shake_hands(own: socket.socket, tls: TlsSession) -> float:
     return waited_s
 
 
-async def _readable(own: socket.socket) -> None:
-    loop, ready = asyncio.get_running_loop(), asyncio.Event()
-    loop.add_reader(own.fileno(), ready.set)
+async def _until(
+    watch: Callable[..., None], forget: Callable[[int], object], own: socket.socket
+) -> None:
+    """Wait until the socket is ready for what `watch` watches."""
+    ready = asyncio.Event()
+    watch(own.fileno(), ready.set)
     try:
         await ready.wait()
     finally:
-        loop.remove_reader(own.fileno())
+        forget(own.fileno())

@@ -2,6 +2,8 @@
 
 from signallab.runtime import octets
 
+_CONTROLS = bytes([(byte < 32 and byte != 9) or byte == 127 for byte in range(256)])
+
 
 def trimmed(data: bytes, start: int, end: int) -> bytes:
     """This part of the data, without the blanks around it."""
@@ -14,7 +16,4 @@ def trimmed(data: bytes, start: int, end: int) -> bytes:
 
 def has_control(data: bytes) -> bool:
     """Whether it has a control character other than a tab, as could begin another header."""
-    for byte in data:  # noqa: SIM110  (Compiled, the loop needs no generator.)
-        if (byte < 32 and byte != 9) or byte == 127:
-            return True
-    return False
+    return octets.count_marked(data, _CONTROLS) > 0

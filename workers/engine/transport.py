@@ -147,7 +147,7 @@ class Transport:
         #: What the system has not taken yet, but for the first `_sent` bytes of the first piece.
         self._unsent: list[bytes] = []
         self._sent = 0
-        #: Between the stages of a batch: what has come, and whether the connection's end follows it.
+        #: Between the stages of a batch: what has come, and whether the end follows it.
         self._received = b""
         self._has_ended = False
         self._error: Exception | None = None

@@ -1,13 +1,17 @@
 cimport cython
 
+from signallab.journeys.feeding cimport Feeder
 from signallab.runtime cimport octets
 from workers.engine.system cimport clock
 from workers.engine.user cimport Operation, User
 from workers.load.users cimport LoadUser
 
+cdef int OK, NOT_SENT
+
 cdef class BeginPass(Operation):
     cdef public Operation setup
-    cdef object _feeder, _pacer, _recorder, _counts
+    cdef Feeder _feeder
+    cdef object _pacer, _recorder, _counts
 
     @cython.locals(own=LoadUser)
     cpdef Operation run(self, User user)

@@ -19,6 +19,7 @@ MAX_COLUMNS = 4096
 #: The limit of a data file, and of its rows as JSON, which every shard holds in memory.
 MAX_TABLE_BYTES = 256 * 2**20
 _BATCH = 4096
+_DECODED_BYTES = 2**20
 
 _decode = msgspec.json.Decoder().decode
 
@@ -64,11 +65,20 @@ class Rows(Sequence[Any]):
         self._lines = lines
         self._columns = columns
         self._name = name
+        #: Decoded rows, for a table that is small enough to hold them all.
+        self._decoded: dict[int, Any] | None = {} if len(lines) <= _DECODED_BYTES else None
 
     def __len__(self) -> int:
         return len(self._starts) - 1
 
     def __getitem__(self, position: Any) -> Any:
+        if self._decoded is None:
+            return self._row(position)
+        if position not in self._decoded:
+            self._decoded[position] = self._row(position)
+        return self._decoded[position]
+
+    def _row(self, position: int) -> Any:
         starts = self._starts
         try:
             row = _decode(self._lines[starts[position] : starts[position + 1]])

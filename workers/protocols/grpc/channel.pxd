@@ -16,7 +16,7 @@ cdef class Call:
 
 cdef class GrpcAnswer(Http2Answer):
     cdef readonly int http_status
-    cdef readonly object method
+    cdef public object method
     cdef public str status_message
     cdef bytes _json
 

@@ -44,11 +44,11 @@ class Call:
 class GrpcAnswer(Http2Answer):
     """Checks read it as an HTTP answer with a JSON body. `body` has its message as it came."""
 
-    def __init__(self, status: int, fields: list[Field], method: Any) -> None:
-        Http2Answer.__init__(self, status, fields)
+    def init_more(self) -> None:
+        Http2Answer.init_more(self)
         #: Until its status has come it counts as OK, which is what a stream that we cut off is.
-        self.outcome, self.http_status = _OK, status
-        self.method = method
+        self.http_status, self.outcome = self.outcome, _OK
+        self.method: Any = None
         self.status_message = ""
         self._json: bytes | None = None
 
@@ -105,8 +105,10 @@ class GrpcLane(Lane):
             return Answer(FAILED, error=error.problem)
         return Lane.send(self, request, waiter)
 
-    def new_answer(self, status: int, fields: list[Field]) -> Http2Answer:
-        return GrpcAnswer(status, fields, self._method)
+    def new_answer(self, status: int) -> Http2Answer:
+        answer = GrpcAnswer(status)
+        answer.method = self._method
+        return answer
 
     def conclude(self, answer: Any) -> None:
         """A hot path."""

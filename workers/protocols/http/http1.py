@@ -31,8 +31,8 @@ class Malformed(Exception):
 class Http1Answer(HttpAnswer):
     """It keeps its head as bytes, and looks into them only if someone asks for a header."""
 
-    def __init__(self) -> None:
-        HttpAnswer.__init__(self)
+    def init_more(self) -> None:
+        HttpAnswer.init_more(self)
         self.head = b""
 
     def version(self) -> str:
@@ -79,7 +79,7 @@ class ResponseParser:
     """Reads one answer after each `begin`, and gives its body to the waiter's sink."""
 
     def __init__(self) -> None:
-        self.answer = Http1Answer()
+        self.answer = Http1Answer(0)
         #: Whether the connection can carry another request after this answer.
         self.keeps_alive = False
         #: What came after the answer's end.
@@ -97,7 +97,7 @@ class ResponseParser:
 
     def begin(self, waiter: Waiter, has_body: bool) -> None:
         """The answer to HEAD never `has_body`, whatever its headers announce."""
-        self.answer, self._waiter, self._has_body = Http1Answer(), waiter, has_body
+        self.answer, self._waiter, self._has_body = Http1Answer(0), waiter, has_body
         self._state, self._unfinished, self._read = _HEAD, b"", 0
 
     def feed(self, data: bytes) -> bool:

@@ -8,6 +8,8 @@ from workers.protocols.http.multiplexing cimport Pool, PooledStream
 cdef class Http2Answer(HttpAnswer):
     cdef public list fields, trailers
 
+    @cython.locals(field=tuple, name=bytes)
+    cpdef take_fields(self, list fields)
     @cython.locals(field=tuple, found=list)
     cpdef list header_values(self, bytes name)
 
@@ -18,7 +20,7 @@ cdef class Lane(Channel):
     cdef bint _reuse
     cdef public Http2Answer answer
 
-    cpdef Http2Answer new_answer(self, int status, list fields)
+    cpdef Http2Answer new_answer(self, int status)
     cpdef conclude(self, Http2Answer answer)
     @cython.locals(answer=Http2Answer)
     cpdef take_head(self, int status, list fields)

@@ -22,11 +22,13 @@ _LOSSES = {
 class Http2Answer(HttpAnswer):
     """Its headers come as HPACK has decoded them."""
 
-    def __init__(self, status: int, fields: list[Field]) -> None:
-        HttpAnswer.__init__(self)
-        self.outcome = status
-        self.fields = fields
+    def init_more(self) -> None:
+        HttpAnswer.init_more(self)
+        self.fields: list[Field] = []
         self.trailers: list[Field] | None = None
+
+    def take_fields(self, fields: list[Field]) -> None:
+        self.fields = fields
         for field in fields:
             name = field[0]
             if name == b"set-cookie":
@@ -78,8 +80,8 @@ class Lane(Channel):
         assert self._stream.connection is not None
         return self._stream.connection.arrived()
 
-    def new_answer(self, status: int, fields: list[Field]) -> Http2Answer:
-        return Http2Answer(status, fields)
+    def new_answer(self, status: int) -> Http2Answer:
+        return Http2Answer(status)
 
     def conclude(self, answer: Http2Answer) -> None:
         """Make the whole answer what a protocol on top of HTTP/2 says, before its user gets it."""
@@ -104,7 +106,8 @@ class Lane(Channel):
 
     def take_head(self, status: int, fields: list[Field]) -> None:
         assert self.waiter is not None
-        self.answer = answer = self.new_answer(status, fields)
+        self.answer = answer = self.new_answer(status)
+        answer.take_fields(fields)
         answer.first_at = self.arrived()
         answer.sink = self.waiter.body_sink(answer)
 

@@ -91,7 +91,7 @@ class RequestPlan:
         if self._closes and not self._has_connection:
             headers.append(_CLOSE)
         if self._has_length:
-            headers.append(Header(b"Content-Length", f"{len(body)}".encode()))
+            headers.append(_length_header(len(body)))
         request = Prepared(self._origin, self._method, target, headers, body)
         request.digest, request.has_own_cookie = digest, self._has_cookie
         request.written_url = url
@@ -192,6 +192,11 @@ def prepare(request: Request) -> Prepared:
 
 def _basic(login: bytes, is_steady: bool) -> Header:
     return Header(b"Authorization", b"Basic " + b2a_base64(login, newline=False), is_steady)
+
+
+@lru_cache(maxsize=1024)
+def _length_header(size: int) -> Header:
+    return Header(b"Content-Length", b"%d" % size)
 
 
 @lru_cache(maxsize=1024)

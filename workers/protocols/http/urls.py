@@ -22,10 +22,12 @@ class Server(NamedTuple):
 
 def server_end(url: bytes) -> int:
     """Where a URL's path, query or fragment begins."""
-    at = octets.find(url, 47, 0, len(url)) + 2  # After the two slashes.
-    while at < len(url) and url[at] not in b"/?#":
-        at += 1
-    return min(at, len(url))
+    start = octets.find(url, 47, 0, len(url)) + 2  # After the two slashes.
+    end = len(url)
+    for mark in b"/?#":
+        at = octets.find(url, mark, start, end)
+        end = end if at < 0 else at
+    return end
 
 
 @lru_cache(maxsize=1024)
