@@ -1,6 +1,6 @@
 from cpython.bytearray cimport PyByteArray_AS_STRING, PyByteArray_Resize
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
-from libc.string cimport memchr, memcpy
+from libc.string cimport memchr, memcmp, memcpy
 
 
 cdef inline Py_ssize_t find(bytes data, int byte, Py_ssize_t start, Py_ssize_t end) except -2:
@@ -38,6 +38,15 @@ cdef inline bytes beginning(bytearray buffer, Py_ssize_t size):
     return PyBytes_FromStringAndSize(PyByteArray_AS_STRING(buffer), min(size, len(buffer)))
 
 
+cdef inline bytes big_endian(unsigned long long number, Py_ssize_t size):
+    cdef bytes data = PyBytes_FromStringAndSize(NULL, size)
+    cdef Py_ssize_t at
+    for at in reversed(range(size)):
+        PyBytes_AS_STRING(data)[at] = <char> (number & 255)
+        number >>= 8
+    return data
+
+
 cdef inline Py_ssize_t count_marked(bytes data, bytes marks) except -1:
     cdef const unsigned char *first = data
     cdef const unsigned char *table = marks
@@ -59,6 +68,19 @@ cdef inline bint has_word(bytes data, Py_ssize_t at, bytes word) except -1:
         if (byte | 32 if 65 <= byte <= 90 else byte) != <unsigned char> PyBytes_AS_STRING(word)[position]:
             return False
     return True
+
+
+cdef inline bint stands_at(bytes data, Py_ssize_t at, bytes piece) except -1:
+    if not 0 <= at <= len(data) - len(piece):
+        return False
+    return memcmp(PyBytes_AS_STRING(data) + at, PyBytes_AS_STRING(piece), len(piece)) == 0
+
+
+cdef inline Py_ssize_t find_line(bytes data, Py_ssize_t start, bytes word) except -1:
+    cdef Py_ssize_t at = find(data, 10, start, len(data)) + 1
+    while at and not has_word(data, at, word):
+        at = find(data, 10, at, len(data)) + 1
+    return at
 
 
 cdef inline int append_doubles(

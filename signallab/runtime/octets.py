@@ -24,9 +24,24 @@ def beginning(buffer: bytearray, size: int) -> bytes:
     return bytes(buffer[:size])
 
 
+def big_endian(number: int, size: int) -> bytes:
+    """It must fit, in eight bytes at most."""
+    return number.to_bytes(size)
+
+
 def count_marked(data: bytes, marks: bytes) -> int:
     """How many of its bytes have a 1 in a table of 256 zeros and ones."""
     return data.translate(marks).count(1)
+
+
+def stands_at(data: bytes, at: int, piece: bytes) -> bool:
+    """Whether exactly these bytes stand at that position."""
+    return data.startswith(piece, at)
+
+
+def find_line(data: bytes, start: int, word: bytes) -> int:
+    """Where the first line after `start` begins that begins with this lower-case word, or 0."""
+    return data.lower().find(b"\n" + word, start) + 1
 
 
 def has_word(data: bytes, at: int, word: bytes) -> bool:

@@ -46,6 +46,8 @@ class Encoded(Expression):
 
     def evaluate(self, scope: Scope) -> Any:
         value = self._argument.evaluate(scope)
+        if type(value) is int:
+            return str(value)
         data = as_bytes(value)
         encoded = self._encoder.encode(data)
         return value if encoded is data and type(value) is str else bounded(as_str(encoded))
@@ -122,7 +124,7 @@ class Round(Expression):
 
 def _json(value: Any) -> str:
     if type(value) is int:  # The JSON encoder gives the same text, but takes ten times as long.
-        return f"{value}"
+        return str(value)
     return bounded(compact_json(as_str(value) if type(value) is bytes else value))
 
 

@@ -26,7 +26,7 @@ def as_str(value: Any) -> str:
     if type(value) is str:
         return value
     if type(value) is int:
-        return f"{value}"
+        return str(value)
     return value.decode(errors="replace") if type(value) is bytes else as_text(value)
 
 

@@ -2,6 +2,7 @@ cimport cython
 
 from workers.engine.answers cimport Answer
 from workers.engine.channel cimport Waiter
+from workers.protocols.grpc cimport wire
 from workers.protocols.http.lanes cimport Http2Answer, Lane
 from workers.protocols.http.requests cimport Prepared
 

@@ -13,7 +13,7 @@ from workers.engine.observer import Observer
 from workers.engine.outcomes import FAILED, name_of, outcome
 from workers.engine.user import User
 from workers.protocols.grpc import wire
-from workers.protocols.http.http2 import Field
+from workers.protocols.http.hpack_decoder import Field
 from workers.protocols.http.lanes import Http2Answer, Lane
 from workers.protocols.http.multiplexing import Pool
 from workers.protocols.http.requests import Header, Prepared
@@ -55,7 +55,7 @@ class GrpcAnswer(Http2Answer):
     def has_messages(self) -> bool:
         """Whether its body holds messages, rather than a proxy's error page."""
         types = Http2Answer.header_values(self, b"content-type")
-        return self.http_status == 200 and bool(types) and types[0].startswith(b"application/grpc")
+        return bool(types) and wire.is_grpc(self.http_status, types[0])
 
     def status(self) -> int:
         return wire.HTTP_STATUSES.get(name_of(self.outcome), 500)
@@ -64,7 +64,7 @@ class GrpcAnswer(Http2Answer):
         return Http2Answer.headers(self) + self.raw_trailers()
 
     def raw_trailers(self) -> RawHeaders:
-        return [(name, value) for name, value, _ in self.trailers or ()]
+        return self.trailers or []
 
     def header_values(self, name: bytes) -> list[bytes]:
         return Answer.header_values(self, name)

@@ -100,7 +100,7 @@ class MethodEndpoint(Endpoint):
         if not isinstance(answer, Http2Answer):
             lost = problem("transport.reset", target=self.target, detail=name_of(answer.outcome))
             raise LabError(answer.error or lost)
-        said = {name: value for name, value, _ in answer.fields + (answer.trailers or [])}
+        said = dict(answer.fields + (answer.trailers or []))
         has_messages = wire.is_grpc(answer.outcome, said.get(b"content-type", b""))
         reader = wire.MessageReader(said.get(b"grpc-encoding", b""))
         messages = reader.feed(answer.body) if has_messages else []

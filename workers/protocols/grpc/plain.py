@@ -42,7 +42,7 @@ class PlainReader:
                 if type(given) is not json_type:
                     raise TypeError(key)
                 found[name] = self.arguments(given, inner) if inner else given
-            elif type(given) is list and all(type(each) is json_type for each in given):
+            elif type(given) is list and set(map(type, given)) <= {json_type}:
                 found[name] = [self.arguments(each, inner) for each in given] if inner else given
             else:
                 raise TypeError(key)

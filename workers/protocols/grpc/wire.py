@@ -6,6 +6,7 @@ from urllib.parse import unquote
 
 from signallab.errors import LabError
 from signallab.protocols.grpc.nodes import STATUS_NAMES, Grpc, GrpcStatus
+from signallab.runtime import octets
 from signallab.text import cut
 from signallab.version import __version__
 from workers.network.origins import Origin
@@ -77,12 +78,12 @@ def _usual_headers(origin: Origin, timeout_ms: int | None) -> dict[bytes, Header
 
 def framed(message: bytes) -> bytes:
     """A message behind gRPC's five-byte prefix: a 0 for no compression, then the length."""
-    return _PREFIX.pack(0, len(message)) + message
+    return octets.big_endian(len(message), 5) + message
 
 
 def is_grpc(http_status: int, content_type: bytes) -> bool:
     """Whether an answer's body holds messages, rather than a proxy's error page."""
-    return http_status == 200 and content_type.startswith(b"application/grpc")
+    return http_status == 200 and octets.stands_at(content_type, 0, b"application/grpc")
 
 
 def status_of(http_status: int, said: dict[bytes, bytes]) -> GrpcStatus:

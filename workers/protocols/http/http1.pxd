@@ -14,7 +14,7 @@ cdef int _UNKNOWN, _MAX_DIGITS
 cdef class Http1Answer(HttpAnswer):
     cdef public bytes head
 
-    @cython.locals(head=bytes, found=list, at=Py_ssize_t, size=Py_ssize_t)
+    @cython.locals(head=bytes, found=list, at=Py_ssize_t)
     cpdef list header_values(self, bytes name)
     @cython.locals(head=bytes, end=Py_ssize_t)
     cdef bytes _value_from(self, Py_ssize_t at)
@@ -35,12 +35,12 @@ cdef class ResponseParser:
     @cython.locals(at=Py_ssize_t, after=Py_ssize_t)
     cpdef bint feed(self, bytes data) except -1
     cdef _finish(self)
-    @cython.locals(at=Py_ssize_t, end=Py_ssize_t, first=cython.uchar)
+    @cython.locals(at=Py_ssize_t, end=Py_ssize_t, size=Py_ssize_t, name_size=Py_ssize_t, first=cython.uchar)
     cdef Py_ssize_t _read_head(self, bytes data, Py_ssize_t start) except -2
     @cython.locals(status=int64_t, answer=Http1Answer)
     cdef _read_status_line(self, bytes data, Py_ssize_t at, Py_ssize_t end)
-    @cython.locals(answer=Http1Answer)
-    cdef _read_header(self, bytes data, Py_ssize_t at, Py_ssize_t end)
+    @cython.locals(answer=Http1Answer, value_at=Py_ssize_t)
+    cdef _read_header(self, bytes data, Py_ssize_t at, Py_ssize_t name_size, Py_ssize_t end)
     cdef _read_connection(self, bytes data, Py_ssize_t at, Py_ssize_t end)
     cdef _read_length(self, bytes data, Py_ssize_t at, Py_ssize_t end)
     cdef _read_transfer_codings(self, bytes data, Py_ssize_t at, Py_ssize_t end)

@@ -22,6 +22,7 @@ _LOWER = 0x20
 #: What stands for a body's length, if none is declared or it has too many digits.
 _UNKNOWN = -1
 _MAX_DIGITS = 18
+_VERSIONS = (b"http/1.1 ", b"http/1.0 ", b"http/2.0 ", b"http/2 ")
 
 
 class Malformed(Exception):
@@ -53,12 +54,13 @@ class Http1Answer(HttpAnswer):
         return found
 
     def header_values(self, name: bytes) -> list[bytes]:
-        head, found, size = self.head, [], len(name)
-        at = octets.find(head, _LF, 0, len(head)) + 1
-        while 0 < at < len(head) - size:
-            if head[at + size] == _COLON and octets.has_word(head, at, name):
-                found.append(self._value_from(at + size + 1))
-            at = octets.find(head, _LF, at, len(head)) + 1
+        head, found = self.head, []
+        at = octets.find_line(head, 0, name)
+        while at:
+            at += len(name)
+            if head[at] == _COLON:
+                found.append(self._value_from(at + 1))
+            at = octets.find_line(head, at, name)
         return found
 
     def _value_from(self, at: int) -> bytes:
@@ -139,26 +141,30 @@ class ResponseParser:
 
     def _read_head(self, data: bytes, start: int) -> int:
         """Give the position after the head, or -1 if its end is yet to come."""
-        at = start + self._read
-        while True:
-            end = octets.find(data, _LF, at, len(data))
-            if at == start:
-                self._read_status_line(data, at, end)
-            if end < 0:
-                self._read = at - start
-                return -1
-            if at > start:
-                first = data[at]
-                if first in (_CR, _LF):
-                    break
-                if first in (_SPACE, _TAB):
-                    if octets.find(data, _LF, start, at - 1) < 0:
-                        raise Malformed("a folded line that continues no header")
-                elif octets.find(data, _COLON, at, end) < 0:
+        at, size = start + self._read, len(data)
+        end = octets.find(data, _LF, at, size)
+        if at == start:
+            self._read_status_line(data, at, end)
+            if end >= 0:
+                at = end + 1
+                end = octets.find(data, _LF, at, size)
+        while end >= 0:
+            first = data[at]
+            if first > _SPACE or first not in b"\r\n \t":
+                name_size = octets.find(data, _COLON, at, end) - at
+                if name_size < 0:
                     raise Malformed("a header without a colon")
-                elif first | _LOWER in b"cpst":
-                    self._read_header(data, at, end)
+                if name_size in (10, 14, 16, 17):
+                    self._read_header(data, at, name_size, end)
+            elif first in (_CR, _LF):
+                break
+            elif octets.find(data, _LF, start, at - 1) < 0:
+                raise Malformed("a folded line that continues no header")
             at = end + 1
+            end = octets.find(data, _LF, at, size)
+        if end < 0:
+            self._read = at - start
+            return -1
         if octets.find(data, 0, start, end) >= 0:
             raise Malformed("a NUL byte in a header")
         self._read = 0
@@ -169,15 +175,16 @@ class ResponseParser:
 
     def _read_status_line(self, data: bytes, at: int, end: int) -> None:
         """`end` is -1 if it is not whole yet. What is not HTTP is refused even then."""
-        if not octets.has_word(data, at, b"http/") and not b"http/".startswith(
-            data[at : at + 5].lower()
-        ):
-            raise Malformed(f"not HTTP: {repr(data[at : at + 40])[2:-1]}")
+        self.keeps_alive = octets.stands_at(data, at, b"HTTP/1.1 ")
+        if not self.keeps_alive:
+            version = data[at : at + 9].lower()
+            if not b"http/".startswith(version[:5]):
+                raise Malformed(f"not HTTP: {repr(data[at : at + 40])[2:-1]}")
+            if end >= 0 and not version.startswith(_VERSIONS):
+                raise Malformed("an unknown version of HTTP")
+            self.keeps_alive = version == b"http/1.1 "
         if end < 0:
             return
-        self.keeps_alive = octets.has_word(data, at + 5, b"1.1 ")
-        if not (self.keeps_alive or data.startswith((b"1.0 ", b"2.0 ", b"2 "), at + 5)):
-            raise Malformed("an unknown version of HTTP")
         at = octets.find(data, _SPACE, at, end)
         while data[at] == _SPACE or data[at] == _TAB:
             at += 1
@@ -188,26 +195,27 @@ class ResponseParser:
         answer.outcome, answer.sets_cookie, answer.coding = status, False, b""
         self._left, self._is_chunked = _UNKNOWN, False
 
-    def _read_header(self, data: bytes, at: int, end: int) -> None:
+    def _read_header(self, data: bytes, at: int, name_size: int, end: int) -> None:
         """Only those that frame the body, or that nobody may overlook."""
-        answer = self.answer
-        if octets.has_word(data, at, b"set-cookie:"):
-            answer.sets_cookie = True
-        elif octets.has_word(data, at, b"connection:") or octets.has_word(
-            data, at, b"proxy-connection:"
-        ):
-            self._read_connection(data, octets.find(data, _COLON, at, end) + 1, end)
-        elif answer.outcome < 200 or answer.outcome == 204 or answer.outcome == 304:
+        answer, value_at = self.answer, at + name_size + 1
+        if name_size == 10:
+            if octets.has_word(data, at, b"connection"):
+                self._read_connection(data, value_at, end)
+            elif octets.has_word(data, at, b"set-cookie"):
+                answer.sets_cookie = True
+        elif name_size == 16 and octets.has_word(data, at, b"proxy-connection"):
+            self._read_connection(data, value_at, end)
+        elif answer.outcome < 200 or answer.outcome in (204, 304):
             return  # These have no body.
-        elif octets.has_word(data, at, b"content-length:"):
-            self._read_length(data, at + 15, end)
-        elif octets.has_word(data, at, b"transfer-encoding:"):
-            self._read_transfer_codings(data, at + 18, end)
-        elif octets.has_word(data, at, b"content-encoding:"):
-            self._add_coding(trimmed(data, at + 17, end))
+        elif name_size == 14 and octets.has_word(data, at, b"content-length"):
+            self._read_length(data, value_at, end)
+        elif name_size == 16 and octets.has_word(data, at, b"content-encoding"):
+            self._add_coding(trimmed(data, value_at, end))
+        elif name_size == 17 and octets.has_word(data, at, b"transfer-encoding"):
+            self._read_transfer_codings(data, value_at, end)
 
     def _read_connection(self, data: bytes, at: int, end: int) -> None:
-        if end - at == 12 and octets.has_word(data, at, b" keep-alive"):
+        if octets.stands_at(data, at, b" keep-alive\r\n"):
             self.keeps_alive = True
             return
         value = data[at:end].lower()
@@ -223,7 +231,7 @@ class ResponseParser:
         self._left = _number(data, at, end)
 
     def _read_transfer_codings(self, data: bytes, at: int, end: int) -> None:
-        if end - at == 9 and octets.has_word(data, at, b" chunked\r"):
+        if octets.stands_at(data, at, b" chunked\r\n"):
             self._is_chunked = True
             return
         for written in data[at:end].lower().split(b","):
@@ -268,6 +276,9 @@ class ResponseParser:
 
     def _read_chunk_line(self, data: bytes, at: int) -> int:
         """Give the position after the line, or -1 if its end is yet to come."""
+        if self._state == _CHUNK_END and octets.stands_at(data, at, b"\r\n0\r\n\r\n"):
+            self._state = _DONE  # The usual end, all at once.
+            return at + 7
         end = octets.find(data, _LF, at, len(data))
         if self._state == _CHUNK_END:
             while at < len(data) and data[at] == _CR:

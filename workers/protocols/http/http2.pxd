@@ -2,7 +2,8 @@ cimport cython
 from libc.stdint cimport int64_t
 
 from signallab.runtime cimport octets
-from workers.protocols.http.hpack cimport Encoder
+from workers.protocols.http.hpack_decoder cimport Decoder
+from workers.protocols.http.hpack_encoder cimport Encoder
 from workers.protocols.http.requests cimport Prepared
 
 cdef int _DATA, _HEADERS, _SETTINGS, _END_STREAM, _END_HEADERS, _PADDED, _PRIORITY, _USUAL_FRAME
@@ -24,7 +25,8 @@ cdef class Http2Client:
     cdef public int64_t limit, _next_id
     cdef readonly bint has_settings, is_going_away
     cdef Encoder _encoder
-    cdef object _decode, _goodbye
+    cdef Decoder _decoder
+    cdef object _goodbye
     cdef bytes _unread
     cdef tuple _unfinished
     cdef dict _uploads
@@ -39,6 +41,7 @@ cdef class Http2Client:
     cdef _take_data(self, int64_t number, int flags, bytes payload)
     @cython.locals(stream=Stream, fields=list, status=int)
     cdef _take_head(self, int64_t number, int flags, bytes block)
-    @cython.locals(field=tuple)
+    @cython.locals(field=tuple, name=bytes)
     cdef _finish(self, Stream stream)
-    cdef _send(self, int kind, int flags, int64_t number, object payload)
+    cdef _make_room(self, Stream stream, Py_ssize_t size)
+    cdef _send(self, int kind, int flags, int64_t number, bytes payload)

@@ -8,19 +8,11 @@ from enum import Enum
 from struct import Struct
 from struct import error as StructError
 
-from jh2._hazmat import (  # type: ignore[import-untyped]
-    Decoder,
-    HPACKError,
-    OversizedHeaderListError,
-)
-
 from signallab.runtime import octets
-from workers.protocols.http.hpack import Encoder
+from workers.protocols.http.hpack_decoder import Decoder, Field, HpackError
+from workers.protocols.http.hpack_encoder import Encoder
 from workers.protocols.http.http1 import MAX_HEAD
 from workers.protocols.http.requests import Prepared
-
-#: A header as HPACK gives it: name, value, and whether it must stay out of the tables.
-Field = tuple[bytes, bytes, bool]
 
 #: How much a server may send before we ask for more, for each stream and for all together.
 STREAM_WINDOW = 2**24
@@ -42,8 +34,6 @@ _ERROR_NAMES = (
 )
 _STATUSES = {b"%d" % status: status for status in range(100, 1000)}
 
-#: A frame's head: its length and type in one number, its flags, and its stream.
-_HEAD = Struct(">IBI")
 _SETTING = Struct(">HI")
 _NUMBER = Struct(">I")
 
@@ -114,7 +104,7 @@ class Http2Client:
     """Carries as many streams at once as the server allows."""
 
     def __init__(self) -> None:
-        self.outgoing: list[bytes | memoryview] = [_PREFACE]
+        self.outgoing: list[bytes] = [_PREFACE]
         self.streams: dict[int, Stream] = {}
         #: How many streams may be open. It is 1 until the server's settings have come, and 0 for
         #: good once it has said that it is going away.
@@ -123,7 +113,7 @@ class Http2Client:
         self.is_going_away = False
         self._next_id = 1
         self._encoder = Encoder()
-        self._decode = Decoder(MAX_HEAD).decode
+        self._decoder = Decoder()
         self._unread = b""
         #: A header block that waits for its CONTINUATION: its stream, its flags and its bytes.
         self._unfinished: tuple[int, int, bytearray] | None = None
@@ -138,7 +128,7 @@ class Http2Client:
 
     def take_outgoing(self) -> bytes:
         """All that is to be written, which the caller must now write."""
-        data = b"".join(self.outgoing)
+        data = octets.joined(self.outgoing)
         self.outgoing.clear()
         return data
 
@@ -244,15 +234,9 @@ class Http2Client:
     def _take_head(self, number: int, flags: int, block: bytes) -> None:
         """A hot path. A cancelled stream's head is decoded too, since it changes HPACK's table."""
         try:
-            fields: list[Field] = self._decode(block, True)
-        except (HPACKError, OversizedHeaderListError) as error:
+            fields = self._decoder.decode(block)
+        except HpackError as error:
             raise Http2Error(f"HPACK: {error}") from None
-        except BaseException as error:
-            # jh2's Rust code panics if a block ends where a text should begin. It exports no class
-            # to catch a panic by. Rust's own report of it goes to the job's log.
-            if type(error).__name__ != "PanicException":
-                raise
-            raise Http2Error("HPACK: a header block is cut short") from None
         stream = self.streams.get(number)
         if stream is None:
             return
@@ -262,7 +246,7 @@ class Http2Client:
                 self._refuse(stream, "trailers that do not end the stream")
                 return
         else:
-            name, value, _ = fields[0] if fields else (b"", b"", False)
+            name, value = fields[0] if fields else (b"", b"")
             status = _STATUSES.get(value, 0) if name == b":status" else 0
             if status < 200:
                 if not status or flags & _END_STREAM:
@@ -290,8 +274,9 @@ class Http2Client:
         else:
             del self.streams[stream.id]
         for field in stream.fields:
-            if field[0] == b"content-length":
-                if field[1] != f"{stream.size}".encode() and _has_wrong_size(stream, field[1]):
+            name, value = field
+            if name == b"content-length":
+                if value != b"%d" % stream.size and _has_wrong_size(stream, value):
                     stream.on_loss(Loss.MALFORMED, "a body that differs from its content-length")
                     return
                 break
@@ -362,7 +347,7 @@ class Http2Client:
             piece, upload.rest = upload.rest[:size], upload.rest[size:]
             upload.window -= size
             self._send_window -= size
-            self._send(_DATA, 0 if upload.rest else _END_STREAM, number, piece)
+            self._send(_DATA, 0 if upload.rest else _END_STREAM, number, bytes(piece))
         del self._uploads[number]
 
     def _send_long_head(self, number: int, flags: int, block: bytes) -> None:
@@ -384,8 +369,9 @@ class Http2Client:
             is_answered = stream.status and loss in (Loss.UNPROCESSED, Loss.REFUSED)
             stream.on_loss(Loss.RESET if is_answered else loss, detail)
 
-    def _send(self, kind: int, flags: int, number: int, payload: bytes | memoryview) -> None:
-        self.outgoing.append(_HEAD.pack(len(payload) << 8 | kind, flags, number))
+    def _send(self, kind: int, flags: int, number: int, payload: bytes) -> None:
+        self.outgoing.append(octets.big_endian(len(payload) << 16 | kind << 8 | flags, 5))
+        self.outgoing.append(octets.big_endian(number, 4))
         self.outgoing.append(payload)
 
 

@@ -8,7 +8,8 @@ from workers.engine.answers import Answer, RawHeaders
 from workers.engine.channel import Channel, Waiter
 from workers.engine.outcomes import FAILED, REFUSED_STREAM, RESET, UNPROCESSED
 from workers.protocols.http.answers import HttpAnswer
-from workers.protocols.http.http2 import Field, Loss
+from workers.protocols.http.hpack_decoder import Field
+from workers.protocols.http.http2 import Loss
 from workers.protocols.http.multiplexing import Pool, PooledStream
 
 _LOSSES = {
@@ -43,7 +44,7 @@ class Http2Answer(HttpAnswer):
         return responses.get(self.outcome, "")
 
     def headers(self) -> RawHeaders:
-        return [(name, value) for name, value, _ in self.fields if not name.startswith(b":")]
+        return [(name, value) for name, value in self.fields if not name.startswith(b":")]
 
     def header_values(self, name: bytes) -> list[bytes]:
         found = []

@@ -3,11 +3,14 @@ cimport cython
 from signallab.runtime cimport octets
 from workers.protocols.http.urls cimport resolved
 
+# They hold nothing that could lead back to them.
+@cython.no_gc
 cdef class Header:
     cdef readonly bytes name, value, line
     cdef readonly bint is_steady
     cdef public bytes hpack
 
+@cython.no_gc
 cdef class Prepared:
     cdef public object origin
     cdef public bytes method, target, body, written_url

@@ -124,7 +124,7 @@ def test_both_sides_get_what_the_other_sent(exchanges, piece, window, table):
     for stream, each in zip(streams, exchanges, strict=True):
         assert (stream.ends, stream.status) == (["whole"], 201)
         assert stream.body == b"".join(data for data, _ in each["pieces"])
-        assert [field[:2] for field in stream.fields[1:]] == raw(each["headers"])
+        assert stream.fields[1:] == raw(each["headers"])
         assert [field[:2] for field in stream.trailers or ()] == raw(each["trailers"] or ())
     assert not pair.client.streams
 
@@ -192,7 +192,7 @@ def test_a_cancelled_stream_hears_nothing_and_its_head_still_feeds_the_table():
     pair.server.send_headers(given_up.id, [(":status", "200"), ("x-new", "1")])
     pair.client.cancel(given_up)
     pair.answer(other, ("x-new", "1"))
-    assert (given_up.ends, other.fields[1][:2]) == ([], (b"x-new", b"1"))
+    assert (given_up.ends, other.fields[1]) == ([], (b"x-new", b"1"))
     resets = [each for each in pair.events if isinstance(each, h2.events.StreamReset)]
     assert [(each.stream_id, each.error_code) for each in resets] == [(1, ErrorCodes.CANCEL)]
 

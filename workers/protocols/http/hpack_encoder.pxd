@@ -3,15 +3,16 @@ cimport cython
 from signallab.runtime cimport octets
 from workers.protocols.http.requests cimport Header, Prepared
 
-cdef int _ENTRY_OVERHEAD, _NEWEST, _INDEXED
+cdef int _NEWEST, _INDEXED
 cdef list _BYTES
+cdef bytes _GET, _POST, _HTTP, _HTTPS, _PATH
 
 cdef class Encoder:
     cdef dict _entries
     cdef Py_ssize_t _size, _room
     cdef bytes _update
 
-    @cython.locals(method=bytes, pieces=list, header=Header)
+    @cython.locals(method=bytes, pieces=list, header=Header, before=Py_ssize_t)
     cpdef bytes encode(self, Prepared request)
     cdef bint _admits(self, Header header) except -1
 

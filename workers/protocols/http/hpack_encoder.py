@@ -5,7 +5,7 @@ from workers.protocols.http.requests import Header, Prepared
 
 USUAL_TABLE = 4096
 #: Each entry of the table counts as this many bytes more than its name and value.
-_ENTRY_OVERHEAD = 32
+ENTRY_OVERHEAD = 32
 #: The index of the table's newest entry. Those below are the static table's.
 _NEWEST = 62
 _INDEXED, _FOR_TABLE, _SIZE_UPDATE = 0x80, b"\x40", 0x20
@@ -47,8 +47,8 @@ class Encoder:
         pieces.append(_integer(len(request.target), 127, 0))
         pieces.append(request.target)
         for header in request.headers:
-            before = self._entries.get(header.line) if header.is_steady else None
-            if before is not None:
+            before = self._entries.get(header.line, -1) if header.is_steady else -1
+            if before >= 0:
                 pieces.append(_integer(_NEWEST + len(self._entries) - 1 - before, 127, _INDEXED))
             elif _literal(header):
                 pieces.append(_FOR_TABLE if self._admits(header) else _NOT_FOR_TABLE)
@@ -56,7 +56,7 @@ class Encoder:
         return octets.joined(pieces)
 
     def _admits(self, header: Header) -> bool:
-        size = len(_literal(header)) + _ENTRY_OVERHEAD  # A little more than the server counts.
+        size = len(_literal(header)) + ENTRY_OVERHEAD  # A little more than the server counts.
         if not header.is_steady or size > self._room:
             return False
         self._entries[header.line] = len(self._entries)
