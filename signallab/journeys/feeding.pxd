@@ -5,7 +5,7 @@ from signallab.templating.scope cimport Scope, random_bits
 
 cdef class Feeder:
     cdef readonly object exhausted
-    cdef list _for_user, _for_first_pass, _for_later_passes
+    cdef list _feeds, _for_user, _for_first_pass, _for_later_passes
 
     cpdef bint start_pass(self, Scope scope) except -1
     @cython.locals(feed=_Feed, position=int64_t)
@@ -14,6 +14,7 @@ cdef class Feeder:
 cdef class _Feed:
     cdef readonly str name, order
     cdef readonly object rows
+    cdef readonly dict taken
     cdef readonly int64_t count
     cdef int64_t _next, _stride
     cdef uint64_t _key

@@ -38,7 +38,7 @@ cdef class Transport:
     cdef Receiver _receiver
     cdef object _connected, _error
     cdef list _unsent
-    cdef bytes _received, _held
+    cdef bytes _received, _held, _held_encrypted
     cdef double _held_since
     cdef int _descriptor
     cdef Py_ssize_t _sent
@@ -54,6 +54,7 @@ cdef class Transport:
     cpdef deliver(self)
     cpdef encrypt_held(self)
     cpdef send_held(self)
+    cdef _flush(self)
     cdef bytes _encrypted(self, bytes data)
     cdef _send(self, bytes data)
     cdef Py_ssize_t _taken_of(self, bytes data, Py_ssize_t start) except -1

@@ -151,8 +151,8 @@ class Transport:
         self._received = b""
         self._has_ended = False
         self._error: Exception | None = None
-        #: What was written during a batch, and since when it waits.
-        self._held = b""
+        #: What was written during a batch, before and after encryption, and since when it waits.
+        self._held = self._held_encrypted = b""
         self._held_since = 0.0
         self._is_reading = self._is_closing = False
         transports.by_descriptor[self._descriptor] = self
@@ -166,8 +166,7 @@ class Transport:
             return
         self._held, self._held_since = data, clock()
         if self._transports.holding is None:
-            self.encrypt_held()
-            self.send_held()
+            self._flush()
         else:
             self._transports.holding.append(self)
 
@@ -199,10 +198,11 @@ class Transport:
             self._end(self._error)
 
     def encrypt_held(self) -> None:
-        self._held = self._encrypted(self._held)
+        if self._held:
+            self._held, self._held_encrypted = b"", self._encrypted(self._held)
 
     def send_held(self) -> None:
-        data, self._held = self._held, b""
+        data, self._held_encrypted = self._held_encrypted, b""
         if data:
             self._receiver.leaving(self._held_since, clock())
             self._send(data)
@@ -218,6 +218,8 @@ class Transport:
                 asyncio.get_running_loop().call_soon(self._deliver_early_bytes)
 
     def has_unsent(self) -> bool:
+        """Whether the system has left some of what was written. Only trying it can tell."""
+        self._flush()
         return bool(self._unsent)
 
     def ends(self) -> tuple[str, str]:
@@ -235,8 +237,7 @@ class Transport:
         """Close it once all that was written has left."""
         if self._is_closing:
             return
-        self.encrypt_held()
-        self.send_held()
+        self._flush()
         if self.tls is not None and not self._is_closing:
             self._send(self.tls.goodbye())
         self._set_reading(False)
@@ -247,8 +248,12 @@ class Transport:
     def abort(self) -> None:
         self._end_soon(None)
 
+    def _flush(self) -> None:
+        self.encrypt_held()
+        self.send_held()
+
     def _encrypted(self, data: bytes) -> bytes:
-        if self.tls is None or not data:
+        if self.tls is None:
             return data
         try:
             return self.tls.encrypt(data)
@@ -317,7 +322,7 @@ class Transport:
             return False
         self._is_closing, self._is_reading = True, False
         self._unsent.clear()
-        self._held = b""
+        self._held = self._held_encrypted = b""
         self._watch()
         del self._transports.by_descriptor[self._descriptor]
         self._connected.close()
