@@ -148,6 +148,7 @@ def test_a_recorded_edit_replays_for_fifty_users_and_nginx_counts_the_same(
         log = [tuple(line.split()[1:]) for line in front.requests()]
 
     assert (load.failed, load.failures, load.journeys.completed) == (0, [], USERS)
+    assert load.generator.engine == "accelerator"
     # The importer makes each hop of a redirect a step, so every line of the log is a request.
     replayed = log[log.index(("GET", "/end-of-recording", "200")) + 1 :]
     assert load.sent == len(replayed)
