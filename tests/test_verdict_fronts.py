@@ -6,6 +6,7 @@ import pytest
 from cli_front.runs.load_results import show_load
 from http_front.worded import worded
 from mcp_front.tools.outcomes import outcome_of
+from signallab.comparison.gate_sentences import outcome_in_words
 from signallab.exporting import exported
 from signallab.results.loads import Latencies, Span, StepResult, UserCounts
 from signallab.results.runs import RunSummary
@@ -78,6 +79,18 @@ def test_the_text_for_a_model():
     assert OURS in told.summary and "3 % failed; unanswered: 4" in told.summary
     for part in ('"stuck":2', '"unanswered":4', '"redirects":12', '"refused_streams":40'):
         assert part in "".join(told.lines)
+
+
+def test_a_list_of_runs():
+    assert (
+        outcome_in_words(RunSummary.of("run", telling_report()), wording()) == "passed, 3 % failed"
+    )
+
+
+def test_a_chart_is_labelled_by_the_runs_clock():
+    report = report_of(load_of(latencies(1, seconds=3), start_s=40.3))
+    page = exported("html", [("run", report)], wording()).decode()
+    assert "Time since the run began (s)" in page and ">41</text>" in page
 
 
 def test_what_the_page_is_given():

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from signallab.comparison.changes import signed_percent, size_of
+from signallab.load.sentences import outcome_of
 from signallab.results.gates import SHARES, Finding, GateResult
 from signallab.results.runs import RunSummary
 from signallab.text.columns import aligned
@@ -74,7 +75,7 @@ def details(result: GateResult, words: Wording) -> Iterable[str]:
 
 def outcome_in_words(run: RunSummary, words: Wording) -> str:
     """For a list of runs. A gate that passed may have been inconclusive, so its verdict follows."""
-    outcome = words.text(f"outcome.{run.outcome}")
+    outcome = outcome_of(run, words)
     return f"{outcome} ({words.text(f'verdict.{run.gate}')})" if run.gate else outcome
 
 

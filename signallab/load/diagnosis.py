@@ -109,7 +109,7 @@ def outcomes(result: Series) -> str:
 
 def _is_timed_by_reading(totals: Totals) -> bool:
     counts = totals.whole.counts
-    return counts["timed_by_reading"] > _TIMED_BY_READING * counts["answered"]
+    return counts["timed_by_reading"] > _TIMED_BY_READING * counts["answered"] > 0
 
 
 def _held_back(totals: Totals) -> Problem | None:

@@ -32,7 +32,7 @@ class Tally:
       held up by our own process, or because every slot was waiting for the target
     - `exhausted`: connections that this machine had no descriptor or port for
     - `refused_streams`: how often an HTTP/2 server would not take a request
-    - `timed_by_reading`: answers whose latency ends when we read them, not when they arrived
+    - `timed_by_reading`: answers whose latency may include the wait for us to read or write
     - `users_worked`, `users_stuck`, `users_never_started`: see `UserCounts`
     - `users_ms`, `lost_ms`: the time of all users together, and the part of it that they lost
 

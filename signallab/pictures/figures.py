@@ -296,4 +296,4 @@ def _time_axis(axes: Axes, start_s: float, end: float, words: Wording) -> None:
         FuncFormatter(lambda value, _: number(round(value + start_s, 6) / seconds))
     )
     axes.set_xlim(0, end)
-    axes.set_xlabel(words.text("chart.time", unit=unit))
+    axes.set_xlabel(words.text("chart.run_time" if start_s else "chart.time", unit=unit))

@@ -91,6 +91,10 @@ class Channel(Receiver):
         self.is_open = True
         transport.resume_reading()
 
+    def pause_writing(self) -> None:
+        """The rest of the request leaves only when we get round to it, which its latency shows."""
+        self.observer.counts()["timed_by_reading"] += 1
+
     def stand_by(self) -> None:
         """It was opened ahead of need, and its first request may be long in coming."""
 

@@ -74,7 +74,7 @@ class Series:
             histograms["corrected"].record((ended - due)[timed] * 1000)
         if self.step is not None:
             first_ms = (np.where(columns[2] > 0, first, ended) - began) * 1000
-            histograms["first_byte"].record(first_ms[timed & answered])
+            histograms["first_byte"].record(np.maximum(first_ms[timed & answered], 0))
             for second, among in by_second(due):
                 period = self.periods[second]
                 period.sent += due[among].size

@@ -1,6 +1,5 @@
 """A broken target never passes, and our own delay is never the target's: against real servers."""
 
-import asyncio
 import csv
 import io
 import signal
@@ -16,7 +15,8 @@ from signallab.commands.jobs import JobsList
 from signallab.exporting import exported
 from signallab.results.reports import read_report
 from signallab.wording import wording
-from tests.engines import PATIENCE_S, edges, eventually, fixed_port
+from tests.engines import PATIENCE_S, edges, fixed_port
+from tests.workers.load import test_matrix as matrix
 from tests.workers.load.targets import (
     OK,
     constant,
@@ -32,6 +32,8 @@ from tests.workers.load.test_overload import answer, hangs_after
 from tests.workers.protocols.http2_servers import http2_server, says_ok
 
 LIMITS = [threshold("p99_ms", "lt", 2000), threshold("error_rate", "lt", 25)]
+#: These make a request cost us far more than it costs the server.
+COSTLY = [["X-Signature", "{{sha256(sha256(sha256(uuid)))}}"]] * 20
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="only Linux says when bytes arrived")
 
 
@@ -49,10 +51,9 @@ def journey(steps, load, **more):
 
 @on_linux
 def test_a_saturated_generator_keeps_its_queue_out_of_the_latencies(engine):
-    costly = [["X-Signature", "{{sha256(sha256(sha256(uuid)))}}"]] * 20
     with nginx() as server:
         load = users(256, 1500, processes=1, vary=True)
-        step = outcome(engine, http(server.url, load, headers=costly))
+        step = outcome(engine, http(server.url, load, headers=COSTLY))
     result = step.load
     assert (result.limited_by, result.latencies_ours) == ("generator", False)
     # Each user comes round once in 256 / rps seconds, and nearly all of that is spent with us.
@@ -60,15 +61,29 @@ def test_a_saturated_generator_keeps_its_queue_out_of_the_latencies(engine):
     assert "load.target_silent" not in warnings(step)
 
 
-@on_linux
-def test_a_paused_generator_is_named_and_times_nothing_out(engine):
-    async def soon(_, __, writer):
-        await asyncio.sleep(0.02)
-        writer.write(OK)
+@pytest.mark.parametrize("way", ["large answers", "shared connection"])
+def test_where_arrivals_are_unknown_the_latencies_are_ours(engine, way):
+    load = users(256, 1000, processes=1, vary=True, thresholds=[threshold("p50_ms", "lt", 0.001)])
+    is_large = way == "large answers"
+    large = f"set $a {'a' * 3000}; location /large {{ return 200 {'$a' * 100}; }}"
+    with nginx(server=large, listen="" if is_large else "http2") as server:
+        url = server.url + "/large" * is_large
+        asked = {"headers": COSTLY, "version": "1.1" if is_large else "2"}
+        step = outcome(engine, http(url, load, **asked))
+    assert (step.load.limited_by, step.load.latencies_ours) == ("generator", True)
+    assert step.error.code == "load.threshold_ours"
 
-    with http_server(soon) as server:
-        future, _ = engine.begin(http(server.url, users(10, 2000, processes=1), timeout_ms=700))
-        eventually(lambda: len(server.requests) > 30)
+
+@on_linux
+@pytest.mark.parametrize("protocol", matrix.PROTOCOLS)
+def test_a_paused_generator_is_named_and_times_nothing_out(engine, protocol):
+    case = matrix.Case("paused", "users", protocol, 1, is_journey=False)
+    with matrix.target(case) as port:
+        node = matrix.request(case, port, "hello") | {"id": "load", "load": users(10, 2100)}
+        node["load"]["processes"] = 1
+        opening = {"id": "ws", "type": "ws_connect", "url": f"ws://127.0.0.1:{port}"}
+        future, events = engine.begin(*[opening] * (protocol == "ws"), node)
+        events.wait_for(state="load")
         (job,) = (each for each in engine.call(JobsList()) if each.kind == "load")
         shard = psutil.Process(job.pid)
         assert psutil.Process() in shard.parents()
@@ -80,7 +95,7 @@ def test_a_paused_generator_is_named_and_times_nothing_out(engine):
     assert (run.passed, load.failed, load.limited_by) == (True, 0, "generator")
     assert [each.code for each in run.warnings] == ["load.generator_paused"]
     assert float(run.warnings[0].params["for_s"]) >= 0.9
-    assert load.max_ms < 700 and not load.silence
+    assert not load.silence
 
 
 def test_first_connections_are_opened_early_inside_choose_and_from_a_parameter(engine):

@@ -30,12 +30,13 @@ cdef class Connection(Channel):
     cdef readonly double ready_at
     cdef Pool _pool
     cdef list _started
+    cdef double _read_at
     cdef bint _will_flush
     cdef object _has_spoken, _error
 
     cpdef bint has_room(self) except -1
     cpdef start(self, PooledStream stream)
-    @cython.locals(client=Http2Client, pool=Pool)
+    @cython.locals(client=Http2Client, pool=Pool, waiting=Py_ssize_t, arrived=double)
     cpdef data_received(self, bytes data)
     @cython.locals(client=Http2Client)
     cpdef flush(self)

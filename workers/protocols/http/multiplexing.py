@@ -206,6 +206,7 @@ class Connection(Channel):
         #: The streams whose requests have not been written yet.
         self._started: list[PooledStream] = []
         self._will_flush = False
+        self._read_at = 0.0
         self._has_spoken = asyncio.Event()
         self._error: Exception = ConnectionResetError()
 
@@ -242,11 +243,19 @@ class Connection(Channel):
         """A hot path. Users are resumed from within it, and start their next requests."""
         client, pool = self.client, self._pool
         self._will_flush = True
+        waiting = len(client.streams) - len(self._started)
         try:
             client.feed(data)
         except Http2Error as error:
             self._break(error)
             return
+        # A read has only the arrival time of its last packet. The other answers in it may have
+        # come at any time since the read before, so after a long gap their latencies are unknown.
+        arrived = self.arrived()
+        if arrived - self._read_at > 0.002:
+            ended = waiting - (len(client.streams) - len(self._started))
+            self.observer.counts()["timed_by_reading"] += max(ended - 1, 0)
+        self._read_at = arrived
         if client.is_going_away:
             pool.retire(self)
         if pool.waiting:
