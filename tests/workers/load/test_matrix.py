@@ -18,10 +18,18 @@ from websockets.asyncio.server import serve
 from websockets.exceptions import ConnectionClosed
 
 from signallab.load.verdict import OF_OVERLOAD
-from tests.workers.load.targets import OK, http_server, line_server, serving, threshold, udp_server
+from tests.workers.load.targets import (
+    OK,
+    Streams,
+    http_server,
+    line_server,
+    serving,
+    threshold,
+    udp_server,
+)
 from tests.workers.protocols.http2_servers import http2_server
 
-CASES = int(os.environ.get("VERDICT_CASES", "30"))
+CASES = int(os.environ.get("VERDICT_CASES", "36"))
 USERS, MS = 4, 600
 SHAPES = {
     "users": {"shape": "users", "users": USERS, "duration_ms": MS},
@@ -32,7 +40,7 @@ SHAPES = {
     "poisson": {"shape": "poisson", "rate": 50, "duration_ms": MS},
 }
 CLOSED = ("users", "stages", "max")
-PROTOCOLS = ("http", "http2", "tcp", "ws", "udp")
+PROTOCOLS = ("http", "http2", "tcp", "ws", "udp", "mqtt")
 BROKEN = ("dead", "half stuck", "failing", "silent", "falls silent", "one step broken")
 HEALTHY = ("quick", "slow", "thinking")
 #: No latency here comes near the first, so it cannot be what fails a broken target.
@@ -105,6 +113,20 @@ def target(case):
                     await asyncio.sleep(decision[0])
                     await connection.send("fine" if decision[1] else "error")
 
+    async def over_mqtt(_, packet, writer):
+        if packet[0] == 0x10:  # CONNECT
+            writer.write(b"\x20\x02\0\0")
+        elif packet[0] == 0x32 and (decision := decide(packet)):  # PUBLISH to the topic "t"
+            await asyncio.sleep(decision[0])
+            if decision[1]:
+                writer.write(b"\x40\x02" + packet[5:7])
+            else:
+                writer.close()
+
+    async def short_packet(reader):
+        head = await reader.readexactly(2)
+        return head + await reader.readexactly(head[1])
+
     @asynccontextmanager
     async def ws_server():
         async with serve(over_ws, "127.0.0.1", 0, close_timeout=0) as server:
@@ -130,6 +152,7 @@ def target(case):
             "http": lambda: http_server(over_tcp(OK, refusal)),
             "http2": lambda: http2_server(over_http2),
             "tcp": lambda: line_server(over_tcp(b"fine\n", b"error\n")),
+            "mqtt": lambda: serving(lambda: Streams(over_mqtt, short_packet, "127.0.0.1")),
         }
         with start[case.protocol]() as server:
             yield server.port
@@ -144,6 +167,9 @@ def request(case, port, word):
             return {"type": "tcp", **where, "payload": f"{word}\n", "reply": reply | limit, **limit}
         case "ws":
             return {"type": "ws_send", "connection": "ws", "text": word, "reply": reply | limit}
+        case "mqtt":
+            where = {"host": "127.0.0.1", "port": port, "topic": "t"}
+            return {"type": "mqtt", **where, "payload": word, "qos": 1}
         case "udp":
             where = {"target": f"127.0.0.1:{port}"}
             return {"type": "udp", **where, "text": word, "reply": reply | limit}
@@ -179,7 +205,7 @@ def errors(engine, cases):
                 break
         return result.error
 
-    with ThreadPoolExecutor(3) as pool:
+    with ThreadPoolExecutor(4) as pool:
         return dict(zip(cases, pool.map(error_of, cases), strict=True))
 
 
