@@ -58,6 +58,17 @@ cdef inline Py_ssize_t count_marked(bytes data, bytes marks) except -1:
     return count
 
 
+cdef inline Py_ssize_t skip(bytes data, Py_ssize_t start, bytes marks) except -1:
+    cdef const unsigned char *first = data
+    cdef const unsigned char *table = marks
+    cdef Py_ssize_t end = len(data), at = min(max(start, 0), end)
+    if len(marks) != 256:
+        raise ValueError("a table needs 256 marks")
+    while at < end and table[first[at]]:
+        at += 1
+    return at
+
+
 cdef inline bint has_word(bytes data, Py_ssize_t at, bytes word) except -1:
     cdef Py_ssize_t position
     cdef unsigned char byte

@@ -4,7 +4,10 @@ Cython would call each as a method, which costs more than the work itself. So a 
 writes `octets.find(…)` gets libc's version from `octets.pxd` in its place.
 """
 
+import re
 import struct
+from functools import cache
+from typing import Any
 
 #: `find(data, byte, start, end)` gives the byte's first position within those bounds, or -1.
 find = bytes.find
@@ -32,6 +35,17 @@ def big_endian(number: int, size: int) -> bytes:
 def count_marked(data: bytes, marks: bytes) -> int:
     """How many of its bytes have a 1 in a table of 256 zeros and ones."""
     return data.translate(marks).count(1)
+
+
+def skip(data: bytes, start: int, marks: bytes) -> int:
+    """The first position from `start` whose byte has no 1 in such a table, or else the end."""
+    return _run_of(marks)(data, start).end()  # type: ignore[no-any-return]
+
+
+@cache
+def _run_of(marks: bytes) -> Any:
+    marked = bytes(byte for byte in range(256) if marks[byte])
+    return re.compile(b"[%b]*" % re.escape(marked)).match
 
 
 def stands_at(data: bytes, at: int, piece: bytes) -> bool:

@@ -10,6 +10,7 @@ from signallab.templating import Scope, compile_template
 from tests.fuzzing.answers import parsed, some_answer
 from workers.engine.cookies import CookieJar
 from workers.network.origins import origin_of
+from workers.protocols.http.emulator.ordinary import ordinary_request
 from workers.protocols.http.http2 import Http2Client, Http2Error, Stream
 from workers.protocols.http.requests import Header, Prepared, redirected
 from workers.protocols.http.urls import target_of
@@ -122,7 +123,14 @@ def templates(chance):
         return error.code
 
 
-TARGETS = http1, http1, http2, cookies, urls, templates
+def emulated_requests(chance):
+    lines = [b"Host: a", b"Content-Length: 2", b"connection: keep-alive", b"Upgrade: h2c", b"X:"]
+    head = [b"POST /a?b HTTP/1.1", *chance.choices(lines, k=chance.randrange(4)), b""]
+    data = _damaged(b"\r\n".join([*head, chance.choice([b"", b"{}"])]), chance)
+    return [ordinary_request(each, "") for each in (data, *_cut(data, chance))]
+
+
+TARGETS = http1, http1, http2, emulated_requests, cookies, urls, templates
 
 
 def outcomes(seed, count):

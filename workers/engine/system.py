@@ -24,11 +24,21 @@ def stamp_arrivals(own: socket.socket) -> None:
         own.setsockopt(socket.SOL_SOCKET, _SO_TIMESTAMPNS, 1)
 
 
+def _both_clocks() -> tuple[float, float]:
+    """Our clock and the wall clock of the stamps, at one moment. If the process was set aside
+    between the two readings, that pause would move the arrival, so they are read again."""
+    for _ in range(3):
+        before, wall, after = clock(), time(), clock()
+        if after - before < 20e-6:
+            break
+    return after, wall
+
+
 def _arrival(stamps: list[tuple[int, int, bytes]]) -> float:
-    arrived = clock()
+    arrived, wall = _both_clocks()
     for _, _, stamp in stamps:
         seconds, nanoseconds = _TIMESPEC.unpack(stamp)
-        arrived -= max(time() - seconds - nanoseconds / 1e9, 0)
+        arrived -= max(wall - seconds - nanoseconds / 1e9, 0)
     return arrived
 
 

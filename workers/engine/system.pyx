@@ -57,6 +57,7 @@ cdef enum:
     READ_SIZE = 262144
     EVENTS_PER_TURN = 1024
     BUFFERS_PER_CALL = 1024
+    CLOCK_TRIES = 3
 
 UDP_SEGMENT = 103
 
@@ -67,6 +68,17 @@ cpdef double clock() noexcept:
     cdef timespec now
     clock_gettime(CLOCK_MONOTONIC, &now)
     return now.tv_sec + now.tv_nsec / 1e9
+
+
+cdef double both_clocks(timespec *wall) noexcept:
+    cdef double before, after
+    for _ in range(CLOCK_TRIES):
+        before = clock()
+        clock_gettime(CLOCK_REALTIME, wall)
+        after = clock()
+        if after - before < 20e-6:
+            break
+    return after
 
 
 cdef failure():
@@ -93,10 +105,9 @@ cdef bytes read_stamped(int descriptor, sockaddr_in6 *sender, double *arrived):
         if errno == EAGAIN or errno == EINTR:
             return None
         raise failure()
-    arrived[0] = clock()
+    arrived[0] = both_clocks(&now)
     if CMSG_FIRSTHDR(&message) != NULL:
         memcpy(&stamp, CMSG_DATA(CMSG_FIRSTHDR(&message)), sizeof(stamp))
-        clock_gettime(CLOCK_REALTIME, &now)
         arrived[0] -= max(now.tv_sec - stamp.tv_sec + (now.tv_nsec - stamp.tv_nsec) / 1e9, 0)
     return PyBytes_FromStringAndSize(received, size)
 

@@ -6,6 +6,7 @@ from workers.protocols.http.emulator.parsing import RequestReader
 
 _line = st.sampled_from(
     [b"GET /a?b=%20#c HTTP/1.1", b"HEAD //{|} HTTP/1.1", b"GET / HTTP/1.0", b"PUT / HTTP/1.1"]
+    + [b"POST /a HTTP/1.1", b"POSTS / HTTP/1.1", b"OPTIONS * HTTP/1.1"]
 )
 _header = st.sampled_from(
     [
@@ -13,12 +14,14 @@ _header = st.sampled_from(
         *(b"Connection: keep-alive", b"CONNECTION: close", b"Connection: keep-alive, close"),
         *(b"Proxy-Connection: close", b"Connection: upgrade\r\nUpgrade: h2c"),
         *(b"content-length: 38", b"Transfer-Encoding: chunked", b"Expect: 100-continue"),
+        *(b"Content-Length: 2", b"Content-Length: 2", b"Content-Length: +2", b"Content-Length:2"),
     ]
 )
 _request = st.builds(
-    lambda line, headers: b"\r\n".join([line, *headers, b"", b""]),
+    lambda line, headers, body: b"\r\n".join([line, *headers, b"", body]),
     _line,
     st.lists(_header, max_size=3),
+    st.sampled_from([b"", b"{}"]),
 )
 
 

@@ -295,8 +295,6 @@ class Subscriber(Client):
         self.on_end: Callable[[Problem], None] = lambda _: None
         self._suback: tuple[int, str | None] | None = None
         self._is_settled = asyncio.Event()
-        #: While a read is handled, its acknowledgements gather here for one write.
-        self._replies: list[bytes] | None = None
 
     async def subscribe(self, topic_filter: str, qos: int) -> None:
         """If it fails, the connection is closed."""
@@ -329,20 +327,6 @@ class Subscriber(Client):
 
     def heard(self, message: Publish) -> None:
         self.on_message(message)
-
-    def data_received(self, data: bytes) -> None:
-        """A hot path."""
-        replies: list[bytes] = []
-        self._replies = replies
-        super().data_received(data)
-        self._replies = None
-        self.write(b"".join(replies))
-
-    def write(self, data: bytes) -> None:
-        if self._replies is None:
-            self.transport.write(data)
-        else:
-            self._replies.append(data)
 
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)

@@ -9,6 +9,7 @@ from signallab.documents.emulators import DownFault
 from signallab.errors import LabError
 from signallab.protocols.http.emulator import HttpEmulator, Response, Route
 from signallab.results.services import NearMiss
+from signallab.runtime import octets
 from workers.emulators.rules import EmulatorContext, Rule
 from workers.protocols.http.emulator import cors, misses
 from workers.protocols.http.emulator.paths import segments
@@ -16,7 +17,7 @@ from workers.protocols.http.emulator.replies import Reply, failure, unavailable
 from workers.protocols.http.emulator.requests import LazyView, Request, path_of
 from workers.protocols.http.emulator.resources import ResourceRule
 from workers.protocols.http.emulator.responses import RouteRule
-from workers.protocols.http.emulator.routes import Endpoint, Router
+from workers.protocols.http.emulator.routes import Endpoint, Fork, Router
 
 _NO_ROUTE = Response(status=404, body='{"error":"no_route"}')
 #: The errors that are the client's. Any other is the document's, and a 500.
@@ -24,7 +25,7 @@ _STATUSES = {"http.body_corrupt": 400, "emulator.too_large": 413, "emulator.stat
 
 
 class Api:
-    """A rendered document, compiled. `respond(request)` gives the reply while it is up."""
+    """A rendered document, compiled."""
 
     def __init__(self, document: HttpEmulator, context: EmulatorContext) -> None:
         routes = [RouteRule(at, route, context) for at, route in enumerate(document.routes, 1)]
@@ -40,9 +41,10 @@ class Api:
         fallback = Route(path="/*", responses=[document.fallback or _NO_ROUTE])
         self._fallback = None if document.proxy else RouteRule(0, fallback, context)
         self._by_text = self._fixed_routes(routes)
-        self.respond: Callable[[Request], Reply] = (
-            self._across_origins if document.cors else self._routed
-        )
+
+    def respond(self, request: Request) -> Reply:
+        """The reply while it is up. A hot path."""
+        return self._across_origins(request) if self.has_cors else self._routed(request)
 
     def respond_while_down(self, request: Request, fault: DownFault, retry: int | None) -> Reply:
         """The reply during an outage. `retry` is the seconds until its end, if that is known."""
@@ -56,23 +58,26 @@ class Api:
 
     def _routed(self, request: Request) -> Reply:
         """Find the first route that takes the request, and let it answer. A hot path."""
-        known = self._by_text.get((request.method, request.target))
+        method, target = request.method, request.target
+        known = self._by_text.get((method, target))
         if known:
             rule, fixed = known
             rule.hits += 1
             return fixed
-        path = request.target.decode("utf-8", "replace").partition("?")[0]
+        query = octets.find(target, ord("?"), 0, len(target))
+        path = (target if query < 0 else octets.part(target, 0, query)).decode("utf-8", "replace")
         given = path.split("/")
         # Splitting is enough for a plain path. Any other needs the slower, complete reading.
         if given.pop(0) or not given or not given[-1] or "%" in path:
-            given = segments(path_of(request.target))
-        fork = self._router.fork_of(given)
-        candidates = fork.by_method.get(request.method)
+            given = segments(path_of(target))
+        fork: Fork = self._router.fork_of(given)
+        candidates = fork.by_method.get(method)
         if candidates is None:
-            candidates = fork.candidates(request.method)
-        if not candidates or not candidates[0].is_sure:
+            candidates = fork.candidates(method)
+        endpoint = candidates[0] if candidates else None
+        if endpoint is None or not endpoint.is_sure:
             return self._by_conditions(request, given, candidates)
-        endpoint, params = candidates[0], {}
+        params = {}
         for name, at in endpoint.names:
             params[name] = given[at]
         try:

@@ -1,23 +1,18 @@
 """Reads the requests of one HTTP/1.1 connection, within limits. No I/O."""
 
-import re
 from abc import ABC, abstractmethod
 
 from httptools import HttpParserCallbackError, HttpParserError, HttpParserUpgrade, HttpRequestParser
 from msgspec.structs import replace
 
 from signallab.problems import Problem, problem
+from signallab.runtime import accelerator
+from workers.protocols.http.emulator.ordinary import ordinary_request
 from workers.protocols.http.emulator.requests import MAX_BODY, Request
 
 MAX_HEAD = 256 * 1024
-
-#: One whole, well-formed request without a body, and with no header that concerns the connection.
-#: Most are like this, and one match costs less than httptools' call for each header.
-_ordinary = re.compile(
-    rb"(GET|HEAD|DELETE) (/[!-~]*+) HTTP/1\.1\r\n"
-    rb"((?:(?!(?i:content-length|transfer-encoding|upgrade|proxy-connection"
-    rb"|connection(?!: keep-alive\r)):)[-A-Za-z0-9_]++:[ -~]*+\r\n)*+)\r\n"
-).fullmatch
+#: Uncompiled, `ordinary_request` costs more than httptools.
+_IS_COMPILED = accelerator.is_used()
 
 
 class RequestReader(ABC):
@@ -49,10 +44,10 @@ class RequestReader(ABC):
 
     def parse(self, data: bytes) -> None:
         """Take the next read. A hot path."""
-        ordinary = _ordinary(data)
-        if ordinary and self.parser and not self._has_begun:
-            method, target, lines = ordinary.groups()
-            self.take(Request(method, target, lines, b"", self.peer, True))
+        is_worth_trying = _IS_COMPILED and not self._has_begun
+        request = ordinary_request(data, self.peer) if is_worth_trying else None
+        if request is not None and self.parser:
+            self.take(request)
         else:
             self.parse_fully(data)
 

@@ -7,13 +7,15 @@ from msgspec.structs import replace
 from signallab.documents.emulators.base import FollowUp
 from signallab.errors import located
 from signallab.protocols.http.emulator import Response, Route
-from signallab.templating import Scope, compile_template
-from workers.emulators.content_types import JSON, TEXT, type_of
+from signallab.templating import compile_template
+from signallab.templating.scope import Scope
+from signallab.templating.template import Template
+from workers.emulators.content_types import type_of
 from workers.emulators.reads import parts_read, varies
 from workers.emulators.rules import Effects, EmulatorContext, Rule
 from workers.protocols.http.emulator import content
 from workers.protocols.http.emulator.matching import RequestMatcher
-from workers.protocols.http.emulator.replies import Answer, Head, Reply
+from workers.protocols.http.emulator.replies import Head, Reply
 from workers.protocols.http.emulator.requests import PARTS, Request, view
 
 
@@ -35,15 +37,11 @@ class RouteRule(Rule):
         self._only = self._responders[0] if len(self._responders) == 1 else None
         #: Its reply, if it has only one, and that is always the same.
         self.fixed = self._only.fixed if self._only else None
-        #: Counts a hit and gives its reply, or raises LabError. A hot path.
-        self.answer: Answer = (self._only and self._only.shortcut()) or self._answer
 
-    def _answer(self, request: Request, params: dict[str, str]) -> Reply:
+    def answer(self, request: Request, params: dict[str, str]) -> Reply:
+        """Counts a hit and gives its reply, or raises LabError. A hot path."""
         self.hits += 1
-        responder = self._only or self._next_responder()
-        return responder.fixed or responder.reply(
-            self.scope(view(request, params, responder.parts))
-        )
+        return _answer(self._only or self._next_responder(), request, params)
 
     def _next_responder(self) -> "_Responder":
         responders = self._responders
@@ -54,12 +52,18 @@ class RouteRule(Rule):
         return responders[min(self.hits, len(responders)) - 1]
 
 
+def _answer(responder: "_Responder", request: Request, params: dict[str, str]) -> Reply:
+    if responder.fixed is not None:
+        return responder.fixed
+    return responder.reply(responder.rule.scope(view(request, params, responder.parts)))
+
+
 class _Responder:
     """One response. `fixed` is its reply if that is always the same, and else `reply` makes it."""
 
     def __init__(self, rule: RouteRule, response: Response, then: list[FollowUp]) -> None:
         context, then = rule.context, response.then + then
-        self._rule = rule
+        self.rule = rule
         self._number = rule.number or None
         self._response = response
         self._fault = None if response.fault == "none" else response.fault
@@ -67,15 +71,18 @@ class _Responder:
         self._effects = Effects(response, then, context) if has_effects else None
         self._stream = content.Stream(response) if response.chunks or response.events else None
         self._bytes = content.given_bytes(response)
-        self._text = compile_template(response.body).render_bytes
+        self._text: Template = compile_template(response.body)
+        self._is_delayed = response.is_delayed
         self._headers = [tuple(map(compile_template, pair)) for pair in response.headers]
         self._head = self._whole = self.fixed = None
         self.parts: tuple[str, ...] = ()
-        self._is_usual = False
 
         header_texts = [text for pair in response.headers for text in pair]
         if not varies(header_texts, context.params, response.let):
             self._head = self._render_head(rule.scope({}))
+        #: What is known ahead about a head that never varies.
+        self._is_transformed = bool(self._head and content.is_transformed(self._head))
+        self._typed_heads: dict[str, Head] = {}
         is_simple = not (has_effects or self._stream or self._fault or response.is_delayed)
         body_varies = varies((response.body, response.body_hex), context.params, response.let)
         if self._head and not body_varies and not self._stream:
@@ -84,45 +91,36 @@ class _Responder:
             self.fixed = self.reply(rule.scope({}))
             return
         self.parts = parts_read(replace(response, then=then), PARTS, response.set)
-        self._is_usual = is_simple and not self._bytes
-
-    def shortcut(self) -> Answer | None:
-        """A faster `answer` for the usual templated route, in which only the body varies."""
-        head, rule, parts = self._head, self._rule, self.parts
-        if not (self._is_usual and head and self._number) or content.is_transformed(head):
-            return None
-        heads = {kind: head.typed(kind) for kind in (JSON, TEXT)}
-        template, scope = compile_template(self._response.body), rule.scope({})
-        variables, matcher, number = scope.variables, rule.matcher, rule.number
-        has_only_params = parts == ("params",)
-
-        def answer(request: Request, params: dict[str, str]) -> Reply:
-            rule.hits = hits = rule.hits + 1
-            seen = {"params": params} if has_only_params else view(request, params, parts)
-            variables["request"] = seen
-            scope.begin(hits)
-            body = template.render_bytes(scope)
-            return Reply(heads[type_of(body)] if body else head, body, matcher, number, True)
-
-        return answer
 
     def reply(self, scope: Scope) -> Reply:
-        reply = Reply(None, b"", self._rule.matcher, self._number, fault=self._fault)
-        if self._effects:
+        """A hot path."""
+        then = pieces = head = None
+        body, delay_s = b"", 0.0
+        if self._effects is not None:
             self._effects.apply(scope)
-            reply.then = self._effects.plan(scope)
-        if self._stream:
-            reply.head = self._stream.head(self._head or self._render_head(scope))
+            then = self._effects.plan(scope)
+        if self._stream is not None:
+            head = self._stream.head(self._head or self._render_head(scope))
             own = scope.fork()  # The rule's scope moves on to its next hit meanwhile.
-            reply.pieces = self._stream.pieces(reply.head, own)
-        elif self._fault in (None, "malformed"):
+            pieces = self._stream.pieces(head, own)
+        elif self._fault is None or self._fault == "malformed":
             whole = self._whole or self._render_whole(self._head or self._render_head(scope), scope)
-            reply.head, reply.body = whole
-        if self._response.is_delayed and (reply.head or self._fault != "timeout"):
-            reply.delay_s = self._rule.delay_s(self._response)
-        is_special = reply.fault or reply.then or reply.pieces or reply.delay_s
-        reply.is_plain = bool(self._number and not is_special)
-        return reply
+            head, body = whole
+        if self._is_delayed and (head or self._fault != "timeout"):
+            delay_s = self.rule.delay_s(self._response)
+        is_plain = self._number is not None and not (self._fault or then or pieces or delay_s)
+        matcher, number = self.rule.matcher, self._number
+        return Reply(head, body, matcher, number, is_plain, delay_s, self._fault, pieces, then)
+
+    def _transforms(self, head: Head) -> bool:
+        return self._is_transformed if head is self._head else content.is_transformed(head)
+
+    def _typed(self, head: Head, kind: str) -> Head:
+        if head is not self._head:
+            return head.typed(kind)
+        if kind not in self._typed_heads:
+            self._typed_heads[kind] = head.typed(kind)
+        return self._typed_heads[kind]
 
     def _render_head(self, scope: Scope) -> Head:
         pairs = ((name.render(scope), value.render(scope)) for name, value in self._headers)
@@ -132,10 +130,11 @@ class _Responder:
         if self._bytes:
             body, kind = self._bytes[0](scope), self._bytes[1]
         else:
-            body = self._text(scope)
+            body = self._text.render_bytes(scope)
             if self._fault == "malformed":
                 body = body or b"{}"  # Half of nothing would not be malformed.
             kind = type_of(body)
-            body = content.as_declared(head, body) if body else body
-        head = head.typed(kind) if body else head
+            if body and self._transforms(head):
+                body = content.as_declared(head, body)
+        head = self._typed(head, kind) if body else head
         return head, body[: len(body) // 2] if self._fault == "malformed" else body

@@ -13,8 +13,6 @@ MAX_FORKS = 100_000
 class Endpoint:
     """A method and path, with what answers there. `rule` is the number of its route."""
 
-    __slots__ = ("answer", "is_sure", "matcher", "names", "order", "pattern", "rule")
-
     def __init__(self, order: int, rule: int, matcher: RequestMatcher, answer: Answer) -> None:
         self.order = order
         self.rule = rule
@@ -33,15 +31,12 @@ class Fork:
     behind every literal beside it. So that this stays small, a fork is opened when first reached.
     """
 
-    __slots__ = ("by_method", "depth", "endpoints", "is_open", "literals", "other", "shared")
-
-    other: "Fork"
-
     def __init__(self, depth: int, own: list[Endpoint], shared: list[Endpoint]) -> None:
         self.depth = depth
         self.endpoints = own
         self.shared = shared
         self.is_open = False
+        self.other: Fork = self
         self.literals: dict[str, Fork] = {}
         #: For paths that end here: the endpoints to try, in order.
         self.by_method: dict[bytes, list[Endpoint]] = {}
@@ -62,7 +57,6 @@ class Fork:
         depth, shared = self.depth + 1, parameters + rests
         self.is_open = True
         if len(rests) == len(self.endpoints):  # Further segments change nothing.
-            self.other = self
             return 0
         self.other = Fork(depth, [], shared)
         self.literals = {text: Fork(depth, own, shared) for text, own in by_literal.items()}

@@ -1,0 +1,18 @@
+cimport cython
+
+from signallab.runtime cimport octets
+from workers.protocols.http.emulator.routes cimport Endpoint, Fork, Router
+
+cdef class Api:
+    cdef readonly list resources, rules
+    cdef readonly bint has_cors
+    cdef Router _router
+    cdef object _fallback
+    cdef dict _by_text
+
+    cpdef respond(self, request)
+    @cython.locals(
+        known=tuple, target=bytes, path=str, given=list, fork=Fork, candidates=list,
+        endpoint=Endpoint, params=dict, at=Py_ssize_t, query=Py_ssize_t,
+    )
+    cdef _routed(self, request)
