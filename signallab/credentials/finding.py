@@ -45,6 +45,9 @@ def find_credentials(
 
 def has_password(text: str) -> bool:
     """Whether a body or a query holds a password."""
+    lower = text.lower()
+    if "pass" not in lower and "pw" not in lower:  # Each user of a load asks, so this spares much.
+        return False
     return any(found.place.is_for_password for found in find_credentials(text))
 
 

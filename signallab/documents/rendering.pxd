@@ -8,3 +8,5 @@ cdef class Field:
 
     cpdef render(self, Scope scope)
     cpdef bytes render_bytes(self, Scope scope)
+
+cpdef filled(value, Scope scope)

@@ -52,6 +52,11 @@ class Field:
         return LabError([each.at(field=self.text.path) for each in error.problems])
 
 
+def filled(value: Any, scope: Scope) -> Any:
+    """One field of what `planned` gave. A hot path."""
+    return value.render(scope) if isinstance(value, Field) else value
+
+
 def varying_texts(part: Struct, varies: Varies) -> list[Text]:
     """The texts of a part that must be rendered each time. Each has its `path`."""
     return [text for text in texts(part) if _is_varying(text, varies)]

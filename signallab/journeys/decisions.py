@@ -11,11 +11,11 @@ from typing import Any
 
 from signallab.documents.fields import texts
 from signallab.documents.nodes import Node
-from signallab.documents.rendering import renderer
-from signallab.errors import LabError, located
+from signallab.documents.rendering import Field, filled, planned
+from signallab.errors import LabError
 from signallab.experiments import nodes
 from signallab.experiments.nodes.journeys import MAX_ROUNDS, step_lists
-from signallab.templating import Scope, as_str, compile_template, structured
+from signallab.templating import Scope, Template, as_str, compile_template, structured
 from signallab.templating.matching import compare
 from signallab.text import cut
 
@@ -29,11 +29,12 @@ def chooser(choose: nodes.Choose) -> Callable[[Scope], int]:
 
 def pauser(delay: nodes.Delay) -> Callable[[Scope], int]:
     """Gives how long to pause, in ms."""
-    render = renderer(delay, Scope({}), lambda _: True)
+    plan = planned(delay, Scope({}), lambda _: True)
 
     def pause_ms(scope: Scope) -> int:
-        ready = render(scope)
-        return ready.ms + (scope.draw() % (ready.jitter_ms + 1) if ready.jitter_ms else 0)
+        ms: int = filled(plan.ms, scope)
+        jitter_ms: int = filled(plan.jitter_ms, scope)
+        return ms + (scope.draw() % (jitter_ms + 1) if jitter_ms else 0)
 
     return pause_ms
 
@@ -45,7 +46,8 @@ def rounds(group: nodes.Group) -> Callable[[Scope], Iterator[None]]:
     """
     when = group.when and _condition(group.when, "when")
     until = group.until and _condition(group.until, "until")
-    counted = next((text for text in texts(group) if text.path == ("times",)), None)
+    counted = next((Field(t, t.template()) for t in texts(group) if t.path == ("times",)), None)
+    each = None if group.each is None else compile_template(group.each)
 
     def each_round(scope: Scope) -> Iterator[None]:
         if when and not when(scope)[0]:
@@ -57,37 +59,39 @@ def rounds(group: nodes.Group) -> Callable[[Scope], Iterator[None]]:
                 if holds:
                     return
             raise LabError("journey.until_limit", field="max", max=group.max, value=cut(value, 60))
-        if group.each is not None:
-            for item in items_of(group.each, scope):
+        if each is not None:
+            for item in _items_of(each, scope):
                 scope.variables[group.variable] = item
                 yield
             return
-        times = counted.filled_in(scope) if counted else group.times
+        times = counted.render(scope) if counted else group.times
         for _ in range(1 if times is None else times):
             yield
 
     return each_round
 
 
-def items_of(each: str, scope: Scope) -> list[Any]:
+def _items_of(each: Template, scope: Scope) -> list[Any]:
     """The list that a group's `each` gives."""
-    with located(field="each"):
-        items = structured(compile_template(each).value(scope))
+    try:
+        items = structured(each.value(scope))
         if not isinstance(items, list):
             raise LabError("node.not_list", value=cut(as_str(items), 40))
         if len(items) > MAX_ROUNDS:
             raise LabError("node.too_many", max=MAX_ROUNDS, size=len(items))
+    except LabError as error:
+        raise LabError(error.problem.at(field="each")) from None
     return items
 
 
 def _condition(test: nodes.Comparison, key: str) -> Callable[[Scope], tuple[bool, str]]:
     """Gives whether it holds, and the value that was compared."""
-    render = renderer(test, Scope({}), lambda _: True, (key,))
+    plan = planned(test, Scope({}), lambda _: True, (key,))
 
     def decide(scope: Scope) -> tuple[bool, str]:
-        ready = render(scope)
+        value, expected = filled(plan.value, scope), filled(plan.expected, scope)
         try:
-            return compare(ready.value, ready.op, ready.expected), ready.value
+            return compare(value, plan.op, expected), value
         except LabError as error:
             raise LabError(error.problem.at(field=(key, "value"))) from None
 

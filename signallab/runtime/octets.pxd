@@ -34,6 +34,17 @@ cdef inline bytes part(bytes data, Py_ssize_t start, Py_ssize_t end):
     return PyBytes_FromStringAndSize(PyBytes_AS_STRING(data) + start, end - start)
 
 
+cdef inline list lines(bytes data):
+    cdef list found = []
+    cdef Py_ssize_t start = 0, end
+    while start < len(data):
+        end = find(data, 10, start, len(data))
+        end = len(data) if end < 0 else end
+        found.append(part(data, start, end))
+        start = end + 1
+    return found
+
+
 cdef inline bytes beginning(bytearray buffer, Py_ssize_t size):
     return PyBytes_FromStringAndSize(PyByteArray_AS_STRING(buffer), min(size, len(buffer)))
 

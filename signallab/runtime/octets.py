@@ -13,6 +13,8 @@ from typing import Any
 find = bytes.find
 #: `joined(pieces)` takes a list.
 joined = b"".join
+#: `lines(data)` is for data without a CR. A last LF begins no further line.
+lines = bytes.splitlines
 
 _pack_six = struct.Struct("6d").pack
 

@@ -59,7 +59,7 @@ def first_match(compiled: Any, subject: AnyStr) -> AnyStr | None:
 
 def compare(value: Any, op: Op, expected: str) -> bool:
     """Compare a value for a step. It is an error to order values that are not numbers."""
-    text = as_text(value)
+    text = value if type(value) is str else as_text(value)
     match op:
         case "contains":
             return expected in text
@@ -88,8 +88,10 @@ def holds(value: Any, op: Op, expected: str) -> bool:
         return False
 
 
-def _number(text: str) -> Decimal | None:
-    """Decimal, because two 64-bit ids that differ can be one float."""
+def _number(text: str) -> Decimal | int | None:
+    """Not a float, because two 64-bit ids that differ can be one."""
+    if len(text) < 20 and text.isascii() and text.isdigit():
+        return int(text)
     return Decimal(text) if _NUMBER.fullmatch(text) else None
 
 

@@ -13,6 +13,7 @@ from workers.network.origins import origin_of
 from workers.protocols.http.emulator.ordinary import ordinary_request
 from workers.protocols.http.http2 import Http2Client, Http2Error, Stream
 from workers.protocols.http.requests import Header, Prepared, redirected
+from workers.protocols.http.streams import READERS
 from workers.protocols.http.urls import target_of
 
 _ORIGIN = origin_of("https://a.shop.test")
@@ -130,7 +131,15 @@ def emulated_requests(chance):
     return [ordinary_request(each, "") for each in (data, *_cut(data, chance))]
 
 
-TARGETS = http1, http1, http2, emulated_requests, cookies, urls, templates
+def streams(chance):
+    words = [b"data: a", b"data:", b"data", b"event: error", b"\n", b"\n\n", b"\r", b"\r\n", b": x"]
+    words += [b'data: {"choices":[{"delta":{"content":"a"}}]}\n\n', b"data: [DONE]"]
+    reader = chance.choice(list(READERS.values()))()
+    events = [reader.feed(piece) for piece in _cut(_mix(words, chance), chance)]
+    return events, reader.finish(), reader.failure
+
+
+TARGETS = http1, http1, http2, streams, emulated_requests, cookies, urls, templates
 
 
 def outcomes(seed, count):

@@ -1,5 +1,6 @@
 cimport cython
 
+from signallab.documents.rendering cimport filled
 from workers.engine.answers cimport Answer
 from workers.engine.user cimport Operation, User
 
@@ -29,4 +30,3 @@ cdef class AssertValue(Check):
 cpdef bint holds(str value, object op, str expected) except -1
 cpdef Answer response_of(User user)
 cpdef str header_of(Answer response, str name)
-cdef str _text(object planned_text, User user)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from signallab.documents.rendering import Field, planned
+from signallab.documents.rendering import filled, planned
 from signallab.errors import LabError
 from signallab.templating.matching import compare
 from signallab.text import cut
@@ -44,7 +44,7 @@ class AssertBody(Check):
     """Looks for a text in the latest response's body."""
 
     def run(self, user: User) -> Operation | None:
-        wanted, response = _text(self.node.contains, user), response_of(user)
+        wanted, response = filled(self.node.contains, user.scope), response_of(user)
         # Only the text has the U+FFFD that stands for bytes that are not UTF-8.
         if wanted.encode() not in response.content() and wanted not in response.text():
             code = "assert.body_cut" if response.is_truncated() else "assert.body"
@@ -58,7 +58,7 @@ class AssertHeader(Check):
     """Looks for a text in one of the latest response's headers."""
 
     def run(self, user: User) -> Operation | None:
-        name, wanted = _text(self.node.name, user), _text(self.node.contains, user)
+        name, wanted = filled(self.node.name, user.scope), filled(self.node.contains, user.scope)
         value = header_of(response_of(user), name)
         if value is None:
             raise LabError("assert.header_missing", field="name", name=cut(name))
@@ -87,7 +87,7 @@ class AssertValue(Check):
 
     def run(self, user: User) -> Operation | None:
         node = self.node
-        value, expected = _text(node.value, user), _text(node.expected, user)
+        value, expected = filled(node.value, user.scope), filled(node.expected, user.scope)
         if not holds(value, node.op, expected):
             raise LabError("assert.value", field="value", **compared(value, node.op, expected))
         if user.tracer is not None:
@@ -124,10 +124,3 @@ def header_of(response: Answer, name: str) -> str | None:
 def excerpt(response: Answer) -> str | None:
     """The beginning of the body, for an error's detail."""
     return cut(response.content()[:1000].decode(errors="replace")) or None
-
-
-def _text(planned_text: Any, user: User) -> str:
-    if isinstance(planned_text, Field):
-        planned_text = planned_text.render(user.scope)
-    text: str = planned_text
-    return text

@@ -1,20 +1,21 @@
 """Opens TCP connections, and measures how long the network and the server kept us waiting."""
 
 import asyncio
+import errno
 import os
 import socket
 import ssl
 import struct
 import sys
 from collections.abc import Callable
-from contextlib import suppress
+from functools import partial
 from typing import TypeVar
 
 from signallab.network.addresses import Address
 from workers.engine.channel import Channel
 from workers.engine.context import Context
 from workers.engine.system import Socket, clock
-from workers.engine.transport import TlsSession, Transport
+from workers.engine.transport import TlsSession, Transport, Transports
 from workers.network.routes import Route, family_of
 
 C = TypeVar("C", bound=Channel)
@@ -25,16 +26,17 @@ _TCP_INFO = struct.Struct("68xI28xI")
 
 async def open_channel(route: Route, make: Callable[[], C], context: Context) -> C:
     """Connect to an address of the route that works, and give the connection to a new channel."""
-    own, setup_s = await route.attempt(_connect)
+    transports = context.transports
+    own, setup_s = await route.attempt(partial(_connect, transports))
     try:
         channel = make()
         channel.observer.connected(setup_s)
         tls = TlsSession(route.context, route.server_name) if route.context else None
         if tls:
-            handshake_s = await _shake_hands(own, tls)
+            handshake_s = await _shake_hands(transports, own, tls)
             channel.observer.times("tls").append(handshake_s)
             setup_s += handshake_s
-        transport = Transport(context.transports, own, tls, channel)
+        transport = Transport(transports, own, tls, channel)
     except BaseException:
         own.close()
         raise
@@ -43,17 +45,16 @@ async def open_channel(route: Route, make: Callable[[], C], context: Context) ->
     return channel
 
 
-async def _connect(address: Address) -> tuple[socket.socket, float]:
+async def _connect(transports: Transports, address: Address) -> tuple[socket.socket, float]:
     own = socket.socket(family_of(address), socket.SOCK_STREAM)
     try:
         own.setblocking(False)
         own.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         began = clock()
         # The loop's `sock_connect` would look the address up again, in a thread.
-        with suppress(BlockingIOError):
-            own.connect(address)
-        loop = asyncio.get_running_loop()
-        await _until(loop.add_writer, loop.remove_writer, own)
+        if (number := own.connect_ex(address)) not in (0, errno.EINPROGRESS):
+            raise OSError(number, os.strerror(number))
+        await _until_ready(transports, own, to_write=True)
         if number := own.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
             raise OSError(number, os.strerror(number))
         return own, _round_trip_s(own, clock() - began)
@@ -71,7 +72,7 @@ def _round_trip_s(own: socket.socket, waited_s: float) -> float:
     return min(waited_s, round_trip_us / 1e6) if round_trip_us and not sent_again else waited_s
 
 
-async def _shake_hands(own: socket.socket, tls: TlsSession) -> float:
+async def _shake_hands(transports: Transports, own: socket.socket, tls: TlsSession) -> float:
     loop, stamped = asyncio.get_running_loop(), Socket(own)
     waited_s = waiting_since = 0.0
     while True:
@@ -84,7 +85,7 @@ async def _shake_hands(own: socket.socket, tls: TlsSession) -> float:
             waiting_since = clock()
             await loop.sock_sendall(own, tls.outgoing.read())
         while (data := stamped.receive()) is None:
-            await _until(loop.add_reader, loop.remove_reader, own)
+            await _until_ready(transports, own, to_write=False)
         if not data:
             raise ssl.SSLEOFError("the server closed the connection during the handshake")
         waited_s += max(stamped.arrived - waiting_since, 0)
@@ -94,13 +95,11 @@ async def _shake_hands(own: socket.socket, tls: TlsSession) -> float:
     return waited_s
 
 
-async def _until(
-    watch: Callable[..., None], forget: Callable[[int], object], own: socket.socket
-) -> None:
-    """Wait until the socket is ready for what `watch` watches."""
-    ready = asyncio.Event()
-    watch(own.fileno(), ready.set)
+async def _until_ready(transports: Transports, own: socket.socket, *, to_write: bool) -> None:
+    """Wait until the socket can be written to, or else read from."""
+    ready: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+    transports.wake_when_ready(own.fileno(), ready, to_write)
     try:
-        await ready.wait()
+        await ready
     finally:
-        forget(own.fileno())
+        transports.forget(own.fileno())

@@ -23,6 +23,7 @@ cdef class Transports:
     cdef readonly Poller poller
     cdef readonly dict by_descriptor
     cdef readonly list holding
+    cdef dict _connecting
     cdef object _loop
 
     @cython.locals(ready=list, first=Py_ssize_t, batch=list)

@@ -84,12 +84,29 @@ class Transports:
         self.by_descriptor: dict[int, Transport] = {}
         #: While a batch is being served: the transports whose writes wait for its end.
         self.holding: list[Transport] | None = None
+        #: Who waits for each socket that is still connecting.
+        self._connecting: dict[int, asyncio.Future[None]] = {}
         self._loop = asyncio.get_running_loop()
         self._loop.add_reader(self.poller.descriptor, self.serve)
+
+    def wake_when_ready(
+        self, descriptor: int, ready: asyncio.Future[None], to_write: bool
+    ) -> None:
+        """For a socket that has no transport yet. Call `forget` afterwards."""
+        self._connecting[descriptor] = ready
+        self.poller.watch(descriptor, not to_write, to_write)
+
+    def forget(self, descriptor: int) -> None:
+        if self._connecting.pop(descriptor, None) is not None:
+            self.poller.watch(descriptor, False, False)
 
     def serve(self) -> None:
         """A hot path."""
         ready = self.poller.ready()
+        for descriptor in ready if self._connecting else ():
+            waiting = self._connecting.get(descriptor)
+            if waiting is not None and not waiting.done():
+                waiting.set_result(None)
         for first in range(0, len(ready), _BATCH):
             # An earlier one's answer may have closed a connection.
             batch = [self.by_descriptor.get(each) for each in ready[first : first + _BATCH]]
@@ -121,6 +138,9 @@ class Transports:
     def close(self) -> None:
         for transport in list(self.by_descriptor.values()):
             transport.abort()
+        for waiting in self._connecting.values():
+            waiting.cancel()
+        self._connecting.clear()
         self._loop.remove_reader(self.poller.descriptor)
         self.poller.close()
 

@@ -147,6 +147,8 @@ class Route:
 
     def _in_turn(self) -> list[Address]:
         """The addresses from this turn's on. Those that failed lately come last."""
+        if len(self.addresses) == 1:
+            return self.addresses
         since = time.monotonic() - _AVOIDED_S
         failed = [each for each in self.addresses if self._failed_at.get(each, since) > since]
         working = [each for each in self.addresses if each not in failed]

@@ -3,6 +3,7 @@
 from signallab.errors import LabError
 from signallab.problems import problem
 from signallab.protocols.http.request import StreamKind
+from signallab.runtime import octets
 from workers.engine.answers import Answer, BodySink
 from workers.engine.events import EventSink, StreamLimits
 from workers.engine.observer import Observer
@@ -10,7 +11,7 @@ from workers.engine.outcomes import outcome
 from workers.engine.user import User
 from workers.protocols.http.answers import HttpAnswer, Search
 from workers.protocols.http.bodies import Decompressor
-from workers.protocols.http.streams import READERS
+from workers.protocols.http.streams import READERS, LineReader
 
 STREAM_ERROR = outcome("stream_error", is_answer=True)
 _OUTCOMES = {
@@ -34,12 +35,12 @@ class Events(EventSink):
         kind: StreamKind,
         wanted: bytes,
     ) -> None:
-        super().__init__(limit, limits, observer, user, answer)
+        EventSink.__init__(self, limit, limits, observer, user, answer)
         self.search = Search(wanted)
         #: The size of the stream itself, decompressed.
         self.plain_size = 0
         self._decompressor = Decompressor(answer.coding) if answer.coding else None
-        self._reader = READERS[kind]()
+        self._reader: LineReader = READERS[kind]()
         self._keeps_events = answer.is_our_text = kind == "openai"
         self._began_with_end = False
         answer.coding = b""
@@ -64,7 +65,7 @@ class Events(EventSink):
             self._take(b"", self._reader.finish())
         if self.count <= self._began_with_end and not self.failure:
             self.failure = problem("http.stream_empty")
-        super().close(answer)
+        EventSink.close(self, answer)
 
     def failed_outcome(self) -> int:
         assert self.failure
@@ -79,7 +80,7 @@ class Events(EventSink):
             self.arrived(len(events))
             if self.is_cut_off:
                 del events[self.count - before :]
-        seen = b"".join(events) if self._keeps_events else plain
+        seen = octets.joined(events) if self._keeps_events else plain
         BodySink.feed(self, seen)
         self.search.feed(seen)
         if self._reader.failure and not self.is_over:

@@ -1,17 +1,15 @@
 """Reads the events of a streamed answer from its bytes, however the network has cut them."""
 
-from typing import Any
-
-import msgspec
-
 from signallab.problems import Problem, problem
 from signallab.protocols.http.request import StreamKind
+from signallab.runtime import octets
 from signallab.text import cut
+from workers.protocols.http.openai_chunks import decode_chunk
 
 #: The most bytes of one line or event. Images arrive in events, so this is generous.
 MAX_EVENT = 16 * 2**20
 
-_CR, _LF = b"\r\n"
+_CR, _LF, _COLON = b"\r\n:"
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 
 
@@ -23,8 +21,6 @@ def allowed_s(timeout_ms: int, stream_max_ms: int | None) -> float:
 class LineReader:
     """Each line that is not blank is an event."""
 
-    __slots__ = ("_after_cr", "_begun", "failure")
-
     def __init__(self) -> None:
         #: Set once the stream has failed, after which its request is to be given up.
         self.failure: Problem | None = None
@@ -34,7 +30,7 @@ class LineReader:
 
     def feed(self, data: bytes) -> list[bytes]:
         """The events that these bytes complete."""
-        return [line for line in self._lines(data) if line.strip()]
+        return [line for line in self._lines(data) if line and (line[0] > 32 or line.strip())]
 
     def finish(self) -> list[bytes]:
         """The body has ended. A last line counts even without its line end."""
@@ -48,7 +44,8 @@ class LineReader:
             data = data[1:]
         last = data[-1:]
         self._after_cr = last == b"\r"
-        lines = data.splitlines()
+        has_cr = octets.find(data, _CR, 0, len(data)) >= 0
+        lines = data.splitlines() if has_cr else octets.lines(data)
         rest = b"" if last in b"\r\n" else lines.pop()
         if self._begun and lines:
             lines[0] = bytes(self._begun) + lines[0]
@@ -70,45 +67,47 @@ class SseReader(LineReader):
     Servers report a failure as an event named `error`, or in a field of that name.
     """
 
-    __slots__ = ("_data", "_is_first", "_name")
-
     def __init__(self) -> None:
         super().__init__()
-        self._data: bytearray | None = None
+        #: The event's first line of data, and its further ones.
+        self._data: bytes | None = None
+        self._more = bytearray()
         self._name = b""
         self._is_first = True
 
     def feed(self, data: bytes) -> list[bytes]:
         """A hot path."""
         events: list[bytes] = []
-        line, _, rest = data.partition(b"\n")
-        is_one_event = rest == b"\n" and line[:6] == b"data: " and _CR not in line
-        if is_one_event and self._data is None and not self._begun:  # The usual case.
-            self._dispatch(self._name, line[6:], events)
-            self._name, self._is_first, self._after_cr = b"", False, False
-            return events
         lines = self._lines(data)
         if self._is_first and lines:
             lines[0], self._is_first = lines[0].removeprefix(_BYTE_ORDER_MARK), False
         for line in lines:
-            if not line:
-                if self._data is not None:
-                    self._dispatch(self._name, bytes(self._data), events)
-                self._data, self._name = None, b""
+            if line:
+                self._read_field(line)
                 continue
-            field, _, value = line.partition(b":")
-            if field == b"data":
-                if self._data is None:
-                    self._data = bytearray(value.removeprefix(b" "))
-                elif len(self._data) > MAX_EVENT:
-                    self._refuse_size()
-                else:
-                    self._data += b"\n" + value.removeprefix(b" ")
-            elif field == b"event":
-                self._name = value.removeprefix(b" ")
-            elif field == b"error" and value.strip():
-                self._fail("http.stream_error", value.strip())
+            if self._data is not None:
+                whole = octets.joined([self._data, bytes(self._more)]) if self._more else self._data
+                self._dispatch(self._name, whole, events)
+                if self._more:
+                    self._more.clear()
+            self._data, self._name = None, b""
         return events
+
+    def _read_field(self, line: bytes) -> None:
+        colon = octets.find(line, _COLON, 0, len(line))
+        colon = len(line) if colon < 0 else colon
+        value = octets.part(line, colon + 1 + octets.stands_at(line, colon, b": "), len(line))
+        if colon == 4 and octets.stands_at(line, 0, b"data"):
+            if self._data is None:
+                self._data = value
+            elif len(self._data) + len(self._more) > MAX_EVENT:
+                self._refuse_size()
+            else:
+                self._more += b"\n" + value
+        elif colon == 5 and octets.stands_at(line, 0, b"event"):
+            self._name = value
+        elif colon == 5 and octets.stands_at(line, 0, b"error") and value.strip():
+            self._fail("http.stream_error", value.strip())
 
     def finish(self) -> list[bytes]:
         """An event that lacks its blank line is dropped, as the standard says."""
@@ -126,55 +125,11 @@ class SseReader(LineReader):
         )
 
 
-class _Function(msgspec.Struct, gc=False):
-    name: str | None = None
-    arguments: str | None = None
-
-
-class _ToolCall(msgspec.Struct, gc=False):
-    function: _Function | None = None
-
-
-class _Delta(msgspec.Struct, gc=False):
-    content: str | None = None
-    reasoning_content: str | None = None
-    reasoning: str | None = None
-    refusal: str | None = None
-    tool_calls: list[_ToolCall] | None = None
-
-    def other_tokens(self) -> bool:
-        """Whether the model has produced something that is not part of the answer's text."""
-        functions = (call.function for call in self.tool_calls or ())
-        is_call = any(each and (each.name or each.arguments) for each in functions)
-        return bool(self.reasoning_content or self.reasoning or self.refusal or is_call)
-
-
-class _Choice(msgspec.Struct, gc=False):
-    delta: _Delta | None = None
-    text: str | None = None
-    finish_reason: str | None = None
-
-
-class _Chunk(msgspec.Struct, gc=False):
-    """An event of the chat and completions APIs (`choices`) or of the responses API (`type`)."""
-
-    choices: list[_Choice] | None = None
-    error: Any = None
-    object: str | None = None
-    type: str | None = None
-    delta: Any = None
-
-
-_decode_chunk = msgspec.json.Decoder(_Chunk).decode
-
-
 class OpenAiReader(SseReader):
     """Only a delta with content is an event, and the event is the answer's next text.
 
     Reasoning and tool calls are tokens too. They count as events, with no text.
     """
-
-    __slots__ = ("_has_ended",)
 
     def __init__(self) -> None:
         super().__init__()
@@ -195,19 +150,20 @@ class OpenAiReader(SseReader):
             self._fail("http.stream_error", data)
             return
         try:
-            chunk = _decode_chunk(data)
+            chunk = decode_chunk(data)
         except (ValueError, RecursionError):
             self._has_ended = data.strip() == b"[DONE]"
             if not self._has_ended and data.strip() and name in (b"", b"message"):
                 self._fail("http.stream_not_openai", data)
             return
-        if chunk.error or chunk.object == "error" or chunk.type in ("error", "response.failed"):
+        kind = chunk.type
+        if chunk.error or chunk.object == "error" or kind in ("error", "response.failed"):
             self._fail("http.stream_error", data)
             return
-        if chunk.type in ("response.completed", "response.incomplete"):
+        if kind in ("response.completed", "response.incomplete"):
             self._has_ended = True
-        elif chunk.type and chunk.delta and isinstance(chunk.delta, str):
-            is_text = chunk.type == "response.output_text.delta"
+        elif kind and chunk.delta and isinstance(chunk.delta, str):
+            is_text = kind == "response.output_text.delta"
             events.append(chunk.delta.encode() if is_text else b"")
         for choice in chunk.choices or ():
             delta = choice.delta
