@@ -89,9 +89,7 @@ class Transports:
         self._loop = asyncio.get_running_loop()
         self._loop.add_reader(self.poller.descriptor, self.serve)
 
-    def wake_when_ready(
-        self, descriptor: int, ready: asyncio.Future[None], to_write: bool
-    ) -> None:
+    def wake_when_ready(self, descriptor: int, ready: asyncio.Future[None], to_write: bool) -> None:
         """For a socket that has no transport yet. Call `forget` afterwards."""
         self._connecting[descriptor] = ready
         self.poller.watch(descriptor, not to_write, to_write)

@@ -5,3 +5,4 @@ cdef class PlainReader:
 
     @cython.locals(fields=dict, found=dict)
     cpdef dict arguments(self, dict value, object message)
+    cdef _plain(self, given, json_type, inner)

@@ -39,14 +39,22 @@ class PlainReader:
         for key, given in value.items():
             name, json_type, is_repeated, inner = fields[key]
             if not is_repeated:
-                if type(given) is not json_type:
-                    raise TypeError(key)
-                found[name] = self.arguments(given, inner) if inner else given
-            elif type(given) is list and set(map(type, given)) <= {json_type}:
-                found[name] = [self.arguments(each, inner) for each in given] if inner else given
+                found[name] = self._plain(given, json_type, inner)
+            elif type(given) is list:
+                found[name] = [self._plain(each, json_type, inner) for each in given]
             else:
                 raise TypeError(key)
         return found
+
+    def _plain(self, given: Any, json_type: Any, inner: Any) -> Any:
+        if type(given) is json_type:
+            return self.arguments(given, inner) if inner else given
+        if type(given) is int and json_type is float:
+            return float(given)
+        # JSON writes 64-bit numbers as text, and a template in quotes gives text too.
+        if type(given) is str and json_type is int and given.isascii() and given.isdigit():
+            return int(given)
+        raise TypeError(given)
 
     def _learn(self, message: Any) -> dict[str, _Field]:
         fields = self._fields[message] = {}

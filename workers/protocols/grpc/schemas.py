@@ -64,7 +64,7 @@ class Method:
         try:
             arguments = self._plain.arguments(_parse_object(text), self._input)
             encoded: bytes = self._request(**arguments).SerializeToString()
-        except (KeyError, TypeError, ValueError, RecursionError, EncodeError):
+        except (KeyError, TypeError, ValueError, OverflowError, RecursionError, EncodeError):
             return self.encode(text)
         return encoded if self._is_plain else self.encode(text)
 

@@ -22,7 +22,24 @@ service S { rpc M(All) returns (All); }
 """
 KEYS = "aText small big real short flag data colour inner many words table maybe time left right x"
 SCALARS = st.sampled_from(
-    [0, 1, -1, 2**40, 2**70, 1.5, 1e300, True, None, "", "BLUE", "YQ==", "7", "1s"]
+    [
+        0,
+        1,
+        -1,
+        2**40,
+        2**70,
+        1.5,
+        1e300,
+        True,
+        None,
+        "",
+        "BLUE",
+        "YQ==",
+        "7",
+        "007",
+        str(2**64),
+        "1s",
+    ]
 )
 MESSAGES = st.recursive(
     st.dictionaries(
@@ -54,3 +71,10 @@ def test_the_quick_way_gives_what_json_format_gives(method, message):
             return error.code
 
     assert result(method.encode_quickly) == result(method.encode)
+
+
+def test_usual_spellings_of_numbers_stay_on_the_quick_way(method, monkeypatch):
+    text = '{"big": "9007199254740993", "small": "7", "real": 5}'
+    expected = method.encode(text)
+    monkeypatch.delattr(Method, "encode")
+    assert method.encode_quickly(text) == expected
