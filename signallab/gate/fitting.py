@@ -15,6 +15,7 @@ from signallab.errors import LabError
 from signallab.experiments.experiment import read_experiment
 from signallab.experiments.nodes.journeys import nested_steps
 from signallab.experiments.validation import fitting_timeout
+from signallab.load.verdict import expects_failures
 from signallab.problems import Path
 from signallab.results.runs import RunRecord
 
@@ -48,7 +49,7 @@ class Patience(NamedTuple):
 def fitted(
     command: ExperimentRun, seconds: float, patience: Patience | None, *, may_lengthen: bool
 ) -> ExperimentRun:
-    """The run with loads of `seconds`, without thresholds, and with no report of its own."""
+    """The run with loads of `seconds`, without limits to break, and with no report of its own."""
     experiment, _ = read_experiment(command.document, Reader(), command.profile, command.overrides)
     loads: list[Load] = []
     document = command.document
@@ -80,7 +81,8 @@ def _shortened(load: Load, seconds: float, *, may_lengthen: bool) -> dict[str, A
     return {
         "profile": _scaled(msgspec.to_builtins(load.profile), factor),
         "warmup_ms": int(load.warmup_ms * factor),
-        "thresholds": [],  # They would end the run at the first load that breaks one.
+        # Any other would end the run at the first load that breaks it.
+        "thresholds": msgspec.to_builtins(list(filter(expects_failures, load.thresholds))),
     }
 
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
+from signallab.documents.loads import Threshold
 from signallab.experiments.nodes import Group
 from signallab.experiments.nodes.journeys import nested_steps
 from signallab.load.diagnosis import outcomes
@@ -89,6 +90,11 @@ def too_many_failed(result: LoadResult, bounced: int = 0) -> Problem | None:
                 "load.step_failed", detail=outcomes(step), step=step.step, tries=step.tries
             )
     return None
+
+
+def expects_failures(threshold: Threshold) -> bool:
+    """Whether it lets a load pass in which most requests fail."""
+    return threshold.metric == "error_rate" and permits(threshold, MAX_FAILED_PERCENT + 1e-9)
 
 
 def _broken_threshold(result: LoadResult, totals: Totals) -> Problem | None:

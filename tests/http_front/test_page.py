@@ -176,7 +176,8 @@ def test_stored_runs_on_a_phone(page, host, remote):
     assert page.locator("img").count() == 0
     with page.expect_download() as download:
         page.get_by_role("link", name="Download JSON").click()
-    assert download.value.path().read_bytes() == (host.data_dir / "runs" / names[2]).read_bytes()
+    saved = json.loads(download.value.path().read_bytes())
+    assert (saved["experiment"], saved["masked"]) == (f"Nightly {MARKUP}", True)
     page.get_by_role("link", name="Trend").click()
     expect(page.locator("circle")).to_have_count(6)
 

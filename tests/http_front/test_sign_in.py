@@ -93,7 +93,8 @@ def test_a_reply_and_a_refusal_are_worded_on_request(api):
 
 def test_a_report_is_served_as_a_page_without_scripts(api, host):
     name = store(host.data_dir, "served.json", report_of(load_of(latencies(1)))).name
-    pair = api.get("/api/report", params={"a": name, "b": name})
+    other = store(host.data_dir, "other.json", report_of(load_of(latencies(2)))).name
+    pair = api.get("/api/report", params={"a": name, "b": other})
     assert "b: achieved" in pair.text
     assert "sandbox" in pair.headers["Content-Security-Policy"]
     assert api.get("/api/report", params={"a": "../token"}).json()["code"] == "runs.name_invalid"

@@ -84,6 +84,22 @@ def test_http(engine, shop, request_):
 
 
 @pytest.mark.parametrize(
+    ("written", "value", "sent"),
+    [
+        ("?q=VALUE&n=1", "R&D é", "?q=R%26D%20%C3%A9&n=1"),
+        ("?q=VALUE", "c++ #1 5% %41", "?q=c%2B%2B%20%231%205%25%20%41"),
+        ("?VALUE", "a=1&b=é", "?a=1&b=%C3%A9"),
+        ("VALUE/c", "a/b#1", "a/b%231/c"),
+    ],
+)
+def test_a_value_cannot_end_its_place_in_a_url(engine, shop, written, value, sent):
+    url = shop.url + "/echo/" + written.replace("VALUE", f'{{{{pick("{value}")}}}}')
+    node = {"type": "http", "request": {"url": url}}
+    _, path, query, *_ = received_each_way(engine, shop.seen.pop, node)
+    assert (f"{path}?{query}" if query else path) == "/echo/" + sent
+
+
+@pytest.mark.parametrize(
     ("node", "expected"),
     [
         ({"type": "udp", "text": "{{word}} {{counter}}"}, 'é "x" 1'.encode()),

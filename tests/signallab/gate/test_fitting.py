@@ -31,3 +31,13 @@ def test_every_longer_time_out_is_cut_to_the_patience():
     assert [each["timeout_ms"] for each in parts] == [1500, 1500, 100]
     assert (journey["load"]["profile"]["duration_ms"], command.timeout) == (250, 3)
     assert written == before
+
+
+def test_only_a_threshold_that_expects_failures_is_kept():
+    limits = [("p99_ms", 100), ("error_rate", 1), ("error_rate", 100)]
+    thresholds = [{"metric": metric, "op": "le", "value": value} for metric, value in limits]
+    load = {"profile": {"shape": "max", "duration_ms": 1000}, "thresholds": thresholds}
+    node = {"id": "a", "type": "http", "request": {"url": "http://127.0.0.1/"}, "load": load}
+    command = fitted(ExperimentRun({"name": "n", "nodes": [node]}), 0.25, None, may_lengthen=False)
+    (kept,) = command.document["nodes"][0]["load"]["thresholds"]
+    assert (kept["metric"], kept["value"]) == ("error_rate", 100)

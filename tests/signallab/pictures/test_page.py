@@ -71,7 +71,7 @@ def test_load_under_faults_in_a_browser(engine, tmp_path):
     assert "<script" not in shown
     labels = set(re.findall(r">([^<>]+)</text>", shown))
     assert {"degraded", "Latency (ms)", "Rate (requests/s)", "Percentile (%)"} < labels
-    assert "Time since the load began (s)" in labels
+    assert "Time since the run began (s)" in labels
     assert not re.findall(r"\bsrc=|@import|url\((?!#)|href=\"(?!#)", shown)
     columns = shaded(tmp_path / "report.png")
     assert len(columns) > 200 and columns.min() > 200  # A wide band, after the clean phase.

@@ -70,7 +70,8 @@ def test_a_hung_server_fails_although_its_answers_were_quick(engine, processes):
     assert result.corrected.p99_ms == pytest.approx(1200, abs=150)
     assert result.corrected.p50_ms > 200
     assert result.limited_by == "target"
-    assert float(warnings(step)["load.target_silent"]["from_s"]) == pytest.approx(0.6, abs=0.15)
+    silent_from_s = float(warnings(step)["load.target_silent"]["from_s"]) - result.start_s
+    assert silent_from_s == pytest.approx(0.6, abs=0.15)
     assert "load.limited_by_concurrency" not in warnings(step)
     assert result.rps == pytest.approx(result.ok / 1.5, rel=0.05)
 

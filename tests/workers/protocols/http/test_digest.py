@@ -38,12 +38,12 @@ def test_the_examples_of_rfc_7616(monkeypatch, algorithm, response):
         def hex(self):
             return "f2/wE4q74E6zIJEtWaHKaf5wv/H5QzzpXusqGemxURZJ"
 
+    monkeypatch.setattr(os, "urandom", lambda _: Drawn())
     login = DigestLogin(b"Mufasa", b"Circle of Life")
     challenge = f'Digest realm="http-auth@example.org", qop="auth, auth-int", algorithm={algorithm}'
     assert login.accept(
         [f'{challenge}, nonce="7ypf/xlj9XXwfDPEoM4URrv/xwf94BcCAzFZH4GiTo0v"'.encode()]
     )
-    monkeypatch.setattr(os, "urandom", lambda _: Drawn())
     assert f'response="{response}"'.encode() in login.authorization(b"GET", b"/dir/index.html", b"")
     assert b"nc=00000002" in login.authorization(b"GET", b"/", b"")
 
