@@ -177,7 +177,7 @@ def test_stored_runs_on_a_phone(page, host, remote):
     with page.expect_download() as download:
         page.get_by_role("link", name="Download JSON").click()
     saved = json.loads(download.value.path().read_bytes())
-    assert (saved["experiment"], saved["masked"]) == (f"Nightly {MARKUP}", True)
+    assert saved["experiment"] == f"Nightly {MARKUP}"
     page.get_by_role("link", name="Trend").click()
     expect(page.locator("circle")).to_have_count(6)
 

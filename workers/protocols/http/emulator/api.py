@@ -12,8 +12,9 @@ from signallab.results.services import NearMiss
 from signallab.runtime import octets
 from workers.emulators.rules import EmulatorContext, Rule
 from workers.protocols.http.emulator import cors, misses
+from workers.protocols.http.emulator.matching import RequestMatcher
 from workers.protocols.http.emulator.paths import segments
-from workers.protocols.http.emulator.replies import Reply, failure, unavailable
+from workers.protocols.http.emulator.replies import Answer, Reply, failure, unavailable
 from workers.protocols.http.emulator.requests import LazyView, Request, path_of
 from workers.protocols.http.emulator.resources import ResourceRule
 from workers.protocols.http.emulator.responses import RouteRule
@@ -35,6 +36,7 @@ class Api:
         ]
         self.rules: list[Rule] = [*routes, *self.resources]
         self.has_cors = document.cors
+        entries: list[tuple[int, RequestMatcher, Answer]]
         entries = [(each.number, each.matcher, each.answer) for each in routes]
         entries += [(each.number, *pair) for each in self.resources for pair in each.endpoints()]
         self._router = Router([Endpoint(order, *entry) for order, entry in enumerate(entries)])
