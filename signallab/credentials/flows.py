@@ -6,7 +6,10 @@ from typing import Any, NamedTuple
 from signallab.credentials.finding import Found, find_credentials, replaced
 from signallab.credentials.places import Place, place_within
 from signallab.templating import structured
-from signallab.text import compact_json
+from signallab.text import as_text, compact_json
+
+#: Under load, a variable of more characters than this is not searched whole.
+_MOST_SEARCHED = 4096
 
 
 class Flow(NamedTuple):
@@ -42,6 +45,29 @@ def with_credentials_changed(
         return replaced(text, finds, change) if finds else value
 
     return {name: changed(value, (name,)) for name, value in variables.items()}
+
+
+def without_bulk(variables: Mapping[str, Any], flows: Sequence[Flow]) -> dict[str, Any]:
+    """Of a large variable, such as a whole page, only the parts that are sent as credentials.
+
+    Searching all of it takes so long that a load would be held up.
+    """
+
+    def sent(value: Any, paths: list[tuple[str, ...]]) -> Any:
+        if not paths or () in paths:
+            return value if paths else None
+        value = structured(value)
+        if isinstance(value, list):
+            return [sent(each, paths) for each in value]
+        keys = {path[0] for path in paths} & value.keys() if isinstance(value, dict) else ()
+        return {key: sent(value[key], [p[1:] for p in paths if p[0] == key]) for key in keys}
+
+    return {
+        name: sent(value, [flow.path[1:] for flow in flows if flow.path[0] == name])
+        if len(as_text(value)) > _MOST_SEARCHED
+        else value
+        for name, value in variables.items()
+    }
 
 
 def credentials_in_cookies(pairs: Iterable[bytes]) -> list[str]:

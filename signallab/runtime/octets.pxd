@@ -58,6 +58,16 @@ cdef inline bytes big_endian(unsigned long long number, Py_ssize_t size):
     return data
 
 
+cdef inline bytes decimal(unsigned long long number):
+    cdef char[20] digits
+    cdef Py_ssize_t at = 20
+    while number or at == 20:
+        at -= 1
+        digits[at] = 48 + number % 10
+        number //= 10
+    return PyBytes_FromStringAndSize(&digits[at], 20 - at)
+
+
 cdef inline Py_ssize_t count_marked(bytes data, bytes marks) except -1:
     cdef const unsigned char *first = data
     cdef const unsigned char *table = marks

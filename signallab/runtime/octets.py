@@ -34,6 +34,11 @@ def big_endian(number: int, size: int) -> bytes:
     return number.to_bytes(size)
 
 
+def decimal(number: int) -> bytes:
+    """It must fit in eight bytes, without a sign."""
+    return b"%d" % number
+
+
 def count_marked(data: bytes, marks: bytes) -> int:
     """How many of its bytes have a 1 in a table of 256 zeros and ones."""
     return data.translate(marks).count(1)

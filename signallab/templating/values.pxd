@@ -1,3 +1,7 @@
+from signallab.runtime cimport octets
+
+cdef object _MOST_OF_18_DIGITS, _ABSENT
+
 cpdef str as_str(object value)
 cpdef bytes as_bytes(object value)
 cpdef str bounded(str text)

@@ -7,10 +7,12 @@ from typing import Any
 import msgspec
 
 from signallab.errors import LabError
+from signallab.runtime import octets
 from signallab.text import as_text, cut, nearest
 
 MAX_RENDERED = 32 * 2**20
 _ABSENT = object()
+_MOST_OF_18_DIGITS = 10**18
 
 #: The path to a part of a value: keys, and positions in lists.
 Parts = tuple[str | int, ...]
@@ -32,6 +34,8 @@ def as_str(value: Any) -> str:
 
 def as_bytes(value: Any) -> bytes:
     """A value as it goes on the wire: bytes as they are, and anything else as its text."""
+    if type(value) is int and 0 <= value < _MOST_OF_18_DIGITS:
+        return octets.decimal(value)
     return value if type(value) is bytes else as_str(value).encode()
 
 

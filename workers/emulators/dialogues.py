@@ -13,7 +13,8 @@ from signallab.protocols.ws.emulator import WsEmulator
 from workers.emulators.connections import EmulatorConnection, StreamService
 from workers.emulators.exchanges import RawExchange, WordedExchange
 from workers.emulators.payloads import PayloadRule, Received, payload_renderer, show_payloads
-from workers.emulators.rules import EmulatorContext, Render, Rule, consult
+from workers.emulators.rule import Rule
+from workers.emulators.rules import EmulatorContext, Render, consult
 from workers.runtime import JobContext
 
 #: A client with this much unread misses what is sent unasked.

@@ -1,35 +1,28 @@
-"""What the rules of every protocol share: hits, random numbers, state and replies. No I/O."""
+"""What the rules of every protocol share: state, effects and replies. No I/O."""
 
-import math
-import random
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
-from statistics import NormalDist
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from msgspec import Struct, field
 
 from signallab.documents.emulators.base import (
     Callback,
-    Delayed,
     DeviceRule,
     FollowUp,
     Reaction,
     StateCondition,
 )
 from signallab.errors import LabError, located
-from signallab.templating import Scope, as_str, compile_template, derive_seed
+from signallab.templating import Scope, as_str, compile_template
 from signallab.templating.matching import holds
 from workers.emulators.exchanges import Ledger, RawExchange
 from workers.emulators.reads import is_fixed
+from workers.emulators.rule import Rule
 from workers.emulators.state import State
 
 Reply = TypeVar("Reply")
 Render = Callable[[Scope], Any]
-
-MAX_DRAWN_DELAY_MS = 60_000
-_Z_99 = NormalDist().inv_cdf(0.99)
 
 
 class Planned(NamedTuple):
@@ -56,44 +49,6 @@ class EmulatorContext(Struct):
     renderer: Callable[[Any], Render] = _cannot_send
     #: Carries out the `then` of an exchange.
     follow: Callable[[RawExchange, list[Planned]], None] = lambda exchange, planned: None
-
-
-class Rule:
-    """A rule, numbered from 1. It has its own random stream, which other traffic cannot shift."""
-
-    def __init__(self, number: int, context: EmulatorContext) -> None:
-        self.number = number
-        self.context = context
-        self.hits = 0
-        # A changed rule counts from 1 again, and must not give out its earlier UUIDs once more.
-        self._stream = (number, context.version) if context.version else (number,)
-        seed = derive_seed(context.seed, *self._stream)
-        self._scope = Scope(context.params, seed=seed, node_id=context.node)
-        # Generators still draw from the rule's own seed. This one is what `run.seed` shows.
-        self._scope.seed = context.seed
-        if "state" not in context.params:  # An older document's parameter called `state` wins.
-            self._scope.variables["state"] = context.state.values.current
-
-    @cached_property
-    def chance(self) -> random.Random:
-        """The seeded source of this rule's delays and random choices."""
-        return random.Random(derive_seed(self.context.seed, "rule", *self._stream))
-
-    def scope(self, request: dict[str, Any]) -> Scope:
-        """What the reply to the latest hit sees."""
-        scope = self._scope
-        scope.variables["request"] = request
-        scope.begin(self.hits)
-        return scope
-
-    def delay_s(self, timing: Delayed) -> float:
-        """Draw the delay of one reply."""
-        ms = timing.delay_ms + (timing.jitter_ms and timing.jitter_ms * self.chance.random())
-        if timing.delay:
-            spread = math.log(timing.delay.p99_ms / timing.delay.p50_ms) / _Z_99
-            drawn = self.chance.lognormvariate(math.log(timing.delay.p50_ms), spread)
-            ms += min(drawn, MAX_DRAWN_DELAY_MS)
-        return ms / 1000
 
 
 class Effects:

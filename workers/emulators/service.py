@@ -36,7 +36,8 @@ from signallab.wire.link import Emit
 from workers.emulators.exchanges import MAX_KEPT, Ledger, RawExchange, WordedExchange, payload_line
 from workers.emulators.follow_ups import FollowUps
 from workers.emulators.outages import Outages
-from workers.emulators.rules import EmulatorContext, Render, Rule
+from workers.emulators.rule import Rule
+from workers.emulators.rules import EmulatorContext, Render
 from workers.emulators.tickers import Ticker, tickers_of
 from workers.emulators.timing import TIMER_STEP_S
 from workers.emulators.watches import Watches

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 from signallab.documents.emulators.base import Periodic
 from signallab.errors import LabError
 from signallab.problems import Problem
-from workers.emulators.rules import EmulatorContext, Rule, state_test
+from workers.emulators.rule import Rule
+from workers.emulators.rules import EmulatorContext, state_test
 from workers.emulators.timing import sleep_until
 
 if TYPE_CHECKING:

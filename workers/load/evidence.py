@@ -10,7 +10,7 @@ from msgspec import UNSET, UnsetType
 from msgspec.structs import replace
 
 from signallab.credentials import Found
-from signallab.credentials.flows import Flow, credentials_in, credentials_in_cookies
+from signallab.credentials.flows import Flow, credentials_in, credentials_in_cookies, without_bulk
 from signallab.journeys.feeding import Feeder
 from signallab.load.evidence import (
     MAX_FAILURES,
@@ -54,9 +54,8 @@ class _Sender:
 
     @cached_property
     def credentials(self) -> list[str]:
-        values = credentials_in(self._variables, self._flows) + credentials_in_cookies(
-            self._cookies
-        )
+        values = credentials_in(without_bulk(self._variables, self._flows), self._flows)
+        values += credentials_in_cookies(self._cookies)
         if self._describer and self._request:
             values += (found.value for found in self._describer.sent_credentials(self._request))
         return values

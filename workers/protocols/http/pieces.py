@@ -131,6 +131,8 @@ class _Part:
         self._filename = None if filename is None else Piece(filename)
         self._type = Piece(part.content_type)
         self._holds_boundary = _BOUNDARY in (self._content.constant or b"")
+        if filename is not None:
+            _type_of(b"")  # Reading the system's table of types would hold up the first request.
 
     def render_into(self, pieces: list[bytes], scope: Scope) -> bool:
         """Add four pieces, the first left for the boundary. Say if they hold the usual one."""

@@ -120,7 +120,7 @@ _CONDITION_PARTS = _PARTS | {"url": lambda request: url_of(request.target)}
 def view(request: Request, params: dict[str, str], parts: tuple[str, ...]) -> dict[str, Any]:
     """These parts of what templates see as `request`. LabError if the body cannot be read."""
     seen = {}
-    for part in parts:  # A hot path, and a comprehension costs a call in Python 3.11.
+    for part in parts:  # A hot path, and a comprehension costs a call.
         seen[part] = params if part == "params" else _PARTS[part](request)
     return seen
 

@@ -15,7 +15,8 @@ from signallab.protocols.http.emulator import Resource
 from signallab.templating import Scope, as_str
 from signallab.text import cut
 from workers.emulators.reads import parts_read
-from workers.emulators.rules import Effects, EmulatorContext, Rule, compile_value
+from workers.emulators.rule import Rule
+from workers.emulators.rules import Effects, EmulatorContext, compile_value
 from workers.emulators.state import readable
 from workers.protocols.http.emulator.matching import RequestMatcher
 from workers.protocols.http.emulator.paths import segments

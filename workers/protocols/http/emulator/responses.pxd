@@ -2,9 +2,12 @@ cimport cython
 
 from signallab.templating.scope cimport Scope
 from signallab.templating.template cimport Template
+from workers.emulators.rule cimport Rule
+from workers.protocols.http.emulator.requests cimport view
 
 cdef class _Responder:
-    cdef readonly object rule, fixed
+    cdef readonly RouteRule rule
+    cdef readonly object fixed
     cdef readonly tuple parts
     cdef object _number, _response, _fault, _effects, _stream, _head
     cdef tuple _bytes, _whole
@@ -20,4 +23,11 @@ cdef class _Responder:
     @cython.locals(body=bytes)
     cdef tuple _render_whole(self, head, Scope scope)
 
-cdef _answer(_Responder responder, request, params)
+cdef class RouteRule(Rule):
+    cdef readonly object matcher, fixed
+    cdef object _order
+    cdef list _responders, _weights
+    cdef _Responder _only
+
+    @cython.locals(responder=_Responder)
+    cpdef answer(self, request, dict params)

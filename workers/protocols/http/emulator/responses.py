@@ -12,7 +12,8 @@ from signallab.templating.scope import Scope
 from signallab.templating.template import Template
 from workers.emulators.content_types import type_of
 from workers.emulators.reads import parts_read, varies
-from workers.emulators.rules import Effects, EmulatorContext, Rule
+from workers.emulators.rule import Rule
+from workers.emulators.rules import Effects, EmulatorContext
 from workers.protocols.http.emulator import content
 from workers.protocols.http.emulator.matching import RequestMatcher
 from workers.protocols.http.emulator.replies import Head, Reply
@@ -23,7 +24,7 @@ class RouteRule(Rule):
     """A route, or with the number 0 the fallback."""
 
     def __init__(self, number: int, route: Route, context: EmulatorContext) -> None:
-        super().__init__(number, context)
+        Rule.__init__(self, number, context)
         self.matcher = RequestMatcher(route.method, route.path, route.when, context.state.values)
         self._order = route.order
         self._responders = []
@@ -41,7 +42,10 @@ class RouteRule(Rule):
     def answer(self, request: Request, params: dict[str, str]) -> Reply:
         """Counts a hit and gives its reply, or raises LabError. A hot path."""
         self.hits += 1
-        return _answer(self._only or self._next_responder(), request, params)
+        responder = self._next_responder() if self._only is None else self._only
+        if responder.fixed is not None:
+            return responder.fixed
+        return responder.reply(self.scope(view(request, params, responder.parts)))
 
     def _next_responder(self) -> "_Responder":
         responders = self._responders
@@ -50,12 +54,6 @@ class RouteRule(Rule):
         if self._order == "cycle":
             return responders[(self.hits - 1) % len(responders)]
         return responders[min(self.hits, len(responders)) - 1]
-
-
-def _answer(responder: "_Responder", request: Request, params: dict[str, str]) -> Reply:
-    if responder.fixed is not None:
-        return responder.fixed
-    return responder.reply(responder.rule.scope(view(request, params, responder.parts)))
 
 
 class _Responder:
