@@ -10,6 +10,7 @@ from signallab.templating import Scope, compile_template
 from tests.fuzzing.answers import parsed, some_answer
 from workers.engine.cookies import CookieJar
 from workers.network.origins import origin_of
+from workers.protocols.grpc import wire
 from workers.protocols.http.emulator.ordinary import ordinary_request
 from workers.protocols.http.http2 import Http2Client, Http2Error, Stream
 from workers.protocols.http.requests import Header, Prepared, redirected
@@ -139,7 +140,16 @@ def streams(chance):
     return events, reader.finish(), reader.failure
 
 
-TARGETS = http1, http1, http2, streams, emulated_requests, cookies, urls, templates
+def grpc_messages(chance):
+    reader = wire.MessageReader(chance.choice([b"", b"gzip"]))
+    body = b"".join(wire.framed(chance.randbytes(chance.randrange(9))) for _ in range(3))
+    try:
+        return [reader.feed(piece) for piece in _cut(_damaged(body, chance), chance)]
+    except LabError as error:
+        return error.code
+
+
+TARGETS = http1, http1, http2, grpc_messages, streams, emulated_requests, cookies, urls, templates
 
 
 def outcomes(seed, count):
