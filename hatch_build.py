@@ -77,7 +77,7 @@ def compile_hot_modules(folder: Path, scratch: Path, flags: Sequence[str] = ()) 
 def _compiler() -> list[str]:
     command = shlex.split(os.environ.get("CC") or sysconfig.get_config_var("CC"))
     options = [
-        "-O2",
+        "-O1",  # -O2 takes nearly twice as long, and saves only 4 % of a request's instructions.
         "-shared",
         "-fPIC",
         "-fwrapv",
