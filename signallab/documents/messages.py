@@ -12,6 +12,7 @@ MAX_SEED = 2**53 - 1
 Seed = Annotated[int, about(ge=0, le=MAX_SEED)]
 Port = Annotated[int, about(ge=1, le=65_535)]
 Timeout = Annotated[int, about(ge=1, le=120_000)]
+EventCount = Annotated[int, about(ge=1, le=10**9)]
 Pause = Annotated[int, about(ge=0, le=60_000)]
 Status = Annotated[int, about(ge=100, le=599)]
 Qos = Annotated[int, about(ge=0, le=2)]

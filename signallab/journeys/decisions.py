@@ -16,7 +16,7 @@ from signallab.errors import LabError
 from signallab.experiments import nodes
 from signallab.experiments.nodes.journeys import MAX_ROUNDS, step_lists
 from signallab.templating import Scope, Template, as_str, compile_template, structured
-from signallab.templating.matching import compare
+from signallab.templating.matching import compare_at
 from signallab.text import cut
 
 
@@ -90,10 +90,7 @@ def _condition(test: nodes.Comparison, key: str) -> Callable[[Scope], tuple[bool
 
     def decide(scope: Scope) -> tuple[bool, str]:
         value, expected = filled(plan.value, scope), filled(plan.expected, scope)
-        try:
-            return compare(value, plan.op, expected), value
-        except LabError as error:
-            raise LabError(error.problem.at(field=(key, "value"))) from None
+        return compare_at((key, "value"), value, plan.op, expected), value
 
     return decide
 

@@ -10,6 +10,7 @@ from typing import Any, AnyStr, Literal
 import re2
 
 from signallab.errors import LabError
+from signallab.problems import Path
 from signallab.templating.hexadecimal import from_hex
 from signallab.text import as_text, cut, to_hex
 
@@ -76,6 +77,14 @@ def compare(value: Any, op: Op, expected: str) -> bool:
             "compare.not_numbers", value=cut(text, 60), op=op, expected=cut(expected, 60)
         )
     return ORDERINGS[op](left, right)
+
+
+def compare_at(field: Path, value: Any, op: Op, expected: str) -> bool:
+    """As `compare`, with an error that names the value's field. A hot path."""
+    try:
+        return compare(value, op, expected)
+    except LabError as error:
+        raise LabError(error.problem.at(field=field)) from None
 
 
 def holds(value: Any, op: Op, expected: str) -> bool:

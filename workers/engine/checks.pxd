@@ -27,6 +27,5 @@ cdef class AssertLatency(Check):
 cdef class AssertValue(Check):
     pass
 
-cpdef bint holds(str value, object op, str expected) except -1
 cpdef Answer response_of(User user)
 cpdef str header_of(Answer response, str name)

@@ -4,7 +4,7 @@ from typing import Any
 
 from signallab.documents.rendering import filled, planned
 from signallab.errors import LabError
-from signallab.templating.matching import compare
+from signallab.templating.matching import compare_at
 from signallab.text import cut
 from workers.engine.answers import Answer
 from workers.engine.context import Context
@@ -88,19 +88,11 @@ class AssertValue(Check):
     def run(self, user: User) -> Operation | None:
         node = self.node
         value, expected = filled(node.value, user.scope), filled(node.expected, user.scope)
-        if not holds(value, node.op, expected):
+        if not compare_at(("value",), value, node.op, expected):
             raise LabError("assert.value", field="value", **compared(value, node.op, expected))
         if user.tracer is not None:
             user.tracer.note("step.holds", compared(value, node.op, expected))
         return self.then
-
-
-def holds(value: str, op: Any, expected: str) -> bool:
-    """Whether a node's comparison holds. An error names its `value`."""
-    try:
-        return compare(value, op, expected)
-    except LabError as error:
-        raise LabError(error.problem.at(field="value")) from None
 
 
 def compared(value: str, op: str, expected: str) -> dict[str, Any]:

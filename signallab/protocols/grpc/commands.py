@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from signallab.command_types import SingleSend
 from signallab.documents.fields import about
-from signallab.documents.messages import Headers, Payload, Timeout
+from signallab.documents.messages import EventCount, Headers, Payload, Timeout
 from signallab.documents.tls import ConnectTo, Tls
 from signallab.protocols.grpc.nodes import Grpc, GrpcStatus, parse_method, parse_server
 from signallab.protocols.grpc.protos import ProtoFile
@@ -46,7 +46,7 @@ class GrpcCall(SingleSend[GrpcResponse], rename=None):
     connect_to: ConnectTo = ""
     timeout_ms: Timeout = 10_000
     stream_max_ms: Timeout | None = None
-    stream_max_events: Annotated[int, about(ge=1, le=10**9)] | None = None
+    stream_max_events: EventCount | None = None
 
     @classmethod
     def of(cls, node: Grpc) -> "GrpcCall":

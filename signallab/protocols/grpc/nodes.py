@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, get_args
 
 from signallab.documents import field_rules
 from signallab.documents.fields import about
-from signallab.documents.messages import Headers, Payload, Timeout
+from signallab.documents.messages import EventCount, Headers, Payload, Timeout
 from signallab.documents.nodes import Send
 from signallab.documents.tls import ConnectTo, Tls
 from signallab.errors import LabError
@@ -85,7 +85,7 @@ class Grpc(Send, kw_only=True):
     timeout_ms: Timeout = 10_000
     expect_status: Annotated[list[GrpcStatus], about("default: OK", accept=_listed)] = []
     stream_max_ms: Timeout | None = None
-    stream_max_events: Annotated[int, about(ge=1, le=10**9)] | None = None
+    stream_max_events: EventCount | None = None
 
     @classmethod
     def from_url(cls, url: str, body: Any, given: dict[str, Any]) -> list[dict[str, Any]]:

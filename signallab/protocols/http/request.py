@@ -7,6 +7,7 @@ from signallab.documents import field_rules
 from signallab.documents.attachments import File
 from signallab.documents.fields import Part, about
 from signallab.documents.messages import (
+    EventCount,
     Expected,
     Headers,
     Method,
@@ -76,7 +77,7 @@ class Request(Part, kw_only=True):
     follow_redirects: bool = True
     stream: Annotated[StreamKind, about("read the answer as events")] | None = None
     stream_max_ms: Annotated[Timeout, about("cut the stream off then")] | None = None
-    stream_max_events: Annotated[int, about(ge=1, le=10**9)] | None = None
+    stream_max_events: EventCount | None = None
 
     @classmethod
     def accept(cls, value: Any) -> Any:

@@ -10,6 +10,7 @@ from signallab.documents.fields import Part, about
 from signallab.documents.messages import Expectation, Headers, Timeout
 from signallab.documents.tls import ConnectTo, Tls
 from signallab.problems import Problem
+from signallab.protocols.ws.nodes import Subprotocols
 
 
 class WsConfig(Part):
@@ -17,9 +18,7 @@ class WsConfig(Part):
 
     url: Annotated[str, about(rule=field_rules.ws_url)]
     headers: Headers = []
-    protocols: Annotated[
-        list[Annotated[str, about(rule=field_rules.token)]], about(max_length=32)
-    ] = []
+    protocols: Subprotocols = []
     timeout_ms: Timeout = 10_000
     tls: Tls | None = None
     connect_to: ConnectTo = ""

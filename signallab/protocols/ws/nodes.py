@@ -16,6 +16,7 @@ from signallab.documents.tls import ConnectTo, Tls
 from signallab.problems import Problem, problem
 
 ConnectId = Annotated[NodeId, about("a ws_connect's id")]
+Subprotocols = Annotated[list[Annotated[str, about(rule=field_rules.token)]], about(max_length=32)]
 
 
 class WsConnect(Retried):
@@ -35,9 +36,7 @@ class WsConnect(Retried):
         ),
     ]
     headers: Headers = []
-    protocols: Annotated[
-        list[Annotated[str, about(rule=field_rules.token)]], about(max_length=32)
-    ] = []
+    protocols: Subprotocols = []
     timeout_ms: Timeout = 10_000
     tls: Tls | None = None
     connect_to: ConnectTo = ""

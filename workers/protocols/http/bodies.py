@@ -1,6 +1,7 @@
 """A body as its headers declare it: decompressed, and in its charset."""
 
 import codecs
+import mimetypes
 import zlib
 from collections.abc import Iterable, Iterator
 from email.message import Message
@@ -10,6 +11,7 @@ from signallab.errors import LabError
 from signallab.text import cut
 from workers.engine.answers import MAX_BODY
 
+BINARY = "application/octet-stream"
 #: No body is expanded further than this, since a few compressed bytes can keep a process busy.
 MAX_EXPANDED = 64 * 2**20
 #: Compressed data is expanded in pieces of this size.
@@ -86,6 +88,12 @@ def charset_of(content_type: bytes) -> str:
         return codecs.lookup(declared.get_content_charset("utf-8")).name
     except (LookupError, ValueError):
         return "utf-8"
+
+
+def type_of_file(name: str) -> str:
+    """The `Content-Type` that a file's name suggests. An archive such as a.txt.gz is not text."""
+    kind, packing = mimetypes.guess_type(name)
+    return kind if kind and not packing else BINARY
 
 
 def as_declared_text(content_type: bytes, plain: bytes) -> str:

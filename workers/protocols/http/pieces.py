@@ -5,7 +5,6 @@ is encoded once.
 """
 
 import hashlib
-import mimetypes
 from functools import lru_cache
 from pathlib import PurePath
 from typing import Any
@@ -15,6 +14,7 @@ from signallab.runtime import octets
 from signallab.templating.escaping import FORM, Encoder
 from signallab.templating.scope import Scope
 from workers.engine.header_values import has_control, trimmed
+from workers.protocols.http.bodies import type_of_file
 from workers.protocols.http.requests import Header
 
 #: It is the same for every request unless a part holds it.
@@ -162,6 +162,4 @@ def _quotable(name: bytes) -> bytes:
 
 @lru_cache(maxsize=256)
 def _type_of(extensions: bytes) -> bytes:
-    guess, packing = mimetypes.guess_type(f"file.{extensions.decode()}")
-    # An archive such as a.txt.gz is not text.
-    return guess.encode() if guess and not packing else b"application/octet-stream"
+    return type_of_file(f"file.{extensions.decode()}").encode()

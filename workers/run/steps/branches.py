@@ -2,7 +2,8 @@
 
 from signallab.errors import LabError
 from signallab.experiments import nodes
-from workers.engine.checks import compared, holds
+from signallab.templating.matching import compare_at
+from workers.engine.checks import compared
 from workers.run.context import Done, Step, performs
 
 
@@ -10,7 +11,7 @@ from workers.run.context import Done, Step, performs
 async def branch_value(node: nodes.BranchValue, _: Step) -> Done:
     """Leave by `yes` if the comparison holds, and else by `no`."""
     facts = compared(node.value, node.op, node.expected)
-    if holds(node.value, node.op, node.expected):
+    if compare_at(("value",), node.value, node.op, node.expected):
         return Done("step.holds", facts, "yes")
     return Done("step.holds_not", facts, "no")
 

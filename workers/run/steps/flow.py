@@ -1,8 +1,8 @@
 """Steps that only steer the run."""
 
-from signallab.errors import LabError, located
+from signallab.errors import LabError
 from signallab.experiments import nodes
-from signallab.templating.matching import compare
+from signallab.templating.matching import compare_at
 from signallab.text import cut
 from workers.run.context import Done, Step, performs
 
@@ -21,9 +21,8 @@ async def loop(node: nodes.Loop, step: Step) -> Done:
     branch.passes = None
     if passes and node.until:
         until = step.render(node.until, ("until",))
-        with located(field=("until", "value")):
-            if compare(until.value, until.op, until.expected):
-                return Done("step.loop_done", {"count": passes}, "done")
+        if compare_at(("until", "value"), until.value, until.op, until.expected):
+            return Done("step.loop_done", {"count": passes}, "done")
     if passes < node.max:
         branch.passes = passes
         return Done("step.loop_pass", {"number": passes + 1, "max": node.max}, "body")

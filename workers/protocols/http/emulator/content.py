@@ -1,6 +1,5 @@
 """A response's body, compiled: text, bytes or a stream, written as its headers declare. No I/O."""
 
-import mimetypes
 import re
 import zlib
 from collections.abc import Callable, Iterator
@@ -11,10 +10,9 @@ from signallab.templating import Scope, compile_template
 from signallab.templating.hexadecimal import from_hex
 from signallab.text import cut
 from workers.emulators.content_types import TEXT
-from workers.protocols.http.bodies import charset_of
+from workers.protocols.http.bodies import BINARY, charset_of, type_of_file
 from workers.protocols.http.emulator.replies import Head
 
-BINARY = "application/octet-stream"
 #: zlib's `wbits` for each coding.
 _CODINGS = {"gzip": 31, "x-gzip": 31, "deflate": 15}
 _LINE_END = re.compile(rb"\r\n|\r|\n")
@@ -28,8 +26,7 @@ def given_bytes(response: Response) -> tuple[Render, str] | None:
         return _hex(response.body_hex), BINARY
     if response.body_file:
         data = response.body_file.content
-        kind, packed = mimetypes.guess_type(response.body_file.name)
-        return lambda _: data, BINARY if packed or not kind else kind
+        return lambda _: data, type_of_file(response.body_file.name)
     if response.body_base64:
         data = from_base64(response.body_base64)
         return lambda _: data, BINARY
