@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from docs.catalogues import read_catalogue
-from mcp_front.schemas import listing
+from mcp_front.schemas import input_schema
 from mcp_front.tools import LAB
 from signallab.experiments.describe import describe
 from signallab.text import compact_json
@@ -25,7 +25,7 @@ def page() -> str:
 def _tools() -> Iterator[str]:
     yield "## Tools\n"
     for tool in LAB.tools:
-        schema = listing(tool)["inputSchema"]
+        schema = input_schema(tool)
         yield f"### `{tool.name}`\n\n{_text(tool.description)}{' Read-only.' * tool.read_only}\n"
         rows = (
             (f"`{name}`", _argument(facts, name in schema.get("required", ())))

@@ -15,6 +15,8 @@ Schema = dict[str, Any]
 
 _SPELLINGS = {word: word.upper() for word in ("api", "http", "mqtt", "osc", "tcp", "udp")}
 _SPELLINGS |= {"grpc": "gRPC", "ws": "WebSocket"}
+#: A model may well ask for more than a limit up to this, such as 60 seconds.
+_LIKELY_MAXIMUM = 1000
 
 
 def listing(tool: Tool) -> dict[str, Any]:
@@ -22,14 +24,32 @@ def listing(tool: Tool) -> dict[str, Any]:
     return {
         "name": tool.name,
         "title": _title(tool.name),
-        "description": tool.description,
-        "inputSchema": input_schema(tool),
+        "description": tool.description
+        + (f" Arguments as in {tool.like.name}." if tool.like else ""),
+        "inputSchema": _listed_schema(tool),
         "annotations": {
             "readOnlyHint": tool.read_only,
             "destructiveHint": tool.destructive,
             "openWorldHint": not tool.read_only,
         },
     }
+
+
+def _listed_schema(tool: Tool) -> Schema:
+    """The schema without what a model hardly needs, since it reads the list in every conversation.
+
+    A value that is out of range gets an error that names the range.
+    """
+    schema = input_schema(tool)
+    described = input_schema(tool.like)["properties"] if tool.like else {}
+    for name, argument in schema["properties"].items():
+        if argument == described.get(name):
+            argument.pop("description", None)
+        argument.pop("minimum", None)
+        argument.pop("additionalProperties", None)
+        if argument.get("maximum", 0) > _LIKELY_MAXIMUM:
+            del argument["maximum"]
+    return schema
 
 
 def _title(name: str) -> str:
@@ -40,7 +60,7 @@ def _title(name: str) -> str:
 
 
 def input_schema(tool: Tool) -> Schema:
-    """The JSON Schema of a tool's arguments, as `tools/list` shows it."""
+    """The JSON Schema of a tool's arguments."""
     return _schema(type_of(tool.arguments))
 
 

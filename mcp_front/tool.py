@@ -97,10 +97,16 @@ class Tool:
     destructive: bool
     #: Changes the raw arguments before they are read. It runs in a thread, so it may read files.
     prepare: Callable[[dict[str, Any]], dict[str, Any]] | None = None
+    #: Another tool, whose entry in the list describes the arguments that both have.
+    like: "Tool | None" = None
 
 
 def tool(
-    *, read_only: bool = False, destructive: bool = False, name: str | None = None
+    *,
+    read_only: bool = False,
+    destructive: bool = False,
+    name: str | None = None,
+    like: Tool | None = None,
 ) -> Callable[[Perform[A]], Tool]:
     """Declare `async def name(arguments: SomeArguments, call: Call) -> Answer` as a tool."""
 
@@ -108,7 +114,13 @@ def tool(
         arguments = next(iter(get_type_hints(perform).values()))
         description = " ".join((perform.__doc__ or "").split())
         return Tool(
-            name or perform.__name__, description, arguments, perform, read_only, destructive
+            name or perform.__name__,
+            description,
+            arguments,
+            perform,
+            read_only,
+            destructive,
+            like=like,
         )
 
     return declare

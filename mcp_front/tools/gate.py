@@ -7,7 +7,7 @@ from msgspec import field
 
 from mcp_front.tool import Answer, Call, shown_as, tool
 from mcp_front.tools.outcomes import gate_outcome
-from mcp_front.tools.runs import Settings
+from mcp_front.tools.runs import Settings, run_experiment
 from signallab.comparison.gate_sentences import progress_line
 from signallab.documents.fields import about
 from signallab.gate.options import GateOptions
@@ -44,7 +44,7 @@ class Gating(Settings, kw_only=True):
         return []
 
 
-@tool()
+@tool(like=run_experiment)
 async def gate(arguments: Gating, call: Call) -> Answer:
     """Is version b slower than a? Loads two URLs, or one experiment under two settings, in turns
     until the verdict is regression or not_worse, by step; inconclusive if time runs out."""

@@ -8,7 +8,7 @@ import msgspec
 
 from mcp_front.tool import Answer, Arguments, Call, tool
 from mcp_front.tools.run_names import run_named
-from mcp_front.tools.runs import Source
+from mcp_front.tools.runs import Source, run_experiment
 from signallab.commands.comparisons import ExperimentCompare
 from signallab.commands.runs import RunReport
 from signallab.commands.saved import ExperimentSave
@@ -42,7 +42,7 @@ class Export(Arguments):
     replace: bool = False
 
 
-@tool()
+@tool(like=run_experiment)
 async def save_experiment(arguments: Saving, call: Call) -> Answer:
     """Keep an experiment, or the one a past run or load used, under `name`. list_templates then
     lists it, and it runs as `template`."""

@@ -48,7 +48,7 @@ async def run_load(arguments: FixedLoad, call: Call) -> Answer:
     return await _run(arguments, call)
 
 
-@tool()
+@tool(like=run_load)
 async def find_capacity(arguments: Search, call: Call) -> Answer:
     """Find the highest rate, up to max_rate, at which the thresholds hold. Unless `limited_by` is
     target, capacity_rps means "at least". It runs a dozen or more trials: consider background."""

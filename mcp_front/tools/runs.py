@@ -92,31 +92,6 @@ class WhichRuns(Arguments):
     limit: Annotated[int, about(ge=1, le=500)] = 50
 
 
-@tool(read_only=True)
-async def validate_experiment(arguments: Settings, call: Call) -> Answer:
-    """Check an experiment without sending anything, and get all its problems at once.
-    Give exactly one of document, file and template."""
-    asked = (await arguments.find(call)).settings(arguments.params, arguments.profile)
-    check = ExperimentCheck(asked["document"], asked["overrides"], asked["profile"])
-    found = await call.client.call(check)
-    return Answer(
-        {
-            "valid": True,
-            "experiment": found.experiment,
-            "profile_issues": found.profile_issues,
-            "warnings": [],
-        },
-        call.words.text("mcp.valid", experiment=found.experiment),
-        [
-            call.words.text(
-                "mcp.profile_issue", profile=issue.profile, message=call.words.problem(issue.error)
-            )
-            for issue in found.profile_issues
-        ],
-        found.warnings,
-    )
-
-
 @tool()
 async def run_experiment(arguments: Running, call: Call) -> Answer:
     """Run an experiment: sends, waits, checks, emulators, impaired links and loads. Give exactly
@@ -156,6 +131,30 @@ async def run(plan: ExperimentRun, call: Call, *, background: bool) -> Answer:
             call.progress(progress_line(event, call.words))
 
     return outcome_of(await call.client.call(plan, report), call.words)
+
+
+@tool(read_only=True, like=run_experiment)
+async def validate_experiment(arguments: Settings, call: Call) -> Answer:
+    """Check an experiment without sending anything, and get all its problems at once."""
+    asked = (await arguments.find(call)).settings(arguments.params, arguments.profile)
+    check = ExperimentCheck(asked["document"], asked["overrides"], asked["profile"])
+    found = await call.client.call(check)
+    return Answer(
+        {
+            "valid": True,
+            "experiment": found.experiment,
+            "profile_issues": found.profile_issues,
+            "warnings": [],
+        },
+        call.words.text("mcp.valid", experiment=found.experiment),
+        [
+            call.words.text(
+                "mcp.profile_issue", profile=issue.profile, message=call.words.problem(issue.error)
+            )
+            for issue in found.profile_issues
+        ],
+        found.warnings,
+    )
 
 
 @tool(read_only=True)

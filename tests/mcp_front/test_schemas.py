@@ -27,5 +27,15 @@ def test_the_tool_list_stays_small_enough_to_send_with_every_message():
     assert len(json.dumps(list(map(listing, LAB.tools)), separators=(",", ":"))) < 30_000
 
 
+def test_an_argument_that_two_tools_share_is_described_once():
+    listed = {tool.name: listing(tool) for tool in LAB.tools}
+    load, search = (
+        listed[name]["inputSchema"]["properties"] for name in ("run_load", "find_capacity")
+    )
+    assert "run_load" in listed["find_capacity"]["description"]
+    assert "description" in load["url"] and search["url"] == {"type": "string"}
+    assert search["max_rate"]["description"] == "per second"
+
+
 if __name__ == "__main__":
     STORED.write_text(json.dumps(list(map(listing, LAB.tools)), indent=1) + "\n")
