@@ -6,6 +6,7 @@ from msgspec import UNSET, Struct, UnsetType
 from msgspec.structs import replace
 
 from signallab.problems import Problem
+from signallab.results.load_events import LoadEvent, Scraped
 
 Limit = Literal["target", "generator", "concurrency"]
 #: A run that passed although more than this share failed says so wherever it says "passed".
@@ -126,6 +127,8 @@ class Sample(Struct, kw_only=True, omit_defaults=True):
     #: In a journey: whose request it was, and that user's row of each table, counted from 1.
     user: int | None = None
     rows: dict[str, int] = {}
+    #: From the `traceparent` header that `load.trace` sent with it.
+    trace_id: str | UnsetType = UNSET
 
 
 class Failure(Struct, kw_only=True):
@@ -151,6 +154,7 @@ class SlowRequest(Struct, kw_only=True):
     status: str
     request: str
     headers: list[tuple[str, str]] = []
+    trace_id: str | UnsetType = UNSET
 
 
 class Phases(Struct, kw_only=True):
@@ -317,6 +321,9 @@ class LoadResult(Series, kw_only=True):
     concurrency: int | None = None
     #: Messages that answered no request.
     unsolicited: int = 0
+    #: What happened, in order of time. A steady load has none.
+    events: list[LoadEvent] = []
+    scraped: Scraped | UnsetType = UNSET
     failures: list[Failure] = []
     slowest: list[SlowRequest] = []
     phases: Phases | None = None
