@@ -18,7 +18,9 @@ class Topic(Arguments):
 
     topic: Annotated[
         str,
-        about("index, journey, load, templates, emulators.http or a node type; commas for several"),
+        about(
+            "document, journey, load, templates, recipes, emulators.http, a node type; or several"
+        ),
     ] = ""
 
 

@@ -10,6 +10,8 @@ from signallab.text import as_text, compact_json
 
 #: Under load, a variable of more characters than this is not searched whole.
 _MOST_SEARCHED = 4096
+#: A variable that is set from its own parts gives paths without end, so flows have these limits.
+_LONGEST_PATH, _MOST_FLOWS = 6, 2048
 
 
 class Flow(NamedTuple):
@@ -18,6 +20,27 @@ class Flow(NamedTuple):
     #: The name, and then the keys inside it. Positions in lists are left out.
     path: tuple[str, ...]
     place: Place
+
+
+class Copy(NamedTuple):
+    """What makes the value at `target` a credential makes that at `source` one too."""
+
+    target: tuple[str, ...]
+    source: tuple[str, ...]
+
+
+def through_copies(flows: Iterable[Flow], copies: Sequence[Copy]) -> list[Flow]:
+    """The flows, and those of the values that theirs were made from, however indirectly."""
+    found = list(dict.fromkeys(flows))
+    known, most = set(found), len(found) + _MOST_FLOWS
+    for path, place in found:  # The list grows as it is read.
+        for target, source in copies:
+            if path[: len(target)] == target[: len(path)]:
+                onward = Flow((*source, *path[len(target) :])[:_LONGEST_PATH], place)
+                if onward not in known and len(found) < most:
+                    known.add(onward)
+                    found.append(onward)
+    return found
 
 
 def with_credentials_changed(

@@ -84,8 +84,8 @@ class Schemas:
                 return {"type": ["object"], "additionalProperties": values, **sizes}
             case inspect.StructType():
                 return {"type": ["object"], **self._struct(kind, accept)}
-            case inspect.UnionType(types=(number, inspect.LiteralType() as words)):
-                return {"anyOf": [self._annotated(number), self._annotated(words)]}
+            case inspect.UnionType(types=(_, inspect.LiteralType() | inspect.ListType())):
+                return {"anyOf": [self._annotated(each) for each in kind.types]}
             case inspect.UnionType():
                 return {"type": ["object"], **self._tagged(_structs_of(kind), accept)}
         raise TypeError(f"documents cannot hold {kind}")

@@ -108,9 +108,9 @@ class Node(Part, kw_only=True, tag_field="type", tag=snake_case):
         """Whether it leaves an answer for the checks and extracts after it."""
         return self.type == "http" and getattr(self, "load", None) is None
 
-    def sets(self, port: str) -> str | None:
-        """The variable that is set when the node is left by this output."""
-        return None
+    def sets(self, port: str) -> tuple[str, ...]:
+        """The variables that are set when the node is left by this output."""
+        return ()
 
 
 class Retried(Node, kw_only=True):
@@ -157,8 +157,8 @@ class Wait(Retried, kw_only=True):
         about("start: the run's oldest untaken message, so that a loop takes each in order"),
     ] = "action"
 
-    def sets(self, port: str) -> str | None:
-        return self.variable if port == "matched" else None
+    def sets(self, port: str) -> tuple[str, ...]:
+        return (self.variable,) if port == "matched" else ()
 
 
 class PayloadWait(Wait, kw_only=True):

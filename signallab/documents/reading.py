@@ -102,6 +102,9 @@ class Reader:
             case inspect.UnionType(types=(number, inspect.LiteralType() as words)):
                 word = value.strip().lower() if isinstance(value, str) else None
                 return word if word in words.values else self._read(value, number, place)
+            case inspect.UnionType(types=(one, inspect.ListType() as several)):
+                is_list = isinstance(_parsed(value, place), list | tuple)
+                return self._read(value, several if is_list else one, place)
             case inspect.UnionType():
                 return self._tagged(_container(value, dict, place), kind, place)
         raise TypeError(f"documents cannot hold {kind}")

@@ -135,6 +135,8 @@ def _scalar(kind: inspect.Type) -> str:
             return "bool"
         case inspect.DictType():
             return "object"
+        case inspect.ListType():
+            return "a list"
         case inspect.AnyType():
             return "any"
     return "text"

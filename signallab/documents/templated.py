@@ -33,6 +33,10 @@ class View(NamedTuple):
     #: The columns of each table, if they are known.
     columns: Mapping[str, list[str]] = {}
 
+    def with_variables(self, names: tuple[str, ...]) -> "View":
+        """The same, once these have been set."""
+        return self._replace(is_set=lambda name: name in names or self.is_set(name))
+
 
 _NO_SECRETS = Secrets()
 _NO_VARIABLES = View()
@@ -59,6 +63,8 @@ class TextChecker:
     def problems(self, text: Text, view: View = _NO_VARIABLES) -> Iterator[Problem]:
         """What is wrong with a text. Its rule is checked if it depends on parameters alone."""
         stop_if_abandoned()
+        if hasattr(text.owner, "set_before"):
+            view = view.with_variables(text.owner.set_before(text.path))
         errors = []
         try:
             uses = compile_template(text.value).uses if text.scope else []

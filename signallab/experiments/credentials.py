@@ -11,7 +11,7 @@ from typing import Any
 
 from signallab.credentials import Found, KnownValues, Place, SecretNames, find_credentials
 from signallab.credentials.finding import masked_text, replaced
-from signallab.credentials.flows import Flow, with_credentials_changed
+from signallab.credentials.flows import Copy, Flow, through_copies, with_credentials_changed
 from signallab.credentials.places import place_within
 from signallab.documents.attaching import without_contents
 from signallab.documents.field_rules import named_values
@@ -26,12 +26,13 @@ from signallab.text import compact_json
 _SECRET_IN_VALUE = re.compile(rf"\{{\{{secret\.({NAME})\}}\}}")
 
 _SECRET_READ = re.compile(rf"\bsecret\.({NAME})")
+_JUST_A_NAME = re.compile(r"\{\{[\w .\[\]]+\}\}")
 _EXPRESSION = re.compile(r"(?<!\\)\{\{(?!\{).*?\}\}", re.DOTALL)
 #: While a template is searched, a number stands in for each expression. It fits into any syntax,
 #: and counts as a credential wherever some value would.
 _STAND_IN = re.compile("4815162342([0-9]{7})4815162342")
 #: These fields hold what is sent, so the keys inside them are the user's own.
-_PAYLOADS = frozenset(("body", "payload", "message", "text", "form", "multipart"))
+_PAYLOADS = frozenset(("body", "payload", "message", "text", "form", "multipart", "values"))
 _LISTS_OF_PAIRS = frozenset(("headers", "metadata", "form", "user_properties"))
 #: These are no templates, so they cannot read a secret.
 _FIXED = frozenset(
@@ -91,6 +92,7 @@ def without_values(document: Any, known: KnownValues) -> Any:
 def flows_of(document: Any) -> list[Flow]:
     """Which variables, parameters and columns the document treats as credentials."""
     flows: list[Flow] = []
+    copies: list[Copy] = []
 
     def note(text: _Text) -> str:
         if "{{" in text.value and not text.in_emulator:
@@ -108,13 +110,27 @@ def flows_of(document: Any) -> list[Flow]:
             if place.may_hold:
                 flows.append(Flow((variable,), place))
         elif isinstance(node.get("each"), str):  # What an item is sent as, its list is too.
-            flows += [
-                Flow((*path, *flow.path[1:]), flow.place)
-                for path in _paths_read(node["each"])
-                for flow in flows
-                if flow.path[0] == variable
-            ]
-    return list(dict.fromkeys(flows))
+            copies += (Copy((variable,), path) for path in _paths_read(node["each"]))
+        for target, template in _assignments(_parsed(node.get("values"))):
+            for source in _paths_read(template):
+                copies.append(Copy(target, source))
+                if _JUST_A_NAME.fullmatch(template):  # A credential stays one under any name.
+                    copies.append(Copy(source, target))
+                    place = place_within(source[-3:-1], source[-1])
+                    flows += [Flow(target, place)] if place.may_hold else []
+    return through_copies(flows, copies)
+
+
+def _assignments(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], str]]:
+    """Each template in the values of a `set`, with its variable and the keys that lead to it."""
+    if isinstance(value, dict):
+        for key, each in value.items():
+            yield from _assignments(each, (*path, str(key)))
+    elif isinstance(value, list):
+        for each in value:
+            yield from _assignments(each, path)
+    elif isinstance(value, str) and path:
+        yield path, value
 
 
 def secrets_in_values(value: Any, secret: Callable[[str], str]) -> Any:
@@ -350,7 +366,8 @@ def _with_values(
 def _with_rows(
     document: dict[str, Any], flows: list[Flow], change: Callable[[Found, str], str]
 ) -> dict[str, Any]:
-    """The document with the credentials in its inline tables changed. Its nodes are our copies."""
+    """The document with the credentials in its inline tables, and in the values that are typed
+    into a `set`, changed. Its nodes are our copies."""
 
     def table(name: str, written: Any) -> Any:
         rows = _parsed(written.get("rows")) if isinstance(written, dict) else None
@@ -361,6 +378,9 @@ def _with_rows(
     for node in _nodes(document):
         if isinstance(tables := _parsed(node.get("data")), dict):
             node["data"] = {name: table(name, _parsed(each)) for name, each in tables.items()}
+        if isinstance(values := _parsed(node.get("values")), dict):
+            typed = {name: each for name, each in values.items() if "{{" not in compact_json(each)}
+            node["values"] = values | with_credentials_changed(typed, flows, change)
     return document
 
 

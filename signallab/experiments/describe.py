@@ -2,9 +2,11 @@
 
 import re
 from functools import cache
+from pathlib import Path
 from typing import Any, get_args
 
 from signallab.documents.fields import fields_of
+from signallab.documents.files import read_json
 from signallab.documents.loads import Load
 from signallab.documents.relays import Impairments
 from signallab.documents.shapes import Shapes, doc
@@ -20,9 +22,13 @@ NODE_TYPES: dict[str, type[nodes.Node]] = {
     str(kind.__struct_config__.tag): kind for kind in node_types()
 }
 _PROTOCOLS = {kind.__struct_config__.tag: kind for kind in get_args(Emulator)}
+#: Short answers to common needs. Each file has a `description` and a document's `nodes`.
+_RECIPES = {path.stem: path for path in sorted(Path(__file__).with_name("recipes").glob("*.json"))}
 TOPICS = (
     *("index", "document", "templates", "load", "emulators"),
     *(f"emulators.{protocol}" for protocol in _PROTOCOLS),
+    "recipes",
+    *(f"recipes.{name}" for name in _RECIPES),
 )
 
 _PART_NAMES: dict[type, str] = {
@@ -169,10 +175,10 @@ def _excerpt(words: list[str]) -> dict[str, Any]:
         words = [*words, "choose", "group", "http", "extract", "delay", "templates"]
     found: dict[str, Any] = {}
     chosen = [node for node in guide["nodes"] if node["type"] in words]
+    if "document" in words:
+        found["document"] = guide["document"]
     if chosen:
         found["nodes"] = chosen
-    if chosen or "document" in words:
-        found = {"document": guide["document"], **found}
     mentioned = compact_json([node["fields"] for node in chosen])
     found |= {k: guide[k] for k in ("templates", "load") if k in words or f"see {k}" in mentioned}
     protocols = [name for name in _PROTOCOLS if f"emulators.{name}" in words]
@@ -180,6 +186,9 @@ def _excerpt(words: list[str]) -> dict[str, Any]:
         emulators = guide["emulators"].items()
         unwanted = _PROTOCOLS.keys() - protocols if protocols else ()
         found["emulators"] = {key: value for key, value in emulators if key not in unwanted}
+    recipes = [name for name in _RECIPES if "recipes" in words or f"recipes.{name}" in words]
+    if recipes:
+        found["recipes"] = {name: read_json(_RECIPES[name]) for name in recipes}
     return _with_parts(found)
 
 

@@ -3,6 +3,7 @@
 Sets of facts are the bits of an integer, which keeps the pass over a large graph fast.
 """
 
+from itertools import chain
 from typing import NamedTuple
 
 from signallab.documents.nodes import Node
@@ -34,7 +35,7 @@ class Guarantees:
         self._bits: dict[Fact, int] = {}
         self._before: dict[str, Known] = {}
         names = (node.sets(port) for node in graph.nodes.values() for port in node.outputs)
-        self.variables = tuple(dict.fromkeys(filter(None, names)))
+        self.variables = tuple(dict.fromkeys(chain.from_iterable(names)))
         everything = 0
         for node in graph.nodes.values():
             for port in node.outputs:
@@ -87,8 +88,7 @@ class Guarantees:
 
 def facts_from(node: Node, port: str) -> list[Fact]:
     """What becomes known when a node is left by this output."""
-    name = node.sets(port)
-    facts = [("variable", name)] if name else []
+    facts = [("variable", name) for name in node.sets(port)]
     if isinstance(node, WsConnect):
         facts.append(("connection", node.id))
     if node.gives_response:

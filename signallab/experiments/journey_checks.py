@@ -45,7 +45,7 @@ class JourneyChecks:
         self._is_set_outside = is_set_outside
         self._steps = {step.id: step for _, step in nested_steps(journey)}
         self._own = frozenset(variables_of(journey))
-        overwritten = {step.sets(step.outputs[0]) for step in self._steps.values()}
+        overwritten = {name for step in self._steps.values() for name in step.sets(step.outputs[0])}
         self._columns = {
             name: table.columns for name, table in journey.data.items() if name not in overwritten
         }

@@ -8,9 +8,9 @@ cdef class Check(Operation):
     cdef readonly object node
 
 cdef class AssertStatus(Check):
-    cdef int _status
+    cdef frozenset _statuses
 
-    @cython.locals(response=Answer, status=int)
+    @cython.locals(response=Answer)
     cpdef Operation run(self, User user)
 
 cdef class AssertBody(Check):

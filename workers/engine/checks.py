@@ -27,13 +27,14 @@ class AssertStatus(Check):
     """Checks the latest response's status."""
 
     def prepare(self) -> None:
-        self._status: int = self.node.status
+        status = self.node.status
+        self._statuses = frozenset(status if isinstance(status, list) else [status])
 
     def run(self, user: User) -> Operation | None:
         response = response_of(user)
         status = response.status()
-        if status != self._status:
-            facts: dict[str, Any] = {"expected": self._status, "actual": status}
+        if status not in self._statuses:
+            facts: dict[str, Any] = {"expected": self.node.status, "actual": status}
             raise LabError("assert.status", field="status", detail=excerpt(response), **facts)
         if user.tracer is not None:
             user.tracer.note("step.status_is", {"status": status})

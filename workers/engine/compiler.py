@@ -1,28 +1,33 @@
 """Turns steps into a flat program. Each part is given what follows it, so it is built backwards."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import takewhile
 
 from signallab.documents.nodes import Node, ResponseReader, Retry
+from signallab.documents.varying import generated_texts
 from signallab.errors import located
 from signallab.experiments import nodes
 from signallab.experiments.load_checks import is_measured
 from signallab.experiments.nodes.journeys import step_lists
 from workers.engine import checks, flow
+from workers.engine.assignments import Set
 from workers.engine.context import Context
 from workers.engine.driver import Driver, driver_class
 from workers.engine.extracts import EXTRACTS
 from workers.engine.sending import Exchange, Render, TryAgain
 from workers.engine.user import Operation
 
-ASSERTS: dict[type[Node], type[checks.Check]] = {
+_OPERATIONS: dict[type[Node], Callable[[Node, Context, Operation, Operation], Operation]] = {
     nodes.AssertStatus: checks.AssertStatus,
     nodes.AssertBody: checks.AssertBody,
     nodes.AssertHeader: checks.AssertHeader,
     nodes.AssertLatency: checks.AssertLatency,
     nodes.AssertValue: checks.AssertValue,
+    nodes.Set: Set,
 }
-_CHECKS = (ResponseReader, nodes.AssertValue)
+#: The steps that neither send nor wait. Under load, they count with the request before them.
+_OF_VALUES = (nodes.AssertValue, nodes.Set)
+_CHECKS = (ResponseReader, *_OF_VALUES)
 
 
 class Compiler:
@@ -55,7 +60,7 @@ class Compiler:
                 next_round = flow.NextRound(node, context.sleepers, then, failed)
                 next_round.repeat(self.steps(node.steps, next_round, otherwise))
                 return flow.EnterGroup(node, next_round)
-            case ResponseReader() | nodes.AssertValue():
+            case _ if isinstance(node, _CHECKS):
                 return self.check(node, then, failed)
         return self.send(node, then, otherwise)
 
@@ -64,9 +69,11 @@ class Compiler:
         return otherwise
 
     def check(self, node: Node, then: Operation, otherwise: Operation) -> Operation:
-        kind = EXTRACTS[node.source] if isinstance(node, nodes.Extract) else ASSERTS[type(node)]
+        kind = EXTRACTS[node.source] if isinstance(node, nodes.Extract) else _OPERATIONS[type(node)]
         with located(node.id):
-            return kind(node, self.context, then, otherwise)
+            check = kind(node, self.context, then, otherwise)
+        # Under load, `counter` and `now` would otherwise still be those of the latest request.
+        return self.before_attempt(node, check) if generated_texts(node) else check
 
     def send(self, node: Node, then: Operation, otherwise: Operation) -> Operation:
         raise NotImplementedError
@@ -121,7 +128,7 @@ def with_their_checks(steps: Sequence[Node]) -> Iterator[tuple[Node, list[Node]]
     while position < len(steps):
         step, own = steps[position], []
         if is_measured(step):
-            kinds = _CHECKS if step.gives_response else nodes.AssertValue
+            kinds = _CHECKS if step.gives_response else _OF_VALUES
             own = list(takewhile(lambda each: isinstance(each, kinds), steps[position + 1 :]))  # noqa: B023
         yield step, own
         position += 1 + len(own)

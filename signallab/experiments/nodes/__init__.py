@@ -21,6 +21,7 @@ from signallab.experiments.nodes.checks import (
     BranchStatus,
     BranchValue,
     Extract,
+    Set,
 )
 from signallab.experiments.nodes.flow import Delay, End, Fork, Join, Log, Loop, Start
 from signallab.experiments.nodes.journeys import AnyNode, AnyStep, Choose, Group, Journey
@@ -63,6 +64,7 @@ __all__ = [
     "Retried",
     "Retry",
     "Send",
+    "Set",
     "Start",
     "Table",
     "Wait",

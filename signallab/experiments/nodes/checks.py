@@ -1,6 +1,7 @@
-"""Nodes that check a response or a value, keep a part of one, or branch on one."""
+"""Nodes that check a response or a value, keep one in a variable, or branch on one."""
 
-from typing import Annotated, Literal
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal
 
 from msgspec import field
 
@@ -13,6 +14,8 @@ from signallab.documents.messages import (
     Templated,
 )
 from signallab.documents.nodes import Node, ResponseReader
+from signallab.errors import LabError
+from signallab.problems import Path, Problem
 from signallab.templating.matching import Op
 
 
@@ -28,8 +31,36 @@ class Extract(ResponseReader):
         about("JSON path, header or cookie name, or regex (group 1)", rule=field_rules.extraction),
     ] = ""
 
-    def sets(self, port: str) -> str | None:
-        return self.variable
+    def sets(self, port: str) -> tuple[str, ...]:
+        return (self.variable,)
+
+
+class Set(Node):
+    """Sets variables, in the order written. A text that is just one `{{expression}}` keeps that
+    value's type. Objects and lists are filled in as a JSON body is."""
+
+    in_journey = True
+    example = {"values": {"nonce": "{{uuid}}", "path": "/orders/{{nonce}}"}}
+
+    values: Annotated[
+        dict[str, Annotated[Any, about(scope="run")]],
+        about("name: value, templated", min_length=1, max_length=256),
+    ]
+
+    def sets(self, port: str) -> tuple[str, ...]:
+        return tuple(self.values)
+
+    def set_before(self, path: Path) -> tuple[str, ...]:
+        """The variables that it has already set when the text at this path is filled in."""
+        names = tuple(self.values)
+        return names[: names.index(path[path.index("values") + 1])]
+
+    def faults(self) -> Iterator[Problem]:
+        for name in self.values:
+            try:
+                field_rules.name(name, None)
+            except LabError as error:
+                yield error.problem.at(field="values")
 
 
 class AssertStatus(ResponseReader):
@@ -37,7 +68,7 @@ class AssertStatus(ResponseReader):
 
     example = {"status": 200}
 
-    status: Status
+    status: Status | Annotated[list[Status], about(min_length=1, max_length=500)]
 
 
 class AssertBody(ResponseReader):

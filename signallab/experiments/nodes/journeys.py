@@ -79,8 +79,8 @@ class Group(Node, kw_only=True):
         no_rounds = self.times == 0 or bool(self.number_templates) or self.each is not None
         return self.when is not None or no_rounds
 
-    def sets(self, port: str) -> str | None:
-        return None if self.each is None else self.variable
+    def sets(self, port: str) -> tuple[str, ...]:
+        return () if self.each is None else (self.variable,)
 
     def faults(self) -> Iterator[Problem]:
         given = [key for key in ("times", "until", "each") if getattr(self, key) is not None]
@@ -141,8 +141,8 @@ def with_steps(nodes: Iterable[Node]) -> Iterator[Node]:
 
 def variables_of(journey: Journey) -> set[str]:
     """The variables that each user has for itself: the tables, and what any step sets."""
-    names = {step.sets(port) for _, step in nested_steps(journey) for port in step.outputs}
-    return {*journey.data, *filter(None, names)}
+    names = (step.sets(port) for _, step in nested_steps(journey) for port in step.outputs)
+    return set(journey.data).union(*names)
 
 
 def name_steps(nodes: Sequence[Node]) -> None:

@@ -29,8 +29,8 @@ class EmulatorNode(Node, tag="emulator"):
     emulator: Emulator
     variable: Annotated[Name, about("keeps its url, address, host, port: for port 0")] | None = None
 
-    def sets(self, port: str) -> str | None:
-        return self.variable
+    def sets(self, port: str) -> tuple[str, ...]:
+        return (self.variable,) if self.variable else ()
 
 
 class EmulatorState(Node):

@@ -69,8 +69,8 @@ class Osc(Send):
     def shown_target(self) -> str:
         return f"osc://{self.target}{messages_of(self)[0].address}"
 
-    def sets(self, port: str) -> str | None:
-        return self.reply.variable if self.reply and not self.load else None
+    def sets(self, port: str) -> tuple[str, ...]:
+        return (self.reply.variable,) if self.reply and not self.load else ()
 
 
 class WaitOsc(Wait):

@@ -71,5 +71,5 @@ class Tcp(Send):
         """The variable that holds the answer."""
         return self.variable or (self.reply.variable if self.reply else None)
 
-    def sets(self, port: str) -> str | None:
-        return None if self.load else self.kept_as
+    def sets(self, port: str) -> tuple[str, ...]:
+        return (self.kept_as,) if self.kept_as and not self.load else ()

@@ -60,8 +60,8 @@ class Udp(Send):
         if self.text and self.hex:
             yield problem("node.text_or_hex", field="hex")
 
-    def sets(self, port: str) -> str | None:
-        return self.reply.variable if self.reply and not self.load else None
+    def sets(self, port: str) -> tuple[str, ...]:
+        return (self.reply.variable,) if self.reply and not self.load else ()
 
 
 class WaitUdp(PayloadWait):

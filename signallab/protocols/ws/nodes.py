@@ -70,8 +70,8 @@ class WsSend(Send):
             {"type": "ws_send", "connection": "connect", "text": body or "", **own},
         ]
 
-    def sets(self, port: str) -> str | None:
-        return self.reply.variable if self.reply and not self.load else None
+    def sets(self, port: str) -> tuple[str, ...]:
+        return (self.reply.variable,) if self.reply and not self.load else ()
 
 
 class WsClose(Node):

@@ -55,8 +55,22 @@ def test_the_other_examples_are_valid():
     assert validate(document(EXAMPLES["http"] | {"load": GUIDE["load"]["example"]})).warnings == []
 
 
+@pytest.mark.parametrize("name", describe("recipes")["recipes"])
+def test_each_recipe_is_valid(name):
+    assert f"recipes.{name}" in describe("index")["topics"]
+    ((found, recipe),) = describe(f"recipes.{name}")["recipes"].items()
+    assert found == name and recipe.pop("description")
+    assert validate({"name": name, **recipe}, secret=lambda _: "a secret").warnings == []
+
+
+def test_only_its_own_topic_has_what_is_said_of_every_document():
+    assert "example" in describe("document, delay")["document"]
+    assert list(describe("delay")) == ["nodes"]
+    assert "example" not in describe("http")["document"]
+
+
 def test_a_topic_brings_what_its_node_refers_to():
-    assert list(describe("http")) == ["document", "nodes", "load"]
+    assert list(describe("http")) == ["nodes", "load", "document"]
     assert "url" in describe("http")["nodes"][0]["fields"]["request"]
     assert {"choose", "group"} < {node["type"] for node in describe("journeys")["nodes"]}
     assert describe("emulators.udp")["emulators"].keys() & {"udp", "http"} == {"udp"}
