@@ -12,6 +12,7 @@ from signallab.errors import LabError
 from signallab.experiments import nodes
 from signallab.experiments.guarantees import RESPONSE, Fact, facts_from
 from signallab.experiments.nodes.journeys import nested_steps, step_lists, variables_of
+from signallab.experiments.parallel import parallel_problems, parts_of
 from signallab.problems import Path, Problem, problem
 from signallab.protocols.ws.nodes import WaitWs, WsClose, WsConnect, WsSend
 from signallab.templating import structured
@@ -41,7 +42,7 @@ class JourneyChecks:
         self, journey: nodes.Journey, is_set_outside: Callable[[str], bool | None]
     ) -> None:
         self.texts: list[tuple[Text, View]] = []
-        self.problems = list(_table_problems(journey))
+        self.problems = [*_table_problems(journey), *parallel_problems(journey)]
         self._is_set_outside = is_set_outside
         self._steps = {step.id: step for _, step in nested_steps(journey)}
         self._own = frozenset(variables_of(journey))
@@ -60,10 +61,23 @@ class JourneyChecks:
                 known = self._visit(step, (*way, position), known)
         return known
 
+    def _follow_parts(self, steps: Sequence[nodes.Node], way: Path, before: _Known) -> _Known:
+        """A part cannot count on another, but what follows the group can count on them all."""
+        after = before
+        for part in parts_of(steps):
+            known = before._replace(always=before.always - {RESPONSE})
+            for position in part:
+                if isinstance(steps[position], nodes.Node):
+                    known = self._visit(steps[position], (*way, position), known)
+            after = _Known(after.always | known.always, after.sometimes | known.sometimes)
+        return after
+
     def _visit(self, step: nodes.Node, path: Path, before: _Known) -> _Known:
         self.problems += self._step_problems(step, path, before)
         after = before.adding(facts_from(step, step.outputs[0]))
-        ends = [self._follow(steps, (*path, *way), after) for way, steps in step_lists(step)]
+        is_parallel = isinstance(step, nodes.Group) and step.parallel > 1
+        follow = self._follow_parts if is_parallel else self._follow
+        ends = [follow(steps, (*path, *way), after) for way, steps in step_lists(step)]
         if ends:
             after = ends[0]
             for end in ends[1:]:

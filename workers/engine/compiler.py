@@ -9,11 +9,14 @@ from signallab.errors import located
 from signallab.experiments import nodes
 from signallab.experiments.load_checks import is_measured
 from signallab.experiments.nodes.journeys import step_lists
+from signallab.experiments.parallel import parts_of
+from signallab.journeys.decisions import rounds
 from workers.engine import checks, flow
 from workers.engine.assignments import Set
 from workers.engine.context import Context
 from workers.engine.driver import Driver, driver_class
 from workers.engine.extracts import EXTRACTS
+from workers.engine.parallel import PART_FAILED, PART_PASSED, Parallel
 from workers.engine.sending import Exchange, Render, TryAgain
 from workers.engine.user import Operation
 
@@ -56,6 +59,8 @@ class Compiler:
             case nodes.Choose():
                 options = [self.steps(each.steps, then, otherwise) for each in node.options]
                 return flow.Choose(node, options)
+            case nodes.Group() if node.parallel > 1:
+                return self._parallel(node, then, otherwise, failed)
             case nodes.Group():
                 next_round = flow.NextRound(node, context.sleepers, then, failed)
                 next_round.repeat(self.steps(node.steps, next_round, otherwise))
@@ -63,6 +68,21 @@ class Compiler:
             case _ if isinstance(node, _CHECKS):
                 return self.check(node, then, failed)
         return self.send(node, then, otherwise)
+
+    def _parallel(
+        self, node: nodes.Group, then: Operation, otherwise: Operation, failed: Operation
+    ) -> Operation:
+        context = self.context
+        parts = [
+            self.steps([node.steps[at] for at in part], PART_PASSED, PART_FAILED)
+            for part in parts_of(node.steps)
+        ]
+        if node.until is None:
+            return Parallel(node, parts, rounds(node), context, then, otherwise, failed)
+        # Whether there is another round is known only when this one has ended.
+        next_round = flow.NextRound(node, context.sleepers, then, failed)
+        next_round.repeat(Parallel(node, parts, None, context, next_round, otherwise, failed))
+        return flow.EnterGroup(node, next_round)
 
     def failing(self, node: Node, otherwise: Operation) -> Operation:
         """Where a step goes that sends nothing, and has itself failed."""

@@ -51,6 +51,8 @@ class Context:
         #: For background work, such as connecting.
         self.tasks = Tasks()
         self.sleepers = Sleepers()
+        #: The strands that are at work on a part. They are timed out and dismissed as users are.
+        self.strands: dict[Any, None] = {}
         #: What `close` must close.
         self.closers: list[Callable[[], object]] = []
         self._shared: dict[Hashable, Any] = {}

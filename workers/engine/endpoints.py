@@ -25,6 +25,8 @@ class Endpoint:
     #: The node's field that names it, for errors.
     field: Path = ()
     is_udp = False
+    #: Whether a user's parallel parts all use its one connection, rather than one each.
+    is_shared = False
 
     def __init__(self, context: Context, target: object) -> None:
         self.context = context

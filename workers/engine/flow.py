@@ -10,7 +10,7 @@ from workers.engine.user import Operation, User
 
 MAX_LOG_LINE = 4000
 #: A group whose steps never wait lets other users have their turn after this many rounds.
-_ROUNDS_PER_TURN = 64
+ROUNDS_PER_TURN = 64
 
 
 class Sleep(Operation):
@@ -113,7 +113,7 @@ class NextRound(Operation):
             return self.then
         if user.tracer is not None:
             user.tracer.note("step.group", {"rounds": begun[0]})
-        if begun[0] % _ROUNDS_PER_TURN:
+        if begun[0] % ROUNDS_PER_TURN:
             return self._steps
         user.pause_ms = 0
         return self._give_way

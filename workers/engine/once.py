@@ -1,10 +1,11 @@
 """Runs a program once, for one user, and waits for its end."""
 
 import asyncio
+import copy
 import math
 from collections.abc import Callable, Hashable
 from contextlib import closing
-from typing import Any
+from typing import Any, Self
 
 from msgspec.structs import replace
 
@@ -75,6 +76,15 @@ class Once(Tracer):
             raise
         finally:
             self._alarm.close()
+            self.user.drop_strands()
+
+    def for_strand(self, strand: User) -> Self:
+        own = copy.copy(self)
+        own.user, own._alarm = strand, LoopAlarm(own._look_for_time_out, LOOP_TIMER_S)
+        return own
+
+    def leave(self) -> None:
+        self._alarm.close()
 
     def end(self, *, has_passed: bool) -> None:
         if not self._ended.done():

@@ -20,11 +20,11 @@ cdef class Outgoing:
 cdef class User(Waiter):
     cdef public long number, attempt, resends, refusals
     cdef public Scope scope
-    cdef public object on_error, tracer, problem, awaited, first_endpoint
+    cdef public object on_error, tracer, problem, awaited, first_endpoint, fork
     cdef public CookieJar cookies
     cdef public dict channels, logins
     cdef public Operation operation, home
-    cdef public list rounds
+    cdef public list rounds, strands
     cdef public bint is_dismissed, is_retrying, failed_at_once
     cdef public Outgoing request
     cdef public uint64_t drawn_from

@@ -49,6 +49,13 @@ class Tracer:
     def warn(self, warning: Problem) -> None:
         """Something that the step's event should mention."""
 
+    def for_strand(self, strand: "User") -> "Tracer":
+        """The tracer of a part that this strand of its user begins."""
+        return self
+
+    def leave(self) -> None:
+        """Its strand has ended that part."""
+
 
 class Operation:
     """One instruction of a program, which all users share.
@@ -144,6 +151,10 @@ class User(Waiter):
         #: Whether its latest step failed without troubling the target, as on a closed connection.
         self.failed_at_once = False
 
+        #: The users that run its parallel parts, and the `Fork` for which it is one itself.
+        self.strands: list[User] = []
+        self.fork: Any = None
+
     def start(self, operation: Operation) -> None:
         """Go through a program from here, up to the first wait."""
         self.operation = Operation(operation)
@@ -170,6 +181,8 @@ class User(Waiter):
         self.scope.variables[name] = value
         if self.tracer is not None:
             self.tracer.kept(name, value)
+        if self.fork is not None:
+            self.fork.share(self, name, value)
 
     def keep_channel(self, endpoint: Hashable, channel: Channel) -> None:
         self.channels[endpoint] = channel
@@ -190,18 +203,50 @@ class User(Waiter):
             self.tracer.deadline_moved()
 
     def time_out(self) -> None:
-        self._stop_waiting()
+        self.stop_waiting()
         self.resume(Answer(TIMEOUT))
 
     def hang_up(self) -> None:
         """Close its connections. A request under way is dropped."""
-        self._stop_waiting()
+        self.stop_waiting()
         self.began = 0.0
         for channel in self.channels.values():
             channel.release()
         self.channels.clear()
+        self.drop_strands()
 
-    def _stop_waiting(self) -> None:
+    def new_strand(self) -> "User":
+        return User(self.number, self.scope, self.on_error)
+
+    def hand_over(self, strand: "User", *, is_first: bool) -> None:
+        """Give a strand what a part begins with. `is_first` holds for those that begin at once."""
+        strand.cookies, strand.logins = self.cookies, self.logins
+        strand.is_dismissed, strand.acted_at = self.is_dismissed, self.acted_at
+        strand.request = strand.answer = strand.response = strand.problem = None
+        strand.is_retrying = strand.failed_at_once = False
+        strand.rounds.clear()
+        strand.tracer = self.tracer and self.tracer.for_strand(strand)
+
+    def take_over(self, strand: "User") -> None:
+        """Go on as if it had run the strand's part itself."""
+        self.failed_at_once = strand.failed_at_once
+        if strand.request is not None:
+            self.request, self.answer = strand.request, strand.answer
+
+    def join_strands(self) -> None:
+        """Its wait for the parts of a fork is over."""
+
+    def drop_strands(self) -> None:
+        """Let its strands go, and close the connections that are theirs alone."""
+        while self.strands:
+            strand = self.strands.pop()
+            if strand.channels is self.channels:
+                strand.channels = {}
+            strand.operation = None
+            strand.hang_up()
+
+    def stop_waiting(self) -> None:
+        """Make sure that whatever it awaits does not resume it."""
         awaited, self.awaited = self.awaited, None
         if awaited is not None:
             awaited.abandon(self)

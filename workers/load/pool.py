@@ -5,7 +5,9 @@ import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from itertools import chain
 from time import perf_counter
+from typing import Any
 
 from signallab.commands.snapshots import Silence
 from signallab.documents.loads import DEFAULT_CONCURRENCY, GRACE_S, Poisson, Users
@@ -121,7 +123,7 @@ class UserPool(Sender):
         return min(due, self._next_sweep, self.context.sleepers.wake(now))
 
     def in_flight(self) -> Iterable[tuple[str, float]]:
-        waiting = (user for user in self._users if user.began)
+        waiting = (user for user in self._with_strands() if user.began)
         return [(user.operation.node_id, user.began) for user in waiting if user.operation]
 
     def take_stock(self, now: float) -> None:
@@ -131,9 +133,7 @@ class UserPool(Sender):
         worked = stuck = never_started = 0
         all_lost_s = 0.0
         for user in self._users:
-            lost_s = user.lost_s
-            if 0 < user.began < hung_before:
-                lost_s += recorder.users_time_s(user.began, now)
+            lost_s = self._lost_s(user, hung_before, now)
             all_lost_s += lost_s
             if user.setups and not user.scope.pass_number:
                 never_started += 1
@@ -156,6 +156,18 @@ class UserPool(Sender):
         for user in self._users:
             user.operation = None
             user.hang_up()
+
+    def _with_strands(self) -> Iterable[LoadUser]:
+        return chain(self._users, self.context.strands)
+
+    def _lost_s(self, user: Any, hung_before: float, now: float) -> float:
+        """With the time of a request under way that looks hung, and that of its worst strand."""
+        lost_s: float = user.lost_s
+        if 0 < user.began < hung_before:
+            lost_s += self.recorder.users_time_s(user.began, now)
+        if user.strands:
+            lost_s += max(self._lost_s(each, hung_before, now) for each in user.strands)
+        return lost_s
 
     def _at_work(self) -> int:
         return len(self._users) - len(self._idle)
@@ -251,6 +263,8 @@ class UserPool(Sender):
                 user.is_dismissed = True
                 if user.operation and user.operation is not self._turn:
                     self.recorder.standing[user.operation.node_id or user.scope.node_id] += 1
+            for strand in self.context.strands:
+                strand.is_dismissed = True
             self.context.sleepers.wake(math.inf)
         return False
 
@@ -258,7 +272,7 @@ class UserPool(Sender):
         return self.recorder.start + self._load.profile.length_ms / 1000
 
     def _sweep(self, now: float) -> None:
-        waiting = [user for user in self._users if 0 < user.began < now]
+        waiting = [user for user in self._with_strands() if 0 < user.began < now]
         self._watch_for_silence(now, waiting)
         for user in waiting:
             if user.began and now > user.deadline():
@@ -281,7 +295,8 @@ class UserPool(Sender):
             if recorder.answered_at > now - self._sweep_s or not waiting:
                 return
             unanswered = list(_sent_after(waiting, recorder.answered_at))
-            if len(unanswered) < _SILENT_REQUESTS and len(waiting) < len(self._users):
+            do_all_wait = len({user.number for user in waiting}) == len(self._users)
+            if len(unanswered) < _SILENT_REQUESTS and not do_all_wait:
                 return
             first_sent = min(user.began for user in waiting)
             self._silent_from = max(recorder.answered_at, min(unanswered, default=first_sent))

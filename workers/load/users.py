@@ -27,6 +27,32 @@ class LoadUser(User):
         #: The time that it has lost to requests without an answer, and to setups that failed.
         self.lost_s = 0.0
 
+    def new_strand(self) -> User:
+        assert self.on_error is not None
+        return LoadUser(self.number, self.scope, self.on_error)
+
+    def hand_over(self, strand: Any, *, is_first: bool) -> None:
+        User.hand_over(self, strand, is_first=is_first)
+        # A part that fails before its first request must not count against an earlier one.
+        strand.pass_began = clock()
+        if is_first:  # These are all as late as their pass.
+            strand.due = self.due
+
+    def take_over(self, strand: Any) -> None:
+        User.take_over(self, strand)
+        self.outcome = strand.outcome
+        if strand.request is not None:
+            self.driver = strand.driver
+
+    def join_strands(self) -> None:
+        """Its strands lose their time side by side, so it has lost as much as the worst of them."""
+        strands: list[Any] = self.strands
+        worst_s = 0.0
+        for strand in strands:
+            worst_s, strand.lost_s = max(worst_s, strand.lost_s), 0.0
+        self.lost_s += worst_s
+        self.due = 0.0
+
 
 class TakeTurn(Operation):
     """Begins a request or a pass if one is due. Otherwise the user is `idle` until resumed."""

@@ -141,11 +141,13 @@ class Done:
 class Step:
     """One execution of a node on a branch."""
 
-    def __init__(self, run: Run, node: Node, branch: Branch) -> None:
+    def __init__(self, run: Run, node: Node, branch: Branch, scope: Scope | None = None) -> None:
+        """A step in a part of a parallel group has that part's `scope`."""
         self.run = run
         self.node = node
         self.branch = branch
-        self.scope = run.scope(node, branch.variables)
+        self.scope = scope or run.scope(node, branch.variables)
+        self.scope.node_id = node.id
         self.kept: dict[str, Any] = {}
         #: While the engine runs it: the node as it was rendered, and how it has gone so far.
         self.ready = node

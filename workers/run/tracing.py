@@ -4,7 +4,7 @@ import asyncio
 import math
 from collections.abc import Awaitable, Callable, Hashable
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 from signallab.documents.nodes import Node, Retry
 from signallab.errors import LabError
@@ -16,7 +16,7 @@ from workers.engine.once import FAILED, PASSED, Do, Once, OnceCompiler, OnceCont
 from workers.engine.user import Operation, User
 from workers.network.outside import OUTSIDE
 from workers.run.connections import NamedConnections
-from workers.run.context import STEPS, Abandoned, Done, Run, Step
+from workers.run.context import STEPS, Abandoned, Branch, Done, Run, Step
 from workers.run.sockets import Sockets
 
 
@@ -29,6 +29,28 @@ class StepTracer(Once):
         #: The driver of the latest request.
         self.driver: Driver
         self.user.home = Do(_abandon)
+        #: For a strand: the tracer of its user, and the branch of its part.
+        self._parent: StepTracer | None = None
+        self.branch = step.branch
+
+    def for_strand(self, strand: User) -> Self:
+        def end_part(error: Exception) -> None:
+            """The other parts must still end, since one of them may have failed the run."""
+            if isinstance(error, Abandoned) and strand.home:
+                strand.start(strand.home)
+            else:
+                self.raise_later(error)
+
+        own = super().for_strand(strand)
+        own.steps, own._parent = self.steps[:], self
+        own.branch = Branch(strand.scope.variables, since=self.branch.since)
+        strand.on_error = end_part
+        return own
+
+    def leave(self) -> None:
+        super().leave()
+        assert self._parent
+        self._parent.branch.since = max(self._parent.branch.since, self._parent.user.acted_at)
 
     def sending(self) -> None:
         self.sending_on()
@@ -112,7 +134,7 @@ class Engine:
         return step.done
 
     def _dismiss(self) -> None:
-        for user in self._users:
+        for user in [*self._users, *self.context.strands]:
             user.is_dismissed = True
             if user.began and _tracer(user).driver.is_wait:
                 user.time_out()
@@ -142,7 +164,7 @@ class StepCompiler(OnceCompiler):
             steps = _steps(user)
             if steps[-1].run.failure:
                 raise Abandoned
-            steps.append(Step(steps[-1].run, node, steps[-1].branch))
+            steps.append(Step(steps[-1].run, node, _tracer(user).branch, user.fork and user.scope))
             await steps[-1].begin()
 
         body = self.untraced(node, Do(_passed, then), Do(_failed, otherwise))

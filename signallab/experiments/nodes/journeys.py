@@ -72,6 +72,9 @@ class Group(Node, kw_only=True):
         None
     )
     variable: Annotated[Name, about("holds each item")] = "item"
+    parallel: Annotated[
+        int, about("this many steps at once, each with its checks; rounds too", ge=1, le=100)
+    ] = 1
 
     @property
     def may_skip(self) -> bool:

@@ -91,8 +91,8 @@ class GrpcAnswer(Http2Answer):
 class GrpcLane(Lane):
     """Sends a `Call` to the endpoint's method."""
 
-    def __init__(self, pool: Pool, user_number: int, endpoint: Any) -> None:
-        Lane.__init__(self, pool, user_number)
+    def __init__(self, pool: Pool, user_id: int, endpoint: Any) -> None:
+        Lane.__init__(self, pool, user_id)
         self._endpoint = endpoint
         self._method = endpoint.method
         self._is_streaming = endpoint.method.is_streaming

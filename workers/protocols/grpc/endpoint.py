@@ -74,7 +74,7 @@ class MethodEndpoint(Endpoint):
     async def connect(self, user: User) -> Channel:
         if self.method is None:
             await self.prepare()
-        return await GrpcLane(self._server.pool(), user.number, self).open()
+        return await GrpcLane(self._server.pool(), id(user), self).open()
 
     async def _learn(self) -> "Method":
         from workers.protocols.grpc.reflection import Reflection

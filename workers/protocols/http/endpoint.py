@@ -70,7 +70,7 @@ class HttpEndpoint(StreamEndpoint):
     async def connect(self, user: User) -> Channel:
         if self._tries_http2:
             try:
-                return await Lane(self.pool(), user.number, reuse=self._reuse).open()
+                return await Lane(self.pool(), id(user), reuse=self._reuse).open()
             except LabError as error:
                 if error.code != "http.not_http2" or self._version == "2":
                     raise

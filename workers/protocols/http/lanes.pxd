@@ -16,7 +16,7 @@ cdef class Http2Answer(HttpAnswer):
 cdef class Lane(Channel):
     cdef Pool _pool
     cdef PooledStream _stream
-    cdef object _user_number
+    cdef object _user_id
     cdef bint _reuse
     cdef public Http2Answer answer
 

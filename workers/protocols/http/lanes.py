@@ -57,17 +57,17 @@ class Http2Answer(HttpAnswer):
 class Lane(Channel):
     """Sends `Prepared` requests, one at a time, once it is `open`. All its work is a hot path."""
 
-    def __init__(self, pool: Pool, user_number: int, *, reuse: bool = True) -> None:
+    def __init__(self, pool: Pool, user_id: int, *, reuse: bool = True) -> None:
         Channel.__init__(self, pool.observer)
         self._pool = pool
-        self._user_number = user_number
+        self._user_id = user_id
         self._reuse = reuse
         self._stream = _LaneStream(self)
         #: The answer under way, once its head has come.
         self.answer: Http2Answer | None = None
 
     async def open(self) -> "Lane":
-        self.setup_s = await self._pool.join(self._user_number)
+        self.setup_s = await self._pool.join(self._user_id)
         self.is_open = True
         return self
 
@@ -100,7 +100,7 @@ class Lane(Channel):
             self.is_open = False
             if self.waiter is not None:
                 self.abandon(self.waiter)
-            self._pool.leave(self._user_number)
+            self._pool.leave(self._user_id)
 
     def close(self) -> None:
         self.release()

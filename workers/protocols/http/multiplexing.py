@@ -66,26 +66,27 @@ class Pool:
         self._is_growing = False
         self._setup_s = 0.0
 
-    async def join(self, user_number: int) -> float:
+    async def join(self, user_id: int) -> float:
         """Count a user's new lane, and open the connections that it makes necessary.
 
+        Each strand of a user has an id of its own, as it needs a stream of its own.
         Gives how long that waited for the network and the server.
         """
-        self._lanes_by_user[user_number] += 1
+        self._lanes_by_user[user_id] += 1
         if len(self._usable) >= self._wanted():
             return 0
         try:
             await self._open_one()
         except BaseException:
-            self.leave(user_number)
+            self.leave(user_id)
             raise
         return self._setup_s
 
-    def leave(self, user_number: int) -> None:
+    def leave(self, user_id: int) -> None:
         """The connections close when the last user has left."""
-        self._lanes_by_user[user_number] -= 1
-        if not self._lanes_by_user[user_number]:
-            del self._lanes_by_user[user_number]
+        self._lanes_by_user[user_id] -= 1
+        if not self._lanes_by_user[user_id]:
+            del self._lanes_by_user[user_id]
         if not self._lanes_by_user:
             for connection in list(self._all):
                 connection.close()

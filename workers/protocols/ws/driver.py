@@ -33,6 +33,7 @@ class WsEndpoint(Endpoint):
     """What the `ws_connect` with this id connects to, which may differ from user to user."""
 
     field = ("connection",)
+    is_shared = True
 
     def __init__(self, context: Context, connection: str) -> None:
         super().__init__(context, connection)

@@ -1,0 +1,213 @@
+"""Fork and join: one user does several things side by side, as a browser does.
+
+The work comes in parts. Each is run by a *strand*: a further `User` with the same number, cookies
+and logins, which awaits one answer at a time as any user does. A user keeps its strands, and they
+their connections, from one fork to the next.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from signallab.problems import Problem
+from signallab.templating.scope import Scope, random_bits
+from workers.engine.channel import Waiter
+from workers.engine.context import Context
+from workers.engine.flow import ROUNDS_PER_TURN, Sleep
+from workers.engine.system import clock
+from workers.engine.user import Operation, User
+
+
+class Fork:
+    """Runs `parts` for a user, at most `width` at a time, and begins them in their order.
+
+    A part is a program that ends at `PART_PASSED` or `PART_FAILED`. After a failure no further part
+    begins, and those under way go on to their end, so that every request is counted.
+
+    An operation returns None if `start` says that the user must wait, and is then resumed with this
+    fork. Either way it goes on at `outcome`.
+    """
+
+    def __init__(
+        self, user: User, parts: Iterator[Operation], width: int, context: Context
+    ) -> None:
+        self._user = user
+        self._parts = parts
+        self._width = width
+        self._context = context
+        #: Each part draws from a stream of its own, so the order of the answers changes no value.
+        self._key = user.scope.draw()
+        self._began = clock()
+        self._begun = 0
+        #: The strands at work: the number of each one's part, and the variables that it has set.
+        self._running: dict[User, tuple[int, set[str]]] = {}
+        #: The numbers of the last parts with a request and with a response. Later steps see those.
+        self._latest = self._latest_response = 0
+        self._failure: Problem | None = None
+        self._has_failed = self._was_dismissed = False
+        self._is_starting = True
+
+    def start(self) -> bool:
+        """Whether the user must wait."""
+        user = self._user
+        for position in range(self._width):
+            part = self._next_part()
+            if part is None:
+                break
+            if position == len(user.strands):
+                user.strands.append(user.new_strand())
+            strand = user.strands[position]
+            if position == 0:  # So that a host gets no more than `width` connections.
+                strand.channels = user.channels
+            strand.fork, strand.home, strand.scope = self, _PART_DISMISSED, user.scope.fork()
+            strand.start(self._begin(strand, part))
+        self._is_starting = False
+        if self._running:
+            user.awaited = self
+        return bool(self._running)
+
+    def outcome(self, then: Operation | None, otherwise: Operation | None) -> Operation | None:
+        """Where the user goes on. After a failure it has the first failed part's `problem`."""
+        if self._has_failed:
+            self._user.problem = self._failure
+            return otherwise
+        return self._user.home if self._was_dismissed else then
+
+    def share(self, strand: User, name: str, value: Any) -> None:
+        """A part has set a variable. The user gets it, and so does each part that has not set it
+        itself: rounds that run side by side must not overwrite each other's values."""
+        self._running[strand][1].add(name)
+        user = self._user
+        user.scope.variables[name] = value
+        self._tell_parts(name, value)
+        if user.fork is not None:
+            user.fork.share(user, name, value)
+
+    def end_part(self, strand: User, *, has_passed: bool | None) -> Operation | None:
+        """Gives what the strand does next. `has_passed` is None if it was dismissed."""
+        user, (number, _) = self._user, self._running[strand]
+        is_first_failure = has_passed is False and not self._has_failed
+        is_latest = strand.request is not None and number > self._latest and not self._has_failed
+        if is_first_failure or is_latest:
+            self._latest = number
+            user.take_over(strand)
+            if strand.request is not None:
+                user.acted_at = self._began  # A later wait sees what any of the parts has caused.
+        if strand.response is not None and number > self._latest_response:
+            self._latest_response, user.response = number, strand.response
+        if is_first_failure:
+            self._has_failed, self._failure = True, strand.problem
+        self._was_dismissed |= has_passed is None
+        self._leave(strand)
+        part = self._next_part()
+        if part is not None:
+            return self._begin(strand, part)
+        if not (self._running or self._is_starting):
+            user.awaited = None
+            user.join_strands()
+            user.resume(self)
+        return None
+
+    def abandon(self, waiter: Waiter) -> None:
+        """The strands are let go, because a pause that one had begun would still resume it."""
+        for strand in list(self._running):
+            strand.stop_waiting()
+            self._leave(strand)
+        self._user.join_strands()
+        self._user.drop_strands()
+
+    def _next_part(self) -> Operation | None:
+        if self._has_failed or self._was_dismissed:
+            return None
+        return next(self._parts, None)
+
+    def _begin(self, strand: User, part: Operation) -> Operation:
+        user = self._user
+        self._begun += 1
+        self._running[strand] = self._begun, set()
+        self._context.strands[strand] = None
+        strand.scope.variables = dict(user.scope.variables)
+        strand.scope.position = random_bits(self._key, self._begun)
+        user.hand_over(strand, is_first=self._is_starting)
+        if strand.channels is not user.channels:
+            for endpoint in _shared_endpoints(user):
+                strand.channels[endpoint] = user.channels[endpoint]
+        if self._begun % ROUNDS_PER_TURN:
+            return part
+        strand.pause_ms = 0  # Parts that never wait would starve the other users.
+        return Sleep(self._context.sleepers, part)
+
+    def _leave(self, strand: User) -> None:
+        del self._running[strand], self._context.strands[strand]
+        if strand.channels is not self._user.channels:
+            for endpoint in _shared_endpoints(strand):
+                self._user.channels.setdefault(endpoint, strand.channels.pop(endpoint))
+        if strand.tracer is not None:
+            strand.tracer.leave()
+
+    def _tell_parts(self, name: str, value: Any) -> None:
+        for strand, (_, own) in self._running.items():
+            if name not in own:
+                strand.scope.variables[name] = value
+                if isinstance(strand.awaited, Fork):
+                    strand.awaited._tell_parts(name, value)
+
+
+class _EndPart(Operation):
+    def __init__(self, *, has_passed: bool | None) -> None:
+        Operation.__init__(self)
+        self._has_passed = has_passed
+
+    def run(self, user: User) -> Operation | None:
+        following: Operation | None = user.fork.end_part(user, has_passed=self._has_passed)
+        return following
+
+
+PART_PASSED, PART_FAILED = _EndPart(has_passed=True), _EndPart(has_passed=False)
+_PART_DISMISSED = _EndPart(has_passed=None)
+
+
+class Parallel(Operation):
+    """A group with `parallel`: a fork of its `parts`, once for each of the `rounds`.
+
+    It goes on at `part_failed` if a part has failed, and at `otherwise` if the rounds have.
+    """
+
+    def __init__(
+        self,
+        node: Any,
+        parts: list[Operation],
+        rounds: Callable[[Scope], Iterator[None]] | None,
+        context: Context,
+        then: Operation,
+        part_failed: Operation,
+        otherwise: Operation,
+    ) -> None:
+        Operation.__init__(self, then, otherwise, node.id)
+        self._width: int = node.parallel
+        self._parts = parts
+        self._rounds = rounds
+        self._context = context
+        self._part_failed = part_failed
+
+    def run(self, user: User) -> Operation | None:
+        parts = iter(self._parts) if self._rounds is None else self._of_all_rounds(user)
+        fork = Fork(user, parts, self._width, self._context)
+        return None if fork.start() else self.resume(user, fork)
+
+    def resume(self, user: User, value: Fork) -> Operation | None:
+        return value.outcome(self.then, self._part_failed)
+
+    def _of_all_rounds(self, user: User) -> Iterator[Operation]:
+        assert self._rounds is not None
+        if user.tracer is not None:
+            user.tracer.note("step.group_skipped", {})
+        for number, _ in enumerate(self._rounds(user.scope), 1):
+            if user.tracer is not None:
+                user.tracer.note("step.group", {"rounds": number})
+            yield from self._parts
+
+
+def _shared_endpoints(user: User) -> list[Any]:
+    """Those whose one connection all of a user's parts use, such as a WebSocket's."""
+    endpoints: Iterable[Any] = user.channels
+    return [each for each in endpoints if each.is_shared]
