@@ -1,5 +1,9 @@
 from cpython.bytearray cimport PyByteArray_AS_STRING, PyByteArray_Resize
-from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
+from cpython.bytes cimport (
+    PyBytes_AS_STRING, PyBytes_CheckExact, PyBytes_FromStringAndSize, PyBytes_GET_SIZE
+)
+from cpython.object cimport PyObject
+from cpython.sequence cimport PySequence_Fast_ITEMS
 from libc.string cimport memchr, memcmp, memcpy
 
 
@@ -13,15 +17,18 @@ cdef inline Py_ssize_t find(bytes data, int byte, Py_ssize_t start, Py_ssize_t e
 
 
 cdef inline bytes joined(list pieces):
-    cdef bytes piece, whole
-    cdef Py_ssize_t size = 0
-    for piece in pieces:
-        size += len(piece)
-    whole = PyBytes_FromStringAndSize(NULL, size)
-    size = 0
-    for piece in pieces:
-        memcpy(PyBytes_AS_STRING(whole) + size, PyBytes_AS_STRING(piece), len(piece))
-        size += len(piece)
+    cdef Py_ssize_t at, size = 0, count = len(pieces)
+    cdef PyObject **each = PySequence_Fast_ITEMS(pieces)
+    for at in range(count):
+        if not PyBytes_CheckExact(<object> each[at]):
+            raise TypeError("only bytes can be joined")
+        size += PyBytes_GET_SIZE(<object> each[at])
+    cdef bytes whole = PyBytes_FromStringAndSize(NULL, size)
+    cdef char *end = PyBytes_AS_STRING(whole)
+    for at in range(count):
+        size = PyBytes_GET_SIZE(<object> each[at])
+        memcpy(end, PyBytes_AS_STRING(<object> each[at]), size)
+        end += size
     return whole
 
 
@@ -91,13 +98,15 @@ cdef inline Py_ssize_t skip(bytes data, Py_ssize_t start, bytes marks) except -1
 
 
 cdef inline bint has_word(bytes data, Py_ssize_t at, bytes word) except -1:
-    cdef Py_ssize_t position
+    cdef const unsigned char *found = data
+    cdef const unsigned char *wanted = word
+    cdef Py_ssize_t position, size = len(word)
     cdef unsigned char byte
-    if not 0 <= at <= len(data) - len(word):
+    if not 0 <= at <= len(data) - size:
         return False
-    for position in range(len(word)):
-        byte = PyBytes_AS_STRING(data)[at + position]
-        if (byte | 32 if 65 <= byte <= 90 else byte) != <unsigned char> PyBytes_AS_STRING(word)[position]:
+    for position in range(size):
+        byte = found[at + position]
+        if byte != wanted[position] and not (65 <= byte <= 90 and byte | 32 == wanted[position]):
             return False
     return True
 

@@ -19,6 +19,7 @@ cdef class Answer:
     cdef public BodySink sink
     cdef public double began, first_at, ended
 
+    cpdef init(self, int outcome, bytes body, object error)
     cpdef init_more(self)
     cpdef int status(self) except -1
     cpdef list headers(self)

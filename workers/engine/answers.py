@@ -45,6 +45,10 @@ class Answer:
     """What a channel gives back for a request. One is made for each, so it is kept cheap."""
 
     def __init__(self, outcome: int, body: bytes = b"", error: Problem | None = None) -> None:
+        self.init(outcome, body, error)
+
+    def init(self, outcome: int, body: bytes, error: Problem | None) -> None:
+        """A hot path calls `__new__` and then this. Compiled, that costs half as much."""
         self.outcome = outcome
         #: The message, or the beginning of the body.
         self.body = body

@@ -99,7 +99,9 @@ class ResponseParser:
 
     def begin(self, waiter: Waiter, has_body: bool) -> None:
         """The answer to HEAD never `has_body`, whatever its headers announce."""
-        self.answer, self._waiter, self._has_body = Http1Answer(0), waiter, has_body
+        self.answer = Http1Answer.__new__(Http1Answer)
+        self.answer.init(0, b"", None)
+        self._waiter, self._has_body = waiter, has_body
         self._state, self._unfinished, self._read = _HEAD, b"", 0
 
     def feed(self, data: bytes) -> bool:
