@@ -1,6 +1,7 @@
 """The runs that a command line asks for, and what became of each."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Annotated
 
@@ -15,7 +16,8 @@ from signallab.credentials import MASK, masked_text
 from signallab.credentials.flows import with_credentials_changed
 from signallab.errors import LabError
 from signallab.experiments.credentials import flows_of
-from signallab.experiments.experiment import DEFAULT_TIMEOUT, outline
+from signallab.experiments.experiment import outline
+from signallab.experiments.validation import fitting_timeout
 from signallab.preparing.sources import checked, find_experiment
 from signallab.problems import Exit, Problem, exit_code
 from signallab.results.runs import RunResult
@@ -93,9 +95,10 @@ class RunInputs:
         str | None, Option(metavar="PATH", help="A JSON object of lists, or a list of objects.")
     ] = None
     seed: Seed = None
-    timeout: Annotated[float, Option(metavar="SECONDS", help="For each run; at most 86400.")] = (
-        DEFAULT_TIMEOUT
-    )
+    timeout: Annotated[
+        float | None,
+        Option(metavar="SECONDS", help="For each run; at most 86400. [default: fits its plan]"),
+    ] = None
     once: Annotated[bool, Option("--once", help="Run each journey once, without its load.")] = False
 
     async def planned(self, client: Client) -> list[PlannedRun]:
@@ -116,6 +119,10 @@ class RunInputs:
             foreign = set().union(*declared) - own
             runs += [source] if source.refusal else _varied(source, params, combined, foreign)
         check_run_count(len(runs))
+        for command in (run.command for run in runs if self.timeout is None and not run.refusal):
+            with suppress(LabError):  # The run's own check reports it, with the file's name.
+                asked = command.document, command.profile, command.overrides
+                command.timeout = fitting_timeout(*asked)
         return runs
 
     async def _source(self, file: str, client: Client) -> PlannedRun:

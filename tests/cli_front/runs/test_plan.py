@@ -36,6 +36,14 @@ def test_flags_multiply_and_the_matrix_wins_over_a_parameter(plan):
     assert pairs == [("1", "x"), ("1", "y=z"), ("2", "x"), ("2", "y=z")]
 
 
+def test_the_time_out_fits_what_each_run_plans(plan):
+    load = {"profile": {"shape": "constant", "rate": 1, "duration_ms": "{{a}}"}}
+    node = {"type": "http", "request": {"url": "http://127.0.0.1:8080/"}, "load": load}
+    long, matrix = document(node, params={"a": "1000"}), ["a=1000,3600000"]
+    assert [run.command.timeout for run in plan(long, matrix=matrix)] == [301, 3900]
+    assert [run.command.timeout for run in plan(long, matrix=matrix, timeout=9)] == [9, 9]
+
+
 def test_a_list_of_objects_is_its_rows_times_the_flags(plan):
     runs = plan(matrix_file=[{"a": 1}, {"a": True}], matrix=["b=x"])
     assert overrides(runs) == [{"a": "1", "b": "x"}, {"a": "true", "b": "x"}]
