@@ -11,6 +11,7 @@ from signallab import problems
 from signallab.documents.attachments import File
 from signallab.documents.fields import type_of, unwrap
 from signallab.documents.files import check_depth, parse_json
+from signallab.documents.templated import names_in, no_template
 from signallab.errors import LabError, located
 
 #: What all of a document's files may take once they are attached. Tables are compressed.
@@ -33,7 +34,12 @@ def attach(document: Any, annotation: Any, folder: str | Path = ".") -> Any:
             return fields
         name = fields["name"]
         with located(field=field_path):
-            content = kind.read(Path(name) if name.startswith("~") else Path(folder, name))
+            try:
+                content = kind.read(Path(name) if name.startswith("~") else Path(folder, name))
+            except LabError as error:
+                if error.code == "file.not_found" and names_in(name):
+                    raise LabError(no_template(name)) from None
+                raise
             size += len(content["base64"])
             if size > MAX_ATTACHED:
                 raise LabError("file.too_much_attached", path=name, max_mib=MAX_ATTACHED / 2**20)

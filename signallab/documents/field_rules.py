@@ -196,6 +196,12 @@ def trimmed(value: Any) -> Any:
     return value.strip() if isinstance(value, str) else value
 
 
+def one_or_more(value: Any) -> Any:
+    """A list of one needs no brackets."""
+    is_one = isinstance(value, int | dict) or (isinstance(value, str) and value[:1] != "[")
+    return [value] if is_one else value
+
+
 def json_as_text(value: Any) -> Any:
     """Accept any JSON value where text is expected."""
     return as_text(value)

@@ -13,6 +13,7 @@ from msgspec import NODEFAULT, inspect
 from signallab.documents.fields import fields_of, type_of, unwrap
 from signallab.documents.numbers import NumberType
 from signallab.documents.relays import OneWay, with_preset
+from signallab.errors import LabError
 
 Schema = dict[str, Any]
 #: Turns a shorthand into the usual way to write a field, and returns anything else as it is.
@@ -146,12 +147,20 @@ def _own_accept(kind: inspect.Type) -> Accept | None:
 def _add_shorthands(schema: Schema, kind: inspect.Type, accept: Accept) -> None:
     """Also allow each JSON type that `accept` turns into the field's own."""
     for name, sample in _SAMPLES.items():
-        if name not in schema["type"] and type(accept(sample)) is not type(sample):
+        if name not in schema["type"] and type(_expanded(accept, sample)) is not type(sample):
             schema["type"].append(name)
-    words = _words_for(kind, accept(_WORD))
+    words = _words_for(kind, _expanded(accept, _WORD))
     if words:
         schema["if"] = {"type": "string"}
         schema["then"] = {"enum": words}
+
+
+def _expanded(accept: Accept, sample: Any) -> Any:
+    """A shorthand with a syntax of its own refuses the sample, which shows that it reads it."""
+    try:
+        return accept(sample)
+    except LabError:
+        return {}
 
 
 def _words_for(kind: inspect.Type, expanded: Any) -> list[Any]:

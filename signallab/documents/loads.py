@@ -1,15 +1,18 @@
 """The `load` of a sending node or a journey."""
 
 import math
+import re
 from collections.abc import Iterator
-from typing import Annotated, Any, ClassVar, Literal, NamedTuple
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, get_args
 
 from msgspec import field
 
 from signallab.documents import field_rules
 from signallab.documents.fields import Part, about
 from signallab.documents.messages import Qos, Status, Timeout
+from signallab.errors import LabError
 from signallab.problems import Problem, problem
+from signallab.text import cut
 
 MIN_RATE = 0.1
 MAX_RATE = 10_000_000
@@ -290,6 +293,22 @@ class Capacity(Shape):
 Profile = Constant | Ramp | Steps | Stages | Spike | Poisson | Max | Users | Capacity
 
 
+_OPS = {"<": "lt", "<=": "le", ">": "gt", ">=": "ge"}
+_THRESHOLD = re.compile(
+    r"\s*(?:(.+?)\s*:\s*)?(\w+)\s*([<>]=?)\s*([0-9]*\.?[0-9]+|\{\{.+\}\})\s*(?:ms|%)?\s*"
+)
+
+
+def parse_threshold(text: str) -> dict[str, Any]:
+    """Read the likes of `p95_ms<50`, or `pay:p95_ms<{{limit}}` for one step."""
+    match = _THRESHOLD.fullmatch(text)
+    if not match or match[2] not in get_args(Metric):
+        raise LabError("load.threshold_invalid", value=cut(text, 60), choices=get_args(Metric))
+    step = {"step": match[1]} if match[1] else {}
+    value = match[4] if "{{" in match[4] else float(match[4])
+    return {"metric": match[2], "op": _OPS[match[3]], "value": value, **step}
+
+
 # A limit on one metric, such as p95 latency, that a load must keep to in order to pass.
 class Threshold(Part, omit_defaults=True):
     metric: Metric
@@ -302,6 +321,11 @@ class Threshold(Part, omit_defaults=True):
         | None
     ) = None
     step: Annotated[str, about("a journey's step, or its own id for its passes")] | None = None
+
+    @classmethod
+    def accept(cls, value: Any) -> Any:
+        """It may be written as text."""
+        return parse_threshold(value) if isinstance(value, str) else value
 
 
 class Expect(Part):
@@ -350,7 +374,10 @@ class Load(Part):
         ),
     ] = DEFAULT_CONCURRENCY
     connections: Annotated[Slots, about("HTTP/2 connections that carry them")] | None = None
-    thresholds: Annotated[list[Threshold], about(max_length=16)] = []
+    thresholds: Annotated[
+        list[Threshold],
+        about('or text, like "p95_ms<50"', accept=field_rules.one_or_more, max_length=16),
+    ] = []
     processes: Annotated[int, about("default: enough for the peak rate", ge=1, le=1024)] | None = (
         None
     )

@@ -11,6 +11,7 @@ from msgspec import ValidationError, convert, inspect
 from signallab.documents.fields import NUMBER_TEMPLATES, type_of, unwrap
 from signallab.documents.files import parse_json
 from signallab.documents.numbers import read_number, wrong_kind
+from signallab.documents.templated import names_in, no_template
 from signallab.errors import LabError
 from signallab.problems import FieldRef, Path, Problem, problem
 from signallab.runtime.abandoning import stop_if_abandoned
@@ -57,6 +58,9 @@ class Reader:
             is_text = isinstance(kind, inspect.StrType) and "scope" in marks and "accept" in marks
             if place.templated and is_text and isinstance(value, dict | list):
                 value = _json_body(value, marks["accept"])
+            is_free_text = isinstance(kind, inspect.StrType) and not {"scope", "rule"} & {*marks}
+            if place.templated and is_free_text and isinstance(value, str) and names_in(value):
+                self.warnings.append(no_template(value).at(place.node, place.path))
             accept = marks.get("accept")
             if accept:
                 value = accept(
@@ -67,8 +71,18 @@ class Reader:
             return self._typed(value, kind, place)
         except LabError as error:
             shape = _keys_of(kind) if error.code in ("node.not_object", "node.not_list") else {}
-            self.problems += [each.at(place.node, place.path, **shape) for each in error.problems]
+            found = [no_template(value)] if self._is_misplaced(value, kind) else error.problems
+            self.problems += [each.at(place.node, place.path, **shape) for each in found]
             return _blank(kind)
+
+    def _is_misplaced(self, value: Any, kind: inspect.Type) -> bool:
+        """Whether a value that could not be read is a template where none can stand."""
+        if not _is_template(value) or isinstance(kind, inspect.StrType):
+            return False
+        if isinstance(kind, inspect.IntType | inspect.FloatType):
+            return self.params is None
+        is_word = isinstance(kind, inspect.BoolType | inspect.LiteralType)
+        return is_word or value.lstrip().startswith("{{")  # Any other text may be JSON.
 
     def _typed(self, value: Any, kind: inspect.Type, place: _Place) -> Any:
         match kind:

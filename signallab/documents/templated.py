@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 from signallab.documents.fields import Text
 from signallab.errors import LabError
-from signallab.problems import Problem
+from signallab.problems import Problem, problem
 from signallab.runtime.abandoning import stop_if_abandoned
 from signallab.templating import Scope, Use, compile_template, unknown_name
-from signallab.text import nearest
+from signallab.text import cut, nearest
 
 #: Looking for a near name reads every name, so it is done for the first few mistakes only.
 _MAX_HINTS = 20
@@ -42,6 +42,19 @@ _NO_SECRETS = Secrets()
 _NO_VARIABLES = View()
 
 
+def names_in(text: str) -> set[str]:
+    """The names that a text would read if it were a template."""
+    try:
+        return {use.name for use in compile_template(text).uses} if "{{" in text else set()
+    except LabError:
+        return set()
+
+
+def no_template(text: str) -> Problem:
+    """For a template in a field that takes none."""
+    return problem("node.no_template", value=cut(text, 60))
+
+
 class TextChecker:
     """Checks text under one set of parameter values, and collects the secrets that it reads."""
 
@@ -65,6 +78,8 @@ class TextChecker:
         stop_if_abandoned()
         if hasattr(text.owner, "set_before"):
             view = view.with_variables(text.owner.set_before(text.path))
+        if not text.scope and self._is_meant_as_template(text, view):
+            return iter([no_template(text.value).at(field=text.path)])
         errors = []
         try:
             uses = compile_template(text.value).uses if text.scope else []
@@ -88,6 +103,18 @@ class TextChecker:
     def final(self, template: str) -> str:
         """The text that a template of parameters alone will become."""
         return compile_template(template).render(self._scope)
+
+    def _is_meant_as_template(self, text: Text, view: View) -> bool:
+        """Braces may be meant as they stand, as in a regex that reads a page's own template."""
+        names = names_in(text.value)
+        if not names.isdisjoint((*self._names, *(view.own or ()))):
+            return True
+        try:
+            if names:
+                text.check(text.value)
+        except LabError:
+            return True
+        return False
 
     def _is_param(self, use: Use, text: Text, view: View) -> bool:
         if use.kind not in ("name", "journey") or use.name not in self._params:

@@ -6,10 +6,11 @@ is all that it needs.
 
 import re
 from collections.abc import Iterator
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal
 
+from signallab.documents.field_rules import one_or_more
 from signallab.documents.fields import Part, about
-from signallab.documents.loads import MAX_COUNT, MAX_USERS, Metric, Rate, Slots, Threshold
+from signallab.documents.loads import MAX_COUNT, MAX_USERS, Rate, Slots, Threshold
 from signallab.documents.messages import Headers, Method, Qos, Seed, Status, Timeout
 from signallab.documents.options import option
 from signallab.documents.tables.declared import Order
@@ -19,28 +20,8 @@ from signallab.text import cut
 
 MAX_SECONDS = 86_400
 
-_OPS = {"<": "lt", "<=": "le", ">": "gt", ">=": "ge"}
-_THRESHOLD = re.compile(r"\s*(?:(.+?)\s*:\s*)?(\w+)\s*([<>]=?)\s*([0-9]*\.?[0-9]+)\s*(?:ms|%)?\s*")
 _STAGE = re.compile(r"\s*([0-9]*\.?[0-9]+)\s*(ms|s|m|h|)\s*:\s*([0-9]*\.?[0-9]+)\s*(/s)?\s*")
 _MS_PER = {"ms": 1, "s": 1000, "": 1000, "m": 60_000, "h": 3_600_000}
-
-
-def parse_threshold(text: str) -> dict[str, Any]:
-    """Read the likes of `p95_ms<50`, or `pay:p95_ms<50` for one step."""
-    match = _THRESHOLD.fullmatch(text)
-    if not match or match[2] not in get_args(Metric):
-        raise LabError("load.threshold_invalid", value=cut(text, 60), choices=get_args(Metric))
-    step = {"step": match[1]} if match[1] else {}
-    return {"metric": match[2], "op": _OPS[match[3]], "value": float(match[4]), **step}
-
-
-def _as_threshold(value: Any) -> Any:
-    return parse_threshold(value) if isinstance(value, str) and "{" not in value else value
-
-
-def _as_list(value: Any) -> Any:
-    is_one = isinstance(value, int | dict) or (isinstance(value, str) and value[:1] != "[")
-    return [value] if is_one else value
 
 
 def _as_stage(value: Any) -> Any:
@@ -69,11 +50,11 @@ class QuickStage(Part):
 
 _INTEGER = {"type": "integer"}
 Thresholds = Annotated[
-    list[Annotated[Threshold, about(accept=_as_threshold)]],
+    list[Threshold],
     about(
         "like p95_ms<50. A metric is p50/90/95/99/999_ms, mean_ms, max_ms, ok_p95_ms, "
         "corrected_p99_ms, error_rate (%), rps, missed…",
-        accept=_as_list,
+        accept=one_or_more,
         max_length=16,
     ),
     option(
@@ -135,7 +116,7 @@ class LoadOptions(Part, kw_only=True):
     ] = False
     expect_status: Annotated[
         list[Status],
-        about("default 2xx", accept=_as_list),
+        about("default 2xx", accept=one_or_more),
         option(
             "--expect-status",
             metavar="N",
@@ -228,7 +209,7 @@ class FixedLoad(LoadOptions, kw_only=True):
     ] = None
     stages: Annotated[
         list[Annotated[QuickStage, about(accept=_as_stage)]],
-        about("like 30s:500 (users) or 30s:500/s (rate)", accept=_as_list, max_length=100),
+        about("like 30s:500 (users) or 30s:500/s (rate)", accept=one_or_more, max_length=100),
         option(
             "--stage",
             metavar="30s:500",

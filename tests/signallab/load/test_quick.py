@@ -1,8 +1,8 @@
 import pytest
 
+from signallab.documents.loads import parse_threshold
 from signallab.errors import LabError
 from signallab.experiments.validation import validate
-from signallab.load.options import parse_threshold
 from signallab.load.quick import load_document
 
 
