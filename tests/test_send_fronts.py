@@ -82,6 +82,7 @@ SAMPLES = {
         "target": ({"target": "grpcs://127.0.0.1"}, "grpcs://127.0.0.1/a.B/C"),
         "method": ({"method": "a.B/D"}, "127.0.0.1:9 a.B/D"),
         "message": ({"message": {"a": 1}}, """--body '{"a":1}'"""),
+        "keep_open": ({"keep_open": True}, "--keep-open"),
         "metadata": ({"metadata": {"a": "b"}}, "-H 'a: b'"),
         "proto": ({"proto_file": "binary"}, "--proto binary"),
         "tls": TLS,

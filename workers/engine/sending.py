@@ -137,7 +137,8 @@ class Exchange(Operation):
         if outcome == REFUSED_STREAM:
             self._driver.observer.counts()["refused_streams"] += 1
             user.refusals += 1
-            return request if user.refusals <= MAX_REFUSALS else None
+            if user.refusals <= MAX_REFUSALS:
+                return request
         return self._driver.follow(user, request, answer)
 
     def _conclude(self, user: User, answer: Answer) -> Operation | None:

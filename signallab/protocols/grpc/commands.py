@@ -40,6 +40,7 @@ class GrpcCall(SingleSend[GrpcResponse], rename=None):
     target: Annotated[str, about("host:port", rule=parse_server)]
     method: Annotated[str, about("package.Service/Method", rule=parse_method)]
     message: Payload = "{}"
+    keep_open: bool = False
     metadata: Headers = []
     proto: ProtoFile | None = None
     tls: Tls | None = None

@@ -67,8 +67,8 @@ def _listed(value: Any) -> Any:
 
 
 class Grpc(Send, kw_only=True):
-    """Calls a unary or server-streaming gRPC method, typed by reflection or `proto`. Checks read
-    the answer as JSON (a stream: an array)."""
+    """Calls a gRPC method, typed by reflection or `proto`. Checks read the answer as JSON. A stream
+    is an array, in `message` too."""
 
     schemes = ("grpc", "grpcs")
     example = {"target": "127.0.0.1:50051", "method": "shop.Cart/Add", "message": {"sku": "a"}}
@@ -78,6 +78,7 @@ class Grpc(Send, kw_only=True):
     ]
     method: Annotated[str, about(scope="run", rule=parse_method)]
     message: Payload = "{}"
+    keep_open: Annotated[bool, about("do not end the stream of messages, as for a watch")] = False
     metadata: Headers = []
     proto: ProtoFile | None = None
     tls: Tls | None = None

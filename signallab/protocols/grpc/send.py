@@ -6,11 +6,11 @@ from signallab.documents.options import option
 from signallab.problems import Problem, problem
 from signallab.protocols.grpc.commands import GrpcCall, GrpcResponse
 from signallab.protocols.grpc.nodes import Grpc, split_url
-from signallab.protocols.sending import HEADERS, OBJECT, SendOptions
+from signallab.protocols.sending import HEADERS, SendOptions
 
 
 class GrpcOptions(SendOptions):
-    """Call a unary or server-streaming gRPC method with JSON. A wrong name lists the right ones."""
+    """Call a gRPC method with JSON. A wrong name lists the right ones."""
 
     summary = "Call one gRPC method. Each message of the answer is a line of JSON on stdout."
     node = Grpc
@@ -22,8 +22,11 @@ class GrpcOptions(SendOptions):
         "message": option(
             *("--body", "--message"),
             metavar="JSON|@FILE",
-            help="The message; @- is stdin.",
-            schema=OBJECT,
+            help="The message, or a list for a stream; @- is stdin.",
+            about="JSON; a list for a stream",
+        ),
+        "keep_open": option(
+            help="Do not end the stream of messages, as for a watch.", about="for a watch"
         ),
         "metadata": HEADERS,
         "proto_file": option(

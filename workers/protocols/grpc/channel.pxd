@@ -11,9 +11,10 @@ cdef int _OK
 cdef class Call:
     cdef readonly str text
     cdef readonly list headers
+    cdef readonly bint stays_open
     cdef readonly Prepared request
 
-    cpdef Prepared encode(self, object endpoint)
+    cpdef encode(self, object endpoint)
 
 cdef class GrpcAnswer(Http2Answer):
     cdef readonly int http_status
@@ -25,7 +26,7 @@ cdef class GrpcAnswer(Http2Answer):
     cpdef bint has_messages(self) except -1
 
 cdef class GrpcLane(Lane):
-    cdef object _endpoint, _method
+    cdef object _method
     cdef bint _is_streaming
 
     @cython.locals(call=Call)

@@ -4,13 +4,13 @@ from typing import Any
 
 from signallab.errors import LabError
 from signallab.problems import problem
-from signallab.protocols.grpc.nodes import STATUS_NAMES
+from signallab.protocols.grpc.nodes import STATUS_NAMES, GrpcStatus
 from signallab.text import compact_json
 from workers.engine.answers import Answer, RawHeaders
 from workers.engine.channel import Waiter
 from workers.engine.events import EventSink, StreamLimits
 from workers.engine.observer import Observer
-from workers.engine.outcomes import FAILED, name_of, outcome
+from workers.engine.outcomes import FAILED, REFUSED_STREAM, name_of, outcome
 from workers.engine.user import User
 from workers.protocols.grpc import wire
 from workers.protocols.http.hpack_decoder import Field
@@ -26,19 +26,21 @@ _SMALLEST = 16
 
 
 class Call:
-    """A message as JSON, and the request that carries it once the method's types are known."""
+    """What is sent, as JSON, and the request that carries it once its types are known."""
 
-    def __init__(self, text: str, headers: list[Header]) -> None:
+    def __init__(self, text: str, headers: list[Header], stays_open: bool) -> None:
         self.text = text
         self.headers = headers
+        self.stays_open = stays_open
         self.request: Prepared | None = None
 
-    def encode(self, endpoint: Any) -> Prepared:
+    def encode(self, endpoint: Any) -> None:
         """A hot path."""
         method = endpoint.method
-        body = wire.framed(method.encode_quickly(self.text))
+        if self.stays_open and not method.takes_stream:
+            raise LabError("grpc.one_message", field="keep_open", name=method.name)
+        body = method.encode(self.text)
         self.request = Prepared(endpoint.origin, b"POST", method.target, self.headers, body)
-        return self.request
 
 
 class GrpcAnswer(Http2Answer):
@@ -51,6 +53,12 @@ class GrpcAnswer(Http2Answer):
         self.method: Any = None
         self.status_message = ""
         self._json: bytes | None = None
+
+    def end_with(self, status: GrpcStatus, message: str) -> None:
+        self.outcome, self.status_message = OUTCOMES[status], message
+        if status != "OK":
+            name, detail = self.method.name, message or None
+            self.error = problem("grpc.status", method=name, status=status, detail=detail)
 
     def has_messages(self) -> bool:
         """Whether its body holds messages, rather than a proxy's error page."""
@@ -89,21 +97,18 @@ class GrpcAnswer(Http2Answer):
 
 
 class GrpcLane(Lane):
-    """Sends a `Call` to the endpoint's method."""
+    """Sends an encoded `Call` of one method."""
 
-    def __init__(self, pool: Pool, user_id: int, endpoint: Any) -> None:
+    def __init__(self, pool: Pool, user_id: int, method: Any) -> None:
         Lane.__init__(self, pool, user_id)
-        self._endpoint = endpoint
-        self._method = endpoint.method
-        self._is_streaming = endpoint.method.is_streaming
+        self._method = method
+        self._is_streaming = method.is_streaming
+        self._stream.always_sends_data = True
 
     def send(self, message: Any, waiter: Waiter) -> Answer | None:
         call: Call = message
-        try:
-            request = call.encode(self._endpoint) if call.request is None else call.request
-        except LabError as error:
-            return Answer(FAILED, error=error.problem)
-        return Lane.send(self, request, waiter)
+        self._stream.stays_open = call.stays_open
+        return Lane.send(self, call.request, waiter)
 
     def new_answer(self, status: int) -> Http2Answer:
         answer = GrpcAnswer(status)
@@ -114,18 +119,23 @@ class GrpcLane(Lane):
         """A hot path."""
         own: GrpcAnswer = answer
         if not _says_ok(own.trailers):
-            self._read_status(own)
+            said = dict(own.headers())
+            own.end_with(
+                wire.status_of(own.http_status, said), wire.status_message(own.http_status, said)
+            )
         if own.outcome == _OK and not self._is_streaming and not _is_one_message(own):
             own.outcome, own.error = FAILED, _why_not_one(own)
 
-    def _read_status(self, answer: GrpcAnswer) -> None:
-        said = dict(answer.headers())
-        status = wire.status_of(answer.http_status, said)
-        answer.outcome = OUTCOMES[status]
-        answer.status_message = wire.status_message(answer.http_status, said)
-        if status != "OK":
-            method, detail = self._method.target[1:].decode(), answer.status_message or None
-            answer.error = problem("grpc.status", method=method, status=status, detail=detail)
+    def take_reset(self, error: str) -> None:
+        """The messages that came before the reset stay in the answer."""
+        answer: Any = self.answer or self.new_answer(0)
+        if answer.sink is not None:
+            answer.sink.close(answer)
+        answer.end_with(wire.status_of_reset(error), f"RST_STREAM {error}")
+        if error == "REFUSED_STREAM" and self.answer is None:
+            answer.outcome = REFUSED_STREAM  # The engine sends it again, a few times.
+        self.answer = None
+        self.deliver_arrived(answer)
 
 
 def _says_ok(trailers: list[Field] | None) -> bool:

@@ -2,7 +2,9 @@ cimport cython
 
 from workers.engine.driver cimport Driver
 from workers.engine.user cimport Outgoing, User
-from workers.protocols.grpc.channel cimport Call
+from workers.protocols.grpc.channel cimport Call, GrpcAnswer
+
+cdef int REFUSED_STREAM
 
 cdef class GrpcDriver(Driver):
     cdef object _message
@@ -12,4 +14,5 @@ cdef class GrpcDriver(Driver):
 
     @cython.locals(call=Call)
     cpdef Outgoing build(self, User user)
+    cdef bint _may_need_types(self, object endpoint) except -1
     cdef Call _call(self, User user, object endpoint)

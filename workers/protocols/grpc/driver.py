@@ -11,11 +11,11 @@ from signallab.text import cut
 from workers.engine.answers import Answer, BodySink
 from workers.engine.driver import Driver
 from workers.engine.events import StreamLimits
-from workers.engine.outcomes import name_of
+from workers.engine.outcomes import REFUSED_STREAM, name_of
 from workers.engine.user import Outgoing, Tracer, User
 from workers.protocols.grpc import wire
 from workers.protocols.grpc.channel import OUTCOMES, Call, GrpcAnswer, Messages
-from workers.protocols.grpc.endpoint import MethodEndpoint, load_protobuf, server_of
+from workers.protocols.grpc.endpoint import MethodEndpoint, TypeLookup, load_protobuf, server_of
 from workers.protocols.http.pieces import HeaderPlan
 from workers.protocols.http.requests import Header
 from workers.protocols.http.streams import allowed_s
@@ -25,7 +25,7 @@ MAX_KEPT = 2**20
 
 
 class GrpcDriver(Driver):
-    """An `Outgoing`'s source is its node, in which at least the endpoint's fields are rendered."""
+    """An `Outgoing`'s source is its node, which is rendered if reflection may need it."""
 
     endpoint_fields = ("target", "method", "tls", "connect_to")
 
@@ -46,28 +46,47 @@ class GrpcDriver(Driver):
         self._headers: list[Header] | None = None
         self._steady: Call | None = None
 
+    def ready(self) -> None:
+        """Metadata that a journey's user fills in, such as a token, is there only at its call."""
+        Driver.ready(self)
+        endpoint: Any = self.endpoint
+        if endpoint is None:
+            return
+        if not self._metadata_varies:
+            endpoint.early_node = self.node
+        elif self.is_plain_load:
+            endpoint.early_node = self.render(self.context.scope())
+
+    def connects_early(self) -> bool:
+        endpoint: Any = self.endpoint
+        return endpoint is not None and endpoint.method is not None
+
     def depends_on_user(self) -> bool:
         return True
 
     def endpoint_for(self, node: Grpc) -> MethodEndpoint:
         proto = node.proto and (node.proto.name, node.proto.content)
         server = server_of(node, self.context)
-        endpoint = self.context.shared(MethodEndpoint, server, node.method, proto)
-        endpoint.node = node
-        return endpoint
+        return self.context.shared(MethodEndpoint, server, node.method, proto)
 
     def build(self, user: User) -> Outgoing:
         """A hot path."""
         endpoint: Any = self.endpoint
         node = self.node
-        if endpoint is None or endpoint.method is None:
+        if endpoint is None or endpoint.method is None or self._may_need_types(endpoint):
             node = self.render(user.scope)
             endpoint = self.endpoint_for(node)
-            call = Call(node.message, wire.headers_of(node, endpoint.origin))
+            call = Call(node.message, wire.headers_of(node, endpoint.origin), node.keep_open)
         else:
             call = self._call(user, endpoint)
         if endpoint.method is not None and call.request is None:
-            call.encode(endpoint)
+            try:
+                call.encode(endpoint)
+            except LabError as error:
+                if not endpoint.method.any_types.may_look_up(error):
+                    raise
+                if endpoint in user.channels:  # Connecting looks the type up.
+                    user.channels.pop(endpoint).release()
         return Outgoing(endpoint, call, node)
 
     def body_sink(self, user: User, answer: Answer) -> BodySink:
@@ -82,13 +101,15 @@ class GrpcDriver(Driver):
 
     def follow(self, user: User, request: Outgoing, answer: Answer) -> Outgoing | None:
         sink = answer.sink
+        if answer.outcome == REFUSED_STREAM and isinstance(answer, GrpcAnswer):
+            answer.outcome = OUTCOMES["UNAVAILABLE"]  # It was refused each time that it was sent.
         if type(sink) is Messages:
             if sink.failure:
                 raise LabError(sink.failure)
             if answer.outcome == OUTCOMES["OK"] and not sink.is_cut_off:
                 sink.reader.finish()
-        if user.tracer is not None:
-            answer.content()  # A step shows its answer, so one that cannot be read fails it.
+        if (self.keeps_bodies or self.contains) and isinstance(answer, GrpcAnswer):
+            return self._decode(user, request, answer)
         return None
 
     def accepts(self, answer: Answer) -> bool:
@@ -118,6 +139,23 @@ class GrpcDriver(Driver):
         except LabError:
             return ""
 
+    def _may_need_types(self, endpoint: Any) -> bool:
+        """Whether a call may have to ask reflection, which takes its rendered metadata."""
+        return self._metadata_varies and bool(endpoint.method.may_hold_any)
+
+    def _decode(self, user: User, request: Outgoing, answer: GrpcAnswer) -> Outgoing | None:
+        """A step shows its answer, so one that cannot be read fails it. Checks cannot wait, so the
+        types of an `Any` are looked up here."""
+        try:
+            if user.tracer is not None or answer.method.may_hold_any:
+                answer.content()
+        except LabError as error:
+            if not answer.method.any_types.may_look_up(error):
+                raise
+            answer.began = min(user.began + user.own_s, answer.ended)
+            return Outgoing(TypeLookup(request, answer), request.message, request.source)
+        return None
+
     def _call(self, user: User, endpoint: MethodEndpoint) -> Call:
         """The same as rendering the whole node, but for what stays the same."""
         if self._steady is not None:
@@ -127,7 +165,7 @@ class GrpcDriver(Driver):
         if self._headers is None or self._metadata_varies:
             own = [each.render(user.scope) for each in self._metadata]
             self._headers = wire.arranged(self.node, endpoint.origin, own)
-        call = Call(text, self._headers)
+        call = Call(text, self._headers, self.node.keep_open)
         if not self.varying:
             self._steady = call
         return call

@@ -1,6 +1,9 @@
 """One method of one gRPC server, and how its types are learnt."""
 
 import asyncio
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from signallab.errors import LabError
@@ -14,7 +17,7 @@ from workers.engine.context import Context
 from workers.engine.endpoints import Endpoint
 from workers.engine.observer import Observer
 from workers.engine.outcomes import name_of
-from workers.engine.user import User
+from workers.engine.user import Outgoing, User
 from workers.network.origins import origin_of
 from workers.network.routes import transport_errors
 from workers.protocols.grpc import wire
@@ -25,6 +28,7 @@ from workers.protocols.http.multiplexing import Pool
 from workers.protocols.http.requests import Prepared
 
 if TYPE_CHECKING:
+    from workers.protocols.grpc.reflection import Reflection
     from workers.protocols.grpc.schemas import Method
 
 
@@ -51,8 +55,8 @@ class MethodEndpoint(Endpoint):
         super().__init__(context, server.target)
         self.origin = server.origin
         self.method: Method | None = None
-        #: The node of the latest call. Its metadata and time-out serve to ask for the types.
-        self.node: Grpc
+        #: A node whose metadata is known before a load starts, and so serves to ask for the types.
+        self.early_node: Grpc | None = None
         self._server = server
         self._name = name
         self._learning = asyncio.Lock()
@@ -62,25 +66,57 @@ class MethodEndpoint(Endpoint):
             self.method = schemas.Method(schemas.files_in(*proto), name)
 
     async def prepare(self) -> None:
-        """This asks the server for the types, unless the node has `proto`."""
         await self._server.route()
-        with transport_errors(self.target):
-            async with asyncio.timeout(self.node.timeout_ms / 1000), self._learning:
-                self.method = self.method or await self._learn()
+        if self.early_node:
+            await self._learn_method(self.early_node)
 
     def destinations(self) -> list[Address]:
         return self._server.destinations()
 
     async def connect(self, user: User) -> Channel:
-        if self.method is None:
-            await self.prepare()
-        return await GrpcLane(self._server.pool(), id(user), self).open()
+        """A call that lacked its types is encoded here, so that this is no part of its latency."""
+        sent = user.request
+        if sent and sent.message.request is None:
+            await self._learn_method(sent.source)
+            await self.with_any_types(sent.source, partial(sent.message.encode, self))
+        return await GrpcLane(self._server.pool(), id(user), self.method).open()
 
-    async def _learn(self) -> "Method":
-        from workers.protocols.grpc.reflection import Reflection
+    async def with_any_types(self, node: Grpc, work: Callable[[], object]) -> None:
+        """Encode or decode, and ask the server about each type of an `Any` that this lacks."""
+        assert self.method
+        types = self.method.any_types
+        async with self._learning:
+            while True:
+                try:
+                    work()
+                    return
+                except LabError as error:
+                    if not types.may_look_up(error):
+                        raise
+                name, files = types.missing, []
+                try:
+                    async with self._reflection(node) as reflection:
+                        files = await reflection.files_of(name)
+                except LabError as error:
+                    if error.code != "grpc.no_reflection":
+                        raise
+                types.add(name, files)
+
+    async def _learn_method(self, node: Grpc) -> None:
         from workers.protocols.grpc.schemas import Method
 
-        headers = wire.headers_of(self.node, self.origin)
+        async with self._learning:
+            if self.method is None:
+                async with self._reflection(node) as reflection:
+                    files = await reflection.files_of_service(parse_method(self._name)[0])
+                self.method = Method(files, self._name)
+
+    @asynccontextmanager
+    async def _reflection(self, node: Grpc) -> AsyncIterator["Reflection"]:
+        """Its questions have the metadata and the time-out of this rendered node."""
+        from workers.protocols.grpc.reflection import Reflection
+
+        headers = wire.headers_of(node, self.origin)
 
         async def ask(path: str, message: bytes) -> tuple[str, str, list[bytes]]:
             question = _Question()
@@ -88,13 +124,14 @@ class MethodEndpoint(Endpoint):
             lane.send(request, question)
             return self._read(await question.answer)
 
-        # This connection is no part of a load's numbers.
-        lane = await Lane(Pool(self._server, Observer()), 0).open()
-        try:
-            files = await Reflection(ask, self.target).files_of(parse_method(self._name)[0])
-        finally:
-            lane.release()
-        return Method(files, self._name)
+        with transport_errors(self.target):
+            async with asyncio.timeout(node.timeout_ms / 1000):
+                # This connection is no part of a load's numbers.
+                lane = await Lane(Pool(self._server, Observer()), 0).open()
+                try:
+                    yield Reflection(ask, self.target)
+                finally:
+                    lane.release()
 
     def _read(self, answer: Answer) -> tuple[str, str, list[bytes]]:
         if not isinstance(answer, Http2Answer):
@@ -109,6 +146,26 @@ class MethodEndpoint(Endpoint):
             wire.status_message(answer.outcome, said),
             messages,
         )
+
+
+class TypeLookup(Endpoint):
+    """Stands in for a request's endpoint while its user waits for the types that its answer needs.
+
+    Connecting to it gives that answer again, with its latency unchanged.
+    """
+
+    def __init__(self, request: Outgoing, answer: Answer) -> None:
+        super().__init__(request.endpoint.context, request.endpoint.target)
+        self._request = request
+        self._answer = answer
+
+    async def try_to_connect(self, user: User) -> Answer:
+        request = self._request
+        try:
+            await request.endpoint.with_any_types(request.source, self._answer.content)
+        except LabError as error:
+            return self.failure(error)
+        return self._answer
 
 
 class _Question(Waiter):

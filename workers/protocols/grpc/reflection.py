@@ -1,4 +1,4 @@
-"""Asks a server for the files that describe one of its services."""
+"""Asks a server for the files that describe one of its services or types."""
 
 from collections.abc import Awaitable, Callable
 from typing import Any
@@ -31,12 +31,17 @@ class Reflection:
         self._server = server
         self._paths = list(_PATHS)
 
-    async def files_of(self, service: str) -> list[Descriptor]:
-        """The file that declares the service, and all that it imports."""
-        files = await self._files(file_containing_symbol=service)
+    async def files_of_service(self, service: str) -> list[Descriptor]:
+        """As `files_of`. If there is no such service, the error lists those that there are."""
+        files = await self.files_of(service)
         if not files:
             listed = (await self._question(list_services="*")).list_services_response.service
             raise unknown_method(service, [each.name for each in listed])
+        return files
+
+    async def files_of(self, symbol: str) -> list[Descriptor]:
+        """The file that declares a service or a type, and all that it imports, or else none."""
+        files = await self._files(file_containing_symbol=symbol)
         for _ in range(MAX_FILES):
             missing = {name for each in files.values() for name in each.dependency} - files.keys()
             more = await self._files(file_by_filename=min(missing)) if missing else {}

@@ -37,6 +37,13 @@ _BY_HTTP_STATUS: dict[int, GrpcStatus] = {
     503: "UNAVAILABLE",
     504: "UNAVAILABLE",
 }
+#: What the error code of a server's RST_STREAM means. Any other one is INTERNAL.
+_BY_RESET: dict[str, GrpcStatus] = {
+    "REFUSED_STREAM": "UNAVAILABLE",
+    "CANCEL": "CANCELLED",
+    "ENHANCE_YOUR_CALM": "RESOURCE_EXHAUSTED",
+    "INADEQUATE_SECURITY": "PERMISSION_DENIED",
+}
 #: Before each message: whether it is compressed, and its length.
 _PREFIX = Struct(">BI")
 
@@ -92,6 +99,11 @@ def status_of(http_status: int, said: dict[bytes, bytes]) -> GrpcStatus:
     if number is None:
         return _BY_HTTP_STATUS.get(http_status, "UNKNOWN")
     return _BY_NUMBER.get(number, "UNKNOWN")
+
+
+def status_of_reset(error: str) -> GrpcStatus:
+    """The status of a call whose stream the server has reset with this error code."""
+    return _BY_RESET.get(error, "INTERNAL")
 
 
 def status_message(http_status: int, said: dict[bytes, bytes]) -> str:

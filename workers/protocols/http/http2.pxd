@@ -13,7 +13,7 @@ cdef class Stream:
     cdef public int64_t id, size, unacknowledged
     cdef public int status
     cdef public list fields, trailers
-    cdef public bint has_body
+    cdef public bint has_body, always_sends_data, stays_open
 
     cpdef on_head(self)
     cpdef on_data(self, bytes data)

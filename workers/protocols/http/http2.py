@@ -24,7 +24,7 @@ _WINDOW_UPDATE, _CONTINUATION = 8, 9
 _END_STREAM = _ACK = 0x1
 _END_HEADERS, _PADDED, _PRIORITY = 0x4, 0x8, 0x20
 _TABLE_SIZE, _ENABLE_PUSH, _MAX_STREAMS, _INITIAL_WINDOW, _MAX_FRAME, _MAX_HEADER_LIST = range(1, 7)
-_REFUSED_STREAM, _CANCEL = 0x7, 0x8
+_CANCEL = 0x8
 _USUAL_WINDOW, _USUAL_FRAME = 65_535, 16_384
 _LARGEST = 2**31 - 1
 _ERROR_NAMES = (
@@ -58,7 +58,7 @@ class Loss(Enum):
 
 
 class Stream:
-    """One request and its answer. After `start`, it gets `on_end` or `on_loss` once.
+    """A request and its answer. After `start`, it gets `on_end`, `on_loss` or `on_reset` once.
 
     A stream that has ended may be started again, on any connection.
     """
@@ -73,6 +73,11 @@ class Stream:
         self.size = self.unacknowledged = 0
         #: False for HEAD, whose `content-length` announces a body that does not come.
         self.has_body = True
+        #: Whether even an empty body is sent as a DATA frame, which gRPC asks for.
+        self.always_sends_data = False
+        #: Whether our side stays open after the body, until the server ends the stream or we
+        #: cancel it. It needs `always_sends_data`.
+        self.stays_open = False
 
     def on_head(self) -> None:
         """`status` and `fields` have come."""
@@ -89,15 +94,21 @@ class Stream:
         """No whole answer will come."""
         raise NotImplementedError
 
+    def on_reset(self, error: str) -> None:
+        """The server has reset it with this error code, such as CANCEL."""
+        is_refused = error == "REFUSED_STREAM" and not self.status
+        self.on_loss(Loss.REFUSED if is_refused else Loss.RESET, f"RST_STREAM {error}")
+
 
 class _Upload:
     """The part of a request's body that waits for the server to make room."""
 
-    __slots__ = ("rest", "window")
+    __slots__ = ("last_flags", "rest", "window")
 
-    def __init__(self, body: bytes, window: int) -> None:
+    def __init__(self, body: bytes, window: int, last_flags: int) -> None:
         self.rest = memoryview(body)
         self.window = window
+        self.last_flags = last_flags
 
 
 class Http2Client:
@@ -143,18 +154,19 @@ class Http2Client:
             self.limit, self.is_going_away = 0, True
         block, body = self._encoder.encode(request), request.body
         size = len(body)
-        flags = 0 if size else _END_STREAM
+        flags = 0 if size or stream.always_sends_data else _END_STREAM
         if len(block) <= _USUAL_FRAME:
             self._send(_HEADERS, flags | _END_HEADERS, number, block)
         else:
             self._send_long_head(number, flags, block)
-        if not size:
+        if flags:
             return
+        flags = 0 if stream.stays_open else _END_STREAM
         if size <= _USUAL_FRAME and size <= self._send_window and size <= self._stream_send_window:
             self._send_window -= size
-            self._send(_DATA, _END_STREAM, number, body)
+            self._send(_DATA, flags, number, body)
         else:
-            self._uploads[number] = _Upload(body, self._stream_send_window)
+            self._uploads[number] = _Upload(body, self._stream_send_window, flags)
             self._upload(number)
 
     def cancel(self, stream: Stream) -> None:
@@ -269,8 +281,8 @@ class Http2Client:
 
     def _finish(self, stream: Stream) -> None:
         """A hot path."""
-        if self._uploads and stream.id in self._uploads:  # It answered before it had read all.
-            self.cancel(stream)
+        if stream.stays_open or (self._uploads and stream.id in self._uploads):
+            self.cancel(stream)  # The answer has ended before the request.
         else:
             del self.streams[stream.id]
         for field in stream.fields:
@@ -294,8 +306,9 @@ class Http2Client:
             self._widen(number, _NUMBER.unpack(payload)[0] & _LARGEST)
         elif kind == _RST_STREAM:
             (code,) = _NUMBER.unpack(payload)
-            loss = Loss.REFUSED if code == _REFUSED_STREAM else Loss.RESET
-            self._lose(number, loss, f"RST_STREAM {_error_name(code)}")
+            self._uploads.pop(number, None)
+            if number in self.streams:
+                self.streams.pop(number).on_reset(_error_name(code))
         elif kind == _SETTINGS and not flags & _ACK:
             self._take_settings(payload)
         elif kind == _PING and not flags & _ACK:
@@ -347,7 +360,7 @@ class Http2Client:
             piece, upload.rest = upload.rest[:size], upload.rest[size:]
             upload.window -= size
             self._send_window -= size
-            self._send(_DATA, 0 if upload.rest else _END_STREAM, number, bytes(piece))
+            self._send(_DATA, 0 if upload.rest else upload.last_flags, number, bytes(piece))
         del self._uploads[number]
 
     def _send_long_head(self, number: int, flags: int, block: bytes) -> None:

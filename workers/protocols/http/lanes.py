@@ -136,6 +136,10 @@ class Lane(Channel):
             error = problem(code, target=self._pool.target, detail=detail)
         self.deliver(Answer(_LOSSES[loss], error=error))
 
+    def take_reset(self, error: str) -> None:
+        """A protocol on top of HTTP/2 may give the error code a meaning of its own."""
+        PooledStream.on_reset(self._stream, error)
+
 
 class _LaneStream(PooledStream):
     def __init__(self, lane: Lane) -> None:
@@ -153,6 +157,9 @@ class _LaneStream(PooledStream):
 
     def on_loss(self, loss: Loss, detail: str) -> None:
         self._lane.take_loss(loss, detail)
+
+    def on_reset(self, error: str) -> None:
+        self._lane.take_reset(error)
 
     def on_no_connection(self, failure: Answer) -> None:
         self._lane.deliver(failure)

@@ -1,5 +1,3 @@
-import json
-
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -66,15 +64,15 @@ def method(tmp_path_factory):
 def test_the_quick_way_gives_what_json_format_gives(method, message):
     def result(encode):
         try:
-            return encode(json.dumps(message))
+            return encode(message, ())
         except LabError as error:
             return error.code
 
-    assert result(method.encode_quickly) == result(method.encode)
+    assert result(method.encode_quickly) == result(method.encode_any_spelling)
 
 
 def test_usual_spellings_of_numbers_stay_on_the_quick_way(method, monkeypatch):
-    text = '{"big": "9007199254740993", "small": "7", "real": 5}'
-    expected = method.encode(text)
-    monkeypatch.delattr(Method, "encode")
-    assert method.encode_quickly(text) == expected
+    value = {"big": "9007199254740993", "small": "7", "real": 5}
+    expected = method.encode_any_spelling(value, ())
+    monkeypatch.delattr(Method, "encode_any_spelling")
+    assert method.encode_quickly(value, ()) == expected
