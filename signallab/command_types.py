@@ -9,6 +9,8 @@ from signallab.text import snake_case
 
 #: The most that a worker may leave when it ends, in bytes of msgpack.
 MAX_LAST_STATE = 16 * 2**20
+#: The longest that a journey's teardown may keep a stopped job alive.
+MAX_TEARDOWN_S = 300
 
 Reply = TypeVar("Reply")
 
@@ -19,6 +21,11 @@ class Command(Struct, Generic[Reply], tag_field="command", tag=snake_case, renam
     #: Whether the lab host offers it as /api/invoke/<name>.
     public: ClassVar[bool] = True
     read_only: ClassVar[bool] = False
+
+    @property
+    def teardown_s(self) -> float:
+        """For a worker's task: how much longer than usual the job may take to stop."""
+        return 0
 
     @classmethod
     def command_name(cls) -> str:

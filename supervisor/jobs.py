@@ -3,6 +3,7 @@
 import asyncio
 import math
 import signal
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any, Generic, TypeVar
 
@@ -25,6 +26,8 @@ from supervisor.processes import Process
 #: How long a worker has after the request to stop, and then after SIGTERM.
 STOP_GRACE_S = 1.0
 TERM_GRACE_S = 0.3
+#: The kinds of job that a teardown may send to, or through.
+_SERVERS = ("emulator", "netsim")
 
 R = TypeVar("R")
 
@@ -62,6 +65,8 @@ class RunningJob(Generic[R]):
         self._settled = asyncio.Event()
         self.is_ready = False
         self.has_task = False
+        #: How much longer than other jobs it may take to stop.
+        self.teardown_s = 0.0
         self._stopping = False
         self._tasks = Tasks()
 
@@ -116,6 +121,7 @@ class RunningJob(Generic[R]):
 
     async def live(self, task: Command[R], on_event: Emit | None) -> None:
         """Fork the worker, hand over the task, and wait until it and its children have ended."""
+        self.teardown_s = task.teardown_s
         async with self._tasks:
             try:
                 await self.process.fork()
@@ -130,11 +136,7 @@ class RunningJob(Generic[R]):
                     self._record("crashed", [self._crash()])
             gone = self.error or problem("job.stopped", job_id=self.id)
             self.link.close(gone)
-        children = list(self.children)
-        for child in children:
-            child.stop()
-        for child in children:
-            await child.ended.wait()
+        await stop_together(self.children)
 
     def end(self) -> EndedJob:
         """Wake those who wait for it, and return its entry among the ended jobs."""
@@ -179,12 +181,13 @@ class RunningJob(Generic[R]):
         if not self.has_task:
             self.process.signal(signal.SIGKILL)
             return
-        self._tasks.start("insist", self._insist())
+        teardown_s = self.teardown_s if isinstance(request, Stop) else 0
+        self._tasks.start("insist", self._insist(STOP_GRACE_S + teardown_s))
         with suppress(LabError):
             await self.link.call(request)
 
-    async def _insist(self) -> None:
-        await asyncio.sleep(STOP_GRACE_S)
+    async def _insist(self, after_s: float) -> None:
+        await asyncio.sleep(after_s)
         self.process.signal(signal.SIGTERM)
         await asyncio.sleep(TERM_GRACE_S)
         self.process.signal(signal.SIGKILL)
@@ -209,3 +212,18 @@ class RunningJob(Generic[R]):
         return problem(
             "worker.crashed", job_id=self.id, kind=self.info.kind, exit=status, how=how, detail=last
         )
+
+
+async def stop_together(given: Iterable[RunningJob[Any]]) -> None:
+    """Stop these jobs in their order, and wait for their ends. Servers outlast every teardown."""
+    jobs = list(given)
+    if tearing_down := [job for job in jobs if job.teardown_s]:
+        for job in jobs:
+            if job.info.kind not in _SERVERS:
+                job.stop()
+        for job in tearing_down:
+            await job.ended.wait()
+    for job in jobs:
+        job.stop()
+    for job in jobs:
+        await job.ended.wait()

@@ -121,7 +121,10 @@ class Run:
         for node_id, measured in list(self.loads.items()):
             load = measured()
             if load:
+                from signallab.load.diagnosis import left_behind  # It needs numpy.
+
                 event = StepEvent(node_id=node_id, state="stopped", load=load)
+                event.warnings = [each.at(node_id) for each in left_behind(load)]
                 if self.job.state == "stopped":
                     event.message_key, event.message_params = "load.cut_short", {"sent": load.sent}
                 else:

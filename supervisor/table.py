@@ -24,7 +24,7 @@ from signallab.text import cut
 from signallab.wire import sockets
 from signallab.wire.link import CALLER, Emit, Link
 from supervisor.forks import Forks
-from supervisor.jobs import RunningJob
+from supervisor.jobs import RunningJob, stop_together
 from supervisor.processes import Process
 
 MAX_ENDED = 100
@@ -165,12 +165,8 @@ class JobTable:
         for deadline in self._preparing:
             if deadline.when() is None:
                 deadline.reschedule(0)
-        jobs = list(self.running.values())
         # Parents first, so that none takes its children's end for a failure.
-        for job in jobs:
-            job.stop()
-        for job in jobs:
-            await job.ended.wait()
+        await stop_together(self.running.values())
 
     async def close(self) -> None:
         """Stop everything, refuse new jobs, and dismiss the forkserver."""

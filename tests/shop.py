@@ -84,22 +84,26 @@ def password_of(name):
 
 
 @contextmanager
-def open_shop():
-    shop = Shop()
+def serving(app, ws="none"):
+    """Serves an ASGI application in a thread, and gives its URL."""
     with socket.create_server(("127.0.0.1", 0), backlog=2048) as listener:
-        shop.url = f"http://127.0.0.1:{listener.getsockname()[1]}"
-        config = uvicorn.Config(
-            shop.app(), log_config=None, lifespan="off", ws="none", timeout_keep_alive=60
-        )
+        config = uvicorn.Config(app, log_config=None, lifespan="off", ws=ws, timeout_keep_alive=60)
         server = uvicorn.Server(config)
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()
         try:
             eventually(lambda: server.started)
-            yield shop
+            yield f"http://127.0.0.1:{listener.getsockname()[1]}"
         finally:
             server.should_exit = True
             thread.join()
+
+
+@contextmanager
+def open_shop():
+    shop = Shop()
+    with serving(shop.app()) as shop.url:
+        yield shop
 
 
 def shopping(url, accounts, **more):

@@ -12,7 +12,7 @@ import zmq
 from msgspec.structs import replace
 
 from signallab.client import Client
-from signallab.command_types import Command
+from signallab.command_types import MAX_TEARDOWN_S, Command
 from signallab.errors import LabError
 from signallab.problems import Problem, problem
 from signallab.runtime.tasks import Tasks, is_set_within
@@ -24,7 +24,7 @@ from signallab.wire.link import Emit, Link, refuse
 R = TypeVar("R")
 
 #: How long the supervisor has to stop its jobs and write their reports.
-_STOP_S = 10
+_STOP_S = 10 + MAX_TEARDOWN_S
 
 
 class EmbeddedClient(Client):

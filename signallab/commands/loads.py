@@ -94,6 +94,10 @@ class ShardsRun(Command[None]):
     plan: LoadPlan
     numbers: list[int]
 
+    @property
+    def teardown_s(self) -> float:
+        return getattr(self.plan.node, "teardown_s", 0)
+
 
 class ShardsStart(Command[None]):
     """To a load worker that is ready: the first request is due at this Unix time."""

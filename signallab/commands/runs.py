@@ -159,3 +159,7 @@ class Walk(Command[None]):
     timeout: float
     flows: list[Flow] = []
     exits: list[Exit] = []
+
+    @property
+    def teardown_s(self) -> float:
+        return max((getattr(node, "teardown_s", 0) for node in self.experiment.nodes), default=0)

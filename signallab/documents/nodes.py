@@ -95,6 +95,7 @@ class Node(Part, kw_only=True, tag_field="type", tag=snake_case):
     id: NodeId
     x: float | None = None
     y: float | None = None
+    on_failure: Literal["continue"] | None = None
     #: The templates of its `varying_numbers` by field. The reader sets it, and no user writes it.
     number_templates: dict[str, str] = {}
 

@@ -391,7 +391,7 @@ def _nodes(value: Any) -> Iterator[dict[str, Any]]:
         for each in value:
             yield from _nodes(each)
     elif isinstance(value, dict):
-        for key in ("nodes", "setup", "steps", "options"):
+        for key in ("nodes", "setup", "steps", "teardown", "options"):
             yield from _nodes(value.get(key))
         yield value
 

@@ -38,6 +38,9 @@ _PART_NAMES: dict[type, str] = {
     Impairments: "relay_profile",
 }
 _DESCRIBED_ELSEWHERE = {Load: "see load"} | dict.fromkeys(_PROTOCOLS.values(), "see emulators")
+#: These fields are described once, in words. Only a journey's `on_failure` is its own.
+_OF_A_JOURNEY = ("id", "x", "y")
+_OF_EVERY_NODE = (*_OF_A_JOURNEY, "on_failure")
 _OF_EVERY_EMULATOR = ("name", "bind", "outage", "state")
 _OF_THE_DOCUMENT = ("description", "fields", "example")
 _FLOW = (
@@ -231,7 +234,7 @@ def _node(name: str, shapes: Shapes) -> dict[str, Any]:
         "type": name,
         "label": label(name),
         "description": doc(kind),
-        "fields": shapes.fields(kind, but=("id", "x", "y")),
+        "fields": shapes.fields(kind, but=_OF_A_JOURNEY if name == "journey" else _OF_EVERY_NODE),
         "outputs": list(kind.outputs),
         "optional_outputs": list(kind.optional_outputs),
         "example": {"id": name, "type": name, **kind.example},

@@ -53,7 +53,11 @@ class JourneyChecks:
         tables = frozenset(("variable", name) for name in journey.data)
         known = self._follow(journey.setup, ("setup",), _Known(tables, tables))
         # A later pass would read the answer of the pass before it, not that of the setup.
-        self._follow(journey.steps, ("steps",), known._replace(always=known.always - {RESPONSE}))
+        known = known._replace(always=known.always - {RESPONSE})
+        known = self._follow(journey.steps, ("steps",), known)
+        # A step of the teardown is skipped if what it reads was never set.
+        always = known.sometimes - {RESPONSE}
+        self._follow(journey.teardown, ("teardown",), known._replace(always=always))
 
     def _follow(self, steps: Sequence[nodes.Node], way: Path, known: _Known) -> _Known:
         for position, step in enumerate(steps):

@@ -254,6 +254,8 @@ class _Checks:
             yield from load_problems(node, node.load, timeout)
         if isinstance(node, nodes.Journey):
             yield from self._journeys[node.id].problems
+        elif node.on_failure:
+            yield problem("journey.on_failure_outside", field="on_failure")
         if complete:
             yield from self._references(node)
 

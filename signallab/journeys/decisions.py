@@ -122,6 +122,6 @@ def status_asserted(journey: nodes.Journey) -> set[str]:
                 latest = after | latest if may_skip else after
         return latest
 
-    follow(journey.setup, set())
-    follow(journey.steps, set())
+    for _, steps in step_lists(journey):
+        follow(steps, set())
     return asserted

@@ -100,6 +100,14 @@ def caveats(totals: Totals, result: LoadResult) -> Iterator[Problem]:
         yield problem("load.resent", resent=counts["resent"])
     if counts["ambiguous"]:
         yield problem("load.unsolicited", unsolicited=counts["ambiguous"])
+    yield from left_behind(result)
+
+
+def left_behind(result: LoadResult) -> Iterator[Problem]:
+    """The warning about teardowns that have failed, which a load that was stopped needs too."""
+    passes = result.journeys
+    if passes and (failed := passes.teardowns_failed):
+        yield problem("load.teardown_failed", failed=failed, total=failed + passes.teardowns)
 
 
 def outcomes(result: Series) -> str:

@@ -116,7 +116,7 @@ class Measurement:
             **totals.whole.figures(seconds),
             planned=self._planned(),
             missed=counts["missed"],
-            offered_rps=per_second(counts["sent"], totals.sending_s),
+            offered_rps=per_second(counts["sent"] - counts["of_teardown"], totals.sending_s),
             received_bytes=counts["received_bytes"],
             unsolicited=counts["unsolicited"],
             duration_ms=round(totals.elapsed_s * 1000, 3),
@@ -216,6 +216,8 @@ class Measurement:
             unfinished=counts["started"] - counts["sent"],
             missed=self._totals.whole.counts["missed"],
             setups_failed=counts["setups_failed"],
+            teardowns=counts["teardowns"],
+            teardowns_failed=counts["teardowns_failed"],
         )
 
     def _users(self, result: LoadResult) -> UserCounts | UnsetType:

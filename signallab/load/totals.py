@@ -6,6 +6,7 @@ from functools import cached_property, reduce
 
 from signallab.commands.loads import LoadPlan
 from signallab.commands.snapshots import PackedTally, Silence, Snapshot
+from signallab.experiments.nodes.journeys import with_steps
 from signallab.load.flow import Flow
 from signallab.load.tally import Tally
 
@@ -31,7 +32,13 @@ class Totals:
 
     @cached_property
     def whole(self) -> Tally:
-        return Tally.of_all(*(each.own for each in self.snapshots), *self.steps.values())
+        """A teardown's requests are counted, but they are no part of the rates and latencies:
+        most of them leave together, after the load's time."""
+        of_teardown = {step.id for step in with_steps(getattr(self.plan.node, "teardown", ()))}
+        parts = (
+            _counted(each) if step in of_teardown else each for step, each in self.steps.items()
+        )
+        return Tally.of_all(*(each.own for each in self.snapshots), *parts)
 
     @cached_property
     def passes(self) -> Tally:
@@ -90,3 +97,8 @@ class Totals:
     @cached_property
     def _fell_behind_s(self) -> float:
         return self.flow.fell_behind_s(self.sending_s)
+
+
+def _counted(step: Tally) -> PackedTally:
+    counts = {**step.counts, "finished": 0, "of_teardown": step.counts["sent"]}
+    return PackedTally(counts, step.statuses)

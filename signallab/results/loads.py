@@ -232,6 +232,9 @@ class Passes(Latencies, kw_only=True):
     missed: int = 0
     #: Times that a user's setup failed. The user tries again after a pause.
     setups_failed: int = 0
+    #: Teardowns that went well, and those in which a step failed or that ran out of time.
+    teardowns: int = 0
+    teardowns_failed: int = 0
 
 
 class UserCounts(Struct, kw_only=True):

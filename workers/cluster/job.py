@@ -70,7 +70,7 @@ async def work(task: ShardsRun, job: JobContext) -> None:
         shards = preparing.result()
         if isinstance(shards, LabError):
             raise shards
-        await _run(shards, start.result(), job)
+        await _run(shards, start.result(), job, PARTING_S + task.teardown_s)
 
 
 async def _place(plan: LoadPlan, address: str | None) -> tuple[LoadPlan, list[Placed]]:
@@ -126,7 +126,7 @@ async def _before_start(calls: Awaitable[T], seconds: float | None = PLACING_S) 
         raise LabError("cluster.node_failed", field=_FIELD, detail=_gist(error)) from error
 
 
-async def _run(shards: list[Placed], at: float, job: JobContext) -> None:
+async def _run(shards: list[Placed], at: float, job: JobContext, parting_s: float) -> None:
     """Until all have ended. The first that fails stops the rest, which keep their numbers."""
     problems: list[Problem] = []
 
@@ -142,7 +142,7 @@ async def _run(shards: list[Placed], at: float, job: JobContext) -> None:
         await job.stopping.wait()
         for shard in shards:
             shard.actor.stop.remote()
-        await asyncio.sleep(PARTING_S)
+        await asyncio.sleep(parting_s)
 
     following = asyncio.gather(*(job.tasks.start("follow", follow(each)) for each in shards))
     ends: list[asyncio.Future[Any]] = [following, job.tasks.start("part", stop())]

@@ -1,6 +1,6 @@
 """Turns steps into a flat program. Each part is given what follows it, so it is built backwards."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from itertools import takewhile
 
 from signallab.documents.nodes import Node, ResponseReader, Retry
@@ -8,7 +8,7 @@ from signallab.documents.varying import generated_texts
 from signallab.errors import located
 from signallab.experiments import nodes
 from signallab.experiments.load_checks import is_measured
-from signallab.experiments.nodes.journeys import step_lists
+from signallab.experiments.nodes.journeys import step_lists, variables_of
 from signallab.experiments.parallel import parts_of
 from signallab.journeys.decisions import rounds
 from workers.engine import checks, flow
@@ -17,8 +17,9 @@ from workers.engine.context import Context
 from workers.engine.driver import Driver, driver_class
 from workers.engine.extracts import EXTRACTS
 from workers.engine.parallel import PART_FAILED, PART_PASSED, Parallel
+from workers.engine.recovery import CarryOn, OnlyIf, variables_needed
 from workers.engine.sending import Exchange, Render, TryAgain
-from workers.engine.user import Operation
+from workers.engine.user import Operation, User
 
 _OPERATIONS: dict[type[Node], Callable[[Node, Context, Operation, Operation], Operation]] = {
     nodes.AssertStatus: checks.AssertStatus,
@@ -43,11 +44,49 @@ class Compiler:
     def __init__(self, context: Context, status_asserted: set[str]) -> None:
         self.context = context
         self._status_asserted = status_asserted
+        #: While a teardown is compiled: the variables that its user may not have got to set.
+        self._maybe_unset: set[str] | None = None
 
     def steps(self, steps: Sequence[Node], then: Operation, otherwise: Operation) -> Operation:
-        for node in reversed(steps):
-            then = self.step(node, then, otherwise)
+        for node, own in reversed(list(with_their_checks(steps))):
+            then = self.listed_step(node, own, then, otherwise)
         return then
+
+    def teardown(self, journey: nodes.Journey, then: Operation) -> Operation:
+        """Every step is tried, however the one before it went, unless it lacks what it needs."""
+        self._maybe_unset = variables_of(journey)
+        first = self.steps(journey.teardown, then, then)
+        self._maybe_unset = None
+        return first
+
+    def listed_step(
+        self, node: Node, own: list[Node], then: Operation, otherwise: Operation
+    ) -> Operation:
+        """One step of a list, with the checks that are its own. Its `on_failure` covers them."""
+        if self._maybe_unset is None:
+            return self.with_checks(node, own, then, self.after_failure(node, then, otherwise))
+        needed = variables_needed(node, self._maybe_unset)
+        connection = self.driver(node).endpoint if hasattr(node, "connection") else None
+
+        def has_all(user: User) -> bool:
+            is_connected = connection is None or self.is_connected(user, connection)
+            return is_connected and needed <= user.scope.variables.keys()
+
+        return OnlyIf(has_all, self.with_checks(node, own, then, CarryOn(node, then)), then)
+
+    def with_checks(
+        self, node: Node, own: list[Node], then: Operation, otherwise: Operation
+    ) -> Operation:
+        for check in reversed(own):
+            then = self.step(check, then, self.after_failure(check, then, otherwise))
+        return self.step(node, then, otherwise)
+
+    def after_failure(self, node: Node, then: Operation, otherwise: Operation) -> Operation:
+        """Where a user goes when this step has failed, and that has been counted."""
+        return CarryOn(node, then) if node.on_failure else otherwise
+
+    def is_connected(self, user: User, endpoint: Hashable) -> bool:
+        return endpoint in user.channels
 
     def step(self, node: Node, then: Operation, otherwise: Operation) -> Operation:
         context, failed = self.context, self.failing(node, otherwise)
@@ -56,14 +95,16 @@ class Compiler:
                 return flow.Delay(node, context.sleepers, then, failed)
             case nodes.Log():
                 return flow.Log(node, context, then, failed)
+            case nodes.ClearCookies():
+                return flow.ClearCookies(then)
             case nodes.Choose():
                 options = [self.steps(each.steps, then, otherwise) for each in node.options]
                 return flow.Choose(node, options)
             case nodes.Group() if node.parallel > 1:
                 return self._parallel(node, then, otherwise, failed)
             case nodes.Group():
-                next_round = flow.NextRound(node, context.sleepers, then, failed)
-                next_round.repeat(self.steps(node.steps, next_round, otherwise))
+                next_round = flow.NextRound(node, context.sleepers, then, flow.LeaveGroup(failed))
+                next_round.repeat(self.steps(node.steps, next_round, flow.LeaveGroup(otherwise)))
                 return flow.EnterGroup(node, next_round)
             case _ if isinstance(node, _CHECKS):
                 return self.check(node, then, failed)
@@ -80,7 +121,8 @@ class Compiler:
         if node.until is None:
             return Parallel(node, parts, rounds(node), context, then, otherwise, failed)
         # Whether there is another round is known only when this one has ended.
-        next_round = flow.NextRound(node, context.sleepers, then, failed)
+        next_round = flow.NextRound(node, context.sleepers, then, flow.LeaveGroup(failed))
+        otherwise, failed = flow.LeaveGroup(otherwise), flow.LeaveGroup(failed)
         next_round.repeat(Parallel(node, parts, None, context, next_round, otherwise, failed))
         return flow.EnterGroup(node, next_round)
 
@@ -150,6 +192,8 @@ def with_their_checks(steps: Sequence[Node]) -> Iterator[tuple[Node, list[Node]]
         if is_measured(step):
             kinds = _CHECKS if step.gives_response else _OF_VALUES
             own = list(takewhile(lambda each: isinstance(each, kinds), steps[position + 1 :]))  # noqa: B023
+        if step.on_failure:  # Its failure skips its checks, but must not skip a `set`.
+            own = list(takewhile(lambda each: not isinstance(each, nodes.Set), own))
         yield step, own
         position += 1 + len(own)
 

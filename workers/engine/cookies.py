@@ -80,6 +80,9 @@ class CookieJar:
                 found = cookie
         return None if found is None else found.pair[len(name) + 1 :]
 
+    def clear(self) -> None:
+        self._cookies.clear()
+
     def pairs(self) -> list[bytes]:
         """Each cookie as `name=value`."""
         return [cookie.pair for cookie in self._cookies]

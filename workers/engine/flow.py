@@ -64,6 +64,16 @@ class Log(Operation):
         return self.then
 
 
+class ClearCookies(Operation):
+    """A `clear_cookies` step."""
+
+    def run(self, user: User) -> Operation | None:
+        user.cookies.clear()
+        if user.tracer is not None:
+            user.tracer.note("step.cookies_cleared", {})
+        return self.then
+
+
 class Choose(Operation):
     """Jumps to one of a `choose`'s options."""
 
@@ -90,6 +100,14 @@ class EnterGroup(Operation):
         user.rounds.append(enumerate(self._rounds(user.scope), 1))
         if user.tracer is not None:
             user.tracer.note("step.group_skipped", {})
+        return self.then
+
+
+class LeaveGroup(Operation):
+    """Ends a group's rounds early, because it or one of its steps has failed."""
+
+    def run(self, user: User) -> Operation | None:
+        user.rounds.pop()
         return self.then
 
 

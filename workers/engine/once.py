@@ -3,7 +3,7 @@
 import asyncio
 import copy
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from contextlib import closing
 from typing import Any, Self
 
@@ -21,7 +21,7 @@ from workers.engine.channel import Channel
 from workers.engine.compiler import Compiler
 from workers.engine.context import Context
 from workers.engine.system import clock
-from workers.engine.user import Operation, Tracer, User
+from workers.engine.user import Do, Operation, Tracer, User
 
 
 class OnceContext(Context):
@@ -42,18 +42,6 @@ class OnceContext(Context):
             self._alarm.ring_soon()
         elif moment < math.inf:
             self._alarm.set(moment - clock())
-
-
-class Do(Operation):
-    """Calls a function with the user."""
-
-    def __init__(self, action: Callable[[User], object], then: Operation | None = None) -> None:
-        super().__init__(then)
-        self._action = action
-
-    def run(self, user: User) -> Operation | None:
-        self._action(user)
-        return self.then
 
 
 class Once(Tracer):

@@ -4,6 +4,7 @@ import heapq
 import math
 from collections.abc import Callable
 from itertools import count
+from typing import Any
 
 from workers.engine.channel import Waiter
 from workers.engine.system import clock
@@ -32,3 +33,12 @@ class Sleepers:
         while heap and heap[0][0] <= now:
             heapq.heappop(heap)[2].resume(None)
         return heap[0][0] if heap else math.inf
+
+    def wake_early(self, is_chosen: Callable[[Any], bool]) -> None:
+        """Resume some of them now. The others sleep on."""
+        self._heap[:] = [
+            (-math.inf if is_chosen(user) else moment, order, user)
+            for moment, order, user in self._heap
+        ]
+        heapq.heapify(self._heap)
+        self.wake(-math.inf)

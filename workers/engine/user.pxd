@@ -25,7 +25,7 @@ cdef class User(Waiter):
     cdef public dict channels, logins
     cdef public Operation operation, home
     cdef public list rounds, strands
-    cdef public bint is_dismissed, is_retrying, failed_at_once
+    cdef public bint is_dismissed, is_retrying, failed_at_once, has_failed
     cdef public Outgoing request
     cdef public uint64_t drawn_from
     cdef public Answer answer, response

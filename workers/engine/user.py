@@ -86,6 +86,18 @@ class Operation:
         raise NotImplementedError
 
 
+class Do(Operation):
+    """Calls a function with the user."""
+
+    def __init__(self, action: Callable[[Any], object], then: Operation | None = None) -> None:
+        Operation.__init__(self, then)
+        self._action = action
+
+    def run(self, user: "User") -> Operation | None:
+        self._action(user)
+        return self.then
+
+
 class Outgoing:
     """One request: where it goes, what its channel sends, and what its driver needs later."""
 
@@ -150,6 +162,8 @@ class User(Waiter):
         self.acted_at = 0.0
         #: Whether its latest step failed without troubling the target, as on a closed connection.
         self.failed_at_once = False
+        #: Whether a step of this pass has failed, and the user has gone on.
+        self.has_failed = False
 
         #: The users that run its parallel parts, and the `Fork` for which it is one itself.
         self.strands: list[User] = []
@@ -206,10 +220,14 @@ class User(Waiter):
         self.stop_waiting()
         self.resume(Answer(TIMEOUT))
 
+    def drop_request(self) -> None:
+        """Give up the request under way, without an answer. Nothing will resume the user."""
+        self.stop_waiting()
+        self.began, self.sink = 0.0, None
+
     def hang_up(self) -> None:
         """Close its connections. A request under way is dropped."""
-        self.stop_waiting()
-        self.began = 0.0
+        self.drop_request()
         for channel in self.channels.values():
             channel.release()
         self.channels.clear()
@@ -235,6 +253,9 @@ class User(Waiter):
 
     def join_strands(self) -> None:
         """Its wait for the parts of a fork is over."""
+        for strand in self.strands:
+            if strand.has_failed:
+                self.has_failed, self.response, strand.has_failed = True, None, False
 
     def drop_strands(self) -> None:
         """Let its strands go, and close the connections that are theirs alone."""

@@ -10,6 +10,7 @@ cdef int OK, NOT_SENT
 
 cdef class BeginPass(Operation):
     cdef public Operation setup
+    cdef public bint has_teardown
     cdef Feeder _feeder
     cdef object _pacer, _recorder, _counts
 
@@ -24,7 +25,7 @@ cdef class EndPass(Operation):
     cdef bint _has_passed, _is_closed
     cdef list _delays, _pausers
 
-    @cython.locals(own=LoadUser)
+    @cython.locals(own=LoadUser, has_passed=bint)
     cpdef Operation run(self, User user)
     @cython.locals(owed_ms=double)
     cpdef double pause_ms(self, LoadUser user) except -1

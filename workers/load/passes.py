@@ -10,10 +10,11 @@ from signallab.problems import problem
 from signallab.runtime import octets
 from workers.engine.context import ShardContext
 from workers.engine.flow import Sleep
-from workers.engine.outcomes import NOT_SENT, OK, is_answer
+from workers.engine.outcomes import FAILED, NOT_SENT, OK, is_answer
 from workers.engine.system import clock
 from workers.engine.user import Operation
 from workers.load.pacer import Pacer
+from workers.load.queue import MAX_WAIT_S
 from workers.load.recorder import Recorder
 from workers.load.users import LoadUser
 
@@ -30,6 +31,7 @@ class BeginPass(Operation):
         Operation.__init__(self, then)
         assert recorder.passes
         self.setup: Operation | None = None
+        self.has_teardown = False
         self._feeder = feeder
         self._pacer = pacer
         self._recorder = recorder
@@ -40,10 +42,13 @@ class BeginPass(Operation):
         own.pass_due, own.pass_began = own.due, clock()
         if own.rounds:
             own.rounds.clear()
-        if own.scope.pass_number:
+        if own.is_set_up:
             return self.begin(own)
-        if not own.setups and not self._feeder.start_user(own.scope):
+        is_new = not (own.setups or own.scope.pass_number)
+        if is_new and not self._feeder.start_user(own.scope):
             return self._out_of_rows(own)
+        if self.has_teardown:
+            own.session = dict(own.scope.variables)
         own.setups += 1
         return self.setup
 
@@ -52,6 +57,7 @@ class BeginPass(Operation):
         if not self._feeder.start_pass(user.scope):
             return self._out_of_rows(user)
         self._counts["started"] += 1
+        user.has_failed = False
         return self.then
 
     def _out_of_rows(self, user: LoadUser) -> Operation | None:
@@ -68,6 +74,7 @@ class SetUp(Operation):
         self._begin_pass = begin_pass
 
     def run(self, user: Any) -> Operation | None:
+        user.is_set_up, user.setups = True, 0
         lag_s, user.pass_began = user.pass_began - user.pass_due, clock()
         user.due = user.pass_due = user.pass_began - lag_s
         return self._begin_pass.begin(user)
@@ -80,7 +87,7 @@ class EndPass(Operation):
     def __init__(
         self, context: ShardContext, recorder: Recorder, then: Operation, delays: list[Delay] | None
     ) -> None:
-        """`delays` is None for a pass that went well."""
+        """`delays` is None for a pass that has got to its end."""
         Operation.__init__(self, then)
         assert recorder.passes
         self._recorder = recorder
@@ -93,10 +100,9 @@ class EndPass(Operation):
 
     def run(self, user: Any) -> Operation | None:
         own: LoadUser = user
-        if (
-            self._has_passed or own.outcome != NOT_SENT
-        ):  # One that we could not carry is unfinished.
-            outcome = OK if self._has_passed else -own.outcome
+        has_passed = self._has_passed and not own.has_failed
+        if has_passed or own.outcome != NOT_SENT:  # One that we could not carry is unfinished.
+            outcome = OK if has_passed else -(own.outcome or FAILED)
             octets.append_doubles(
                 self._samples, own.pass_due, own.pass_began, 0, clock(), outcome, 0
             )
@@ -141,6 +147,30 @@ class EndSetup(EndPass):
         ms = min(FIRST_SETUP_PAUSE_MS << min(user.setups - 1, 10), LONGEST_SETUP_PAUSE_MS)
         user.lost_s += self._recorder.users_time_s(user.pass_began, clock() + ms / 1000)
         return ms
+
+
+class KeepPace(Operation):
+    """Holds a user until `pace_ms` after its last pass began."""
+
+    def __init__(self, pace_ms: int, context: ShardContext, pacer: Pacer, then: Operation) -> None:
+        Operation.__init__(self, then)
+        self._sleep = Sleep(context.sleepers, then)
+        self._pace_s = pace_ms / 1000
+        self._missed = problem("load.pace_missed", field="pace_ms", ms=pace_ms)
+        self._observer = context.observer
+        self._pacer = pacer
+
+    def run(self, user: Any) -> Operation | None:
+        now = clock()
+        if self._pacer.next_due(now) > now:  # No pass is left to wait for.
+            return self.then
+        # Counting from when the pass was meant to begin, late wake-ups cannot add up.
+        was_on_time = user.pass_began - user.next_pass < min(self._pace_s, MAX_WAIT_S)
+        user.next_pass = (user.next_pass if was_on_time else user.pass_began) + self._pace_s
+        if now - user.pass_began > self._pace_s:
+            self._observer.warn(self._missed)
+        user.pause_ms = max(user.next_pass - now, 0) * 1000
+        return self._sleep
 
 
 class BeginPause(Operation):

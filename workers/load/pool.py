@@ -56,6 +56,9 @@ class UserPool(Sender):
         self._load = context.plan.load
         self._first_drivers = compiler.first_drivers()
         self._turn = compiler.program(self.pacer)
+        self._teardown = compiler.ending
+        #: The step of each request that the teardown gave up, and when it counts as sent.
+        self._given_up: list[tuple[str, float]] = []
         #: The users of a plain load are only slots, and share one scope.
         self._scope = context.scope() if context.is_plain_load else None
         self._users: list[LoadUser] = []
@@ -65,7 +68,7 @@ class UserPool(Sender):
         self._next_sweep = 0.0
         self._counted_second = -1
         self._silent_from: float | None = None
-        self._is_dismissed = False
+        self._is_dismissed = self._has_run_out = False
         #: The time that all users together have been at work, up to the latest tick.
         self._users_s = self._ticked = 0.0
         self._at_work_then = 0
@@ -124,7 +127,8 @@ class UserPool(Sender):
 
     def in_flight(self) -> Iterable[tuple[str, float]]:
         waiting = (user for user in self._with_strands() if user.began)
-        return [(user.operation.node_id, user.began) for user in waiting if user.operation]
+        sent = [(user.operation.node_id, user.began) for user in waiting if user.operation]
+        return sent + self._given_up
 
     def take_stock(self, now: float) -> None:
         recorder = self.recorder
@@ -139,7 +143,7 @@ class UserPool(Sender):
                 never_started += 1
             elif lost_s > most_lost_s:
                 stuck += 1
-            elif user.acted_at or user.setups:
+            elif user.acted_at or user.scope.pass_number:
                 worked += 1
         counts = recorder.tally.counts
         counts["users_worked"], counts["users_stuck"] = worked, stuck
@@ -151,6 +155,14 @@ class UserPool(Sender):
         if any(driver.may_get_extras for driver in self.drivers):
             linger_s = max(2 * self._slowest_ok_s(), _SHORTEST_LINGER_S)
             await asyncio.sleep(min(linger_s, _LONGEST_LINGER_S))
+
+    async def tear_down(self, ended: float) -> None:
+        if self._teardown:
+            self.pacer.stop(ended)
+            self._dismiss()
+            waits = {each.node.id for each in self.drivers if not each.is_action}
+            await self._teardown.finish(self._users, self._idle, waits)
+            self._given_up = [(step, ended - age_s) for step, age_s in self._teardown.given_up]
 
     def close(self) -> None:
         for user in self._users:
@@ -251,22 +263,28 @@ class UserPool(Sender):
     def _is_over(self, now: float) -> bool:
         """Nothing is left to begin. Passes under way may finish, but not for ever."""
         pacer = self.pacer
-        if len(self._idle) == len(self._users):
+        if not self._has_run_out:
+            self._has_run_out = True
+            self.context.sleepers.wake_early(lambda user: user.next_pass > now)
+        if self._at_work() == (self._teardown.under_way if self._teardown else 0):
             if not pacer.queue:
                 pacer.stop(now)  # A count has ended it.
             return True
         ended_early = not pacer.queue and pacer.end < self._planned_end()
         deadline = self._planned_end() if ended_early or not pacer.queue else pacer.end + GRACE_S
         if now >= deadline and not self._is_dismissed:
-            self._is_dismissed = True
             for user in self._users:
-                user.is_dismissed = True
-                if user.operation and user.operation is not self._turn:
+                if user.operation and user.operation is not self._turn and not user.is_tearing_down:
                     self.recorder.standing[user.operation.node_id or user.scope.node_id] += 1
-            for strand in self.context.strands:
-                strand.is_dismissed = True
-            self.context.sleepers.wake(math.inf)
+            self._dismiss()
         return False
+
+    def _dismiss(self) -> None:
+        """Users begin no further request and end their pauses, except those of a teardown."""
+        self._is_dismissed = True
+        for user in self._with_strands():
+            user.is_dismissed = not user.is_tearing_down
+        self.context.sleepers.wake_early(lambda user: user.is_dismissed)
 
     def _planned_end(self) -> float:
         return self.recorder.start + self._load.profile.length_ms / 1000

@@ -11,9 +11,9 @@ from signallab.journeys.feeding import Feeder
 from workers.engine.compiler import Compiler, later_checks, with_their_checks
 from workers.engine.context import ShardContext
 from workers.engine.driver import Driver
-from workers.engine.user import Operation
+from workers.engine.user import Do, Operation
 from workers.load.pacer import Pacer
-from workers.load.passes import BeginPass, BeginPause, EndPass, EndSetup, SetUp
+from workers.load.passes import BeginPass, BeginPause, EndPass, EndSetup, KeepPace, SetUp
 from workers.load.recorder import Recorder
 from workers.load.recording import (
     BeginStep,
@@ -22,7 +22,8 @@ from workers.load.recording import (
     RecordLaterFailure,
     RecordUnbuildable,
 )
-from workers.load.users import TakeTurn
+from workers.load.teardown import Teardown
+from workers.load.users import LoadUser, TakeTurn
 
 
 class LoadCompiler(Compiler):
@@ -41,6 +42,8 @@ class LoadCompiler(Compiler):
         )
         self.drivers: dict[str, Driver] = {step.id: self.driver(step) for step in senders}
         self._later_reads_body = any(map(reads_body, later_checks(node)))
+        #: The teardown of its `program`, if that has one.
+        self.ending: Teardown | None = None
 
     def first_drivers(self) -> list[Driver]:
         """Those of the requests that a user may make first. A `choose` gives several."""
@@ -70,20 +73,28 @@ class LoadCompiler(Compiler):
         if journey is None:
             turn.then = self._request(context.plan.node, [], turn, turn)
             return turn
-        then: Operation = EndPass(context, recorder, turn, None)
+
+        def paced(then: Operation) -> Operation:
+            return KeepPace(journey.pace_ms, context, pacer, then) if journey.pace_ms else then
+
+        # What a setup has made is removed before the next one makes it again.
+        next_setup: Operation = Do(LoadUser.log_out, turn)
+        if journey.teardown:
+            next_setup = turn.teardown = self.ending = Teardown(journey, context, recorder, turn)
+            self.ending.then = self.teardown(journey, self.ending.end)
+        after_failure = paced(next_setup if journey.on_failure else turn)
+        then: Operation = EndPass(context, recorder, paced(turn), None)
         skipped: list[nodes.Delay] = []
         for node, checks in reversed(list(with_their_checks(journey.steps))):
-            then = self._with_checks(node, checks, then, EndPass(context, recorder, turn, skipped))
+            failed = EndPass(context, recorder, after_failure, skipped)
+            then = self.listed_step(node, checks, then, failed)
             skipped = [node, *skipped] if isinstance(node, nodes.Delay) else skipped
         feeder = recorder.evidence.feeder = Feeder(journey, context.shard, context.plan.shards)
         turn.then = begin = BeginPass(feeder, pacer, recorder, then)
-        begin.setup = self.steps(journey.setup, SetUp(begin), EndSetup(context, recorder, turn))
+        begin.has_teardown = bool(journey.teardown)
+        failed = EndSetup(context, recorder, turn.teardown or turn)
+        begin.setup = self.steps(journey.setup, SetUp(begin), failed)
         return turn
-
-    def steps(self, steps: Sequence[Node], then: Operation, otherwise: Operation) -> Operation:
-        for node, checks in reversed(list(with_their_checks(steps))):
-            then = self._with_checks(node, checks, then, otherwise)
-        return then
 
     def before_attempt(self, node: Node, then: Operation) -> Operation:
         return BeginStep(node.id, self.context, then) if self._journey else then
@@ -91,11 +102,11 @@ class LoadCompiler(Compiler):
     def failing(self, node: Node, otherwise: Operation) -> Operation:
         return RecordLaterFailure(node.id, self._recorder, otherwise)
 
-    def _with_checks(
-        self, node: Node, checks: list[Node], then: Operation, otherwise: Operation
+    def with_checks(
+        self, node: Node, own: list[Node], then: Operation, otherwise: Operation
     ) -> Operation:
         if node.id in self.drivers:
-            return self._request(node, checks, then, otherwise)
+            return self._request(node, own, then, otherwise)
         if isinstance(node, nodes.Log):
             return then  # A load has no steps to write a line into.
         first = self.step(node, then, otherwise)
@@ -107,10 +118,15 @@ class LoadCompiler(Compiler):
         """It is recorded after the checks that directly follow it, which may still fail it."""
         driver, recorder, context = self.drivers[node.id], self._recorder, self.context
         driver.keeps_bodies = self._later_reads_body or any(map(reads_body, checks))
+        # After a check that fails and continues, the rest run without counting the request again.
+        counted = then
         then = Record(driver, recorder, then)
-        check_failed = RecordFailure(driver, recorder, context, otherwise)
+        may_continue = any(check.on_failure for check in checks)
         for check in reversed(checks):
-            then = self.check(check, then, check_failed)
+            onward = self.after_failure(check, counted, otherwise)
+            then = self.check(check, then, RecordFailure(driver, recorder, context, onward))
+            if may_continue:
+                counted = self.check(check, counted, onward)
         # In a load of one node, a template that fails ends the load.
         unbuildable = RecordUnbuildable(node.id, recorder, otherwise) if self._journey else None
         failed = RecordFailure(driver, recorder, context, None)

@@ -111,7 +111,7 @@ class RecordFailure(Record):
         if answer.error and name_of(answer.outcome) in ("tls", "failed", "denied"):
             self._recorder.warn(answer.error)  # These names alone do not say enough.
         # A setup that fails is lost as a whole, when it ends.
-        if self._context.is_plain_load or user.scope.pass_number:
+        if self._context.is_plain_load or user.is_set_up:
             user.lost_s += self._recorder.users_time_s(answer.began, answer.ended)
 
     def _wait_for_means(self, user: LoadUser) -> None:
@@ -142,7 +142,8 @@ class RecordUnbuildable(Operation):
 class RecordLaterFailure(Operation):
     """Counts a failure that is not a request's own against the pass's latest request.
 
-    Before any request it counts as a failed one of its own, so that `error_rate` shows it.
+    Before any request, or after one that has failed itself, it counts as a failed one of its own,
+    so that `error_rate` shows it.
     """
 
     def __init__(self, node_id: str, recorder: Recorder, then: Operation) -> None:
@@ -152,7 +153,7 @@ class RecordLaterFailure(Operation):
     def run(self, user: Any) -> Operation | None:
         recorder, at_s = self._recorder, clock() - self._recorder.start
         evidence, user.outcome = recorder.evidence, UNEXPECTED
-        if user.acted_at < user.pass_began:
+        if user.acted_at < user.pass_began or user.answer is None:
             recorder.series(self.node_id, is_timed=False).fail_unsent(at_s, UNEXPECTED)
             evidence.failed(self.node_id, at_s, None, None, Answer(UNEXPECTED), user.problem, user)
             user.failed_at_once = True

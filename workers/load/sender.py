@@ -48,5 +48,8 @@ class Sender:
     async def drain(self) -> None:
         """Called after the last tick of a load that ran to its end."""
 
+    async def tear_down(self, ended: float) -> None:
+        """Called after that, and also when the load was stopped. Its time ended at this moment."""
+
     def close(self) -> None:
         raise NotImplementedError

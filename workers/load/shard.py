@@ -30,7 +30,8 @@ _FLUSH_S = 0.01
 class Shard:
     """Runs one process's share of a load, and reports on it.
 
-    Await `prepare`, then `run`. `stop` ends either at once, and may be called at any time.
+    Await `prepare`, then `run`. `stop` may be called at any time, and ends either at once, but
+    for a journey's teardown.
     """
 
     def __init__(
@@ -84,12 +85,13 @@ class Shard:
         self._is_running = True
         try:
             error = await self._ended
+            now, cpu_s = perf_counter(), time.thread_time() - self._cpu_before
+            if self._finished:
+                self._recorder.flush(everything=True)
+                await sender.drain()
+            await sender.tear_down(now)
         finally:
             self._is_running = False
-        now, cpu_s = perf_counter(), time.thread_time() - self._cpu_before
-        if self._finished:
-            self._recorder.flush(everything=True)
-            await sender.drain()
         for driver in sender.drivers:
             driver.finish()
         last = self._snapshot(now, cpu_s)

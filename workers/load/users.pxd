@@ -6,12 +6,15 @@ from workers.engine.user cimport Operation, User
 from workers.load.pacer cimport Pacer
 
 cdef class LoadUser(User):
-    cdef public double due, pass_due, pass_began, lost_s
+    cdef public double due, pass_due, pass_began, lost_s, next_pass
     cdef public Driver driver
     cdef public int outcome, setups
+    cdef public bint is_set_up, is_tearing_down
+    cdef public dict session
 
 cdef class TakeTurn(Operation):
     cdef readonly object idle
+    cdef public Operation teardown
     cdef Pacer _pacer
     cdef bint _is_plain_load
 

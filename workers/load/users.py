@@ -22,10 +22,20 @@ class LoadUser(User):
         #: The driver of its latest request, and how its latest failed step ended.
         self.driver: Driver | None = None
         self.outcome = 0
-        #: How often it has begun its setup.
+        #: How often it has begun its setup since that last went well.
         self.setups = 0
+        self.is_set_up = self.is_tearing_down = False
+        #: While it owes a teardown: its variables as they were before its setup.
+        self.session: dict[str, Any] | None = None
+        #: When `pace_ms` last had its next pass begin.
+        self.next_pass = 0.0
         #: The time that it has lost to requests without an answer, and to setups that failed.
         self.lost_s = 0.0
+
+    def log_out(self) -> None:
+        """Its next pass will begin with the setup, as a new visitor's does."""
+        self.is_set_up = False
+        self.cookies.clear()
 
     def new_strand(self) -> User:
         assert self.on_error is not None
@@ -35,6 +45,7 @@ class LoadUser(User):
         User.hand_over(self, strand, is_first=is_first)
         # A part that fails before its first request must not count against an earlier one.
         strand.pass_began = clock()
+        strand.is_set_up, strand.is_tearing_down = self.is_set_up, self.is_tearing_down
         if is_first:  # These are all as late as their pass.
             strand.due = self.due
 
@@ -46,6 +57,7 @@ class LoadUser(User):
 
     def join_strands(self) -> None:
         """Its strands lose their time side by side, so it has lost as much as the worst of them."""
+        User.join_strands(self)
         strands: list[Any] = self.strands
         worst_s = 0.0
         for strand in strands:
@@ -60,6 +72,7 @@ class TakeTurn(Operation):
     def __init__(self, pacer: Pacer, is_plain_load: bool) -> None:
         Operation.__init__(self)
         self.idle: deque[LoadUser] = deque()
+        self.teardown: Operation | None = None
         self._pacer = pacer
         self._is_plain_load = is_plain_load
 
@@ -69,6 +82,8 @@ class TakeTurn(Operation):
         pacer = self._pacer
         if not pacer.take(own.number, clock()):
             if own.number > pacer.last_user:
+                if own.session is not None:
+                    return self.teardown
                 own.hang_up()  # It has left, until the number of users rises again.
             self.idle.append(own)
             return None

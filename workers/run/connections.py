@@ -29,6 +29,9 @@ class NamedConnections:
             earlier.release()
             await earlier.parted()
 
+    def __contains__(self, endpoint: Hashable) -> bool:
+        return endpoint in self._channels
+
     def lend(self, user: User) -> None:
         endpoint = _endpoint_of(user)
         if endpoint in self._channels:

@@ -30,7 +30,7 @@ async def work(task: Walk, job: JobContext) -> None:
         stopping = tasks.start("stop", job.stopping.wait())
         # A load may fill the whole time-out, so its start and its last answers get some room.
         loads = any(getattr(node, "load", None) for node in run.nodes.values())
-        timeout = task.timeout + (LOAD_ALLOWANCE_S if loads else 0)
+        timeout = task.timeout + (LOAD_ALLOWANCE_S + task.teardown_s if loads else 0)
         ended, _ = await asyncio.wait(
             (walking, stopping), timeout=timeout, return_when=asyncio.FIRST_COMPLETED
         )

@@ -15,24 +15,30 @@ class JourneyRun(Run):
     """Its cookies, and whatever its steps share, are the user's own.
 
     It is user 1 of a load with the same seed: it gets the same rows and makes the same choices.
+    Its `failure` is what has interrupted it from outside, since its own steps may fail and go on.
     """
 
     def __init__(
         self, run: Run, journey: Journey, variables: dict[str, Any], cleanup: AsyncExitStack
     ) -> None:
-        self._run = run
         super().__init__(run.task, run.job, cleanup)
         self.nodes |= {step.id: step for step in with_steps([journey])}
-        self.children, self.counters, self.failing = run.children, run.counters, run.failing
-        self.on_failure = run.on_failure
+        self.children, self.counters = run.children, run.counters
         self.own_scope = run.scope(journey, variables, user=1)
-
-    @property
-    def failure(self) -> Problem | None:
-        return self._run.failure
+        #: Why the first of its steps that has failed did.
+        self.first_failure: Problem | None = None
 
     def fail(self, failure: Problem) -> None:
-        self._run.fail(failure)
+        self.first_failure = self.first_failure or failure
+
+    def interrupt(self, reason: Problem) -> None:
+        """End its pauses and waits, and let it begin no further request."""
+        super().fail(reason)
+
+    def go_on(self) -> None:
+        """Let steps run again after an interruption, as those of the teardown must."""
+        self._failure = None
+        self.failing.clear()
 
     def scope(self, node: Node, variables: dict[str, Any] | None = None, user: int = 0) -> Scope:
         """All steps share the user's one scope."""
@@ -40,6 +46,5 @@ class JourneyRun(Run):
         return self.own_scope
 
     def begin(self, scope: Scope, counter: int) -> None:
-        scope.begin_step(
-            scope.node_id, counter
-        )  # The user's random stream runs on from step to step.
+        # The user's random stream runs on from step to step.
+        scope.begin_step(scope.node_id, counter)

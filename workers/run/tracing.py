@@ -6,14 +6,13 @@ from collections.abc import Awaitable, Callable, Hashable
 from functools import partial
 from typing import Any, Self
 
-from signallab.documents.nodes import Node, Retry
+from signallab.documents.nodes import Node, ResponseReader, Retry
 from signallab.errors import LabError
-from signallab.experiments.nodes.journeys import nested_steps
 from signallab.problems import Problem, problem
 from workers.engine.channel import Channel
 from workers.engine.driver import Driver
-from workers.engine.once import FAILED, PASSED, Do, Once, OnceCompiler, OnceContext
-from workers.engine.user import Operation, User
+from workers.engine.once import FAILED, PASSED, Once, OnceCompiler, OnceContext
+from workers.engine.user import Do, Operation, User
 from workers.network.outside import OUTSIDE
 from workers.run.connections import NamedConnections
 from workers.run.context import STEPS, Abandoned, Branch, Done, Run, Step
@@ -162,13 +161,17 @@ class StepCompiler(OnceCompiler):
     def step(self, node: Node, then: Operation, otherwise: Operation) -> Operation:
         async def begin(user: User) -> None:
             steps = _steps(user)
-            if steps[-1].run.failure:
+            # The teardown may need what is extracted from an answer that has already come.
+            if steps[-1].run.failure and not isinstance(node, ResponseReader):
                 raise Abandoned
             steps.append(Step(steps[-1].run, node, _tracer(user).branch, user.fork and user.scope))
             await steps[-1].begin()
 
         body = self.untraced(node, Do(_passed, then), Do(_failed, otherwise))
         return Await(begin, self.context, body, otherwise)
+
+    def is_connected(self, user: User, endpoint: Hashable) -> bool:
+        return endpoint in self._named
 
     def untraced(self, node: Node, then: Operation, otherwise: Operation) -> Operation:
         """For a node whose events the walker sends."""
@@ -302,15 +305,13 @@ def _passed(user: User) -> None:
 
 
 def _failed(user: User) -> None:
-    """The node that holds the step fails too, unless the run had failed elsewhere before."""
-    steps = _steps(user)
-    step = steps.pop()
+    """The group that holds the step fails too, unless the journey has been interrupted."""
+    step = _steps(user).pop()
     step.end(Done("", error=user.problem))
-    assert step.run.failure
-    failed = step.run.failure.node
-    if all(each.id != failed for _, each in nested_steps(steps[-1].node)):
+    if step.run.failure:
         raise Abandoned
-    user.problem = problem("journey.step_failed", step=failed)
+    if not (user.problem and user.problem.code == "journey.step_failed"):
+        user.problem = problem("journey.step_failed", step=step.node.id)
 
 
 def _abandon(_: User) -> None:

@@ -23,7 +23,7 @@ from signallab.experiments.nodes.checks import (
     Extract,
     Set,
 )
-from signallab.experiments.nodes.flow import Delay, End, Fork, Join, Log, Loop, Start
+from signallab.experiments.nodes.flow import ClearCookies, Delay, End, Fork, Join, Log, Loop, Start
 from signallab.experiments.nodes.journeys import AnyNode, AnyStep, Choose, Group, Journey
 from signallab.experiments.nodes.services import (
     EmulatorNode,
@@ -43,6 +43,7 @@ __all__ = [
     "BranchStatus",
     "BranchValue",
     "Choose",
+    "ClearCookies",
     "Comparison",
     "Delay",
     "EmulatorNode",

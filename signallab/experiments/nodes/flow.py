@@ -4,7 +4,7 @@ from typing import Annotated
 
 from signallab.documents.fields import about
 from signallab.documents.messages import (
-    Pause,
+    LongPause,
     Templated,
 )
 from signallab.documents.nodes import Comparison, Node
@@ -43,8 +43,15 @@ class Delay(Node):
     varying_numbers = ("ms", "jitter_ms")
     example = {"ms": 500, "jitter_ms": 0}
 
-    ms: Pause
-    jitter_ms: Annotated[Pause, about("up to this much longer, from the seed")] = 0
+    ms: LongPause
+    jitter_ms: Annotated[LongPause, about("up to this much longer, from the seed")] = 0
+
+
+class ClearCookies(Node):
+    """Forgets every cookie, as a new visitor has none."""
+
+    in_journey = True
+    example = {}
 
 
 class Log(Node):

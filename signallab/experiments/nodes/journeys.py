@@ -2,12 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
+from signallab.command_types import MAX_TEARDOWN_S
 from signallab.documents import field_rules
 from signallab.documents.fields import Part, about
 from signallab.documents.loads import Load
-from signallab.documents.messages import Name
+from signallab.documents.messages import LongPause, Name
 from signallab.documents.nodes import Comparison, Node
 from signallab.documents.tables.declared import Table
 from signallab.experiments.nodes.registry import node_types, union
@@ -96,7 +97,8 @@ class Group(Node, kw_only=True):
 class Journey(Node, kw_only=True):
     """What a user does: `setup` once, then `steps` in each pass. Without `load`, one user makes
     one pass. A user has its own variables, cookies and connections. A step's id is optional.
-    An http step must answer 2xx, unless an assert_status follows it."""
+    An http step must answer 2xx, unless an assert_status follows it. A failed step ends the pass;
+    with "on_failure": "continue" it still counts as failed, but the next step follows."""
 
     renders_itself = True
     example = {
@@ -110,14 +112,31 @@ class Journey(Node, kw_only=True):
     data: Annotated[dict[str, Table], about("tables by name", max_length=MAX_TABLES)] = {}
     setup: Steps = []
     steps: Annotated[Steps, about(min_length=1)]
+    teardown: Annotated[Steps, about("ends each setup's session, also when stopped")] = []
+    teardown_ms: Annotated[
+        int, about("for all users' teardown at the end", ge=100, le=MAX_TEARDOWN_S * 1000)
+    ] = 10_000
+    on_failure: Annotated[
+        Literal["setup"] | None, about("after a failed pass, log in or connect again")
+    ] = None  # type: ignore[assignment]
+    pace_ms: Annotated[LongPause, about("from the start of a user's pass to its next")] = 0
     load: Load | None = None
+
+    @property
+    def teardown_s(self) -> float:
+        """How long its users may need after the end, or after being stopped."""
+        return self.teardown_ms / 1000 if self.teardown else 0
+
+    def faults(self) -> Iterator[Problem]:
+        if self.pace_ms and self.load and not self.load.profile.is_closed:
+            yield problem("journey.pace_with_rate", field="pace_ms")
 
 
 def step_lists(node: Node) -> list[tuple[Path, Sequence[Node]]]:
     """The lists of steps directly inside a node, each with its path."""
     match node:
         case Journey():
-            return [(("setup",), node.setup), (("steps",), node.steps)]
+            return [((key,), getattr(node, key)) for key in ("setup", "steps", "teardown")]
         case Group():
             return [(("steps",), node.steps)]
         case Choose():

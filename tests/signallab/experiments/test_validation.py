@@ -111,7 +111,7 @@ def replying(body):
     ("nodes", "code", "field"),
     [
         ([{"type": "delay"}], "node.required", "ms"),
-        ([{"type": "delay", "ms": 60_001}], "node.range", "ms"),
+        ([{"type": "delay", "ms": 86_400_001}], "node.range", "ms"),
         ([{"type": "delay", "ms": "soon"}], "node.not_integer", "ms"),
         ([{"type": "dleay", "ms": 1}], "node.choice", "type"),
         ([{"type": "delay", "ms": 1, "retry": {}}], "node.retry_unsupported", "retry"),

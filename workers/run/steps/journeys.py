@@ -1,17 +1,19 @@
 """A journey that runs once, as one user of the engine. With a `load`, the shards run it."""
 
 import asyncio
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 
 from signallab.credentials.flows import credentials_in
-from signallab.errors import located
+from signallab.errors import LabError, located
 from signallab.experiments import nodes
 from signallab.experiments.nodes.journeys import nested_steps
 from signallab.journeys.decisions import status_asserted
 from signallab.journeys.feeding import Feeder
-from workers.engine.once import FAILED, PASSED, Do
-from workers.engine.user import User
-from workers.run.context import OPENERS, Branch, Done, Step, performs
+from signallab.problems import problem
+from signallab.runtime.tasks import Tasks
+from workers.engine.once import FAILED, PASSED
+from workers.engine.user import Do, Operation, User
+from workers.run.context import OPENERS, Abandoned, Branch, Done, Run, Step, performs
 from workers.run.journey_run import JourneyRun
 from workers.run.load import run_load
 from workers.run.tracing import Engine, StepCompiler
@@ -19,7 +21,7 @@ from workers.run.tracing import Engine, StepCompiler
 
 @performs(nodes.Journey)
 async def journey(node: nodes.Journey, step: Step) -> Done:
-    """Run the journey's load, or without one, a single user's setup and one pass."""
+    """Run the journey's load, or without one, a single user's setup, pass and teardown."""
     if node.load:
         return await run_load(node, step)
     # Unpacking a large table takes a while, and other branches may be timing their steps.
@@ -48,5 +50,75 @@ async def journey(node: nodes.Journey, step: Step) -> Done:
         one_pass = Do(begin_pass, compiler.steps(node.steps, PASSED, FAILED))
         feeder.start_user(own.own_scope)
         tell_rows()
-        await engine.follow(compiler.steps(node.setup, one_pass, FAILED), Step(own, node, branch))
+        program = compiler.steps(node.setup, one_pass, FAILED)
+        visit = _Visit(node, step.run, Step(own, node, branch), own)
+        await visit.make(program, compiler.teardown(node, PASSED) if node.teardown else None)
     return Done("step.journey")
+
+
+class _Visit:
+    """The user's way through its programs. Its first failure is the run's, once it has ended."""
+
+    def __init__(self, node: nodes.Journey, run: Run, step: Step, own: JourneyRun) -> None:
+        self._node, self._run, self._step, self._own = node, run, step, own
+        self._is_tearing_down = False
+
+    async def make(self, program: Operation, teardown: Operation | None) -> None:
+        run, own = self._run, self._own
+        if run.failure:
+            raise Abandoned
+        run.on_failure.append(self._interrupt)
+        try:
+            if teardown:
+                await self._to_the_end(program, teardown)
+            else:
+                await self._follow(program)
+        finally:
+            run.on_failure.remove(self._interrupt)
+        if run.failure:
+            raise Abandoned
+        if failure := own.first_failure:
+            run.fail(failure)
+            if failure.node == self._node.id:
+                raise LabError(failure)
+            raise LabError("journey.step_failed", step=failure.node)
+
+    def _interrupt(self) -> None:
+        if not self._is_tearing_down:
+            self._own.interrupt(self._run.failure or problem("run.stopped"))
+
+    async def _follow(self, program: Operation) -> None:
+        try:
+            with suppress(Abandoned):
+                await self._own.shared(Engine).follow(program, self._step)
+        except LabError as error:
+            self._own.fail(error.problem.at(self._node.id))
+
+    async def _to_the_end(self, program: Operation, teardown: Operation) -> None:
+        """A run is stopped by cancelling it, which must not cut the teardown short."""
+        async with Tasks() as tasks:
+            visiting = tasks.start("journey", self._with_teardown(program, teardown))
+            try:
+                await asyncio.shield(visiting)
+            except asyncio.CancelledError:
+                self._interrupt()
+                await visiting
+                raise
+
+    async def _with_teardown(self, program: Operation, teardown: Operation) -> None:
+        """As under load, a request that is interrupted is given half of the teardown's time."""
+        node, own, loop = self._node, self._own, asyncio.get_running_loop()
+        async with Tasks() as tasks:
+            steps = tasks.start("steps", self._follow(program))
+            interrupted = tasks.start("interrupted", own.failing.wait())
+            await asyncio.wait((steps, interrupted), return_when=asyncio.FIRST_COMPLETED)
+            deadline = loop.time() + node.teardown_s
+            with suppress(TimeoutError):
+                await asyncio.wait_for(steps, node.teardown_s / 2)
+        self._is_tearing_down = True
+        own.go_on()
+        try:
+            async with asyncio.timeout_at(deadline):
+                await self._follow(teardown)
+        except TimeoutError:
+            own.fail(problem("journey.teardown_timeout", ms=node.teardown_ms).at(node.id))
