@@ -46,7 +46,7 @@ def _planned_seconds(document: Any) -> float | None:
         if isinstance(node, nodes.Delay):
             total_ms += node.ms
         elif load and load.profile:
-            total_ms += load.profile.length_ms
+            total_ms += load.length_ms
         elif repeat:
             total_ms += repeat.planned_ms
     return total_ms / 1000

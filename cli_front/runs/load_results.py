@@ -58,6 +58,9 @@ def show_load(out: Output, node_id: str, load: LoadResult) -> None:
         out.line(f"  {line}", "good" if each.held else "bad")
     if load.capacity:
         _show_trials(out, load.capacity)
+    if load.sweep:
+        out.line(f"  {sentences.levels_title(load.sweep, words)}")
+        out.table(["", *row] for row in sentences.levels_table(load.sweep, words))
 
 
 def _heading(out: Output, node_id: str, load: LoadResult) -> str:

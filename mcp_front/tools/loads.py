@@ -23,12 +23,13 @@ class FixedLoad(options.FixedLoad, Arguments, kw_only=True):
     background: Background = False
 
     def faults(self) -> Iterator[Problem]:
-        if not self.has_one_pace:
+        if not (self.has_one_pace or self.sweep):
             yield problem("command.one_of", names=["rate", "max", "users"])
             return
         yield from super().faults()
-        is_known = self.seconds or self.stages or self.rate
-        if is_known and planned_ms(self) > DEFAULT_TIMEOUT * 1000 and not self.background:
+        is_known = self.seconds or self.stages or self.rate or (self.sweep and not self.count)
+        levels = len(self.sweep.levels) if self.sweep else 1
+        if is_known and levels * planned_ms(self) > DEFAULT_TIMEOUT * 1000 and not self.background:
             yield problem("mcp.needs_background", field="seconds", max=DEFAULT_TIMEOUT)
 
 

@@ -21,7 +21,7 @@ from signallab.wording import Wording
 #: Of a load's numbers, those that the text leaves to structuredContent.
 _TABLES = {"seconds", "seconds_per_row", "histogram", "started_ms"}
 #: Those that it gives in sentences instead.
-_EVIDENCE = {"failures", "slowest", "watched"}
+_EVIDENCE = {"failures", "slowest", "watched", "sweep"}
 #: Those that it gives only if they have something to say.
 _UNUSUAL = ("unsent", "redirects", "unanswered", "refused_streams", "latencies_ours")
 #: What the text gives of each of a journey's steps.
@@ -69,6 +69,7 @@ def outcome_of(run: RunResult, words: Wording, from_step: int | None = None) -> 
         "duration_ms": run.ended_ms - run.started_ms,
         "error": run.error,
         **_capacity(run),
+        **_knee(run),
         "steps": steps,
         **paging,
         "emulators": run.emulators,
@@ -143,6 +144,9 @@ def _line(event: StepEvent, words: Wording) -> str:
 
 def _evidence(node_id: str, load: LoadResult, words: Wording) -> Iterator[str]:
     """Why requests failed and which were slow, in lines of their own."""
+    if load.sweep:
+        rows = (" | ".join(row) for row in sentences.levels_table(load.sweep, words))
+        yield "\n".join((f"{node_id}: {sentences.levels_title(load.sweep, words)}", *rows))
     sections = {
         "report.failures": list(sentences.failure_lines(load, words, body_length=300)),
         "report.slowest": list(sentences.slowest_lines(load, words, 3)),
@@ -160,6 +164,11 @@ def _is_notable(step: Any) -> bool:
 def _capacity(run: RunResult) -> dict[str, Any]:
     found = next((load.capacity for load in run.loads.values() if load.capacity), None)
     return msgspec.structs.asdict(found) if found else {}
+
+
+def _knee(run: RunResult) -> dict[str, Any]:
+    found = next((load.sweep for load in run.loads.values() if load.sweep), None)
+    return {"knee": found.knee} if found else {}
 
 
 def _warnings(run: RunResult) -> Iterator[Problem]:

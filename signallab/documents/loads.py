@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, get_args
 
 from msgspec import field
@@ -18,6 +19,11 @@ MIN_RATE = 0.1
 MAX_RATE = 10_000_000
 MAX_DURATION_MS = 86_400_000
 MAX_TRIALS = 30
+MAX_LEVELS = 32
+#: Each change to a running load takes two stages.
+MAX_STAGES = 400
+#: A trial or a level also connects, waits for its last answers, and lets the target drain.
+_AROUND_A_TRIAL_MS = 3000
 MAX_CONCURRENCY = 16_384
 DEFAULT_CONCURRENCY = 32
 #: The most slots that `concurrency: "auto"` opens.
@@ -95,6 +101,8 @@ class Shape(Part, tag_field="shape", tag=str.lower):
 
     #: In a closed model nothing is ever due: each user goes on as soon as it is answered.
     is_closed: ClassVar[bool] = False
+    #: Whether the gaps between requests are drawn from the seed.
+    is_random: ClassVar[bool] = False
 
     @property
     def length_ms(self) -> int:
@@ -184,6 +192,8 @@ class Spike(Shape):
 class Poisson(Shape):
     """Random arrivals at a mean rate, drawn from the seed."""
 
+    is_random = True
+
     rate: Rate
     duration_ms: Duration
 
@@ -210,7 +220,7 @@ class Stage(Part):
     duration_ms: Moment
 
 
-StageList = Annotated[list[Stage], about(max_length=100)]
+StageList = Annotated[list[Stage], about(max_length=MAX_STAGES)]
 
 
 def _stretches(start: float, stages: list[Stage]) -> list[Stretch]:
@@ -239,6 +249,12 @@ class Stages(Shape, kw_only=True):
 
     def faults(self) -> Iterator[Problem]:
         return _stage_faults(self.stages)
+
+
+class PoissonStages(Stages, tag="poisson_stages"):
+    """`stages` with random arrivals."""
+
+    is_random = True
 
 
 class Users(Shape, omit_defaults=True):
@@ -286,11 +302,43 @@ class Capacity(Shape):
 
     @property
     def longest_ms(self) -> int:
-        """Each trial also connects, waits for its last answers, and lets the target drain."""
-        return MAX_TRIALS * (self.trial_ms + 3000)
+        return MAX_TRIALS * (self.trial_ms + _AROUND_A_TRIAL_MS)
 
 
-Profile = Constant | Ramp | Steps | Stages | Spike | Poisson | Max | Users | Capacity
+Profile = (
+    Constant | Ramp | Steps | Stages | Spike | Poisson | PoissonStages | Max | Users | Capacity
+)
+
+
+class Sweep(Part, omit_defaults=True):
+    """Runs the profile once for each level, with its peak at that level, and finds the knee."""
+
+    users: Annotated[list[UserCount], about(max_length=MAX_LEVELS)] = []
+    rate: Annotated[list[Rate], about(max_length=MAX_LEVELS)] = []
+
+    @property
+    def pace(self) -> Literal["rate", "users"]:
+        return "users" if self.users else "rate"
+
+    @property
+    def levels(self) -> list[float]:
+        return [*self.users, *self.rate]
+
+    @classmethod
+    def accept(cls, value: Any) -> Any:
+        """On the command line it is written like `users=1,2,4`."""
+        if not isinstance(value, str):
+            return value
+        match = re.fullmatch(r"\s*(users|rate)\s*[=:](.+)", value)
+        if not match:
+            raise LabError("sweep.invalid", value=cut(value, 60))
+        return {match[1]: match[2].split(",")}
+
+    def faults(self) -> Iterator[Problem]:
+        if bool(self.users) == bool(self.rate):
+            yield problem("command.one_of", names=["users", "rate"])
+        elif len(self.levels) < 2 or any(a >= b for a, b in pairwise(self.levels)):
+            yield problem("sweep.not_rising", field=self.pace)
 
 
 _OPS = {"<": "lt", "<=": "le", ">": "gt", ">=": "ge"}
@@ -388,6 +436,19 @@ class Load(Part):
     count: Count | None = None
     watch_pid: Annotated[int, about("record this local process tree's use", ge=1)] | None = None
     subscribe: Subscribers | None = None
+    sweep: Sweep | None = None
+
+    @property
+    def length_ms(self) -> int:
+        """For how long requests are started, at all levels of a sweep together."""
+        return self.profile.length_ms * (len(self.sweep.levels) if self.sweep else 1)
+
+    @property
+    def longest_ms(self) -> int:
+        """What a run's time-out must allow for."""
+        if self.sweep:
+            return self.length_ms + len(self.sweep.levels) * _AROUND_A_TRIAL_MS
+        return self.profile.longest_ms
 
     @property
     def slots(self) -> int:
@@ -402,6 +463,8 @@ class Load(Part):
             yield problem("load.nothing_planned", field="profile")
         if self.concurrency == "auto" and isinstance(profile, Max):
             yield problem("load.auto_needs_rate", field="concurrency")
+        if self.sweep and isinstance(profile, Capacity):
+            yield problem("sweep.in_search", field="sweep")
         if self.count and isinstance(profile, Capacity):
             yield problem("load.count_in_search", field="count")
         length_ms = profile.trial_ms if isinstance(profile, Capacity) else profile.length_ms

@@ -27,11 +27,14 @@ def load_problems(node: nodes.Node, load: Load, timeout: float | None) -> Iterat
     """Every problem of a node's load. `timeout` is the run's, in seconds."""
     if not load.profile:
         return
-    if timeout and load.profile.length_ms > timeout * 1000:
-        seconds = load.profile.length_ms / 1000
+    if timeout and load.length_ms > timeout * 1000:
+        seconds = load.length_ms / 1000
         yield problem("load.too_long", field=("load", "profile"), seconds=seconds, timeout=timeout)
     yield from _threshold_problems(node, load)
     yield from subscriber_problems(node, load)
+    for name, table in node.data.items() if load.sweep and isinstance(node, nodes.Journey) else ():
+        if table.order == "unique":
+            yield problem("sweep.unique_rows", field=("data", name, "order"))
     senders = [((), node), *nested_steps(node)]
     for path, sender in senders:
         if isinstance(sender, Udp) and sender.reply and _has_several_targets(sender.target):

@@ -138,7 +138,7 @@ def _planned_ms(node: nodes.Node) -> int:
         case nodes.Wait():
             return node.timeout_ms
         case nodes.Send(load=load) | nodes.Journey(load=load) if load and load.profile:
-            return load.profile.longest_ms
+            return load.longest_ms
         case nodes.Send(repeat=repeat) if repeat:
             return repeat.planned_ms
     planned = [sum(map(_planned_ms, steps)) for _, steps in step_lists(node)]

@@ -4,7 +4,14 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from signallab.comparison import gate_sentences, sentences
-from signallab.load.sentences import fact_lines, passes_line, remarks, sent_by
+from signallab.load.sentences import (
+    fact_lines,
+    levels_table,
+    levels_title,
+    passes_line,
+    remarks,
+    sent_by,
+)
 from signallab.results.comparisons import Comparison
 from signallab.results.gates import GateResult
 from signallab.results.loads import LoadResult, Series
@@ -117,6 +124,9 @@ def _load(node: str, load: LoadResult, words: Wording) -> Iterator[str]:
     parts: dict[str, Series] = {node: load, **{step.step: step for step in load.steps}}
     rows = [(name, *(shown(getattr(part, k)) for k in _NUMBERS)) for name, part in parts.items()]
     yield table([("", *_NUMBERS), *rows])
+    if load.sweep:
+        yield text(levels_title(load.sweep, words))
+        yield table(levels_table(load.sweep, words))
     if load.missed:
         yield f"missed: {shown(load.missed)} / {shown(load.planned)}"
     yield bullets((*passes_line(load, words), *fact_lines(load, words)))

@@ -81,6 +81,7 @@ def _shortened(load: Load, seconds: float, *, may_lengthen: bool) -> dict[str, A
     return {
         "profile": _scaled(msgspec.to_builtins(load.profile), factor),
         "warmup_ms": int(load.warmup_ms * factor),
+        "sweep": None,  # Each round would have the numbers of another level.
         # Any other would end the run at the first load that breaks it.
         "thresholds": msgspec.to_builtins(list(filter(expects_failures, load.thresholds))),
     }

@@ -13,7 +13,7 @@ PRECISION = 0.05
 _DOUBLINGS = 6
 _ENOUGH_REQUESTS = 30
 #: A target whose mean latency has grown by this factor is queueing: more slots would not help.
-_QUEUEING = 2
+QUEUEING = 2
 
 
 def holds(result: LoadResult) -> bool:
@@ -77,7 +77,16 @@ class Search:
 
     def result(self) -> CapacityResult:
         trials = [
-            Trial(rate, holds(each), each.p95_ms, each.p99_ms, each.error_rate, each.missed)
+            Trial(
+                rate=rate,
+                held=holds(each),
+                ok_rps=each.ok_per_s,
+                p50_ms=each.p50_ms,
+                p95_ms=each.p95_ms,
+                p99_ms=each.p99_ms,
+                error_rate=each.error_rate,
+                missed=each.missed,
+            )
             for rate, each in self._trials
         ]
         limited_by = None if self.next_rate() else self._limited_by()
@@ -113,7 +122,7 @@ class Search:
         if not (failed.limited_by and _served(failed) and all(each.held for each in of_answers)):
             return "target"
         unloaded_ms = min(each.mean_ms or math.inf for _, each in self._trials)
-        return "target" if (failed.mean_ms or 0) > _QUEUEING * unloaded_ms else failed.limited_by
+        return "target" if (failed.mean_ms or 0) > QUEUEING * unloaded_ms else failed.limited_by
 
 
 def _rounded(rate: float) -> float:

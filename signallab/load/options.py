@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 
 from signallab.documents.field_rules import one_or_more
 from signallab.documents.fields import Part, about
-from signallab.documents.loads import MAX_COUNT, MAX_USERS, Rate, Slots, Threshold
+from signallab.documents.loads import MAX_COUNT, MAX_USERS, Rate, Slots, Sweep, Threshold
 from signallab.documents.messages import Headers, Method, Qos, Seed, Status, Timeout
 from signallab.documents.options import option
 from signallab.documents.tables.declared import Order
@@ -217,6 +217,17 @@ class FixedLoad(LoadOptions, kw_only=True):
             schema={"type": "array", "items": {"type": "string"}},
         ),
     ] = []
+    sweep: Annotated[
+        Sweep | None,
+        about('{"users":[1,2,4,8]} or {"rate":[…]}: run each for `seconds`, and find the knee'),
+        option(
+            "--sweep",
+            metavar="users=1,2,4",
+            help="Run each of these levels, or of rate=100,200, and find the knee.",
+            into="load",
+            schema={"type": "object"},
+        ),
+    ] = None
     seconds: Annotated[
         Annotated[float, about(ge=0.1, le=MAX_SECONDS, accept=_in_range)] | None,
         about("default 10"),
@@ -230,13 +241,17 @@ class FixedLoad(LoadOptions, kw_only=True):
 
     @property
     def has_one_pace(self) -> bool:
-        """Stages or a count may stand alone. Otherwise one of rate, max and users must be given."""
+        """Stages, a sweep or a count may stand alone. Otherwise give one of rate, max and users."""
         paces = [self.rate is not None, self.max, self.users is not None].count(True)
+        if self.sweep:
+            return paces == 0
         return paces == 1 or (paces == 0 and bool(self.stages or self.count))
 
     def faults(self) -> Iterator[Problem]:
         yield from super().faults()
-        if not self.has_one_pace:
+        if self.sweep and not self.has_one_pace:
+            yield problem("command.one_of", names=["sweep", "rate", "max", "users"])
+        elif not self.has_one_pace:
             yield problem("load.rate_or_max", field="rate")
         elif self.stages and (self.max or self.seconds):
             yield problem("command.one_of", names=["stages", "max" if self.max else "seconds"])

@@ -144,6 +144,10 @@ def _profile(options: FixedLoad) -> Document:
         first = {"users": options.users} if options.users else {}
         return {"shape": "users", **first, "stages": stages}
     lasting = {"duration_ms": planned_ms(options)}
+    if options.sweep and options.sweep.rate:
+        return {"shape": "constant", "rate": options.sweep.rate[0], **lasting}
+    if options.sweep:
+        return {"shape": "users", "users": options.sweep.users[0], **lasting}
     if options.rate is not None:
         return {"shape": "constant", "rate": options.rate, **lasting}
     if options.users:
@@ -152,10 +156,11 @@ def _profile(options: FixedLoad) -> Document:
 
 
 def planned_ms(options: FixedLoad) -> int:
-    """How long the load may last."""
+    """How long the load, or each level of a sweep, may last."""
     if options.stages:
         return sum(stage.duration_ms for stage in options.stages)
     if options.seconds or not options.count:
         return round((options.seconds or DEFAULT_SECONDS) * 1000)
-    seconds = options.count / options.rate if options.rate else COUNT_SECONDS
+    rate = min(options.sweep.rate, default=None) if options.sweep else options.rate
+    seconds = options.count / rate if rate else COUNT_SECONDS
     return min(max(math.ceil(seconds * 1000), 100), MAX_DURATION_MS)

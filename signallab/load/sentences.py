@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 
 from msgspec.structs import asdict
 
-from signallab.results.loads import Failure, Latencies, LoadResult, Sample
+from signallab.results.loads import Failure, Latencies, LoadResult, Sample, SweepResult
 from signallab.results.runs import RunRecord, RunSummary
 from signallab.text import cut, printable
 from signallab.wording import Wording
@@ -63,6 +63,27 @@ def passes_line(load: LoadResult, words: Wording) -> Iterator[str]:
         names = ("started", "completed", "failed", "unfinished", "p50_ms", "p95_ms")
         facts = {name: number(getattr(load.journeys, name), words.language) for name in names}
         yield words.text("load.passes", facts)
+
+
+def levels_title(sweep: SweepResult, words: Wording) -> str:
+    """What stands above the table of a sweep's levels."""
+    return words.text("report.sweep", of=sweep.of, level=sweep.shown_level)
+
+
+def levels_table(sweep: SweepResult, words: Wording) -> list[list[str]]:
+    """The headings, and a row for each level. The last column has remarks."""
+    names = list(dict.fromkeys(name for each in sweep.levels for name in each.headline))
+    rows = [[sweep.of, *names, ""]]
+    for each in sweep.levels:
+        figures = (each.level, *map(each.headline.get, names))
+        notes = (
+            words.text("label.knee") if each.level == sweep.knee else None,
+            None if each.held else words.text("outcome.failed"),
+            each.limited_by and words.text(f"report.limited_by_{each.limited_by}"),
+        )
+        shown = (number(figure, words.language) for figure in figures)
+        rows.append([*shown, ", ".join(filter(None, notes))])
+    return rows
 
 
 def usage_line(load: LoadResult, words: Wording) -> Iterator[str]:

@@ -9,6 +9,7 @@ from signallab.problems import Problem
 from signallab.results.load_events import LoadEvent, Scraped
 
 Limit = Literal["target", "generator", "concurrency"]
+NoKnee = Literal["still_growing", "never_grew", "generator", "concurrency", "cut_short"]
 #: A run that passed although more than this share failed says so wherever it says "passed".
 NOTABLE_PERCENT = 1
 
@@ -100,6 +101,9 @@ class Trial(Struct):
     p99_ms: float | None
     error_rate: float
     missed: int
+    #: None in reports that were written without them.
+    ok_rps: float | None = None
+    p50_ms: float | None = None
 
 
 class CapacityResult(Struct):
@@ -337,16 +341,62 @@ class LoadResult(Series, kw_only=True):
     journeys: Passes | UnsetType = UNSET
     recent: Recent | UnsetType = UNSET
     capacity: CapacityResult | UnsetType = UNSET
+    sweep: "SweepResult | UnsetType" = UNSET
+
+    @property
+    def ok_per_s(self) -> float:
+        """`rps` without the answers that failed. It needs `seconds`."""
+        answered = sum(row.answered or 0 for row in self.seconds)
+        return round(self.rps * min(self.ok / answered, 1), 3) if answered else 0
 
     @property
     def notable_failures(self) -> float | None:
         """The share in % of requests or passes that failed, if it is above `NOTABLE_PERCENT`."""
         passes = self.journeys or Passes()
         of_passes = 100 * passes.failed / (passes.completed + passes.failed or 1)
-        percent = max(self.error_rate, of_passes)
+        of_levels = [each.notable_failures or 0 for each in self.sweep.levels] if self.sweep else []
+        percent = max(self.error_rate, of_passes, *of_levels)
         return percent if percent > NOTABLE_PERCENT else None
 
     def without_report_data(self) -> "LoadResult":
         """A copy without the long lists that only comparing and drawing need."""
         steps = [replace(step, seconds=[], buckets=UNSET) for step in self.steps]
         return replace(self, buckets=UNSET, steps=steps)
+
+    def without_lists(self) -> "LoadResult":
+        """A copy with the figures alone, without what there is of each second or request."""
+        bare = replace(self, seconds=[], histogram=[], failures=[], slowest=[], scraped=UNSET)
+        watched = self.watched and replace(self.watched, seconds=[])
+        return replace(bare.without_report_data(), watched=watched)
+
+
+class SweepLevel(LoadResult, kw_only=True):
+    """One level of a sweep: its load's own result, without the long lists."""
+
+    level: float
+    #: How many requests succeeded each second.
+    ok_rps: float
+    #: Whether it would have passed as a load of its own.
+    held: bool
+
+    @property
+    def headline(self) -> dict[str, float | None]:
+        """What a table of the levels shows of it."""
+        names = ("ok_rps", "p50_ms", "p95_ms", "p99_ms", "error_rate", "missed")
+        figures = {name: getattr(self, name) for name in names}
+        if self.stream:
+            figures["first_event_p95_ms"] = (self.stream.first_event or Latencies()).p95_ms
+            figures["events_per_s"] = self.stream.events_per_s
+        return figures
+
+
+class SweepResult(Struct, kw_only=True):
+    """The levels of a sweep that have run, and the last one at which throughput kept up."""
+
+    of: Literal["users", "rate"]
+    knee: float | None
+    #: Why `knee` is None.
+    no_knee: NoKnee | None
+    #: The level that the load's own numbers are of.
+    shown_level: float
+    levels: list[SweepLevel]

@@ -25,7 +25,7 @@ from signallab.commands.loads import (
     SubscribersSettle,
 )
 from signallab.commands.snapshots import Snapshot
-from signallab.documents.loads import MAX_CONCURRENCY, Capacity, Constant
+from signallab.documents.loads import MAX_CONCURRENCY, Capacity, Constant, Sweep
 from signallab.errors import LabError
 from signallab.load.shares import shared_out, with_shards
 from signallab.problems import Problem, problem
@@ -41,17 +41,38 @@ if TYPE_CHECKING:
 
 #: The time from telling the shards to start until the first request, so that all have heard.
 LEAD_S = 0.03
-#: The longest pause between two trials of a capacity search.
+#: The longest pause between two trials of a capacity search, or two levels of a sweep.
 DRAIN_S = 1
 
 
 @handles(LoadRun)
 async def run_load(command: LoadRun, call: Call) -> LoadEnd:
-    """Run one load, or a capacity search as a series of them."""
+    """Run one load, or a capacity search or a sweep as a series of them."""
     plan = command.plan
     if isinstance(plan.load.profile, Capacity):
         return await _search(plan, plan.load.profile, call)
+    if plan.load.sweep:
+        return await _sweep(plan, plan.load.sweep, call)
     return await _measure(plan, call)
+
+
+async def _sweep(plan: LoadPlan, sweep: Sweep, call: Call) -> LoadEnd:
+    """Run the load at each level."""
+    from signallab.load.sweep import Sweeper
+
+    sweeper, counter = Sweeper(plan.load, sweep), plan.first_counter
+    for position, load in enumerate(sweeper.loads()):
+        if position:
+            await _let_the_target_drain(load.length_ms)
+        level = replace(plan, load=load, first_counter=counter)
+        end = await _measure(level, call, sweeper.with_levels)
+        sweeper.record(end)
+        counter += end.load.planned
+    return sweeper.end()
+
+
+async def _let_the_target_drain(loaded_ms: int) -> None:
+    await asyncio.sleep(min(DRAIN_S, loaded_ms / 3000))
 
 
 async def _search(plan: LoadPlan, shape: Capacity, call: Call) -> LoadEnd:
@@ -67,7 +88,7 @@ async def _search(plan: LoadPlan, shape: Capacity, call: Call) -> LoadEnd:
     ends: list[LoadEnd] = []
     while rate := search.next_rate():
         if ends:
-            await asyncio.sleep(min(DRAIN_S, shape.trial_ms / 3000))
+            await _let_the_target_drain(shape.trial_ms)
         load = replace(plan.load, profile=Constant(rate, shape.trial_ms))
         trial = replace(plan, load=load, first_counter=1 + sum(each.load.planned for each in ends))
         end = await _measure(trial, call, with_trials)
@@ -75,8 +96,7 @@ async def _search(plan: LoadPlan, shape: Capacity, call: Call) -> LoadEnd:
         if end.error and end.error.code not in OF_OVERLOAD:
             return replace(end, load=with_trials(end.load))
         search.record(rate, end.load)
-        totals = with_trials(end.load).without_report_data()
-        call.emit(LoadProgress(replace(totals, seconds=[], histogram=[], failures=[], slowest=[])))
+        call.emit(LoadProgress(with_trials(end.load).without_lists()))
     found = search.result()
     end, beyond = (ends[number] for number in search.decisive())
     warnings = [each for each in end.warnings if not each.code.startswith("load.limited_by")]
@@ -98,7 +118,7 @@ async def _search(plan: LoadPlan, shape: Capacity, call: Call) -> LoadEnd:
 async def _measure(
     plan: LoadPlan, call: Call, complete: Callable[[LoadResult], LoadResult] = lambda same: same
 ) -> LoadEnd:
-    """Run the shards of one load. `complete` adds a search's trials to each result."""
+    """Run the shards of one load. `complete` adds the earlier trials or levels to each result."""
     from signallab.load.measurement import Measurement
     from supervisor.watching import ProcessWatch
 

@@ -15,7 +15,7 @@ from signallab.load.quick import without_login
 from signallab.problems import problem
 from signallab.protocols.ws.nodes import WsConnect
 from signallab.results.events import Event
-from signallab.results.loads import CapacityResult, LoadResult
+from signallab.results.loads import CapacityResult, LoadResult, SweepResult
 from signallab.runtime.tasks import Tasks
 from signallab.text import cut
 from workers.run.context import PLANNERS, Abandoned, Done, Step
@@ -78,12 +78,22 @@ def _done(end: LoadEnd) -> Done:
     if isinstance(found, CapacityResult):
         done.key = "step.capacity" if found.limited_by == "target" else "step.capacity_at_least"
         done.params = {"rps": found.capacity_rps}
+    elif load.sweep:
+        done.key, done.params = _knee(load.sweep)
     else:
         timed = "step.load_with_failures" if load.failed else "step.load"
         done.key = timed if load.p95_ms is not None else "step.load_one_way"
         done.params = {"sent": load.sent, "rps": round(load.offered_rps or 0, 1)}
         done.params |= {"p95_ms": load.p95_ms, "failed": load.failed, "missed": load.missed}
     return done
+
+
+def _knee(sweep: SweepResult) -> tuple[str, dict[str, Any]]:
+    for row in sweep.levels:
+        if row.level == sweep.knee:
+            figures = {"ok_rps": round(row.ok_rps, 1), "p95_ms": row.p95_ms}
+            return "step.knee", {"of": sweep.of, "knee": sweep.knee, **figures}
+    return f"step.no_knee.{sweep.no_knee}", {}
 
 
 def _plan(written: nodes.Send | nodes.Journey, step: Step) -> LoadPlan:
