@@ -16,12 +16,23 @@ class PackedHistogram(Struct, array_like=True):
     max_ms: float
 
 
+class PackedDistribution(Struct, array_like=True):
+    """Numbers of any size in their wire form: see `signallab.load.distribution.Distribution`."""
+
+    values: bytes
+    counts: bytes
+    mean: float
+    min: float
+    max: float
+
+
 class PackedTally(Struct, array_like=True):
     """Named counts and histograms: see `signallab.load.tally.Tally`."""
 
     counts: dict[str, int] = {}
     statuses: dict[str, int] = {}
     histograms: dict[str, PackedHistogram] = {}
+    distributions: dict[str, PackedDistribution] = {}
 
 
 class PackedBins(Struct, array_like=True):
@@ -43,6 +54,14 @@ class Row(Struct, array_like=True, kw_only=True):
     answered: int = 0
     users: int = 0
     latency: PackedHistogram | None = None
+
+
+class MetricRow(Struct, array_like=True):
+    """What was recorded under one name in one second, since the last snapshot."""
+
+    name: str
+    second: int
+    values: PackedDistribution
 
 
 class Silence(Struct, array_like=True):
@@ -67,7 +86,7 @@ class Published(Struct, array_like=True):
 
 
 class Snapshot(Event, kw_only=True):
-    """One shard's numbers. All but `rows` count from its start."""
+    """One shard's numbers. All but the rows count from its start."""
 
     shard: int
     elapsed_s: float
@@ -81,6 +100,10 @@ class Snapshot(Event, kw_only=True):
     own: PackedTally
     steps: dict[str, PackedTally]
     passes: PackedTally | None = None
+    #: The runs of timed groups. They are no requests, so they stand apart from `steps` and `rows`.
+    groups: dict[str, PackedTally] = {}
+    group_rows: list[Row] = []
+    metric_rows: list[MetricRow] = []
     #: When requests were sent and when they were answered: see `signallab.load.flow.Flow`.
     flow: list[PackedBins] = []
     longest_silence: Silence | None = None

@@ -9,6 +9,7 @@ from signallab.documents.loads import Load
 from signallab.documents.varying import is_generated
 from signallab.errors import LabError
 from signallab.experiments import nodes
+from signallab.experiments.measure_checks import metric_problems
 from signallab.experiments.nodes.journeys import nested_steps
 from signallab.experiments.subscribers import subscriber_problems
 from signallab.network.addresses import parse_targets
@@ -31,6 +32,7 @@ def load_problems(node: nodes.Node, load: Load, timeout: float | None) -> Iterat
         seconds = load.length_ms / 1000
         yield problem("load.too_long", field=("load", "profile"), seconds=seconds, timeout=timeout)
     yield from _threshold_problems(node, load)
+    yield from metric_problems(node, load)
     yield from subscriber_problems(node, load)
     for name, table in node.data.items() if load.sweep and isinstance(node, nodes.Journey) else ():
         if table.order == "unique":

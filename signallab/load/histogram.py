@@ -14,8 +14,8 @@ from signallab.results.loads import Bar, Latencies
 #: Reports store bucket numbers, so these two are part of their format.
 SMALLEST_MS = 0.001
 GROWTH = 1.009
-#: Enough for 1,000 s, which is above the longest time-out.
-BUCKETS = 2320
+#: Enough for a day, which a pass or a group may take.
+BUCKETS = 2816
 #: The value that stands for each bucket.
 MIDDLES_MS: NDArray[np.float64] = SMALLEST_MS * GROWTH ** (np.arange(BUCKETS) + 0.5)
 BARS_MS = (1, 2, 5, 10, 20, 50, 100, 200, 500, 1000, 2000, 5000, 10_000)
@@ -93,15 +93,7 @@ class Histogram:
         return list(zip(used.tolist(), self.counts[used].tolist(), strict=True))
 
     def percentiles(self, *percents: float) -> list[float]:
-        """By nearest rank: the least sample that this share of them does not exceed."""
-        running = self.counts.cumsum()
-        if not running[-1]:
-            return []
-        ranks = np.maximum(np.ceil(np.round(np.array(percents) / 100 * running[-1], 6)), 1)
-        found = MIDDLES_MS[running.searchsorted(ranks)].clip(self.min_ms, self.max_ms)
-        found[ranks == 1] = self.min_ms
-        found[ranks == running[-1]] = self.max_ms
-        return list(found.tolist())
+        return by_nearest_rank(percents, MIDDLES_MS, self.counts, self.min_ms, self.max_ms)
 
     def percentile(self, percent: float) -> float | None:
         """One percentile as results show it, or None if there are no samples."""
@@ -139,6 +131,27 @@ class Histogram:
         self.sum_ms += sum_ms
         self.min_ms = min(self.min_ms, min_ms)
         self.max_ms = max(self.max_ms, max_ms)
+
+
+def by_nearest_rank(
+    percents: Sequence[float],
+    values: NDArray[np.float64],
+    counts: NDArray[np.int64],
+    least: float,
+    most: float,
+) -> list[float]:
+    """For each share of the samples, the least one that it does not exceed.
+
+    `values` stand for the buckets, in rising order. `least` and `most` are exact.
+    """
+    running = counts.cumsum()
+    if not running[-1]:
+        return []
+    ranks = np.maximum(np.ceil(np.round(np.array(percents) / 100 * running[-1], 6)), 1)
+    found = values[running.searchsorted(ranks)].clip(least, most)
+    found[ranks == 1] = least
+    found[ranks == running[-1]] = most
+    return list(found.tolist())
 
 
 def shown(ms: float) -> float:

@@ -11,9 +11,10 @@ from signallab.commands.snapshots import Published, Snapshot
 from signallab.documents.loads import Threshold
 from signallab.load import delivery, diagnosis, verdict
 from signallab.load.evidence import merged_failures, merged_slowest
+from signallab.load.named_series import NamedSeries
 from signallab.load.tally import Tally, per_second
 from signallab.load.thresholds import History, Window, flattered, judge
-from signallab.load.timeline import MAX_ROWS, TimeLine
+from signallab.load.timeline import TimeLine, rows_for_each
 from signallab.load.totals import Totals
 from signallab.problems import Problem, problem
 from signallab.results.loads import (
@@ -31,8 +32,6 @@ from signallab.results.loads import (
 
 #: A little under a second, so that the last second does not become two by a snapshot's jitter.
 _RECENT_S = 0.9
-#: However many steps a journey has, each keeps at least this many rows.
-_FEWEST_STEP_ROWS = 16
 
 
 class Measurement:
@@ -53,6 +52,7 @@ class Measurement:
         self._latest: dict[int, Snapshot] = {}
         self._time_line = TimeLine()
         self._step_lines: dict[str, TimeLine] = {}
+        self._named = NamedSeries(plan)
         self._sums: Totals | None = None
         self._history = History(_RECENT_S)
         self._windows = {
@@ -66,13 +66,13 @@ class Measurement:
         self._latest[snapshot.shard] = snapshot
         self._sums = None
         if self._plan.is_journey:
-            rows = max(2 * (MAX_ROWS // (len(snapshot.steps) or 1)), _FEWEST_STEP_ROWS)
             for step in snapshot.steps.keys() - self._step_lines.keys():
-                self._step_lines[step] = TimeLine(min(rows, MAX_ROWS))
+                self._step_lines[step] = TimeLine(rows_for_each(len(snapshot.steps)))
         for row in snapshot.rows:
             self._time_line.add(row)
             if row.step and self._step_lines:
                 self._step_lines[row.step].add(row)
+        self._named.take(snapshot, self._time_line.seconds_per_row)
 
     def published(self) -> list[Published]:
         """What the shards that have ended say of their stamped messages."""
@@ -110,10 +110,10 @@ class Measurement:
     def totals(self) -> LoadResult:
         """The numbers so far, without the long lists."""
         totals, plan = self._totals, self._plan
-        counts, seconds = totals.whole.counts, totals.answering_s
+        counts = totals.whole.counts
         limited_by = diagnosis.limit(totals)[0]
         result = LoadResult(
-            **totals.whole.figures(seconds),
+            **totals.figures(totals.whole),
             planned=self._planned(),
             missed=counts["missed"],
             offered_rps=per_second(counts["sent"] - counts["of_teardown"], totals.sending_s),
@@ -132,10 +132,11 @@ class Measurement:
         )
         if plan.is_journey:
             result.journeys = self._passes()
-            result.steps = [
-                StepResult(step=step, **tally.figures(seconds))
-                for step, tally in totals.steps.items()
-            ]
+            result.steps, result.groups = (
+                [StepResult(step=name, **totals.figures(tally)) for name, tally in parts.items()]
+                for parts in (totals.steps, totals.groups)
+            )
+            result.metrics = totals.whole.metrics()
         return result
 
     def result(self) -> LoadResult:
@@ -152,6 +153,7 @@ class Measurement:
             series.seconds = line.rows(with_users=self._plan.is_journey and series is result)
             series.seconds_per_row = line.seconds_per_row
             series.buckets = tally.latency.buckets()
+        self._named.complete(result, totals, last_second)
         result.histogram = totals.whole.latency.bars()
         failures = (f for each in totals.snapshots for f in each.failures)
         result.failures = merged_failures(failures, self.start_s)
@@ -196,7 +198,7 @@ class Measurement:
     def _judged_by(self, threshold: Threshold, result: LoadResult) -> LoadResult:
         if threshold.step is None:
             return result
-        figures = self._totals.of_step(threshold.step).figures(self._totals.answering_s)
+        figures = self._totals.figures(self._totals.of_step(threshold.step))
         return LoadResult(**figures, missed=result.missed, journeys=result.journeys)
 
     def _planned(self) -> int:

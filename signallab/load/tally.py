@@ -4,24 +4,32 @@ from collections import Counter, defaultdict
 from typing import Any, Self
 
 from msgspec import UNSET, UnsetType
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from signallab.commands.snapshots import PackedTally
+from signallab.load.distribution import Distribution
 from signallab.load.histogram import Histogram
-from signallab.results.loads import StreamResult
+from signallab.results.loads import Goodput, StreamResult, Tokens
+from signallab.results.metrics import MetricResult
 
 #: Histograms that describe the present moment. All the others only ever grow.
 GAUGES = ("waiting", "overdue")
+#: The count and the distribution of a user's metric go by its name after this.
+METRIC = "metric "
+#: The histograms of a stream that are also followed second by second.
+OVER_TIME = ("first_event", "per_token")
 
 
 class Tally:
-    """Named counts and histograms, so that a new measure is only a new name.
+    """Named counts, histograms of times and other distributions: a new measure is a new name.
 
     A step counts `sent`, `failed`, `redirects`, `answered` and `finished`, which is `answered` plus
     the messages that await no answer. `unsent` are those of `failed` that could not be made. Its
     histograms are `ok`, `failed`, `corrected`, `first_byte`, and `waiting`: the ages of its
     requests in flight. A step whose answers are streams also counts `streams` and `events`, and
-    has the histograms `first_event` and `between_events`.
+    has the histograms `first_event` and `between_events`. A model's streams add the counts
+    `input_tokens`, `output_tokens`, `with_usage` and `without_usage`, the histogram `per_token`,
+    and the distribution `tokens_per_s`. With a goal, `goal_met` of the `goal_due` have met it.
 
     The whole load also counts:
 
@@ -45,6 +53,7 @@ class Tally:
         self.counts: Counter[str] = Counter()
         self.statuses: Counter[str] = Counter()
         self.histograms: defaultdict[str, Histogram] = defaultdict(Histogram)
+        self.distributions: defaultdict[str, Distribution] = defaultdict(Distribution)
 
     @classmethod
     def of_all(cls, *parts: "Tally | PackedTally") -> Self:
@@ -54,11 +63,14 @@ class Tally:
             whole.statuses.update(part.statuses)
             for name, histogram in part.histograms.items():
                 whole.histograms[name].merge(histogram)
+            for name, distribution in part.distributions.items():
+                whole.distributions[name].merge(distribution)
         return whole
 
     def packed(self) -> PackedTally:
         histograms = {name: each.packed() for name, each in self.histograms.items()}
-        return PackedTally(dict(self.counts), dict(self.statuses), histograms)
+        distributions = {name: each.packed() for name, each in self.distributions.items()}
+        return PackedTally(dict(self.counts), dict(self.statuses), histograms, distributions)
 
     def merged(self, *names: str) -> Histogram:
         return Histogram.of_all(*(self.histograms[name] for name in names))
@@ -75,9 +87,11 @@ class Tally:
             if name not in GAUGES:
                 now = Histogram.of_counts(now.counts - earlier.histograms[name].counts)
             between.histograms[name] = now
+        for name, values in self.distributions.items():
+            between.distributions[name] = values.since(earlier.distributions[name])
         return between
 
-    def figures(self, seconds: float) -> dict[str, Any]:
+    def figures(self, seconds: float, warmup_s: float = 0) -> dict[str, Any]:
         """The keys of a `Series`, for a target that took this long over these requests."""
         sent, failed, unsent = (self.counts[name] for name in ("sent", "failed", "unsent"))
         tries = sent + unsent
@@ -94,7 +108,39 @@ class Tally:
             "successful": self.histograms["ok"].summary(),
             "corrected": self.merged("corrected", "overdue").summary(),
             "stream": self._stream(seconds),
+            "goodput": self._goodput(seconds - warmup_s),
         }
+
+    def metrics(self) -> dict[str, MetricResult]:
+        """The users' own metrics by name."""
+        return {
+            key.removeprefix(METRIC): MetricResult(
+                **asdict(replace(values.statistics(), count=self.counts[key]))
+            )
+            for key, values in self.distributions.items()
+            if key.startswith(METRIC)
+        }
+
+    def _goodput(self, seconds: float) -> Goodput | UnsetType:
+        met, due = self.counts["goal_met"], self.counts["goal_due"]
+        if not due:
+            return UNSET
+        # Rounded down, so that one request in a billion that fell short is not rounded away.
+        return Goodput(met=met, share=100_000 * met // due / 1000, rps=per_second(met, seconds))
+
+    def _tokens(self, seconds: float) -> Tokens | UnsetType:
+        counts, rates = self.counts, self.distributions["tokens_per_s"]
+        with_usage, without_usage = counts["with_usage"], counts["without_usage"]
+        if not (with_usage or without_usage):
+            return UNSET
+        return Tokens(
+            counted="both" if with_usage and without_usage else "usage" if with_usage else "events",
+            input=counts["input_tokens"] or None,
+            output=counts["output_tokens"],
+            output_per_s=per_second(counts["output_tokens"], seconds),
+            per_token=self.histograms["per_token"].summary(),
+            request_per_s=rates.statistics() if rates.count else None,
+        )
 
     def _stream(self, seconds: float) -> StreamResult | UnsetType:
         if not (self.counts["streams"] or self.counts["events"]):
@@ -104,6 +150,7 @@ class Tally:
             events_per_s=per_second(self.counts["events"], seconds),
             first_event=self.histograms["first_event"].summary(),
             between_events=self.histograms["between_events"].summary(),
+            tokens=self._tokens(seconds),
         )
 
 

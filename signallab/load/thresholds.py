@@ -2,48 +2,18 @@
 
 import operator
 from collections import deque
-from typing import Any
 
 from msgspec import UNSET
-from msgspec.structs import replace
 
 from signallab.documents.loads import Threshold
 from signallab.load.tally import Tally
 from signallab.problems import Problem, problem
-from signallab.results.loads import Delivery, LoadResult, ThresholdResult
+from signallab.results.loads import LoadResult, ThresholdResult
+from signallab.results.measures import value_of
 
 SIGNS = {"lt": "<", "le": "≤", "gt": ">", "ge": "≥"}
-#: A metric with one of these beginnings is read from that part of the result.
-PARTS = {
-    "ok_": "successful",
-    "corrected_": "corrected",
-    "first_event_": "stream.first_event",
-    "between_events_": "stream.between_events",
-    "delivery_": "delivery",
-}
 #: A window moves on in about this many steps of its own length.
 _WINDOW_STEPS = 20
-
-
-def value_of(metric: str, totals: LoadResult) -> float | None:
-    """What was measured for a metric, or None if nothing was."""
-    part: Any = totals
-    for beginning, path in PARTS.items():
-        if metric.startswith(beginning):
-            for key in path.split("."):
-                part = part and getattr(part, key)
-            metric = metric.removeprefix(beginning)
-            break
-    if metric == "events_per_s":
-        part = totals.stream
-    elif metric == "unfinished":
-        part = totals.journeys
-    if not part or (metric == "error_rate" and not totals.tries):
-        return None
-    if isinstance(part, Delivery) and not part.expected:
-        return None
-    value: float | None = getattr(part, metric)
-    return value
 
 
 def permits(threshold: Threshold | ThresholdResult, value: float) -> bool:
@@ -55,7 +25,7 @@ def judge(threshold: Threshold, totals: LoadResult, *, answered: bool) -> Thresh
     """A threshold without a value does not hold, and quick failures are not quick answers."""
     metric = threshold.metric
     needs_answers = metric.endswith("_ms") and not metric.startswith("delivery_")
-    actual = None if needs_answers and not answered else value_of(metric, totals)
+    actual = None if needs_answers and not answered else value_of(totals, metric)
     held = actual is not None and permits(threshold, actual)
     step = threshold.step or UNSET
     return ThresholdResult(metric, threshold.op, threshold.value, actual, held, step)
@@ -110,7 +80,8 @@ class Window:
             return None
         if self.threshold.op in ("lt", "le"):
             self._count_unanswered(recent, tally)
-        totals = replace(LoadResult(**recent.figures(seconds)), missed=recent.counts["missed"])
+        figures, missed = recent.figures(seconds), recent.counts["missed"]
+        totals = LoadResult(**figures, missed=missed, metrics=recent.metrics())
         result = judge(self.threshold, totals, answered=True)
         return None if result.held or result.actual is None else result
 

@@ -8,6 +8,13 @@ from signallab.results.loads import Second
 
 #: A longer load's rows are merged in pairs, so its report and our memory stay small.
 MAX_ROWS = 600
+#: However many steps a journey has, each keeps at least this many rows.
+_FEWEST_STEP_ROWS = 16
+
+
+def rows_for_each(steps: int) -> int:
+    """How many rows each of so many steps may have."""
+    return min(max(2 * (MAX_ROWS // (steps or 1)), _FEWEST_STEP_ROWS), MAX_ROWS)
 
 
 class Period:

@@ -1,8 +1,9 @@
 """The latest snapshots of a load's shards, added up."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from functools import cached_property, reduce
+from typing import Any
 
 from signallab.commands.loads import LoadPlan
 from signallab.commands.snapshots import PackedTally, Silence, Snapshot
@@ -24,11 +25,11 @@ class Totals:
 
     @cached_property
     def steps(self) -> dict[str, Tally]:
-        parts: defaultdict[str, list[PackedTally]] = defaultdict(list)
-        for snapshot in self.snapshots:
-            for step, tally in snapshot.steps.items():
-                parts[step].append(tally)
-        return {step: Tally.of_all(*tallies) for step, tallies in parts.items()}
+        return _by_name(each.steps for each in self.snapshots)
+
+    @cached_property
+    def groups(self) -> dict[str, Tally]:
+        return _by_name(each.groups for each in self.snapshots)
 
     @cached_property
     def whole(self) -> Tally:
@@ -65,7 +66,11 @@ class Totals:
             return self.whole
         if step == self.plan.node.id and self.plan.is_journey:
             return self.passes
-        return self.steps.get(step, Tally())
+        return self.groups.get(step) or self.steps.get(step, Tally())
+
+    def figures(self, tally: Tally) -> dict[str, Any]:
+        """The keys of a `Series`, for the whole load or a part of it."""
+        return tally.figures(self.answering_s, self.plan.load.warmup_ms / 1000)
 
     @cached_property
     def has_backlog(self) -> bool:
@@ -97,6 +102,14 @@ class Totals:
     @cached_property
     def _fell_behind_s(self) -> float:
         return self.flow.fell_behind_s(self.sending_s)
+
+
+def _by_name(shards: Iterable[dict[str, PackedTally]]) -> dict[str, Tally]:
+    parts: defaultdict[str, list[PackedTally]] = defaultdict(list)
+    for tallies in shards:
+        for name, tally in tallies.items():
+            parts[name].append(tally)
+    return {name: Tally.of_all(*tallies) for name, tallies in parts.items()}
 
 
 def _counted(step: Tally) -> PackedTally:

@@ -29,7 +29,7 @@ OF_OVERLOAD = frozenset(
     + ("load.mostly_failed", "load.step_failed")
 )
 #: These times include the wait for our own process, even where arrivals are known.
-_WITH_OUR_DELAY = ("corrected_", "first_event_", "between_events_")
+_WITH_OUR_DELAY = ("corrected_", "first_event_", "between_events_", "per_token_")
 
 
 def failure(result: LoadResult, totals: Totals) -> Problem | None:
@@ -115,7 +115,8 @@ def _is_ours(threshold: ThresholdResult, result: LoadResult, totals: Totals) -> 
     if not metric.endswith("_ms") or metric.startswith("delivery_"):
         return False
     is_of_passes = bool(result.journeys) and threshold.step == totals.plan.node.id
-    has_our_delay = is_of_passes or metric.startswith(_WITH_OUR_DELAY)
+    is_of_group = threshold.step in totals.groups
+    has_our_delay = is_of_passes or is_of_group or metric.startswith(_WITH_OUR_DELAY)
     return result.latencies_ours or (has_our_delay and result.limited_by == "generator")
 
 
@@ -206,5 +207,5 @@ def _own(step: StepResult, result: LoadResult) -> Iterator[ThresholdResult]:
 
 def _of_whole(result: LoadResult) -> Iterator[ThresholdResult]:
     """The thresholds on the whole load, or on a journey's passes."""
-    steps = {each.step for each in result.steps}
+    steps = {each.step for each in result.parts}
     return (each for each in result.thresholds if each.step not in steps)

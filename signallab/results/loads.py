@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from signallab.problems import Problem
 from signallab.results.load_events import LoadEvent, Scraped
+from signallab.results.metrics import MetricResult, MetricSecond, Statistics
 
 Limit = Literal["target", "generator", "concurrency"]
 NoKnee = Literal["still_growing", "never_grew", "generator", "concurrency", "cut_short"]
@@ -185,6 +186,27 @@ class Delivery(Latencies, kw_only=True):
     cpu_percent: float = 0
 
 
+class Tokens(Struct, kw_only=True):
+    """What a model read and wrote. The keys are explained in docs/streams.md."""
+
+    #: Where the numbers come from: the server's `usage`, our count of events, or some of each.
+    counted: Literal["usage", "events", "both"]
+    input: int | None
+    output: int
+    output_per_s: float
+    per_token: Latencies | None = None
+    #: Of each request: its output tokens over its latency.
+    request_per_s: Statistics | None = None
+
+
+class Goodput(Struct, kw_only=True):
+    """The requests that met the load's goal. `share` is in % of those that were due."""
+
+    met: int
+    share: float
+    rps: float
+
+
 class StreamResult(Struct, kw_only=True):
     """The events of streamed answers. The rate is that of all streams together."""
 
@@ -192,6 +214,9 @@ class StreamResult(Struct, kw_only=True):
     events_per_s: float
     first_event: Latencies | None = None
     between_events: Latencies | None = None
+    tokens: Tokens | UnsetType = UNSET
+    #: The rows of `first_event` and `per_token`. In the report only, and only of a whole load.
+    seconds: dict[str, list[MetricSecond]] = {}
 
 
 class Usage(Struct):
@@ -278,6 +303,7 @@ class Series(Latencies, kw_only=True):
     successful: Latencies | None = None
     corrected: Latencies | None = None
     stream: StreamResult | UnsetType = UNSET
+    goodput: Goodput | UnsetType = UNSET
     seconds: list[Second] = []
     #: Above 1 once a long load's rows have been merged to keep its report small.
     seconds_per_row: int = 1
@@ -291,7 +317,7 @@ class Series(Latencies, kw_only=True):
 
 
 class StepResult(Series, kw_only=True):
-    """One step of a journey. Its `seconds` and `buckets` are in the report only."""
+    """One step or timed group of a journey. Its `seconds` and `buckets` are in the report only."""
 
     step: str
 
@@ -326,6 +352,7 @@ class LoadResult(Series, kw_only=True):
     target: str | None = None
     profile: dict[str, Any] | None = None
     concurrency: int | None = None
+    goal: dict[str, float] | UnsetType = UNSET
     #: Messages that answered no request.
     unsolicited: int = 0
     #: What happened, in order of time. A steady load has none.
@@ -338,6 +365,9 @@ class LoadResult(Series, kw_only=True):
     watched: Watched | UnsetType = UNSET
     cpu_us_per_request: float | UnsetType = UNSET
     steps: list[StepResult] = []
+    #: Here `sent` counts a group's runs, which are in no other count.
+    groups: list[StepResult] = []
+    metrics: dict[str, MetricResult] = {}
     journeys: Passes | UnsetType = UNSET
     recent: Recent | UnsetType = UNSET
     capacity: CapacityResult | UnsetType = UNSET
@@ -350,6 +380,11 @@ class LoadResult(Series, kw_only=True):
         return round(self.rps * min(self.ok / answered, 1), 3) if answered else 0
 
     @property
+    def parts(self) -> list[StepResult]:
+        """A journey's steps and timed groups."""
+        return [*self.steps, *self.groups]
+
+    @property
     def notable_failures(self) -> float | None:
         """The share in % of requests or passes that failed, if it is above `NOTABLE_PERCENT`."""
         passes = self.journeys or Passes()
@@ -360,8 +395,15 @@ class LoadResult(Series, kw_only=True):
 
     def without_report_data(self) -> "LoadResult":
         """A copy without the long lists that only comparing and drawing need."""
-        steps = [replace(step, seconds=[], buckets=UNSET) for step in self.steps]
-        return replace(self, buckets=UNSET, steps=steps)
+        steps, groups = (
+            [replace(part, seconds=[], buckets=UNSET) for part in parts]
+            for parts in (self.steps, self.groups)
+        )
+        metrics = {name: replace(metric, seconds=[]) for name, metric in self.metrics.items()}
+        stream = replace(self.stream, seconds={}) if self.stream else UNSET
+        return replace(
+            self, buckets=UNSET, steps=steps, groups=groups, metrics=metrics, stream=stream
+        )
 
     def without_lists(self) -> "LoadResult":
         """A copy with the figures alone, without what there is of each second or request."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from itertools import takewhile
+from typing import Any
 
 from signallab.documents.nodes import Node, ResponseReader, Retry
 from signallab.documents.varying import generated_texts
@@ -16,21 +17,23 @@ from workers.engine.assignments import Set
 from workers.engine.context import Context
 from workers.engine.driver import Driver, driver_class
 from workers.engine.extracts import EXTRACTS
+from workers.engine.metrics import RecordMetric
 from workers.engine.parallel import PART_FAILED, PART_PASSED, Parallel
 from workers.engine.recovery import CarryOn, OnlyIf, variables_needed
 from workers.engine.sending import Exchange, Render, TryAgain
 from workers.engine.user import Operation, User
 
-_OPERATIONS: dict[type[Node], Callable[[Node, Context, Operation, Operation], Operation]] = {
+_OPERATIONS: dict[type[Node], Callable[[Any, Context, Operation, Operation], Operation]] = {
     nodes.AssertStatus: checks.AssertStatus,
     nodes.AssertBody: checks.AssertBody,
     nodes.AssertHeader: checks.AssertHeader,
     nodes.AssertLatency: checks.AssertLatency,
     nodes.AssertValue: checks.AssertValue,
     nodes.Set: Set,
+    nodes.Metric: RecordMetric,
 }
 #: The steps that neither send nor wait. Under load, they count with the request before them.
-_OF_VALUES = (nodes.AssertValue, nodes.Set)
+_OF_VALUES = (nodes.AssertValue, nodes.Set, nodes.Metric)
 _CHECKS = (ResponseReader, *_OF_VALUES)
 
 
@@ -192,8 +195,10 @@ def with_their_checks(steps: Sequence[Node]) -> Iterator[tuple[Node, list[Node]]
         if is_measured(step):
             kinds = _CHECKS if step.gives_response else _OF_VALUES
             own = list(takewhile(lambda each: isinstance(each, kinds), steps[position + 1 :]))  # noqa: B023
-        if step.on_failure:  # Its failure skips its checks, but must not skip a `set`.
-            own = list(takewhile(lambda each: not isinstance(each, nodes.Set), own))
+        if (
+            step.on_failure
+        ):  # Its failure skips its checks, but must not skip a `set` or a `metric`.
+            own = list(takewhile(lambda each: not isinstance(each, nodes.Set | nodes.Metric), own))
         yield step, own
         position += 1 + len(own)
 

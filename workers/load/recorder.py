@@ -7,17 +7,22 @@ from collections.abc import Iterable
 import numpy as np
 
 from signallab.commands.loads import LoadPlan
-from signallab.commands.snapshots import Silence, Snapshot
+from signallab.commands.snapshots import Row, Silence, Snapshot
+from signallab.documents.metrics import MAX_NAMES, metric_name
+from signallab.errors import LabError
 from signallab.load.flow import Flow
 from signallab.load.histogram import Histogram
-from signallab.load.tally import Tally
+from signallab.load.tally import OVER_TIME, Tally
 from signallab.load.timeline import Period
 from signallab.problems import Problem
 from signallab.runtime import accelerator
-from workers.engine.observer import Observer
+from workers.engine.observer import Observer, finite_number
+from workers.engine.outcomes import OK, UNEXPECTED
+from workers.engine.system import clock
 from workers.load.evidence import Evidence
+from workers.load.metrics import Metrics
 from workers.load.missed import MissedRequests
-from workers.load.series import BATCH_BYTES, Batch, Floats, Series, by_second
+from workers.load.series import BATCH_BYTES, SAMPLE, Batch, Floats, Series, by_second
 
 #: A request that leaves this long after it was due is late.
 LATE_S = 0.02
@@ -36,6 +41,7 @@ class Recorder(Observer):
         self.tally = Tally()
         self.steps: dict[str, Series] = {}
         self.passes = Series(None) if plan.is_journey else None
+        self.groups: dict[str, Series] = {}
         self.evidence = Evidence(names_steps=plan.is_journey, flows=plan.flows)
         self.answered_at = 0.0
         self.longest_silence = Silence()
@@ -57,6 +63,13 @@ class Recorder(Observer):
         self._overdue = MissedRequests()
         self._periods: defaultdict[int, Period] = defaultdict(Period)
         self._measures: defaultdict[tuple[str, str | None], list[float]] = defaultdict(list)
+        self._values: defaultdict[tuple[str, str], list[float]] = defaultdict(list)
+        self._metrics = Metrics(self.tally)
+        #: Buffers of times have no moments. Their values came after the snapshot in this second.
+        self._reported_second = 0
+        self._node_id = plan.node.id
+        #: The names of `groups` that were first met while the load ran.
+        self._timed_names = 0
         self._warnings: dict[str, Problem] = {}
 
     def series(self, step: str, *, is_timed: bool) -> Series:
@@ -73,6 +86,35 @@ class Recorder(Observer):
 
     def times(self, name: str, step: str | None = None) -> list[float]:
         return self._measures[name, step]
+
+    def values(self, name: str, step: str) -> list[float]:
+        return self._values[name, step]
+
+    def declare(self, name: str) -> None:
+        if name not in self._metrics.buffers:
+            _check_new_name(name, len(self._metrics.buffers))
+            self._metrics.declare(name)
+
+    def record(self, name: str, value: object) -> float:
+        self.declare(name)
+        number = finite_number(value)
+        self._metrics.buffers[name].append((max(clock() - self.start, 0), number))
+        return number
+
+    def group(self, name: str) -> Series:
+        """The series of a group's runs."""
+        if name not in self.groups:
+            self.groups[name] = Series(name)
+        return self.groups[name]
+
+    def timed(self, name: str, began: float, ended: float, *, has_failed: bool = False) -> None:
+        if name not in self.groups:
+            if name in self.steps or name == self._node_id:
+                raise LabError("metric.name_taken", name=name)
+            _check_new_name(name, self._timed_names)
+            self._timed_names += 1
+        outcome = -UNEXPECTED if has_failed else OK
+        self.group(name).samples += SAMPLE.pack(began, began, 0, ended, outcome, 0)
 
     def users(self, second: int, count: int) -> None:
         self._periods[second].users = count
@@ -103,10 +145,21 @@ class Recorder(Observer):
         for series in (*self.steps.values(), *filter(None, [self.passes])):
             if len(series.samples) >= least:
                 self._take(series, series.flush(self.start, self.warmup_s))
+        for series in self.groups.values():
+            if len(series.samples) >= least:
+                series.flush(self.start, self.warmup_s)
+        self._metrics.flush(self.warmup_s, everything=everything)
+        for (name, of), values in self._values.items():
+            if values and (everything or len(values) >= _MEASURES_PER_BATCH):
+                self.steps[of].tally.distributions[name].record(values)
+                values.clear()
         for (name, step), seconds in self._measures.items():
             if seconds and (everything or len(seconds) >= _MEASURES_PER_BATCH):
                 tally = self.steps[step].tally if step else self.tally
-                tally.histograms[name].record(np.array(seconds) * 1000)
+                times_ms = np.array(seconds) * 1000
+                tally.histograms[name].record(times_ms)
+                if name in OVER_TIME:
+                    self._metrics.add_to_row(name, self._reported_second, times_ms)
                 seconds.clear()
 
     def snapshot(
@@ -119,14 +172,10 @@ class Recorder(Observer):
     ) -> Snapshot:
         """`in_flight` has the step of each request under way, and when it was sent."""
         self.flush(everything=True)
+        self._reported_second = int(max(now - self.start, 0))
         self._set_gauges(now, in_flight)
-        rows = []
-        for step, periods in (
-            (None, self._periods),
-            *((step, series.periods) for step, series in self.steps.items()),
-        ):
-            rows += [period.row(second, step) for second, period in periods.items()]
-            periods.clear()
+        rows = _take_rows(self._periods, None)
+        rows += (row for step, each in self.steps.items() for row in _take_rows(each.periods, step))
         return Snapshot(
             shard=shard,
             elapsed_s=max(now - self.start, 0),
@@ -137,6 +186,11 @@ class Recorder(Observer):
             own=self.tally.packed(),
             steps={step: series.tally.packed() for step, series in self.steps.items()},
             passes=self.passes.tally.packed() if self.passes else None,
+            groups={name: series.tally.packed() for name, series in self.groups.items()},
+            group_rows=[
+                row for name, each in self.groups.items() for row in _take_rows(each.periods, name)
+            ],
+            metric_rows=self._metrics.rows(),
             flow=self._flow.packed(),
             longest_silence=self.longest_silence,
             longest_pause=self.longest_pause,
@@ -175,3 +229,15 @@ class Recorder(Observer):
             histograms["crowded"].record(took_ms[late & batch.answered])
             unloaded = batch.answered & (batch.due < self.unloaded_until_s)
             histograms["unloaded"].record(took_ms[unloaded])
+
+
+def _take_rows(periods: dict[int, Period], step: str | None) -> list[Row]:
+    rows = [period.row(second, step) for second, period in periods.items()]
+    periods.clear()
+    return rows
+
+
+def _check_new_name(name: str, known: int) -> None:
+    metric_name(name)
+    if known >= MAX_NAMES:
+        raise LabError("metric.too_many", name=name, max=MAX_NAMES)

@@ -25,6 +25,7 @@ from signallab.experiments.nodes.checks import (
 )
 from signallab.experiments.nodes.flow import ClearCookies, Delay, End, Fork, Join, Log, Loop, Start
 from signallab.experiments.nodes.journeys import AnyNode, AnyStep, Choose, Group, Journey
+from signallab.experiments.nodes.metrics import Metric
 from signallab.experiments.nodes.services import (
     EmulatorNode,
     EmulatorState,
@@ -58,6 +59,7 @@ __all__ = [
     "Journey",
     "Log",
     "Loop",
+    "Metric",
     "Node",
     "PayloadWait",
     "Repeat",
