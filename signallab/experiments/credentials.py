@@ -6,7 +6,7 @@ It works on the document as it was written, so it also serves one that is invali
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from signallab.credentials import Found, KnownValues, Place, SecretNames, find_credentials
@@ -19,7 +19,8 @@ from signallab.documents.files import parse_json
 from signallab.errors import LabError
 from signallab.experiments.experiment import Experiment
 from signallab.runtime.abandoning import stop_if_abandoned
-from signallab.templating import NAME, compile_template
+from signallab.templating import NAME, compile_template, typed_keys
+from signallab.templating.names import Role
 from signallab.text import compact_json
 
 #: How a parameter or a cell in a document names a secret. Nothing else in them is a template.
@@ -192,7 +193,16 @@ class _Cleaning:
         """An emulator's canned answers are made up. Its login and its webhooks' are not."""
         if text.in_emulator and text.fields[-1] != "password" and "then" not in text.fields:
             return text.value
+        if not text.in_emulator:
+            text = replace(text, value=self._without_typed_keys(text.value))
         return self._changed(text, lambda searched: find_credentials(searched, text.place))
+
+    def _without_typed_keys(self, template: str) -> str:
+        with suppress(LabError):
+            for start, end, key in reversed(typed_keys(template)):
+                secret = self.secret_for(Found(start, end, Place("signing_key"), key), key)
+                template = f"{template[:start]} {secret.strip('{}')}{template[end:]}"
+        return template
 
     def everywhere(
         self, document: dict[str, Any], known: KnownValues, *, in_emulators: bool = True
@@ -241,19 +251,16 @@ def _flows_in(text: _Text) -> Iterator[Flow]:
     for found in find_credentials(template.text, text.place):
         for path in _paths_read(template.restored(template.text[found.start : found.end])):
             yield Flow(path, found.place)
-    for key in re.findall(r"\bhmac_sha256\s*\(([\w. ]+),", text.value):
-        yield from (Flow(path, Place("secret")) for path in _paths_read(f"{{{{{key}}}}}"))
+    yield from (Flow(path, Place("secret")) for path in _paths_read(text.value, "signing"))
 
 
-def _paths_read(template: str) -> Iterator[tuple[str, ...]]:
-    """The variables and parameters whose values a template gives, each with the keys it reads."""
+def _paths_read(template: str, role: Role = "shown") -> Iterator[tuple[str, ...]]:
+    """The variables and parameters that a template uses in this role, with the keys it reads."""
     with suppress(LabError):
         for _, source, uses, _ in compile_template(template).holes:
-            if re.search(r"sha256\s*\(", source):  # A hash does not give away what it is made of.
-                continue
             for use in uses:
                 is_index = re.search(rf"\[\s*{use.name}\b", source)
-                if use.kind in ("name", "vars", "params") and not is_index:
+                if use.kind in ("name", "vars", "params") and use.role == role and not is_index:
                     keys = re.search(rf"\b{use.name}((?:\.[\w-]+|\[[0-9]+\])+)", source)
                     path = re.findall(r"\.([\w-]+)", keys[1]) if keys else []
                     yield (use.name, *(path or filter(None, [use.key])))

@@ -16,6 +16,7 @@ from signallab.experiments.emulators import Emulator
 from signallab.experiments.experiment import MAX_NODES, Experiment
 from signallab.experiments.nodes.registry import node_types
 from signallab.protocols.osc.parts import OscArg
+from signallab.templating import fakes
 from signallab.text import compact_json, cut, nearest
 
 NODE_TYPES: dict[str, type[nodes.Node]] = {
@@ -62,12 +63,15 @@ _TEMPLATES = {
         "now, now.iso": "Unix ms; UTC",
         "counter": "this node's executions so far, from 1",
         'uuid, random_int(1, 6), random_float(0, 1, digits=3), pick(a, "b c")': "from the seed",
+        "random_item(list), fake(email)": f"from the seed; fake: {', '.join(fakes.KINDS)}",
+        'date("%Y-%m-%d", "+7d", zone="UTC")': 'or "iso", "http", "unix", "unix_ms"; w d h m s ms',
         "json(x), urlencode(x), urldecode(x)": "x as a JSON literal; percent-encoded; decoded",
         "+ - * / // %, x[expression]": "text that spells a number is one; [-1] is the last",
         "default(x, y)": "y if x is absent, null or empty",
         "length(x), number(x), round(x, 2), concat(a, b)": "",
-        "base64(x), base64url(x), sha256(x), hmac_sha256(key, x)": "digests are hex, unless the "
-        'last argument is "base64" or "base64url"',
+        "base64(x), base64url(x), md5(x), sha256(x), hmac_sha256(key, x)": "digests are hex, "
+        'unless the last argument is "base64" or "base64url"',
+        'jwt(claims, key, HS256, kid="")': "or RS256, PS256, ES256…; see recipes.jwt",
         "wave(sine, hz=1, min=0, max=1, digits=6)": "or ramp, triangle, square, noise",
         "journey.user, journey.pass": "in a journey, from 1",
         "request.…, state.…": "in an emulator's reply: what it received, and what it keeps",

@@ -2,7 +2,7 @@
 
 from signallab.templating.json_bodies import json_template
 from signallab.templating.names import NAME, RESERVED, Use, unknown_name
-from signallab.templating.parser import compile_template, parse_path
+from signallab.templating.parser import compile_template, parse_path, typed_keys
 from signallab.templating.scope import Expression, Scope, derive_seed
 from signallab.templating.template import Hole, Template
 from signallab.templating.values import MAX_RENDERED, Parts, as_bytes, as_str, follow, structured
@@ -25,5 +25,6 @@ __all__ = [
     "json_template",
     "parse_path",
     "structured",
+    "typed_keys",
     "unknown_name",
 ]

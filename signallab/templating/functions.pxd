@@ -26,7 +26,7 @@ cdef class Concat(Expression):
 
 cdef class Hash(Expression):
     cdef Expression _key, _value
-    cdef object _write
+    cdef object _hash, _write
 
 cdef class Round(Expression):
     cdef Expression _value

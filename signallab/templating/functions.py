@@ -11,7 +11,9 @@ from urllib.parse import unquote_to_bytes
 from signallab.errors import LabError
 from signallab.templating import generators
 from signallab.templating.arithmetic import number, tidy
+from signallab.templating.dates import Date
 from signallab.templating.escaping import COMPONENT, Encoder, inside_json_string
+from signallab.templating.fakes import fake
 from signallab.templating.generators import Invalid
 from signallab.templating.names import ABSENT, Lookup
 from signallab.templating.scope import Constant, Expression, Scope
@@ -23,6 +25,7 @@ from signallab.templating.values import (
     bounded,
     structured,
 )
+from signallab.templating.web_tokens import WebToken, base64url
 from signallab.text import compact_json, cut
 
 
@@ -92,20 +95,21 @@ class Concat(Expression):
 
 
 class Hash(Expression):
-    """`sha256`, or with a key `hmac_sha256`."""
+    """`sha256` or `md5`, or with a key `hmac_sha256`."""
 
     def __init__(
-        self, key: Expression | None, value: Expression, write: Callable[[bytes], str]
+        self, name: str, key: Expression | None, value: Expression, write: Callable[[bytes], str]
     ) -> None:
+        self._hash = getattr(hashlib, name)
         self._key = key
         self._value = value
         self._write = write
 
     def evaluate(self, scope: Scope) -> Any:
         if self._key is None:
-            return self._write(hashlib.sha256(as_bytes(self._value.evaluate(scope))).digest())
+            return self._write(self._hash(as_bytes(self._value.evaluate(scope))).digest())
         key = as_bytes(self._key.evaluate(scope))
-        return self._write(hmac.digest(key, as_bytes(self._value.evaluate(scope)), "sha256"))
+        return self._write(hmac.digest(key, as_bytes(self._value.evaluate(scope)), self._hash))
 
 
 class Round(Expression):
@@ -141,8 +145,7 @@ def _base64(value: Any) -> str:
 
 
 def _base64url(value: Any) -> str:
-    """It has no padding, as in a JSON Web Token."""
-    return _base64(value).rstrip("=").replace("+", "-").replace("/", "_")
+    return bounded(base64url(as_bytes(value)).decode())
 
 
 def _length(value: Any) -> int:
@@ -169,11 +172,14 @@ _OF_ONE_VALUE: dict[str, Callable[[Any], Any]] = {
     "number": number,
 }
 #: These give another value each time that they are rendered.
-GENERATORS = ("uuid", "random_int", "random_float", "pick", "wave")
+GENERATORS = ("uuid", "random_int", "random_float", "pick", "wave", "random_item", "fake", "date")
+#: These do not give away what they are made of. A signing one has the position of its key.
+HASHES = {"sha256": None, "md5": None, "hmac_sha256": 0, "jwt": 1}
 FUNCTIONS = (
     *GENERATORS,
     *_OF_ONE_VALUE,
-    *("urlencode", "default", "concat", "round", "sha256", "hmac_sha256"),
+    *HASHES,
+    *("urlencode", "default", "concat", "round"),
 )
 
 
@@ -183,6 +189,10 @@ def call(
     """The expression that calls a function. `named` has the arguments written as `key=value`."""
     if name == "wave" and len(arguments) == 1:
         return generators.Wave(_written_out(arguments[0], invalid), named, invalid)
+    if name == "date":
+        return Date(arguments, named, invalid)
+    if name == "jwt":
+        return WebToken(arguments, named, invalid)
     if name in ("random_float", "round") and list(named) == ["digits"]:
         arguments = [*arguments, named["digits"]]
         if len(arguments) != (2 if name == "round" else 3):
@@ -202,14 +212,18 @@ def call(
         digits = _written_out(arguments[1], invalid) if count == 2 else 0
         if isinstance(digits, int) and 0 <= digits <= 15:
             return Round(arguments[0], digits)
-    if name == "sha256" and count in (1, 2):
-        return Hash(None, arguments[0], _encoding(arguments[1:], invalid))
+    if name in ("sha256", "md5") and count in (1, 2):
+        return Hash(name, None, arguments[0], _encoding(arguments[1:], invalid))
     if name == "hmac_sha256" and count in (2, 3):
-        return Hash(arguments[0], arguments[1], _encoding(arguments[2:], invalid))
+        return Hash("sha256", arguments[0], arguments[1], _encoding(arguments[2:], invalid))
     if name == "uuid" and not count:
         return generators.Uuid()
     if name == "pick" and count:
         return generators.Pick(arguments)
+    if name == "random_item" and count == 1:
+        return generators.RandomItem(arguments[0])
+    if name == "fake" and count == 1:
+        return fake(as_str(_written_out(arguments[0], invalid)), invalid)
     if name == "random_int" and count == 2:
         return generators.RandomInt(arguments, invalid)
     if name == "random_float" and count in (2, 3):

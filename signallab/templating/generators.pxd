@@ -2,7 +2,7 @@ cimport cython
 from libc.stdint cimport uint64_t
 
 from signallab.templating.scope cimport Expression, Scope, random_bits
-from signallab.templating.values cimport as_str
+from signallab.templating.values cimport as_str, structured
 
 cdef uint64_t _LOW_48_BITS
 
@@ -14,6 +14,12 @@ cdef class Pick(Expression):
     cdef list _choices
 
     @cython.locals(count=uint64_t, chosen=Expression)
+    cpdef evaluate(self, Scope scope)
+
+cdef class RandomItem(Expression):
+    cdef Expression _items
+
+    @cython.locals(count=uint64_t)
     cpdef evaluate(self, Scope scope)
 
 cdef class Bounds:

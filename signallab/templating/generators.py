@@ -6,7 +6,8 @@ from typing import Any
 
 from signallab.errors import LabError
 from signallab.templating.scope import Constant, Expression, Scope, random_bits
-from signallab.templating.values import as_str
+from signallab.templating.values import as_str, structured
+from signallab.text import cut
 
 #: Makes the error that says that this call's arguments are wrong.
 Invalid = Callable[[], LabError]
@@ -46,6 +47,20 @@ class Pick(Expression):
         count = len(self._choices)
         chosen = self._choices[scope.draw() % count]
         return chosen.evaluate(scope)
+
+
+class RandomItem(Expression):
+    """One item of a list, each as likely as the others."""
+
+    def __init__(self, items: Expression) -> None:
+        self._items = items
+
+    def evaluate(self, scope: Scope) -> Any:
+        items = structured(self._items.evaluate(scope))
+        if type(items) is not list or not items:
+            raise LabError("template.no_item", value=cut(as_str(items), 60))
+        count = len(items)
+        return items[scope.draw() % count]
 
 
 class Bounds:

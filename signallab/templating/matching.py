@@ -14,7 +14,9 @@ from signallab.problems import Path
 from signallab.templating.hexadecimal import from_hex
 from signallab.text import as_text, cut, to_hex
 
-Op = Literal["eq", "ne", "lt", "le", "gt", "ge", "contains", "matches", "empty", "not_empty"]
+Op = Literal[
+    "eq", "ne", "lt", "le", "gt", "ge", "contains", "not_contains", "matches", "empty", "not_empty"
+]
 Mode = Literal["any", "contains", "regex", "hex", "binary"]
 
 ORDERINGS: dict[str, Callable[[Any, Any], bool]] = {
@@ -62,8 +64,8 @@ def compare(value: Any, op: Op, expected: str) -> bool:
     """Compare a value for a step. It is an error to order values that are not numbers."""
     text = value if type(value) is str else as_text(value)
     match op:
-        case "contains":
-            return expected in text
+        case "contains" | "not_contains":
+            return (expected in text) == (op == "contains")
         case "matches":
             return regex(expected).search(text) is not None
         case "empty" | "not_empty":

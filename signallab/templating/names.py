@@ -20,6 +20,8 @@ RESERVED = frozenset(
 JOURNEY_PARTS = (("user",), ("pass",))
 #: The error codes that `default` treats as an absent value.
 ABSENT = frozenset(("name.unknown", "param.unknown", "secret.missing", "template.no_field"))
+#: What becomes of a value: the text shows it, only its hash, or only what was signed with it.
+Role = Literal["shown", "hashed", "signing"]
 
 
 class Use(NamedTuple):
@@ -35,6 +37,7 @@ class Use(NamedTuple):
     #: The key that is read from it first, if that is written out. For `pick`: its choices, with
     #: commas between, if they are all bare words that could be names.
     key: str | None = None
+    role: Role = "shown"
 
 
 class Lookup(Expression):

@@ -8,10 +8,11 @@ from typing import Any
 
 from signallab.errors import LabError
 from signallab.templating import arithmetic, functions, names
-from signallab.templating.names import NAME, Use
+from signallab.templating.names import NAME, Role, Use
 from signallab.templating.scope import Constant, Expression
 from signallab.templating.template import Hole, Template
 from signallab.templating.values import Parts
+from signallab.templating.web_tokens import ALGORITHMS
 from signallab.text import cut, nearest
 
 #: Sixteen for what is written, and one for the escaping that a JSON body adds around it.
@@ -31,6 +32,13 @@ _long_template = lru_cache(maxsize=16)(_compiled)
 def compile_template(text: str) -> Template:
     """The template that a text spells, or a LabError that says where it cannot be read."""
     return _short_template(text) if len(text) <= _SHORT_TEXT else _long_template(text)
+
+
+def typed_keys(text: str) -> list[tuple[int, int, str]]:
+    """The signing keys that are typed into a template: where each begins and ends, and its text."""
+    parser = _Parser(text)
+    parser.template()
+    return parser.typed_keys
 
 
 def parse_path(text: str) -> Parts:
@@ -58,6 +66,7 @@ _INDEX = re.compile(r"(\[)")
 _KEYWORD = re.compile(rf"\s*({NAME})\s*=")
 _NUMBER = _token(r"[-+]?[0-9]{1,19}(?:\.[0-9]{1,19})?")
 _WORD = _token(r"""[^\s,(){}"'][^,(){}]*+""")
+_ALGORITHM = _token(rf"(?:{'|'.join(ALGORITHMS)})\b")
 _PART = re.compile(rf"\.([\w-]+)|\[\s*(?:([0-9]{{1,9}})|({_STRING}))\s*\]")
 
 _NAME_WITH_PARTS = re.compile(rf"\s*(?:(?:vars|params)\.)?({NAME})(?:\.[\w-]+|\[[0-9]+\])*\s*")
@@ -80,6 +89,8 @@ class _Parser:
         self._uses: list[Use] = []
         #: Whether this is within the first argument of a `default`.
         self._optional = False
+        self._role: Role = "shown"
+        self.typed_keys: list[tuple[int, int, str]] = []
 
     def template(self) -> Template:
         literals: list[list[str]] = [[]]
@@ -183,9 +194,9 @@ class _Parser:
             if keyword in named or (named and not keyword):
                 raise self._error("template.syntax")
             if keyword:
-                named[keyword] = self._sum(depth + 1)
+                named[keyword] = self._argument(name, keyword, depth + 1)
             else:
-                arguments.append(self._argument(name, not arguments, depth + 1))
+                arguments.append(self._argument(name, len(arguments), depth + 1))
         if name not in functions.FUNCTIONS:
             near = nearest(name, functions.FUNCTIONS)
             raise self._error("template.function_unknown", name=name, **near)
@@ -199,15 +210,23 @@ class _Parser:
 
         return functions.call(name, arguments, named, invalid)
 
-    def _argument(self, function: str, is_first: bool, depth: int) -> Expression:
-        """`pick`'s choices and a wave's shape may be bare words, which stand for themselves."""
-        takes_word = function == "pick" or (function == "wave" and is_first)
+    def _argument(self, function: str, place: int | str, depth: int) -> Expression:
+        """The argument at this position or keyword. Some may be bare words, which stand for
+        themselves: `pick`'s choices, a wave's shape, a kind of `fake` and a token's algorithm."""
+        takes_word = function == "pick" or (function in ("wave", "fake") and place == 0)
         if takes_word and (word := self._take(_WORD)):
             return Constant(word.rstrip())
-        outside = self._optional
-        self._optional = outside or (function == "default" and is_first)
+        if function == "jwt" and place in (2, "alg") and (word := self._take(_ALGORITHM)):
+            return Constant(word)
+        outside, start = (self._optional, self._role), self._at
+        self._optional |= function == "default" and place == 0
+        is_key = functions.HASHES.get(function) == place
+        if function in functions.HASHES:
+            self._role = "signing" if is_key else "hashed"
         argument = self._sum(depth)
-        self._optional = outside
+        if is_key and isinstance(argument, Constant):
+            self.typed_keys.append((start, self._at, str(argument.value)))
+        self._optional, self._role = outside
         return argument
 
     def _indexed(self, name: str, depth: int) -> Expression:
@@ -234,6 +253,6 @@ class _Parser:
             raise self._error("template.reserved", name=name)
         if kind == "secret" and not re.fullmatch(NAME, name):
             raise LabError("secret.name_invalid", name=cut(name, 60))
-        use = Use(kind, name, self._optional, str(parts[0]) if parts else None)
+        use = Use(kind, name, self._optional, str(parts[0]) if parts else None, self._role)
         self._uses.append(use)
         return names.Lookup(use, parts)

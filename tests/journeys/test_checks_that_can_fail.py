@@ -68,7 +68,7 @@ def test_pick_refuses_the_name_of_a_variable(words):
 
 
 def test_the_remedies_for_pick_work():
-    remedy = "items[random_int(0, length(items) - 1)]"
+    remedy = "random_item(items)"
     with pytest.raises(LabError, match=re.escape(remedy)):
         validate(picking("{{pick(items)}}")[0])
     for right in (remedy, 'pick("items")', "pick(items, other)", "pick(word)"):
