@@ -69,6 +69,7 @@ SAMPLES = {
         "version": ({"version": "2"}, "--http2"),
         "tls": TLS,
         "connect_to": CONNECT_TO,
+        "proxy": ({"proxy": "127.0.0.1:3128"}, "--proxy 127.0.0.1:3128"),
         "reuse": ({"reuse": False}, "--no-reuse"),
         "follow_redirects": ({"follow_redirects": False}, "--no-follow"),
         "stream": ({"stream": "sse"}, "--stream sse"),

@@ -3,6 +3,7 @@
 import asyncio
 import errno
 import os
+import re
 import socket
 import ssl
 import struct
@@ -11,23 +12,30 @@ from collections.abc import Callable
 from functools import partial
 from typing import TypeVar
 
+from signallab.errors import located
 from signallab.network.addresses import Address
 from workers.engine.channel import Channel
 from workers.engine.context import Context
 from workers.engine.system import Socket, clock
 from workers.engine.transport import TlsSession, Transport, Transports
-from workers.network.routes import Route, family_of
+from workers.network.proxies import has_opened_tunnel
+from workers.network.routes import Route, family_of, transport_errors
 
 C = TypeVar("C", bound=Channel)
 
 #: From `struct tcp_info`: the round trip in microseconds, and the count of packets sent again.
 _TCP_INFO = struct.Struct("68xI28xI")
+_END_OF_HEAD = re.compile(rb"\n\r?\n")
+_MAX_TUNNEL_HEAD = 65_536
 
 
 async def open_channel(route: Route, make: Callable[[], C], context: Context) -> C:
     """Connect to an address of the route that works, and give the connection to a new channel."""
     transports = context.transports
-    own, setup_s = await route.attempt(partial(_connect, transports))
+    if route.proxy:
+        own, setup_s = await _connect_to_proxy(transports, route, route.proxy)
+    else:
+        own, setup_s = await route.attempt(partial(_connect, transports))
     try:
         channel = make()
         channel.observer.connected(setup_s)
@@ -61,6 +69,40 @@ async def _connect(transports: Transports, address: Address) -> tuple[socket.soc
     except BaseException:
         own.close()
         raise
+
+
+async def _connect_to_proxy(
+    transports: Transports, route: Route, proxy: Address
+) -> tuple[socket.socket, float]:
+    """Waiting for the tunnel is a part of connecting. Errors name the proxy, not the target."""
+    with located(field=("request", "proxy")), transport_errors(proxy):
+        own, setup_s = await route.attempt(partial(_connect, transports))
+        if not route.tunnel_request:
+            return own, setup_s
+        began = clock()
+        try:
+            await asyncio.get_running_loop().sock_sendall(own, route.tunnel_request)
+            while not has_opened_tunnel(await _read_head(transports, own), proxy):
+                pass
+        except BaseException:
+            own.close()
+            raise
+        return own, setup_s + clock() - began
+
+
+async def _read_head(transports: Transports, own: socket.socket) -> bytes:
+    """Read no further than the empty line, since what follows it is the target's."""
+    head = b""
+    while len(head) < _MAX_TUNNEL_HEAD:
+        await _until_ready(transports, own, to_write=False)
+        waiting = own.recv(4096, socket.MSG_PEEK)
+        if not waiting:
+            raise ConnectionResetError
+        end = _END_OF_HEAD.search(head + waiting)
+        head += own.recv(end.end() - len(head) if end else len(waiting))
+        if end or not head.startswith(b"HTTP/"[: len(head)]):
+            return head
+    return b""
 
 
 def _round_trip_s(own: socket.socket, waited_s: float) -> float:

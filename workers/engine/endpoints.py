@@ -1,22 +1,29 @@
 """The places that users connect to."""
 
+import asyncio
+
 from msgspec import Struct, msgpack
 
 from signallab.documents.tls import Tls
 from signallab.errors import LabError
 from signallab.network.addresses import Address
-from signallab.problems import Path
+from signallab.problems import Path, Problem
 from workers.engine.answers import Answer, failure_of
 from workers.engine.channel import Channel
 from workers.engine.context import Context
 from workers.engine.outcomes import NOT_SENT
 from workers.engine.resources import check_source, note_exhaustion
+from workers.engine.system import clock
 from workers.engine.user import User
 from workers.network.routes import Route, find_route
 from workers.network.tls import tls_context
 
 #: For connecting before a load starts. Those who have no connection by then connect when they must.
 CONNECTING_S = 3
+#: A new connection looks its name up again after this long, and sooner if one has failed.
+_TRUSTED_S, _TRUSTED_AFTER_FAILURE_S = 10, 1
+#: It waits only this long for the resolver, and else takes the addresses that are known.
+_LOOKUP_PATIENCE_S = 0.2
 
 
 class Endpoint:
@@ -80,7 +87,11 @@ class StreamEndpoint(Endpoint):
         self.address = address
         self._secure, self._tls, self._alpn, self._connect_to = secure, tls, alpn, connect_to
         self._route: Route | None = None
-        self._destinations: list[Address] = []
+        #: When the name was last looked up, how long that holds, and the lookup under way.
+        self._looked_up_at = 0.0
+        self._trusted_s: float = _TRUSTED_S
+        self._lookup: asyncio.Task[None] | None = None
+        self._refusal: Problem | None = None
         if secure:  # The first context is slow to build, which must not use up a time-out.
             tls_context(tls, alpn)
 
@@ -88,27 +99,55 @@ class StreamEndpoint(Endpoint):
         await self.route()
 
     def destinations(self) -> list[Address]:
-        return self._destinations
+        return self._route.addresses[:1] if self._route else []
 
     async def route(self) -> Route:
+        """Where a new connection goes. It raises if the name leads outside the fence by now."""
         if self._route is None:
-            route = await find_route(
-                self.address,
-                self.context.options,
-                secure=self._secure,
-                tls=self._tls,
-                alpn=self._alpn,
-                connect_to=self._connect_to,
-                load=self.context.plan is not None,
-            )
-            route.addresses = check_source(route.addresses)
-            self._route, self._destinations = self._route or route, route.addresses[:1]
+            route = await self.find_route()
+            if self._route is None:
+                self._route, self._looked_up_at = route, clock()
+        elif self._lookup or clock() > self._looked_up_at + self._trusted_s:
+            self._lookup = self._lookup or self.context.tasks.start("resolve", self._look_again())
+            await asyncio.wait([self._lookup], timeout=_LOOKUP_PATIENCE_S)
+        if self._refusal:
+            raise LabError(self._refusal)
         return self._route
 
+    async def find_route(self) -> Route:
+        """Look the name up now."""
+        route = await find_route(
+            self.address,
+            self.context.options,
+            secure=self._secure,
+            tls=self._tls,
+            alpn=self._alpn,
+            connect_to=self.first_hop(),
+            load=self.context.plan is not None,
+        )
+        route.addresses = check_source(route.addresses)
+        return route
+
+    def first_hop(self) -> str:
+        """What to connect to in place of its address, if anything."""
+        return self._connect_to
+
     def failure(self, error: Exception) -> Answer:
-        if self.context.plan is None:
-            self._route = None  # The name may have other addresses by the next try.
+        """The name may have other addresses by the next try."""
+        self._trusted_s = _TRUSTED_AFTER_FAILURE_S if self.context.plan else 0
         return super().failure(error)
+
+    async def _look_again(self) -> None:
+        """The old addresses stay if there is no answer: a resolver's outage is not the target's."""
+        assert self._route
+        try:
+            route, self._refusal = await self.find_route(), None
+            self._route.addresses = route.addresses
+        except LabError as error:
+            if error.code.startswith("target."):
+                self._refusal = error.problem
+        finally:
+            self._lookup, self._looked_up_at, self._trusted_s = None, clock(), _TRUSTED_S
 
 
 def packed(options: Struct | None) -> bytes:

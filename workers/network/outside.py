@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Iterable
 
 from signallab.errors import LabError
-from signallab.network.addresses import Address
+from signallab.network.addresses import Address, is_ip
 from signallab.network.fence import MAX_OUTSIDE_PER_S, Exit, exit_at, permits
 
 #: A little under a second, so that sends at just the allowed rate may be a little irregular.
@@ -15,7 +15,8 @@ _MAX_REMEMBERED = 4096
 
 
 class Outside:
-    """Knows the engine's exits, and counts what goes out. Addresses are resolved ones."""
+    """Knows the engine's exits, and counts what goes out. Addresses are resolved ones, but for a
+    name that only a proxy knows, which counts as outside."""
 
     def __init__(self) -> None:
         self._exits: list[Exit] = []
@@ -44,7 +45,7 @@ class Outside:
 
     def count(self, address: Address, *, is_udp: bool) -> None:
         """Call this just before a send that is no load's. It raises if that is one too many."""
-        is_private = permits(None, address.host, load=True)
+        is_private = is_ip(address.host) and permits(None, address.host, load=True)
         if is_private and not exit_at(self._exits, address, is_udp=is_udp):
             return
         if self.wait_s():

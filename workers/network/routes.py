@@ -96,16 +96,16 @@ async def count_send(target: Address, options: EngineOptions, *, is_udp: bool = 
 
 
 async def resolve_all(
-    target: Address, options: EngineOptions, *, load: bool = False
+    target: Address, options: EngineOptions, *, load: bool = False, needs_all: bool = False
 ) -> list[Address]:
     """Every address of a name that the fence lets through, IPv4 first. Traffic goes only there."""
     with transport_errors(target):
         ips = list(dict.fromkeys(await _addresses(target.host)))
     allowed = await _allowed(options)
-    inside = [Address(ip, target.port) for ip in ips if permits(allowed, ip, load=load)]
-    if not inside:
-        raise LabError("target.not_allowed", target=str(target), address=ips[0])
-    return inside
+    outside = [ip for ip in ips if not permits(allowed, ip, load=load)]
+    if outside and (needs_all or outside == ips):
+        raise LabError("target.not_allowed", target=str(target), address=outside[0])
+    return [Address(ip, target.port) for ip in ips if ip not in outside]
 
 
 class Route:
@@ -118,6 +118,9 @@ class Route:
         self.context = context
         #: As asyncio's `server_hostname`, which must be None without TLS.
         self.server_name = server_name if context else None
+        #: The proxy whose addresses these are, if any, and what asks it for a tunnel, if needed.
+        self.proxy: Address | None = None
+        self.tunnel_request = b""
         self._turn = 0
         self._failed_at: dict[Address, float] = {}
 

@@ -16,6 +16,7 @@ from signallab.documents.messages import (
     Timeout,
 )
 from signallab.documents.tls import ConnectTo, Tls
+from signallab.network.proxies import parse_proxy
 from signallab.problems import Problem, problem
 from signallab.protocols.http.bodies import FormFields, FormParts
 from signallab.templating.matching import Op
@@ -49,6 +50,11 @@ HttpVersion = Literal["1.1", "2", "auto"]
 StreamKind = Literal["sse", "lines", "openai"]
 
 
+def _proxy(text: str, _: Any) -> None:
+    if text.strip():
+        parse_proxy(text)
+
+
 class Request(Part, kw_only=True):
     """An HTTP request, and how its answer is read."""
 
@@ -73,6 +79,7 @@ class Request(Part, kw_only=True):
     version: HttpVersion = "1.1"
     tls: Tls | None = None
     connect_to: ConnectTo = ""
+    proxy: Annotated[str, about("http://user:password@host:port", scope="run", rule=_proxy)] = ""
     reuse: Annotated[bool, about("false: a new connection for each request")] = True
     follow_redirects: bool = True
     stream: Annotated[StreamKind, about("read the answer as events")] | None = None

@@ -7,6 +7,7 @@ from workers.protocols.http.http1 cimport ResponseParser
 from workers.protocols.http.requests cimport Prepared
 
 cdef class Http1Channel(Channel):
+    cdef bytes _proxied_origin, _proxy_login
     cdef str _target
     cdef bint _reuse, _may_be_stale
     cdef ResponseParser _parser

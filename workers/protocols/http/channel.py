@@ -26,6 +26,12 @@ class Http1Channel(Channel):
         self._parser = ResponseParser()
         self._opened_at = clock()
         self._may_be_stale = False
+        self._proxied_origin: bytes | None = None
+        self._proxy_login = b""
+
+    def speak_to_proxy(self, origin: bytes, login_line: bytes) -> None:
+        """Its peer is a proxy, so each request names its server too (RFC 9112, section 3.2.2)."""
+        self._proxied_origin, self._proxy_login = origin, login_line
 
     def connection_made(self, transport: Transport) -> None:
         """A server may answer before it is asked, so reading begins with the first request."""
@@ -40,7 +46,10 @@ class Http1Channel(Channel):
         self.waiter = waiter
         self._may_be_stale = self._may_be_stale or clock() > self._opened_at + _STALE_S
         self._parser.begin(waiter, request.method != b"HEAD")
-        self.transport.write(request.as_http1())
+        if self._proxied_origin is None:
+            self.transport.write(request.as_http1())
+        else:
+            self.transport.write(request.written_for(self._proxied_origin, self._proxy_login))
         self.transport.resume_reading()
         return None
 

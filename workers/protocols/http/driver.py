@@ -32,6 +32,8 @@ _SAFE_METHODS = (b"GET", b"HEAD", b"OPTIONS")
 _SLACK = 4096
 _SAMPLE_LIMIT = MAX_SAMPLE_BYTES + _SLACK
 _REMEMBERED_ENDPOINTS = 256
+#: The fields of a request that say how its server is reached.
+_WAY_FIELDS = ("tls", "connect_to", "proxy")
 SESSION_LOST = outcome("session_lost", is_answer=True)
 
 
@@ -46,8 +48,8 @@ class HttpDriver(Driver):
         self._plan = RequestPlan(request)
         #: The request without what its user adds, if that is always the same.
         self._steady = None if self.varying else self._plan.render(context.scope())
-        self._render_way = filler((request.tls, request.connect_to))
-        self._way_varies = any(text.path[1] in ("tls", "connect_to") for text in self.varying)
+        self._render_way = filler((request.tls, request.connect_to, request.proxy))
+        self._way_varies = any(text.path[1] in _WAY_FIELDS for text in self.varying)
         self._endpoints: dict[Origin, HttpEndpoint] = {}
         self._follows_redirects = request.follow_redirects and not self.is_plain_load
         self._keeps_cookies = context.keeps_cookies
@@ -177,9 +179,9 @@ class HttpDriver(Driver):
     def _endpoint_at(self, origin: Origin, scope: Any) -> HttpEndpoint:
         endpoint = None if self._way_varies else self._endpoints.get(origin)
         if endpoint is None:
-            request, (tls, connect_to) = self.node.request, self._render_way(scope)
+            request, (tls, connect_to, proxy) = self.node.request, self._render_way(scope)
             endpoint = endpoint_of(
-                self.context, origin, request.version, tls, connect_to, request.reuse
+                self.context, origin, request.version, tls, connect_to, request.reuse, proxy
             )
             if len(self._endpoints) < _REMEMBERED_ENDPOINTS:
                 self._endpoints[origin] = endpoint

@@ -23,6 +23,7 @@ cdef class Prepared:
     @cython.locals(copy=Prepared)
     cpdef Prepared copy(self, list headers)
     @cython.locals(pieces=list, header=Header)
+    cpdef bytes written_for(self, bytes origin, bytes last_line)
     cpdef bytes as_http1(self)
 
 @cython.locals(onward=Prepared, header=Header, method=bytes, headers=list)

@@ -63,13 +63,18 @@ class Prepared:
     def as_http1(self) -> bytes:
         """A hot path. The request must not change afterwards."""
         if self._http1 is None:
-            pieces = [self.method, b" ", self.target, b" HTTP/1.1\r\n"]
-            for header in self.headers:
-                pieces.append(header.line)
-            pieces.append(b"\r\n")
-            pieces.append(self.body)
-            self._http1 = octets.joined(pieces)
+            self._http1 = self.written_for(b"", b"")
         return self._http1
+
+    def written_for(self, origin: bytes, last_line: bytes) -> bytes:
+        """In HTTP/1.1, with what a proxy needs before the target and after the headers."""
+        pieces = [self.method, b" ", origin, self.target, b" HTTP/1.1\r\n"]
+        for header in self.headers:
+            pieces.append(header.line)
+        pieces.append(last_line)
+        pieces.append(b"\r\n")
+        pieces.append(self.body)
+        return octets.joined(pieces)
 
 
 def redirected(
