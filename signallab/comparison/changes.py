@@ -2,7 +2,11 @@
 
 import math
 
+from msgspec import UnsetType
+
+from signallab.documents.metrics import Better, statistic_in
 from signallab.results.gates import SHARES
+from signallab.results.measures import better_of
 from signallab.wording.numbers import number
 
 #: An interval whose ends lie further apart than this factor tells a reader nothing.
@@ -18,13 +22,29 @@ def percent_interval(low: float, high: float) -> tuple[float, float] | None:
     return 100 * math.expm1(low), 100 * math.expm1(high)
 
 
-def size_of(metric: str, a: float, b: float) -> tuple[bool, float]:
+def harm_of_a_rise(metric: str, stated: Better | UnsetType | None) -> int:
+    """1, or -1 where higher is better. `stated` is what a user's metric says of itself."""
+    return -1 if (stated or better_of(metric)) == "higher" else 1
+
+
+def size_of(
+    metric: str, a: float, b: float, stated: Better | UnsetType | None
+) -> tuple[bool, float]:
     """Sorts changes by size, with those the wrong way above all others."""
     # A count or a share may rise from 0, so each gets a little added: then half a point of errors
     # weighs as much as 5 % of latency.
     offset = 10 if metric in (*SHARES, "missed") else 1e-9
-    harm = math.log((b + offset) / (a + offset)) * (-1 if metric == "rps" else 1)
-    return harm > 0, abs(harm)
+    if statistic_in(metric):  # It may be negative, and so has no logarithm.
+        unit = max(abs(a), abs(b)) or 1
+        rise = b / unit - a / unit
+    else:
+        rise = math.log((b + offset) / (a + offset))
+    return rise * harm_of_a_rise(metric, stated) > 0, abs(rise)
+
+
+def signed(difference: float, language: str) -> str:
+    """Such as `+12.5` or `-3`."""
+    return "+" * (difference >= 0) + number(difference, language)
 
 
 def signed_percent(percent: float, language: str) -> str:

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 
-from signallab.comparison.changes import signed_percent, size_of
+from signallab.comparison.changes import harm_of_a_rise, signed, signed_percent, size_of
+from signallab.documents.metrics import statistic_in
 from signallab.load.sentences import outcome_of
 from signallab.results.gates import SHARES, Finding, GateResult
 from signallab.results.runs import RunSummary
@@ -16,7 +17,7 @@ _MOST_NAMED = 4
 def headline(result: GateResult, words: Wording) -> str:
     """The verdict, with what got worse. If it is open, the largest change comes first."""
     named = [each for each in result.findings if each.verdict == result.verdict]
-    named.sort(key=lambda each: size_of(each.metric, each.a, each.b), reverse=True)
+    named.sort(key=lambda each: size_of(each.metric, each.a, each.b, each.better), reverse=True)
     if result.verdict != "inconclusive":
         named.sort(key=lambda each: not each.journey)  # A step says more than its journey's total.
         return _verdict(result, [change_of(each, words) for each in named], words)
@@ -47,7 +48,7 @@ def worst_case(finding: Finding, words: Wording) -> str:
     """The worst change that the rounds have not ruled out."""
     if not finding.interval:
         return f"{finding.node} {finding.metric} ?"
-    worst = finding.interval[finding.metric != "rps"]
+    worst = finding.interval[harm_of_a_rise(finding.metric, finding.better) > 0]
     return f"{finding.node} {finding.metric} {_signed(finding, worst, words)}"
 
 
@@ -86,4 +87,6 @@ def progress_line(result: GateResult, words: Wording) -> str:
 
 
 def _signed(finding: Finding, value: float, words: Wording) -> str:
+    if statistic_in(finding.metric):
+        return signed(value, words.language)
     return f"{value:+.2f}" if finding.metric in SHARES else signed_percent(value, words.language)

@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from statistics import fmean
+from statistics import mean
 
-from signallab.comparison.changes import percent_interval
+from msgspec import UNSET
+
+from signallab.comparison.changes import harm_of_a_rise, percent_interval
 from signallab.comparison.noise import Shift, shifts
 from signallab.comparison.sides import (
     CPU,
@@ -13,11 +15,12 @@ from signallab.comparison.sides import (
     fitting_metrics,
     matched_loads,
     rows_of,
-    value_of,
 )
+from signallab.documents.metrics import statistic_in
 from signallab.problems import Problem, problem
 from signallab.results.comparisons import Comparison, MetricChange, StepComparison, Verdict
 from signallab.results.loads import ThresholdResult
+from signallab.results.measures import better_of, further_metrics, value_of
 from signallab.text import as_text, cut
 
 METRICS = (
@@ -31,14 +34,15 @@ CHANCE = 0.05
 
 
 def compare(
-    a: Sequence[Measured], b: Sequence[Measured], metrics: Sequence[str] = (*METRICS, CPU)
+    a: Sequence[Measured], b: Sequence[Measured], metrics: Sequence[str] | None = None
 ) -> Comparison:
-    """Judge each load, and each step of a journey, on these metrics."""
+    """Judge each load, and each step of a journey, on these metrics or on all that it has."""
     steps: list[StepComparison] = []
     warnings = list(_about_runs([*a, *b]))
     if min(run.summary.started_ms for run in a) > max(run.summary.started_ms for run in b):
         warnings.insert(0, problem("comparison.a_is_newer"))
     evidence: list[tuple[str, MetricChange, Shift]] = []
+    undirected: list[Problem] = []
     single = False
     for node, journey, loads_a, loads_b in matched_loads(a, b):
         step = StepComparison(
@@ -57,17 +61,23 @@ def compare(
         single |= len(loads_a) == len(loads_b) == 1
         if not journey:
             warnings += (each.at(node) for each in _about_loads(loads_a, loads_b))
-        judged = fitting_metrics(metrics, [*loads_a, *loads_b], is_step=bool(journey))
+        loads = [*loads_a, *loads_b]
+        wanted = metrics or (*METRICS, CPU, *further_metrics(loads))
+        judged = fitting_metrics(wanted, loads, is_step=bool(journey))
         moved = shifts(judged, loads_a, loads_b)
         step.metrics = [_change(name, loads_a, loads_b, moved.get(name)) for name in judged]
         evidence += [
             (node, each, moved[each.metric])
             for each in step.metrics
-            if each.metric in moved and (each.a or each.b)
+            if each.metric in moved and (each.a or each.b) and _has_direction(each)
         ]
+        undirected += _moved_without_direction(step, moved)
     if single:
         warnings.append(problem("comparison.drift_unseen"))
     verdict, decided_by = _overall(steps, evidence)
+    warnings += undirected
+    if undirected and verdict == "unchanged":
+        verdict = "inconclusive"
     return Comparison(
         verdict=verdict,
         decided_by=decided_by,
@@ -82,18 +92,18 @@ def compare(
 
 def _change(metric: str, loads_a: Loads, loads_b: Loads, shift: Shift | None) -> MetricChange:
     a, b = _mean(metric, loads_a), _mean(metric, loads_b)
-    result = MetricChange(metric=metric, a=a, b=b)
+    better = better_of(metric, *loads_b, *loads_a) if statistic_in(metric) else UNSET
+    result = MetricChange(metric=metric, a=a, b=b, better=better)
     if a is None or b is None:
         return result
     result.change = b - a
     # Rounded, so that 2 to 2.1 is the 5 % that it looks like.
-    result.percent = round((b - a) / a * 100, 9) if a else None
-    result.worse = _harm(result) >= MARGIN
+    result.percent = round((b - a) / abs(a) * 100, 9) if a else None
+    result.worse = _has_direction(result) and _harm(result) >= MARGIN
     if a == b == 0:
         result.verdict = "unchanged"
     elif shift:
-        interval = percent_interval(*shift.bounds(CHANCE))
-        if interval and result.percent is not None:
+        if result.percent is not None and (interval := _interval(shift, a)):
             low, high = interval
             result.interval = (min(low, result.percent), max(high, result.percent))
         result.verdict = _verdict(result, shift, CHANCE)
@@ -102,19 +112,51 @@ def _change(metric: str, loads_a: Loads, loads_b: Loads, shift: Shift | None) ->
 
 def _mean(metric: str, loads: Loads) -> float | None:
     values = [value for load in loads if (value := value_of(load, metric)) is not None]
-    return fmean(values) if values else None
+    # Unlike a sum of floats, this is exact and cannot overflow.
+    return float(mean(values)) if values else None
+
+
+def _interval(shift: Shift, a: float) -> tuple[float, float] | None:
+    """In % of `a`."""
+    low, high = shift.bounds(CHANCE)
+    if shift.unit is None:
+        return percent_interval(low, high)
+    percent = 100 * (shift.unit / abs(a))
+    return low * percent, high * percent
+
+
+def _has_direction(result: MetricChange) -> bool:
+    return bool(result.better or better_of(result.metric))
+
+
+def _moved_without_direction(step: StepComparison, moved: dict[str, Shift]) -> Iterator[Problem]:
+    """A warning for each of the users' metrics that has changed, for better or for worse."""
+    names = (
+        named[0]
+        for each in step.metrics
+        if (named := statistic_in(each.metric)) and not each.better and each.metric in moved
+        if _has_moved(each, moved[each.metric], CHANCE / len(moved))
+    )
+    return (
+        problem("comparison.no_direction", node=step.node, name=n) for n in dict.fromkeys(names)
+    )
 
 
 def _harm(result: MetricChange) -> float:
     """The change in %, positive the wrong way."""
-    percent = (math.inf if result.b else 0) if result.percent is None else result.percent
-    return -percent if result.metric == "rps" else percent
+    from_zero = math.copysign(math.inf, result.b) if result.b else 0
+    percent = from_zero if result.percent is None else result.percent
+    return percent * harm_of_a_rise(result.metric, result.better)
+
+
+def _has_moved(result: MetricChange, shift: Shift, chance: float) -> bool:
+    low, high = shift.bounds(chance)
+    rose = (result.change or 0) > 0
+    return abs(_harm(result)) >= MARGIN and (low > 0 if rose else high < 0)
 
 
 def _verdict(result: MetricChange, shift: Shift, chance: float) -> Verdict:
-    low, high = shift.bounds(chance)
-    rose = (result.change or 0) > 0
-    if abs(_harm(result)) >= MARGIN and (low > 0 if rose else high < 0):
+    if _has_direction(result) and _has_moved(result, shift, chance):
         return "regression" if result.worse else "improvement"
     if result.interval and all(abs(bound) < MARGIN for bound in result.interval):
         return "unchanged"
@@ -139,7 +181,7 @@ def _overall(
         each.verdict == "unchanged" or (each.a is None and each.b is None)
         for step in steps
         for each in step.metrics
-        if each.metric != "max_ms"
+        if each.metric != "max_ms" and _has_direction(each)
     )
     whole = evidence and all(step.metrics for step in steps)
     return "unchanged" if steady and whole and not suspect else "inconclusive", {}
@@ -165,6 +207,9 @@ def _about_loads(a: Loads, b: Loads) -> Iterator[Problem]:
     plan = "profile" if all(load.profile for load in loads) else "planned"
     for key in (plan, "concurrency", "target"):
         yield from _differing(key, [getattr(load, key) for load in loads])
+    yield from _differing("goal", [load.goal or None for load in loads])
+    tokens = [load.stream.tokens for load in loads if load.stream]
+    yield from _differing("tokens.counted", [each.counted for each in tokens if each])
     for side, its_loads in (("a", a), ("b", b)):
         limits = sorted({str(load.limited_by) for load in its_loads} & {"generator", "concurrency"})
         if limits:

@@ -1,7 +1,10 @@
-"""How far a metric moved, beside how far it moves by chance. All is on a logarithmic scale."""
+"""How far a metric moved, beside how far it moves by chance.
+
+All is on a logarithmic scale, but for the metrics that may well be 0 or less.
+"""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from statistics import NormalDist, fmean
 
@@ -9,11 +12,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from signallab.comparison.outages import outage_metrics
-from signallab.comparison.sides import length_in_rows, rows_of, value_of
+from signallab.comparison.sides import length_in_rows, rows_of
 from signallab.comparison.student import critical
+from signallab.documents.metrics import statistic_in
 from signallab.results.loads import LoadResult
+from signallab.results.measures import path_to, series_of, value_of
+from signallab.results.metrics import MetricSecond
 
 Floats = NDArray[np.float64]
+#: Takes values to the scale on which their noise is about the same everywhere.
+Scale = Callable[[Floats], Floats]
 
 RESAMPLES = 1000
 #: Pairing halves the degrees of freedom, which shorter runs cannot spare.
@@ -35,6 +43,8 @@ class Shift:
     freedom: float
     #: The least it can be, however well a few runs or seconds happen to agree.
     floor: float
+    #: On a linear scale: then all of these are differences, in this unit.
+    unit: float | None = None
 
     def bounds(self, chance: float) -> tuple[float, float]:
         """The interval that misses the true shift with this chance."""
@@ -56,20 +66,31 @@ def shifts(
     for metric in metrics:
         # One request's worth is added to what is counted, so that 0 has a logarithm.
         offset = _one_request(metric, [*a, *b])
-        values = [[value_of(load, metric) or 0 for load in side] for side in (a, b)]
-        if any(value + offset <= 0 for side in values for value in side):
+        values = [np.array([value_of(load, metric) for load in side], float) for side in (a, b)]
+        is_linear = statistic_in(metric) or metric.startswith("goodput_")
+        unit = float(np.abs(np.concatenate(values)).max()) if is_linear else None
+        scale = _scale(offset, unit)
+        scaled_a, scaled_b = map(scale, values)
+        if not np.isfinite([*scaled_a, *scaled_b]).all():
             continue
-        logs_a, logs_b = (np.log(np.add(side, offset)) for side in values)
-        spread = seconds.spread(metric, offset) if seconds else _between_runs(logs_a, logs_b)
+        spread = seconds.spread(metric, scale) if seconds else _between_runs(scaled_a, scaled_b)
         if metric in outage:
             spread = 0.0, 1  # Only the floor is left, which is the chance in the counts.
         if spread:
-            size = float(logs_b.mean() - logs_a.mean())
-            counted = sum(map(sum, values)) / offset if offset else None
+            size = float(scaled_b.mean() - scaled_a.mean())
+            counted = float(np.concatenate(values).sum()) / offset if offset else None
             finest = _SEARCH_RESOLUTION if searched and metric == "rps" else _RESOLUTION
             floor = finest if counted is None else 2 / math.sqrt(counted + 1)
-            found[metric] = Shift(size, *spread, floor)
+            found[metric] = Shift(size, *spread, floor, unit)
     return found
+
+
+def _scale(offset: float, unit: float | None) -> Scale:
+    def scale(values: Floats) -> Floats:
+        with np.errstate(all="ignore"):
+            return np.log(values + offset) if unit is None else values / unit
+
+    return scale
 
 
 def _one_request(metric: str, loads: Sequence[LoadResult]) -> float:
@@ -110,10 +131,10 @@ class _Resampling:
         paired = a.profile == b.profile and len(rows_a) == len(rows_b) >= _FEWEST_PAIRED_ROWS
         return cls(_Timeline(a, seed=0), _Timeline(b, seed=0 if paired else 1), paired=paired)
 
-    def spread(self, metric: str, offset: float) -> tuple[float, float] | None:
+    def spread(self, metric: str, scale: Scale) -> tuple[float, float] | None:
         a, b = self._sides
         with np.errstate(all="ignore"):
-            draws_a, draws_b = (np.log(side.draws(metric) + offset) for side in (a, b))
+            draws_a, draws_b = (scale(side.draws(metric)) for side in (a, b))
             usable = np.isfinite(draws_b - draws_a)
         if usable.mean() < 0.9:  # The rows lack this metric, or too few of them have it.
             return None
@@ -145,7 +166,11 @@ class _Timeline:
         """The metric in each resample, up to a constant factor; NaN if the rows cannot give it."""
         sent = self._column("sent")
         if metric in _PERCENTILES:
-            return self._percentile(_PERCENTILES[metric])
+            logs = np.log([self._column(key) for key in ("p50_ms", "p95_ms", "p99_ms")])
+            return np.exp(self._percentile(_PERCENTILES[metric], logs, sent))
+        *way, statistic = path_to(metric)
+        if rows := series_of(self._load).get(".".join(way)):
+            return self._of_series(rows[: len(sent)], statistic.removesuffix("_ms"))
         if metric == "mean_ms":
             means = self._column("mean_ms")
             return self._ratio(sent * np.nan_to_num(means), sent * np.isfinite(means))
@@ -163,6 +188,17 @@ class _Timeline:
             return self._total(self._column("missed"))
         return np.full(RESAMPLES, np.nan)
 
+    def _of_series(self, rows: list[MetricSecond], statistic: str) -> Floats:
+        counts, means, *columns = np.array(
+            [(row.count, row.mean, row.p50, row.p95, row.p99) for row in rows], float
+        ).T
+        unit = np.abs(np.nan_to_num([means, *columns])).max() or 1
+        if statistic == "mean":
+            return self._ratio(counts * np.nan_to_num(means / unit), counts) * float(unit)
+        if share := _PERCENTILES.get(f"{statistic}_ms"):
+            return self._percentile(share, np.array(columns) / unit, counts) * float(unit)
+        return np.full(RESAMPLES, np.nan)
+
     def _column(self, key: str) -> Floats:
         return np.array([getattr(row, key) for row in self._rows], float)
 
@@ -172,12 +208,12 @@ class _Timeline:
     def _total(self, column: Floats) -> Floats:
         return np.asarray(self._times @ column)
 
-    def _percentile(self, share: float) -> Floats:
+    def _percentile(self, share: float, columns: Floats, counts: Floats) -> Floats:
         """Percentiles do not average: each row's distribution is sketched, and those are mixed.
 
         So a tail that comes from one bad second is absent from the resamples without that second.
         """
-        p50, p95, p99 = (np.log(self._column(key)) for key in ("p50_ms", "p95_ms", "p99_ms"))
+        p50, p95, p99 = columns
         known = np.isfinite(p50 + p95 + p99)
         if known.sum() < 2:
             return np.full(RESAMPLES, np.nan)
@@ -185,6 +221,8 @@ class _Timeline:
         knots += np.arange(-1, 4) * 1e-6  # Interpolation needs them to rise.
         grid = np.quantile(knots, np.linspace(0, 1, 256))
         shares = np.array([np.interp(grid, row, (0, 0.5, 0.95, 0.99, 1)) for row in knots])
-        weights = (self._times * self._column("sent"))[:, known]
+        weights = (self._times * counts)[:, known]
         mixed = weights @ shares / weights.sum(axis=1, keepdims=True)
-        return np.exp([np.interp(share, each, grid) if each[-1] > 0 else np.nan for each in mixed])
+        return np.array(
+            [np.interp(share, each, grid) if each[-1] > 0 else np.nan for each in mixed]
+        )

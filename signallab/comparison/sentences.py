@@ -1,6 +1,6 @@
 """A comparison in words, for the command line, the tool and the page alike."""
 
-from signallab.comparison.changes import signed_percent, size_of
+from signallab.comparison.changes import signed, signed_percent, size_of
 from signallab.results.comparisons import Comparison, MetricChange, StepComparison
 from signallab.text import cut
 from signallab.text.columns import aligned
@@ -34,8 +34,12 @@ def headline(comparison: Comparison, words: Wording) -> str:
     ]
     if comparison.verdict != "inconclusive" or not moved:
         return verdict
-    largest = max(moved, key=lambda pair: size_of(pair[1].metric, pair[1].a or 0, pair[1].b or 0))
+    largest = max(moved, key=lambda pair: _size(pair[1]))
     return f"{words.text('comparison.largest', change=_change_of(*largest, words))} {verdict}"
+
+
+def _size(each: MetricChange) -> tuple[bool, float]:
+    return size_of(each.metric, each.a or 0, each.b or 0, each.better)
 
 
 def _change_of(node: str, each: MetricChange, words: Wording) -> str:
@@ -94,7 +98,7 @@ def _row(each: MetricChange, words: Wording) -> list[str]:
     if each.percent is not None:
         change = signed_percent(each.percent, words.language)
     else:
-        change = f"+{number(each.change, words.language)}" if each.change else "–"
+        change = signed(each.change, words.language) if each.change else "–"
     interval = " … ".join(signed_percent(end, words.language) for end in each.interval or ()) or "–"
     verdict = words.text(f"verdict.{each.verdict}")
     return [

@@ -20,7 +20,10 @@ MAX_RUNS = 200
 #: Also judged, where a load watched the target's process.
 CPU = "cpu_us_per_request"
 #: A step has no schedule of its own, and its share of the rate is a matter of chance.
-_NOT_BY_STEP = ("rps", "missed", CPU)
+_NOT_BY_STEP = (
+    *("rps", "missed", CPU, "goodput_rps", "goodput_met"),
+    *("events_per_s", "input_tokens", "output_tokens", "output_tokens_per_s"),
+)
 
 Loads = Sequence[LoadResult]
 
@@ -36,12 +39,6 @@ class Measured:
     def of(cls, name: str, run: RunRecord) -> "Measured":
         """What to compare of the run that is stored under `name`."""
         return cls(RunSummary.of(name, run), run.loads)
-
-
-def value_of(load: LoadResult, metric: str) -> float | None:
-    """One of a load's numbers, or None if it was not measured."""
-    value: float | None = getattr(load, metric)
-    return None if value is UNSET else value  # type: ignore[comparison-overlap]
 
 
 def rows_of(load: LoadResult) -> list[Second]:
@@ -61,7 +58,7 @@ def sending_seconds(load: LoadResult) -> float:
 
 
 def steps_of(load: LoadResult) -> dict[str, LoadResult]:
-    """Each step of a journey that was tried, as if it had been a load of its own."""
+    """Each step or timed group of a journey that was tried, as if it had been a load of its own."""
     offered = (load.offered_rps or load.rps) / max(1, load.sent)
     return {
         step.step: LoadResult(
@@ -71,7 +68,7 @@ def steps_of(load: LoadResult) -> dict[str, LoadResult]:
             profile=load.profile,
             latencies_ours=load.latencies_ours,
         )
-        for step in load.steps
+        for step in load.parts
         if step.tries
     }
 

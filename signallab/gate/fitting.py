@@ -1,7 +1,7 @@
 """An experiment made fit for a round: its loads are short, and it does not wait for a hang."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import msgspec
@@ -9,10 +9,12 @@ from msgspec.structs import replace
 
 from signallab.commands.runs import ExperimentRun
 from signallab.documents.loads import Capacity, Load
+from signallab.documents.metrics import Better
 from signallab.documents.nodes import Node
 from signallab.documents.reading import Reader
 from signallab.errors import LabError
 from signallab.experiments.experiment import read_experiment
+from signallab.experiments.measure_checks import better_by_name
 from signallab.experiments.nodes.journeys import nested_steps
 from signallab.experiments.validation import fitting_timeout
 from signallab.load.verdict import expects_failures
@@ -71,6 +73,13 @@ def fitted(
     if patience and not any(isinstance(load.profile, Capacity) for load in loads):
         timeout = min(timeout, max(patience.run_s, math.ceil(_PATIENCE * seconds)))
     return replace(command, document=document, timeout=timeout, keep_report=False)
+
+
+def directions(command: ExperimentRun) -> dict[str, Callable[[str], Better | None]]:
+    """By load: which way its metrics improve. Rounds lack the thresholds that may imply that."""
+    experiment, _ = read_experiment(command.document, Reader(), command.profile, command.overrides)
+    loads = ((node, getattr(node, "load", None)) for node in experiment.nodes)
+    return {node.id: better_by_name(node, load) for node, load in loads if load}
 
 
 def _shortened(load: Load, seconds: float, *, may_lengthen: bool) -> dict[str, Any]:

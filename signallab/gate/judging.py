@@ -5,9 +5,10 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from msgspec import UnsetType
+from msgspec import UNSET, UnsetType
 
-from signallab.comparison.changes import percent_interval
+from signallab.comparison.changes import harm_of_a_rise, percent_interval
+from signallab.documents.metrics import Better, statistic_in
 from signallab.gate.sequences import mean_reach, median_rank
 from signallab.results.gates import SHARES, Finding, GateVerdict
 
@@ -20,10 +21,14 @@ ERROR_POINTS = 0.5
 
 #: Equal values may be equal only because the histogram is no finer than this.
 _RESOLUTION = 0.005
+_HUGE = 1e100
 
 
 class _Round(NamedTuple):
-    """Noise grows with the value, so `a` and `b` are logarithms, but for shares, which may be 0."""
+    """Noise grows with the value, so `a` and `b` are logarithms.
+
+    Shares and the users' own metrics may be 0 or less, so they stay on a linear scale.
+    """
 
     #: From a to b, positive the wrong way.
     harm: float
@@ -43,12 +48,18 @@ class _Estimate(NamedTuple):
 class Track:
     """One metric through the rounds. Each round's two runs are paired, so slow drift cancels."""
 
-    def __init__(self, node: str, journey: str | UnsetType, metric: str) -> None:
+    def __init__(
+        self, node: str, journey: str | UnsetType, metric: str, better: Better | None = None
+    ) -> None:
         self._node = node
         self._journey = journey
         self.metric = metric
         self._is_share = metric in SHARES
-        self._sign = -1 if metric == "rps" else 1
+        self._is_own = bool(statistic_in(metric))
+        self._better = (better or "lower") if self._is_own else UNSET
+        self._sign = harm_of_a_rise(metric, better)
+        #: A user's metric is kept in multiples of its first size, so that squares cannot overflow.
+        self._unit = 0.0
         self._rounds: list[_Round] = []
         self._by_harm: list[_Round] = []
         self._sum_a = self._sum_b = self._sum_of_squares = 0.0
@@ -56,7 +67,10 @@ class Track:
 
     def add(self, a: float, b: float, sent: int) -> None:
         """Take one round's values, and the number of requests that they rest on."""
-        if not self._is_share:
+        if self._is_own:
+            self._unit = self._unit or max(abs(a), abs(b))
+            a, b = (min(max(each / (self._unit or 1), -_HUGE), _HUGE) for each in (a, b))
+        elif not self._is_share:
             # A side that answered nothing has a rate of 0, which has no logarithm.
             a, b = (math.log(max(each, 1e-9)) for each in (a, b))
         added = _Round(self._sign * (b - a), a, b)
@@ -84,6 +98,9 @@ class Track:
         if self._is_share:
             estimates = [mean]
             allowed = mean.middle.a * tolerance / 100
+        elif self._is_own:
+            estimates = [self._median(chance), mean]
+            allowed = abs(mean.middle.a) * tolerance / 100
         else:
             estimates = [self._median(chance), mean]
             allowed = self._sign * math.log(max(1e-9, 1 + self._sign * tolerance / 100))
@@ -97,22 +114,30 @@ class Track:
         verdict: GateVerdict = "inconclusive"
         if worse:
             verdict = "regression"
-        elif high < allowed + ERROR_POINTS * self._is_share:
+        elif high <= allowed + ERROR_POINTS * self._is_share:
             verdict = "not_worse"
         # The values come from the same estimate as the change, so that the three agree.
         _, a, b = shown.middle
-        if not self._is_share:
+        if self._is_own:
+            a, b = a * self._unit, b * self._unit
+        elif not self._is_share:
             a, b = math.exp(a), math.exp(b)
         return Finding(
             node=self._node,
             journey=self._journey,
             metric=self.metric,
-            a=round(a, 8),
-            b=round(b, 8),
-            change=b - a if self._is_share else 100 * (b / a - 1),
+            a=float(f"{a:.12g}"),
+            b=float(f"{b:.12g}"),
+            change=b - a if self._is_share or self._is_own else 100 * (b / a - 1),
             interval=self._interval(shown.low, high),
             verdict=verdict,
+            better=self._better,
         )
+
+    @property
+    def _resolution(self) -> float:
+        """On a linear scale it follows the size of the values."""
+        return _RESOLUTION * (abs(self._sum_a) / len(self._rounds) if self._is_own else 1)
 
     def _mean(self, strict_chance: float) -> _Estimate:
         count = len(self._rounds)
@@ -120,7 +145,7 @@ class Track:
         mean = self._sign * (b - a)
         variance = max(0, self._sum_of_squares / count - mean**2)
         # Among n requests without a failure, up to 3 in n could still have failed.
-        floor = 300 / self._sent if self._is_share else _RESOLUTION
+        floor = 300 / self._sent if self._is_share else self._resolution
         usual, strict = (
             max(floor, mean_reach(count, variance, each))
             for each in (INTERVAL_CHANCE, strict_chance)
@@ -133,14 +158,19 @@ class Track:
         usual, strict = median_rank(count, INTERVAL_CHANCE), median_rank(count, strict_chance)
         if usual is None:
             return _Estimate(middle)
-        low = min(rounds[usual].harm, middle.harm - _RESOLUTION)
-        high = max(rounds[-1 - usual].harm, middle.harm + _RESOLUTION)
+        low = min(rounds[usual].harm, middle.harm - self._resolution)
+        high = max(rounds[-1 - usual].harm, middle.harm + self._resolution)
         return _Estimate(middle, low, high, -math.inf if strict is None else rounds[strict].harm)
 
     def _interval(self, low: float, high: float) -> tuple[float, float] | None:
-        if not self._is_share:
-            return percent_interval(*sorted((self._sign * low, self._sign * high)))
-        return (max(low, -100), min(high, 100)) if math.isfinite(low) else None
+        low, high = sorted((self._sign * low, self._sign * high))
+        if not (self._is_share or self._is_own):
+            return percent_interval(low, high)
+        if not math.isfinite(high - low):
+            return None
+        if self._is_own:
+            return low * self._unit, high * self._unit
+        return max(low, -100), min(high, 100)
 
 
 def _average(rounds: Sequence[_Round]) -> _Round:

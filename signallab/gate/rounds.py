@@ -9,7 +9,7 @@ from signallab.comparison.sides import steps_of
 from signallab.errors import LabError
 from signallab.gate.failures import FailedRounds, check_baseline, check_measured
 from signallab.gate.judging import FALSE_ALARM_CHANCE, overall
-from signallab.gate.options import DEFAULT_METRICS, GateOptions
+from signallab.gate.options import USUAL_METRICS, GateOptions
 from signallab.gate.steps import FEWEST_FAILING_ROUNDS, StepRecord, is_latency
 from signallab.problems import Problem, problem
 from signallab.results.gates import Finding, GateResult
@@ -108,10 +108,10 @@ class Rounds:
         """The record of each load and step, with its numbers if it ran."""
         for node, load in run.loads.items():
             yield self._step(UNSET, node), load
-            if len(load.steps) < 2:  # A journey's only step has the journey's own numbers.
+            if len(load.parts) < 2:  # A journey's only step has the journey's own numbers.
                 continue
             ran = steps_of(load)
-            for name in (each.step for each in load.steps):
+            for name in (each.step for each in load.parts):
                 yield self._step(node, name), ran.get(name)
 
     def _warn_of(self, a: RunRecord, b: RunRecord) -> None:
@@ -124,7 +124,7 @@ class Rounds:
 
     def _step(self, journey: str | UnsetType, node: str) -> StepRecord:
         if (journey, node) not in self._steps:
-            metrics, tolerance = self._options.metrics or DEFAULT_METRICS, self._options.tolerance
+            metrics, tolerance = self._options.metrics, self._options.tolerance
             self._steps[journey, node] = StepRecord(node, journey, metrics, tolerance)
         return self._steps[journey, node]
 
@@ -166,7 +166,10 @@ class Rounds:
         return self._steps[finding.journey, finding.node].are_latencies_ours
 
     def _unmeasured(self) -> list[Problem]:
-        """For each load whose latencies were mostly ours, and not decided by the other rounds."""
+        """For each load whose latencies were mostly ours, and not decided by the other rounds.
+
+        Also for each metric that was asked for, but that no load has.
+        """
         nodes = {}
         for key, step in self._steps.items():
             if step.are_latencies_ours:
@@ -178,7 +181,14 @@ class Rounds:
                 if not verdicts or "inconclusive" in verdicts:
                     node = step.journey or step.node
                     nodes[node] = problem("gate.latencies_ours", node=node)
-        return list(nodes.values())
+        return [*nodes.values(), *self._absent()]
+
+    def _absent(self) -> Iterator[Problem]:
+        steps = self._steps.values()
+        if any(step.pairs and not step.are_latencies_ours for step in steps):
+            for metric in self._options.metrics:
+                if not (metric in USUAL_METRICS or any(s.has_measured(metric) for s in steps)):
+                    yield problem("gate.metric_unmeasured", field="metrics", metric=metric)
 
     def _warn(self, warning: Problem) -> None:
         self._warnings.setdefault((warning.code, warning.node), warning)

@@ -2,7 +2,8 @@
 
 import re
 import secrets
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -10,9 +11,10 @@ from msgspec.structs import replace
 from signallab.commands.comparisons import GateStore
 from signallab.commands.runs import ExperimentCheck, ExperimentRun
 from signallab.commands.saved import Runnable
+from signallab.documents.metrics import Better
 from signallab.errors import LabError
 from signallab.gate.failures import check_baseline, check_measured, has_no_pass, has_room
-from signallab.gate.fitting import Patience, fitted
+from signallab.gate.fitting import Patience, directions, fitted
 from signallab.gate.options import GateOptions
 from signallab.gate.rounds import Rounds
 from signallab.load.quick import load_document
@@ -114,6 +116,9 @@ class Gate:
     def take(self, result: RunResult) -> None:
         """Take the result of the latest of `runs`."""
         self._latest = result
+        for node, load in result.loads.items():
+            for name, metric in load.metrics.items():
+                metric.better = self._directions[node](name)
 
     def result(self) -> GateResult:
         """What the rounds so far say."""
@@ -132,6 +137,10 @@ class Gate:
             for name, value in side.overrides.items():
                 told[name if other.overrides.get(name) == value else f"{letter}.{name}"] = value
         return GateStore(self.result(), told, b.document, b.overrides, b.profile)
+
+    @cached_property
+    def _directions(self) -> dict[str, Callable[[str], Better | None]]:
+        return directions(self._sides[1])
 
     def _warm_up(self) -> Iterator[ExperimentRun]:
         """Loads that are too short for a journey's pass would never reach its last steps."""

@@ -4,10 +4,12 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import UnsetType
 
-from signallab.comparison.sides import fitting_metrics, value_of
+from signallab.comparison.sides import fitting_metrics
 from signallab.gate.gross import Count, Streak, slow_requests
 from signallab.gate.judging import Track
+from signallab.gate.options import DEFAULT_METRICS, USUAL_METRICS
 from signallab.results.loads import LoadResult
+from signallab.results.measures import better_of, further_metrics, value_of
 
 #: A busy machine makes requests slow far more often than it makes them fail.
 FEWEST_FAILING_ROUNDS, _FEWEST_SLOW_ROUNDS = 3, 4
@@ -24,11 +26,13 @@ class StepRecord:
     def __init__(
         self, node: str, journey: str | UnsetType, metrics: Sequence[str], tolerance: float
     ) -> None:
+        """Without `metrics` it judges the usual ones, and whatever else the runs have measured."""
         self.node = node
         self.journey = journey
         #: How many pairs of runs it has, and in how many the latencies were the generator's.
         self.pairs = self._pairs_ours = 0
-        self._metrics = metrics
+        self._metrics = list(metrics or DEFAULT_METRICS)
+        self._takes_further = not metrics
         self._tolerance = tolerance
         self._waiting: dict[int, LoadResult] = {}
         self._tracks: dict[str, Track] = {}
@@ -60,12 +64,20 @@ class StepRecord:
     def _track(self, a: LoadResult, b: LoadResult, *, are_ours: bool) -> None:
         self.pairs += 1
         self._pairs_ours += are_ours
+        if self._takes_further:
+            further = (each for each in further_metrics((a, b)) if better_of(each, b, a))
+            self._metrics += [each for each in further if each not in self._metrics]
         for metric in fitting_metrics(self._metrics, (a, b), is_step=bool(self.journey)):
             before, after = value_of(a, metric), value_of(b, metric)
             if before is None or after is None or (are_ours and is_latency(metric)):
                 continue
-            track = self._tracks.setdefault(metric, Track(self.node, self.journey, metric))
-            track.add(before, after, b.tries)
+            if metric not in self._tracks:
+                better = better_of(metric, b, a)
+                self._tracks[metric] = Track(self.node, self.journey, metric, better)
+            self._tracks[metric].add(before, after, b.tries)
+
+    def has_measured(self, metric: str) -> bool:
+        return metric in self._tracks
 
     def end_warm_up(self) -> None:
         """A cold run must not be paired with one that counts."""
@@ -75,5 +87,6 @@ class StepRecord:
         """Each metric's track, with the number of gross rounds that decide it, if any do."""
         failing, slow = self._failing.decisive_rounds(chance), self._slow.decisive_rounds(chance)
         for metric in filter(self._tracks.__contains__, dict.fromkeys(self._metrics)):
-            gross_rounds = slow if is_latency(metric) else failing if metric == "error_rate" else 0
+            is_of_requests = is_latency(metric) and metric in USUAL_METRICS
+            gross_rounds = slow if is_of_requests else failing if metric == "error_rate" else 0
             yield self._tracks[metric], gross_rounds

@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import UNSET, Struct, UnsetType
 
+from signallab.documents.metrics import Better
 from signallab.problems import Problem
 from signallab.results.loads import ThresholdResult
 from signallab.results.runs import RunSummary
@@ -25,6 +26,8 @@ class MetricChange(Struct, kw_only=True):
     #: The 95 % confidence interval of the change, in percent.
     interval: tuple[float, float] | None = None
     verdict: Verdict = "inconclusive"
+    #: Only for a user's metric: which way it improves. With None it decides nothing.
+    better: Better | UnsetType | None = UNSET
 
 
 class StepComparison(Struct, kw_only=True):

@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import UNSET, Struct, UnsetType
 
+from signallab.documents.metrics import Better
 from signallab.problems import Problem
 
 GateVerdict = Literal["regression", "not_worse", "inconclusive"]
@@ -11,7 +12,7 @@ GateVerdict = Literal["regression", "not_worse", "inconclusive"]
 #: The share of rounds in which a side's run failed. It is judged whichever metrics are asked for.
 FAILED_ROUNDS = "failed_rounds"
 #: These are in % themselves, so their changes are in percentage points.
-SHARES = ("error_rate", FAILED_ROUNDS)
+SHARES = ("error_rate", "goodput_share", FAILED_ROUNDS)
 
 
 class Finding(Struct, kw_only=True):
@@ -23,11 +24,13 @@ class Finding(Struct, kw_only=True):
     #: Each side's value in a typical round.
     a: float
     b: float
-    #: From `a` to `b`, in %; for a share in percentage points.
+    #: From `a` to `b`, in %; for a share in percentage points, and for a user's metric in its unit.
     change: float
     #: Holds the true change 95 times in 100, whenever the gate stops. None while rounds are few.
     interval: tuple[float, float] | None = None
     verdict: GateVerdict
+    #: Only for a user's metric: which way it improves.
+    better: Better | UnsetType = UNSET
 
 
 class GateResult(Struct, kw_only=True):
