@@ -45,7 +45,7 @@ _FURTHER_OF_EACH_NAME = ("mean", "p50", "p95")
 
 def value_of(load: LoadResult, metric: str) -> float | None:
     """What was measured for a metric, or None if nothing was."""
-    if metric == "error_rate" and not (load.tries or load.error_rate):
+    if metric == "error_rate" and not load.tries:
         return None
     found: Any = load
     for key in path_to(metric):

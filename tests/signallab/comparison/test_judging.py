@@ -62,7 +62,7 @@ def drifting_runs(chance, count, factor=1.0):
     ],
 )
 def test_the_plain_rule(metric, a, b, percent, worse):
-    result = metrics(compare(side(LoadResult(**{metric: a})), side(LoadResult(**{metric: b}))))
+    result = metrics(compare(*(side(LoadResult(sent=1, **{metric: each})) for each in (a, b))))
     assert tuple(result) == METRICS
     assert (result[metric].change, result[metric].percent) == (b - a, percent)
     assert result[metric].worse is worse
