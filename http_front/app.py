@@ -39,7 +39,7 @@ from signallab.wire.link import calling_as
 from signallab.wording import Wording, wording
 
 #: What the page of `--dashboard` may ask for, besides the commands that only read.
-_STEERING = ("job_stop", "emulator_down", "netsim_set_profile")
+_STEERING = ("job_stop", "load_steer", "emulator_down", "netsim_set_profile")
 
 
 class Api:

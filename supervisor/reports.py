@@ -129,9 +129,7 @@ class ReportStore:
 
     def read(self, name: str) -> Report:
         """A stored report. A checkpoint whose run still holds its lock reads as `running`."""
-        path = self.path(name)
-        if not os.path.isfile(path):  # noqa: PTH113  (Path.is_file raises on a long name.)
-            raise LabError("runs.not_found", name=name)
+        path = self._existing(name)
         report = read_report(path)
         if report.gate:
             report.gate.name = path.name
@@ -170,6 +168,25 @@ class ReportStore:
                 if len(runs) == limit:
                     break
         return RunListing(runs, warnings)
+
+    def delete(self, names: list[str]) -> list[str]:
+        """Delete these reports, and give their whole names. One wrong name spares them all."""
+        paths = list(dict.fromkeys(map(self._existing, names)))
+        for path in paths:
+            if _is_locked(path):
+                raise LabError("runs.still_running", name=path.name)
+        for path in paths:
+            try:
+                path.unlink(missing_ok=True)
+            except OSError as error:
+                raise LabError("file.unwritable", path=str(path), detail=error.strerror) from error
+        return [path.name for path in paths]
+
+    def _existing(self, name: str) -> Path:
+        path = self.path(name)
+        if not os.path.isfile(path):  # noqa: PTH113  (Path.is_file raises on a long name.)
+            raise LabError("runs.not_found", name=name)
+        return path
 
     def _prune(self) -> None:
         """Files that a user named, and those of runs under way, always stay."""

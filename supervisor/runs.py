@@ -13,8 +13,11 @@ from signallab.commands.emulators import EmulatorTotals
 from signallab.commands.jobs import JobStarted, Ready
 from signallab.commands.relays import RelayTotals
 from signallab.commands.runs import CredentialsSeen, RunEnded, Walk
+from signallab.commands.steering import TimeoutChange
+from signallab.documents.loads import Profile
 from signallab.errors import LabError
 from signallab.experiments.credentials import without_values
+from signallab.experiments.experiment import MAX_TIMEOUT
 from signallab.experiments.nodes.journeys import with_steps
 from signallab.masking.runs import RunMasker
 from signallab.problems import Problem, problem
@@ -28,6 +31,7 @@ from signallab.wire.link import Emit
 from signallab.wording import wording
 from supervisor.masking import Masker
 from supervisor.reports import ReportStore
+from supervisor.steering import Steering, with_profile
 from supervisor.steps import StepLog
 from supervisor.table import JobTable
 
@@ -55,6 +59,10 @@ class Run:
         self._relays: dict[str, RelayRecord] = {}
         #: For each load whose step has not ended, a function that gives its numbers so far.
         self.loads: dict[str, Callable[[], LoadResult | None]] = {}
+        #: Those of them that are neither a sweep nor a search.
+        self.steerings: dict[str, Steering] = {}
+        self.has_begun_a_load = asyncio.Event()
+        self._timeout = task.timeout
         self.job = jobs.start(
             task,
             worker="workers.run.job",
@@ -86,6 +94,25 @@ class Run:
                 self._emulators[emulator.node] = emulator.in_run_from(self._head.started_ms)
             case RelayTotals(record=relay):
                 self._relays[relay.node] = relay.in_run_from(self._head.started_ms)
+
+    def begin_load(
+        self, node_id: str, so_far: Callable[[], LoadResult], steering: Steering | None
+    ) -> None:
+        """A load's shards are about to start."""
+        self.loads[node_id] = so_far
+        if steering:
+            self.steerings[node_id] = steering
+        self.has_begun_a_load.set()
+
+    def note_profile(self, node_id: str, profile: Profile) -> None:
+        """Put a load's changed profile into the report's document, so that a repeat follows it."""
+        self._head.document = with_profile(self._head.document, node_id, profile)
+
+    async def move_timeout(self, by_s: float) -> None:
+        """Make the time-out longer, or shorter, by as much as a load has become."""
+        self._timeout += by_s
+        with suppress(LabError):  # The run has ended meanwhile.
+            await self.job.link.call(TimeoutChange(min(self._timeout, MAX_TIMEOUT)))
 
     def so_far(self, outcome: Outcome) -> Report:
         """The report as it stands, in which a load under way has all its numbers."""
@@ -140,6 +167,7 @@ class Run:
         self._steps.add(event)
         if event.load and event.state != "load":
             self.loads.pop(event.node_id, None)
+            self.steerings.pop(event.node_id, None)
         warnings = self._head.warnings
         warnings += [each for each in event.warnings if each not in warnings]
         del warnings[MAX_WARNINGS:]

@@ -1,4 +1,4 @@
-"""`signallab jobs`, `logs` and `stop`, on a lab host."""
+"""`signallab jobs`, `logs`, `steer` and `stop`, on a lab host."""
 
 from typing import Annotated
 
@@ -9,6 +9,8 @@ from cli_front.options import Engine
 from cli_front.output import Output
 from signallab.client import Client
 from signallab.commands.jobs import JobLogs, JobsEnded, JobsList, JobStop
+from signallab.commands.steering import LoadSteer
+from signallab.preparing.sources import checked
 from signallab.problems import Exit, problem
 
 JobId = Annotated[int, Argument(metavar="ID", min=1, max=2**63 - 1, help="As `jobs` lists it.")]
@@ -45,6 +47,29 @@ async def logs(job_id: JobId, engine: Engine, out: Output) -> None:
     async with _host(engine) as client:
         log = await client.call(JobLogs(job_id))
     out.result(log, *log.lines)
+
+
+async def steer(
+    job_id: JobId,
+    *,
+    rate: Annotated[
+        float | None, Option(metavar="N", help="Requests a second from now on. 0 pauses.")
+    ] = None,
+    users: Annotated[int | None, Option(metavar="N", help="Users from now on. 0 pauses.")] = None,
+    seconds: Annotated[
+        float | None, Option(metavar="N", help="The load's whole length, from its start.")
+    ] = None,
+    node: Annotated[
+        str | None, Option(metavar="ID", help="Which load, if the run has several under way.")
+    ] = None,
+    engine: Engine,
+    out: Output,
+) -> None:
+    """Change a running load. --server is its lab host, or the address of its --dashboard."""
+    command = checked(LoadSteer, jobId=job_id, rate=rate, users=users, seconds=seconds, node=node)
+    async with _host(engine) as client:
+        steered = await client.call(command)
+    out.result(steered, steered.sentence(out.words))
 
 
 async def stop(job_id: JobId, engine: Engine, out: Output) -> Exit:

@@ -5,10 +5,10 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from cli_front.options import DataDir, EmulatorsPath, Engine
+from cli_front.options import DataDir, EmulatorsPath, Engine, at_most_one
 from cli_front.output import Output
 from cli_front.runs.results import counted
-from signallab.commands.runs import RunsList
+from signallab.commands.runs import RunsDelete, RunsList
 from signallab.comparison.gate_sentences import outcome_in_words
 from signallab.experiments.describe import describe
 from signallab.library.bundle import template_summaries
@@ -72,10 +72,20 @@ async def runs(
         str | None, Option(metavar="NAME", help="Only this experiment's runs.")
     ] = None,
     limit: Annotated[int, Option(metavar="N", help="At most 500.")] = 50,
+    delete: Annotated[
+        list[str] | None, Option(metavar="RUN", help="Delete this run for good. Repeatable.")
+    ] = None,
     engine: Engine,
     out: Output,
 ) -> None:
-    """List stored runs, newest first."""
+    """List stored runs, newest first, or delete some."""
+    if delete:
+        at_most_one(delete=delete, experiment=experiment)
+        async with engine.connected() as client:
+            deleted = await client.call(checked(RunsDelete, names=delete))
+        said = (out.words.text("runs.deleted", name=name) for name in deleted)
+        out.result({"deleted": deleted}, *said)
+        return
     command = checked(RunsList, experiment=experiment, limit=limit)
     async with engine.connected() as client:
         words = out.words

@@ -46,6 +46,7 @@ LAB = Service(
         runs.run_experiment,
         loads.run_load,
         loads.find_capacity,
+        loads.steer_load,
         runs.get_run,
         runs.list_runs,
         compare.compare_runs,

@@ -5,11 +5,15 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Annotated
 
-from mcp_front.tool import Answer, Arguments, Call, tool
+from msgspec.structs import asdict
+
+from mcp_front.tool import Answer, Arguments, Call, shown_as, tool
 from mcp_front.tools.arguments import Background
 from mcp_front.tools.runs import run
 from signallab.commands.runs import ExperimentRun
+from signallab.commands.steering import LoadSteer, NewSeconds, NewUsers, WhichLoad
 from signallab.documents.fields import about
+from signallab.documents.loads import RateOrZero
 from signallab.experiments.experiment import DEFAULT_TIMEOUT
 from signallab.experiments.validation import fitting_timeout
 from signallab.load import options
@@ -40,6 +44,16 @@ class Search(options.Search, Arguments, kw_only=True):
     background: Background = False
 
 
+class Change(Arguments):
+    """The arguments of `steer_load`: a run, and what its load is to do from now on."""
+
+    job_id: int
+    rate: Annotated[RateOrZero | None, shown_as(type="number")] = None
+    users: Annotated[NewUsers | None, shown_as(type="integer")] = None
+    seconds: NewSeconds | None = None
+    node: WhichLoad = ""
+
+
 @tool()
 async def run_load(arguments: FixedLoad, call: Call) -> Answer:
     """Send requests to a URL at `rate`, with max: true, or from `users`, and measure throughput,
@@ -54,6 +68,13 @@ async def find_capacity(arguments: Search, call: Call) -> Answer:
     """Find the highest rate, up to max_rate, at which the thresholds hold. Unless `limited_by` is
     target, capacity_rps means "at least". It runs a dozen or more trials: consider background."""
     return await _run(arguments, call)
+
+
+@tool()
+async def steer_load(arguments: Change, call: Call) -> Answer:
+    """Give a load that runs in the background a new rate or users (0 pauses), or length."""
+    steered = await call.client.call(LoadSteer(**asdict(arguments)))
+    return Answer(steered, steered.sentence(call.words), ())
 
 
 async def _run(arguments: FixedLoad | Search, call: Call) -> Answer:

@@ -18,6 +18,7 @@ from signallab.commands import (
     runs,
     saved,
     sends,
+    steering,
     traffic,
 )
 from signallab.results.events import Event
@@ -37,6 +38,7 @@ __all__ = [
     "runs",
     "saved",
     "sends",
+    "steering",
     "traffic",
 ]
 

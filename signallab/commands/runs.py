@@ -139,6 +139,12 @@ class RunsList(Command[RunListing]):
     before: Annotated[str, about("a run's name: only runs older than that one")] = ""
 
 
+class RunsDelete(Command[list[str]]):
+    """Delete stored runs for good, all or none. The reply has their names. No MCP tool does it."""
+
+    names: Annotated[list[str], about(min_length=1, max_length=10_000)]
+
+
 class SecretStatus(Command[dict[str, bool]]):
     """Which of these secrets are set."""
 

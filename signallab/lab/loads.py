@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from signallab.commands.steering import LoadSteer, Steered
 from signallab.documents.reading import read
 from signallab.lab.core import LabCore, OnStep
 from signallab.load.options import FixedLoad, Search
@@ -23,6 +24,20 @@ class LoadMethods(LabCore):
     ) -> RunResult:
         """Search up to `max_rate` for where `thresholds` hold. See `loads["load"].capacity`."""
         return self._run_on_url(Search, {"url": url, **options}, on_step)
+
+    def steer(
+        self,
+        job_id: int,
+        *,
+        rate: float | None = None,
+        users: int | None = None,
+        seconds: float | None = None,
+        node: str | None = None,
+    ) -> Steered:
+        """Change a running load, as from its `on_step`. `seconds` is its whole length."""
+        return self._ask(
+            LoadSteer, jobId=job_id, rate=rate, users=users, seconds=seconds, node=node
+        )
 
     def _run_on_url(
         self, kind: type[FixedLoad | Search], options: dict[str, Any], on_step: OnStep | None

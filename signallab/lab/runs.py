@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from signallab.commands.comparisons import ExperimentCompare
-from signallab.commands.runs import RunReport, RunsList
+from signallab.commands.runs import RunReport, RunsDelete, RunsList
 from signallab.commands.saved import ExperimentSave, ExperimentsSaved, SavedExperiment
 from signallab.exporting import exported, format_of
 from signallab.exporting.destinations import write_export
@@ -25,6 +25,10 @@ class RunMethods(LabCore):
     def runs(self, experiment: str | None = None, *, limit: int = 50) -> list[RunSummary]:
         """Stored runs, newest first."""
         return self._ask(RunsList, experiment=experiment, limit=limit).runs
+
+    def delete_runs(self, names: str | Sequence[str]) -> list[str]:
+        """Delete stored runs for good, and give their names. One wrong name spares them all."""
+        return self._ask(RunsDelete, names=list(listed(names)))
 
     def save(self, name: str, experiment: Source, *, replace: bool = False) -> SavedExperiment:
         """Keep an experiment in the engine's data folder. `run(name)` then runs it."""

@@ -17,6 +17,7 @@ from signallab.load.thresholds import History, Window, flattered, judge
 from signallab.load.timeline import TimeLine, rows_for_each
 from signallab.load.totals import Totals
 from signallab.problems import Problem, problem
+from signallab.results.load_events import LoadEvent
 from signallab.results.loads import (
     Delivery,
     Generator,
@@ -47,6 +48,8 @@ class Measurement:
         self.start_s = 0.0
         #: Set once the load's subscribers, if it has any, have counted.
         self.delivery: Delivery | UnsetType = UNSET
+        #: How the load was steered.
+        self.changes: list[LoadEvent] = []
         self._plan = plan
         self._load = plan.load
         self._latest: dict[int, Snapshot] = {}
@@ -154,6 +157,7 @@ class Measurement:
             series.seconds_per_row = line.seconds_per_row
             series.buckets = tally.latency.buckets()
         self._named.complete(result, totals, last_second)
+        result.events = list(self.changes)
         result.histogram = totals.whole.latency.bars()
         failures = (f for each in totals.snapshots for f in each.failures)
         result.failures = merged_failures(failures, self.start_s)
@@ -206,7 +210,11 @@ class Measurement:
         load, counts = self._load, self._totals.whole.counts
         if load.profile.is_closed or self._plan.is_journey:
             return counts["sent"] + counts["missed"]
-        return min(load.profile.planned, load.count or load.profile.planned)
+        planned = min(load.profile.planned, load.count or load.profile.planned)
+        if self.changes and not load.profile.is_random:
+            # A shard that stood still has heard of a lower rate too late.
+            return max(planned, counts["sent"] + counts["missed"])
+        return planned
 
     def _passes(self) -> Passes:
         passes, counts = self._totals.passes, self._totals.passes.counts

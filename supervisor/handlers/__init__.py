@@ -1,5 +1,5 @@
 """What the supervisor does for each command. Importing this registers them all."""
 
-from supervisor.handlers import comparisons, host, jobs, loads, runs, saved, traffic
+from supervisor.handlers import comparisons, host, jobs, loads, runs, saved, steering, traffic
 
-__all__ = ["comparisons", "host", "jobs", "loads", "runs", "saved", "traffic"]
+__all__ = ["comparisons", "host", "jobs", "loads", "runs", "saved", "steering", "traffic"]

@@ -35,6 +35,7 @@ from signallab.runtime.tasks import Tasks
 from supervisor.engine import Call, handles
 from supervisor.exits import exits_of
 from supervisor.jobs import RunningJob
+from supervisor.steering import Steering
 
 if TYPE_CHECKING:
     from signallab.load.measurement import Measurement
@@ -53,7 +54,7 @@ async def run_load(command: LoadRun, call: Call) -> LoadEnd:
         return await _search(plan, plan.load.profile, call)
     if plan.load.sweep:
         return await _sweep(plan, plan.load.sweep, call)
-    return await _measure(plan, call)
+    return await _measure(plan, call, may_be_steered=True)
 
 
 async def _sweep(plan: LoadPlan, sweep: Sweep, call: Call) -> LoadEnd:
@@ -116,7 +117,11 @@ async def _search(plan: LoadPlan, shape: Capacity, call: Call) -> LoadEnd:
 
 
 async def _measure(
-    plan: LoadPlan, call: Call, complete: Callable[[LoadResult], LoadResult] = lambda same: same
+    plan: LoadPlan,
+    call: Call,
+    complete: Callable[[LoadResult], LoadResult] = lambda same: same,
+    *,
+    may_be_steered: bool = False,
 ) -> LoadEnd:
     """Run the shards of one load. `complete` adds the earlier trials or levels to each result."""
     from signallab.load.measurement import Measurement
@@ -163,12 +168,14 @@ async def _measure(
             told = (await worker.ready()).params
         plan = with_shards(plan, told["shards"])
         measurement = Measurement(plan)
-        start = ShardsStart(time.time() + told.get("lead_s", LEAD_S))
+        lead_s = told.get("lead_s", LEAD_S)
+        start = ShardsStart(time.time() + lead_s)
         measurement.started_ms = round(start.at * 1000)
         run = call.engine.runs.running.get(call.caller.id) if call.caller else None
         if run:
             measurement.start_s = (measurement.started_ms - run.job.info.started_ms) / 1000
-            run.loads[plan.node.id] = so_far
+            steering = Steering(plan, measurement, workers, lead_s) if may_be_steered else None
+            run.begin_load(plan.node.id, so_far, steering)
         async with Tasks() as tasks:
             for worker in workers:
                 tasks.start("start shards", _tell(worker, start))

@@ -16,6 +16,7 @@ from signallab.commands.runs import (
     RunGet,
     RunListing,
     RunReport,
+    RunsDelete,
     RunsList,
     SecretStatus,
     Validity,
@@ -152,6 +153,12 @@ async def summaries(command: ExperimentRuns, call: Call) -> list[RunSummary]:
     """An experiment's newest runs as a bare list, without the warnings that `listing` adds."""
     listed: RunListing = await listing(RunsList(command.name, command.limit), call)
     return listed.runs
+
+
+@handles(RunsDelete)
+async def delete(command: RunsDelete, call: Call) -> list[str]:
+    """Delete stored runs by their names."""
+    return await asyncio.to_thread(call.engine.reports.delete, command.names)
 
 
 @handles(SecretStatus)

@@ -11,6 +11,7 @@ from msgspec import msgpack
 
 from signallab.commands.loads import LoadPlan
 from signallab.commands.snapshots import Snapshot
+from signallab.documents.loads import Profile
 from signallab.errors import LabError
 from signallab.problems import Problem, problem, unexpected
 from signallab.runtime.tasks import Tasks, is_set_within
@@ -80,6 +81,9 @@ class ShardActor:
         self._fresh.clear()
         snapshots, self._snapshots = self._snapshots, []
         return News(snapshots, self._ended, self._problems)
+
+    async def steer(self, profile: bytes) -> bool:
+        return self._shard.steer(msgpack.decode(profile, type=Profile))
 
     async def stop(self) -> None:
         self._shard.stop()

@@ -4,12 +4,14 @@ import asyncio
 import time
 from collections.abc import Awaitable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 
 from msgspec import msgpack
 from msgspec.structs import replace
 
 from signallab.commands.loads import LoadPlan, ShardsRun, ShardsStart
+from signallab.commands.steering import ShardsSteer
 from signallab.errors import LabError, located
 from signallab.problems import Problem
 from signallab.text import cut
@@ -58,6 +60,7 @@ async def work(task: ShardsRun, job: JobContext) -> None:
             await _prepare(plan, shards, job.options.allow_targets)
         except LabError as error:
             return error
+        job.answer(ShardsSteer, partial(_steer, shards))
         job.ready(shards=plan.shards, lead_s=LEAD_S + LEAD_PER_SHARD_S * plan.shards)
         await start
         return shards
@@ -151,6 +154,13 @@ async def _run(shards: list[Placed], at: float, job: JobContext, parting_s: floa
         raise LabError(problems)
     if following.done():
         following.result()
+
+
+async def _steer(shards: list[Placed], command: ShardsSteer, _: Emit) -> bool:
+    """Whether any shard still runs. A lost one is left for `_pass_on` to report."""
+    packed = msgpack.encode(command.profile)
+    calls = (asyncio.wait_for(each.actor.steer.remote(packed), SILENCE_S) for each in shards)
+    return True in await asyncio.gather(*calls, return_exceptions=True)
 
 
 async def _pass_on(shard: Placed, at: float, job: JobContext) -> None:

@@ -4,6 +4,7 @@ import asyncio
 import gc
 
 from signallab.commands.loads import ShardsRun, ShardsStart
+from signallab.commands.steering import ShardsSteer
 from signallab.wire.link import Emit
 from workers.load.shard import Shard
 from workers.runtime import JobContext
@@ -18,6 +19,9 @@ async def work(task: ShardsRun, job: JobContext) -> None:
     async def take_start(command: ShardsStart, _: Emit) -> None:
         start.set_result(command.at)
 
+    async def steer(command: ShardsSteer, _: Emit) -> bool:
+        return shard.steer(command.profile)
+
     async def prepare() -> float:
         await shard.prepare()
         gc.freeze()  # A full collection would otherwise hold up requests for many milliseconds.
@@ -25,6 +29,7 @@ async def work(task: ShardsRun, job: JobContext) -> None:
         return await start
 
     job.answer(ShardsStart, take_start)
+    job.answer(ShardsSteer, steer)
     stopping = job.tasks.start("stop", job.stopping.wait())
     stopping.add_done_callback(lambda _: shard.stop())
     preparing = job.tasks.start("prepare", prepare())

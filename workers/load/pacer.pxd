@@ -2,7 +2,8 @@ cimport cython
 from libc.stdint cimport int64_t
 
 cdef class Pacer:
-    cdef object _context, _recorder
+    cdef object _context, _recorder, _schedule, _seed
+    cdef bint _is_pacing
     cdef public object queue
     cdef public double start, end, last_counter, taken_due
     cdef public int64_t counter, last_user, stride, taken_counter

@@ -1,9 +1,8 @@
 """When requests, or passes, begin: at a rate, or as soon as there is room for one."""
 
 import math
-from collections.abc import Iterator
 
-from signallab.load.schedule import Moments, moments
+from signallab.load.schedule import Schedule, moment_after
 from signallab.templating import derive_seed
 from workers.engine.context import ShardContext
 from workers.load.queue import MAX_WAIT_S, Queue
@@ -17,6 +16,9 @@ class Pacer:
         self._context = context
         self._recorder = recorder
         plan = context.plan
+        self._seed = derive_seed(plan.seed, plan.node.id, "arrivals")
+        #: Whether it has begun, and has not been stopped.
+        self._is_pacing = False
         #: None for a closed shape, which goes on until `end`.
         self.queue: Queue | None = None
         #: When the first one may begin, and the last.
@@ -32,16 +34,24 @@ class Pacer:
         self.taken_counter = 0
 
     def begin(self, start: float) -> None:
-        plan, number = self._context.plan, self._context.shard
-        profile = plan.load.profile
-        self.start, self.end = start, start + profile.length_ms / 1000
+        plan = self._context.plan
+        profile, count = plan.load.profile, plan.load.count
+        self.start = start
         if not profile.is_closed:
-            seed = derive_seed(plan.seed, plan.node.id, "arrivals")
-            if plan.load.count:
-                self.end = min(self.end, start + _moment(moments(profile, seed), plan.load.count))
-            chunks = moments(profile, seed, number, plan.shards)
-            own = _first(chunks, len(range(number, plan.load.count or 2**62, plan.shards)))
-            self.queue = Queue(own, start, self.counter, self.stride, self._recorder.miss)
+            self._schedule = Schedule(profile, self._seed, self._context.shard, plan.shards, count)
+            dues = self._schedule.moments(profile)
+            self.queue = Queue(dues, start, self.counter, self.stride, self._recorder.miss)
+        self._is_pacing = True
+        self._set_end()
+
+    def steer(self) -> None:
+        """The load has a new profile. What has been taken or missed keeps its place in that."""
+        if not self._is_pacing:
+            return
+        self._set_end()
+        if self.queue:
+            self._schedule.take_back(self.queue.unused)
+            self.queue.follow(self._schedule.moments(self._context.plan.load.profile))
 
     def take(self, user_number: int, now: float) -> bool:
         """Give the user the next one, if that is due. This is a hot path."""
@@ -80,23 +90,13 @@ class Pacer:
 
     def stop(self, now: float) -> None:
         """Begin no more."""
-        self.end = min(self.end, now)
+        self.end, self._is_pacing = min(self.end, now), False
         if self.queue:
             self.queue.close()
 
-
-def _first(chunks: Iterator[Moments], count: int) -> Iterator[Moments]:
-    for chunk in chunks:
-        if count <= 0:
-            return
-        yield chunk[:count]
-        count -= chunk.size
-
-
-def _moment(chunks: Iterator[Moments], position: int) -> float:
-    """When the one at this position, from 0, is due."""
-    for chunk in chunks:
-        if position < chunk.size:
-            return float(chunk[position])
-        position -= chunk.size
-    return math.inf
+    def _set_end(self) -> None:
+        load = self._context.plan.load
+        length_s = load.profile.length_ms / 1000
+        if load.count and not load.profile.is_closed:
+            length_s = min(length_s, moment_after(load.count, load.profile, self._seed))
+        self.end = self.start + length_s

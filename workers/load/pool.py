@@ -10,7 +10,7 @@ from time import perf_counter
 from typing import Any
 
 from signallab.commands.snapshots import Silence
-from signallab.documents.loads import DEFAULT_CONCURRENCY, GRACE_S, Poisson, Users
+from signallab.documents.loads import DEFAULT_CONCURRENCY, GRACE_S, Users
 from signallab.load.verdict import MAX_LOST_PERCENT
 from signallab.runtime.clock import after_next_poll
 from signallab.runtime.tasks import Tasks
@@ -82,7 +82,7 @@ class UserPool(Sender):
             self._most = wanted = affordable(self._most, self.recorder)
         if isinstance(profile, Users):
             wanted = min(self.context.share_of(_users_at(profile, 0)), self._most)
-        elif not (profile.is_closed or isinstance(profile, Poisson)):
+        elif not (profile.is_closed or profile.is_random):
             wanted = min(wanted, max(self.context.share_of(profile.planned), 1))
         for _ in range(wanted):
             self._add_user()
@@ -102,6 +102,13 @@ class UserPool(Sender):
             # These meet a target that has next to nothing to do. Three give a steady median.
             first = queue.dues[: min(max(slots // 4, 3), 9, len(queue.dues) - 1)]
             self.recorder.unloaded_until_s = first[-1] - start + 1e-6 if first else 0
+
+    def steer(self) -> None:
+        super().steer()
+        self.recorder.users_end, self._has_run_out = self.pacer.end, False
+        wanted, made = self.context.share_of(self._load.slots), len(self._users)
+        if self._load.profile.is_closed and wanted > self._most:
+            self._most = made + affordable(wanted - made, self.recorder)
 
     def tick(self, now: float) -> float:
         recorder = self.recorder

@@ -47,10 +47,21 @@ class Queue:
         self.at = 0
         self.dues: list[float]
         self._chunk: Moments
-        self._chunks = chunks
+        self._chunks: Iterator[Moments]
         self._start = start
         self._miss = miss
         self._next_skip = -math.inf
+        self.follow(chunks)
+
+    @property
+    def unused(self) -> int:
+        """How many of the latest chunk have been neither taken nor missed."""
+        return len(self.dues) - 1 - self.at
+
+    def follow(self, chunks: Iterator[Moments]) -> None:
+        """From the next request on, these are the due times."""
+        self.first += self.at * self.stride
+        self._chunks = chunks
         self._refill(-math.inf)
 
     def catch_up(self, now: float) -> float:

@@ -34,6 +34,10 @@ class Sender:
     def begin(self, start: float) -> None:
         self.pacer.begin(start)
 
+    def steer(self) -> None:
+        """Called when the load has been given a new profile."""
+        self.pacer.steer()
+
     def tick(self, now: float) -> float:
         """Begin what is due, and say when to look again: infinity once everything has ended."""
         raise NotImplementedError

@@ -8,6 +8,7 @@ from time import perf_counter
 
 from signallab.commands.loads import LoadPlan
 from signallab.commands.snapshots import Snapshot
+from signallab.documents.loads import Profile
 from signallab.errors import LabError, located
 from signallab.problems import unexpected
 from signallab.settings.engine import EngineOptions
@@ -97,6 +98,16 @@ class Shard:
         last = self._snapshot(now, cpu_s)
         self.stop()
         return last, error
+
+    def steer(self, profile: Profile) -> bool:
+        """Follow this profile from now on. False if the shard has ended."""
+        if self._ended.done() or not self._sender:
+            return False
+        self._plan.load.profile = profile
+        self._sender.steer()
+        if self._is_running:
+            self._wake_at(perf_counter())
+        return True
 
     def stop(self) -> None:
         """Requests under way are dropped: they count as unanswered, and not as sent."""

@@ -5,11 +5,13 @@ from contextlib import AsyncExitStack
 
 import workers.run.steps.journeys  # noqa: F401  (Registers every step, and then journeys.)
 from signallab.commands.runs import Walk
+from signallab.commands.steering import TimeoutChange
 from signallab.errors import LabError, located
 from signallab.experiments.nodes import EmulatorNode, Impairment
 from signallab.problems import problem
 from signallab.runtime.discovery import modules_named
 from signallab.runtime.tasks import Tasks
+from signallab.wire.link import Emit
 from workers.network.outside import OUTSIDE
 from workers.run.context import OPENERS, Run
 from workers.run.walker import Walker
@@ -21,6 +23,25 @@ LOAD_ALLOWANCE_S = 5
 modules_named("workers.protocols", "steps")
 
 
+class _Deadline:
+    """A run's time-out, which moves when one of its loads is given another length."""
+
+    def __init__(self, seconds: float, allowance_s: float) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._counted_from = self._loop.time() + allowance_s
+        self.passed: asyncio.Future[None] = self._loop.create_future()
+        self._set(seconds)
+
+    async def change(self, command: TimeoutChange, _: Emit) -> None:
+        if not self.passed.done():
+            self._timer.cancel()
+            self._set(command.seconds)
+
+    def _set(self, seconds: float) -> None:
+        self.seconds = seconds
+        self._timer = self._loop.call_at(self._counted_from + seconds, self.passed.set_result, None)
+
+
 async def work(task: Walk, job: JobContext) -> None:
     """Run an experiment until it ends, times out or is stopped. Its failure is raised."""
     OUTSIDE.begin(task.exits)
@@ -30,14 +51,13 @@ async def work(task: Walk, job: JobContext) -> None:
         stopping = tasks.start("stop", job.stopping.wait())
         # A load may fill the whole time-out, so its start and its last answers get some room.
         loads = any(getattr(node, "load", None) for node in run.nodes.values())
-        timeout = task.timeout + (LOAD_ALLOWANCE_S + task.teardown_s if loads else 0)
-        ended, _ = await asyncio.wait(
-            (walking, stopping), timeout=timeout, return_when=asyncio.FIRST_COMPLETED
-        )
-        if walking in ended:
+        deadline = _Deadline(task.timeout, LOAD_ALLOWANCE_S + task.teardown_s if loads else 0)
+        job.answer(TimeoutChange, deadline.change)
+        await asyncio.wait((walking, stopping, deadline.passed), return_when="FIRST_COMPLETED")
+        if walking.done():
             walking.result()
-        elif not ended:
-            run.fail(problem("run.timeout", seconds=task.timeout))
+        elif not stopping.done():
+            run.fail(problem("run.timeout", seconds=deadline.seconds))
     if run.failure:
         raise LabError(run.failure)
 

@@ -2,6 +2,7 @@
 
 import { h } from "./dom.js";
 import { badge, counted, factLine, figures, numbersTable, table } from "./parts.js";
+import { steerForm } from "./steer.js";
 import { timeline } from "./timeline.js";
 import { number, t } from "./words.js";
 
@@ -44,6 +45,7 @@ export function loadSection(view, run, step) {
       ["missed", load.missed],
     ]),
     isLive && load.recent && lastSecond(load.recent),
+    isLive && !load.capacity && !load.sweep && steerForm(view, run.job_id, node, load),
     !isLive && load.facts.map((line) => factLine(line)),
     timeline(view, run, node, load, isLive),
     load.steps.length > 0 &&

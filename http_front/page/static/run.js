@@ -72,7 +72,7 @@ function render(view, run) {
       h("h1.grow", h("bdi", run.experiment), " ", outcomeBadge(run)),
       run.outcome === "running" && stopButton(view, run.job_id, run.experiment),
       // A command's own page is gone with the command, and such links would lead nowhere.
-      run.name && !facts.watched && links(run),
+      run.name && !facts.watched && [links(run), deleteButton(view, run.name)],
     ),
     factLine(
       run.name ?? `#${run.job_id}`,
@@ -118,6 +118,15 @@ function links({ name, experiment }) {
     ),
     h("a.button", { href: file, download: name }, t("page.download", { format: "JSON" })),
   ];
+}
+
+function deleteButton(view, name) {
+  async function remove() {
+    if (!confirm(t("page.delete_sure", { name }))) return;
+    await invoke("runs_delete", { names: [name] });
+    location.hash = address("runs");
+  }
+  return h("button", { key: "delete", onclick: view.act(remove) }, t("page.delete"));
 }
 
 /** The latest steps. That a step is running says nothing once a later event tells how it went. */

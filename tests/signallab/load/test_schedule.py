@@ -7,7 +7,7 @@ from signallab.documents.loads import Constant, Poisson, Ramp, Spike, Steps
 from signallab.errors import LabError
 from signallab.experiments.validation import fitting_timeout, validate
 from signallab.load.quick import capacity_document
-from signallab.load.schedule import CHUNK, moments
+from signallab.load.schedule import CHUNK, Schedule
 from tests.engines import document
 from tests.workers.load.targets import http
 
@@ -24,7 +24,7 @@ shapes = st.one_of(
 
 
 def due(shape, seed=1, shard=0, shards=1):
-    return np.concatenate([[], *moments(shape, seed, shard, shards)])
+    return np.concatenate([[], *Schedule(shape, seed, shard, shards).moments(shape)])
 
 
 @pytest.mark.parametrize(
@@ -62,7 +62,7 @@ def test_poisson_gaps_come_from_the_seed():
 
 def test_the_largest_schedule_is_made_in_chunks():
     shape = Constant(10_000_000, 86_400_000)
-    assert (shape.planned, next(moments(shape, 0)).size) == (864 * 10**9, CHUNK)
+    assert (shape.planned, next(Schedule(shape, 0).moments(shape)).size) == (864 * 10**9, CHUNK)
 
 
 @pytest.mark.parametrize(

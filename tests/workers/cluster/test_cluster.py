@@ -10,6 +10,7 @@ import pytest
 from bench.cluster import cluster
 from signallab.commands.jobs import JobsList, JobsStopAll, JobStop
 from signallab.commands.runs import ExperimentRun
+from signallab.commands.steering import LoadSteer
 from signallab.problems import Exit, exit_code
 from tests.engines import PATIENCE_S, Events, document, eventually, last_step
 from tests.workers.load.targets import constant, http, threshold
@@ -177,3 +178,14 @@ def test_a_killed_node_gives_the_numbers_so_far(lab, engine, target):
     assert result.error.params["job_id"] == driver.id
     assert progress.load.sent <= load.sent <= len(arrivals()) < load.planned
     assert all(each.sent for each in load.generator.hosts)
+
+
+def test_a_steered_rate_reaches_both_nodes(engine, target):
+    url, arrivals = target
+    run, step = under_way(engine, url)
+    at_s = engine.call(LoadSteer(step.job_id, rate=2000)).changes[0].from_s - step.load.start_s
+    engine.call(LoadSteer(step.job_id, seconds=at_s + 1))
+    load = run.result(PATIENCE_S).loads["load"]
+    assert load.sent + load.missed == load.planned == pytest.approx(200 * at_s + 2000, abs=4)
+    assert min(each.sent for each in load.generator.hosts) > 0.4 * load.planned
+    eventually(lambda: len(arrivals()) == load.sent)

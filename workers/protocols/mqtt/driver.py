@@ -40,8 +40,7 @@ class MqttDriver(Driver):
         self.timeout_s = ACKNOWLEDGED_S
         self.is_timed = self.node.qos > 0
         logins = [text for text in self.varying if text.path[0] in LOGIN_FIELDS]
-        has_own_id = any(text.path[0] == "client_id" for text in logins)
-        self._shares_id = not has_own_id and bool(plan and plan.load.slots > 1)
+        self._has_own_id = any(text.path[0] == "client_id" for text in logins)
         #: Whether a user's login can change between its requests. Otherwise it is rendered once.
         self._login_changes = plan is None or (
             not self.is_plain_load
@@ -108,7 +107,8 @@ class MqttDriver(Driver):
         if self._render_login:
             node = self._render_login(self._scope(user.number))
             login = replace(login, **{name: getattr(node, name) for name in LOGIN_FIELDS})
-        if login.client_id and self._shares_id:
+        plan = self.context.plan  # Steering may give a load of one client more of them.
+        if login.client_id and not self._has_own_id and plan and plan.load.slots > 1:
             # A broker would throw out each client as soon as the next one came with its id.
             return replace(login, client_id=f"{login.client_id}-{user.number}")
         return login
