@@ -6,7 +6,14 @@ from typing import Annotated, Any
 from msgspec import Struct, structs
 
 from signallab.client import Client
-from signallab.commands.runs import ExperimentRun, ExperimentStart, Once, ProfileName, RunTimeout
+from signallab.commands.runs import (
+    ExperimentRun,
+    ExperimentStart,
+    Once,
+    ProfileName,
+    RunTimeout,
+    Trace,
+)
 from signallab.commands.saved import Runnable
 from signallab.documents.fields import Part, about
 from signallab.documents.messages import Method, Seed
@@ -44,6 +51,7 @@ class StartRequest(Struct):
     seed: Seed | None = None
     timeout: RunTimeout | None = None
     once: Once = False
+    trace: Trace = False
 
     async def start(self, client: Client) -> ExperimentStart:
         """The command that starts it. The default time-out has room for all that it plans."""
@@ -59,7 +67,7 @@ class StartRequest(Struct):
         timeout = self._timeout() or await asyncio.to_thread(
             fitting_timeout, found.document, settings["profile"], settings["overrides"]
         )
-        return ExperimentStart(**settings, timeout=timeout, once=self.once)
+        return ExperimentStart(**settings, timeout=timeout, once=self.once, trace=self.trace)
 
     def _timeout(self) -> float | None:
         return self.timeout

@@ -25,6 +25,7 @@ from signallab.results.events import Event
 from signallab.results.loads import LoadResult
 from signallab.results.runs import REPORT_VERSION, Outcome, Report, RunRecord, RunResult, StepEvent
 from signallab.results.services import EmulatorRecord, RelayRecord
+from signallab.results.traces import TracedRequest
 from signallab.runtime.clock import now_ms
 from signallab.runtime.tasks import Tasks, is_set_within
 from signallab.wire.link import Emit
@@ -34,6 +35,7 @@ from supervisor.reports import ReportStore
 from supervisor.steering import Steering, with_profile
 from supervisor.steps import StepLog
 from supervisor.table import JobTable
+from supervisor.trace_log import TraceLog
 
 #: A run's report is saved this often while it lasts.
 CHECKPOINT_HEARTBEATS = 10
@@ -55,6 +57,7 @@ class Run:
         self._publish = publish
         self._shows_credentials = jobs.options.show_credentials
         self._steps = StepLog()
+        self._trace = TraceLog()
         self._emulators: dict[str, EmulatorRecord] = {}
         self._relays: dict[str, RelayRecord] = {}
         #: For each load whose step has not ended, a function that gives its numbers so far.
@@ -89,6 +92,10 @@ class Run:
                 self.masker.learn(event.values)
             case StepEvent():
                 self._add_step(event)
+            case TracedRequest():
+                self._trace.add(event)
+                if self._shows_credentials:
+                    self._emit(event)
             # A wait_http node's own listener is an emulator too, but not the user's.
             case EmulatorTotals(record=emulator) if self._head.nodes[emulator.node] == "emulator":
                 self._emulators[emulator.node] = emulator.in_run_from(self._head.started_ms)
@@ -161,6 +168,14 @@ class Run:
         self.loads.clear()
         outcomes: dict[str, Outcome] = {"finished": "passed", "stopped": "stopped"}
         return replace(self.so_far(outcomes.get(self.job.state, "failed")), error=self.job.error)
+
+    async def with_trace(self, report: Report) -> Report:
+        """The final report with the trace, which is masked now that all credentials are known."""
+        requests = self._trace.requests()
+        if not requests:
+            return report
+        masked = await asyncio.to_thread(self.masker.mask, requests)
+        return replace(report, trace=masked, warnings=report.warnings + self._trace.warnings())
 
     def _add_step(self, unmasked: StepEvent) -> None:
         event = self._completed(self.masker.mask(unmasked))
@@ -248,7 +263,7 @@ class RunBook:
             while not await is_set_within(job.ended, self._checkpoint_s):
                 with suppress(LabError):  # If it lasts, the final write reports it.
                     await asyncio.to_thread(write, run.so_far("interrupted"))
-            report = run.conclude()
+            report = await run.with_trace(run.conclude())
             if self.orphaned and report.outcome == "stopped":
                 report.outcome = "interrupted"
             unwritten: Problem | None = None

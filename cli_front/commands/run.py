@@ -19,6 +19,9 @@ async def run(
     fail_fast: Annotated[
         bool, Option("--fail-fast", help="Start no run after one that did not pass.")
     ] = False,
+    trace: Annotated[
+        bool, Option("--trace", help="As --once, and show each request and answer in full.")
+    ] = False,
     dashboard: Dashboard = False,
     records: Records,
     engine: ShowingEngine,
@@ -26,7 +29,7 @@ async def run(
 ) -> Exit:
     """Run experiments, one after another. All are validated before the first starts."""
     async with watched_client(engine, out, dashboard) as client:
-        runs = await inputs.planned(client)
+        runs = await inputs.planned(client, trace=trace)
         return await Batch(client, runs, out).perform(records, fail_fast=fail_fast)
 
 

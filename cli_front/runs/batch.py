@@ -6,7 +6,7 @@ from cli_front.output import Output
 from cli_front.runs.plan import PlannedRun, worst
 from cli_front.runs.progress import Progress
 from cli_front.runs.records import Records
-from cli_front.runs.results import show_result
+from cli_front.runs.results import show_result, show_traced
 from cli_front.stopping import call_until, stop_requests
 from signallab.client import Client
 from signallab.commands.runs import ExperimentCheck, Validity
@@ -70,6 +70,8 @@ class Batch:
                         run.result = await call_until(
                             stop, self._client, run.command, progress.take
                         )
+                    for each in () if progress.has_shown_trace else run.result.trace or ():
+                        show_traced(out, each)
                     show_result(out, run, run.result, progress.loads)
                     self._warn(run, run.result.warnings)
                     await records.copy_report(self._client, run.result)

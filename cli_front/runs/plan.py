@@ -101,14 +101,14 @@ class RunInputs:
     ] = None
     once: Annotated[bool, Option("--once", help="Run each journey once, without its load.")] = False
 
-    async def planned(self, client: Client) -> list[PlannedRun]:
+    async def planned(self, client: Client, *, trace: bool = False) -> list[PlannedRun]:
         """Each file with each combination. A file that cannot be read is one refused run."""
         axes = flag_axes(self.matrix or ())
         if self.matrix_file is not None:
             axes = file_axes(self.matrix_file) + axes
         combined, params = combinations(axes), parse_params(self.param)
         check_run_count(len(self.files))
-        sources = [await self._source(file, client) for file in self.files]
+        sources = [await self._source(file, client, trace=trace) for file in self.files]
         declared: list[set[str]] = [set()]
         if len(sources) > 1:  # A process's first reading of a document is slow.
             outlines = (outline(run.command.document) for run in sources)
@@ -125,9 +125,10 @@ class RunInputs:
                 command.timeout = fitting_timeout(*asked)
         return runs
 
-    async def _source(self, file: str, client: Client) -> PlannedRun:
+    async def _source(self, file: str, client: Client, *, trace: bool) -> PlannedRun:
         settings = {"seed": self.seed, "profile": self.profile, "timeout": self.timeout}
-        run = PlannedRun(checked(ExperimentRun, document={}, once=self.once, **settings), file)
+        settings |= {"once": self.once or trace, "trace": trace}
+        run = PlannedRun(checked(ExperimentRun, document={}, **settings), file)
         try:
             found = await find_experiment(file, client)
             run.command = replace(run.command, **found.settings({}, self.profile, self.seed))

@@ -5,10 +5,12 @@ from typing import TYPE_CHECKING, Self
 
 from cli_front.output import Output, is_terminal
 from cli_front.runs.plan import PlannedRun
+from cli_front.runs.results import show_traced
 from signallab.commands.jobs import JobStarted
 from signallab.results.events import Event
 from signallab.results.loads import LoadResult
 from signallab.results.runs import StepEvent
+from signallab.results.traces import TracedRequest
 from signallab.text.columns import padded, width
 
 if TYPE_CHECKING:
@@ -32,6 +34,7 @@ class Progress:
         self._started_ms = 0
         #: Each load as its step ended. Unlike the result's, these may show credentials.
         self.loads: dict[str, LoadResult] = {}
+        self.has_shown_trace = False
         self._bars: LoadBars | None = None
 
     def __enter__(self) -> Self:
@@ -49,6 +52,10 @@ class Progress:
             out.event("started", event, file=run.file, matrix=run.matrix)
             title = run.titled(event.experiment)
             out.note(out.words.text("cli.started", name=title, seed=event.seed), "heading")
+        elif isinstance(event, TracedRequest):  # It comes this way only with --show-credentials.
+            self.has_shown_trace = True
+            out.event("traced_request", event)
+            show_traced(out, event)
         elif isinstance(event, StepEvent):
             if event.load and event.state != "load":
                 self.loads[event.node_id] = event.load

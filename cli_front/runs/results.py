@@ -9,11 +9,20 @@ from cli_front.runs.plan import PlannedRun
 from signallab.load.sentences import outcome_of
 from signallab.results.loads import LoadResult
 from signallab.results.runs import RunResult
+from signallab.results.traces import TracedRequest, traced_lines
 
 
 def counted(counts: Mapping[str, Any]) -> str:
     """Counts under the keys that JSON results give them."""
     return "  ".join(f"{key}={value}" for key, value in counts.items())
+
+
+def show_traced(out: Output, traced: TracedRequest) -> None:
+    """Print one request of a trace, with its answer."""
+    heading, *lines = traced_lines(traced, out.words)
+    out.line(heading, "heading")
+    for line in (*lines, ""):
+        out.line(line)
 
 
 def show_result(

@@ -15,6 +15,7 @@ from signallab.problems import Problem, problem
 from signallab.results.gates import GateResult
 from signallab.results.loads import LoadResult
 from signallab.results.runs import RunResult, StepEvent
+from signallab.results.traces import traced_lines
 from signallab.text import compact_json, printable
 from signallab.wording import Wording
 
@@ -55,6 +56,7 @@ def outcome_of(run: RunResult, words: Wording, from_step: int | None = None) -> 
     events = _telling(run.steps)
     steps = [_step(event, run, words) for event in events]
     warnings = list(_warnings(run))
+    trace = [] if from_step else run.trace or []
     paging = {}
     if from_step:
         end = from_step - 1 + page(steps[from_step - 1 :], PAGE - 4000)
@@ -72,6 +74,7 @@ def outcome_of(run: RunResult, words: Wording, from_step: int | None = None) -> 
         **_knee(run),
         "steps": steps,
         **paging,
+        **({"trace": trace} if trace else {}),
         "emulators": run.emulators,
         "impairments": run.impairments,
         "report_path": run.report_path,
@@ -87,6 +90,7 @@ def outcome_of(run: RunResult, words: Wording, from_step: int | None = None) -> 
         evidence = list(_evidence(event.node_id, event.load, words)) if event.load else []
         lines += evidence
         notable.update(evidence)
+    lines += ("\n".join(traced_lines(each, words)) for each in trace)
     for key in ("emulators", "impairments"):
         records = getattr(run, key)
         if records:

@@ -19,6 +19,7 @@ from signallab.commands.runs import (
     RunGet,
     RunReport,
     RunsList,
+    Trace,
 )
 from signallab.commands.saved import Runnable
 from signallab.documents.fields import about
@@ -65,6 +66,7 @@ class Running(Settings):
     ) = None
     background: Background = False
     once: Once = False
+    trace: Trace = False
 
     def faults(self) -> Iterable[Problem]:
         yield from super().faults()
@@ -99,7 +101,10 @@ async def run_experiment(arguments: Running, call: Call) -> Answer:
     found = await arguments.find(call)
     settings = found.settings(arguments.params, arguments.profile, arguments.seed)
     plan = ExperimentRun(
-        **settings, timeout=arguments.timeout or DEFAULT_TIMEOUT, once=arguments.once
+        **settings,
+        timeout=arguments.timeout or DEFAULT_TIMEOUT,
+        once=arguments.once,
+        trace=arguments.trace,
     )
     if arguments.background and not arguments.timeout:
         plan.timeout = await asyncio.to_thread(
@@ -113,7 +118,13 @@ async def run(plan: ExperimentRun, call: Call, *, background: bool) -> Answer:
     if background:
         job = await call.client.call(
             ExperimentStart(
-                plan.document, plan.overrides, plan.seed, plan.profile, plan.timeout, plan.once
+                plan.document,
+                plan.overrides,
+                plan.seed,
+                plan.profile,
+                plan.timeout,
+                plan.once,
+                plan.trace,
             )
         )
         begun = RunResult(

@@ -17,6 +17,7 @@ from signallab.results.runs import Report, RunResult, RunSummary
 RunTimeout = Annotated[float, about("seconds", ge=1, le=MAX_TIMEOUT)]
 ProfileName = Annotated[str, about('a profile of the document; "" means the defaults')]
 Once = Annotated[bool, about("run each journey once, without its load")]
+Trace = Annotated[bool, about("once, showing each request and answer with headers and body")]
 
 
 class ProfileIssue(Struct):
@@ -84,6 +85,7 @@ class ExperimentStart(Command[Job]):
     profile: ProfileName | None = None
     timeout: RunTimeout = DEFAULT_TIMEOUT
     once: Once = False
+    trace: Trace = False
 
 
 class ExperimentRun(Command[RunResult]):
@@ -99,6 +101,7 @@ class ExperimentRun(Command[RunResult]):
     once: Once = False
     #: The gate makes hundreds of short runs, whose reports would bury all others.
     keep_report: bool = field(default=True, name="keep_report")
+    trace: Trace = False
 
 
 class RunGet(Command[RunResult]):
@@ -165,6 +168,7 @@ class Walk(Command[None]):
     timeout: float
     flows: list[Flow] = []
     exits: list[Exit] = []
+    trace: bool = False
 
     @property
     def teardown_s(self) -> float:

@@ -87,14 +87,16 @@ class LabCore:
         seed: int | None = None,
         timeout: float | None = None,
         once: bool = False,
+        trace: bool = False,
         on_step: OnStep | None = None,
     ) -> RunResult:
         """Run a document, a file, a report, or a template, saved experiment or run by its name.
 
-        By default the time-out fits what it plans. `once` takes the load off its journeys.
+        By default the time-out fits what it plans. `once` takes the load off its journeys. So does
+        `trace`, which also keeps each request and its answer in the result's `trace`.
         """
         asked = self._find(experiment).settings(params, profile, seed)
-        command = checked(ExperimentRun, **asked, timeout=timeout, once=once)
+        command = checked(ExperimentRun, **asked, timeout=timeout, once=once, trace=trace)
         if timeout is None:
             command.timeout = fitting_timeout(command.document, command.profile, command.overrides)
         steps: SimpleQueue[StepEvent | None] = SimpleQueue()

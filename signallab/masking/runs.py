@@ -13,6 +13,7 @@ from signallab.experiments.credentials import as_written, shareable, without_val
 from signallab.masking import REMEMBERED_TEXTS, Masking
 from signallab.results.loads import Sample, SlowRequest
 from signallab.results.runs import Report, StepEvent
+from signallab.results.traces import TracedMessage
 from signallab.wording import wording
 
 T = TypeVar("T")
@@ -61,7 +62,7 @@ class RunMasker(Masking):
         match value:
             case StepEvent():
                 return self._step(value)
-            case Sample() | SlowRequest():
+            case Sample() | SlowRequest() | TracedMessage():
                 headers = [(name, self._under(text, Place(name))) for name, text in value.headers]
                 value = replace(value, headers=headers)
             case {"name": str(name)} if not foreign:

@@ -11,6 +11,7 @@ from signallab.results.events import Event
 from signallab.results.gates import GateResult, GateVerdict
 from signallab.results.loads import LoadResult
 from signallab.results.services import EmulatorRecord, RelayRecord
+from signallab.results.traces import TracedRequest
 
 REPORT_VERSION = 5
 
@@ -56,6 +57,8 @@ class RunRecord(Struct, kw_only=True):
     steps_omitted: int = 0
     emulators: list[EmulatorRecord] = []
     impairments: list[RelayRecord] = []
+    #: Only in a run with `trace`, once it has ended.
+    trace: list[TracedRequest] | UnsetType = UNSET
     #: Only in a stored gate, which has this in place of steps.
     gate: GateResult | UnsetType = UNSET
 

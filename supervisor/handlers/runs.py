@@ -51,7 +51,7 @@ async def _plan(
             secret=call.engine.secrets.get,
             secret_names=call.engine.secrets.names,
             all_profiles=all_profiles,
-            once=command.once,
+            once=command.once or getattr(command, "trace", False),
         )
     except LabError as error:
         raise LabError(await in_thread(_masked, error.problems, command)) from None
@@ -81,6 +81,7 @@ async def _begin(command: ExperimentStart | ExperimentRun, call: Call, emit: Emi
         seeds = (command.seed, plan.experiment.seed, secrets.randbits(53))
         seed = next(each for each in seeds if each is not None)
         task = Walk(plan.experiment, plan.params, plan.secrets, seed, command.timeout)
+        task.trace = command.trace
         head = report_head(task, plan.profile, command.overrides, plan.warnings)
         head, masker = await in_thread(masked_head, head, command.document)
         task.flows, task.exits = masker.flows, await exits_of(call.engine.jobs)

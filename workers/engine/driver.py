@@ -13,7 +13,7 @@ from signallab.load.evidence import MAX_SAMPLE_BYTES
 from signallab.problems import Problem, problem
 from signallab.templating import Scope
 from signallab.text import CUT
-from workers.engine.answers import Answer, BodySink
+from workers.engine.answers import Answer, BodySink, RawHeaders
 from workers.engine.context import Context
 from workers.engine.endpoints import Endpoint
 from workers.engine.outcomes import OK, SENT, UNEXPECTED, name_of
@@ -138,6 +138,16 @@ class Driver:
         """A short text by which a reader recognises the request."""
         data = getattr(request.message, "data", request.message)
         return data[:256].decode(errors="replace") if isinstance(data, bytes) else ""
+
+    def traced_request(self, request: Outgoing) -> tuple[str, RawHeaders, bytes]:
+        """Its first line, its headers and its body, as a run's trace shows them."""
+        data = getattr(request.message, "data", request.message)
+        body = data if data and isinstance(data, bytes) else self.request_line(request).encode()
+        return f"{self.node.type} {request.endpoint.target}", [], body
+
+    def status_line(self, answer: Answer, status: str) -> str:
+        """The first line of an answer there."""
+        return status
 
     def sent_credentials(self, request: Outgoing) -> list[Found]:
         """What a kept sample's answer may echo, such as a signature that a template worked out."""

@@ -20,7 +20,7 @@ cdef class Exchange(Operation):
     cdef list _retried
     cdef long _attempts
 
-    @cython.locals(answer=Answer, following=Outgoing)
+    @cython.locals(answer=Answer, following=Outgoing, outcome=int)
     cpdef Operation resume(self, User user, object value)
     @cython.locals(request=Outgoing, channel=Channel, answer=Answer)
     cdef Operation _send(self, User user)

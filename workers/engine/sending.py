@@ -84,10 +84,13 @@ class Exchange(Operation):
         if not answer.ended:
             answer.ended = clock()
             self._driver.observer.counts()["timed_by_reading"] += is_answer(answer.outcome)
+        outcome = answer.outcome
         try:
             following = self._following(user, answer)
         except LabError as error:
             answer, following = Answer(FAILED, error=error.problem), None
+        if user.tracer is not None:
+            user.tracer.exchanged(self._driver, value, outcome)
         if following is None:
             return self._conclude(user, answer)
         user.request = following

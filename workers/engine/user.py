@@ -37,6 +37,9 @@ class Tracer:
     def sending_on(self) -> None:
         """It is about to leave on a new connection, or again, as after a redirect."""
 
+    def exchanged(self, driver: Any, answer: Answer, outcome: int) -> None:
+        """The user's `request` has ended so. It is told of each redirect and each attempt."""
+
     def deadline_moved(self) -> None:
         """The request under way now times out at another moment."""
 

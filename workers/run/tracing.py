@@ -9,6 +9,7 @@ from typing import Any, Self
 from signallab.documents.nodes import Node, ResponseReader, Retry
 from signallab.errors import LabError
 from signallab.problems import Problem, problem
+from workers.engine.answers import Answer
 from workers.engine.channel import Channel
 from workers.engine.driver import Driver
 from workers.engine.once import FAILED, PASSED, Once, OnceCompiler, OnceContext
@@ -17,6 +18,7 @@ from workers.network.outside import OUTSIDE
 from workers.run.connections import NamedConnections
 from workers.run.context import STEPS, Abandoned, Branch, Done, Run, Step
 from workers.run.sockets import Sockets
+from workers.run.trace import traced
 
 
 class StepTracer(Once):
@@ -70,6 +72,12 @@ class StepTracer(Once):
             except LabError:
                 self.user.began = 0.0
                 raise
+
+    def exchanged(self, driver: Driver, answer: Answer, outcome: int) -> None:
+        step = self.steps[-1]
+        if step.run.task.trace:
+            assert self.user.request
+            step.run.job.emit(traced(driver, self.user.request, answer, outcome))
 
     def note(self, key: str, params: dict[str, Any]) -> None:
         done = self.steps[-1].done

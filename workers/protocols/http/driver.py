@@ -9,7 +9,7 @@ from signallab.errors import LabError
 from signallab.load.evidence import MAX_SAMPLE_BYTES
 from signallab.problems import Problem, problem
 from signallab.text import CUT, cut
-from workers.engine.answers import Answer, BodySink
+from workers.engine.answers import Answer, BodySink, RawHeaders
 from workers.engine.checks import excerpt
 from workers.engine.driver import Driver
 from workers.engine.events import StreamLimits
@@ -157,6 +157,15 @@ class HttpDriver(Driver):
 
     def request_line(self, request: Outgoing) -> str:
         return f"{request.source.method.decode()} {request.source.url}"
+
+    def traced_request(self, request: Outgoing) -> tuple[str, RawHeaders, bytes]:
+        sent = request.message
+        headers = [(each.name, each.value) for each in sent.headers]
+        return f"{sent.method.decode()} {sent.url}", headers, sent.body
+
+    def status_line(self, answer: Answer, status: str) -> str:
+        assert isinstance(answer, HttpAnswer)
+        return f"HTTP/{answer.version()} {status} {answer.reason()}"
 
     def sent_credentials(self, request: Outgoing) -> list[Found]:
         sent = request.message if isinstance(request.message, Prepared) else request.source
