@@ -135,6 +135,8 @@ def emulated_requests(chance):
 def streams(chance):
     words = [b"data: a", b"data:", b"data", b"event: error", b"\n", b"\n\n", b"\r", b"\r\n", b": x"]
     words += [b'data: {"choices":[{"delta":{"content":"a"}}]}\n\n', b"data: [DONE]"]
+    words += [b'data: {"choices":[{"delta":{"content":[{"text":"a"}]}}],"usage":{}}\n\n']
+    words += [b'data: {"type":"content_block_delta","delta":{"text":"a"}}\n\n']
     reader = chance.choice(list(READERS.values()))()
     events = [reader.feed(piece) for piece in _cut(_mix(words, chance), chance)]
     return events, reader.finish(), reader.failure

@@ -10,12 +10,13 @@ cdef class EventSink(BodySink):
     cdef readonly object failure
     cdef readonly bint is_cut_off
     cdef public bint is_over
-    cdef object _max_events, _counts, _timer
+    cdef readonly double first_event_s, per_token_s
+    cdef object _max_events, _counts, _timer, _step, _observer
     cdef User _user
     cdef Answer _answer
     cdef Channel _channel
     cdef list _first_events, _pauses
-    cdef double _latest
+    cdef double _began, _latest, _waited_until
     cdef bint _is_timed
 
     @cython.locals(now=double)

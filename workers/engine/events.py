@@ -38,7 +38,10 @@ class EventSink(BodySink):
         self.failure: Problem | None = None
         #: Once it has been cut off or has failed, what else comes is ignored.
         self.is_over = False
+        #: The wait for the first event, and then for each further token.
+        self.first_event_s = self.per_token_s = 0.0
         self._max_events = limits.max_events
+        self._step, self._observer = limits.step, observer
         self._user, self._answer = user, answer
         assert isinstance(user.awaited, Channel)
         self._channel = user.awaited
@@ -46,7 +49,9 @@ class EventSink(BodySink):
         self._counts["streams"] += 1
         self._first_events = observer.times("first_event", limits.step)
         self._pauses = observer.times("between_events", limits.step)
-        self._latest = user.began + user.own_s
+        self._began = self._latest = user.began + user.own_s
+        #: Until when an event was awaited that never came.
+        self._waited_until = 0.0
         self._is_timed = self._latest >= observer.start + observer.warmup_s
         self._timer: asyncio.Handle | None = None
         if limits.max_ms:
@@ -65,6 +70,8 @@ class EventSink(BodySink):
             (self._pauses if self.count else self._first_events).append(now - self._latest)
             if count > 1:
                 self._pauses += [0.0] * (count - 1)
+        if not self.count:
+            self.first_event_s = now - self._began
         self._latest = now
         self.count += count
         self._counts["events"] += count
@@ -93,6 +100,30 @@ class EventSink(BodySink):
         if failure.outcome == TIMEOUT:
             failure.error = problem("http.stream_open", events=self.count)
 
+    def count_tokens(self, read: int, written: int, unseen: int) -> None:
+        """For a model's stream that has ended. Where `written` is 0, the events stand in for it.
+
+        `unseen` of the written tokens were never sent, and came before the first event.
+        """
+        tokens, counts = written or self.count, self._counts
+        if not tokens:
+            return
+        counts["with_usage" if written else "without_usage"] += 1
+        counts["input_tokens"] += read
+        counts["output_tokens"] += tokens
+        if not self.count:
+            return
+        first, seen = self._began + self.first_event_s, max(tokens - unseen, 1)
+        if seen > 1:
+            self.per_token_s = (self._latest - first) / (seen - 1)
+        # If the stream stalled, its next token would have come no sooner than our wait ended.
+        self.per_token_s = max(self.per_token_s, (self._waited_until - first) / seen)
+        took_s = max(self._latest, self._waited_until) - self._began
+        if self._is_timed and (seen > 1 or self.per_token_s):
+            self._observer.times("per_token", self._step).append(self.per_token_s)
+        if self._is_timed and took_s > 0:
+            self._observer.values("tokens_per_s", self._step).append(tokens / took_s)
+
     def summary(self) -> StreamTimes:
         """For a stream that ran once, whose times are its own."""
         times_s = list(accumulate(self._first_events + self._pauses))
@@ -108,6 +139,7 @@ class EventSink(BodySink):
 
     def _note_wait(self, until: float) -> None:
         """The wait for an event that never came counts, or a stalled stream would look smooth."""
+        self._waited_until = until
         if self._is_timed and until > self._latest:
             (self._pauses if self.count else self._first_events).append(until - self._latest)
 

@@ -11,6 +11,7 @@ from signallab.command_types import SingleSend
 from signallab.problems import Problem, problem
 from signallab.protocols.http.request import Request
 from signallab.wording import Wording
+from signallab.wording.numbers import number
 
 #: The most bytes of a body that a single send hands over, when it is asked for all of it.
 MAX_DOWNLOAD = 32 * 2**20
@@ -24,6 +25,10 @@ class StreamTimes(Struct, kw_only=True):
     first_event_ms: float | None = None
     between_events: dict[str, float] | None = None
     cut_off: bool = False
+    #: Of a model's stream. The counts are the server's.
+    input_tokens: int | UnsetType | None = UNSET
+    output_tokens: int | UnsetType | None = UNSET
+    per_token_ms: float | UnsetType | None = UNSET
 
     @classmethod
     def of(
@@ -51,7 +56,12 @@ class StreamTimes(Struct, kw_only=True):
         """The number and timing of the events in one line for a person."""
         between_ms = (self.between_events or {}).get("p50_ms")
         facts = {"events": self.events, "first_ms": self.first_event_ms, "between_ms": between_ms}
-        return words.text("step.stream_times", facts)
+        tokens = (
+            f"{key}={number(value, words.language)}"
+            for key in ("input_tokens", "output_tokens", "per_token_ms")
+            if (value := getattr(self, key))
+        )
+        return " ".join((words.text("step.stream_times", facts), *tokens))
 
 
 class HttpResponse(Struct, kw_only=True):

@@ -47,7 +47,7 @@ Auth = NoAuth | BasicAuth | DigestAuth | BearerAuth
 
 
 HttpVersion = Literal["1.1", "2", "auto"]
-StreamKind = Literal["sse", "lines", "openai"]
+StreamKind = Literal["sse", "lines", "openai", "anthropic"]
 
 
 def _proxy(text: str, _: Any) -> None:

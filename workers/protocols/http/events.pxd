@@ -4,7 +4,7 @@ from signallab.runtime cimport octets
 from workers.engine.answers cimport Answer, BodySink
 from workers.engine.events cimport EventSink
 from workers.protocols.http.answers cimport HttpAnswer, Search
-from workers.protocols.http.streams cimport LineReader
+from workers.protocols.http.streams cimport LineReader, ModelReader
 
 cdef class Events(EventSink):
     cdef readonly Search search

@@ -1,7 +1,10 @@
 """Takes an HTTP answer that is a stream of events."""
 
+from typing import Any
+
 from signallab.errors import LabError
 from signallab.problems import problem
+from signallab.protocols.http.commands import StreamTimes
 from signallab.protocols.http.request import StreamKind
 from signallab.runtime import octets
 from workers.engine.answers import Answer, BodySink
@@ -11,7 +14,7 @@ from workers.engine.outcomes import outcome
 from workers.engine.user import User
 from workers.protocols.http.answers import HttpAnswer, Search
 from workers.protocols.http.bodies import Decompressor
-from workers.protocols.http.streams import READERS, LineReader
+from workers.protocols.http.streams import READERS, LineReader, ModelReader
 
 STREAM_ERROR = outcome("stream_error", is_answer=True)
 _OUTCOMES = {
@@ -23,7 +26,7 @@ _END_MARKS = (b"[DONE]", b"data: [DONE]", b"data:[DONE]")
 
 
 class Events(EventSink):
-    """Keeps what checks see: the stream, decompressed, or with `openai` the answer's text."""
+    """Keeps what checks see: the stream, decompressed, or a model's answer as text."""
 
     def __init__(
         self,
@@ -41,7 +44,7 @@ class Events(EventSink):
         self.plain_size = 0
         self._decompressor = Decompressor(answer.coding) if answer.coding else None
         self._reader: LineReader = READERS[kind]()
-        self._keeps_events = answer.is_our_text = kind == "openai"
+        self._keeps_events = answer.is_our_text = isinstance(self._reader, ModelReader)
         self._began_with_end = False
         answer.coding = b""
 
@@ -66,10 +69,33 @@ class Events(EventSink):
         if self.count <= self._began_with_end and not self.failure:
             self.failure = problem("http.stream_empty")
         EventSink.close(self, answer)
+        if self._keeps_events:
+            self.count_tokens(*self._usage())
+
+    def drop(self, failure: Answer) -> None:
+        EventSink.drop(self, failure)
+        if self._keeps_events:
+            self.count_tokens(*self._usage())
+
+    def summary(self) -> StreamTimes:
+        times = EventSink.summary(self)
+        if self._keeps_events:
+            read, written, _ = self._usage()
+            times.input_tokens, times.output_tokens = read or None, written or None
+            times.per_token_ms = round(self.per_token_s * 1000, 3) or None
+        return times
 
     def failed_outcome(self) -> int:
         assert self.failure
         return _OUTCOMES.get(self.failure.code, STREAM_ERROR)
+
+    def _usage(self) -> tuple[int, int, int]:
+        """What `count_tokens` takes. The server's output counts only if we saw all of it."""
+        reader: Any = self._reader
+        usage = reader.usage
+        if self.is_cut_off or not reader.has_ended:
+            return usage.input, 0, 0
+        return usage.input, usage.output, 0 if reader.has_sent_reasoning else usage.reasoning
 
     def _take(self, plain: bytes, events: list[bytes]) -> None:
         self.plain_size += len(plain)

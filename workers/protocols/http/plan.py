@@ -36,7 +36,7 @@ class RequestPlan:
         self._method = request.method.encode()
         self._url = Piece(request.url)
         self._own = [HeaderPlan(name, value) for name, value in request.headers]
-        self._accept = _ACCEPT_EVENTS if request.stream in ("sse", "openai") else _ACCEPT_ALL
+        self._accept = _ACCEPT_EVENTS if request.stream not in (None, "lines") else _ACCEPT_ALL
         self._closes = not request.reuse
         self._plan_body(request)
         self._plan_login(request.auth)

@@ -26,8 +26,17 @@ cdef class SseReader(LineReader):
     cdef _read_field(self, bytes line)
     cdef _dispatch(self, bytes name, bytes data, list events)
 
-cdef class OpenAiReader(SseReader):
-    cdef bint _has_ended
+cdef class ModelReader(SseReader):
+    cdef readonly object usage
+    cdef readonly bint has_ended, has_sent_reasoning
 
-    @cython.locals(kind=str, text=str)
     cdef _dispatch(self, bytes name, bytes data, list events)
+    cdef _read_event(self, bytes name, bytes data, list events)
+
+cdef class OpenAiReader(ModelReader):
+    @cython.locals(kind=str)
+    cdef _read_event(self, bytes name, bytes data, list events)
+
+cdef class AnthropicReader(ModelReader):
+    @cython.locals(kind=str)
+    cdef _read_event(self, bytes name, bytes data, list events)

@@ -1,10 +1,14 @@
 """Reads the events of a streamed answer from its bytes, however the network has cut them."""
 
+from typing import Any
+
 from signallab.problems import Problem, problem
 from signallab.protocols.http.request import StreamKind
 from signallab.runtime import octets
 from signallab.text import cut
+from workers.protocols.http.anthropic_events import decode_event
 from workers.protocols.http.openai_chunks import decode_chunk
+from workers.protocols.http.usage import Usage
 
 #: The most bytes of one line or event. Images arrive in events, so this is generous.
 MAX_EVENT = 16 * 2**20
@@ -125,59 +129,119 @@ class SseReader(LineReader):
         )
 
 
-class OpenAiReader(SseReader):
+class ModelReader(SseReader):
     """Only a delta with content is an event, and the event is the answer's next text.
 
-    Reasoning and tool calls are tokens too. They count as events, with no text.
+    Reasoning, tool calls and audio are tokens too. They count as events, with no text.
     """
 
     def __init__(self) -> None:
         super().__init__()
-        self._has_ended = False
+        self.usage = Usage()
+        #: Whether the API's last event has come.
+        self.has_ended = False
+        #: Some servers count a model's reasoning in `usage`, but do not send it.
+        self.has_sent_reasoning = False
+
+    def _dispatch(self, name: bytes, data: bytes, events: list[bytes]) -> None:
+        """A hot path."""
+        if self.has_ended or self.failure:
+            return
+        if name == b"error":
+            self._fail("http.stream_error", data)
+        else:
+            self._read_event(name, data, events)
+
+    def _read_event(self, name: bytes, data: bytes, events: list[bytes]) -> None:
+        raise NotImplementedError
+
+
+class OpenAiReader(ModelReader):
+    """The chat, completions and responses APIs."""
 
     def finish(self) -> list[bytes]:
         """Some servers close right after `[DONE]`, without the blank line."""
         events = self.feed(b"\n\n") if b"[DONE]" in (self._data or self._begun) else []
-        if not (self._has_ended or self.failure):
+        if not (self.has_ended or self.failure):
             self.failure = problem("http.stream_no_end")
         return events
 
-    def _dispatch(self, name: bytes, data: bytes, events: list[bytes]) -> None:
+    def _read_event(self, name: bytes, data: bytes, events: list[bytes]) -> None:
         """A hot path."""
-        if self._has_ended or self.failure:
-            return
-        if name == b"error":
-            self._fail("http.stream_error", data)
-            return
         try:
             chunk = decode_chunk(data)
         except (ValueError, RecursionError):
-            self._has_ended = data.strip() == b"[DONE]"
-            if not self._has_ended and data.strip() and name in (b"", b"message"):
+            self.has_ended = data.strip() == b"[DONE]"
+            if not self.has_ended and data.strip() and name in (b"", b"message"):
                 self._fail("http.stream_not_openai", data)
             return
         kind = chunk.type
         if chunk.error or chunk.object == "error" or kind in ("error", "response.failed"):
             self._fail("http.stream_error", data)
             return
+        if chunk.usage is not None:
+            self.usage.take(chunk.usage)
         if kind in ("response.completed", "response.incomplete"):
-            self._has_ended = True
+            self.has_ended = True
+            if isinstance(chunk.response, dict):
+                self.usage.take(chunk.response.get("usage"))
         elif kind and chunk.delta and isinstance(chunk.delta, str):
+            self.has_sent_reasoning |= kind.startswith("response.reasoning")
             is_text = kind == "response.output_text.delta"
             events.append(chunk.delta.encode() if is_text else b"")
         for choice in chunk.choices or ():
             delta = choice.delta
             text = delta.content if delta else choice.text
-            if text:
+            if type(text) is str and text:
                 events.append(text.encode())
-            elif delta and delta.other_tokens():
-                events.append(b"")
+            elif delta:
+                self._read_unusual(delta, events)
             if choice.finish_reason == "error":
                 self._fail("http.stream_error", data)
+
+    def _read_unusual(self, delta: Any, events: list[bytes]) -> None:
+        """A delta whose content is not plain text."""
+        text, has_reasoning = delta.listed_text(), delta.has_reasoning()
+        self.has_sent_reasoning |= has_reasoning
+        if text or has_reasoning or delta.has_other_tokens():
+            events.append(text.encode())
+
+
+class AnthropicReader(ModelReader):
+    """The Messages API. It may gain new types of event, so unknown ones are skipped."""
+
+    def finish(self) -> list[bytes]:
+        if not (self.has_ended or self.failure):
+            self.failure = problem("http.stream_no_end", variant="anthropic")
+        return []
+
+    def _read_event(self, name: bytes, data: bytes, events: list[bytes]) -> None:
+        """A hot path."""
+        try:
+            event = decode_event(data)
+        except (ValueError, RecursionError):
+            if data.strip() and (not name or name.startswith((b"message", b"content_block"))):
+                self._fail("http.stream_not_anthropic", data)
+            return
+        kind, content = event.type, event.delta or event.content_block
+        if kind == "error":
+            self._fail("http.stream_error", data)
+        elif kind == "message_stop":
+            self.has_ended = True
+        elif kind == "message_delta":
+            self.usage.take(event.usage)
+        elif kind == "message_start" and event.message:
+            self.usage.take(event.message.usage, is_opening=True)
+        elif content and content.text:
+            events.append(content.text.encode())
+        elif content and (content.thinking or content.name or content.partial_json):
+            self.has_sent_reasoning |= bool(content.thinking)
+            events.append(b"")
 
 
 READERS: dict[StreamKind, type[LineReader]] = {
     "lines": LineReader,
     "sse": SseReader,
     "openai": OpenAiReader,
+    "anthropic": AnthropicReader,
 }
