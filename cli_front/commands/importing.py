@@ -31,6 +31,9 @@ def import_(
     host: Annotated[
         list[str] | None, Option(metavar="NAME", help="HAR: keep this other site too. Repeatable.")
     ] = None,
+    no_assets: Annotated[
+        bool, Option("--no-assets", help="HAR: leave out images, scripts and styles.")
+    ] = False,
     users: Annotated[int | None, Option(metavar="N", help="Add a load of this many users.")] = None,
     seconds: Annotated[
         float | None, Option(metavar="S", help="That load's length. [default: 30]")
@@ -51,6 +54,7 @@ def import_(
         base_url=base_url,
         writes=writes,
         hosts=host,
+        no_assets=no_assets,
         users=users,
         seconds=seconds,
     )

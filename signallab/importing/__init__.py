@@ -22,6 +22,7 @@ class ImportOptions(Part, kw_only=True):
     base_url: str = ""
     writes: bool = False
     hosts: list[str] = []
+    no_assets: bool = False
     users: Annotated[int, about(ge=1)] | None = None
     seconds: Annotated[float, about(ge=0.1, le=86_400)] | None = None
 

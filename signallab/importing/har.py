@@ -29,6 +29,9 @@ class Entry:
     started_ms: float
     ended_ms: float
     is_static: bool
+    is_page: bool
+    #: Whether the browser took the answer from its cache.
+    is_cached: bool
 
 
 def entries_of(har: Json, hosts: list[str], notes: Notes) -> list[Entry]:
@@ -92,6 +95,8 @@ def _entry(raw: Json, position: int) -> Entry:
         ended_ms=started_ms + max(0, number(raw.get("time"))),
         is_static=method == "GET"
         and bool(looks_static or raw.get("_resourceType") in _STATIC_TYPES),
+        is_page=raw.get("_resourceType", "document") == "document" and "html" in media.lower(),
+        is_cached=bool(raw.get("_fromCache")) or response.get("_transferSize") == 0,
     )
 
 

@@ -8,7 +8,8 @@ from signallab.credentials import Place, find_credentials
 from signallab.importing import ImportOptions
 from signallab.importing.correlation import Offer, Offers
 from signallab.importing.har import Entry, pairs_of
-from signallab.importing.journey import JourneyDraft, inline_file, split_url
+from signallab.importing.har_bursts import AT_ONCE, Burst, leads_on
+from signallab.importing.journey import JourneyDraft, escaped, inline_file, split_url
 from signallab.importing.loose import Json, Notes, Pairs, header, objects, text
 
 #: A shorter gap is the browser's own work, and a longer pause than the most is cut to that.
@@ -18,6 +19,7 @@ _MOST_THINK_MS = 60_000
 _OF_THE_RECORDING = ("host", "cookie", "content-encoding", "if-none-match", "if-modified-since")
 #: The values of these are the browser's own, whatever an answer may have said.
 _BROWSERS_OWN = re.compile(r"(?i)accept|content-type|user-agent|sec-|cache-control|priority")
+_FOR_ASSETS = re.compile(r"(?i)accept-(encoding|language)$|user-agent$")
 _LOGOUT = re.compile(r"(?i)(log|sign)[-_]?(out|off)")
 _PASSWORD = re.compile(r"secret\.\w*(PASS|PWD)")
 _PART = re.compile(r"\r\n(?P<head>.*?)\r\n\r\n(?P<content>.*)\r\n", re.DOTALL)
@@ -78,29 +80,14 @@ class HarDraft(JourneyDraft):
 
 
 def har_journey(entries: list[Entry], draft: HarDraft) -> Json:
-    """The requests in order, without static assets, and with the pauses between them."""
+    """The requests in order or side by side, as they were made, with the pauses between them."""
     # Unless the recording shows a session's start, its cookies are a credential.
     has_own_session = any(
         name.lower() == "set-cookie" and _has_session(value)
         for entry in entries
         for name, value in entry.exchange.headers
     )
-    blocks: list[list[Json]] = []
-    busy_until = entries[0].started_ms if entries else 0
-    think_ms = 0.0
-    for entry in entries:
-        think_ms += max(0, entry.started_ms - busy_until)
-        busy_until = max(busy_until, entry.ended_ms)
-        if entry.is_static:
-            continue
-        draft.notes.place = entry.place
-        steps: list[Json] = []
-        if blocks and think_ms >= _LEAST_THINK_MS:
-            steps.append({"type": "delay", "ms": min(round(think_ms), _MOST_THINK_MS)})
-        think_ms = 0
-        steps += _steps(entry, draft, has_own_session=has_own_session)
-        _take_answer(entry, steps, draft)
-        blocks.append(steps)
+    blocks = [burst.steps() for burst in _bursts(entries, draft, has_own_session=has_own_session)]
     # A user keeps its cookies, so it logs in only once, unless each pass ends by logging out.
     logins = [at for at, steps in enumerate(blocks[:-1], 1) if _logs_in(steps)]
     logs_out = any(_LOGOUT.search(split_url(each.exchange.url)[2]) for each in entries)
@@ -110,6 +97,66 @@ def har_journey(entries: list[Entry], draft: HarDraft) -> Json:
         [step for steps in blocks[setup:] for step in steps],
         [step for steps in blocks[:setup] for step in steps],
     )
+
+
+def _bursts(entries: list[Entry], draft: HarDraft, *, has_own_session: bool) -> list[Burst]:
+    bursts: list[Burst] = []
+    fetched: set[str] = set()
+    busy_until = entries[0].started_ms if entries else 0
+    think_ms = 0.0
+    for entry in entries:
+        think_ms += max(0, entry.started_ms - busy_until)
+        busy_until = max(busy_until, entry.ended_ms)
+        url, draft.notes.place = entry.exchange.url, entry.place
+        if entry.is_static and (
+            not bursts or url in fetched or not _is_worth_fetching(entry, draft)
+        ):
+            continue
+        steps = [] if entry.is_static else _steps(entry, draft, has_own_session=has_own_session)
+        stands_alone = leads_on(entry) or _logs_in(steps)
+        if bursts and think_ms >= _LEAST_THINK_MS:
+            bursts.append(Burst(min(round(think_ms), _MOST_THINK_MS)))
+        elif not bursts or stands_alone or not bursts[-1].takes(entry, steps):
+            bursts.append(Burst())
+        burst, think_ms = bursts[-1], 0
+        if entry.is_static:
+            fetched.add(url)
+            _add_asset(entry, burst, draft, has_own_session=has_own_session)
+        else:
+            _take_answer(entry, steps, draft)
+            burst.requests.append((entry, steps))
+            burst.stands_alone = stands_alone
+    return bursts
+
+
+def _is_worth_fetching(asset: Entry, draft: HarDraft) -> bool:
+    """Only an asset that the server sent whole, and that needs no credential but cookies."""
+    exchange = asset.exchange
+    if draft.options.no_assets or asset.is_cached or exchange.status != 200:
+        return False
+    holds_secret = any(map(draft.secrets.holds, re.split("[/?&=]", exchange.url)))
+    has_login = header(exchange.request_headers, "authorization")
+    return not (holds_secret or has_login or find_credentials(exchange.url))
+
+
+def _add_asset(asset: Entry, burst: Burst, draft: HarDraft, *, has_own_session: bool) -> None:
+    """One step fetches all assets of an origin, so that a result has one row for them."""
+    base, path, query = draft.below_base(asset.exchange.url)
+    if base not in burst.assets:
+        headers = [each for each in asset.exchange.request_headers if _FOR_ASSETS.match(each[0])]
+        headers += _recorded_session(asset, has_own_session=has_own_session)
+        request = draft.request("GET", split_url(asset.exchange.url)[0], headers)
+        step = draft.step(request | {"url": f"{base}/{{{{item}}}}"}, "assets")
+        burst.assets[base] = {"type": "group", "parallel": AT_ONCE, "each": [], "steps": [step]}
+    burst.assets[base]["each"].append(escaped(path[1:] + (f"?{query}" if query else "")))
+    burst.assets_ended_ms = max(burst.assets_ended_ms, asset.ended_ms)
+
+
+def _recorded_session(entry: Entry, *, has_own_session: bool) -> Pairs:
+    """The recorded `Cookie` header, if users cannot get a session of their own."""
+    sent = entry.exchange.request_headers
+    cookies = "; ".join(value for key, value in sent if key.lower() == "cookie")
+    return [("Cookie", cookies)] if not has_own_session and _has_session(cookies) else []
 
 
 def _has_session(cookies: str) -> bool:
@@ -130,9 +177,7 @@ def _steps(entry: Entry, draft: HarDraft, *, has_own_session: bool) -> list[Json
     headers = [each for each in headers if each[0].lower() != "content-type"]
     if kind and "multipart" not in more and (body is not None or more):
         headers.append(("Content-Type", kind))
-    cookies = "; ".join(value for key, value in exchange.request_headers if key.lower() == "cookie")
-    if not has_own_session and _has_session(cookies):
-        headers.append(("Cookie", cookies))
+    headers += _recorded_session(entry, has_own_session=has_own_session)
     request = draft.request(exchange.method, exchange.url, headers, body) | more
     steps = [draft.step(request, _name(entry))]
     if not 200 <= exchange.status < 300 and exchange.status != 304:

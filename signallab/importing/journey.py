@@ -64,7 +64,7 @@ class JourneyDraft:
         self.secrets = SecretNames()
         self.params: dict[str, str] = {}
         self._origins: dict[str, str] = {}
-        self._names = dict.fromkeys((*RESERVED, "base", "journey", "start", "end"), 1)
+        self._names = dict.fromkeys((*RESERVED, "base", "item", "journey", "start", "end"), 1)
 
     def literal(self, text: str, encoding: str = "") -> str:
         """The template for text of the source. Any values in it go through `encoding`."""
@@ -108,13 +108,18 @@ class JourneyDraft:
 
     def url(self, url: str) -> str:
         """The template for a URL, without its user information."""
+        base, path, query = self.below_base(url)
+        return base + self.path(path) + (f"?{self.form(query)}" if query else "")
+
+    def below_base(self, url: str) -> tuple[str, str, str]:
+        """The parameter for a URL's origin, the path that follows it, and the query."""
         origin, _, path, query = split_url(url)
         base = self.base(origin)
         # A base that the user gave with a path does not get that path twice.
         prefix = split_url(self.options.base_url)[2] if base == "{{base}}" else ""
         if f"{path}/".startswith(f"{prefix}/"):
             path = path.removeprefix(prefix)
-        return base + self.path(path) + (f"?{self.form(query)}" if query else "")
+        return base, path, query
 
     def path(self, path: str) -> str:
         """The template for a URL's path."""

@@ -19,6 +19,7 @@ class ImportMethods(LabCore):
         base_url: str | None = None,
         writes: bool = False,
         hosts: Sequence[str] = (),
+        no_assets: bool = False,
         users: int | None = None,
         seconds: float | None = None,
     ) -> Imported:
@@ -31,6 +32,7 @@ class ImportMethods(LabCore):
             base_url=base_url,
             writes=writes,
             hosts=list(listed(hosts)),
+            no_assets=no_assets,
             users=users,
             seconds=seconds,
         )

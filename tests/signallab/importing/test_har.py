@@ -8,6 +8,7 @@ import pytest
 from signallab.templating.matching import search
 from tests.signallab.importing.bank import PASSWORD, bank
 from tests.signallab.importing.conftest import imported, requests_of, steps_of, warned
+from tests.workers.protocols.servers import http_server
 
 TOKEN = "k3Xb9+Qm72/LpZ4aa0=="
 
@@ -49,6 +50,7 @@ def test_pauses_stay_and_assets_other_sites_and_the_recordings_headers_go():
         entry("POST https://tracker.test/hit", at=0.07),
         entry("/lost", status=0, at=0.08),
         entry("https://api.shop.test/cart", status=304, at=2.11),
+        no_assets=True,
     )
     assert [step.get("ms") or step["request"]["url"] for step in steps_of(result)] == [
         "{{base}}/",
@@ -61,6 +63,57 @@ def test_pauses_stay_and_assets_other_sites_and_the_recordings_headers_go():
     }
     codes = [code for code, _, _ in warned(result)]
     assert codes == ["import.unanswered", "import.other_host", "import.other_origin"]
+
+
+def outline(steps):
+    """Each request's path, an asset group's list, and a tuple for what runs side by side."""
+    return [
+        step.get("each") or tuple(outline(step["steps"]))
+        if step["type"] == "group"
+        else step.get("ms") or step["request"]["url"].removeprefix("{{base}}")
+        for step in steps
+        if step["type"] in ("group", "http", "delay")
+    ]
+
+
+def test_assets_and_overlapping_requests_run_side_by_side():
+    result = har(
+        entry("/", headers={"Content-Type": "text/html"}),
+        entry("/app.js", at=0.03),
+        entry("/logo.png?v=2", at=0.04),
+        entry("/cached.css", at=0.04) | {"_fromCache": "disk"},
+        entry("/known.css", status=304, at=0.04),
+        entry(f"/signed.png?token={TOKEN}", at=0.04),
+        entry("/app.js", at=0.05),
+        entry("/me", {"id": "u-8f3a91c2d7"}, at=0.06),
+        entry("POST /search", at=0.07),
+        entry("/users/u-8f3a91c2d7", at=0.08),
+        entry("/news", headers={"Set-Cookie": "seen=1"}, at=1.13),
+        entry("/more", sent={"Cookie": "seen=1"}, at=1.14),
+        entry("POST /cart", at=1.3),
+        entry("/cart", at=1.3),
+    )
+    assert outline(steps_of(result)) == [
+        "/",
+        (["app.js", "logo.png?v=2"], "/me", "/search"),
+        "/users/{{urlencode(user_id)}}",
+        1000,
+        "/news",
+        "/more",
+        110,
+        "/cart",
+        "/cart",
+    ]
+
+
+def test_an_imported_page_fetches_its_assets(lab):
+    with http_server() as server:
+        paths = ["/", "/a.js?x=1&y=%2F", "/b/{{c}}.png"]
+        result = har(
+            *(entry(path, at=at / 10) for at, path in enumerate(paths)), base_url=server.url
+        )
+        assert lab.run(result.document).passed
+    assert sorted(each.path for each in server.seen) == ["/", paths[1], "/b/%7B%7Bc%7D%7D.png"]
 
 
 def test_tokens_and_ids_become_extracts_and_a_login_becomes_the_setup():
