@@ -20,7 +20,7 @@ async def run(
         bool, Option("--fail-fast", help="Start no run after one that did not pass.")
     ] = False,
     trace: Annotated[
-        bool, Option("--trace", help="As --once, and show each request and answer in full.")
+        bool, Option("--trace", help="Run without loads, and show each request and answer in full.")
     ] = False,
     dashboard: Dashboard = False,
     records: Records,

@@ -127,7 +127,7 @@ class RunInputs:
 
     async def _source(self, file: str, client: Client, *, trace: bool) -> PlannedRun:
         settings = {"seed": self.seed, "profile": self.profile, "timeout": self.timeout}
-        settings |= {"once": self.once or trace, "trace": trace}
+        settings |= {"once": self.once, "trace": trace}
         run = PlannedRun(checked(ExperimentRun, document={}, **settings), file)
         try:
             found = await find_experiment(file, client)

@@ -17,7 +17,7 @@ from signallab.results.runs import Report, RunResult, RunSummary
 RunTimeout = Annotated[float, about("seconds", ge=1, le=MAX_TIMEOUT)]
 ProfileName = Annotated[str, about('a profile of the document; "" means the defaults')]
 Once = Annotated[bool, about("run each journey once, without its load")]
-Trace = Annotated[bool, about("once, showing each request and answer with headers and body")]
+Trace = Annotated[bool, about("no load; show each request and answer in full")]
 
 
 class ProfileIssue(Struct):

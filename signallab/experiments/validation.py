@@ -57,15 +57,18 @@ def validate(
     secret_names: Callable[[], Iterable[str]] = tuple,
     all_profiles: bool = True,
     once: bool = False,
+    trace: bool = False,
 ) -> Plan:
     """Return the plan, or raise a LabError with every problem. `profile` "" means the defaults.
 
-    `once` takes the load off every journey. `secret_names` serves to suggest a misspelt one.
+    `once` takes the load off every journey, and `trace` off every node.
+    `secret_names` serves to suggest a misspelt one.
     """
     reader = Reader()
     experiment, complete = read_experiment(document, reader, profile, overrides)
     for node in experiment.nodes:
-        if once and isinstance(node, nodes.Journey):
+        is_unloaded = trace or (once and isinstance(node, nodes.Journey))
+        if is_unloaded and isinstance(node, nodes.Journey | nodes.Send):
             node.load = None
     graph = Graph(experiment)
     store = Secrets(cache(secret), cache(lambda: list(secret_names())))

@@ -92,8 +92,8 @@ class LabCore:
     ) -> RunResult:
         """Run a document, a file, a report, or a template, saved experiment or run by its name.
 
-        By default the time-out fits what it plans. `once` takes the load off its journeys. So does
-        `trace`, which also keeps each request and its answer in the result's `trace`.
+        By default the time-out fits what it plans. `once` takes the load off its journeys. `trace`
+        takes it off all nodes, and keeps each request and its answer in the result's `trace`.
         """
         asked = self._find(experiment).settings(params, profile, seed)
         command = checked(ExperimentRun, **asked, timeout=timeout, once=once, trace=trace)

@@ -51,7 +51,8 @@ async def _plan(
             secret=call.engine.secrets.get,
             secret_names=call.engine.secrets.names,
             all_profiles=all_profiles,
-            once=command.once or getattr(command, "trace", False),
+            once=command.once,
+            trace=not isinstance(command, ExperimentCheck) and command.trace,
         )
     except LabError as error:
         raise LabError(await in_thread(_masked, error.problems, command)) from None

@@ -11,6 +11,7 @@ from signallab.results.traces import MAX_TRACED_BYTES
 from supervisor.trace_log import MAX_TRACED, TraceLog
 from tests.cli_front.terminal import signallab
 from tests.engines import document
+from tests.workers.load.targets import flat_out
 from tests.workers.protocols.calls import http
 from tests.workers.protocols.servers import http_server, tcp_server
 
@@ -75,7 +76,10 @@ def test_other_protocols_and_requests_without_an_answer(engine, closed_port):
     with tcp_server(lambda peer: peer.sendall(peer.recv(99).upper())) as server:
         reply = {"mode": "contains", "pattern": "PING"}
         ping = {"type": "tcp", "host": server.host, "port": server.port, "payload": "ping"}
-        nodes = ping | {"reply": reply}, http(f"http://127.0.0.1:{closed_port}/")
+        nodes = (
+            ping | {"reply": reply},
+            http(f"http://127.0.0.1:{closed_port}/") | {"load": flat_out()},
+        )
         pinged, refused = engine.call(ExperimentRun(document(*nodes), trace=True)).trace
     assert (pinged.request.body, pinged.answer.body) == ("ping", "PING")
     assert (refused.status, refused.answer) == ("refused", None)
