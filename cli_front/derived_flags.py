@@ -44,4 +44,5 @@ def flag_for(option: inspect.Field) -> tuple[str, Any, Any]:
 def _typed(kind: inspect.Type, marks: dict[str, Any]) -> Any:
     if isinstance(kind, inspect.LiteralType) and "accept" not in marks:
         return Literal[kind.values]
-    return list[str] if isinstance(kind, inspect.ListType) else _PLAIN.get(type(kind), str)
+    repeats = isinstance(kind, inspect.ListType) or marks.get("repeats")
+    return list[str] if repeats else _PLAIN.get(type(kind), str)

@@ -9,6 +9,7 @@ from signallab.commands.snapshots import Published, Snapshot
 from signallab.credentials.flows import Flow
 from signallab.documents.loads import Load
 from signallab.experiments.nodes import AnyNode, Journey
+from signallab.experiments.nodes.journeys import with_steps
 from signallab.network.fence import Exit
 from signallab.problems import Problem
 from signallab.protocols.osc.nodes import Osc
@@ -49,6 +50,11 @@ class LoadPlan(Struct, kw_only=True):
     report_s: float = 1
     #: What the stamps on its MQTT messages begin with, if it has subscribers.
     token: str = ""
+
+    @property
+    def teardown_steps(self) -> set[str]:
+        """The ids of the steps of a journey's teardown."""
+        return {step.id for step in with_steps(getattr(self.node, "teardown", ()))}
 
     @property
     def is_journey(self) -> bool:

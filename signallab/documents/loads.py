@@ -441,6 +441,16 @@ class Goal(Part, omit_defaults=True):
     first_event_ms: GoalTime | None = None
     per_token_ms: GoalTime | None = None
 
+    @classmethod
+    def accept(cls, value: Any) -> Any:
+        """On the command line it is one or more texts like `latency_ms=200,first_event_ms=50`."""
+        texts = [value] if isinstance(value, str) else value
+        if not (isinstance(texts, list) and all(isinstance(each, str) for each in texts)):
+            return value
+        pairs = [re.split("<=|[<=]", each, maxsplit=1) for each in ",".join(texts).split(",")]
+        is_valid = all(len(pair) == 2 for pair in pairs)
+        return {key.strip(): ms for key, ms in pairs} if is_valid else value
+
     def faults(self) -> Iterator[Problem]:
         if not (self.latency_ms or self.first_event_ms or self.per_token_ms):
             yield problem("goal.empty", choices=self.__struct_fields__)
@@ -502,6 +512,7 @@ class Load(Part):
     vary: Annotated[bool, about("render templates for each request")] = False
     warmup_ms: Annotated[Moment, about("counted, but left out of latencies")] = 0
     expect: Expect | None = None
+    goal: Goal | None = None
     cluster: Annotated[bool, about("run the shards on Ray")] = False
     count: Count | None = None
     watch_pid: Annotated[int, about("record this local process tree's use", ge=1)] | None = None
@@ -535,6 +546,9 @@ class Load(Part):
             yield problem("load.auto_needs_rate", field="concurrency")
         if self.sweep and isinstance(profile, Capacity):
             yield problem("sweep.in_search", field="sweep")
+        for threshold in self.thresholds:
+            if threshold.metric.startswith("goodput_") and not self.goal:
+                yield problem("goal.missing", field="goal", metric=threshold.metric)
         if self.count and isinstance(profile, Capacity):
             yield problem("load.count_in_search", field="count")
         length_ms = profile.trial_ms if isinstance(profile, Capacity) else profile.length_ms

@@ -9,7 +9,7 @@ from signallab.documents.loads import Load
 from signallab.documents.varying import is_generated
 from signallab.errors import LabError
 from signallab.experiments import nodes
-from signallab.experiments.measure_checks import metric_problems
+from signallab.experiments.measure_checks import measure_problems, timed_groups
 from signallab.experiments.nodes.journeys import nested_steps
 from signallab.experiments.subscribers import subscriber_problems
 from signallab.network.addresses import parse_targets
@@ -32,7 +32,7 @@ def load_problems(node: nodes.Node, load: Load, timeout: float | None) -> Iterat
         seconds = load.length_ms / 1000
         yield problem("load.too_long", field=("load", "profile"), seconds=seconds, timeout=timeout)
     yield from _threshold_problems(node, load)
-    yield from metric_problems(node, load)
+    yield from measure_problems(node, load)
     yield from subscriber_problems(node, load)
     for name, table in node.data.items() if load.sweep and isinstance(node, nodes.Journey) else ():
         if table.order == "unique":
@@ -50,6 +50,7 @@ def load_problems(node: nodes.Node, load: Load, timeout: float | None) -> Iterat
 def _threshold_problems(node: nodes.Node, load: Load) -> Iterator[Problem]:
     """A threshold's `step` must be something that has numbers."""
     measured = [node.id, *(step.id for _, step in nested_steps(node) if is_measured(step))]
+    measured += (group.id for group in timed_groups(node))
     for position, threshold in enumerate(load.thresholds):
         step = getattr(threshold, "step", None)
         if step is not None and step not in measured:

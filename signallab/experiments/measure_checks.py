@@ -2,17 +2,34 @@
 
 from collections.abc import Callable, Iterator
 
-from signallab.documents.loads import Load
+from signallab.documents.loads import Goal, Load
 from signallab.documents.metrics import MAX_NAMES, Better, statistic_in
 from signallab.experiments import nodes
-from signallab.experiments.nodes.journeys import nested_steps
+from signallab.experiments.nodes.journeys import has_own_id, nested_steps, with_steps
 from signallab.problems import Problem, problem
+from signallab.protocols.http.request import MODEL_STREAMS
+from signallab.results.measures import path_to
 from signallab.text import nearest
 
 
 def metric_steps(node: nodes.Node) -> list[nodes.Metric]:
     """The `metric` steps of a journey."""
     return [step for _, step in nested_steps(node) if isinstance(step, nodes.Metric)]
+
+
+def timed_groups(node: nodes.Node) -> list[nodes.Group]:
+    """The groups of a journey that were given an id."""
+    groups = (step for _, step in nested_steps(node) if isinstance(step, nodes.Group))
+    return [group for group in groups if has_own_id(group, node)]
+
+
+def goal_steps(node: nodes.Node, goal: Goal | None) -> list[nodes.Node]:
+    """The steps of a pass, or the node itself, that can have all the times which a goal names."""
+    if goal is None:
+        return []
+    steps = with_steps(node.steps) if isinstance(node, nodes.Journey) else [node]
+    test = _has_tokens if goal.per_token_ms else _may_stream if goal.first_event_ms else None
+    return list(filter(test, steps))
 
 
 def better_by_name(node: nodes.Node, load: Load) -> Callable[[str], Better | None]:
@@ -31,6 +48,45 @@ def better_by_name(node: nodes.Node, load: Load) -> Callable[[str], Better | Non
         return "lower" if name.endswith("_ms") else None
 
     return better
+
+
+def measure_problems(node: nodes.Node, load: Load) -> Iterator[Problem]:
+    """Whatever the load is asked to measure, but cannot."""
+    yield from metric_problems(node, load)
+    if load.goal and not goal_steps(node, load.goal):
+        name = "per_token_ms" if load.goal.per_token_ms else "first_event_ms"
+        yield problem("goal.unmeasured", field=("load", "goal", name), name=name)
+    for position, threshold in enumerate(load.thresholds):
+        is_of_tokens = threshold and path_to(threshold.metric)[:2] == ["stream", "tokens"]
+        if is_of_tokens and not any(map(_has_tokens, with_steps([node]))):
+            field = ("load", "thresholds", position, "metric")
+            yield problem("goal.unmeasured", field=field, name=threshold.metric)
+    for path, group in nested_steps(node):
+        if isinstance(group, nodes.Group) and not group.with_delays and _delays_overlap(group):
+            yield problem("journey.delays_overlap", field=(*path, "with_delays"))
+
+
+def _may_stream(step: nodes.Node) -> bool:
+    """Whether a gRPC method streams is known only from the server."""
+    return step.type == "grpc" or bool(_stream_of(step))
+
+
+def _has_tokens(step: nodes.Node) -> bool:
+    return _stream_of(step) in MODEL_STREAMS
+
+
+def _stream_of(step: nodes.Node) -> str | None:
+    return getattr(getattr(step, "request", None), "stream", None)
+
+
+def _delays_overlap(group: nodes.Group) -> bool:
+    """Whether one of its delays runs beside other steps, so that it cannot be taken away."""
+    return any(
+        isinstance(step, nodes.Delay)
+        for inner in with_steps([group])
+        if isinstance(inner, nodes.Group) and inner.parallel > 1
+        for _, step in nested_steps(inner)
+    )
 
 
 def metric_problems(node: nodes.Node, load: Load) -> Iterator[Problem]:

@@ -4,10 +4,11 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from signallab.documents.loads import Constant, Poisson
+from signallab.documents.loads import Constant, Load, Poisson
 from signallab.load.totals import Totals
 from signallab.problems import Problem, problem
 from signallab.results.loads import Limit, LoadResult, Series, Span
+from signallab.results.measures import path_to
 
 #: Without a missed request, a load counts as limited once this share of them left late.
 LATE_SHARE = 0.01
@@ -96,6 +97,8 @@ def caveats(totals: Totals, result: LoadResult) -> Iterator[Problem]:
         yield problem("load.only_sending")
     if result.refused_streams:
         yield problem("http.streams_refused", refused=result.refused_streams)
+    if counts["without_usage"] and _judges_tokens(plan.load):
+        yield problem("load.tokens_are_events", streams=counts["without_usage"])
     if counts["resent"]:
         yield problem("load.resent", resent=counts["resent"])
     if counts["ambiguous"]:
@@ -113,6 +116,11 @@ def left_behind(result: LoadResult) -> Iterator[Problem]:
 def outcomes(result: Series) -> str:
     """The statuses and their counts, as text."""
     return ", ".join(f"{count} × {outcome}" for outcome, count in result.statuses.items())
+
+
+def _judges_tokens(load: Load) -> bool:
+    by_threshold = any("tokens" in path_to(each.metric)[1:2] for each in load.thresholds)
+    return by_threshold or bool(load.goal and load.goal.per_token_ms)
 
 
 def _is_timed_by_reading(totals: Totals) -> bool:

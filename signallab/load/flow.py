@@ -101,6 +101,12 @@ class Flow:
         behind_s = self._delay_s(1) - self._delay_s(0)
         return behind_s if behind_s > max(_NOISE * sending_s, _NOISE_S) else 0
 
+    def overrun_s(self, sending_s: float) -> float:
+        """The time by which answers came after the sending had ended, of all of them together."""
+        bins = self._answered
+        late_s = np.maximum(np.arange(BINS) * bins.width_s - sending_s, 0)
+        return float(bins.values[0] @ late_s)
+
     def is_still_growing(self) -> bool:
         """Tells a backlog from a latency that rose once, as when a network gets slower."""
         return all(

@@ -132,6 +132,7 @@ class Measurement:
             target=plan.target,
             profile=msgspec.to_builtins(self._load.profile),
             concurrency=self._load.slots,
+            goal=msgspec.to_builtins(self._load.goal) or UNSET,
         )
         if plan.is_journey:
             result.journeys = self._passes()

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 
 from signallab.documents.field_rules import one_or_more
 from signallab.documents.fields import Part, about
-from signallab.documents.loads import MAX_COUNT, MAX_USERS, Rate, Slots, Sweep, Threshold
+from signallab.documents.loads import MAX_COUNT, MAX_USERS, Goal, Rate, Slots, Sweep, Threshold
 from signallab.documents.messages import Headers, Method, Qos, Seed, Status, Timeout
 from signallab.documents.options import option
 from signallab.documents.tables.declared import Order
@@ -128,6 +128,18 @@ class LoadOptions(Part, kw_only=True):
         str, option("--expect-body", metavar="TEXT", help="Text that an ok answer contains.")
     ] = ""
     thresholds: Thresholds = []
+    goal: Annotated[
+        Goal | None,
+        about("for goodput_share (%): the most latency_ms, first_event_ms, per_token_ms"),
+        option(
+            "--goal",
+            metavar="latency_ms=200",
+            help="What counts as goodput; also first_event_ms, per_token_ms. Repeatable.",
+            into="load",
+            repeats=True,
+            schema={"type": "object"},
+        ),
+    ] = None
     concurrency: Annotated[
         Slots | Literal["auto"] | None,
         about("in flight: default 32, or auto"),

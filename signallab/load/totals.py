@@ -7,7 +7,6 @@ from typing import Any
 
 from signallab.commands.loads import LoadPlan
 from signallab.commands.snapshots import PackedTally, Silence, Snapshot
-from signallab.experiments.nodes.journeys import with_steps
 from signallab.load.flow import Flow
 from signallab.load.tally import Tally
 
@@ -35,7 +34,7 @@ class Totals:
     def whole(self) -> Tally:
         """A teardown's requests are counted, but they are no part of the rates and latencies:
         most of them leave together, after the load's time."""
-        of_teardown = {step.id for step in with_steps(getattr(self.plan.node, "teardown", ()))}
+        of_teardown = self.plan.teardown_steps
         parts = (
             _counted(each) if step in of_teardown else each for step, each in self.steps.items()
         )
@@ -82,10 +81,13 @@ class Totals:
         """How long the target took over the requests: as long as the sending, if it kept up."""
         # With every slot taken the backlog can grow no more, but it is there all the same.
         slots_were_full = self.plan.load.profile.is_closed or self.whole.counts["missed_target"]
-        if not (self.has_backlog or (self._fell_behind_s and slots_were_full)):
-            return self.sending_s
-        last_answer_s = max(each.last_answer_s for each in self.snapshots)
-        return max(self.sending_s, min(self.sending_s + self._fell_behind_s, last_answer_s))
+        longer_s = self._fell_behind_s if self.has_backlog or slots_were_full else 0
+        if self.plan.load.profile.is_closed:
+            # Each user finishes its last request. With long ones, that is much of the load.
+            users = self.whole.counts["slots"] or 1
+            longer_s = max(longer_s, self.flow.overrun_s(self.sending_s) / users)
+        last_answer_s = max((each.last_answer_s for each in self.snapshots), default=0)
+        return max(self.sending_s, min(self.sending_s + longer_s, last_answer_s))
 
     @cached_property
     def silence(self) -> Silence:

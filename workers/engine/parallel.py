@@ -30,7 +30,7 @@ class Fork:
     def __init__(
         self, user: User, parts: Iterator[Operation], width: int, context: Context
     ) -> None:
-        self._user = user
+        self.user = user
         self._parts = parts
         self._width = width
         self._context = context
@@ -48,7 +48,7 @@ class Fork:
 
     def start(self) -> bool:
         """Whether the user must wait."""
-        user = self._user
+        user = self.user
         for position in range(self._width):
             part = self._next_part()
             if part is None:
@@ -68,15 +68,15 @@ class Fork:
     def outcome(self, then: Operation | None, otherwise: Operation | None) -> Operation | None:
         """Where the user goes on. After a failure it has the first failed part's `problem`."""
         if self._has_failed:
-            self._user.problem = self._failure
+            self.user.problem = self._failure
             return otherwise
-        return self._user.home if self._was_dismissed else then
+        return self.user.home if self._was_dismissed else then
 
     def share(self, strand: User, name: str, value: Any) -> None:
         """A part has set a variable. The user gets it, and so does each part that has not set it
         itself: rounds that run side by side must not overwrite each other's values."""
         self._running[strand][1].add(name)
-        user = self._user
+        user = self.user
         user.scope.variables[name] = value
         self._tell_parts(name, value)
         if user.fork is not None:
@@ -84,7 +84,7 @@ class Fork:
 
     def end_part(self, strand: User, *, has_passed: bool | None) -> Operation | None:
         """Gives what the strand does next. `has_passed` is None if it was dismissed."""
-        user, (number, _) = self._user, self._running[strand]
+        user, (number, _) = self.user, self._running[strand]
         is_first_failure = has_passed is False and not self._has_failed
         is_latest = strand.request is not None and number > self._latest and not self._has_failed
         if is_first_failure or is_latest:
@@ -112,8 +112,8 @@ class Fork:
         for strand in list(self._running):
             strand.stop_waiting()
             self._leave(strand)
-        self._user.join_strands()
-        self._user.drop_strands()
+        self.user.join_strands()
+        self.user.drop_strands()
 
     def _next_part(self) -> Operation | None:
         if self._has_failed or self._was_dismissed:
@@ -121,7 +121,7 @@ class Fork:
         return next(self._parts, None)
 
     def _begin(self, strand: User, part: Operation) -> Operation:
-        user = self._user
+        user = self.user
         self._begun += 1
         self._running[strand] = self._begun, set()
         self._context.strands[strand] = None
@@ -138,9 +138,9 @@ class Fork:
 
     def _leave(self, strand: User) -> None:
         del self._running[strand], self._context.strands[strand]
-        if strand.channels is not self._user.channels:
+        if strand.channels is not self.user.channels:
             for endpoint in _shared_endpoints(strand):
-                self._user.channels.setdefault(endpoint, strand.channels.pop(endpoint))
+                self.user.channels.setdefault(endpoint, strand.channels.pop(endpoint))
         if strand.tracer is not None:
             strand.tracer.leave()
 

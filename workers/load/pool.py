@@ -18,6 +18,7 @@ from workers.engine.answers import Answer
 from workers.engine.context import ShardContext
 from workers.engine.endpoints import CONNECTING_S, Endpoint
 from workers.engine.resources import affordable, descriptors_left
+from workers.load.listening import is_listening
 from workers.load.program import LoadCompiler
 from workers.load.recorder import Recorder
 from workers.load.sender import TURN_S, Sender
@@ -57,6 +58,8 @@ class UserPool(Sender):
         self._first_drivers = compiler.first_drivers()
         self._turn = compiler.program(self.pacer)
         self._teardown = compiler.ending
+        #: The steps that only wait for a message.
+        self._waits = {each.node.id for each in self.drivers if each.is_wait and not each.is_action}
         #: The step of each request that the teardown gave up, and when it counts as sent.
         self._given_up: list[tuple[str, float]] = []
         #: The users of a plain load are only slots, and share one scope.
@@ -133,7 +136,7 @@ class UserPool(Sender):
         return min(due, self._next_sweep, self.context.sleepers.wake(now))
 
     def in_flight(self) -> Iterable[tuple[str, float]]:
-        waiting = (user for user in self._with_strands() if user.began)
+        waiting = self._owed_an_answer(user for user in self._with_strands() if user.began)
         sent = [(user.operation.node_id, user.began) for user in waiting if user.operation]
         return sent + self._given_up
 
@@ -179,10 +182,14 @@ class UserPool(Sender):
     def _with_strands(self) -> Iterable[LoadUser]:
         return chain(self._users, self.context.strands)
 
+    def _owed_an_answer(self, waiting: Iterable[LoadUser]) -> list[LoadUser]:
+        waits = self._waits
+        return [user for user in waiting if not (waits and is_listening(user, waits))]
+
     def _lost_s(self, user: Any, hung_before: float, now: float) -> float:
         """With the time of a request under way that looks hung, and that of its worst strand."""
         lost_s: float = user.lost_s
-        if 0 < user.began < hung_before:
+        if 0 < user.began < hung_before and not is_listening(user, self._waits):
             lost_s += self.recorder.users_time_s(user.began, now)
         if user.strands:
             lost_s += max(self._lost_s(each, hung_before, now) for each in user.strands)
@@ -292,13 +299,17 @@ class UserPool(Sender):
         for user in self._with_strands():
             user.is_dismissed = not user.is_tearing_down
         self.context.sleepers.wake_early(lambda user: user.is_dismissed)
+        for user in list(self._with_strands()) if self._waits else ():
+            if user.is_dismissed and user.home and is_listening(user, self._waits):
+                user.drop_request()
+                user.start(user.home)
 
     def _planned_end(self) -> float:
         return self.recorder.start + self._load.profile.length_ms / 1000
 
     def _sweep(self, now: float) -> None:
         waiting = [user for user in self._with_strands() if 0 < user.began < now]
-        self._watch_for_silence(now, waiting)
+        self._watch_for_silence(now, self._owed_an_answer(waiting))
         for user in waiting:
             if user.began and now > user.deadline():
                 user.time_out()

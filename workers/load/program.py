@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from signallab.documents.nodes import Node
 from signallab.experiments import nodes
 from signallab.experiments.load_checks import is_measured
+from signallab.experiments.measure_checks import goal_steps, metric_steps, timed_groups
 from signallab.experiments.nodes.journeys import nested_steps, step_lists
 from signallab.journeys.decisions import reads_body, status_asserted
 from signallab.journeys.feeding import Feeder
@@ -12,6 +13,8 @@ from workers.engine.compiler import Compiler, later_checks, with_their_checks
 from workers.engine.context import ShardContext
 from workers.engine.driver import Driver
 from workers.engine.user import Do, Operation
+from workers.load.goals import MeetGoal
+from workers.load.groups import GroupTimer
 from workers.load.pacer import Pacer
 from workers.load.passes import BeginPass, BeginPause, EndPass, EndSetup, KeepPace, SetUp
 from workers.load.recorder import Recorder
@@ -42,6 +45,12 @@ class LoadCompiler(Compiler):
         )
         self.drivers: dict[str, Driver] = {step.id: self.driver(step) for step in senders}
         self._later_reads_body = any(map(reads_body, later_checks(node)))
+        self._goal_steps = {step.id for step in goal_steps(node, context.plan.load.goal)}
+        self._timers = {group.id: GroupTimer(group, recorder) for group in timed_groups(node)}
+        #: The timers of the groups around the step that is being compiled.
+        self._open_timers: list[GroupTimer] = []
+        for step in metric_steps(node):  # So that results list them in this order.
+            recorder.declare(step.name)
         #: The teardown of its `program`, if that has one.
         self.ending: Teardown | None = None
 
@@ -102,6 +111,12 @@ class LoadCompiler(Compiler):
     def failing(self, node: Node, otherwise: Operation) -> Operation:
         return RecordLaterFailure(node.id, self._recorder, otherwise)
 
+    def steps(self, steps: Sequence[Node], then: Operation, otherwise: Operation) -> Operation:
+        first = super().steps(steps, then, otherwise)
+        timer = self._open_timers[-1] if self._open_timers else None
+        is_round = timer and steps and steps[0] is timer.group.steps[0]
+        return timer.round(first) if timer and is_round else first
+
     def with_checks(
         self, node: Node, own: list[Node], then: Operation, otherwise: Operation
     ) -> Operation:
@@ -109,8 +124,27 @@ class LoadCompiler(Compiler):
             return self._request(node, own, then, otherwise)
         if isinstance(node, nodes.Log):
             return then  # A load has no steps to write a line into.
-        first = self.step(node, then, otherwise)
-        return BeginPause(first) if isinstance(node, nodes.Delay) else first
+        if isinstance(node, nodes.Delay):
+            return self._delay(node, then, otherwise)
+        if node.id in self._timers:
+            return self._timed_group(self._timers[node.id], then, otherwise)
+        return self.step(node, then, otherwise)
+
+    def _delay(self, node: Node, then: Operation, otherwise: Operation) -> Operation:
+        timers = [each for each in self._open_timers if not each.group.with_delays]
+        for timer in timers:
+            then = timer.delay_end(then)
+        first: Operation = BeginPause(self.step(node, then, otherwise))
+        for timer in timers:
+            first = timer.delay_beginning(first)
+        return first
+
+    def _timed_group(self, timer: GroupTimer, then: Operation, otherwise: Operation) -> Operation:
+        then, otherwise = timer.end(then, has_failed=False), timer.end(otherwise, has_failed=True)
+        self._open_timers.append(timer)
+        first = self.step(timer.group, then, otherwise)
+        self._open_timers.pop()
+        return timer.beginning(first)
 
     def _request(
         self, node: Node, checks: list[Node], then: Operation, otherwise: Operation
@@ -121,6 +155,9 @@ class LoadCompiler(Compiler):
         # After a check that fails and continues, the rest run without counting the request again.
         counted = then
         then = Record(driver, recorder, then)
+        goal = context.plan.load.goal
+        if goal and driver.is_timed and node.id in self._goal_steps:
+            then = MeetGoal(goal, node.id, recorder, then)
         may_continue = any(check.on_failure for check in checks)
         for check in reversed(checks):
             onward = self.after_failure(check, counted, otherwise)

@@ -16,13 +16,14 @@ from signallab.load.tally import OVER_TIME, Tally
 from signallab.load.timeline import Period
 from signallab.problems import Problem
 from signallab.runtime import accelerator
+from workers.engine.answers import Answer
 from workers.engine.observer import Observer, finite_number
 from workers.engine.outcomes import OK, UNEXPECTED
 from workers.engine.system import clock
 from workers.load.evidence import Evidence
 from workers.load.metrics import Metrics
 from workers.load.missed import MissedRequests
-from workers.load.series import BATCH_BYTES, SAMPLE, Batch, Floats, Series, by_second
+from workers.load.series import BATCH_BYTES, ROUNDING_S, SAMPLE, Batch, Floats, Series, by_second
 
 #: A request that leaves this long after it was due is late.
 LATE_S = 0.02
@@ -67,7 +68,7 @@ class Recorder(Observer):
         self._metrics = Metrics(self.tally)
         #: Buffers of times have no moments. Their values came after the snapshot in this second.
         self._reported_second = 0
-        self._node_id = plan.node.id
+        self._node_id, self._of_teardown = plan.node.id, plan.teardown_steps
         #: The names of `groups` that were first met while the load ran.
         self._timed_names = 0
         self._warnings: dict[str, Problem] = {}
@@ -123,12 +124,26 @@ class Recorder(Observer):
         """How much of this wait lay in the time in which a user could have sent something."""
         return max(min(ended, self.users_end) - began, 0)
 
+    def is_warm(self, due: float) -> bool:
+        """Whether a request with this due time came after the warm-up, as `Series` decides it."""
+        return due - (self.start - ROUNDING_S) >= self.warmup_s
+
+    def fail_afterwards(self, step: str, at_s: float, answer: Answer) -> None:
+        """A later check has failed on this answer, which had been counted as ok."""
+        series = self.steps[step]
+        series.fail_afterwards(at_s)
+        if series.meets_goal and self.is_warm(answer.began) and series.meets_goal(answer):
+            series.tally.counts["goal_met"] = max(series.tally.counts["goal_met"] - 1, 0)
+
     def miss(self, dues: Floats) -> None:
         self.tally.counts["missed"] += dues.size
         self.missed += dues.size
-        due_s = dues - self.start + 5e-8  # Rounding must not move one into the second before.
+        due_s = dues - self.start + ROUNDING_S
         for second, among in by_second(due_s):
             self._periods[second].missed += due_s[among].size
+        for series in self.steps.values():
+            if series.meets_goal:  # A missed pass stands for one request of each of its steps.
+                series.tally.counts["goal_due"] += int(np.count_nonzero(due_s >= self.warmup_s))
         if any(series.is_timed for series in self.steps.values()):
             self._overdue.add(dues[due_s >= self.warmup_s])
             self.has_overdue = True
@@ -215,6 +230,8 @@ class Recorder(Observer):
             waiting.record(waited_ms[step])
 
     def _take(self, series: Series, batch: Batch) -> None:
+        if series.step in self._of_teardown:  # These come after the load, and are no backlog.
+            return
         # At a rate it is the passes that arrive and pile up. Otherwise only requests can.
         is_arrival = self.passes is None or series is self.passes
         if series is not self.passes if self._is_closed else is_arrival:

@@ -160,6 +160,6 @@ class RecordLaterFailure(Operation):
         else:
             step = user.driver.node.id
             at_s = user.acted_at - recorder.start
-            recorder.steps[step].fail_afterwards(at_s)
+            recorder.fail_afterwards(step, at_s, user.answer)
             evidence.failed(step, at_s, user.driver, user.request, user.answer, user.problem, user)
         return self.then

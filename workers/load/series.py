@@ -3,7 +3,7 @@
 import struct
 import sys
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from signallab.load.tally import Tally
 from signallab.load.timeline import Period
+from workers.engine.answers import Answer
 from workers.engine.outcomes import OUTCOME_LIMIT, SENT, is_answer, name_of
 
 #: Hot paths write these with `octets.append_doubles`.
@@ -20,7 +21,7 @@ SAMPLE = struct.Struct("6d")
 #: Binning holds up the answers under way, but smaller batches cost more for each request.
 BATCH_BYTES = 2048 * SAMPLE.size
 #: Rounding must not put a request that is due on the second into the second before.
-_ROUNDING_S = 5e-8
+ROUNDING_S = 5e-8
 #: An answer of this size may not fit into the socket's buffer, so that its end arrives only once we
 #: read. Outside Linux that is the only time that is known of any answer.
 _TIMED_BY_READING_FROM = 256 * 1024 if sys.platform == "linux" else 0
@@ -50,6 +51,8 @@ class Series:
         self.step = step
         #: False for messages that await no answer, and so have no latency.
         self.is_timed = is_timed
+        #: Set if the load's goal judges this step.
+        self.meets_goal: Callable[[Answer], bool] | None = None
         self.samples = bytearray()
         self.tally = Tally()
         #: The rows that have changed since the last snapshot.
@@ -59,7 +62,7 @@ class Series:
         """Bin the samples, of which there must be some."""
         columns = np.frombuffer(bytes(self.samples)).reshape(-1, 6).T
         self.samples.clear()
-        due, began, first, ended = columns[:4] - (start - _ROUNDING_S)
+        due, began, first, ended = columns[:4] - (start - ROUNDING_S)
         outcomes, failed = np.abs(columns[4]).astype(np.intp), columns[4] < 0
         answered = self._count(outcomes, failed)
         self.tally.counts["received_bytes"] += int(columns[5].sum())
@@ -68,6 +71,8 @@ class Series:
         warm = due >= warmup_s
         timed = warm & (outcomes != SENT) & self.is_timed
         latency_ms, histograms = (ended - began) * 1000, self.tally.histograms
+        if self.meets_goal:
+            self.tally.counts["goal_due"] += int(np.count_nonzero(timed))
         if timed.any():
             histograms["ok"].record(latency_ms[timed & ~failed])
             histograms["failed"].record(latency_ms[timed & failed])
@@ -88,11 +93,11 @@ class Series:
     def fail_afterwards(self, due_s: float) -> None:
         """A later check has failed on a request that was recorded as ok."""
         self.tally.counts["failed"] += 1
-        self.periods[int(due_s + _ROUNDING_S)].failed += 1
+        self.periods[int(due_s + ROUNDING_S)].failed += 1
 
     def fail_unsent(self, due_s: float, outcome: int) -> None:
         """A request could not be made. It counts as failed, but not as sent."""
-        self.tally.counts["unsent"] += 1
+        self.tally.counts.update(unsent=1, goal_due=bool(self.meets_goal))
         self.tally.statuses[name_of(outcome)] += 1
         self.fail_afterwards(due_s)
 

@@ -1,5 +1,6 @@
 """Journeys: what one user does, as steps that nest."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -56,7 +57,8 @@ class Choose(Node, kw_only=True):
 
 
 class Group(Node, kw_only=True):
-    """In a journey: runs its steps if `when` holds; once, `times`, `until` or for `each`."""
+    """In a journey: runs its steps if `when` holds; once, `times`, `until` or for `each`.
+    With an id it is timed under load, and takes thresholds by `step`."""
 
     in_graph = False
     in_journey = True
@@ -76,6 +78,8 @@ class Group(Node, kw_only=True):
     parallel: Annotated[
         int, about("this many steps at once, each with its checks; rounds too", ge=1, le=100)
     ] = 1
+
+    with_delays: Annotated[bool, about("false: its time leaves out its delay steps")] = True
 
     @property
     def may_skip(self) -> bool:
@@ -179,6 +183,11 @@ def name_steps(nodes: Sequence[Node]) -> None:
                 if name not in taken:
                     step.id = name
                     taken.add(name)
+
+
+def has_own_id(step: Node, journey: Node) -> bool:
+    """Whether its id was written, and is not one that `name_steps` gives."""
+    return not re.fullmatch(re.escape(f"{journey.id}.{step.type}") + "[0-9]+", step.id)
 
 
 # These come last, because a journey is a node and holds nodes.

@@ -48,6 +48,8 @@ Auth = NoAuth | BasicAuth | DigestAuth | BearerAuth
 
 HttpVersion = Literal["1.1", "2", "auto"]
 StreamKind = Literal["sse", "lines", "openai", "anthropic"]
+#: The kinds whose events are a model's tokens.
+MODEL_STREAMS = ("openai", "anthropic")
 
 
 def _proxy(text: str, _: Any) -> None:

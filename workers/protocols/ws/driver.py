@@ -1,5 +1,6 @@
 """WebSockets: one connection for each user and `ws_connect`, and the steps that use it."""
 
+import time
 from typing import Any
 
 from websockets.frames import Close, Opcode
@@ -20,6 +21,7 @@ from workers.engine.endpoints import Endpoint
 from workers.engine.inbox import message_test, summary
 from workers.engine.messages import Greetings, takes_any
 from workers.engine.outcomes import OK, name_of
+from workers.engine.system import clock
 from workers.engine.user import Outgoing, Tracer, User
 from workers.protocols.ws.channel import Message, WsChannel
 from workers.protocols.ws.conversation import Conversation, Turn
@@ -157,7 +159,8 @@ class SendDriver(_StepDriver):
 class WaitDriver(_StepDriver):
     """Waits for a message on a user's WebSocket.
 
-    Its latency runs from the user's latest action until the message came.
+    Its latency runs from the user's latest action, or under load from the start of its pass if
+    that is later, until the message came.
     """
 
     is_action, is_wait = False, True
@@ -175,6 +178,8 @@ class WaitDriver(_StepDriver):
     def follow(self, user: User, request: Outgoing, answer: Answer) -> None:
         user.acted_at = request.source  # Waiting is no action, so the next wait sees as much.
         if answer.outcome == OK:  # The time-out counts from this step, not from that action.
+            pass_began = min(getattr(user, "pass_began", 0), answer.ended)
+            answer.began = max(answer.began, pass_began)
             user.timeout_s += max(user.began - answer.began, 0)
 
     def keep(self, user: User, request: Outgoing, answer: Answer) -> None:
@@ -214,7 +219,8 @@ def _failure(answer: Answer, target: str) -> Problem:
 def _value_of(turn: Turn, answer: Answer) -> dict[str, Any]:
     """What the variable of a step that has waited holds."""
     assert turn.wait
-    return (turn.wait.outcome.result() or {}) | {"ms": answer.latency_ms}
+    unix_ms = round((time.time() - (clock() - answer.ended)) * 1000, 3)
+    return (turn.wait.outcome.result() or {}) | {"ms": answer.latency_ms, "at": unix_ms}
 
 
 def _report_received(tracer: Tracer, turn: Turn, answer: Answer) -> None:
