@@ -5,11 +5,16 @@ import json
 import re
 from collections import Counter
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import pytest
 
-from tests.engines import last_step
+from signallab.errors import LabError
+from signallab.experiments.validation import validate
+from tests.engines import document, eventually, last_step
 from tests.workers.load.targets import http_server
+from tests.workers.protocols.http2_servers import http2_server, says_ok
+from tests.workers.protocols.servers import ws_server
 
 
 @contextmanager
@@ -162,3 +167,86 @@ def test_the_end_of_a_load_dismisses_parts_that_pause(engine):
         load = engine.run(steps).loads["trip"]
     assert server.paths == ["/first"] * 2
     assert (load.sent, load.journeys.unfinished) == (2, 2)
+
+
+def test_a_step_that_goes_on_after_failing_still_fails_its_pass(engine):
+    with site() as server:
+        going_on = {"on_failure": "continue"}
+        bad = get(server, "bad", "/bad?status=500") | going_on
+        unbuildable = get(server, "bad", "/{{journey.pass / 0}}") | going_on
+        for step in (bad, unbuildable):
+            steps = group(step, get(server, "good"), times=3, parallel=2), get(server, "after")
+            load = engine.run(journey(*steps, load=passes(2))).loads["trip"]
+            assert (load.ok, load.failed, load.journeys.failed) == (8, 6, 2)
+
+
+def test_nested_groups_and_rounds_until_a_condition(engine):
+    with site() as server:
+        inner = group(get(server, "inner", "/{{item}}?ms=40"), extract("got"), each=["a", "b"])
+        done = {"value": "{{got}}", "op": "contains", "expected": "/"}
+        outer = group(inner, get(server, "beside", "/beside?ms=40"), until=done, max=2)
+        first = get(server, "first"), {"type": "set", "values": {"got": ""}}
+        assert engine.run(journey(*first, outer, load=passes(2))).passed
+    assert (server.most, server.connections, len(server.paths)) == (3, 3, 8)
+
+
+def test_a_stopped_load_counts_parts_under_way_and_tears_down_side_by_side(engine):
+    with site() as server:
+        hung = group(group(get(server, "hung", "/hung?ms=9000"), times=2), times=2)
+        node = journey(hung, load=passes(9)) | {"teardown_ms": 400}
+        node["teardown"] = [group(get(server, "bye", "/bye/{{item}}"), each=["a", "b"])]
+        reply, _ = engine.begin(node)
+        eventually(lambda: server.in_hand == 4)
+        engine.stop_all()
+        load = reply.result().loads["trip"]
+    assert sorted(server.paths[4:]) == ["/bye/a", "/bye/b"]
+    assert (load.sent, load.unanswered, load.journeys.teardowns) == (2, 4, 1)
+
+
+@each_way
+def test_http2_carries_all_parts_on_one_connection(engine, load):
+    held, connections = [], set()
+
+    def answer(connection, request):  # It answers only once it has six requests in hand.
+        connections.add(connection)
+        held.append(request)
+        for _ in range(6 if len(held) == 6 else 0):
+            says_ok(connection, held.pop())
+
+    with http2_server(answer) as server:
+        step = {"type": "http", "request": {"url": server.url, "version": "2"}}
+        result = engine.run(journey(group(step, times=6), load=load))
+    assert result.passed, result.error
+    assert (len(connections), len(server.requests)) == (1, 18 if load else 6)
+
+
+@each_way
+def test_parts_share_their_users_websocket(engine, load):
+    with site() as server, ws_server() as chat:
+        said = {"type": "ws_send", "connection": "chat", "text": "hello"}
+        heard = {"type": "wait_ws", "connection": "chat", "mode": "contains", "pattern": "hello"}
+        node = journey(group(get(server, "page"), heard, said), load=load)
+        result = engine.run(
+            node | {"setup": [{"id": "chat", "type": "ws_connect", "url": chat.url}]}
+        )
+    assert result.passed, result.error
+    assert len(chat.seen) == 1
+
+
+NOWHERE = SimpleNamespace(url="http://127.0.0.1:8080/")
+A, B = get(NOWHERE, "a"), get(NOWHERE, "b", "/{{x}}")
+
+
+@pytest.mark.parametrize(
+    ("step", "code"),
+    [
+        (group(A, extract("x"), B), "name.unknown"),
+        (group(A, {"type": "delay", "ms": 1}, extract("x")), "graph.needs_http"),
+        (group(group(group(A, parallel=100), parallel=6)), "parallel.too_wide"),
+        (group({"type": "ws_connect", "url": "ws://127.0.0.1:8080"}), "parallel.step_unsupported"),
+    ],
+)
+def test_what_cannot_run_side_by_side_is_refused(step, code):
+    with pytest.raises(LabError) as refused:
+        validate(document(journey(step)))
+    assert [each.code for each in refused.value.problems] == [code]

@@ -43,7 +43,7 @@ class Fork:
         #: The numbers of the last parts with a request and with a response. Later steps see those.
         self._latest = self._latest_response = 0
         self._failure: Problem | None = None
-        self._has_failed = self._was_dismissed = False
+        self._has_failed = self._has_gone_on = self._was_dismissed = False
         self._is_starting = True
 
     def start(self) -> bool:
@@ -67,6 +67,8 @@ class Fork:
 
     def outcome(self, then: Operation | None, otherwise: Operation | None) -> Operation | None:
         """Where the user goes on. After a failure it has the first failed part's `problem`."""
+        if self._has_gone_on:
+            self.user.response = None  # A later check must not pass on another part's answer.
         if self._has_failed:
             self.user.problem = self._failure
             return otherwise
@@ -85,17 +87,16 @@ class Fork:
     def end_part(self, strand: User, *, has_passed: bool | None) -> Operation | None:
         """Gives what the strand does next. `has_passed` is None if it was dismissed."""
         user, (number, _) = self.user, self._running[strand]
-        is_first_failure = has_passed is False and not self._has_failed
-        is_latest = strand.request is not None and number > self._latest and not self._has_failed
-        if is_first_failure or is_latest:
+        if strand.request is not None and number > self._latest:
             self._latest = number
             user.take_over(strand)
-            if strand.request is not None:
-                user.acted_at = self._began  # A later wait sees what any of the parts has caused.
+            user.acted_at = self._began  # A later wait sees what any of the parts has caused.
         if strand.response is not None and number > self._latest_response:
             self._latest_response, user.response = number, strand.response
-        if is_first_failure:
-            self._has_failed, self._failure = True, strand.problem
+        if (has_passed is False or strand.has_failed) and not self._has_failed:
+            user.take_failure(strand)
+            self._has_failed, self._failure = has_passed is False, strand.problem
+        self._has_gone_on |= strand.has_failed
         self._was_dismissed |= has_passed is None
         self._leave(strand)
         part = self._next_part()

@@ -244,21 +244,28 @@ class User(Waiter):
         strand.cookies, strand.logins = self.cookies, self.logins
         strand.is_dismissed, strand.acted_at = self.is_dismissed, self.acted_at
         strand.request = strand.answer = strand.response = strand.problem = None
-        strand.is_retrying = strand.failed_at_once = False
+        strand.is_retrying = strand.failed_at_once = strand.has_failed = False
         strand.rounds.clear()
         strand.tracer = self.tracer and self.tracer.for_strand(strand)
 
     def take_over(self, strand: "User") -> None:
-        """Go on as if it had run the strand's part itself."""
+        """Go on as if it had made the strand's latest request itself."""
+        self.request, self.answer = strand.request, strand.answer
+
+    def take_failure(self, strand: "User") -> None:
+        """A step of the strand's part has failed, whether or not the part has gone on."""
         self.failed_at_once = strand.failed_at_once
-        if strand.request is not None:
-            self.request, self.answer = strand.request, strand.answer
+        self.has_failed |= strand.has_failed
 
     def join_strands(self) -> None:
         """Its wait for the parts of a fork is over."""
+
+    def with_strands(self) -> list["User"]:
+        """Itself, its strands, and theirs."""
+        found = [self]
         for strand in self.strands:
-            if strand.has_failed:
-                self.has_failed, self.response, strand.has_failed = True, None, False
+            found += strand.with_strands()
+        return found
 
     def drop_strands(self) -> None:
         """Let its strands go, and close the connections that are theirs alone."""

@@ -75,7 +75,7 @@ class Teardown(Operation):
             self._counts["teardowns_failed"] += 1
 
     def _give_up(self, user: LoadUser) -> None:
-        for each in (user, *user.strands):
+        for each in user.with_strands():
             if each.began and each.operation:
                 self.given_up.append((each.operation.node_id, clock() - each.began))
         user.drop_request()

@@ -51,13 +51,14 @@ class LoadUser(User):
 
     def take_over(self, strand: Any) -> None:
         User.take_over(self, strand)
+        self.driver = strand.driver
+
+    def take_failure(self, strand: Any) -> None:
+        User.take_failure(self, strand)
         self.outcome = strand.outcome
-        if strand.request is not None:
-            self.driver = strand.driver
 
     def join_strands(self) -> None:
         """Its strands lose their time side by side, so it has lost as much as the worst of them."""
-        User.join_strands(self)
         strands: list[Any] = self.strands
         worst_s = 0.0
         for strand in strands:
