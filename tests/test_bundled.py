@@ -24,7 +24,9 @@ PEERS = {
     "parallel-flows": {"8080": "demo-api"},
     "osc-ping-reply": {"9000": "osc-device"},
     "poll-until-ready": {"9000": "osc-device"},
+    "llm-load": {"8000": "llm-api"},
 }
+SHORTER = {"llm-load": {"users": "1,2", "seconds": "1"}}
 
 
 @pytest.fixture
@@ -60,7 +62,7 @@ def test_a_template_passes(engine, tmp_path, request, name):
             load["thresholds"] = [
                 each for each in load["thresholds"] if "_ms" not in each["metric"]
             ]
-    result = engine.call(ExperimentRun(document))
+    result = engine.call(ExperimentRun(document, SHORTER.get(name, {})))
     assert result.passed, result.error
     if name == "fault-phases":
         phases = result.impairments[0].phases

@@ -99,7 +99,7 @@ class Reader:
             case inspect.LiteralType():
                 return _choice(value, kind.values)
             case inspect.ListType():
-                items = enumerate(_sized(_container(value, list, place), kind))
+                items = enumerate(_sized(self._spread(_container(value, list, place), kind), kind))
                 return [self._read(item, kind.item_type, place / at) for at, item in items]
             case inspect.TupleType():
                 if not isinstance(value, list | tuple) or len(value) != len(kind.item_types):
@@ -122,6 +122,13 @@ class Reader:
             case inspect.UnionType():
                 return self._tagged(_container(value, dict, place), kind, place)
         raise TypeError(f"documents cannot hold {kind}")
+
+    def _spread(self, items: list[Any], kind: inspect.ListType) -> list[Any]:
+        """In a list of numbers, one parameter may hold several, with commas between them."""
+        if not isinstance(unwrap(kind.item_type)[0], inspect.IntType | inspect.FloatType):
+            return items
+        several = (self._filled_in(i).split(",") if _is_template(i) else [i] for i in items)
+        return [number for numbers in several for number in numbers]
 
     def _filled_in(self, number: Any) -> Any:
         """The text of a number that is written as a template of parameters."""

@@ -73,6 +73,7 @@ _TEMPLATES = {
         'unless the last argument is "base64" or "base64url"',
         'jwt(claims, key, HS256, kid="")': "or RS256, PS256, ES256…; see recipes.jwt",
         "wave(sine, hz=1, min=0, max=1, digits=6)": "or ramp, triangle, square, noise",
+        "words(200, 800)": "a prompt of so many words, new from its first; with seed=1, fixed",
         "journey.user, journey.pass": "in a journey, from 1",
         "request.…, state.…": "in an emulator's reply: what it received, and what it keeps",
     },

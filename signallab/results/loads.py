@@ -428,7 +428,13 @@ class SweepLevel(LoadResult, kw_only=True):
         figures = {name: getattr(self, name) for name in names}
         if self.stream:
             figures["first_event_p95_ms"] = (self.stream.first_event or Latencies()).p95_ms
-            figures["events_per_s"] = self.stream.events_per_s
+            if tokens := self.stream.tokens:
+                figures["per_token_p95_ms"] = (tokens.per_token or Latencies()).p95_ms
+                figures["output_tokens_per_s"] = tokens.output_per_s
+            else:
+                figures["events_per_s"] = self.stream.events_per_s
+        if self.goodput:
+            figures |= {"goodput_share": self.goodput.share, "goodput_rps": self.goodput.rps}
         return figures
 
 

@@ -16,6 +16,7 @@ from signallab.templating.escaping import COMPONENT, Encoder, inside_json_string
 from signallab.templating.fakes import fake
 from signallab.templating.generators import Invalid
 from signallab.templating.names import ABSENT, Lookup
+from signallab.templating.prompts import Words
 from signallab.templating.scope import Constant, Expression, Scope
 from signallab.templating.values import (
     MAX_RENDERED,
@@ -172,7 +173,10 @@ _OF_ONE_VALUE: dict[str, Callable[[Any], Any]] = {
     "number": number,
 }
 #: These give another value each time that they are rendered.
-GENERATORS = ("uuid", "random_int", "random_float", "pick", "wave", "random_item", "fake", "date")
+GENERATORS = (
+    *("uuid", "random_int", "random_float", "pick", "wave", "random_item"),
+    *("fake", "date", "words"),
+)
 #: These do not give away what they are made of. A signing one has the position of its key.
 HASHES = {"sha256": None, "md5": None, "hmac_sha256": 0, "jwt": 1}
 FUNCTIONS = (
@@ -191,6 +195,8 @@ def call(
         return generators.Wave(_written_out(arguments[0], invalid), named, invalid)
     if name == "date":
         return Date(arguments, named, invalid)
+    if name == "words":
+        return Words(arguments, named, invalid)
     if name == "jwt":
         return WebToken(arguments, named, invalid)
     if name in ("random_float", "round") and list(named) == ["digits"]:

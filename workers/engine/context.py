@@ -10,7 +10,7 @@ from signallab.experiments.nodes import Journey
 from signallab.experiments.nodes.journeys import variables_of
 from signallab.runtime.tasks import Tasks
 from signallab.settings.engine import EngineOptions
-from signallab.templating import Scope, Use
+from signallab.templating import Scope, Use, derive_seed
 from workers.engine.answers import MAX_BODY
 from workers.engine.observer import Observer
 from workers.engine.sleepers import Sleepers
@@ -107,7 +107,7 @@ class ShardContext(Context):
 
     def scope(self, user: int = 0, node_id: str = "") -> Scope:
         plan = self.plan
-        return Scope(
+        scope = Scope(
             plan.params,
             variables=dict(plan.variables),
             secrets=plan.secrets,
@@ -116,6 +116,11 @@ class ShardContext(Context):
             node_id=node_id or plan.node.id,
             user=user,
         )
+        if user and plan.first_counter > 1:
+            # A later trial or level must not repeat ids and prompts that the target has cached.
+            scope.key = derive_seed(scope.key, plan.first_counter)
+            scope.begin_pass(0)
+        return scope
 
     def varies(self, use: Use) -> bool:
         if use.kind in ("name", "vars"):

@@ -7,6 +7,8 @@ from time import perf_counter
 
 import pytest
 
+from signallab.commands.runs import ExperimentRun
+from signallab.library.bundle import template
 from tests.workers.load.targets import http, http_server, outcome, says, warnings
 from tests.workers.load.test_streams import DONE, END, HEAD, chunk, counted, token
 
@@ -100,3 +102,23 @@ def test_a_stream_that_stalls_until_it_is_cut_off_does_not_look_quick(engine):
         result = outcome(engine, http(server.url, load, stream="openai", stream_max_ms=400)).load
     assert (result.ok, result.goodput.met) == (2, 0)
     assert 50 < result.stream.tokens.per_token.min_ms <= 200
+
+
+def test_llm_load_holds_conversations_that_share_only_their_prefix(engine):
+    params = {"users": "1,2", "seconds": "0.3", "turns": "2", "prefix_words": "20", "model": 'a"b'}
+    params |= {"min_words": "3", "max_words": "5", "ignore_eos": "true"}
+    with http_server(says(HEAD + token('"Hi"') + openai_end() + END, after=0.02)) as server:
+        run = engine.call(ExperimentRun(template("llm-load"), params | {"url": server.url}))
+    bodies = [json.loads(each.partition(b"\r\n\r\n")[2]) for each in server.requests]
+    levels = run.loads["llm"].sweep.levels
+    assert sum(each.stream.tokens.output for each in levels) == TOKENS * len(bodies)
+    assert {"output_tokens_per_s", "per_token_p95_ms", "goodput_rps"} < levels[1].headline.keys()
+    first, second = bodies[:2]
+    assert (first["model"], first["ignore_eos"]) == ('a"b', True)
+    assert second["messages"][:2] == [*first["messages"], {"role": "assistant", "content": '"Hi"'}]
+    assert 3 <= len(second["messages"][2]["content"].split()) <= 5
+    openings = [
+        body["messages"][0]["content"].split() for body in bodies if not body["messages"][1:]
+    ]
+    assert len({tuple(words[:20]) for words in openings}) == 1
+    assert len({words[20] for words in openings}) == len(openings)
