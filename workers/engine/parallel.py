@@ -2,10 +2,10 @@
 
 The work comes in parts. Each is run by a *strand*: a further `User` with the same number, cookies
 and logins, which awaits one answer at a time as any user does. A user keeps its strands, and they
-their connections, from one fork to the next.
+their connections, from one fork to the next. All of this is a hot path.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from signallab.problems import Problem
@@ -15,6 +15,9 @@ from workers.engine.context import Context
 from workers.engine.flow import ROUNDS_PER_TURN, Sleep
 from workers.engine.system import clock
 from workers.engine.user import Operation, User
+
+#: How a part can end.
+_PASSED, _FAILED, _DISMISSED = 0, 1, 2
 
 
 class Fork:
@@ -33,7 +36,8 @@ class Fork:
         self.user = user
         self._parts = parts
         self._width = width
-        self._context = context
+        self._sleepers = context.sleepers
+        self._at_work = context.strands
         #: Each part draws from a stream of its own, so the order of the answers changes no value.
         self._key = user.scope.draw()
         self._began = clock()
@@ -84,8 +88,8 @@ class Fork:
         if user.fork is not None:
             user.fork.share(user, name, value)
 
-    def end_part(self, strand: User, *, has_passed: bool | None) -> Operation | None:
-        """Gives what the strand does next. `has_passed` is None if it was dismissed."""
+    def end_part(self, strand: User, ending: int) -> Operation | None:
+        """Gives what the strand does next."""
         user, (number, _) = self.user, self._running[strand]
         if strand.request is not None and number > self._latest:
             self._latest = number
@@ -93,11 +97,11 @@ class Fork:
             user.acted_at = self._began  # A later wait sees what any of the parts has caused.
         if strand.response is not None and number > self._latest_response:
             self._latest_response, user.response = number, strand.response
-        if (has_passed is False or strand.has_failed) and not self._has_failed:
+        if (ending == _FAILED or strand.has_failed) and not self._has_failed:
             user.take_failure(strand)
-            self._has_failed, self._failure = has_passed is False, strand.problem
+            self._has_failed, self._failure = ending == _FAILED, strand.problem
         self._has_gone_on |= strand.has_failed
-        self._was_dismissed |= has_passed is None
+        self._was_dismissed |= ending == _DISMISSED
         self._leave(strand)
         part = self._next_part()
         if part is not None:
@@ -125,20 +129,20 @@ class Fork:
         user = self.user
         self._begun += 1
         self._running[strand] = self._begun, set()
-        self._context.strands[strand] = None
+        self._at_work[strand] = None
         strand.scope.variables = dict(user.scope.variables)
         strand.scope.position = random_bits(self._key, self._begun)
-        user.hand_over(strand, is_first=self._is_starting)
+        user.hand_over(strand, self._is_starting)
         if strand.channels is not user.channels:
             for endpoint in _shared_endpoints(user):
                 strand.channels[endpoint] = user.channels[endpoint]
         if self._begun % ROUNDS_PER_TURN:
             return part
         strand.pause_ms = 0  # Parts that never wait would starve the other users.
-        return Sleep(self._context.sleepers, part)
+        return Sleep(self._sleepers, part)
 
     def _leave(self, strand: User) -> None:
-        del self._running[strand], self._context.strands[strand]
+        del self._running[strand], self._at_work[strand]
         if strand.channels is not self.user.channels:
             for endpoint in _shared_endpoints(strand):
                 self.user.channels.setdefault(endpoint, strand.channels.pop(endpoint))
@@ -150,21 +154,22 @@ class Fork:
             if name not in own:
                 strand.scope.variables[name] = value
                 if isinstance(strand.awaited, Fork):
-                    strand.awaited._tell_parts(name, value)
+                    inner: Fork = strand.awaited
+                    inner._tell_parts(name, value)
 
 
 class _EndPart(Operation):
-    def __init__(self, *, has_passed: bool | None) -> None:
+    def __init__(self, ending: int) -> None:
         Operation.__init__(self)
-        self._has_passed = has_passed
+        self._ending = ending
 
     def run(self, user: User) -> Operation | None:
-        following: Operation | None = user.fork.end_part(user, has_passed=self._has_passed)
-        return following
+        fork: Fork = user.fork
+        return fork.end_part(user, self._ending)
 
 
-PART_PASSED, PART_FAILED = _EndPart(has_passed=True), _EndPart(has_passed=False)
-_PART_DISMISSED = _EndPart(has_passed=None)
+PART_PASSED, PART_FAILED = _EndPart(_PASSED), _EndPart(_FAILED)
+_PART_DISMISSED = _EndPart(_DISMISSED)
 
 
 class Parallel(Operation):
@@ -195,8 +200,9 @@ class Parallel(Operation):
         fork = Fork(user, parts, self._width, self._context)
         return None if fork.start() else self.resume(user, fork)
 
-    def resume(self, user: User, value: Fork) -> Operation | None:
-        return value.outcome(self.then, self._part_failed)
+    def resume(self, user: User, value: Any) -> Operation | None:
+        fork: Fork = value
+        return fork.outcome(self.then, self._part_failed)
 
     def _of_all_rounds(self, user: User) -> Iterator[Operation]:
         assert self._rounds is not None
@@ -210,5 +216,5 @@ class Parallel(Operation):
 
 def _shared_endpoints(user: User) -> list[Any]:
     """Those whose one connection all of a user's parts use, such as a WebSocket's."""
-    endpoints: Iterable[Any] = user.channels
+    endpoints: Any = user.channels
     return [each for each in endpoints if each.is_shared]

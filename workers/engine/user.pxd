@@ -35,3 +35,5 @@ cdef class User(Waiter):
     @cython.locals(operation=Operation, following=Operation, is_waiting=bint)
     cpdef resume(self, object value)
     cpdef keep(self, str name, object value)
+    cpdef hand_over(self, User strand, bint is_first)
+    cpdef take_over(self, User strand)

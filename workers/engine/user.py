@@ -239,7 +239,7 @@ class User(Waiter):
     def new_strand(self) -> "User":
         return User(self.number, self.scope, self.on_error)
 
-    def hand_over(self, strand: "User", *, is_first: bool) -> None:
+    def hand_over(self, strand: "User", is_first: bool) -> None:
         """Give a strand what a part begins with. `is_first` holds for those that begin at once."""
         strand.cookies, strand.logins = self.cookies, self.logins
         strand.is_dismissed, strand.acted_at = self.is_dismissed, self.acted_at

@@ -12,6 +12,11 @@ cdef class LoadUser(User):
     cdef public bint is_set_up, is_tearing_down
     cdef public dict session
 
+    @cython.locals(own=LoadUser)
+    cpdef hand_over(self, User strand, bint is_first)
+    @cython.locals(own=LoadUser)
+    cpdef take_over(self, User strand)
+
 cdef class TakeTurn(Operation):
     cdef readonly object idle
     cdef public Operation teardown

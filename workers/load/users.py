@@ -41,17 +41,19 @@ class LoadUser(User):
         assert self.on_error is not None
         return LoadUser(self.number, self.scope, self.on_error)
 
-    def hand_over(self, strand: Any, *, is_first: bool) -> None:
-        User.hand_over(self, strand, is_first=is_first)
+    def hand_over(self, strand: Any, is_first: bool) -> None:
+        own: LoadUser = strand
+        User.hand_over(self, own, is_first)
         # A part that fails before its first request must not count against an earlier one.
-        strand.pass_began = clock()
-        strand.is_set_up, strand.is_tearing_down = self.is_set_up, self.is_tearing_down
+        own.pass_began = clock()
+        own.is_set_up, own.is_tearing_down = self.is_set_up, self.is_tearing_down
         if is_first:  # These are all as late as their pass.
-            strand.due = self.due
+            own.due = self.due
 
     def take_over(self, strand: Any) -> None:
-        User.take_over(self, strand)
-        self.driver = strand.driver
+        own: LoadUser = strand
+        User.take_over(self, own)
+        self.driver = own.driver
 
     def take_failure(self, strand: Any) -> None:
         User.take_failure(self, strand)
