@@ -97,8 +97,22 @@ class AuthFlags(FlagGroup):
     user: User = None
     digest: Annotated[bool, Option("--digest", help="Log in by Digest, not Basic.")] = False
     bearer: Annotated[str | None, Option(metavar="TOKEN", help="Send this token.")] = None
+    oauth2: Annotated[
+        str | None, Option(metavar="TOKEN_URL", help="Get tokens here, for --client or --user.")
+    ] = None
+    client: Annotated[str | None, Option(metavar="ID:SECRET", help="The OAuth2 client.")] = None
+    scope: Annotated[str | None, Option(metavar="TEXT", help="The OAuth2 scope.")] = None
 
     def options(self) -> dict[str, Any]:
+        if self.oauth2 is not None:
+            at_most_one(oauth2=self.oauth2, digest=self.digest, bearer=self.bearer)
+            client_id, _, secret = (self.client or "").partition(":")
+            auth = {"scheme": "oauth2", "token_url": self.oauth2, "scope": self.scope}
+            auth |= {"client_id": client_id, "client_secret": secret}
+            return {"auth": auth | LoginFlags(user=self.user).options()}
+        if self.client or self.scope:
+            given = "--client" if self.client else "--scope"
+            raise LabError("cli.needs", option=given, other="--oauth2")
         at_most_one(user=self.user, bearer=self.bearer)
         if self.user is not None:
             scheme = "digest" if self.digest else "basic"

@@ -84,16 +84,16 @@ def password_of(name):
 
 
 @contextmanager
-def serving(app, ws="none"):
+def serving(app, ws="none", ip="127.0.0.1"):
     """Serves an ASGI application in a thread, and gives its URL."""
-    with socket.create_server(("127.0.0.1", 0), backlog=2048) as listener:
+    with socket.create_server((ip, 0), backlog=2048) as listener:
         config = uvicorn.Config(app, log_config=None, lifespan="off", ws=ws, timeout_keep_alive=60)
         server = uvicorn.Server(config)
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()
         try:
             eventually(lambda: server.started)
-            yield f"http://127.0.0.1:{listener.getsockname()[1]}"
+            yield f"http://{ip}:{listener.getsockname()[1]}"
         finally:
             server.should_exit = True
             thread.join()

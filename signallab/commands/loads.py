@@ -8,6 +8,7 @@ from signallab.command_types import Command
 from signallab.commands.snapshots import Published, Snapshot
 from signallab.credentials.flows import Flow
 from signallab.documents.loads import Load
+from signallab.experiments.load_checks import asks_for_tokens
 from signallab.experiments.nodes import AnyNode, Journey
 from signallab.experiments.nodes.journeys import with_steps
 from signallab.network.fence import Exit
@@ -37,7 +38,7 @@ class LoadPlan(Struct, kw_only=True):
     flows: list[Flow] = []
     #: The engine's own ports that lead outside the private ranges.
     exits: list[Exit] = []
-    #: The run's cookies for a plain HTTP load.
+    #: The run's cookies for a plain HTTP or WebSocket load.
     cookie: str | None = None
     #: Whether a journey's users keep cookies.
     keeps_cookies: bool = True
@@ -59,6 +60,11 @@ class LoadPlan(Struct, kw_only=True):
     @property
     def is_journey(self) -> bool:
         return isinstance(self.node, Journey)
+
+    @property
+    def has_steps(self) -> bool:
+        """Whether its result has numbers by step."""
+        return self.is_journey or asks_for_tokens(self.node)
 
     @property
     def has_slots(self) -> bool:

@@ -10,10 +10,12 @@ from signallab.documents.varying import is_generated
 from signallab.errors import LabError
 from signallab.experiments import nodes
 from signallab.experiments.measure_checks import measure_problems, timed_groups
-from signallab.experiments.nodes.journeys import nested_steps
+from signallab.experiments.nodes.journeys import nested_steps, with_steps
 from signallab.experiments.subscribers import subscriber_problems
 from signallab.network.addresses import parse_targets
 from signallab.problems import Problem, problem
+from signallab.protocols.http.nodes import Http
+from signallab.protocols.http.request import OAuth2Auth
 from signallab.protocols.udp.nodes import Udp
 from signallab.protocols.ws.nodes import WsClose
 from signallab.templating import compile_template
@@ -51,6 +53,7 @@ def _threshold_problems(node: nodes.Node, load: Load) -> Iterator[Problem]:
     """A threshold's `step` must be something that has numbers."""
     measured = [node.id, *(step.id for _, step in nested_steps(node) if is_measured(step))]
     measured += (group.id for group in timed_groups(node))
+    measured += [token_step(node)] if asks_for_tokens(node) else []
     for position, threshold in enumerate(load.thresholds):
         step = getattr(threshold, "step", None)
         if step is not None and step not in measured:
@@ -61,6 +64,17 @@ def _threshold_problems(node: nodes.Node, load: Load) -> Iterator[Problem]:
                 choices=measured[:20],
                 **nearest(step, measured),
             )
+
+
+def token_step(node: nodes.Node) -> str:
+    """The step under which the OAuth2 token requests of a node, or a journey, are shown."""
+    return f"{node.id}.token"
+
+
+def asks_for_tokens(node: nodes.Node) -> bool:
+    """Whether it, or a step of it, logs in with OAuth2."""
+    requests = (each.request for each in with_steps([node]) if isinstance(each, Http))
+    return any(isinstance(each.auth, OAuth2Auth) for each in requests)
 
 
 def is_measured(step: nodes.Node) -> bool:

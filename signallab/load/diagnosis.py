@@ -101,6 +101,8 @@ def caveats(totals: Totals, result: LoadResult) -> Iterator[Problem]:
         yield problem("load.tokens_are_events", streams=counts["without_usage"])
     if counts["resent"]:
         yield problem("load.resent", resent=counts["resent"])
+    if counts["resent_with_token"]:
+        yield problem("http.resent_with_token", resent=counts["resent_with_token"])
     if counts["ambiguous"]:
         yield problem("load.unsolicited", unsolicited=counts["ambiguous"])
     yield from left_behind(result)

@@ -68,7 +68,7 @@ class Measurement:
     def take(self, snapshot: Snapshot) -> None:
         self._latest[snapshot.shard] = snapshot
         self._sums = None
-        if self._plan.is_journey:
+        if self._plan.has_steps:
             for step in snapshot.steps.keys() - self._step_lines.keys():
                 self._step_lines[step] = TimeLine(rows_for_each(len(snapshot.steps)))
         for row in snapshot.rows:
@@ -136,6 +136,7 @@ class Measurement:
         )
         if plan.is_journey:
             result.journeys = self._passes()
+        if plan.has_steps:
             result.steps, result.groups = (
                 [StepResult(step=name, **totals.figures(tally)) for name, tally in parts.items()]
                 for parts in (totals.steps, totals.groups)

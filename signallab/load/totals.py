@@ -33,11 +33,13 @@ class Totals:
     @cached_property
     def whole(self) -> Tally:
         """A teardown's requests are counted, but they are no part of the rates and latencies:
-        most of them leave together, after the load's time."""
+        most of them leave together, after the load's time. A load of one node is that node's
+        requests alone, without those for its tokens."""
+        steps = self.steps.items()
+        if not self.plan.is_journey:
+            steps = {step: each for step, each in steps if step == self.plan.node.id}.items()
         of_teardown = self.plan.teardown_steps
-        parts = (
-            _counted(each) if step in of_teardown else each for step, each in self.steps.items()
-        )
+        parts = (_counted(each) if step in of_teardown else each for step, each in steps)
         return Tally.of_all(*(each.own for each in self.snapshots), *parts)
 
     @cached_property

@@ -1,6 +1,7 @@
 """Turns steps into a flat program. Each part is given what follows it, so it is built backwards."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from functools import partial
 from itertools import takewhile
 from typing import Any
 
@@ -17,6 +18,7 @@ from workers.engine.assignments import Set
 from workers.engine.context import Context
 from workers.engine.driver import Driver, driver_class
 from workers.engine.extracts import EXTRACTS
+from workers.engine.logins import Login, LoginWatcher
 from workers.engine.metrics import RecordMetric
 from workers.engine.parallel import PART_FAILED, PART_PASSED, Parallel
 from workers.engine.recovery import CarryOn, OnlyIf, variables_needed
@@ -47,6 +49,9 @@ class Compiler:
     def __init__(self, context: Context, status_asserted: set[str]) -> None:
         self.context = context
         self._status_asserted = status_asserted
+        self.login_watcher = LoginWatcher()
+        #: Those of the drivers that have been compiled.
+        self.logins: list[Login] = []
         #: While a teardown is compiled: the variables that its user may not have got to set.
         self._maybe_unset: set[str] | None = None
 
@@ -163,8 +168,13 @@ class Compiler:
     ) -> Operation:
         """Render a request and exchange it. Each attempt that fails goes through `failed`."""
         retry = getattr(driver.node, "retry", None)
-        render = Render(driver, self.exchange(driver, retry, then, failed), unbuildable)
-        first = self.before_attempt(driver.node, render)
+        exchange = partial(self.exchange, driver, retry)
+        if login := driver.login(self.login_watcher):
+            self.logins.append(login)
+            send = login.around(exchange, then, failed, self.without_login(driver, otherwise))
+        else:
+            send = exchange(then, failed)
+        first = self.before_attempt(driver.node, Render(driver, send, unbuildable))
         failed.then = self.retried(retry, first, otherwise)
         return first
 
@@ -172,6 +182,10 @@ class Compiler:
         self, driver: Driver, retry: Retry | None, then: Operation, failed: Operation
     ) -> Operation:
         return Exchange(driver, retry, then, failed)
+
+    def without_login(self, driver: Driver, otherwise: Operation) -> Operation:
+        """Where a request goes that cannot leave, because its login has failed."""
+        return otherwise
 
     def before_attempt(self, node: Node, then: Operation) -> Operation:
         return then

@@ -133,6 +133,18 @@ class CookieJar:
 
 
 @lru_cache(maxsize=1024)
+def site_of(origin: Origin, host_header: bytes) -> Origin:
+    """Whose cookies a request has: those of the name in its `Host`, as in curl.
+
+    Whether `Secure` ones may travel still depends on the way that it really takes.
+    """
+    host = re.sub(r":[0-9]*$", "", host_header.decode("latin-1").strip()).strip("[]").lower()
+    if host in ("", origin.host):
+        return origin
+    return Origin("https" if _is_trusted(origin) else "http", host, origin.port)
+
+
+@lru_cache(maxsize=1024)
 def _read_attributes(text: bytes, origin: Origin) -> tuple[Reach | None, bytes, int | None, float]:
     """A cookie's reach, Path, Max-Age and Expires. Without a reach it is refused.
 

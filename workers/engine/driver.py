@@ -16,6 +16,7 @@ from signallab.text import CUT
 from workers.engine.answers import Answer, BodySink, RawHeaders
 from workers.engine.context import Context
 from workers.engine.endpoints import Endpoint
+from workers.engine.logins import Login, LoginWatcher
 from workers.engine.outcomes import OK, SENT, UNEXPECTED, name_of
 from workers.engine.user import Outgoing, Tracer, User
 
@@ -102,6 +103,10 @@ class Driver:
 
     def leave_status_to_checks(self) -> None:
         """Later steps decide which statuses of an answer are right."""
+
+    def login(self, watcher: LoginWatcher) -> Login | None:
+        """For a node that must make other requests before its own."""
+        return None
 
     def build(self, user: User) -> Outgoing:
         """A user's next request. This is a hot path, and may raise LabError."""

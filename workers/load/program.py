@@ -15,6 +15,7 @@ from workers.engine.driver import Driver
 from workers.engine.user import Do, Operation
 from workers.load.goals import MeetGoal
 from workers.load.groups import GroupTimer
+from workers.load.logins import LoginRecorder, RestWithoutLogin
 from workers.load.pacer import Pacer
 from workers.load.passes import BeginPass, BeginPause, EndPass, EndSetup, KeepPace, SetUp
 from workers.load.recorder import Recorder
@@ -40,6 +41,7 @@ class LoadCompiler(Compiler):
         super().__init__(context, status_asserted(journey) if journey else set())
         self._recorder = recorder
         self._journey = journey
+        self.login_watcher = LoginRecorder(context, recorder)
         senders = (
             [step for _, step in nested_steps(node) if is_measured(step)] if journey else [node]
         )
@@ -107,6 +109,11 @@ class LoadCompiler(Compiler):
 
     def before_attempt(self, node: Node, then: Operation) -> Operation:
         return BeginStep(node.id, self.context, then) if self._journey else then
+
+    def without_login(self, driver: Driver, otherwise: Operation) -> Operation:
+        if self.context.is_plain_load and self.context.plan.load.profile.is_closed:
+            otherwise = RestWithoutLogin(self.context, self._recorder, otherwise)
+        return RecordUnbuildable(driver.node.id, self._recorder, otherwise)
 
     def failing(self, node: Node, otherwise: Operation) -> Operation:
         return RecordLaterFailure(node.id, self._recorder, otherwise)

@@ -70,6 +70,8 @@ class Shard:
             self._sender = Batches(context, recorder, drivers[0], batcher)
         else:
             self._sender = UserPool(context, recorder, compiler, self._fail)
+        for login in compiler.logins:
+            await login.prepare()
         await self._sender.open()
 
     async def run(self, start_at: float) -> tuple[Snapshot, LabError | None]:

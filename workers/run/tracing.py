@@ -9,7 +9,6 @@ from typing import Any, Self
 from signallab.documents.nodes import Node, ResponseReader, Retry
 from signallab.errors import LabError
 from signallab.problems import Problem, problem
-from workers.engine.answers import Answer
 from workers.engine.channel import Channel
 from workers.engine.driver import Driver
 from workers.engine.once import FAILED, PASSED, Once, OnceCompiler, OnceContext
@@ -17,8 +16,8 @@ from workers.engine.user import Do, Operation, User
 from workers.network.outside import OUTSIDE
 from workers.run.connections import NamedConnections
 from workers.run.context import STEPS, Abandoned, Branch, Done, Run, Step
+from workers.run.logins import LoginReporter
 from workers.run.sockets import Sockets
-from workers.run.trace import traced
 
 
 class StepTracer(Once):
@@ -60,24 +59,8 @@ class StepTracer(Once):
             begin_action(self.steps[-1])
 
     def sending_on(self) -> None:
-        """Count it against what may leave the private ranges. That waits for its connection."""
-        assert self.user.request
-        endpoint = self.user.request.endpoint
-        channel = self.user.channels.get(endpoint)
-        is_counted = self.driver.is_action and not endpoint.context.options.allow_targets
-        if is_counted and channel and channel.is_open:
-            try:
-                for address in endpoint.destinations():
-                    OUTSIDE.count(address, is_udp=endpoint.is_udp)
-            except LabError:
-                self.user.began = 0.0
-                raise
-
-    def exchanged(self, driver: Driver, answer: Answer, outcome: int) -> None:
-        step = self.steps[-1]
-        if step.run.task.trace:
-            assert self.user.request
-            step.run.job.emit(traced(driver, self.user.request, answer, outcome))
+        if self.driver.is_action:
+            _count_outside(self.user)
 
     def note(self, key: str, params: dict[str, Any]) -> None:
         done = self.steps[-1].done
@@ -88,6 +71,20 @@ class StepTracer(Once):
 
     def warn(self, warning: Problem) -> None:
         self.steps[-1].done.warnings.append(warning)
+
+
+def _count_outside(user: User) -> None:
+    """Count its request against what may leave the private ranges, once it has its connection."""
+    assert user.request
+    endpoint = user.request.endpoint
+    channel = user.channels.get(endpoint)
+    if channel and channel.is_open and not endpoint.context.options.allow_targets:
+        try:
+            for address in endpoint.destinations():
+                OUTSIDE.count(address, is_udp=endpoint.is_udp)
+        except LabError:
+            user.began = 0.0
+            raise
 
 
 def begin_action(step: Step) -> None:
@@ -165,6 +162,7 @@ class StepCompiler(OnceCompiler):
     def __init__(self, engine: Engine, status_asserted: set[str]) -> None:
         super().__init__(engine.context, status_asserted)
         self._named = engine.named
+        self.login_watcher = LoginReporter(_count_outside, lambda user: _steps(user)[0])
 
     def step(self, node: Node, then: Operation, otherwise: Operation) -> Operation:
         async def begin(user: User) -> None:

@@ -15,11 +15,23 @@ from signallab.documents.messages import (
     Templated,
     Timeout,
 )
+from signallab.documents.options import option
 from signallab.documents.tls import ConnectTo, Tls
 from signallab.network.proxies import parse_proxy
 from signallab.problems import Problem, problem
 from signallab.protocols.http.bodies import FormFields, FormParts
 from signallab.templating.matching import Op
+
+Url = Annotated[
+    str,
+    about(
+        scope="run",
+        rule=field_rules.http_url,
+        accept=field_rules.trimmed,
+        is_url=True,
+        min_length=1,
+    ),
+]
 
 
 # The `auth` of a request that uses no authentication scheme.
@@ -43,7 +55,27 @@ class BearerAuth(Part, tag_field="scheme", tag="bearer"):
     token: Annotated[str, about(scope="run", rule=field_rules.header_value)]
 
 
-Auth = NoAuth | BasicAuth | DigestAuth | BearerAuth
+class OAuth2Auth(Part, kw_only=True, tag_field="scheme", tag="oauth2"):
+    """Gets a bearer token, by the password grant if there is a username. Renews it before it
+    expires, and after a 401."""
+
+    token_url: Url
+    client_id: Templated = ""
+    client_secret: Templated = ""
+    scope: Templated = ""
+    username: Templated = ""
+    password: Templated = ""
+    client_auth: Literal["basic", "body"] = "basic"
+    form: Annotated[FormFields, option(about="such as audience", schema={"type": "object"})] = []
+
+    def faults(self) -> Iterator[Problem]:
+        if self.password and not self.username:
+            yield problem("node.required", field="username")
+        elif not (self.client_id or self.username):
+            yield problem("node.required", field="client_id")
+
+
+Auth = NoAuth | BasicAuth | DigestAuth | BearerAuth | OAuth2Auth
 
 
 HttpVersion = Literal["1.1", "2", "auto"]
@@ -61,16 +93,7 @@ class Request(Part, kw_only=True):
     """An HTTP request, and how its answer is read."""
 
     method: Method = "GET"
-    url: Annotated[
-        str,
-        about(
-            scope="run",
-            rule=field_rules.http_url,
-            accept=field_rules.trimmed,
-            is_url=True,
-            min_length=1,
-        ),
-    ]
+    url: Url
     headers: Headers = []
     body: Payload | None = None
     timeout_ms: Annotated[Timeout, about("for the whole exchange")] = 10_000

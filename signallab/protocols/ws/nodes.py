@@ -4,23 +4,38 @@ from collections.abc import Iterator
 from typing import Annotated, Any
 
 from signallab.documents import field_rules
-from signallab.documents.fields import about
+from signallab.documents.fields import Part, about
 from signallab.documents.messages import (
     Expectation,
     Headers,
     Name,
+    Pattern,
     Timeout,
 )
 from signallab.documents.nodes import Node, NodeId, PayloadWait, Retried, Send
 from signallab.documents.tls import ConnectTo, Tls
 from signallab.problems import Problem, problem
+from signallab.templating.matching import Mode
 
 ConnectId = Annotated[NodeId, about("a ws_connect's id")]
 Subprotocols = Annotated[list[Annotated[str, about(rule=field_rules.token)]], about(max_length=32)]
+MessageText = Annotated[
+    str, about(scope="run", rule=field_rules.ws_message, accept=field_rules.json_as_text)
+]
+
+
+class AutoReply(Part, kw_only=True):
+    """Answers each message that matches, which no step then sees."""
+
+    mode: Mode
+    pattern: Pattern = ""
+    send: MessageText
+    binary: Annotated[bool, about("then send is hex")] = False
 
 
 class WsConnect(Retried):
-    """Opens a WebSocket until ws_close or the run's end. Run again, it reconnects."""
+    """Opens a WebSocket, with the cookies so far, until ws_close or the run's end.
+    Run again, it reconnects."""
 
     in_journey = True
     example = {"url": "ws://127.0.0.1:9001/echo"}
@@ -40,6 +55,12 @@ class WsConnect(Retried):
     timeout_ms: Timeout = 10_000
     tls: Tls | None = None
     connect_to: ConnectTo = ""
+    auto_reply: Annotated[
+        list[AutoReply], about("as to heartbeats; the first that matches", max_length=32)
+    ] = []
+    ping_ms: Annotated[int, about("send a ping frame this often", ge=10, le=3_600_000)] | None = (
+        None
+    )
 
 
 class WsReply(Expectation):
@@ -55,9 +76,7 @@ class WsSend(Send):
     example = {"connection": "socket", "text": "hello"}
 
     connection: ConnectId
-    text: Annotated[
-        str, about(scope="run", rule=field_rules.ws_message, accept=field_rules.json_as_text)
-    ] = ""
+    text: MessageText = ""
     binary: Annotated[bool, about("then text is hex")] = False
     reply: WsReply | None = None
 

@@ -14,6 +14,7 @@ class WsOptions(SendOptions, kw_only=True):
 
     summary = "Open a WebSocket, send a message, wait for an answer if asked to, and close."
     node = WsConnect
+    left_out = ("auto_reply", "ping_ms")
     renamed = {"timeout_ms": "connect_timeout_ms"}
     positional = {"url": "URL"}
     exclusive = (("text", "hex"), ("expect", "expect_regex", "wait"))

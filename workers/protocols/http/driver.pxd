@@ -15,7 +15,7 @@ cdef class HttpDriver(Driver):
     cdef object _render_way, _stream
     cdef dict _endpoints
     cdef bytes _run_cookie
-    cdef bint _way_varies, _follows_redirects, _keeps_cookies, _is_once, _has_warned
+    cdef bint _way_varies, _follows_redirects, _keeps_cookies, _is_once, _has_warned, _may_name_host
 
     @cython.locals(request=Prepared)
     cpdef Outgoing build(self, User user)

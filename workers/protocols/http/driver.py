@@ -8,11 +8,13 @@ from signallab.documents.rendering import filler
 from signallab.errors import LabError
 from signallab.load.evidence import MAX_SAMPLE_BYTES
 from signallab.problems import Problem, problem
+from signallab.protocols.http.request import OAuth2Auth
 from signallab.text import CUT, cut
 from workers.engine.answers import Answer, BodySink, RawHeaders
 from workers.engine.checks import excerpt
 from workers.engine.driver import Driver
 from workers.engine.events import StreamLimits
+from workers.engine.logins import Login, LoginWatcher
 from workers.engine.outcomes import OUTCOME_LIMIT, STALE, TIMEOUT, outcome
 from workers.engine.system import clock
 from workers.engine.user import Outgoing, Tracer, User
@@ -22,6 +24,7 @@ from workers.protocols.http.answers import HttpAnswer, PlainBody
 from workers.protocols.http.digest import DigestLogin
 from workers.protocols.http.endpoint import HttpEndpoint, endpoint_of
 from workers.protocols.http.events import Events
+from workers.protocols.http.oauth2 import OAuth2Login
 from workers.protocols.http.plan import RequestPlan
 from workers.protocols.http.requests import REDIRECTS, Header, Prepared, redirected
 from workers.protocols.http.streams import allowed_s
@@ -53,6 +56,7 @@ class HttpDriver(Driver):
         self._endpoints: dict[Origin, HttpEndpoint] = {}
         self._follows_redirects = request.follow_redirects and not self.is_plain_load
         self._keeps_cookies = context.keeps_cookies
+        self._may_name_host = _may_name_host(request.headers)
         self._run_cookie = (context.plan.cookie or "").encode() if context.plan else b""
         self._stream = request.stream
         self._is_once = context.plan is None
@@ -75,6 +79,10 @@ class HttpDriver(Driver):
     def leave_status_to_checks(self) -> None:
         self.ok = frozenset(range(100, OUTCOME_LIMIT))
 
+    def login(self, watcher: LoginWatcher) -> Login | None:
+        is_oauth2 = isinstance(self.node.request.auth, OAuth2Auth)
+        return OAuth2Login(self, watcher) if is_oauth2 else None
+
     def build(self, user: User) -> Outgoing:
         """A hot path."""
         request = self._plan.render(user.scope) if self._steady is None else self._steady
@@ -95,7 +103,8 @@ class HttpDriver(Driver):
             return self._resent(user, request) if is_resent else None
         http, following = answer, None
         if http.sets_cookie and self._keeps_cookies:
-            user.cookies.keep(sent.origin, sent.target, http.header_values(b"set-cookie"))
+            site = sent.site() if self._may_name_host else sent.origin
+            user.cookies.keep(site, sent.target, http.header_values(b"set-cookie"))
         if not user.scope.pass_number and user.scope.user:
             redirects.note_login(user, sent)
         if http.outcome == 401 and sent.digest is not None and not sent.was_challenged:
@@ -200,7 +209,8 @@ class HttpDriver(Driver):
         """The request with the user's cookies, and its answer to a Digest challenge."""
         cookie, signature = self._run_cookie, b""
         if user is not None and self._keeps_cookies:
-            cookie = user.cookies.header(request.origin, request.target)
+            site = request.site() if self._may_name_host else request.origin
+            cookie = user.cookies.header(site, request.target)
         if user is not None and request.digest is not None:
             login = user.logins.get((self, endpoint))
             if isinstance(login, DigestLogin) and login.account == request.digest:
@@ -261,6 +271,11 @@ class HttpDriver(Driver):
             self.observer.warn(sink.failure)
         elif sink.failure:
             raise LabError(sink.failure)
+
+
+def _may_name_host(headers: list[tuple[Any, Any]]) -> bool:
+    """Whether a planned request can have a `Host` of its own. A name that varies is no `str`."""
+    return any(not isinstance(name, str) or name.strip().lower() == "host" for name, _ in headers)
 
 
 DRIVERS = {"http": HttpDriver}

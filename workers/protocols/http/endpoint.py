@@ -91,13 +91,14 @@ class HttpEndpoint(StreamEndpoint):
     def destinations(self) -> list[Address]:
         return super().destinations() + self._beyond_proxy
 
-    def after_redirect(self, origin: Origin) -> "HttpEndpoint":
+    def after_redirect(self, origin: Origin, version: HttpVersion | None = None) -> "HttpEndpoint":
         """Where a request goes that was first sent here, and has been redirected."""
         if origin == self.origin:
             return self
         tls, connect_to = after_redirect(self._tls, self._connect_to, self.address, origin.address)
+        version = version or self._version
         return endpoint_of(
-            self.context, origin, self._version, tls, connect_to, self._reuse, self._written_proxy
+            self.context, origin, version, tls, connect_to, self._reuse, self._written_proxy
         )
 
     async def connect(self, user: User) -> Channel:

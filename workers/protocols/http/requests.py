@@ -5,6 +5,7 @@ from collections.abc import Collection
 from signallab.errors import LabError
 from signallab.runtime import octets
 from signallab.text import cut
+from workers.engine.cookies import site_of
 from workers.network.origins import Origin
 from workers.protocols.http import credentials
 from workers.protocols.http.urls import resolved
@@ -51,6 +52,10 @@ class Prepared:
     @property
     def url(self) -> str:
         return f"{self.origin}{self.target.decode()}"
+
+    def site(self) -> Origin:
+        """The server as cookies know it, which is by the name in `Host`."""
+        return site_of(self.origin, self.headers[0].value)
 
     def copy(self, headers: list[Header]) -> "Prepared":
         """The same request with other headers."""

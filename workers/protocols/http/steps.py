@@ -7,9 +7,8 @@ from signallab.network.addresses import parse_bind
 from signallab.protocols.http.emulator import HttpEmulator, Response
 from signallab.protocols.http.nodes import Http, WaitHttp
 from workers.engine.inbox import Match, Received
-from workers.network.origins import origin_of
 from workers.protocols.http.emulator.matching import RequestMatcher
-from workers.protocols.http.urls import target_of
+from workers.protocols.http.plan import prepare
 from workers.run.context import PLANNERS, Done, Run, Step, opens, performs
 from workers.run.sockets import Sockets
 from workers.run.steps.waits import wait
@@ -40,8 +39,8 @@ async def wait_http(node: WaitHttp, step: Step) -> Done:
 
 
 def _add_cookies(node: Http, plan: LoadPlan, step: Step) -> None:
-    url = node.request.url.strip()
-    plan.cookie = step.run.cookies.header(origin_of(url), target_of(url.encode())).decode()
+    request = prepare(node.request)
+    plan.cookie = step.run.cookies.header(request.site(), request.target).decode()
 
 
 PLANNERS[Http] = _add_cookies

@@ -12,6 +12,7 @@ from websockets.uri import WebSocketURI
 from signallab.documents.field_rules import MAX_WS_MESSAGE
 from signallab.problems import Problem, problem
 from signallab.protocols.ws.commands import WsClosed
+from signallab.protocols.ws.nodes import WsConnect
 from signallab.text import cut
 from workers.engine.answers import Answer
 from workers.engine.channel import Waiter
@@ -20,6 +21,10 @@ from workers.engine.messages import MessageChannel, Question
 from workers.engine.outcomes import RESET
 from workers.engine.system import clock
 from workers.protocols.http.requests import Header, Prepared
+from workers.protocols.ws.keeping_alive import KeepAlive
+
+#: A server that reads nothing is sent no more than this many automatic replies and pings.
+MAX_UNSENT_FRAMES = 1000
 
 
 class Message(Question, gc=False):
@@ -31,7 +36,7 @@ class Message(Question, gc=False):
 class WsChannel(MessageChannel):
     """As it is, it serves a load of one node, in which each message has one answer."""
 
-    def __init__(self, context: Context, url: str, protocols: list[str]) -> None:
+    def __init__(self, context: Context, url: str, node: WsConnect) -> None:
         super().__init__(context.observer)
         self.url = url
         self.local = self.peer = ""
@@ -39,13 +44,15 @@ class WsChannel(MessageChannel):
         # Of the library's request only the upgrade's headers are sent, so this URI is never used.
         self.protocol = ClientProtocol(
             WebSocketURI(False, "", 80, "", ""),
-            subprotocols=[Subprotocol(each) for each in protocols] or None,
+            subprotocols=[Subprotocol(each) for each in node.protocols] or None,
             max_size=MAX_WS_MESSAGE,
         )
         self._response: Response | None = None
         self._has_responded = asyncio.Event()
         #: The frames of the message that is arriving.
         self._frames: list[Frame] = []
+        self._keep_alive = KeepAlive(node, self._send_unasked)
+        self._unsent_frames = 0
 
     async def shake_hands(self, request: Prepared) -> Response:
         """Give the server's answer, which may be a refusal, or raise what is wrong with it."""
@@ -61,6 +68,8 @@ class WsChannel(MessageChannel):
         if failure and (self._response is None or self._response.status_code == 101):
             raise failure
         assert self._response
+        if self.is_connected():
+            self._keep_alive.begin()
         return self._response
 
     def send(self, message: Message, waiter: Waiter) -> Answer | None:  # type: ignore[override]
@@ -72,6 +81,7 @@ class WsChannel(MessageChannel):
         self.say_goodbye()
 
     def say_goodbye(self, code: int = CloseCode.NORMAL_CLOSURE, reason: str = "") -> None:
+        self._keep_alive.end()
         if self.is_connected():
             self.protocol.send_close(code, reason)
             self._send_owed()
@@ -89,6 +99,7 @@ class WsChannel(MessageChannel):
         protocol.receive_data(data)
         messages, is_broken = self._messages()
         self._send_owed()
+        messages = self._keep_alive.unanswered(messages)
         if is_broken or protocol.close_rcvd or protocol.parser_exc:
             self.transport.close()
             self.ended(messages)
@@ -97,7 +108,7 @@ class WsChannel(MessageChannel):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self.protocol.receive_eof()  # A refusal's body may end with the connection.
-        self.ended(self._messages()[0])
+        self.ended(self._keep_alive.unanswered(self._messages()[0]))
 
     def received(self, messages: list[Frame]) -> None:
         """The whole messages of one read, each as one frame."""
@@ -151,6 +162,14 @@ class WsChannel(MessageChannel):
             return False
         messages.append(whole)
         return True
+
+    def _send_unasked(self, frame: Frame) -> None:
+        if not self.is_connected():
+            self._keep_alive.end()
+            return
+        self._unsent_frames = self._unsent_frames + 1 if self.transport.has_unsent() else 0
+        if self._unsent_frames < MAX_UNSENT_FRAMES:
+            self.transport.write(frame.serialize(mask=True))
 
     def _send_owed(self) -> None:
         """Pongs and the closing handshake."""

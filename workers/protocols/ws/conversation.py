@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from websockets.frames import Close, Frame, Opcode
 
+from signallab.protocols.ws.nodes import WsConnect
 from signallab.text import cut
 from workers.engine.answers import Answer
 from workers.engine.channel import Waiter
@@ -46,8 +47,8 @@ class Conversation(WsChannel):
     It stays `is_open` after it has closed, so that it is not opened again unasked.
     """
 
-    def __init__(self, context: Context, url: str, protocols: list[str]) -> None:
-        super().__init__(context, url, protocols)
+    def __init__(self, context: Context, url: str, node: WsConnect) -> None:
+        super().__init__(context, url, node)
         self._is_once = context.plan is None
         self.inbox = Inbox(cut(url, 120), MAX_BYTES if self._is_once else MAX_UNREAD_BYTES)
         self._turns: dict[Waiter, Turn] = {}

@@ -53,12 +53,13 @@ class WsEndpoint(Endpoint):
 
     async def connect(self, user: User) -> Channel:
         if self._like:
-            channel = await Opening(self._like, self.context).open(WsChannel)
+            channel = await Opening(self._like, self.context).open(WsChannel, None)
             await self._greetings.wait_out(channel)
             return channel
         if user.request and isinstance(user.request.source, Opening):
             opening = user.request.source
-            conversation = await opening.open(Conversation)
+            jar = user.cookies if self.context.keeps_cookies else None
+            conversation = await opening.open(Conversation, jar)
             self._destinations = opening.server.destinations()
             return conversation
         raise LabError("ws.not_connected", connection=self.target)

@@ -16,10 +16,11 @@ from signallab.protocols.ws.nodes import WsConnect
 from signallab.text import cut
 from workers.engine.connecting import open_channel
 from workers.engine.context import Context
+from workers.engine.cookies import CookieJar
 from workers.engine.endpoints import StreamEndpoint, packed, unpacked_tls
 from workers.network.routes import after_redirect, transport_errors
 from workers.protocols.http.plan import prepare
-from workers.protocols.http.requests import REDIRECTS, redirected
+from workers.protocols.http.requests import REDIRECTS, Header, Prepared, redirected
 from workers.protocols.ws.channel import WsChannel
 
 C = TypeVar("C", bound=WsChannel)
@@ -35,7 +36,7 @@ class Opening:
     def __init__(self, node: WsConnect, context: Context) -> None:
         self.node, self._context = node, context
         self._url = node.url.strip()
-        self._request = prepare(Request(url=_as_http(self._url), headers=node.headers))
+        self._request = handshake_of(node)
         if not any(name.strip().lower() == "accept" for name, _ in node.headers):
             # HTTP's usual `Accept` asks for a body, and an upgrade has none.
             headers = [each for each in self._request.headers if each.name != b"Accept"]
@@ -43,23 +44,40 @@ class Opening:
         self._first = self._request.origin.address
         self.server = self._server()
 
-    async def open(self, make: Callable[[Context, str, list[str]], C]) -> C:
-        """Connect and follow redirects, which withhold credentials as those of HTTP do."""
+    async def open(self, make: Callable[[Context, str, WsConnect], C], jar: CookieJar | None) -> C:
+        """Connect and follow redirects, which withhold credentials as those of HTTP do.
+
+        Each handshake has the cookies of the `jar`, which keeps those that its answer sets.
+        """
         setup_s = 0.0
         while True:
             with transport_errors(self.server.address, WebSocketException, ValueError):
-                new = partial(make, self._context, self._url, self.node.protocols)
+                new = partial(make, self._context, self._url, self.node)
                 channel = await open_channel(await self.server.route(), new, self._context)
                 try:
-                    response = await channel.shake_hands(self._request)
+                    response = await channel.shake_hands(self._with_cookies(jar))
                 except BaseException:
                     channel.close()
                     raise
                 channel.setup_s = setup_s = setup_s + channel.setup_s
+                if jar is not None and (cookies := response.headers.get_all("Set-Cookie")):
+                    lines = [each.encode(errors="surrogateescape") for each in cookies]
+                    jar.keep(self._request.site(), self._request.target, lines)
                 if response.status_code == 101:
                     return channel
                 channel.close()
                 self._redirect(response)
+
+    def _with_cookies(self, jar: CookieJar | None) -> Prepared:
+        """A load of one node has no jar, but the cookies that the run had for its first server."""
+        request, plan, cookie = self._request, self._context.plan, b""
+        if jar is not None:
+            cookie = jar.header(request.site(), request.target)
+        elif plan and plan.cookie and request.origin.address == self._first:
+            cookie = plan.cookie.encode()
+        if not cookie or request.has_own_cookie:
+            return request
+        return request.copy([*request.headers, Header(b"Cookie", cookie)])
 
     def _redirect(self, response: Response) -> None:
         status, locations = response.status_code, response.headers.get_all("Location")
@@ -83,6 +101,11 @@ class Opening:
         way = origin.address, origin.secure, packed(tls), connect_to
         # A load resolves a name once, and a run each time.
         return context.shared(_server, *way) if context.plan else _server(context, *way)
+
+
+def handshake_of(node: WsConnect) -> Prepared:
+    """The request of a rendered node, without what makes it an upgrade."""
+    return prepare(Request(url=_as_http(node.url.strip()), headers=node.headers))
 
 
 def _server(

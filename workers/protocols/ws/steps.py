@@ -2,6 +2,7 @@
 
 from signallab.commands.loads import LoadPlan
 from signallab.protocols.ws.nodes import WsConnect, WsSend
+from workers.protocols.ws.opening import handshake_of
 from workers.run.context import PLANNERS, Step
 
 
@@ -10,6 +11,8 @@ def _add_connection(node: WsSend, plan: LoadPlan, step: Step) -> None:
     connection = step.run.nodes[node.connection]
     assert isinstance(connection, WsConnect)
     plan.connection = step.render(connection)
+    request = handshake_of(plan.connection)
+    plan.cookie = step.run.cookies.header(request.site(), request.target).decode()
 
 
 PLANNERS[WsSend] = _add_connection
