@@ -40,7 +40,7 @@ NODES = {
     "udp": [Udp],
 }
 #: What needs a run: a single datagram waits for no answer, and a single exchange has one socket.
-ONLY_IN_A_RUN = {"osc": {"reply"}, "udp": {"reply"}, "ws": {"connection"}}
+ONLY_IN_A_RUN = {"osc": {"reply"}, "udp": {"reply"}, "ws": {"connection", "auto_reply", "ping_ms"}}
 #: The plainest send: the arguments of the tool and the command's words.
 PLAIN = {
     "http": ({"url": "127.0.0.1:9"}, "GET 127.0.0.1:9"),
