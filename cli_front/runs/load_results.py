@@ -25,11 +25,11 @@ def show_load(out: Output, node_id: str, load: LoadResult) -> None:
     ]
     if rows:
         out.table([["", "ms", *_LATENCIES], *rows])
-    if len(load.steps) > 1:
-        steps = [
-            ["", printable(each.step), *_figures(out, each, _STEP_KEYS)] for each in load.steps
-        ]
-        out.table([["", words.text("report.by_step"), *_STEP_KEYS], *steps])
+    steps = load.steps if len(load.steps) > 1 else []
+    for title, parts in (("report.by_step", steps), ("report.groups", load.groups)):
+        if parts:
+            rows = [["", printable(each.step), *_figures(out, each, _STEP_KEYS)] for each in parts]
+            out.table([["", words.text(title), *_STEP_KEYS], *rows])
     if load.statuses:
         counts = "  ".join(f"{status}={count}" for status, count in load.statuses.items())
         out.line(f"  {words.text('report.statuses')}  {counts}")
@@ -74,13 +74,14 @@ def _heading(out: Output, node_id: str, load: LoadResult) -> str:
 
 
 def _latencies(load: LoadResult) -> dict[str, Latencies]:
-    phases = load.phases
+    phases, tokens = load.phases, load.stream and load.stream.tokens
     named = {
         "label.latency": load,
         "report.successful": load.successful if load.failed else None,
         "label.corrected": load.corrected,
         "load.first_event": load.stream.first_event if load.stream else None,
         "load.between_events": load.stream.between_events if load.stream else None,
+        "load.per_token": tokens.per_token if tokens else None,
         "report.first_byte": phases and phases.first_byte,
         "report.connect": phases and phases.connect,
         "load.tls": phases and phases.tls,

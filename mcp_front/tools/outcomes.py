@@ -137,12 +137,19 @@ def _line(event: StepEvent, words: Wording) -> str:
     if not event.load:
         return line
     numbers = msgspec.to_builtins(event.load)
-    numbers["steps"] = [
-        {key: step[key] for key in (*_OF_A_STEP, *filter(step.get, _UNUSUAL))}
-        for step in numbers["steps"]
-    ]
+    for parts in ("steps", "groups"):
+        numbers[parts] = [
+            {key: part[key] for key in (*_OF_A_STEP, *filter(part.get, _UNUSUAL))}
+            for part in numbers[parts]
+        ]
+    for series in (numbers.get("stream", {}), *numbers["metrics"].values()):
+        series.pop("seconds", None)
     left_out = _TABLES | _EVIDENCE | {key for key in _UNUSUAL if not numbers[key]}
-    shown = {key: value for key, value in numbers.items() if key not in left_out and value != []}
+    shown = {
+        key: value
+        for key, value in numbers.items()
+        if key not in left_out and value not in ([], {})
+    }
     return f"{line} {compact_json(shown)}"
 
 

@@ -144,11 +144,11 @@ def _add_result(root: Element, run: Suite, result: RunRecord, words: Wording) ->
 def _add_journey_steps(
     suite: Element, node: str, load: LoadResult, error: Problem | None, words: Wording
 ) -> None:
-    """A case for each step, which fails if a threshold or the load's `error` names it.
+    """A case for each step and group, which fails if a threshold or the load's `error` names it.
 
     The node has the time.
     """
-    for step in load.steps:
+    for step in load.parts:
         case = _add_case(suite, f"{node} / {step.step}", 0)
         own = [each for each in load.thresholds if each.step == step.step]
         lines = [_judgement(each, words) for each in own]

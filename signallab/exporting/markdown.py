@@ -15,6 +15,7 @@ from signallab.load.sentences import (
 from signallab.results.comparisons import Comparison
 from signallab.results.gates import GateResult
 from signallab.results.loads import LoadResult, Series
+from signallab.results.measures import value_of
 from signallab.results.runs import NamedReports, Report
 from signallab.results.services import Downtime, Phase
 from signallab.text import cut, printable
@@ -23,6 +24,7 @@ from signallab.wording import Wording, numbers
 MAX_ROWS = 200
 
 _NUMBERS = ("sent", "failed", "error_rate", "rps", "p50_ms", "p95_ms", "p99_ms", "max_ms")
+_OF_STREAMS = ("first_event_p50_ms", "first_event_p95_ms", "per_token_p50_ms", "per_token_p95_ms")
 #: An underscore inside a word is never emphasis, so metric names stay readable.
 _MARKUP = re.compile(r"[\\`*\[\]<>|~&#$!]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|:(?=//)|(?<=www)\.")
 
@@ -121,9 +123,16 @@ def _load(node: str, load: LoadResult, words: Wording) -> Iterator[str]:
     def shown(value: float | None) -> str:
         return numbers.number(value, words.language)
 
-    parts: dict[str, Series] = {node: load, **{step.step: step for step in load.steps}}
-    rows = [(name, *(shown(getattr(part, k)) for k in _NUMBERS)) for name, part in parts.items()]
-    yield table([("", *_NUMBERS), *rows])
+    def figures(title: str, parts: dict[str, Series]) -> str:
+        rows = ((name, *(shown(getattr(of, k)) for k in _NUMBERS)) for name, of in parts.items())
+        return table([(title, *_NUMBERS), *rows])
+
+    yield figures("", {node: load, **{step.step: step for step in load.steps}})
+    if load.groups:
+        yield figures(words.text("report.groups"), {each.step: each for each in load.groups})
+    if load.stream:
+        times = {metric: value_of(load, metric) for metric in _OF_STREAMS}
+        yield table([list(times), list(map(shown, times.values()))])
     if load.sweep:
         yield text(levels_title(load.sweep, words))
         yield table(levels_table(load.sweep, words))

@@ -1,6 +1,7 @@
 """A load's result in words, for the terminal and for a model alike."""
 
 from collections.abc import Collection, Iterator
+from typing import Any
 
 from msgspec.structs import asdict
 
@@ -52,9 +53,33 @@ def fact_lines(load: LoadResult, words: Wording) -> Iterator[str]:
     }
     for key, values in facts.items():
         if any(values.values()):
-            known = ((name, value) for name, value in values.items() if value is not None)
-            shown = " ".join(f"{name}={number(value, words.language)}" for name, value in known)
-            yield printable(f"{key}: {shown}")
+            yield _fact_line(key, values, words)
+    yield from (_fact_line(key, values, words) for key, values in _measures(load))
+
+
+def _fact_line(key: str, values: dict[str, Any], words: Wording) -> str:
+    shown = (
+        f"{name}={value if isinstance(value, str) else number(value, words.language)}"
+        for name, value in values.items()
+        if value is not None
+    )
+    return printable(f"{key}: {' '.join(shown)}")
+
+
+def _measures(load: LoadResult) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Tokens, goodput and the users' own metrics. Unlike other facts, they matter at 0 too."""
+    if tokens := load.stream and load.stream.tokens:
+        yield "tokens", _picked(tokens, "input", "output", "output_per_s", "counted")
+        if tokens.request_per_s:
+            yield "tokens.request_per_s", _picked(tokens.request_per_s, "min", "p5", "p50", "max")
+    if load.goodput:
+        yield "goodput", asdict(load.goodput)
+    for name, metric in load.metrics.items():
+        yield f"metrics.{name}", _picked(metric, "count", "min", "mean", "p50", "p95", "p99", "max")
+
+
+def _picked(of: object, *names: str) -> dict[str, Any]:
+    return {name: getattr(of, name) for name in names}
 
 
 def passes_line(load: LoadResult, words: Wording) -> Iterator[str]:

@@ -18,6 +18,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MultipleLocator, NullFo
 from signallab.load.histogram import Histogram
 from signallab.pictures.series import CLEAN, Series, Stretch
 from signallab.results.loads import LoadResult
+from signallab.results.measures import path_to, series_of
 from signallab.text import cut, printable
 from signallab.wording import Wording
 from signallab.wording.numbers import number
@@ -32,6 +33,8 @@ _LATENCIES = {"p99_ms": _PURPLE, "p95_ms": _TEAL, "p50_ms": _BLUE}
 _VARIABLES = {"#ffffff": "card", _INK: "ink", _FAINT: "faint", _ASKED: "asked", _RULE: "rule"}
 _VARIABLES |= {_BLUE: "blue", _TEAL: "teal", _PURPLE: "purple", _RED: "red"}
 _WIDTH = 10
+#: How many metrics and times of streams get a chart.
+_MOST_MEASURES = 6
 #: How many characters of a label fit across the chart.
 _CHARACTERS = 130
 _STYLE: dict[Any, Any] = {
@@ -81,7 +84,7 @@ def themed(svg: str) -> str:
 
 
 def timeline(figure: Figure, runs: Sequence[Series], words: Wording) -> None:
-    """Phases and outages, rates, latencies, users and the watched process, over time."""
+    """Phases and outages, rates, latencies, other measures, users and the watched process."""
     lanes = [(_named(run, node), each) for run in runs for node, each in run.lanes.items()]
     timed = any(ms > 0 for run in runs for ms in run.latency("mean_ms"))
     levels = [
@@ -93,7 +96,9 @@ def timeline(figure: Figure, runs: Sequence[Series], words: Wording) -> None:
         )
         if any(values)
     ]
-    heights = [0.26 * len(lanes)] * bool(lanes) + [1.7] + [2.6] * timed + [1.1] * len(levels)
+    measures = _measures_of(runs)
+    heights = [0.26 * len(lanes)] * bool(lanes) + [1.7] + [2.6] * timed
+    heights += [1.3] * len(measures) + [1.1] * len(levels)
     figure.set_size_inches(_WIDTH, sum(heights) + 0.8)
     rows = figure.subplots(len(heights), sharex=True, squeeze=False, height_ratios=heights)[:, 0]
     charts = list(rows[bool(lanes) :])
@@ -101,7 +106,9 @@ def timeline(figure: Figure, runs: Sequence[Series], words: Wording) -> None:
     _rates(charts[0], runs, words)
     if timed:
         _latencies(charts[1], runs, words)
-    for axes, (label, values) in zip(charts[1 + timed :], levels, strict=True):
+    for axes, name in zip(charts[1 + timed :], measures, strict=False):
+        _measure(axes, runs, name, words)
+    for axes, (label, values) in zip(charts[1 + timed + len(measures) :], levels, strict=True):
         _level(axes, runs, values, label, words)
     if lanes:
         _lanes(rows[0], charts, lanes, end, words)
@@ -180,6 +187,27 @@ def _level(
     axes.set_ylim(0, axes.get_ylim()[1] * 1.15)
     axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: number(value, words.language)))
     axes.set_ylabel(label)
+
+
+def _measures_of(runs: Sequence[Series]) -> list[str]:
+    """The series that have values, and of those first the ones that a threshold judges."""
+    found = (each for run in runs for each in series_of(run.load).items())
+    names = dict.fromkeys(name for name, rows in found if any(row.count for row in rows))
+    judged = {".".join(path_to(each.metric)[:-1]) for run in runs for each in run.load.thresholds}
+    return sorted(names, key=lambda name: name not in judged)[:_MOST_MEASURES]
+
+
+def _measure(axes: Axes, runs: Sequence[Series], name: str, words: Wording) -> None:
+    """A small chart of a user's metric or of a stream's time. It may go below 0."""
+    for run in runs:
+        for statistic, colour in (("p95", _TEAL), ("p50", _BLUE)):
+            if values := run.measure(name, statistic):
+                _line(axes, run, values, _named(run, statistic), **_look(run, colour))
+    axes.axhline(0, color=_RULE, linewidth=0.8, zorder=0)
+    axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: number(value, words.language)))
+    unit = "" if name.startswith("metrics.") else " (ms)"
+    axes.set_ylabel(cut(name.rpartition(".")[2], 16) + unit)
+    axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
 
 
 def _latencies(axes: Axes, runs: Sequence[Series], words: Wording) -> None:

@@ -6,11 +6,14 @@ from dataclasses import dataclass
 
 from signallab.comparison.sides import rows_of, sending_seconds
 from signallab.results.loads import LoadResult, Second
+from signallab.results.measures import series_of
 from signallab.results.runs import RunRecord
 
 #: About one for each pixel or two across a chart.
 MAX_POINTS = 600
 MAX_LANES = 4
+#: An axis cannot be laid out for values near the largest float.
+_HUGE = 1e100
 #: What a relay calls a profile that has no name and does nothing.
 CLEAN = "clean"
 #: A shorter time holds too few requests to give a rate.
@@ -93,6 +96,18 @@ class Series:
         merged = len(self.points[0])
         starts = range(0, len(self.points) * merged, merged)
         return [max(values[start : start + merged], default=math.nan) for start in starts]
+
+    def measure(self, name: str, statistic: str) -> list[float]:
+        """One of `series_of` the load, at its highest in each point. Empty if it has no such."""
+        rows = series_of(self.load).get(name, [])
+        if not (rows and self.points):
+            return []
+        merged = len(self.points[0])
+        values = (
+            [min(max(getattr(row, statistic), -_HUGE), _HUGE) for row in point if row.count]
+            for point in (rows[at * merged : (at + 1) * merged] for at in range(len(self.points)))
+        )
+        return [max(each, default=math.nan) for each in values]
 
     def _per_second(self, keys: tuple[str, ...], until: float) -> list[float]:
         rates = []

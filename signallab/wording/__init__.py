@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from signallab.problems import Problem
 from signallab.wording.catalogue import Catalogue
+from signallab.wording.numbers import is_extreme
 
 if TYPE_CHECKING:
     from signallab.results.runs import StepEvent
@@ -97,5 +98,5 @@ def _shown(value: Any) -> str:
     if type(value) in (list, tuple):
         return ", ".join(map(_shown, value)) or "–"
     if isinstance(value, float):
-        return f"{value:.3f}".rstrip("0").rstrip(".")
+        return f"{value:.3g}" if is_extreme(value) else f"{value:.3f}".rstrip("0").rstrip(".")
     return "–" if value is None else str(value)

@@ -58,6 +58,14 @@ export function loadSection(view, run, step) {
         load.journeys &&
           factLine(t("report.journeys"), counted({ started, completed, failed, unfinished })),
       ),
+    load.groups.length > 0 &&
+      part(
+        "report.groups",
+        numbersTable(
+          load.groups.map((each) => [each.step, each]),
+          STEP_KEYS,
+        ),
+      ),
     load.stream && part("report.stream", stream(load.stream)),
     load.delivery && part("report.delivery", numbersTable([["", load.delivery]], DELIVERY_KEYS)),
     load.capacity &&
@@ -78,8 +86,9 @@ export function loadSection(view, run, step) {
   );
 }
 
-function stream({ events, events_per_s, first_event, between_events }) {
-  const rows = Object.entries({ first_event, between_events }).filter(([, times]) => times);
+function stream({ events, events_per_s, first_event, between_events, tokens }) {
+  const all = { first_event, between_events, per_token: tokens?.per_token };
+  const rows = Object.entries(all).filter(([, times]) => times);
   return [
     factLine(counted({ events, events_per_s })),
     numbersTable(rows, ["p50_ms", "p95_ms", "p99_ms", "max_ms"]),
