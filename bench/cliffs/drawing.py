@@ -69,6 +69,8 @@ class _Draft:
         self._connecting = {"version": self._version, "reuse": reuse, **connecting}
         if tls:
             self._connecting["tls"] = self._take(features.TRUST)
+        elif self._version == "1.1" and not connecting:
+            self._connecting |= self._take(features.PROXIES)
 
     def journey(self, number: int) -> Journey:
         node: Fields = {"id": "load", "type": "journey"}

@@ -35,6 +35,8 @@ SIZES = {f"{kb} KB": kb for kb in SIZES_KB}
 FRAMINGS = {"Content-Length": "length", "chunked": "chunked", "gzip": "gzip"}
 #: Only without TLS, where wrk would resume its sessions and so do less work.
 REUSE = {"": True, "no reuse": False}
+#: Only for HTTP/1.1 without TLS, which needs no tunnel, so that nginx can be its own proxy.
+PROXIES: dict[str, Fields] = {"": {}, "proxy": {"proxy": "127.0.0.1:{{port}}"}}
 TRUST: dict[str, Fields] = {
     "ca_file": {"ca_file": AUTHORITY},
     "verify off": {"verify": False},
@@ -80,6 +82,11 @@ VALUES = {
     "random_int": Value("{{random_int(1, 1000)}}"),
     "random_float": Value("{{random_float(0, 100, digits=2)}}"),
     "pick with spaces and accents": Value('{{pick("green tea", "café", plain)}}'),
+    "random_item": Value("{{random_item(sizes)}}"),
+    "fake e-mail address": Value("{{fake(email)}}"),
+    "fake name and city": Value("{{fake(name)}}, {{fake(city)}}"),
+    "date": Value('{{date("%Y-%m-%d %H:%M", "+7d")}}'),
+    "date with a random offset": Value('{{date("iso", concat(random_int(1, 30), "d"))}}'),
     "wave": Value("{{wave(sine, hz=2, min=0, max=100)}}"),
     "noise": Value("{{wave(noise)}}"),
     "whole arithmetic": Value("{{(counter * 7 + journey.user) % 100 - counter // 3}}"),
@@ -97,6 +104,11 @@ VALUES = {
     "base64": Value('{{base64(concat("user:", counter))}}'),
     "base64url": Value("{{base64url(uuid)}}"),
     "sha256": Value('{{sha256(concat("order ", counter))}}', Work("sha256", _SIGNED)),
+    "md5": Value('{{md5(concat("order ", counter))}}', Work("md5", _SIGNED)),
+    "jwt": Value(
+        """{{jwt(concat('{"sub": "user', counter, '"}'), secret.SHOP_KEY, HS256)}}""",
+        Work("hmac", "x" * 64),
+    ),
     "hmac_sha256": Value(
         '{{hmac_sha256(secret.SHOP_KEY, concat("order ", counter), "base64url")}}',
         Work("hmac", _SIGNED),
@@ -113,6 +125,7 @@ PLACES: dict[str, tuple[str, str, dict[str, str]]] = {
 BODIES: dict[str, Fields] = {
     "": {},
     "DELETE": {"method": "DELETE"},
+    "templated method": {"method": "{{pick(PUT, PATCH)}}", "body": "note"},
     "text body": {"method": "PUT", "body": f"note: {VALUE}"},
     "JSON body": {"method": "POST", "body": {"note": VALUE, "lines": [{"sku": VALUE, "n": 2}]}},
     "form": {"method": "POST", "form": {"note": VALUE, "tag": ["thé", VALUE]}},
@@ -180,8 +193,12 @@ class Reading(NamedTuple):
     request: Fields = {}
 
 
-def _extract(source: str, expr: str = "") -> Fields:
-    return {"type": "extract", "from": source, "expr": expr}
+def _extract(source: str, expr: str = "", **more: str) -> Fields:
+    return {"type": "extract", "from": source, "expr": expr, **more}
+
+
+def _json_check(expr: str, op: str, expected: str = "") -> Fields:
+    return {"type": "assert_json", "expr": expr, "op": op, "expected": expected}
 
 
 def _stream(body_format: str, **limits: int) -> Reading:
@@ -191,6 +208,8 @@ def _stream(body_format: str, **limits: int) -> Reading:
 
 _CSRF = 'name="csrf" value="([^"]+)"'
 _CONTAINS = {"type": "assert_body", "contains": LAST_WORDS}
+_CSRF_FIELD, _CSRF_VALUE = "input[name=csrf]", "//input[@name='csrf']/@value"
+_ALL_JSON = (Work("whole json"),)
 READINGS = {
     "": Reading(),
     "HTML unread": Reading({}, "html"),
@@ -201,6 +220,32 @@ READINGS = {
     "extract a JSON object": Reading(
         _extract("json", "$.page"), work=(Work("json", "page"),), use=f"{KEPT}.sizes[-1]"
     ),
+    "extract a default": Reading(
+        _extract("json", "$.next", default="none"), work=(Work("json", "next"),)
+    ),
+    "extract a list of ids": Reading(
+        _extract("json", "$.items[*].id"), work=_ALL_JSON, use=f"length({KEPT})"
+    ),
+    "extract a random item": Reading(
+        _extract("json", "$.items[*].id", take="random"), work=_ALL_JSON
+    ),
+    "extract by a filter": Reading(
+        _extract("json", f"$.items[?@.name == '{LAST_WORDS}'].id", take="first"), work=_ALL_JSON
+    ),
+    "extract at any depth": Reading(_extract("json", "$..next", take="first"), work=_ALL_JSON),
+    "extract from an event": Reading(
+        _extract("json", "$.name"), "sse", (Work("events", "sse"),), request={"stream": "sse"}
+    ),
+    "extract by CSS": Reading(
+        _extract("css", _CSRF_FIELD, attribute="value"), "html", (Work("css", _CSRF_FIELD),)
+    ),
+    "extract by XPath": Reading(
+        _extract("xpath", _CSRF_VALUE), "html", (Work("xpath", _CSRF_VALUE),)
+    ),
+    "extract from the URL": Reading(_extract("url", "login")),
+    "extract a random match": Reading(
+        _extract("regex", _CSRF, take="random"), "html", (Work("regex", _CSRF),)
+    ),
     "extract by regex": Reading(_extract("regex", _CSRF), "html", (Work("regex", _CSRF),)),
     "extract a header": Reading(_extract("header", "X-Request-Id"), "html"),
     "extract a cookie": Reading(_extract("cookie", "session")),
@@ -209,6 +254,19 @@ READINGS = {
     "assert_status": Reading({"type": "assert_status"}),
     "assert_body on JSON": Reading(_CONTAINS, "json", (Work("search", LAST_WORDS),)),
     "assert_body on HTML": Reading(_CONTAINS, "html", (Work("search", LAST_WORDS),)),
+    "not_contains": Reading(
+        {"type": "assert_body", "not_contains": "Traceback"}, "html", (Work("search", "Traceback"),)
+    ),
+    "assert_json absent": Reading(
+        _json_check("$.errors", "absent"), work=(Work("json", "errors"),)
+    ),
+    "assert_json eq": Reading(
+        _json_check("$.page.sizes[0]", "eq", "S"), work=(Work("json", "page"),)
+    ),
+    "assert_json on each match": Reading(
+        _json_check("$.items[*].price", "gt", "0"), work=_ALL_JSON
+    ),
+    "assert_url": Reading({"type": "assert_url", "not_contains": "/sign-in"}),
     "assert_header": Reading({"type": "assert_header", "name": "Vary", "contains": "Encoding"}),
     "assert_latency": Reading({"type": "assert_latency", "max_ms": 10_000}),
     "server-sent events": _stream("sse", stream_max_ms=10_000),
@@ -232,6 +290,7 @@ OTHER_STEPS: dict[str, Fields] = {
     "assert_value contains": _holds("{{uuid}}", "contains", "-"),
     "assert_value matches": _holds("{{uuid}}", "matches", "^[0-9a-f-]{36}$"),
     "assert_value empty": _holds('{{default(params.sizes[7], "")}}', "empty"),
+    "set": {"type": "set", "values": {"nonce": "{{uuid}}", "cart": {"id": "{{nonce}}", "n": 1}}},
     "delay": {"type": "delay", "ms": 0, "jitter_ms": 1},
     "log": {"type": "log", "message": "pass {{journey.pass}}"},
 }

@@ -11,16 +11,21 @@ from typing import Any, Literal, NamedTuple
 
 import msgspec
 import re2
+from lxml import etree
+from selectolax.lexbor import LexborHTMLParser
 
 from bench.api import Api
 
 _CALLS, _REPEATS = 20, 5
 
+Hashing = Literal["sha256", "hmac", "md5"]
+Reading = Literal["inflate", "json", "whole json", "search", "regex", "css", "xpath", "events"]
+
 
 class Work(NamedTuple):
     """One library call that a request cannot do without."""
 
-    kind: Literal["sha256", "hmac", "md5", "inflate", "json", "search", "regex", "events"]
+    kind: Hashing | Reading
     #: The text that is hashed or searched for, the first key of a JSON path, or a stream's format.
     text: str = ""
     #: The path of the answer that is read, if one is.
@@ -57,6 +62,13 @@ class Floors:
                 return inflate if is_gzip else lambda: None
             case "json":
                 return partial(_decoder_of(work.text), body)
+            case "whole json":
+                return partial(msgspec.json.decode, body)
+            case "css":
+                return lambda: LexborHTMLParser(body).css(work.text)
+            case "xpath":
+                find, parser = etree.XPath(work.text), etree.HTMLParser(encoding="utf-8")
+                return lambda: find(etree.fromstring(body, parser))
             case "search":
                 return partial(body.find, text)
             case "regex":
@@ -76,4 +88,4 @@ class Floors:
 
 def _decoder_of(key: str, kind: Any = msgspec.Raw) -> Callable[[bytes], object]:
     """It skips over all other keys, which is the least that finding a value in JSON takes."""
-    return msgspec.json.Decoder(msgspec.defstruct("Wanted", [(key, kind)])).decode
+    return msgspec.json.Decoder(msgspec.defstruct("Wanted", [(key, kind, None)])).decode

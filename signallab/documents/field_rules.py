@@ -11,7 +11,7 @@ from typing import Any
 from signallab import templating
 from signallab.errors import LabError
 from signallab.network import addresses
-from signallab.templating import matching
+from signallab.templating import json_paths, markup, matching
 from signallab.templating.hexadecimal import from_hex
 from signallab.text import as_text, cut
 
@@ -128,14 +128,29 @@ def expected(text: str, owner: Any) -> None:
         matching.regex(text)
 
 
+def regex(text: str, _: Any) -> None:
+    """Require a valid regex."""
+    matching.regex(text)
+
+
+def json_path(text: str, _: Any) -> None:
+    """Require a JSONPath."""
+    json_paths.json_path(text)
+
+
 def extraction(text: str, owner: Any) -> None:
-    """Require the JSON path, name or regex that an extract's source needs."""
+    """Require the path, selector, name or regex that an extract's source needs."""
     if owner.source == "json":
-        templating.parse_path(text)
-    elif owner.source in ("header", "cookie", "regex") and not text:
+        if json_paths.json_path(text).parts is not None and owner.take == "random":
+            raise LabError("extract.one_match", path=cut(text, 60))
+    elif owner.source not in ("status", "body", "url") and not text:
         raise LabError("node.required")
     elif owner.source == "regex":
         matching.regex(text)
+    elif owner.source == "css":
+        markup.find_css(b"", text, only_first=True)
+    elif owner.source == "xpath":
+        markup.xpath(text)
 
 
 def condition_name(text: str, owner: Any) -> None:
@@ -187,8 +202,8 @@ def _at_most(data: bytes, limit: int) -> None:
 
 
 def upper_case(value: Any) -> Any:
-    """Accept text in any case, such as `get` for `GET`."""
-    return value.strip().upper() if isinstance(value, str) else value
+    """Accept text in any case, such as `get` for `GET`. The names in a template keep theirs."""
+    return value.strip().upper() if isinstance(value, str) and "{{" not in value else value
 
 
 def trimmed(value: Any) -> Any:

@@ -151,6 +151,7 @@ def rewritten(part: S, change: Callable[[Text], Any], at: Path = (), defined: Na
     if hasattr(part, "defines"):
         defined = (*defined, *part.defines())
     numbers = getattr(part, NUMBER_TEMPLATES, None) or {}
+    untemplated = getattr(part, "untemplated", ())
 
     def member(value: Any, annotated: inspect.Type, path: Path) -> Any:
         if isinstance(value, Struct):
@@ -161,7 +162,7 @@ def rewritten(part: S, change: Callable[[Text], Any], at: Path = (), defined: Na
         if isinstance(value, str):
             if "scope" not in marks and "rule" not in marks:
                 return value
-            scope, rule = marks.get("scope"), marks.get("rule")
+            scope, rule = None if path[-1] in untemplated else marks.get("scope"), marks.get("rule")
             return change(Text(value, path, scope, rule, part, defined, None, "is_url" in marks))
         if isinstance(kind, inspect.TupleType):
             pairs = zip(value, kind.item_types, strict=True)

@@ -97,17 +97,26 @@ def parse_json(data: str | bytes, source: str, invalid: str = "file.json_invalid
 def parse_value(data: str | bytes) -> Any:
     """Parse a peer's JSON into a value that results can carry, or raise ValueError."""
     try:
-        value = msgspec.json.decode(data)
-        check_depth(value, "")
-    except (msgspec.DecodeError, RecursionError, LabError) as error:
+        return portable(msgspec.json.decode(data))
+    except (msgspec.DecodeError, RecursionError) as error:
         raise ValueError("not JSON within our limits") from error
+
+
+def portable(value: Any) -> Any:
+    """A JSON value as results can carry it, or ValueError if it is nested too deeply."""
     try:
+        check_depth(value, "")
         msgspec.msgpack.encode(value)
-    except OverflowError:  # Integers beyond 64 bits cannot travel, so they become their digits.
-        return json.loads(
-            data, parse_int=lambda digits: int(digits) if len(digits) < 19 else digits
-        )
+    except LabError as error:
+        raise ValueError("not JSON within our limits") from error
+    except OverflowError:
+        return json.loads(msgspec.json.encode(value), parse_int=_number_or_digits)
     return value
+
+
+def _number_or_digits(digits: str) -> int | str:
+    """An integer beyond 64 bits cannot travel, so it becomes the text of its digits."""
+    return int(digits) if len(digits) <= 20 and -(2**63) <= int(digits) < 2**64 else digits
 
 
 def check_depth(value: Any, source: str) -> None:

@@ -11,6 +11,7 @@ from msgspec import field
 
 from signallab.documents import field_rules
 from signallab.documents.fields import Part, about
+from signallab.documents.json_checks import JsonCheck
 from signallab.documents.messages import Qos, Status, Timeout
 from signallab.documents.metrics import OWN_METRICS, statistic_in
 from signallab.errors import LabError
@@ -456,11 +457,13 @@ class Goal(Part, omit_defaults=True):
             yield problem("goal.empty", choices=self.__struct_fields__)
 
 
-class Expect(Part):
+class Expect(Part, omit_defaults=True):
     """What counts as ok; by default any 2xx."""
 
     status: Annotated[list[Status], about(max_length=500)] = []
     contains: Annotated[str, about(scope="run", max_length=65_536)] = ""
+    not_contains: Annotated[str, about(scope="run", max_length=65_536)] = ""
+    json: Annotated[list[JsonCheck], about(accept=field_rules.one_or_more, max_length=16)] = []
 
 
 class Subscribers(Part, omit_defaults=True):

@@ -35,10 +35,13 @@ _STAND_IN = re.compile("4815162342([0-9]{7})4815162342")
 #: These fields hold what is sent, so the keys inside them are the user's own.
 _PAYLOADS = frozenset(("body", "payload", "message", "text", "form", "multipart", "values"))
 _LISTS_OF_PAIRS = frozenset(("headers", "metadata", "form", "user_properties"))
-#: These are no templates, so they cannot read a secret.
+#: These stay text even where they spell JSON.
+_PLAIN_TEXTS = ("value", "expected", "contains", "not_contains", "pattern", "default")
+#: These are no templates, or hold paths and regexes, where no secret is put.
 _FIXED = frozenset(
     ("id", "type", "name", "variable", "expr", "connection", "relay", "protocols", "thresholds")
     + ("edges", "params", "profiles", "profile", "data", "base64", "file", "topic", "host")
+    + ("attribute", "matches")
 )
 #: Of an emulator's fields, these are templates.
 _EMULATOR_TEMPLATES = _PAYLOADS | {"password", "value", "headers", "url"}
@@ -103,11 +106,9 @@ def flows_of(document: Any) -> list[Flow]:
     document = _parsed(document)
     _with_texts(document, note)
     for node in _nodes(document):
-        variable, source = str(node.get("variable", "item")), node.get("from")
-        if node.get("type") == "extract" and source in ("json", "header", "cookie"):
-            expr = str(node.get("expr")).strip()
-            *outer, name = re.findall(r"[A-Za-z][\w -]*", expr)[-3:] or [""]
-            place = Place(expr, is_cookie=True) if source == "cookie" else place_within(outer, name)
+        variable = str(node.get("variable", "item"))
+        if node.get("type") == "extract":
+            place = _place_read(str(node.get("from")), str(node.get("expr")).strip())
             if place.may_hold:
                 flows.append(Flow((variable,), place))
         elif isinstance(node.get("each"), str):  # What an item is sent as, its list is too.
@@ -120,6 +121,20 @@ def flows_of(document: Any) -> list[Flow]:
                     place = place_within(source[-3:-1], source[-1])
                     flows += [Flow(target, place)] if place.may_hold else []
     return through_copies(flows, copies)
+
+
+def _place_read(source: str, expr: str) -> Place:
+    """Where the value of an extract stands, as far as its `expr` tells."""
+    if source == "cookie":
+        return Place(expr, is_cookie=True)
+    if source in ("css", "xpath"):  # The telling name may be anywhere, as in `[name=csrf]`.
+        places = map(Place, re.findall(r"[A-Za-z][\w-]*", expr))
+        return next((each for each in places if each.may_hold), Place(""))
+    if source not in ("json", "header", "url"):
+        return Place("")
+    keys = re.sub(r"\[\s*\?.*\]", "", expr)  # A filter's names are not those of its matches.
+    *outer, name = re.findall(r"[A-Za-z][\w -]*", keys)[-3:] or [""]
+    return place_within(outer, name)
 
 
 def _assignments(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], str]]:
@@ -273,7 +288,7 @@ def _with_texts(value: Any, change: Callable[[_Text], str], fields: tuple[str, .
     if field in _PAYLOADS | _LISTS_OF_PAIRS:
         value = value if field in _PAYLOADS - _LISTS_OF_PAIRS else _parsed(value)
         return _with_members(value, change, fields, ())
-    if isinstance(value, str) and field not in ("value", "expected", "contains", "pattern"):
+    if isinstance(value, str) and field not in _PLAIN_TEXTS:
         value = _parsed(value) if field != "each" else value
     if isinstance(value, list | tuple):
         return [_with_texts(each, change, fields) for each in value]
@@ -281,7 +296,7 @@ def _with_texts(value: Any, change: Callable[[_Text], str], fields: tuple[str, .
         is_regex = value.get("op") == "matches" or value.get("mode") == "regex"
         changed = dict(value)
         for key, each in value.items():
-            if key in ("value", "contains") and "name" in value and not is_regex:
+            if key in ("value", "contains", "not_contains") and "name" in value and not is_regex:
                 changed[key] = _with_members(each, change, (*fields, key), (str(value["name"]),))
             elif key not in _FIXED and not (is_regex and key in ("value", "expected", "pattern")):
                 changed[key] = _with_texts(each, change, (*fields, key))

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from signallab.documents import field_rules
 from signallab.documents.fields import Text, texts
 from signallab.documents.loads import Load
@@ -40,6 +42,10 @@ def load_problems(node: nodes.Node, load: Load, timeout: float | None) -> Iterat
         if table.order == "unique":
             yield problem("sweep.unique_rows", field=("data", name, "order"))
     senders = [((), node), *nested_steps(node)]
+    if load.expect and not any(_has_body_to_check(sender) for _, sender in senders):
+        for key in ("json", "not_contains"):
+            if getattr(load.expect, key):
+                yield problem("load.expect_needs_body", field=("load", "expect", key))
     for path, sender in senders:
         if isinstance(sender, Udp) and sender.reply and _has_several_targets(sender.target):
             yield problem("load.one_target", field=(*path, "target"))
@@ -80,6 +86,11 @@ def asks_for_tokens(node: nodes.Node) -> bool:
 def is_measured(step: nodes.Node) -> bool:
     """Whether a journey's step uses the network, and so has numbers of its own under load."""
     return isinstance(step, nodes.Retried | WsClose)
+
+
+def _has_body_to_check(node: nodes.Node) -> bool:
+    """Under its own load, a node leaves no response to the run, but each answer is one."""
+    return isinstance(node, nodes.Send) and replace(node, load=None).gives_response
 
 
 def _has_several_targets(written: str) -> bool:

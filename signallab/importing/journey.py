@@ -197,8 +197,6 @@ class JourneyDraft:
 
     def _header(self, name: str, value: str) -> str:
         key = name.strip().lower()
-        if key == "accept-encoding" and re.search("br|zstd", value):
-            return "gzip, deflate"  # Checks and extracts could not read the others.
         if key in ("origin", "referer") and split_url(value)[0].lower() in self._origins:
             return self.url(value)
         scheme = re.match(r"[A-Za-z-]{1,20} +", value) if key == "authorization" else None

@@ -98,8 +98,8 @@ def _condition(test: nodes.Comparison, key: str) -> Callable[[Scope], tuple[bool
 def reads_body(check: Node) -> bool:
     """Whether this check needs the answer's body to be kept."""
     if isinstance(check, nodes.Extract):
-        return check.source not in ("status", "header", "cookie")
-    return isinstance(check, nodes.AssertBody)
+        return check.source not in ("status", "header", "cookie", "url")
+    return isinstance(check, nodes.AssertBody | nodes.AssertJson)
 
 
 def status_asserted(journey: nodes.Journey) -> set[str]:

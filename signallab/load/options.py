@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal
 
 from signallab.documents.field_rules import one_or_more
 from signallab.documents.fields import Part, about
+from signallab.documents.json_checks import JsonCheck
 from signallab.documents.loads import MAX_COUNT, MAX_USERS, Goal, Rate, Slots, Sweep, Threshold
 from signallab.documents.messages import Headers, Method, Qos, Seed, Status, Timeout
 from signallab.documents.options import option
@@ -127,6 +128,19 @@ class LoadOptions(Part, kw_only=True):
     expect_body: Annotated[
         str, option("--expect-body", metavar="TEXT", help="Text that an ok answer contains.")
     ] = ""
+    expect_body_without: Annotated[
+        str, option("--expect-body-without", metavar="TEXT", help="Text that it must not contain.")
+    ] = ""
+    expect_json: Annotated[
+        list[JsonCheck],
+        about("like $.errors absent, $.n >= 1", accept=one_or_more, max_length=16),
+        option(
+            "--expect-json",
+            metavar="'$.errors absent'",
+            help="What its JSON must hold, as in assert_json. Repeatable.",
+            schema={"type": "array", "items": {"type": "string"}},
+        ),
+    ] = []
     thresholds: Thresholds = []
     goal: Annotated[
         Goal | None,

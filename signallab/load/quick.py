@@ -126,6 +126,8 @@ def _journey(before: list[Document], sender: Document, options: LoadOptions) -> 
 def _load(options: FixedLoad | Search) -> Document:
     load = _marked(options, "load")
     expect = {"status": options.expect_status, "contains": options.expect_body}
+    of_body = {"not_contains": options.expect_body_without, "json": options.expect_json}
+    expect |= {key: msgspec.to_builtins(value) for key, value in of_body.items() if value}
     if any(expect.values()):
         load["expect"] = expect
     if isinstance(options, FixedLoad):

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 from decimal import Decimal
 from functools import lru_cache, partial
+from itertools import islice
 from typing import Any, AnyStr, Literal
 
 import re2
@@ -18,6 +19,9 @@ Op = Literal[
     "eq", "ne", "lt", "le", "gt", "ge", "contains", "not_contains", "matches", "empty", "not_empty"
 ]
 Mode = Literal["any", "contains", "regex", "hex", "binary"]
+
+#: A path or a regex may find this many parts of a body.
+MAX_MATCHES = 1_000_000
 
 ORDERINGS: dict[str, Callable[[Any, Any], bool]] = {
     "lt": operator.lt,
@@ -53,11 +57,36 @@ def search(pattern: str, text: str) -> str | None:
 def first_match(compiled: Any, subject: AnyStr) -> AnyStr | None:
     """As `search`, for a compiled regex and text or bytes."""
     match = compiled.search(subject)
-    if match is None:
-        return None
+    return None if match is None else _group_or_whole(compiled, match)
+
+
+def all_matches(compiled: Any, subject: AnyStr) -> list[AnyStr]:
+    """The same for each match."""
+    matches = islice(compiled.finditer(subject), MAX_MATCHES + 1)
+    return within_limit([_group_or_whole(compiled, each) for each in matches])
+
+
+def _group_or_whole(compiled: Any, match: Any) -> Any:
     group = match.group(1) if compiled.groups else None
-    found: AnyStr = match.group(0) if group is None else group
-    return found
+    return match.group(0) if group is None else group
+
+
+def within_limit(matches: list[Any]) -> list[Any]:
+    """Refuse more than `MAX_MATCHES`."""
+    if len(matches) > MAX_MATCHES:
+        raise LabError("extract.too_many", max=MAX_MATCHES)
+    return matches
+
+
+def same_json(left: Any, right: Any) -> bool:
+    """Whether two JSON values are equal. To Python, but not here, `true` is 1."""
+    if left != right:
+        return False
+    if type(left) is list:
+        return all(map(same_json, left, right))
+    if type(left) is dict:
+        return all(same_json(value, right[key]) for key, value in left.items())
+    return (type(left) is bool) == (type(right) is bool)
 
 
 def compare(value: Any, op: Op, expected: str) -> bool:

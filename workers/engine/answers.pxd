@@ -25,3 +25,7 @@ cdef class Answer:
     cpdef list headers(self)
     cpdef list header_values(self, bytes name)
     cpdef bytes content(self)
+    cpdef bint is_truncated(self) except -1
+    cpdef let_go(self, Py_ssize_t size)
+
+cpdef bytes whole_body(Answer response)

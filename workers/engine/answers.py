@@ -3,11 +3,12 @@
 from signallab.errors import LabError
 from signallab.problems import Problem
 from signallab.runtime import octets
+from signallab.text import cut
 from workers.engine.outcomes import DENIED, outcome
 from workers.network.routes import cause_of, transport_error
 
 #: Checks see this much of a body, counted after decompression.
-MAX_BODY = 256 * 1024
+MAX_BODY = 32 * 2**20
 
 RawHeaders = list[tuple[bytes, bytes]]
 
@@ -35,7 +36,9 @@ class BodySink:
 
     def close(self, answer: "Answer") -> None:
         """The body has ended, or we have cut it off. Put what was kept into its answer."""
-        answer.body = self._first if self._more is None else self._first + self._more
+        if self._more is not None:
+            self._first, self._more = self._first + self._more, None
+        answer.body = self._first
 
     def drop(self, failure: "Answer") -> None:
         """The rest will not come, and the request ends with this failure."""
@@ -85,6 +88,23 @@ class Answer:
         """The body that checks see: decompressed, up to `MAX_BODY`, and meant to be UTF-8."""
         return self.body
 
+    def beginning(self, size: int) -> bytes:
+        """This much of `content`, for which no more than that is decompressed."""
+        return self.content()[:size]
+
+    def events(self) -> list[bytes]:
+        """The data of each event, if the body is a stream of them."""
+        return []
+
+    def url(self) -> str:
+        """Where the request ended, after its redirects."""
+        raise LabError("graph.needs_http")
+
+    def let_go(self, size: int) -> None:
+        """No check will read it again, so keep only this much of the body, for samples."""
+        if len(self.body) > size:
+            self.body, self.sink = self.body[:size], None
+
     def text(self) -> str:
         """The same as text, in which bytes that are not UTF-8 have become U+FFFD."""
         return self.content().decode(errors="replace")
@@ -92,6 +112,18 @@ class Answer:
     def is_truncated(self) -> bool:
         """Whether `content` lacks the body's end."""
         return len(self.body) < self.size
+
+
+def whole_body(response: Answer) -> bytes:
+    """Its `content`, for a check that would be wrong about a part. A hot path."""
+    if response.is_truncated():
+        raise LabError("extract.body_cut", max_mib=MAX_BODY >> 20)
+    return response.content()
+
+
+def excerpt(response: Answer) -> str | None:
+    """The beginning of the body, for an error's detail."""
+    return cut(response.beginning(1000).decode(errors="replace")) or None
 
 
 def failure_of(error: Exception, target: object) -> Answer:

@@ -2,9 +2,8 @@ cimport cython
 
 from signallab.templating.scope cimport Scope
 from signallab.templating.template cimport Template
+from workers.engine.json_bodies cimport keepable
 from workers.engine.user cimport Operation, User
-
-cdef object _LEAST, _MOST
 
 cdef class Assignment:
     cdef readonly str name

@@ -7,10 +7,8 @@ from signallab.errors import LabError
 from signallab.templating import compile_template, json_template
 from signallab.templating.scope import Scope
 from workers.engine.context import Context
+from workers.engine.json_bodies import keepable
 from workers.engine.user import Operation, User
-
-#: Results carry no whole number past 64 bits, so such a one is kept as the text of its digits.
-_LEAST, _MOST = -(2**63), 2**64 - 1
 
 
 class Assignment:
@@ -25,7 +23,7 @@ class Assignment:
         """A hot path."""
         if not self._is_json:
             value = self._template.value(scope)
-            return str(value) if type(value) is int and not _LEAST <= value <= _MOST else value
+            return keepable(value) if type(value) is int else value
         try:
             return parse_value(self._template.render(scope))
         except ValueError:  # A loop can put a value into itself again and again.

@@ -2,6 +2,7 @@ cimport cython
 
 from signallab.documents.rendering cimport filled
 from workers.engine.answers cimport Answer
+from workers.engine.json_bodies cimport JsonFinder
 from workers.engine.user cimport Operation, User
 
 cdef class Check(Operation):
@@ -14,8 +15,14 @@ cdef class AssertStatus(Check):
     cpdef Operation run(self, User user)
 
 cdef class AssertBody(Check):
-    @cython.locals(response=Answer, wanted=str)
+    @cython.locals(response=Answer, wanted=str, unwanted=str)
     cpdef Operation run(self, User user)
+
+cdef class AssertJson(Check):
+    cdef JsonFinder _finder
+
+cdef class AssertUrl(Check):
+    cdef list _tests
 
 cdef class AssertHeader(Check):
     pass
@@ -27,5 +34,9 @@ cdef class AssertLatency(Check):
 cdef class AssertValue(Check):
     pass
 
+cdef class LetGo(Operation):
+    pass
+
+cdef bint _is_in_body(str text, Answer response, str field) except -1
 cpdef Answer response_of(User user)
 cpdef str header_of(Answer response, str name)

@@ -28,6 +28,8 @@ from workers.engine.user import Operation, User
 _OPERATIONS: dict[type[Node], Callable[[Any, Context, Operation, Operation], Operation]] = {
     nodes.AssertStatus: checks.AssertStatus,
     nodes.AssertBody: checks.AssertBody,
+    nodes.AssertJson: checks.AssertJson,
+    nodes.AssertUrl: checks.AssertUrl,
     nodes.AssertHeader: checks.AssertHeader,
     nodes.AssertLatency: checks.AssertLatency,
     nodes.AssertValue: checks.AssertValue,

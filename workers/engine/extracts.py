@@ -1,132 +1,165 @@
 """The operation of an `extract`, for each place that it can read from. All are hot paths."""
 
-import re
-from operator import attrgetter
 from typing import Any
+from urllib.parse import parse_qs, urlsplit
 
-import msgspec
-
-from signallab.documents.files import parse_value
+from signallab.documents.rendering import filled
 from signallab.errors import LabError
-from signallab.templating import Parts, follow, parse_path
-from signallab.templating.matching import first_match, regex
-from signallab.text import as_text, cut
-from workers.engine.answers import Answer
-from workers.engine.checks import Check, excerpt, header_of, response_of
+from signallab.templating.markup import find_css, find_xpath
+from signallab.templating.matching import all_matches, first_match, regex
+from signallab.text import as_text, cut, nearest
+from workers.engine.answers import Answer, excerpt, whole_body
+from workers.engine.assignments import Assignment
+from workers.engine.checks import Check, header_of, response_of
+from workers.engine.context import Context
+from workers.engine.json_bodies import JsonFinder, keepable
 from workers.engine.user import Operation, User
-
-#: A decoder steps over this many items of a list at most. Past that, it would be slow to make.
-_MAX_POSITION = 256
-#: msgspec cannot name a field with these characters.
-_has_escape = re.compile(r'["\\\x00-\x1f]').search
-#: Larger whole numbers need `parse_value`'s care.
-_SMALL = 10**18
 
 
 class Extract(Check):
-    """Keeps a part of the latest response in a variable."""
+    """Keeps a part of the latest response in a variable. Each source supplies `find`."""
+
+    def __init__(self, node: Any, context: Context, then: Operation, otherwise: Operation) -> None:
+        self._variable: str = node.variable
+        self._take: str | None = node.take
+        #: Whether all matches are needed, and not only the first.
+        self._needs_all = node.take in ("random", "all")
+        self._default = None if node.default is None else Assignment(node.variable, node.default)
+        Check.__init__(self, node, context, then, otherwise)
+        self._expr = self.node.expr
 
     def run(self, user: User) -> Operation | None:
         response = response_of(user)
         try:
-            value = self.find(user, response)
+            value = self._value(user, response, filled(self._expr, user.scope))
         except LabError as error:
             raise LabError(error.problem.at(field="expr")) from None
-        user.keep(self.node.variable, value)
+        user.keep(self._variable, value)
         if user.tracer is not None:
-            facts = {"name": self.node.variable, "value": cut(as_text(value))}
+            facts = {"name": self._variable, "value": cut(as_text(value))}
             user.tracer.note("step.extracted", facts)
         return self.then
 
-    def find(self, user: User, response: Answer) -> Any:
+    def _value(self, user: User, response: Answer, expr: str) -> Any:
+        matches = self.find(user, response, expr)
+        count = len(matches)
+        if not count and self._default is not None:
+            try:
+                return self._default.value(user.scope)
+            except LabError as error:
+                raise LabError(error.problem.at(field="default")) from None
+        if self.gives_list(expr):
+            return keepable(matches)
+        if not count:
+            raise self.missing(response, expr)
+        return keepable(matches[user.scope.draw() % count if self._needs_all else 0])
+
+    def find(self, user: User, response: Answer, expr: str) -> list[Any]:
+        """The matches, in order. Unless it `_needs_all`, the first is enough."""
         raise NotImplementedError
+
+    def gives_list(self, expr: str) -> bool:
+        return self._take == "all"
+
+    def missing(self, response: Answer, expr: str) -> LabError:
+        """The error for when there is no match."""
+        return LabError("extract.no_match", pattern=cut(expr), detail=excerpt(response))
 
 
 class _Status(Extract):
-    def find(self, user: User, response: Answer) -> Any:
-        return response.status()
+    def find(self, user: User, response: Answer, expr: str) -> list[Any]:
+        return [response.status()]
 
 
 class _Body(Extract):
-    def find(self, user: User, response: Answer) -> Any:
-        return response.text()
+    def find(self, user: User, response: Answer, expr: str) -> list[Any]:
+        return [whole_body(response).decode(errors="replace")]
 
 
 class _Header(Extract):
-    def find(self, user: User, response: Answer) -> Any:
-        value = header_of(response, self.node.expr)
-        if value is None:
-            raise LabError("extract.header_missing", name=cut(self.node.expr))
-        return value
+    """Without `take`, the values of a header that comes several times are one text."""
+
+    def find(self, user: User, response: Answer, expr: str) -> list[Any]:
+        if self._take is None:
+            joined = header_of(response, expr)
+            return [] if joined is None else [joined]
+        values = response.header_values(expr.strip().lower().encode())
+        return [each.decode(errors="replace") for each in values]
+
+    def missing(self, response: Answer, expr: str) -> LabError:
+        return LabError("extract.header_missing", name=cut(expr))
 
 
 class _Cookie(Extract):
     """It comes from the jar, whichever answer set it."""
 
-    def find(self, user: User, response: Answer) -> Any:
-        name = self.node.expr.strip()
-        value = user.cookies.value_of(name.encode())
-        if value is None:
-            raise LabError("extract.cookie_missing", name=cut(name))
-        return value.decode(errors="replace")
+    def find(self, user: User, response: Answer, expr: str) -> list[Any]:
+        value = user.cookies.value_of(expr.strip().encode())
+        return [] if value is None else [value.decode(errors="replace")]
+
+    def missing(self, response: Answer, expr: str) -> LabError:
+        return LabError("extract.cookie_missing", name=cut(expr.strip()))
+
+
+class _Url(Extract):
+    """Where the request ended after its redirects, or one parameter of that query."""
+
+    def find(self, user: User, response: Answer, expr: str) -> list[Any]:
+        return _query_of(response).get(expr, []) if expr else [response.url()]
+
+    def missing(self, response: Answer, expr: str) -> LabError:
+        near = nearest(expr, _query_of(response))
+        return LabError("extract.query_missing", key=cut(expr), url=cut(response.url()), **near)
+
+
+def _query_of(response: Answer) -> dict[str, list[str]]:
+    return parse_qs(urlsplit(response.url()).query, keep_blank_values=True)
 
 
 class _Regex(Extract):
     def prepare(self) -> None:
         self._regex = regex(self.node.expr)
 
-    def find(self, user: User, response: Answer) -> Any:
+    def find(self, user: User, response: Answer, expr: str) -> list[Any]:
         # RE2 searches UTF-8, and with text its wrapper would count characters in Python.
         content = response.content()
-        found = first_match(self._regex, content if content.isascii() else response.text().encode())
-        if found is None:
-            detail = excerpt(response) or ""
-            raise LabError("extract.no_match", pattern=cut(self.node.expr), detail=detail)
-        return found.decode(errors="replace")
+        subject = content if content.isascii() else response.text().encode()
+        found = None if self._needs_all else first_match(self._regex, subject)
+        if found is not None:
+            return [found.decode(errors="replace")]
+        whole_body(response)  # A match may be in what was cut off.
+        matches = all_matches(self._regex, subject) if self._needs_all else []
+        return [each.decode(errors="replace") for each in matches]
+
+
+class _Css(Extract):
+    def find(self, user: User, response: Answer, expr: str) -> list[Any]:
+        html = whole_body(response)
+        return find_css(html, expr, self.node.attribute, only_first=not self._needs_all)
+
+    def missing(self, response: Answer, expr: str) -> LabError:
+        attribute = self.node.attribute
+        return Extract.missing(self, response, f"{expr}[{attribute}]" if attribute else expr)
+
+
+class _Xpath(Extract):
+    def find(self, user: User, response: Answer, expr: str) -> list[Any]:
+        is_html = "text/html" in (header_of(response, "content-type") or "").lower()
+        return find_xpath(whole_body(response), expr, is_html=is_html)
 
 
 class _Json(Extract):
-    """A decoder that knows the way to the value steps over the rest without building it."""
-
     def prepare(self) -> None:
-        self._path = parse_path(self.node.expr)
-        way = _way_to(self._path)
-        self._decode = way and msgspec.json.Decoder(way).decode
-        self._value_of = attrgetter(".".join(["on"] * len(self._path)))
+        self._finder = JsonFinder(self.node.expr)
 
-    def find(self, user: User, response: Answer) -> Any:
-        if self._decode:
-            try:
-                value = self._value_of(self._decode(response.content()))
-                if type(value) is str or (type(value) is int and -_SMALL < value < _SMALL):
-                    return value
-                return parse_value(msgspec.json.encode(value))
-            except (ValueError, RecursionError):
-                pass  # Reading all of it says why, or finds a number that names a key.
-        try:
-            document = parse_value(response.text().removeprefix("\ufeff"))
-        except ValueError:
-            code = "extract.body_cut" if response.is_truncated() else "extract.not_json"
-            raise LabError(code, detail=excerpt(response)) from None
-        try:
-            return follow(document, self._path, "$")
-        except LabError as error:
-            facts = error.problem.params
-            raise LabError("extract.path_missing", path=self.node.expr, **facts) from None
+    def find(self, user: User, response: Answer, expr: str) -> list[Any]:
+        return self._finder.find(response, expr, self._needs_all)
 
+    def gives_list(self, expr: str) -> bool:
+        return self._take == "all" or (self._take is None and not self._finder.is_plain(expr))
 
-def _way_to(path: Parts) -> Any:
-    """A type whose field `on` leads along the path, or None if there can be none."""
-    way: Any = Any
-    for part in reversed(path):
-        if isinstance(part, str) and not _has_escape(part):
-            way = msgspec.defstruct("Member", [("on", way)], rename={"on": part}, gc=False)
-        elif isinstance(part, int) and part <= _MAX_POSITION:
-            fields = [(f"before{at}", msgspec.Raw) for at in range(part)] + [("on", way)]
-            way = msgspec.defstruct("Item", fields, array_like=True, gc=False)
-        else:
-            return None
-    return way if path else None
+    def missing(self, response: Answer, expr: str) -> LabError:
+        return self._finder.missing(response, expr)
 
 
 #: By an extract's `from`.
@@ -135,6 +168,9 @@ EXTRACTS: dict[str, type[Extract]] = {
     "body": _Body,
     "header": _Header,
     "cookie": _Cookie,
+    "url": _Url,
     "regex": _Regex,
+    "css": _Css,
+    "xpath": _Xpath,
     "json": _Json,
 }

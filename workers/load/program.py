@@ -6,9 +6,11 @@ from signallab.documents.nodes import Node
 from signallab.experiments import nodes
 from signallab.experiments.load_checks import is_measured
 from signallab.experiments.measure_checks import goal_steps, metric_steps, timed_groups
+from signallab.experiments.nodes.checks import checks_of
 from signallab.experiments.nodes.journeys import nested_steps, step_lists
 from signallab.journeys.decisions import reads_body, status_asserted
 from signallab.journeys.feeding import Feeder
+from workers.engine.checks import LetGo
 from workers.engine.compiler import Compiler, later_checks, with_their_checks
 from workers.engine.context import ShardContext
 from workers.engine.driver import Driver
@@ -158,7 +160,11 @@ class LoadCompiler(Compiler):
     ) -> Operation:
         """It is recorded after the checks that directly follow it, which may still fail it."""
         driver, recorder, context = self.drivers[node.id], self._recorder, self.context
+        if driver.expect and node.gives_response:
+            checks = [*checks_of(driver.expect, node.id), *checks]
         driver.keeps_bodies = self._later_reads_body or any(map(reads_body, checks))
+        if driver.keeps_bodies and not self._later_reads_body:
+            then = LetGo(then)
         # After a check that fails and continues, the rest run without counting the request again.
         counted = then
         then = Record(driver, recorder, then)

@@ -6,9 +6,11 @@ from collections.abc import Awaitable, Callable, Hashable
 from functools import partial
 from typing import Any, Self
 
+from signallab.credentials.flows import credentials_in, without_bulk
 from signallab.documents.nodes import Node, ResponseReader, Retry
 from signallab.errors import LabError
 from signallab.problems import Problem, problem
+from signallab.text import as_text, cut
 from workers.engine.channel import Channel
 from workers.engine.driver import Driver
 from workers.engine.once import FAILED, PASSED, Once, OnceCompiler, OnceContext
@@ -18,6 +20,8 @@ from workers.run.connections import NamedConnections
 from workers.run.context import STEPS, Abandoned, Branch, Done, Run, Step
 from workers.run.logins import LoginReporter
 from workers.run.sockets import Sockets
+
+_MOST_SHOWN = 256 * 1024
 
 
 class StepTracer(Once):
@@ -67,7 +71,13 @@ class StepTracer(Once):
         done.key, done.params = key, params
 
     def kept(self, name: str, value: Any) -> None:
-        self.steps[-1].kept[name] = value
+        """The event shows only the beginning of a large value, such as a whole page."""
+        step, text = self.steps[-1], as_text(value)
+        if len(text) > _MOST_SHOWN:
+            flows = step.run.task.flows
+            step.run.tell_credentials(credentials_in(without_bulk({name: value}, flows), flows))
+            value = cut(text, _MOST_SHOWN)
+        step.kept[name] = value
 
     def warn(self, warning: Problem) -> None:
         self.steps[-1].done.warnings.append(warning)

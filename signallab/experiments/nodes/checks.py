@@ -7,6 +7,8 @@ from msgspec import field
 
 from signallab.documents import field_rules
 from signallab.documents.fields import about
+from signallab.documents.json_checks import ExpectedJson, JsonExpr, with_null_kept
+from signallab.documents.loads import Expect
 from signallab.documents.messages import (
     Expected,
     Name,
@@ -15,21 +17,43 @@ from signallab.documents.messages import (
 )
 from signallab.documents.nodes import Node, ResponseReader
 from signallab.errors import LabError
-from signallab.problems import Path, Problem
+from signallab.problems import Path, Problem, problem
+from signallab.templating.json_comparisons import JsonOp
 from signallab.templating.matching import Op
+
+Unwanted = Annotated[Templated, about(min_length=1)]
+Source = Literal["json", "header", "cookie", "status", "body", "regex", "css", "xpath", "url"]
 
 
 class Extract(ResponseReader):
-    """Keeps a part of the latest response in a variable."""
+    """Keeps a part of the latest response in a variable. A JSONPath that can match several gives
+    a list, and all else its first match. In a stream, a JSONPath reads each event in turn."""
 
     example = {"variable": "token", "from": "json", "expr": "$.token"}
 
     variable: Name
-    source: Literal["json", "header", "cookie", "status", "body", "regex"] = field(name="from")
+    source: Source = field(name="from")
     expr: Annotated[
         str,
-        about("JSON path, header or cookie name, or regex (group 1)", rule=field_rules.extraction),
+        about(
+            "JSONPath, XPath, CSS selector, regex (group 1; no template), or the name of a header, "
+            "a cookie or a parameter of the final URL",
+            scope="run",
+            rule=field_rules.extraction,
+        ),
     ] = ""
+    attribute: Annotated[str, about("for css, in place of the element's text")] = ""
+    take: Literal["first", "random", "all"] | None = None
+    default: Annotated[Any, about("if nothing matches", scope="run")] = None
+
+    @property
+    def untemplated(self) -> tuple[str, ...]:
+        """A regex has its own use for braces."""
+        return ("expr",) if self.source == "regex" else ()
+
+    def faults(self) -> Iterator[Problem]:
+        if self.attribute and self.source != "css":
+            yield problem("extract.attribute_unused", field="attribute")
 
     def sets(self, port: str) -> tuple[str, ...]:
         return (self.variable,)
@@ -72,11 +96,46 @@ class AssertStatus(ResponseReader):
 
 
 class AssertBody(ResponseReader):
-    """Checks the first 256 KiB of the latest response's body."""
+    """Looks for a text in the latest response's body."""
 
     example = {"contains": "ok"}
 
-    contains: Templated
+    contains: Templated | None = None
+    not_contains: Unwanted | None = None
+
+    def faults(self) -> Iterator[Problem]:
+        if self.contains is None and self.not_contains is None:
+            yield problem("node.required", field="contains")
+
+
+class AssertJson(ResponseReader):
+    """Checks the latest response's JSON. Each match must hold, and there must be one, except for
+    `absent`, `empty` (also null, [] and {}), and `contains` or an expected list, which take the
+    matches as one list."""
+
+    example = {"expr": "$.errors", "op": "absent"}
+
+    expr: JsonExpr
+    op: JsonOp = "eq"
+    expected: ExpectedJson = ""
+
+    @classmethod
+    def accept(cls, value: Any) -> Any:
+        return with_null_kept(value)
+
+
+class AssertUrl(ResponseReader):
+    """Checks the URL at which the latest request ended, after its redirects."""
+
+    example = {"not_contains": "/login"}
+
+    contains: Templated | None = None
+    not_contains: Unwanted | None = None
+    matches: Annotated[str, about("a regex", scope="run", rule=field_rules.regex)] | None = None
+
+    def faults(self) -> Iterator[Problem]:
+        if self.contains is None and self.not_contains is None and self.matches is None:
+            yield problem("node.required", field="contains")
 
 
 class AssertHeader(ResponseReader):
@@ -85,7 +144,10 @@ class AssertHeader(ResponseReader):
     example = {"name": "content-type", "contains": "json"}
 
     name: Annotated[Templated, about(min_length=1)]
-    contains: Annotated[Templated, about("empty: present")] = ""
+    contains: Annotated[Templated, about("empty: present")] | None = None
+    not_contains: (
+        Annotated[Unwanted, about("alone, it also holds if the header is absent")] | None
+    ) = None
 
 
 class AssertLatency(ResponseReader):
@@ -123,3 +185,18 @@ class BranchValue(AssertValue):
     in_journey = False
     outputs = ("yes", "no")
     example = AssertValue.example
+
+
+def checks_of(expect: Expect, step: str) -> list[Node]:
+    """The checks that a load's `expect` stands for after this step. Its texts are final."""
+
+    def literal(text: str) -> str:
+        return text.replace("{{", "\\{{")
+
+    checks: list[Node] = [
+        AssertJson(literal(each.expr), each.op, literal(each.expected), id=step)
+        for each in expect.json
+    ]
+    if expect.not_contains:
+        checks.append(AssertBody(not_contains=literal(expect.not_contains), id=step))
+    return checks

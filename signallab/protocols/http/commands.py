@@ -14,6 +14,7 @@ from signallab.wording import Wording
 from signallab.wording.numbers import number
 
 #: The most bytes of a body that a single send hands over, when it is asked for all of it.
+MAX_SHOWN = 256 * 1024
 MAX_DOWNLOAD = 32 * 2**20
 
 
@@ -104,5 +105,5 @@ class HttpRequest(SingleSend[HttpResponse]):
     """Send one HTTP request."""
 
     request: Request
-    #: Whether to hand over the body up to `MAX_DOWNLOAD`, rather than its first 256 KiB.
+    #: Whether to hand over the body up to `MAX_DOWNLOAD`, rather than `MAX_SHOWN`.
     download: bool = False

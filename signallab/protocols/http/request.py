@@ -10,7 +10,6 @@ from signallab.documents.messages import (
     EventCount,
     Expected,
     Headers,
-    Method,
     Payload,
     Templated,
     Timeout,
@@ -92,7 +91,9 @@ def _proxy(text: str, _: Any) -> None:
 class Request(Part, kw_only=True):
     """An HTTP request, and how its answer is read."""
 
-    method: Method = "GET"
+    method: Annotated[
+        str, about(scope="run", rule=field_rules.token, accept=field_rules.upper_case)
+    ] = "GET"
     url: Url
     headers: Headers = []
     body: Payload | None = None

@@ -51,7 +51,6 @@ def test_a_documents_thresholds_may_be_text():
         (http(reuse="{{v}}"), "reuse"),
         (http(headers="{{v}}"), "headers"),
         (http(body_file="{{v}}.png"), "body_file"),
-        (extract("json", "$.items[{{v}}]"), "expr"),
         (extract("regex", "id={{v}}"), "expr"),
         (extract("json", "$.id", variable="{{other}}"), "variable"),
     ],

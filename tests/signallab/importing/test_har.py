@@ -59,7 +59,7 @@ def test_pauses_stay_and_assets_other_sites_and_the_recordings_headers_go():
     ]
     assert requests_of(result)[0]["headers"] == {
         "Accept": "a/b",
-        "Accept-Encoding": "gzip, deflate",
+        "Accept-Encoding": "gzip, br, zstd",
     }
     codes = [code for code, _, _ in warned(result)]
     assert codes == ["import.unanswered", "import.other_host", "import.other_origin"]

@@ -20,9 +20,6 @@ from workers.protocols.http.pieces import HeaderPlan
 from workers.protocols.http.requests import Header
 from workers.protocols.http.streams import allowed_s
 
-#: Of a stream, the messages are kept until they have this many bytes together. All are counted.
-MAX_KEPT = 2**20
-
 
 class GrpcDriver(Driver):
     """An `Outgoing`'s source is its node, which is rendered if reflection may need it."""
@@ -95,9 +92,8 @@ class GrpcDriver(Driver):
         if not answer.method.is_streaming:
             return BodySink(wire.MAX_FRAMED if is_read else MAX_SAMPLE_BYTES)
         limits = StreamLimits(self.node.id, self.node.stream_max_ms, self.node.stream_max_events)
-        return Messages(
-            MAX_KEPT if is_read else MAX_SAMPLE_BYTES, limits, self.observer, user, answer
-        )
+        limit = self.context.body_limit if is_read else MAX_SAMPLE_BYTES
+        return Messages(limit, limits, self.observer, user, answer)
 
     def follow(self, user: User, request: Outgoing, answer: Answer) -> Outgoing | None:
         sink = answer.sink

@@ -11,11 +11,14 @@ from workers.protocols.grpc.channel import OUTCOMES, GrpcAnswer, Messages
 from workers.protocols.http.lanes import Http2Answer
 from workers.protocols.http.sends import shown_headers
 
+#: A reply has this much of a stream's messages.
+MAX_SHOWN = 2**20
+
 
 async def send(command: GrpcCall, options: EngineOptions) -> GrpcResponse:
     """On a new connection. Any status is a reply, and a failure of the network is raised."""
     node = Grpc(id="", expect_status=list(STATUS_NAMES), **asdict(command))
-    answer, failure = await send_once(node, options)
+    answer, failure = await send_once(node, options, MAX_SHOWN)
     if failure:
         raise LabError(failure)
     assert isinstance(answer, GrpcAnswer)

@@ -6,6 +6,8 @@ cdef Py_ssize_t MAX_BODY
 
 cdef class HttpAnswer(Answer):
     cdef public bint sets_cookie, is_our_text
+    cdef public str stream
+    cdef public object request
     cdef public bytes coding
     cdef bytes _content
     cdef bint _is_cut
@@ -14,6 +16,7 @@ cdef class HttpAnswer(Answer):
     cpdef bytes content_type(self)
     @cython.locals(plain=bytes)
     cpdef bytes content(self)
+    cdef bytes _as_utf8(self, bytes plain)
 
 cdef class Search:
     cdef readonly bint is_found

@@ -1,11 +1,14 @@
 """An HTTP answer of either version, which is read no further than a check needs. Hot paths."""
 
 from functools import lru_cache
+from typing import Any
 
 from signallab.errors import LabError
 from signallab.problems import Problem
+from signallab.protocols.http.request import StreamKind
 from workers.engine.answers import MAX_BODY, Answer, BodySink
 from workers.protocols.http.bodies import Decompressor, as_declared_text, charset_of, decompressed
+from workers.protocols.http.streams import READERS
 
 
 class HttpAnswer(Answer):
@@ -17,6 +20,10 @@ class HttpAnswer(Answer):
         self.coding = b""
         #: Whether `body` is text that we have put together, and so in no declared charset.
         self.is_our_text = False
+        #: How it was read, if as a stream.
+        self.stream: StreamKind | None = None
+        #: The `Prepared` request that it answers.
+        self.request: Any = None
         self._content: bytes | None = None
         self._is_cut = False
 
@@ -36,11 +43,36 @@ class HttpAnswer(Answer):
             self._is_cut = len(plain) > MAX_BODY
             if self._is_cut:
                 plain = plain[:MAX_BODY]
-            content_type = self.content_type()
-            if charset_of(content_type) != "utf-8":
-                plain = as_declared_text(content_type, plain).encode(errors="replace")
-            self._content = plain
+            self._content = self._as_utf8(plain)
         return self._content
+
+    def beginning(self, size: int) -> bytes:
+        if self._content is None and self.coding:
+            # No charset takes more than four bytes for what is one in UTF-8.
+            return self._as_utf8(decompressed(self.coding, self.body, 4 * size))[:size]
+        return self.content()[:size]
+
+    def events(self) -> list[bytes]:
+        is_sse = self.content_type().lower().startswith(b"text/event-stream")
+        kind = self.stream or ("sse" if is_sse else None)
+        if kind is None or self.is_our_text:
+            return []
+        reader = READERS[kind]()
+        return reader.feed(self.content()) + reader.finish()
+
+    def url(self) -> str:
+        return Answer.url(self) if self.request is None else str(self.request.url)
+
+    def let_go(self, size: int) -> None:
+        if self._content is not None and len(self._content) > size:
+            self._content = self._content[:size]
+        Answer.let_go(self, size)
+
+    def _as_utf8(self, plain: bytes) -> bytes:
+        content_type = self.content_type()
+        if charset_of(content_type) == "utf-8":
+            return plain
+        return as_declared_text(content_type, plain).encode(errors="replace")
 
     def is_truncated(self) -> bool:
         self.content()

@@ -10,8 +10,7 @@ from signallab.load.evidence import MAX_SAMPLE_BYTES
 from signallab.problems import Problem, problem
 from signallab.protocols.http.request import OAuth2Auth
 from signallab.text import CUT, cut
-from workers.engine.answers import Answer, BodySink, RawHeaders
-from workers.engine.checks import excerpt
+from workers.engine.answers import Answer, BodySink, RawHeaders, excerpt
 from workers.engine.driver import Driver
 from workers.engine.events import StreamLimits
 from workers.engine.logins import Login, LoginWatcher
@@ -102,6 +101,7 @@ class HttpDriver(Driver):
             is_resent = answer.outcome == STALE and sent.method in _SAFE_METHODS
             return self._resent(user, request) if is_resent else None
         http, following = answer, None
+        http.request = sent
         if http.sets_cookie and self._keeps_cookies:
             site = sent.site() if self._may_name_host else sent.origin
             user.cookies.keep(site, sent.target, http.header_values(b"set-cookie"))
@@ -141,8 +141,10 @@ class HttpDriver(Driver):
         return True
 
     def report(self, tracer: Tracer, request: Outgoing, answer: Answer) -> None:
+        redirected_from = request.source.redirects
+        first = redirected_from[0][0] if redirected_from else request.source
         facts = {
-            "method": self.node.request.method,
+            "method": first.method.decode(),
             "url": cut(request.source.written_url.decode(errors="replace")),
         }
         facts |= {"status": answer.outcome, "ms": answer.latency_ms}
@@ -188,7 +190,7 @@ class HttpDriver(Driver):
 
     def sample_body(self, answer: Answer) -> str:
         try:
-            content = answer.content()
+            content = answer.beginning(MAX_SAMPLE_BYTES + 1)
         except LabError:
             return Driver.sample_body(self, answer)
         is_cut = len(content) > MAX_SAMPLE_BYTES or answer.is_truncated()

@@ -46,7 +46,7 @@ class Events(EventSink):
         self._reader: LineReader = READERS[kind]()
         self._keeps_events = answer.is_our_text = isinstance(self._reader, ModelReader)
         self._began_with_end = False
-        answer.coding = b""
+        answer.coding, answer.stream = b"", kind
 
     def feed(self, data: bytes) -> None:
         """A hot path."""

@@ -17,8 +17,8 @@ from signallab.protocols.http.request import OAuth2Auth, Request
 from signallab.templating import Scope
 from signallab.text import cut
 from signallab.wording import wording
+from workers.engine.answers import excerpt
 from workers.engine.channel import Waiter
-from workers.engine.checks import excerpt
 from workers.engine.context import Context
 from workers.engine.driver import Driver
 from workers.engine.logins import Login, LoginWatcher

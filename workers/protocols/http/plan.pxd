@@ -13,7 +13,7 @@ cdef class RequestPlan:
     cdef Body _text, _form
     cdef Header _accept, _host, _url_login, _form_type
     cdef list _own, _names, _sent
-    cdef object _origin
+    cdef object _method_field, _origin
     cdef Py_ssize_t _host_at, _type_at
     cdef bint _closes, _names_vary, _has_length, _is_digest, _is_login_steady
     cdef bint _has_accept, _has_agent, _has_login, _has_connection, _has_cookie
@@ -22,6 +22,7 @@ cdef class RequestPlan:
     cpdef Prepared render(self, Scope scope)
     @cython.locals(end=Py_ssize_t)
     cdef bytes _target(self, bytes url)
+    cdef _use_method(self, str method)
     cdef _add_type(self, Body form, list headers, list own)
     cdef Header _login(self, Scope scope)
 

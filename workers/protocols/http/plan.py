@@ -4,6 +4,7 @@ from binascii import b2a_base64
 from functools import lru_cache
 from typing import Any
 
+from signallab.documents.rendering import Field
 from signallab.errors import LabError
 from signallab.protocols.http.request import BasicAuth, BearerAuth, DigestAuth, Request
 from signallab.templating.scope import Scope
@@ -22,7 +23,7 @@ _CLOSE = Header(b"Connection", b"close", True)
 #: The body's true length is always sent in place of these.
 _FRAMING = (b"content-length", b"transfer-encoding")
 #: These methods have a length even without a body.
-_WITH_BODY = ("POST", "PUT", "PATCH")
+_WITH_BODY = (b"POST", b"PUT", b"PATCH")
 _NO_SCOPE = Scope({})
 
 
@@ -33,12 +34,13 @@ class RequestPlan:
     """
 
     def __init__(self, request: Any) -> None:
-        self._method = request.method.encode()
+        self._method_field = request.method if isinstance(request.method, Field) else None
         self._url = Piece(request.url)
         self._own = [HeaderPlan(name, value) for name, value in request.headers]
         self._accept = _ACCEPT_EVENTS if request.stream not in (None, "lines") else _ACCEPT_ALL
         self._closes = not request.reuse
         self._plan_body(request)
+        self._use_method("GET" if self._method_field else request.method)
         self._plan_login(request.auth)
         #: The latest URL up to its path, and what follows from that.
         self._server = b""
@@ -64,6 +66,8 @@ class RequestPlan:
 
     def render(self, scope: Scope) -> Prepared:
         """The request, but for the jar's cookies and the answer to a challenge. A hot path."""
+        if self._method_field is not None:
+            self._use_method(self._method_field.render(scope))
         url = self._url.render(scope)
         target = self._target(url)
         own = [each.render(scope) for each in self._own]
@@ -106,7 +110,11 @@ class RequestPlan:
         elif request.multipart is not None:
             self._form = Multipart(request.multipart)
         self._form_type = Header(b"Content-Type", b"")
-        self._has_length = bool(self._text or self._form) or request.method in _WITH_BODY
+
+    def _use_method(self, method: str) -> None:
+        self._method = method.upper().encode()
+        has_body = self._text is not None or self._form is not None
+        self._has_length = has_body or self._method in _WITH_BODY
 
     def _plan_login(self, auth: Any) -> None:
         self._is_digest = isinstance(auth, DigestAuth)

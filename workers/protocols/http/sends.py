@@ -3,11 +3,11 @@
 from msgspec import UNSET
 
 from signallab.errors import LabError
-from signallab.protocols.http.commands import MAX_DOWNLOAD, HttpRequest, HttpResponse
+from signallab.protocols.http.commands import MAX_DOWNLOAD, MAX_SHOWN, HttpRequest, HttpResponse
 from signallab.protocols.http.nodes import Http
 from signallab.settings.engine import EngineOptions
 from signallab.wording import wording
-from workers.engine.answers import MAX_BODY, RawHeaders
+from workers.engine.answers import RawHeaders
 from workers.engine.once import send_once
 from workers.protocols.http.answers import HttpAnswer
 from workers.protocols.http.bodies import as_declared_text
@@ -17,7 +17,7 @@ from workers.protocols.http.events import Events
 async def send(command: HttpRequest, options: EngineOptions) -> HttpResponse:
     """On a new connection, so that the latency includes connecting. A failure of the network is
     in the response."""
-    limit = MAX_DOWNLOAD if command.download else MAX_BODY
+    limit = MAX_DOWNLOAD if command.download else MAX_SHOWN
     answer, failure = await send_once(Http(id="", request=command.request), options, limit)
     try:
         if failure:

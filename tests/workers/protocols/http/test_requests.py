@@ -4,6 +4,7 @@ import tracemalloc
 import zlib
 from urllib.parse import parse_qsl, urljoin
 
+import brotli
 import httpx
 import pytest
 from hypothesis import given
@@ -14,8 +15,7 @@ from signallab.documents.reading import read
 from signallab.errors import LabError
 from signallab.protocols.http.bodies import FormPart
 from signallab.protocols.http.request import Request
-from workers.engine.answers import MAX_BODY
-from workers.protocols.http.bodies import as_declared_text, decompressed
+from workers.protocols.http.bodies import Decompressor, as_declared_text, decompressed, zstd
 from workers.protocols.http.plan import prepare
 from workers.protocols.http.requests import redirected
 from workers.protocols.http.urls import resolved, target_of
@@ -112,17 +112,31 @@ def test_a_redirect_keeps_method_and_body_unless_the_standard_says_otherwise(met
         (b"deflate", zlib.compress),
         (b"deflate", lambda data: zlib.compress(data, wbits=-15)),
         (b"deflate, gzip", lambda data: gzip.compress(zlib.compress(data))),
+        (b"br", brotli.compress),
+        (b"zstd", zstd.compress),
+        (b"zstd", lambda data: zstd.compress(data[:1]) + zstd.compress(data[1:])),
     ],
 )
 def test_a_body_is_read_as_its_headers_declare(coding, pack):
-    plain = decompressed(coding, pack("чай".encode("cp1251")))
+    packed, bytewise = pack("чай".encode("cp1251")), Decompressor(coding)
+    plain = decompressed(coding, packed, 100)
+    assert plain == b"".join(piece for byte in packed for piece in bytewise.feed(bytes([byte])))
     assert as_declared_text(b'text/plain; charset="cp1251"', plain) == "чай"
 
 
-def test_a_bomb_is_expanded_only_as_far_as_checks_see():
-    bomb = gzip.compress(gzip.compress(bytes(50_000_000), 1))
+@pytest.mark.parametrize(
+    ("coding", "pack"),
+    [
+        (b"gzip, gzip", lambda data: gzip.compress(gzip.compress(data, 1))),
+        (b"br", lambda data: brotli.compress(data, quality=1)),
+        (b"zstd", zstd.compress),
+    ],
+)
+def test_a_bomb_is_expanded_only_as_far_as_it_is_read(coding, pack):
+    bomb = pack(bytes(20_000_000))
+    assert decompressed(coding, bomb, 2**25) == bytes(20_000_000)
     tracemalloc.start()
-    text = decompressed(b"gzip, gzip", bomb)
+    text = decompressed(coding, bomb, 1000)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert len(text) == MAX_BODY and peak < 5_000_000
+    assert len(text) == 1000 and peak < 5_000_000
