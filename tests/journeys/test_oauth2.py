@@ -5,11 +5,12 @@ from pathlib import Path
 
 import pytest
 
+from signallab.commands.runs import ExperimentRun
 from signallab.documents.reading import read
 from signallab.errors import LabError
 from signallab.protocols.http.commands import HttpRequest
 from signallab.protocols.http.request import OAuth2Auth, Request
-from tests.engines import PATIENCE_S, Engine, eventually
+from tests.engines import PATIENCE_S, Engine, document, eventually
 from tests.journeys.rentals import sent_by_step, users
 from tests.journeys.token_server import CLIENT_SECRET, open_api
 from workers.protocols.http.tokens import Token
@@ -151,6 +152,14 @@ def test_no_report_holds_a_secret_or_a_token(engine, api, load):
     report = Path(result.report_path).read_bytes().decode()
     assert "••••" in report and len(api.issued) == 2
     assert not [each for each in (*api.issued, "pw-ann", CLIENT_SECRET) if each in report]
+
+
+def test_a_trace_shows_the_token_request_masked(engine, api):
+    node = api.get("/echo/200", api.auth(**ANN))
+    trace = engine.call(ExperimentRun(document(node), trace=True)).trace
+    assert [each.step for each in trace] == ["http.token", "http"]
+    assert "grant_type=password" in repr(trace)
+    assert not [each for each in (*api.issued, "pw-ann", "s3cret") if each in repr(trace)]
 
 
 def test_the_token_server_is_inside_the_fence(tmp_path, api):

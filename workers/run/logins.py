@@ -3,12 +3,15 @@
 from collections.abc import Callable
 from typing import Any
 
+from msgspec.structs import replace
+
 from signallab.experiments.load_checks import token_step
 from signallab.protocols.http.nodes import Http
 from signallab.templating import Scope
 from workers.engine.logins import LoginWatcher
 from workers.engine.user import User
 from workers.run.context import Step
+from workers.run.trace import traced
 
 
 class LoginReporter(LoginWatcher):
@@ -30,6 +33,9 @@ class LoginReporter(LoginWatcher):
         step = Step(outer.run, node, outer.branch, Scope({}))
         sent = driver.sent_credentials(request)
         step.run.tell_credentials(credentials + [each.value for each in sent])
+        if step.run.task.trace:
+            entry = traced(driver, request, answer, answer.outcome)
+            step.run.job.emit(replace(entry, step=node.id))
         if asker.problem is None:
             facts = {"method": "POST", "url": request.source.url, "status": answer.outcome}
             ms = answer.latency_ms

@@ -11,6 +11,7 @@ from signallab.documents.nodes import Node, ResponseReader, Retry
 from signallab.errors import LabError
 from signallab.problems import Problem, problem
 from signallab.text import as_text, cut
+from workers.engine.answers import Answer
 from workers.engine.channel import Channel
 from workers.engine.driver import Driver
 from workers.engine.once import FAILED, PASSED, Once, OnceCompiler, OnceContext
@@ -20,6 +21,7 @@ from workers.run.connections import NamedConnections
 from workers.run.context import STEPS, Abandoned, Branch, Done, Run, Step
 from workers.run.logins import LoginReporter
 from workers.run.sockets import Sockets
+from workers.run.trace import traced
 
 _MOST_SHOWN = 256 * 1024
 
@@ -65,6 +67,12 @@ class StepTracer(Once):
     def sending_on(self) -> None:
         if self.driver.is_action:
             _count_outside(self.user)
+
+    def exchanged(self, driver: Driver, answer: Answer, outcome: int) -> None:
+        step = self.steps[-1]
+        if step.run.task.trace:
+            assert self.user.request
+            step.run.job.emit(traced(driver, self.user.request, answer, outcome))
 
     def note(self, key: str, params: dict[str, Any]) -> None:
         done = self.steps[-1].done
