@@ -20,9 +20,9 @@ MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 _LOAD_LABELS = ("job_id", "experiment", "node")  # Prometheus keeps `job` for itself.
 _COUNTS = {
-    "sent": "Requests that a running {} has sent.",
-    "ok": "Requests of a running {} that succeeded.",
-    "failed": "Requests of a running {} that failed.",
+    "sent": "Requests that a {} has sent.",
+    "ok": "Requests of a {} that succeeded.",
+    "failed": "Requests of a {} that failed.",
 }
 
 
@@ -71,8 +71,17 @@ def _requests(
         for labels, series in rows:
             counter.add_metric(labels, getattr(series, key))
         yield counter
+    by_status = CounterMetricFamily(
+        f"signallab_{whose}_requests",
+        f"Requests of a {whose} by their status or outcome.",
+        labels=(*label_names, "status"),
+    )
+    for labels, series in rows:
+        for status, count in series.statuses.items():
+            by_status.add_metric([*labels, status], count)
+    yield by_status
     latency = HistogramMetricFamily(
-        f"signallab_{whose}_latency_seconds", f"Latencies of a running {whose}.", labels=label_names
+        f"signallab_{whose}_latency_seconds", f"Latencies of a {whose}.", labels=label_names
     )
     for labels, series in rows:
         bars = _bars(series)
@@ -96,7 +105,7 @@ def _bars(series: Series) -> list[Bar]:
 def _pacing(loads: Sequence[tuple[list[str], LoadResult]]) -> Iterator[Metric]:
     missed = CounterMetricFamily(
         "signallab_load_missed",
-        "Requests that were due in a running load and were not sent.",
+        "Requests that were due in a load and were not sent.",
         labels=_LOAD_LABELS,
     )
     in_flight = GaugeMetricFamily(

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from msgspec import Struct, structs
 
 from signallab.client import Client
+from signallab.commands.outputs import Out
 from signallab.commands.runs import (
     ExperimentRun,
     ExperimentStart,
@@ -52,6 +53,7 @@ class StartRequest(Struct):
     timeout: RunTimeout | None = None
     once: Once = False
     trace: Trace = False
+    out: Out | None = None
 
     async def start(self, client: Client) -> ExperimentStart:
         """The command that starts it. The default time-out has room for all that it plans."""
@@ -67,7 +69,9 @@ class StartRequest(Struct):
         timeout = self._timeout() or await asyncio.to_thread(
             fitting_timeout, found.document, settings["profile"], settings["overrides"]
         )
-        return ExperimentStart(**settings, timeout=timeout, once=self.once, trace=self.trace)
+        return ExperimentStart(
+            **settings, timeout=timeout, once=self.once, trace=self.trace, out=self.out
+        )
 
     def _timeout(self) -> float | None:
         return self.timeout

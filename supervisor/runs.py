@@ -5,11 +5,12 @@ from collections import OrderedDict
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
 from signallab.commands.emulators import EmulatorTotals
+from signallab.commands.host import RunningLoad
 from signallab.commands.jobs import JobStarted, Ready
 from signallab.commands.relays import RelayTotals
 from signallab.commands.runs import CredentialsSeen, RunEnded, Walk
@@ -30,12 +31,16 @@ from signallab.runtime.clock import now_ms
 from signallab.runtime.tasks import Tasks, is_set_within
 from signallab.wire.link import Emit
 from signallab.wording import wording
+from supervisor.finished_loads import FinishedLoads
 from supervisor.masking import Masker
 from supervisor.reports import ReportStore
 from supervisor.steering import Steering, with_profile
 from supervisor.steps import StepLog
 from supervisor.table import JobTable
 from supervisor.trace_log import TraceLog
+
+if TYPE_CHECKING:
+    from supervisor.outputs import Outputs
 
 #: A run's report is saved this often while it lasts.
 CHECKPOINT_HEARTBEATS = 10
@@ -50,9 +55,19 @@ class Run:
     """One run. `head` is its report without the parts that come from running."""
 
     def __init__(
-        self, jobs: JobTable, task: Walk, head: Report, masker: RunMasker, emit: Emit, publish: Emit
+        self,
+        jobs: JobTable,
+        task: Walk,
+        head: Report,
+        masker: RunMasker,
+        emit: Emit,
+        publish: Emit,
+        outputs: "Outputs | None",
+        finished: FinishedLoads,
     ) -> None:
         self.masker = masker
+        self.outputs = outputs
+        self._finished = finished
         self._emit = emit
         self._publish = publish
         self._shows_credentials = jobs.options.show_credentials
@@ -75,6 +90,8 @@ class Run:
             masker=masker,
         )
         self._head = replace(head, job_id=self.job.id, started_ms=self.job.info.started_ms)
+        if outputs:
+            outputs.follow(self._head)
         self.done = asyncio.Event()
         self.result: RunResult | None = None
 
@@ -181,8 +198,7 @@ class Run:
         event = self._completed(self.masker.mask(unmasked))
         self._steps.add(event)
         if event.load and event.state != "load":
-            self.loads.pop(event.node_id, None)
-            self.steerings.pop(event.node_id, None)
+            self._end_load(event.node_id, event.load)
         warnings = self._head.warnings
         warnings += [each for each in event.warnings if each not in warnings]
         del warnings[MAX_WARNINGS:]
@@ -190,6 +206,14 @@ class Run:
         self._emit(
             _without_buckets(self._completed(unmasked) if self._shows_credentials else event)
         )
+
+    def _end_load(self, node_id: str, load: LoadResult) -> None:
+        measured = self.loads.pop(node_id, None)
+        self.steerings.pop(node_id, None)
+        if measured and (load.sweep or load.capacity):
+            # Their results are those of an earlier level, and counters must not jump back to it.
+            load = self.masker.mask(measured()) or load
+        self._finished.keep(RunningLoad(self.job.id, self.job.info.label, node_id, load))
 
     def _completed(self, event: StepEvent) -> StepEvent:
         detail = wording().step(event)
@@ -206,6 +230,7 @@ class RunBook:
         self.running: dict[int, Run] = {}
         #: Set once the front has died: what stops from then on was interrupted.
         self.orphaned = False
+        self.finished_loads = FinishedLoads()
         self._jobs = jobs
         self._checkpoint_s = CHECKPOINT_HEARTBEATS * jobs.options.heartbeat_s
         self._store = store
@@ -221,11 +246,13 @@ class RunBook:
         head: Report,
         masker: RunMasker,
         on_event: Emit | None = None,
+        outputs: "Outputs | None" = None,
         *,
         keep_report: bool = True,
     ) -> Run:
         """Start a run's job, and follow it until its report is written."""
-        run = Run(self._jobs, task, head, masker, on_event or (lambda _: None), self._publish)
+        emit = on_event or (lambda _: None)
+        run = Run(self._jobs, task, head, masker, emit, self._publish, outputs, self.finished_loads)
         self.running[run.job.id] = run
         self._tasks.start(f"run {run.job.id}", self._follow(run, keep_report))
         return run
@@ -266,6 +293,8 @@ class RunBook:
             report = await run.with_trace(run.conclude())
             if self.orphaned and report.outcome == "stopped":
                 report.outcome = "interrupted"
+            if run.outputs:
+                report.warnings += await run.outputs.close(report if job.is_ready else None)
             unwritten: Problem | None = None
             if keep_report and job.is_ready and (report.outcome != "stopped" or report.loads):
                 try:

@@ -8,7 +8,7 @@ from typing import Annotated
 from msgspec.structs import asdict
 
 from mcp_front.tool import Answer, Arguments, Call, shown_as, tool
-from mcp_front.tools.arguments import Background
+from mcp_front.tools.arguments import Background, Outputs
 from mcp_front.tools.runs import run
 from signallab.commands.runs import ExperimentRun
 from signallab.commands.steering import LoadSteer, NewSeconds, NewUsers, WhichLoad
@@ -25,6 +25,7 @@ class FixedLoad(options.FixedLoad, Arguments, kw_only=True):
     """The arguments of `run_load`: a load on one URL, which needs `background` if it is long."""
 
     background: Background = False
+    out: Outputs = None
 
     def faults(self) -> Iterator[Problem]:
         if not (self.has_one_pace or self.sweep):
@@ -42,6 +43,7 @@ class Search(options.Search, Arguments, kw_only=True):
 
     thresholds: Annotated[options.Thresholds, about(min_length=1)]
     background: Background = False
+    out: Outputs = None
 
 
 class Change(Arguments):
@@ -80,5 +82,6 @@ async def steer_load(arguments: Change, call: Call) -> Answer:
 async def _run(arguments: FixedLoad | Search, call: Call) -> Answer:
     document, warnings = await asyncio.to_thread(experiment_for, arguments)
     plan = ExperimentRun(document, timeout=await asyncio.to_thread(fitting_timeout, document))
+    plan.out = arguments.out
     answer = await run(plan, call, background=arguments.background)
     return replace(answer, warnings=[*warnings, *answer.warnings])

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from mcp_front.tool import Answer, Arguments, Call, tool
-from mcp_front.tools.arguments import Background, Params, Seed
+from mcp_front.tools.arguments import Background, Outputs, Params, Seed
 from mcp_front.tools.outcomes import outcome_of, progress_line
 from mcp_front.tools.run_names import experiment_named, run_named
 from signallab.commands.runs import (
@@ -25,6 +25,7 @@ from signallab.commands.saved import Runnable
 from signallab.documents.fields import about
 from signallab.experiments.experiment import DEFAULT_TIMEOUT, MAX_TIMEOUT
 from signallab.experiments.validation import fitting_timeout
+from signallab.preparing.outputs import with_checked_file
 from signallab.preparing.sources import find_experiment
 from signallab.problems import Problem, problem
 from signallab.results.events import Event
@@ -67,6 +68,7 @@ class Running(Settings):
     background: Background = False
     once: Once = False
     trace: Trace = False
+    out: Outputs = None
 
     def faults(self) -> Iterable[Problem]:
         yield from super().faults()
@@ -106,6 +108,7 @@ async def run_experiment(arguments: Running, call: Call) -> Answer:
         once=arguments.once,
         trace=arguments.trace,
     )
+    plan.out = arguments.out
     if arguments.background and not arguments.timeout:
         plan.timeout = await asyncio.to_thread(
             fitting_timeout, plan.document, plan.profile, plan.overrides
@@ -115,6 +118,8 @@ async def run_experiment(arguments: Running, call: Call) -> Answer:
 
 async def run(plan: ExperimentRun, call: Call, *, background: bool) -> Answer:
     """Run an experiment and report its progress, or with `background` only start it."""
+    if plan.out:
+        plan.out = await asyncio.to_thread(with_checked_file, plan.out)
     if background:
         job = await call.client.call(
             ExperimentStart(
@@ -125,6 +130,7 @@ async def run(plan: ExperimentRun, call: Call, *, background: bool) -> Answer:
                 plan.timeout,
                 plan.once,
                 plan.trace,
+                plan.out,
             )
         )
         begun = RunResult(

@@ -36,7 +36,7 @@ class AppInfo(Command[AppFacts]):
 
 
 class RunningLoad(Struct):
-    """A load under way: the run and node that it belongs to, and its numbers so far."""
+    """A load under way or just ended: its run and node, and its numbers so far."""
 
     job_id: int
     experiment: str
@@ -45,7 +45,7 @@ class RunningLoad(Struct):
 
 
 class Vitals(Struct):
-    """The counts of jobs and crashes, and the running loads, for a lab host's metrics."""
+    """The counts of jobs and crashes, and the latest loads, for a lab host's metrics."""
 
     #: How many jobs of each kind are running.
     jobs: dict[str, int]

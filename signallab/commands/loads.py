@@ -51,6 +51,9 @@ class LoadPlan(Struct, kw_only=True):
     report_s: float = 1
     #: What the stamps on its MQTT messages begin with, if it has subscribers.
     token: str = ""
+    #: For a run with `out`: whether snapshots have each request, and latencies by status.
+    lists_requests: bool = False
+    times_statuses: bool = False
 
     @property
     def teardown_steps(self) -> set[str]:

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from msgspec import Struct, field
 
 from signallab.command_types import Command, Job
+from signallab.commands.outputs import Out
 from signallab.credentials.flows import Flow
 from signallab.documents.fields import about
 from signallab.documents.messages import Seed
@@ -86,6 +87,7 @@ class ExperimentStart(Command[Job]):
     timeout: RunTimeout = DEFAULT_TIMEOUT
     once: Once = False
     trace: Trace = False
+    out: Out | None = None
 
 
 class ExperimentRun(Command[RunResult]):
@@ -99,6 +101,7 @@ class ExperimentRun(Command[RunResult]):
     profile: ProfileName | None = None
     timeout: RunTimeout = DEFAULT_TIMEOUT
     once: Once = False
+    out: Out | None = None
     #: The gate makes hundreds of short runs, whose reports would bury all others.
     keep_report: bool = field(default=True, name="keep_report")
     trace: Trace = False

@@ -85,6 +85,28 @@ class Published(Struct, array_like=True):
     unconfirmed: list[tuple[int, bytes]]
 
 
+class RequestBatch(Struct, array_like=True):
+    """Some requests of one step, as the shard buffered them: see `workers.load.series.SAMPLE`."""
+
+    step: str
+    #: The load's start, by the clock of the samples.
+    start: float
+    samples: bytes
+    #: The name of each outcome among them, those that have a latency, and those that are answers.
+    statuses: dict[int, str]
+    timed: list[int]
+    answered: list[int]
+
+
+class StatusLatencies(Struct, array_like=True):
+    """The latencies of a step's requests with one status, in the buckets that are pushed."""
+
+    step: str
+    status: str
+    counts: list[int]
+    sum_s: float
+
+
 class Snapshot(Event, kw_only=True):
     """One shard's numbers. All but the rows count from its start."""
 
@@ -119,5 +141,8 @@ class Snapshot(Event, kw_only=True):
     accelerated: bool = False
     #: Only in the last snapshot of a load that has subscribers.
     published: Published | None = None
+    #: Only for a run with `out`. Like the rows, `requests` are those since the last snapshot.
+    requests: list[RequestBatch] = []
+    by_status: list[StatusLatencies] = []
     #: The address of its node, on a cluster.
     host: str | None = None

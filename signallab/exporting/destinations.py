@@ -8,7 +8,7 @@ from signallab.documents.attaching import named_files
 from signallab.documents.files import MAX_BYTES, YAML_ENDINGS, parse_json, parse_yaml
 from signallab.errors import LabError
 from signallab.experiments.experiment import Experiment
-from signallab.exporting.spreadsheet import COLUMNS, GATE_COLUMNS
+from signallab.exporting.spreadsheet import COLUMNS, GATE_COLUMNS, REQUEST_COLUMNS
 from signallab.results.runs import NamedReports
 from signallab.runtime.outputs import check_output, write_output
 
@@ -54,7 +54,9 @@ def _holds_document(file: Path) -> bool:
         content = opened.read(MAX_BYTES)
         if ending == ".csv":
             header, _, rows = content.partition(b"\n")
-            ours = (",".join(each[:5]).encode() for each in (COLUMNS, GATE_COLUMNS))
+            ours = (
+                ",".join(each[:5]).encode() for each in (COLUMNS, GATE_COLUMNS, REQUEST_COLUMNS)
+            )
             return bool(rows.strip()) and not any(each in header for each in ours)
         value = (parse_yaml if ending in YAML_ENDINGS else parse_json)(content, str(file))
         if isinstance(value, dict) and "outcome" not in value:  # A report has nodes as well.

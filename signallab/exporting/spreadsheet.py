@@ -12,6 +12,10 @@ from signallab.text import printable
 _NUMBERS = ("sent", "answered", "failed", "missed", "mean_ms", "p50_ms", "p95_ms", "p99_ms")
 COLUMNS = ("run", "load", "step", "second", "seconds", *_NUMBERS, "run_s")
 GATE_COLUMNS = ("load", "step", "metric", "a", "b", "change", "low", "high", "verdict")
+REQUEST_COLUMNS = (
+    *("load", "step", "level", "status", "ok", "run_s", "unix_s"),
+    *("latency_ms", "first_byte_ms", "late_ms", "bytes"),
+)
 #: A spreadsheet runs a cell that begins with one of these, or with their full-width forms.
 _FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
 
@@ -28,7 +32,7 @@ def seconds_csv(runs: NamedReports) -> str:
         for node, load in report.loads.items():
             parts: dict[str, Series] = {"": load, **{step.step: step for step in load.steps}}
             for step, series in parts.items():
-                labels, length = list(map(_inert, (name, node, step))), series.seconds_per_row
+                labels, length = list(map(inert, (name, node, step))), series.seconds_per_row
                 writer.writerows(
                     (
                         *labels,
@@ -50,12 +54,15 @@ def findings_csv(result: GateResult) -> str:
     for each in result.findings:
         load, step = (each.journey, each.node) if each.journey else (each.node, "")
         numbers = (each.a, each.b, each.change, *(each.interval or (None, None)))
-        writer.writerow((*map(_inert, (load, step, each.metric)), *numbers, each.verdict))
+        writer.writerow((*map(inert, (load, step, each.metric)), *numbers, each.verdict))
     return text.getvalue()
 
 
-def _inert(text: str) -> str:
-    """Where the separator is a semicolon, a spreadsheet also begins a cell after each of those."""
+def inert(text: str) -> str:
+    """The text as a cell that no spreadsheet takes for a formula.
+
+    Where the separator is a semicolon, a spreadsheet also begins a cell after each of those.
+    """
     return ";".join(
         f"'{part}" if part.lstrip(' "').startswith(_FORMULA_STARTS) else part
         for part in printable(text).split(";")

@@ -13,10 +13,12 @@ from signallab.client.remote import RemoteClient
 from signallab.client.tokens import read_token
 from signallab.command_types import Command, Job
 from signallab.commands.jobs import JobLogs, JobsList, JobStop
+from signallab.commands.outputs import Out
 from signallab.commands.runs import ExperimentCheck, ExperimentRun
 from signallab.commands.saved import ExperimentFind, Runnable
 from signallab.errors import LabError
 from signallab.experiments.validation import fitting_timeout
+from signallab.preparing.outputs import with_checked_file
 from signallab.preparing.sources import (
     Source,
     checked,
@@ -88,6 +90,7 @@ class LabCore:
         timeout: float | None = None,
         once: bool = False,
         trace: bool = False,
+        out: Document | None = None,
         on_step: OnStep | None = None,
     ) -> RunResult:
         """Run a document, a file, a report, or a template, saved experiment or run by its name.
@@ -97,6 +100,11 @@ class LabCore:
         """
         asked = self._find(experiment).settings(params, profile, seed)
         command = checked(ExperimentRun, **asked, timeout=timeout, once=once, trace=trace)
+        if out:
+            given = {
+                name: str(each) if isinstance(each, Path) else each for name, each in out.items()
+            }
+            command.out = with_checked_file(checked(Out, **{"replace": True} | given))
         if timeout is None:
             command.timeout = fitting_timeout(command.document, command.profile, command.overrides)
         steps: SimpleQueue[StepEvent | None] = SimpleQueue()

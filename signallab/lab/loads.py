@@ -42,9 +42,10 @@ class LoadMethods(LabCore):
     def _run_on_url(
         self, kind: type[FixedLoad | Search], options: dict[str, Any], on_step: OnStep | None
     ) -> RunResult:
+        out = options.pop("out", None)
         given = {name: _plain(value) for name, value in options.items()}
         document, warnings = experiment_for(read(given, kind)[0])
-        result = self.run(document, on_step=on_step)
+        result = self.run(document, out=out, on_step=on_step)
         result.warnings[:0] = warnings
         return result
 

@@ -30,11 +30,17 @@ def level_at(load: Load, at_ms: int) -> float:
     return _until(_course(load), max(at_ms, 1))[-1].last_rate
 
 
+def peak_of(load: Load) -> float:
+    """The highest rate or number of users."""
+    return max(max(first, last) for first, last, _ in _course(load))
+
+
 def with_peak(load: Load, pace: Pace, peak: float) -> Profile:
     """The same course over time, scaled so that this is its highest level."""
-    course = _course(load)
-    highest = max(max(first, last) for first, last, _ in course)
-    scaled = [Stretch(a / highest * peak, b / highest * peak, ms) for a, b, ms in course]
+    old = peak_of(load)
+    scaled = [
+        Stretch(first / old * peak, last / old * peak, ms) for first, last, ms in _course(load)
+    ]
     return _profile(scaled, pace, load)
 
 

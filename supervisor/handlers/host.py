@@ -26,7 +26,7 @@ async def app_info(_: AppInfo, call: Call) -> AppFacts:
 
 @handles(VitalsRead)
 async def vitals(_: VitalsRead, call: Call) -> Vitals:
-    """Count the jobs, and take each running load's numbers so far."""
+    """Count the jobs, and take the numbers of each load that runs or has just ended."""
     kinds = Counter(job.kind for job in await list_jobs(JobsList(), call))
     loads = [
         RunningLoad(job_id, run.job.info.label, node, run.masker.mask(so_far))
@@ -34,6 +34,9 @@ async def vitals(_: VitalsRead, call: Call) -> Vitals:
         for node, measured in run.loads.items()
         if (so_far := measured())
     ]
+    running = {(each.job_id, each.node) for each in loads}
+    finished = call.engine.runs.finished_loads.recent()
+    loads += (each for each in finished if (each.job_id, each.node) not in running)
     return Vitals(dict(kinds), call.engine.jobs.crashes, loads)
 
 

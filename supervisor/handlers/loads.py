@@ -27,6 +27,7 @@ from signallab.commands.loads import (
 from signallab.commands.snapshots import Snapshot
 from signallab.documents.loads import MAX_CONCURRENCY, Capacity, Constant, Sweep
 from signallab.errors import LabError
+from signallab.load.reshaping import peak_of
 from signallab.load.shares import shared_out, with_shards
 from signallab.problems import Problem, problem
 from signallab.results.events import Event
@@ -54,7 +55,7 @@ async def run_load(command: LoadRun, call: Call) -> LoadEnd:
         return await _search(plan, plan.load.profile, call)
     if plan.load.sweep:
         return await _sweep(plan, plan.load.sweep, call)
-    return await _measure(plan, call, may_be_steered=True)
+    return await _measure(plan, call, is_alone=True)
 
 
 async def _sweep(plan: LoadPlan, sweep: Sweep, call: Call) -> LoadEnd:
@@ -121,9 +122,12 @@ async def _measure(
     call: Call,
     complete: Callable[[LoadResult], LoadResult] = lambda same: same,
     *,
-    may_be_steered: bool = False,
+    is_alone: bool = False,
 ) -> LoadEnd:
-    """Run the shards of one load. `complete` adds the earlier trials or levels to each result."""
+    """Run the shards of one load, which `is_alone` unless it is a trial or a sweep's level.
+
+    `complete` adds the earlier trials or levels to each result.
+    """
     from signallab.load.measurement import Measurement
     from supervisor.watching import ProcessWatch
 
@@ -131,7 +135,9 @@ async def _measure(
     plan = replace(
         plan, flows=masker.flows if masker else [], exits=await exits_of(call.engine.jobs)
     )
-    plan = shared_out(plan, _cores() - 1)
+    run = call.engine.runs.running.get(call.caller.id) if call.caller else None
+    outputs = run.outputs if run else None
+    plan = shared_out(outputs.tapped(plan) if outputs else plan, _cores() - 1)
     watch = ProcessWatch(plan.load.watch_pid) if plan.load.watch_pid else None
 
     def so_far() -> LoadResult:
@@ -145,6 +151,8 @@ async def _measure(
             if masker:
                 masker.learn(event.credentials)
             measurement.take(event)
+            if outputs:
+                outputs.take(plan.node.id, event)
 
     workers: list[RunningJob[None]] = []
     subscribers = None
@@ -171,11 +179,12 @@ async def _measure(
         lead_s = told.get("lead_s", LEAD_S)
         start = ShardsStart(time.time() + lead_s)
         measurement.started_ms = round(start.at * 1000)
-        run = call.engine.runs.running.get(call.caller.id) if call.caller else None
         if run:
             measurement.start_s = (measurement.started_ms - run.job.info.started_ms) / 1000
-            steering = Steering(plan, measurement, workers, lead_s) if may_be_steered else None
+            steering = Steering(plan, measurement, workers, lead_s) if is_alone else None
             run.begin_load(plan.node.id, so_far, steering)
+        if outputs:
+            outputs.begin_load(plan.node.id, start.at, None if is_alone else peak_of(plan.load))
         async with Tasks() as tasks:
             for worker in workers:
                 tasks.start("start shards", _tell(worker, start))

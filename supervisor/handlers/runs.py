@@ -3,9 +3,10 @@
 import asyncio
 import secrets
 from importlib import import_module
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from signallab.command_types import Job
+from signallab.commands.outputs import Out
 from signallab.commands.runs import (
     ExperimentCheck,
     ExperimentRun,
@@ -34,6 +35,9 @@ from signallab.wire.link import Emit
 from supervisor.engine import Call, handles
 from supervisor.exits import exits_of
 from supervisor.runs import Run, report_head
+
+if TYPE_CHECKING:
+    from supervisor.outputs import Outputs
 
 T = TypeVar("T")
 
@@ -76,6 +80,16 @@ async def _warm_up_for_a_load(call: Call) -> None:
     await asyncio.to_thread(import_module, "signallab.load.measurement")
 
 
+async def _start_outputs(out: Out, masker: RunMasker, call: Call) -> "Outputs | None":
+    if not (out.otlp or out.requests):
+        return None
+    await asyncio.to_thread(import_module, "supervisor.outputs")  # It needs numpy.
+    from supervisor.outputs import Outputs
+
+    engine = call.engine
+    return await Outputs.start(out, engine.jobs, lambda text: engine.masker.mask(masker.mask(text)))
+
+
 async def _begin(command: ExperimentStart | ExperimentRun, call: Call, emit: Emit | None) -> Run:
     async with call.engine.jobs.preparing("run.stopped"):
         plan = await _plan(command, call, all_profiles=False)
@@ -88,8 +102,14 @@ async def _begin(command: ExperimentStart | ExperimentRun, call: Call, emit: Emi
         task.flows, task.exits = masker.flows, await exits_of(call.engine.jobs)
         if any(getattr(node, "load", None) for node in plan.experiment.nodes):
             await _warm_up_for_a_load(call)
+    outputs = await _start_outputs(command.out, masker, call) if command.out else None
     keep_report = not isinstance(command, ExperimentRun) or command.keep_report
-    run = call.engine.runs.start(task, head, masker, emit, keep_report=keep_report)
+    try:
+        run = call.engine.runs.start(task, head, masker, emit, outputs, keep_report=keep_report)
+    except LabError:
+        if outputs:
+            await outputs.close(None)
+        raise
     await run.job.ready()
     return run
 

@@ -200,6 +200,7 @@ def test_metrics_count_jobs_crashes_and_a_running_load(api):
             (sample.name, sample.labels.get("kind") or sample.labels.get("le")): sample
             for family in families
             for sample in family.samples
+            if sample.labels.get("experiment", name) == name  # Earlier tests' loads are kept.
         }
 
     def under_load():
@@ -207,9 +208,9 @@ def test_metrics_count_jobs_crashes_and_a_running_load(api):
         ok = seen.get(("signallab_load_ok_total", None))
         return ok and ok.value and seen
 
+    name = 'A "quoted"\nname'
     crashes = samples()["signallab_job_crashes_total", None].value
     emulator = invoke(api, "emulator_start", emulator=EMULATOR)
-    name = 'A "quoted"\nname'
     run = invoke(api, "experiment_start", document=load_on(emulator["params"]["local"], name))
     seen = eventually(under_load)
     assert seen["signallab_jobs", "emulator"].value == 1
@@ -220,6 +221,20 @@ def test_metrics_count_jobs_crashes_and_a_running_load(api):
     assert seen["signallab_load_latency_seconds_bucket", "10.0"].value == answered.value
     os.kill(emulator["pid"], 9)
     eventually(lambda: samples()["signallab_job_crashes_total", None].value == crashes + 1)
+    invoke(api, "job_stop", id=run["id"])
+    steps = invoke(api, "run_get", jobId=run["id"])["steps"]
+    load = next(step["load"] for step in reversed(steps) if "load" in step)
+    families = text_string_to_metric_families(api.get("/metrics").text)
+    (kept,) = (each.samples for each in families if each.name == "signallab_load_requests")
+    of_run = (each for each in kept if each.labels["job_id"] == str(run["id"]))
+    assert {each.labels["status"]: each.value for each in of_run} == load["statuses"]
+    assert samples()["signallab_load_failed_total", None].value == load["failed"]
+
+
+def test_a_client_names_no_file_of_requests(api, tmp_path):
+    body = {"template": "empty", "out": {"requests": str(tmp_path / "r.csv")}}
+    assert refusal(api.post("/api/run", json=body)) == (422, "out.on_host")
+    assert not (tmp_path / "r.csv").exists()
 
 
 def test_signal_labs_sends_reach_an_emulator_through_a_relay(api):

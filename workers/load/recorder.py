@@ -24,6 +24,7 @@ from workers.load.evidence import Evidence
 from workers.load.metrics import Metrics
 from workers.load.missed import MissedRequests
 from workers.load.series import BATCH_BYTES, ROUNDING_S, SAMPLE, Batch, Floats, Series, by_second
+from workers.load.tap import Tap
 
 #: A request that leaves this long after it was due is late.
 LATE_S = 0.02
@@ -61,6 +62,7 @@ class Recorder(Observer):
         self.warmup_s = plan.load.warmup_ms / 1000
         self._is_closed = plan.load.profile.is_closed
         self._flow = Flow()
+        self._tap = Tap(plan) if plan.lists_requests or plan.times_statuses else None
         self._overdue = MissedRequests()
         self._periods: defaultdict[int, Period] = defaultdict(Period)
         self._measures: defaultdict[tuple[str, str | None], list[float]] = defaultdict(list)
@@ -159,6 +161,8 @@ class Recorder(Observer):
         least = 1 if everything else BATCH_BYTES
         for series in (*self.steps.values(), *filter(None, [self.passes])):
             if len(series.samples) >= least:
+                if self._tap and series.step:
+                    self._tap.read(series.step, series, self.start)
                 self._take(series, series.flush(self.start, self.warmup_s))
         for series in self.groups.values():
             if len(series.samples) >= least:
@@ -217,6 +221,8 @@ class Recorder(Observer):
             warnings=list(self._warnings.values()),
             accelerated=accelerator.is_used(),
             published=self.published,
+            requests=self._tap.batches() if self._tap else [],
+            by_status=self._tap.latencies() if self._tap else [],
         )
 
     def _set_gauges(self, now: float, in_flight: Iterable[tuple[str, float]]) -> None:

@@ -1,0 +1,49 @@
+"""A run's output worker: it pushes metrics and writes the file of requests."""
+
+import asyncio
+import os
+from contextlib import ExitStack, closing
+
+from signallab.commands.outputs import MetricsPush, OutputsClose, OutputsRun, RowsWrite
+from signallab.errors import located
+from signallab.runtime.tasks import is_set_within
+from signallab.wire.link import Emit
+from workers.outputs.rows import RequestFile
+from workers.runtime import JobContext
+
+#: When all jobs are stopped at once, the run's last results have this long to come.
+_PARTING_S = 0.8
+#: Where cores are short, the load's processes go first.
+_NICENESS = 10
+
+
+async def work(task: OutputsRun, job: JobContext) -> None:
+    """Serve the supervisor until it closes the outputs."""
+    closed = asyncio.Event()
+
+    async def push(metrics: MetricsPush, _: Emit) -> None:
+        await receiver.push(metrics)
+
+    async def write(rows: RowsWrite, _: Emit) -> int:
+        return await asyncio.to_thread(file.write, rows)
+
+    async def close(_: OutputsClose, __: Emit) -> None:
+        closed.set()
+
+    with ExitStack() as cleanup:
+        if task.out.otlp:
+            from workers.outputs.otlp import Receiver  # protobuf is slow to import.
+
+            with located(field=("out", "otlp")):
+                receiver = Receiver(task.out.otlp, job.options)
+                await receiver.check_fence()
+        if task.out.requests:
+            file = cleanup.enter_context(closing(RequestFile(task.out.requests)))
+        job.answer(MetricsPush, push)
+        job.answer(RowsWrite, write)
+        job.answer(OutputsClose, close)
+        os.nice(_NICENESS)
+        job.ready()
+        ends = job.tasks.start("close", closed.wait()), job.tasks.start("stop", job.stopping.wait())
+        await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
+        await is_set_within(closed, _PARTING_S)
