@@ -76,6 +76,8 @@ class Http1Channel(Channel):
             self.close()
         elif not (parser.keeps_alive and self._reuse):
             self.release()
+        elif self._proxied_origin is not None and not _says_keep_alive(answer):
+            self.release()  # Some proxies close after each answer unannounced, which fails a POST.
         self.waiter = waiter
         self.deliver_arrived(answer)
 
@@ -97,3 +99,8 @@ class Http1Channel(Channel):
         if self.is_open and data.startswith(b"HTTP/") and data[8:12] != b" 408":
             self.observer.unsolicited(is_ambiguous=True)
         self.close()
+
+
+def _says_keep_alive(answer: Answer) -> bool:
+    values = answer.header_values(b"connection") + answer.header_values(b"proxy-connection")
+    return b"keep-alive" in b",".join(values).lower()

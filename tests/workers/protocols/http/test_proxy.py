@@ -69,6 +69,21 @@ def test_tls_goes_through_a_tunnel_once_and_under_load(engine, proxy, certificat
     assert tunnels == 1 + (2 if version == "1.1" else 1)
 
 
+def test_posts_survive_a_proxy_that_closes_after_each_answer(engine, proxy):
+    with http_server() as server:
+        node = http(server.url, proxy=proxy.url, method="POST", body="x")
+        load = engine.run(node | {"load": flat_out(30_000, count=30)}).loads["http"]
+    assert (load.statuses, len(server.seen)) == ({"200": 30}, 30)
+
+
+def test_a_connection_to_a_proxy_that_keeps_it_alive_is_reused(engine):
+    with http_server(lambda _: (200, {"Connection": "Keep-Alive"}, "ok")) as own:
+        node = http(own.url, proxy=own.target) | {"load": flat_out(30_000, count=5)}
+        assert engine.run(node).loads["http"].ok == 5
+    assert len({each.client_address for each in own.seen}) == 1
+    assert own.seen[0].path == f"{own.url}/"
+
+
 def test_http2_without_tls_and_connect_to_take_a_tunnel(engine, proxy):
     with http2_server(says_ok) as second, http_server() as first:
         assert engine.call(request(second.url, proxy=proxy.url, version="2")).body == "ok"
