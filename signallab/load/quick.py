@@ -98,6 +98,9 @@ def _nodes(url: str, options: LoadOptions, given: Document) -> list[Document]:
     if kind is None:
         schemes = [f"{scheme}://" for scheme in kinds]
         raise LabError("node.url_invalid", value=cut(url, 120), schemes=schemes)
+    if given.get("proxy") and {"proxy", "request"}.isdisjoint(kind.__struct_fields__):
+        # An unknown key is only a warning, and the load would then go straight to its target.
+        raise LabError("load.proxy_unsupported", scheme=url.partition("://")[0])
     given = dict(given)
     body = given.pop("body", None) if options.body is None else options.body
     if options.reply:

@@ -5,6 +5,7 @@ import json
 import re
 from collections import Counter
 from contextlib import contextmanager
+from importlib import resources
 from types import SimpleNamespace
 
 import pytest
@@ -13,6 +14,7 @@ from signallab.errors import LabError
 from signallab.experiments.validation import validate
 from tests.engines import document, eventually, last_step
 from tests.workers.load.targets import http_server
+from tests.workers.protocols import servers
 from tests.workers.protocols.http2_servers import http2_server, says_ok
 from tests.workers.protocols.servers import ws_server
 
@@ -231,6 +233,16 @@ def test_parts_share_their_users_websocket(engine, load):
         )
     assert result.passed, result.error
     assert len(chat.seen) == 1
+
+
+def test_the_recipe_for_a_page_fetches_the_assets_of_its_own_site(engine):
+    page = '<img src="/a.png"><script src="/b.js"></script><img src="//other.test/c.png">'
+    recipe = json.loads(
+        (resources.files("signallab.experiments") / "recipes/page.json").read_text()
+    )
+    with servers.http_server(lambda _: (200, {}, page)) as server:
+        assert engine.run(*recipe["nodes"], params={"base": server.url}).passed
+    assert sorted(each.path for each in server.seen) == ["/", "/a.png", "/b.js"]
 
 
 NOWHERE = SimpleNamespace(url="http://127.0.0.1:8080/")

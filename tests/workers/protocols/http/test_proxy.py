@@ -11,6 +11,7 @@ import pytest
 
 from bench.peers import nginx
 from signallab.errors import LabError
+from signallab.load.quick import load_document
 from signallab.network.proxies import parse_proxy
 from tests.engines import Engine, eventually, fixed_port
 from tests.workers.load.targets import flat_out, outcome
@@ -130,6 +131,12 @@ def test_what_follows_the_tunnels_head_is_the_targets(engine):
     with tcp_server(talk) as own:
         sent = request("http://shop.test/", proxy=own.target, connect_to=own.target)
         assert engine.call(sent).status == 201
+
+
+def test_a_load_that_cannot_use_the_proxy_does_not_go_around_it():
+    with pytest.raises(LabError) as refused:
+        load_document("ws://127.0.0.1:8080/", max=True, request={"proxy": "127.0.0.1:3128"})
+    assert refused.value.code == "load.proxy_unsupported"
 
 
 def test_the_proxy_and_the_target_must_both_be_inside_the_fence(tmp_path):
