@@ -1,6 +1,7 @@
 """A run's main chart as a PNG."""
 
 from signallab.errors import LabError
+from signallab.pictures.levels import levels_of
 from signallab.results.runs import RunRecord
 from signallab.text import cut
 from signallab.wording import Wording, wording
@@ -10,8 +11,11 @@ _UNDRAWABLE = ("zh", "ja", "ko", "hi", "ar")
 
 
 def chart_png(report: RunRecord, words: Wording) -> bytes:
-    """Rates and latencies over time, of the first load that broke a threshold, else the first."""
-    from signallab.pictures.figures import render, timeline
+    """Rates and latencies over time, of the first load that broke a threshold, else the first.
+
+    For a sweep or a capacity search it is latency against throughput.
+    """
+    from signallab.pictures.figures import against_throughput, render, timeline
     from signallab.pictures.series import Series
 
     loads = {node: load for node, load in report.loads.items() if load.seconds}
@@ -19,7 +23,7 @@ def chart_png(report: RunRecord, words: Wording) -> bytes:
         raise LabError("report.no_load")
     node = min(loads, key=lambda node: all(each.held for each in loads[node].thresholds))
     return render(
-        timeline,
+        against_throughput if levels_of(loads[node]) else timeline,
         [Series.of(report, node)],
         wording() if words.language in _UNDRAWABLE else words,
         "png",

@@ -16,6 +16,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter, LogLocator, MultipleLocator, NullFormatter
 
 from signallab.load.histogram import Histogram
+from signallab.pictures.levels import Level, levels_of
 from signallab.pictures.series import CLEAN, Series, Stretch
 from signallab.results.loads import LoadResult
 from signallab.results.measures import path_to, series_of
@@ -136,6 +137,41 @@ def percentile_curve(figure: Figure, runs: Sequence[Series], words: Wording) -> 
     _latency_axis(axes, words)
     if len(runs) > 1:
         _legend(axes)
+
+
+def against_throughput(figure: Figure, runs: Sequence[Series], words: Wording) -> None:
+    """The latencies of a sweep's levels, or of a search's trials, over what succeeded."""
+    figure.set_size_inches(_WIDTH, 4)
+    axes = figure.subplots()
+    for run in runs:
+        levels = levels_of(run.load)
+        for key in ("p95_ms", "p50_ms"):
+            axes.plot(
+                [each.ok_rps for each in levels],
+                [getattr(each, key) for each in levels],
+                marker="o",
+                label=_named(run, key.removesuffix("_ms")),
+                **_look(run, _LATENCIES[key]),
+            )
+        for each in levels:
+            _mark_level(axes, each, words, is_swept=bool(run.load.sweep))
+    axes.set_xlim(0, axes.dataLim.intervalx[1] * 1.08 or 1)
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: number(value, words.language)))
+    axes.set_xlabel(words.text("chart.throughput"))
+    _latency_axis(axes, words)
+    _legend(axes)
+
+
+def _mark_level(axes: Axes, level: Level, words: Wording, *, is_swept: bool) -> None:
+    """A level that failed is red. Trials lie too close together for each to have its label."""
+    place, label = (level.ok_rps, level.p95_ms), number(level.level, words.language)
+    if not level.held:
+        axes.scatter(*place, color=_RED, zorder=3)
+    if level.is_found:
+        label = f"{words.text('label.knee' if is_swept else 'label.capacity')} {label}"
+        axes.scatter(*place, s=170, facecolors="none", edgecolors=_INK, zorder=3)
+    if level.is_found or is_swept:
+        axes.annotate(label, place, xytext=(-7, 7), textcoords="offset points", ha="right")
 
 
 def curve_of(load: LoadResult) -> list[tuple[float, float]]:

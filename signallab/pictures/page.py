@@ -9,6 +9,7 @@ from pathlib import Path
 from signallab.comparison import gate_sentences, sentences
 from signallab.load import sentences as load_sentences
 from signallab.load.sentences import sent_by
+from signallab.pictures.levels import levels_of
 from signallab.results.comparisons import Comparison, StepComparison
 from signallab.results.loads import Latencies, LoadResult
 from signallab.results.runs import RunRecord, StepEvent
@@ -84,12 +85,20 @@ def page_html(
 
 def _charts(sides: dict[str, RunRecord], node: str, words: Wording) -> dict[str, str]:
     """SVG by its caption's key."""
-    from signallab.pictures.figures import curve_of, percentile_curve, render, themed, timeline
+    from signallab.pictures.figures import (
+        against_throughput,
+        curve_of,
+        percentile_curve,
+        render,
+        themed,
+        timeline,
+    )
     from signallab.pictures.series import Series
 
     runs = [Series.of(run, node, side) for side, run in sides.items() if node in run.loads]
     charts = {}
     for caption, draw, drawable in (
+        ("report.against_throughput", against_throughput, [r for r in runs if levels_of(r.load)]),
         ("report.over_time", timeline, [run for run in runs if run.points]),
         ("report.percentiles", percentile_curve, [run for run in runs if curve_of(run.load)]),
     ):

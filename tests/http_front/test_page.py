@@ -11,6 +11,7 @@ from playwright.sync_api import expect, sync_playwright
 from bench.peers import program
 from signallab.commands.emulators import EmulatorExchanges
 from signallab.commands.relays import NetsimRead
+from signallab.commands.runs import RunGet
 from signallab.commands.saved import ExperimentSave
 from signallab.problems import problem
 from signallab.results.gates import Finding, GateResult
@@ -19,6 +20,7 @@ from tests.hosts import EMULATOR, SIGNALLAB, TOKEN, lab_host, load_on, start
 from tests.made_up_runs import latencies, load_of, report_of, store
 from tests.signallab.pictures.browser import QUIET
 from tests.signallab.pictures.test_evidence import full_load
+from tests.signallab.pictures.test_levels import swept_load
 from tests.test_verdict_fronts import FACTS, OURS, telling_report
 
 pytestmark = pytest.mark.xdist_group("browser")
@@ -223,3 +225,26 @@ def test_a_pass_with_failures_says_so_in_its_badge(page, host):
     expect(page.locator("h1 .badge")).to_have_text("passed, 3 % failed")
     for text in (*FACTS, OURS):
         expect(page.get_by_text(text)).to_be_visible()
+
+
+def test_a_load_is_steered_to_its_end_and_its_report_deleted(page, host, remote):
+    emulator = start(remote, "emulator_start", emulator=EMULATOR)
+    job = start(remote, "experiment_start", document=load_on(emulator.params["local"]))
+    sign_in(page, f"{host.url}/#/run?job={job.id}")
+    page.get_by_label("rate", exact=True).fill("80")
+    press(page, "Apply")
+    eventually(lambda: remote.call(RunGet(job.id)).loads["http"].planned > 50 * 120)
+    press(page, "Stop")
+    expect(page.get_by_role("heading", level=1)).to_contain_text("stopped")
+    report = host.data_dir / "runs" / remote.call(RunGet(job.id)).name
+    assert report.exists()
+    press(page, "Delete")
+    expect(page.get_by_label("Search")).to_be_visible()
+    assert not report.exists()
+
+
+def test_a_sweep_shows_its_levels_and_its_knee(page, host):
+    store(host.data_dir, "run-78-1.json", report_of(swept_load()))
+    sign_in(page, f"{host.url}/#/run?name=run-78-1.json")
+    expect(page.get_by_role("img", name="Latency against throughput")).to_contain_text("Knee 2")
+    expect(page.get_by_role("row", name="Knee")).to_contain_text("200")

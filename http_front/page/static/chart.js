@@ -3,7 +3,7 @@
 import { h } from "./dom.js";
 import { number } from "./words.js";
 
-const LEFT = 56,
+export const LEFT = 56,
   RIGHT = 18,
   BOTTOM = 22;
 const SECONDS = [
@@ -125,13 +125,13 @@ export function chart(view, spec) {
 }
 
 /** The room inside a section of `main`, whose paddings are those of report.css. */
-function innerWidthOf(main) {
+export function innerWidthOf(main) {
   const padding = matchMedia("(max-width: 600px)").matches ? 46 : 78;
   return Math.max(main.clientWidth - padding, 200);
 }
 
 /** `share` places a value between 0 at the bottom and 1 at the top. */
-function scaleFor(values, mayBeLogarithmic) {
+export function scaleFor(values, mayBeLogarithmic) {
   const positive = values.filter((value) => value > 0);
   const high = positive.length ? Math.max(...positive) : 1;
   const low = Math.min(...positive);

@@ -1,6 +1,7 @@
 // One load of a run: its figures, charts, steps, thresholds and failures.
 
 import { h } from "./dom.js";
+import { levelsChart, levelsTable } from "./levels.js";
 import { badge, counted, factLine, figures, numbersTable, table } from "./parts.js";
 import { steerForm } from "./steer.js";
 import { timeline } from "./timeline.js";
@@ -36,6 +37,7 @@ export function loadSection(view, run, step) {
         load.capacity?.capacity_rps,
         load.capacity?.limited_by === "target" ? "/s" : "/s +",
       ],
+      [t("label.knee"), load.sweep?.knee, load.sweep?.of],
       [t("label.sent"), load.sent],
       ["rps", load.rps, "/s"],
       ["p50", load.p50_ms, "ms"],
@@ -47,6 +49,8 @@ export function loadSection(view, run, step) {
     isLive && load.recent && lastSecond(load.recent),
     isLive && !load.capacity && !load.sweep && steerForm(view, run.job_id, node, load),
     !isLive && load.facts.map((line) => factLine(line)),
+    load.points.length > 0 && levelsChart(view, load),
+    load.sweep && levelsTable(load.sweep),
     timeline(view, run, node, load, isLive),
     load.steps.length > 0 &&
       part(

@@ -124,6 +124,7 @@ function deleteButton(view, name) {
   async function remove() {
     if (!confirm(t("page.delete_sure", { name }))) return;
     await invoke("runs_delete", { names: [name] });
+    view.close(); // Or it would ask for the run once more.
     location.hash = address("runs");
   }
   return h("button", { key: "delete", onclick: view.act(remove) }, t("page.delete"));
