@@ -30,7 +30,7 @@ COMMANDS = {
     "gate": ("gate.gate", "Tell whether a new version is worse than the old."),
     "report": ("report.report", "Write a run, or two, as HTML, PNG, CSV or Markdown."),
     "save": ("save.save", "Keep an experiment under a name."),
-    "send": ("send.send", "Send one message: HTTP, WebSocket, gRPC, MQTT, OSC, UDP."),
+    "send": ("send.send", "Send one message: HTTP, WebSocket, gRPC, MCP, MQTT, OSC, UDP."),
     "fire": ("send.fire", "Send a signal from the library."),
     "listen": ("listen.listen", "Show the datagrams that reach a port."),
     "emulate": ("emulate.emulate", "Stand in for a server or a device."),

@@ -3,12 +3,15 @@
 from functools import singledispatch
 from typing import Any
 
+from msgspec import to_builtins
+
 from cli_front.output import Output
 from signallab.command_types import SingleSend
 from signallab.errors import LabError
 from signallab.problems import Problem, problem
 from signallab.protocols.grpc.commands import GrpcCall, GrpcResponse
 from signallab.protocols.http.commands import MAX_DOWNLOAD, HttpRequest, HttpResponse
+from signallab.protocols.mcp.commands import McpCall, McpResponse
 from signallab.protocols.mqtt.commands import MqttPublishOnce
 from signallab.protocols.osc.commands import OscSend
 from signallab.protocols.udp.commands import BroadcastResult, BroadcastSend
@@ -21,7 +24,7 @@ from signallab.text import compact_json
 def show(command: SingleSend[Any], reply: Any, out: Output, **more: str) -> Problem | None:
     """Print a reply, and say what failed. One that is not registered below is shown as JSON."""
     out.event("sent", result=reply, **more)
-    out.line(compact_json(reply))
+    out.line(compact_json(to_builtins(reply)))
     return None
 
 
@@ -65,6 +68,14 @@ def _show_grpc(command: GrpcCall, response: GrpcResponse, out: Output, **more: s
         out.body("".join(f"{compact_json(each)}\n" for each in messages if each is not None))
     if response.truncated:
         out.warn([problem("grpc.stream_cut", kept=len(messages))])
+
+
+@show.register
+def _show_mcp(command: McpCall, response: McpResponse, out: Output, **more: str) -> None:
+    out.event("response", response, **more)
+    out.note(response.sentence(command.tool, out.words), "faint")
+    if not out.json:
+        out.body(f"{compact_json(response.result)}\n")
 
 
 @show.register

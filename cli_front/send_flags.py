@@ -24,7 +24,7 @@ _GROUPS: dict[str, type] = {
     **dict.fromkeys(("username", "password"), groups.LoginFlags),
     **dict.fromkeys(("http.body", "http.body_file"), groups.BodyFlags),
     **dict.fromkeys(("http.form", "http.multipart"), groups.BodyFlags),
-    "http.auth": groups.AuthFlags,
+    "auth": groups.AuthFlags,
     "http.version": groups.HttpVersionFlags,
     "mqtt.properties": groups.PropertyFlags,
     "mqtt.will": groups.WillFlags,
@@ -34,6 +34,7 @@ _PARSERS: dict[str, Callable[[Any], Any]] = {
     "headers": parse_headers,
     "metadata": parse_headers,
     "message": parse_body,
+    "arguments": parse_body,
 }
 _CURL_RESOLVE = re.compile(r"([\w.*-]+):([0-9]{1,5}):([\w.-]+|\[.+\])")
 

@@ -13,7 +13,7 @@ from signallab.documents.fields import type_of, unwrap
 
 Schema = dict[str, Any]
 
-_SPELLINGS = {word: word.upper() for word in ("api", "http", "mqtt", "osc", "tcp", "udp")}
+_SPELLINGS = {word: word.upper() for word in ("api", "http", "mcp", "mqtt", "osc", "tcp", "udp")}
 _SPELLINGS |= {"grpc": "gRPC", "ws": "WebSocket"}
 #: A model may well ask for more than a limit up to this, such as 60 seconds.
 _LIKELY_MAXIMUM = 1000

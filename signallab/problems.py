@@ -93,6 +93,8 @@ _EXITS = {
     **dict.fromkeys(("engine", "server", "auth", "cluster", "api", "probe"), Exit.BLOCKED),
     **dict.fromkeys(("grpc.status", "grpc.answer_invalid", "grpc.answer_too_large"), Exit.FAILED),
     "cli.status": Exit.FAILED,
+    "mcp_call": Exit.FAILED,
+    "mcp_call.arguments_invalid": Exit.INVALID,
     "grpc.not_installed": Exit.BLOCKED,
     "transport.address_in_use": Exit.BLOCKED,
     "transport.address_unavailable": Exit.BLOCKED,

@@ -24,6 +24,7 @@ from signallab import Lab
 from signallab.documents.nodes import Send
 from signallab.protocols.grpc.nodes import Grpc
 from signallab.protocols.http.request import Request
+from signallab.protocols.mcp.nodes import Mcp
 from signallab.protocols.mqtt.nodes import Mqtt
 from signallab.protocols.osc.nodes import Osc
 from signallab.protocols.sending import SendOptions, declarations
@@ -34,6 +35,7 @@ from signallab.wording import wording
 NODES = {
     "http": [Request],
     "grpc": [Grpc],
+    "mcp": [Mcp],
     "ws": [WsConnect, WsSend],
     "mqtt": [Mqtt],
     "osc": [Osc],
@@ -45,6 +47,7 @@ ONLY_IN_A_RUN = {"osc": {"reply"}, "udp": {"reply"}, "ws": {"connection", "auto_
 PLAIN = {
     "http": ({"url": "127.0.0.1:9"}, "GET 127.0.0.1:9"),
     "grpc": ({"target": "127.0.0.1:9", "method": "a.B/C"}, "127.0.0.1:9 a.B/C"),
+    "mcp": ({"url": "127.0.0.1:9"}, "127.0.0.1:9"),
     "ws": ({"url": "ws://127.0.0.1:9"}, "ws://127.0.0.1:9"),
     "mqtt": ({"broker": "127.0.0.1:9", "topic": "t"}, "127.0.0.1:9 t"),
     "osc": ({"target": "127.0.0.1:9", "address": "/a"}, "127.0.0.1:9 /a"),
@@ -92,6 +95,18 @@ SAMPLES = {
         "expect_status": None,  # It judges the reply, which tests/mcp_front/test_sends.py tries.
         "stream_max_ms": ({"stream_max_ms": 5}, "--stream-max-ms 5"),
         "stream_max_events": ({"stream_max_events": 5}, "--stream-max-events 5"),
+    },
+    "mcp": {
+        "url": ({"url": "https://127.0.0.1:8/mcp"}, "https://127.0.0.1:8/mcp"),
+        "tool": ({"tool": "add"}, "127.0.0.1:9 add"),
+        "arguments": ({"arguments": {"a": 1}}, """--body '{"a":1}'"""),
+        "headers": ({"headers": {"A": "b"}}, "-H 'A: b'"),
+        "auth": ({"auth": {"scheme": "bearer", "token": "t"}}, "--bearer t"),
+        "protocol_version": ({"protocol_version": "2026-07-28"}, "--protocol-version 2026-07-28"),
+        "tls": TLS,
+        "connect_to": CONNECT_TO,
+        "proxy": ({"proxy": "http://127.0.0.1:8"}, "--proxy http://127.0.0.1:8"),
+        "timeout_ms": ({"timeout_ms": 5}, "--timeout 5"),
     },
     "ws": {
         "url": ({"url": "wss://127.0.0.1:8"}, "wss://127.0.0.1:8"),

@@ -57,6 +57,9 @@ class Traffic:
     proto: Annotated[
         str | None, Option(metavar="FILE", help="For gRPC: a .proto or a descriptor set.")
     ] = None
+    tool: Annotated[
+        str | None, Option(metavar="NAME", help="Call this tool of an MCP server, with --body.")
+    ] = None
     broker: BrokerFlags
     dashboard: Dashboard = False
 
@@ -66,7 +69,8 @@ class Traffic:
         for each in self.set_field or ():
             name, value = split_pair(each, "=", "--set")
             request[name] = value
-        request |= self.broker.given() | ({} if self.proto is None else {"proto": self.proto})
+        named = {"proto": self.proto, "tool": self.tool}
+        request |= self.broker.given() | {key: each for key, each in named.items() if each}
         own = {key: request.pop(key, None) for key in ("headers", "body")}
         return {"url": self.url, "request": request, **own, **vars(flags)}
 

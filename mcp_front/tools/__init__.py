@@ -18,8 +18,8 @@ from mcp_front.tools import (
 )
 
 INSTRUCTIONS = """\
-signallab is a network test lab for HTTP, WebSocket, gRPC, TCP, UDP, OSC and MQTT. Its traffic is \
-real: aim only at what the user asked you to test.
+signallab is a network test lab for HTTP, WebSocket, gRPC, MCP, TCP, UDP, OSC and MQTT. Its \
+traffic is real: aim only at what the user asked you to test.
 - One message: the send_ tools, or fire_signal for a saved one. listen shows what arrives.
 - Speed: run_load measures one rate, find_capacity searches for the highest. Each gives a run's \
 name, for compare_runs and export_run. If limited_by is set, read the warning before trusting the \

@@ -9,6 +9,7 @@ from signallab.errors import LabError
 from signallab.problems import problem
 from signallab.protocols.grpc.commands import GrpcCall, GrpcResponse
 from signallab.protocols.http.commands import HttpRequest, HttpResponse
+from signallab.protocols.mcp.commands import McpCall, McpResponse
 from signallab.protocols.mqtt.commands import MqttPublishOnce
 from signallab.protocols.osc.commands import OscSend
 from signallab.protocols.udp.commands import BroadcastResult, BroadcastSend
@@ -63,6 +64,12 @@ def _grpc_response(command: GrpcCall, response: GrpcResponse, call: Call) -> Ans
         [*lines, *(compact_json(each) for each in messages if each is not None)],
         [problem("grpc.stream_cut", kept=len(messages))] if response.truncated else [],
     )
+
+
+@worded.register
+def _mcp_response(command: McpCall, response: McpResponse, call: Call) -> Answer:
+    summary = response.sentence(command.tool, call.words)
+    return Answer(response, summary, [compact_json(response.result)])
 
 
 @worded.register

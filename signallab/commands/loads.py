@@ -10,7 +10,7 @@ from signallab.credentials.flows import Flow
 from signallab.documents.loads import Load
 from signallab.experiments.load_checks import asks_for_tokens
 from signallab.experiments.nodes import AnyNode, Journey
-from signallab.experiments.nodes.journeys import with_steps
+from signallab.experiments.nodes.journeys import ending_s, with_steps
 from signallab.network.fence import Exit
 from signallab.problems import Problem
 from signallab.protocols.osc.nodes import Osc
@@ -111,7 +111,7 @@ class ShardsRun(Command[None]):
 
     @property
     def teardown_s(self) -> float:
-        return getattr(self.plan.node, "teardown_s", 0)
+        return ending_s(self.plan.node)
 
 
 class ShardsStart(Command[None]):

@@ -10,6 +10,7 @@ from signallab.credentials.flows import Flow
 from signallab.documents.fields import about
 from signallab.documents.messages import Seed
 from signallab.experiments.experiment import DEFAULT_TIMEOUT, MAX_TIMEOUT, Experiment, ParamValues
+from signallab.experiments.nodes.journeys import ending_s
 from signallab.network.fence import Exit
 from signallab.problems import Problem
 from signallab.results.events import Event
@@ -175,4 +176,4 @@ class Walk(Command[None]):
 
     @property
     def teardown_s(self) -> float:
-        return max((getattr(node, "teardown_s", 0) for node in self.experiment.nodes), default=0)
+        return max(map(ending_s, self.experiment.nodes), default=0)

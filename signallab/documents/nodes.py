@@ -90,6 +90,8 @@ class Node(Part, kw_only=True, tag_field="type", tag=snake_case):
     #: The numeric fields whose template is filled in as the step runs, so that it may read
     #: variables. Every other number is fixed when the document is read, from parameters alone.
     varying_numbers: ClassVar[tuple[str, ...]] = ()
+    #: How long closing what it has opened may take, after the end or a stop.
+    closing_s: ClassVar[float] = 0
     refused = {name: f"node.{name}_unsupported" for name in ("retry", "repeat", "load")}
 
     id: NodeId

@@ -33,7 +33,9 @@ _EXPRESSION = re.compile(r"(?<!\\)\{\{(?!\{).*?\}\}", re.DOTALL)
 #: and counts as a credential wherever some value would.
 _STAND_IN = re.compile("4815162342([0-9]{7})4815162342")
 #: These fields hold what is sent, so the keys inside them are the user's own.
-_PAYLOADS = frozenset(("body", "payload", "message", "text", "form", "multipart", "values"))
+_PAYLOADS = frozenset(
+    ("arguments", "body", "payload", "message", "text", "form", "multipart", "values")
+)
 _LISTS_OF_PAIRS = frozenset(("headers", "metadata", "form", "user_properties"))
 #: These stay text even where they spell JSON.
 _PLAIN_TEXTS = ("value", "expected", "contains", "not_contains", "pattern", "default")
@@ -325,7 +327,7 @@ def _with_members(
             }
     outer = names[-3:-1] if isinstance(value, str) else ()
     place = place_within(outer, names[-1] if names else "")
-    is_json = bool(names) and fields[-1] in ("body", "payload", "message", "text")
+    is_json = bool(names) and fields[-1] in ("arguments", "body", "payload", "message", "text")
     return _changed_leaf(value, change, fields, place, is_json=is_json)
 
 

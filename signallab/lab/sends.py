@@ -15,6 +15,8 @@ from signallab.protocols.grpc.commands import GrpcResponse
 from signallab.protocols.grpc.send import GrpcOptions
 from signallab.protocols.http.commands import HttpResponse
 from signallab.protocols.http.send import HttpOptions
+from signallab.protocols.mcp.commands import McpResponse
+from signallab.protocols.mcp.send import McpOptions
 from signallab.protocols.mqtt.send import MqttOptions
 from signallab.protocols.osc.send import OscOptions
 from signallab.protocols.sending import SendOptions
@@ -41,6 +43,13 @@ class SendMethods(LabCore):
             options["proto_file"] = str(proto)
         options |= {"target": target, "method": method, "message": message}
         return cast(GrpcResponse, self._send(GrpcOptions.of(options)))
+
+    def send_mcp(
+        self, url: str, tool: str = "", arguments: Any = None, **options: Any
+    ) -> McpResponse:
+        """Without `tool` it lists the tools. `isError` is raised. Keywords are an mcp node's."""
+        options |= {"url": url, "tool": tool, "arguments": arguments}
+        return cast(McpResponse, self._send(McpOptions.of(options)))
 
     def send_ws(
         self, url: str, message: Any = None, *, expect: str | None = None, **config: Any

@@ -109,7 +109,10 @@ def caveats(totals: Totals, result: LoadResult) -> Iterator[Problem]:
 
 
 def left_behind(result: LoadResult) -> Iterator[Problem]:
-    """The warning about teardowns that have failed, which a load that was stopped needs too."""
+    """The warnings about what may be left on the target, which a stopped load needs too."""
+    sessions = result.sessions
+    if sessions and (left := sessions.opened - sessions.closed - sessions.expired):
+        yield problem("mcp_call.sessions_left", left=left, opened=sessions.opened)
     passes = result.journeys
     if passes and (failed := passes.teardowns_failed):
         yield problem("load.teardown_failed", failed=failed, total=failed + passes.teardowns)

@@ -22,10 +22,12 @@ from signallab.results.loads import (
     Delivery,
     Generator,
     HostShare,
+    Latencies,
     LoadResult,
     Passes,
     Phases,
     Recent,
+    SessionCounts,
     StepResult,
     ThresholdResult,
     UserCounts,
@@ -169,6 +171,7 @@ class Measurement:
         result.unanswered, result.unanswered_ages = waiting.count, waiting.summary() or UNSET
         result.silence, result.users = diagnosis.silence(totals) or UNSET, self._users(result)
         result.phases, result.delivery = _phases(totals.whole), self.delivery
+        result.sessions = _sessions(totals.whole)
         for threshold in self._load.thresholds:
             answered = totals.of_step(threshold.step).counts["answered"] > 0
             judged = judge(threshold, self._judged_by(threshold, result), answered=answered)
@@ -263,6 +266,14 @@ class Measurement:
             slots=totals.whole.counts["slots"] or None,
             engine="accelerator" if accelerated else "python",
         )
+
+
+def _sessions(whole: Tally) -> SessionCounts | UnsetType:
+    counts = {name: whole.counts[f"sessions_{name}"] for name in ("opened", "closed", "expired")}
+    times = whole.histograms["handshake"].summary()
+    if not (times or counts["opened"]):
+        return UNSET
+    return SessionCounts(**counts, **asdict(times or Latencies()))
 
 
 def _phases(whole: Tally) -> Phases:

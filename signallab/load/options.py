@@ -94,7 +94,9 @@ class LoadOptions(Part, kw_only=True):
         option(into="node", schema={"type": "object", "additionalProperties": {"type": "string"}}),
     ] = []
     body: Annotated[Any, about("or the payload"), option(schema={"type": "string"})] = None
-    request: Annotated[dict[str, Any], about("more fields: auth, tls, version, stream, qos…")] = {}
+    request: Annotated[
+        dict[str, Any], about("more fields: auth, tls, version, stream, qos, tool (MCP)…")
+    ] = {}
     timeout_ms: Annotated[
         Timeout | None,
         option("--timeout", metavar="MS", help="For each request.", into="node", schema=_INTEGER),

@@ -18,6 +18,7 @@ from signallab.experiments.nodes.registry import node_types
 from signallab.load.options import FixedLoad, LoadOptions, Search
 from signallab.network.addresses import with_scheme
 from signallab.problems import Problem, problem
+from signallab.protocols.mcp.nodes import Mcp
 from signallab.text import cut
 
 Document = dict[str, Any]
@@ -101,6 +102,8 @@ def _nodes(url: str, options: LoadOptions, given: Document) -> list[Document]:
     if given.get("proxy") and {"proxy", "request"}.isdisjoint(kind.__struct_fields__):
         # An unknown key is only a warning, and the load would then go straight to its target.
         raise LabError("load.proxy_unsupported", scheme=url.partition("://")[0])
+    if "tool" in given and "http" in kind.schemes:
+        kind = Mcp
     given = dict(given)
     body = given.pop("body", None) if options.body is None else options.body
     if options.reply:

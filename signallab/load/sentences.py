@@ -13,6 +13,7 @@ from signallab.wording.numbers import number
 
 #: Text shows this many kinds of failure. The result has the rest.
 SHOWN_FAILURES = 6
+_SESSION_KEYS = ("opened", "closed", "expired", "p50_ms", "p95_ms")
 
 
 def remarks(loads: Collection[LoadResult], words: Wording, *, has_ended: bool = True) -> str:
@@ -50,6 +51,7 @@ def fact_lines(load: LoadResult, words: Wording) -> Iterator[str]:
         "redirects": {each.step: each.redirects for each in load.steps if each.redirects},
         "unsent": {each.step: each.unsent for each in load.steps if each.unsent},
         "refused_streams": {"count": load.refused_streams},
+        "sessions": {key: getattr(load.sessions, key, None) for key in _SESSION_KEYS},
     }
     for key, values in facts.items():
         if any(values.values()):

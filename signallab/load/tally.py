@@ -40,11 +40,12 @@ class Tally:
       held up by our own process, or because every slot was waiting for the target
     - `exhausted`: connections that this machine had no descriptor or port for
     - `refused_streams`: how often an HTTP/2 server would not take a request
+    - `sessions_opened`, `sessions_closed`, `sessions_expired`: see `SessionCounts`
     - `timed_by_reading`: answers whose latency may include the wait for us to read or write
     - `users_worked`, `users_stuck`, `users_never_started`: see `UserCounts`
     - `users_ms`, `lost_ms`: the time of all users together, and the part of it that they lost
 
-    Its histograms are `lag`, `connect` and `tls`; `unloaded`, the latency of the very first
+    Its histograms are `lag`, `connect`, `tls` and `handshake`; `unloaded`, the latency of the first
     requests; `crowded`, that of requests which had to wait for a slot; and `overdue`, the waits
     of missed requests for which no slot has come free yet.
     """

@@ -44,6 +44,7 @@ _SHARED_MARKS = {
     "connect_to": option(
         "--resolve", metavar="ADDRESS", help="Connect here instead. Or HOST:PORT:ADDRESS."
     ),
+    "proxy": option("-x", "--proxy", metavar="URL", help="Send through this HTTP proxy."),
     "stream_max_ms": option(metavar="MS", help="Cut the stream off then.", schema=INTEGER),
     "stream_max_events": option(help="Cut the stream off after so many events.", schema=INTEGER),
     "multicast": option(schema=OBJECT, about="{interface, ttl}"),

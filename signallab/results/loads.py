@@ -207,6 +207,15 @@ class Goodput(Struct, kw_only=True):
     rps: float
 
 
+class SessionCounts(Latencies, kw_only=True):
+    """A load's MCP sessions. The times are those of its handshakes."""
+
+    opened: int
+    closed: int
+    #: The server had forgotten them.
+    expired: int
+
+
 class StreamResult(Struct, kw_only=True):
     """The events of streamed answers. The rate is that of all streams together."""
 
@@ -361,6 +370,7 @@ class LoadResult(Series, kw_only=True):
     failures: list[Failure] = []
     slowest: list[SlowRequest] = []
     phases: Phases | None = None
+    sessions: SessionCounts | UnsetType = UNSET
     delivery: Delivery | UnsetType = UNSET
     watched: Watched | UnsetType = UNSET
     cpu_us_per_request: float | UnsetType = UNSET

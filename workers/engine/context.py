@@ -1,6 +1,6 @@
 """What the users of one shard, one run or one single send share."""
 
-from collections.abc import Callable, Collection, Hashable
+from collections.abc import Awaitable, Callable, Collection, Hashable
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -55,6 +55,8 @@ class Context:
         self.strands: dict[Any, None] = {}
         #: What `close` must close.
         self.closers: list[Callable[[], object]] = []
+        #: What `part` awaits: whatever servers must still be told before the connections close.
+        self.goodbyes: list[Callable[[], Awaitable[None]]] = []
         self._shared: dict[Hashable, Any] = {}
 
     @cached_property
@@ -80,6 +82,11 @@ class Context:
             self._shared[key] = make(self, *arguments)
         made: T = self._shared[key]
         return made
+
+    async def part(self) -> None:
+        """Call it once no user sends any more, also after a stop or a failure."""
+        while self.goodbyes:
+            await self.goodbyes.pop()()
 
     def close(self) -> None:
         self.tasks.cancel()

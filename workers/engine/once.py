@@ -126,14 +126,23 @@ async def send_once(
 ) -> tuple[Answer, Problem | None]:
     """A single send, without templates and on connections of its own. Gives its answer, and why it
     has failed if it has."""
-    with closing(OnceContext(options, has_templates=False, body_limit=body_limit)) as context:
-        user = await send_in(context, node, {})
-        user.hang_up()
+    user = await sent_alone(node, options, body_limit)
     answer, failure = user.answer, user.problem
     if answer is None:
         assert failure
         raise LabError(failure)
     return answer, failure
+
+
+async def sent_alone(node: Node, options: EngineOptions, body_limit: int = MAX_BODY) -> User:
+    """The same, for a caller that needs the user who has sent it."""
+    with closing(OnceContext(options, has_templates=False, body_limit=body_limit)) as context:
+        try:
+            user = await send_in(context, node, {})
+        finally:
+            await context.part()
+        user.hang_up()
+    return user
 
 
 async def send_in(context: Context, node: Node, channels: dict[Hashable, Channel]) -> User:

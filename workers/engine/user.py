@@ -109,6 +109,12 @@ class Outgoing:
         self.message = message
         self.source = source
 
+    def edited(self, edit: Callable[[Any], Any]) -> "Outgoing":
+        """A copy for a login, which edits an HTTP request as it is sent and as its source."""
+        message = edit(self.message)
+        source = message if self.source is self.message else edit(self.source)
+        return Outgoing(self.endpoint, message, source)
+
 
 class User(Waiter):
     """One simulated client. In a load of one node it is a slot, and only ever makes that request.

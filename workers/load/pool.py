@@ -60,7 +60,7 @@ class UserPool(Sender):
         self._teardown = compiler.ending
         #: The steps that only wait for a message.
         self._waits = {each.node.id for each in self.drivers if each.is_wait and not each.is_action}
-        #: The step of each request that the teardown gave up, and when it counts as sent.
+        #: The step of each request that was given up at the end, and when it counts as sent.
         self._given_up: list[tuple[str, float]] = []
         #: The users of a plain load are only slots, and share one scope.
         self._scope = context.scope() if context.is_plain_load else None
@@ -173,6 +173,12 @@ class UserPool(Sender):
             waits = {each.node.id for each in self.drivers if not each.is_action}
             await self._teardown.finish(self._users, self._idle, waits)
             self._given_up = [(step, ended - age_s) for step, age_s in self._teardown.given_up]
+        if self.context.goodbyes:
+            self._given_up = list(self.in_flight())
+            for user in self._users:
+                user.operation = None
+                user.drop_request()
+            await self.context.part()
 
     def close(self) -> None:
         for user in self._users:

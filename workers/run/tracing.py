@@ -164,6 +164,7 @@ class Engine:
 
     async def _close(self) -> None:
         self._run.on_failure.remove(self._dismiss)
+        await self.context.part()
         for channels in self._idle:
             for channel in channels.values():
                 channel.release()

@@ -165,6 +165,12 @@ def with_steps(nodes: Iterable[Node]) -> Iterator[Node]:
         yield from (step for _, step in nested_steps(node))
 
 
+def ending_s(node: Node) -> float:
+    """How long a node may need after its end or a stop: for its teardown, and then to close."""
+    teardown_s = node.teardown_s if isinstance(node, Journey) else 0
+    return teardown_s + max(each.closing_s for each in with_steps([node]))
+
+
 def variables_of(journey: Journey) -> set[str]:
     """The variables that each user has for itself: the tables, and what any step sets."""
     names = (step.sets(port) for _, step in nested_steps(journey) for port in step.outputs)

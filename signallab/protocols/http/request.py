@@ -88,6 +88,9 @@ def _proxy(text: str, _: Any) -> None:
         parse_proxy(text)
 
 
+Proxy = Annotated[str, about("http://user:password@host:port", scope="run", rule=_proxy)]
+
+
 class Request(Part, kw_only=True):
     """An HTTP request, and how its answer is read."""
 
@@ -105,7 +108,7 @@ class Request(Part, kw_only=True):
     version: HttpVersion = "1.1"
     tls: Tls | None = None
     connect_to: ConnectTo = ""
-    proxy: Annotated[str, about("http://user:password@host:port", scope="run", rule=_proxy)] = ""
+    proxy: Proxy = ""
     reuse: Annotated[bool, about("false: a new connection for each request")] = True
     follow_redirects: bool = True
     stream: Annotated[StreamKind, about("read the answer as events")] | None = None

@@ -21,7 +21,6 @@ class HttpOptions(SendOptions, kw_only=True):
     marks = {
         "form": option(schema=OBJECT),
         "multipart": option(schema=OBJECT | {"description": '{name: text or {"file": path}}'}),
-        "proxy": option("-x", "--proxy", metavar="URL", help="Send through this HTTP proxy."),
         "reuse": option(help="Open a connection for each request."),
         "follow_redirects": option("--no-follow", help="Do not follow redirects."),
     }

@@ -22,6 +22,6 @@ cdef class HttpDriver(Driver):
     @cython.locals(sent=Prepared, http=HttpAnswer, following=Outgoing)
     cpdef Outgoing follow(self, User user, Outgoing request, Answer answer)
     @cython.locals(cookie=bytes, signature=bytes, headers=list)
-    cdef Outgoing _signed(self, object endpoint, Prepared request, User user)
+    cpdef Outgoing signed(self, object endpoint, Prepared request, User user)
     @cython.locals(locations=list, onward=Prepared)
     cdef Outgoing _redirect(self, User user, Prepared sent, Answer answer)

@@ -51,7 +51,7 @@ class HttpDriver(Driver):
         #: The request without what its user adds, if that is always the same.
         self._steady = None if self.varying else self._plan.render(context.scope())
         self._render_way = filler((request.tls, request.connect_to, request.proxy))
-        self._way_varies = any(text.path[1] in _WAY_FIELDS for text in self.varying)
+        self._way_varies = any(key in _WAY_FIELDS for text in self.varying for key in text.path)
         self._endpoints: dict[Origin, HttpEndpoint] = {}
         self._follows_redirects = request.follow_redirects and not self.is_plain_load
         self._keeps_cookies = context.keeps_cookies
@@ -70,7 +70,7 @@ class HttpDriver(Driver):
             self.endpoint = self._endpoint_at(origin, self.context.scope())
         steady = self._steady
         if steady is not None and not (self._keeps_cookies or steady.digest):
-            self.fixed = self._signed(self.endpoint, steady, None)
+            self.fixed = self.signed(self.endpoint, steady, None)
 
     def connects_early(self) -> bool:
         return bool(self.node.request.reuse)
@@ -80,7 +80,7 @@ class HttpDriver(Driver):
 
     def login(self, watcher: LoginWatcher) -> Login | None:
         is_oauth2 = isinstance(self.node.request.auth, OAuth2Auth)
-        return OAuth2Login(self, watcher) if is_oauth2 else None
+        return OAuth2Login(self, watcher, HttpDriver) if is_oauth2 else None
 
     def build(self, user: User) -> Outgoing:
         """A hot path."""
@@ -90,7 +90,7 @@ class HttpDriver(Driver):
             endpoint = self._endpoint_at(request.origin, user.scope)
         elif self.is_plain_load and request.origin != endpoint.origin:
             raise LabError("load.cannot_vary")
-        return self._signed(endpoint, request, user)
+        return self.signed(endpoint, request, user)
 
     def follow(self, user: User, request: Outgoing, answer: Answer) -> Outgoing | None:
         """A hot path."""
@@ -207,7 +207,7 @@ class HttpDriver(Driver):
                 self._endpoints[origin] = endpoint
         return endpoint
 
-    def _signed(self, endpoint: Any, request: Prepared, user: User | None) -> Outgoing:
+    def signed(self, endpoint: Any, request: Prepared, user: User | None) -> Outgoing:
         """The request with the user's cookies, and its answer to a Digest challenge."""
         cookie, signature = self._run_cookie, b""
         if user is not None and self._keeps_cookies:
@@ -243,7 +243,7 @@ class HttpDriver(Driver):
         user.logins[self, request.endpoint] = login
         challenged = request.source.copy(request.source.headers)
         challenged.was_challenged = True
-        return self._signed(request.endpoint, challenged, user)
+        return self.signed(request.endpoint, challenged, user)
 
     def _redirect(self, user: User, sent: Prepared, answer: Answer) -> Outgoing | None:
         locations = answer.header_values(b"location")
@@ -252,7 +252,7 @@ class HttpDriver(Driver):
         if self._follows_redirects:
             onward = redirected(sent, answer.outcome, locations[0], self.context.secrets)
             self.observer.counts(self.node.id)["redirects"] += 1
-            return self._signed(user.first_endpoint.after_redirect(onward.origin), onward, user)
+            return self.signed(user.first_endpoint.after_redirect(onward.origin), onward, user)
         if self.is_plain_load and answer.outcome not in self.ok and not self._has_warned:
             self._has_warned = True
             location = urljoin(sent.url, locations[0].decode(errors="replace"))

@@ -5,6 +5,7 @@ share them. However many need a token, only one request asks for it.
 """
 
 from collections.abc import Callable, Hashable
+from functools import partial
 from typing import Any
 
 from msgspec.structs import astuple, replace
@@ -55,9 +56,9 @@ class _Account(Token):
 
 
 class OAuth2Login(Login):
-    """`driver` is that of the node. One of the same kind makes the token requests."""
+    """`driver` is that of the node. One of the class `plain` makes the token requests."""
 
-    def __init__(self, driver: Driver, watcher: LoginWatcher) -> None:
+    def __init__(self, driver: Driver, watcher: LoginWatcher, plain: type[Driver]) -> None:
         self._driver, self._watcher = driver, watcher
         self._context = context = driver.context
         self._auth = driver.planned.request.auth
@@ -67,7 +68,7 @@ class OAuth2Login(Login):
         # Each of its requests comes ready-made, so its own URL is never used.
         timeout_ms = driver.node.request.timeout_ms
         own = Request(method="POST", url="http://-", timeout_ms=timeout_ms, follow_redirects=False)
-        self._asking = asking = type(driver)(Http(id=driver.node.id, request=own), context)
+        self._asking = asking = plain(Http(id=driver.node.id, request=own), context)
         asking.expect, asking.contains, asking.keeps_bodies = None, b"", True
         asking.prepare()
         self._program = Exchange(asking, None, PASSED, FAILED)
@@ -116,10 +117,7 @@ class OAuth2Login(Login):
         request, header, last = user.request, account.header, self._signed
         assert request is not None and header is not None
         if last is None or last[0] is not request or last[1] is not header:
-            message = source = _with(request.message, header)
-            if request.source is not request.message:
-                source = _with(request.source, header)
-            last = self._signed = request, header, Outgoing(request.endpoint, message, source)
+            last = self._signed = request, header, request.edited(partial(_with, header))
         user.request = last[2]
 
     def wait_for_token(self, user: User, account: _Account) -> None:
@@ -258,6 +256,6 @@ def _token_server(endpoint: Any, url: str) -> Any:
     return endpoint.after_redirect(origin_of(url), version="auto")
 
 
-def _with(request: Prepared, authorization: Header) -> Prepared:
+def _with(authorization: Header, request: Prepared) -> Prepared:
     others = [each for each in request.headers if each.name.lower() != b"authorization"]
     return request.copy([*others, authorization])

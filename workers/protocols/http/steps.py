@@ -1,5 +1,7 @@
 """HTTP in a run, besides requests: the wait for one, and the cookies that a load takes along."""
 
+from typing import Any
+
 from signallab.commands.emulators import EmulatorStart
 from signallab.commands.loads import LoadPlan
 from signallab.errors import located
@@ -38,9 +40,10 @@ async def wait_http(node: WaitHttp, step: Step) -> Done:
     return await wait(node, step, test)
 
 
-def _add_cookies(node: Http, plan: LoadPlan, step: Step) -> None:
+def add_cookies(node: Any, plan: LoadPlan, step: Step) -> None:
+    """Give a load the run's cookies for the URL of its node's `request`."""
     request = prepare(node.request)
     plan.cookie = step.run.cookies.header(request.site(), request.target).decode()
 
 
-PLANNERS[Http] = _add_cookies
+PLANNERS[Http] = add_cookies

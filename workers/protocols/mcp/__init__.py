@@ -1,0 +1,1 @@
+"""Calls the tools of MCP servers over Streamable HTTP."""

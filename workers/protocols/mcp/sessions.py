@@ -1,0 +1,257 @@
+"""Each user's session with an MCP server: opening it, and closing it at the end."""
+
+import asyncio
+import json
+from collections import defaultdict
+from collections.abc import Callable, Hashable
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from signallab.protocols.mcp.nodes import LATEST_WITH_SESSIONS, STATELESS, Mcp
+from signallab.runtime.tasks import Tasks
+from signallab.text import as_text, cut
+from workers.engine.answers import Answer
+from workers.engine.channel import Channel
+from workers.engine.context import Context
+from workers.engine.endpoints import Endpoint
+from workers.engine.once import FAILED, PASSED, Once
+from workers.engine.outcomes import RESET, outcome
+from workers.engine.sending import Exchange
+from workers.engine.system import clock
+from workers.engine.user import Outgoing, User
+from workers.protocols.http.requests import Prepared
+from workers.protocols.mcp import messages
+from workers.protocols.mcp.messages import Message, Terms
+from workers.protocols.mcp.replies import RPC_ERROR
+
+#: What a user who has waited for its session is resumed with. No request ends with it.
+OPENED = outcome("session_opened")
+#: A user who meets more URLs than this closes its oldest session.
+MAX_SESSIONS = 16
+#: The most pages of a list of tools that are read.
+MAX_PAGES = 100
+#: How many sessions are being closed at a time.
+_CLOSING_AT_ONCE = 64
+
+Channels = dict[Hashable, Channel]
+
+
+class Way(NamedTuple):
+    """How one call goes: its `McpDriver`, its HTTP endpoint, and its URL and headers."""
+
+    driver: Any
+    endpoint: Endpoint
+    base: Prepared
+
+
+class Call(NamedTuple):
+    """A message, or None for the end of a session, and where it goes."""
+
+    message: Message | None
+    way: Way
+    #: Whether it has been sent before, in a session that had expired.
+    is_resent: bool = False
+
+
+class Session:
+    """It opens once and closes once. In the stateless version, opening only reads the tools.
+
+    The handshake goes on if its user gives up, or the server would be left with a session that we
+    never learnt of.
+    """
+
+    def __init__(self, way: Way, user: User, replaces: "Session | None") -> None:
+        self.terms = Terms()
+        #: That of the latest call that the server took, whose login can therefore close it.
+        self.way = way
+        self.is_open = False
+        #: Whether the handshake has failed, or the server has forgotten the session.
+        self.is_over = False
+        self.handshake_s = 0.0
+        self._user = user
+        self._tasks, self._observer = way.endpoint.context.tasks, way.endpoint.observer
+        #: The user's connection, for as long as the handshake has it.
+        self._channels = _taken(user.channels, way.endpoint)
+        self._opening = self._tasks.start("MCP handshake", self._open(replaces))
+
+    async def opened(self, user: User) -> Answer:
+        """Wait for the handshake. Gives `OPENED`, or the answer at which it has failed."""
+        failure = await asyncio.shield(self._opening)
+        for endpoint in self._channels.keys() - user.channels.keys():
+            user.keep_channel(endpoint, self._channels.pop(endpoint))
+        return failure or Answer(OPENED)
+
+    def post(self, call: Call, user: User) -> "Post":
+        """The HTTP request that carries a call in this session."""
+        driver, endpoint, base = call.way
+        request = self.terms.carrying(call.message, base)
+        return Post(call, self, driver.signed(endpoint, request, user))
+
+    def take_id(self, answer: Answer) -> None:
+        """From the head of the answer to `initialize`, whose body may yet fail."""
+        if _is_success(answer) and (given := answer.header_values(b"mcp-session-id")):
+            self.terms.session_id = given[0]
+            self._observer.counts()["sessions_opened"] += 1
+
+    def respond(self, response: Message) -> None:
+        """Answer a request of the server's. The user's connection is busy with its call."""
+
+        async def send(channels: Channels) -> None:
+            try:
+                await self._send(response, channels)
+            finally:
+                _release(channels)
+
+        self._tasks.start("MCP response", send({}))
+
+    async def close(self, channels: Channels | None = None) -> None:
+        """On these connections, or else on that of its user, who must have done with it."""
+        await self._opening
+        if channels is None:
+            channels = self._channels
+            channels |= {} if channels else _taken(self._user.channels, self.way.endpoint)
+        try:
+            if self.terms.session_id:
+                answer = await self._send(None, channels)
+                if answer.outcome == RESET:  # The connection may have been idle for too long.
+                    answer = await self._send(None, channels)
+                counts = self._observer.counts()
+                counts["sessions_closed"] += _is_success(answer)
+                counts["sessions_expired"] += answer.outcome == 404
+        finally:
+            _release(self._channels)
+
+    async def _open(self, replaces: "Session | None") -> Answer | None:
+        """Gives the answer at which it has failed, if it has."""
+        if replaces:  # A server also says 404 to a session that was opened with another login.
+            await replaces.close(self._channels)
+        began, asked = clock(), self.way.driver.node.protocol_version
+        if asked == STATELESS:
+            failure = await self._begin_stateless()
+        else:
+            failure = await self._initialize(asked or LATEST_WITH_SESSIONS)
+            is_refused = failure and failure.outcome in (RPC_ERROR, 400)
+            if is_refused and not (asked or self.terms.session_id):
+                failure = await self._begin_stateless() and failure
+        self.is_open, self.is_over = failure is None, failure is not None
+        if self.is_open:
+            self.handshake_s = clock() - began
+            self._observer.times("handshake").append(self.handshake_s)
+        return failure
+
+    async def _initialize(self, version: str) -> Answer | None:
+        answer = await self._send(messages.initialize(version), self._channels)
+        if _is_success(answer):
+            chosen = json.loads(answer.body).get("protocolVersion", version)
+            self.terms.version = cut(as_text(chosen), 40)
+            answer = await self._send(messages.initialized(), self._channels)
+        return None if _is_success(answer) else answer
+
+    async def _begin_stateless(self) -> Answer | None:
+        """The tools' schemas say which arguments must be sent as headers too."""
+        self.terms.version, params = STATELESS, dict[str, Any]()
+        for _ in range(MAX_PAGES):
+            answer = await self._send(messages.request(messages.LIST, params), self._channels)
+            if not _is_success(answer):
+                return answer
+            page = json.loads(answer.body)
+            self.terms.mirrors |= messages.mirrors_of(page.get("tools"))
+            if not page.get("nextCursor"):
+                break
+            params = {"cursor": page["nextCursor"]}
+        return None
+
+    async def _send(self, message: Message | None, channels: Channels) -> Answer:
+        """Outside any step, through a user that has this one's cookies and logins."""
+        owner, way = self._user, self.way
+        once = Once(owner.scope)
+        user = once.user
+        user.number, user.cookies, user.logins = owner.number, owner.cookies, owner.logins
+        user.channels, user.request = channels, self.post(Call(message, way), user)
+        await once.run(Exchange(way.driver, None, PASSED, FAILED))
+        assert user.answer
+        return user.answer
+
+
+class Post(Outgoing):
+    """An HTTP request that carries a call. Without a session, it goes to `Handshake` first."""
+
+    def __init__(self, call: Call, session: Session | None, request: Outgoing) -> None:
+        Outgoing.__init__(self, request.endpoint, request.message, request.source)
+        self.call = call
+        self.session = session
+
+    def edited(self, edit: Callable[[Prepared], Prepared]) -> "Post":
+        """The handshake and the session's end need the login too."""
+        way = self.call.way._replace(base=edit(self.call.way.base))
+        return Post(self.call._replace(way=way), self.session, Outgoing.edited(self, edit))
+
+
+class Handshake(Endpoint):
+    """Stands in for the endpoint of a call that has no session. Connecting to it waits for one."""
+
+    def __init__(self, sessions: "Sessions", server: Any) -> None:
+        super().__init__(server.context, server.target)
+        self._sessions = sessions
+        #: An OAuth2 login reaches its token server by this.
+        self.after_redirect = server.after_redirect
+
+    async def try_to_connect(self, user: User) -> Answer:
+        assert isinstance(user.request, Post)
+        return await self._sessions.begun(user, user.request.call.way).opened(user)
+
+
+class Sessions:
+    """For `Context.shared`: those of all users. The steps of a run are one user."""
+
+    def __init__(self, context: Context) -> None:
+        self._by_user: defaultdict[int, dict[Hashable, Session]] = defaultdict(dict)
+        context.goodbyes.append(self._close_all)
+
+    def post(self, call: Call, user: User) -> Post:
+        """What the user sends next for this call."""
+        way = call.way
+        session = self._by_user[user.number].get(_key_of(way))
+        if session and session.is_open and not session.is_over:
+            return session.post(call, user)
+        return Post(call, None, Outgoing(Handshake(self, way.endpoint), way.base, way.base))
+
+    def begun(self, user: User, way: Way) -> Session:
+        """The user's session at this URL. A new one begins to open if none is of use."""
+        own, key = self._by_user[user.number], _key_of(way)
+        session = own.get(key)
+        if session is None or session.is_over:
+            if session is None and len(own) >= MAX_SESSIONS:
+                session = own.pop(next(iter(own)))
+            own[key] = session = Session(way, user, session)
+        return session
+
+    async def _close_all(self) -> None:
+        left = [session for own in self._by_user.values() for session in own.values()]
+
+        async def close_some() -> None:
+            while left:
+                await left.pop().close()
+
+        with suppress(TimeoutError):
+            async with asyncio.timeout(Mcp.closing_s), Tasks() as tasks:
+                for _ in range(min(len(left), _CLOSING_AT_ONCE)):
+                    tasks.start("close MCP sessions", close_some())
+                await tasks.finish()
+
+
+def _key_of(way: Way) -> Hashable:
+    return way.endpoint, way.base.target, way.driver.node.protocol_version
+
+
+def _is_success(answer: Answer) -> bool:
+    return 200 <= answer.outcome < 300
+
+
+def _taken(channels: Channels, endpoint: Endpoint) -> Channels:
+    return {endpoint: channels.pop(endpoint)} if endpoint in channels else {}
+
+
+def _release(channels: Channels) -> None:
+    while channels:
+        channels.popitem()[1].release()
