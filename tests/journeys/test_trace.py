@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from signallab.commands.runs import ExperimentRun
-from signallab.results.traces import MAX_TRACED_BYTES
+from signallab.results.traces import MAX_TRACED_BYTES, TracedMessage, TracedRequest
 from supervisor.trace_log import MAX_TRACED, TraceLog
 from tests.cli_front.terminal import signallab
 from tests.engines import document
@@ -88,7 +88,10 @@ def test_other_protocols_and_requests_without_an_answer(engine, closed_port):
 def test_a_long_trace_keeps_its_beginning_and_its_end():
     log = TraceLog()
     for number in range(MAX_TRACED + 7):
-        log.add(number)
+        message = TracedMessage("", [], "x" * 16_000, 16_000)
+        log.add(TracedRequest(str(number), message, "200", message))
     half = MAX_TRACED // 2
-    assert log.requests() == [*range(half), *range(half + 7, MAX_TRACED + 7)]
+    kept = log.requests()
+    assert [int(each.step) for each in kept] == [*range(half), *range(half + 7, MAX_TRACED + 7)]
+    assert [len(each.answer.body) for each in kept] == [1025] * (MAX_TRACED - 8) + [16_000] * 8
     assert log.warnings()[0].params["omitted"] == 7
