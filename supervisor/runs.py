@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
-from signallab.commands.emulators import EmulatorTotals
+from signallab.commands.emulators import EmulatorRead, EmulatorTotals
 from signallab.commands.host import RunningLoad
 from signallab.commands.jobs import JobStarted, Ready
-from signallab.commands.relays import RelayTotals
+from signallab.commands.relays import NetsimRead, RelayTotals
 from signallab.commands.runs import CredentialsSeen, RunEnded, Walk
 from signallab.commands.steering import TimeoutChange
 from signallab.documents.loads import Profile
@@ -137,6 +137,19 @@ class Run:
         self._timeout += by_s
         with suppress(LabError):  # The run has ended meanwhile.
             await self.job.link.call(TimeoutChange(min(self._timeout, MAX_TIMEOUT)))
+
+    def services(self) -> list[RelayRecord | EmulatorRecord]:
+        """Its relays and emulators, as they last told of themselves."""
+        return [*self._relays.values(), *self._emulators.values()]
+
+    async def ask_services(self) -> None:
+        """Bring `services` up to date. By themselves they report only now and then."""
+        for child in list(self.job.children):
+            with suppress(LabError):
+                if child.info.kind == NetsimRead.kind and not child.is_ending:
+                    self.take(RelayTotals(await child.link.call(NetsimRead(child.id))))
+                elif child.info.kind == EmulatorRead.kind and not child.is_ending:
+                    self.take(EmulatorTotals(await child.link.call(EmulatorRead(child.id))))
 
     def so_far(self, outcome: Outcome) -> Report:
         """The report as it stands, in which a load under way has all its numbers."""

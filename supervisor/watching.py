@@ -39,6 +39,10 @@ class ProcessWatch:
         except psutil.Error:
             self._is_gone = True
 
+    def memory_mb(self) -> list[float]:
+        """For each second of the load, as it was at that second's end."""
+        return [memory / 2**20 for _, _, memory in self._readings[1:]]
+
     def warnings(self) -> list[Problem]:
         """A warning if the process ended during the load."""
         return [problem("load.process_ended", pid=self._process.pid)] if self._is_gone else []

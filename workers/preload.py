@@ -25,6 +25,7 @@ MODULES = {
         "anyio._backends._asyncio",  # httpx imports this within its first request.
     ),
     "workers.load.job": _HTTP,
+    "workers.load.scraper": _HTTP,
     "workers.relays.job": (),
     "workers.listener": (),
 }

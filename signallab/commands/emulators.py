@@ -151,6 +151,13 @@ class Arrivals(Event):
     dropped: int = 0
 
 
+class EmulatorRead(JobQuery[EmulatorRecord]):
+    """An emulator's entry in a run's report, as it stands."""
+
+    public = False
+    kind = "emulator"
+
+
 class EmulatorTotals(Event):
     """From an emulator's worker, now and then and when it stops: its entry in a run's report."""
 

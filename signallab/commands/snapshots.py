@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from signallab.problems import Problem
 from signallab.results.events import Event
+from signallab.results.load_events import EventSample
 from signallab.results.loads import Failure, SlowRequest
 
 
@@ -77,6 +78,13 @@ class Silence(Struct, array_like=True):
         return Silence(began, max(ended - began, 0))
 
 
+class Example(Struct, array_like=True):
+    """A request that may stand for an event of its time."""
+
+    sample: EventSample
+    has_failed: bool
+
+
 class Published(Struct, array_like=True):
     """How many MQTT messages a shard stamped, and those of them that were not acknowledged."""
 
@@ -128,14 +136,16 @@ class Snapshot(Event, kw_only=True):
     metric_rows: list[MetricRow] = []
     #: When requests were sent and when they were answered: see `signallab.load.flow.Flow`.
     flow: list[PackedBins] = []
-    longest_silence: Silence | None = None
+    #: The longest few, in order of time.
+    silences: list[Silence] = []
     longest_pause: Silence | None = None
     #: How many users stood at each step when their time was up.
     standing: dict[str, int] = {}
     rows: list[Row] = []
     failures: list[Failure] = []
     slowest: list[SlowRequest] = []
-    #: What the users of those two lists had for credentials, for the supervisor to mask.
+    examples: list[Example] = []
+    #: What the users of those three lists had for credentials, for the supervisor to mask.
     credentials: list[str] = []
     warnings: list[Problem] = []
     accelerated: bool = False

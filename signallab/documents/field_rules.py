@@ -53,6 +53,12 @@ def http_url(text: str, _: Any) -> None:
     addresses.parse_url(text, "http", "https")
 
 
+def optional_http_url(text: str, owner: Any) -> None:
+    """The same, or nothing."""
+    if text:
+        http_url(text, owner)
+
+
 def ws_url(text: str, _: Any) -> None:
     """Require a ws:// or wss:// URL."""
     addresses.parse_url(text, "ws", "wss")

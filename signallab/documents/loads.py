@@ -35,6 +35,9 @@ MAX_USERS = 100_000
 MAX_COUNT = 10**12
 #: Passes that a rate started may go on for this long after its end.
 GRACE_S = 30
+#: A drift is judged over at least this long a time at one level.
+DRIFT_S = 8
+MAX_SCRAPED_SERIES = 2000
 
 Rate = Annotated[float, about("per second", ge=MIN_RATE, le=MAX_RATE)]
 RateOrZero = Annotated[float, about("per second", ge=0, le=MAX_RATE)]
@@ -92,6 +95,9 @@ Metric = Literal[
     "rps",
     "missed",
     "unfinished",
+    "recovery_ms",
+    "latency_drift",
+    "memory_drift",
     "delivery_lost",
     "delivery_loss_rate",
     "delivery_duplicated",
@@ -398,7 +404,7 @@ class Threshold(Part, omit_defaults=True):
     value: Annotated[
         float,
         about(
-            shown="number; error_rate and goodput_share are in %",
+            shown="number; error_rate, goodput_share and the drifts are in %",
             ge=-sys.float_info.max,
             le=sys.float_info.max,
         ),
@@ -519,6 +525,17 @@ class Load(Part):
     cluster: Annotated[bool, about("run the shards on Ray")] = False
     count: Count | None = None
     watch_pid: Annotated[int, about("record this local process tree's use", ge=1)] | None = None
+    scrape: Annotated[
+        str,
+        about(
+            "the target's Prometheus endpoint, read each second; events name the series that moved",
+            scope="run",
+            rule=field_rules.optional_http_url,
+            accept=field_rules.trimmed,
+            is_url=True,
+        ),
+    ] = ""
+    trace: Annotated[bool, about("send a W3C traceparent; samples then have a trace_id")] = False
     subscribe: Subscribers | None = None
     sweep: Sweep | None = None
 

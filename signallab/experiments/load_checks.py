@@ -11,6 +11,7 @@ from signallab.documents.loads import Load
 from signallab.documents.varying import is_generated
 from signallab.errors import LabError
 from signallab.experiments import nodes
+from signallab.experiments.event_checks import event_problems
 from signallab.experiments.measure_checks import measure_problems, timed_groups
 from signallab.experiments.nodes.journeys import nested_steps, with_steps
 from signallab.experiments.subscribers import subscriber_problems
@@ -37,6 +38,7 @@ def load_problems(node: nodes.Node, load: Load, timeout: float | None) -> Iterat
         yield problem("load.too_long", field=("load", "profile"), seconds=seconds, timeout=timeout)
     yield from _threshold_problems(node, load)
     yield from measure_problems(node, load)
+    yield from event_problems(node, load)
     yield from subscriber_problems(node, load)
     for name, table in node.data.items() if load.sweep and isinstance(node, nodes.Journey) else ():
         if table.order == "unique":

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
+from signallab.commands.snapshots import Silence
 from signallab.documents.loads import Constant, Load, Poisson
 from signallab.load.totals import Totals
 from signallab.problems import Problem, problem
@@ -25,7 +26,7 @@ _PAUSED_S = 0.25
 #: Latencies can be ours once this share of the answers was timed by when we read them.
 _TIMED_BY_READING = 0.01
 #: A target is silent after this long without an answer, and this many times its usual latency.
-_SILENT_S, _SILENT_LATENCIES = 0.25, 5
+SILENT_S, _SILENT_LATENCIES = 0.25, 5
 #: Requests queue inside the target if, with all slots taken, even the quick ones take this many
 #: times as long as the first ones did.
 _QUEUEING = 1.25
@@ -72,14 +73,24 @@ def are_latencies_ours(totals: Totals, limited_by: Limit | None) -> bool:
     return limited_by == "generator" and _is_timed_by_reading(totals) and not only_lacked_sockets
 
 
-def silence(totals: Totals) -> Span | None:
-    """The longest time without an answer, if that is long for this target and was not our pause."""
-    longest, whole = totals.silence, totals.whole
+def silences(totals: Totals) -> list[Silence]:
+    """The times without an answer that are long for this target, and were not our pause."""
+    whole = totals.whole
     usual_s = (whole.histograms["ok"].percentile(50) or 0) / 1000
     if not usual_s and whole.counts["answered"]:
         usual_s = (whole.latency.percentile(50) or 0) / 1000
-    length_s = longest.length_s - longest.overlap(totals.pause).length_s
-    if length_s < max(_SILENT_S, _SILENT_LATENCIES * usual_s):
+    least_s = max(SILENT_S, _SILENT_LATENCIES * usual_s)
+    return [
+        each
+        for each in totals.silences
+        if each.length_s - each.overlap(totals.pause).length_s >= least_s
+    ]
+
+
+def silence(totals: Totals) -> Span | None:
+    """The longest of the `silences`."""
+    longest = max(silences(totals), key=lambda each: each.length_s, default=None)
+    if not longest:
         return None
     return Span(round(totals.start_s + longest.from_s, 3), round(longest.length_s, 3))
 

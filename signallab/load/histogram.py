@@ -78,8 +78,8 @@ class Histogram:
         if isinstance(other, Histogram):
             self.counts += other.counts
         else:
-            pairs = np.frombuffer(other.pairs, _PAIR)
-            self.counts[pairs["bucket"]] += pairs["count"]
+            buckets, counts = unpacked(other)
+            self.counts[buckets] += counts
         self._widen(other.sum_ms, other.min_ms, other.max_ms)
 
     def packed(self) -> PackedHistogram:
@@ -131,6 +131,12 @@ class Histogram:
         self.sum_ms += sum_ms
         self.min_ms = min(self.min_ms, min_ms)
         self.max_ms = max(self.max_ms, max_ms)
+
+
+def unpacked(packed: PackedHistogram) -> tuple[NDArray[np.uint16], NDArray[np.int64]]:
+    """The buckets that are in use, in rising order, and their counts."""
+    pairs = np.frombuffer(packed.pairs, _PAIR)
+    return pairs["bucket"], pairs["count"]
 
 
 def by_nearest_rank(

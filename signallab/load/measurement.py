@@ -10,6 +10,7 @@ from signallab.commands.loads import LoadEnd, LoadPlan
 from signallab.commands.snapshots import Published, Snapshot
 from signallab.documents.loads import Threshold
 from signallab.load import delivery, diagnosis, verdict
+from signallab.load.events.chronicle import Chronicle
 from signallab.load.evidence import merged_failures, merged_slowest
 from signallab.load.named_series import NamedSeries
 from signallab.load.tally import Tally, per_second
@@ -52,6 +53,7 @@ class Measurement:
         self.delivery: Delivery | UnsetType = UNSET
         #: How the load was steered.
         self.changes: list[LoadEvent] = []
+        self.chronicle = Chronicle()
         self._plan = plan
         self._load = plan.load
         self._latest: dict[int, Snapshot] = {}
@@ -75,6 +77,7 @@ class Measurement:
                 self._step_lines[step] = TimeLine(rows_for_each(len(snapshot.steps)))
         for row in snapshot.rows:
             self._time_line.add(row)
+            self.chronicle.tracks.add(row)
             if row.step and self._step_lines:
                 self._step_lines[row.step].add(row)
         self._named.take(snapshot, self._time_line.seconds_per_row)
@@ -172,6 +175,7 @@ class Measurement:
         result.silence, result.users = diagnosis.silence(totals) or UNSET, self._users(result)
         result.phases, result.delivery = _phases(totals.whole), self.delivery
         result.sessions = _sessions(totals.whole)
+        self.chronicle.complete(result, totals)
         for threshold in self._load.thresholds:
             answered = totals.of_step(threshold.step).counts["answered"] > 0
             judged = judge(threshold, self._judged_by(threshold, result), answered=answered)
@@ -181,6 +185,7 @@ class Measurement:
         return result
 
     def end(self, failure: Problem | None = None) -> LoadEnd:
+        self.chronicle.look_again()
         result, totals = self.result(), self._totals
         found = [diagnosis.limit(totals)[1], *diagnosis.caveats(totals, result)]
         found += delivery.caveats(result)
@@ -208,6 +213,8 @@ class Measurement:
         if threshold.step is None:
             return result
         figures = self._totals.figures(self._totals.of_step(threshold.step))
+        drifts = (each.latency_drift for each in result.steps if each.step == threshold.step)
+        figures["latency_drift"] = next(drifts, result.latency_drift)
         return LoadResult(**figures, missed=result.missed, journeys=result.journeys)
 
     def _planned(self) -> int:

@@ -54,7 +54,8 @@ Thresholds = Annotated[
     list[Threshold],
     about(
         "like p95_ms<50. A metric is p50/90/95/99/999_ms, mean_ms, max_ms, ok_p95_ms, "
-        "corrected_p99_ms, error_rate (%), rps, missed…",
+        "corrected_p99_ms, error_rate (%), rps, missed, recovery_ms, "
+        "latency_drift (%), memory_drift…",
         accept=one_or_more,
         max_length=16,
     ),
@@ -191,6 +192,16 @@ class LoadOptions(Part, kw_only=True):
         about("record its CPU and memory"),
         option("--watch-pid", metavar="PID", help="Record its CPU and memory.", into="load"),
     ] = None
+    scrape: Annotated[
+        str,
+        about("its Prometheus URL; events name the series that moved"),
+        option("--scrape", metavar="URL", help="Read its Prometheus metrics.", into="load"),
+    ] = ""
+    trace: Annotated[
+        bool,
+        about("send traceparent"),
+        option("--traceparent", help="Send traceparent, and show trace ids.", into="load"),
+    ] = False
     subscribe: Annotated[
         str,
         about("MQTT filter, for delivery_lost, delivery_p99_ms"),

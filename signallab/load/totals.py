@@ -92,10 +92,9 @@ class Totals:
         return max(self.sending_s, min(self.sending_s + longer_s, last_answer_s))
 
     @cached_property
-    def silence(self) -> Silence:
-        """The longest time for which no shard was answered."""
-        silences = [each.longest_silence or Silence() for each in self.snapshots]
-        return reduce(Silence.overlap, silences) if silences else Silence()
+    def silences(self) -> list[Silence]:
+        """The times for which no shard was answered."""
+        return reduce(_in_both, [each.silences for each in self.snapshots] or [[]])
 
     @cached_property
     def pause(self) -> Silence:
@@ -106,6 +105,11 @@ class Totals:
     @cached_property
     def _fell_behind_s(self) -> float:
         return self.flow.fell_behind_s(self.sending_s)
+
+
+def _in_both(ones: list[Silence], others: list[Silence]) -> list[Silence]:
+    overlaps = (one.overlap(other) for one in ones for other in others)
+    return [each for each in overlaps if each.length_s]
 
 
 def _by_name(shards: Iterable[dict[str, PackedTally]]) -> dict[str, Tally]:

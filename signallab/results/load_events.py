@@ -1,5 +1,7 @@
 """What happened during a load, and what the target's own metrics did meanwhile."""
 
+from collections import Counter
+from collections.abc import Iterable
 from typing import Literal
 
 from msgspec import Struct
@@ -7,6 +9,8 @@ from msgspec import Struct
 EventKind = Literal[
     "slow", "errors", "silent", "saturated", "drift", "phase", "outage", "recovered", "steered"
 ]
+#: What a target can recover from, and what the run's own relays and emulators did.
+TROUBLE, FAULTS = ("slow", "errors", "silent", "saturated"), ("phase", "outage")
 
 
 class EventSample(Struct, kw_only=True, omit_defaults=True):
@@ -45,6 +49,8 @@ class LoadEvent(Struct, kw_only=True, omit_defaults=True):
     requests: int | None = None
     #: It had not ended when the load did.
     ongoing: bool = False
+    #: When its worst was over, if it took a while to subside.
+    eased_s: float | None = None
     #: The relay or emulator of a phase, an outage or a recovery from one, and the phase's profile.
     node: str | None = None
     profile: str | None = None
@@ -69,3 +75,21 @@ class Scraped(Struct, kw_only=True):
     failed: int
     series: int
     moved: list[ScrapedSeries] = []
+
+
+def most_telling(events: Iterable[LoadEvent], limit: int) -> list[LoadEvent]:
+    """At most `limit`, in order of time: what never ended, and the longest of each kind."""
+    seen: Counter[str] = Counter()
+    ranked: list[tuple[int, int, LoadEvent]] = []
+    for event in sorted(events, key=lambda each: (not each.ongoing, each.from_s - each.to_s)):
+        ranked.append((seen[event.kind], len(ranked), event))
+        seen[event.kind] += 1
+    kept = (event for *_, event in sorted(ranked)[:limit])
+    # A recovery is told when it is complete, and a fault before the trouble that it brought.
+    return sorted(kept, key=_place_in_time)
+
+
+def _place_in_time(event: LoadEvent) -> float:
+    if event.kind == "recovered":
+        return event.to_s
+    return event.from_s - 0.5 * (event.kind in FAULTS)

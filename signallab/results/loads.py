@@ -313,6 +313,8 @@ class Series(Latencies, kw_only=True):
     corrected: Latencies | None = None
     stream: StreamResult | UnsetType = UNSET
     goodput: Goodput | UnsetType = UNSET
+    #: By how many percent the latency grew while the load was steady. A journey's is its worst.
+    latency_drift: float | None = None
     seconds: list[Second] = []
     #: Above 1 once a long load's rows have been merged to keep its report small.
     seconds_per_row: int = 1
@@ -366,6 +368,10 @@ class LoadResult(Series, kw_only=True):
     unsolicited: int = 0
     #: What happened, in order of time. A steady load has none.
     events: list[LoadEvent] = []
+    #: The longest recovery. It is 0 if nothing went wrong, and None if the load ended in trouble.
+    recovery_ms: float | None = None
+    #: By how many percent the target's memory grew while the load was steady.
+    memory_drift: float | None = None
     scraped: Scraped | UnsetType = UNSET
     failures: list[Failure] = []
     slowest: list[SlowRequest] = []

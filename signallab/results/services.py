@@ -149,6 +149,10 @@ class Recording(Struct):
     omitted: int
 
 
+#: What a relay calls a profile that has no name and does nothing.
+CLEAN = "clean"
+
+
 class Phase(Struct):
     """The time under one profile, in ms since the relay's `opened_ms`."""
 
@@ -159,6 +163,13 @@ class Phase(Struct):
     #: In a run's report: the same in seconds since the run began.
     from_s: float | UnsetType = UNSET
     to_s: float | UnsetType = UNSET
+    #: Set if a profile that has a name of its own does nothing to the traffic.
+    harmless: bool | UnsetType = UNSET
+
+    @property
+    def is_clean(self) -> bool:
+        """Whether the relay only passed the traffic on."""
+        return self.profile == CLEAN or bool(self.harmless)
 
 
 class RelayRecord(Struct, kw_only=True):

@@ -129,6 +129,7 @@ async def _measure(
     `complete` adds the earlier trials or levels to each result.
     """
     from signallab.load.measurement import Measurement
+    from supervisor.scraping import Scraper
     from supervisor.watching import ProcessWatch
 
     masker = call.caller.masker if call.caller else None
@@ -159,6 +160,7 @@ async def _measure(
     if plan.load.subscribe:
         plan = replace(plan, token=secrets.token_hex(6))
         subscribers = _start_subscribers(plan, call)
+    scraper = Scraper(plan, call) if plan.load.scrape else None
     try:
         if subscribers:
             await subscribers.ready()
@@ -176,12 +178,17 @@ async def _measure(
             told = (await worker.ready()).params
         plan = with_shards(plan, told["shards"])
         measurement = Measurement(plan)
+        measurement.chronicle.memory_mb = watch.memory_mb if watch else None
+        if scraper:
+            measurement.chronicle.metrics = scraper.metrics
+            await scraper.ready()
         lead_s = told.get("lead_s", LEAD_S)
         start = ShardsStart(time.time() + lead_s)
         measurement.started_ms = round(start.at * 1000)
         if run:
             measurement.start_s = (measurement.started_ms - run.job.info.started_ms) / 1000
             steering = Steering(plan, measurement, workers, lead_s) if is_alone else None
+            measurement.chronicle.services = run.services
             run.begin_load(plan.node.id, so_far, steering)
         if outputs:
             outputs.begin_load(plan.node.id, start.at, None if is_alone else peak_of(plan.load))
@@ -191,6 +198,8 @@ async def _measure(
             tasks.start("progress", _report(measurement, start.at, call, complete))
             if watch:
                 tasks.start("watch", watch.follow(start.at))
+            if scraper:
+                tasks.start("scrape", scraper.follow(start))
             failure = await _follow(workers, measurement, plan.report_s, tasks)
         if watch:
             await watch.read()
@@ -202,9 +211,15 @@ async def _measure(
             worker.stop()
         if subscribers:
             subscribers.stop()
+        if scraper:
+            scraper.job.stop()
     for worker in workers:
         await worker.ended.wait()
+    if run:
+        await run.ask_services()
     end = measurement.end(failure)
+    if scraper:
+        end.warnings += scraper.metrics.warnings()
     if watch:
         watch.add_to(end.load)
         end.warnings += watch.warnings()

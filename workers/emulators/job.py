@@ -8,6 +8,7 @@ from types import ModuleType
 from signallab.commands.emulators import (
     EmulatorDown,
     EmulatorExchanges,
+    EmulatorRead,
     EmulatorReadState,
     EmulatorRecording,
     EmulatorResetState,
@@ -20,6 +21,7 @@ from signallab.documents.fields import rendered
 from signallab.documents.messages import MAX_SEED
 from signallab.experiments.validation import check_emulator
 from signallab.problems import Problem
+from signallab.results.services import EmulatorRecord
 from signallab.runtime.tasks import is_set_within
 from signallab.templating import Scope
 from signallab.wire.link import Emit
@@ -44,6 +46,10 @@ async def work(task: EmulatorStart, job: JobContext) -> None:
             document = await asyncio.to_thread(rendered, command.emulator, Scope(params))
             return await service.update(document, params)
 
+    async def read(_: EmulatorRead, __: Emit) -> EmulatorRecord:
+        return service.record()
+
+    job.answer(EmulatorRead, read)
     job.answer(EmulatorUpdate, update)
     job.answer(EmulatorReadState, service.read_state)
     job.answer(EmulatorResetState, service.reset_state)

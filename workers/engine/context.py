@@ -44,6 +44,8 @@ class Context:
         #: The load, if this is a shard of one, and the shard's number from 0.
         self.plan: LoadPlan | None = None
         self.shard = 0
+        #: Whether it sends for a load, which the fence holds to the private ranges.
+        self.is_of_load = False
         #: Whether it is a load of one node, whose users are only slots and remember nothing.
         self.is_plain_load = False
         #: By node, where the udp and osc steps of a run await their replies.
@@ -109,6 +111,7 @@ class ShardContext(Context):
             has_templates=plan.is_journey or plan.load.vary,
         )
         self.plan, self.shard, self.observer = plan, shard, observer
+        self.is_of_load = True
         self.is_plain_load = not plan.is_journey
         self._own_names = variables_of(plan.node) if isinstance(plan.node, Journey) else set()
 

@@ -123,7 +123,7 @@ class StreamEndpoint(Endpoint):
             tls=self._tls,
             alpn=self._alpn,
             connect_to=self.first_hop(),
-            load=self.context.plan is not None,
+            load=self.context.is_of_load,
         )
         route.addresses = check_source(route.addresses)
         return route

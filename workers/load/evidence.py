@@ -2,13 +2,14 @@
 
 import heapq
 from collections.abc import Callable, Hashable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import count
 from typing import Any, Protocol
 
 from msgspec import UNSET, UnsetType
 from msgspec.structs import replace
 
+from signallab.commands.snapshots import Example
 from signallab.credentials import Found
 from signallab.credentials.flows import Flow, credentials_in, credentials_in_cookies, without_bulk
 from signallab.journeys.feeding import Feeder
@@ -22,11 +23,13 @@ from signallab.load.evidence import (
 )
 from signallab.load.histogram import shown
 from signallab.problems import Problem
+from signallab.results.load_events import EventSample
 from signallab.results.loads import Failure, Sample, SlowRequest
 from signallab.text import cut
 from workers.engine.answers import Answer
 from workers.engine.outcomes import name_of
 from workers.engine.user import User
+from workers.load.examples import Describe, Examples
 
 #: A shard keeps more samples than are shown, so that merging them has a choice.
 _KEPT_SAMPLES = 3 * MAX_SAMPLES
@@ -101,7 +104,8 @@ class Evidence:
         self.feeder: Feeder | None = None
         self._flows = flows
         #: A request that took no longer than this is not among the slowest.
-        self.slow_s = 0.0
+        self._slow_s = 0.0
+        self._examples = Examples()
         self._names_steps = names_steps
         self._failures: dict[tuple[str, str], _Failures] = {}
         self._slowest: list[tuple[float, int, float, str, Describer, Any, Answer, _Sender]] = []
@@ -124,6 +128,12 @@ class Evidence:
             kind = self._failures[step, status] = _Failures(self._named(step), status, at_s)
         kind.failure.count += 1
         _widen(kind.failure, at_s)
+
+        def example() -> Describe:
+            sample = EventSample(at_s=at_s, step=step, request="", status=status)
+            return self._keep(Example(sample, True), describer, request, user)
+
+        self._examples.failed(step, at_s, example)
         if len(self._failures) > MAX_FAILURES and kind.failure.count > 1:
             return  # With this many kinds, one sample of each must do.
         body = describer.sample_body(answer) if describer else ""
@@ -145,22 +155,33 @@ class Evidence:
         kind.add(at_s, body, sample)
 
     def slow(
-        self,
-        step: str,
-        at_s: float,
-        took_s: float,
-        describer: Describer,
-        request: Any,
-        answer: Answer,
-        user: User,
-    ) -> None:
-        """Note a request that took longer than `slow_s`. It is put into words only if it stays."""
-        sender = _Sender(user, describer, request, self._flows)
-        entry = took_s, next(self._order), at_s, step, describer, request, answer, sender
-        heapq.heappush(self._slowest, entry)
-        if len(self._slowest) > MAX_SLOWEST:
-            heapq.heappop(self._slowest)
-            self.slow_s = self._slowest[0][0]
+        self, step: str, at_s: float, describer: Describer, request: Any, answer: Answer, user: User
+    ) -> tuple[float, float]:
+        """Note a request that may be among the slowest. It is put into words only if it stays.
+
+        Gives the latency up to which this step's requests need not be noted, and until when.
+        """
+        took_s = answer.ended - answer.began
+        if took_s > self._slow_s:
+            sender = _Sender(user, describer, request, self._flows)
+            entry = took_s, next(self._order), at_s, step, describer, request, answer, sender
+            heapq.heappush(self._slowest, entry)
+            if len(self._slowest) > MAX_SLOWEST:
+                heapq.heappop(self._slowest)
+                self._slow_s = self._slowest[0][0]
+        sample = EventSample(
+            at_s=at_s,
+            step=step,
+            request="",
+            status=name_of(answer.outcome),
+            ms=shown(took_s * 1000),
+        )
+        keep = partial(self._keep, Example(sample, False), describer, request, user)
+        slowest_s = self._examples.slow(step, at_s + took_s, took_s, keep)
+        return min(self._slow_s, slowest_s), self._examples.slot_end(at_s + took_s)
+
+    def examples(self) -> list[Example]:
+        return [example for example, _ in self._examples.described()]
 
     def failures(self) -> list[Failure]:
         return [kind.shown() for kind in self._commonest()]
@@ -179,10 +200,25 @@ class Evidence:
         ]
 
     def credentials(self) -> list[str]:
-        """The values that the failures and the slowest requests must be masked for."""
+        """The values that all the kept requests must be masked for."""
         senders = [each for kind in self._commonest() for each in kind.senders.values()]
         senders += (entry[-1] for entry in self._slowest)
-        return list({value: None for each in senders for value in each.credentials})
+        values = [value for each in senders for value in each.credentials]
+        values += (value for _, its_own in self._examples.described() for value in its_own)
+        return list(dict.fromkeys(values))
+
+    def _keep(
+        self, example: Example, describer: Describer | None, request: Any, user: User | None
+    ) -> Describe:
+        """Note what the user has now, for an example that is still without its request."""
+        sender = _Sender(user, describer, request, self._flows)
+
+        def describe() -> tuple[Example, list[str]]:
+            if describer and request:
+                example.sample.request = cut(describer.request_line(request))
+            return example, sender.credentials
+
+        return describe
 
     def _commonest(self) -> list[_Failures]:
         kinds = self._failures.values()

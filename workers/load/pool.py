@@ -9,7 +9,6 @@ from itertools import chain
 from time import perf_counter
 from typing import Any
 
-from signallab.commands.snapshots import Silence
 from signallab.documents.loads import DEFAULT_CONCURRENCY, GRACE_S, Users
 from signallab.load.verdict import MAX_LOST_PERCENT
 from signallab.runtime.clock import after_next_poll
@@ -342,9 +341,8 @@ class UserPool(Sender):
                 return
             first_sent = min(user.began for user in waiting)
             self._silent_from = max(recorder.answered_at, min(unanswered, default=first_sent))
-        if waiting and now - self._silent_from > recorder.longest_silence.length_s:
-            from_s = self._silent_from - recorder.start
-            recorder.longest_silence = Silence(from_s, now - self._silent_from)
+        if waiting:
+            recorder.silent(self._silent_from - recorder.start, now - self._silent_from)
 
 
 def _sent_after(waiting: list[LoadUser], moment: float) -> Iterator[float]:

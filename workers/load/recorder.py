@@ -10,6 +10,7 @@ from signallab.commands.loads import LoadPlan
 from signallab.commands.snapshots import Row, Silence, Snapshot
 from signallab.documents.metrics import MAX_NAMES, metric_name
 from signallab.errors import LabError
+from signallab.load.diagnosis import SILENT_S
 from signallab.load.flow import Flow
 from signallab.load.histogram import Histogram
 from signallab.load.tally import OVER_TIME, Tally
@@ -29,6 +30,7 @@ from workers.load.tap import Tap
 #: A request that leaves this long after it was due is late.
 LATE_S = 0.02
 _MEASURES_PER_BATCH = 1024
+_MAX_SILENCES = 32
 
 
 class Recorder(Observer):
@@ -46,7 +48,8 @@ class Recorder(Observer):
         self.groups: dict[str, Series] = {}
         self.evidence = Evidence(names_steps=plan.is_journey, flows=plan.flows)
         self.answered_at = 0.0
-        self.longest_silence = Silence()
+        #: The length of each silence, by when it began.
+        self._silences: dict[float, float] = {}
         #: See `Snapshot` for these three.
         self.longest_pause = Silence()
         self.busy_s = 0.0
@@ -121,6 +124,13 @@ class Recorder(Observer):
 
     def users(self, second: int, count: int) -> None:
         self._periods[second].users = count
+
+    def silent(self, from_s: float, length_s: float) -> None:
+        """Nothing has been answered since this time of the load, for this long so far."""
+        if length_s >= SILENT_S:
+            if from_s not in self._silences and len(self._silences) == _MAX_SILENCES:
+                del self._silences[min(self._silences, key=self._silences.__getitem__)]
+            self._silences[from_s] = length_s
 
     def users_time_s(self, began: float, ended: float) -> float:
         """How much of this wait lay in the time in which a user could have sent something."""
@@ -211,12 +221,13 @@ class Recorder(Observer):
             ],
             metric_rows=self._metrics.rows(),
             flow=self._flow.packed(),
-            longest_silence=self.longest_silence,
+            silences=[Silence(*each) for each in self._silences.items()],
             longest_pause=self.longest_pause,
             standing=dict(self.standing),
             rows=rows,
             failures=self.evidence.failures(),
             slowest=self.evidence.slowest(),
+            examples=self.evidence.examples(),
             credentials=self.evidence.credentials(),
             warnings=list(self._warnings.values()),
             accelerated=accelerator.is_used(),

@@ -14,7 +14,7 @@ cdef class Record(Operation):
     cdef Driver _driver
     cdef object _recorder
     cdef bytearray _samples
-    cdef double _slow_s
+    cdef double _slow_s, _slot_ends
 
     @cython.locals(own=LoadUser, answer=Answer)
     cpdef Operation run(self, User user)

@@ -40,7 +40,8 @@ class Record(Operation):
         self._driver = driver
         self._recorder = recorder
         self._samples = recorder.series(self.node_id, is_timed=driver.is_timed).samples
-        self._slow_s = 0.0
+        #: A request is looked at if it took longer than this, or is the first after this moment.
+        self._slow_s = self._slot_ends = 0.0
 
     def run(self, user: Any) -> Operation | None:
         """A hot path."""
@@ -57,7 +58,7 @@ class Record(Operation):
             self._recorder.answered_at = answer.ended
 
     def _add_sample(self, user: LoadUser, answer: Answer, outcome: int) -> None:
-        if answer.ended - answer.began > self._slow_s:
+        if answer.ended - answer.began > self._slow_s or answer.ended > self._slot_ends:
             self._note_slow(user, answer)
         due = user.due or answer.began
         user.due, user.driver = 0.0, self._driver
@@ -66,17 +67,17 @@ class Record(Operation):
         )
 
     def _note_slow(self, user: LoadUser, answer: Answer) -> None:
-        recorder, took_s = self._recorder, answer.ended - answer.began
+        recorder = self._recorder
         at_s = answer.began - recorder.start
-        if (
-            self._driver.is_timed
-            and at_s >= recorder.warmup_s
-            and took_s > recorder.evidence.slow_s
-        ):
-            recorder.evidence.slow(
-                self.node_id, at_s, took_s, self._driver, user.request, answer, user
+        if not self._driver.is_timed:
+            self._slow_s = self._slot_ends = np.inf
+        elif at_s >= recorder.warmup_s:
+            self._slow_s, until_s = recorder.evidence.slow(
+                self.node_id, at_s, self._driver, user.request, answer, user
             )
-        self._slow_s = recorder.evidence.slow_s if self._driver.is_timed else np.inf
+            self._slot_ends = recorder.start + until_s
+        else:
+            self._slow_s, self._slot_ends = np.inf, recorder.start + recorder.warmup_s
 
 
 class RecordFailure(Record):

@@ -3,10 +3,11 @@
 from collections import deque
 from typing import NamedTuple
 
-from msgspec.structs import asdict
+from msgspec import UNSET, UnsetType
+from msgspec.structs import asdict, replace
 
 from signallab.documents.relays import DIRECTIONS, PRESETS, Impairments, OneWay
-from signallab.results.services import Phase
+from signallab.results.services import CLEAN, Phase
 
 MAX_PHASES = 1000
 
@@ -35,6 +36,7 @@ class _Begun(NamedTuple):
     label: str
     from_ms: int
     counts: Counts
+    harmless: bool | UnsetType
 
 
 class Phases:
@@ -54,7 +56,9 @@ class Phases:
                 setattr(self._before, name, getattr(self._before, name) + getattr(oldest, name))
             oldest.heir = self._before
             self.earlier += 1
-        self._kept.append(_Begun(label_of(profile), at_ms, Counts()))
+        label = label_of(profile)
+        harmless = label != CLEAN and label_of(replace(profile, name="")) == CLEAN
+        self._kept.append(_Begun(label, at_ms, Counts(), harmless or UNSET))
         return self._kept[-1].counts
 
     def totals(self) -> dict[str, int]:
@@ -65,7 +69,7 @@ class Phases:
         """The kept phases, of which the last ends now."""
         ends = [*(phase.from_ms for phase in self._kept), now_ms][1:]
         return [
-            Phase(phase.label, phase.from_ms, end, self._sum(phase.counts))
+            Phase(phase.label, phase.from_ms, end, self._sum(phase.counts), harmless=phase.harmless)
             for phase, end in zip(self._kept, ends, strict=True)
         ]
 
@@ -82,7 +86,7 @@ def label_of(profile: Impairments) -> str:
         changes = _changes(profile.going(direction), profile)
         if changes:
             words.append(f"{direction} ({', '.join(changes)})")
-    return ", ".join(words) or "clean"
+    return ", ".join(words) or CLEAN
 
 
 def _changes(faults: OneWay, base: OneWay) -> list[str]:

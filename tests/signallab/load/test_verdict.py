@@ -169,7 +169,8 @@ def test_our_pause_is_not_the_targets_silence(silent_s, limit):
     closed = plan(flat_out(1000))
     shard = recorder(closed)
     answered(shard, 0, 5, count=100)
-    shard.longest_pause, shard.longest_silence = Silence(0.1, 0.5), Silence(0.1, silent_s)
+    shard.longest_pause = Silence(0.1, 0.5)
+    shard.silent(0.1, silent_s)
     assert ended(closed, shard).load.limited_by == limit
 
 

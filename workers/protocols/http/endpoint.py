@@ -82,7 +82,7 @@ class HttpEndpoint(StreamEndpoint):
         if self._connect_to.strip():
             target = parse_connect_to(self._connect_to, target.port)
         self._beyond_proxy = [
-            await resolve_beyond(target, context.options, load=bool(context.plan))
+            await resolve_beyond(target, context.options, load=context.is_of_load)
         ]
         route.proxy = proxy.address
         route.tunnel_request = tunnel_request(proxy, target) if self._needs_tunnel else b""

@@ -1,0 +1,158 @@
+"""Keeps what a load's events are found from, and puts them into its result."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+import numpy as np
+from msgspec.structs import replace
+from numpy.typing import ArrayLike
+
+from signallab.commands.snapshots import Example
+from signallab.load import diagnosis
+from signallab.load.events.finder import Finder, Observed
+from signallab.load.events.leads import Leads
+from signallab.load.events.recovery import worst_recovery_ms
+from signallab.load.events.tracks import Tracks
+from signallab.load.scraping import TargetMetrics
+from signallab.load.totals import Totals
+from signallab.results.load_events import TROUBLE, EventSample, LoadEvent, most_telling
+from signallab.results.loads import Failure, LoadResult
+from signallab.results.services import EmulatorRecord, Phase, RelayRecord
+
+#: A result lists at most this many. Thresholds judge all of them.
+MAX_EVENTS = 100
+#: While a load runs, its events are looked for again after a second for each this many rows.
+_ROWS_A_SECOND = 3000
+
+Services = Iterable[RelayRecord | EmulatorRecord]
+
+
+class Chronicle:
+    """Add every row to `tracks`. The supervisor sets the sources that a load has."""
+
+    def __init__(self) -> None:
+        self.tracks = Tracks()
+        #: The run's relays and emulators, with times by the run's clock.
+        self.services: Callable[[], Services] = tuple
+        #: The watched process's memory in each second.
+        self.memory_mb: Callable[[], ArrayLike] | None = None
+        self.metrics: TargetMetrics | None = None
+        self._found: tuple[Finder, list[LoadEvent], float] | None = None
+
+    def look_again(self) -> None:
+        """Have the next result be up to date, however long the load is."""
+        self._found = None
+
+    def complete(self, result: LoadResult, totals: Totals) -> None:
+        """Add to a result that has its time line, its failures, and any steered changes."""
+        end_s = min(totals.sending_s, totals.plan.load.profile.length_ms / 1000)
+        rows = end_s / self.tracks.seconds_per_row * len(self.tracks.steps)
+        if not self._found or end_s >= self._found[2] + rows // _ROWS_A_SECOND:
+            self._found = *self._find(result, totals, end_s), end_s
+        finder, events, _ = self._found
+        result.recovery_ms = worst_recovery_ms(events) if result.ok else None
+        result.latency_drift = max(finder.latency_drift.values(), default=None)
+        result.memory_drift = finder.memory_drift
+        for step in result.steps:
+            step.latency_drift = finder.latency_drift.get(step.step)
+        shown = [_shown(each, totals) for each in events]
+        result.events = most_telling([*result.events, *shown], MAX_EVENTS)
+        if self.metrics:
+            leads = Leads(self.metrics, (), end_s)
+            result.scraped = leads.scraped(
+                result.events, len(result.seconds), result.seconds_per_row
+            )
+
+    def _find(
+        self, result: LoadResult, totals: Totals, end_s: float
+    ) -> tuple[Finder, list[LoadEvent]]:
+        warning = diagnosis.limit(totals)[1]
+        is_saturated = bool(warning and warning.code == "load.target_saturated")
+        scraped_mb = self.metrics.memory_mb() if self.metrics else None
+        finder = Finder(
+            Observed(
+                load=totals.plan.load,
+                tracks=self.tracks,
+                end_s=end_s,
+                silences=diagnosis.silences(totals),
+                pause=totals.pause,
+                misses_are_targets=is_saturated,
+                ends_behind=is_saturated and totals.has_backlog,
+                faults=list(_faults(self.services(), totals.start_s)),
+                memory_mb=np.asarray(self.memory_mb(), float) if self.memory_mb else scraped_mb,
+                failures=[_in_load(each, totals) for each in result.failures],
+            )
+        )
+        events = finder.events()
+        examples = [each for snapshot in totals.snapshots for each in snapshot.examples]
+        trouble = [each for each in events if each.kind in TROUBLE]
+        leads = self.metrics and Leads(self.metrics, trouble, end_s)
+        for event in most_telling(events, MAX_EVENTS):
+            if event.kind != "recovered" and event.metric != "memory_mb":
+                event.sample = _sample(event, examples)
+            if leads and event.kind in (*TROUBLE, "drift"):
+                event.moved = leads.of(event)
+        return finder, events
+
+
+def _faults(services: Services, start_s: float) -> Iterator[LoadEvent]:
+    """Each outage, and each phase that does something to the traffic, by the load's clock."""
+    for service in services:
+        is_relay = isinstance(service, RelayRecord)
+        stretches = service.phases if isinstance(service, RelayRecord) else service.outages
+        for each in stretches:
+            event = LoadEvent(
+                kind="phase" if is_relay else "outage",
+                from_s=(each.from_s or 0) - start_s,
+                to_s=(each.to_s or 0) - start_s,
+                node=service.node,
+            )
+            if isinstance(each, Phase):
+                # A relay's latest phase goes on, whenever it last told us.
+                event.to_s = math.inf if each is stretches[-1] else event.to_s
+                event.profile = each.profile
+            if not (isinstance(each, Phase) and each.is_clean):
+                yield event
+
+
+def _in_load(failure: Failure, totals: Totals) -> Failure:
+    first_s, last_s = failure.first_s - totals.start_s, failure.last_s - totals.start_s
+    return replace(failure, first_s=first_s, last_s=last_s)
+
+
+def _sample(event: LoadEvent, examples: Sequence[Example]) -> EventSample | None:
+    """A request of the step that was hit hardest: for errors a failed one, else the slowest."""
+    inside = [
+        each
+        for each in examples
+        if event.from_s - 0.1 <= each.sample.at_s <= event.to_s
+        if each.has_failed or event.kind != "errors"
+        if not event.steps or each.sample.step in event.steps
+    ]
+
+    def aptness(each: Example) -> tuple[bool, bool, float]:
+        is_outage = event.kind == "outage" and each.has_failed
+        return each.sample.step == event.step, is_outage, each.sample.ms or 0
+
+    return max(inside, key=aptness).sample if inside else None
+
+
+def _shown(event: LoadEvent, totals: Totals) -> LoadEvent:
+    """By the run's clock, rounded, and with steps only in a journey."""
+
+    def moment(seconds: float) -> float:
+        return round(totals.start_s + seconds, 2)
+
+    def size(value: float | None) -> float | None:
+        return None if value is None else float(f"{value:.3g}")
+
+    shown = replace(event, before=size(event.before), value=size(event.value))
+    shown.from_s, shown.to_s = moment(event.from_s), moment(event.to_s)
+    has_tail = event.eased_s is not None and event.to_s - event.eased_s >= 1
+    shown.eased_s = moment(event.eased_s or 0) if has_tail else None
+    if event.sample:
+        shown.sample = replace(event.sample, at_s=moment(event.sample.at_s))
+    if not totals.plan.is_journey:
+        shown.step, shown.steps = None, []
+        shown.sample = shown.sample and replace(shown.sample, step=None)
+    return shown

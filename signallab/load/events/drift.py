@@ -1,0 +1,103 @@
+"""Whether a series, such as a latency or the memory in use, rose steadily."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from signallab.documents.loads import DRIFT_S
+from signallab.load.events.tracks import Floats
+
+#: The series is cut into this many blocks, and each counts with its median.
+_BLOCKS = 10
+#: The moment at which the rise began is looked for among at most this many.
+_POINTS = 400
+#: A rise is steady if it is this many standard errors, and this many times the line's misfit.
+_STANDARD_ERRORS, _MISFITS = 4, 7
+#: More than this share of it from one block to the next is a jump.
+_JUMP = 0.48
+
+
+class Growth(NamedTuple):
+    """A series that held `before` until the row `start`, and then went evenly to `value`."""
+
+    start: float
+    before: float
+    value: float
+    #: Whether it rose all along and is still rising, rather than by a jump or by chance.
+    is_steady: bool = False
+
+    @property
+    def percent(self) -> float:
+        return round(100 * (self.value / self.before - 1), 1)
+
+    def line(self, length: int) -> Floats:
+        """Its value in each row."""
+        rows = np.arange(length) + 0.5
+        return np.asarray(np.interp(rows, (self.start, length), (self.before, self.value)))
+
+
+def growth_of(values: Floats) -> Growth | None:
+    """None if too few rows have a value above 0. A rise that may be chance counts as none."""
+    rows = np.flatnonzero(values > 0)
+    if rows.size < DRIFT_S:
+        return None
+    times, known = rows + 0.5, values[rows]
+    middles, blocks = _medians(times, _BLOCKS), _medians(known, _BLOCKS)
+    # The standard error of the whole rise, as a logarithm, from how much neighbours differ.
+    noise = np.median(np.abs(np.diff(np.log(known)))) * np.sqrt(12 / rows.size)
+    # What it never fell below again. A spell that has passed does not move this.
+    floor = np.minimum.accumulate(blocks[::-1])[::-1]
+    if floor[-1] > 1.1 * floor[0] and np.diff(floor).max() <= _JUMP * (floor[-1] - floor[0]):
+        # A median of neighbours keeps a slope as it is, and takes out hiccups.
+        smooth = np.median(sliding_window_view(np.pad(known, 2, "edge"), 5), axis=1)
+        smooth = np.minimum(smooth, 1.6 * np.interp(times, middles, [*floor[1:], floor[-1]]))
+        points = _medians(times, _POINTS)
+        starts = points[(points > 0.15 * len(values)) & (points < 0.8 * points[-1])]
+        growth = _fitted(points, _medians(smooth, _POINTS), [0, *starts], len(values))
+        fitted = _medians(growth.line(len(values))[rows], _BLOCKS)
+        if _is_clear(growth, noise) and _fits(growth, fitted, blocks):
+            return growth._replace(is_steady=True)
+    growth = _fitted(middles, blocks, [0], len(values))
+    return growth if _is_clear(growth, noise) else growth._replace(value=growth.before)
+
+
+def _medians(values: Floats, count: int) -> Floats:
+    if len(values) <= count:
+        return values
+    return np.array([np.median(each) for each in np.array_split(values, count)])
+
+
+def _is_clear(growth: Growth, noise: float) -> bool:
+    return growth.value > growth.before * math.exp(_STANDARD_ERRORS * noise)
+
+
+def _fits(growth: Growth, fitted: Floats, blocks: Floats) -> bool:
+    """Whether the fitted line tells the story of these blocks."""
+    # The two worst may be a spell's.
+    misfit = np.sort(np.abs(np.log(blocks / fitted)))[:-2].mean()
+    half = len(blocks) // 2
+    late_rise, fitted_rise = (
+        each[-2:].mean() - each[half - 1 : half + 1].mean() for each in (blocks, fitted)
+    )
+    # A cache that fills, or a heap that finds its size, levels off.
+    is_still_rising = late_rise > 0.3 * fitted_rise
+    return bool(is_still_rising and math.log(growth.value / growth.before) > _MISFITS * misfit)
+
+
+def _fitted(times: Floats, values: Floats, starts: list[float], length: int) -> Growth:
+    """The best flat line that turns into a slope at one of `starts`, by weighted least squares."""
+    # Noise grows with the value.
+    weights = 1 / np.maximum(values, 0.05 * values.max()) ** 2
+    weights /= weights.sum()
+    since = np.maximum(times - np.array(starts)[:, None], 0)
+    mean_since, mean = (since * weights).sum(axis=1), (values * weights).sum()
+    since -= mean_since[:, None]
+    slopes = (since * weights * (values - mean)).sum(axis=1) / (since**2 * weights).sum(axis=1)
+    errors = ((values - mean - slopes[:, None] * since) ** 2 * weights).sum(axis=1)
+    # A later start has to fit far better, as wandering makes some start fit a little better.
+    best = int(errors.argmin()) if errors.min() < errors[0] / 3 else 0
+    before = mean - slopes[best] * mean_since[best]
+    value = before + slopes[best] * (length - starts[best])
+    return Growth(float(starts[best]), float(max(before, values.min() / 2)), float(value))
