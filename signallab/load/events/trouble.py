@@ -106,7 +106,7 @@ class StepTrouble:
                 100 * failed[rows].sum() / tries[rows].sum()
                 for rows in (spell.usual_rows, _inner(spell.rows))
             )
-            count = int(failed[spell.rows].sum())
+            count = int(failed[max(spell.rows[0] - 1, 0) : spell.rows[-1] + 2].sum())
             yield Trouble(spell, start, end, "error_rate", before, value, count, end)
 
     def _is_slow(self, spell: Spell, good: Floats) -> bool:

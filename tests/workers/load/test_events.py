@@ -140,7 +140,9 @@ def loads(_shared_engine):
 
 def only(step, kind):
     """The one event of this kind, with its times since the load began."""
-    (event,) = (each for each in step.load.events if each.kind == kind)
+    found = [each for each in step.load.events if each.kind == kind]
+    assert len(found) == 1, (step.load.start_s, step.load.events)
+    (event,) = found
     return event, (event.from_s - step.load.start_s, event.to_s - step.load.start_s)
 
 
