@@ -53,8 +53,7 @@ _INTEGER = {"type": "integer"}
 Thresholds = Annotated[
     list[Threshold],
     about(
-        "like p95_ms<50. A metric is p50/90/95/99/999_ms, mean_ms, max_ms, ok_p95_ms, "
-        "corrected_p99_ms, error_rate (%), rps, missed, recovery_ms, "
+        "like p95_ms<50. Also p50_ms, p99_ms, error_rate (%), rps, missed, recovery_ms, "
         "latency_drift (%), memory_drift…",
         accept=one_or_more,
         max_length=16,
@@ -83,7 +82,6 @@ class LoadOptions(Part, kw_only=True):
     ] = ""
     curl: Annotated[
         str,
-        about("instead of url"),
         option("--curl", metavar="'curl …'", help="Instead of URL: the request of a curl line."),
     ] = ""
     method: Annotated[
@@ -115,7 +113,7 @@ class LoadOptions(Part, kw_only=True):
     data_order: Annotated[Order | None, option("--data-order", help="[default: cycle]")] = None
     vary: Annotated[
         bool,
-        about("render {{counter}}, {{uuid}}… for each request"),
+        about("render {{uuid}}… for each request"),
         option("--vary", help="Render templates for each request.", into="load"),
     ] = False
     expect_status: Annotated[
@@ -194,7 +192,7 @@ class LoadOptions(Part, kw_only=True):
     ] = None
     scrape: Annotated[
         str,
-        about("its Prometheus URL; events name the series that moved"),
+        about("its Prometheus URL, for events"),
         option("--scrape", metavar="URL", help="Read its Prometheus metrics.", into="load"),
     ] = ""
     trace: Annotated[
@@ -204,7 +202,7 @@ class LoadOptions(Part, kw_only=True):
     ] = False
     subscribe: Annotated[
         str,
-        about("MQTT filter, for delivery_lost, delivery_p99_ms"),
+        about("MQTT filter, for delivery_lost…"),
         option("--subscribe", metavar="FILTER", help="Measure MQTT delivery.", into="load"),
     ] = ""
     qos: Annotated[Qos | None, option("--qos", help="For MQTT.", into="node", schema=_INTEGER)] = (
@@ -215,7 +213,7 @@ class LoadOptions(Part, kw_only=True):
     ] = False
     name: Annotated[
         str | None,
-        about("the experiment's name in list_runs"),
+        about("for list_runs"),
         option("--name", metavar="NAME", help="The experiment's name in reports."),
     ] = None
     seed: Annotated[
@@ -239,7 +237,7 @@ class FixedLoad(LoadOptions, kw_only=True):
     ] = None
     max: Annotated[
         bool,
-        about("instead of rate: as fast as it answers"),
+        about("as fast as it answers"),
         option("--max", help="Instead: send again as soon as each answer comes."),
     ] = False
     users: Annotated[
