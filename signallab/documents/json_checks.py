@@ -1,11 +1,13 @@
 """A test of a JSON body, as a node and a load's `expect` write it."""
 
 import re
+from collections.abc import Iterator
 from typing import Annotated, Any, get_args
 
 from signallab.documents import field_rules
 from signallab.documents.fields import Part, about
-from signallab.templating.json_comparisons import JsonOp
+from signallab.problems import Problem, problem
+from signallab.templating.json_comparisons import UNARY, JsonOp
 
 JsonExpr = Annotated[str, about("a JSONPath", scope="run", rule=field_rules.json_path)]
 ExpectedJson = Annotated[
@@ -23,7 +25,13 @@ _TOKEN = re.compile(
 def with_null_kept(check: Any) -> Any:
     """Anywhere else a null reads as if its key were left out, but here it is a value to expect."""
     is_null = isinstance(check, dict) and check.get("expected", "") is None
-    return check | {"expected": "null"} if is_null else check
+    return check | {"expected": "null"} if is_null and check.get("op") not in UNARY else check
+
+
+def unused_expected(op: JsonOp, expected: str) -> Iterator[Problem]:
+    """Ignoring it would let `present` pass where `false` was expected."""
+    if op in UNARY and expected:
+        yield problem("assert.expected_unused", field="expected", op=op)
 
 
 class JsonCheck(Part):
@@ -36,6 +44,9 @@ class JsonCheck(Part):
     @classmethod
     def accept(cls, value: Any) -> Any:
         return _from_text(value) if isinstance(value, str) else with_null_kept(value)
+
+    def faults(self) -> Iterator[Problem]:
+        return unused_expected(self.op, self.expected)
 
 
 def _from_text(text: str) -> dict[str, str]:

@@ -16,7 +16,6 @@ from jsonpath_rfc9535 import segments, selectors
 
 from signallab.errors import LabError
 from signallab.templating.matching import regex, same_json, within_limit
-from signallab.templating.values import Parts
 
 #: The RFC's "Nothing": what a query gives where a value is wanted and there is none.
 _NOTHING = object()
@@ -48,18 +47,24 @@ class Query:
             self._select = _query(parsed)
         except (library.JSONPathError, OverflowError, RecursionError) as error:
             raise ValueError(error.args[0]) from None
-        #: Its keys and positions, if it has nothing else and so can match only once.
-        self.parts = _parts(parsed)
+        #: Its keys and positions, with None for each `*`, if it has nothing else.
+        self.outline = _outline(parsed)
 
     def find(self, root: Any) -> list[Any]:
         return self._select([root], _Document(root))
 
 
-def _parts(query: Any) -> Parts | None:
-    if not query.singular_query():
-        return None
-    chosen = [segment.selectors[0] for segment in query.segments]
-    return tuple(each.name if hasattr(each, "name") else each.index for each in chosen)
+def _outline(query: Any) -> tuple[str | int | None, ...] | None:
+    outline: list[str | int | None] = []
+    for segment in query.segments:
+        match segment.selectors if isinstance(segment, segments.JSONPathChildSegment) else ():
+            case [selectors.NameSelector(name=part) | selectors.IndexSelector(index=part)]:
+                outline.append(part)
+            case [selectors.WildcardSelector()]:
+                outline.append(None)
+            case _:
+                return None
+    return tuple(outline)
 
 
 def _query(query: Any) -> _Select:
@@ -159,7 +164,7 @@ def _value(expression: Any) -> _Evaluate:
             literal = int(written) if is_whole else expression.value
             return lambda current, document: literal
         case expressions.RelativeFilterQuery():
-            return _part(_parts(expression.query) or ())
+            return _part(_outline(expression.query) or ())
         case expressions.FunctionExtension(name="length"):
             measured = _value(expression.args[0])
             return lambda current, document: _length(measured(current, document))
@@ -172,7 +177,9 @@ def _value(expression: Any) -> _Evaluate:
     return lambda at, document: found[0] if len(found := find(at, document)) == 1 else _NOTHING
 
 
-def _part(parts: Parts) -> _Evaluate:
+def _part(parts: tuple[Any, ...]) -> _Evaluate:
+    """The library has made sure that the query has only keys and positions."""
+
     def evaluate(value: Any, document: _Document) -> Any:
         for part in parts:
             if type(value) is dict:

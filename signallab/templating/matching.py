@@ -99,7 +99,7 @@ def compare(value: Any, op: Op, expected: str) -> bool:
             return regex(expected).search(text) is not None
         case "empty" | "not_empty":
             return (not text.strip()) == (op == "empty")
-    left, right = _number(text), _number(expected)
+    left, right = exact_number(text), exact_number(expected)
     if op in ("eq", "ne"):
         same = text == expected if left is None or right is None else left == right
         return same == (op == "eq")
@@ -128,7 +128,7 @@ def holds(value: Any, op: Op, expected: str) -> bool:
         return False
 
 
-def _number(text: str) -> Decimal | int | None:
+def exact_number(text: str) -> Decimal | int | None:
     """Not a float, because two 64-bit ids that differ can be one."""
     if len(text) < 20 and text.isascii() and text.isdigit():
         return int(text)

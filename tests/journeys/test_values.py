@@ -177,6 +177,7 @@ def test_a_check_that_does_not_hold_says_why(engine, path, check, code):
         (extract("xpath", "//a", attribute="b"), "extract.attribute_unused", "attribute"),
         (extract("json", "$.a", default="{{b}}"), "name.unknown", "default"),
         (json_check("$.a", "matches", expected="("), "regex.invalid", "expected"),
+        (json_check("$.a", "present", expected=False), "assert.expected_unused", "expected"),
         ({"type": "assert_body"}, "node.required", "contains"),
         ({"type": "assert_url"}, "node.required", "contains"),
     ],

@@ -1,5 +1,7 @@
 """What came back for a request."""
 
+from collections.abc import Iterator
+
 from signallab.errors import LabError
 from signallab.problems import Problem
 from signallab.runtime import octets
@@ -92,9 +94,9 @@ class Answer:
         """This much of `content`, for which no more than that is decompressed."""
         return self.content()[:size]
 
-    def events(self) -> list[bytes]:
+    def events(self) -> Iterator[bytes]:
         """The data of each event, if the body is a stream of them."""
-        return []
+        return iter(())
 
     def url(self) -> str:
         """Where the request ended, after its redirects."""

@@ -7,7 +7,7 @@ from msgspec import field
 
 from signallab.documents import field_rules
 from signallab.documents.fields import about
-from signallab.documents.json_checks import ExpectedJson, JsonExpr, with_null_kept
+from signallab.documents.json_checks import ExpectedJson, JsonExpr, unused_expected, with_null_kept
 from signallab.documents.loads import Expect
 from signallab.documents.messages import (
     Expected,
@@ -122,6 +122,9 @@ class AssertJson(ResponseReader):
     @classmethod
     def accept(cls, value: Any) -> Any:
         return with_null_kept(value)
+
+    def faults(self) -> Iterator[Problem]:
+        return unused_expected(self.op, self.expected)
 
 
 class AssertUrl(ResponseReader):

@@ -67,7 +67,7 @@ def test_a_path_finds_its_matches_in_order(path, matches):
 
 keys = st.sampled_from("ab")
 documents = st.recursive(
-    st.integers(1, 3) | keys,
+    st.integers(1, 3) | keys | st.none(),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(keys, inner),
     max_leaves=12,
 )
@@ -87,6 +87,20 @@ segments = st.builds(
 def test_the_librarys_own_evaluator_agrees(parts, document):
     path = "$" + "".join(parts)
     assert found(path, document) == jsonpath_rfc9535.find(path, document).values()
+
+
+@settings(max_examples=200)
+@given(st.lists(st.sampled_from([".a", ".b", "[*]", "[1]"]), min_size=1, max_size=3), documents)
+def test_the_quick_decoder_agrees_too(parts, document):
+    path = "$" + "".join(parts)
+    assert found(path, document) == jsonpath_rfc9535.find(path, document).values()
+
+
+def test_a_byte_order_mark_and_a_stray_byte_do_not_hide_a_value():
+    path = JsonPath("$.a")
+    path.make_decoder()
+    assert path.find_in(b'\xef\xbb\xbf{"a": 1}') == [1]
+    assert path.find_in(b'{"a": "\xe9", "\xff": 1}') == ["\ufffd"]
 
 
 def test_no_regex_or_descent_can_hang_a_run():

@@ -1,5 +1,6 @@
 """An HTTP answer of either version, which is read no further than a check needs. Hot paths."""
 
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -9,6 +10,9 @@ from signallab.protocols.http.request import StreamKind
 from workers.engine.answers import MAX_BODY, Answer, BodySink
 from workers.protocols.http.bodies import Decompressor, as_declared_text, charset_of, decompressed
 from workers.protocols.http.streams import READERS
+
+#: A kept stream is read in pieces of this size, since the first event is often enough.
+_PIECE = 2048
 
 
 class HttpAnswer(Answer):
@@ -52,13 +56,15 @@ class HttpAnswer(Answer):
             return self._as_utf8(decompressed(self.coding, self.body, 4 * size))[:size]
         return self.content()[:size]
 
-    def events(self) -> list[bytes]:
+    def events(self) -> Iterator[bytes]:
         is_sse = self.content_type().lower().startswith(b"text/event-stream")
         kind = self.stream or ("sse" if is_sse else None)
         if kind is None or self.is_our_text:
-            return []
-        reader = READERS[kind]()
-        return reader.feed(self.content()) + reader.finish()
+            return
+        reader, content = READERS[kind](), self.content()
+        for at in range(0, len(content), _PIECE):
+            yield from reader.feed(content[at : at + _PIECE])
+        yield from reader.finish()
 
     def url(self) -> str:
         return Answer.url(self) if self.request is None else str(self.request.url)
