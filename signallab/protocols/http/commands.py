@@ -13,7 +13,7 @@ from signallab.protocols.http.request import Request
 from signallab.wording import Wording
 from signallab.wording.numbers import number
 
-#: The most bytes of a body that a single send hands over, when it is asked for all of it.
+#: The most bytes of a body that a single send hands over: as a rule, and when asked for all of it.
 MAX_SHOWN = 256 * 1024
 MAX_DOWNLOAD = 32 * 2**20
 
