@@ -10,6 +10,7 @@ from cli_front.output import Output
 from signallab.client import Client
 from signallab.commands.jobs import JobLogs, JobsEnded, JobsList, JobStop
 from signallab.commands.steering import LoadSteer
+from signallab.errors import LabError
 from signallab.preparing.sources import checked
 from signallab.problems import Exit, problem
 
@@ -67,7 +68,9 @@ async def steer(
 ) -> None:
     """Change a running load. --server is its lab host, or the address of its --dashboard."""
     command = checked(LoadSteer, jobId=job_id, rate=rate, users=users, seconds=seconds, node=node)
-    async with _host(engine) as client:
+    if not engine.server:
+        raise LabError("steer.no_server")
+    async with engine.client() as client:
         steered = await client.call(command)
     out.result(steered, steered.sentence(out.words))
 

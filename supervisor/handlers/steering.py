@@ -22,8 +22,8 @@ async def steer(command: LoadSteer, call: Call) -> Steered:
         raise LabError(problems)
     jobs = call.engine.jobs
     job = jobs.running.get(command.job_id)
-    # A list of jobs shows a run's shards too, and the id of one is as good as the run's.
-    run_id = job.parent.id if job and job.parent and job.info.kind == "load" else command.job_id
+    # A list of jobs shows a run's shards and services too, and their ids are as good as its own.
+    run_id = (job.info.parent if job else None) or command.job_id
     run = call.engine.runs.running.get(run_id)
     if run is None or run_id not in jobs.running:
         raise jobs.not_running(run_id, "job.not_running")

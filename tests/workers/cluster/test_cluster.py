@@ -6,9 +6,11 @@ import time
 from collections import Counter
 
 import pytest
+from msgspec.structs import replace
 
 from bench.cluster import cluster
 from signallab.commands.jobs import JobsList, JobsStopAll, JobStop
+from signallab.commands.outputs import Out
 from signallab.commands.runs import ExperimentRun
 from signallab.commands.steering import LoadSteer
 from signallab.problems import Exit, exit_code
@@ -46,10 +48,10 @@ def on_cluster(url, rate=200, ms=50_000, **more):
     return ExperimentRun(document(http(url, constant(rate, ms, cluster=True, **more))))
 
 
-def under_way(engine, url):
+def under_way(engine, url, out=None):
     """A long load's future and its first progress that has both hosts."""
     events = Events()
-    run = engine.submit(on_cluster(url), events.put)
+    run = engine.submit(replace(on_cluster(url), out=out), events.put)
     while len((step := events.wait_for(state="load")).load.generator.hosts) < 2:
         pass
     return run, step
@@ -180,12 +182,13 @@ def test_a_killed_node_gives_the_numbers_so_far(lab, engine, target):
     assert all(each.sent for each in load.generator.hosts)
 
 
-def test_a_steered_rate_reaches_both_nodes(engine, target):
+def test_a_steered_rate_reaches_both_nodes(engine, target, tmp_path):
     url, arrivals = target
-    run, step = under_way(engine, url)
+    run, step = under_way(engine, url, Out(requests=str(tmp_path / "r.jsonl")))
     at_s = engine.call(LoadSteer(step.job_id, rate=2000)).changes[0].from_s - step.load.start_s
     engine.call(LoadSteer(step.job_id, seconds=at_s + 1))
     load = run.result(PATIENCE_S).loads["load"]
     assert load.sent + load.missed == load.planned == pytest.approx(200 * at_s + 2000, abs=4)
     assert min(each.sent for each in load.generator.hosts) > 0.4 * load.planned
     eventually(lambda: len(arrivals()) == load.sent)
+    assert len((tmp_path / "r.jsonl").read_text().splitlines()) == load.sent
