@@ -15,12 +15,14 @@ from bench.machine import CHECKOUT, SERVER_CORE
 from bench.peers import on_core
 
 FIRST_MS, BETWEEN_MS, TOKENS = 100, 20, 100
+INPUT_TOKENS = 7
 
 _HEAD = b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n"
 _DELTA = (
     b'{"id":"chatcmpl-%d","object":"chat.completion.chunk","created":1700000000,"model":"lab",'
     b'"choices":[{"index":0,"delta":%b,"logprobs":null,"finish_reason":null}]}'
 )
+_USAGE = b'{"choices":[],"usage":{"prompt_tokens":%d,"completion_tokens":%d}}'
 
 
 @contextmanager
@@ -66,7 +68,7 @@ class _Chat(asyncio.Protocol):
             self.due += BETWEEN_MS / 1000
             self.next_due.append(self)
         else:
-            token += _event(b"[DONE]") + b"0\r\n\r\n"
+            token += _event(_USAGE % (INPUT_TOKENS, TOKENS)) + _event(b"[DONE]") + b"0\r\n\r\n"
         self._transport.write(token)
 
 

@@ -14,7 +14,7 @@ from bench.grpc_peer import grpc_peer
 from bench.harness import ROUNDS, Bench
 from bench.machine import CLIENT_CORE, SERVER_CORE, engine
 from bench.peers import on_core
-from bench.tokens import BETWEEN_MS, FIRST_MS, TOKENS, token_server
+from bench.tokens import BETWEEN_MS, FIRST_MS, INPUT_TOKENS, TOKENS, token_server
 from signallab.client.blocking import BlockingClient
 
 HAS_ROWS = True
@@ -96,17 +96,28 @@ def _streams(bench: Bench, client: BlockingClient) -> None:
     with token_server() as url:
         request = {"method": "POST", "url": url, "body": {"stream": True}, "stream": "openai"}
         result = measured(client, _document({"type": "http", "request": request}, load))
-    stream = result.stream
-    if not (stream and stream.first_event and stream.between_events) or result.missed:
+    stream, generator = result.stream, result.generator
+    tokens = stream and stream.tokens
+    if not (stream and tokens and generator) or tokens.counted != "usage" or result.missed:
         raise RuntimeError(f"the streams did not go well: {result}")
     name = f"{OPEN_STREAMS:,} open streams"
     bench.record(f"{name}, tokens lost", "", result.sent * TOKENS - stream.events, at_most=0)
-    for what, times, true_ms in (
-        ("first token", stream.first_event, FIRST_MS),
-        ("between tokens", stream.between_events, BETWEEN_MS),
+    counts = (tokens.input or 0, INPUT_TOKENS), (tokens.output, TOKENS)
+    wrong = sum(abs(counted - result.sent * each) for counted, each in counts)
+    bench.record(f"{name}, tokens miscounted", "", wrong, at_most=0)
+    bench.record(f"{name}, share of a core", "%", generator.cpu_percent, at_most=100 / 3)
+    for what, times, true_ms, within_ms in (
+        ("first token", stream.first_event, FIRST_MS, 3),
+        ("between tokens", stream.between_events, BETWEEN_MS, 3),
+        ("per token", tokens.per_token, BETWEEN_MS, 0.02 * BETWEEN_MS),
     ):
         label = f"{name}, {what} at p50 (true: {true_ms})"
-        bench.record(label, "ms", times.p50_ms or 0, at_least=true_ms - 3, at_most=true_ms + 3)
+        p50_ms, least, most = (
+            (times and times.p50_ms) or 0,
+            true_ms - within_ms,
+            true_ms + within_ms,
+        )
+        bench.record(label, "ms", p50_ms, at_least=least, at_most=most)
 
 
 def _per_cpu_second(meter: Callable[[Sender], Cost], sender: Sender) -> float:
