@@ -9,6 +9,7 @@ from signallab.documents.attaching import attach
 from signallab.documents.fields import Part, about
 from signallab.documents.files import read_document
 from signallab.documents.reading import Reader, read
+from signallab.documents.walking import as_spelt
 from signallab.errors import LabError, located
 from signallab.experiments.emulators import Emulator
 from signallab.experiments.experiment import ParamValues
@@ -26,11 +27,17 @@ class _Services(Part):
     params: ParamValues = {}
 
 
+class _Spelling(_Services):
+    """Says where text belongs inside an emulator that is written out."""
+
+    emulators: list[Emulator] = []
+
+
 def read_standing(
     path: Path, data_dir: str
 ) -> tuple[list[EmulatorStart | NetsimStart], list[Problem]]:
     """The starts in order, emulators first, and warnings. A mistake anywhere is refused now."""
-    content = read_document(path)
+    content = as_spelt(read_document(path, spelt=True), _Spelling)
     starts: list[EmulatorStart | NetsimStart] = []
     with located(file=str(path)):
         services, warnings = read(content, _Services, strict=True)

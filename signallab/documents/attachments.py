@@ -10,6 +10,7 @@ from typing import Annotated, Any
 
 from signallab.documents.fields import Part, about
 from signallab.documents.files import read_bytes
+from signallab.problems import Path as FieldPath
 from signallab.problems import Problem, problem
 
 MAX_FILE_BYTES = 32 * 2**20
@@ -38,6 +39,14 @@ class File(Part, kw_only=True):
         the file here.
         """
         return {"base64": read_bytes(path, MAX_FILE_BYTES)}
+
+    @classmethod
+    def read_for(cls, path: Path, holder: Any, at: FieldPath) -> dict[str, Any]:
+        """As `read`, for a subclass that needs other keys of the raw object that holds it.
+
+        `at` is that object's place in the document.
+        """
+        return cls.read(path)
 
     def faults(self) -> Iterator[Problem]:
         if self.base64 is None:

@@ -1,6 +1,7 @@
 """JSON and YAML as they come from files and arguments, within limits."""
 
 import json
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,17 @@ from signallab.runtime.outputs import note_input
 MAX_BYTES = 4 * 2**20
 MAX_DEPTH = 64
 YAML_ENDINGS = (".yaml", ".yml")
+
+
+@dataclass(frozen=True)
+class Spelt:
+    """A number or a truth value that YAML wrote in a way of its own, such as `1.10` or `True`.
+
+    Only a document's type can tell whether it was meant as text.
+    """
+
+    value: int | float | bool
+    text: str
 
 
 def read_bytes(path: str | Path, limit: int = MAX_BYTES) -> bytes:
@@ -48,20 +60,27 @@ def read_json(path: str | Path, invalid: str = "file.json_invalid") -> Any:
 
 
 def read_document(
-    path: str | Path, invalid: str = "file.json_invalid", limit: int = MAX_BYTES
+    path: str | Path,
+    invalid: str = "file.json_invalid",
+    limit: int = MAX_BYTES,
+    *,
+    spelt: bool = False,
 ) -> Any:
-    """A file's value: YAML if its name ends in .yaml or .yml, else JSON."""
+    """A file's value: YAML if its name ends in .yaml or .yml, else JSON.
+
+    With `spelt` it may hold `Spelt` values, which `walking.as_spelt` must then settle.
+    """
     data = read_bytes(path, limit)
     if str(path).lower().endswith(YAML_ENDINGS):
-        return parse_yaml(data, str(path))
+        return parse_yaml(data, str(path), spelt=spelt)
     return parse_json(data, str(path), invalid)
 
 
-def parse_yaml(data: str | bytes, source: str) -> Any:
+def parse_yaml(data: str | bytes, source: str, *, spelt: bool = False) -> Any:
     """Parse YAML from `source`, with the same limit on depth as JSON has."""
     from signallab.documents import yaml_text  # Most processes never need the YAML library.
 
-    value = yaml_text.parse(data, source, MAX_DEPTH)
+    value = yaml_text.parse(data, source, MAX_DEPTH, Spelt if spelt else None)
     check_depth(value, source)
     return value
 

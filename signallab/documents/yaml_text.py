@@ -2,16 +2,18 @@
 
 Values are built from libyaml's events, which lets depth and aliases be bounded before they
 cost anything. Plain scalars follow YAML 1.2, so `on`, `no` and dates are text. So are all keys,
-and numbers with leading zeros.
+numbers with leading zeros, and whole numbers with a plus sign.
 """
 
 import re
+from collections.abc import Callable
 from typing import Any
 
 from yaml import CSafeDumper, CSafeLoader, YAMLError, dump, events
 from yaml import parse as parse_events
 
 from signallab.errors import LabError
+from signallab.text import as_text
 
 #: How many values and characters all aliases together may stand for.
 MAX_ALIASED = 2**24
@@ -24,11 +26,14 @@ _FRACTION = re.compile(
     r"[-+]?((0|[1-9][0-9]{0,18})(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-2]?[0-9]{1,2})?"
 )
 
+#: Takes a value that JSON would write in another way, and its text. It gives what stands for both.
+Spelling = Callable[[Any, str], Any]
 
-def parse(data: str | bytes, source: str, max_depth: int) -> Any:
+
+def parse(data: str | bytes, source: str, max_depth: int, spelling: Spelling | None) -> Any:
     """Parse one YAML document from `source`. Errors never quote the content."""
     try:
-        return _Builder(data, source, max_depth).document()
+        return _Builder(data, source, max_depth, spelling).document()
     except YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         detail = getattr(error, "problem", None) or getattr(error, "reason", None)
@@ -58,7 +63,8 @@ def _invalid(source: str, mark: Any, detail: str | None) -> LabError:
 
 def _scalar(event: Any) -> Any:
     text: str = event.value
-    if event.style or str(event.tag).endswith(":str"):
+    is_phone_number = text[:1] == "+" and text[1:].isdigit()
+    if event.style or str(event.tag).endswith(":str") or is_phone_number:
         return text
     if _INTEGER.fullmatch(text):
         return int(text, 0)
@@ -68,10 +74,13 @@ def _scalar(event: Any) -> Any:
 class _Builder:
     """Builds one document's value from the parser's events."""
 
-    def __init__(self, data: str | bytes, source: str, max_depth: int) -> None:
+    def __init__(
+        self, data: str | bytes, source: str, max_depth: int, spelling: Spelling | None
+    ) -> None:
         self._events = parse_events(data, CSafeLoader)
         self._source = source
         self._max_depth = max_depth
+        self._spelling = spelling
         #: Each anchor's value and size.
         self._anchors: dict[str, tuple[Any, int]] = {}
         self._size = 0
@@ -99,6 +108,9 @@ class _Builder:
         if isinstance(event, events.ScalarEvent):
             self._size += len(event.value)
             value = _scalar(event)
+            is_respelt = isinstance(value, int | float) and as_text(value) != event.value
+            if is_respelt and self._spelling:
+                value = self._spelling(value, event.value)
         elif isinstance(event, events.SequenceStartEvent):
             value = [self._value(item, depth + 1) for item in iter(self._next_inside, None)]
         else:
@@ -119,7 +131,12 @@ class _Builder:
         self._size += size
         self._aliased += size
         if self._aliased > MAX_ALIASED:
-            raise LabError("file.too_large", path=self._source, max_mib=MAX_ALIASED / 2**20)
+            raise LabError(
+                "file.aliases",
+                path=self._source,
+                line=event.start_mark.line + 1,
+                max_mib=MAX_ALIASED >> 20,
+            )
         return value
 
     def _mapping(self, depth: int) -> dict[str, Any]:

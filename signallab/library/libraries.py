@@ -14,6 +14,7 @@ from signallab.documents.fields import Part, about
 from signallab.documents.files import read_document, read_json
 from signallab.documents.messages import HexPayload, Payload, Qos, TextPayload
 from signallab.documents.reading import Reader
+from signallab.documents.walking import as_spelt
 from signallab.errors import LabError
 from signallab.experiments.emulators import Emulator
 from signallab.importing import ImportOptions
@@ -179,11 +180,15 @@ def emulator_library(
     chosen, notes = _locate("emulators", path, data_dir)
     check_path(chosen)
     is_folder = os.path.isdir(chosen)  # noqa: PTH112  (Path's own raises on a long name.)
-    value = {} if is_folder else read_document(chosen, "emulators.json_invalid", MAX_EMULATOR_BYTES)
+    value = (
+        {}
+        if is_folder
+        else read_document(chosen, "emulators.json_invalid", MAX_EMULATOR_BYTES, spelt=True)
+    )
     if isinstance(value, dict) and value.keys().isdisjoint(("emulators", "protocol")):
         from signallab.importing.formats import format_of, import_file
 
-        if format_of(value) or is_folder:
+        if format_of(as_spelt(value, Any)) or is_folder:
             imported = import_file(chosen, ImportOptions(kind="emulator"))
             emulator = _read(imported.document, Emulator, chosen)[0]
             entry = EmulatorEntry(id=emulator.name, emulator=emulator)
@@ -218,7 +223,7 @@ def _locate(
 
 def _read(value: Any, annotation: Any, path: Path) -> tuple[Any, list[Problem]]:
     reader = Reader()
-    content = reader.read(attach(value, annotation, path.parent), annotation)
+    content = reader.read(attach(as_spelt(value, annotation), annotation, path.parent), annotation)
     if reader.problems:
         raise LabError([each.at(file=str(path)) for each in reader.problems])
     return content, [each.at(file=str(path)) for each in reader.warnings]

@@ -107,10 +107,23 @@ class LoadOptions(Part, kw_only=True):
     ] = ""
     data: Annotated[
         str,
-        about("CSV or JSON file, for {{row.name}}"),
-        option("--data", metavar="FILE", help="CSV, JSON or JSON lines, for {{row.NAME}}."),
+        about("CSV, xlsx or JSON file, for {{row.name}}"),
+        option("--data", metavar="FILE", help="CSV, .xlsx, JSON or JSON lines, for {{row.NAME}}."),
     ] = ""
     data_order: Annotated[Order | None, option("--data-order", help="[default: cycle]")] = None
+    data_encoding: Annotated[
+        str, option("--data-encoding", metavar="NAME", help="Such as windows-1252.")
+    ] = ""
+    data_delimiter: Annotated[
+        str, option("--data-delimiter", metavar="CHARACTER", help="Or: tab.")
+    ] = ""
+    data_sheet: Annotated[str, option("--data-sheet", metavar="NAME", help="Of a workbook.")] = ""
+    data_skip: Annotated[
+        list[int], option("--data-skip", metavar="LINE", help="Leave it out. Repeatable.")
+    ] = []
+    data_keep: Annotated[
+        list[int], option("--data-keep", metavar="LINE", help="It is data, not totals or units.")
+    ] = []
     vary: Annotated[
         bool,
         about("render {{uuid}}… for each request"),

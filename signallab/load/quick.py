@@ -12,6 +12,7 @@ from signallab.documents.fields import fields_of, unwrap
 from signallab.documents.loads import MAX_DURATION_MS
 from signallab.documents.nodes import Send
 from signallab.documents.reading import read
+from signallab.documents.tables.layout import Layout
 from signallab.errors import LabError, located
 from signallab.experiments.experiment import Experiment
 from signallab.experiments.nodes.registry import node_types
@@ -117,13 +118,19 @@ def _has_body(request: Document) -> bool:
     return any(request.get(key) for key in ("body", "body_file", "form", "multipart"))
 
 
+def table_of(options: LoadOptions) -> Document:
+    """The table that `data` and the options beside it describe."""
+    layout = {key: getattr(options, f"data_{key}") for key in Layout.__struct_fields__}
+    given = {key: value for key, value in layout.items() if value}
+    return {"file": options.data, "order": options.data_order or "cycle"} | given
+
+
 def _journey(before: list[Document], sender: Document, options: LoadOptions) -> Document:
-    table = {"file": options.data, "order": options.data_order or "cycle"}
     step = {"id": "request"} | _AS_A_STEP.get(sender["type"], {}) | sender
     return {
         "id": "load",
         "type": "journey",
-        "data": {"row": table},
+        "data": {"row": table_of(options)},
         "setup": before,
         "steps": [step],
     }

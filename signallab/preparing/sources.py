@@ -17,6 +17,7 @@ from signallab.credentials import MASK
 from signallab.documents.attaching import attach
 from signallab.documents.files import YAML_ENDINGS, read_document
 from signallab.documents.reading import read
+from signallab.documents.walking import as_spelt
 from signallab.errors import LabError
 from signallab.experiments.experiment import Experiment
 from signallab.library.bundle import template, template_names
@@ -110,7 +111,7 @@ def with_its_files(found: Runnable) -> Runnable:
 
 def _from_file(path: str | Path) -> Runnable:
     try:
-        value = read_document(path)
+        value = as_spelt(read_document(path, spelt=True), Experiment)
     except LabError as error:
         if error.code != "file.too_large" or not str(path).endswith(".json"):
             raise

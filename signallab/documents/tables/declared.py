@@ -5,16 +5,20 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from signallab.documents.attachments import File
-from signallab.documents.fields import Part, about
+from signallab.documents.fields import about
+from signallab.documents.reading import Reader
+from signallab.documents.tables.layout import Layout
 from signallab.documents.tables.packing import MAX_COLUMNS, MAX_ROWS, Rows, lines_of
 from signallab.documents.tables.reading import read_table
+from signallab.errors import LabError
+from signallab.problems import Path as FieldPath
 from signallab.problems import Problem, problem
 
 Order = Literal["cycle", "random", "per_user", "unique"]
 
 
 class TableFile(File, kw_only=True):
-    """A path, relative to the document: CSV, JSON or JSON lines."""
+    """A path, relative to the document: CSV, .xlsx, JSON or JSON lines."""
 
     count: Annotated[int, about(ge=0, le=MAX_ROWS)] = 0
     #: A CSV file's header, or every key that a row of JSON has.
@@ -23,8 +27,13 @@ class TableFile(File, kw_only=True):
     has_cells: bool = False
 
     @classmethod
-    def read(cls, path: Path) -> dict[str, Any]:
-        return read_table(path)
+    def read_for(cls, path: Path, holder: Any, at: FieldPath) -> dict[str, Any]:
+        given = {key: holder.get(key) for key in Layout.__struct_fields__}
+        reader = Reader()
+        layout = reader.read(given, Layout, at=at)
+        if reader.problems:
+            raise LabError(reader.problems)
+        return read_table(path, layout)
 
     def unpacked(self) -> Rows:
         """The rows, each decoded when it is asked for."""
@@ -32,7 +41,7 @@ class TableFile(File, kw_only=True):
         return Rows(lines, self.columns if self.has_cells else None, self.name)
 
 
-class Table(Part, kw_only=True):
+class Table(Layout, kw_only=True):
     """`file` or `rows`. Its name is a variable that holds one row."""
 
     file: TableFile | None = None
@@ -54,6 +63,7 @@ class Table(Part, kw_only=True):
         return list({key: None for row in self.rows or () if isinstance(row, dict) for key in row})
 
     def faults(self) -> Iterator[Problem]:
+        yield from super().faults()
         if (self.file is None) == (self.rows is None):
             yield problem("table.file_or_rows")
         elif self.rows == []:

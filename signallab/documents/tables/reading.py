@@ -1,34 +1,38 @@
 """Reads a data file into the fields of a `TableFile`. Its name's ending says its format."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import msgspec
+import webencodings
 
 from signallab.documents.files import parse_json, read_bytes
-from signallab.documents.tables.delimited import read_csv
+from signallab.documents.tables.delimited import csv_records
+from signallab.documents.tables.grid import Record, columns_and_rows
+from signallab.documents.tables.layout import Layout
 from signallab.documents.tables.packing import MAX_COLUMNS, MAX_TABLE_BYTES, pack
 from signallab.errors import LabError
 
 _JSON_LINES = (".jsonl", ".ndjson")
+_WORKBOOKS = (".xlsx", ".xlsm")
 
 
-def read_table(path: Path) -> dict[str, Any]:
+def read_table(path: Path, layout: Layout) -> dict[str, Any]:
     """The packed rows, their number and their columns."""
     name, ending = str(path), path.suffix.lower()
-    try:
-        text = read_bytes(path, MAX_TABLE_BYTES).decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise LabError("file.encoding", path=name, line=line) from None
-    if "\0" in text:  # A NUL character means that the file is UTF-16, or is not text.
-        raise LabError("file.encoding", path=name, line=text.count("\n", 0, text.index("\0")) + 1)
+    content = read_bytes(path, MAX_TABLE_BYTES)
+    if ending in _WORKBOOKS:
+        from signallab.documents.tables.workbook import (
+            sheet_records,
+        )  # Its library is slow to load.
+
+        return _of_cells(partial(sheet_records, content, layout.sheet, name), layout, name)
+    text = _text_of(content, layout.encoding, name)
     if ending != ".json" and ending not in _JSON_LINES:
-        columns, cells = read_csv(text, name)
-        packed, count = pack(cells, name)
-        return {"base64": packed, "count": count, "columns": columns, "has_cells": True}
+        return _of_cells(partial(csv_records, text, layout, name), layout, name)
     rows = _json_lines(text, name) if ending in _JSON_LINES else _json_array(text, name)
     keys: dict[str, Any] = {}
     packed, count = pack(_noting_keys(rows, keys), name)
@@ -37,6 +41,25 @@ def read_table(path: Path) -> dict[str, Any]:
         "count": count,
         "columns": list(keys) if len(keys) <= MAX_COLUMNS else [],
     }
+
+
+def _text_of(content: bytes, encoding: str, name: str) -> str:
+    """A byte-order mark overrules `encoding`."""
+    try:
+        text: str = webencodings.decode(content, encoding, errors="strict")[0]
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise LabError("table.encoding", path=name, line=line, name=encoding) from None
+    if "\0" in text:  # It is UTF-16 without a mark, or no text at all.
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise LabError("table.encoding", path=name, line=line, name=encoding)
+    return text
+
+
+def _of_cells(records: Callable[[], Iterator[Record]], layout: Layout, name: str) -> dict[str, Any]:
+    columns, cells = columns_and_rows(records, layout, name)
+    packed, count = pack(cells, name)
+    return {"base64": packed, "count": count, "columns": columns, "has_cells": True}
 
 
 def _noting_keys(rows: Iterator[Any], keys: dict[str, Any]) -> Iterator[Any]:

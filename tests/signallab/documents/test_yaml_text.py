@@ -6,6 +6,7 @@ from signallab.documents import yaml_text
 from signallab.documents.files import parse_yaml
 from signallab.errors import LabError
 from signallab.experiments.validation import validate
+from signallab.library.libraries import emulator_library
 from signallab.preparing.sources import find_locally
 
 
@@ -41,8 +42,8 @@ def test_values(text, value):
         ("[" * 500 + "]" * 500, "file.too_deep", None),
         (
             "a0: &a0 x\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(20)),
-            "file.too_large",
-            None,
+            "file.aliases",
+            9,
         ),
     ],
     ids=range(7),
@@ -63,3 +64,22 @@ def test_an_experiment_may_be_yaml(tmp_path):
     path = tmp_path / "check.yml"
     path.write_text("name: Check\nnodes:\n  - {id: pause, type: delay, ms: 5}\n")
     assert validate(find_locally(str(path)).document).experiment.nodes[1].ms == 5
+
+
+@pytest.mark.parametrize("text", ["+15550100", "1234e56", "0x1F", "1.10", "True", "-0", ".5"])
+def test_text_stays_as_it_was_written_wherever_text_belongs(tmp_path, text):
+    path = tmp_path / "check.yml"
+    path.write_text(
+        f"name: A\nparams: {{p: {text}}}\nprofiles: [{{name: a, values: {{p: {text}}}}}]\n"
+        "nodes:\n- id: get\n  type: http\n  request:\n    url: http://127.0.0.1:1\n"
+        f"    headers: {{X-P: {text}}}\n    timeout_ms: 1e3\n    body: {{price: 1.10}}\n"
+    )
+    experiment = validate(find_locally(str(path)).document).experiment
+    request = experiment.nodes[1].request
+    assert (experiment.params[0].value, experiment.profiles[0].values["p"]) == (text, text)
+    assert request.headers == [("X-P", text)]
+    assert (request.timeout_ms, request.body) == (1000, '{"price":1.1}')
+    path.write_text(
+        f"protocol: http\nbind: 127.0.0.1:0\nroutes: [{{path: /, responses: [{{body: {text}}}]}}]"
+    )
+    assert emulator_library(path).entries[0].emulator.routes[0].responses[0].body == text
