@@ -43,11 +43,17 @@ def compile_hot_modules(folder: Path, scratch: Path, flags: Sequence[str] = ()) 
     )
     # Only the system calls have a .pyx, which takes the place of their .py. A .pxd of inline
     # functions goes into the modules that use it.
+    inlined = [pxd for pxd in typed if "cdef inline" in pxd.read_text()]
     sources = [
         pxd.with_suffix(".pyx" if pxd.with_suffix(".pyx").exists() else ".py")
         for pxd in typed
-        if "cdef inline" not in pxd.read_text()
+        if pxd not in inlined
     ]
+    # Cython does not notice that a module depends on those.
+    changed_at = max(pxd.stat().st_mtime for pxd in inlined)
+    for code in scratch.rglob("*.c"):
+        if code.stat().st_mtime < changed_at:
+            code.unlink()
     names = [each.relative_to(ROOT).as_posix() for each in (*sources, *typed)]
     checksums = "\n".join(map(LOADER["checksum_line"], names))
     folder.mkdir(parents=True, exist_ok=True)
