@@ -24,8 +24,7 @@ def listing(tool: Tool) -> dict[str, Any]:
     return {
         "name": tool.name,
         "title": _title(tool.name),
-        "description": tool.description
-        + (f" Arguments as in {tool.like.name}." if tool.like else ""),
+        "description": tool.description + (f" See {tool.like.name} too." if tool.like else ""),
         "inputSchema": _listed_schema(tool),
         "annotations": {
             "readOnlyHint": tool.read_only,

@@ -9,7 +9,7 @@ from signallab.documents.fields import about
 from signallab.experiments.experiment import ParamValues
 
 Background = Annotated[bool, about("answer at once with a job_id, for get_run")]
-Library = Annotated[str, about("path of another library file")]
+Library = Annotated[str, about("another library's path")]
 Outputs = Annotated[
     Out | None,
     shown_as(

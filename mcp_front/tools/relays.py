@@ -23,11 +23,8 @@ from signallab.problems import problem
 from signallab.results.packets import Fate, Fault
 
 _PROFILE = (
-    "preset (lan wifi 4g satellite intermittent), latency_ms, jitter_ms, rate_kbps, offline. "
-    "UDP: loss, duplicate, corrupt, reorder, burst_start (chances, 0-1), burst_length, "
-    "drop_first, drop_every. TCP: reset, stall (chances per chunk), cut_after_bytes, slice_bytes. "
-    'These hold each way; up (to the target) and down override them, like {"up": {"loss": 0.1}}. '
-    "TCP connections: refuse (bool), refuse_first, cut_after_ms, cut_by (reset or close)"
+    "preset (lan wifi 4g satellite intermittent), latency_ms, jitter_ms, rate_kbps, offline, loss "
+    "(UDP, 0-1), reset (TCP, 0-1), refuse. More, and each way apart: describe_nodes impairment"
 )
 
 

@@ -17,6 +17,7 @@ from signallab.documents.fields import fields_of, unwrap
 from signallab.errors import LabError
 from signallab.preparing.sweeps import sweep
 from signallab.problems import problem
+from signallab.protocols.http.send import HttpOptions
 from signallab.protocols.osc.send import OscOptions
 from signallab.protocols.sending import SendOptions, declarations
 
@@ -33,7 +34,11 @@ def tool_for(sending: type[SendOptions]) -> Tool:
     options = sending.with_node_fields()
     description = " ".join((sending.__doc__ or "").split())
     prepare = partial(_prepared, options)
-    return Tool(f"send_{sending.name()}", description, options, _perform, False, False, prepare)
+    shares_tls = sending is not HttpOptions and "tls" in options.__struct_fields__
+    like = tool_for(HttpOptions) if shares_tls else None
+    return Tool(
+        f"send_{sending.name()}", description, options, _perform, False, False, prepare, like
+    )
 
 
 def _prepared(options: type[SendOptions], given: dict[str, Any]) -> Any:

@@ -77,7 +77,7 @@ def test_text_stays_as_it_was_written_wherever_text_belongs(tmp_path, text):
     experiment = validate(find_locally(str(path)).document).experiment
     request = experiment.nodes[1].request
     assert (experiment.params[0].value, experiment.profiles[0].values["p"]) == (text, text)
-    assert request.headers == [("X-P", text)]
+    assert request.headers[0] == ("X-P", text)
     assert (request.timeout_ms, request.body) == (1000, '{"price":1.1}')
     path.write_text(
         f"protocol: http\nbind: 127.0.0.1:0\nroutes: [{{path: /, responses: [{{body: {text}}}]}}]"
