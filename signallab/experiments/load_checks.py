@@ -17,7 +17,6 @@ from signallab.experiments.nodes.journeys import nested_steps, with_steps
 from signallab.experiments.subscribers import subscriber_problems
 from signallab.network.addresses import parse_targets
 from signallab.problems import Problem, problem
-from signallab.protocols.http.nodes import Http
 from signallab.protocols.http.request import OAuth2Auth
 from signallab.protocols.udp.nodes import Udp
 from signallab.protocols.ws.nodes import WsClose
@@ -81,8 +80,8 @@ def token_step(node: nodes.Node) -> str:
 
 def asks_for_tokens(node: nodes.Node) -> bool:
     """Whether it, or a step of it, logs in with OAuth2."""
-    requests = (each.request for each in with_steps([node]) if isinstance(each, Http))
-    return any(isinstance(each.auth, OAuth2Auth) for each in requests)
+    requests = (getattr(each, "request", None) for each in with_steps([node]))
+    return any(each and isinstance(each.auth, OAuth2Auth) for each in requests)
 
 
 def is_measured(step: nodes.Node) -> bool:

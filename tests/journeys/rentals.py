@@ -64,17 +64,12 @@ class Rentals:
     def journey(self, *steps, **more):
         take = {"method": "POST", "url": f"{self.url}/rooms"}
         give_back = {"method": "DELETE", "url": f"{self.url}/rooms/{{{{room}}}}"}
-        return {
-            "id": "stay",
-            "type": "journey",
-            "setup": [
-                {"id": "take", "type": "http", "request": take},
-                {"type": "extract", "from": "json", "expr": "$.room", "variable": "room"},
-            ],
-            "steps": list(steps),
-            "teardown": [{"id": "give_back", "type": "http", "request": give_back}],
-            **more,
-        }
+        setup = [
+            {"id": "take", "type": "http", "request": take},
+            {"type": "extract", "from": "json", "expr": "$.room", "variable": "room"},
+        ]
+        teardown = [{"id": "give_back", "type": "http", "request": give_back}]
+        return journey(*steps, setup=setup, teardown=teardown) | more
 
 
 @contextmanager
@@ -85,6 +80,10 @@ def open_rentals():
             yield rentals
         finally:
             rentals.may_answer.set()
+
+
+def journey(*steps, **more):
+    return {"id": "app", "type": "journey", "steps": list(steps), **more}
 
 
 def users(number, duration_ms=60_000, **more):

@@ -7,7 +7,7 @@ import pytest
 from signallab.errors import LabError
 from signallab.experiments.validation import validate
 from tests.engines import document
-from tests.journeys.rentals import open_rentals, sent_by_step, users
+from tests.journeys.rentals import journey, open_rentals, sent_by_step, users
 
 GO_ON = {"on_failure": "continue"}
 WRONG = {"type": "assert_body", "contains": "absent"}
@@ -22,10 +22,6 @@ def rentals():
         yield server
 
 
-def journey(*steps, **more):
-    return {"id": "stay", "type": "journey", "steps": list(steps), **more}
-
-
 @once_and_under_load
 def test_a_failure_that_continues_still_fails_its_pass(engine, rentals, load):
     steps = rentals.use("bad", 500, **GO_ON), WRONG, rentals.use("b"), rentals.use("c")
@@ -33,7 +29,7 @@ def test_a_failure_that_continues_still_fails_its_pass(engine, rentals, load):
     assert not result.passed
     assert rentals.counts == dict.fromkeys(("bad", "b", "c"), 3 if load else 1)
     if load:
-        measured = result.loads["stay"]
+        measured = result.loads["app"]
         assert (measured.failed, measured.journeys.failed, measured.journeys.completed) == (3, 3, 0)
     else:
         assert result.error.node == "bad"
@@ -48,7 +44,7 @@ def test_checks_that_continue_fail_their_request_once(engine, rentals, load):
     assert not result.passed
     assert rentals.counts["true"] == rentals.counts["use"]
     if load:
-        failed = {each.step: each.failed for each in result.loads["stay"].steps}
+        failed = {each.step: each.failed for each in result.loads["app"].steps}
         assert failed == {"use": 3, "later": 3, "last": 0}
 
 
@@ -73,7 +69,7 @@ def test_a_failed_pass_can_lead_back_to_the_setup(engine, rentals, has_teardown)
     third_fails = rentals.use(status="{{200 + 201 * (journey.pass % 3 // 2)}}")
     node = rentals.journey(third_fails, on_failure="setup", load=users(1, count=7))
     node["setup"].insert(0, rentals.use("arrive"))
-    load = engine.run(node if has_teardown else node | {"teardown": []}).loads["stay"]
+    load = engine.run(node if has_teardown else node | {"teardown": []}).loads["app"]
     assert [room for _, step, room in rentals.uses if step == "use"] == list("1122233")
     assert [room for _, step, room in rentals.uses if step == "arrive"] == [None] * 3
     assert (load.journeys.completed, load.journeys.failed) == (5, 2)

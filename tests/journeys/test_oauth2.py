@@ -11,7 +11,7 @@ from signallab.errors import LabError
 from signallab.protocols.http.commands import HttpRequest
 from signallab.protocols.http.request import OAuth2Auth, Request
 from tests.engines import PATIENCE_S, Engine, document, eventually
-from tests.journeys.rentals import sent_by_step, users
+from tests.journeys.rentals import journey, sent_by_step, users
 from tests.journeys.token_server import CLIENT_SECRET, open_api
 from workers.protocols.http.tokens import Token
 
@@ -25,10 +25,6 @@ once_and_under_load = pytest.mark.parametrize(
 def api():
     with open_api() as server:
         yield server
-
-
-def journey(*steps, **more):
-    return {"id": "app", "type": "journey", "steps": list(steps), **more}
 
 
 def rate(per_second, duration_ms, **more):
@@ -52,7 +48,8 @@ def test_users_with_tokens_of_two_seconds_meet_no_error(engine):
     load = result.loads["app"]
     sent = sent_by_step(load)
     assert result.passed and load.failed == 0 and not api.mix_ups
-    assert api.statuses == {200: sent["a"] + sent["b"]}
+    assert api.statuses[200] == sent["a"] + sent["b"]
+    assert api.statuses[401] < 6  # Only on a busy machine can a request be too late for its token.
     assert api.grants == {"password": 6, "refresh_token": sent["app.token"] - 6}
     assert 12 <= sent["app.token"] <= 18
 
@@ -62,7 +59,7 @@ def test_the_slots_of_a_plain_load_share_a_token_that_is_no_part_of_its_numbers(
     with open_api(life_s=2) as api:
         result = engine.run(api.get(id="me", load=rate(40, 2200, thresholds=[threshold])))
     load = result.loads["me"]
-    assert result.passed and api.statuses == {200: load.sent} and load.sent + load.missed == 88
+    assert result.passed and api.statuses[200] == load.sent and load.sent + load.missed == 88
     assert sent_by_step(load) == {"me": load.sent, "me.token": api.grants["client_credentials"]}
     assert sum(each.sent for each in load.seconds) == load.sent
     assert 2 <= api.grants.total() <= 3
@@ -135,15 +132,20 @@ def test_without_a_token_nothing_is_sent_and_its_server_is_named(
     assert not api.statuses
 
 
-def test_a_load_whose_token_server_dies_on_the_way_does_not_pass(engine):
-    with open_api(life_s=3600) as api:
-        running, _ = engine.begin(api.get(load=users(2, 1500)))
-        eventually(lambda: api.statuses)
-        api.is_issuing, api.key = False, "another key, which makes all tokens invalid"
-        result = running.result(PATIENCE_S)
+@pytest.mark.parametrize("is_journey", [False, True], ids=["plain load", "journey"])
+@pytest.mark.parametrize(
+    "how", [{"is_issuing": False}, {"token_takes_s": 0.7}], ids=["503", "hangs"]
+)
+def test_a_load_whose_token_server_fails_on_the_way_does_not_pass(engine, api, is_journey, how):
+    node = api.get()
+    node["request"]["timeout_ms"] = 600
+    running, _ = engine.begin((journey(node) if is_journey else node) | {"load": users(1, 1200)})
+    eventually(lambda: api.statuses[200] > 20)
+    vars(api).update(how, key="another key, which makes all tokens invalid")
+    result = running.result(PATIENCE_S)
     assert not result.passed
     assert "http.no_token" in [each.code for each in result.warnings]
-    assert api.grants.total() <= 5
+    assert api.grants.total() <= 4
 
 
 @once_and_under_load

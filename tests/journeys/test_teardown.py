@@ -27,7 +27,7 @@ def stop(engine, running, events):
 
 def test_each_user_of_each_process_tears_down_and_that_is_counted(engine, rentals):
     result = engine.run(rentals.journey(rentals.use(), load=users(40, count=200, processes=2)))
-    load = result.loads["stay"]
+    load = result.loads["app"]
     assert result.passed and not rentals.taken
     assert sent_by_step(load) == rentals.counts == {"take": 40, "use": 200, "give_back": 40}
     assert (load.sent, load.journeys.teardowns, load.journeys.teardowns_failed) == (280, 40, 0)
@@ -61,7 +61,7 @@ def test_a_threshold_that_aborts_the_load_leaves_nothing(engine, rentals):
     steps = rentals.use(status=500), {"type": "delay", "ms": 10}
     result = engine.run(rentals.journey(*steps, load=users(4, thresholds=[threshold])))
     assert result.error.code == "load.threshold"
-    assert sent_by_step(result.loads["stay"]) == rentals.counts
+    assert sent_by_step(result.loads["app"]) == rentals.counts
     assert (rentals.counts["give_back"], rentals.taken) == (4, set())
 
 
@@ -97,7 +97,7 @@ def test_a_step_is_skipped_if_its_variable_or_connection_was_never_made(engine, 
     assert not result.passed
     assert rentals.counts["bye"] == rentals.counts["login"] == rentals.counts.total() / 2
     assert not {"close", "give_back"} & {each.node_id for each in result.steps}
-    assert not load or result.loads["stay"].journeys.teardowns_failed == 0
+    assert not load or result.loads["app"].journeys.teardowns_failed == 0
 
 
 @once_and_under_load
@@ -117,7 +117,7 @@ def test_a_failed_step_of_the_teardown_is_told_and_the_rest_still_run(engine, re
 def test_a_teardown_ends_when_its_time_is_up(engine, rentals, load):
     result = engine.run(rentals.journey(rentals.use(), teardown=[HOUR], teardown_ms=100, load=load))
     if load:
-        assert result.loads["stay"].journeys.teardowns_failed == 3
+        assert result.loads["app"].journeys.teardowns_failed == 3
     else:
         assert result.error.code == "journey.teardown_timeout"
 

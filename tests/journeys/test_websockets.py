@@ -13,16 +13,12 @@ from websockets.frames import Opcode
 from websockets.sync.server import ServerConnection, serve
 
 from signallab.experiments.describe import describe
-from tests.journeys.rentals import sent_by_step, users
+from tests.journeys.rentals import journey, sent_by_step, users
 from tests.shop import serving
 
 once_and_under_load = pytest.mark.parametrize(
     "load", [None, users(2, count=2)], ids=["once", "load"]
 )
-
-
-def journey(*steps, **more):
-    return {"id": "app", "type": "journey", "steps": list(steps), **more}
 
 
 def get(url, **request):

@@ -1,5 +1,6 @@
 """A FastAPI application behind OAuth2, whose JSON Web Tokens expire. It counts requests."""
 
+import asyncio
 import secrets
 import time
 from collections import Counter
@@ -28,6 +29,7 @@ class Api:
         #: Each may be used once.
         self.refresh_tokens = {}
         self.is_issuing = True
+        self.token_takes_s = 0
 
     def auth(self, **more):
         client = {"client_id": "shop", "client_secret": CLIENT_SECRET}
@@ -57,6 +59,7 @@ class Api:
             self.grants[grant_type] += 1
             self.forms.append(form)
             secret = unquote_plus(basic.password) if basic else form.get("client_secret")
+            await asyncio.sleep(self.token_takes_s)
             if not self.is_issuing:
                 raise HTTPException(503)
             if secret != CLIENT_SECRET:

@@ -7,6 +7,7 @@ from signallab.runtime import octets
 from workers.engine.context import ShardContext
 from workers.engine.flow import Sleep
 from workers.engine.logins import LoginWatcher
+from workers.engine.outcomes import is_answer
 from workers.engine.system import clock
 from workers.engine.user import Operation, User
 from workers.load.passes import FUTILE_PASS_PAUSE_MS
@@ -22,7 +23,7 @@ class LoginRecorder(LoginWatcher):
         self._step = token_step(context.plan.node)
 
     def ended(
-        self, driver: Any, asker: User, user: User, credentials: list[str], *, is_final: bool
+        self, driver: Any, asker: User, user: Any, credentials: list[str], *, is_final: bool
     ) -> None:
         recorder, answer = self._recorder, asker.answer
         assert answer is not None
@@ -37,6 +38,9 @@ class LoginRecorder(LoginWatcher):
         if self._is_plain_load:  # Its schedule and its time line are those of its one node.
             series.flush(began, 0)
             series.periods.clear()
+        elif user.is_set_up and not is_answer(answer.outcome):
+            # A user who hangs here sends nothing, so the rate of errors would hardly show it.
+            user.lost_s += recorder.users_time_s(began, ended)
 
 
 class RestWithoutLogin(Operation):

@@ -63,6 +63,7 @@ class OAuth2Login(Login):
         self._context = context = driver.context
         self._auth = driver.planned.request.auth
         self._render = filler(self._auth)
+        self._steady_key = _key_of(self._auth)
         self._is_per_user = context.plan is not None and context.plan.is_journey
         self._shared = context.shared(_accounts)
         # Each of its requests comes ready-made, so its own URL is never used.
@@ -104,7 +105,7 @@ class OAuth2Login(Login):
         """A hot path."""
         accounts: Any = user.logins.setdefault(_accounts, {}) if self._is_per_user else self._shared
         auth = self._render(user.scope)
-        key = astuple(replace(auth, form=tuple(auth.form)))
+        key = self._steady_key if auth is self._auth else _key_of(auth)
         if key not in accounts:
             if len(accounts) >= MAX_ACCOUNTS:
                 del accounts[next(iter(accounts))]
@@ -249,6 +250,11 @@ class _IfRefused(Operation):
 
 def _accounts(_: Context) -> dict[Hashable, _Account]:
     return {}
+
+
+def _key_of(auth: OAuth2Auth) -> Hashable:
+    """Steps whose `auth` is the same in every field share a token."""
+    return astuple(replace(auth, form=tuple(auth.form)))
 
 
 def _token_server(endpoint: Any, url: str) -> Any:
