@@ -29,10 +29,10 @@ async def vitals(_: VitalsRead, call: Call) -> Vitals:
     """Count the jobs, and take the numbers of each load that runs or has just ended."""
     kinds = Counter(job.kind for job in await list_jobs(JobsList(), call))
     loads = [
-        RunningLoad(job_id, run.job.info.label, node, run.masker.mask(so_far))
+        RunningLoad(job_id, run.job.info.label, node, so_far)
         for job_id, run in call.engine.runs.running.items()
-        for node, measured in run.loads.items()
-        if (so_far := measured())
+        for node, so_far in run.so_far("running").loads.items()
+        if node in run.loads
     ]
     running = {(each.job_id, each.node) for each in loads}
     finished = call.engine.runs.finished_loads.recent()

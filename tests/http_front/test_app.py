@@ -219,6 +219,7 @@ def test_metrics_count_jobs_crashes_and_a_running_load(api):
     buckets = [each.value for (key, _), each in seen.items() if key.endswith("_bucket")]
     assert buckets == sorted(buckets)
     assert seen["signallab_load_latency_seconds_bucket", "10.0"].value == answered.value
+    eventually(lambda: ("signallab_load_in_flight", None) in samples())
     os.kill(emulator["pid"], 9)
     eventually(lambda: samples()["signallab_job_crashes_total", None].value == crashes + 1)
     invoke(api, "job_stop", id=run["id"])
@@ -229,6 +230,7 @@ def test_metrics_count_jobs_crashes_and_a_running_load(api):
     of_run = (each for each in kept if each.labels["job_id"] == str(run["id"]))
     assert {each.labels["status"]: each.value for each in of_run} == load["statuses"]
     assert samples()["signallab_load_failed_total", None].value == load["failed"]
+    assert ("signallab_load_in_flight", None) not in samples()
 
 
 def test_a_client_names_no_file_of_requests(api, tmp_path):
