@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from signallab.comparison import gate_sentences
 from signallab.comparison.sentences import headline
+from signallab.load.events.sentences import event_lines
 from signallab.load.sentences import fact_lines, levels_table, levels_title
 from signallab.pictures.levels import levels_of
 from signallab.problems import Problem
@@ -27,7 +28,8 @@ def worded(value: Any, words: Wording) -> Any:
     """A problem gains `message`, a step event `text`, and a comparison or a gate `headline`.
 
     A sweep gains a `table`, and with a search the `points` of its chart.
-    A load gains its lines of `facts`, and a run the `failed_percent` for its badge.
+    A load gains its lines of `facts` and of what `happened`.
+    A run gains the `failed_percent` for its badge.
     """
     if isinstance(value, Problem):
         return words.error(value)
@@ -46,6 +48,7 @@ def worded(value: Any, words: Wording) -> Any:
         fields["text"] = words.step(value)
     if isinstance(value, LoadResult):
         fields["facts"] = list(fact_lines(value, words))
+        fields["happened"] = event_lines(value, words)
         fields["points"] = [each._asdict() for each in levels_of(value)]
         if sweep := value.sweep:
             told = {"title": levels_title(sweep, words), "table": levels_table(sweep, words)}

@@ -16,6 +16,7 @@ class Prompt:
     """`text` has a place for its one argument. It is offered where the tool `needs` is."""
 
     title: str
+    description: str
     argument: str
     meaning: str
     needs: str
@@ -25,6 +26,7 @@ class Prompt:
 PROMPTS = {
     "load_test": Prompt(
         "Load-test this",
+        "Check a URL, put it under load, and report its rate, latencies, failures and events.",
         "target",
         "a URL, and any goal, such as 500 requests a second with p95 under 100 ms",
         "run_load",
@@ -35,11 +37,12 @@ like mine to test, ask me.
 2. Run run_load for a few seconds at a low rate, then at the rate I named. If I named none, use \
 find_capacity with thresholds on p95_ms and error_rate. If it takes a login or several requests, \
 read about journeys in describe_nodes and use run_experiment.
-3. Read limited_by and the warnings before you trust the numbers.
-4. Tell me the rate achieved, p50, p95, p99, what failed and from when, and the run's name.""",
+3. Read the events, limited_by and the warnings before you trust the numbers.
+4. Tell me the rate achieved, p50, p95, p99, what happened and when, and the run's name.""",
     ),
     "find_regression": Prompt(
         "Find the regression",
+        "Compare an experiment's stored runs to find since when it is worse, and in what.",
         "experiment",
         "the name of an experiment that has stored runs",
         "compare_runs",
@@ -48,12 +51,13 @@ read about journeys in describe_nodes and use run_experiment.
 1. Call list_runs for it, and look for where rps, p95_ms or error_rate changed.
 2. Call compare_runs with up to three runs from before that point and three from after. Go by \
 `verdict`, which allows for noise, and heed warnings that the runs differ in their set-up.
-3. Call get_run on the first bad run, and read its failures, slowest requests and steps.
+3. Call get_run on the first bad run, and read its events, failures, slowest requests and steps.
 4. Tell me the last good run and the first bad one, which step and metric moved by how much, and \
 what the evidence points to. If the verdict is inconclusive, say so.""",
     ),
     "mock_api": Prompt(
         "Mock this API",
+        "Start a local emulator of an API from its description, and try each of its routes.",
         "api",
         "a description, an OpenAPI document, or example requests and answers",
         "start_emulator",
@@ -84,11 +88,14 @@ def prompt_handlers(tools: set[str], words: Wording) -> dict[str, Any]:
             if not given:
                 raise LabError("node.required", field=prompt.argument)
         content = types.TextContent(type="text", text=prompt.text.format(given))
-        return types.GetPromptResult(messages=[types.PromptMessage(role="user", content=content)])
+        messages = [types.PromptMessage(role="user", content=content)]
+        return types.GetPromptResult(description=prompt.description, messages=messages)
 
     return {"on_list_prompts": list_prompts, "on_get_prompt": get_prompt} if offered else {}
 
 
 def _listed(name: str, prompt: Prompt) -> types.Prompt:
     argument = types.PromptArgument(name=prompt.argument, description=prompt.meaning, required=True)
-    return types.Prompt(name=name, title=prompt.title, arguments=[argument])
+    return types.Prompt(
+        name=name, title=prompt.title, description=prompt.description, arguments=[argument]
+    )

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from cli_front.output import Output
 from signallab.comparison.sentences import sign
 from signallab.load import delivery, sentences
+from signallab.load.events.sentences import event_lines
 from signallab.results.loads import CapacityResult, Latencies, LoadResult
 from signallab.text import printable
 from signallab.wording.numbers import number
@@ -19,6 +20,7 @@ def show_load(out: Output, node_id: str, load: LoadResult) -> None:
     """Print a load's counts, latencies, failures and thresholds."""
     words = out.words
     out.line(_heading(out, node_id, load), "heading")
+    _section(out, "report.events", event_lines(load, words))
     rows = [
         ["", words.text(label), *_figures(out, latencies, (f"{each}_ms" for each in _LATENCIES))]
         for label, latencies in _latencies(load).items()

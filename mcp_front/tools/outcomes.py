@@ -1,5 +1,6 @@
 """A run as a model reads it."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,6 +12,7 @@ from mcp_front.results import PAGE, plain
 from mcp_front.tool import Answer
 from signallab.comparison import gate_sentences
 from signallab.load import delivery, sentences
+from signallab.load.events.sentences import event_lines
 from signallab.problems import Problem, problem
 from signallab.results.gates import GateResult
 from signallab.results.loads import LoadResult
@@ -22,7 +24,11 @@ from signallab.wording import Wording
 #: Of a load's numbers, those that the text leaves to structuredContent.
 _TABLES = {"seconds", "seconds_per_row", "histogram", "started_ms"}
 #: Those that it gives in sentences instead.
-_EVIDENCE = {"failures", "slowest", "watched", "sweep"}
+_EVIDENCE = {"failures", "slowest", "watched", "sweep", "events", "scraped"}
+#: Those that only a threshold needs, which then shows them.
+_JUDGED = {"recovery_ms", "latency_drift", "memory_drift"}
+#: Latencies that differ by less than this share, or this many ms, say the same.
+_SAME_SHARE, _SAME_MS = 0.05, 0.2
 #: Those that it gives only if they have something to say.
 _UNUSUAL = ("unsent", "redirects", "unanswered", "refused_streams", "latencies_ours")
 #: What the text gives of each of a journey's steps.
@@ -72,6 +78,7 @@ def outcome_of(run: RunResult, words: Wording, from_step: int | None = None) -> 
         "error": run.error,
         **_capacity(run),
         **_knee(run),
+        **({"events": run.events} if run.loads else {}),
         "steps": steps,
         **paging,
         **({"trace": trace} if trace else {}),
@@ -144,13 +151,29 @@ def _line(event: StepEvent, words: Wording) -> str:
         ]
     for series in (numbers.get("stream", {}), *numbers["metrics"].values()):
         series.pop("seconds", None)
-    left_out = _TABLES | _EVIDENCE | {key for key in _UNUSUAL if not numbers[key]}
+    numbers["same_latencies"] = list(_drop_repeated_latencies(numbers))
+    left_out = _TABLES | _EVIDENCE | _JUDGED | {key for key in _UNUSUAL if not numbers[key]}
     shown = {
         key: value
         for key, value in numbers.items()
         if key not in left_out and value not in ([], {})
     }
     return f"{line} {compact_json(shown)}"
+
+
+def _drop_repeated_latencies(numbers: dict[str, Any]) -> Iterator[str]:
+    """Take out the blocks of percentiles that only repeat the load's own, and give their names."""
+
+    def is_same(ours: float | None, theirs: float | None) -> bool:
+        if ours is None or theirs is None:
+            return ours == theirs
+        return math.isclose(ours, theirs, rel_tol=_SAME_SHARE, abs_tol=_SAME_MS)
+
+    phases = numbers["phases"] or {}
+    for holder, name in ((numbers, "successful"), (numbers, "corrected"), (phases, "first_byte")):
+        if holder.get(name) and all(is_same(numbers[key], ms) for key, ms in holder[name].items()):
+            del holder[name]
+            yield name
 
 
 def _evidence(node_id: str, load: LoadResult, words: Wording) -> Iterator[str]:
@@ -209,3 +232,7 @@ def _verdict(run: RunResult, words: Wording) -> Iterator[str]:
         yield from delivery.meaning(load, words)
     if run.name:
         yield words.text("mcp.run_stored", name=run.name, path=run.report_path)
+    for node_id, load in run.loads.items():
+        if lines := event_lines(load, words):
+            yield f"{node_id}: {words.text('report.events')}"
+            yield from (f"- {line}" for line in lines)

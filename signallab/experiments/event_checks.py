@@ -7,12 +7,13 @@ from signallab.experiments import nodes
 from signallab.experiments.nodes.journeys import with_steps
 from signallab.problems import Problem, problem
 
+_WITH_HEADERS = ("http", "grpc", "mcp")
 _DRIFTS = ("latency_drift", "memory_drift")
 
 
 def event_problems(node: nodes.Node, load: Load) -> Iterator[Problem]:
     """Each would otherwise show only at the load's end, as a threshold without a value."""
-    if load.trace and not any(each.type in ("http", "grpc") for each in with_steps([node])):
+    if load.trace and not any(each.type in _WITH_HEADERS for each in with_steps([node])):
         yield problem("load.trace_unsupported", field=("load", "trace"))
     for position, threshold in enumerate(load.thresholds):
         metric, place = getattr(threshold, "metric", ""), ("load", "thresholds", position)

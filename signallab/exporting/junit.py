@@ -14,6 +14,7 @@ from signallab.comparison.gate_sentences import change_of, headline
 from signallab.comparison.sentences import sign
 from signallab.experiments.experiment import Experiment
 from signallab.experiments.nodes.journeys import nested_steps
+from signallab.load.events.sentences import event_lines
 from signallab.load.sentences import fact_lines, passes_line, remarks
 from signallab.problems import Problem, problem
 from signallab.results.gates import GateResult
@@ -134,7 +135,11 @@ def _add_result(root: Element, run: Suite, result: RunRecord, words: Wording) ->
         lines = list(filter(None, map(words.step, events[-MAX_LINES:])))
         if load := loads.get(node):
             lines += filter(None, [remarks([load], words)])
-            lines += (*passes_line(load, words), *fact_lines(load, words))
+            lines += (
+                *event_lines(load, words),
+                *passes_line(load, words),
+                *fact_lines(load, words),
+            )
         if lines:
             _add(case, "system-out", "\n".join(lines))
         if load:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from signallab.comparison import gate_sentences, sentences
+from signallab.load.events.sentences import event_lines
 from signallab.load.sentences import (
     fact_lines,
     levels_table,
@@ -107,14 +108,15 @@ def _run(name: str, run: Report, words: Wording) -> Iterator[str]:
 
 
 def _faults(run: Report, words: Wording) -> Iterator[str]:
-    """When relays and emulators misbehaved, by the same clock as a load's failures."""
+    """When the relays and emulators misbehaved that no load's events tell of."""
     stretches: list[tuple[str, str, Phase | Downtime]] = [
         (relay.node, each.profile, each) for relay in run.impairments for each in relay.phases
     ]
     outage = words.text("chart.outage")
     stretches += [(one.node, outage, each) for one in run.emulators for each in one.outages]
+    told = {each.node for each in run.events}
     for node, label, each in stretches[:MAX_ROWS]:
-        if each.to_s:  # Older reports have no such times.
+        if each.to_s and node not in told:  # Older reports have no such times.
             span = words.text("load.span", first_s=each.from_s, last_s=each.to_s)
             yield f"{node}: {label} {span}"
 
@@ -127,6 +129,7 @@ def _load(node: str, load: LoadResult, words: Wording) -> Iterator[str]:
         rows = ((name, *(shown(getattr(of, k)) for k in _NUMBERS)) for name, of in parts.items())
         return table([(title, *_NUMBERS), *rows])
 
+    yield bullets(event_lines(load, words))
     yield figures("", {node: load, **{step.step: step for step in load.steps}})
     if load.groups:
         yield figures(words.text("report.groups"), {each.step: each for each in load.groups})

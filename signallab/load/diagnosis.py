@@ -129,6 +129,19 @@ def left_behind(result: LoadResult) -> Iterator[Problem]:
         yield problem("load.teardown_failed", failed=failed, total=failed + passes.teardowns)
 
 
+def table_used_whole(totals: Totals) -> str | None:
+    """The `unique` table whose rows ran out in every shard. That is how such a load is meant to
+    end, unless its `count` asked for more."""
+    tables = [
+        warning.params["table"]
+        for each in totals.snapshots
+        for warning in each.warnings
+        if warning.code == "load.rows_used_up"
+    ]
+    is_whole = len(tables) == totals.plan.shards and len(set(tables)) == 1
+    return str(tables[0]) if is_whole and not totals.plan.load.count else None
+
+
 def outcomes(result: Series) -> str:
     """The statuses and their counts, as text."""
     return ", ".join(f"{count} × {outcome}" for outcome, count in result.statuses.items())

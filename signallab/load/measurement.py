@@ -198,6 +198,8 @@ class Measurement:
         found += [warning for each in totals.snapshots for warning in each.warnings]
         # Shards meet the same things, so one warning of each kind speaks for all.
         warnings = {warning.code: warning for warning in found if warning}
+        if diagnosis.table_used_whole(totals):
+            del warnings["load.rows_used_up"]
         return LoadEnd(result, list(warnings.values()), failure or verdict.failure(result, totals))
 
     @property
@@ -240,6 +242,7 @@ class Measurement:
             setups_failed=counts["setups_failed"],
             teardowns=counts["teardowns"],
             teardowns_failed=counts["teardowns_failed"],
+            all_rows_used=diagnosis.table_used_whole(self._totals) or UNSET,
         )
 
     def _users(self, result: LoadResult) -> UserCounts | UnsetType:

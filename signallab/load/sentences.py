@@ -90,6 +90,8 @@ def passes_line(load: LoadResult, words: Wording) -> Iterator[str]:
         names = ("started", "completed", "failed", "unfinished", "p50_ms", "p95_ms")
         facts = {name: number(getattr(load.journeys, name), words.language) for name in names}
         yield words.text("load.passes", facts)
+        if load.journeys.all_rows_used:
+            yield printable(words.text("load.all_rows_used", table=load.journeys.all_rows_used))
 
 
 def levels_title(sweep: SweepResult, words: Wording) -> str:
@@ -137,6 +139,8 @@ def failure_lines(load: LoadResult, words: Wording, *, body_length: int) -> Iter
             if body and not (sample.error and sample.error.detail):
                 said = f"{said} {body}".strip()
             told = " → ".join(filter(None, (sample.request, said)))
+            if sample.trace_id:
+                told = f"{told} trace_id: {sample.trace_id}"
             if sample.user:
                 told = f"[{sent_by(sample, words)}] {told}"
             if told:
@@ -158,6 +162,7 @@ def slowest_lines(load: LoadResult, words: Wording, count: int) -> Iterator[str]
     """With the headers by which a request can be found in the target's logs."""
     for slow in load.slowest[:count]:
         ids = [f"{name}: {value}" for name, value in slow.headers if _is_id(name.lower())]
+        ids += [f"trace_id: {slow.trace_id}"] if slow.trace_id else []
         line = words.text("load.slow", ms=slow.ms, at_s=slow.at_s, status=slow.status)
         yield printable(f"{line} {' '.join((slow.request, *ids))}")
 

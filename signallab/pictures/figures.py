@@ -17,9 +17,10 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MultipleLocator, NullFo
 
 from signallab.load.histogram import Histogram
 from signallab.pictures.levels import Level, levels_of
-from signallab.pictures.series import CLEAN, Series, Stretch
+from signallab.pictures.series import Series, Stretch
 from signallab.results.loads import LoadResult
 from signallab.results.measures import path_to, series_of
+from signallab.results.services import CLEAN
 from signallab.text import cut, printable
 from signallab.wording import Wording
 from signallab.wording.numbers import number
@@ -36,6 +37,8 @@ _VARIABLES |= {_BLUE: "blue", _TEAL: "teal", _PURPLE: "purple", _RED: "red"}
 _WIDTH = 10
 #: How many metrics and times of streams get a chart.
 _MOST_MEASURES = 6
+_MOST_SCRAPED = 4
+_EVENT_COLOURS = {"errors": _RED, "silent": _RED, "recovered": _TEAL, "steered": _BLUE}
 #: How many characters of a label fit across the chart.
 _CHARACTERS = 130
 _STYLE: dict[Any, Any] = {
@@ -85,7 +88,7 @@ def themed(svg: str) -> str:
 
 
 def timeline(figure: Figure, runs: Sequence[Series], words: Wording) -> None:
-    """Phases and outages, rates, latencies, other measures, users and the watched process."""
+    """Faults and events, rates, latencies, other measures, users and what the target used."""
     lanes = [(_named(run, node), each) for run in runs for node, each in run.lanes.items()]
     timed = any(ms > 0 for run in runs for ms in run.latency("mean_ms"))
     levels = [
@@ -98,19 +101,26 @@ def timeline(figure: Figure, runs: Sequence[Series], words: Wording) -> None:
         if any(values)
     ]
     measures = _measures_of(runs)
-    heights = [0.26 * len(lanes)] * bool(lanes) + [1.7] + [2.6] * timed
-    heights += [1.3] * len(measures) + [1.1] * len(levels)
+    events = [(run, kind, each) for run in runs for kind, each in run.events().items()]
+    scraped = list(dict.fromkeys(name for run in runs for name in run.scraped()))[:_MOST_SCRAPED]
+    strips = [0.26 * len(each) for each in (lanes, events) if each]
+    heights = [*strips, 1.7] + [2.6] * timed
+    heights += [1.3] * len(measures) + [1.1] * len(levels) + [1.1] * len(scraped)
     figure.set_size_inches(_WIDTH, sum(heights) + 0.8)
     rows = figure.subplots(len(heights), sharex=True, squeeze=False, height_ratios=heights)[:, 0]
-    charts = list(rows[bool(lanes) :])
+    charts = list(rows[len(strips) :])
     end = max(run.edges[-1] for run in runs) or 1
     _rates(charts[0], runs, words)
     if timed:
         _latencies(charts[1], runs, words)
     for axes, name in zip(charts[1 + timed :], measures, strict=False):
         _measure(axes, runs, name, words)
-    for axes, (label, values) in zip(charts[1 + timed + len(measures) :], levels, strict=True):
+    for axes, (label, values) in zip(charts[1 + timed + len(measures) :], levels, strict=False):
         _level(axes, runs, values, label, words)
+    for axes, name in zip(charts[len(charts) - len(scraped) :], scraped, strict=True):
+        _scraped(axes, runs, name)
+    if events:
+        _events(rows[len(strips) - 1], charts, events, end, words)
     if lanes:
         _lanes(rows[0], charts, lanes, end, words)
     # Two runs are laid over each other from their loads' starts. One has its run's own clock.
@@ -225,6 +235,43 @@ def _level(
     axes.set_ylabel(label)
 
 
+def _scraped(axes: Axes, runs: Sequence[Series], name: str) -> None:
+    """A small chart of one of the target's own series. Its name is too long for the axis."""
+    for run in runs:
+        if values := run.scraped().get(name):
+            _line(axes, run, values, run.side, **_look(run, _PURPLE))
+    axes.axhline(0, color=_RULE, linewidth=0.8, zorder=0)
+    axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:.4g}"))
+    axes.set_title(cut(printable(name), 110), loc="left", fontsize="medium", pad=2)
+
+
+def _events(
+    strip: Axes,
+    charts: list[Axes],
+    kinds: list[tuple[Series, str, list[Stretch]]],
+    end: float,
+    words: Wording,
+) -> None:
+    """A row of bars for each kind, and dotted lines down the charts at the times of trouble."""
+    for level, (_, kind, stretches) in enumerate(kinds):
+        colour = _EVENT_COLOURS.get(kind, _PURPLE)
+        spans = _spans(stretches, {kind: colour}, end)[colour]
+        strip.broken_barh(spans, (level - 0.3, 0.6), color=colour, alpha=0.7, linewidth=0)
+        edges = [edge for start, width in spans for edge in (start, start + width)]
+        for axes in charts if kind not in ("drift", "recovered") and len(spans) <= 10 else ():
+            across = axes.get_xaxis_transform()
+            axes.vlines(edges, 0, 1, transform=across, colors=colour, linewidth=0.8, linestyles=":")
+    _name_strip(strip, [_named(run, words.text(f"chart.{kind}")) for run, kind, _ in kinds])
+
+
+def _name_strip(strip: Axes, names: list[str]) -> None:
+    strip.set_yticks(range(len(names)), [cut(printable(name), 14) for name in names])
+    strip.set_ylim(len(names) - 0.5, -0.5)
+    strip.tick_params(length=0)
+    strip.grid(False)
+    strip.spines[:].set_visible(False)
+
+
 def _measures_of(runs: Sequence[Series]) -> list[str]:
     """The series that have values, and of those first the ones that a threshold judges."""
     found = (each for run in runs for each in series_of(run.load).items())
@@ -292,11 +339,7 @@ def _lanes(
     # What was nowhere wide enough for its label goes into the legend.
     narrow = [Patch(color=c, alpha=0.55, label=keys[c]) for c in keys if c not in explained]
     _legend(charts[0], *narrow)
-    strip.set_yticks(range(len(lanes)), [cut(printable(name), 14) for name, _ in lanes])
-    strip.set_ylim(len(lanes) - 0.5, -0.5)
-    strip.tick_params(length=0)
-    strip.grid(False)
-    strip.spines[:].set_visible(False)
+    _name_strip(strip, [name for name, _ in lanes])
 
 
 def _spans(

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from signallab.comparison import gate_sentences, sentences
 from signallab.load import sentences as load_sentences
+from signallab.load.events.sentences import event_lines
 from signallab.load.sentences import sent_by
 from signallab.pictures.levels import levels_of
 from signallab.results.comparisons import Comparison, StepComparison
@@ -75,6 +76,7 @@ def page_html(
         max_rows=MAX_ROWS,
         sentences=sentences,
         sent_by=sent_by,
+        event_lines=event_lines,
         gate_sentences=gate_sentences,
         load_sentences=load_sentences,
         words=words,

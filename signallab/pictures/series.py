@@ -1,10 +1,11 @@
 """What the charts show of one load, in seconds since it began."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from signallab.comparison.sides import rows_of, sending_seconds
+from signallab.results.load_events import FAULTS
 from signallab.results.loads import LoadResult, Second
 from signallab.results.measures import series_of
 from signallab.results.runs import RunRecord
@@ -14,8 +15,6 @@ MAX_POINTS = 600
 MAX_LANES = 4
 #: An axis cannot be laid out for values near the largest float.
 _HUGE = 1e100
-#: What a relay calls a profile that has no name and does nothing.
-CLEAN = "clean"
 #: A shorter time holds too few requests to give a rate.
 _SLIVER_S = 0.05
 
@@ -90,22 +89,35 @@ class Series:
 
     def usage(self, key: str) -> list[float]:
         """The watched process's `cpu_percent` or `memory_mb`, at its highest in each point."""
-        if not self.load.watched or not self.points:
-            return []
-        values = [getattr(row, key) for row in self.load.watched.seconds]
-        merged = len(self.points[0])
-        starts = range(0, len(self.points) * merged, merged)
-        return [max(values[start : start + merged], default=math.nan) for start in starts]
+        watched = self.load.watched
+        return self._highest([getattr(row, key) for row in watched.seconds] if watched else [])
+
+    def scraped(self) -> dict[str, list[float]]:
+        """The target's own series that moved with an event, at their highest in each point."""
+        moved = self.load.scraped.moved if self.load.scraped else []
+        return {each.series: self._highest(each.values) for each in moved}
+
+    def events(self) -> dict[str, list[Stretch]]:
+        """The load's events by their kind, but for those that `lanes` has."""
+        found: dict[str, list[Stretch]] = {}
+        for each in self.load.events:
+            if each.kind not in FAULTS:
+                start, end = each.from_s - self.load.start_s, each.to_s - self.load.start_s
+                found.setdefault(each.kind, []).append(Stretch(each.kind, start, end))
+        return found
 
     def measure(self, name: str, statistic: str) -> list[float]:
         """One of `series_of` the load, at its highest in each point. Empty if it has no such."""
         rows = series_of(self.load).get(name, [])
-        if not (rows and self.points):
+        return self._highest([getattr(row, statistic) if row.count else None for row in rows])
+
+    def _highest(self, by_row: Sequence[float | None]) -> list[float]:
+        if not (by_row and self.points):
             return []
         merged = len(self.points[0])
         values = (
-            [min(max(getattr(row, statistic), -_HUGE), _HUGE) for row in point if row.count]
-            for point in (rows[at * merged : (at + 1) * merged] for at in range(len(self.points)))
+            [min(max(value, -_HUGE), _HUGE) for value in point if value is not None]
+            for point in (by_row[at * merged : (at + 1) * merged] for at in range(len(self.points)))
         )
         return [max(each, default=math.nan) for each in values]
 

@@ -273,6 +273,8 @@ class Passes(Latencies, kw_only=True):
     #: Teardowns that went well, and those in which a step failed or that ran out of time.
     teardowns: int = 0
     teardowns_failed: int = 0
+    #: The `unique` table that ended the load, once every one of its rows had been used.
+    all_rows_used: str | UnsetType = UNSET
 
 
 class UserCounts(Struct, kw_only=True):
@@ -408,6 +410,13 @@ class LoadResult(Series, kw_only=True):
         of_levels = [each.notable_failures or 0 for each in self.sweep.levels] if self.sweep else []
         percent = max(self.error_rate, of_passes, *of_levels)
         return percent if percent > NOTABLE_PERCENT else None
+
+    @property
+    def all_events(self) -> list[LoadEvent]:
+        """Its events, and in a sweep those of the other levels too."""
+        levels = self.sweep.levels if self.sweep else []
+        events = [event for level in levels for event in level.events]
+        return events + [event for event in self.events if event not in events]
 
     def without_report_data(self) -> "LoadResult":
         """A copy without the long lists that only comparing and drawing need."""

@@ -9,6 +9,7 @@ from signallab.credentials import masked_text
 from signallab.problems import Problem
 from signallab.results.events import Event
 from signallab.results.gates import GateResult, GateVerdict
+from signallab.results.load_events import LoadEvent
 from signallab.results.loads import LoadResult
 from signallab.results.services import EmulatorRecord, RelayRecord
 from signallab.results.traces import TracedRequest
@@ -66,6 +67,11 @@ class RunRecord(Struct, kw_only=True):
     def loads(self) -> dict[str, LoadResult]:
         """Each load's latest numbers by its node's id."""
         return {step.node_id: step.load for step in self.steps if step.load}
+
+    @property
+    def events(self) -> list[LoadEvent]:
+        """What happened during its loads, one load after the other."""
+        return [event for load in self.loads.values() for event in load.all_events]
 
     @property
     def failed_percent(self) -> float | None:

@@ -140,3 +140,25 @@ def test_a_foreign_origin_is_refused_whatever_the_method(host, method):
     headers = {"Authorization": f"Bearer {TOKEN}", "Origin": "http://elsewhere.test"}
     answer = httpx.request(method, f"{host.url}/mcp", headers=headers, trust_env=False)
     assert answer.status_code == 403 and "auth.origin" in answer.text
+
+
+def test_a_batch_is_taken_in_the_versions_that_have_them(api):
+    def post(message, **headers):
+        accept = {"Accept": "application/json, text/event-stream"}
+        return api.post("/mcp", json=message, headers=accept | headers)
+
+    def request(number, method, **params):
+        return {"jsonrpc": "2.0", "id": number, "method": method, "params": params}
+
+    client = {"capabilities": {}, "clientInfo": {"name": "old", "version": "1"}}
+    opened = post(request(0, "initialize", protocolVersion="2025-03-26", **client))
+    session = {"Mcp-Session-Id": opened.headers["Mcp-Session-Id"]}
+    ready = {"jsonrpc": "2.0", "method": "notifications/initialized"}
+    assert post([ready], **session).status_code == 202
+    batch = [request(1, "tools/call", name="list_jobs"), 7, request(2, "prompts/list")]
+    jobs, invalid, prompts = post(batch, **session).json()
+    assert (jobs["id"], jobs["result"]["isError"], invalid["error"]["code"]) == (1, False, -32600)
+    assert all(each["description"] for each in prompts["result"]["prompts"])
+    assert post(batch, **session, **{"MCP-Protocol-Version": "2025-06-18"}).status_code == 400
+    assert post(batch * 34, **session).status_code == 400
+    assert post(batch, **{"Mcp-Session-Id": "gone"}).status_code == 404

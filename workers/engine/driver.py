@@ -144,6 +144,10 @@ class Driver:
         data = getattr(request.message, "data", request.message)
         return data[:256].decode(errors="replace") if isinstance(data, bytes) else ""
 
+    def trace_id(self, request: Outgoing) -> str | None:
+        """The id in its `traceparent`, for a protocol that has such a header."""
+        return None
+
     def traced_request(self, request: Outgoing) -> tuple[str, RawHeaders, bytes]:
         """Its first line, its headers and its body, as a run's trace shows them."""
         data = getattr(request.message, "data", request.message)

@@ -40,6 +40,8 @@ class Describer(Protocol):
 
     def request_line(self, request: Any) -> str: ...
 
+    def trace_id(self, request: Any) -> str | None: ...
+
     def sent_credentials(self, request: Any) -> list[Found]: ...
 
     def sample_body(self, answer: Answer) -> str: ...
@@ -148,6 +150,8 @@ class Evidence:
                 body=body,
                 error=check or answer.error,
             )
+            if describer and request:
+                kept.trace_id = describer.trace_id(request) or UNSET
             if user and self.feeder:
                 kept.user, kept.rows = user.scope.user, self.feeder.rows_of(user.scope.user)
             return kept, _Sender(user, describer, request, self._flows)
@@ -195,6 +199,7 @@ class Evidence:
                 status=name_of(answer.outcome),
                 request=cut(describer.request_line(request)),
                 headers=_headers(answer),
+                trace_id=describer.trace_id(request) or UNSET,
             )
             for took_s, _, at_s, step, describer, request, answer, _ in self._slowest
         ]
@@ -216,6 +221,7 @@ class Evidence:
         def describe() -> tuple[Example, list[str]]:
             if describer and request:
                 example.sample.request = cut(describer.request_line(request))
+                example.sample.trace_id = describer.trace_id(request)
             return example, sender.credentials
 
         return describe

@@ -241,7 +241,8 @@ class Recorder(Observer):
         self._overdue.record_waits(now, overdue)
         waited_ms: defaultdict[str, list[float]] = defaultdict(list)
         for step, began in in_flight:
-            waited_ms[step].append((now - began) * 1000)
+            # `now` is from the tick's beginning, before the requests that it has sent.
+            waited_ms[step].append(max(now - began, 0) * 1000)
         for step, series in self.steps.items():
             waiting = series.tally.histograms["waiting"] = Histogram()
             waiting.record(waited_ms[step])

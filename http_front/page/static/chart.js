@@ -17,6 +17,7 @@ let pointer = null;
  * Point i of each line holds from `edges[i]` to `edges[i + 1]`, and a missing value is a gap.
  * A line is {label, colour, values}, and a band {label, colour, from, to}. With `marks`, each
  * point is a dot in that colour, or else in its line's; without, the lines are drawn as steps.
+ * A span is a band with a `row`, and is drawn as a bar along the top.
  * The axis is labelled as if it began at `start`.
  */
 export function chart(view, spec) {
@@ -28,6 +29,7 @@ export function chart(view, spec) {
     tickLabel,
     pointLabel,
     bands = [],
+    spans = [],
     marks,
     height = 150,
     start = 0,
@@ -72,6 +74,11 @@ export function chart(view, spec) {
     return h("g", area, wide > 7 * label.length && h("text", { x: x(from), y: top - 5 }, label));
   }
 
+  function span({ label, colour, from, to, row }) {
+    const d = `M${x(from)} ${top + 2 + 4 * row}h${Math.max(x(to) - x(from), 3)}`;
+    return h(`path.span.${colour}`, { d }, h("title", label));
+  }
+
   function point(event) {
     const across = event.clientX - event.currentTarget.getBoundingClientRect().left;
     pointer =
@@ -110,6 +117,7 @@ export function chart(view, spec) {
       ),
     ),
     lines.map(path),
+    h("g", spans.map(span)),
     pointed >= 0 &&
       h("line.cursor", { x1: middle(pointed), x2: middle(pointed), y1: top, y2: height - BOTTOM }),
   );

@@ -1,6 +1,6 @@
 // Making elements, and updating the page in place. Text is only ever set as text.
 
-const SVG_TAGS = new Set(["svg", "g", "path", "line", "rect", "circle", "text"]);
+const SVG_TAGS = new Set(["svg", "g", "path", "line", "rect", "circle", "text", "title"]);
 const HANDLERS = ["onclick", "onchange", "oninput", "onsubmit", "onpointermove", "onpointerleave"];
 
 /** An element. `tag` may end in classes, as in "p.faint". The attributes may be left out. */

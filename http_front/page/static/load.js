@@ -31,6 +31,14 @@ export function loadSection(view, run, step) {
       " ",
       load.latencies_ours && h("span.badge.notice", t("report.latencies_ours")),
     ),
+    load.happened.length > 0 &&
+      part(
+        "report.events",
+        h(
+          "ul.events",
+          load.happened.map((line) => h("li", line)),
+        ),
+      ),
     figures([
       [
         t("label.capacity"),
@@ -148,7 +156,8 @@ function failure(each) {
   const sample = (one) => {
     const headers = (one.headers ?? []).map(([name, value]) => `${name}: ${value}`);
     const sender = one.user && JSON.stringify({ user: one.user, rows: one.rows });
-    const parts = [sender, one.request, headers.join("\n"), one.body, one.error?.message];
+    const traceId = one.trace_id && `trace_id ${one.trace_id}`;
+    const parts = [sender, one.request, traceId, headers.join("\n"), one.body, one.error?.message];
     const whole = parts.filter(Boolean);
     const gist = (one.error?.message || one.body || one.request).slice(0, 120);
     return h(

@@ -5,6 +5,8 @@ import { duration, t } from "./words.js";
 
 const MAX_POINTS = 600;
 const MAX_BANDS = 200;
+const MAX_SCRAPED = 4;
+const EVENT_COLOURS = { errors: "red", silent: "red", recovered: "teal", steered: "blue" };
 const TINTS = ["amber", "teal", "purple"];
 /** A shorter time holds too few requests to give a rate. */
 const SLIVER_S = 0.05;
@@ -29,13 +31,18 @@ export function timeline(view, run, node, load, isLive) {
       colour,
       points.map((rows) => highest(rows, key)),
     );
-  const usage = (label, key) => {
-    const rowsAt = (place) => load.watched.seconds.slice(place * merged, (place + 1) * merged);
+  const beside = (label, colour, rows, key) => {
+    const rowsAt = (place) => rows.slice(place * merged, (place + 1) * merged);
     return line(
       label,
-      "teal",
+      colour,
       points.map((_, place) => highest(rowsAt(place), key)),
     );
+  };
+  const usage = (label, key) => beside(label, "teal", load.watched.seconds, key);
+  const scraped = ({ series, values }) => {
+    const rows = values.map((value) => ({ value }));
+    return draw(series, [beside("scrape", "purple", rows, "value")], { height: 100 });
   };
   const bands = load.started_ms ? faultsOf(run, load.started_ms, end) : [];
   const draw = (title, lines, more) =>
@@ -45,6 +52,7 @@ export function timeline(view, run, node, load, isLive) {
       group: node,
       edges,
       bands,
+      spans: eventsOf(load, end),
       lines: lines.filter(Boolean),
       start: load.start_s,
       tickLabel: duration,
@@ -92,6 +100,7 @@ export function timeline(view, run, node, load, isLive) {
     load.watched && draw("CPU (%)", [usage(load.watched.name, "cpu_percent")], { height: 100 }),
     load.watched &&
       draw(t("chart.memory"), [usage(load.watched.name, "memory_mb")], { height: 100 }),
+    ...(load.scraped?.moved ?? []).slice(0, MAX_SCRAPED).map(scraped),
   ];
 }
 
@@ -116,6 +125,19 @@ function pointsOf(load, isLive) {
     sendingEnd,
     merged,
   };
+}
+
+/** The load's own events, in seconds since it began. Each kind has a row. */
+function eventsOf(load, end) {
+  const own = load.events.filter(({ kind }) => kind !== "phase" && kind !== "outage");
+  const kinds = [...new Set(own.map(({ kind }) => kind))];
+  return own.map(({ kind, from_s, to_s }) => ({
+    label: t(`chart.${kind}`),
+    colour: EVENT_COLOURS[kind] ?? "purple",
+    from: Math.min(from_s - load.start_s, end),
+    to: Math.min(to_s - load.start_s, end),
+    row: kinds.indexOf(kind),
+  }));
 }
 
 /** The relays' phases and the emulators' outages, in seconds since the load began. */

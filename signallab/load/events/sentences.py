@@ -14,18 +14,17 @@ _SHOWN_STEPS = 5
 
 
 def event_lines(load: LoadResult, words: Wording) -> list[str]:
-    """A line for each event. In a sweep, those of every level."""
-    levels = load.sweep.levels if load.sweep else []
-    events = [event for level in levels for event in level.events]
-    events += [event for event in load.events if event not in events]
+    """A line for each of the most telling events."""
+    events = load.all_events
+    until = "event.until_now" if load.recent else "event.until_end"
     shown = most_telling(events, SHOWN_EVENTS)
-    lines = [printable(" ".join(_sentences(each, words))) for each in shown]
+    lines = [printable(" ".join(_sentences(each, until, words))) for each in shown]
     if len(events) > len(shown):
         lines.append(words.text("event.more", events=len(events) - len(shown)))
     return lines
 
 
-def _sentences(event: LoadEvent, words: Wording) -> Iterator[str]:
+def _sentences(event: LoadEvent, until: str, words: Wording) -> Iterator[str]:
     def shown(value: float | None) -> str:
         return number(value, words.language)
 
@@ -40,7 +39,7 @@ def _sentences(event: LoadEvent, words: Wording) -> Iterator[str]:
         "profile": cut(event.profile or "", 80),
         "seconds": round((event.recovery_ms or 0) / 1000, 1),
     }
-    facts["when"] = words.text("event.until_end" if event.ongoing else "event.when", facts)
+    facts["when"] = words.text(until if event.ongoing else "event.when", facts)
     yield words.text(_key(event), facts)
     if event.eased_s is not None and event.kind != "recovered":
         yield words.text("event.eased", at_s=round(event.eased_s, 1))

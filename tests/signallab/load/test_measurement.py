@@ -5,6 +5,7 @@ import pytest
 from signallab.commands.loads import LoadPlan
 from signallab.load.measurement import Measurement
 from signallab.load.timeline import MAX_ROWS
+from signallab.problems import problem
 from tests.workers.load.targets import constant, threshold
 from workers.load.queue import Queue
 from workers.load.recorder import Recorder
@@ -109,3 +110,22 @@ def test_more_slots_are_advised_only_if_there_is_cpu_for_them(cpu_s, limit):
     shard.tally.counts.update(missed=500, missed_target=500, slots=1)
     measurement.take(shard.snapshot(0, 1, cpu_s))
     assert measurement.result().limited_by == limit
+
+
+def test_a_request_sent_within_the_snapshots_tick_has_not_waited():
+    one = plan(constant(10, 5000))
+    measurement = Measurement(one)
+    measurement.take(recorder(one).snapshot(0, 1, 0, in_flight=[("load", 1.0002)]))
+    assert measurement.progress().recent.waiting_ms == 0
+
+
+@pytest.mark.parametrize(("out_of_rows", "count", "warns"), [(2, None, 0), (1, None, 1), (2, 9, 1)])
+def test_using_every_unique_row_is_no_warning(out_of_rows, count, warns):
+    two = plan(constant(10, 5000, count=count), shards=2)
+    measurement = Measurement(two)
+    for number in range(2):
+        shard = recorder(two)
+        if number < out_of_rows:
+            shard.warn(problem("load.rows_used_up", table="row"))
+        measurement.take(shard.snapshot(number, 1, 0))
+    assert [each.code for each in measurement.end().warnings] == ["load.rows_used_up"] * warns

@@ -7,7 +7,7 @@ from workers.protocols.grpc.channel cimport Call, GrpcAnswer
 cdef int REFUSED_STREAM
 
 cdef class GrpcDriver(Driver):
-    cdef object _message
+    cdef object _message, _traceparents
     cdef list _metadata, _headers
     cdef bint _metadata_varies
     cdef Call _steady

@@ -19,6 +19,7 @@ from workers.protocols.grpc.endpoint import MethodEndpoint, TypeLookup, load_pro
 from workers.protocols.http.pieces import HeaderPlan
 from workers.protocols.http.requests import Header
 from workers.protocols.http.streams import allowed_s
+from workers.protocols.http.traceparent import Traceparents, trace_id_in
 
 
 class GrpcDriver(Driver):
@@ -42,6 +43,8 @@ class GrpcDriver(Driver):
         self._metadata_varies = any([text.path[0] == "metadata" for text in self.varying])  # noqa: C419
         self._headers: list[Header] | None = None
         self._steady: Call | None = None
+        plan = self.context.plan
+        self._traceparents = Traceparents() if plan and plan.load.trace else None
 
     def ready(self) -> None:
         """Metadata that a journey's user fills in, such as a token, is there only at its call."""
@@ -76,6 +79,8 @@ class GrpcDriver(Driver):
             call = Call(node.message, wire.headers_of(node, endpoint.origin), node.keep_open)
         else:
             call = self._call(user, endpoint)
+        if self._traceparents is not None:
+            call = Call(call.text, self._traceparents.added_to(call.headers), call.stays_open)
         if endpoint.method is not None and call.request is None:
             try:
                 call.encode(endpoint)
@@ -127,6 +132,9 @@ class GrpcDriver(Driver):
 
     def request_line(self, request: Outgoing) -> str:
         return f"{request.source.method} {cut(request.message.text)}"
+
+    def trace_id(self, request: Outgoing) -> str | None:
+        return trace_id_in(request.message.headers)
 
     def sample_body(self, answer: Answer) -> str:
         try:

@@ -27,6 +27,7 @@ from workers.protocols.http.oauth2 import OAuth2Login
 from workers.protocols.http.plan import RequestPlan
 from workers.protocols.http.requests import REDIRECTS, Header, Prepared, redirected
 from workers.protocols.http.streams import allowed_s
+from workers.protocols.http.traceparent import Traceparents, trace_id_in
 
 #: These may be sent again without the risk of being done twice.
 _SAFE_METHODS = (b"GET", b"HEAD", b"OPTIONS")
@@ -59,6 +60,7 @@ class HttpDriver(Driver):
         self._run_cookie = (context.plan.cookie or "").encode() if context.plan else b""
         self._stream = request.stream
         self._is_once = context.plan is None
+        self._traceparents = Traceparents() if context.plan and context.plan.load.trace else None
         self._has_warned = False
 
     def ready(self) -> None:
@@ -69,7 +71,7 @@ class HttpDriver(Driver):
         if origin is not None and not self._way_varies:
             self.endpoint = self._endpoint_at(origin, self.context.scope())
         steady = self._steady
-        if steady is not None and not (self._keeps_cookies or steady.digest):
+        if steady is not None and not (self._keeps_cookies or steady.digest or self._traceparents):
             self.fixed = self.signed(self.endpoint, steady, None)
 
     def connects_early(self) -> bool:
@@ -90,6 +92,8 @@ class HttpDriver(Driver):
             endpoint = self._endpoint_at(request.origin, user.scope)
         elif self.is_plain_load and request.origin != endpoint.origin:
             raise LabError("load.cannot_vary")
+        if self._traceparents is not None:
+            request = request.copy(self._traceparents.added_to(request.headers))
         return self.signed(endpoint, request, user)
 
     def follow(self, user: User, request: Outgoing, answer: Answer) -> Outgoing | None:
@@ -168,6 +172,9 @@ class HttpDriver(Driver):
 
     def request_line(self, request: Outgoing) -> str:
         return f"{request.source.method.decode()} {request.source.url}"
+
+    def trace_id(self, request: Outgoing) -> str | None:
+        return trace_id_in(request.source.headers)
 
     def traced_request(self, request: Outgoing) -> tuple[str, RawHeaders, bytes]:
         sent = request.message
