@@ -122,3 +122,14 @@ def test_llm_load_holds_conversations_that_share_only_their_prefix(engine):
     ]
     assert len({tuple(words[:20]) for words in openings}) == 1
     assert len({words[20] for words in openings}) == len(openings)
+
+
+def test_a_server_that_closes_after_each_stream_as_llama_cpp_does_fails_no_post(engine):
+    async def answer(_, __, writer):
+        writer.write(HEAD + token("a") + openai_end() + END)
+        await asyncio.sleep(0.02)
+        writer.close()
+
+    with http_server(answer) as server:
+        result = outcome(engine, http(server.url, counted(8), method="POST", stream="openai")).load
+    assert (result.statuses, len(server.requests)) == ({"200": 8}, 8)

@@ -11,7 +11,7 @@ cdef class Http1Channel(Channel):
     cdef str _target
     cdef bint _reuse, _may_be_stale
     cdef ResponseParser _parser
-    cdef double _opened_at
+    cdef double _opened_at, _model_ended
 
     @cython.locals(request=Prepared)
     cpdef Answer send(self, object message, Waiter waiter)

@@ -7,13 +7,16 @@ from signallab.problems import problem
 from workers.engine.answers import Answer, failure_of
 from workers.engine.channel import Channel, Waiter
 from workers.engine.observer import Observer
-from workers.engine.outcomes import FAILED, RESET, STALE
+from workers.engine.outcomes import FAILED, RESET, STALE, UNPROCESSED
 from workers.engine.system import clock
 from workers.engine.transport import Transport
 from workers.protocols.http.http1 import Malformed, ResponseParser
 
 #: A connection that has carried nothing yet may have gone stale once it is this old.
 _STALE_S = 0.5
+#: llama.cpp promises keep-alive, but closes after each stream, and that crosses our next request.
+#: A close this soon after a model's stream is taken for such a one.
+_CROSSING_S = 0.25
 
 
 class Http1Channel(Channel):
@@ -26,6 +29,8 @@ class Http1Channel(Channel):
         self._parser = ResponseParser()
         self._opened_at = clock()
         self._may_be_stale = False
+        #: When the latest answer ended, if it was a model's stream.
+        self._model_ended = 0.0
         self._proxied_origin: bytes | None = None
         self._proxy_login = b""
 
@@ -69,6 +74,7 @@ class Http1Channel(Channel):
             self.fail(Answer(FAILED, error=failure))
             return
         waiter, self._may_be_stale = self.waiter, True
+        self._model_ended = self.arrived() if parser.answer.is_our_text else 0
         if parser.surplus:
             self._unasked(parser.surplus)
         # A server that has answered before it has read all would take the rest for a request.
@@ -87,6 +93,9 @@ class Http1Channel(Channel):
             return
         if isinstance(exc, ssl.SSLError):  # Such as the refusal of our certificate.
             self.deliver(failure_of(exc, self._target))
+        elif not answer.first_at and clock() < self._model_ended + _CROSSING_S:
+            self.observer.counts()["resent"] += 1
+            self.deliver(Answer(UNPROCESSED))
         elif not answer.first_at:
             self.deliver(Answer(STALE if self._may_be_stale else RESET))
         elif exc is None and self._parser.end():
