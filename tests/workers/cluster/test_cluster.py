@@ -113,6 +113,19 @@ def test_stopping_keeps_the_numbers(engine, target):
     assert not drivers(engine)
 
 
+def test_stopping_waits_for_the_teardown_on_every_node(engine, target):
+    url, arrivals = target
+    get, hour = {"type": "http", "request": {"url": url}}, {"type": "delay", "ms": 3_600_000}
+    load = {"profile": {"shape": "users", "users": 4, "duration_ms": 50_000}, "cluster": True}
+    teardown = [{"type": "delay", "ms": 1500}, get]
+    node = {"type": "journey", "steps": [get, hour], "teardown": teardown, "load": load}
+    run = engine.submit(ExperimentRun(document(node)))
+    eventually(lambda: len(arrivals()) == 4)
+    engine.call(JobsStopAll())
+    assert run.result(PATIENCE_S).loads["journey"].journeys.teardowns == 4
+    eventually(lambda: len(arrivals()) == 8)
+
+
 def test_cancelling_ends_the_traffic(engine, target):
     url, arrivals = target
     run, _ = under_way(engine, url)
