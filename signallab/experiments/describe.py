@@ -254,7 +254,7 @@ def _node(name: str, shapes: Shapes) -> dict[str, Any]:
 def label(node_type: str) -> str:
     """A node type as a title: `wait_ws` becomes "Wait WebSocket"."""
     acronyms = {"ws": "WebSocket"} | {
-        each: each.upper() for each in ("http", "osc", "udp", "tcp", "mqtt")
+        each: each.upper() for each in ("json", "url", "http", "osc", "udp", "tcp", "mqtt")
     }
     words = " ".join(acronyms.get(word, word) for word in node_type.split("_"))
     return words[:1].upper() + words[1:]

@@ -1,9 +1,14 @@
 """The `set` node, as a graph's step, in a journey and under load."""
 
+import re
+import time
+
+import jwt
 import pytest
 
 from signallab.errors import LabError
 from signallab.experiments.credentials import flows_of, shareable
+from signallab.experiments.describe import describe
 from signallab.experiments.validation import validate
 from tests.engines import document, last_step
 from tests.workers.load.targets import flat_out, http, http_server, says
@@ -107,3 +112,22 @@ def test_a_status_that_is_not_in_the_list_fails(engine):
     with http_server(says(answer(500, b""))) as server:
         run = engine.run(http(server.url, None), {"type": "assert_status", "status": [200, 404]})
     assert (run.error.params["expected"], run.error.params["actual"]) == ([200, 404], 500)
+
+
+def test_with_the_jwt_recipe_each_user_sends_a_token_that_verifies_and_is_not_shown(engine):
+    key = "a-signing-key-of-more-than-32-bytes"
+    engine.set_secret("JWT_KEY", key)
+
+    async def echo(_, request, writer):
+        writer.write(answer(401, request.partition(b"Bearer ")[2]))
+
+    (journey,) = describe("recipes.jwt")["recipes"]["jwt"]["nodes"]
+    with http_server(echo) as server:
+        journey["steps"][1]["request"]["url"] = server.url
+        profile = {"shape": "users", "users": 2, "duration_ms": 20_000}
+        run = engine.run(journey | {"load": {"profile": profile, "count": 10}})
+    tokens = [re.search(rb"Bearer (\S+)", each)[1] for each in server.requests]
+    claims = [jwt.decode(each, key, ["HS256"]) for each in tokens]
+    assert {each["sub"] for each in claims} == {"user1", "user2"}
+    assert all(240 < each["exp"] - time.time() <= 300 for each in claims)
+    assert last_step(run, "user").load.failures[0].samples and "eyJ" not in repr(run)
