@@ -22,7 +22,6 @@ from signallab.problems import Problem, problem
 from signallab.results.runs import Report
 from signallab.runtime.tasks import Tasks, is_set_within
 from signallab.wire.link import CALLER
-from signallab.wording import wording
 from supervisor.jobs import RunningJob
 from supervisor.table import JobTable
 
@@ -206,4 +205,5 @@ def _size(rows: RowsWrite) -> int:
 
 
 def _reason(failure: Problem) -> str:
-    return failure.detail or wording().problem(failure)
+    """Such as `refused` or `HTTP 404`."""
+    return failure.detail or failure.code.rpartition(".")[2]
