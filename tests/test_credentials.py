@@ -202,7 +202,8 @@ def test_a_load_of_a_url_while_it_runs_and_afterwards(api, host):
     url = f"{api.url}/login?page=2&api_key={quote(PLANTED['query'])}"
     flags = ["-X", "POST", "--field", f"password={PLANTED['form']}", "--rate", "20"]
     with running("load", url, *flags, "--seconds", "60", *host.options) as process:
-        eventually(lambda: "signallab_load_sent_total{" in get(host, "/metrics"))
+        # Loads that have ended are listed too.
+        eventually(lambda: "/login?page=2" in get(host, "/metrics"))
         with Lab(server=host.url, token=host.token) as lab:
             live = [get(host, "/metrics"), lab.jobs()]
         ended = process.end()
