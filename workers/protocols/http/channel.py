@@ -10,6 +10,7 @@ from workers.engine.observer import Observer
 from workers.engine.outcomes import FAILED, RESET, STALE, UNPROCESSED
 from workers.engine.system import clock
 from workers.engine.transport import Transport
+from workers.protocols.http.events import Events
 from workers.protocols.http.http1 import Malformed, ResponseParser
 
 #: A connection that has carried nothing yet may have gone stale once it is this old.
@@ -74,7 +75,8 @@ class Http1Channel(Channel):
             self.fail(Answer(FAILED, error=failure))
             return
         waiter, self._may_be_stale = self.waiter, True
-        self._model_ended = self.arrived() if parser.answer.is_our_text else 0
+        is_of_model = parser.answer.is_our_text and isinstance(answer.sink, Events)
+        self._model_ended = self.arrived() if is_of_model else 0
         if parser.surplus:
             self._unasked(parser.surplus)
         # A server that has answered before it has read all would take the rest for a request.
