@@ -43,6 +43,7 @@ NODES = {
 }
 #: What needs a run: a single datagram waits for no answer, and a single exchange has one socket.
 ONLY_IN_A_RUN = {"osc": {"reply"}, "udp": {"reply"}, "ws": {"connection", "auto_reply", "ping_ms"}}
+ONLY_IN_A_RUN["http"] = {"redirect_method", "omit_headers"}  # Imported journeys have these.
 #: The plainest send: the arguments of the tool and the command's words.
 PLAIN = {
     "http": ({"url": "127.0.0.1:9"}, "GET 127.0.0.1:9"),

@@ -1,6 +1,9 @@
-"""The bodies of HTTP requests that are forms and uploads."""
+"""The bodies of HTTP requests that are forms and uploads, and the charset of any body."""
 
+import codecs
 from collections.abc import Iterator
+from email.message import Message
+from functools import lru_cache
 from typing import Annotated, Any
 
 from signallab.documents import field_rules
@@ -49,3 +52,14 @@ class FormPart(Part, kw_only=True, omit_defaults=True):
 
 FormFields = Annotated[list[tuple[_Name, _Value]], about(accept=_fields, max_length=1024)]
 FormParts = Annotated[list[FormPart], about(accept=_parts, max_length=1024)]
+
+
+@lru_cache(maxsize=256)
+def charset_of(content_type: bytes) -> str:
+    """Python's name for the charset that a `Content-Type` declares, or UTF-8."""
+    declared = Message()
+    declared["content-type"] = content_type.decode("latin-1")
+    try:
+        return codecs.lookup(declared.get_content_charset("utf-8")).name
+    except (LookupError, ValueError):
+        return "utf-8"

@@ -111,6 +111,11 @@ class Request(Part, kw_only=True):
     proxy: Proxy = ""
     reuse: Annotated[bool, about("false: a new connection for each request")] = True
     follow_redirects: bool = True
+    redirect_method: Annotated[
+        Literal["usual", "same", "get"],
+        about("after a 301, 302 or 303; the last two drop the body"),
+    ] = "usual"
+    omit_headers: list[Literal["accept", "user-agent"]] = []
     stream: Annotated[StreamKind, about("read the answer as events")] | None = None
     stream_max_ms: Annotated[Timeout, about("cut the stream off then")] | None = None
     stream_max_events: EventCount | None = None

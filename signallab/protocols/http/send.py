@@ -17,6 +17,8 @@ class HttpOptions(SendOptions, kw_only=True):
     summary = "Send one HTTP request. The body goes to stdout, and the status to stderr."
     node = Request
     positional = {"method": "METHOD", "url": "URL"}
+    #: These let an imported journey behave like the tool that it came from.
+    left_out = ("redirect_method", "omit_headers")
     may_be_empty = ("body",)
     marks = {
         "form": option(schema=OBJECT),
@@ -39,7 +41,7 @@ class HttpOptions(SendOptions, kw_only=True):
         return Request.accept(value)
 
     def command(self) -> HttpRequest:
-        return HttpRequest(self.build(Request))
+        return HttpRequest(self.build(Request, redirect_method="usual", omit_headers=[]))
 
     def failure(self, reply: HttpResponse) -> Problem | None:
         if not reply.status:

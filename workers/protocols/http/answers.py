@@ -6,9 +6,10 @@ from typing import Any
 
 from signallab.errors import LabError
 from signallab.problems import Problem
+from signallab.protocols.http.bodies import charset_of
 from signallab.protocols.http.request import StreamKind
 from workers.engine.answers import MAX_BODY, Answer, BodySink
-from workers.protocols.http.bodies import Decompressor, as_declared_text, charset_of, decompressed
+from workers.protocols.http.bodies import Decompressor, as_declared_text, decompressed
 from workers.protocols.http.streams import READERS
 
 #: A kept stream is read in pieces of this size, since the first event is often enough.

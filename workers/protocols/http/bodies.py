@@ -1,16 +1,15 @@
 """A body as its headers declare it: decompressed, and in its charset."""
 
-import codecs
 import mimetypes
 import sys
 import zlib
 from collections.abc import Iterable, Iterator
-from email.message import Message
 from functools import lru_cache
 
 import brotli
 
 from signallab.errors import LabError
+from signallab.protocols.http.bodies import charset_of
 from signallab.text import cut
 
 if sys.version_info >= (3, 14):
@@ -142,17 +141,6 @@ def decompressed(content_encoding: bytes, raw: bytes, limit: int) -> bytes:
         if size >= limit:
             break
     return b"".join(pieces)[:limit]
-
-
-@lru_cache(maxsize=256)
-def charset_of(content_type: bytes) -> str:
-    """Python's name for the charset that a `Content-Type` declares, or UTF-8."""
-    declared = Message()
-    declared["content-type"] = content_type.decode("latin-1")
-    try:
-        return codecs.lookup(declared.get_content_charset("utf-8")).name
-    except (LookupError, ValueError):
-        return "utf-8"
 
 
 def type_of_file(name: str) -> str:

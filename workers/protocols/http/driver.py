@@ -257,7 +257,8 @@ class HttpDriver(Driver):
         if not (locations and locations[0]):
             return None
         if self._follows_redirects:
-            onward = redirected(sent, answer.outcome, locations[0], self.context.secrets)
+            rule = self.planned.request.redirect_method
+            onward = redirected(sent, answer.outcome, locations[0], self.context.secrets, rule)
             self.observer.counts(self.node.id)["redirects"] += 1
             return self.signed(user.first_endpoint.after_redirect(onward.origin), onward, user)
         if self.is_plain_load and answer.outcome not in self.ok and not self._has_warned:

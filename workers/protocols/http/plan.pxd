@@ -12,7 +12,7 @@ cdef class RequestPlan:
     cdef Piece _url, _token, _username, _password
     cdef Body _text, _form
     cdef Header _accept, _host, _url_login, _form_type
-    cdef list _own, _names, _sent
+    cdef list _own, _names, _sent, _omitted
     cdef object _method_field, _origin
     cdef Py_ssize_t _host_at, _type_at
     cdef bint _closes, _names_vary, _has_length, _is_digest, _is_login_steady

@@ -12,7 +12,7 @@ from signallab.version import __version__
 from workers.engine.header_values import has_control
 from workers.network.origins import Origin
 from workers.protocols.http.pieces import Body, Form, HeaderPlan, Multipart, Piece
-from workers.protocols.http.requests import Header, Prepared
+from workers.protocols.http.requests import WITH_BODY, Header, Prepared
 from workers.protocols.http.urls import server_end, server_of, target_of
 
 _USER_AGENT = Header(b"User-Agent", f"signallab/{__version__}".encode(), True)
@@ -22,8 +22,6 @@ _ACCEPT_EVENTS = Header(b"Accept", b"text/event-stream, */*;q=0.5", True)
 _CLOSE = Header(b"Connection", b"close", True)
 #: The body's true length is always sent in place of these.
 _FRAMING = (b"content-length", b"transfer-encoding")
-#: These methods have a length even without a body.
-_WITH_BODY = (b"POST", b"PUT", b"PATCH")
 _NO_SCOPE = Scope({})
 
 
@@ -38,6 +36,7 @@ class RequestPlan:
         self._url = Piece(request.url)
         self._own = [HeaderPlan(name, value) for name, value in request.headers]
         self._accept = _ACCEPT_EVENTS if request.stream not in (None, "lines") else _ACCEPT_ALL
+        self._omitted = [name.encode() for name in request.omit_headers]
         self._closes = not request.reuse
         self._plan_body(request)
         self._use_method("GET" if self._method_field else request.method)
@@ -114,7 +113,7 @@ class RequestPlan:
     def _use_method(self, method: str) -> None:
         self._method = method.upper().encode()
         has_body = self._text is not None or self._form is not None
-        self._has_length = has_body or self._method in _WITH_BODY
+        self._has_length = has_body or self._method in WITH_BODY
 
     def _plan_login(self, auth: Any) -> None:
         self._is_digest = isinstance(auth, DigestAuth)
@@ -155,7 +154,8 @@ class RequestPlan:
         positions = {name: at for at, name in enumerate(names)}
         self._host_at = positions.get(b"host", -1)
         self._type_at = positions.get(b"content-type", -1)
-        self._has_accept, self._has_agent = b"accept" in positions, b"user-agent" in positions
+        settled = [*names, *self._omitted]
+        self._has_accept, self._has_agent = b"accept" in settled, b"user-agent" in settled
         self._has_login, self._has_cookie = b"authorization" in positions, b"cookie" in positions
         self._has_connection = b"connection" in positions
         left_out = [b"", b"host", *_FRAMING]

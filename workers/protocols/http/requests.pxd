@@ -27,4 +27,4 @@ cdef class Prepared:
     cpdef bytes as_http1(self)
 
 @cython.locals(onward=Prepared, header=Header, method=bytes, headers=list)
-cpdef Prepared redirected(Prepared request, int status, bytes location, object secrets=*)
+cpdef Prepared redirected(Prepared request, int status, bytes location, object secrets=*, str rule=*)

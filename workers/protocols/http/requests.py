@@ -12,6 +12,8 @@ from workers.protocols.http.urls import resolved
 
 MAX_REDIRECTS = 10
 REDIRECTS = frozenset((301, 302, 303, 307, 308))
+#: These methods have a length even without a body.
+WITH_BODY = (b"POST", b"PUT", b"PATCH")
 
 
 class Header:
@@ -83,11 +85,16 @@ class Prepared:
 
 
 def redirected(
-    request: Prepared, status: int, location: bytes, secrets: Collection[str] = ()
+    request: Prepared,
+    status: int,
+    location: bytes,
+    secrets: Collection[str] = (),
+    rule: str = "usual",
 ) -> Prepared:
     """The request that follows an answer with one of the `REDIRECTS`.
 
-    Another server gets no credentials, and no header that holds one of the `secrets`.
+    Another server gets no credentials, and no header that holds one of the `secrets`. `rule` is
+    the request's `redirect_method`.
     """
     onward = request.copy(request.headers)
     try:
@@ -105,10 +112,13 @@ def redirected(
                 onward.headers.append(header)
         onward.digest, onward.has_own_cookie = None, False
     method = request.method
-    if (status == 303 and method != b"HEAD") or (status in (301, 302) and method == b"POST"):
+    drops_body = status == 303 or (status < 303 and (method == b"POST" or rule != "usual"))
+    if drops_body and method != b"HEAD":
         headers, onward.headers = onward.headers, []
         for header in headers:
             if not header.name.lower().startswith(b"content-"):
                 onward.headers.append(header)
-        onward.method, onward.body = b"GET", b""
+        onward.method, onward.body = method if rule == "same" else b"GET", b""
+        if onward.method in WITH_BODY:
+            onward.headers.append(Header(b"Content-Length", b"0"))
     return onward

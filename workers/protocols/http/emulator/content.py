@@ -5,12 +5,13 @@ import zlib
 from collections.abc import Callable, Iterator
 
 from signallab.errors import LabError
+from signallab.protocols.http.bodies import charset_of
 from signallab.protocols.http.emulator import Chunk, Response, ServerEvent, from_base64
 from signallab.templating import Scope, compile_template
 from signallab.templating.hexadecimal import from_hex
 from signallab.text import cut
 from workers.emulators.content_types import TEXT
-from workers.protocols.http.bodies import BINARY, charset_of, type_of_file
+from workers.protocols.http.bodies import BINARY, type_of_file
 from workers.protocols.http.emulator.replies import Head
 
 #: zlib's `wbits` for each coding.

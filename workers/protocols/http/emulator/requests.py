@@ -8,10 +8,11 @@ from msgspec import Struct
 
 from signallab.errors import LabError
 from signallab.problems import Problem
+from signallab.protocols.http.bodies import charset_of
 from signallab.templating import as_str
 from signallab.text import to_hex
 from workers.engine.payloads import MAX_HEX_BYTES, json_of
-from workers.protocols.http.bodies import as_declared_text, charset_of, decompressed
+from workers.protocols.http.bodies import as_declared_text, decompressed
 
 #: The most of a body, both as it arrives and decompressed.
 MAX_BODY = 2**20
