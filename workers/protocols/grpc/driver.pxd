@@ -1,5 +1,6 @@
 cimport cython
 
+from signallab.documents.rendering cimport filled
 from workers.engine.driver cimport Driver
 from workers.engine.user cimport Outgoing, User
 from workers.protocols.grpc.channel cimport Call, GrpcAnswer

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from signallab.documents.rendering import Field
+from signallab.documents.rendering import filled
 from signallab.errors import LabError
 from signallab.load.evidence import MAX_SAMPLE_BYTES
 from signallab.problems import Problem, problem
@@ -164,8 +164,7 @@ class GrpcDriver(Driver):
         """The same as rendering the whole node, but for what stays the same."""
         if self._steady is not None:
             return self._steady
-        message = self._message
-        text = message.render(user.scope) if isinstance(message, Field) else message
+        text = filled(self._message, user.scope)
         if self._headers is None or self._metadata_varies:
             own = [each.render(user.scope) for each in self._metadata]
             self._headers = wire.arranged(self.node, endpoint.origin, own)

@@ -15,7 +15,7 @@ from signallab.errors import LabError, located
 from signallab.problems import Path
 from signallab.protocols.grpc.nodes import parse_method
 from signallab.text import cut, nearest
-from workers.protocols.grpc.plain import PlainReader, has_own_json
+from workers.protocols.grpc.plain import PlainWriter, has_own_json
 from workers.protocols.grpc.wire import framed
 
 Descriptor: TypeAlias = descriptor_pb2.FileDescriptorProto
@@ -23,6 +23,8 @@ Descriptor: TypeAlias = descriptor_pb2.FileDescriptorProto
 #: The most types of an `Any` that a server is asked about, for one method.
 MAX_LOOKUPS = 1000
 
+#: A SystemError is what protobuf makes of a name that holds half of a surrogate pair.
+_REFUSALS = json_format.Error, EncodeError, TypeError, ValueError, OverflowError, SystemError
 _parse = msgspec.json.Decoder().decode
 # An `Any` may hold a well-known type that no file imports. This puts them into the default pool.
 for _name in ("any", "duration", "empty", "field_mask", "struct", "timestamp", "wrappers"):
@@ -79,8 +81,8 @@ class Method:
         self.may_hold_any = "google/protobuf/any.proto" in by_name
         self.any_types = AnyTypes(pool)
         self._request = message_factory.GetMessageClass(found.input_type)
-        self._input, self._plain = found.input_type, PlainReader()
-        self._is_plain = not has_own_json(found.input_type)
+        self._plain = PlainWriter(found.input_type)
+        self._is_object = not has_own_json(found.input_type)
         self._response = message_factory.GetMessageClass(found.output_type)
 
     def encode(self, text: str) -> bytes:
@@ -91,42 +93,33 @@ class Method:
             with located(field="message"):
                 value = parse_json(text.strip() or "{}", "message")
         if type(value) is list and self.takes_stream:
-            return b"".join(
-                [
-                    framed(self.encode_quickly(each, ("message", at)))
-                    for at, each in enumerate(value)
-                ]
-            )
-        if type(value) is list and self._is_plain:
+            messages = [self.encode_one(each, ("message", at)) for at, each in enumerate(value)]
+            return b"".join(map(framed, messages))
+        if type(value) is list and self._is_object:
             raise LabError("grpc.one_message", field="message", name=self.name)
-        return framed(self.encode_quickly(value, ("message",)))
+        return framed(self.encode_one(value, ("message",)))
+
+    def encode_one(self, value: Any, field: Path) -> bytes:
+        """One message from its parsed JSON. A hot path."""
+        try:
+            return self._plain.write(value)
+        except (KeyError, TypeError, ValueError):
+            return self.encode_any_spelling(value, field)
 
     def encode_any_spelling(self, value: Any, field: Path) -> bytes:
-        """One message from its parsed JSON, whose keys may have either of protobuf's spellings."""
+        """The same by protobuf's library, which also says what is wrong with a message."""
         message, self.any_types.missing = self._request(), ""
         try:
-            if self._is_plain and type(value) is not dict:
+            if self._is_object and type(value) is not dict:
                 raise TypeError("A message is a JSON object.")
             json_format.ParseDict(value, message, descriptor_pool=self.any_types)
             encoded: bytes = message.SerializeToString()
-        except (json_format.Error, EncodeError, TypeError, ValueError) as error:
+        except _REFUSALS as error:
             if self.any_types.missing:
                 raise _unknown_type(self.any_types.missing, field) from None
             name, detail = message.DESCRIPTOR.full_name, cut(" ".join(str(error).split()), 600)
             raise LabError("grpc.message_invalid", field=field, type=name, detail=detail) from None
         return encoded
-
-    def encode_quickly(self, value: Any, field: Path) -> bytes:
-        """The same, for the many messages of a load. A hot path."""
-        if self._is_plain and type(value) is dict:
-            try:
-                arguments = self._plain.arguments(value, self._input)
-                encoded: bytes = self._request(**arguments).SerializeToString()
-            except (KeyError, TypeError, ValueError, OverflowError, RecursionError, EncodeError):
-                pass
-            else:
-                return encoded
-        return self.encode_any_spelling(value, field)
 
     def decode(self, data: bytes) -> Any:
         """An answer's message as JSON. Fields that have their default are there too."""
