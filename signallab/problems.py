@@ -11,7 +11,10 @@ Path = tuple[str | int, ...]
 
 
 class FieldRef(Struct, omit_defaults=True, frozen=True):
-    """A field's own key, its position in a list (from 1), and the way to it if it is nested."""
+    """A field's own key, and the way to it if it is nested, with positions from 0 as in templates.
+
+    `index` is its position in a list as Signal Lab's format has it, from 1.
+    """
 
     key: str
     index: int | None = None
@@ -25,7 +28,7 @@ class FieldRef(Struct, omit_defaults=True, frozen=True):
         if not keys:
             return None
         positions = [part + 1 for part in parts if isinstance(part, int)]
-        way = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in parts)
+        way = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in parts)
         return cls(
             keys[-1],
             positions[-1] if positions else None,
@@ -33,7 +36,7 @@ class FieldRef(Struct, omit_defaults=True, frozen=True):
         )
 
     def __str__(self) -> str:
-        return self.path or (f"{self.key}[{self.index}]" if self.index else self.key)
+        return self.path or (f"{self.key}[{self.index - 1}]" if self.index else self.key)
 
 
 class Problem(Struct, omit_defaults=True):

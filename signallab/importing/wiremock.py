@@ -50,7 +50,7 @@ def wiremock_emulator(files: dict[str, Any], bodies: Path | None, notes: Notes) 
     ranked: list[tuple[tuple[float, bool, int], Json]] = []
     state = {}
     for name, content in files.items():
-        for position, mapping in enumerate(mappings_in(content), 1):
+        for position, mapping in enumerate(mappings_in(content)):
             notes.place = f"{name} [{position}] {text(mapping.get('name'))}".strip()
             request = _Request(mapping["request"], notes)
             response = _response(obj(mapping["response"]), bodies, notes)

@@ -48,9 +48,9 @@ def test_an_emulator_is_written_out_named_or_in_a_file_beside_the_list(tmp_path)
     ("content", "said"),
     [
         ({"emulator": []}, "Did you mean “emulators”"),
-        ({"emulators": ["nowhere"]}, "emulators[1]"),
-        ({"emulators": [EMULATOR, {"protocol": "http"}]}, "emulators[2].bind"),
-        ({"relays": [RELAY | {"profile": "6g"}]}, "relays[1].profile"),
+        ({"emulators": ["nowhere"]}, "emulators[0]"),
+        ({"emulators": [EMULATOR, {"protocol": "http"}]}, "emulators[1].bind"),
+        ({"relays": [RELAY | {"profile": "6g"}]}, "relays[0].profile"),
     ],
 )
 def test_a_mistake_is_refused_with_its_place(tmp_path, content, said):

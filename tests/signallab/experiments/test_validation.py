@@ -169,7 +169,7 @@ def test_every_problem_comes_at_once():
         ("doc.name_required", "name"),
         ("name.unknown", "request.url"),
         ("node.range", "request.timeout_ms"),
-        ("node.header_invalid", "request.headers[2]"),
+        ("node.header_invalid", "request.headers[1]"),
         ("node.required", "ms"),
     }
 

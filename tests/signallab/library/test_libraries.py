@@ -60,5 +60,5 @@ def test_a_broken_library_names_the_place(tmp_path):
     assert caught.value.code == "signals.json_invalid"
     assert caught.value.problem.params == {"path": str(path), "line": 2, "column": 10}
     path.write_text('{"signals": [{"id": "a", "body": {"transport": "osc", "target": "x:1"}}]}')
-    with pytest.raises(LabError, match=r"signals\.json: Field signals\[1\]\.body\.address"):
+    with pytest.raises(LabError, match=r"signals\.json: Field signals\[0\]\.body\.address"):
         signal_library(data_dir=tmp_path)

@@ -52,11 +52,11 @@ def test_a_problem_is_worded_with_its_place_hint_and_detail():
         "name.unknown", node="a", field=("args", 0, "value"), name="x", nearest="y", detail="z"
     )
     assert wording().problem(error) == (
-        "Node “a”, field args[1].value: “x” is neither a parameter nor a variable set before this "
+        "Node “a”, field args[0].value: “x” is neither a parameter nor a variable set before this "
         "point. A secret is written secret.NAME, and an extract node keeps a part of a response. "
         "Did you mean “y”? (z)"
     )
-    assert wording().error(error)["field"] == {"key": "value", "index": 1, "path": "args[1].value"}
+    assert wording().error(error)["field"] == {"key": "value", "index": 1, "path": "args[0].value"}
 
 
 def test_a_message_with_plurals_is_found_without_a_count():

@@ -117,7 +117,7 @@ def test_to_must_be_inside_the_fence(tmp_path, closed_port):
         Emulated(fenced, "udp", rules=[{**ECHO, "to": f"127.0.0.1:{closed_port}"}])
     assert (error.value.code, str(error.value.problem.field)) == (
         "target.not_allowed",
-        "rules[1].to",
+        "rules[0].to",
     )
 
 

@@ -208,4 +208,4 @@ def test_a_wrong_response_is_refused_with_its_place(response, code):
     with pytest.raises(LabError) as refused:
         Decided(route("GET /", **response))
     assert refused.value.code == code
-    assert str(refused.value.problem.field).startswith("routes[1].responses[1]")
+    assert str(refused.value.problem.field).startswith("routes[0].responses[0]")

@@ -113,7 +113,7 @@ def test_a_stream_is_counted_and_can_be_cut_off(engine, peer):
         ("shop.Shp/Get", {}, "grpc.method_unknown", "shop.Shop"),
         ("shop.Shop/Gt", {}, "grpc.method_unknown", "shop.Shop/List"),
         ("shop.Shop/Get", [], "grpc.one_message", "shop.Shop/Get"),
-        ("shop.Shop/Upload", [{}, {"nme": 1}], "grpc.message_invalid", "message[2]"),
+        ("shop.Shop/Upload", [{}, {"nme": 1}], "grpc.message_invalid", "message[1]"),
         ("shop.Shop/Upload", [[]], "grpc.message_invalid", "JSON object"),
         ("shop.Shop/Wrap", {"contents": [{"@type": "a/no.Such"}]}, "grpc.type_unknown", "no.Such"),
         ("shop.Shop/Get", {"nme": 1}, "grpc.message_invalid", "itemName"),
