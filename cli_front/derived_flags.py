@@ -1,5 +1,6 @@
 """Flags that derive from a struct's fields, as `signallab.documents.options.option` marks them."""
 
+from collections.abc import Collection
 from dataclasses import field, make_dataclass
 from typing import Annotated, Any, Literal
 
@@ -11,9 +12,10 @@ from signallab.documents.fields import fields_of, unwrap
 _PLAIN = {inspect.IntType: int, inspect.FloatType: float}
 
 
-def flags_of(struct: type[Struct]) -> type:
+def flags_of(struct: type[Struct], *, but: Collection[str] = ()) -> type:
     """A dataclass that gives a command the flags that the struct's fields name."""
-    declared = [flag_for(each) for each in fields_of(struct) if unwrap(each.type)[1].get("flags")]
+    wanted = (each for each in fields_of(struct) if each.name not in but)
+    declared = [flag_for(each) for each in wanted if unwrap(each.type)[1].get("flags")]
     return make_dataclass(f"{struct.__name__}Flags", declared, kw_only=True)
 
 

@@ -78,7 +78,12 @@ class LocalEngine:
             allow_targets=self.allow_target or (),
             max_jobs=max_jobs,
             ray=self.ray,
+            allow_code=self.runs_code(),
         )
+
+    def runs_code(self) -> bool:
+        """A command runs the scripts that its own user names."""
+        return True
 
 
 @dataclass(kw_only=True)
@@ -97,8 +102,8 @@ class Engine(LocalEngine):
         if self.server is None:
             self.server = os.environ.get("SIGNALLAB_SERVER")
         # A fence that was asked for and silently not applied would be worse than none.
-        for name in LocalEngine.__dataclass_fields__ if self.server else ():
-            if getattr(self, name):
+        for name in HostEngine.__dataclass_fields__ if self.server else ():
+            if getattr(self, name, None):
                 raise LabError("option.not_with_server", option=f"--{name.replace('_', '-')}")
 
     def require_server(self) -> None:
@@ -127,6 +132,23 @@ class Engine(LocalEngine):
                 client.start()
                 await asyncio.sleep(0)  # The process is spawned in its task's first step.
             yield client
+
+
+@dataclass(kw_only=True)
+class HostEngine(LocalEngine):
+    """An engine that takes its documents from others."""
+
+    allow_code: Annotated[
+        bool, Option("--allow-code", help="Run clients' Python scripts and hooks, as this user.")
+    ] = False
+
+    def runs_code(self) -> bool:
+        return self.allow_code
+
+
+@dataclass(kw_only=True)
+class AssistantEngine(Engine, HostEngine):
+    """The engine of `signallab mcp`."""
 
 
 @dataclass(kw_only=True)

@@ -21,21 +21,41 @@ if TYPE_CHECKING:
     from signallab.results.comparisons import Comparison
     from signallab.results.loads import LoadResult
     from signallab.results.runs import Report, RunResult, RunSummary, StepEvent
+    from signallab.scripts.user import (
+        GrpcClient,
+        HttpClient,
+        MqttClient,
+        Request,
+        RequestFailed,
+        Response,
+        User,
+        WebSocket,
+        WsClient,
+    )
 
 __all__ = [
     "Comparison",
+    "GrpcClient",
+    "HttpClient",
     "Job",
     "Lab",
     "LabError",
     "LabWarning",
     "LoadResult",
+    "MqttClient",
     "Problem",
     "Report",
+    "Request",
+    "RequestFailed",
+    "Response",
     "RunResult",
     "RunSummary",
     "RunningEmulator",
     "RunningRelay",
     "StepEvent",
+    "User",
+    "WebSocket",
+    "WsClient",
     "__version__",
 ]
 
@@ -44,6 +64,7 @@ __all__ = [
 _HOMES = (
     "signallab.errors",
     "signallab.problems",
+    "signallab.scripts.user",
     "signallab.command_types",
     "signallab.results.comparisons",
     "signallab.results.loads",

@@ -2,17 +2,15 @@
 
 import time
 from dataclasses import dataclass
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+from cli_front.commands.load import RequestFlags
+from cli_front.derived_flags import flags_of
 from cli_front.options import (
-    Body,
     Engine,
-    Headers,
     Params,
-    parse_body,
-    parse_headers,
     parse_params,
     split_pair,
 )
@@ -25,13 +23,20 @@ from signallab.exporting.destinations import write_export
 from signallab.exporting.junit import gate_xml
 from signallab.exporting.markdown import bullets, gate_markdown
 from signallab.gate.options import GateOptions
-from signallab.gate.sides import Gate, Sides, experiment_sides, url_sides
+from signallab.gate.sides import Gate, Sides, experiment_sides, script_sides, url_sides
+from signallab.load.options import FixedLoad
 from signallab.preparing.sources import checked, find_experiment
 from signallab.problems import Exit, Problem, problem
 from signallab.results.gates import GateResult
+from signallab.scripts.files import names_a_script
 
 _PROGRESS_EVERY_S = 5
 _STYLES = {"inconclusive": "warning", "not_worse": "good"}
+
+if TYPE_CHECKING:
+    LoadFlags = Any
+else:  # The gate sets the length of each load itself, and judges it in its own way.
+    LoadFlags = flags_of(FixedLoad, but=("curl", "seconds", "sweep", "thresholds"))
 
 
 @dataclass(kw_only=True)
@@ -40,7 +45,7 @@ class Contenders:
 
     sources: Annotated[
         list[str] | None,
-        Argument(metavar="EXPERIMENT | URL URL", help="A file or a name; or the old and new URL."),
+        Argument(metavar="EXPERIMENT | URL URL", help="A file, a script or a name; or two URLs."),
     ] = None
     a: Annotated[
         list[str] | None, Option("--a", metavar="NAME=VALUE", help="A parameter of the baseline.")
@@ -50,37 +55,31 @@ class Contenders:
     ] = None
     param: Params = None
     profile: Annotated[str | None, Option(metavar="NAME", help="A profile of the document.")] = None
-    rate: Annotated[
-        float | None, Option(metavar="N", help="For URLs: per second. [default: all it answers]")
-    ] = None
-    concurrency: Annotated[
-        int | None, Option("-c", "--concurrency", help="For URLs. [default: 4; with --rate, 32]")
-    ] = None
-    method: Annotated[str | None, Option("-X", "--method", help="For URLs.")] = None
-    header: Headers = None
-    body: Body = None
+    load: LoadFlags
+    request: RequestFlags
 
     async def found(self, client: Client) -> Sides:
         """The baseline and the candidate, ready to run."""
         sources, a, b = self.sources or [], self.a or [], self.b or []
-        load = {
-            "rate": self.rate,
-            "concurrency": self.concurrency,
-            "method": self.method,
-            "headers": parse_headers(self.header) or None,
-            "body": parse_body(self.body),
-        }
-        given = {key: value for key, value in load.items() if value is not None}
-        if len(sources) == 1 and (a or b) and not given:
-            experiment = await find_experiment(sources[0], client)
-            params = parse_params(self.param)
-            return experiment_sides(
-                experiment, _params(a, "--a"), _params(b, "--b"), params, self.profile
-            )
+        request = self.request.given()
+        own = {key: request.pop(key, None) for key in ("headers", "body")}
+        load = {**vars(self.load), **own, "request": request}
+        given = {key: value for key, value in load.items() if _is_given(value)}
+        if len(sources) == 1 and (a or b):
+            settings = _params(a, "--a"), _params(b, "--b"), parse_params(self.param)
+            if names_a_script(sources[0]) and not self.profile:
+                return script_sides(sources[0], *settings, **given)
+            if not given:
+                experiment = await find_experiment(sources[0], client)
+                return experiment_sides(experiment, *settings, self.profile)
         urls = [*sources, *a, *b]
         if len(urls) != 2 or len(a) != len(b) or self.param or self.profile:
             raise LabError("gate.sides")
         return url_sides(urls[0], urls[1], **given)
+
+
+def _is_given(value: object) -> bool:
+    return value is not False and value not in (None, [], {})
 
 
 def _params(given: list[str], option: str) -> dict[str, str]:
@@ -113,6 +112,7 @@ async def gate(
 ) -> Exit:
     """Run a baseline and a candidate in turns, until it is known whether the candidate is worse.
 
+    A load's options apply to URLs and scripts. By default, 4 users send as fast as it answers.
     Exits 1 on a regression, and 0 also if the time ran out first, unless it is --strict.
     """
     options = checked(

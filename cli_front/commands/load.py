@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from cli_front.dashboard import Dashboard, watched_client
 from cli_front.derived_flags import flags_of
-from cli_front.options import ShowingEngine, split_pair
+from cli_front.options import Params, ShowingEngine, parse_params, split_pair
 from cli_front.output import Output
 from cli_front.runs.batch import Batch
 from cli_front.runs.plan import PlannedRun
@@ -43,12 +43,13 @@ class Traffic:
     url: Annotated[
         str,
         Argument(
-            metavar="URL",
+            metavar="URL|SCRIPT",
             show_default=False,
             help="http(s)://, ws(s)://, tcp://, udp://, osc://HOST:PORT/ADDRESS, "
-            "mqtt://HOST:PORT/TOPIC or grpc://HOST:PORT/SERVICE/METHOD.",
+            "mqtt://HOST:PORT/TOPIC, grpc://HOST:PORT/SERVICE/METHOD, or a journey in FILE.py.",
         ),
     ] = ""
+    param: Params = None
     request: RequestFlags
     set_field: Annotated[
         list[str] | None,
@@ -72,7 +73,13 @@ class Traffic:
         named = {"proto": self.proto, "tool": self.tool}
         request |= self.broker.given() | {key: each for key, each in named.items() if each}
         own = {key: request.pop(key, None) for key in ("headers", "body")}
-        return {"url": self.url, "request": request, **own, **vars(flags)}
+        return {
+            "url": self.url,
+            "request": request,
+            "params": parse_params(self.param),
+            **own,
+            **vars(flags),
+        }
 
 
 async def load(

@@ -8,19 +8,22 @@ from typing import Annotated
 from msgspec.structs import replace
 from typer import Argument, Option
 
+from cli_front.flag_groups import TlsFlags
 from cli_front.options import Params, Seed, parse_params
 from cli_front.runs.matrix import Values, check_run_count, combinations, file_axes, flag_axes
 from signallab.client import Client
 from signallab.commands.runs import ExperimentRun
+from signallab.commands.saved import Runnable
 from signallab.credentials import MASK, masked_text
 from signallab.credentials.flows import with_credentials_changed
 from signallab.errors import LabError
 from signallab.experiments.credentials import flows_of
 from signallab.experiments.experiment import outline
 from signallab.experiments.validation import fitting_timeout
-from signallab.preparing.sources import checked, find_experiment
+from signallab.preparing.sources import checked, find_experiment, script_once
 from signallab.problems import Exit, Problem, exit_code
 from signallab.results.runs import RunResult
+from signallab.scripts.files import names_a_script
 from signallab.text import cut
 
 
@@ -80,7 +83,8 @@ class RunInputs:
     files: Annotated[
         list[str],
         Argument(
-            metavar="FILE|TEMPLATE...", help="Files, reports, templates or saved experiments."
+            metavar="FILE|TEMPLATE...",
+            help="Files, scripts, reports, templates or saved experiments.",
         ),
     ]
     param: Params = None
@@ -100,6 +104,8 @@ class RunInputs:
         Option(metavar="SECONDS", help="For each run; at most 86400. [default: fits its plan]"),
     ] = None
     once: Annotated[bool, Option("--once", help="Run each journey once, without its load.")] = False
+    data: Annotated[str, Option(metavar="FILE", help="For a script: a table, for user.row.")] = ""
+    tls: TlsFlags
 
     async def planned(self, client: Client, *, trace: bool = False) -> list[PlannedRun]:
         """Each file with each combination. A file that cannot be read is one refused run."""
@@ -112,7 +118,12 @@ class RunInputs:
         declared: list[set[str]] = [set()]
         if len(sources) > 1:  # A process's first reading of a document is slow.
             outlines = (outline(run.command.document) for run in sources)
-            declared = [{param.name for param in each.params} for each in outlines]
+            declared = [
+                {*params, *(combined[0] if combined else ())}
+                if each.takes_any_param
+                else {param.name for param in each.params}
+                for each in outlines
+            ]
         runs = []
         for source, own in zip(sources, declared, strict=True):
             # What only the other files declare is meant for them. What none declares is an error.
@@ -130,11 +141,19 @@ class RunInputs:
         settings |= {"once": self.once, "trace": trace}
         run = PlannedRun(checked(ExperimentRun, document={}, **settings), file)
         try:
-            found = await find_experiment(file, client)
+            found = await self._find(file, client)
             run.command = replace(run.command, **found.settings({}, self.profile, self.seed))
         except LabError as error:
             run.refusal = error.problems
         return run
+
+    async def _find(self, file: str, client: Client) -> Runnable:
+        request = {name: value for name, value in self.tls.options().items() if value}
+        if names_a_script(file):
+            return script_once(file, request, self.data)
+        if request or self.data:
+            raise LabError("script.only_for_code", field="--data" if self.data else "tls")
+        return await find_experiment(file, client)
 
 
 def _varied(

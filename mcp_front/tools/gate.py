@@ -1,5 +1,6 @@
 """The gate tool."""
 
+import asyncio
 from collections.abc import Iterable
 from typing import Annotated, Any
 
@@ -11,8 +12,8 @@ from mcp_front.tools.runs import Settings, run_experiment
 from signallab.comparison.gate_sentences import progress_line
 from signallab.documents.fields import about
 from signallab.gate.options import GateOptions
-from signallab.gate.sides import Gate, experiment_sides, url_sides
-from signallab.preparing.sources import checked
+from signallab.gate.sides import Gate, experiment_sides, script_sides, url_sides
+from signallab.preparing.sources import checked, script_in
 from signallab.problems import Problem, problem
 
 
@@ -39,7 +40,7 @@ class Gating(Settings, kw_only=True):
     def faults(self) -> Iterable[Problem]:
         if not all(isinstance(side, str | dict) for side in (self.a, self.b)):
             return [problem("gate.sides")]
-        if self.has_experiment:
+        if self.has_experiment and not script_in(self.file):
             return [problem("gate.sides")] if self.rate else super().faults()
         return []
 
@@ -56,7 +57,16 @@ async def gate(arguments: Gating, call: Call) -> Answer:
         metrics=arguments.metrics,
         strict=arguments.is_strict,
     )
-    if arguments.has_experiment:
+    if script := script_in(arguments.file):
+        sides = await asyncio.to_thread(
+            script_sides,
+            script,
+            arguments.a,
+            arguments.b,
+            arguments.params,
+            rate=arguments.rate or None,
+        )
+    elif arguments.has_experiment:
         found = await arguments.find(call)
         sides = experiment_sides(
             found, arguments.a, arguments.b, arguments.params, arguments.profile

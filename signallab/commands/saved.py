@@ -51,11 +51,12 @@ class Runnable(Struct):
             document.pop("profile", None)
         if not self.overrides:
             return document
+        declared = named_values(document.get("params") or dict.fromkeys(self.overrides, ""))
         document["params"] = [
             each | {"value": self.overrides[each["name"]]}
             if each["name"] in self.overrides
             else each
-            for each in named_values(document.get("params", []))
+            for each in declared
         ]
         if self.profile:  # Its values would go before the new defaults.
             document["profiles"] = [

@@ -19,6 +19,9 @@ from signallab.problems import Problem, problem
 from signallab.templating.matching import Mode, Op
 from signallab.text import snake_case
 
+#: Among the variables that a node sets, this stands for whichever its code chooses.
+ANY_VARIABLE = "*"
+
 NodeId = Annotated[str, about(min_length=1, max_length=200)]
 Host = Annotated[str, about(scope="run", rule=field_rules.host, min_length=1)]
 

@@ -9,4 +9,7 @@ cdef class Field:
     cpdef render(self, Scope scope)
     cpdef bytes render_bytes(self, Scope scope)
 
+cdef class Argument(Field):
+    cdef Py_ssize_t _position
+
 cpdef filled(value, Scope scope)

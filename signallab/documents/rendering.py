@@ -52,6 +52,33 @@ class Field:
         return LabError([each.at(field=self.text.path) for each in error.problems])
 
 
+class Given(str):
+    """Stands in a script's node for the argument at this `position` of each call."""
+
+    position: int
+
+    def __new__(cls, position: int) -> "Given":
+        given = str.__new__(cls, "{{argument}}")
+        given.position = position
+        return given
+
+
+class Argument(Field):
+    """A text that is `Given`. It is no template, and may be any bytes. A hot path."""
+
+    def __init__(self, text: Text, position: int) -> None:
+        Field.__init__(self, text, text.template())
+        self._position = position
+
+    def render(self, scope: Scope) -> Any:
+        with located(field=self.text.path):
+            return self.text.check(self.render_bytes(scope).decode(errors="replace"))
+
+    def render_bytes(self, scope: Scope) -> bytes:
+        assert scope.arguments is not None
+        return scope.arguments[self._position]
+
+
 def filled(value: Any, scope: Scope) -> Any:
     """One field of what `planned` gave. A hot path."""
     return value.render(scope) if isinstance(value, Field) else value
@@ -66,6 +93,8 @@ def planned(part: S, scope: Scope, varies: Varies, at: Path = ()) -> S:
     """A copy in which each text that varies is a `Field`. All else is filled in from `scope`."""
 
     def plan(text: Text) -> Any:
+        if isinstance(text.value, Given):
+            return Argument(text, text.value.position)
         if not _is_varying(text, varies):
             return text.filled_in(scope)
         with located(field=text.path):

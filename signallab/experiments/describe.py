@@ -150,7 +150,9 @@ def overview() -> dict[str, Any]:
         fields = described["fields"].items()
         pointer = f"see topic {topic}"
         flat = {key: shape if isinstance(shape, str) else pointer for key, shape in fields}
-        return described | {"fields": flat}
+        is_long = described["example"] is _JOURNEY_EXAMPLE
+        short = {"id": topic, "type": topic, **nodes.Journey.example}
+        return described | {"fields": flat} | ({"example": short} if is_long else {})
 
     guide = _guide()
     pointers = {name: {"description": f"see topic emulators.{name}"} for name in _PROTOCOLS}

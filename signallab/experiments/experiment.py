@@ -66,11 +66,16 @@ class Experiment(Part, kw_only=True):
     nodes: list[AnyNode] = []
     edges: Annotated[list[Edge], about(max_length=MAX_EDGES)] = []
 
+    @property
+    def takes_any_param(self) -> bool:
+        """A script that is run by itself has no document to declare its parameters."""
+        return not self.params and any(getattr(node, "script", None) for node in self.nodes)
+
     def values(self, profile: str | None, overrides: dict[str, str]) -> dict[str, str]:
         """The parameters' values. An override wins over the profile, and that over the default."""
         values = {param.name: param.value for param in self.params}
         unknown = [name for name in overrides if name not in values]
-        if unknown:
+        if unknown and not self.takes_any_param:
             raise LabError(
                 [
                     problem(

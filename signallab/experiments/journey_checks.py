@@ -6,6 +6,7 @@ from typing import NamedTuple
 from signallab.documents import field_rules
 from signallab.documents.fields import Text, texts
 from signallab.documents.loads import Capacity
+from signallab.documents.nodes import ANY_VARIABLE
 from signallab.documents.tables.packing import lines_of
 from signallab.documents.templated import View
 from signallab.errors import LabError
@@ -50,7 +51,9 @@ class JourneyChecks:
         self._columns = {
             name: table.columns for name, table in journey.data.items() if name not in overwritten
         }
-        tables = frozenset(("variable", name) for name in journey.data)
+        # A script's own setup and pass come before the document's teardown.
+        names = [*journey.data, *[ANY_VARIABLE] * bool(journey.script)]
+        tables = frozenset(("variable", name) for name in names)
         known = self._follow(journey.setup, ("setup",), _Known(tables, tables))
         # A later pass would read the answer of the pass before it, not that of the setup.
         known = known._replace(always=known.always - {RESPONSE})
@@ -93,7 +96,10 @@ class JourneyChecks:
 
     def _view(self, known: _Known) -> View:
         def is_set(name: str) -> bool | None:
-            if ("variable", name) in known.always or self._is_set_outside(name):
+            is_always = not known.always.isdisjoint(
+                [("variable", name), ("variable", ANY_VARIABLE)]
+            )
+            if is_always or self._is_set_outside(name):
                 return True
             return None if ("variable", name) in known.sometimes else self._is_set_outside(name)
 

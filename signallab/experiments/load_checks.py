@@ -13,7 +13,7 @@ from signallab.errors import LabError
 from signallab.experiments import nodes
 from signallab.experiments.event_checks import event_problems
 from signallab.experiments.measure_checks import measure_problems, timed_groups
-from signallab.experiments.nodes.journeys import nested_steps, with_steps
+from signallab.experiments.nodes.journeys import nested_steps, runs_code, with_steps
 from signallab.experiments.subscribers import subscriber_problems
 from signallab.network.addresses import parse_targets
 from signallab.problems import Problem, problem
@@ -35,8 +35,9 @@ def load_problems(node: nodes.Node, load: Load, timeout: float | None) -> Iterat
     if timeout and load.length_ms > timeout * 1000:
         seconds = load.length_ms / 1000
         yield problem("load.too_long", field=("load", "profile"), seconds=seconds, timeout=timeout)
-    yield from _threshold_problems(node, load)
-    yield from measure_problems(node, load)
+    if not runs_code(node):
+        yield from _threshold_problems(node, load)
+        yield from measure_problems(node, load)
     yield from event_problems(node, load)
     yield from subscriber_problems(node, load)
     for name, table in node.data.items() if load.sweep and isinstance(node, nodes.Journey) else ():

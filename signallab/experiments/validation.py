@@ -8,10 +8,12 @@ from functools import cache, partial
 from typing import Any
 
 from signallab.documents.fields import Text, texts
+from signallab.documents.nodes import ANY_VARIABLE
 from signallab.documents.reading import MAX_PROBLEMS, Reader
 from signallab.documents.templated import Secrets, TextChecker, View
 from signallab.errors import LabError
 from signallab.experiments import nodes
+from signallab.experiments.code import code_problems, refuse_code, script_as_steps
 from signallab.experiments.credentials import secrets_in_values
 from signallab.experiments.emulators import Emulator
 from signallab.experiments.experiment import (
@@ -58,14 +60,18 @@ def validate(
     all_profiles: bool = True,
     once: bool = False,
     trace: bool = False,
+    allow_code: bool = False,
 ) -> Plan:
     """Return the plan, or raise a LabError with every problem. `profile` "" means the defaults.
 
     `once` takes the load off every journey, and `trace` off every node.
     `secret_names` serves to suggest a misspelt one.
+    Every run needs a plan, so this is the one place where code is refused. None of it is run.
     """
     reader = Reader()
     experiment, complete = read_experiment(document, reader, profile, overrides)
+    if not allow_code:
+        refuse_code(experiment)
     for node in experiment.nodes:
         is_unloaded = trace or (once and isinstance(node, nodes.Journey))
         if is_unloaded and isinstance(node, nodes.Journey | nodes.Send):
@@ -82,6 +88,7 @@ def validate(
         params = experiment.values(None, {})
     params = named.in_params(params, overrides or {})
     named.fill_rows(experiment)
+    found += (each for node in experiment.nodes for each in code_problems(node, named.read))
     text_problems, secrets = checks.with_params(params)
     found += named.problems or text_problems
     secrets |= named.values
@@ -107,6 +114,9 @@ def validate(
         if isinstance(node, nodes.Impairment | nodes.ImpairmentChange)
         for warning in node.profile.warnings(_relay_of(node, graph).protocol)
     ]
+    for node in experiment.nodes:
+        if isinstance(node, nodes.Journey):
+            script_as_steps(node)
     return Plan(experiment, chosen, params, secrets, warnings, issues)
 
 
@@ -188,7 +198,7 @@ def _not_following_from(unread: list[Problem], found: list[Problem]) -> list[Pro
 
 
 class _NamedSecrets:
-    """Fills in the secrets that a document's parameters and inline rows name."""
+    """Fills in the secrets that a document's parameters, inline rows and code name."""
 
     def __init__(self, store: Secrets) -> None:
         self.values: dict[str, str] = {}
@@ -207,15 +217,15 @@ class _NamedSecrets:
             for name, table in node.data.items() if isinstance(node, nodes.Journey) else ():
                 table.rows = self._filled(table.rows, node.id, ("data", name))
 
-    def _filled(self, value: Any, node: str | None, field: Path) -> Any:
-        def secret(name: str) -> str:
-            if name not in self.values:
-                self.values[name] = self._store.get(name) or ""
-                if not self.values[name] and len(self.problems) < MAX_PROBLEMS:
-                    self.problems.append(problem("secret.missing", name=name).at(node, field))
-            return self.values[name]
+    def read(self, name: str, node: str | None, field: Path) -> str:
+        if name not in self.values:
+            self.values[name] = self._store.get(name) or ""
+            if not self.values[name] and len(self.problems) < MAX_PROBLEMS:
+                self.problems.append(problem("secret.missing", name=name).at(node, field))
+        return self.values[name]
 
-        return secrets_in_values(value, secret)
+    def _filled(self, value: Any, node: str | None, field: Path) -> Any:
+        return secrets_in_values(value, lambda name: self.read(name, node, field))
 
 
 class _Checks:
@@ -282,6 +292,6 @@ class _Checks:
                     yield problem("ws.connection_after", field="connection", name=node.connection)
 
     def _is_set(self, node: nodes.Node, name: str) -> bool | None:
-        if self._guarantees.always(node, ("variable", name)):
+        if any(self._guarantees.always(node, ("variable", each)) for each in (name, ANY_VARIABLE)):
             return True
         return None if self._guarantees.sometimes(node, ("variable", name)) else False

@@ -48,12 +48,18 @@ def url_sides(a: Side, b: Side, **load: Any) -> Sides:
     """The same load on each URL: at `rate`, or else as fast as it answers."""
     if not (isinstance(a, str) and isinstance(b, str)) or _PAIR.match(a) or _PAIR.match(b):
         raise LabError("gate.sides")
-    load["max"] = load.get("rate") is None
-    if load["max"] and load.get("concurrency") is None:
-        load["concurrency"] = _URL_CONCURRENCY
-    return Sides(
-        Runnable(load_document(a, **load)), Runnable(load_document(b, **load)), _URL_SECONDS
-    )
+    return Sides(_loading(a, load), _loading(b, load), _URL_SECONDS)
+
+
+def script_sides(script: str, a: Side, b: Side, params: Mapping[str, Any], **load: Any) -> Sides:
+    """The same load from a script, under each side's parameters."""
+    return experiment_sides(_loading(script, load), a, b, params, None)
+
+
+def _loading(target: str, load: dict[str, Any]) -> Runnable:
+    if all(load.get(pace) in (None, []) for pace in ("rate", "users", "stages")):
+        load = load | {"max": True, "concurrency": load.get("concurrency") or _URL_CONCURRENCY}
+    return Runnable(load_document(target, **load))
 
 
 def experiment_sides(

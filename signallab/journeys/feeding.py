@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from signallab.documents.fields import texts
+from signallab.documents.nodes import ANY_VARIABLE
 from signallab.experiments.nodes import Journey, Table
 from signallab.experiments.nodes.journeys import with_steps
 from signallab.templating import compile_template, derive_seed
@@ -78,6 +79,8 @@ class _Feed:
 
 
 def _names_read_in_setup(journey: Journey) -> set[str]:
+    if any(ANY_VARIABLE in step.sets("next") for step in with_steps(journey.setup)):
+        return set(journey.data)  # Code may read any.
     return {
         use.name
         for step in with_steps(journey.setup)

@@ -29,6 +29,7 @@ from signallab.preparing.sources import (
 from signallab.problems import Problem
 from signallab.results.events import Event
 from signallab.results.runs import RunResult, StepEvent
+from signallab.scripts.files import is_importing
 from signallab.settings.engine import engine_options
 
 R = TypeVar("R")
@@ -52,6 +53,8 @@ class LabCore:
         allow_targets: Sequence[str] = (),
         ray: str | None = None,
     ) -> None:
+        if is_importing.get():
+            raise LabError("script.starts_lab")
         local: dict[str, Any] = {
             "data_dir": data_dir,
             "secrets": secrets,
@@ -62,7 +65,7 @@ class LabCore:
         given = [name for name, value in local.items() if value]
         client: Client
         if not server:
-            client = EmbeddedClient(engine_options(**local))
+            client = EmbeddedClient(engine_options(**local, allow_code=True))
         elif given:
             raise LabError("option.not_with_server", option=given[0])
         else:
@@ -93,7 +96,7 @@ class LabCore:
         out: Document | None = None,
         on_step: OnStep | None = None,
     ) -> RunResult:
-        """Run a document, a file, a report, or a template, saved experiment or run by its name.
+        """Run a document, a file, a script, a report, or a template, saved experiment or run.
 
         By default the time-out fits what it plans. `once` takes the load off its journeys. `trace`
         takes it off all nodes, and keeps each request and its answer in the result's `trace`.

@@ -5,9 +5,10 @@ from typing import Any
 
 from signallab.errors import LabError
 from signallab.gate.options import GateOptions
-from signallab.gate.sides import Gate, Side, experiment_sides, url_sides
+from signallab.gate.sides import Gate, Side, experiment_sides, script_sides, url_sides
 from signallab.lab.core import Document, LabCore, listed
-from signallab.preparing.sources import Source, checked
+from signallab.lab.loads import plain
+from signallab.preparing.sources import Source, checked, script_in
 from signallab.results.gates import GateResult
 
 
@@ -31,8 +32,8 @@ class GateMethods(LabCore):
     ) -> GateResult:
         """Run the sides in turns: an experiment with `a`'s and `b`'s parameters, or two URLs.
 
-        For URLs, further keywords are those of `load`, such as `rate` and `headers`. With `strict`,
-        an inconclusive gate has not `passed`.
+        For URLs and scripts, further keywords are those of `load`, such as `rate` and `headers`.
+        With `strict`, an inconclusive gate has not `passed`.
         """
         options = checked(
             GateOptions,
@@ -43,7 +44,9 @@ class GateMethods(LabCore):
             strict=strict,
         )
         if experiment is None:
-            sides = url_sides(a, b, **load)
+            sides = url_sides(a, b, **plain(load))
+        elif script := script_in(experiment):
+            sides = script_sides(script, a, b, params or {}, **plain(load))
         elif load:
             raise LabError("gate.sides")
         else:

@@ -1,6 +1,6 @@
 """`Lab`'s loads and capacity searches."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -9,18 +9,22 @@ from signallab.documents.reading import read
 from signallab.lab.core import LabCore, OnStep
 from signallab.load.options import FixedLoad, Search
 from signallab.load.quick import experiment_for
+from signallab.load.scripted import name_of_function
 from signallab.results.runs import RunResult
+
+#: A URL, or a script by its path or as one of its functions.
+Target = str | Path | Callable[..., Any]
 
 
 class LoadMethods(LabCore):
-    """Puts one URL under load. The options are those of `signallab load` and `capacity`."""
+    """Loads a URL, or runs a script. The options are those of `signallab load` and `capacity`."""
 
-    def load(self, url: str = "", *, on_step: OnStep | None = None, **options: Any) -> RunResult:
+    def load(self, url: Target = "", *, on_step: OnStep | None = None, **options: Any) -> RunResult:
         """Send at a `rate`, with `max` or `users`, or in `stages`. See `loads["load"]`."""
         return self._run_on_url(FixedLoad, {"url": url, **options}, on_step)
 
     def find_capacity(
-        self, url: str = "", *, on_step: OnStep | None = None, **options: Any
+        self, url: Target = "", *, on_step: OnStep | None = None, **options: Any
     ) -> RunResult:
         """Search up to `max_rate` for where `thresholds` hold. See `loads["load"].capacity`."""
         return self._run_on_url(Search, {"url": url, **options}, on_step)
@@ -43,15 +47,21 @@ class LoadMethods(LabCore):
         self, kind: type[FixedLoad | Search], options: dict[str, Any], on_step: OnStep | None
     ) -> RunResult:
         out = options.pop("out", None)
-        given = {name: _plain(value) for name, value in options.items()}
-        document, warnings = experiment_for(read(given, kind)[0])
+        document, warnings = experiment_for(read(plain(options), kind)[0])
         result = self.run(document, out=out, on_step=on_step)
         result.warnings[:0] = warnings
         return result
 
 
+def plain(options: Mapping[str, Any]) -> dict[str, Any]:
+    """A load's keywords as a document would hold them."""
+    return {name: _plain(value) for name, value in options.items()}
+
+
 def _plain(value: Any) -> Any:
-    """Turn a Path or any mapping into the plain str or dict that a document holds."""
+    """Turn a Path, a function or any mapping into the plain str or dict that a document holds."""
+    if callable(value):
+        return name_of_function(value)
     if isinstance(value, Path):
         return str(value)
     return dict(value) if isinstance(value, Mapping) else value

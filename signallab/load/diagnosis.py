@@ -22,7 +22,7 @@ _LONG_ENOUGH_S = 0.1
 #: A shard is also at its limit if it had no time to spare for this share of the load.
 _BUSY_SHARE = 0.5
 #: A shard that stands still for this long has been paused.
-_PAUSED_S = 0.25
+PAUSED_S = 0.25
 #: Latencies can be ours once this share of the answers was timed by when we read them.
 _TIMED_BY_READING = 0.01
 #: A target is silent after this long without an answer, and this many times its usual latency.
@@ -35,8 +35,8 @@ _QUEUEING = 1.25
 def limit(totals: Totals) -> tuple[Limit | None, Problem | None]:
     """Who held the load back, and the warning that says what to do about it."""
     counts, load = totals.whole.counts, totals.plan.load
-    if counts["exhausted"]:
-        return "generator", None  # The shard has said what it ran out of.
+    if counts["exhausted"] or counts["blocked"]:
+        return "generator", None  # The shard has said what it ran out of, or what blocked it.
     held_back = _held_back(totals)
     # Answers that wait for us to read them look just like a backlog of the target's.
     may_be_our_backlog = held_back and _is_timed_by_reading(totals)
@@ -160,7 +160,7 @@ def _is_timed_by_reading(totals: Totals) -> bool:
 def _held_back(totals: Totals) -> Problem | None:
     """Says so if a shard was paused, or had no time to spare."""
     pause = totals.pause
-    if pause.length_s >= _PAUSED_S:
+    if pause.length_s >= PAUSED_S:
         from_s = totals.start_s + pause.from_s
         return problem(
             "load.generator_paused", from_s=f"{from_s:.1f}", for_s=f"{pause.length_s:.1f}"

@@ -16,6 +16,7 @@ from signallab.documents.messages import Headers, Method, Qos, Seed, Status, Tim
 from signallab.documents.options import option
 from signallab.documents.tables.declared import Order
 from signallab.errors import LabError
+from signallab.experiments.experiment import ParamValues
 from signallab.problems import Problem, problem
 from signallab.text import cut
 
@@ -77,7 +78,7 @@ class LoadOptions(Part, kw_only=True):
         str,
         about(
             "http(s)://, ws(s)://, tcp://, udp://, osc://host:port/address, mqtt://host/topic, "
-            "grpc://host:port/Service/Method"
+            "grpc://host:port/Service/Method, or a script.py"
         ),
     ] = ""
     curl: Annotated[
@@ -110,6 +111,7 @@ class LoadOptions(Part, kw_only=True):
         about("CSV, xlsx or JSON file, for {{row.name}}"),
         option("--data", metavar="FILE", help="CSV, .xlsx, JSON or JSON lines, for {{row.NAME}}."),
     ] = ""
+    params: Annotated[ParamValues, option(schema={"type": "object"})] = {}
     data_order: Annotated[Order | None, option("--data-order", help="[default: cycle]")] = None
     data_encoding: Annotated[
         str, option("--data-encoding", metavar="NAME", help="Such as windows-1252.")

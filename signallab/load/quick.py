@@ -1,4 +1,4 @@
-"""A load or a capacity search from a URL, as an ordinary experiment with one load node."""
+"""A load or a capacity search from a URL or a script, as an experiment with one load node."""
 
 import math
 import re
@@ -17,9 +17,11 @@ from signallab.errors import LabError, located
 from signallab.experiments.experiment import Experiment
 from signallab.experiments.nodes.registry import node_types
 from signallab.load.options import FixedLoad, LoadOptions, Search
+from signallab.load.scripted import script_journey, title_of
 from signallab.network.addresses import with_scheme
 from signallab.problems import Problem, problem
 from signallab.protocols.mcp.nodes import Mcp
+from signallab.scripts.files import names_a_script
 from signallab.text import cut
 
 Document = dict[str, Any]
@@ -53,9 +55,13 @@ def capacity_document(url: str, **options: Any) -> Document:
 
 def experiment_for(options: FixedLoad | Search) -> QuickExperiment:
     """This reads the files that the options name."""
+    given = options.request | _marked(options, "node")
+    if names_a_script(options.url):
+        request = given | ({} if options.body is None else {"body": options.body})
+        journey = script_journey(options.url, request, table_of(options))
+        return _experiment(options, title_of(options.url), [journey | {"load": _load(options)}], [])
     url = options.url
     warnings: list[Problem] = []
-    given = options.request | _marked(options, "node")
     if options.curl.strip():
         from signallab.importing.curl import curl_request
 
@@ -74,10 +80,17 @@ def experiment_for(options: FixedLoad | Search) -> QuickExperiment:
         nodes = [_journey(before, sender, options) | {"load": load}]
     else:
         nodes = [*before, {"id": "load", **sender, "load": load}]
+    return _experiment(options, masked_text(without_login(url)), nodes, warnings)
+
+
+def _experiment(
+    options: LoadOptions, target: str, nodes: list[Document], warnings: list[Problem]
+) -> QuickExperiment:
     title = "Capacity" if isinstance(options, Search) else "Load"
-    name = options.name or cut(f"{title} {masked_text(without_login(url))}", 120)
-    seed = {} if options.seed is None else {"seed": options.seed}
-    return QuickExperiment(attach({"name": name, **seed, "nodes": nodes}, Experiment), warnings)
+    head: Document = {"name": options.name or cut(f"{title} {target}", 120)}
+    head |= {} if options.seed is None else {"seed": options.seed}
+    head |= {"params": options.params} if options.params else {}
+    return QuickExperiment(attach(head | {"nodes": nodes}, Experiment), warnings)
 
 
 def without_login(url: str) -> str:

@@ -39,6 +39,7 @@ class Tally:
     - `late_generator`, `late_target`, `missed_generator`, `missed_target`: requests that were
       held up by our own process, or because every slot was waiting for the target
     - `exhausted`: connections that this machine had no descriptor or port for
+    - `blocked`: how often a script was found to limit the load with a blocking call
     - `refused_streams`: how often an HTTP/2 server would not take a request
     - `sessions_opened`, `sessions_closed`, `sessions_expired`: see `SessionCounts`
     - `timed_by_reading`: answers whose latency may include the wait for us to read or write

@@ -38,7 +38,10 @@ class Totals:
         steps = self.steps.items()
         if not self.plan.is_journey:
             steps = {step: each for step, each in steps if step == self.plan.node.id}.items()
-        of_teardown = self.plan.teardown_steps
+        # A script's steps show only as it runs, so its shards count what its teardown sends.
+        of_teardown = {*self.plan.teardown_steps} | {
+            step for step, each in steps if 0 < each.counts["sent"] <= each.counts["in_teardown"]
+        }
         parts = (_counted(each) if step in of_teardown else each for step, each in steps)
         return Tally.of_all(*(each.own for each in self.snapshots), *parts)
 

@@ -3,7 +3,7 @@
 import asyncio
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
@@ -21,13 +21,15 @@ from signallab.documents.walking import as_spelt
 from signallab.errors import LabError
 from signallab.experiments.experiment import Experiment
 from signallab.library.bundle import template, template_names
+from signallab.load.scripted import name_of_function, script_journey, title_of
 from signallab.results.reports import read_report
 from signallab.results.runs import Report
+from signallab.scripts.files import names_a_script
 from signallab.text import cut, nearest
 
 C = TypeVar("C", bound=msgspec.Struct)
 #: An experiment as a person names it.
-Source = Mapping[str, Any] | str | Path
+Source = Mapping[str, Any] | str | Path | Callable[..., Any]
 
 
 def names_a_file(name: str) -> bool:
@@ -46,7 +48,10 @@ def names_a_run(name: str) -> bool:
 
 
 def find_locally(source: Source) -> Runnable | None:
-    """A document, a file, a report or a bundled template. Other names are the engine's to find."""
+    """A document, a file, a script, a report or a template. The engine finds any other name."""
+    if script := script_in(source):
+        return script_once(script, {})
+    assert not callable(source)
     if isinstance(source, Mapping):
         return Runnable(attach(dict(source), Experiment))
     if isinstance(source, str) and names_a_run(source) and not Path(source[:255]).is_file():
@@ -54,6 +59,19 @@ def find_locally(source: Source) -> Runnable | None:
     if isinstance(source, Path) or names_a_file(source) or "/" in source:
         return _from_file(source)
     return Runnable(template(source)) if source in template_names() else None
+
+
+def script_in(source: object) -> str | None:
+    """The script that this names, by its path or as one of its functions."""
+    if callable(source):
+        return name_of_function(source)
+    return str(source) if isinstance(source, str | Path) and names_a_script(str(source)) else None
+
+
+def script_once(script: str, request: dict[str, Any], data: str = "") -> Runnable:
+    """One user's way through a script."""
+    journey = script_journey(script, request, {"file": data}) | {"id": "script"}
+    return Runnable(attach({"name": title_of(script), "nodes": [journey]}, Experiment))
 
 
 async def find_experiment(source: Source, client: Client) -> Runnable:

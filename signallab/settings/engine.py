@@ -31,6 +31,8 @@ class EngineOptions(Struct, frozen=True, kw_only=True):
     show_credentials: bool = False
     #: Whether a load may read another process's name, CPU and memory. A lab host must be told to.
     allow_watch: bool = True
+    #: Whether documents may have scripts and hooks. `mcp` and `serve` must be told to.
+    allow_code: bool = False
     #: Count job ids from the clock, so that none that an earlier engine gave out comes again.
     lasting_job_ids: bool = False
     #: How often each process shows that it is alive. Its other waits are counted in these.
@@ -51,6 +53,7 @@ def engine_options(
     allow_targets: Sequence[str] = (),
     max_jobs: int = DEFAULT_MAX_JOBS,
     ray: str | None = None,
+    allow_code: bool = False,
 ) -> EngineOptions:
     """Fill in what was not given from the environment, then from the defaults."""
     listed = " ".join(allow_targets) or os.environ.get("SIGNALLAB_ALLOW_TARGETS", "")
@@ -64,6 +67,7 @@ def engine_options(
         allow_targets=allowed,
         max_jobs=max_jobs,
         ray=ray or os.environ.get("SIGNALLAB_RAY") or None,
+        allow_code=allow_code,
         heartbeat_s=_heartbeat_s(),
     )
 

@@ -6,6 +6,7 @@ cdef uint64_t _ALL_BITS, _GOLDEN, _FIRST_MIX, _SECOND_MIX, _NODE_STRIDE
 cdef class Scope:
     cdef public object params, secrets, run_id, seed
     cdef public dict variables
+    cdef public list arguments
     cdef public str node_id
     cdef public int64_t user, pass_number, counter
     cdef public double due_s

@@ -45,6 +45,8 @@ class Scope:
         self.pass_number = 0
         #: When this send is due, in seconds since its repeat or load began.
         self.due_s = 0.0
+        #: What a script has given its request under way.
+        self.arguments: list[bytes] | None = None
         #: The seed of this node's or this user's stream.
         self.key = derive_seed(seed, node_id, user) if user else derive_seed(seed, node_id)
         self.begin(1)

@@ -36,6 +36,7 @@ def _store_gate(command: GateStore, engine: Engine) -> GateResult:
         overrides=command.overrides,
         profile=command.profile,
         secret=engine.secrets.get,  # Reading them tells the masker what to look for.
+        allow_code=engine.options.allow_code,
     )
     report = Report(
         version=REPORT_VERSION,

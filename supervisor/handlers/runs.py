@@ -55,6 +55,7 @@ async def _plan(
             secret=call.engine.secrets.get,
             secret_names=call.engine.secrets.names,
             all_profiles=all_profiles,
+            allow_code=call.engine.options.allow_code,
             once=command.once,
             trace=not isinstance(command, ExperimentCheck) and command.trace,
         )

@@ -18,6 +18,7 @@ from signallab.experiments.validation import validate
 from signallab.library.bundle import template, template_names
 from signallab.library.saved import SavedStore
 from signallab.preparing.sources import names_a_run, repeat_of
+from signallab.settings.engine import EngineOptions
 from signallab.text import cut, nearest
 from supervisor.engine import Call, Engine, handles
 
@@ -25,7 +26,7 @@ from supervisor.engine import Call, Engine, handles
 @handles(ExperimentSave)
 async def save(command: ExperimentSave, call: Call) -> SavedExperiment:
     """Validate a document and write it to the data folder."""
-    return await asyncio.to_thread(_save, command, SavedStore(call.engine.options.data_dir))
+    return await asyncio.to_thread(_save, command, call.engine.options)
 
 
 @handles(ExperimentsSaved)
@@ -40,13 +41,16 @@ async def find(command: ExperimentFind, call: Call) -> Runnable:
     return await asyncio.to_thread(_find, command.name, call.engine)
 
 
-def _save(command: ExperimentSave, store: SavedStore) -> SavedExperiment:
+def _save(command: ExperimentSave, options: EngineOptions) -> SavedExperiment:
     document = command.document
     if isinstance(document, str):
         document = parse_json(document, "document")
-    validate(document, secret=lambda name: name)  # Its secrets need to exist only when it runs.
+    # Its secrets need to exist only when it runs.
+    validate(document, secret=lambda name: name, allow_code=options.allow_code)
     shared = shareable(document)
-    saved = store.save(command.name, shared.document, replace=command.replace)
+    saved = SavedStore(options.data_dir).save(
+        command.name, shared.document, replace=command.replace
+    )
     return replace(saved, secrets=shared.secrets)
 
 

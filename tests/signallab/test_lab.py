@@ -43,8 +43,9 @@ def lab(tmp_path_factory):
 
 
 def test_the_exports_are_pinned():
-    names = "Comparison Job Lab LabError LabWarning LoadResult Problem Report RunResult RunSummary"
-    names += " RunningEmulator RunningRelay StepEvent"
+    names = "Comparison GrpcClient HttpClient Job Lab LabError LabWarning LoadResult MqttClient"
+    names += " Problem Report Request RequestFailed Response RunResult RunSummary RunningEmulator"
+    names += " RunningRelay StepEvent User WebSocket WsClient"
     assert signallab.__all__ == [*names.split(), "__version__"]
     assert [getattr(signallab, name).__name__ for name in names.split()] == names.split()
     assert not hasattr(signallab, "BlockingClient")

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import partial
+from importlib import import_module
 from itertools import takewhile
 from typing import Any
 
@@ -57,6 +58,14 @@ class Compiler:
         #: While a teardown is compiled: the variables that its user may not have got to set.
         self._maybe_unset: set[str] | None = None
 
+    @property
+    def scripts(self) -> Any:
+        """What compiles calls of a user's own Python. It builds on us, so it is found by name."""
+        if self.context.scripts is None:
+            module = "under_load" if self.context.plan else "traced"
+            self.context.scripts = import_module(f"workers.scripts.{module}").SCRIPTS(self)
+        return self.context.scripts
+
     def steps(self, steps: Sequence[Node], then: Operation, otherwise: Operation) -> Operation:
         for node, own in reversed(list(with_their_checks(steps))):
             then = self.listed_step(node, own, then, otherwise)
@@ -107,6 +116,9 @@ class Compiler:
                 return flow.Log(node, context, then, failed)
             case nodes.ClearCookies():
                 return flow.ClearCookies(then)
+            case nodes.Python():
+                call: Operation = self.scripts.step(node, then, otherwise)
+                return call
             case nodes.Choose():
                 options = [self.steps(each.steps, then, otherwise) for each in node.options]
                 return flow.Choose(node, options)
@@ -176,6 +188,8 @@ class Compiler:
             send = login.around(exchange, then, failed, self.without_login(driver, otherwise))
         else:
             send = exchange(then, failed)
+        if getattr(driver.node, "before", None):
+            send = self.scripts.hook(driver, send, unbuildable)
         first = self.before_attempt(driver.node, Render(driver, send, unbuildable))
         failed.then = self.retried(retry, first, otherwise)
         return first

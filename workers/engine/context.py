@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from signallab.commands.loads import LoadPlan
+from signallab.documents.nodes import ANY_VARIABLE
 from signallab.documents.varying import is_generated
 from signallab.experiments.nodes import Journey
 from signallab.experiments.nodes.journeys import variables_of
@@ -48,6 +49,9 @@ class Context:
         self.is_of_load = False
         #: Whether it is a load of one node, whose users are only slots and remember nothing.
         self.is_plain_load = False
+        #: The journey that its users follow, if any, and what runs their Python once one has any.
+        self.journey: Journey | None = None
+        self.scripts: Any = None
         #: By node, where the udp and osc steps of a run await their replies.
         self.run_ports: dict[str, Any] = {}
         #: For background work, such as connecting.
@@ -113,7 +117,10 @@ class ShardContext(Context):
         self.plan, self.shard, self.observer = plan, shard, observer
         self.is_of_load = True
         self.is_plain_load = not plan.is_journey
-        self._own_names = variables_of(plan.node) if isinstance(plan.node, Journey) else set()
+        self.journey = plan.node if isinstance(plan.node, Journey) else None
+        self._own_names = (
+            variables_of(self.journey) if self.journey else set(plan.node.sets("next"))
+        )
 
     def scope(self, user: int = 0, node_id: str = "") -> Scope:
         plan = self.plan
@@ -134,7 +141,7 @@ class ShardContext(Context):
 
     def varies(self, use: Use) -> bool:
         if use.kind in ("name", "vars"):
-            return use.name in self._own_names
+            return use.name in self._own_names or ANY_VARIABLE in self._own_names
         return use.kind == "journey" or is_generated(use)
 
     def share_of(self, number: int) -> int:

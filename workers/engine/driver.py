@@ -49,7 +49,7 @@ class Driver:
             self.varying = varying = varying_texts(node, context.varies)
             self.planned = planned(node, scope, context.varies)
             self.node = rewritten(
-                node, lambda text: text.value if text in varying else text.filled_in(scope)
+                node, lambda text: str(text.value) if text in varying else text.filled_in(scope)
             )
         self.render: Callable[[Scope], Any] = filler(self.planned)
         #: The request, if it is always the same. `build` is then never called.

@@ -46,8 +46,7 @@ class Observer:
         return finite_number(value)
 
     def timed(self, name: str, began: float, ended: float, *, has_failed: bool = False) -> None:
-        """One run of what results list among the groups, by `clock`. Raises as `declare` does."""
-        metric_name(name)
+        """One run of what results list among the groups, by `clock`. Its name may be refused."""
 
     def connected(self, seconds: float) -> None:
         self.counts()["connections"] += 1

@@ -20,7 +20,7 @@ cdef class Outgoing:
 cdef class User(Waiter):
     cdef public long number, attempt, resends, refusals
     cdef public Scope scope
-    cdef public object on_error, tracer, problem, awaited, first_endpoint, fork
+    cdef public object runner, on_error, tracer, problem, awaited, first_endpoint, fork
     cdef public CookieJar cookies
     cdef public dict channels, logins
     cdef public Operation operation, home

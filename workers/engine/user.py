@@ -177,6 +177,8 @@ class User(Waiter):
         #: The users that run its parallel parts, and the `Fork` for which it is one itself.
         self.strands: list[User] = []
         self.fork: Any = None
+        #: What runs its Python, once it has called any.
+        self.runner: Any = None
 
     def start(self, operation: Operation) -> None:
         """Go through a program from here, up to the first wait."""
@@ -241,6 +243,8 @@ class User(Waiter):
             channel.release()
         self.channels.clear()
         self.drop_strands()
+        if self.runner is not None:
+            self.runner.hang_up()
 
     def new_strand(self) -> "User":
         return User(self.number, self.scope, self.on_error)

@@ -125,6 +125,8 @@ class Evidence:
     ) -> None:
         """Note a request that failed, or whose answer failed a `check`."""
         status, at_s = check.code if check else name_of(answer.outcome), round(at_s, 3)
+        if check and status == "script.failed":
+            status = check.params["place"]
         kind = self._failures.get((step, status))
         if kind is None:
             kind = self._failures[step, status] = _Failures(self._named(step), status, at_s)

@@ -115,7 +115,7 @@ class EndPass(Operation):
     def pause_ms(self, user: LoadUser) -> float:
         if not self._is_closed:
             return 0
-        owed_ms = 0.0
+        owed_ms, user.owed_ms = user.owed_ms, 0.0
         if self._pausers is None:
             self._pausers = [pauser(each) for each in self._delays]
         for pause_ms in self._pausers:

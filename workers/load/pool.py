@@ -57,8 +57,7 @@ class UserPool(Sender):
         self._first_drivers = compiler.first_drivers()
         self._turn = compiler.program(self.pacer)
         self._teardown = compiler.ending
-        #: The steps that only wait for a message.
-        self._waits = {each.node.id for each in self.drivers if each.is_wait and not each.is_action}
+        self._waits = compiler.waits
         #: The step of each request that was given up at the end, and when it counts as sent.
         self._given_up: list[tuple[str, float]] = []
         #: The users of a plain load are only slots, and share one scope.
@@ -169,7 +168,7 @@ class UserPool(Sender):
         if self._teardown:
             self.pacer.stop(ended)
             self._dismiss()
-            waits = {each.node.id for each in self.drivers if not each.is_action}
+            waits = self._waits | {each.node.id for each in self.drivers if not each.is_action}
             await self._teardown.finish(self._users, self._idle, waits)
             self._given_up = [(step, ended - age_s) for step, age_s in self._teardown.given_up]
         if self.context.goodbyes:

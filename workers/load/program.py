@@ -7,7 +7,7 @@ from signallab.experiments import nodes
 from signallab.experiments.load_checks import is_measured
 from signallab.experiments.measure_checks import goal_steps, metric_steps, timed_groups
 from signallab.experiments.nodes.checks import checks_of
-from signallab.experiments.nodes.journeys import nested_steps, step_lists
+from signallab.experiments.nodes.journeys import nested_steps, runs_code, step_lists
 from signallab.journeys.decisions import reads_body, status_asserted
 from signallab.journeys.feeding import Feeder
 from workers.engine.checks import LetGo
@@ -41,14 +41,18 @@ class LoadCompiler(Compiler):
         node = context.plan.node
         journey = node if isinstance(node, nodes.Journey) else None
         super().__init__(context, status_asserted(journey) if journey else set())
-        self._recorder = recorder
+        self.recorder = recorder
         self._journey = journey
         self.login_watcher = LoginRecorder(context, recorder)
         senders = (
             [step for _, step in nested_steps(node) if is_measured(step)] if journey else [node]
         )
         self.drivers: dict[str, Driver] = {step.id: self.driver(step) for step in senders}
-        self._later_reads_body = any(map(reads_body, later_checks(node)))
+        #: The steps that only wait for a message. A script adds its own as it meets them.
+        self.waits: set[str] = set()
+        for driver in self.drivers.values():
+            self.note_wait(driver)
+        self._later_reads_body = runs_code(node) or any(map(reads_body, later_checks(node)))
         self._goal_steps = {step.id for step in goal_steps(node, context.plan.load.goal)}
         self._timers = {group.id: GroupTimer(group, recorder) for group in timed_groups(node)}
         #: The timers of the groups around the step that is being compiled.
@@ -57,6 +61,10 @@ class LoadCompiler(Compiler):
             recorder.declare(step.name)
         #: The teardown of its `program`, if that has one.
         self.ending: Teardown | None = None
+
+    def note_wait(self, driver: Driver) -> None:
+        if driver.is_wait and not driver.is_action:
+            self.waits.add(driver.node.id)
 
     def first_drivers(self) -> list[Driver]:
         """Those of the requests that a user may make first. A `choose` gives several."""
@@ -68,6 +76,8 @@ class LoadCompiler(Compiler):
         """Also says whether every way through these steps makes a request."""
         found: list[Driver] = []
         for step in steps:
+            if isinstance(step, nodes.Python):
+                found += self.scripts.first_drivers()
             if step.id in self.drivers:
                 return [*found, self.drivers[step.id]], True
             ways = [self._first_of(inner) for _, inner in step_lists(step)]
@@ -79,12 +89,12 @@ class LoadCompiler(Compiler):
 
     def program(self, pacer: Pacer) -> TakeTurn:
         """Where every user begins, and comes back to."""
-        journey, context, recorder = self._journey, self.context, self._recorder
+        journey, context, recorder = self._journey, self.context, self.recorder
         for step, driver in self.drivers.items():  # So that results list them in this order.
             recorder.series(step, is_timed=driver.is_timed)
         turn = TakeTurn(pacer, context.is_plain_load)
         if journey is None:
-            turn.then = self._request(context.plan.node, [], turn, turn)
+            turn.then = self.request(self.drivers[context.plan.node.id], [], turn, turn)
             return turn
 
         def paced(then: Operation) -> Operation:
@@ -114,11 +124,11 @@ class LoadCompiler(Compiler):
 
     def without_login(self, driver: Driver, otherwise: Operation) -> Operation:
         if self.context.is_plain_load and self.context.plan.load.profile.is_closed:
-            otherwise = RestWithoutLogin(self.context, self._recorder, otherwise)
-        return RecordUnbuildable(driver.node.id, self._recorder, otherwise)
+            otherwise = RestWithoutLogin(self.context, self.recorder, otherwise)
+        return RecordUnbuildable(driver.node.id, self.recorder, otherwise)
 
     def failing(self, node: Node, otherwise: Operation) -> Operation:
-        return RecordLaterFailure(node.id, self._recorder, otherwise)
+        return RecordLaterFailure(node.id, self.recorder, otherwise)
 
     def steps(self, steps: Sequence[Node], then: Operation, otherwise: Operation) -> Operation:
         first = super().steps(steps, then, otherwise)
@@ -130,7 +140,7 @@ class LoadCompiler(Compiler):
         self, node: Node, own: list[Node], then: Operation, otherwise: Operation
     ) -> Operation:
         if node.id in self.drivers:
-            return self._request(node, own, then, otherwise)
+            return self.request(self.drivers[node.id], own, then, otherwise)
         if isinstance(node, nodes.Log):
             return then  # A load has no steps to write a line into.
         if isinstance(node, nodes.Delay):
@@ -155,11 +165,11 @@ class LoadCompiler(Compiler):
         self._open_timers.pop()
         return timer.beginning(first)
 
-    def _request(
-        self, node: Node, checks: list[Node], then: Operation, otherwise: Operation
+    def request(
+        self, driver: Driver, checks: list[Node], then: Operation, otherwise: Operation
     ) -> Operation:
         """It is recorded after the checks that directly follow it, which may still fail it."""
-        driver, recorder, context = self.drivers[node.id], self._recorder, self.context
+        node, recorder, context = driver.node, self.recorder, self.context
         if driver.expect and node.gives_response:
             checks = [*checks_of(driver.expect, node.id), *checks]
         driver.keeps_bodies = self._later_reads_body or any(map(reads_body, checks))

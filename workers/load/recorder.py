@@ -98,7 +98,8 @@ class Recorder(Observer):
 
     def declare(self, name: str) -> None:
         if name not in self._metrics.buffers:
-            _check_new_name(name, len(self._metrics.buffers))
+            metric_name(name)
+            _check_room(name, len(self._metrics.buffers))
             self._metrics.declare(name)
 
     def record(self, name: str, value: object) -> float:
@@ -117,7 +118,7 @@ class Recorder(Observer):
         if name not in self.groups:
             if name in self.steps or name == self._node_id:
                 raise LabError("metric.name_taken", name=name)
-            _check_new_name(name, self._timed_names)
+            _check_room(name, self._timed_names)
             self._timed_names += 1
         outcome = -UNEXPECTED if has_failed else OK
         self.group(name).samples += SAMPLE.pack(began, began, 0, ended, outcome, 0)
@@ -272,7 +273,6 @@ def _take_rows(periods: dict[int, Period], step: str | None) -> list[Row]:
     return rows
 
 
-def _check_new_name(name: str, known: int) -> None:
-    metric_name(name)
+def _check_room(name: str, known: int) -> None:
     if known >= MAX_NAMES:
         raise LabError("metric.too_many", name=name, max=MAX_NAMES)

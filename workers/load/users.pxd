@@ -6,7 +6,7 @@ from workers.engine.user cimport Operation, User
 from workers.load.pacer cimport Pacer
 
 cdef class LoadUser(User):
-    cdef public double due, pass_due, pass_began, lost_s, next_pass
+    cdef public double due, pass_due, pass_began, lost_s, owed_ms, next_pass
     cdef public Driver driver
     cdef public int outcome, setups
     cdef public bint is_set_up, is_tearing_down

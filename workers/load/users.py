@@ -31,6 +31,8 @@ class LoadUser(User):
         self.next_pass = 0.0
         #: The time that it has lost to requests without an answer, and to setups that failed.
         self.lost_s = 0.0
+        #: The pauses that its script has skipped by failing.
+        self.owed_ms = 0.0
 
     def log_out(self) -> None:
         """Its next pass will begin with the setup, as a new visitor's does."""

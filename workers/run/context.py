@@ -153,7 +153,7 @@ class Step:
         self.ready = node
         self.done = Done("")
         self.has_retried = False
-        self._began = time.perf_counter()
+        self.began = time.perf_counter()
         self.advance()
 
     async def begin(self) -> None:
@@ -164,7 +164,7 @@ class Step:
     def end(self, done: Done) -> None:
         """Report how it has ended. If it has failed, so has the run."""
         facts: dict[str, Any] = {
-            "ms": ms_since(self._began),
+            "ms": ms_since(self.began),
             "vars": self.kept or None,
             "load": done.load,
             "warnings": [warning.at(self.node.id) for warning in done.warnings],

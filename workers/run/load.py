@@ -10,6 +10,7 @@ from signallab.commands.loads import LoadEnd, LoadPlan, LoadProgress, LoadRun
 from signallab.documents.varying import generated_texts, with_steady_values
 from signallab.errors import LabError
 from signallab.experiments import nodes
+from signallab.experiments.code import base_url_of
 from signallab.experiments.nodes.journeys import nested_steps
 from signallab.load.quick import without_login
 from signallab.problems import problem
@@ -120,6 +121,8 @@ def _plan(written: nodes.Send | nodes.Journey, step: Step) -> LoadPlan:
 def _target(plan: LoadPlan, step: Step) -> str:
     """The load's target. What varies stays unrendered, so that two runs have the same one."""
     node: nodes.Node | None = plan.connection or plan.node
+    if isinstance(node, nodes.Journey) and node.script:
+        return base_url_of(node.request, step.scope) or node.script.path
     if isinstance(node, nodes.Journey):
         senders = (each for _, each in nested_steps(node))
         node = next((each for each in senders if isinstance(each, nodes.Send | WsConnect)), None)

@@ -115,7 +115,7 @@ class Engine:
     """For `run.shared`: the programs of the run's nodes, and the connections that they reuse."""
 
     def __init__(self, run: Run) -> None:
-        self._run = run
+        self.run = run
         task = run.task
         self.context = OnceContext(
             run.job.options, secrets=task.secrets.values(), keeps_cookies=task.experiment.cookies
@@ -141,7 +141,7 @@ class Engine:
         """Run a program as this step."""
         tracer = StepTracer(step)
         user, step.done = tracer.user, Done("")
-        user.cookies, user.response = self._run.cookies, step.branch.response
+        user.cookies, user.response = self.run.cookies, step.branch.response
         user.channels = self._idle.pop() if self._idle else {}
         self._users.add(user)
         try:
@@ -163,7 +163,7 @@ class Engine:
         self.context.sleepers.wake(math.inf)
 
     async def _close(self) -> None:
-        self._run.on_failure.remove(self._dismiss)
+        self.run.on_failure.remove(self._dismiss)
         await self.context.part()
         for channels in self._idle:
             for channel in channels.values():
@@ -180,6 +180,7 @@ class StepCompiler(OnceCompiler):
 
     def __init__(self, engine: Engine, status_asserted: set[str]) -> None:
         super().__init__(engine.context, status_asserted)
+        self.engine = engine
         self._named = engine.named
         self.login_watcher = LoginReporter(_count_outside, lambda user: _steps(user)[0])
 

@@ -25,6 +25,7 @@ from signallab.experiments.nodes.checks import (
     Extract,
     Set,
 )
+from signallab.experiments.nodes.code import Python
 from signallab.experiments.nodes.flow import ClearCookies, Delay, End, Fork, Join, Log, Loop, Start
 from signallab.experiments.nodes.journeys import AnyNode, AnyStep, Choose, Group, Journey
 from signallab.experiments.nodes.metrics import Metric
@@ -66,6 +67,7 @@ __all__ = [
     "Metric",
     "Node",
     "PayloadWait",
+    "Python",
     "Repeat",
     "ResponseReader",
     "Retried",

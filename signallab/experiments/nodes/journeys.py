@@ -10,10 +10,12 @@ from signallab.documents import field_rules
 from signallab.documents.fields import Part, about
 from signallab.documents.loads import Load
 from signallab.documents.messages import LongPause, Name
-from signallab.documents.nodes import Comparison, Node
+from signallab.documents.nodes import ANY_VARIABLE, Comparison, Node
 from signallab.documents.tables.declared import Table
 from signallab.experiments.nodes.registry import node_types, union
+from signallab.experiments.nodes.request_defaults import RequestDefaults
 from signallab.problems import Path, Problem, problem
+from signallab.scripts.files import Code
 
 MAX_STEPS = 1024
 MAX_ROUNDS = 100_000
@@ -115,7 +117,12 @@ class Journey(Node, kw_only=True):
 
     data: Annotated[dict[str, Table], about("tables by name", max_length=MAX_TABLES)] = {}
     setup: Steps = []
-    steps: Annotated[Steps, about(min_length=1)]
+    steps: Steps = []
+    script: Annotated[Code, about("instead of steps: FILE.py, see recipes.script")] | None = None
+    request: (
+        Annotated[RequestDefaults, about(shown="for code: an http request's tls, headers, auth…")]
+        | None
+    ) = None
     teardown: Annotated[Steps, about("ends each setup's session, also when stopped")] = []
     teardown_ms: Annotated[
         int, about("for all users' teardown at the end", ge=100, le=MAX_TEARDOWN_S * 1000)
@@ -132,6 +139,12 @@ class Journey(Node, kw_only=True):
         return self.teardown_ms / 1000 if self.teardown else 0
 
     def faults(self) -> Iterator[Problem]:
+        if self.script and self.steps:
+            yield problem("command.one_of", field="script", names=["steps", "script"])
+        elif not (self.script or self.steps):
+            yield problem("node.required", field="steps")
+        elif self.request and not runs_code(self):
+            yield problem("script.only_for_code", field="request")
         if self.pace_ms and self.load and not self.load.profile.is_closed:
             yield problem("journey.pace_with_rate", field="pace_ms")
 
@@ -175,6 +188,11 @@ def variables_of(journey: Journey) -> set[str]:
     """The variables that each user has for itself: the tables, and what any step sets."""
     names = (step.sets(port) for _, step in nested_steps(journey) for port in step.outputs)
     return set(journey.data).union(*names)
+
+
+def runs_code(node: Node) -> bool:
+    """Whether it is a journey with Python of its own, whose steps and metrics nobody knows yet."""
+    return isinstance(node, Journey) and bool(node.script or ANY_VARIABLE in variables_of(node))
 
 
 def name_steps(nodes: Sequence[Node]) -> None:

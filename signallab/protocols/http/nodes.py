@@ -5,8 +5,9 @@ from typing import Annotated, Any
 from signallab.documents import field_rules
 from signallab.documents.fields import about
 from signallab.documents.messages import Bind, Method, Name
-from signallab.documents.nodes import Send, Wait
+from signallab.documents.nodes import ANY_VARIABLE, Send, Wait
 from signallab.protocols.http.request import Condition, Request
+from signallab.scripts.files import Code
 
 
 class Http(Send):
@@ -16,11 +17,15 @@ class Http(Send):
     example = {"request": {"method": "GET", "url": "http://127.0.0.1:8080/health"}}
 
     request: Request
+    before: Annotated[Code, about("FILE.py:FUNCTION(user, request) changes it")] | None = None
 
     @classmethod
     def from_url(cls, url: str, body: Any, given: dict[str, Any]) -> list[dict[str, Any]]:
         request = {"method": "GET", "url": url} | given | ({} if body is None else {"body": body})
         return [{"type": "http", "request": request}]
+
+    def sets(self, port: str) -> tuple[str, ...]:
+        return (ANY_VARIABLE,) if self.before else ()
 
     def shown_target(self) -> str:
         return self.request.url

@@ -47,7 +47,7 @@ def test_each_example_is_valid(node):
         wires += ["loop:body>delay>loop:done>end"]
     elif name != "start":
         wires += [f"{name}:{port}>end" for port in node["outputs"]]
-    assert validate(document(*chosen.values(), edges=edges(*wires))).warnings == []
+    assert validate(document(*chosen.values(), edges=edges(*wires)), allow_code=True).warnings == []
 
 
 def test_the_other_examples_are_valid():
@@ -60,7 +60,10 @@ def test_each_recipe_is_valid(name):
     assert f"recipes.{name}" in describe("index")["topics"]
     ((found, recipe),) = describe(f"recipes.{name}")["recipes"].items()
     assert found == name and recipe.pop("description")
-    assert validate({"name": name, **recipe}, secret=lambda _: "a secret").warnings == []
+    assert (
+        validate({"name": name, **recipe}, secret=lambda _: "a secret", allow_code=True).warnings
+        == []
+    )
 
 
 def test_only_its_own_topic_has_what_is_said_of_every_document():

@@ -179,6 +179,7 @@ class WaitDriver(_StepDriver):
     def follow(self, user: User, request: Outgoing, answer: Answer) -> None:
         user.acted_at = request.source  # Waiting is no action, so the next wait sees as much.
         if answer.outcome == OK:  # The time-out counts from this step, not from that action.
+            answer.began = min(max(answer.began, user.acted_at), answer.ended)
             pass_began = min(getattr(user, "pass_began", 0), answer.ended)
             answer.began = max(answer.began, pass_began)
             user.timeout_s += max(user.began - answer.began, 0)

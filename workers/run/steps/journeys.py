@@ -46,6 +46,7 @@ async def journey(node: nodes.Journey, step: Step) -> Done:
                 with located(inner.id):
                     await opener(inner, own)
         engine = own.shared(Engine)
+        engine.context.journey = node
         compiler = StepCompiler(engine, status_asserted(node))
         one_pass = Do(begin_pass, compiler.steps(node.steps, PASSED, FAILED))
         feeder.start_user(own.own_scope)

@@ -1,0 +1,38 @@
+cimport cython
+
+from signallab.runtime cimport octets
+from signallab.templating.escaping cimport Encoder
+from workers.engine.answers cimport whole_body
+from workers.protocols.http.answers cimport HttpAnswer
+from workers.scripts.requests cimport Kind, Kinds, Request, as_bytes
+
+cdef Encoder FORM
+
+cdef class Response:
+    cdef readonly int status_code
+    cdef HttpAnswer _answer
+    cdef object _sent
+
+cdef class HttpRequest(Request):
+    cpdef read(self)
+
+cdef class HttpClient:
+    cdef public str base_url
+    cdef readonly object headers
+    cdef dict _fields
+    cdef object _session
+    cdef Kinds _kinds
+
+    @cython.locals(data=bytes, fragment=Py_ssize_t)
+    cdef bytes _url(self, str url, object params)
+    cdef str _under_base(self, str url)
+    @cython.locals(given=int)
+    cdef tuple _body(self, object data, object value, object files, object content)
+    @cython.locals(fields=dict, has_type=bint, names=list)
+    cdef tuple _add_headers(self, list arguments, object headers, bytes content_type)
+
+cdef _pairs(object given)
+@cython.locals(fields=list)
+cdef list _fields(object given)
+@cython.locals(pieces=list)
+cdef bytes _as_form(object given)

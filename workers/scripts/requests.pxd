@@ -1,0 +1,27 @@
+from workers.engine.answers cimport Answer
+from workers.engine.driver cimport Driver
+from workers.engine.user cimport Operation, Outgoing, User
+from workers.scripts.runner cimport Call
+
+cdef class Kind:
+    cdef readonly Driver driver
+    cdef readonly Operation first
+
+cdef class Kinds:
+    cdef readonly dict by_key
+    cdef object _compile, _warn
+    cdef set _names
+
+    cpdef str step_name(self, object name)
+
+cdef class Request(Call):
+    cdef readonly Kind kind
+    cdef readonly list arguments
+    cdef readonly Outgoing outgoing
+    cdef readonly Answer answer
+    cdef public object problem
+    cdef readonly bint has_failed
+
+    cpdef read(self)
+
+cpdef bytes as_bytes(object value)

@@ -1,0 +1,53 @@
+cimport cython
+
+from workers.engine.user cimport Operation, User
+
+cdef Runner _running
+
+cdef class Call:
+    cdef readonly object session
+    cdef readonly str step
+    cdef public bint is_awaited
+    cdef object _generator
+
+    cpdef Operation begin(self, User user)
+    cpdef result(self, User user, bint has_passed)
+
+cdef class Ending(Operation):
+    cpdef Operation ended(self, User user, object value, object error)
+
+cdef class Waiting(Operation):
+    @cython.locals(runner=Runner)
+    cpdef Operation resume(self, User user, object value)
+
+cdef class Runner:
+    cdef readonly User user
+    cdef public object context
+    cdef readonly long foreign_waits
+    cdef readonly list closers
+    cdef readonly Call call
+    cdef object _scripts, _watchdog, _loop, _parked, _task, _coroutine, _send, _future, _cancellation
+    cdef Ending _ending
+    cdef int _dismissals
+    cdef bint _has_had_grace
+
+    cpdef Operation start(self, object coroutine, Ending ending, bint needs_task)
+    @cython.locals(user=User, call=Call)
+    cpdef Operation advance(self, object value, object error)
+    @cython.locals(call=Call)
+    cdef Operation call_ended(self, bint has_passed)
+    @cython.locals(before=Runner)
+    cdef _turn(self, object value, object error)
+    cdef Operation _wait_for(self, object future)
+    @cython.locals(ending=Ending)
+    cdef Operation _end(self, object value, object error)
+    cdef _forget(self)
+
+cpdef Runner running()
+cpdef Runner runner_of(User user, object scripts)
+
+cdef class _CallEnded(Operation):
+    cdef bint _has_passed
+
+    @cython.locals(runner=Runner)
+    cpdef Operation run(self, User user)

@@ -1,0 +1,52 @@
+"""What the engine keeps of one user's script from call to call."""
+
+import asyncio
+from typing import Any
+
+from workers.engine.user import User
+from workers.scripts.runner import Call, running
+from workers.scripts.side_by_side import Aside
+
+
+class Session:
+    """`root` is the engine's user that runs its steps. Strands of that may run their parts."""
+
+    def __init__(self, root: User, scripts: Any) -> None:
+        self.root = root
+        self.scripts = scripts
+        #: The latest request or timed block of the step under way, which an exception would fail.
+        self.latest: Any = None
+        #: The step of a call that was made but never awaited, if there has been one.
+        self.forgotten = ""
+        #: How long the step under way has slept.
+        self.slept_s = 0.0
+        self.is_tearing_down = False
+        #: The strands that have served its own tasks, and those of them that are free.
+        self._strands: list[User] = []
+        self.spare: list[User] = []
+
+    @property
+    def user(self) -> User:
+        """The engine's user on whose behalf code is executing now."""
+        runner = running()
+        return self.root if runner is None else runner.user
+
+    def aside(self, call: Call) -> "asyncio.Future[Any]":
+        if self.scripts.is_closed:
+            raise asyncio.CancelledError
+        return Aside(call).outcome
+
+    def new_strand(self) -> User:
+        if not self._strands:
+            self.root.runner.closers.append(self._drop_strands)
+        self._strands.append(self.root.new_strand())
+        return self._strands[-1]
+
+    def _drop_strands(self) -> None:
+        for strand in self._strands:
+            if strand not in self.spare and strand.home is not None:
+                strand.drop_request()
+                strand.start(strand.home)
+            strand.operation = None
+            strand.hang_up()
+        self._strands, self.spare = [], []
