@@ -51,7 +51,8 @@ def engine(core: int | None = None, *, data_dir: Path | None = None) -> Iterator
     """A started engine with all its workers on `core`, and by default a throwaway data folder."""
     with tempfile.TemporaryDirectory(prefix="bench-") as scratch:
         with pinned(core):
-            client = BlockingClient(EmbeddedClient(engine_options(data_dir=data_dir or scratch)))
+            options = engine_options(data_dir=data_dir or scratch, allow_code=True)
+            client = BlockingClient(EmbeddedClient(options))
         with client:
             client.call(RunsList(limit=1))
             yield client

@@ -52,6 +52,19 @@ export default function () {
     check(answer, { ordered: (each) => each.status === 201 });
 }
 """
+_SCRIPT = """
+from uuid import uuid4
+
+async def journey(user):
+    row, base = user.row, user.params["base"]
+    login = {"email": row["email"], "password": "correct horse"}
+    await user.http.post(f"{base}/login", data=login, name="login")
+    found = await user.http.get(f"{base}/search", params={"q": row["term"]}, name="search")
+    order = {"item": found.json()["items"][3]["id"], "count": 1}
+    headers = {"Idempotency-Key": str(uuid4())}
+    answer = await user.http.post(f"{base}/orders", json=order, headers=headers, name="order")
+    assert answer.status_code == 201
+"""
 _LOCUST = """
 import csv
 from itertools import cycle
@@ -105,6 +118,19 @@ def document(url: str, customers: Path) -> dict[str, Any]:
     data = {"customer": {"file": str(customers)}}
     node = {"id": "load", "type": "journey", "data": data, "steps": steps, "load": FLAT_OUT}
     return {"name": "Shop", "nodes": [node]}
+
+
+def scripted(url: str, customers: Path) -> dict[str, Any]:
+    """The same experiment, with the journey written in Python."""
+    node = {
+        "id": "load",
+        "type": "journey",
+        "script": {"name": "shop.py", "text": _SCRIPT},
+        "request": {"tls": {"ca_file": str(customers.with_name(AUTHORITY))}},
+        "data": {"row": {"file": str(customers)}},
+        "load": FLAT_OUT,
+    }
+    return {"name": "Shop", "params": {"base": url}, "nodes": [node]}
 
 
 def k6_script(customers: Path) -> str:

@@ -35,6 +35,7 @@ ROWS: dict[str, dict[str, float | None]] = {
     "Chunked answers": {"wrk, chunked": 1.0},
     "TLS": {"wrk, TLS": 0.85},
     "HTTPS shop journey": {"wrk, shop": 0.7, "k6, shop": 5, "Locust, shop": None},
+    "Shop as a script": {"wrk, shop": 0.5, "k6, shop": 4, "Locust, shop": 10},
     "Shop without a compiler": {"wrk, shop": None, "k6, shop": 2},
 }
 _RUN_S = 2
@@ -115,6 +116,7 @@ def _contenders(
         "wrk, TLS": wrk(secure, secure.url),
         "wrk, shop": wrk(secure, shop_url + shop.FIXED_PATH),
         "HTTPS shop journey": experiment(secure, shopping),
+        "Shop as a script": experiment(secure, shop.scripted(shop_url, customers)),
         "k6, shop": Contender(secure, partial(senders.k6, shop.k6_script(customers), shop_url)),
         "Shop without a compiler": experiment(secure, shopping, uncompiled),
         "Locust, shop": Contender(

@@ -8,7 +8,7 @@ from typing import Any
 from bench.api import api
 from bench.generators import k6_peak_memory_mb, measured, ours
 from bench.harness import Bench
-from bench.journey import journey
+from bench.journey import journey, thinking_script
 from bench.machine import CLIENT_CORE, SERVER_CORE, engine, peak_memory_mb
 from bench.peers import nginx, on_core
 from bench.targets import DELAY_MS, target
@@ -86,13 +86,18 @@ def _peak_mb(client: BlockingClient, document: dict[str, Any]) -> float:
 
 
 def _thinking_users(bench: Bench, client: BlockingClient, url: str) -> None:
-    def peak(seconds: int) -> float:
+    def profile(seconds: int) -> dict[str, Any]:
         stages = [{"to": USERS, "duration_ms": 2000}, {"to": USERS, "duration_ms": seconds * 1000}]
-        return _peak_mb(client, journey(url, {"shape": "users", "stages": stages}, think_ms=2000))
+        return {"shape": "users", "stages": stages}
+
+    def peak(seconds: int) -> float:
+        return _peak_mb(client, journey(url, profile(seconds), think_ms=2000))
 
     seconds, name = 2 if bench.quick else 4, f"Memory of {USERS:,} thinking users"
     short = bench.record(f"{name} over {seconds} s", "MB", peak(seconds), at_most=300)
     bench.record("Theirs at eight times the duration", "×", peak(8 * seconds) / short, at_most=1.05)
+    scripted = _peak_mb(client, thinking_script(url, profile(seconds)))
+    bench.record(f"{name} of a script", "MB", scripted, at_most=300)
 
 
 def _memory(bench: Bench, client: BlockingClient, url: str) -> None:
