@@ -94,6 +94,8 @@ Proxy = Annotated[str, about("http://user:password@host:port", scope="run", rule
 class Request(Part, kw_only=True):
     """An HTTP request, and how its answer is read."""
 
+    refused = {"before": "script.before_misplaced"}
+
     method: Annotated[
         str, about(scope="run", rule=field_rules.token, accept=field_rules.upper_case)
     ] = "GET"
