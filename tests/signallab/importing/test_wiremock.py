@@ -77,7 +77,7 @@ def test_an_unknown_matcher_is_named_and_its_route_yields_to_exact_ones():
     xpath = stub("xml", order(bodyPatterns=[{"matchesXPath": "//a"}]), name="By XPath")
     result = imported({"mappings": [stub("plain", order()), xpath]})
     assert [each["responses"][0]["body"] for each in result.document["routes"]] == ["plain", "xml"]
-    assert warned(result) == [("import.left_out", "[2] By XPath", "matchesXPath")]
+    assert warned(result) == [("import.left_out", "[1] By XPath", "matchesXPath")]
 
 
 def test_emulate_takes_a_folder_and_reads_bodies_only_from_its_files(tmp_path):
