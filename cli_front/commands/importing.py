@@ -34,6 +34,9 @@ def import_(
     no_assets: Annotated[
         bool, Option("--no-assets", help="HAR: leave out images, scripts and styles.")
     ] = False,
+    env: Annotated[
+        str | None, Option(metavar="FILE", help="Postman: the values of this environment.")
+    ] = None,
     users: Annotated[int | None, Option(metavar="N", help="Add a load of this many users.")] = None,
     seconds: Annotated[
         float | None, Option(metavar="S", help="That load's length. [default: 30]")
@@ -55,6 +58,7 @@ def import_(
         writes=writes,
         hosts=host,
         no_assets=no_assets,
+        env=env,
         users=users,
         seconds=seconds,
     )

@@ -30,6 +30,7 @@ class Import(Arguments):
     writes: Annotated[bool, about("OpenAPI: not only reading operations")] = False
     hosts: Annotated[list[str], about("HAR: other sites to keep")] = []
     no_assets: bool = False
+    env: Annotated[str, about("Postman environment file", accept=json_as_text)] = ""
     users: Annotated[int, about("add a load; without, OpenAPI runs one operation")] = 0
     seconds: float = 0
     save_as: Annotated[str, about("keep a journey by name, to run as `template`")] = ""

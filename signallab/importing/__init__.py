@@ -23,6 +23,8 @@ class ImportOptions(Part, kw_only=True):
     writes: bool = False
     hosts: list[str] = []
     no_assets: bool = False
+    #: A Postman environment: a path, or its JSON.
+    env: str = ""
     users: Annotated[int, about(ge=1)] | None = None
     seconds: Annotated[float, about(ge=0.1, le=86_400)] | None = None
 

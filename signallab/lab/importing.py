@@ -20,6 +20,7 @@ class ImportMethods(LabCore):
         writes: bool = False,
         hosts: Sequence[str] = (),
         no_assets: bool = False,
+        env: str | Path = "",
         users: int | None = None,
         seconds: float | None = None,
     ) -> Imported:
@@ -33,6 +34,7 @@ class ImportMethods(LabCore):
             writes=writes,
             hosts=list(listed(hosts)),
             no_assets=no_assets,
+            env=str(env),
             users=users,
             seconds=seconds,
         )
