@@ -100,7 +100,7 @@ def _change(metric: str, loads_a: Loads, loads_b: Loads, shift: Shift | None) ->
     # Rounded, so that 2 to 2.1 is the 5 % that it looks like.
     result.percent = round((b - a) / abs(a) * 100, 9) if a else None
     result.worse = _has_direction(result) and _harm(result) >= MARGIN
-    if a == b == 0:
+    if a == b == (100 if metric == "goodput_share" else 0):
         result.verdict = "unchanged"
     elif shift:
         if result.percent is not None and (interval := _interval(shift, a)):

@@ -178,7 +178,8 @@ class _Timeline:
             return 100 * self._ratio(self._column("failed"), sent)
         lengths = np.minimum(length_in_rows(self._load) - np.arange(len(sent)), 1)
         answered = sent if self._rows[0].answered is None else self._column("answered")
-        if metric == "rps":
+        is_all_good = value_of(self._load, "goodput_share") == 100
+        if metric == "rps" or (metric == "goodput_rps" and is_all_good):
             return self._ratio(answered, lengths)
         watched = self._load.watched
         if metric == "cpu_us_per_request" and watched and len(watched.seconds) >= len(sent):

@@ -454,9 +454,8 @@ class Goal(Part, omit_defaults=True):
         texts = [value] if isinstance(value, str) else value
         if not (isinstance(texts, list) and all(isinstance(each, str) for each in texts)):
             return value
-        pairs = [re.split("<=|[<=]", each, maxsplit=1) for each in ",".join(texts).split(",")]
-        is_valid = all(len(pair) == 2 for pair in pairs)
-        return {key.strip(): ms for key, ms in pairs} if is_valid else value
+        pairs = (each.partition("=") for each in ",".join(texts).split(","))
+        return {key.strip(): ms for key, _, ms in pairs}
 
     def faults(self) -> Iterator[Problem]:
         if not (self.latency_ms or self.first_event_ms or self.per_token_ms):

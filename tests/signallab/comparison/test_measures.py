@@ -67,6 +67,11 @@ def test_a_metric_without_a_direction_decides_nothing_but_is_not_called_unchange
     assert compared(10, 10, 3, better=None).verdict == "unchanged"
 
 
+def test_two_runs_that_meet_their_goal_throughout_can_be_unchanged():
+    good = replace(STEADY, goodput=Goodput(met=3000, share=100, rps=300))
+    assert compare(side(good), side(good)).verdict == "unchanged"
+
+
 def model(per_token_ms=20, share=100, output=1000):
     def keys(wobble):
         times = Latencies(p50_ms=per_token_ms * wobble)

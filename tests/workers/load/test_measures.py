@@ -170,6 +170,7 @@ METRIC = {"type": "metric", "name": "depth", "value": "1"}
         (METRIC, {"goal": "latency_ms=9", "thresholds": ["goodput_share>0.9"]}, "goal.percent"),
         (METRIC, {"goal": {"first_event_ms": 9}}, "goal.unmeasured"),
         (METRIC, {"thresholds": ["per_token_p95_ms<5"]}, "goal.unmeasured"),
+        (METRIC, {"goal": ["200"]}, "doc.key_refused"),
         (METRIC, {"goal": {}}, "goal.empty"),
         (DELAYED, {}, "journey.delays_overlap"),
     ],
