@@ -151,7 +151,7 @@ def test_broadcast_delay_is_one_step_and_idle_subscribers_are_no_silence(engine)
     assert (delay.count, delay.better) == (6, "lower") and 39 < delay.min < 100
     assert (step.state, result.failed, result.limited_by) == ("passed", 0, None)
     assert not (result.silence or result.users.stuck or result.unanswered or warnings(step))
-    assert result.duration_ms < 10_000
+    assert result.duration_ms < 10_000 and not result.events
 
 
 DELAYED = group("g", {"type": "delay", "ms": 1}, parallel=2, with_delays=False)
