@@ -23,13 +23,11 @@ def timed_groups(node: nodes.Node) -> list[nodes.Group]:
     return [group for group in groups if has_own_id(group, node)]
 
 
-def goal_steps(node: nodes.Node, goal: Goal | None) -> list[nodes.Node]:
-    """The steps of a pass, or the node itself, that can have all the times which a goal names."""
-    if goal is None:
-        return []
-    steps = with_steps(node.steps) if isinstance(node, nodes.Journey) else [node]
-    test = _has_tokens if goal.per_token_ms else _may_stream if goal.first_event_ms else None
-    return list(filter(test, steps))
+def can_meet(step: nodes.Node, goal: Goal) -> bool:
+    """Whether its requests can have all the times that the goal names."""
+    if goal.per_token_ms:
+        return _has_tokens(step)
+    return not goal.first_event_ms or _may_stream(step)
 
 
 def better_by_name(node: nodes.Node, load: Load) -> Callable[[str], Better | None]:
@@ -53,7 +51,8 @@ def better_by_name(node: nodes.Node, load: Load) -> Callable[[str], Better | Non
 def measure_problems(node: nodes.Node, load: Load) -> Iterator[Problem]:
     """Whatever the load is asked to measure, but cannot."""
     yield from metric_problems(node, load)
-    if load.goal and not goal_steps(node, load.goal):
+    of_passes = with_steps(node.steps if isinstance(node, nodes.Journey) else [node])
+    if load.goal and not any(can_meet(step, load.goal) for step in of_passes):
         name = "per_token_ms" if load.goal.per_token_ms else "first_event_ms"
         yield problem("goal.unmeasured", field=("load", "goal", name), name=name)
     for position, threshold in enumerate(load.thresholds):

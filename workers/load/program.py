@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from signallab.documents.nodes import Node
 from signallab.experiments import nodes
 from signallab.experiments.load_checks import is_measured
-from signallab.experiments.measure_checks import goal_steps, metric_steps, timed_groups
+from signallab.experiments.measure_checks import can_meet, metric_steps, timed_groups
 from signallab.experiments.nodes.checks import checks_of
-from signallab.experiments.nodes.journeys import nested_steps, runs_code, step_lists
+from signallab.experiments.nodes.journeys import nested_steps, runs_code, step_lists, with_steps
 from signallab.journeys.decisions import reads_body, status_asserted
 from signallab.journeys.feeding import Feeder
 from workers.engine.checks import LetGo
@@ -53,7 +53,8 @@ class LoadCompiler(Compiler):
         for driver in self.drivers.values():
             self.note_wait(driver)
         self._later_reads_body = runs_code(node) or any(map(reads_body, later_checks(node)))
-        self._goal_steps = {step.id for step in goal_steps(node, context.plan.load.goal)}
+        around_passes = [*journey.setup, *journey.teardown] if journey else []
+        self._outside_passes = {step.id for step in with_steps(around_passes)}
         self._timers = {group.id: GroupTimer(group, recorder) for group in timed_groups(node)}
         #: The timers of the groups around the step that is being compiled.
         self._open_timers: list[GroupTimer] = []
@@ -165,6 +166,14 @@ class LoadCompiler(Compiler):
         self._open_timers.pop()
         return timer.beginning(first)
 
+    def meeting_goal(self, driver: Driver, then: Operation) -> Operation:
+        """Count a request that went well for the load's goal, if that judges its step."""
+        goal, node = self.context.plan.load.goal, driver.node
+        is_judged = driver.is_timed and node.id not in self._outside_passes
+        if goal and is_judged and can_meet(node, goal):
+            return MeetGoal(goal, node.id, self.recorder, then)
+        return then
+
     def request(
         self, driver: Driver, checks: list[Node], then: Operation, otherwise: Operation
     ) -> Operation:
@@ -177,10 +186,7 @@ class LoadCompiler(Compiler):
             then = LetGo(then)
         # After a check that fails and continues, the rest run without counting the request again.
         counted = then
-        then = Record(driver, recorder, then)
-        goal = context.plan.load.goal
-        if goal and driver.is_timed and node.id in self._goal_steps:
-            then = MeetGoal(goal, node.id, recorder, then)
+        then = self.meeting_goal(driver, Record(driver, recorder, then))
         may_continue = any(check.on_failure for check in checks)
         for check in reversed(checks):
             onward = self.after_failure(check, counted, otherwise)

@@ -14,7 +14,7 @@ from workers.engine.answers import Answer
 from workers.engine.driver import Driver
 from workers.engine.outcomes import OK, TIMEOUT, UNEXPECTED, outcome
 from workers.engine.system import clock
-from workers.engine.user import Outgoing
+from workers.engine.user import Operation, Outgoing
 from workers.load.program import LoadCompiler
 from workers.load.recording import Record, RecordFailure
 from workers.load.users import LoadUser
@@ -81,7 +81,7 @@ class LoadScripts(Scripts):
         self._recorder = compiler.recorder
         #: By step and line, the first exception, which stands for all the others.
         self._raised: dict[tuple[str, str], _Raised] = {}
-        self._blocks: dict[str, tuple[Driver, Record, Record]] = {}
+        self._blocks: dict[str, tuple[Driver, Operation, Operation]] = {}
         #: Carries a block's numbers to the recorder, since its own user may be amid a request.
         self._stand_in = LoadUser(0, compiler.context.scope(), print)
 
@@ -117,7 +117,7 @@ class LoadScripts(Scripts):
         else:
             name, at_s = latest.step, latest.answer.began - recorder.start
             if not latest.has_failed:
-                recorder.steps[name].fail_afterwards(at_s)
+                recorder.fail_afterwards(name, at_s, latest.answer)
         raised = self._described(name, error, step.place, session, latest)
         answer = latest.answer if latest else Answer(UNEXPECTED)
         recorder.evidence.failed(name, at_s, raised, raised, answer, raised.failure, user)
@@ -134,7 +134,9 @@ class LoadScripts(Scripts):
         answer.began, answer.ended = block.began, block.ended
         own.scope, own.cookies, own.is_set_up = user.scope, user.cookies, user.is_set_up
         own.answer, own.due, own.lost_s = answer, user.due, 0.0
-        (record if error is None else record_failure).run(own)
+        operation: Operation | None = record if error is None else record_failure
+        while operation is not None:
+            operation = operation.run(own)
         self._recorder.counts()["timed_by_reading"] += 1
         if block.session.is_tearing_down:
             self.sent_in_teardown(block.name)
@@ -171,11 +173,12 @@ class LoadScripts(Scripts):
         user.acted_at, user.outcome = max(user.acted_at, strand.acted_at), strand.outcome
         user.lost_s, strand.lost_s = user.lost_s + strand.lost_s, 0.0
 
-    def _add_block(self, name: str) -> tuple[Driver, Record, Record]:
+    def _add_block(self, name: str) -> tuple[Driver, Operation, Operation]:
         context, recorder = self._compiler.context, self._recorder
         driver = _BlockDriver(Node(id=name), context)
+        record = self._compiler.meeting_goal(driver, Record(driver, recorder, None))
         failure = RecordFailure(driver, recorder, context, None)
-        self._blocks[name] = driver, Record(driver, recorder, None), failure
+        self._blocks[name] = driver, record, failure
         return self._blocks[name]
 
     def _described(
