@@ -13,7 +13,10 @@ cdef class Response:
     cdef HttpAnswer _answer
     cdef object _sent
 
+    cdef init(self, HttpAnswer answer, object sent)
+
 cdef class HttpRequest(Request):
+    @cython.locals(response=Response)
     cpdef read(self)
 
 cdef class HttpClient:
@@ -26,13 +29,15 @@ cdef class HttpClient:
     @cython.locals(data=bytes, fragment=Py_ssize_t)
     cdef bytes _url(self, str url, object params)
     cdef str _under_base(self, str url)
-    @cython.locals(given=int)
-    cdef tuple _body(self, object data, object value, object files, object content)
+    @cython.locals(arguments=list, has_body=bint, request=HttpRequest)
+    cdef _request(self, str method, str url, dict options)
+    cdef bytes _add_body(self, list arguments, dict options)
     @cython.locals(fields=dict, has_type=bint, names=list)
     cdef tuple _add_headers(self, list arguments, object headers, bytes content_type)
 
 cdef _pairs(object given)
 @cython.locals(fields=list)
 cdef list _fields(object given)
+cdef bytes _as_field(object value)
 @cython.locals(pieces=list)
 cdef bytes _as_form(object given)

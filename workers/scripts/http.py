@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec.structs import asdict
@@ -13,9 +13,10 @@ from signallab.problems import problem
 from signallab.protocols.http import request as written
 from signallab.protocols.http.nodes import Http
 from signallab.runtime import octets
-from signallab.scripts.user import RequestFailed
+from signallab.scripts.user import RequestFailed, RequestOptions
+from signallab.templating import Scope
 from signallab.templating.escaping import FORM
-from signallab.text import cut
+from signallab.text import cut, nearest
 from workers.engine.answers import MAX_BODY, excerpt, whole_body
 from workers.protocols.http.answers import HttpAnswer
 from workers.protocols.http.bodies import decompressed
@@ -26,12 +27,25 @@ from workers.scripts.uploads import multipart
 _encode_json = msgspec.json.Encoder().encode
 _decode_json = msgspec.json.Decoder().decode
 _WORDS = {True: b"true", False: b"false", None: b""}
+_NO_SCOPE = Scope({})
+
+
+class _Rare(NamedTuple):
+    """The options that few requests have."""
+
+    has_login: bool = False
+    timeout: float | None = None
+    follow_redirects: bool | None = None
+    ok: frozenset[int] | None = None
+
+
+_USUAL = _Rare()
 
 
 class Response:
     """See `signallab.Response`."""
 
-    def __init__(self, answer: HttpAnswer, sent: Any) -> None:
+    def init(self, answer: HttpAnswer, sent: Any) -> None:
         self.status_code = answer.outcome
         self._answer = answer
         self._sent = sent
@@ -82,11 +96,13 @@ class Response:
 
 class HttpRequest(Request):
     def read(self) -> Any:
-        answer: Any = self.answer
+        answer = self.answer
         if not isinstance(answer, HttpAnswer) or answer.outcome < 100:
             raise self.failure()
         assert self.outgoing is not None
-        return Response(answer, self.outgoing.source)
+        response = Response.__new__(Response)
+        response.init(answer, self.outgoing.source)
+        return response
 
 
 class HttpClient:
@@ -105,67 +121,44 @@ class HttpClient:
         return dict(each.split("=", 1) for each in pairs)
 
     def get(self, url: str, **options: Any) -> Any:
-        return self.request("GET", url, **options)
+        return self._request("GET", url, options)
 
     def post(self, url: str, **options: Any) -> Any:
-        return self.request("POST", url, **options)
+        return self._request("POST", url, options)
 
     def put(self, url: str, **options: Any) -> Any:
-        return self.request("PUT", url, **options)
+        return self._request("PUT", url, options)
 
     def patch(self, url: str, **options: Any) -> Any:
-        return self.request("PATCH", url, **options)
+        return self._request("PATCH", url, options)
 
     def delete(self, url: str, **options: Any) -> Any:
-        return self.request("DELETE", url, **options)
+        return self._request("DELETE", url, options)
 
     def head(self, url: str, **options: Any) -> Any:
-        return self.request("HEAD", url, **options)
+        return self._request("HEAD", url, options)
 
     def options(self, url: str, **options: Any) -> Any:
-        return self.request("OPTIONS", url, **options)
+        return self._request("OPTIONS", url, options)
 
-    def request(
-        self,
-        method: str,
-        url: str,
-        *,
-        name: str = "",
-        params: Any = None,
-        data: Any = None,
-        json: Any = None,
-        files: Any = None,
-        content: Any = None,
-        headers: Any = None,
-        auth: Any = None,
-        timeout: float | None = None,
-        follow_redirects: bool | None = None,
-        expect_status: Any = None,
-    ) -> Any:
-        step = self._kinds.step_name(name)
-        body, content_type = self._body(data, json, files, content)
-        arguments = [self._url(url, params), body]
-        names = self._add_headers(arguments, headers, content_type)
-        if auth is not None:
-            username, password = auth
-            arguments += as_bytes(username), as_bytes(password)
-        if expect_status is not None:
-            statuses = [expect_status] if isinstance(expect_status, int) else expect_status
-            expect_status = frozenset(map(int, statuses))
-        key = (
-            step,
-            method,
-            names,
-            bool(body),
-            auth is not None,
-            timeout,
-            follow_redirects,
-            expect_status,
-        )
+    def request(self, method: str, url: str, **options: Any) -> Any:
+        return self._request(method, url, options)
+
+    def _request(self, method: str, url: str, options: dict[str, Any]) -> Any:
+        """It takes out each option that it reads, so that any left over are unknown."""
+        step = self._kinds.step_name(options.pop("name", ""))
+        arguments = [self._url(url, options.pop("params", None))]
+        content_type = self._add_body(arguments, options) if options else b""
+        has_body = len(arguments) > 1
+        names = self._add_headers(arguments, options.pop("headers", None), content_type)
+        rare = self._add_rare(arguments, options) if options else _USUAL
+        key = step, method, names, has_body, rare
         kind = self._kinds.by_key.get(key)
         if kind is None:
-            kind = self._kinds.add(key, self._node(*key[:-1]), expect_status)
-        return HttpRequest(self._session, step, kind, arguments)
+            kind = self._kinds.add(key, self._node(step, method, names, has_body, rare), rare.ok)
+        request = HttpRequest.__new__(HttpRequest)
+        request.init(self._session, step, kind, arguments)
+        return request
 
     def _url(self, url: str, params: Any) -> bytes:
         if not url.startswith("http") or "://" not in url:
@@ -185,18 +178,36 @@ class HttpClient:
             raise LabError("script.no_base", url=cut(url, 120))
         return f"{self.base_url.rstrip('/')}/{url.removeprefix('/')}" if url else self.base_url
 
-    def _body(self, data: Any, value: Any, files: Any, content: Any) -> tuple[bytes, bytes]:
-        """The body and its type, which is empty if it implies none."""
-        given = (value is not None) + (content is not None) + (data is not None or bool(files))
-        if given > 1:
+    def _add_body(self, arguments: list[bytes], options: dict[str, Any]) -> bytes:
+        """Add the body, if there is one, and give the type that it implies, if any."""
+        data, value = options.pop("data", None), options.pop("json", None)
+        files, content = options.pop("files", None), options.pop("content", None)
+        if (value is not None) + (content is not None) + (data is not None or bool(files)) > 1:
             raise LabError("command.one_of", names=["data", "json", "content"])
         if value is not None:
-            return _encode_json(value), b"application/json"
-        if files:
-            return multipart(_fields(data or ()), _pairs(files), self._session.root.scope)
-        if data is not None and not isinstance(data, (str, bytes)):
-            return _as_form(data), b"application/x-www-form-urlencoded"
-        return as_bytes(data or content or b""), b""
+            body, content_type = _encode_json(value), b"application/json"
+        elif files:
+            body, content_type = multipart(_fields(data or ()), _pairs(files), _NO_SCOPE)
+        elif data is not None and not isinstance(data, (str, bytes)):
+            body, content_type = _as_form(data), b"application/x-www-form-urlencoded"
+        else:
+            body, content_type = as_bytes(data or content or b""), b""
+        if body:
+            arguments.append(body)
+        return content_type
+
+    def _add_rare(self, arguments: list[bytes], options: dict[str, Any]) -> "_Rare":
+        login, statuses = options.pop("auth", None), options.pop("expect_status", None)
+        timeout, follows = options.pop("timeout", None), options.pop("follow_redirects", None)
+        for name in options:
+            known = list(RequestOptions.__annotations__)
+            raise LabError("doc.key_refused", key=name, known=known, **nearest(name, known))
+        if login is not None:
+            username, password = login
+            arguments += as_bytes(username), as_bytes(password)
+        if statuses is not None:
+            statuses = frozenset(map(int, [statuses] if isinstance(statuses, int) else statuses))
+        return _Rare(login is not None, timeout, follows, statuses)
 
     def _add_headers(
         self, arguments: list[bytes], headers: Any, content_type: bytes
@@ -222,34 +233,30 @@ class HttpClient:
         return tuple(names)
 
     def _node(
-        self,
-        step: str,
-        method: str,
-        names: tuple[str, ...],
-        has_body: bool,
-        has_login: bool,
-        timeout: float | None,
-        follow_redirects: bool | None,
+        self, step: str, method: str, names: tuple[str, ...], has_body: bool, rare: "_Rare"
     ) -> Http:
-        """The arguments are the URL, the body, each header's value, and then the login."""
+        """The arguments are the URL, any body, each header's value, and then any login."""
+        first = 1 + has_body
         defaults = self._session.scripts.defaults
         fields = asdict(defaults)
         del fields["proto"]
         own = {name.lower() for name in names}
         fields["headers"] = [each for each in defaults.headers if each[0].lower() not in own]
-        fields["headers"] += [(name, Given(2 + at)) for at, name in enumerate(names)]
+        fields["headers"] += [(name, Given(first + at)) for at, name in enumerate(names)]
         fields |= {
             "method": method.upper(),
             "url": Given(0),
             "body": Given(1) if has_body else None,
         }
-        fields["timeout_ms"] = timeout_ms(timeout, defaults.timeout_ms)
-        if has_login:
-            fields["auth"] = written.BasicAuth(Given(2 + len(names)), Given(3 + len(names)))
+        fields["timeout_ms"] = timeout_ms(rare.timeout, defaults.timeout_ms)
+        if rare.has_login:
+            fields["auth"] = written.BasicAuth(
+                Given(first + len(names)), Given(first + len(names) + 1)
+            )
         elif "authorization" in own:
             fields["auth"] = None
-        if follow_redirects is not None:
-            fields["follow_redirects"] = follow_redirects
+        if rare.follow_redirects is not None:
+            fields["follow_redirects"] = rare.follow_redirects
         return Http(id=step, request=written.Request(**fields))
 
 
@@ -261,12 +268,17 @@ def _fields(given: Any) -> list[tuple[str, bytes]]:
     """As httpx has it: a list repeats its name, and booleans are written as in JSON."""
     fields = []
     for name, value in _pairs(given):
-        for each in value if isinstance(value, (list, tuple)) else (value,):
-            if each is None or isinstance(each, bool):
-                fields.append((name, _WORDS[each]))
-            else:
-                fields.append((name, each if isinstance(each, bytes) else str(each).encode()))
+        if isinstance(value, (list, tuple)):
+            fields += [(name, _as_field(each)) for each in value]
+        else:
+            fields.append((name, _as_field(value)))
     return fields
+
+
+def _as_field(value: Any) -> bytes:
+    if isinstance(value, (str, bytes)):
+        return as_bytes(value)
+    return _WORDS[value] if value is None or isinstance(value, bool) else str(value).encode()
 
 
 def _as_form(given: Any) -> bytes:
@@ -274,7 +286,7 @@ def _as_form(given: Any) -> bytes:
     for name, value in _fields(given):
         if pieces:
             pieces.append(b"&")
-        pieces.append(FORM.encode(str(name).encode()))
+        pieces.append(FORM.encode(_as_field(name)))
         pieces.append(b"=")
         pieces.append(FORM.encode(value))
     return octets.joined(pieces)

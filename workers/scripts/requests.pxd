@@ -1,7 +1,10 @@
+cimport cython
+
 from workers.engine.answers cimport Answer
 from workers.engine.driver cimport Driver
 from workers.engine.user cimport Operation, Outgoing, User
 from workers.scripts.runner cimport Call
+from workers.scripts.session cimport Session
 
 cdef class Kind:
     cdef readonly Driver driver
@@ -22,6 +25,10 @@ cdef class Request(Call):
     cdef public object problem
     cdef readonly bint has_failed
 
+    cdef init(self, object session, str step, Kind kind, list arguments)
+    @cython.locals(session=Session)
+    cpdef result(self, User user, bint has_passed)
     cpdef read(self)
 
+@cython.locals(text=str)
 cpdef bytes as_bytes(object value)

@@ -20,6 +20,7 @@ from workers.engine.driver import Driver
 from workers.engine.user import Operation, Outgoing, User
 from workers.scripts.modules import line_of
 from workers.scripts.runner import BLOCK, Call
+from workers.scripts.session import Session
 
 E = TypeVar("E", bound=BaseException)
 
@@ -79,7 +80,10 @@ class Request(Call):
     """One request. A subclass reads its answer."""
 
     def __init__(self, session: Any, step: str, kind: Kind, arguments: list[bytes]) -> None:
-        Call.__init__(self, session, step)
+        self.init(session, step, kind, arguments)
+
+    def init(self, session: Any, step: str, kind: Kind, arguments: list[bytes]) -> None:
+        self.init_call(session, step)
         self.kind = kind
         self.arguments = arguments
         #: Once it has ended: what was sent and what came, or why nothing could be sent.
@@ -102,11 +106,12 @@ class Request(Call):
 
     def result(self, user: User, has_passed: bool) -> Any:
         self.outgoing, self.answer, self.has_failed = user.request, user.answer, not has_passed
-        self.session.latest = self
-        if self.session.is_tearing_down and self.answer is not None:
-            self.session.scripts.sent_in_teardown(self.step)
+        session: Session = self.session
+        session.latest = self
+        if session.is_tearing_down and self.answer is not None:
+            session.scripts.sent_in_teardown(self.step)
         if not has_passed:
-            self.session.root.has_failed = True
+            session.root.has_failed = True
         return self.read()
 
     def read(self) -> Any:
@@ -143,8 +148,9 @@ def counted(error: E) -> E:
 
 def as_bytes(value: Any) -> bytes:
     if isinstance(value, str):
-        return value.encode()
-    if isinstance(value, bytes | bytearray | memoryview):
+        text: str = value
+        return text.encode()
+    if isinstance(value, (bytes, bytearray, memoryview)):
         return bytes(value)
     raise TypeError(f"expected str or bytes, not {type(value).__name__}")
 

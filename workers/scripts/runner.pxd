@@ -10,6 +10,7 @@ cdef class Call:
     cdef public bint is_awaited
     cdef object _generator
 
+    cdef init_call(self, object session, str step)
     cpdef Operation begin(self, User user)
     cpdef result(self, User user, bint has_passed)
 
@@ -22,7 +23,7 @@ cdef class Waiting(Operation):
 
 cdef class Runner:
     cdef readonly User user
-    cdef public object context
+    cdef public object context, session
     cdef readonly long foreign_waits
     cdef readonly list closers
     cdef readonly Call call

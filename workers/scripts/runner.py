@@ -32,6 +32,10 @@ class Call:
     """Something of ours that a script awaits. It is a coroutine too, so a task can run it."""
 
     def __init__(self, session: Any, step: str) -> None:
+        self.init_call(session, step)
+
+    def init_call(self, session: Any, step: str) -> None:
+        """A hot path calls `__new__` and then this. Compiled, that costs far less."""
         self.session = session
         self.step = step
         self.is_awaited = False
@@ -99,6 +103,8 @@ class Runner:
     def __init__(self, user: User, scripts: Any) -> None:
         self.user = user
         self.context = contextvars.Context()
+        #: Set once it has run a step's function.
+        self.session: Any = None
         #: How often the coroutine has waited for anything that is not ours.
         self.foreign_waits = 0
         #: What to call when its user hangs up.

@@ -19,11 +19,12 @@ from signallab.scripts.files import Code
 from signallab.templating import Scope
 from workers.engine.context import Context
 from workers.engine.user import Operation, User
+from workers.scripts.hooks import CallHook
 from workers.scripts.modules import function_of
 from workers.scripts.requests import Kind, Kinds
 from workers.scripts.runner import Runner
 from workers.scripts.session import Session
-from workers.scripts.steps import CallFunction, CallHook
+from workers.scripts.steps import CallFunction
 from workers.scripts.timing import Block
 from workers.scripts.tracebacks import failure_of
 from workers.scripts.user import Explained, ScriptUser
@@ -54,7 +55,7 @@ class Scripts:
         self.runners: dict[Runner, None] = {}
         self.waiting: dict[Runner, None] = {}
         self.is_closed = False
-        self._sessions: dict[int, tuple[Session, ScriptUser]] = {}
+        self._sessions: dict[int, Session] = {}
         self._timer = asyncio.get_running_loop().call_later(_HURRY_S, self._hurry)
         context.closers.append(self._close)
 
@@ -69,18 +70,19 @@ class Scripts:
         hook.driver = driver
         return hook
 
-    def session_of(self, user: User) -> tuple[Session, ScriptUser]:
-        found = self._sessions.get(user.number)
-        if found is None:
-            session = Session(user, self)
-            found = self._sessions[user.number] = session, ScriptUser(session)
-        elif user.fork is None or found[0].root.fork is not None:
-            found[0].root = user
-        return found
+    def session_of(self, user: User) -> Session:
+        """A user's strands share its session, and so do the steps of a run that is not a load."""
+        session = self._sessions.get(user.number)
+        if session is None:
+            session = self._sessions[user.number] = Session(user, self)
+            session.given = ScriptUser(session)
+        elif user.fork is None or session.root.fork is not None:
+            session.root = user
+        return session
 
     def credentials_of(self, session: Session) -> list[str]:
         """What an exception's message or a printed line may quote of this user's."""
-        user = self._sessions[session.root.number][1]
+        user = session.given
         texts = [(name, str(value)) for name, value in user.http.headers.items()]
         latest = session.latest
         if latest is not None and latest.answer is not None:

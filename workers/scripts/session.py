@@ -14,6 +14,8 @@ class Session:
     def __init__(self, root: User, scripts: Any) -> None:
         self.root = root
         self.scripts = scripts
+        #: The `user` that its functions are given.
+        self.given: Any = None
         #: The latest request or timed block of the step under way, which an exception would fail.
         self.latest: Any = None
         #: The step of a call that was made but never awaited, if there has been one.

@@ -1,21 +1,13 @@
-"""The operations that call a user's function: as a step, and as a request's `before` hook."""
+"""The operation that calls a user's function. This is a hot path."""
 
 import inspect
 from collections.abc import Callable
 from typing import Any
 
-from signallab.documents import field_rules
-from signallab.documents.attachments import File
 from signallab.errors import LabError
-from signallab.protocols.http.request import Request
-from workers.engine.user import Operation, Outgoing, User
-from workers.protocols.http.driver import HttpDriver
-from workers.protocols.http.plan import prepare
-from workers.protocols.http.requests import Prepared
-from workers.scripts.headers import Headers
-from workers.scripts.requests import as_bytes
+from workers.engine.user import Operation, User
 from workers.scripts.runner import Ending, runner_of
-from workers.scripts.tracebacks import failure_of
+from workers.scripts.session import Session
 
 
 class CallFunction(Ending):
@@ -30,27 +22,38 @@ class CallFunction(Ending):
         then: Operation,
         otherwise: Operation | None,
     ) -> None:
-        super().__init__(then, otherwise, node_id)
+        Ending.__init__(self, then, otherwise, node_id)
         self.place = place
         #: How long the latest call that went well has slept.
         self.usual_sleep_s = 0.0
         self._function = function
+        self._is_async = inspect.iscoroutinefunction(function)
         self._scripts = scripts
 
     def run(self, user: User) -> Operation | None:
-        return self.call(user, self)
+        return self.call(user, self, ())
 
-    def call(self, user: User, ending: Ending, *more: Any) -> Operation | None:
+    def call(self, user: User, ending: Ending, more: tuple[Any, ...]) -> Operation | None:
+        """`more` are the function's arguments after the user."""
         if user.is_dismissed:
             return user.home
-        session, given = self._scripts.session_of(user)
+        runner = runner_of(user, self._scripts)
+        if runner.session is None:
+            runner.session = self._scripts.session_of(user)
+        session: Session = runner.session
         session.latest, session.forgotten, session.slept_s = None, "", 0.0
         session.is_tearing_down = getattr(user, "is_tearing_down", False)
-        coroutine = _called(self._function, given, *more)
-        return runner_of(user, self._scripts).start(coroutine, ending, True)
+        try:
+            if self._is_async:
+                coroutine = self._function(session.given, *more)
+            else:
+                coroutine = _called(self._function, session.given, *more)
+        except TypeError as error:  # It takes other arguments.
+            return ending.ended(user, None, error)
+        return runner.start(coroutine, ending, True)
 
     def ended(self, user: User, value: Any, error: BaseException | None) -> Operation | None:
-        session, _ = self._scripts.session_of(user)
+        session: Session = user.runner.session
         if error is None and session.forgotten:
             error = LabError("script.not_awaited", place=session.forgotten)
         if error is None:
@@ -61,74 +64,6 @@ class CallFunction(Ending):
         self._scripts.raised(self, session, user, error)
         session.latest = None
         return self.otherwise
-
-
-class HookedRequest:
-    """See `signallab.Request`."""
-
-    __slots__ = ("content", "headers", "method", "url")
-
-    def __init__(self, rendered: Prepared) -> None:
-        self.method = rendered.method.decode()
-        self.url = rendered.url
-        sent = (each for each in rendered.headers if each.name != b"Content-Length")
-        self.headers = Headers((each.name, each.value) for each in sent)
-        self.content = rendered.body
-
-
-class CallHook(CallFunction):
-    """Lets a function change the request that has just been rendered."""
-
-    driver: HttpDriver
-
-    def run(self, user: User) -> Operation | None:
-        assert user.request is not None
-        ending = _AfterHook(self, user.request)
-        return self.call(user, ending, ending.request)
-
-
-class _AfterHook(Ending):
-    def __init__(self, hook: CallHook, rendered: Outgoing) -> None:
-        super().__init__(None, None, hook.node_id)
-        self.request = HookedRequest(rendered.source)
-        self._hook = hook
-        self._rendered = rendered.source
-        self._endpoint = rendered.endpoint
-
-    def ended(self, user: User, value: Any, error: BaseException | None) -> Operation | None:
-        hook = self._hook
-        if error is None:
-            try:
-                changed = self._changed()
-                endpoint = self._endpoint.after_redirect(changed.origin)
-                user.request = hook.driver.signed(endpoint, changed, user)
-            except Exception as wrong:
-                error = wrong
-            else:
-                return hook.then
-        failure = failure_of(error, hook.place).at(hook.node_id, "before")
-        if hook.otherwise is None:  # As when the template of a load of one node fails.
-            raise LabError(failure)
-        user.problem = failure
-        return hook.otherwise
-
-    def _changed(self) -> Prepared:
-        request, rendered = self.request, self._rendered
-        if request.headers.get("Host") == rendered.origin.authority:
-            del request.headers["Host"]  # It follows the URL, which may have changed.
-        field_rules.token(request.method, None)
-        field_rules.header_value(request.url, None)
-        headers = [(name, as_bytes(value).decode()) for name, value in request.headers.items()]
-        for name, value in headers:
-            field_rules.token(name, None)
-            field_rules.header_value(value, None)
-        content = as_bytes(request.content)
-        body = File(name="body", base64=content) if content else None
-        changed = prepare(
-            Request(method=request.method, url=request.url, headers=headers, body_file=body)
-        )
-        changed.digest = rendered.digest
-        return changed
 
 
 async def _called(function: Callable[..., Any], *arguments: Any) -> None:

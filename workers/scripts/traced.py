@@ -110,7 +110,7 @@ class TracedScripts(Scripts):
         if runner is None or not place or self._printed > MAX_PRINTED:
             logging.getLogger("signallab").info("%s", line)
             return
-        self._run.tell_credentials(self.credentials_of(self.session_of(runner.user)[0]))
+        self._run.tell_credentials(self.credentials_of(self.session_of(runner.user)))
         self._report(place, Done("step.log", {"message": cut(line, MAX_LOG_LINE)}))
 
     def _end_step(self, user: User) -> None:

@@ -1,0 +1,11 @@
+from workers.engine.user cimport User
+
+cdef class Session:
+    cdef public User root
+    cdef readonly object scripts
+    cdef public object given, latest
+    cdef public str forgotten
+    cdef public double slept_s
+    cdef public bint is_tearing_down
+    cdef list _strands
+    cdef readonly list spare
