@@ -15,6 +15,8 @@ class Outline(NamedTuple):
 
     #: Whatever may be a module that it imports, with leading dots if the import is relative.
     imports: list[str]
+    #: The modules that it imports before it does anything else, such as change the environment.
+    first_imports: list[str]
     #: The names that it binds at its top level, or None if `import *` may bring any.
     names: frozenset[str] | None
     #: The names in its calls such as `user.secret("NAME")`.
@@ -41,7 +43,8 @@ def outline_of(source: bytes, name: str) -> Outline:
         each.get_name() for each in symbols if each.is_assigned() or each.is_imported()
     )
     has_star = any(module.endswith("*") for module in imports)
-    return Outline(imports, None if has_star else names, list(filter(None, map(_secret_in, nodes))))
+    secrets = list(filter(None, map(_secret_in, nodes)))
+    return Outline(imports, list(_first_imports(tree)), None if has_star else names, secrets)
 
 
 def _imported_by(node: ast.AST) -> Iterator[str]:
@@ -50,6 +53,19 @@ def _imported_by(node: ast.AST) -> Iterator[str]:
     elif isinstance(node, ast.ImportFrom):
         package = "." * node.level + (f"{node.module}." if node.module else "")
         yield from (package + alias.name for alias in node.names)
+
+
+def _first_imports(tree: ast.Module) -> Iterator[str]:
+    for statement in tree.body:
+        match statement:
+            case ast.Import(names=names):
+                yield from (alias.name for alias in names)
+            case ast.ImportFrom(module=str(module), level=0):
+                yield module
+            case ast.Expr(value=ast.Constant()):
+                pass  # A docstring.
+            case _:
+                return
 
 
 def _secret_in(node: ast.AST) -> str | None:

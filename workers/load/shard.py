@@ -14,6 +14,7 @@ from signallab.problems import unexpected
 from signallab.settings.engine import EngineOptions
 from workers.alarm import Alarm
 from workers.engine.context import ShardContext
+from workers.engine.libraries import import_libraries
 from workers.load.batches import Batches
 from workers.load.bottleneck import Bottleneck
 from workers.load.pool import UserPool
@@ -59,6 +60,7 @@ class Shard:
     async def prepare(self) -> None:
         """Check the targets against the fence, and connect."""
         context, recorder = self._context, self._recorder
+        await import_libraries(self._plan.node)
         compiler = LoadCompiler(context, recorder)
         drivers = list(compiler.drivers.values())
         for driver in drivers:

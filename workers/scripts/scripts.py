@@ -138,12 +138,15 @@ class Scripts:
 
     def _function(self, node_id: str, code: Code) -> Callable[..., Any]:
         with located(node_id):
+            self.watchdog.is_importing = True
             try:
                 function = function_of(code, code.function)
             except Stuck as stuck:
                 raise LabError(self.watchdog.failure or failure_of(stuck, code.path)) from None
             except (Exception, SystemExit) as error:
                 raise LabError(failure_of(error, code.path)) from None
+            finally:
+                self.watchdog.is_importing = False
             if function is not None:
                 return function
             if code.function in ("setup", "teardown"):  # `import *` has not brought one after all.

@@ -40,6 +40,8 @@ class Watchdog:
     def __init__(self, heartbeat_s: float, blame: Callable[[Problem, bool], None]) -> None:
         #: Set from when it has raised `Stuck` until the loop turns again.
         self.failure: Problem | None = None
+        #: While a script is imported, nothing is measured yet that it could hold up.
+        self.is_importing = False
         self._limit_s = STUCK_HEARTBEATS * heartbeat_s
         self._blame = blame
         self._loop = asyncio.get_running_loop()
@@ -73,13 +75,13 @@ class Watchdog:
         else:
             self._is_asking = True
             self._loop.call_soon_threadsafe(self._loop_turned)
-        if self._is_asleep() and self._line() == line:
+        if not self.is_importing and self._is_asleep() and self._line() == line:
             self._blocked_s[line] += seconds
         blocked_s = sum(self._blocked_s.values())
         least_s = max(PAUSED_S, _LIMITING_SHARE * (time.perf_counter() - self._began))
         if self._held_s >= self._limit_s:
             self._break_out(line)
-        elif blocked_s >= least_s or self._held_s >= PAUSED_S:
+        elif not self.is_importing and (blocked_s >= least_s or self._held_s >= PAUSED_S):
             is_limit = blocked_s >= least_s
             worst = max(self._blocked_s, key=self._blocked_s.__getitem__) if is_limit else line
             warning = problem("script.blocking", place=worst)

@@ -10,13 +10,22 @@ from signallab.experiments.nodes.journeys import nested_steps
 from signallab.journeys.decisions import status_asserted
 from signallab.journeys.feeding import Feeder
 from signallab.problems import problem
+from signallab.protocols.http.nodes import Http
 from signallab.runtime.tasks import Tasks
+from workers.engine.libraries import import_libraries
 from workers.engine.once import FAILED, PASSED
 from workers.engine.user import Do, Operation, User
-from workers.run.context import OPENERS, Abandoned, Branch, Done, Run, Step, performs
+from workers.run.context import OPENERS, Abandoned, Branch, Done, Run, Step, opens, performs
 from workers.run.journey_run import JourneyRun
 from workers.run.load import run_load
 from workers.run.tracing import Engine, StepCompiler
+
+
+@opens(nodes.Journey, nodes.Python, Http)
+async def prepare_code(node: nodes.Node, _: Run) -> None:
+    """A load's code runs only in its shards."""
+    if not getattr(node, "load", None):
+        await import_libraries(node)
 
 
 @performs(nodes.Journey)
