@@ -42,9 +42,9 @@ def cost(
             asked += 1
             time.sleep(0.02)
         clients = _clients(server_pid)
-        first, cpu_before, began = count(), _cpu_s(clients), time.perf_counter()
+        first, cpu_before, began = count(), cpu_s_of(clients), time.perf_counter()
         time.sleep(window_s)
-        last, cpu_after, ended = count(), _cpu_s(clients), time.perf_counter()
+        last, cpu_after, ended = count(), cpu_s_of(clients), time.perf_counter()
         ended_early = has_ended()
     if ended_early:
         raise RuntimeError("a client ended before it had been measured")
@@ -57,15 +57,15 @@ def _clients(server_pid: int) -> list[psutil.Process]:
     return list({*psutil.Process().children(recursive=True)} - {server, *server.children()})
 
 
-def _cpu_s(processes: list[psutil.Process]) -> float:
+def cpu_s_of(processes: list[psutil.Process]) -> float:
     total = 0.0
     for process in processes:
         with suppress(psutil.NoSuchProcess, OSError):
-            total += _cpu_s_of(process)
+            total += _own_cpu_s(process)
     return total
 
 
-def _cpu_s_of(process: psutil.Process) -> float:
+def _own_cpu_s(process: psutil.Process) -> float:
     if sys.platform != "linux":
         return sum(process.cpu_times()[:2])
     # psutil counts in steps of 10 ms, which is much of what wrk spends in a short window.

@@ -18,6 +18,7 @@ from bench.peers import on_core, program
 from bench.wrk import read_wrk, wrk_command
 from signallab.client.blocking import BlockingClient
 from signallab.commands.jobs import JobStarted, JobStop
+from signallab.commands.outputs import Out
 from signallab.commands.runs import ExperimentRun
 from signallab.results.events import Event
 from signallab.results.loads import LoadResult
@@ -39,6 +40,7 @@ def signallab(
     client: BlockingClient,
     document: dict[str, Any],
     on_result: Callable[[LoadResult], None] = lambda _: None,
+    out: Out | None = None,
 ) -> Iterator[HasEnded]:
     """Run a document whose node `load` has the load."""
     job: Future[Any] = Future()
@@ -47,7 +49,7 @@ def signallab(
         if isinstance(event, JobStarted):
             job.set_result(event.job_id)
 
-    running = client.submit(ExperimentRun(document, keep_report=False), note_job)
+    running = client.submit(ExperimentRun(document, keep_report=False, out=out), note_job)
     wait([job, running], return_when=FIRST_COMPLETED)
     try:
         yield running.done
