@@ -1,10 +1,13 @@
-"""A value that fits a JSON Schema: its own example if it has one, else one that is made up."""
+"""A value that fits a JSON Schema: its own example if that fits, else one that is made up."""
 
 import math
+from collections.abc import Iterator
 from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
+from signallab.documents.files import parse_value
+from signallab.importing.fitting import Fitting
 from signallab.importing.loose import Json, Notes, items, number, obj, text
 from signallab.importing.patterns import MAX_LENGTH, text_matching
 from signallab.importing.references import References
@@ -16,6 +19,10 @@ _OPTIONAL_VALUES = 500
 #: Past either of these, even that is left out.
 _MAX_DEPTH = 24
 _MAX_VALUES = 5000
+#: How many of a schema's alternatives are tried.
+_MAX_CHOICES = 8
+#: Our own keyword, for the value that a discriminator asks for.
+_NAME = "x-discriminator-value"
 
 _FORMATS = {
     "date": "2024-01-15",
@@ -49,47 +56,72 @@ class Examples:
     def __init__(self, references: References, notes: Notes, hidden: str) -> None:
         self._references = references
         self._notes = notes
-        self._hidden = hidden
+        self._fitting = Fitting(references, hidden)
         self._count = 0
 
     def of_part(self, part: Json) -> Any:
         """The value for a parameter, a header or a media type."""
-        for key in ("example", "x-example"):
-            if key in part:
-                return part[key]
+        schema = part.get("schema", part)
+        if "itemSchema" in part and "schema" not in part:
+            schema = {"type": "array", "items": part["itemSchema"]}
+        given = [part[key] for key in ("example", "x-example") if key in part]
         for example in map(self._references.follow, obj(part.get("examples")).values()):
-            if "value" in example:
-                return example["value"]
-        return self.of_schema(part.get("schema", part))
+            given += [example[key] for key in ("dataValue", "value") if key in example]
+        for example in given:
+            for value in self._readings(example):
+                if self._fitting.fits(value, schema):
+                    return value
+        return self.of_schema(schema)
+
+    def as_written(self, media: Json, *, is_json: bool) -> str | None:
+        """A body's example that is written out as text, such as XML, and so is sent as it is."""
+        examples = list(map(self._references.follow, obj(media.get("examples")).values()))
+        written = [each.get("serializedValue") for each in examples]
+        if not is_json:
+            written += [media.get("example"), *(each.get("value") for each in examples)]
+        return next((each for each in written if isinstance(each, str)), None)
 
     def of_schema(self, schema: Any) -> Any:
-        """The value for a schema."""
+        """The value for a schema, with a warning if none that fits could be made."""
         self._count = 0
         try:
-            return self._value(schema, ())
+            value = self._value(schema, ())
         except _Endless:
+            value = {}
+        if not self._fitting.fits(value, schema):
             self._notes.warn("import.no_example", what="schema")
-            return {}
+        return value
 
-    def flattened(self, schema: Any, depth: int = 0) -> Json:
-        """One schema in place of a `$ref`, an `allOf` and the first of any alternatives."""
+    def _readings(self, example: Any) -> Iterator[Any]:
+        """An example is often written as JSON text, or as a number where text belongs."""
+        yield example
+        if isinstance(example, str):
+            with suppress(ValueError):
+                yield parse_value(example)
+        elif isinstance(example, int | float):
+            yield text(example)
+
+    def flattened(self, schema: Any, depth: int = 0, choice: int = 0) -> Json:
+        """One schema in place of a `$ref`, an `allOf` and that `choice` among any alternatives."""
         self._count += 1
         own = self._references.follow(schema)
         if depth > _MAX_DEPTH or self._count > _MAX_VALUES:
             return {}
         parts = list(items(own.get("allOf")))
-        for key in ("oneOf", "anyOf"):
-            chosen = [each for each in items(own.get(key)) if obj(each).get("type") != "null"][:1]
-            # An alternative may in turn be built on this schema, which must not choose again.
-            if depth < 2 or "discriminator" not in own:
-                parts += [*chosen, *(_naming(own, each) for each in chosen)]
+        # An alternative may in turn be built on this schema, which must not choose again.
+        if depth < 2 or "discriminator" not in own:
+            for alternatives in _alternatives(own, schema, is_base=depth > 0):
+                chosen = alternatives[choice % len(alternatives)]
+                parts += [chosen, _naming(own, chosen)]
         merged: Json = {}
         for part in parts:
             inner = self.flattened(part, depth + 1)
             if len(parts) > 1 or "properties" in own:  # A part's example does not fit the whole.
                 inner = {key: inner[key] for key in inner if key not in ("example", "examples")}
             merged = _merged(merged, inner)
-        return _merged(merged, {k: own[k] for k in own if k not in ("allOf", "oneOf", "anyOf")})
+        merged = _merged(merged, {k: own[k] for k in own if k not in ("allOf", "oneOf", "anyOf")})
+        # A schema that is built on one with a discriminator must give its own name there.
+        return merged if "discriminator" in own else _merged(merged, _naming(merged, schema))
 
     def _value(self, given: Any, within: tuple[str, ...], variant: int = 0) -> Any:
         """`within` has a word for each enclosing schema: its `$ref`, if it was named by one."""
@@ -103,19 +135,36 @@ class Examples:
             if _may_be_null(obj(given)) or _may_be_null(self._references.follow(given)):
                 return None
             raise _Endless
-        schema = self.flattened(given)
+        options = _alternatives(self._references.follow(given), given, is_base=False)
+        if not options:
+            return self._chosen(self.flattened(given), given, (*within, reference), variant)
+        made = []
+        for choice in range(min(max(map(len, options)), _MAX_CHOICES)):
+            schema = self.flattened(given, choice=choice)
+            with suppress(_Endless):
+                made.append(self._chosen(schema, given, (*within, reference), variant))
+                # With all its optional properties, a value often fits two of a `oneOf`.
+                for value in (made[-1], _required_part(made[-1], schema)):
+                    if self._fitting.fits(value, given):
+                        return value
+        if not made:
+            raise _Endless
+        return made[0]
+
+    def _chosen(self, schema: Json, given: Any, within: tuple[str, ...], variant: int) -> Any:
+        """`schema` is `given`, flattened."""
+        own = [schema.get(key) for key in ("const", _NAME, "example", "default") if not variant]
         choices = items(schema.get("enum"))
-        for key in ("const", "example", "default"):
-            if schema.get(key) is not None and not variant:
-                return schema[key]
-        listed = [each for each in items(schema.get("examples")) or choices if each is not None]
-        if listed:
-            return listed[variant % len(listed)]
+        listed = [*own, *items(schema.get("examples"))[variant:], *choices[variant:], *choices]
+        for example in listed:
+            for value in () if example is None else self._readings(example):
+                if self._fitting.fits(value, given):
+                    return value
         match _type_of(schema):
             case "object":
-                return self._object(schema, (*within, reference), variant)
+                return self._object(schema, within, variant)
             case "array":
-                return self._array(schema, (*within, reference))
+                return self._array(schema, within)
             case "integer" | "number" as kind:
                 return _number(schema, variant, is_whole=kind == "integer")
             case "boolean":
@@ -135,13 +184,15 @@ class Examples:
         most = number(schema.get("maxProperties"), math.inf)
         value: Json = {}
         for name, inner in properties.items():
-            if self._references.follow(inner).get(self._hidden) is True or inner is False:
+            if self._fitting.is_hidden(inner) or inner is False:
                 continue
             if name in required or len(value) < least:
                 value[name] = self._value(inner, within, variant)
             elif self._has_room(within) and len(value.keys() | required) < most:
                 with suppress(_Endless):
-                    value[name] = self._value(inner, within, variant)
+                    made = self._value(inner, within, variant)
+                    if isinstance(made, dict | list) or self._fitting.fits(made, inner):
+                        value[name] = made
         return value
 
     def _array(self, schema: Json, within: tuple[str, ...]) -> list[Any]:
@@ -179,6 +230,27 @@ class Examples:
         return _FORMATS.get(text(schema.get("format")), word)
 
 
+def _alternatives(own: Json, given: Any, *, is_base: bool) -> list[list[Any]]:
+    """Its `oneOf` and its `anyOf`. Without either, a discriminator's `mapping` lists them."""
+    found = [
+        [each for each in items(own.get(key)) if obj(each).get("type") != "null"]
+        for key in ("oneOf", "anyOf")
+    ]
+    if not (any(found) or is_base):
+        folder, _, name = text(obj(given).get("$ref")).rpartition("/")
+        targets = map(text, obj(obj(own.get("discriminator")).get("mapping")).values())
+        others = (each for each in targets if each.rpartition("/")[2] != name)
+        found = [[{"$ref": each if "/" in each else f"{folder}/{each}"} for each in others]]
+    return list(filter(None, found))
+
+
+def _required_part(value: Any, schema: Json) -> Any:
+    if not isinstance(value, dict):
+        return value
+    kept = [*items(schema.get("required")), obj(schema.get("discriminator")).get("propertyName")]
+    return {key: each for key, each in value.items() if key in kept}
+
+
 def _naming(schema: Json, alternative: Any) -> Json:
     """The schema which says that the discriminator names this alternative."""
     discriminator, reference = obj(schema.get("discriminator")), text(obj(alternative).get("$ref"))
@@ -187,7 +259,7 @@ def _naming(schema: Json, alternative: Any) -> Json:
     own = reference.rpartition("/")[2]
     mapping = obj(discriminator.get("mapping"))
     name = next((key for key, to in mapping.items() if text(to).rpartition("/")[2] == own), own)
-    return {"properties": {text(discriminator["propertyName"]): {"default": name}}}
+    return {"properties": {text(discriminator["propertyName"]): {_NAME: name}}}
 
 
 def _merged(first: Json, second: Json) -> Json:

@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from signallab.errors import LabError
 from signallab.problems import Problem, problem
 from signallab.text import as_text, cut
 
@@ -67,3 +68,8 @@ class Notes:
     def left_out(self, what: str) -> None:
         """Say that a part, named as its own format names it, is not carried over."""
         self.warn("import.left_out", what=cut(what, 100))
+
+    def unusable(self, error: LabError) -> None:
+        """Say that what is being read is left out, and why."""
+        warning = problem("import.unusable", place=cut(self.place), detail=cut(str(error), 300))
+        self._warnings[repr(warning)] = warning

@@ -1,14 +1,21 @@
-"""An OpenAPI 2.0, 3.0 or 3.1 description, read into operations of one shape."""
+"""An OpenAPI 2.0 or 3.x description, read into operations of one shape."""
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from urllib.parse import urljoin
 
+from signallab.errors import LabError
 from signallab.importing.journey import FORM, is_json, split_url
 from signallab.importing.loose import Json, Notes, items, obj, objects, text
 from signallab.importing.references import References
+from signallab.network.addresses import parse_url
 
-_METHODS = ("head", "get", "put", "post", "delete", "options", "patch", "trace")
+_METHODS = ("head", "get", "put", "post", "delete", "options", "patch", "trace", "query")
+_PLACES = ("path", "query", "querystring", "header", "cookie", "body", "formData")
+#: Parameters with these names are ignored, as the specification says. Other fields set them.
+_SET_ELSEWHERE = ("accept", "content-type", "authorization")
 
 
 @dataclass
@@ -31,20 +38,37 @@ class Operation:
     answer: Json
 
 
-def operations_of(description: Json, references: References, notes: Notes) -> Iterator[Operation]:
-    """Each operation in turn. Meanwhile `notes.place` names it."""
+def operations_of(
+    description: Json, references: References, notes: Notes, location: str = ""
+) -> Iterator[Operation]:
+    """Each operation in turn. Meanwhile `notes.place` names it.
+
+    `location` is the URL that the description came from, to which its servers may be relative.
+    """
     if description.get("webhooks"):
         notes.place = "webhooks"
         notes.left_out("webhooks")
     for path, given in obj(description.get("paths")).items():
         notes.place = path
+        if not path.startswith(("/", "x-")):
+            notes.left_out(path)
         shared = references.follow(given) if path.startswith("/") else {}
-        for method in _METHODS:
-            if isinstance(shared.get(method), dict):
-                notes.place = f"{method.upper()} {path}"
-                if "callbacks" in shared[method]:
+        methods = {each.upper(): shared.get(each) for each in _METHODS}
+        for method, own in (methods | obj(shared.get("additionalOperations"))).items():
+            if isinstance(own, dict):
+                notes.place = f"{method} {path}"
+                if "callbacks" in own:
                     notes.left_out("callbacks")
-                yield _operation(description, path, method, shared, references)
+                yield _operation(
+                    description,
+                    path,
+                    method,
+                    shared,
+                    references.follow(own),
+                    references,
+                    notes,
+                    location,
+                )
 
 
 def preferred(content: Json) -> tuple[str, Json]:
@@ -56,29 +80,45 @@ def preferred(content: Json) -> tuple[str, Json]:
 
 
 def _operation(
-    description: Json, path: str, method: str, shared: Json, references: References
+    description: Json,
+    path: str,
+    method: str,
+    shared: Json,
+    own: Json,
+    references: References,
+    notes: Notes,
+    location: str,
 ) -> Operation:
-    own = references.follow(shared[method])
     listed = map(references.follow, items(shared.get("parameters")) + items(own.get("parameters")))
-    parameters = list({(text(p.get("in")), text(p.get("name"))): p for p in listed}.values())
+    by_name = {}
+    for each in filter(None, listed):
+        place, name = text(each.get("in")), text(each.get("name"))
+        if place not in _PLACES:
+            notes.left_out(f"parameter {name} (in: {place})")
+        elif place != "header" or "swagger" in description or name.lower() not in _SET_ELSEWHERE:
+            by_name[place, name.lower() if place == "header" else name] = each
+    parameters = list(by_name.values())
     status, answer = _success(obj(own.get("responses")))
     answer = references.follow(answer)
     if "swagger" in description:
-        origin, prefix = _swagger_server(description)
+        urls = [_swagger_server(description, location)]
         content = _swagger_content(parameters, own.get("consumes", description.get("consumes")))
         answer = _swagger_answer(answer, own.get("produces", description.get("produces")))
         schemes = obj(description.get("securityDefinitions"))
     else:
-        servers = own.get("servers") or shared.get("servers") or description.get("servers")
-        origin, prefix = _server(next(iter(objects(servers)), {}))
-        content = obj(references.follow(own.get("requestBody")).get("content"))
+        urls = [
+            _url_of(s) for each in (own, shared, description) for s in objects(each.get("servers"))
+        ]
+        content = _content(references.follow(own.get("requestBody")), references)
+        answer = answer | {"content": _content(answer, references)}
         schemes = obj(obj(description.get("components")).get("securitySchemes"))
+    origin, prefix = _server(urls, location, notes)
     # Any one of the alternatives will do, and an empty one means that none is needed.
     alternatives = objects(own.get("security", description.get("security")))
     needed = alternatives[0] if alternatives and all(alternatives) else {}
     return Operation(
-        name=text(own.get("operationId")) or f"{method} {path}",
-        method=method.upper(),
+        name=text(own.get("operationId")) or f"{method.lower()} {path}",
+        method=method,
         origin=origin,
         path=f"/{prefix.strip('/')}".rstrip("/") + re.split("[?#]", path)[0],
         parameters=parameters,
@@ -96,24 +136,40 @@ def _success(responses: Json) -> tuple[int | None, object]:
     return (200, responses["default"]) if "default" in responses else (None, {})
 
 
-def _server(server: Json) -> tuple[str, str]:
+def _content(part: Json, references: References) -> Json:
+    return {kind: references.follow(each) for kind, each in obj(part.get("content")).items()}
+
+
+def _url_of(server: Json) -> str:
     variables = obj(server.get("variables"))
-    url = re.sub(
+    return re.sub(
         r"\{([^{}]*)\}",
         lambda found: text(obj(variables.get(found[1])).get("default", found[0])),
-        text(server.get("url")),
+        text(server.get("url")).strip(),
     )
-    if "//" not in url:
-        return "", url.removeprefix(".")
-    origin, _, prefix, _ = split_url(f"https:{url}" if url.startswith("//") else url)
-    return ("" if "{" in origin else origin), prefix
 
 
-def _swagger_server(description: Json) -> tuple[str, str]:
-    schemes = items(description.get("schemes"))
+def _server(urls: list[str], location: str, notes: Notes) -> tuple[str, str]:
+    """The origin and the path of the first that can be used."""
+    for url in [*urls, "/"]:
+        if "//" not in url and not location:
+            return "", url.removeprefix(".")
+        whole = url if "://" in url else urljoin(location or "https:", url)
+        origin, _, prefix, _ = split_url(whole)
+        if "{" in origin:
+            return "", prefix
+        with suppress(LabError):
+            parse_url(origin, "http", "https")
+            return origin, prefix
+        notes.left_out(f"server {url}")
+    return "", ""
+
+
+def _swagger_server(description: Json, location: str) -> str:
+    schemes = items(description.get("schemes")) or [location.partition(":")[0]]
     scheme = "http" if "http" in schemes and "https" not in schemes else "https"
-    host = text(description.get("host"))
-    return (f"{scheme}://{host}" if host else ""), text(description.get("basePath"))
+    host, path = text(description.get("host")), text(description.get("basePath"))
+    return (f"{scheme}://{host}" if host else "") + f"/{path.strip('/')}"
 
 
 def _swagger_content(parameters: list[Json], consumes: object) -> Json:
@@ -126,7 +182,13 @@ def _swagger_content(parameters: list[Json], consumes: object) -> Json:
         return {}
     has_file = any(each.get("type") == "file" for each in fields.values())
     is_multipart = has_file or kinds == ["multipart/form-data"]
-    return {"multipart/form-data" if is_multipart else FORM: {"schema": {"properties": fields}}}
+    lists = {name: each for name, each in fields.items() if each.get("type") == "array"}
+    # Its form joins a list as its query does.
+    encoding = {
+        name: each | {"style": each.get("collectionFormat", "csv")} for name, each in lists.items()
+    }
+    media = {"schema": {"properties": fields}, "encoding": encoding}
+    return {"multipart/form-data" if is_multipart else FORM: media}
 
 
 def _swagger_answer(answer: Json, produces: object) -> Json:

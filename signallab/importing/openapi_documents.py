@@ -1,23 +1,28 @@
 """OpenAPI operations as a journey that calls them, or as an emulator that answers them."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 from urllib.parse import quote, urlencode
 
 from signallab.credentials import is_credential
+from signallab.errors import LabError
+from signallab.importing.checking import check_journey, check_routes
 from signallab.importing.examples import Examples
 from signallab.importing.journey import DEFAULT_BASE, FORM, JourneyDraft, inline_file, is_json
-from signallab.importing.loose import Json, Notes, Pairs, obj, text
+from signallab.importing.loose import Json, Notes, Pairs, header, obj, text
 from signallab.importing.openapi import Operation, preferred
+from signallab.importing.openapi_styles import form_fields, header_value, pairs_of, path_value
 from signallab.importing.recorded import http_emulator, literal_first, response_of, template_path
 from signallab.importing.references import References
 from signallab.text import compact_json
 
-_READING = ("GET", "HEAD", "OPTIONS")
+_READING = ("GET", "HEAD", "OPTIONS", "QUERY")
 _MAX_OPTIONS = 256
+_FORM_DATA = "multipart/form-data"
 _PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
-_SEPARATORS = {"ssv": " ", "tsv": "\t", "pipes": "|", "spaceDelimited": " ", "pipeDelimited": "|"}
+#: What stands before and after each item of a streamed JSON body.
+_SEQUENCES = {"jsonl": ("", "\n"), "x-ndjson": ("", "\n"), "json-seq": ("\x1e", "\n")}
 #: Followed by a name, this private character stands for a credential that the user must give.
 _SECRET = "\ue000"
 
@@ -39,7 +44,12 @@ def openapi_journey(
     options, left_out = [], 0
     for operation in operations:
         if operation.method in _READING or draft.options.writes:
-            options.append({"weight": 1, "steps": _steps(operation, examples, references, draft)})
+            try:
+                steps = _steps(operation, examples, draft)
+                check_journey(draft.document(name, steps))
+                options.append({"weight": 1, "steps": steps})
+            except LabError as error:
+                draft.notes.unusable(error)
         else:
             left_out += 1
     if left_out:
@@ -55,42 +65,32 @@ def _choose(options: list[Json]) -> Json:
     return _choose([{"weight": len(group), "steps": [_choose(group)]} for group in groups])
 
 
-def _steps(
-    operation: Operation, examples: Examples, references: References, draft: JourneyDraft
-) -> list[Json]:
-    places: dict[str, Pairs] = {"path": [], "query": [], "header": [], "cookie": []}
-    for parameter in operation.parameters:
-        place = text(parameter.get("in"))
-        if place in places and (parameter.get("required") or place == "path"):
-            kind, media = preferred(obj(parameter.get("content")))
-            value = examples.of_part(media or parameter)
-            places[place] += _serialized(parameter, compact_json(value) if kind else value)
+def _steps(operation: Operation, examples: Examples, draft: JourneyDraft) -> list[Json]:
+    places, in_path, whole_query = _parameters(operation, examples, draft.notes)
     login = _credentials(operation, places, draft.notes)
-    in_path = dict(places["path"])
-    path = _PLACEHOLDER.sub(lambda m: quote(in_path.get(m[1]) or "1", safe=","), operation.path)
+    path = _PLACEHOLDER.sub(lambda m: in_path.get(m[1]) or "1", operation.path)
     if not (operation.origin or draft.options.base_url or draft.params):
         draft.notes.warn("import.no_base", url=DEFAULT_BASE)
-    query = f"?{urlencode(places['query'], quote_via=quote)}" if places["query"] else ""
+    query = "&".join(filter(None, [whole_query, urlencode(places["query"], quote_via=quote)]))
     headers = places["header"]
-    if places["cookie"]:  # The whole header becomes one secret.
-        headers.append(("Cookie", f"{_SECRET}cookie"))
+    if places["cookie"]:
+        cookies = "; ".join(f"{name}={value}" for name, value in places["cookie"])
+        # With a key in it, the whole header becomes one secret.
+        headers.append(("Cookie", f"{_SECRET}cookie" if _SECRET in cookies else cookies))
     accepted = preferred(obj(operation.answer.get("content")))[0]
-    if accepted:
+    if accepted and not header(headers, "accept"):
         headers.append(("Accept", accepted))
     kind, media = preferred(operation.content)
-    value = examples.of_part(media) if kind else None
     is_multipart = kind.startswith("multipart/")
-    body = _body(kind, value, draft.notes) if kind and not is_multipart else None
-    if body is not None:
+    body = _body(kind, media, examples, draft.notes) if kind and not is_multipart else None
+    if kind:
+        headers = [each for each in headers if each[0].lower() != "content-type"]
+    if body is not None or (is_multipart and kind != _FORM_DATA):
         headers.append(("Content-Type", kind))
-    url = (operation.origin or DEFAULT_BASE) + path + query
+    url = (operation.origin or DEFAULT_BASE) + path + (f"?{query}" if query else "")
     request = draft.request(operation.method, url, headers, body)
     if is_multipart:
-        properties = obj(examples.flattened(media.get("schema")).get("properties"))
-        request["multipart"] = [
-            _part(name, each, references.follow(properties.get(name)), draft)
-            for name, each in obj(value).items()
-        ]
+        request["multipart"] = list(_parts(media, examples, draft))
     if login:
         pair = {key: draft.value(key, _SECRET + key) for key in ("username", "password")}
         request["auth"] = {"scheme": login, **pair}
@@ -99,6 +99,29 @@ def _steps(
         request["follow_redirects"] = False
         steps.append({"type": "assert_status", "status": operation.status})
     return steps
+
+
+def _parameters(
+    operation: Operation, examples: Examples, notes: Notes
+) -> tuple[dict[str, Pairs], dict[str, str], str]:
+    """The required ones: pairs by their place, what fills the path, and a whole query."""
+    places: dict[str, Pairs] = {"query": [], "header": [], "cookie": []}
+    in_path, whole_query = {}, ""
+    for parameter in operation.parameters:
+        place, name = text(parameter.get("in")), text(parameter.get("name"))
+        if place in ("body", "formData") or not (parameter.get("required") or place == "path"):
+            continue
+        kind, media = preferred(obj(parameter.get("content")))
+        value = _body(kind, media, examples, notes) if kind else examples.of_part(parameter)
+        if place == "querystring":
+            whole_query = value if kind.startswith(FORM) else quote(text(value), safe="")
+        elif place == "path":
+            in_path[name] = path_value(parameter, value)
+        elif place == "header":
+            places[place].append((name, header_value(parameter, value)))
+        else:
+            places[place] += pairs_of(parameter, value)
+    return places, in_path, whole_query
 
 
 def _credentials(operation: Operation, places: dict[str, Pairs], notes: Notes) -> str:
@@ -119,49 +142,62 @@ def _credentials(operation: Operation, places: dict[str, Pairs], notes: Notes) -
     return login
 
 
-def _serialized(parameter: Json, value: Any) -> Pairs:
-    """A parameter's names and values, as its style writes them."""
-    name = text(parameter.get("name"))
-    style = text(parameter.get("style") or parameter.get("collectionFormat"))
-    is_form = parameter.get("in") == "query" and "type" not in parameter and style in ("", "form")
-    explodes = style == "multi" or parameter.get("explode", is_form)
-    if isinstance(value, dict):
-        if style == "deepObject":
-            return [(f"{name}[{key}]", text(each)) for key, each in value.items()]
-        if explodes:
-            return [(key, text(each)) for key, each in value.items()]
-        value = [part for pair in value.items() for part in pair]
-    values = list(map(text, value if isinstance(value, list) else [value]))
-    if explodes and parameter.get("in") == "query":
-        return [(name, each) for each in values]
-    return [(name, _SEPARATORS.get(style, ",").join(values))]
-
-
-def _body(kind: str, value: Any, notes: Notes) -> str:
+def _body(kind: str, media: Json, examples: Examples, notes: Notes) -> str:
+    written = examples.as_written(media, is_json=is_json(kind))
+    if written is not None:
+        return written
+    value = examples.of_part(media) if media else {}
+    subtype = kind.partition(";")[0].strip().rpartition("/")[2]
+    if subtype in _SEQUENCES and isinstance(value, list):
+        before, after = _SEQUENCES[subtype]
+        return "".join(before + compact_json(each) + after for each in value)
+    if subtype == "event-stream" and isinstance(value, list):
+        return "".join(map(_event, value))
     if is_json(kind):
-        # An example of a whole body is often written as text.
-        is_written = isinstance(value, str) and value.lstrip()[:1] in ("{", "[")
-        return value if is_written else compact_json(value)
+        return compact_json(value)
     if kind.startswith(FORM) and isinstance(value, dict):
-        listed = (
-            (name, each if isinstance(each, list) else [each]) for name, each in value.items()
-        )
-        return urlencode([(name, text(each)) for name, values in listed for each in values])
+        return urlencode(form_fields(value, media))
     if isinstance(value, dict | list):
         notes.warn("import.no_example", what=kind)
         return ""
     return text(value)
 
 
-def _part(name: str, value: Any, schema: Json, draft: JourneyDraft) -> Json:
-    schema = obj(schema.get("items")) or schema
-    if (
-        schema.get("format") == "binary"
-        or schema.get("type") == "file"
-        or "contentMediaType" in schema
-    ):
-        return {"name": draft.literal(name), "file": inline_file("example.txt", b"example")}
-    return {"name": draft.literal(name), "value": draft.value(name, text(value))}
+def _event(fields: Any) -> str:
+    lines = ((key, line) for key, value in obj(fields).items() for line in text(value).split("\n"))
+    return "".join(f"{key}: {line}\n" for key, line in lines) + "\n"
+
+
+def _parts(media: Json, examples: Examples, draft: JourneyDraft) -> Iterator[Json]:
+    if media.keys() & {"prefixEncoding", "itemEncoding"}:
+        draft.notes.left_out("prefixEncoding, itemEncoding")
+    properties = obj(examples.flattened(media.get("schema")).get("properties"))
+    for name, value in obj(examples.of_part(media)).items():
+        schema = examples.flattened(properties.get(name))
+        schema = examples.flattened(schema["items"]) if "items" in schema else schema
+        encoding = obj(obj(media.get("encoding")).get(name))
+        if encoding.get("headers"):
+            draft.notes.left_out(f"encoding.{name}.headers")
+        kind = text(encoding.get("contentType")).partition(",")[0].strip()
+        is_object = _holds_objects(value) and "style" not in encoding
+        kind = "" if "*" in kind else kind or "application/json" * is_object
+        described = {"content_type": kind} if kind else {}
+        if (
+            schema.get("format") == "binary"
+            or schema.get("type") == "file"
+            or "contentMediaType" in schema
+        ):
+            yield {
+                "name": draft.literal(name),
+                "file": inline_file("example.txt", b"example"),
+            } | described
+            continue
+        for key, each in form_fields({name: value}, media):
+            yield {"name": draft.literal(key), "value": draft.value(key, each)} | described
+
+
+def _holds_objects(value: Any) -> bool:
+    return isinstance(value, dict) or (isinstance(value, list) and any(map(_holds_objects, value)))
 
 
 def openapi_emulator(
@@ -171,19 +207,29 @@ def openapi_emulator(
     examples = Examples(references, notes, "writeOnly")
     routes = []
     for operation in operations:
-        if operation.status is None:
-            notes.warn("import.no_success")
-        headers = [
-            (key, _serialized({}, examples.of_part(references.follow(each)))[0][1])
-            for key, each in obj(operation.answer.get("headers")).items()
-            if not re.match("(?i)content-(type|length|encoding)|transfer-encoding", key)
-        ]
-        kind, media = preferred(obj(operation.answer.get("content")))
-        body = ""
-        if kind and operation.status not in (204, 304):
-            headers.append(("Content-Type", kind))
-            body = _body(kind, examples.of_part(media) if media else {}, notes)
-        response = response_of(operation.status or 200, headers, body.encode(errors="replace"))
-        route = {"method": operation.method, "path": template_path(operation.path)}
-        routes.append(route | {"responses": [response]})
+        try:
+            route = _route(operation, examples, references, notes)
+            check_routes(http_emulator(name, [route]))
+            routes.append(route)
+        except LabError as error:
+            notes.unusable(error)
     return http_emulator(name, literal_first(routes))
+
+
+def _route(operation: Operation, examples: Examples, references: References, notes: Notes) -> Json:
+    if operation.status is None:
+        notes.warn("import.no_success")
+    described = {k: references.follow(v) for k, v in obj(operation.answer.get("headers")).items()}
+    headers = [
+        (key, header_value(each, examples.of_part(each)))
+        for key, each in described.items()
+        if not re.match("(?i)content-(type|length|encoding)|transfer-encoding", key)
+    ]
+    kind, media = preferred(obj(operation.answer.get("content")))
+    body = ""
+    if kind and operation.status not in (204, 304):
+        headers.append(("Content-Type", kind))
+        body = _body(kind, media, examples, notes)
+    response = response_of(operation.status or 200, headers, body.encode(errors="replace"))
+    route = {"method": operation.method, "path": template_path(operation.path)}
+    return route | {"responses": [response]}

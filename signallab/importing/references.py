@@ -34,7 +34,8 @@ class References:
 
     def _target(self, reference: str) -> Json:
         name, _, pointer = reference.partition("#")
-        found = self._file(name) if name else self._files[self._root_name]
+        root = self._files[self._root_name]
+        found = root if name in ("", root.get("$self")) else self._file(name)
         for part in unquote(pointer).split("/")[1:]:
             key = part.replace("~1", "/").replace("~0", "~")
             if isinstance(found, list):
@@ -56,9 +57,9 @@ class References:
             try:
                 self._files[str(path)] = _anchored(read_document(path), path)
             except LabError as error:
+                self._files[str(path)] = None
                 if error.code != "file.not_found":
-                    raise
-                return None
+                    self._notes.unusable(error)
         return self._files[str(path)]
 
 
