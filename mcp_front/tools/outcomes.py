@@ -28,7 +28,7 @@ _EVIDENCE = {"failures", "slowest", "watched", "sweep", "events", "scraped"}
 #: Those that only a threshold needs, which then shows them.
 _JUDGED = {"recovery_ms", "latency_drift", "memory_drift"}
 #: Latencies that differ by less than this share, or this many ms, say the same.
-_SAME_SHARE, _SAME_MS = 0.05, 0.2
+_SAME_SHARE, _SAME_MS = 0.1, 0.5
 #: Those that it gives only if they have something to say.
 _UNUSUAL = ("unsent", "redirects", "unanswered", "refused_streams", "latencies_ours")
 #: What the text gives of each of a journey's steps.

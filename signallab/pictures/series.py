@@ -103,6 +103,7 @@ class Series:
         for each in self.load.events:
             if each.kind not in FAULTS:
                 start, end = each.from_s - self.load.start_s, each.to_s - self.load.start_s
+                start = end if each.kind == "recovered" else start  # It is drawn as a moment.
                 found.setdefault(each.kind, []).append(Stretch(each.kind, start, end))
         return found
 

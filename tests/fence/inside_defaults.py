@@ -48,6 +48,13 @@ def test_a_load_does_not_go_there(engine, host):
     assert error.code == "target.not_allowed" and server.seen.empty()
 
 
+def test_nor_does_its_scrape(engine, outside):
+    with http_server() as inside:
+        result = engine.run(http(inside.url, load=load() | {"scrape": outside.url}))
+    assert result.passed and not outside.seen
+    assert "scrape.failed" in [each.code for each in result.warnings]
+
+
 WAYS_OUT = {
     "relay": lambda engine, server: relay(engine, server.target),
     "two relays": lambda engine, server: relay(engine, relay(engine, server.target)),

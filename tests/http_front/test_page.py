@@ -18,6 +18,7 @@ from signallab.results.gates import Finding, GateResult
 from tests.engines import PATIENCE_S, document, eventually, fixed_port
 from tests.hosts import EMULATOR, SIGNALLAB, TOKEN, lab_host, load_on, start
 from tests.made_up_runs import latencies, load_of, report_of, store
+from tests.mcp_front.test_events import TOLD, eventful_load
 from tests.signallab.pictures.browser import QUIET
 from tests.signallab.pictures.test_evidence import full_load
 from tests.signallab.pictures.test_levels import swept_load
@@ -248,3 +249,11 @@ def test_a_sweep_shows_its_levels_and_its_knee(page, host):
     sign_in(page, f"{host.url}/#/run?name=run-78-1.json")
     expect(page.get_by_role("img", name="Latency against throughput")).to_contain_text("Knee 2")
     expect(page.get_by_role("row", name="Knee")).to_contain_text("200")
+
+
+def test_a_loads_events_are_told_and_marked_with_what_moved(page, host):
+    store(host.data_dir, "run-79-1.json", report_of(eventful_load()))
+    sign_in(page, f"{host.url}/#/run?name=run-79-1.json")
+    expect(page.locator("ul.events li")).to_have_text(TOLD)
+    moved = page.get_by_role("img", name="db_queue")
+    expect(moved.locator("path.span")).to_have_text(["slow", "recovered"])

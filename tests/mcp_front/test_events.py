@@ -38,12 +38,16 @@ TOLD = [
 ]
 
 
-@pytest.fixture
-def load():
+def eventful_load():
     plain = load_of(latencies(1, 10))
     series = ScrapedSeries("db_queue", [1, None, 40, *[1] * (len(plain.seconds) - 3)])
     scraped = Scraped(url="", scrapes=10, failed=1, series=9, moved=[series])
     return replace(plain, events=EVENTS, scraped=scraped)
+
+
+@pytest.fixture
+def load():
+    return eventful_load()
 
 
 def for_a_model(load):

@@ -134,7 +134,7 @@ function eventsOf(load, end) {
   return own.map(({ kind, from_s, to_s }) => ({
     label: t(`chart.${kind}`),
     colour: EVENT_COLOURS[kind] ?? "purple",
-    from: Math.min(from_s - load.start_s, end),
+    from: Math.min((kind === "recovered" ? to_s : from_s) - load.start_s, end),
     to: Math.min(to_s - load.start_s, end),
     row: kinds.indexOf(kind),
   }));

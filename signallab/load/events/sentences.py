@@ -53,7 +53,8 @@ def _sentences(event: LoadEvent, until: str, words: Wording) -> Iterator[str]:
         yield words.text("event.sample", sample=_sample(event.sample, words))
     if event.moved:
         leads = (
-            f"{each.series} {_size(each.before)} → {_size(each.value)}" for each in event.moved
+            f"{each.series} {_size(each.before, words)} → {_size(each.value, words)}"
+            for each in event.moved
         )
         yield words.text("event.moved", series="; ".join(leads))
 
@@ -75,6 +76,6 @@ def _sample(sample: EventSample, words: Wording) -> str:
     return ", ".join(parts)
 
 
-def _size(value: float) -> str:
+def _size(value: float, words: Wording) -> str:
     """Scraped values have any magnitude, and no unit that we know."""
-    return f"{value:.4g}"
+    return number(value, words.language) if 0.01 <= abs(value) < 1e15 else f"{value:.3g}"

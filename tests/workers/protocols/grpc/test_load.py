@@ -69,3 +69,8 @@ def test_the_command_loads_a_url(peer):
     flags = ("--max", "--count", "20", "--connections", "2", "--proto", proto, "-H", "x-who: me")
     ended = signallab("load", url, "--body", '{"count": 1}', *flags, "--json")
     assert ended.code == 0 and '"statuses": {"OK": 20}' in ended.out
+
+
+def test_each_call_has_a_trace_of_its_own(engine, peer):
+    load = outcome(engine, node(peer.target, 5, {}, load={"trace": True})).load
+    assert load.ok == len({each.trace_id for each in load.slowest}) == 5
