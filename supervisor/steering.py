@@ -46,6 +46,8 @@ class Steering:
 
     async def change(self, asked: LoadSteer) -> Steered:
         """Tell the shards, or raise and leave the load as it was. The caller holds `turn`."""
+        if self.plan.is_replay:
+            raise LabError("replay.fixed")
         load = self.plan.load
         ahead = time.time() + max(self.lead_s, _LEAST_LEAD_S)
         at_ms = max(math.ceil(ahead * 1000) - (self.measurement.started_ms or 0), 0)

@@ -17,7 +17,7 @@ def import_(
     *,
     source: Annotated[
         str,
-        Argument(help="OpenAPI, HAR, Postman or WireMock files, or a curl line; - is stdin."),
+        Argument(help="OpenAPI, HAR, Postman, WireMock, an access log or a curl line; - is stdin."),
     ],
     kind: Annotated[
         Kind | None, Option("--as", help="[default: journey; emulator for WireMock]")
@@ -26,7 +26,7 @@ def import_(
         str | None, Option(metavar="URL", help="Send here, not to the source's own origin.")
     ] = None,
     writes: Annotated[
-        bool, Option("--writes", help="OpenAPI: also the operations that change something.")
+        bool, Option("--writes", help="OpenAPI, log: also the requests that change something.")
     ] = False,
     host: Annotated[
         list[str] | None, Option(metavar="NAME", help="HAR: keep this other site too. Repeatable.")
@@ -39,7 +39,10 @@ def import_(
     ] = None,
     users: Annotated[int | None, Option(metavar="N", help="Add a load of this many users.")] = None,
     seconds: Annotated[
-        float | None, Option(metavar="S", help="That load's length. [default: 30]")
+        float | None, Option(metavar="S", help="That load's length. [default: 30; all of a log]")
+    ] = None,
+    speed: Annotated[
+        float | None, Option(metavar="X", help="Log: replay it this many times as fast.")
     ] = None,
     output: Annotated[
         str | None,
@@ -61,6 +64,7 @@ def import_(
         env=env,
         users=users,
         seconds=seconds,
+        speed=speed,
     )
     imported = import_source("/dev/stdin" if source == "-" else source, options)
     out.warn(imported.warnings)

@@ -27,12 +27,13 @@ class Import(Arguments):
     text: Annotated[str, about("or the content", accept=json_as_text)] | None = None
     kind: Kind | None = msgspec.field(name="as", default=None)
     base_url: str = ""
-    writes: Annotated[bool, about("OpenAPI: not only reading operations")] = False
+    writes: Annotated[bool, about("OpenAPI, log: not only reading requests")] = False
     hosts: Annotated[list[str], about("HAR: other sites to keep")] = []
     no_assets: bool = False
     env: Annotated[str, about("Postman environment file", accept=json_as_text)] = ""
     users: Annotated[int, about("add a load; without, OpenAPI runs one operation")] = 0
     seconds: float = 0
+    speed: float = 0
     save_as: Annotated[str, about("keep a journey by name, to run as `template`")] = ""
     output_file: str = ""
     replace: bool = False
@@ -44,7 +45,8 @@ class Import(Arguments):
 @tool()
 async def import_document(arguments: Import, call: Call) -> Answer:
     """Turn OpenAPI, HAR, a curl line, a Postman collection or WireMock mappings into a journey or
-    an emulator. Sends nothing. The origin becomes the parameter `base`."""
+    an emulator, or an access log into a replay at `speed`. Sends nothing. The origin becomes the
+    parameter `base`."""
     from signallab.importing.formats import import_file, import_text  # Few sessions need them.
 
     given = {name: getattr(arguments, name) or None for name in ImportOptions.__struct_fields__}

@@ -7,7 +7,7 @@ from msgspec import Struct
 from signallab.command_types import Command
 from signallab.commands.snapshots import Published, Snapshot
 from signallab.credentials.flows import Flow
-from signallab.documents.loads import Load
+from signallab.documents.loads import Load, Replay
 from signallab.experiments.load_checks import asks_for_tokens
 from signallab.experiments.nodes import AnyNode, Journey
 from signallab.experiments.nodes.journeys import ending_s, with_steps
@@ -65,9 +65,18 @@ class LoadPlan(Struct, kw_only=True):
         return isinstance(self.node, Journey)
 
     @property
+    def is_replay(self) -> bool:
+        return isinstance(self.load.profile, Replay)
+
+    @property
+    def names_steps(self) -> bool:
+        """Whether its failures and events say which step, or which route, they were of."""
+        return self.is_journey or self.is_replay
+
+    @property
     def has_steps(self) -> bool:
         """Whether its result has numbers by step."""
-        return self.is_journey or asks_for_tokens(self.node)
+        return self.names_steps or asks_for_tokens(self.node)
 
     @property
     def has_slots(self) -> bool:

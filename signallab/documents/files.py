@@ -1,7 +1,10 @@
 """JSON and YAML as they come from files and arguments, within limits."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from io import BufferedReader
 from pathlib import Path
 from typing import Any
 
@@ -29,19 +32,26 @@ class Spelt:
 
 def read_bytes(path: str | Path, limit: int = MAX_BYTES) -> bytes:
     """Read a file that a user named, or raise a LabError if it is unreadable or too large."""
+    with opened(path) as file:
+        data = file.read(limit + 1)
+    if len(data) > limit:
+        raise LabError("file.too_large", path=str(path), max_mib=limit / 2**20)
+    return data
+
+
+@contextmanager
+def opened(path: str | Path) -> Iterator[BufferedReader]:
+    """Open a file that a user named. A failure to open or read it becomes a LabError."""
     check_path(path)
     try:
         with Path(path).expanduser().open("rb") as file:
             note_input(file.fileno())
-            data = file.read(limit + 1)
+            yield file
     except FileNotFoundError:
         raise LabError("file.not_found", path=str(path)) from None
     except (OSError, ValueError, RuntimeError) as error:
         reason = getattr(error, "strerror", None) or str(error)
         raise LabError("file.unreadable", path=str(path), detail=reason) from None
-    if len(data) > limit:
-        raise LabError("file.too_large", path=str(path), max_mib=limit / 2**20)
-    return data
 
 
 def document_text(document: Any, path: str | Path = "") -> str:

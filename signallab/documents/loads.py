@@ -3,15 +3,18 @@
 import math
 import re
 import sys
+from bisect import bisect_left
 from collections.abc import Iterator
 from itertools import pairwise
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, get_args
 
-from msgspec import field
+from msgspec import field, to_builtins
 
 from signallab.documents import field_rules
 from signallab.documents.fields import Part, about
 from signallab.documents.json_checks import JsonCheck
+from signallab.documents.logs.declared import DEFAULT_MAX_GAP_S, LogFile, MaxGap, Writes
+from signallab.documents.logs.rates import steady_rates
 from signallab.documents.messages import Qos, Status, Timeout
 from signallab.documents.metrics import OWN_METRICS, statistic_in
 from signallab.errors import LabError
@@ -165,6 +168,11 @@ class Shape(Part, tag_field="shape", tag=str.lower):
     @property
     def peak_rate(self) -> float:
         return max((max(each[:2]) for each in self.stretches()), default=math.inf)
+
+    def shown(self) -> dict[str, Any]:
+        """As a load's result has it."""
+        shown: dict[str, Any] = to_builtins(self)
+        return shown
 
 
 class Constant(Shape):
@@ -344,8 +352,60 @@ class Capacity(Shape):
         return MAX_TRIALS * (self.trial_ms + _AROUND_A_TRIAL_MS)
 
 
+Speed = Annotated[float, about(ge=0.001, le=1_000_000)]
+
+
+class Replay(Shape):
+    """On an http node: each request of a log at its own moment, below the node's URL. Routes such
+    as `GET /items/{id}` are its steps. A 3xx or 4xx is ok where the log has the same."""
+
+    file: LogFile
+    speed: Speed = 1
+    duration_ms: Annotated[Duration, about("end early")] | None = None
+    writes: Writes = False
+    max_gap_s: MaxGap = DEFAULT_MAX_GAP_S
+
+    @property
+    def length_ms(self) -> int:
+        # Validation goes on after a file or a speed that could not be read.
+        last_s = self.file.moments[-1] / self.speed if self.file.is_whole and self.speed else 0
+        whole_ms = max(math.ceil(last_s * 1000) + 1, 100)
+        return min(whole_ms, self.duration_ms or whole_ms)
+
+    def stretches(self) -> list[Stretch]:
+        rates = steady_rates(self.file.moments, self.speed, self.length_ms)
+        return [Stretch(rate, rate, ms) for rate, ms in rates]
+
+    @property
+    def planned(self) -> int:
+        return bisect_left(self.file.moments, self.length_ms / 1000 * self.speed)
+
+    @property
+    def peak_rate(self) -> float:
+        return self.file.peak * self.speed
+
+    def shown(self) -> dict[str, Any]:
+        facts = {"file": self.file.name, "speed": self.speed, "duration_ms": self.length_ms}
+        return {"shape": "replay", **facts}
+
+    def faults(self) -> Iterator[Problem]:
+        if self.length_ms > MAX_DURATION_MS:
+            seconds, most = self.length_ms // 1000, MAX_DURATION_MS // 1000
+            yield problem("replay.too_long", field="speed", seconds=seconds, max=most)
+
+
 Profile = (
-    Constant | Ramp | Steps | Stages | Spike | Poisson | PoissonStages | Max | Users | Capacity
+    Constant
+    | Ramp
+    | Steps
+    | Stages
+    | Spike
+    | Poisson
+    | PoissonStages
+    | Max
+    | Users
+    | Capacity
+    | Replay
 )
 
 
@@ -565,6 +625,8 @@ class Load(Part):
             yield problem("load.auto_needs_rate", field="concurrency")
         if self.sweep and isinstance(profile, Capacity):
             yield problem("sweep.in_search", field="sweep")
+        if self.sweep and isinstance(profile, Replay):
+            yield problem("replay.fixed", field="sweep")
         for threshold in self.thresholds:
             if threshold.metric.startswith("goodput_") and not self.goal:
                 yield problem("goal.missing", field="goal", metric=threshold.metric)

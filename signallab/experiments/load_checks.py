@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from signallab.documents import field_rules
 from signallab.documents.fields import Text, texts
-from signallab.documents.loads import Load
+from signallab.documents.loads import Load, Replay
 from signallab.documents.varying import is_generated
 from signallab.errors import LabError
 from signallab.experiments import nodes
@@ -35,6 +35,8 @@ def load_problems(node: nodes.Node, load: Load, timeout: float | None) -> Iterat
     if timeout and load.length_ms > timeout * 1000:
         seconds = load.length_ms / 1000
         yield problem("load.too_long", field=("load", "profile"), seconds=seconds, timeout=timeout)
+    if isinstance(load.profile, Replay) and node.type != "http":
+        yield problem("replay.needs_http", field=("load", "profile"))
     if not runs_code(node):
         yield from _threshold_problems(node, load)
         yield from measure_problems(node, load)
@@ -61,6 +63,8 @@ def _threshold_problems(node: nodes.Node, load: Load) -> Iterator[Problem]:
     """A threshold's `step` must be something that has numbers."""
     measured = [node.id, *(step.id for _, step in nested_steps(node) if is_measured(step))]
     measured += (group.id for group in timed_groups(node))
+    if isinstance(load.profile, Replay):
+        measured = load.profile.file.routes
     measured += [token_step(node)] if asks_for_tokens(node) else []
     for position, threshold in enumerate(load.thresholds):
         step = getattr(threshold, "step", None)

@@ -8,7 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from signallab.commands.runs import ExperimentRun
-from signallab.documents.loads import Capacity, Load
+from signallab.documents.loads import Capacity, Load, Replay
 from signallab.documents.metrics import Better
 from signallab.documents.nodes import Node
 from signallab.documents.reading import Reader
@@ -86,9 +86,12 @@ def _shortened(load: Load, seconds: float, *, may_lengthen: bool) -> dict[str, A
     if isinstance(load.profile, Capacity):
         return {}
     factor = seconds * 1000 / load.profile.length_ms
+    profile = load.profile
+    if isinstance(profile, Replay):  # It keeps its speed, and ends early.
+        profile, may_lengthen = replace(profile, duration_ms=profile.length_ms), False
     factor = factor if may_lengthen else min(1, factor)
     return {
-        "profile": _scaled(msgspec.to_builtins(load.profile), factor),
+        "profile": _scaled(msgspec.to_builtins(profile), factor),
         "warmup_ms": int(load.warmup_ms * factor),
         "sweep": None,  # Each round would have the numbers of another level.
         # Any other would end the run at the first load that breaks it.

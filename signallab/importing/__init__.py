@@ -1,4 +1,4 @@
-"""Documents from what people already have: OpenAPI, HAR, curl, Postman and WireMock.
+"""Documents from what people already have: OpenAPI, HAR, curl, Postman, WireMock and access logs.
 
 Importing sends nothing. `formats` tells them apart, and each has a module of its own.
 """
@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from signallab.credentials.secret_names import secrets_sentence, stand_ins_sentence
 from signallab.documents.fields import Part, about
+from signallab.documents.loads import Speed
 from signallab.problems import Problem
 from signallab.wording import Wording
 
@@ -27,6 +28,7 @@ class ImportOptions(Part, kw_only=True):
     env: str = ""
     users: Annotated[int, about(ge=1)] | None = None
     seconds: Annotated[float, about(ge=0.1, le=86_400)] | None = None
+    speed: Speed | None = None
 
 
 class Imported(Struct, kw_only=True):

@@ -9,7 +9,7 @@ from signallab.preparing.sources import checked
 
 
 class ImportMethods(LabCore):
-    """Makes documents from OpenAPI, HAR, curl lines, Postman collections and WireMock mappings."""
+    """Makes documents from OpenAPI, HAR, curl lines, Postman, WireMock and access logs."""
 
     def import_document(
         self,
@@ -23,6 +23,7 @@ class ImportMethods(LabCore):
         env: str | Path = "",
         users: int | None = None,
         seconds: float | None = None,
+        speed: float | None = None,
     ) -> Imported:
         """`source` is a path or the text itself. Its `document` goes to run or start_emulator."""
         from signallab.importing.formats import import_source
@@ -37,5 +38,6 @@ class ImportMethods(LabCore):
             env=str(env),
             users=users,
             seconds=seconds,
+            speed=speed,
         )
         return import_source(source, options)

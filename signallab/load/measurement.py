@@ -135,7 +135,7 @@ class Measurement:
             start_s=self.start_s,
             refused_streams=counts["refused_streams"],
             target=plan.target,
-            profile=msgspec.to_builtins(self._load.profile),
+            profile=self._load.profile.shown(),
             concurrency=self._load.slots,
             goal=msgspec.to_builtins(self._load.goal) or UNSET,
         )

@@ -2,6 +2,7 @@
 
 A request is due when the rate's integral reaches its position. Positions are 0, 1, 2 …, or have
 random gaps of 1 on average. They do not depend on the shape, which can therefore change midway.
+In a replay, a position is a request's place in the log.
 """
 
 import itertools
@@ -11,7 +12,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from signallab.documents.loads import Shape
+from signallab.documents.loads import Replay, Shape
 
 CHUNK = 4096
 
@@ -34,7 +35,7 @@ class Schedule:
 
     def moments(self, shape: Shape) -> Iterator[Moments]:
         """The due moments still to come, in seconds from the start. No chunk is empty."""
-        integral = _Integral(shape)
+        integral = _integral_of(shape)
         while True:
             ahead = self._ahead if self._ahead.size else next(self._positions, _NONE)
             self._given, self._ahead = np.split(ahead, [ahead.searchsorted(integral.total)])
@@ -50,7 +51,7 @@ class Schedule:
 
 def moment_after(count: int, shape: Shape, seed: int) -> float:
     """When the request after this many would be due, or infinity if the shape ends before."""
-    integral, position = _Integral(shape), float(count)
+    integral, position = _integral_of(shape), float(count)
     if shape.is_random:
         for chunk in _first(_drawn(seed, 0, 1), count + 1):
             position = chunk[-1]
@@ -84,6 +85,22 @@ class _Integral:
         rates = rate + np.sqrt(np.maximum(rate * rate + 2 * slopes * count, 0))
         moments: Moments = begins + 2 * count / np.where(count > 0, rates, 1)
         return moments
+
+
+class _Logged:
+    """A replay's integral rises by one at each moment of its log."""
+
+    def __init__(self, shape: Replay) -> None:
+        self._moments, self._speed = np.asarray(shape.file.moments), shape.speed
+        self.total = shape.planned
+
+    def reaches(self, positions: Positions) -> Moments:
+        moments: Moments = self._moments[positions.astype(np.intp)] / self._speed
+        return moments
+
+
+def _integral_of(shape: Shape) -> _Integral | _Logged:
+    return _Logged(shape) if isinstance(shape, Replay) else _Integral(shape)
 
 
 def _even(shard: int, shards: int) -> Iterator[Positions]:

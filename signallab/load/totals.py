@@ -7,6 +7,7 @@ from typing import Any
 
 from signallab.commands.loads import LoadPlan
 from signallab.commands.snapshots import PackedTally, Silence, Snapshot
+from signallab.experiments.load_checks import token_step
 from signallab.load.flow import Flow
 from signallab.load.tally import Tally
 
@@ -37,7 +38,9 @@ class Totals:
         requests alone, without those for its tokens."""
         steps = self.steps.items()
         if not self.plan.is_journey:
-            steps = {step: each for step, each in steps if step == self.plan.node.id}.items()
+            steps = {
+                step: each for step, each in steps if step != token_step(self.plan.node)
+            }.items()
         # A script's steps show only as it runs, so its shards count what its teardown sends.
         of_teardown = {*self.plan.teardown_steps} | {
             step for step, each in steps if 0 < each.counts["sent"] <= each.counts["in_teardown"]

@@ -46,7 +46,7 @@ class Recorder(Observer):
         self.steps: dict[str, Series] = {}
         self.passes = Series(None) if plan.is_journey else None
         self.groups: dict[str, Series] = {}
-        self.evidence = Evidence(names_steps=plan.is_journey, flows=plan.flows)
+        self.evidence = Evidence(names_steps=plan.names_steps, flows=plan.flows)
         self.answered_at = 0.0
         #: The length of each silence, by when it began.
         self._silences: dict[float, float] = {}
@@ -64,6 +64,7 @@ class Recorder(Observer):
         self.has_overdue = False
         self.warmup_s = plan.load.warmup_ms / 1000
         self._is_closed = plan.load.profile.is_closed
+        self._is_replay = plan.is_replay
         self._flow = Flow()
         self._tap = Tap(plan) if plan.lists_requests or plan.times_statuses else None
         self._overdue = MissedRequests()
@@ -154,9 +155,10 @@ class Recorder(Observer):
         due_s = dues - self.start + ROUNDING_S
         for second, among in by_second(due_s):
             self._periods[second].missed += due_s[among].size
-        for series in self.steps.values():
-            if series.meets_goal:  # A missed pass stands for one request of each of its steps.
-                series.tally.counts["goal_due"] += int(np.count_nonzero(due_s >= self.warmup_s))
+        # A missed pass stands for one request of each of its steps. A replay's is of no route.
+        judged = [series.tally for series in self.steps.values() if series.meets_goal]
+        for tally in [self.tally] if judged and self._is_replay else judged:
+            tally.counts["goal_due"] += int(np.count_nonzero(due_s >= self.warmup_s))
         if any(series.is_timed for series in self.steps.values()):
             self._overdue.add(dues[due_s >= self.warmup_s])
             self.has_overdue = True

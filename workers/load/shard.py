@@ -20,6 +20,7 @@ from workers.load.bottleneck import Bottleneck
 from workers.load.pool import UserPool
 from workers.load.program import LoadCompiler
 from workers.load.recorder import Recorder
+from workers.load.replay import ReplayCompiler
 from workers.load.sender import Sender
 from workers.network.outside import OUTSIDE
 
@@ -61,7 +62,7 @@ class Shard:
         """Check the targets against the fence, and connect."""
         context, recorder = self._context, self._recorder
         await import_libraries(self._plan.node)
-        compiler = LoadCompiler(context, recorder)
+        compiler = (ReplayCompiler if self._plan.is_replay else LoadCompiler)(context, recorder)
         drivers = list(compiler.drivers.values())
         for driver in drivers:
             if driver.endpoint:

@@ -138,7 +138,7 @@ def _sample(event: LoadEvent, examples: Sequence[Example]) -> EventSample | None
 
 
 def _shown(event: LoadEvent, totals: Totals) -> LoadEvent:
-    """By the run's clock, rounded, and with steps only in a journey."""
+    """By the run's clock, rounded, and with steps only where the load names them."""
 
     def moment(seconds: float) -> float:
         return round(totals.start_s + seconds, 2)
@@ -152,7 +152,7 @@ def _shown(event: LoadEvent, totals: Totals) -> LoadEvent:
     shown.eased_s = moment(event.eased_s or 0) if has_tail else None
     if event.sample:
         shown.sample = replace(event.sample, at_s=moment(event.sample.at_s))
-    if not totals.plan.is_journey:
+    if not totals.plan.names_steps:
         shown.step, shown.steps = None, []
         shown.sample = shown.sample and replace(shown.sample, step=None)
     return shown

@@ -1,0 +1,97 @@
+"""The program of a load that replays an access log. Each route is a step."""
+
+from typing import Any
+
+from msgspec.structs import replace
+
+from signallab.documents.loads import Replay
+from signallab.documents.logs.declared import LogFile, RequestKind
+from signallab.documents.logs.reading import is_sendable
+from signallab.errors import LabError, located
+from workers.engine.user import Operation, Outgoing, User
+from workers.load.pacer import Pacer
+from workers.load.program import LoadCompiler
+from workers.load.users import TakeTurn
+from workers.protocols.http.driver import HttpDriver
+
+
+class ReplayDriver(HttpDriver):
+    """Sends its node's request, with a logged target below the node's URL."""
+
+    #: That of the request which is built next.
+    target = b"/"
+
+    def ready(self) -> None:
+        HttpDriver.ready(self)
+        self.fixed = None
+
+    def build(self, user: User) -> Outgoing:
+        """A hot path. The target is never read as a URL or a template, so it goes out as it was
+        logged, and to no other server."""
+        base = HttpDriver.build(self, user)
+        request, target = base.source.copy(base.source.headers), self.target
+        if request.target != b"/":
+            target = _below(request.target, target)
+        request.target = target
+        return self.signed(base.endpoint, request, user)
+
+
+def _below(base: bytes, target: bytes) -> bytes:
+    """The base's path comes first, unless the target has it already, and its query last."""
+    prefix, _, query = base.partition(b"?")
+    prefix = prefix.rstrip(b"/")
+    if not (target.partition(b"?")[0] + b"/").startswith(prefix + b"/"):
+        target = prefix + target
+    return target + (b"&" if b"?" in target else b"?") + query if query else target
+
+
+class NextRequest(Operation):
+    """Leads to the operations for the logged request whose turn the user has taken."""
+
+    def __init__(self, log: LogFile, kinds: list[tuple[ReplayDriver, Operation]]) -> None:
+        Operation.__init__(self)
+        self._name = log.name
+        self._requests = log.requests()
+        self._kinds = kinds
+
+    def run(self, user: Any) -> Operation | None:
+        """A hot path."""
+        try:
+            row: tuple[int, str] = self._requests[user.scope.counter - 1]
+            kind, target = row
+            driver, first = self._kinds[kind]
+            is_whole = bool(is_sendable(target))
+        except (ValueError, TypeError, IndexError):
+            is_whole = False
+        if not is_whole:  # A lab host's client may have packed the rows itself.
+            raise LabError("table.damaged", path=self._name)
+        driver.target = target.encode()
+        return first
+
+
+class ReplayCompiler(LoadCompiler):
+    """Each kind of request has a driver of its own, and all share the node's connections."""
+
+    def program(self, pacer: Pacer) -> TakeTurn:
+        profile = self.context.plan.load.profile
+        assert isinstance(profile, Replay)
+        for warning in profile.file.warnings():
+            self.recorder.warn(warning)
+        turn, kinds = TakeTurn(pacer, is_plain_load=True), []
+        for kind in profile.file.kinds:
+            driver = self._driver_for(kind)
+            self.recorder.series(kind.route, is_timed=True)
+            kinds.append((driver, self.request(driver, [], turn, turn)))
+        del self.logins[1:]  # They share their token, so one of them asks for it.
+        turn.then = NextRequest(profile.file, kinds)
+        return turn
+
+    def _driver_for(self, kind: RequestKind) -> ReplayDriver:
+        node: Any = self.context.plan.node
+        request = replace(node.request, method=kind.method)
+        with located(node.id):
+            driver = ReplayDriver(replace(node, id=kind.route, request=request), self.context)
+            driver.ready()
+        if kind.status and not (driver.expect and driver.expect.status):
+            driver.ok |= {kind.status}
+        return driver
