@@ -1,17 +1,20 @@
 """Finds the values that an answer gave and a later request used, and how to extract them."""
 
+import html
 import re
 from collections import defaultdict, deque
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 from urllib.parse import unquote
 
 from signallab.credentials import is_credential
 from signallab.documents.files import parse_value
+from signallab.importing.journey import escaped
+from signallab.importing.json_leaves import leaves
 from signallab.importing.loose import Json, Pairs
 from signallab.templating import matching
+from signallab.templating.markup import find_css
 from signallab.text import compact_json
 
 #: Of the answers that gave one value, this many of the latest are remembered.
@@ -20,6 +23,10 @@ _MAX_VALUE = 16_384
 _ID_NAME = re.compile(r"(?:^|[-_.\[])(?i:u?u?ids?|guid|slug|sku|ref|code|cursor)\]?$|[a-z]I[dD]s?$")
 _QUOTED = re.compile(r"""(?=["']([^"'<>\s]{1,16384}+)["'])""")
 _WORD = re.compile(r"(?<=[/=])[\w-]++")
+#: A value of a link's query that holds percent-escapes.
+_ENCODED = re.compile(r"(?<==)(?=[\w.~-]*+%)(?:[\w.~-]|%[0-9A-Fa-f]{2})++")
+_TAG = re.compile(r"<([A-Za-z][A-Za-z0-9-]*+)\s[^<>]*?(?<=\s)([A-Za-z][\w-]*+)\s*=\s*[\"']")
+_NAMING = re.compile(r"""\s(name|property|id)\s*=\s*["']?([^"'<>\s\\]++)""")
 #: A word with a digit in it may be different in the next answer.
 _VARYING = re.compile(r"((?<![\w-])[A-Za-z_-]*+[0-9][\w-]*+|\s+)")
 
@@ -36,12 +43,19 @@ class Offer:
     expr: str = ""
     #: For a value in a page, the page and the position, from which a regex is made if need be.
     page: tuple[str, int, int] | None = None
-    is_encoded: bool = False
+    #: How the answer escapes the value, if it does: as in a `url`, or in a `json` string.
+    encoding: str = ""
     variable: str = ""
 
-    def extraction(self) -> str | None:
-        """The `expr` of the extract step, or None if no expression finds just this value."""
-        return _regex(*self.page) if self.page else self.expr
+    def extraction(self) -> Json | None:
+        """The fields of the extract step, or None if no expression finds just this value."""
+        if not self.page:
+            return {"from": self.source, "expr": escaped(self.expr)}
+        # Only an HTML parser undoes the character references that an attribute may have next time.
+        if not self.encoding and (selected := _attribute(*self.page)):
+            return selected
+        expr = _regex(*self.page, self.encoding) if self.source == "regex" else None
+        return {"from": "regex", "expr": expr} if expr else None
 
 
 class Offers:
@@ -94,43 +108,68 @@ def _offers(steps: list[Json], path: str, headers: Pairs, body: str) -> Iterator
     with suppress(ValueError):
         parsed = parse_value(body)
     if isinstance(parsed, dict | list):
-        for expr, name, value in _leaves(parsed, "$", ""):
+        for expr, name, value in leaves(parsed):
             # An object inside the answer is named by its own key, and not by the request's path.
             is_nested = re.search(r"\.(?!data\b|items\b|results?\b)\w+(\[\d+\])?\.\w+$", expr)
-            yield value, Offer(steps, "json", name, expr if is_nested else f"{path} {expr}", expr)
+            context = expr if is_nested else f"{path} {expr}"
+            if type(value) in (str, int):
+                yield str(value), Offer(steps, "json", name, context, expr)
     else:
-        for found in (*_QUOTED.finditer(body), *_WORD.finditer(body)):
-            start, end = found.span(found.lastindex or 0)
-            before = body[max(0, start - 40) : start]
-            yield body[start:end], Offer(steps, "regex", "", before, page=(body, start, end))
+        yield from _in_page(steps, body)
     for name, value in headers:
         if name.lower() == "set-cookie":
             for cookie in value.splitlines():
                 key, _, content = cookie.partition(";")[0].strip().partition("=")
                 yield content, Offer(steps, "cookie", key, path, key)
                 # Scripts decode a cookie before they send it back in a header.
-                yield unquote(content), Offer(steps, "cookie", key, path, key, is_encoded=True)
+                yield unquote(content), Offer(steps, "cookie", key, path, key, encoding="url")
         elif not re.match("(?i)content-|access-control-|date|last-modified|location", name):
             yield value, Offer(steps, "header", name, path, name)
 
 
-def _leaves(value: Any, expr: str, name: str) -> Iterator[tuple[str, str, str]]:
-    if isinstance(value, dict):
-        for key, each in value.items():
-            part = f".{key}" if re.fullmatch(r"[A-Za-z_]\w*", key) else f"[{compact_json(key)}]"
-            yield from _leaves(each, expr + part, key)
-    elif isinstance(value, list):
-        for position, each in enumerate(value):
-            yield from _leaves(each, f"{expr}[{position}]", name)
-    elif type(value) in (str, int):
-        yield expr, name, str(value)
+def _in_page(steps: list[Json], page: str) -> Iterator[tuple[str, Offer]]:
+    """Each value as it is spelt, and as a browser reads it if that differs."""
+    for found in (*_QUOTED.finditer(page), *_ENCODED.finditer(page), *_WORD.finditer(page)):
+        start, end = found.span(found.lastindex or 0)
+        spelt, before = page[start:end], page[max(0, start - 40) : start]
+        offer = Offer(steps, "regex", "", before, page=(page, start, end))
+        if found.re is _ENCODED:
+            yield unquote(spelt), replace(offer, encoding="url")
+            continue
+        yield spelt, offer
+        if "&" in spelt:
+            yield html.unescape(spelt), replace(offer, source="css")
+        if "\\" in spelt:
+            with suppress(ValueError):
+                yield parse_value(f'"{spelt}"'), replace(offer, encoding="json")
 
 
-def _regex(page: str, start: int, end: int) -> str | None:
+def _attribute(page: str, start: int, end: int) -> Json | None:
+    """The extract step for an attribute's whole value, tried on the page itself."""
+    opening = max(page.rfind("<", max(0, start - _MAX_VALUE), start), 0)
+    found = _TAG.fullmatch(page, opening, start)
+    if not found:
+        return None
+    tag, attribute = found[1].lower(), found[2].lower()
+    names = _NAMING.findall(page, opening, max(page.find(">", end), end))
+    # An id with a number in it may be another in the next answer.
+    selectors = [
+        f"{tag}[{key}={compact_json(name)}]"
+        for key, name in sorted(names, key=lambda each: each[0] == "id")
+        if key != attribute and (key != "id" or not re.search("[0-9]", name))
+    ]
+    data, value = page.encode(errors="replace"), html.unescape(page[start:end])
+    for selector in selectors or [f"{tag}[{attribute}]"]:
+        if find_css(data, selector, attribute, only_first=True) == [value]:
+            return {"from": "css", "expr": escaped(selector), "attribute": attribute}
+    return None
+
+
+def _regex(page: str, start: int, end: int, encoding: str) -> str | None:
     """The shortest surroundings that find the value, tried on the page itself."""
     ending = page[end : end + 1]
     is_quoted = ending in ('"', "'") and page[start - 1 : start] == ending
-    group = f"([^{ending}]+)" if is_quoted else r"([\w-]+)"
+    group = f"([^{ending}]+)" if is_quoted else r"([\w%.~-]+)" if encoding else r"([\w-]+)"
     near = page[max(0, start - 200) : start]
     tag = near[near.rfind("<") :] if near.rfind("<") > near.rfind(">") else near[-32:]
     rest_of_tag = re.match(r"[^<>\n]{0,200}", page[end : end + 200])

@@ -1,263 +1,307 @@
 """curl command lines, as the requests that curl would send."""
 
-import mimetypes
 import re
 from contextlib import suppress
-from pathlib import Path
-from urllib.parse import quote_plus
+from itertools import zip_longest
+from pathlib import PurePath
+from urllib.parse import quote, unquote
 
 from signallab.documents import field_rules
-from signallab.documents.attachments import MAX_FILE_BYTES
-from signallab.documents.files import read_bytes
 from signallab.errors import LabError
-from signallab.importing import ImportOptions, curl_options, shell
-from signallab.importing.journey import (
-    DEFAULT_BASE,
-    FORM,
-    JourneyDraft,
-    escaped,
-    inline_file,
-    split_url,
-)
+from signallab.importing import ImportOptions, curl_globs, curl_options
+from signallab.importing.curl_bodies import Bodies, as_bytes
+from signallab.importing.curl_draft import AsTyped, CurlDraft
+from signallab.importing.journey import FORM, inline_file, split_url
 from signallab.importing.loose import Json, Notes, Pairs, header
+from signallab.importing.shell import Shell
+from signallab.network.addresses import parse_url, with_scheme
 from signallab.problems import Problem
 
-#: The start of a curl line, after any comments and a prompt.
-START = re.compile(r"\s*+(?:(?:#|```)[^\n]*+\s*+)*+(?:[$>%]\s*+)?curl(?:\.exe)?\s", re.IGNORECASE)
+#: The start of a curl line or of a script that has one, after any comments and a prompt.
+START = re.compile(
+    r"\s*+(?:(?:#|```)[^\n]*+\s*+)*+(?:[$>%]\s*+)?"
+    r"(?:(?:\w++=|(?:export|readonly|set|for|echo|printf|cat|sudo|time) |/usr/bin/).*?\b)?"
+    r"curl(?:\.exe)?\s",
+    re.IGNORECASE | re.DOTALL,
+)
 
-_HEADER_OPTIONS = {"user-agent": "User-Agent", "referer": "Referer"}
 _KNOWN = frozenset(
     (*curl_options.CARRIED_VALUES, *curl_options.CARRIED_FLAGS)
     + (*curl_options.HARMLESS_VALUES, *curl_options.HARMLESS_FLAGS)
 )
-_NOT_TEXT = re.compile("[\udc80-\udcff]")
+#: `HOST:PORT:`, and where to connect instead. `--connect-to` may leave any of them empty.
+_DETOUR = re.compile(r"\+?(\[.*?\]|[^:]*):([0-9]*):(\[.*?\]|[^:,]*)(?::([0-9]*))?")
 
 
-class CurlDraft(JourneyDraft):
-    """A shell variable becomes the secret of its name."""
-
-    def literal(self, text: str, encoding: str = "") -> str:
-        return shell.VARIABLE.sub(lambda m: f"{{{{{self.secrets.named(m[1])}}}}}", escaped(text))
-
-    def find(self, name: str, value: str) -> str | None:
-        return None if shell.VARIABLE.search(value) else super().find(name, value)
-
-    def base(self, origin: str) -> str:
-        variable = shell.VARIABLE.search(origin)
-        if variable and not self.options.base_url:
-            self.notes.warn("import.no_base", url=DEFAULT_BASE)
-        return super().base(DEFAULT_BASE if variable else origin)
-
-
-class _AsTyped(CurlDraft):
-    """For a request that is sent at once: its address and credentials stay as they are."""
-
-    def find(self, name: str, value: str) -> str | None:
-        return None
-
-    def base(self, origin: str) -> str:
-        return self.literal(origin)
-
-
-def curl_journey(lines: str, draft: JourneyDraft) -> Json:
+def curl_journey(lines: str, draft: CurlDraft) -> Json:
     """A step for each request in these lines."""
-    requests = _requests(lines, draft)
-    host = split_url(draft.params["base"])[0].partition("://")[2]
-    return draft.document(f"curl {host}", list(map(draft.step, requests)))
+    script = _Script(lines, draft)
+    host = split_url(draft.params.get("base", ""))[0].partition("://")[2]
+    document = draft.document(f"curl {host}", draft.steps)
+    return document if script.has_jar else document | {"cookies": False}
 
 
 def curl_request(line: str) -> tuple[Json, list[Problem]]:
     """The one request of a curl line, for a load, with warnings of what was left out."""
-    notes = Notes()
-    requests = _requests(line, _AsTyped(ImportOptions(), notes))
-    if len(requests) > 1:
-        raise LabError("curl.several", size=len(requests))
-    headers = [list(each) for each in field_rules.pairs(requests[0].get("headers", []))]
-    return requests[0] | {"headers": headers}, notes.warnings
+    draft = AsTyped(ImportOptions(), Notes())
+    _Script(line, draft)
+    if len(draft.steps) > 1:
+        raise LabError("curl.several", size=len(draft.steps))
+    request = draft.steps[0]["request"]
+    headers = [list(each) for each in field_rules.pairs(request.get("headers", []))]
+    return request | {"headers": headers}, draft.notes.warnings
 
 
-def _requests(lines: str, draft: JourneyDraft) -> list[Json]:
-    requests = []
-    for number, words in enumerate(shell.commands(re.sub(r"(?m)^```\w*\s*$", "", lines)), 1):
-        draft.notes.place = f"curl {number}"
-        words = words[1:] if words[0] in ("$", "%") else words
-        if words and words[0].lower() in ("curl", "curl.exe"):
-            requests += _Command(words[1:], draft).requests()
-        elif words:
-            # Such a line may be a part of the one before, which lacks its backslash.
-            draft.notes.left_out(words[0].partition("=")[0])
-    if not requests:
-        raise LabError("curl.no_url")
-    return requests
+class _Script:
+    """Adds the steps of some lines to the draft."""
 
-
-class _Command:
-    def __init__(self, words: list[str], draft: JourneyDraft) -> None:
+    def __init__(self, lines: str, draft: CurlDraft) -> None:
         self._draft = draft
-        self._options = list(curl_options.options_in(words))
+        #: curl keeps cookies only in the files that it is told to, and a journey in one jar.
+        self._jars: set[str] = set()
+        self.has_jar = False
+        Shell(draft, self._curl).run(lines)
+        if not any(step["type"] == "http" for step in draft.steps):
+            raise LabError("curl.no_url")
+
+    def _curl(self, words: list[str], stdin: str | None) -> bool:
+        draft, sent = self._draft, 0
+        for options in curl_options.transfers_in(words):
+            transfer = _Transfer(options, stdin, draft)
+            self._follow_cookies(transfer)
+            for url, upload in transfer.urls():
+                draft.steps.append(draft.step(transfer.request(url, upload)))
+                curl_globs.within_limit(len(draft.steps))
+                sent += 1
+        return sent == 1 and curl_options.PRINTING.isdisjoint(dict(options))
+
+    def _follow_cookies(self, transfer: "_Transfer") -> None:
+        notes = self._draft.notes
+        read = {each for each in transfer.all("cookie") if not transfer.is_cookie_text(each)}
+        written = transfer.all("cookie-jar")
+        if written and self._jars.isdisjoint(read) and self._draft.steps:
+            self._draft.steps.append({"type": "clear_cookies"})  # A new jar begins.
+        elif self.has_jar and self._jars.isdisjoint(read):
+            notes.warn("import.jar_shared")
+        self._jars.update(written)
+        if read - self._jars - {""} or (read and len(read) < len(transfer.all("cookie"))):
+            notes.left_out("--cookie FILE")
+        self.has_jar |= bool(read or self._jars)
+
+
+class _Transfer:
+    """The URLs that share one set of options."""
+
+    def __init__(self, options: curl_options.Options, stdin: str | None, draft: CurlDraft) -> None:
+        self._draft = draft
+        self._options = options
+        self._bodies = Bodies(options, stdin, draft)
         #: Each option's last value.
-        self._last = dict(self._options)
-        for name in self._last:
-            if name not in _KNOWN:
-                draft.notes.left_out(f"--{name}" if len(name) > 1 else f"-{name}")
+        self._last = dict(options)
+        self._unknown = [name for name in self._last if name not in _KNOWN]
+        for name in self._unknown:
+            draft.notes.left_out(f"--{name}" if len(name) > 1 else f"-{name}")
 
-    def requests(self) -> list[Json]:
-        urls = self._all("url")
-        # Beside a whole URL, a bare word is the value of an option that is not known here.
-        return [self._request(url) for url in [url for url in urls if "://" in url] or urls]
-
-    def _all(self, wanted: str) -> list[str]:
+    def all(self, wanted: str) -> list[str]:
+        """Every value of an option."""
         return [value for name, value in self._options if name == wanted]
 
-    def _request(self, url: str) -> Json:
+    def is_cookie_text(self, value: str) -> bool:
+        """Whether a value of `--cookie` holds cookies, and does not name a file."""
+        return "=" in value or bool(self._draft.placeholders_in(value))
+
+    def urls(self) -> list[tuple[str, str]]:
+        """Each URL, with the file that is uploaded to it if there is one."""
+        urls = self.all("url")
+        if self._unknown:  # Beside a whole URL, a bare word may be the value of such an option.
+            urls = [url for url in urls if "://" in url] or urls
+        uploads = self.all("upload-file")[: len(urls)]
+        return [
+            (each, file)
+            for url, upload in zip_longest(urls, uploads, fillvalue="")
+            for file in self._globbed(upload)
+            for each in self._globbed(url)
+        ]
+
+    def request(self, url: str, upload: str) -> Json:
+        """The `request` of the step for one URL."""
         draft, last = self._draft, self._last
-        data, parts, upload = self._data(), self._parts(), last.get("upload-file")
-        queries = list(map(self._url_encoded, self._all("url-query")))
-        if data is not None and "get" in last:
-            queries, data = [data, *queries], None
-        url = url.partition("#")[0]
-        if upload and url.endswith("/"):
-            url += Path(upload).name
-        if queries:
-            url += ("&" if "?" in url else "?") + "&".join(queries)
-        method = "PUT" if upload else "POST" if data is not None or parts else "GET"
+        data, parts = self._bodies.data(), self._bodies.parts()
+        url = self._whole_url(url, upload, data if "get" in last else None)
+        data = None if "get" in last else data
+        has_form = data is not None or bool(parts)
+        method = "PUT" if upload else "POST" if has_form else "GET"
         method = last.get("request") or ("HEAD" if "head" in last else method)
-        headers = self._headers(has_data=data is not None)
-        if parts and header(headers, "content-type").lower() == "multipart/form-data":
+        headers, removed = self._headers(has_data=data is not None)
+        kind = header(headers, "content-type").strip().lower()
+        if parts and kind == "multipart/form-data":
             headers = [each for each in headers if each[0].lower() != "content-type"]
-        is_binary = data is not None and _NOT_TEXT.search(data)
-        request = draft.request(method, url, headers, None if is_binary else data)
-        if data and is_binary:
-            request["body_file"] = inline_file("body", data.encode(errors="surrogateescape"))
-        elif upload:
-            request["body_file"] = self._file(upload)
+        elif parts and (kind or "content-type" in removed):
+            draft.sent_otherwise(f"--form, Content-Type: {kind}", "form-data")
+        if "range" in last and (has_form or upload):
+            draft.sent_otherwise("Content-Range", "Range")
+        if upload and not self._bodies.is_on_disk(upload):
+            data = self._bodies.read(upload)
+        binary = as_bytes(data or "")
+        request = draft.request(method, url, headers, None if binary else data)
+        request["method"] = draft.literal(method.upper())
+        if method != method.upper():
+            draft.sent_otherwise(method, method.upper())
+        if binary:
+            request["body_file"] = inline_file("body", binary)
+        elif upload and data is None:
+            request["body_file"] = draft.file(upload)
         elif parts:
             request["multipart"] = parts
-        return request | self._settings()
+        if omitted := sorted(removed & {"accept", "user-agent"}):
+            request["omit_headers"] = omitted
+        if "location" not in last:
+            request["follow_redirects"] = False
+        elif "request" in last and not upload and (has_form or method not in ("GET", "HEAD")):
+            request["redirect_method"] = "same"
+        if "authorization" not in removed and not header(headers, "authorization"):
+            request |= self._login()
+        return request | self._connection(url)
 
-    def _settings(self) -> Json:
+    def _globbed(self, given: str) -> list[str]:
+        if "globoff" in self._last:
+            return [given]
+        found = curl_globs.expanded(given)
+        if not found:
+            brackets = "".join(dict.fromkeys(re.findall(r"[\[\]{}]", given)))
+            self._draft.notes.warn("curl.as_it_stands", what=brackets)
+        return found or [given]
+
+    def _whole_url(self, url: str, upload: str, data: str | None) -> str:
+        url, mark, query = url.partition("#")[0].partition("?")
+        path = split_url(url)[2]
+        # curl itself encodes the letters outside ASCII in a path.
+        self._draft.warn_of_encoding(re.sub(r"[^\0-~]", "", path) + query + (data or ""))
+        if upload and upload != "-" and not path.rpartition("/")[2]:
+            name = quote(PurePath(upload).name, errors="surrogateescape")
+            url += name if path else f"/{name}"
+        added = [
+            each[1:] if each.startswith("+") else self._bodies.url_encoded(each)
+            for each in self.all("url-query")
+        ]
+        query = "&".join(filter(None, [query, *(added if data is None else [data])]))
+        return f"{url}?{query}" if mark or query else url
+
+    def _login(self) -> Json:
+        draft, last = self._draft, self._last
+        if "user" not in last:
+            return {}
+        name, colon, password = last["user"].partition(":")
+        auth = draft.login("digest" if "digest" in last else "basic", name, password)
+        if not colon:  # curl would ask for it.
+            auth["password"] = f"{{{{{draft.secrets.named('password')}}}}}"
+        elif not password:  # Some services take their key as the user's name.
+            auth["username"] = draft.value("api_key", name)
+        return {"auth": auth}
+
+    def _connection(self, url: str) -> Json:
         last = self._last
-        settings: Json = {} if "location" in last else {"follow_redirects": False}
-        if "user" in last:
-            name, colon, password = last["user"].partition(":")
-            auth = self._draft.login("digest" if "digest" in last else "basic", name, password)
-            if not colon:  # curl would ask for it.
-                auth["password"] = f"{{{{{self._draft.secrets.named('password')}}}}}"
-            elif not password:  # Some services take their key as the user's name.
-                auth["username"] = self._draft.value("api_key", name)
-            settings["auth"] = auth
+        settings: Json = {}
         with suppress(KeyError, ValueError, OverflowError):
             settings["timeout_ms"] = min(round(float(last["max-time"]) * 1000), 120_000) or 120_000
         files = {"cacert": "ca_file", "cert": "cert_file", "key": "key_file"}
         tls: Json = {"verify": False} if "insecure" in last else {}
         for option in files.keys() & last.keys():
             path = last[option].partition(":")[0]  # A password may follow a certificate's path.
-            file = self._file(path)
+            file = self._draft.file(path)
             if isinstance(file, str):
                 tls[files[option]] = file
-        if tls:
-            settings["tls"] = dict(sorted(tls.items()))
         if "http2-prior-knowledge" in last or "http2" in last:
             settings["version"] = "2" if "http2-prior-knowledge" in last else "auto"
-        return settings
+        way = {
+            "tls": dict(sorted(tls.items())),
+            "proxy": self._proxy(),
+            "connect_to": self._connect_to(url),
+        }
+        return settings | {key: value for key, value in way.items() if value}
 
-    def _headers(self, *, has_data: bool) -> Pairs:
-        last = self._last
-        implied = {name: last[option] for option, name in _HEADER_OPTIONS.items() if option in last}
-        if has_data:
-            implied["Content-Type"] = "application/json" if "json" in last else FORM
+    def _proxy(self) -> str:
+        draft, given = self._draft, self._last.get("proxy", "")
+        origin, user, _, _ = split_url(given)
+        scheme, _, address = origin.partition("://")
+        if scheme.lower() != "http":
+            draft.notes.left_out(f"--proxy {scheme}://")
+        if scheme.lower() != "http" or not address:
+            return ""
+        if not (re.search(r":[0-9]+\Z", address) or draft.placeholders_in(address)):
+            address += ":1080"  # That is curl's default for every kind of proxy.
+        login = self._last.get("proxy-user", user)
+        name, _, password = map(unquote, login.partition(":"))
+        secret = draft.find("proxy password", password)
+        written = [
+            draft.literal(draft.encoded(each, _quoted, "urlencode")) for each in (name, password)
+        ]
+        if secret:
+            written[1] = f"{{{{urlencode({secret})}}}}"
+        return (f"http://{':'.join(written)}@" if login else "") + draft.literal(address)
+
+    def _connect_to(self, url: str) -> str:
+        """`--connect-to` changes the host and the port, and `--resolve` then gives its address."""
+        try:
+            asked = parse_url(with_scheme(url), "http", "https")
+        except LabError:  # A variable names the host, so no rule can be matched.
+            for option in {"connect-to", "resolve"} & self._last.keys():
+                self._draft.notes.left_out(f"--{option}")
+            return ""
+        start = host, port = asked.host, str(asked.port)
+        for option in ("connect-to", "resolve"):
+            for rule in filter(None, map(_DETOUR.match, self.all(option))):
+                if rule[1].strip("[]").lower() in ("", "*", host) and rule[2] in ("", port):
+                    host, port = rule[3].strip("[]") or host, rule[4] or port
+                    break
+        target = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+        return "" if (host, port) == start else self._draft.literal(target)
+
+    def _headers(self, *, has_data: bool) -> tuple[Pairs, set[str]]:
+        """Those that are sent, and the names of the usual ones that are not."""
+        given, removed = [], set()
+        for option in self.all("header"):
+            is_file = option.startswith("@")
+            for line in self._bodies.read(option[1:]).splitlines() if is_file else [option]:
+                name, colon, value = line.partition(":")
+                # "Name:" only removes the header that curl would add, and "Name;" is an empty one.
+                if value.strip() or (name.endswith(";") and not colon):
+                    given.append((name.removesuffix(";"), value))
+                elif colon:
+                    removed.add(name.lower())
+                elif self._draft.placeholders_in(line):
+                    self._draft.notes.left_out(f"--header {self._draft.shown(line)}")
+        implied = self._implied_headers(has_data=has_data)
+        if implied.get("User-Agent") == "":
+            removed.add("user-agent")
+        named = {name.lower() for name, _ in given}
+        given += [(k, v) for k, v in implied.items() if v and k.lower() not in named | removed]
+        return given, removed - named
+
+    def _implied_headers(self, *, has_data: bool) -> dict[str, str]:
+        last, implied = self._last, {}
+        if "user-agent" in last:
+            implied["User-Agent"] = last["user-agent"]
+        if "referer" in last:
+            implied["Referer"] = last["referer"].removesuffix(";auto")
+            if last["referer"].endswith(";auto") and "location" in last:
+                self._draft.notes.left_out("--referer ;auto")
         if "json" in last:
-            implied["Accept"] = "application/json"
+            implied |= dict.fromkeys(("Content-Type", "Accept"), "application/json")
+        elif has_data:
+            implied["Content-Type"] = FORM
         if "compressed" in last:
-            implied["Accept-Encoding"] = "gzip, deflate"
+            implied["Accept-Encoding"] = "deflate, gzip, br, zstd"
         if "range" in last:
-            implied["Range"] = f"bytes={last['range']}"
+            implied["Range"] = f"bytes={last['range']}" + "-" * last["range"].isdecimal()
         if "oauth2-bearer" in last:
             implied["Authorization"] = f"Bearer {last['oauth2-bearer']}"
-        cookies = [each for each in self._all("cookie") if "=" in each]
-        if cookies:
-            implied["Cookie"] = "; ".join(cookies)
-        if any(each and "=" not in each for each in self._all("cookie")):
-            self._draft.notes.left_out("--cookie FILE")
-        given, named = [], set()
-        for option in self._all("header"):
-            for line in self._read(option[1:]).splitlines() if option[:1] == "@" else [option]:
-                name, _, value = line.partition(":")
-                named.add(name.strip().removesuffix(";").lower())
-                # "Name:" only removes the header that curl would add, and "Name;" is an empty one.
-                if value.strip() or name.endswith(";"):
-                    given.append((name.removesuffix(";"), value))
-        return given + [each for each in implied.items() if each[0].lower() not in named]
-
-    def _data(self) -> str | None:
-        pieces = []
-        for name, value in self._options:
-            if name not in curl_options.DATA:
-                continue
-            if name == "data-urlencode":
-                value = self._url_encoded(value)
-            elif value.startswith("@") and name != "data-raw":
-                value = self._read(value[1:])
-                if name in ("data", "data-ascii"):
-                    value = re.sub("[\r\n\0]", "", value)
-            pieces.append(value)
-        return ("" if "json" in self._last else "&").join(pieces) if pieces else None
-
-    def _url_encoded(self, given: str) -> str:
-        name, equals, value = given.partition("=")
-        if not equals:
-            name, at, path = given.partition("@")
-            name, value = (name, self._read(path)) if at else ("", given)
-        pieces = shell.VARIABLE.split(value)  # Variables' names are at the odd places.
-        encoded = "".join(
-            f"\ue000{piece}\ue001" if at % 2 else quote_plus(piece, errors="surrogateescape")
-            for at, piece in enumerate(pieces)
-        )
-        return f"{name}={encoded}" if name else encoded
-
-    def _parts(self) -> list[Json]:
-        return [
-            self._part(value, is_plain=name == "form-string")
-            for name, value in self._options
-            if name in ("form", "form-string")
-        ]
-
-    def _part(self, given: str, *, is_plain: bool) -> Json:
-        name, _, value = given.partition("=")
-        part: Json = {"name": self._draft.literal(name)}
-        if is_plain:
-            return part | {"value": self._draft.value(name, value)}
-        value, *settings = re.split(r";\s*(type|filename)=", value)
-        for key, setting in zip(settings[::2], settings[1::2], strict=True):
-            part["content_type" if key == "type" else key] = self._draft.literal(_unquoted(setting))
-        if value.startswith("@"):
-            path = _unquoted(value[1:])
-            kind = mimetypes.guess_type(path)[0] or "application/octet-stream"
-            return {"content_type": kind} | part | {"file": self._file(path)}
-        value = self._read(_unquoted(value[1:])) if value.startswith("<") else _unquoted(value)
-        return part | {"value": self._draft.value(name, value)}
-
-    def _file(self, path: str) -> str | Json:
-        """A file's whole path, or an empty stand-in for one that is not there."""
-        if self._content(path) is None:
-            return inline_file(Path(path).name, b"")
-        return str(Path(path).expanduser().absolute())
-
-    def _read(self, path: str) -> str:
-        return (self._content(path) or b"").decode(errors="surrogateescape")
-
-    def _content(self, path: str) -> bytes | None:
-        try:
-            return read_bytes(path, MAX_FILE_BYTES)
-        except LabError as error:
-            # A line from a manual names files that its reader has yet to make.
-            if error.code != "file.not_found" or isinstance(self._draft, _AsTyped):
-                raise
-            self._draft.notes.warn("import.file_missing", path=path)
-            return None
+        elif len(last.get("user", "")) == 1 and self._draft.placeholders_in(last["user"]):
+            # One variable holds both the name and the password.
+            implied["Authorization"] = f"Basic {self._draft.encoded(last['user'], str, 'base64')}"
+        implied["Cookie"] = "; ".join(filter(self.is_cookie_text, self.all("cookie")))
+        return implied
 
 
-def _unquoted(text: str) -> str:
-    if len(text) > 1 and text[0] == text[-1] == '"':
-        return re.sub(r'\\(["\\])', r"\1", text[1:-1])
-    return text
+def _quoted(text: str) -> str:
+    return quote(text, safe="", errors="surrogateescape")

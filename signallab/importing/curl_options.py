@@ -33,35 +33,60 @@ _SHORT = {
     "z": "time-cond",
     "y": "speed-time",
     "Y": "speed-limit",
-    **dict.fromkeys("sSvifgONJ#q46", "silent"),
+    "g": "globoff",
+    "i": "include",
+    "O": "remote-name",
+    ":": "next",
+    **dict.fromkeys("sSvfNJR#q46", "silent"),
 }
 DATA = ("data", "data-ascii", "data-raw", "data-binary", "data-urlencode", "json")
 #: The options that a request can express.
 CARRIED_VALUES = (
     *(*DATA, "request", "header", "form", "form-string", "user", "cookie", "user-agent"),
     *("referer", "upload-file", "max-time", "range", "url", "url-query", "oauth2-bearer"),
-    *("cacert", "cert", "key"),
+    *("cacert", "cert", "key", "proxy", "proxy-user", "resolve", "connect-to", "cookie-jar"),
 )
 CARRIED_FLAGS = (
-    *("get", "head", "location", "insecure", "compressed", "digest", "basic"),
+    *("get", "head", "location", "insecure", "compressed", "digest", "basic", "globoff"),
     *("http1.1", "http2", "http2-prior-knowledge"),
 )
 #: These concern only what curl prints or stores, so nothing is lost without them.
-HARMLESS_VALUES = ("output", "write-out", "cookie-jar", "dump-header", "trace", "trace-ascii")
+HARMLESS_VALUES = (
+    *("output", "output-dir", "write-out", "dump-header", "trace", "trace-ascii", "stderr"),
+    *("etag-save", "libcurl"),
+)
 HARMLESS_FLAGS = (
-    *("silent", "show-error", "verbose", "include", "fail", "fail-with-body", "globoff"),
+    *("silent", "show-error", "verbose", "include", "fail", "fail-with-body", "fail-early"),
     *("remote-name", "no-buffer", "progress-bar", "no-progress-meter", "ipv4", "ipv6"),
+    *("remote-header-name", "remote-time", "create-dirs", "trace-time", "tcp-nodelay"),
 )
 _OTHER_VALUES = (
-    *("proxy", "proxy-user", "config", "continue-at", "time-cond", "speed-time", "speed-limit"),
+    *("config", "continue-at", "time-cond", "speed-time", "speed-limit"),
     *("connect-timeout", "retry", "retry-delay", "retry-max-time", "max-redirs", "limit-rate"),
-    *("resolve", "connect-to", "interface", "unix-socket", "aws-sigv4", "noproxy", "ciphers"),
+    *("interface", "unix-socket", "aws-sigv4", "noproxy", "ciphers"),
     *("capath", "cert-type", "key-type", "pass", "proxy-header", "netrc-file", "tls-max"),
+    *("preproxy", "socks4", "socks4a", "socks5", "socks5-hostname", "doh-url", "request-target"),
+    *("proto", "proto-default", "proto-redir", "etag-compare", "max-filesize", "keepalive-time"),
 )
 _WITH_VALUE = frozenset((*CARRIED_VALUES, *HARMLESS_VALUES, *_OTHER_VALUES))
+#: With these, curl prints something else than the answer's body.
+PRINTING = frozenset(("output", "remote-name", "write-out", "include", "head", "dump-header"))
+
+Options = list[tuple[str, str]]
 
 
-def options_in(words: list[str]) -> Iterator[tuple[str, str]]:
+def transfers_in(words: list[str]) -> list[Options]:
+    """The options of a command, in one list for each part that `--next` sets off."""
+    transfers: list[Options] = [[]]
+    for option in _options_in(words):
+        if option[0] == "next":
+            transfers.append([])
+        else:
+            transfers[-1].append(option)
+    return transfers
+
+
+def _options_in(words: list[str]) -> Iterator[tuple[str, str]]:
     """Each option by its long name, with its value. A word that is no option is a `url`."""
     rest = iter(words)
 

@@ -21,12 +21,13 @@ from signallab.experiments.emulators import Emulator
 from signallab.experiments.experiment import Experiment
 from signallab.experiments.validation import check_emulator, validate
 from signallab.importing import Imported, ImportOptions, Kind, curl, openapi_documents, postman
-from signallab.importing.har import entries_of
+from signallab.importing.curl_draft import CurlDraft
+from signallab.importing.har import entries_of, har_emulator
 from signallab.importing.har_journey import HarDraft, har_journey
-from signallab.importing.journey import DEFAULT_BASE, JourneyDraft
+from signallab.importing.journey import JourneyDraft
 from signallab.importing.loose import Json, Notes, obj, text
 from signallab.importing.openapi import operations_of
-from signallab.importing.recorded import emulator_of
+from signallab.importing.postman_variables import PostmanDraft
 from signallab.importing.references import References
 from signallab.importing.wiremock import mappings_in, wiremock_emulator
 from signallab.network.addresses import parse_url, with_scheme
@@ -115,6 +116,9 @@ def _import(value: Any, name: str, path: Path | None, options: ImportOptions) ->
             parse_url(base_url, "http", "https")
         options = replace(options, base_url=base_url)
     notes = Notes()
+    if options.env and form != "postman":
+        notes.place = name
+        notes.left_out("env")
     secrets: list[str] = []
     replaced: list[str] = []
     if kind == "emulator":
@@ -141,13 +145,13 @@ def _journey(
 ) -> tuple[Json, JourneyDraft]:
     draft: JourneyDraft
     if form == "curl":
-        draft = curl.CurlDraft(options, notes)
+        draft = CurlDraft(options, notes)
         return curl.curl_journey(value, draft), draft
     if form == "har":
         draft = HarDraft(options, notes)
         return har_journey(entries_of(value, options.hosts, notes), draft), draft
     if form == "postman":
-        draft = postman.PostmanDraft(options, notes)
+        draft = PostmanDraft(options, notes)
         return postman.postman_journey(value.get("collection", value), draft), draft
     draft = openapi_documents.OpenApiDraft(options, notes)
     references = References(value, path, notes)
@@ -160,10 +164,9 @@ def _emulator(
 ) -> tuple[Json, list[str]]:
     """The document, and the names of the credentials that made-up values stand in for."""
     if form == "har":
-        entries = entries_of(value, options.hosts, notes)
-        return emulator_of(each.exchange for each in entries if each.exchange.status != 304)
+        return har_emulator(entries_of(value, options.hosts, notes), notes)
     if form == "postman":
-        draft = postman.PostmanDraft(replace(options, base_url=DEFAULT_BASE), notes)
+        draft = PostmanDraft(options, notes)
         return postman.postman_emulator(value.get("collection", value), draft)
     if form == "wiremock":
         files = value if isinstance(value, _MappingFiles) else {path.name if path else "": value}

@@ -1,15 +1,14 @@
 """HAR files: what a browser recorded."""
 
-import base64
 import re
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
-from urllib.parse import urlencode
 
+from signallab.importing.har_bodies import pairs_of, request_body, response_body
 from signallab.importing.journey import split_url
-from signallab.importing.loose import Json, Notes, Pairs, header, number, obj, objects, text
-from signallab.importing.recorded import Recorded
+from signallab.importing.loose import Json, Notes, header, number, obj, objects, text
+from signallab.importing.recorded import Recorded, emulator_of
 
 _STATIC_TYPES = ("image", "stylesheet", "script", "font", "media", "manifest", "texttrack")
 _STATIC_MEDIA = re.compile(r"(?i)^(image|font|audio|video)/|css|(java|ecma)script|wasm|woff")
@@ -25,7 +24,9 @@ class Entry:
     place: str
     exchange: Recorded
     post: Json
-    body_size: float
+    #: Whether the recording has all of the request's body, and of the answer's.
+    has_request: bool
+    has_answer: bool
     started_ms: float
     ended_ms: float
     is_static: bool
@@ -63,34 +64,41 @@ def entries_of(har: Json, hosts: list[str], notes: Notes) -> list[Entry]:
     return kept
 
 
-def pairs_of(listed: object) -> Pairs:
-    """A HAR's list of names and values."""
-    return [(text(each.get("name")), text(each.get("value"))) for each in objects(listed)]
+def har_emulator(entries: list[Entry], notes: Notes) -> tuple[Json, list[str]]:
+    """The recorded answers, and the names of the credentials that are made up in them."""
+    answered = [each for each in entries if each.exchange.status != 304]
+    for entry in answered:
+        if not entry.has_answer:
+            notes.place = entry.place
+            notes.warn("import.answer_missing")
+    return emulator_of(each.exchange for each in answered)
 
 
 def _entry(raw: Json, position: int) -> Entry:
     request, response = obj(raw.get("request")), obj(raw.get("response"))
     method, url = text(request.get("method")).upper() or "GET", text(request.get("url"))
     headers, content = pairs_of(response.get("headers")), obj(response.get("content"))
-    body = text(content.get("text")).encode(errors="replace")
-    if content.get("encoding") == "base64":
-        with suppress(ValueError):
-            body = base64.b64decode(body)
+    media = header(headers, "content-type") or text(content.get("mimeType"))
+    if media and not header(headers, "content-type") and not media.startswith("x-unknown"):
+        headers.append(("Content-Type", media))
+    body, has_answer = response_body(content, media, header(headers, "content-encoding"))
     started_ms = 0.0
     with suppress(ValueError, OverflowError):
         started_ms = datetime.fromisoformat(text(raw.get("startedDateTime"))).timestamp() * 1000
     path = split_url(url)[2]
-    media = text(content.get("mimeType")) or header(headers, "content-type")
     looks_static = _STATIC_MEDIA.search(media) or _STATIC_PATH.search(path)
     status = int(number(response.get("status")))
     post, sent_headers = obj(request.get("postData")), pairs_of(request.get("headers"))
-    sent = text(post.get("text")) or urlencode(pairs_of(post.get("params")), errors="replace")
-    sent_body = sent.encode(errors="replace")
+    kind = header(sent_headers, "content-type") or text(post.get("mimeType"))
+    sent_headers = [each for each in sent_headers if each[0].lower() != "content-type"]
+    sent_headers += [("Content-Type", kind)] if kind else []
+    sent_body, has_request = request_body(request, kind)
     return Entry(
         place=f"entries[{position}] {method} {path}",
         exchange=Recorded(method, url, status, headers, body, sent_headers, sent_body),
         post=post,
-        body_size=number(request.get("bodySize")),
+        has_request=has_request,
+        has_answer=has_answer or method == "HEAD" or status in (204, 304),
         started_ms=started_ms,
         ended_ms=started_ms + max(0, number(raw.get("time"))),
         is_static=method == "GET"

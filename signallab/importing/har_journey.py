@@ -2,27 +2,28 @@
 
 import re
 from contextlib import suppress
-from urllib.parse import urlencode, urljoin
+from urllib.parse import urljoin
 
 from signallab.credentials import Place, find_credentials
 from signallab.importing import ImportOptions
 from signallab.importing.correlation import Offer, Offers
-from signallab.importing.har import Entry, pairs_of
+from signallab.importing.har import Entry
 from signallab.importing.har_bursts import AT_ONCE, Burst, leads_on
 from signallab.importing.journey import JourneyDraft, escaped, inline_file, split_url
 from signallab.importing.loose import Json, Notes, Pairs, header, objects, text
+from signallab.importing.recorded import as_sent, text_of
 
 #: A shorter gap is the browser's own work, and a longer pause than the most is cut to that.
 _LEAST_THINK_MS = 100
 _MOST_THINK_MS = 60_000
 #: These describe the recording browser's connection or cache.
-_OF_THE_RECORDING = ("host", "cookie", "content-encoding", "if-none-match", "if-modified-since")
+_OF_THE_RECORDING = ("host", "cookie", "if-none-match", "if-modified-since")
 #: The values of these are the browser's own, whatever an answer may have said.
 _BROWSERS_OWN = re.compile(r"(?i)accept|content-type|user-agent|sec-|cache-control|priority")
 _FOR_ASSETS = re.compile(r"(?i)accept-(encoding|language)$|user-agent$")
 _LOGOUT = re.compile(r"(?i)(log|sign)[-_]?(out|off)")
 _PASSWORD = re.compile(r"secret\.\w*(PASS|PWD)")
-_PART = re.compile(r"\r\n(?P<head>.*?)\r\n\r\n(?P<content>.*)\r\n", re.DOTALL)
+_PART = re.compile(rb"\r\n(?P<head>.*?)\r\n\r\n(?P<content>.*)\r\n", re.DOTALL)
 
 
 class HarDraft(JourneyDraft):
@@ -72,11 +73,13 @@ class HarDraft(JourneyDraft):
 
     def extracted(self, offer: Offer, wanted: str) -> str:
         """The expression for the offer's value, or "" if it cannot be extracted."""
-        if not offer.variable and (expr := offer.extraction()):
-            offer.variable = self.new_name(wanted or offer.name)
-            step = {"type": "extract", "from": offer.source, "expr": expr}
-            offer.steps.append(step | {"variable": offer.variable})
-        return f"urldecode({offer.variable})" if offer.is_encoded else offer.variable
+        if not offer.variable and (step := offer.extraction()):
+            variable = offer.variable = self.new_name(wanted or offer.name)
+            offer.steps.append({"type": "extract", **step, "variable": variable})
+            if offer.encoding == "json":  # A template reads a text that holds a list as JSON.
+                offer.steps.append({"type": "set", "values": {variable: f'["{{{{{variable}}}}}"]'}})
+        decoded = {"url": f"urldecode({offer.variable})", "json": f"{offer.variable}[0]"}
+        return offer.variable and decoded.get(offer.encoding, offer.variable)
 
 
 def har_journey(entries: list[Entry], draft: HarDraft) -> Json:
@@ -172,11 +175,12 @@ def _steps(entry: Entry, draft: HarDraft, *, has_own_session: bool) -> list[Json
     headers = [
         each for each in exchange.request_headers if each[0].lower() not in _OF_THE_RECORDING
     ]
-    kind = header(headers, "content-type") or text(entry.post.get("mimeType"))
-    body, more = _body(entry, kind, draft)
-    headers = [each for each in headers if each[0].lower() != "content-type"]
-    if kind and "multipart" not in more and (body is not None or more):
-        headers.append(("Content-Type", kind))
+    body, more = _body(entry, header(headers, "content-type"), draft)
+    if "multipart" in more or (body is None and not more):
+        headers = [each for each in headers if each[0].lower() != "content-type"]
+    if "body_file" not in more and (coding := header(headers, "content-encoding")):
+        draft.notes.left_out(f"Content-Encoding: {coding}")  # The recorder has decompressed it.
+        headers = [each for each in headers if each[0].lower() != "content-encoding"]
     headers += _recorded_session(entry, has_own_session=has_own_session)
     request = draft.request(exchange.method, exchange.url, headers, body) | more
     steps = [draft.step(request, _name(entry))]
@@ -194,7 +198,9 @@ def _name(entry: Entry) -> str:
 
 def _take_answer(entry: Entry, steps: list[Json], draft: HarDraft) -> None:
     exchange = entry.exchange
-    page = exchange.body.decode(errors="replace")
+    if not entry.has_answer:
+        draft.notes.warn("import.answer_missing")
+    page = text_of(exchange.body, exchange.headers, "replace")
     draft.offers.add(steps, split_url(exchange.url)[2], exchange.headers, page)
     location = header(exchange.headers, "location")
     # One without a digit or a query is the same for everyone.
@@ -207,59 +213,54 @@ def _take_answer(entry: Entry, steps: list[Json], draft: HarDraft) -> None:
 
 def _body(entry: Entry, kind: str, draft: HarDraft) -> tuple[str | None, Json]:
     """The body as text, or else the request's fields that hold it."""
-    recorded = text(entry.post.get("text"))
-    fields = pairs_of(entry.post.get("params"))
-    boundary = re.search(r'(?i)^multipart/.*boundary="?([^";]+)', kind)
-    if not recorded:
-        if not fields:
-            if entry.body_size > 0:
-                draft.notes.left_out("postData")
-            return None, {}
-        if kind.lower().startswith("multipart/"):
-            return None, {"multipart": _listed_parts(entry.post, draft)}
-        return urlencode(fields), {}
-    # Firefox records bytes that are not text as one character each.
-    is_bytes = not recorded.isascii() and max(recorded) <= "\xff"
-    is_bytes &= len(recorded) == entry.body_size
-    encoding = "latin-1" if is_bytes else "utf-8"
-    if boundary:
-        parts = _recorded_parts(recorded, boundary[1], encoding, draft)
+    if not entry.has_request:
+        draft.notes.warn("import.body_missing")
+    sent = entry.exchange.request_body
+    if not sent:
+        parts = _listed_parts(entry.post, draft)
+        return None, {"multipart": parts} if parts else {}
+    if boundary := re.search(r'(?i)^multipart/.*boundary="?([^";]+)', kind):
+        parts = _recorded_parts(sent, boundary[1], draft)
         if any("{{" in part.get("value", "") for part in parts):
             return None, {"multipart": parts}
-    if is_bytes:
-        return None, {"body_file": inline_file("body", recorded.encode(encoding))}
-    return recorded, {}
+    with suppress(UnicodeDecodeError):
+        if b"\0" not in sent:
+            return sent.decode(), {}
+    # Bytes cannot hold a template, so a text in another charset that needs one is sent as UTF-8.
+    written = text_of(sent, [("Content-Type", kind)], "replace")
+    if not boundary and find_credentials(written):
+        draft.notes.warn("import.sent_otherwise", given=kind, sent="UTF-8")
+        return written, {}
+    return None, {"body_file": inline_file("body", sent)}
 
 
 def _listed_parts(post: Json, draft: HarDraft) -> list[Json]:
     parts = []
     for param in objects(post.get("params")):
         name, content, kind = (text(param.get(key)) for key in ("name", "value", "contentType"))
-        parts.append(_part(name, content, kind, param.get("fileName"), "utf-8", draft))
+        parts.append(_part(name, as_sent(content, kind), kind, param.get("fileName"), draft))
     return parts
 
 
-def _recorded_parts(body: str, boundary: str, encoding: str, draft: HarDraft) -> list[Json]:
+def _recorded_parts(body: bytes, boundary: str, draft: HarDraft) -> list[Json]:
     parts = []
-    for piece in body.split(f"--{boundary}")[1:-1]:
+    for piece in body.split(f"--{boundary}".encode(errors="replace"))[1:-1]:
         found = _PART.fullmatch(piece)
         if found:
+            lines = found["head"].decode(errors="replace")
             head: Pairs = re.findall(
-                r'(?i)\b(name|filename|content-type)(?:="|: *)([^"\r]*)', found["head"]
+                r'(?i)\b(name|filename|content-type)(?:="|: *)([^"\r]*)', lines
             )
             name, kind = header(head, "name"), header(head, "content-type")
-            filename = header(head, "filename") if "filename=" in found["head"] else None
-            parts.append(_part(name, found["content"], kind, filename, encoding, draft))
+            filename = header(head, "filename") if "filename=" in lines else None
+            parts.append(_part(name, found["content"], kind, filename, draft))
     return parts
 
 
-def _part(
-    name: str, content: str, kind: str, filename: object, encoding: str, draft: HarDraft
-) -> Json:
+def _part(name: str, data: bytes, kind: str, filename: object, draft: HarDraft) -> Json:
     part: Json = {"name": draft.literal(name)} | ({"content_type": kind} if kind else {})
-    data = content.encode(encoding, "replace")
     if filename is None:
         return part | {"value": draft.value(name, data.decode(errors="replace"))}
-    if filename and not content:  # Chrome does not record the content of a file.
+    if filename and not data:  # Chrome does not record the content of a file.
         draft.notes.warn("import.file_missing", path=text(filename))
     return part | {"file": inline_file(text(filename), data)}

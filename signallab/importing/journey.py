@@ -42,6 +42,15 @@ def escaped(text: str) -> str:
     return text.replace("{{", "\\{{")
 
 
+def joined(templates: Sequence[str]) -> str:
+    """One after the other. A backslash at the end of one must not escape the next one's braces."""
+    pieces = list(filter(None, templates))
+    for at, following in enumerate(pieces[1:]):
+        if pieces[at].endswith("\\") and following.startswith("{{"):
+            pieces[at] = pieces[at][:-1] + r'{{"\\"}}'
+    return "".join(pieces)
+
+
 def split_url(url: str) -> tuple[str, str, str, str]:
     """The origin, the user information, the path and the query, each as it was written."""
     found = _URL.match(url.strip())
@@ -58,6 +67,8 @@ def is_json(content_type: str) -> bool:
 class JourneyDraft:
     """Turns requests into templates. A format that has variables overrides `literal` and `find`."""
 
+    dropped_headers = CONNECTION_HEADERS
+
     def __init__(self, options: ImportOptions, notes: Notes) -> None:
         self.options = options
         self.notes = notes
@@ -66,8 +77,8 @@ class JourneyDraft:
         self._origins: dict[str, str] = {}
         self._names = dict.fromkeys((*RESERVED, "base", "item", "journey", "start", "end"), 1)
 
-    def literal(self, text: str, encoding: str = "") -> str:
-        """The template for text of the source. Any values in it go through `encoding`."""
+    def literal(self, text: str) -> str:
+        """The template for text of the source."""
         return escaped(text)
 
     def find(self, name: str, value: str) -> str | None:
@@ -109,7 +120,8 @@ class JourneyDraft:
     def url(self, url: str) -> str:
         """The template for a URL, without its user information."""
         base, path, query = self.below_base(url)
-        return base + self.path(path) + (f"?{self.form(query)}" if query else "")
+        has_query = "?" in url.partition("#")[0]
+        return base + self.path(path) + (f"?{self.form(query)}" if has_query else "")
 
     def below_base(self, url: str) -> tuple[str, str, str]:
         """The parameter for a URL's origin, the path that follows it, and the query."""
@@ -153,11 +165,12 @@ class JourneyDraft:
         if user:
             name, _, password = user.partition(":")
             request["auth"] = self.login("basic", unquote(name), unquote(password))
+        logins = sum(name.strip().lower() == "authorization" for name, _ in headers)
         for name, value in headers:
             key = name.strip().lower()
-            if key == "authorization" and (auth := self._auth(value)):
+            if key == "authorization" and logins == 1 and (auth := self._auth(value)):
                 request["auth"] = auth
-            elif key and key not in CONNECTION_HEADERS and not key.startswith(":"):
+            elif key and key not in self.dropped_headers and not key.startswith(":"):
                 written.append([self.literal(name.strip()), self._header(name, value.strip())])
         if written:
             request["headers"] = dict(written) if len(dict(written)) == len(written) else written
@@ -186,9 +199,9 @@ class JourneyDraft:
 
     def _auth(self, value: str) -> Json | None:
         scheme, _, credentials = value.strip().partition(" ")
-        if scheme.lower() == "bearer":
+        if scheme == "Bearer":
             return {"scheme": "bearer", "token": self.value("token", credentials.strip())}
-        if scheme.lower() == "basic":
+        if scheme == "Basic":
             with suppress(ValueError):
                 pair = base64.b64decode(credentials.strip(), validate=True).decode()
                 if ":" in pair:
@@ -253,11 +266,11 @@ class JourneyDraft:
             at = bisect_left(starts, found.end)
             if (not at or spans[at - 1][1] <= found.start) and (filled := self._encoded(found)):
                 deeper.append((found.start, found.end, filled))
-        encoding, pieces, done = "urlencode" if in_form else "", [], 0
+        pieces, done = [], 0
         for start, end, filled in sorted([*spans, *deeper]):
-            pieces += [self.literal(text[done:start], encoding), filled]
+            pieces += [self.literal(text[done:start]), filled]
             done = end
-        return "".join([*pieces, self.literal(text[done:], encoding)])
+        return joined([*pieces, self.literal(text[done:])])
 
     def _encoded(self, found: Found) -> str:
         name = f"{found.place.name} cookie" if found.place.is_cookie else found.place.name

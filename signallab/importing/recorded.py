@@ -3,15 +3,18 @@
 import base64
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import NamedTuple
 from urllib.parse import parse_qsl
 
 from signallab.credentials import Found, KnownValues, Place, find_credentials, looks_generated
 from signallab.credentials.finding import replaced
 from signallab.documents.emulators.base import MAX_BODY
+from signallab.importing.body_conditions import Asked, Fields, body_fields, told_apart
 from signallab.importing.journey import CONNECTION_HEADERS, escaped, split_url
 from signallab.importing.loose import Json, Pairs, header
-from signallab.protocols.http.emulator import MAX_RESPONSES
+from signallab.protocols.http.bodies import charset_of
+from signallab.protocols.http.emulator import MAX_RESPONSES, MAX_ROUTES
 from signallab.text import cut
 
 DEFAULT_BIND = "127.0.0.1:8080"
@@ -23,7 +26,12 @@ _OF_THE_RECORDING = CONNECTION_HEADERS | {
 }
 _MAX_HEADERS = 64
 _MAX_CONDITIONS = 16
+#: A page or an XML document may name its charset itself.
+_OWN_CHARSET = re.compile(r"""(?i)<(?:meta|\?xml)[^<>]*?(?:charset|encoding)=["']?([\w-]+)""")
 _SCRIPT = re.compile("(?i)script|css")
+
+
+_Query = tuple[tuple[str, str], ...]
 
 
 class Recorded(NamedTuple):
@@ -39,17 +47,18 @@ class Recorded(NamedTuple):
 
 
 def emulator_of(
-    exchanges: Iterable[Recorded], name: str = "Recording", *, has_parameters: bool = False
+    exchanges: Iterable[Recorded], name: str = "Recording", *, are_examples: bool = False
 ) -> tuple[Json, list[str]]:
-    """A route for each method, path and query, which gives its recorded answers in order.
+    """A route for each method, path, query and body, which gives its recorded answers in order.
 
     Credentials in the answers are replaced with made-up ones, and the names of their places are
-    returned too. With `has_parameters`, braces in a path take any value.
+    returned too. If they `are_examples`, a route gives only its first, and braces in its path take
+    any value.
     """
     exchanges = list(exchanges)
     stand_ins = _StandIns(exchanges)
     origins = {split_url(each.url)[0] for each in exchanges}
-    grouped: dict[tuple[str, str], dict[tuple[tuple[str, str], ...], list[Json]]] = {}
+    grouped: dict[tuple[str, str], dict[_Query, list[Asked]]] = {}
     for each in exchanges:
         _, _, path, query = split_url(each.url)
         pairs = {
@@ -58,25 +67,55 @@ def emulator_of(
             if key and stand_ins.text(value, key) == value
         }
         by_query = grouped.setdefault((each.method.upper(), stand_ins.text(path) or "/"), {})
-        answers = by_query.setdefault(tuple(sorted(pairs.items())[:_MAX_CONDITIONS]), [])
-        answers.append(_response(each, stand_ins, origins))
-    routes = []
+        asked = by_query.setdefault(tuple(sorted(pairs.items())[:_MAX_CONDITIONS]), [])
+        fields = stand_ins.without_credentials(body_fields(each.request_headers, each.request_body))
+        asked.append(Asked(fields, _response(each, stand_ins, origins)))
+    routes: list[Json] = []
+    spare = MAX_ROUTES - sum(map(len, grouped.values()))
     # A GET route also takes HEAD requests, so those come first.
     for (method, path), by_query in sorted(grouped.items(), key=lambda each: each[0][0] != "HEAD"):
+        route = {"method": method, "path": (template_path if are_examples else route_path)(path)}
         queries = sorted(by_query, key=len, reverse=True)
         for query_pairs in queries:
-            written = template_path(path) if has_parameters else route_path(path)
-            route: Json = {"method": method, "path": written}
-            if query_pairs != queries[-1]:  # The least particular one takes any other query.
-                route["when"] = [
-                    {"on": "query", "name": escaped(key), "value": escaped(value)}
-                    for key, value in query_pairs
-                ]
-            answers = by_query[query_pairs][:MAX_RESPONSES]
-            is_constant = all(each == answers[0] for each in answers)
-            routes.append(route | {"responses": answers[:1] if is_constant else answers})
-    document = http_emulator(name, literal_first(routes) if has_parameters else routes)
+            # The least particular one takes any other query.
+            on_query = [
+                {"on": "query", "name": escaped(key), "value": escaped(value)}
+                for key, value in (query_pairs if query_pairs != queries[-1] else ())
+            ]
+            asked = by_query[query_pairs]
+            by_body = list(told_apart(asked, _MAX_CONDITIONS - len(on_query)))
+            if len(by_body) - 1 > spare:  # Every URL gets a route before any body does.
+                by_body = list(told_apart(asked, 0))
+            spare -= len(by_body) - 1
+            for on_body, answers in by_body:
+                when = {"when": on_query + on_body} if on_query or on_body else {}
+                is_constant = are_examples or all(each == answers[0] for each in answers)
+                responses = answers[: 1 if is_constant else MAX_RESPONSES]
+                routes.append(route | when | {"responses": responses})
+    document = http_emulator(name, literal_first(routes) if are_examples else routes)
     return document, list(stand_ins.replaced)
+
+
+def as_sent(text: str, content_type: str) -> bytes:
+    """The bytes of a body that a file holds as text."""
+    own = None if "charset" in content_type.lower() else _OWN_CHARSET.search(text, 0, 1024)
+    charset = _charset(f"text/html; charset={own[1]}" if own else content_type)
+    # Browsers read ISO-8859-1 and ASCII as Windows-1252, which has more characters.
+    for each in (charset, "cp1252") if charset in ("iso8859-1", "ascii") else (charset,):
+        with suppress(ValueError, LookupError):
+            return text.encode(each)
+    return text.encode(errors="replace")
+
+
+def text_of(body: bytes, headers: Pairs, errors: str) -> str:
+    """A body's text in the charset that its headers declare, or else in UTF-8."""
+    with suppress(ValueError, LookupError):
+        return body.decode(_charset(header(headers, "content-type")))
+    return body.decode(errors=errors)
+
+
+def _charset(content_type: str) -> str:
+    return charset_of(content_type.encode(errors="replace"))
 
 
 def http_emulator(name: str, routes: list[Json]) -> Json:
@@ -114,8 +153,9 @@ def response_of(status: int, headers: Pairs, body: bytes) -> Json:
     kept = [[name, escaped(value)] for name, value in headers][:_MAX_HEADERS]
     if kept:
         response["headers"] = dict(kept) if len(dict(kept)) == len(kept) else kept
-    text = body.decode(errors="replace")
-    if text.encode() != body or "\0" in text or len(escaped(text)) > MAX_BODY:
+    # The emulator writes a text in the charset that the headers declare.
+    text = text_of(body, headers, "replace")
+    if _in_charset(text, headers) != body or "\0" in text or len(escaped(text)) > MAX_BODY:
         return response | {"body_base64": base64.b64encode(body).decode()}
     return response | ({"body": escaped(text)} if text else {})
 
@@ -156,8 +196,19 @@ class _StandIns:
         return self._without(text, find_credentials(text, Place(name)))
 
     def body(self, body: bytes, headers: Pairs) -> bytes:
-        text = self._without(_as_text(body), _in_body(body, headers))
-        return text.encode(errors="surrogateescape")
+        given = text_of(body, headers, "surrogateescape")
+        text = self._without(given, _in_body(body, headers))
+        if text == given:
+            return body
+        return _in_charset(text, headers) or text.encode(errors="surrogateescape")
+
+    def without_credentials(self, fields: Fields) -> Fields:
+        """A route's conditions are written down, so no credential may be among them."""
+        return {
+            field: value
+            for field, value in fields.items()
+            if not (value in self._places or self._known.find(value) or find_credentials(value))
+        }
 
     def _without(self, text: str, finds: list[Found]) -> str:
         return replaced(text, finds + self._known.find(text), self._for)
@@ -170,14 +221,17 @@ class _StandIns:
         return self._made.setdefault(found.value, stand_in)
 
 
-def _as_text(body: bytes) -> str:
-    return body.decode(errors="surrogateescape")
+def _in_charset(text: str, headers: Pairs) -> bytes | None:
+    with suppress(ValueError, LookupError):
+        return text.encode(_charset(header(headers, "content-type")))
+    return None
 
 
 def _in_body(body: bytes, headers: Pairs) -> list[Found]:
-    if b"\0" in body:  # In an image or an archive, what looks like a field is chance.
+    text = text_of(body, headers, "surrogateescape")
+    if "\0" in text:  # In an image or an archive, what looks like a field is chance.
         return []
-    finds = find_credentials(_as_text(body))
+    finds = find_credentials(text)
     if _SCRIPT.search(header(headers, "content-type")):  # Code names credentials all the time.
         return [found for found in finds if looks_generated(found.value)]
     return finds

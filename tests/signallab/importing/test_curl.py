@@ -1,84 +1,71 @@
-"""Imported curl lines, against what curl itself sends."""
-
-import re
-import subprocess
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+"""curl lines and scripts. `test_against_peers.py` compares them with what curl itself sends."""
 
 import pytest
 
-from bench.peers import program
 from signallab.errors import LabError
 from signallab.importing.curl import curl_request
-from tests.signallab.importing.conftest import imported, requests_of, warned
-
-
-@pytest.fixture(scope="module")
-def server():
-    seen = []
-
-    class Handler(BaseHTTPRequestHandler):
-        def answer(self):
-            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-            headers = {name.lower(): value for name, value in self.headers.items()}
-            seen.append((self.command, self.path, headers, body))
-            self.send_response(204)
-            self.end_headers()
-
-        do_GET = do_POST = do_PUT = do_HEAD = do_DELETE = answer
-
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as running:
-        threading.Thread(target=running.serve_forever, args=(0.01,), daemon=True).start()
-        yield f"127.0.0.1:{running.server_port}", seen
-        running.shutdown()
+from tests.signallab.importing.conftest import imported, requests_of, steps_of, warned
 
 
 @pytest.mark.parametrize(
-    "line",
+    ("lines", "field", "values"),
     [
-        "curl -sSL HOST/a?b=1",
-        "curl -XPUT http://HOST/ -d a=1 -d 'b=x y' -H 'X-Empty;' -A agent/1 -e http://from/",
-        "curl 'http://HOST/e' \\\n  -b 'a=1' --data-raw $'{\"it\\'s\":\"{{é}}\\n\\u00e9\"}'",
-        'curl http://HOST -u "ann:p\\"w" --json \'{"a": 1}\' | cat',
-        "curl -G http://HOST/s?a=1 --data-urlencode 'q=a b&c' -d n=2",
-        "curl -I --url http://HOST/ -r 0-9 -o /dev/null --oauth2-bearer abc",
-        "curl http://HOST/ -d @note.txt",
-        "curl http://HOST/ --data-binary @bytes.bin -H 'Content-Type: image/png'",
-        "curl -T note.txt http://HOST/files/",
-        "curl http://HOST/ -F name=Ann -F 'file=@note.txt;type=text/x-note' -F 'text=<note.txt'",
+        ('curl h -d "$(cat f)"', "body", ["a\nb"]),
+        ('curl "h/${X:-y}"', "url", ["{{base}}/y"]),
+        ("curl 'h/[1-3]'", "url", ["{{base}}/1", "{{base}}/2", "{{base}}/3"]),
+        ("curl -g 'h/[1-3]'", "url", ["{{base}}/[1-3]"]),
+        ("curl h -H 'Accept:'", "omit_headers", [["accept"]]),
+        ("curl -L -X POST h", "redirect_method", ["same"]),
+        ("curl h/a --next -d x h/b", "method", ["GET", "POST"]),
+        ("curl h -d @- <<EOF\na=\\$b\nEOF", "body", ["a=$b"]),
+        ("ID=7\ncurl h/$ID", "url", ["{{base}}/7"]),
+        ('curl h --data-urlencode "q=$Q"', "body", ["q={{urlencode(secret.Q)}}"]),
+        ("ID=$(uuidgen); curl h/$ID h/$ID", "url", ["{{base}}/{{ID}}"] * 2),
+        ("N=$(curl h | jq -r .next); curl h$N $N", "url", ["{{base}}", "{{base}}{{N}}", "{{N}}"]),
+        (
+            "curl h -x p -U ann:hunter1",
+            "proxy",
+            ["http://ann:{{urlencode(secret.PROXY_PASSWORD)}}@p:1080"],
+        ),
+        ("curl https://h --resolve h:443:[::1]", "connect_to", ["[::1]:443"]),
+        ("curl h:81 --connect-to h:80:a: --connect-to :81:b:82", "connect_to", ["b:82"]),
     ],
 )
-def test_the_request_is_the_one_that_curl_sends(line, server, lab, tmp_path, monkeypatch):
-    host, seen = server
-    line = line.replace("HOST", host)
+def test_what_is_carried_over(lines, field, values, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "note.txt").write_text("one\ntwo\n")
-    (tmp_path / "bytes.bin").write_bytes(bytes(range(256)))
-    program("curl")
-    subprocess.run(
-        [program("bash"), "-c", line],
-        check=True,
-        capture_output=True,
-        env={"PATH": "/usr/bin:/bin:/usr/local/bin", "LANG": "C.UTF-8"},
-    )
-    request, warnings = curl_request(line)
-    assert not warnings
-    assert lab.run(
-        {"name": "curl", "nodes": [{"id": "it", "type": "http", "request": request}]}
-    ).passed
+    (tmp_path / "f").write_text("a\nb\n")
+    result = imported(lines)
+    assert ([each[field] for each in requests_of(result)], result.warnings) == (values, [])
 
-    def comparable(method, path, headers, body):
-        if boundary := re.search("boundary=(.*)", headers.get("content-type", "")):
-            body = body.replace(boundary[1].encode(), b"")
-            headers["content-type"] = "multipart"
-        ignored = ["accept-encoding", "connection", "expect", "content-length"]
-        ignored += ["user-agent"] * ("-A" not in line)
-        return method, path, {k: v for k, v in headers.items() if k not in ignored}, body
 
-    assert comparable(*seen[-1]) == comparable(*seen[-2])
+@pytest.mark.parametrize(
+    ("lines", "code"),
+    [
+        ('curl h -H "X: $(vault read k)"', "curl.not_run"),
+        ('curl "h/${X%.json}/$((1 + 1))"', "curl.not_run"),
+        ("curl h/?a=1&b=2", "curl.as_it_stands"),
+        ("curl 'h/?a[b]=1'", "curl.as_it_stands"),
+        ("curl -g 'h/?a={}'", "import.sent_otherwise"),
+        ("curl h -d @-", "import.file_missing"),
+        ("curl h -x socks5://p", "import.left_out"),
+        ("while true; do curl h; done", "import.left_out"),
+        ("curl -c jar h; curl h", "import.jar_shared"),
+    ],
+)
+def test_what_cannot_be_is_a_warning_and_no_shell_syntax_is_sent(lines, code):
+    result = imported(f"set -e\n{lines}")
+    assert {each.code for each in result.warnings} == {code}
+    assert "$" not in str(steps_of(result))
+
+
+def test_a_credential_that_a_script_assigns_is_not_copied():
+    result = imported('API_KEY=hunter-12\ncurl "h/v1/$API_KEY/x" -H "X-Mine: $API_KEY"')
+    assert "hunter" not in str(result) and result.secrets == ["API_KEY"]
+
+
+def test_a_load_takes_a_line_as_it_is_typed():
+    request, warnings = curl_request('T=abc; curl "h/$(uuidgen)" -H "Authorization: Bearer $T"')
+    assert (request["url"], request["auth"]["token"], warnings) == ("http://h/{{uuid}}", "abc", [])
 
 
 def test_a_line_for_windows_gives_the_same_request():
@@ -119,6 +106,9 @@ def test_what_is_not_carried_over_is_named():
         ("curl 'https://a.test", "curl.quote_open"),
         ("curl https://a.test -H", "curl.value_missing"),
         ("curl -s", "curl.no_url"),
+        ('curl "h/$(cat f"', "curl.quote_open"),
+        ("curl 'h/[1-99]/[1-99]'", "import.too_many"),
+        ("A=aaaa; for i in {1..99}; do A=$A$A; done; curl h", "import.too_many"),
         ("curl https://a.test/1 https://a.test/2", "curl.several"),
     ],
 )

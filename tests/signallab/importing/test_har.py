@@ -5,6 +5,7 @@ import re
 import httpx
 import pytest
 
+from signallab.templating.markup import find_css
 from signallab.templating.matching import search
 from tests.signallab.importing.bank import PASSWORD, bank
 from tests.signallab.importing.conftest import imported, requests_of, steps_of, warned
@@ -148,10 +149,30 @@ def test_a_token_in_a_page_is_found_again_when_it_differs(page):
     form = ("application/x-www-form-urlencoded", "_csrf=k3Xb9%2BQm72%2FLpZ4aa0%3D%3D&a=b+c")
     result = har(entry("/", page.replace("TOKEN", TOKEN)), entry("POST /", body=form))
     assert requests_of(result)[1]["body"] == "_csrf={{urlencode(csrf)}}&a=b+c"
-    assert (
-        search(extracts(result)["csrf"], page.replace("TOKEN", "other").replace("1", "2"))
-        == "other"
-    )
+    step, later = steps_of(result)[1], page.replace("TOKEN", "other").replace("1", "2")
+    if step["from"] == "css":
+        assert find_css(later.encode(), step["expr"], step["attribute"], only_first=True) == [
+            "other"
+        ]
+    else:
+        assert search(step["expr"], later) == "other"
+
+
+@pytest.mark.parametrize(
+    ("page", "recorded", "later"),
+    [
+        ('<input type="hidden" name="state" value="TOKEN">', "Ab&#x2B;d12345", "Xy&#43;z&amp;"),
+        ('<input type="hidden" name="state" value="TOKEN">', "Ab+d12345", "Xy&#x2B;z&amp;"),
+        ('<a href="/go?a=1&amp;state=TOKEN&amp;b=2">', "Ab%2Bd12345", "Xy%2bz%26"),
+        ('<script>app = {"state": "TOKEN"}</script>', "Ab\\u002Bd12345", "Xy\\u002bz\\u0026"),
+    ],
+)
+def test_each_user_posts_a_pages_value_as_a_browser_reads_it(page, recorded, later, lab):
+    form = ("application/x-www-form-urlencoded", "state=Ab%2Bd12345")
+    with http_server(lambda _: (200, {}, page.replace("TOKEN", later))) as server:
+        entries = entry("/", page.replace("TOKEN", recorded)), entry("POST /", body=form, at=0.06)
+        assert lab.run(har(*entries, base_url=server.url).document).passed
+    assert server.seen[1].body == "state=Xy%2Bz%26"
 
 
 def test_a_redirects_follow_up_is_sent_once_and_to_where_it_then_leads():
