@@ -29,7 +29,7 @@ PUSH_EVERY_S = 2
 #: The samples that may wait to be written, which are about 1.4 million requests.
 MAX_WAITING_BYTES = 64 * 2**20
 #: After the run, the rows that wait are given up once none has been written for this long.
-STALLED_S = 3
+STALLED_S = 5
 
 
 class Outputs:
@@ -171,6 +171,7 @@ class _RowQueue:
         self._worker = worker
         self._waiting: deque[RowsWrite] = deque()
         self._waiting_bytes = 0
+        self._has_run_ended = False
         self._has_rows, self._has_moved = asyncio.Event(), asyncio.Event()
 
     def put(self, rows: RowsWrite) -> None:
@@ -182,7 +183,8 @@ class _RowQueue:
     async def drain(self) -> None:
         while await self._has_rows.wait():
             try:
-                self.written += await self._worker.link.call(self._waiting[0])
+                rows = replace(self._waiting[0], has_run_ended=self._has_run_ended)
+                self.written += await self._worker.link.call(rows)
                 self._waiting_bytes -= _size(self._waiting.popleft())
             except LabError as error:
                 self.failure = error.problem
@@ -193,6 +195,7 @@ class _RowQueue:
 
     async def finish(self) -> None:
         """Wait until all are written, or until the writing has stalled."""
+        self._has_run_ended = True
         self.put(RowsWrite())  # A run without requests still gets its file.
         while self._waiting:
             self._has_moved.clear()

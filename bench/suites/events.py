@@ -17,6 +17,7 @@ from signallab.commands.jobs import JobsList
 from signallab.commands.outputs import Out
 from signallab.commands.snapshots import Row
 from signallab.documents.loads import Load, Max
+from signallab.load.by_outcome import binned_by_outcome
 from signallab.load.events.finder import Finder, Observed
 from signallab.load.events.tracks import Tracks
 from signallab.load.histogram import Histogram
@@ -50,7 +51,11 @@ def run(bench: Bench) -> None:
             for _ in range(rounds)
         ]
         bench.record("Scraping and pushing, of a core", "%", added)
-        together = [each + events_percent for each in added]
+        rps = server.cost(plain).rps
+        binning = partial(_binning_percent, rps)
+        in_shard = bench.measure("Pushing, within the shard", "%", binning, rounds=rounds)
+        bench.record("The load's rate", "req/s", rps)
+        together = [each + events_percent + in_shard for each in added]
         bench.record("All three, of a core", "%", together, at_most=3)
 
 
@@ -73,6 +78,16 @@ def _percent_beside_the_shard(client: BlockingClient, server_pid: int) -> float:
     before = cpu_s_of(others)
     time.sleep(_WINDOW_S)
     return 100 * (cpu_s_of(others) - before) / _WINDOW_S
+
+
+def _binning_percent(rps: float, batches: int = 500) -> float:
+    """For pushing, a shard also bins its requests by status. That too is timed alone."""
+    samples = np.zeros((2048, 6))  # A shard's batch: all began at 0, and are answered with 200.
+    samples[:, 3], samples[:, 4] = np.random.default_rng(1).lognormal(-7, 0.5, len(samples)), 200
+    began = time.process_time()
+    for _ in range(batches):
+        list(binned_by_outcome(samples.tobytes(), 0))
+    return 100 * rps * (time.process_time() - began) / (batches * len(samples))
 
 
 def _events_percent(seconds: int = 60) -> float:

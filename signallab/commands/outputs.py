@@ -71,6 +71,8 @@ class RowsWrite(Command[int]):
     #: When the load began, by its run's clock and in Unix time.
     start_s: float = 0
     start_at: float = 0
+    #: Until then, the writing gives way to every other process.
+    has_run_ended: bool = False
 
 
 class Buckets(Struct, array_like=True):

@@ -4,17 +4,15 @@ It reads whole buffers just before they are binned, so no request costs more whi
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
 from signallab.commands.loads import LoadPlan
-from signallab.commands.outputs import LATENCY_BOUNDS_S
 from signallab.commands.snapshots import RequestBatch, StatusLatencies
+from signallab.load.by_outcome import binned_by_outcome
 from workers.engine.outcomes import SENT, is_answer, name_of
 from workers.load.series import Series
 
 #: The samples that may wait for one snapshot. Further ones get no row.
 _MAX_WAITING_BYTES = 16 * 2**20
-_BOUNDS_S = np.array(LATENCY_BOUNDS_S)
 
 
 class Tap:
@@ -29,20 +27,10 @@ class Tap:
     def read(self, step: str, series: Series, start: float) -> None:
         """Take a step's samples. `start` is the load's, by the samples' clock."""
         samples = bytes(series.samples)
-        due, began, _, ended, signed, _ = np.frombuffer(samples).reshape(-1, 6).T
-        outcomes = np.abs(signed).astype(np.intp)
-        seen: list[int] = np.flatnonzero(np.bincount(outcomes)).tolist()
-        timed = [each for each in seen if series.is_timed and each != SENT]
         if self._plan.lists_requests and self._waiting_bytes < _MAX_WAITING_BYTES:
-            statuses = {each: name_of(each) for each in seen}
-            answered = list(filter(is_answer, timed))
-            self._batches.append(RequestBatch(step, start, samples, statuses, timed, answered))
-            self._waiting_bytes += len(samples)
-        if self._plan.times_statuses:
-            # Rounding must not move a request that is due as the warm-up ends into it.
-            warm = due >= start + self._plan.load.warmup_ms / 1000 - 5e-8
-            for outcome in timed:
-                self._bin(step, outcome, (ended - began)[warm & (outcomes == outcome)])
+            self._keep(step, samples, start, is_timed=series.is_timed)
+        if self._plan.times_statuses and series.is_timed:
+            self._bin(step, samples, start + self._plan.load.warmup_ms / 1000)
 
     def batches(self) -> list[RequestBatch]:
         """The requests since the last call."""
@@ -53,12 +41,18 @@ class Tap:
         """The totals since the start."""
         return list(self._latencies.values())
 
-    def _bin(self, step: str, outcome: int, took_s: NDArray[np.float64]) -> None:
-        counts = np.bincount(_BOUNDS_S.searchsorted(took_s), minlength=_BOUNDS_S.size + 1)
-        sum_s = float(took_s.sum())
-        if earlier := self._latencies.get((step, outcome)):
-            counts, sum_s = counts + earlier.counts, sum_s + earlier.sum_s
-        # A new one, because an earlier snapshot may still hold the old.
-        self._latencies[step, outcome] = StatusLatencies(
-            step, name_of(outcome), counts.tolist(), sum_s
-        )
+    def _keep(self, step: str, samples: bytes, start: float, *, is_timed: bool) -> None:
+        outcomes = np.abs(np.frombuffer(samples).reshape(-1, 6)[:, 4]).astype(np.intp)
+        seen: list[int] = np.flatnonzero(np.bincount(outcomes)).tolist()
+        timed = [each for each in seen if is_timed and each != SENT]
+        statuses, answered = {each: name_of(each) for each in seen}, list(filter(is_answer, timed))
+        self._batches.append(RequestBatch(step, start, samples, statuses, timed, answered))
+        self._waiting_bytes += len(samples)
+
+    def _bin(self, step: str, samples: bytes, warm_from: float) -> None:
+        for outcome, counts, sum_s in binned_by_outcome(samples, warm_from):
+            if earlier := self._latencies.get((step, outcome)):
+                counts, sum_s = counts + earlier.counts, sum_s + earlier.sum_s
+            if outcome != SENT:  # A new one, because an earlier snapshot may still hold the old.
+                binned = StatusLatencies(step, name_of(outcome), counts.tolist(), sum_s)
+                self._latencies[step, outcome] = binned

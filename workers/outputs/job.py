@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 
 from signallab.commands.outputs import MetricsPush, OutputsClose, OutputsRun, RowsWrite
@@ -13,19 +14,22 @@ from workers.runtime import JobContext
 
 #: When all jobs are stopped at once, the run's last results have this long to come.
 _PARTING_S = 0.8
-#: Where cores are short, the load's processes go first.
-_NICENESS = 10
+#: The lowest priority. Where cores are short, rows wait and the load goes first.
+_NICENESS = 19
 
 
 async def work(task: OutputsRun, job: JobContext) -> None:
     """Serve the supervisor until it closes the outputs."""
     closed = asyncio.Event()
+    # On Linux each thread has its own priority, so heartbeats and pushes keep theirs.
+    low_priority = ThreadPoolExecutor(1, initializer=os.nice, initargs=(_NICENESS,))
 
     async def push(metrics: MetricsPush, _: Emit) -> None:
         await receiver.push(metrics)
 
     async def write(rows: RowsWrite, _: Emit) -> int:
-        return await asyncio.to_thread(file.write, rows)
+        threads = None if rows.has_run_ended else low_priority
+        return await asyncio.get_running_loop().run_in_executor(threads, file.write, rows)
 
     async def close(_: OutputsClose, __: Emit) -> None:
         closed.set()
@@ -42,7 +46,6 @@ async def work(task: OutputsRun, job: JobContext) -> None:
         job.answer(MetricsPush, push)
         job.answer(RowsWrite, write)
         job.answer(OutputsClose, close)
-        os.nice(_NICENESS)
         job.ready()
         ends = job.tasks.start("close", closed.wait()), job.tasks.start("stop", job.stopping.wait())
         await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
