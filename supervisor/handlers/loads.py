@@ -200,7 +200,10 @@ async def _measure(
                 tasks.start("watch", watch.follow(start.at))
             if scraper:
                 tasks.start("scrape", scraper.follow(start))
-            failure = await _follow(workers, measurement, plan.report_s, tasks)
+            try:
+                failure = await _follow(workers, measurement, plan.report_s, tasks)
+            finally:  # A run that is stopped takes its last numbers from `so_far`.
+                measurement.chronicle.look_again()
         if watch:
             await watch.read()
         if subscribers:

@@ -66,7 +66,7 @@ async def _fetched(context: OnceContext, node: Http, channels: dict[Hashable, Ch
         raise LabError(user.problem)
     assert user.answer
     if user.answer.outcome != 200:
-        raise LabError("journey.status", status=user.answer.outcome)
+        raise LabError("scrape.no_metrics", detail=f"HTTP {user.answer.outcome}")
     if user.answer.is_truncated():
         raise LabError("scrape.too_large", max=MAX_BODY // 2**20)
     return user.answer.content().decode(errors="replace")

@@ -22,7 +22,7 @@ from signallab.results.services import EmulatorRecord, Phase, RelayRecord
 #: A result lists at most this many. Thresholds judge all of them.
 MAX_EVENTS = 100
 #: While a load runs, its events are looked for again after a second for each this many rows.
-_ROWS_A_SECOND = 3000
+_ROWS_A_SECOND = 500
 
 Services = Iterable[RelayRecord | EmulatorRecord]
 

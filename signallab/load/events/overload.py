@@ -44,7 +44,7 @@ def overloads(
     for start, end in _runs(slope >= _UNSERVED):
         low, high = latency_s[start - 1], latency_s[end - 1]
         # A jump in latency, which falls into one row or two, is no queue.
-        is_even = np.sort(slope[start:end])[: 1 - _GROWING_ROWS].sum() * per_row > (high - low) / 5
+        is_even = np.sort(slope[start:end])[: 1 - _GROWING_ROWS].sum() * per_row > (high - low) / 8
         if is_even and high >= max(_QUEUE_RATIO * low, low + _QUEUE_S):
             is_behind[start:end] = True
     if ends_behind:

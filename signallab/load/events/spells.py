@@ -107,6 +107,7 @@ class _Scan:
         self, signal: Signal, known: Rows, order: Rows, is_real: Callable[[Spell], bool]
     ) -> None:
         self._signal, self._known, self._order, self._is_real = signal, known, order, is_real
+        self._is_backwards = order.size > 1 and order[0] > order[-1]
         self._edge = _EDGE * signal.least
         # However many requests a row has, rows differ a little.
         variances = signal.spread**2 / signal.counts[order] + (signal.least / 6) ** 2
@@ -116,6 +117,9 @@ class _Scan:
         #: The latest ordinary rows, and their median.
         self._history: deque[int] = deque(maxlen=_HISTORY)
         self._usual = math.inf
+        self._is_ordinary = np.zeros(order.size, bool)
+        #: The load's level at the latest `_recall`, or the highest since.
+        self._recalled_at = 0.0
 
     def spells(self) -> Iterator[Spell]:
         at = 0
@@ -124,6 +128,9 @@ class _Scan:
                 self._levels[at], self._levels[self._history[-1]], _JUMPED
             ):
                 self._history.clear()
+            if self._levels[at] * _ALIKE < self._recalled_at:
+                self._recall(at)
+            self._recalled_at = max(self._recalled_at, self._levels[at])
             is_high = self._history and self._values[at] > self._usual + self._edge
             spell = self._spell_at(at) if is_high else None
             if spell:
@@ -135,11 +142,25 @@ class _Scan:
     def _remember(self, at: int) -> None:
         history, levels = self._history, self._levels
         history.append(at)
+        self._is_ordinary[at] = True
         # Only rows of about the same load say what is usual.
         while len(history) > _BESIDE and _differ(levels[at], levels[history[0]], _ALIKE):
             history.popleft()
         if len(history) < _HISTORY or at % 4 == 0:  # The median is most of a long scan's cost.
             self._usual = median(self._values[each] for each in history)
+
+    def _recall(self, at: int) -> None:
+        """The load has become lighter, so what was usual at this level before its peak should be
+        usual again. That is how a target shows that never gets over a peak."""
+        levels = self._signal.levels[self._order[:at]]
+        level = self._recalled_at = self._levels[at]
+        earlier = np.flatnonzero(self._is_ordinary[: levels.argmax()])
+        earlier = earlier[
+            (levels[earlier] * _CHANGED >= level) & (levels[earlier] < _JUMPED * level)
+        ]
+        if earlier.size >= _BESIDE - 1 and not self._is_backwards:
+            self._history = deque(earlier.tolist(), _HISTORY)
+            self._usual = median(self._values[each] for each in self._history)
 
     def _spell_at(self, start: int) -> Spell | None:
         end = self._end(start)
@@ -206,8 +227,7 @@ class _Scan:
     def _follows_load(self, start: int, end: int, spell: Spell) -> bool:
         """Whether the load's own shape explains the edge at which this pass met the spell."""
         levels, values = self._levels, self._values
-        is_backwards = self._order[0] > self._order[-1]
-        if is_backwards and max(levels[start:end]) > _JUMPED * levels[start]:
+        if self._is_backwards and max(levels[start:end]) > _JUMPED * levels[start]:
             return True  # A queue from a higher load takes its time to drain.
         lowest = min(levels[max(start - _BESIDE, 0) : start + 1])
         busier = next((at for at in range(start, end) if levels[at] > _CHANGED * lowest), end)

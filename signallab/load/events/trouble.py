@@ -104,7 +104,7 @@ class StepTrouble:
             start, end = self._edges(spell, ok, tries)
             before, value = (
                 100 * failed[rows].sum() / tries[rows].sum()
-                for rows in (spell.usual_rows, _inner(spell.rows))
+                for rows in (_inner(spell.usual_rows), _inner(spell.rows))
             )
             count = int(failed[max(spell.rows[0] - 1, 0) : spell.rows[-1] + 2].sum())
             yield Trouble(spell, start, end, "error_rate", before, value, count, end)
@@ -156,6 +156,7 @@ class StepTrouble:
         ).tolist()
         if first == last and head < 0.9:
             return first + (1 - head) / 2, first + (1 + head) / 2
+        before *= first - 1 in spell.usual_rows or spell.usual_rows[0] > first
         start = first if spell.is_first else first + 1 - head - before * (head > 0.9)
         return start, last + 1 if spell.is_last else last + tail + after * (tail > 0.9)
 

@@ -163,6 +163,29 @@ def test_missed_requests_count_only_if_the_target_is_to_blame(is_target, expecte
     assert outline(of_rows([640] * 10, **load).events()) == expected
 
 
+@pytest.mark.parametrize("is_closed", [False, True])
+@pytest.mark.parametrize(("slow_after_s", "recovery_ms"), [(0, 0), (4, 4000), (15, None)])
+def test_after_a_peak_latency_has_to_come_back(is_closed, slow_after_s, recovery_ms):
+    profile = staged(is_closed, (0, 20), (10, 20), (0, 80), (5, 80), (0, 20), (15, 20))
+    latencies = ([10] * 10 + [200] * (5 + slow_after_s) + [10] * 15)[:30]
+    assert worst_recovery_ms(of_rows(latencies, profile=profile).events()) == recovery_ms
+
+
+def test_so_it_has_when_the_load_ramps_down():
+    profile = staged(False, (0, 10), (30, 100), (30, 10))
+    rising = np.geomspace(10, 200, 30).round().tolist()
+    assert not of_rows(rising + rising[::-1], profile=profile).events()
+    assert worst_recovery_ms(of_rows(rising + [200] * 30, profile=profile).events()) is None
+
+
+def test_a_short_overload_is_found():
+    profile = staged(False, (0, 20), (4, 20), (0, 80), (3, 80), (0, 20), (8, 20))
+    events = of_rows(
+        [20] * 4 + [300, 900, 1500, 1500, 900, 300] + [20] * 5, profile=profile
+    ).events()
+    assert outline(events) == [("saturated", 4, 10), ("recovered", 7, 10)]
+
+
 def test_our_own_pause_is_not_the_targets_slowness():
     assert not of_rows([10] * 10 + [900] * 2 + [10] * 10, pause=Silence(10, 2)).events()
 
