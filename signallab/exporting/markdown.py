@@ -108,15 +108,14 @@ def _run(name: str, run: Report, words: Wording) -> Iterator[str]:
 
 
 def _faults(run: Report, words: Wording) -> Iterator[str]:
-    """When the relays and emulators misbehaved that no load's events tell of."""
+    """When relays and emulators misbehaved, by the same clock as a load's failures."""
     stretches: list[tuple[str, str, Phase | Downtime]] = [
         (relay.node, each.profile, each) for relay in run.impairments for each in relay.phases
     ]
     outage = words.text("chart.outage")
     stretches += [(one.node, outage, each) for one in run.emulators for each in one.outages]
-    told = {each.node for each in run.events}
     for node, label, each in stretches[:MAX_ROWS]:
-        if each.to_s and node not in told:  # Older reports have no such times.
+        if each.to_s:  # Older reports have no such times.
             span = words.text("load.span", first_s=each.from_s, last_s=each.to_s)
             yield f"{node}: {label} {span}"
 

@@ -38,7 +38,7 @@ class Entry:
 def entries_of(har: Json, hosts: list[str], notes: Notes) -> list[Entry]:
     """The answered HTTP requests to the first page's site and to `hosts`, in their order."""
     entries = []
-    for position, raw in enumerate(objects(obj(har.get("log")).get("entries")), 1):
+    for position, raw in enumerate(objects(obj(har.get("log")).get("entries"))):
         entry = _entry(raw, position)
         notes.place = entry.place
         scheme = entry.exchange.url.partition(":")[0].lower()

@@ -86,7 +86,7 @@ def test_a_credential_is_replaced_in_any_charset():
 @pytest.mark.parametrize("content", [{"size": 12}, {"size": 5000, "text": "cut short"}])
 def test_an_answer_that_was_not_recorded_whole_is_a_warning(content, kind):
     result = har(answered("/a", content), kind=kind)
-    assert warned(result) == [("import.answer_missing", "entries[1] GET /a", None)]
+    assert warned(result) == [("import.answer_missing", "entries[0] GET /a", None)]
 
 
 @pytest.mark.parametrize(
