@@ -7,6 +7,8 @@ from workers.protocols.http.answers cimport HttpAnswer
 from workers.scripts.requests cimport Kind, Kinds, Request, as_bytes
 
 cdef Encoder FORM
+cdef Py_ssize_t MAX_BODY
+cdef object _decode_json, _encode_json
 
 cdef class Response:
     cdef readonly int status_code
@@ -29,15 +31,14 @@ cdef class HttpClient:
     @cython.locals(data=bytes, fragment=Py_ssize_t)
     cdef bytes _url(self, str url, object params)
     cdef str _under_base(self, str url)
-    @cython.locals(arguments=list, has_body=bint, request=HttpRequest)
+    @cython.locals(arguments=list, has_body=bint, content_type=bytes, request=HttpRequest)
     cdef _request(self, str method, str url, dict options)
     cdef bytes _add_body(self, list arguments, dict options)
-    @cython.locals(fields=dict, has_type=bint, names=list)
-    cdef tuple _add_headers(self, list arguments, object headers, bytes content_type)
+    @cython.locals(own=dict, names=list)
+    cdef tuple _add_headers(self, list arguments, object headers)
 
 cdef _pairs(object given)
-@cython.locals(fields=list)
-cdef list _fields(object given)
 cdef bytes _as_field(object value)
 @cython.locals(pieces=list)
 cdef bytes _as_form(object given)
+cdef _add_field(list pieces, object name, object value)

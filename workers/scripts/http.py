@@ -14,7 +14,6 @@ from signallab.protocols.http import request as written
 from signallab.protocols.http.nodes import Http
 from signallab.runtime import octets
 from signallab.scripts.user import RequestFailed, RequestOptions
-from signallab.templating import Scope
 from signallab.templating.escaping import FORM
 from signallab.text import cut, nearest
 from workers.engine.answers import MAX_BODY, excerpt, whole_body
@@ -27,7 +26,6 @@ from workers.scripts.uploads import multipart
 _encode_json = msgspec.json.Encoder().encode
 _decode_json = msgspec.json.Decoder().decode
 _WORDS = {True: b"true", False: b"false", None: b""}
-_NO_SCOPE = Scope({})
 
 
 class _Rare(NamedTuple):
@@ -37,9 +35,6 @@ class _Rare(NamedTuple):
     timeout: float | None = None
     follow_redirects: bool | None = None
     ok: frozenset[int] | None = None
-
-
-_USUAL = _Rare()
 
 
 class Response:
@@ -77,12 +72,14 @@ class Response:
         return self._answer.latency_ms
 
     def json(self) -> Any:
-        content = whole_body(self._answer)
+        answer = self._answer
         try:
-            return _decode_json(content)
-        except msgspec.DecodeError:
+            is_plain = not answer.coding and len(answer.body) <= MAX_BODY
+            return _decode_json(answer.body if is_plain else whole_body(answer))
+        except ValueError:
             pass
-        return json.loads(content)  # It reads NaN too, and raises what scripts expect to catch.
+        # This reads other charsets and NaN too, and raises what scripts expect to catch.
+        return json.loads(whole_body(answer))
 
     def raise_for_status(self) -> "Response":
         if not self.is_success:
@@ -150,12 +147,15 @@ class HttpClient:
         arguments = [self._url(url, options.pop("params", None))]
         content_type = self._add_body(arguments, options) if options else b""
         has_body = len(arguments) > 1
-        names = self._add_headers(arguments, options.pop("headers", None), content_type)
-        rare = self._add_rare(arguments, options) if options else _USUAL
-        key = step, method, names, has_body, rare
+        headers = options.pop("headers", None)
+        names = self._add_headers(arguments, headers) if headers or self._fields else ()
+        rare = self._add_rare(arguments, options) if options else None
+        key = step, method, content_type, has_body, names, rare
         kind = self._kinds.by_key.get(key)
         if kind is None:
-            kind = self._kinds.add(key, self._node(step, method, names, has_body, rare), rare.ok)
+            rare = rare or _Rare()
+            node = self._node(step, method, content_type.decode(), has_body, names, rare)
+            kind = self._kinds.add(key, node, rare.ok)
         request = HttpRequest.__new__(HttpRequest)
         request.init(self._session, step, kind, arguments)
         return request
@@ -187,7 +187,7 @@ class HttpClient:
         if value is not None:
             body, content_type = _encode_json(value), b"application/json"
         elif files:
-            body, content_type = multipart(_fields(data or ()), _pairs(files), _NO_SCOPE)
+            body, content_type = multipart(_as_form(data or ()), _pairs(files))
         elif data is not None and not isinstance(data, (str, bytes)):
             body, content_type = _as_form(data), b"application/x-www-form-urlencoded"
         else:
@@ -209,40 +209,41 @@ class HttpClient:
             statuses = frozenset(map(int, [statuses] if isinstance(statuses, int) else statuses))
         return _Rare(login is not None, timeout, follows, statuses)
 
-    def _add_headers(
-        self, arguments: list[bytes], headers: Any, content_type: bytes
-    ) -> tuple[str, ...]:
-        """Add their values to the arguments, and give their names."""
-        fields = self._fields
+    def _add_headers(self, arguments: list[bytes], headers: Any) -> tuple[str, ...]:
+        """Add the values of the call's and the user's headers, and give their names."""
+        names, own = [], self._fields
         if headers:
-            fields = dict(fields)
+            own = own.copy() if own else own
             for name, value in _pairs(headers):
-                fields[name.lower()] = name, value
-        # A multipart body is unreadable unless its type names our boundary.
-        has_type = bool(content_type) and (
-            "content-type" not in fields or content_type.startswith(b"multipart/")
-        )
-        names = []
-        for lower, (name, value) in fields.items():
-            if not (has_type and lower == "content-type"):
                 names.append(name)
                 arguments.append(as_bytes(value))
-        if has_type:
-            names.append("Content-Type")
-            arguments.append(content_type)
+                if own:
+                    own.pop(name.lower(), None)
+        for name, value in own.values():
+            names.append(name)
+            arguments.append(as_bytes(value))
         return tuple(names)
 
     def _node(
-        self, step: str, method: str, names: tuple[str, ...], has_body: bool, rare: "_Rare"
+        self,
+        step: str,
+        method: str,
+        content_type: str,
+        has_body: bool,
+        names: tuple[str, ...],
+        rare: "_Rare",
     ) -> Http:
         """The arguments are the URL, any body, each header's value, and then any login."""
-        first = 1 + has_body
-        defaults = self._session.scripts.defaults
-        fields = asdict(defaults)
-        del fields["proto"]
+        defaults, first = self._session.scripts.defaults, 1 + has_body
         own = {name.lower() for name in names}
-        fields["headers"] = [each for each in defaults.headers if each[0].lower() not in own]
-        fields["headers"] += [(name, Given(first + at)) for at, name in enumerate(names)]
+        headers = [each for each in defaults.headers if each[0].lower() not in own]
+        headers += [(name, Given(first + at)) for at, name in enumerate(names)]
+        untyped = [each for each in headers if each[0].lower() != "content-type"]
+        # A multipart body is unreadable unless its type names our boundary.
+        if content_type and (untyped == headers or content_type.startswith("multipart/")):
+            headers = [*untyped, ("Content-Type", content_type)]
+        fields: dict[str, Any] = asdict(defaults) | {"headers": headers}
+        del fields["proto"]
         fields |= {
             "method": method.upper(),
             "url": Given(0),
@@ -264,18 +265,8 @@ def _pairs(given: Any) -> Any:
     return given.items() if type(given) is dict or isinstance(given, Mapping) else given
 
 
-def _fields(given: Any) -> list[tuple[str, bytes]]:
-    """As httpx has it: a list repeats its name, and booleans are written as in JSON."""
-    fields = []
-    for name, value in _pairs(given):
-        if isinstance(value, (list, tuple)):
-            fields += [(name, _as_field(each)) for each in value]
-        else:
-            fields.append((name, _as_field(value)))
-    return fields
-
-
 def _as_field(value: Any) -> bytes:
+    """As httpx has it, booleans are written as in JSON."""
     if isinstance(value, (str, bytes)):
         return as_bytes(value)
     return _WORDS[value] if value is None or isinstance(value, bool) else str(value).encode()
@@ -283,10 +274,22 @@ def _as_field(value: Any) -> bytes:
 
 def _as_form(given: Any) -> bytes:
     pieces: list[bytes] = []
-    for name, value in _fields(given):
-        if pieces:
-            pieces.append(b"&")
-        pieces.append(FORM.encode(_as_field(name)))
-        pieces.append(b"=")
-        pieces.append(FORM.encode(value))
+    if type(given) is dict:
+        for name, value in given.items():
+            _add_field(pieces, name, value)
+    else:
+        for name, value in _pairs(given):
+            _add_field(pieces, name, value)
     return octets.joined(pieces)
+
+
+def _add_field(pieces: list[bytes], name: Any, value: Any) -> None:
+    if isinstance(value, (list, tuple)):
+        for each in value:
+            _add_field(pieces, name, each)
+        return
+    if pieces:
+        pieces.append(b"&")
+    pieces.append(FORM.encode(_as_field(name)))
+    pieces.append(b"=")
+    pieces.append(FORM.encode(_as_field(value)))

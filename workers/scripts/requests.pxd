@@ -25,7 +25,7 @@ cdef class Request(Call):
     cdef public object problem
     cdef readonly bint has_failed
 
-    cdef init(self, object session, str step, Kind kind, list arguments)
+    cdef init(self, Session session, str step, Kind kind, list arguments)
     @cython.locals(session=Session)
     cpdef result(self, User user, bint has_passed)
     cpdef read(self)

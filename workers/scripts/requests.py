@@ -82,7 +82,7 @@ class Request(Call):
     def __init__(self, session: Any, step: str, kind: Kind, arguments: list[bytes]) -> None:
         self.init(session, step, kind, arguments)
 
-    def init(self, session: Any, step: str, kind: Kind, arguments: list[bytes]) -> None:
+    def init(self, session: Session, step: str, kind: Kind, arguments: list[bytes]) -> None:
         self.init_call(session, step)
         self.kind = kind
         self.arguments = arguments
@@ -91,8 +91,7 @@ class Request(Call):
         self.answer: Answer | None = None
         self.problem: Problem | None = None
         self.has_failed = False
-        block = BLOCK.get()
-        if block is not None:
+        if session.has_blocks and (block := BLOCK.get()) is not None:
             block.become_group()
 
     @property

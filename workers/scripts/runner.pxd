@@ -3,6 +3,7 @@ cimport cython
 from workers.engine.user cimport Operation, User
 
 cdef Runner _running
+cdef object _enter_task, _leave_task
 
 cdef class Call:
     cdef readonly object session

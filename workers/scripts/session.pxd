@@ -6,6 +6,6 @@ cdef class Session:
     cdef public object given, latest
     cdef public str forgotten
     cdef public double slept_s
-    cdef public bint is_tearing_down
+    cdef public bint is_tearing_down, has_blocks
     cdef list _strands
     cdef readonly list spare

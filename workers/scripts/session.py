@@ -23,6 +23,8 @@ class Session:
         #: How long the step under way has slept.
         self.slept_s = 0.0
         self.is_tearing_down = False
+        #: Whether it has ever used `user.timed`.
+        self.has_blocks = False
         #: The strands that have served its own tasks, and those of them that are free.
         self._strands: list[User] = []
         self.spare: list[User] = []

@@ -20,6 +20,7 @@ class Block:
     def __init__(self, session: Session, name: str, timeout_s: float) -> None:
         self.session = session
         self.name = name
+        session.has_blocks = True
         self.runner = running()
         self.is_request: bool = session.scripts.is_request.get(name, True)
         self.began = self.ended = 0.0

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from pathlib import PurePath
 from typing import Any
+from urllib.parse import parse_qsl
 
 from signallab.documents import field_rules
 from signallab.documents.attachments import File
@@ -11,14 +12,15 @@ from signallab.templating import Scope
 from workers.protocols.http.pieces import Multipart
 from workers.scripts.requests import as_bytes
 
+_NO_SCOPE = Scope({})
 
-def multipart(
-    fields: Iterable[tuple[str, bytes]], files: Iterable[tuple[str, Any]], scope: Scope
-) -> tuple[bytes, bytes]:
-    """The body, and its `Content-Type`."""
-    parts = [FormPart(name=name, value=value.decode()) for name, value in fields]
+
+def multipart(encoded_form: bytes, files: Iterable[tuple[str, Any]]) -> tuple[bytes, bytes]:
+    """The body that has a form's fields and these files, and its `Content-Type`."""
+    fields = parse_qsl(encoded_form.decode(), keep_blank_values=True, errors="strict")
+    parts = [FormPart(name=name, value=value) for name, value in fields]
     form = Multipart(parts + [_part(name, upload) for name, upload in files])
-    return form.render(scope), form.content_type
+    return form.render(_NO_SCOPE), form.content_type
 
 
 def _part(name: str, upload: Any) -> FormPart:

@@ -17,7 +17,7 @@ from signallab.load.diagnosis import PAUSED_S
 from signallab.problems import Problem, problem
 from workers.scripts.modules import line_of
 
-_LOOK_S = 0.02
+_LOOK_S = 0.04
 #: A longer time between two looks is a pause of the whole process, and no script's doing.
 _LONGEST_LOOK_S = 0.2
 #: The supervisor kills a worker after 7, and could not say at which line it stood.
