@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from signallab.documents.loads import DRIFT_S, Capacity, Load, Users
 from signallab.experiments import nodes
-from signallab.experiments.nodes.journeys import with_steps
+from signallab.experiments.nodes.journeys import runs_code, with_steps
 from signallab.problems import Problem, problem
 
 _WITH_HEADERS = ("http", "grpc", "mcp")
@@ -13,7 +13,8 @@ _DRIFTS = ("latency_drift", "memory_drift")
 
 def event_problems(node: nodes.Node, load: Load) -> Iterator[Problem]:
     """Each would otherwise show only at the load's end, as a threshold without a value."""
-    if load.trace and not any(each.type in _WITH_HEADERS for each in with_steps([node])):
+    has_headers = runs_code(node) or any(each.type in _WITH_HEADERS for each in with_steps([node]))
+    if load.trace and not has_headers:
         yield problem("load.trace_unsupported", field=("load", "trace"))
     for position, threshold in enumerate(load.thresholds):
         metric, place = getattr(threshold, "metric", ""), ("load", "thresholds", position)

@@ -54,7 +54,7 @@ class Observer:
 
     def unsolicited(self, *, is_ambiguous: bool) -> None:
         """A message answered no request. It is ambiguous if it would have passed for an answer."""
-        self.counts().update(unsolicited=1, ambiguous=is_ambiguous)
+        self.counts().update(unsolicited=1, ambiguous=int(is_ambiguous))
 
 
 def finite_number(value: object) -> float:

@@ -97,7 +97,7 @@ class Series:
 
     def fail_unsent(self, due_s: float, outcome: int) -> None:
         """A request could not be made. It counts as failed, but not as sent."""
-        self.tally.counts.update(unsent=1, goal_due=bool(self.meets_goal))
+        self.tally.counts.update(unsent=1, goal_due=1 if self.meets_goal else 0)
         self.tally.statuses[name_of(outcome)] += 1
         self.fail_afterwards(due_s)
 
