@@ -106,6 +106,8 @@ class StepTrouble:
                 100 * failed[rows].sum() / tries[rows].sum()
                 for rows in (_inner(spell.usual_rows), _inner(spell.rows))
             )
+            if spell.rows.size == 2:  # Both are edges, and the fuller one is nearer the truth.
+                value = 100 * shares[spell.rows].max()
             count = int(failed[max(spell.rows[0] - 1, 0) : spell.rows[-1] + 2].sum())
             yield Trouble(spell, start, end, "error_rate", before, value, count, end)
 

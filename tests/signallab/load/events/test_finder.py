@@ -83,6 +83,11 @@ def test_one_slow_step_among_fast_ones_is_named_with_its_size():
     assert slow.value / slow.before == pytest.approx(10, rel=0.1)
 
 
+def test_a_short_spell_of_errors_is_not_diluted_by_its_edge():
+    errors, _ = found(api(Planted("errors", 10, 11.5)))
+    assert errors.value == 100
+
+
 def test_sizes_are_exact_where_latencies_are_all_alike():
     slow, _ = of_rows([12] * 5 + [200] * 5 + [12] * 5).events()
     assert (slow.before, slow.value, slow.requests) == pytest.approx((12, 200, 250), rel=0.005)
