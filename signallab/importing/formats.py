@@ -15,12 +15,14 @@ from signallab.documents.files import (
     read_bytes,
     read_document,
 )
+from signallab.documents.logs.reading import is_log, is_log_file
 from signallab.documents.reading import read
 from signallab.errors import LabError, located
 from signallab.experiments.emulators import Emulator
 from signallab.experiments.experiment import Experiment
 from signallab.experiments.validation import check_emulator, validate
 from signallab.importing import Imported, ImportOptions, Kind, curl, openapi_documents, postman
+from signallab.importing.access_log import import_log_file, import_log_text
 from signallab.importing.curl_draft import CurlDraft
 from signallab.importing.har import entries_of, har_emulator
 from signallab.importing.har_journey import HarDraft, har_journey
@@ -49,8 +51,8 @@ def import_source(source: str | Path, options: ImportOptions) -> Imported:
 
 
 def import_text(content: str, options: ImportOptions) -> Imported:
-    """A curl line, JSON or YAML."""
-    return _import(_parsed(content, "text"), "text", None, options)
+    """A curl line, JSON, YAML or the lines of an access log."""
+    return _import_content(content, "text", None, options)
 
 
 def import_file(named: str | Path, options: ImportOptions) -> Imported:
@@ -59,12 +61,14 @@ def import_file(named: str | Path, options: ImportOptions) -> Imported:
     path = Path(os.path.expanduser(named))  # noqa: PTH111  (Path's own raises on an unknown user.)
     if os.path.isdir(path):  # noqa: PTH112  (Path's own raises on a long name.)
         return _import(_mapping_files(path), str(named), path, options)
+    if is_log_file(path):
+        return import_log_file(path, _with_base(options))
     try:
         content = read_bytes(path, MAX_SOURCE_BYTES).decode("utf-8-sig")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise LabError("file.encoding", path=str(named), line=line) from None
-    return _import(_parsed(content, str(named)), str(named), path, options)
+    return _import_content(content, str(named), path, options)
 
 
 def format_of(value: Any) -> str | None:
@@ -102,6 +106,21 @@ def _parsed(content: str, name: str) -> Any:
     return parse_json(content, name) if is_json else parse_yaml(content, name)
 
 
+def _import_content(content: str, name: str, path: Path | None, options: ImportOptions) -> Imported:
+    if is_log(content):
+        return import_log_text(content, name, _with_base(options))
+    return _import(_parsed(content, name), name, path, options)
+
+
+def _with_base(options: ImportOptions) -> ImportOptions:
+    if not options.base_url:
+        return options
+    with located(field="base_url"):
+        base_url = with_scheme(options.base_url.strip()).rstrip("/")
+        parse_url(base_url, "http", "https")
+    return replace(options, base_url=base_url)
+
+
 def _import(value: Any, name: str, path: Path | None, options: ImportOptions) -> Imported:
     form = format_of(value)
     if not form:
@@ -110,15 +129,11 @@ def _import(value: Any, name: str, path: Path | None, options: ImportOptions) ->
     kind = options.kind or kinds[0]
     if kind not in kinds:
         raise LabError("import.not_as", format=form, kind=kinds[0])
-    if options.base_url:
-        with located(field="base_url"):
-            base_url = with_scheme(options.base_url.strip()).rstrip("/")
-            parse_url(base_url, "http", "https")
-        options = replace(options, base_url=base_url)
-    notes = Notes()
-    if options.env and form != "postman":
-        notes.place = name
-        notes.left_out("env")
+    options, notes = _with_base(options), Notes()
+    for option, given in (("speed", options.speed), ("env", options.env and form != "postman")):
+        if given:
+            notes.place = name
+            notes.left_out(option)
     secrets: list[str] = []
     replaced: list[str] = []
     if kind == "emulator":

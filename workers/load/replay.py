@@ -7,33 +7,45 @@ from msgspec.structs import replace
 from signallab.documents.loads import Replay
 from signallab.documents.logs.declared import LogFile, RequestKind
 from signallab.documents.logs.reading import is_sendable
-from signallab.errors import LabError, located
-from workers.engine.user import Operation, Outgoing, User
+from signallab.errors import LabError
+from workers.engine.driver import Driver
+from workers.engine.user import Operation
 from workers.load.pacer import Pacer
 from workers.load.program import LoadCompiler
 from workers.load.users import TakeTurn
-from workers.protocols.http.driver import HttpDriver
 
 
-class ReplayDriver(HttpDriver):
-    """Sends its node's request, with a logged target below the node's URL."""
+class NextRequest(Operation):
+    """Makes the logged request whose turn the user has taken, and leads to what sends it.
 
-    #: That of the request which is built next.
-    target = b"/"
+    `kinds` has the driver and the first operation of each kind of request.
+    """
 
-    def ready(self) -> None:
-        HttpDriver.ready(self)
-        self.fixed = None
+    def __init__(self, log: LogFile, kinds: list[tuple[Driver, Operation]]) -> None:
+        Operation.__init__(self)
+        self._name = log.name
+        self._requests = log.requests()
+        self._kinds: list[tuple[Any, Any, Operation]] = [
+            (driver, driver.fixed, first) for driver, first in kinds
+        ]
 
-    def build(self, user: User) -> Outgoing:
+    def run(self, user: Any) -> Operation | None:
         """A hot path. The target is never read as a URL or a template, so it goes out as it was
-        logged, and to no other server."""
-        base = HttpDriver.build(self, user)
-        request, target = base.source.copy(base.source.headers), self.target
-        if request.target != b"/":
-            target = _below(request.target, target)
-        request.target = target
-        return self.signed(base.endpoint, request, user)
+        logged, and to the node's server alone."""
+        try:
+            row: tuple[int, str] = self._requests[user.scope.counter - 1]
+            kind, text = row
+            driver, steady, first = self._kinds[kind]
+            is_whole = is_sendable(text)
+        except (ValueError, TypeError, IndexError):
+            is_whole = None
+        if not is_whole:  # A lab host's client may have packed the rows itself.
+            raise LabError("table.damaged", path=self._name)
+        own = steady or driver.build(user)
+        request, target = own.source.copy(own.source.headers), text.encode()
+        request.target = target if request.target == b"/" else _below(request.target, target)
+        driver.fixed = driver.signed(own.endpoint, request, user)  # `first` takes it at once.
+        return first
 
 
 def _below(base: bytes, target: bytes) -> bytes:
@@ -43,30 +55,6 @@ def _below(base: bytes, target: bytes) -> bytes:
     if not (target.partition(b"?")[0] + b"/").startswith(prefix + b"/"):
         target = prefix + target
     return target + (b"&" if b"?" in target else b"?") + query if query else target
-
-
-class NextRequest(Operation):
-    """Leads to the operations for the logged request whose turn the user has taken."""
-
-    def __init__(self, log: LogFile, kinds: list[tuple[ReplayDriver, Operation]]) -> None:
-        Operation.__init__(self)
-        self._name = log.name
-        self._requests = log.requests()
-        self._kinds = kinds
-
-    def run(self, user: Any) -> Operation | None:
-        """A hot path."""
-        try:
-            row: tuple[int, str] = self._requests[user.scope.counter - 1]
-            kind, target = row
-            driver, first = self._kinds[kind]
-            is_whole = bool(is_sendable(target))
-        except (ValueError, TypeError, IndexError):
-            is_whole = False
-        if not is_whole:  # A lab host's client may have packed the rows itself.
-            raise LabError("table.damaged", path=self._name)
-        driver.target = target.encode()
-        return first
 
 
 class ReplayCompiler(LoadCompiler):
@@ -86,12 +74,10 @@ class ReplayCompiler(LoadCompiler):
         turn.then = NextRequest(profile.file, kinds)
         return turn
 
-    def _driver_for(self, kind: RequestKind) -> ReplayDriver:
+    def _driver_for(self, kind: RequestKind) -> Driver:
         node: Any = self.context.plan.node
         request = replace(node.request, method=kind.method)
-        with located(node.id):
-            driver = ReplayDriver(replace(node, id=kind.route, request=request), self.context)
-            driver.ready()
+        driver = self.driver(replace(node, id=kind.route, request=request))
         if kind.status and not (driver.expect and driver.expect.status):
             driver.ok |= {kind.status}
         return driver
