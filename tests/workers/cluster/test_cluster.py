@@ -13,6 +13,7 @@ from signallab.commands.jobs import JobsList, JobsStopAll, JobStop
 from signallab.commands.outputs import Out
 from signallab.commands.runs import ExperimentRun
 from signallab.commands.steering import LoadSteer
+from signallab.load.quick import load_document
 from signallab.problems import Exit, exit_code
 from tests.engines import PATIENCE_S, Events, document, eventually, last_step
 from tests.workers.load.targets import constant, http, threshold
@@ -28,7 +29,7 @@ def lab():
 
 @pytest.fixture(scope="module")
 def _engine(lab):
-    with lab.engine() as client:
+    with lab.engine(allow_code=True) as client:
         yield client
 
 
@@ -205,3 +206,16 @@ def test_a_steered_rate_reaches_both_nodes(engine, target, tmp_path):
     assert min(each.sent for each in load.generator.hosts) > 0.4 * load.planned
     eventually(lambda: len(arrivals()) == load.sent)
     assert len((tmp_path / "r.jsonl").read_text().splitlines()) == load.sent
+
+
+def test_a_script_and_its_modules_travel_to_the_nodes(engine, target, tmp_path):
+    url, arrivals = target
+    (tmp_path / "paths.py").write_text("PATH = '/'")
+    script = tmp_path / "shop.py"
+    script.write_text("import paths\nasync def journey(user): await user.http.get(paths.PATH)")
+    written = load_document(str(script), count=20, seconds=20, cluster=True, params={"base": url})
+    for each in (script, tmp_path / "paths.py"):
+        each.unlink()
+    result = engine.call(ExperimentRun(written))
+    assert result.passed, result.error
+    assert (len(result.loads["load"].generator.hosts), len(arrivals())) == (2, 20)
