@@ -157,7 +157,9 @@ class _Transfer:
             request["omit_headers"] = omitted
         if "location" not in last:
             request["follow_redirects"] = False
-        elif "request" in last and not upload and (has_form or method not in ("GET", "HEAD")):
+        elif "request" in last and upload:
+            draft.notes.left_out(f"--location --request {method}")
+        elif "request" in last and (has_form or method not in ("GET", "HEAD")):
             request["redirect_method"] = "same"
         if "authorization" not in removed and not header(headers, "authorization"):
             request |= self._login()

@@ -80,7 +80,8 @@ class CurlDraft(ScriptDraft):
 
     def _content(self, path: str) -> bytes | None:
         try:
-            return read_bytes(path, MAX_FILE_BYTES)
+            if path:
+                return read_bytes(path, MAX_FILE_BYTES)
         except LabError as error:
             if error.code != "file.not_found":
                 raise

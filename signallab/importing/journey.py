@@ -47,7 +47,8 @@ def joined(templates: Sequence[str]) -> str:
     pieces = list(filter(None, templates))
     for at, following in enumerate(pieces[1:]):
         if pieces[at].endswith("\\") and following.startswith("{{"):
-            pieces[at] = pieces[at][:-1] + r'{{"\\"}}'
+            before = pieces[at].rstrip("\\")
+            pieces[at] = before + _filled(compact_json(pieces[at][len(before) :]))
     return "".join(pieces)
 
 

@@ -117,7 +117,10 @@ class ScriptDraft(JourneyDraft):
         length = header(headers, "content-length").strip()
         if length and length != str(len((body or "").encode(errors="replace"))):
             self.notes.left_out(f"Content-Length: {self.shown(length)}")
-        return super().request(method, url, headers, body)
+        request = super().request(method, url, headers, body)
+        # The server may then hang up without a word, which would fail the next request.
+        closes = header(headers, "connection").strip().lower() == "close"
+        return request | {"reuse": False} if closes else request
 
     def warn_of_encoding(self, sent_raw: str) -> None:
         """For the characters of a URL that the source sends as they are."""
@@ -126,7 +129,7 @@ class ScriptDraft(JourneyDraft):
             c for c in found if not c.isascii() or TARGET.encode(c.encode()) != c.encode()
         )
         if odd:
-            self.sent_otherwise(odd, quote(odd, safe="", errors="replace"))
+            self.sent_otherwise(odd.replace(" ", "␣"), quote(odd, safe="", errors="replace"))
 
     def sent_otherwise(self, given: str, sent: str) -> None:
         """Warn that the source would send `given`."""

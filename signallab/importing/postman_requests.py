@@ -19,10 +19,12 @@ _RAW_TYPES = {
     "javascript": "application/javascript",
 }
 _WITHOUT_BODY = ("GET", "HEAD", "COPY", "PURGE", "UNLOCK")
-_STRING_OR_COMMENT = re.compile(r'("(?:[^"\\]|\\.)*+")|//[^\n]*+|/\*.*?(?:\*/|\Z)', re.DOTALL)
+_STRING = re.compile(r'("(?:[^"\\]|\\.)*+")', re.DOTALL)
+_COMMENT = re.compile(r"//[^\n]*+|/\*.*?(?:\*/|\Z)", re.DOTALL)
+_STRING_OR_COMMENT = re.compile(f"{_STRING.pattern}|{_COMMENT.pattern}", re.DOTALL)
 #: Postman puts a value into a URL as text, so these keep their meaning there. A template would
 #: encode them.
-_URL_SYNTAX = re.compile(r"[+&#?'\\]|%(?![0-9A-Fa-f]{2})")
+_URL_SYNTAX = re.compile(r"[+&#?'\\{}`]|%(?![0-9A-Fa-f]{2})")
 _PATH_VARIABLE = re.compile(r"(?<=/):([^/.?#]+)")
 _CARRIED_SETTINGS = ("followRedirects", "strictSSL", "disableBodyPruning", "disabledSystemHeaders")
 _GRANTS = ("client_credentials", "password_credentials")
@@ -65,10 +67,8 @@ def written_body(body: Json, headers: Pairs) -> str:
         return _form(enabled(content), lambda each: quote(each, safe="{}", errors="replace"))
     if mode == "graphql":
         return _graphql(obj(content), inside_json_string, str)
-    language = _language(body)
-    is_commented = language == "json" or (not language and is_json(header(headers, "content-type")))
     raw = text(content) if mode == "raw" else ""
-    return _STRING_OR_COMMENT.sub(lambda found: found[1] or "", raw) if is_commented else raw
+    return _without_comments(raw) if _is_json(body, headers) else raw
 
 
 class Request:
@@ -92,6 +92,9 @@ class Request:
         ]
         usual = obj(settings.get("disabledSystemHeaders"))
         self._omitted = [name.lower() for name, is_off in usual.items() if is_off]
+        #: Postman corrects a form's type, unless it is told not to or finds two spellings of it.
+        types = {name for name, _ in pairs if name.lower() == "content-type"}
+        self._corrects_type = "content-type" not in self._omitted and len(types) < 2
 
     def written(self) -> Json:
         """The `request` of its step."""
@@ -103,13 +106,10 @@ class Request:
     def _sent_url(self) -> str:
         start, mark, query = self._url.partition("?")
         self._draft.warn_of_encoding("".join(re.findall(r"[{}`\\]", query)))
-        for each in self._draft.placeholders_in(query):
-            if re.search(
-                "[+&#']|%(?![0-9A-Fa-f]{2})", each.value
-            ):  # It is a secret, since others stand in place.
-                self._draft.sent_otherwise(
-                    f"{{{{{each.name}}}}}", f"{{{{urlencode({each.name})}}}}"
-                )
+        for each in self._draft.placeholders_in(self._url):
+            if _URL_SYNTAX.search(each.value):  # It is a secret, since others stand in place.
+                name = each.name
+                self._draft.sent_otherwise(f"{{{{{name}}}}}", f"{{{{urlencode({name})}}}}")
         return start.replace("\\", "/") + mark + query.replace("'", "%27")
 
     def _behaviour(self, *, has_body: bool) -> Json:
@@ -213,26 +213,41 @@ class Request:
         is_empty = not (_enabled(content) if mode in ("urlencoded", "formdata") else content)
         if is_pruned or is_empty or body.get("disabled"):
             return None, {}
+        if self._method == "HEAD":
+            draft.notes.left_out("body")
+            return None, {}
         given_type = header(self._headers, "content-type")
         if mode == "file":
             return None, {"body_file": self._missing_file(obj(content).get("src"))}
         if mode == "formdata":
+            if not self._corrects_type:
+                draft.sent_otherwise(f"Content-Type: {given_type}", "multipart/form-data")
             if not re.match("multipart/(?!form-data)", given_type):
                 self._remove_header("content-type")
             return None, {"multipart": list(map(self._part, _enabled(content)))}
         if mode == "urlencoded":
             fields = [(draft.filled(key), draft.filled(value)) for key, value in enabled(content)]
             kind, written = FORM, _form(fields, self._url_encoded)
-            if not given_type.startswith(FORM) and "content-type" not in self._omitted:
+            if not given_type.startswith(FORM) and self._corrects_type:
                 self._remove_header("content-type")
         elif mode == "graphql":
             kind, written = "application/json", _graphql(obj(content), self._in_json, draft.filled)
         else:
             kind = _RAW_TYPES.get(_language(body), "text/plain")
-            written = draft.filled(written_body(body, self._headers))
+            written = self._raw(body)
         if not header(self._headers, "content-type") and "content-type" not in self._omitted:
             self._headers.append(("Content-Type", kind))
         return written, {}
+
+    def _raw(self, body: Json) -> str:
+        written, filled = written_body(body, self._headers), self._draft.filled
+        if not _is_json(body, self._headers):
+            return filled(written)
+        # Outside a string, a variable may bring comments of its own.
+        pieces = _STRING.split(written)
+        pieces[::2] = [filled(each, _COMMENT.search) for each in pieces[::2]]
+        pieces[1::2] = map(filled, pieces[1::2])
+        return _without_comments("".join(pieces))
 
     def _url_encoded(self, value: str) -> str:
         return self._draft.encoded(
@@ -265,6 +280,15 @@ def _enabled(listed: Any) -> list[Json]:
 
 def _language(body: Json) -> str:
     return text(obj(obj(body.get("options")).get("raw")).get("language"))
+
+
+def _is_json(body: Json, headers: Pairs) -> bool:
+    language = _language(body)
+    return language == "json" if language else is_json(header(headers, "content-type"))
+
+
+def _without_comments(json: str) -> str:
+    return _STRING_OR_COMMENT.sub(lambda found: found[1] or "", json)
 
 
 def _query_field(field: Json) -> str:

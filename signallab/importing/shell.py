@@ -4,6 +4,7 @@ It follows variables, `for` loops, pipes and files, and knows the few programs t
 front of curl. Whatever else the script does is a warning.
 """
 
+import math
 import re
 from collections.abc import Callable
 from contextlib import suppress
@@ -15,7 +16,7 @@ from signallab.documents.files import MAX_DEPTH
 from signallab.errors import LabError
 from signallab.importing import shell_programs
 from signallab.importing.curl_draft import CurlDraft
-from signallab.importing.curl_globs import MAX_REQUESTS
+from signallab.importing.curl_globs import MAX_REQUESTS, within_limit
 from signallab.importing.placeholders import Placeholder
 from signallab.importing.shell_syntax import (
     Choices,
@@ -166,9 +167,10 @@ class Shell:
 
     def _words(self, words: list[Word]) -> list[str]:
         """What an unquoted variable or substitution gives is split at blanks."""
-        found: list[str] = []
+        found: list[list[str]] = []
         for word in words:
             options = [each.options if isinstance(each, Choices) else [each] for each in word]
+            within_limit(math.prod(map(len, options)))
             for pieces in product(*options):
                 is_open = False
                 for piece in pieces:
@@ -177,12 +179,12 @@ class Shell:
                     for at, part in enumerate([value] if is_whole else re.split("[ \t\n]+", value)):
                         is_open &= not at
                         if is_open:
-                            found[-1] += part
+                            found[-1].append(part)
                         elif part or is_whole:
-                            found.append(part)
+                            found.append([part])
                             is_open = True
                 self._count(_LEAST_WORD)
-        return found
+        return list(map("".join, found))
 
     def _text(self, word: Word, wanted_as: str = "") -> str:
         return "".join(self._value(piece, wanted_as) for piece in word)

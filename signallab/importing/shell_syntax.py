@@ -32,7 +32,7 @@ class Choices(NamedTuple):
 
 
 class Unquoted(NamedTuple):
-    """A shell's own syntax where people mean text: a URL's `&`, or `<id>`."""
+    """A shell's own syntax where people mean text: a URL's `&`, `<id>`, or JSON's `{`."""
 
     text: str
 
@@ -81,7 +81,7 @@ _UNQUOTED = re.compile(
     |\\(?P<escaped>.)
     |\{(?P<first>[0-9]{1,9}|[A-Za-z])\.\.(?P<last>[0-9]{1,9}|[A-Za-z])\}
     |\{(?P<choices>[\w.-]*+(?:,[\w.-]*+)++)\}
-    |(?P<unquoted><[\w.-]+>|&)
+    |(?P<unquoted><[\w.-]+>|&|\{(?=[^\s{},]{0,200}+,))
     |(?P<plain>[\w./:=,@%?+-]++|[^'])""",
     re.VERBOSE | re.DOTALL,
 )

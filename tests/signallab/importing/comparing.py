@@ -79,12 +79,18 @@ def _comparable(request, body):
         if not body:
             headers.pop("content-type", None)
     target = re.sub("%[0-9a-f]{2}", lambda escape: escape[0].upper(), request.path, flags=re.I)
+    target = target.removesuffix("?")  # With -T, curl sends a bare one only some of the time.
     # A secret is encoded for its place, whichever way its value was spelt there.
     target, text = (
         re.sub(r"(?:password|token)=[^&\s]+", lambda field: unquote_plus(field[0]), each)
         for each in (target, body.decode("latin-1"))
     )
+    text = re.sub(r'(?<="password":) ?"(?:[^"\\]|\\.)*"', _json_value, text)
     return {"method": request.command, "target": target, **headers, "body": text}
+
+
+def _json_value(string):
+    return json.loads(string[0].encode("latin-1"), strict=False)
 
 
 @contextmanager

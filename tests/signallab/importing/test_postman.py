@@ -111,6 +111,7 @@ def oauth2(**facts):
         ({"url": {"host": "h", "query": pairs(flag=None, a="&")}}, "url", "{{base}}?flag&a=%26"),
         ({"url": "h/?at={{at}}&sum={{sum}}"}, "url", "{{base}}/?at={{at}}&sum=1+2"),
         (raw("C:\\{{at}}"), "body", 'C:{{"\\\\"}}{{at}}'),
+        (raw("\\\\{{at}}"), "body", r'{{"\\\\"}}{{at}}'),
         (raw("{{order}}"), "body", "o-{{now // 1000}}"),
         (
             oauth2(accessToken="t0k", addTokenTo="queryParams"),
