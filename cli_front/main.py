@@ -34,6 +34,7 @@ COMMANDS = {
     "fire": ("send.fire", "Send a signal from the library."),
     "listen": ("listen.listen", "Show the datagrams that reach a port."),
     "emulate": ("emulate.emulate", "Stand in for a server or a device."),
+    "state": ("state.state", "Read or reset the state of a lab host's emulator."),
     "relay": ("relay.relay", "Relay traffic with delay, loss and other faults."),
     "traffic": ("traffic.traffic", "Show what a lab host's relay captured."),
     "cut": ("relay.cut", "Cut the open connections of a lab host's relay."),

@@ -14,7 +14,6 @@ from signallab.commands.emulators import (
     EmulatorRecording,
     EmulatorResetState,
 )
-from signallab.errors import LabError
 from signallab.lab.core import Document, LabCore, RunningService
 from signallab.lab.warning import warn
 from signallab.library.libraries import emulator_library
@@ -24,12 +23,12 @@ from signallab.preparing.emulating import (
     emulator_start,
     emulator_update,
     emulator_url,
+    running_emulator,
 )
 from signallab.preparing.recording import replaying
 from signallab.preparing.sources import names_a_file
 from signallab.problems import Problem
 from signallab.results.services import EmulatorState, Exchanges
-from signallab.text import cut
 from signallab.traffic.exchange_filters import matching
 
 
@@ -53,17 +52,7 @@ class EmulatorMethods(LabCore):
 
     def emulator(self, name: str | int) -> "RunningEmulator":
         """One that already runs, by its name or job id. Leaving its `with` does not stop it."""
-        running = [job for job in self.jobs() if job.kind == "emulator" and "local" in job.params]
-        found = [job for job in running if job.id == name] or [
-            job for job in running if job.label.casefold() == str(name).strip().casefold()
-        ]
-        if not found:
-            known = [job.label for job in running]
-            raise LabError("emulator.none_running", name=cut(str(name)), known=known)
-        if len(found) > 1:
-            ids = [job.id for job in found]
-            raise LabError("emulator.several_running", name=cut(str(name)), ids=ids)
-        return RunningEmulator(self, found[0], _is_shared=True)
+        return RunningEmulator(self, running_emulator(self.jobs(), name), _is_shared=True)
 
 
 def _find(emulator: Document | str | Path, library: Any, data_dir: Any) -> Found:

@@ -1,6 +1,6 @@
 """From an emulator as a person gives it to what the engine is asked, the same on every front."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,6 +18,7 @@ from signallab.experiments.experiment import ParamValues
 from signallab.library.libraries import EmulatorEntry, emulator_library
 from signallab.network.addresses import url_of
 from signallab.problems import Problem
+from signallab.text import cut
 
 #: A document, or an entry of a library or a file.
 Given = Mapping[str, Any] | EmulatorEntry
@@ -63,6 +64,23 @@ def emulator_update(
     emulator, warnings = _read(given, {"bind": _ANY_PORT}, {"bind": bind} if bind else {})
     chosen: _Options = read({"params": params}, _Options, strict=True)[0]
     return EmulatorUpdate(job_id, emulator, chosen.params), warnings
+
+
+def running_emulator(jobs: Iterable[Job], name: str | int) -> Job:
+    """The one of these jobs that is an emulator with this id or, in any case, this name."""
+    running = [job for job in jobs if job.kind == "emulator" and "local" in job.params]
+    found = [job for job in running if job.id == name]
+    found = found or [
+        job for job in running if job.label.casefold() == str(name).strip().casefold()
+    ]
+    found = found or [job for job in running if str(job.id) == name]
+    if not found:
+        known = [job.label for job in running]
+        raise LabError("emulator.none_running", name=cut(str(name)), known=known)
+    if len(found) > 1:
+        ids = [job.id for job in found]
+        raise LabError("emulator.several_running", name=cut(str(name)), ids=ids)
+    return found[0]
 
 
 def emulator_url(job: Job) -> str:
