@@ -5,6 +5,7 @@ text is wrong. The functions from `upper_case` on are for `accept`: each turns a
 a value into the usual one.
 """
 
+import base64
 import re
 from typing import Any
 
@@ -111,6 +112,14 @@ def hex_text(text: str, _: Any) -> None:
     from_hex(text)
 
 
+def from_base64(text: str) -> bytes:
+    """Read base64, which may be wrapped into lines."""
+    try:
+        return base64.b64decode("".join(text.split()), validate=True)
+    except ValueError:
+        raise LabError("emulator.base64_invalid") from None
+
+
 def ws_message(text: str, owner: Any) -> None:
     """Require a message within the size limit, in hexadecimal if it is binary."""
     _at_most(from_hex(text) if owner.binary else text.encode(), MAX_WS_MESSAGE)
@@ -162,7 +171,7 @@ def extraction(text: str, owner: Any) -> None:
 def condition_name(text: str, owner: Any) -> None:
     """Require the JSON path or name that a condition's `on` needs."""
     if owner.on == "json":
-        templating.parse_path(text)
+        json_paths.json_path(text)
     elif owner.on != "body" and not text:
         raise LabError("node.required")
 

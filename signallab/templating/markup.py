@@ -39,7 +39,7 @@ def find_xpath(data: bytes, path: str, *, is_html: bool = False) -> list[Any]:
     """
     from lxml import etree
 
-    root = _html(data) if is_html else _xml(data)
+    root = _html(data) if is_html else xml_root(data)
     prefixes: dict[str, str] = {}
     if not is_html and b"xmlns" in data:
         prefixes = _namespaces(root, keeps_default="namespace-uri" in path)
@@ -74,8 +74,8 @@ def _html(data: bytes) -> Any:
     return etree.Element("html") if root is None else root
 
 
-def _xml(data: bytes) -> Any:
-    """Nothing is fetched for it, and a document that declares entities is refused."""
+def xml_root(data: bytes) -> Any:
+    """Parse XML. Nothing is fetched for it, and a document that declares entities is refused."""
     from lxml import etree
 
     # UTF-8 may be what we made of it, and then its declaration no longer holds.

@@ -22,10 +22,12 @@ def varies(templates: Iterable[str], params: Collection[str], let: Collection[st
     )
 
 
-def parts_read(part: Struct, known: tuple[str, ...], keys: Iterable[str] = ()) -> tuple[str, ...]:
+def parts_read(
+    part: Struct, known: tuple[str, ...], keys: Iterable[str] = (), derived: tuple[str, ...] = ()
+) -> tuple[str, ...]:
     """The parts of `request` that its templates may read, so that no other is worked out.
 
-    `keys` are those of its `set`, which are templates too.
+    `keys` are those of its `set`, which are templates too. `derived` parts count only if named.
     """
     templates = [*(text.value for text in texts(part) if text.scope == "request"), *keys]
     named = {
@@ -34,4 +36,6 @@ def parts_read(part: Struct, known: tuple[str, ...], keys: Iterable[str] = ()) -
         for use in compile_template(template).uses
         if use.name == "request"
     }
-    return tuple(name for name in known if name in named) if named <= set(known) else known
+    if not named <= {*known, *derived}:
+        named |= set(known)
+    return tuple(name for name in (*known, *derived) if name in named)

@@ -201,6 +201,7 @@ class Service(ABC):
         """Go back to the document's state and items, with the command's values on top."""
         self.context.state.values.replace(self.document.state | command.values)
         self.context.state.items.clear()
+        self.context.state.turns.clear()
         self.stock()
 
     async def recording(self, query: EmulatorRecording, _: Emit) -> Recording:

@@ -12,6 +12,7 @@ from signallab.errors import LabError
 from signallab.results.services import EmulatorState, StoredItems
 from signallab.templating import follow, parse_path
 from signallab.text import compact_json, cut
+from workers.emulators.turns import Turns
 
 #: For all values together, as JSON.
 MAX_VALUE_BYTES = 4 * 2**20
@@ -140,11 +141,12 @@ class Items:
 
 
 class State:
-    """An emulator's values and items, which outlive a change of its document."""
+    """An emulator's values, items and turns, which outlive a change of its document."""
 
     def __init__(self) -> None:
         self.values = Values()
         self.items = Items()
+        self.turns = Turns()
 
     def shown(self, limit: int) -> EmulatorState:
         """The values, and the newest `limit` items of each collection."""

@@ -1,6 +1,5 @@
 """The document of the HTTP emulator."""
 
-import base64
 from collections.abc import Iterator, Sequence
 from typing import Annotated, Any, Literal
 
@@ -13,16 +12,14 @@ from signallab.documents.emulators.base import (
     FollowUp,
     Reaction,
     ReplyHeaders,
-    RuleValue,
     StreamEmulator,
     Value,
 )
 from signallab.documents.fields import Part, about
 from signallab.documents.messages import Method, Pause
 from signallab.documents.tls import Tls
-from signallab.errors import LabError
 from signallab.problems import Problem, problem
-from signallab.templating.matching import Op
+from signallab.protocols.http.conditions import MAX_CONDITIONS, RouteCondition
 
 MAX_ROUTES = 4096
 MAX_RESPONSES = 256
@@ -38,16 +35,8 @@ OneLine = Annotated[str, about(scope="request", rule=field_rules.header_value)]
 FollowUps = Annotated[list[FollowUp], about(max_length=MAX_FOLLOW_UPS)]
 
 
-def from_base64(text: str) -> bytes:
-    """Read base64, which may be wrapped into lines."""
-    try:
-        return base64.b64decode("".join(text.split()), validate=True)
-    except ValueError:
-        raise LabError("emulator.base64_invalid") from None
-
-
 def _base64_rule(text: str, _: Any) -> None:
-    from_base64(text)
+    field_rules.from_base64(text)
 
 
 class Chunk(Part):
@@ -94,20 +83,6 @@ class Response(Reaction):
             yield problem("emulator.one_body", field=given[1], given=given)
 
 
-def _condition_name(text: str, owner: Any) -> None:
-    if owner.on not in ("path", "url"):
-        field_rules.condition_name(text, owner)
-
-
-class RouteCondition(Part, kw_only=True):
-    """`url` is the path with the query. What is absent is empty."""
-
-    on: Literal["header", "query", "body", "json", "state", "cookie", "form", "path", "url"]
-    name: Annotated[str, about(scope="params", rule=_condition_name)] = ""
-    op: Op = "eq"
-    value: Annotated[RuleValue, about(accept=field_rules.json_as_text)] = ""
-
-
 # Matches requests by method, path and conditions, and lists the responses to choose from.
 class Route(Part, kw_only=True):
     method: Method = "ANY"
@@ -117,10 +92,24 @@ class Route(Part, kw_only=True):
             ":name takes a segment, a final * the rest", scope="params", rule=field_rules.route_path
         ),
     ]
-    when: Annotated[list[RouteCondition], about(max_length=16)] = []
+    exact: Annotated[bool, about("the path's spelling matters, and GET takes no HEAD")] = False
+    when: Annotated[list[RouteCondition], about(max_length=MAX_CONDITIONS)] = []
     order: Literal["sequence", "cycle", "random"] = "sequence"
+    per: Annotated[
+        str,
+        about(
+            "a key such as {{request.params.id}}: each value goes through the responses itself",
+            scope="request",
+        ),
+    ] = ""
     responses: Annotated[list[Response], about(min_length=1, max_length=MAX_RESPONSES)]
     then: Annotated[FollowUps, about("after any of its responses")] = []
+
+    def faults(self) -> Iterator[Problem]:
+        if self.per and self.order == "random":
+            yield problem("command.one_of", field="per", names=["per", "order: random"])
+        elif self.per and "{{" not in self.per:
+            yield problem("emulator.per_fixed", field="per")
 
     def defines(self) -> tuple[str, ...]:
         """The route's own `then` may read what every response defines."""

@@ -179,9 +179,9 @@ def test_a_reply_that_cannot_be_rendered_is_a_500(engine):
         (b"GET /half HTTP/1.1\r\nHo", 400, "emulator.request_unfinished"),
         (b"PUT / HTTP/1.1\r\nContent-Length: 9\r\n\r\nhalf", 400, "emulator.request_unfinished"),
         (b"GET / HTTP/1.1\r\nX: " + b"x" * 600_000, 431, "emulator.too_large"),
-        (b"PUT / HTTP/1.1\r\nContent-Length: 1048577\r\n\r\n", 413, "emulator.too_large"),
+        (b"PUT / HTTP/1.1\r\nContent-Length: 33554433\r\n\r\n", 413, "emulator.too_large"),
         (
-            b"PUT / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n200000\r\n" + bytes(2**21),
+            b"PUT / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n2100000\r\n" + bytes(33 * 2**20),
             413,
             "emulator.too_large",
         ),

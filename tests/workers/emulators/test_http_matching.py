@@ -1,6 +1,6 @@
 import pytest
 
-from signallab.protocols.http.emulator import RouteCondition
+from signallab.protocols.http.conditions import RouteCondition
 from workers.protocols.http.emulator.matching import RequestMatcher
 
 

@@ -105,7 +105,7 @@ def test_bodies_are_read_and_written_as_their_headers_declare(coding, pack):
 
     assert zlib.decompress(reply.body, 47) == b"\xe9"
     assert api.ask("POST /", b"\xff" * 20, **sent).head.status == 400
-    assert api.ask("POST /", pack(bytes(2**21)), **sent).head.status == 413
+    assert api.ask("POST /", pack(bytes(2**25 + 1)), **sent).head.status == 413
 
 
 def test_bytes_stay_bytes():

@@ -2,10 +2,13 @@
 
 from typing import Any
 
+from msgspec.structs import asdict
+
 from signallab.commands.emulators import EmulatorStart
 from signallab.commands.loads import LoadPlan
 from signallab.errors import located
 from signallab.network.addresses import parse_bind
+from signallab.protocols.http.conditions import RouteCondition
 from signallab.protocols.http.emulator import HttpEmulator, Response
 from signallab.protocols.http.nodes import Http, WaitHttp
 from workers.engine.inbox import Match, Received
@@ -31,7 +34,8 @@ async def listen(node: WaitHttp, run: Run) -> None:
 @performs(WaitHttp)
 async def wait_http(node: WaitHttp, step: Step) -> Done:
     """Wait for a request with the node's method, path and conditions."""
-    matcher = RequestMatcher(node.method, node.path, node.when)
+    when = [RouteCondition(**asdict(each)) for each in node.when]
+    matcher = RequestMatcher(node.method, node.path, when)
 
     def test(received: Received) -> Match | None:
         params = matcher.match(received.facts)

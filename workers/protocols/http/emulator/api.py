@@ -22,6 +22,7 @@ from workers.protocols.http.emulator.responses import RouteRule
 from workers.protocols.http.emulator.routes import Endpoint, Fork, Router
 
 _NO_ROUTE = Response(status=404, body='{"error":"no_route"}')
+_MOST_TRIED_AHEAD = 8
 #: The errors that are the client's. Any other is the document's, and a 500.
 _STATUSES = {"http.body_corrupt": 400, "emulator.too_large": 413, "emulator.state_full": 507}
 
@@ -98,10 +99,19 @@ class Api:
             if not rule.fixed or None in pattern.literals or set(matcher.path) & set("*?"):
                 continue
             method = b"GET" if matcher.method == "ANY" else matcher.method.encode()
-            first = self._router.fork_of(segments(matcher.path)).candidates(method)[0]
-            if first.is_sure and first.rule == rule.number:  # No earlier route can take it.
+            if self._always_answers(rule, Request(method, matcher.path.encode(), [], b"", "")):
                 found[method, matcher.path.encode()] = rule, rule.fixed
         return found
+
+    def _always_answers(self, rule: RouteRule, request: Request) -> bool:
+        """Whether it takes every request with this method and target, and no earlier route can."""
+        given, seen = segments(rule.matcher.path), LazyView(request)
+        for each in self._router.fork_of(given).candidates(request.method)[:_MOST_TRIED_AHEAD]:
+            if not each.matcher.reads_only_target:
+                return False
+            if each.pattern.params(given) is not None and each.matcher.accepts(seen):
+                return bool(each.rule == rule.number)
+        return False
 
     def _by_conditions(self, request: Request, given: list[str], found: list[Endpoint]) -> Reply:
         seen, tried = LazyView(request), []

@@ -4,9 +4,10 @@ import re
 import zlib
 from collections.abc import Callable, Iterator
 
+from signallab.documents.field_rules import from_base64
 from signallab.errors import LabError
 from signallab.protocols.http.bodies import charset_of
-from signallab.protocols.http.emulator import Chunk, Response, ServerEvent, from_base64
+from signallab.protocols.http.emulator import Chunk, Response, ServerEvent
 from signallab.templating import Scope, compile_template
 from signallab.templating.hexadecimal import from_hex
 from signallab.text import cut

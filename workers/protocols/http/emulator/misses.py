@@ -4,11 +4,13 @@ import bisect
 import difflib
 from collections.abc import Sequence
 
+from msgspec import to_builtins
+
 from signallab.problems import Problem, problem
 from signallab.results.services import NearMiss
 from signallab.templating import as_str
-from signallab.text import cut
-from workers.protocols.http.emulator.matching import View
+from signallab.text import compact_json, cut
+from workers.protocols.http.emulator.conditions import Test, View
 from workers.protocols.http.emulator.routes import Endpoint, Fork, Router
 
 #: Only this many routes, or segments, are compared closely.
@@ -22,15 +24,20 @@ def by_conditions(tried: Sequence[Endpoint], request: View) -> NearMiss:
         for endpoint in tried[:MAX_COMPARED]
     ]
     endpoint, (test, *_) = min(failing, key=lambda each: len(each[1]))
+    return _miss(endpoint, _why_not(test, request))
+
+
+def _why_not(test: Test, request: View) -> Problem:
     condition = test.condition
-    why = problem(
+    if condition.where or not condition.on:
+        return problem("emulator.miss_nested", condition=cut(compact_json(to_builtins(condition))))
+    return problem(
         "emulator.miss_condition",
         condition=f"{condition.on} {condition.name}".strip(),
         op=condition.op,
         expected=cut(condition.value, 60),
-        value=cut(", ".join(map(as_str, test.read(request))), 60),
+        value=cut(", ".join(map(as_str, test.found(request))), 60),
     )
-    return _miss(endpoint, why)
 
 
 def by_path(router: Router, method: str, given: list[str]) -> NearMiss | None:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from signallab.problems import Problem, problem
 from signallab.runtime import accelerator
 from workers.protocols.http.emulator.ordinary import ordinary_request
-from workers.protocols.http.emulator.requests import MAX_BODY, Request
+from workers.protocols.http.emulator.requests import MAX_BODY, MAX_SEEN_BODY, Request
 
 MAX_HEAD = 256 * 1024
 #: Uncompiled, `ordinary_request` costs more than httptools.
@@ -74,7 +74,7 @@ class RequestReader(ABC):
         """Give up on the request under way, and on the connection."""
         if self.parser:
             request = replace(self._so_far(), refusal=(status, error))
-            self.parser = None
+            self.parser, self._body = None, bytearray()
             self.take(request)
 
     def on_message_begin(self) -> None:
@@ -120,7 +120,8 @@ class RequestReader(ABC):
 
     def _so_far(self) -> Request:
         method = self.parser.get_method() if self.parser and self._target else b""
-        return Request(method, self._target, self._headers, bytes(self._body), self.peer)
+        body = bytes(self._body[:MAX_SEEN_BODY])
+        return Request(method, self._target, self._headers, body, self.peer)
 
     def _check_head(self) -> None:
         """A body that is still to come can be refused, or asked for, by its head."""

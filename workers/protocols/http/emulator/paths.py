@@ -13,6 +13,13 @@ def segments(path: str) -> list[str]:
     return [unquote(piece) for piece in pieces] if "%" in path else pieces
 
 
+def spelling(pattern: str) -> str:
+    """A regex for the paths that have this pattern's text just as it is written."""
+    texts = _PARAMETER.split(pattern.removesuffix("/*"))[::3]
+    rest = "(?:/.*)?" if pattern.endswith("/*") else ""
+    return f"^{'[^/]+'.join(map(re.escape, texts))}{rest}$"
+
+
 class _Mixed:
     """A segment with parameters between pieces of text. Each takes at least one character."""
 

@@ -54,7 +54,7 @@ class Recorder:
         size = len(url) + len(content) + len(sent)
         size += sum(len(key) + len(value) for key, value in headers + head.headers)
         is_full = len(self._passages) == MAX_PASSAGES or self._bytes + size > MAX_RECORDED_BYTES
-        if is_full or max(len(body), len(content)) > MAX_BINARY_BODY:
+        if is_full or max(len(body), len(content), len(sent)) > MAX_BINARY_BODY:
             self._omitted += 1
             return
         self._bytes += size

@@ -16,6 +16,7 @@ from workers.protocols.http.emulator.requests import Request
 
 # The server frames the body itself, whatever headers a response lists.
 _FRAMING = ("", "content-length", "transfer-encoding", "connection")
+_NO_TYPE = ("content-type", "")
 
 
 class Head:
@@ -29,7 +30,12 @@ class Head:
             field_rules.header_name(name, None)
             field_rules.header_value(value, None)  # What a client sent must not forge a header.
         self.status = status
-        self.headers = [pair for pair in given if pair[0].lower() not in _FRAMING]
+        # An empty Content-Type says that the answer is to have none.
+        self.headers = [
+            (name, value)
+            for name, value in given
+            if name.lower() not in _FRAMING and (name.lower(), value) != _NO_TYPE
+        ]
         #: Every header that was given, by its name in lower case.
         self.named = {name.lower(): value for name, value in given}
         self.closes = "close" in self.named.get("connection", "").lower()
@@ -42,8 +48,8 @@ class Head:
 
     def adding(self, *headers: tuple[str, str]) -> "Head":
         """A copy with these headers too."""
-        framing = [(name, self.named[name]) for name in _FRAMING if name in self.named]
-        return Head(self.status, [*self.headers, *framing, *headers])
+        unsent = [pair for pair in self.named.items() if pair[0] in _FRAMING or pair == _NO_TYPE]
+        return Head(self.status, [*self.headers, *unsent, *headers])
 
     def typed(self, content_type: str) -> "Head":
         """With this `Content-Type`, unless it has one or can have no body."""

@@ -13,9 +13,12 @@ from signallab.templating import as_str
 from signallab.text import to_hex
 from workers.engine.payloads import MAX_HEX_BYTES, json_of
 from workers.protocols.http.bodies import as_declared_text, decompressed
+from workers.protocols.http.emulator.multipart import parts_of
 
 #: The most of a body, both as it arrives and decompressed.
-MAX_BODY = 2**20
+MAX_BODY = 32 * 2**20
+#: How much of it a wait reads as JSON.
+MAX_WATCHED_BODY = 2**20
 #: How much of it an exchange keeps.
 MAX_SEEN_BODY = 64 * 1024
 
@@ -73,14 +76,16 @@ def _query_all(request: Request) -> dict[str, list[str]]:
     return values_by_key(request.target.partition(b"?")[2].decode(errors="replace"))
 
 
+def _headers_all(request: Request) -> dict[str, list[str]]:
+    values: dict[str, list[str]] = {}
+    for name, value in request.headers:
+        values.setdefault(name.lower().decode(), []).append(value.strip().decode(errors="replace"))
+    return values
+
+
 def headers_of(request: Request) -> dict[str, str]:
     """The headers by their lower-case names, with repeated ones joined."""
-    values: dict[bytes, list[bytes]] = {}
-    for name, value in request.headers:
-        values.setdefault(name.lower(), []).append(value.strip())
-    return {
-        name.decode(): b", ".join(each).decode(errors="replace") for name, each in values.items()
-    }
+    return {name: ", ".join(each) for name, each in _headers_all(request).items()}
 
 
 def content_of(request: Request, limit: int = MAX_BODY + 1) -> bytes:
@@ -99,9 +104,9 @@ def _body(request: Request, limit: int = MAX_BODY + 1) -> str | bytes:
     return content if charset_of(kind).lower() == "utf-8" else as_declared_text(kind, content)
 
 
-def json_body(request: Request) -> Any:
+def json_body(request: Request, limit: int = MAX_BODY + 1) -> Any:
     """The body's JSON value, or None if it has none."""
-    return json_of(as_str(_body(request)).removeprefix("\ufeff")) if request.body else None
+    return json_of(as_str(_body(request, limit)).removeprefix("\ufeff")) if request.body else None
 
 
 _PARTS: dict[str, Callable[[Request], Any]] = {
@@ -115,7 +120,16 @@ _PARTS: dict[str, Callable[[Request], Any]] = {
     "from": lambda request: request.peer,
 }
 PARTS = ("params", *_PARTS)
-_CONDITION_PARTS = _PARTS | {"url": lambda request: url_of(request.target)}
+#: Templates can name these too, but an exchange does not repeat them.
+DERIVED_PARTS = ("url", "segments")
+_PARTS |= {
+    "url": lambda request: url_of(request.target),
+    "segments": lambda request: path_of(request.target).split("/")[1:],
+    # The rest are for conditions alone.
+    "headers_all": _headers_all,
+    "form_all": lambda request: values_by_key(as_str(_body(request))),
+    "parts": lambda request: parts_of(request.header(b"content-type"), content_of(request)),
+}
 
 
 def view(request: Request, params: dict[str, str], parts: tuple[str, ...]) -> dict[str, Any]:
@@ -132,7 +146,7 @@ def shown(request: Request, params: dict[str, str]) -> dict[str, Any]:
     try:
         content = content_of(request, MAX_SEEN_BODY)
         seen["body"] = as_str(_body(request, MAX_SEEN_BODY))
-        seen["json"] = json_body(request)
+        seen["json"] = json_body(request, MAX_WATCHED_BODY)
     except LabError:  # The exchange has this error if a route needed the body.
         content, seen["body"], seen["json"] = request.body, "", None
     if content and (not seen["body"] or "\ufffd" in seen["body"]):
@@ -147,5 +161,5 @@ class LazyView(dict[str, Any]):
         self._request = request
 
     def __missing__(self, part: str) -> Any:
-        value = self[part] = _CONDITION_PARTS[part](self._request)
+        value = self[part] = _PARTS[part](self._request)
         return value

@@ -25,7 +25,7 @@ cdef class _Responder:
 
 cdef class RouteRule(Rule):
     cdef readonly object matcher, fixed
-    cdef object _order
+    cdef object _order, _per
     cdef list _responders, _weights
     cdef _Responder _only
 

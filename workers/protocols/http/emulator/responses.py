@@ -2,9 +2,11 @@
 
 from itertools import accumulate
 
+from msgspec import msgpack
 from msgspec.structs import replace
 
 from signallab.documents.emulators.base import FollowUp
+from signallab.documents.fields import Part
 from signallab.errors import located
 from signallab.protocols.http.emulator import Response, Route
 from signallab.templating import compile_template
@@ -14,10 +16,11 @@ from workers.emulators.content_types import type_of
 from workers.emulators.reads import parts_read, varies
 from workers.emulators.rule import Rule
 from workers.emulators.rules import Effects, EmulatorContext
+from workers.emulators.turns import digest
 from workers.protocols.http.emulator import content
 from workers.protocols.http.emulator.matching import RequestMatcher
 from workers.protocols.http.emulator.replies import Head, Reply
-from workers.protocols.http.emulator.requests import PARTS, Request, view
+from workers.protocols.http.emulator.requests import DERIVED_PARTS, PARTS, Request, view
 
 
 class RouteRule(Rule):
@@ -25,7 +28,10 @@ class RouteRule(Rule):
 
     def __init__(self, number: int, route: Route, context: EmulatorContext) -> None:
         Rule.__init__(self, number, context)
-        self.matcher = RequestMatcher(route.method, route.path, route.when, context.state.values)
+        self.matcher = RequestMatcher(
+            route.method, route.path, route.when, context.state.values, is_exact=route.exact
+        )
+        self._per = _PerKey(self, route) if route.per else None
         self._order = route.order
         self._responders = []
         for index, response in enumerate(route.responses):
@@ -42,18 +48,36 @@ class RouteRule(Rule):
     def answer(self, request: Request, params: dict[str, str]) -> Reply:
         """Counts a hit and gives its reply, or raises LabError. A hot path."""
         self.hits += 1
-        responder = self._next_responder() if self._only is None else self._only
+        responder = self._next_responder(request, params) if self._only is None else self._only
         if responder.fixed is not None:
             return responder.fixed
         return responder.reply(self.scope(view(request, params, responder.parts)))
 
-    def _next_responder(self) -> "_Responder":
+    def _next_responder(self, request: Request, params: dict[str, str]) -> "_Responder":
         responders = self._responders
         if self._order == "random":
             return self.chance.choices(responders, cum_weights=self._weights)[0]
+        turn = self.hits if self._per is None else self._per.turn(request, params)
         if self._order == "cycle":
-            return responders[(self.hits - 1) % len(responders)]
-        return responders[min(self.hits, len(responders)) - 1]
+            return responders[(turn - 1) % len(responders)]
+        return responders[min(turn, len(responders)) - 1]
+
+
+class _PerKey:
+    """Counts a route's hits for each value of its `per`."""
+
+    def __init__(self, rule: RouteRule, route: Route) -> None:
+        self._rule = rule
+        self._key = compile_template(route.per)
+        self._parts = parts_read(Part(), PARTS, [route.per], DERIVED_PARTS)
+        # After an update, a route that is written as before finds its counts again.
+        self._route = digest(msgpack.encode(route))
+
+    def turn(self, request: Request, params: dict[str, str]) -> int:
+        """The number of this hit among those with its key."""
+        with located(field="per"):
+            key = self._key.render_bytes(self._rule.scope(view(request, params, self._parts)))
+        return self._rule.context.state.turns.take(self._route, key)
 
 
 class _Responder:
@@ -88,7 +112,7 @@ class _Responder:
         if is_simple and self._whole:
             self.fixed = self.reply(rule.scope({}))
             return
-        self.parts = parts_read(replace(response, then=then), PARTS, response.set)
+        self.parts = parts_read(replace(response, then=then), PARTS, response.set, DERIVED_PARTS)
 
     def reply(self, scope: Scope) -> Reply:
         """A hot path."""

@@ -17,7 +17,7 @@ from workers.protocols.http.emulator import cors, wire
 from workers.protocols.http.emulator.parsing import RequestReader
 from workers.protocols.http.emulator.proxy import Upstream
 from workers.protocols.http.emulator.replies import Head, Reply, failure
-from workers.protocols.http.emulator.requests import MAX_SEEN_BODY, Request
+from workers.protocols.http.emulator.requests import MAX_SEEN_BODY, MAX_WATCHED_BODY, Request
 
 if TYPE_CHECKING:
     from workers.protocols.http.emulator.service import HttpService
@@ -30,6 +30,8 @@ HOLD_S = 120
 _SMALL_READ = 16 * 1024
 #: How much of a streamed or a large answer its exchange keeps.
 _KEPT_OF_BODY = 2048
+#: For the bodies that are arriving on all connections together.
+MAX_UPLOADING = 2**30
 
 
 class HttpConnection(EmulatorConnection[Request], RequestReader):
@@ -42,6 +44,7 @@ class HttpConnection(EmulatorConnection[Request], RequestReader):
         RequestReader.__init__(self)
         self.deadline = perf_counter() + PATIENCE_S
         self._is_only_listening = False
+        self._uploading = 0
         self._streaming: asyncio.Task[None] | None = None
         self._drained: asyncio.Event | None = None
 
@@ -62,6 +65,10 @@ class HttpConnection(EmulatorConnection[Request], RequestReader):
 
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)
+        self._body = bytearray()
+        self._count_upload()
+        if self.owed and self.owed.reply:
+            _keep_beginning(self.owed)
         if self._streaming:
             self._streaming.cancel()
             if self.owed:
@@ -90,6 +97,14 @@ class HttpConnection(EmulatorConnection[Request], RequestReader):
         self.deadline = max(self.deadline, perf_counter() + PATIENCE_S)
         if wants_continue and not self.holds:
             self.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+        self._count_upload()
+        if self._uploading and self.service.uploading > MAX_UPLOADING:
+            self.refuse(503, problem("emulator.uploads_full", max_mib=MAX_UPLOADING // 2**20))
+
+    def _count_upload(self) -> None:
+        size = len(self._body) if len(self._body) > MAX_SEEN_BODY else 0
+        self.service.uploading += size - self._uploading
+        self._uploading = size
 
     def take(self, message: Request) -> None:
         """Answer a request, unless an earlier one is still being answered."""
@@ -99,7 +114,8 @@ class HttpConnection(EmulatorConnection[Request], RequestReader):
         service, now = self.service, perf_counter()
         self.deadline = now + PATIENCE_S
         if service.watches.emits and not message.refusal:
-            service.watches.offer(now, message, len(message.body))
+            watched = replace(message, body=message.body[:MAX_WATCHED_BODY])
+            service.watches.offer(now, watched, len(watched.body))
         if message.refusal:
             reply = failure(*message.refusal)
         elif service.outages.fault:
@@ -113,6 +129,7 @@ class HttpConnection(EmulatorConnection[Request], RequestReader):
         ledger.ring.append(exchange)
         if len(message.body) > MAX_SEEN_BODY:
             exchange.request = replace(message, body=message.body[:MAX_SEEN_BODY])
+            self._count_upload()
         head = reply.head
         if reply.is_plain and head and message.keep_alive and message.method != b"HEAD":
             wire_format = head.wire_format or wire.wire_format(head)
@@ -135,6 +152,7 @@ class HttpConnection(EmulatorConnection[Request], RequestReader):
         ledger.unmatched += reply.miss is not None or reply.proxied
         if reply.then:
             self.service.context.follow(exchange, reply.then)
+            exchange.reply = replace(reply, then=None)  # A webhook may hold a whole upload.
         if reply.proxied:
             assert self.service.upstream
             self._begin_stream(exchange, self._pass_on(exchange, request, self.service.upstream))
@@ -165,6 +183,7 @@ class HttpConnection(EmulatorConnection[Request], RequestReader):
         if length > MAX_SEEN_BODY:
             _keep_beginning(exchange)
         if request.refusal and not self.transport.is_closing():
+            self._count_upload()
             # Closing on a client that is still sending would reset it before it reads why.
             if self.transport.can_write_eof():
                 self.transport.write_eof()
@@ -255,7 +274,7 @@ class HttpConnection(EmulatorConnection[Request], RequestReader):
 
 
 def _keep_beginning(exchange: RawExchange) -> None:
-    exchange.reply = replace(exchange.reply, body=exchange.reply.body[:_KEPT_OF_BODY])
+    exchange.reply = replace(exchange.reply, body=exchange.reply.body[:_KEPT_OF_BODY], pieces=None)
 
 
 async def _timed(pieces: Iterator[bytes | float]) -> AsyncIterator[bytes]:

@@ -36,6 +36,8 @@ class HttpService(StreamService):
         self.date = wire.date_line(time.time())
         #: What this turn of the loop has read.
         self.unparsed: list[tuple[HttpConnection, bytes]] = []
+        #: The bytes of all large bodies that are still arriving.
+        self.uploading = 0
         self._recorder = Recorder()
         self._stocked: set[str] = set()
 
