@@ -1,3 +1,5 @@
+import base64
+import gzip
 import json
 
 import pytest
@@ -5,6 +7,7 @@ import pytest
 from signallab.errors import LabError
 from signallab.library.libraries import emulator_library
 from tests.signallab.importing.conftest import imported, warned
+from tests.workers.emulators.emulated import Decided
 
 
 def stub(body, request, **more):
@@ -73,11 +76,126 @@ def test_delays(given, delays):
     assert route["responses"] == [{"status": 200, **delays}]
 
 
-def test_an_unknown_matcher_is_named_and_its_route_yields_to_exact_ones():
-    xpath = stub("xml", order(bodyPatterns=[{"matchesXPath": "//a"}]), name="By XPath")
-    result = imported({"mappings": [stub("plain", order()), xpath]})
-    assert [each["responses"][0]["body"] for each in result.document["routes"]] == ["plain", "xml"]
-    assert warned(result) == [("import.left_out", "[1] By XPath", "matchesXPath")]
+def decided(*mappings):
+    result = imported({"mappings": mappings})
+    assert result.warnings == []
+    return Decided(*result.document["routes"], state=result.document.get("state", {}))
+
+
+def basic(password):
+    return f"Basic {base64.b64encode(f'ann:{password}'.encode()).decode()}"
+
+
+@pytest.mark.parametrize(
+    ("pattern", "sent"),
+    [
+        (
+            lambda word: {"bodyPatterns": [{"equalToJson": {"password": word}}]},
+            lambda word: {"body": {"password": word}},
+        ),
+        (
+            lambda word: {"bodyPatterns": [{"matchesJsonPath": f"$[?(@.password == '{word}')]"}]},
+            lambda word: {"body": {"password": word}},
+        ),
+        (
+            lambda word: {"formParameters": {"password": {"equalTo": word}}},
+            lambda word: {
+                "body": f"password={word}".encode(),
+                "content_type": "application/x-www-form-urlencoded",
+            },
+        ),
+        (
+            lambda word: {"headers": {"Authorization": {"equalTo": f"Bearer {word}"}}},
+            lambda word: {"authorization": f"Bearer {word}"},
+        ),
+        (
+            lambda word: {"basicAuthCredentials": {"username": "ann", "password": word}},
+            lambda word: {"authorization": basic(word)},
+        ),
+    ],
+)
+def test_each_login_gets_its_own_answer(pattern, sent):
+    statuses = {"right-s3cret": 200, "wrong-s3cret": 401}
+    api = decided(
+        *({"request": pattern(k), "response": {"status": v}} for k, v in statuses.items())
+    )
+    found = [api.ask("POST /", **sent(word)).head.status for word in (*statuses, "other")]
+    assert found == [200, 401, 404]
+
+
+ANY_ORDER = {"bodyPatterns": [{"equalToJson": "[1, 2, 3]", "ignoreArrayOrder": True}]}
+UTF8 = {"headers": {"Content-Type": {"equalTo": "application/json; charset=UTF-8"}}}
+
+
+@pytest.mark.parametrize(
+    ("pattern", "taken", "refused"),
+    [
+        (ANY_ORDER, {"body": [3, 1, 2]}, {"body": [3, 1, 2, 2]}),
+        ({"headers": {"X": {"matches": ".*"}}}, {"x": ""}, {}),
+        ({"queryParameters": {"x": {"equalTo": "1"}}}, "GET /?x=1", "GET /?x=01"),
+        ({"queryParameters": {"x": {"absent": True}}}, "GET /", "GET /?x="),
+        ({"bodyPatterns": [{"matchesJsonPath": "$.a"}]}, {"body": {"a": ""}}, {"body": {"a": []}}),
+        ({"urlPath": "/p"}, "GET /p?x", "GET /p/"),
+        ({"urlPath": "/a@b"}, "GET /a@b", "GET /a%40b"),
+        ({"method": "GET"}, "GET /", "HEAD /"),
+        (
+            UTF8,
+            {"content_type": "application/json; charset=utf-8"},
+            {"content_type": "application/json"},
+        ),
+    ],
+)
+def test_what_wiremock_takes_and_refuses(pattern, taken, refused):
+    api = decided(stub("ok", pattern))
+    replies = [api.ask(e) if type(e) is str else api.ask("POST /", **e) for e in (taken, refused)]
+    assert [each.head.status for each in replies] == [200, 404]
+
+
+def test_a_compressed_body_keeps_its_header_and_is_not_compressed_again():
+    packed = gzip.compress(b"hello")
+    headers = {"Content-Encoding": "gzip"}
+    response = {"base64Body": base64.b64encode(packed).decode(), "headers": headers}
+    reply = decided({"request": {}, "response": response}).ask("GET /")
+    assert (reply.head.headers, reply.body) == ([*headers.items()], packed)
+
+
+def test_a_lost_matcher_is_named_and_its_route_yields_to_the_others():
+    dated = stub("dated", order(headers={"X": {"not": {"before": "now"}}}), name="By date")
+    result = imported({"mappings": [stub("plain", order()), dated]})
+    assert [each["responses"][0]["body"] for each in result.document["routes"]] == [
+        "plain",
+        "dated",
+    ]
+    assert warned(result) == [("wiremock.wider", "[1] By date", "headers X before")]
+
+
+@pytest.mark.parametrize(
+    ("mapping", "code"),
+    [
+        ({"request": {"urlPattern": "/(?!a).*"}}, "wider"),
+        ({"request": {"customMatcher": {"name": "mine"}}}, "wider"),
+        ({"request": {"bodyPatterns": [{"matchesJsonSchema": "{}"}]}}, "wider"),
+        ({"request": {"bodyPatterns": [{"equalToJson": "{"}]}}, "wider"),
+        ({"request": {"bodyPatterns": [{"matchesJsonPath": "$.a[?(@.b"}]}}, "wider"),
+        ({"request": {"bodyPatterns": [{"matchesXPath": "//a["}]}}, "wider"),
+        ({"request": {"headers": {"Content-Type": {"contains": "utf-8"}}}}, "rough"),
+        ({"request": {"urlPath": "/a?b=1"}}, "never"),
+        ({"response": {"fault": "EMPTY_RESPONSE"}}, "fault"),
+        ({"response": {"statusMessage": "Fine"}}, "other_answer"),
+        ({"response": {"proxyBaseUrl": "http://127.0.0.1:1"}}, "not_sent"),
+        ({"response": {"body": "{{math 1}}", "transformers": ["response-template"]}}, "unrendered"),
+    ],
+)
+def test_what_is_not_carried_over_is_a_warning(mapping, code):
+    result = imported({"mappings": [stub("plain", {}), mapping]})
+    assert [each[:2] for each in warned(result)] == [(f"wiremock.{code}", "[1]")]
+
+
+def test_a_template_reads_the_json_of_the_request():
+    body = "{{jsonPath request.body '$.a[0].b'}}-{{jsonPath request.body '$.c'}}"
+    mapping = {"request": {}, "response": {"body": body, "transformers": ["response-template"]}}
+    api = Decided(*imported(mapping).document["routes"])
+    assert [api.ask("PUT /", each).body for each in ({"a": [{"b": 7}]}, b"")] == [b"7-", b"-"]
 
 
 def test_emulate_takes_a_folder_and_reads_bodies_only_from_its_files(tmp_path):

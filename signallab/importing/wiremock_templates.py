@@ -1,0 +1,56 @@
+"""The usual expressions of WireMock's response templates, as ours."""
+
+import re
+
+from signallab.errors import LabError
+from signallab.importing.loose import Notes
+from signallab.templating import parse_path
+from signallab.text import compact_json, cut
+
+#: A Handlebars expression, in two or three braces, in text whose `{{` are escaped.
+_EXPRESSION = re.compile(r"\\\{\{(\{)?(.*?)\}\}(?(1)\})", re.DOTALL)
+_FIXED = {
+    **{f"request.{part}": f"request.{part}" for part in ("url", "path", "method", "body")},
+    "now": "date('iso')",
+    "randomValue type='UUID'": "uuid",
+}
+_KEY = r"\.(?:([\w-]+)|\[([^\]]+)\])"
+
+
+def template_of(text: str, variables: dict[str, int], notes: Notes) -> str:
+    """`text` is escaped. If it has an expression that is not known here, all of it stays so."""
+    found = [" ".join(each[2].split()) for each in _EXPRESSION.finditer(text)]
+    ours = {each: _expression(each, variables) for each in found}
+    unknown = [each for each in found if ours[each] is None]
+    if unknown:
+        notes.warn("wiremock.unrendered", what=cut(f"{{{{{unknown[0]}}}}}", 100))
+        return text
+    for each in found:
+        if each.startswith("jsonPath"):
+            notes.warn("wiremock.json_layout")
+    return _EXPRESSION.sub(lambda each: f"{{{{{ours[' '.join(each[2].split())]}}}}}", text)
+
+
+def _expression(written: str, variables: dict[str, int]) -> str | None:
+    written = written.replace('"', "'")
+    if written in _FIXED:
+        return _FIXED[written]
+    if found := re.fullmatch(rf"request\.(?:path|pathSegments){_KEY}", written):
+        key = found[1] or found[2]
+        at = int(key) if re.fullmatch("[0-9]{1,4}", key) else variables.get(key)
+        return None if at is None else _or_nothing("segments", at)
+    if found := re.fullmatch(rf"request\.query{_KEY}(?:\.\[?([0-9]{{1,4}})\]?)?", written):
+        return _or_nothing("query_all", found[1] or found[2], int(found[3] or 0))
+    if found := re.fullmatch(rf"request\.headers{_KEY}", written):
+        return _or_nothing("headers", (found[1] or found[2]).lower())
+    if found := re.fullmatch(r"jsonPath request\.body '(\$[^']*)'", written):
+        try:
+            return _or_nothing("json", *parse_path(found[1]))
+        except LabError:
+            return None
+    return None
+
+
+def _or_nothing(part: str, *keys: str | int) -> str:
+    path = "".join(f"[{compact_json(key)}]" for key in keys)
+    return f"default(request.{part}{path}, '')"
