@@ -4,20 +4,24 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from cli_front.options import Replace
+from cli_front.options import Engine, Replace
 from cli_front.output import Output
 from signallab.documents.files import document_text
 from signallab.importing import ImportOptions, Kind
-from signallab.importing.formats import import_source
+from signallab.importing.fetching import Fetching
+from signallab.importing.formats import import_source, is_url
 from signallab.preparing.sources import checked
 from signallab.runtime.outputs import write_output
 
 
-def import_(
+async def import_(
     *,
     source: Annotated[
         str,
-        Argument(help="OpenAPI, HAR, Postman, WireMock, an access log or a curl line; - is stdin."),
+        Argument(
+            help="OpenAPI, HAR, Postman, WireMock or an access log, as a file, a URL "
+            "or - for stdin. Or a curl line."
+        ),
     ],
     kind: Annotated[
         Kind | None, Option("--as", help="[default: journey; emulator for WireMock]")
@@ -51,9 +55,10 @@ def import_(
         ),
     ] = None,
     replace: Replace = False,
+    engine: Engine,
     out: Output,
 ) -> None:
-    """Make a journey or an emulator from what you have. Nothing is sent."""
+    """Make a journey or an emulator from what you have. Nothing is sent, but to fetch a URL."""
     options = checked(
         ImportOptions,
         kind=kind,
@@ -66,7 +71,12 @@ def import_(
         seconds=seconds,
         speed=speed,
     )
-    imported = import_source("/dev/stdin" if source == "-" else source, options)
+    if is_url(source):
+        fetching = Fetching(source)
+        async with engine.client() as client:
+            imported = fetching.imported(await client.call(fetching.command), options)
+    else:
+        imported = import_source("/dev/stdin" if source == "-" else source, options)
     out.warn(imported.warnings)
     if output:
         content = document_text(imported.document, output).encode(errors="replace")

@@ -1,13 +1,14 @@
 """Tells what kind of source a file or a text is, and has it imported."""
 
 import os
+import re
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import webencodings
 from msgspec.structs import replace
 
-from signallab.documents.attaching import attach
 from signallab.documents.files import (
     YAML_ENDINGS,
     parse_json,
@@ -16,13 +17,10 @@ from signallab.documents.files import (
     read_document,
 )
 from signallab.documents.logs.reading import is_log, is_log_file
-from signallab.documents.reading import read
 from signallab.errors import LabError, located
-from signallab.experiments.emulators import Emulator
-from signallab.experiments.experiment import Experiment
-from signallab.experiments.validation import check_emulator, validate
 from signallab.importing import Imported, ImportOptions, Kind, curl, openapi_documents, postman
 from signallab.importing.access_log import import_log_file, import_log_text
+from signallab.importing.checking import check_journey, check_routes
 from signallab.importing.curl_draft import CurlDraft
 from signallab.importing.har import entries_of, har_emulator
 from signallab.importing.har_journey import HarDraft, har_journey
@@ -63,12 +61,26 @@ def import_file(named: str | Path, options: ImportOptions) -> Imported:
         return _import(_mapping_files(path), str(named), path, options)
     if is_log_file(path):
         return import_log_file(path, _with_base(options))
+    content = _decoded(read_bytes(path, MAX_SOURCE_BYTES), str(named))
+    return _import_content(content, str(named), path, options)
+
+
+def import_fetched(content: bytes, url: str, options: ImportOptions) -> Imported:
+    """What a URL has given."""
+    return _import_content(_decoded(content, url), url, None, options)
+
+
+def is_url(source: object) -> bool:
+    return isinstance(source, str) and bool(re.fullmatch(r"(?i)https?://\S+", source))
+
+
+def _decoded(content: bytes, name: str) -> str:
+    """UTF-8, unless a byte-order mark says UTF-16."""
     try:
-        content = read_bytes(path, MAX_SOURCE_BYTES).decode("utf-8-sig")
+        return str(webencodings.decode(content, "utf-8", errors="strict")[0])
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
-        raise LabError("file.encoding", path=str(named), line=line) from None
-    return _import_content(content, str(named), path, options)
+        raise LabError("file.encoding", path=name, line=line) from None
 
 
 def format_of(value: Any) -> str | None:
@@ -137,10 +149,10 @@ def _import(value: Any, name: str, path: Path | None, options: ImportOptions) ->
     secrets: list[str] = []
     replaced: list[str] = []
     if kind == "emulator":
-        document, replaced = _emulator(form, value, path, options, notes)
+        document, replaced = _emulator(form, value, name, path, options, notes)
         content = document["routes"]
     else:
-        document, draft = _journey(form, value, path, options, notes)
+        document, draft = _journey(form, value, name, path, options, notes)
         content, secrets = document["nodes"][0]["steps"], draft.secrets.names
     if not content:
         raise LabError([problem("import.nothing", path=name), *notes.warnings])
@@ -156,7 +168,7 @@ def _import(value: Any, name: str, path: Path | None, options: ImportOptions) ->
 
 
 def _journey(
-    form: str, value: Any, path: Path | None, options: ImportOptions, notes: Notes
+    form: str, value: Any, name: str, path: Path | None, options: ImportOptions, notes: Notes
 ) -> tuple[Json, JourneyDraft]:
     draft: JourneyDraft
     if form == "curl":
@@ -170,12 +182,12 @@ def _journey(
         return postman.postman_journey(value.get("collection", value), draft), draft
     draft = openapi_documents.OpenApiDraft(options, notes)
     references = References(value, path, notes)
-    operations = operations_of(value, references, notes)
+    operations = operations_of(value, references, notes, name if is_url(name) else "")
     return openapi_documents.openapi_journey(_title(value), operations, references, draft), draft
 
 
 def _emulator(
-    form: str, value: Any, path: Path | None, options: ImportOptions, notes: Notes
+    form: str, value: Any, name: str, path: Path | None, options: ImportOptions, notes: Notes
 ) -> tuple[Json, list[str]]:
     """The document, and the names of the credentials that made-up values stand in for."""
     if form == "har":
@@ -190,7 +202,7 @@ def _emulator(
         bodies = next((each / "__files" for each in around if (each / "__files").is_dir()), None)
         return wiremock_emulator(files, bodies, notes), []
     references = References(value, path, notes)
-    operations = operations_of(value, references, notes)
+    operations = operations_of(value, references, notes, name if is_url(name) else "")
     return openapi_documents.openapi_emulator(_title(value), operations, references, notes), []
 
 
@@ -201,9 +213,6 @@ def _title(description: Json) -> str:
 def _check(document: Json, kind: Kind, name: str) -> None:
     """What is handed over validates, once its secrets are set."""
     try:
-        if kind == "journey":
-            validate(attach(document, Experiment), secret=lambda secret: secret)
-        else:
-            check_emulator(read(document, Emulator)[0], {})
+        (check_journey if kind == "journey" else check_routes)(document)
     except LabError as error:
         raise LabError([problem("import.invalid", path=name), *error.problems]) from None

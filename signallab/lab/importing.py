@@ -25,8 +25,9 @@ class ImportMethods(LabCore):
         seconds: float | None = None,
         speed: float | None = None,
     ) -> Imported:
-        """`source` is a path or the text itself. Its `document` goes to run or start_emulator."""
-        from signallab.importing.formats import import_source
+        """`source` is a path, a URL or the text. Its `document` goes to run or start_emulator."""
+        from signallab.importing.fetching import Fetching
+        from signallab.importing.formats import import_source, is_url
 
         options = checked(
             ImportOptions,
@@ -40,4 +41,7 @@ class ImportMethods(LabCore):
             seconds=seconds,
             speed=speed,
         )
+        if is_url(source):
+            fetching = Fetching(str(source))
+            return fetching.imported(self._client.call(fetching.command), options)
         return import_source(source, options)
