@@ -2,8 +2,7 @@ cimport cython
 
 from signallab.runtime cimport octets
 
-cdef int _CR, _LF, _COLON, _TEMPLATE_TRIES
-cdef bytes _LITERAL
+cdef int _CR, _LF, _COLON
 
 cdef class LineReader:
     cdef readonly object failure
@@ -30,15 +29,7 @@ cdef class SseReader(LineReader):
 cdef class ModelReader(SseReader):
     cdef readonly object usage
     cdef readonly bint has_ended, has_sent_reasoning
-    cdef bytes _before, _after
-    cdef int _tries_left
 
-    @cython.locals(start=Py_ssize_t, end=Py_ssize_t, is_literal=bint, events=list)
-    cpdef list feed(self, bytes data)
-    @cython.locals(is_in_line=bint, is_in_event=bint)
-    cdef bint _is_between_events(self) except -1
-    @cython.locals(start=Py_ssize_t, before=bytes, after=bytes, other=bytes, reader=ModelReader)
-    cdef _find_template(self, bytes data, bytes text)
     cdef _dispatch(self, bytes name, bytes data, list events)
     cdef _read_event(self, bytes name, bytes data, list events)
 

@@ -15,11 +15,6 @@ MAX_EVENT = 16 * 2**20
 
 _CR, _LF, _COLON = b"\r\n:"
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
-#: Marks the bytes that stand for themselves in a JSON string.
-_LITERAL = bytes(32 <= byte < 127 and byte not in b'"\\' for byte in range(256))
-#: Some servers make each event differ in more than its text. Looking for a template ends once
-#: this many in a row were of no use.
-_TEMPLATE_TRIES = 2
 
 
 def allowed_s(timeout_ms: int, stream_max_ms: int | None) -> float:
@@ -147,46 +142,6 @@ class ModelReader(SseReader):
         self.has_ended = False
         #: Some servers count a model's reasoning in `usage`, but do not send it.
         self.has_sent_reasoning = False
-        #: The template: the bytes before and after the text of an earlier event.
-        self._before = self._after = b""
-        self._tries_left = _TEMPLATE_TRIES
-
-    def feed(self, data: bytes) -> list[bytes]:
-        """A hot path. Most reads are one event that differs from the last only in its text, and
-        those need no parsing."""
-        if not self._is_between_events():
-            return SseReader.feed(self, data)
-        if self._before and octets.stands_at(data, 0, self._before):
-            start, end = len(self._before), len(data) - len(self._after)
-            is_literal = start < end == octets.skip(data, start, _LITERAL)
-            if is_literal and octets.stands_at(data, end, self._after):
-                self._tries_left = _TEMPLATE_TRIES
-                return [octets.part(data, start, end)]
-        events = SseReader.feed(self, data)
-        if self._tries_left and len(events) == 1 and events[0] and self._is_between_events():
-            self._find_template(data, events[0])
-        return events
-
-    def _is_between_events(self) -> bool:
-        """Whether the stream goes on, and the next byte begins an event."""
-        is_in_line = self._is_first or self._after_cr or len(self._begun) > 0
-        is_in_event = self._data is not None or len(self._name) > 0
-        return not (is_in_line or is_in_event or self.has_ended or self.failure is not None)
-
-    def _find_template(self, data: bytes, text: bytes) -> None:
-        """The text may stand in other fields too. The place is right if a new reader gives back
-        another text that is put there, and finds nothing else in the event."""
-        if octets.skip(text, 0, _LITERAL) < len(text):
-            return
-        self._tries_left -= 1
-        start = data.rfind(b'"' + text + b'"') + 1
-        if not start:
-            return
-        before, after, other = data[:start], data[start + len(text) :], text + b"?"
-        reader = type(self)()
-        reader._is_first = False
-        if SseReader.feed(reader, before + other + after) == [other] and reader.usage.is_empty():
-            self._before, self._after = before, after
 
     def _dispatch(self, name: bytes, data: bytes, events: list[bytes]) -> None:
         """A hot path."""

@@ -27,9 +27,6 @@ class Usage:
             for details in filter(lambda each: isinstance(each, dict), map(usage.get, _DETAILS)):
                 self._keep(details, _REASONING)
 
-    def is_empty(self) -> bool:
-        return not self._counts
-
     @property
     def input(self) -> int:
         return self._first_of("prompt_tokens") or sum(map(self._first_of, _PARTS_OF_INPUT))

@@ -1,14 +1,11 @@
 """Events shaped as the SDKs of OpenAI, Anthropic and Mistral declare them."""
 
 import json
-from itertools import product
-from unittest.mock import Mock
 
 import pytest
 from hypothesis import given
 
 from tests.workers.protocols.http.test_streams import CUTS, delta, read, sse
-from workers.protocols.http import streams
 from workers.protocols.http.streams import AnthropicReader, OpenAiReader
 
 
@@ -115,40 +112,3 @@ def test_the_latest_usage_counts_and_a_strange_one_breaks_nothing(events, counts
     read(reader, sse(*events, "[DONE]"))
     usage = reader.usage
     assert ((usage.input, usage.output, usage.reasoning), reader.failure) == (counts, None)
-
-
-#: Events with a place for a text. In most of them, some text could be taken for another field.
-FORMS = [
-    b'data: {"choices":[{"delta":{"content":"%b"}}]}\n\n',
-    b'data: {"choices":[{"delta":{"content":"%b"}}]}\r\n\r',
-    b'data: {"choices":[{"delta":{"content":"%b"}}]}\n',
-    b'data: {"choices":[{"delta":{"content":"a"},"finish_reason":"%b"}]}\n\n',
-    b'data: {"choices":[{"delta":{"content":"%b"}}],"usage":{"completion_tokens":1}}\n\n',
-    b'data: {"choices":[{"delta":{"content":"%b"}}],"usage":{"completion_tokens":2}}\n\n',
-    b'data: {"choices":[{"delta":{"reasoning":"%b"}}]}\n\n',
-    b'data: {"type":"content_block_delta","delta":{"text":"%b"}}\n\n',
-]
-TEXTS = [b"a", b"b c", b"", b"error", b"content", b'"', b"\\n", b"\n", b"\xff", "é".encode()]
-BETWEEN = [b"", b"\n", b"event: error\n", b"data: ", b"data: [DONE]\n\n", FORMS[5] % b"z"]
-
-
-@pytest.mark.parametrize("kind", [OpenAiReader, AnthropicReader])
-@pytest.mark.parametrize("form", FORMS)
-def test_events_that_come_one_by_one_read_as_they_do_all_at_once(kind, form):
-    for between, text in product(BETWEEN, TEXTS):
-        reads = [b"\n", form % b"a", form % b"a", between, form % text, form % b"d"]
-        apart, whole = kind(), kind()
-        events = [event for data in reads for event in apart.feed(data)]
-        assert events == whole.feed(b"".join(reads)), reads
-        assert (apart.failure, apart.usage.output) == (whole.failure, whole.usage.output), reads
-
-
-@pytest.mark.parametrize(("form", "parsed"), [(FORMS[0], 2), (FORMS[4], 52)])
-def test_events_that_differ_only_in_their_text_are_not_parsed(monkeypatch, form, parsed):
-    decode = Mock(wraps=streams.decode_chunk)
-    monkeypatch.setattr(streams, "decode_chunk", decode)
-    reader = OpenAiReader()
-    reader.feed(b"\n")
-    for number in range(50):
-        assert reader.feed(form % (b"%d" % number)) == [b"%d" % number]
-    assert decode.call_count == parsed
