@@ -31,6 +31,8 @@ from workers.load.tap import Tap
 LATE_S = 0.02
 _MEASURES_PER_BATCH = 1024
 _MAX_SILENCES = 32
+#: Binning in turns takes so many steps at a time, once their oldest sample is this old.
+_STEPS_A_TURN, _TURN_AFTER_S = 2, 0.2
 
 
 class Recorder(Observer):
@@ -65,6 +67,9 @@ class Recorder(Observer):
         self.warmup_s = plan.load.warmup_ms / 1000
         self._is_closed = plan.load.profile.is_closed
         self._is_replay = plan.is_replay
+        #: Binning all of a replay's routes for one snapshot would hold up requests for tens of ms.
+        #: While this is set they take turns, and a snapshot may lack their latest samples.
+        self.bins_in_turns = plan.is_replay
         self._flow = Flow()
         self._tap = Tap(plan) if plan.lists_requests or plan.times_statuses else None
         self._overdue = MissedRequests()
@@ -172,11 +177,10 @@ class Recorder(Observer):
     def flush(self, *, everything: bool = False) -> None:
         """Bin the buffers that have grown large, or all of them."""
         least = 1 if everything else BATCH_BYTES
-        for series in (*self.steps.values(), *filter(None, [self.passes])):
-            if len(series.samples) >= least:
-                if self._tap and series.step:
-                    self._tap.read(series.step, series, self.start)
-                self._take(series, series.flush(self.start, self.warmup_s))
+        for series in self._to_bin(least):
+            if self._tap and series.step:
+                self._tap.read(series.step, series, self.start)
+            self._take(series, series.flush(self.start, self.warmup_s))
         for series in self.groups.values():
             if len(series.samples) >= least:
                 series.flush(self.start, self.warmup_s)
@@ -238,6 +242,16 @@ class Recorder(Observer):
             requests=self._tap.batches() if self._tap else [],
             by_status=self._tap.latencies() if self._tap else [],
         )
+
+    def _to_bin(self, least: int) -> list[Series]:
+        """The steps and passes with this many bytes of samples, or those whose turn it is."""
+        every = (*self.steps.values(), *filter(None, [self.passes]))
+        if not self.bins_in_turns:
+            return [each for each in every if len(each.samples) >= least]
+        ended = {each: SAMPLE.unpack_from(each.samples)[3] for each in every if each.samples}
+        old = clock() - _TURN_AFTER_S
+        ready = (each for each in ended if len(each.samples) >= least or ended[each] < old)
+        return sorted(ready, key=ended.__getitem__)[:_STEPS_A_TURN]
 
     def _set_gauges(self, now: float, in_flight: Iterable[tuple[str, float]]) -> None:
         overdue = self.tally.histograms["overdue"] = Histogram()

@@ -116,6 +116,13 @@ def test_the_node_s_request_and_the_load_s_settings_apply(replay):
     assert load.goodput.share == pytest.approx(100 * len(got) / 3, abs=0.1)
 
 
+def test_routes_that_are_binned_in_turns_are_all_counted_at_the_end(replay):
+    result, got = replay([get(f"/v{n % 40}") for n in range(80)])
+    load = result.loads["replay"]
+    assert (load.sent, len(got), len(load.steps)) == (80, 80, 33)
+    assert (load.steps[-1].step, load.steps[-1].sent) == ("other", 16)
+
+
 def test_a_gate_shortens_a_replay_without_changing_its_speed(lab):
     document = lab.import_document("\n".join(get("/", n) for n in range(20)), speed=2).document
     command = ExperimentRun(attach(document, Experiment))
