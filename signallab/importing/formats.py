@@ -14,7 +14,6 @@ from signallab.documents.files import (
     parse_json,
     parse_yaml,
     read_bytes,
-    read_document,
 )
 from signallab.documents.logs.reading import is_log, is_log_file
 from signallab.errors import LabError, located
@@ -29,7 +28,12 @@ from signallab.importing.loose import Json, Notes, obj, text
 from signallab.importing.openapi import operations_of
 from signallab.importing.postman_variables import PostmanDraft
 from signallab.importing.references import References
-from signallab.importing.wiremock import mappings_in, wiremock_emulator
+from signallab.importing.wiremock import (
+    mappings_despite,
+    mappings_in,
+    read_mappings,
+    wiremock_emulator,
+)
 from signallab.network.addresses import parse_url, with_scheme
 from signallab.problems import problem
 from signallab.runtime.confinement import check_path
@@ -107,15 +111,18 @@ def _mapping_files(folder: Path) -> _MappingFiles:
     if len(paths) > MAX_MAPPING_FILES:
         raise LabError("import.unknown_format", path=str(folder))
     named = {str(path.relative_to(inner)): path for path in sorted(paths)}
-    return _MappingFiles({name: read_document(path) for name, path in named.items()})
+    return _MappingFiles({name: read_mappings(path) for name, path in named.items()})
 
 
 def _parsed(content: str, name: str) -> Any:
     if curl.START.match(content):
         return content
-    looks_json = content.lstrip()[:1] in ("{", "[") or name.lower().endswith((".json", ".har"))
+    looks_json = content.lstrip()[:1] in ("{", "[", "/") or name.lower().endswith((".json", ".har"))
     is_json = looks_json and not name.lower().endswith(YAML_ENDINGS)
-    return parse_json(content, name) if is_json else parse_yaml(content, name)
+    try:
+        return parse_json(content, name) if is_json else parse_yaml(content, name)
+    except LabError as error:
+        return mappings_despite(error, content.encode(errors="replace"))
 
 
 def _import_content(content: str, name: str, path: Path | None, options: ImportOptions) -> Imported:

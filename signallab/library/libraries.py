@@ -11,7 +11,7 @@ from msgspec import field
 from signallab.command_types import SingleSend
 from signallab.documents.attaching import attach
 from signallab.documents.fields import Part, about
-from signallab.documents.files import read_document, read_json
+from signallab.documents.files import read_bytes, read_document, read_json
 from signallab.documents.messages import HexPayload, Payload, Qos, TextPayload
 from signallab.documents.reading import Reader
 from signallab.documents.walking import as_spelt
@@ -180,11 +180,7 @@ def emulator_library(
     chosen, notes = _locate("emulators", path, data_dir)
     check_path(chosen)
     is_folder = os.path.isdir(chosen)  # noqa: PTH112  (Path's own raises on a long name.)
-    value = (
-        {}
-        if is_folder
-        else read_document(chosen, "emulators.json_invalid", MAX_EMULATOR_BYTES, spelt=True)
-    )
+    value = {} if is_folder else _emulator_file(chosen)
     if isinstance(value, dict) and value.keys().isdisjoint(("emulators", "protocol")):
         from signallab.importing.formats import format_of, import_file
 
@@ -204,6 +200,15 @@ def emulator_library(
         for number, emulator in enumerate(emulators if isinstance(value, list) else [emulators], 1)
     ]
     return Library("emulators", chosen, entries, warnings)
+
+
+def _emulator_file(path: Path) -> Any:
+    try:
+        return read_document(path, "emulators.json_invalid", MAX_EMULATOR_BYTES, spelt=True)
+    except LabError as error:
+        from signallab.importing.wiremock import mappings_despite
+
+        return mappings_despite(error, read_bytes(path, MAX_EMULATOR_BYTES))
 
 
 def _folded(name: str) -> str:

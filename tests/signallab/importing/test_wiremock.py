@@ -159,6 +159,18 @@ def test_a_compressed_body_keeps_its_header_and_is_not_compressed_again():
     assert (reply.head.headers, reply.body) == ([*headers.items()], packed)
 
 
+COMMENTED = """/* A stub. */ {"request": {'url': '/a//b'}, // It's here.
+"response": {"body": "/* kept */ // too"}}"""
+
+
+def test_comments_are_read_in_text_in_a_file_and_in_a_folder(tmp_path):
+    (tmp_path / "a.json").write_text(COMMENTED)
+    bodies = [imported(COMMENTED).document["routes"][0]["responses"][0]["body"]]
+    for source in (tmp_path, tmp_path / "a.json"):
+        bodies.append(emulator_library(source).entries[0].emulator.routes[0].responses[0].body)
+    assert bodies == ["/* kept */ // too"] * 3
+
+
 def test_a_lost_matcher_is_named_and_its_route_yields_to_the_others():
     dated = stub("dated", order(headers={"X": {"not": {"before": "now"}}}), name="By date")
     result = imported({"mappings": [stub("plain", order()), dated]})

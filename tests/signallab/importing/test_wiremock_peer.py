@@ -69,7 +69,7 @@ def test_200_seeded_cases(wiremock, lab, tmp_path):
         for seed in range(FIRST_SEED, FIRST_SEED + 200):
             case = Case(seed)
             written = json.dumps({"mappings": [*case.mappings, LAST_RESORT]})
-            (tmp_path / "mappings/case.json").write_text(written)
+            (tmp_path / "mappings/case.json").write_text(f"// Case {seed}\n{written}")
             for what in ("mappings", "scenarios"):
                 reset = answer(theirs, Ask("POST", f"/__admin/{what}/reset", [], b""))
                 assert reset[0] == 200, (seed, reset)
