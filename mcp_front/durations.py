@@ -6,7 +6,7 @@ from typing import Any
 from signallab.command_types import Command
 from signallab.commands.runs import ExperimentRun, RunGet
 from signallab.commands.sends import Listen
-from signallab.documents.loads import Capacity
+from signallab.documents.load_shapes import Capacity
 from signallab.documents.reading import Reader
 from signallab.errors import LabError
 from signallab.experiments import nodes

@@ -15,7 +15,7 @@ from signallab.commands.jobs import JobStarted, Ready
 from signallab.commands.relays import NetsimRead, RelayTotals
 from signallab.commands.runs import CredentialsSeen, RunEnded, Walk
 from signallab.commands.steering import TimeoutChange
-from signallab.documents.loads import Profile
+from signallab.documents.load_shapes import Profile
 from signallab.errors import LabError
 from signallab.experiments.credentials import without_values
 from signallab.experiments.experiment import MAX_TIMEOUT

@@ -17,7 +17,8 @@ from msgspec.structs import replace
 from signallab.commands.loads import LoadPlan
 from signallab.commands.steering import LoadSteer, ShardsSteer, Steered
 from signallab.documents.files import parse_json
-from signallab.documents.loads import MAX_STAGES, Load, Profile
+from signallab.documents.load_shapes import MAX_STAGES, Profile
+from signallab.documents.loads import Load
 from signallab.errors import LabError
 from signallab.experiments.experiment import MAX_TIMEOUT
 from signallab.load.reshaping import level_at, pace_of, with_length, with_level

@@ -16,7 +16,8 @@ from signallab.client.blocking import BlockingClient
 from signallab.commands.jobs import JobsList
 from signallab.commands.outputs import Out
 from signallab.commands.snapshots import Row
-from signallab.documents.loads import Load, Max
+from signallab.documents.load_shapes import Max
+from signallab.documents.loads import Load
 from signallab.load.by_outcome import binned_by_outcome
 from signallab.load.events.finder import Finder, Observed
 from signallab.load.events.tracks import Tracks

@@ -13,7 +13,7 @@ from mcp_front.tools.runs import run
 from signallab.commands.runs import ExperimentRun
 from signallab.commands.steering import LoadSteer, NewSeconds, NewUsers, WhichLoad
 from signallab.documents.fields import about
-from signallab.documents.loads import RateOrZero
+from signallab.documents.load_shapes import RateOrZero
 from signallab.experiments.experiment import DEFAULT_TIMEOUT
 from signallab.experiments.validation import fitting_timeout
 from signallab.load import options

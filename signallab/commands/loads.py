@@ -7,7 +7,8 @@ from msgspec import Struct
 from signallab.command_types import Command
 from signallab.commands.snapshots import Published, Snapshot
 from signallab.credentials.flows import Flow
-from signallab.documents.loads import Load, Replay
+from signallab.documents.load_shapes import Replay
+from signallab.documents.loads import Load
 from signallab.experiments.load_checks import asks_for_tokens
 from signallab.experiments.nodes import AnyNode, Journey
 from signallab.experiments.nodes.journeys import ending_s, with_steps

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from signallab.command_types import Command
 from signallab.documents.fields import about
-from signallab.documents.loads import MAX_DURATION_MS, MAX_USERS, Profile, RateOrZero
+from signallab.documents.load_shapes import MAX_DURATION_MS, MAX_USERS, Profile, RateOrZero
 from signallab.problems import Problem, problem
 from signallab.results.load_events import LoadEvent
 from signallab.wording import Wording

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from signallab.documents.loads import DRIFT_S, Capacity, Load, Users
+from signallab.documents.load_shapes import Capacity, Users
+from signallab.documents.loads import DRIFT_S, Load
 from signallab.experiments import nodes
 from signallab.experiments.nodes.journeys import runs_code, with_steps
 from signallab.problems import Problem, problem

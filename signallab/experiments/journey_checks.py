@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from signallab.documents import field_rules
 from signallab.documents.fields import Text, texts
-from signallab.documents.loads import Capacity
+from signallab.documents.load_shapes import Capacity
 from signallab.documents.nodes import ANY_VARIABLE
 from signallab.documents.tables.packing import lines_of
 from signallab.documents.templated import View

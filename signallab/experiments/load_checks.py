@@ -7,7 +7,8 @@ from msgspec.structs import replace
 
 from signallab.documents import field_rules
 from signallab.documents.fields import Text, texts
-from signallab.documents.loads import Load, Replay
+from signallab.documents.load_shapes import Replay
+from signallab.documents.loads import Load
 from signallab.documents.varying import is_generated
 from signallab.errors import LabError
 from signallab.experiments import nodes

@@ -8,7 +8,8 @@ import msgspec
 from msgspec.structs import replace
 
 from signallab.commands.runs import ExperimentRun
-from signallab.documents.loads import Capacity, Load, Replay
+from signallab.documents.load_shapes import Capacity, Replay
+from signallab.documents.loads import Load
 from signallab.documents.metrics import Better
 from signallab.documents.nodes import Node
 from signallab.documents.reading import Reader

@@ -6,8 +6,8 @@ from typing import Annotated, get_args
 from msgspec import field
 
 from signallab.documents.fields import Part, about
-from signallab.documents.loads import Metric, is_metric, tidy_metric
 from signallab.documents.metrics import OWN_METRICS
+from signallab.documents.thresholds import Metric, is_metric, tidy_metric
 from signallab.problems import Problem, problem
 from signallab.results.measures import path_to
 from signallab.text import cut, nearest

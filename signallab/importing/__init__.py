@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from signallab.credentials.secret_names import secrets_sentence, stand_ins_sentence
 from signallab.documents.fields import Part, about
-from signallab.documents.loads import Speed
+from signallab.documents.load_shapes import Speed
 from signallab.problems import Problem
 from signallab.wording import Wording
 

@@ -3,7 +3,7 @@
 import math
 from typing import Literal
 
-from signallab.documents.loads import MAX_TRIALS, MIN_RATE, Capacity
+from signallab.documents.load_shapes import MAX_TRIALS, MIN_RATE, Capacity
 from signallab.load.verdict import too_many_failed
 from signallab.results.loads import CapacityResult, LoadResult, Trial
 

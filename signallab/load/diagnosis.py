@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from signallab.commands.snapshots import Silence
-from signallab.documents.loads import Constant, Load, Poisson
+from signallab.documents.load_shapes import Constant, Poisson
+from signallab.documents.loads import Load
 from signallab.load.totals import Totals
 from signallab.problems import Problem, problem
 from signallab.results.loads import Limit, LoadResult, Series, Span

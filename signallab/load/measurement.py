@@ -8,7 +8,7 @@ from msgspec.structs import asdict
 
 from signallab.commands.loads import LoadEnd, LoadPlan
 from signallab.commands.snapshots import Published, Snapshot
-from signallab.documents.loads import Threshold
+from signallab.documents.thresholds import Threshold
 from signallab.load import delivery, diagnosis, verdict
 from signallab.load.events.chronicle import Chronicle
 from signallab.load.evidence import merged_failures, merged_slowest

@@ -11,10 +11,12 @@ from typing import Annotated, Any, Literal
 from signallab.documents.field_rules import one_or_more
 from signallab.documents.fields import Part, about
 from signallab.documents.json_checks import JsonCheck
-from signallab.documents.loads import MAX_COUNT, MAX_USERS, Goal, Rate, Slots, Sweep, Threshold
+from signallab.documents.load_shapes import MAX_USERS, Rate, Sweep
+from signallab.documents.loads import MAX_COUNT, Goal, Slots
 from signallab.documents.messages import Headers, Method, Qos, Seed, Status, Timeout
 from signallab.documents.options import option
 from signallab.documents.tables.declared import Order
+from signallab.documents.thresholds import Threshold
 from signallab.errors import LabError
 from signallab.experiments.experiment import ParamValues
 from signallab.problems import Problem, problem

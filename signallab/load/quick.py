@@ -9,7 +9,7 @@ import msgspec
 from signallab.credentials import masked_text
 from signallab.documents.attaching import attach
 from signallab.documents.fields import fields_of, unwrap
-from signallab.documents.loads import MAX_DURATION_MS
+from signallab.documents.load_shapes import MAX_DURATION_MS
 from signallab.documents.nodes import Send
 from signallab.documents.reading import read
 from signallab.documents.tables.layout import Layout

@@ -2,10 +2,9 @@
 
 from typing import Literal
 
-from signallab.documents.loads import (
+from signallab.documents.load_shapes import (
     MIN_RATE,
     Constant,
-    Load,
     Max,
     Poisson,
     PoissonStages,
@@ -15,6 +14,7 @@ from signallab.documents.loads import (
     Stretch,
     Users,
 )
+from signallab.documents.loads import Load
 
 #: What a load's level counts.
 Pace = Literal["rate", "users"]

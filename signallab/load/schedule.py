@@ -12,7 +12,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from signallab.documents.loads import Replay, Shape
+from signallab.documents.load_shapes import Replay, Shape
 
 CHUNK = 4096
 

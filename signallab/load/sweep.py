@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from msgspec.structs import asdict, replace
 
 from signallab.commands.loads import LoadEnd
-from signallab.documents.loads import Load, Sweep
+from signallab.documents.load_shapes import Sweep
+from signallab.documents.loads import Load
 from signallab.load.capacity import QUEUEING
 from signallab.load.knee import Point, find_knee
 from signallab.load.reshaping import with_peak

@@ -5,7 +5,7 @@ from collections import deque
 
 from msgspec import UNSET
 
-from signallab.documents.loads import Threshold
+from signallab.documents.thresholds import Threshold
 from signallab.load.tally import Tally
 from signallab.problems import Problem, problem
 from signallab.results.loads import LoadResult, ThresholdResult

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from signallab.documents.loads import Threshold
+from signallab.documents.thresholds import Threshold
 from signallab.experiments.nodes import Group
 from signallab.experiments.nodes.journeys import nested_steps
 from signallab.load.diagnosis import outcomes

@@ -25,7 +25,8 @@ from signallab.commands.loads import (
     SubscribersSettle,
 )
 from signallab.commands.snapshots import Snapshot
-from signallab.documents.loads import MAX_CONCURRENCY, Capacity, Constant, Sweep
+from signallab.documents.load_shapes import Capacity, Constant, Sweep
+from signallab.documents.loads import MAX_CONCURRENCY
 from signallab.errors import LabError
 from signallab.load.reshaping import peak_of
 from signallab.load.shares import shared_out, with_shards

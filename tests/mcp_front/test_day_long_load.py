@@ -8,7 +8,8 @@ import pytest
 
 from signallab.commands.loads import LoadPlan
 from signallab.commands.snapshots import PackedTally, Row, Snapshot
-from signallab.documents.loads import Constant, Load
+from signallab.documents.load_shapes import Constant
+from signallab.documents.loads import Load
 from signallab.load.histogram import Histogram
 from signallab.load.measurement import Measurement
 from signallab.pictures.page import page_html

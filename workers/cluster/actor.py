@@ -11,7 +11,7 @@ from msgspec import msgpack
 
 from signallab.commands.loads import LoadPlan
 from signallab.commands.snapshots import Snapshot
-from signallab.documents.loads import Profile
+from signallab.documents.load_shapes import Profile
 from signallab.errors import LabError
 from signallab.problems import Problem, problem, unexpected
 from signallab.runtime.tasks import Tasks, is_set_within

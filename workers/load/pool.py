@@ -9,7 +9,8 @@ from itertools import chain
 from time import perf_counter
 from typing import Any
 
-from signallab.documents.loads import DEFAULT_CONCURRENCY, GRACE_S, Users
+from signallab.documents.load_shapes import Users
+from signallab.documents.loads import DEFAULT_CONCURRENCY, GRACE_S
 from signallab.load.verdict import MAX_LOST_PERCENT
 from signallab.runtime.clock import after_next_poll
 from signallab.runtime.tasks import Tasks

@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from signallab.documents.loads import Replay
+from signallab.documents.load_shapes import Replay
 from signallab.documents.logs.declared import LogFile, RequestKind
 from signallab.documents.logs.reading import is_sendable
 from signallab.errors import LabError

@@ -8,7 +8,7 @@ from time import perf_counter
 
 from signallab.commands.loads import LoadPlan
 from signallab.commands.snapshots import Snapshot
-from signallab.documents.loads import Profile
+from signallab.documents.load_shapes import Profile
 from signallab.errors import LabError, located
 from signallab.problems import unexpected
 from signallab.settings.engine import EngineOptions

@@ -10,7 +10,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from signallab.commands.snapshots import Silence
-from signallab.documents.loads import Load, Shape, Users
+from signallab.documents.load_shapes import Shape, Users
+from signallab.documents.loads import Load
 from signallab.load.events.drift import Growth, growth_of
 from signallab.load.events.overload import overloads
 from signallab.load.events.recovery import overlapping, recoveries

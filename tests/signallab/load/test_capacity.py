@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from signallab.documents.loads import MAX_TRIALS, Capacity
+from signallab.documents.load_shapes import MAX_TRIALS, Capacity
 from signallab.load.capacity import Search
 from signallab.results.loads import LoadResult, ThresholdResult
 

@@ -2,7 +2,8 @@ import random
 
 import pytest
 
-from signallab.documents.loads import Load, Sweep
+from signallab.documents.load_shapes import Sweep
+from signallab.documents.loads import Load
 from signallab.documents.reading import read
 from signallab.errors import LabError
 from signallab.load.knee import Point, find_knee

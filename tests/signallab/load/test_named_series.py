@@ -2,8 +2,8 @@ import msgspec
 import pytest
 
 from signallab.commands.loads import LoadPlan
-from signallab.documents.loads import parse_threshold
 from signallab.documents.metrics import MAX_NAMES
+from signallab.documents.thresholds import parse_threshold
 from signallab.errors import LabError
 from signallab.load.measurement import Measurement
 from tests.workers.load.targets import constant

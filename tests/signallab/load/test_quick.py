@@ -1,6 +1,6 @@
 import pytest
 
-from signallab.documents.loads import parse_threshold
+from signallab.documents.thresholds import parse_threshold
 from signallab.errors import LabError
 from signallab.experiments.validation import validate
 from signallab.load.quick import load_document

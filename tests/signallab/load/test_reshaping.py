@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec import to_builtins
 
-from signallab.documents.loads import Constant, Load, Max, Poisson, Ramp, Stage, Users
+from signallab.documents.load_shapes import Constant, Max, Poisson, Ramp, Stage, Users
+from signallab.documents.loads import Load
 from signallab.documents.reading import read
 from signallab.load.reshaping import level_at, with_length, with_level
 from signallab.load.schedule import Schedule, moment_after

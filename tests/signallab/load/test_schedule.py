@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from signallab.documents.loads import Constant, Poisson, Ramp, Spike, Steps
+from signallab.documents.load_shapes import Constant, Poisson, Ramp, Spike, Steps
 from signallab.errors import LabError
 from signallab.experiments.validation import fitting_timeout, validate
 from signallab.load.quick import capacity_document

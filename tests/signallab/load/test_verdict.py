@@ -5,7 +5,7 @@ import pytest
 
 from signallab.commands.loads import LoadPlan
 from signallab.commands.snapshots import Silence
-from signallab.documents.loads import parse_threshold
+from signallab.documents.thresholds import parse_threshold
 from signallab.load.measurement import Measurement
 from signallab.load.sentences import remarks
 from signallab.load.shares import shared_out

@@ -11,7 +11,8 @@ import msgspec
 import numpy as np
 
 from signallab.commands.snapshots import Row, Silence
-from signallab.documents.loads import Load, Users
+from signallab.documents.load_shapes import Users
+from signallab.documents.loads import Load
 from signallab.load.events.finder import Observed
 from signallab.load.events.tracks import Tracks
 from signallab.load.histogram import Histogram
