@@ -14,7 +14,7 @@ from signallab.commands.jobs import Dismiss, EndedJob, EndState, LastState, Read
 from signallab.errors import LabError
 from signallab.masking.runs import RunMasker
 from signallab.network.fence import Onward
-from signallab.problems import Problem, problem
+from signallab.problems import Problem, problem, unexpected
 from signallab.results.events import Event
 from signallab.runtime.clock import now_ms
 from signallab.runtime.tasks import Tasks
@@ -172,6 +172,8 @@ class RunningJob(Generic[R]):
                 self.reply = await self.link.call(task, take)
         except LabError as error:
             self._record("failed", [each.at(job_id=self.id) for each in error.problems])
+        except Exception as error:  # Such as an event that cannot be read. The job would hang.
+            self._record("failed", [unexpected(error)])
         self._stopping = True
         # A worker stays until told to go, so that its exit can never overtake its reply.
         self._tasks.start("dismiss", self._tell(Dismiss()))
