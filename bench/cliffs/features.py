@@ -105,6 +105,7 @@ VALUES = {
     "base64url": Value("{{base64url(uuid)}}"),
     "sha256": Value('{{sha256(concat("order ", counter))}}', Work("sha256", _SIGNED)),
     "md5": Value('{{md5(concat("order ", counter))}}', Work("md5", _SIGNED)),
+    "words": Value("{{words(3, 8)}}"),
     "jwt": Value(
         """{{jwt(concat('{"sub": "user', counter, '"}'), secret.SHOP_KEY, HS256)}}""",
         Work("hmac", "x" * 64),
@@ -173,6 +174,8 @@ class Outcome(NamedTuple):
 
 OUTCOMES = {
     **{f"redirect {status}": Outcome(status) for status in REDIRECTS},
+    "redirect with the same method": Outcome(302, request={"redirect_method": "same"}),
+    "no Accept header": Outcome(request={"omit_headers": ["accept"]}),
     "redirect not followed": Outcome(302, 302, {"follow_redirects": False}),
     **{f"expected {status}": Outcome(status, status) for status in ERRORS},
     # It is never needed, because an attempt that is tried again counts as a failed request.

@@ -35,6 +35,8 @@ class Module(Part):
 class Code(File, kw_only=True, omit_defaults=True):
     """FILE.py:FUNCTION or {name, text}."""
 
+    #: The source itself, in place of a file. `accept` moves it to the content.
+    text: str = ""
     #: Where the client read it, and its module's full name.
     file: str = ""
     module: str = ""

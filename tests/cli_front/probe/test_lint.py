@@ -25,7 +25,7 @@ def having(schema):
         ([having({"$ref": "#/$defs/A"})], "lint.ref", "fine.a"),
         ([having({"if": {"$ref": "#"}})], "lint.ref", "fine.a.if"),
         ([having({"type": ["string", "null"]})], "lint.null", "fine.a"),
-        ([having({"anyOf": [{}, {"type": "null"}]})], "lint.null", "fine.a.anyOf[2]"),
+        ([having({"anyOf": [{}, {"type": "null"}]})], "lint.null", "fine.a.anyOf[1]"),
         ([having({"type": "array", "items": {"type": "array"}})], "lint.items", "fine.a.items"),
         ([tool(description="x" * MAX_CHARACTERS)], "lint.size", "None"),
     ],

@@ -3,6 +3,7 @@ import json
 
 import pytest
 
+from cli_front.flag_groups import TlsFlags
 from cli_front.runs.plan import RunInputs, worst
 from signallab.errors import LabError
 from signallab.problems import Exit
@@ -21,7 +22,8 @@ def plan(tmp_path):
 
         files = [written(f"{at}.json", each) for at, each in enumerate(documents or [EXPERIMENT])]
         matrix_file = None if matrix_file is None else written("matrix.json", matrix_file)
-        return asyncio.run(RunInputs(files=files, matrix_file=matrix_file, **inputs).planned(None))
+        given = RunInputs(files=files, matrix_file=matrix_file, tls=TlsFlags(), **inputs)
+        return asyncio.run(given.planned(None))
 
     return planned
 
@@ -59,7 +61,7 @@ def test_files_as_windows_saves_them(plan, encoding, newline):
 
 def test_a_number_keeps_its_spelling(tmp_path):
     (tmp_path / "matrix.json").write_text('{"a": [1.10, 1e3, [1.5]]}')
-    inputs = RunInputs(files=["empty"], matrix_file=str(tmp_path / "matrix.json"))
+    inputs = RunInputs(files=["empty"], tls=TlsFlags(), matrix_file=str(tmp_path / "matrix.json"))
     runs = asyncio.run(inputs.planned(None))
     assert overrides(runs) == [{"a": "1.10"}, {"a": "1e3"}, {"a": "[1.5]"}]
 
