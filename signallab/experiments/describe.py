@@ -161,7 +161,9 @@ def overview() -> dict[str, Any]:
         "load": shallow(guide["load"], "load"),
         "emulators": guide["emulators"] | pointers,
     }
-    return _with_parts(guide | shortened)
+    found = _with_parts(guide | shortened)
+    found["document"] |= dict.fromkeys(("relay_profile", "one_way"), "see topic impairment")
+    return found
 
 
 def _index() -> dict[str, Any]:
