@@ -35,8 +35,8 @@ async def import_(
     host: Annotated[
         list[str] | None, Option(metavar="NAME", help="HAR: keep this other site too. Repeatable.")
     ] = None,
-    no_assets: Annotated[
-        bool, Option("--no-assets", help="HAR: leave out images, scripts and styles.")
+    assets: Annotated[
+        bool, Option("--assets", help="HAR: also fetch images, scripts and styles.")
     ] = False,
     env: Annotated[
         str | None, Option(metavar="FILE", help="Postman: the values of this environment.")
@@ -65,7 +65,7 @@ async def import_(
         base_url=base_url,
         writes=writes,
         hosts=host,
-        no_assets=no_assets,
+        assets=assets,
         env=env,
         users=users,
         seconds=seconds,

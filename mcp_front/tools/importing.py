@@ -29,7 +29,7 @@ class Import(Arguments):
     base_url: str = ""
     writes: Annotated[bool, about("OpenAPI, log: not only reading requests")] = False
     hosts: Annotated[list[str], about("HAR: other sites to keep")] = []
-    no_assets: bool = False
+    assets: bool = False
     env: Annotated[str, about("Postman environment file", accept=json_as_text)] = ""
     users: Annotated[int, about("add a load; without, OpenAPI runs one operation")] = 0
     seconds: float = 0

@@ -23,7 +23,7 @@ class ImportOptions(Part, kw_only=True):
     base_url: str = ""
     writes: bool = False
     hosts: list[str] = []
-    no_assets: bool = False
+    assets: bool = False
     #: A Postman environment: a path, or its JSON.
     env: str = ""
     users: Annotated[int, about(ge=1)] | None = None

@@ -135,7 +135,7 @@ def _bursts(entries: list[Entry], draft: HarDraft, *, has_own_session: bool) -> 
 def _is_worth_fetching(asset: Entry, draft: HarDraft) -> bool:
     """Only an asset that the server sent whole, and that needs no credential but cookies."""
     exchange = asset.exchange
-    if draft.options.no_assets or asset.is_cached or exchange.status != 200:
+    if not draft.options.assets or asset.is_cached or exchange.status != 200:
         return False
     holds_secret = any(map(draft.secrets.holds, re.split("[/?&=]", exchange.url)))
     has_login = header(exchange.request_headers, "authorization")

@@ -56,7 +56,7 @@ _INTEGER = {"type": "integer"}
 Thresholds = Annotated[
     list[Threshold],
     about(
-        "like p95_ms<50. Also p50_ms, p99_ms, error_rate (%), rps, missed, recovery_ms, "
+        "like p95_ms<50. More metrics: p99_ms, error_rate (%), rps, missed, recovery_ms, "
         "latency_drift (%), memory_drift…",
         accept=one_or_more,
         max_length=16,

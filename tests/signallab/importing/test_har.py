@@ -51,7 +51,6 @@ def test_pauses_stay_and_assets_other_sites_and_the_recordings_headers_go():
         entry("POST https://tracker.test/hit", at=0.07),
         entry("/lost", status=0, at=0.08),
         entry("https://api.shop.test/cart", status=304, at=2.11),
-        no_assets=True,
     )
     assert [step.get("ms") or step["request"]["url"] for step in steps_of(result)] == [
         "{{base}}/",
@@ -93,6 +92,7 @@ def test_assets_and_overlapping_requests_run_side_by_side():
         entry("/more", sent={"Cookie": "seen=1"}, at=1.14),
         entry("POST /cart", at=1.3),
         entry("/cart", at=1.3),
+        assets=True,
     )
     assert outline(steps_of(result)) == [
         "/",
@@ -111,7 +111,9 @@ def test_an_imported_page_fetches_its_assets(lab):
     with http_server() as server:
         paths = ["/", "/a.js?x=1&y=%2F", "/b/{{c}}.png"]
         result = har(
-            *(entry(path, at=at / 10) for at, path in enumerate(paths)), base_url=server.url
+            *(entry(path, at=at / 10) for at, path in enumerate(paths)),
+            base_url=server.url,
+            assets=True,
         )
         assert lab.run(result.document).passed
     assert sorted(each.path for each in server.seen) == ["/", paths[1], "/b/%7B%7Bc%7D%7D.png"]
