@@ -111,7 +111,12 @@ def test_names_are_limited(add):
     for number in range(MAX_NAMES):
         add(shard, f"n{number}")
     add(shard, "n0")
-    for name, code in (("more", "metric.too_many"), ("a.b", "name.invalid")):
-        with pytest.raises(LabError) as refused:
-            add(shard, name)
-        assert refused.value.code == code
+    with pytest.raises(LabError) as refused:
+        add(shard, "more")
+    assert refused.value.code == "metric.too_many"
+
+
+def test_a_metric_needs_a_name_that_a_threshold_can_be_written_with():
+    with pytest.raises(LabError) as refused:
+        Recorder(plan()).record("a.b", 1)
+    assert refused.value.code == "name.invalid"

@@ -127,6 +127,31 @@ def test_stopping_waits_for_the_teardown_on_every_node(engine, target):
     eventually(lambda: len(arrivals()) == 8)
 
 
+def test_a_steered_rate_reaches_both_nodes(engine, target, tmp_path):
+    url, arrivals = target
+    run, step = under_way(engine, url, Out(requests=str(tmp_path / "r.jsonl")))
+    at_s = engine.call(LoadSteer(step.job_id, rate=2000)).changes[0].from_s - step.load.start_s
+    engine.call(LoadSteer(step.job_id, seconds=at_s + 1))
+    load = run.result(PATIENCE_S).loads["load"]
+    assert load.sent + load.missed == load.planned == pytest.approx(200 * at_s + 2000, abs=4)
+    assert min(each.sent for each in load.generator.hosts) > 0.4 * load.planned
+    eventually(lambda: len(arrivals()) == load.sent)
+    assert len((tmp_path / "r.jsonl").read_text().splitlines()) == load.sent
+
+
+def test_a_script_and_its_modules_travel_to_the_nodes(engine, target, tmp_path):
+    url, arrivals = target
+    (tmp_path / "paths.py").write_text("PATH = '/'")
+    script = tmp_path / "shop.py"
+    script.write_text("import paths\nasync def journey(user): await user.http.get(paths.PATH)")
+    written = load_document(str(script), count=20, seconds=20, cluster=True, params={"base": url})
+    for each in (script, tmp_path / "paths.py"):
+        each.unlink()
+    result = engine.call(ExperimentRun(written))
+    assert result.passed, result.error
+    assert (len(result.loads["load"].generator.hosts), len(arrivals())) == (2, 20)
+
+
 def test_cancelling_ends_the_traffic(engine, target):
     url, arrivals = target
     run, _ = under_way(engine, url)
@@ -194,28 +219,3 @@ def test_a_killed_node_gives_the_numbers_so_far(lab, engine, target):
     assert result.error.params["job_id"] == driver.id
     assert progress.load.sent <= load.sent <= len(arrivals()) < load.planned
     assert all(each.sent for each in load.generator.hosts)
-
-
-def test_a_steered_rate_reaches_both_nodes(engine, target, tmp_path):
-    url, arrivals = target
-    run, step = under_way(engine, url, Out(requests=str(tmp_path / "r.jsonl")))
-    at_s = engine.call(LoadSteer(step.job_id, rate=2000)).changes[0].from_s - step.load.start_s
-    engine.call(LoadSteer(step.job_id, seconds=at_s + 1))
-    load = run.result(PATIENCE_S).loads["load"]
-    assert load.sent + load.missed == load.planned == pytest.approx(200 * at_s + 2000, abs=4)
-    assert min(each.sent for each in load.generator.hosts) > 0.4 * load.planned
-    eventually(lambda: len(arrivals()) == load.sent)
-    assert len((tmp_path / "r.jsonl").read_text().splitlines()) == load.sent
-
-
-def test_a_script_and_its_modules_travel_to_the_nodes(engine, target, tmp_path):
-    url, arrivals = target
-    (tmp_path / "paths.py").write_text("PATH = '/'")
-    script = tmp_path / "shop.py"
-    script.write_text("import paths\nasync def journey(user): await user.http.get(paths.PATH)")
-    written = load_document(str(script), count=20, seconds=20, cluster=True, params={"base": url})
-    for each in (script, tmp_path / "paths.py"):
-        each.unlink()
-    result = engine.call(ExperimentRun(written))
-    assert result.passed, result.error
-    assert (len(result.loads["load"].generator.hosts), len(arrivals())) == (2, 20)
