@@ -245,7 +245,7 @@ READINGS = {
     "extract by XPath": Reading(
         _extract("xpath", _CSRF_VALUE), "html", (Work("xpath", _CSRF_VALUE),)
     ),
-    "extract from the URL": Reading(_extract("url", "login")),
+    "extract from the URL": Reading(_extract("url")),
     "extract a random match": Reading(
         _extract("regex", _CSRF, take="random"), "html", (Work("regex", _CSRF),)
     ),
