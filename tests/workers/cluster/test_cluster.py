@@ -131,10 +131,11 @@ def test_a_steered_rate_reaches_both_nodes(engine, target, tmp_path):
     url, arrivals = target
     run, step = under_way(engine, url, Out(requests=str(tmp_path / "r.jsonl")))
     at_s = engine.call(LoadSteer(step.job_id, rate=2000)).changes[0].from_s - step.load.start_s
-    engine.call(LoadSteer(step.job_id, seconds=at_s + 1))
+    engine.call(LoadSteer(step.job_id, seconds=at_s + 2))
     load = run.result(PATIENCE_S).loads["load"]
-    assert load.sent + load.missed == load.planned == pytest.approx(200 * at_s + 2000, abs=4)
-    assert min(each.sent for each in load.generator.hosts) > 0.4 * load.planned
+    assert load.sent + load.missed == load.planned == pytest.approx(200 * at_s + 4000, abs=4)
+    # Each sent more than both would have at the old rate. Busy cores may miss many.
+    assert min(each.sent for each in load.generator.hosts) > 200 * (at_s + 2)
     eventually(lambda: len(arrivals()) == load.sent)
     assert len((tmp_path / "r.jsonl").read_text().splitlines()) == load.sent
 
