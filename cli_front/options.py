@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from typer import Option
 
 from signallab.client import Client
-from signallab.documents.files import read_bytes
+from signallab.documents.files import read_bytes, undecodable_line
 from signallab.errors import LabError
 from signallab.settings.engine import DEFAULT_MAX_JOBS, EngineOptions, engine_options
 from signallab.text import cut
@@ -196,8 +196,7 @@ def parse_body(given: str | None) -> str | None:
     try:
         return read_bytes(path).decode()
     except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise LabError("file.encoding", path=path, line=line) from None
+        raise LabError("file.encoding", path=path, line=undecodable_line(error)) from None
 
 
 def at_most_one(**given: object) -> None:

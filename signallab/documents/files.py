@@ -54,6 +54,11 @@ def opened(path: str | Path) -> Iterator[BufferedReader]:
         raise LabError("file.unreadable", path=str(path), detail=reason) from None
 
 
+def undecodable_line(error: UnicodeDecodeError) -> int:
+    """The line, from 1, at which bytes could not be read as text."""
+    return error.object.count(b"\n", 0, error.start) + 1
+
+
 def document_text(document: Any, path: str | Path = "") -> str:
     """A document as a file of this name holds it: YAML or JSON, by the ending."""
     document = msgspec.to_builtins(document)  # The content of attached files becomes base64.
@@ -113,8 +118,7 @@ def parse_json(data: str | bytes, source: str, invalid: str = "file.json_invalid
             invalid, path=source, line=error.lineno, column=error.colno, detail=error.msg
         ) from None
     except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise LabError("file.encoding", path=source, line=line) from None
+        raise LabError("file.encoding", path=source, line=undecodable_line(error)) from None
     except RecursionError:
         raise LabError("file.too_deep", path=source, max=MAX_DEPTH) from None
     except ValueError:  # Python refuses to read an integer of thousands of digits.

@@ -14,6 +14,7 @@ from signallab.documents.files import (
     parse_json,
     parse_yaml,
     read_bytes,
+    undecodable_line,
 )
 from signallab.documents.logs.reading import is_log, is_log_file
 from signallab.errors import LabError, located
@@ -83,8 +84,7 @@ def _decoded(content: bytes, name: str) -> str:
     try:
         return str(webencodings.decode(content, "utf-8", errors="strict")[0])
     except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise LabError("file.encoding", path=name, line=line) from None
+        raise LabError("file.encoding", path=name, line=undecodable_line(error)) from None
 
 
 def format_of(value: Any) -> str | None:

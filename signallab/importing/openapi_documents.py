@@ -6,6 +6,7 @@ from typing import Any
 from urllib.parse import quote, urlencode
 
 from signallab.credentials import is_credential
+from signallab.documents.logs.reading import READING_METHODS
 from signallab.errors import LabError
 from signallab.importing.checking import check_journey, check_routes
 from signallab.importing.examples import Examples
@@ -17,7 +18,7 @@ from signallab.importing.recorded import http_emulator, literal_first, response_
 from signallab.importing.references import References
 from signallab.text import compact_json
 
-_READING = ("GET", "HEAD", "OPTIONS", "QUERY")
+_READING = (*READING_METHODS, "QUERY")
 _MAX_OPTIONS = 256
 _FORM_DATA = "multipart/form-data"
 _PLACEHOLDER = re.compile(r"\{([^{}]*)\}")

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 import webencodings
 
-from signallab.documents.files import parse_json, read_bytes
+from signallab.documents.files import parse_json, read_bytes, undecodable_line
 from signallab.documents.tables.delimited import csv_records
 from signallab.documents.tables.grid import Record, columns_and_rows
 from signallab.documents.tables.layout import Layout
@@ -25,9 +25,8 @@ def read_table(path: Path, layout: Layout) -> dict[str, Any]:
     name, ending = str(path), path.suffix.lower()
     content = read_bytes(path, MAX_TABLE_BYTES)
     if ending in _WORKBOOKS:
-        from signallab.documents.tables.workbook import (
-            sheet_records,
-        )  # Its library is slow to load.
+        # Its library is slow to load.
+        from signallab.documents.tables.workbook import sheet_records
 
         return _of_cells(partial(sheet_records, content, layout.sheet, name), layout, name)
     text = _text_of(content, layout.encoding, name)
@@ -48,8 +47,9 @@ def _text_of(content: bytes, encoding: str, name: str) -> str:
     try:
         text: str = webencodings.decode(content, encoding, errors="strict")[0]
     except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise LabError("table.encoding", path=name, line=line, name=encoding) from None
+        raise LabError(
+            "table.encoding", path=name, line=undecodable_line(error), name=encoding
+        ) from None
     if "\0" in text:  # It is UTF-16 without a mark, or no text at all.
         line = text.count("\n", 0, text.index("\0")) + 1
         raise LabError("table.encoding", path=name, line=line, name=encoding)
