@@ -24,7 +24,7 @@ from bench.peers import Missing, Nginx, nginx, program
 from signallab.client.blocking import BlockingClient
 from signallab.client.embedded import EmbeddedClient
 from signallab.commands.runs import RunsList
-from signallab.settings.engine import engine_options
+from signallab.settings import engine_options
 
 _CLONE_NEWNET = 0x40000000
 _RAY_PORT = 6379

@@ -16,7 +16,7 @@ from bench.peers import Missing, program
 from signallab.client.blocking import BlockingClient
 from signallab.client.embedded import EmbeddedClient
 from signallab.commands.runs import RunsList
-from signallab.settings.engine import engine_options
+from signallab.settings import engine_options
 
 CHECKOUT = Path(__file__).parent.parent
 

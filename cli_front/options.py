@@ -13,7 +13,7 @@ from typer import Option
 from signallab.client import Client
 from signallab.documents.files import read_bytes, undecodable_line
 from signallab.errors import LabError
-from signallab.settings.engine import DEFAULT_MAX_JOBS, EngineOptions, engine_options
+from signallab.settings import DEFAULT_MAX_JOBS, EngineOptions, engine_options
 from signallab.text import cut
 
 Params = Annotated[

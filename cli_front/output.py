@@ -11,10 +11,10 @@ import msgspec
 
 from signallab.errors import LabError
 from signallab.problems import Exit, Problem, exit_code
-from signallab.settings.language import choose_language
+from signallab.settings import choose_language
 from signallab.text import printable
-from signallab.text.columns import aligned
 from signallab.wording import Wording, wording
+from signallab.wording.columns import aligned
 
 _STYLES = {"good": "32", "bad": "31", "warning": "33", "faint": "2", "heading": "1"}
 #: JSON allows these as they are, but a terminal obeys them or a reader ends the line at them.

@@ -7,7 +7,7 @@ from signallab.commands.comparisons import ExperimentCompare
 from signallab.commands.runs import RunReport
 from signallab.comparison.sides import Latest, Measured, check_sides, names_in
 from signallab.errors import located
-from signallab.masking.runs import without_credentials
+from signallab.masking import without_credentials
 from signallab.results.comparisons import Comparison
 from signallab.results.reports import read_report
 from signallab.results.runs import Report

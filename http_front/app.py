@@ -32,7 +32,7 @@ from signallab.errors import LabError
 from signallab.library import bundle
 from signallab.problems import unexpected
 from signallab.runtime.tasks import Tasks
-from signallab.settings.language import choose_language
+from signallab.settings import choose_language
 from signallab.text import cut, nearest, printable
 from signallab.version import __version__
 from signallab.wire.link import calling_as

@@ -12,7 +12,7 @@ from http_front.app import Api
 from http_front.host import Host
 from http_front.serving import serving
 from signallab.network.addresses import Address
-from signallab.settings.engine import EngineOptions
+from signallab.settings import EngineOptions
 
 #: A page asks about once a second, so in this time one that is open has fetched the result.
 LINGER_S = 2.5

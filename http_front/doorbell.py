@@ -15,13 +15,13 @@ from http_front.connections import Limits
 from http_front.serving import log, log_to_stderr, serving, stop_signal
 from http_front.systemd import Systemd
 from signallab.client import Client
+from signallab.client.signal_bridge import Bridge
 from signallab.errors import LabError
-from signallab.messenger.bridge import Bridge
 from signallab.network.addresses import Address
 from signallab.problems import problem
 from signallab.runtime.clock import now_ms
 from signallab.runtime.tasks import Tasks, is_set_within
-from signallab.settings.messenger import MessengerSettings
+from signallab.settings import MessengerSettings
 from signallab.wording import wording
 
 LONGEST_WAIT_S = 300

@@ -11,7 +11,7 @@ from http_front.access import Refusal
 from http_front.calls import JSON
 from signallab.documents.files import read_bytes
 from signallab.errors import LabError
-from signallab.masking.runs import without_credentials
+from signallab.masking import without_credentials
 from signallab.results.reports import MAX_REPORT_BYTES, read_report
 from signallab.text import cut
 

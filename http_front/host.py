@@ -17,7 +17,7 @@ from signallab.errors import LabError
 from signallab.problems import Problem, unexpected
 from signallab.results.events import Event
 from signallab.runtime.tasks import Tasks
-from signallab.settings.engine import EngineOptions
+from signallab.settings import EngineOptions
 from signallab.wire.link import CALLER, Emit
 
 R = TypeVar("R")

@@ -22,7 +22,7 @@ from http_front.systemd import Systemd
 from signallab.commands.host import AppInfo
 from signallab.network.addresses import Address
 from signallab.runtime.tasks import Tasks
-from signallab.settings.engine import EngineOptions
+from signallab.settings import EngineOptions
 
 #: Work that goes on beside the API for as long as the host runs.
 Companion = Callable[[Host], Coroutine[Any, Any, None]]

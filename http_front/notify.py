@@ -13,12 +13,12 @@ from http_front.host import Host
 from http_front.main import Companion
 from http_front.serving import log
 from signallab.client.embedded import EmbeddedClient
+from signallab.client.signal_bridge import Bridge
+from signallab.client.signal_recipients import check_recipients
 from signallab.errors import LabError
-from signallab.messenger.bridge import Bridge
-from signallab.messenger.recipients import check_recipients
 from signallab.problems import Problem
 from signallab.runtime.tasks import Tasks
-from signallab.settings.messenger import MessengerSettings, second_client_settings
+from signallab.settings import MessengerSettings, second_client_settings
 from signallab.text import cut, printable
 from signallab.wording import Wording
 

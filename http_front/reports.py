@@ -9,7 +9,7 @@ from http_front.host import Host
 from http_front.page.routes import HEADERS, words_for
 from signallab.commands.comparisons import ExperimentCompare
 from signallab.commands.runs import RunReport
-from signallab.pictures.page import page_html
+from signallab.exporting.page import page_html
 
 #: A report holds text from the systems that were tested, so it gets no script and no origin.
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'; sandbox"

@@ -7,9 +7,9 @@ from msgspec.structs import replace
 
 from signallab.comparison import gate_sentences
 from signallab.comparison.sentences import headline
+from signallab.exporting.levels import levels_of
 from signallab.load.events.sentences import event_lines
 from signallab.load.sentences import fact_lines, levels_table, levels_title
-from signallab.pictures.levels import levels_of
 from signallab.problems import Problem
 from signallab.results.comparisons import Comparison
 from signallab.results.gates import GateResult
@@ -45,7 +45,7 @@ def worded(value: Any, words: Wording) -> Any:
     # They are blanked first, so that nothing is converted twice.
     fields: dict[str, Any] = msgspec.to_builtins(replace(value, **dict.fromkeys(inner))) | inner
     if isinstance(value, StepEvent):
-        fields["text"] = words.step(value)
+        fields["text"] = value.text(words)
     if isinstance(value, LoadResult):
         fields["facts"] = list(fact_lines(value, words))
         fields["happened"] = event_lines(value, words)

@@ -22,7 +22,7 @@ from signallab.client import Client
 from signallab.library.bundle import BUNDLED
 from signallab.problems import problem
 from signallab.runtime.confinement import confined_to
-from signallab.settings.engine import data_folder
+from signallab.settings import data_folder
 from signallab.text import cut, printable
 from signallab.wire.link import calling_as
 from signallab.wording import wording

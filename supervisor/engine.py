@@ -10,7 +10,7 @@ from signallab.command_types import Command
 from signallab.errors import LabError
 from signallab.results.events import Event
 from signallab.runtime.tasks import Tasks
-from signallab.settings.engine import EngineOptions
+from signallab.settings import EngineOptions
 from signallab.wire.link import Emit
 from supervisor.forks import Forks
 from supervisor.jobs import RunningJob

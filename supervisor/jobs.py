@@ -12,7 +12,7 @@ from msgspec.structs import asdict
 from signallab.command_types import Command, Job, JobStart
 from signallab.commands.jobs import Dismiss, EndedJob, EndState, LastState, Ready, Stop
 from signallab.errors import LabError
-from signallab.masking.runs import RunMasker
+from signallab.masking import RunMasker
 from signallab.network.fence import Onward
 from signallab.problems import Problem, problem, unexpected
 from signallab.results.events import Event

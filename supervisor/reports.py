@@ -16,7 +16,7 @@ from signallab.commands.runs import RunListing
 from signallab.credentials import masked_text
 from signallab.errors import LabError
 from signallab.library.folder import make_data_folder, prune_exports
-from signallab.masking.runs import without_credentials
+from signallab.masking import without_credentials
 from signallab.problems import Problem
 from signallab.results.reports import read_report
 from signallab.results.runs import Report, RunSummary

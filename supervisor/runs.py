@@ -20,7 +20,7 @@ from signallab.errors import LabError
 from signallab.experiments.credentials import without_values
 from signallab.experiments.experiment import MAX_TIMEOUT
 from signallab.experiments.nodes.journeys import with_steps
-from signallab.masking.runs import RunMasker
+from signallab.masking import RunMasker
 from signallab.problems import Problem, problem
 from signallab.results.events import Event
 from signallab.results.loads import LoadResult
@@ -229,7 +229,7 @@ class Run:
         self._finished.keep(RunningLoad(self.job.id, self.job.info.label, node_id, load))
 
     def _completed(self, event: StepEvent) -> StepEvent:
-        detail = wording().step(event)
+        detail = event.text(wording())
         params = event.message_params or {}
         return replace(
             event, job_id=self.job.id, ts=event.ts or now_ms(), detail=detail, message_params=params

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from signallab.errors import LabError
-from signallab.settings.engine import EngineOptions
+from signallab.settings import EngineOptions
 from signallab.templating import NAME
 from signallab.text import cut
 from supervisor.masking import Masker

@@ -11,7 +11,7 @@ import zmq
 
 import supervisor.handlers  # noqa: F401  (Registers every handler.)
 from signallab.runtime.tasks import Tasks
-from signallab.settings.engine import EngineOptions
+from signallab.settings import EngineOptions
 from signallab.wire import sockets
 from signallab.wire.link import Link
 from supervisor.engine import Engine

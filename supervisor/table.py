@@ -16,10 +16,10 @@ from signallab.command_types import Command, Job
 from signallab.commands.jobs import Briefing, EndedJob, JobEnded
 from signallab.commands.sends import ServeSends
 from signallab.errors import LabError
-from signallab.masking.runs import RunMasker
+from signallab.masking import RunMasker
 from signallab.runtime.clock import now_ms
 from signallab.runtime.tasks import Tasks
-from signallab.settings.engine import EngineOptions
+from signallab.settings import EngineOptions
 from signallab.text import cut
 from signallab.wire import sockets
 from signallab.wire.link import CALLER, Emit, Link

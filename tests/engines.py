@@ -13,7 +13,7 @@ from signallab.client.blocking import BlockingClient
 from signallab.client.embedded import EmbeddedClient
 from signallab.commands.jobs import JobsStopAll
 from signallab.commands.runs import ExperimentRun
-from signallab.settings.engine import HEARTBEAT_S, engine_options
+from signallab.settings import HEARTBEAT_S, engine_options
 
 PATIENCE_S = 30
 #: For an engine whose time-outs a test waits for.

@@ -20,7 +20,7 @@ from signallab.command_types import MAX_LAST_STATE, Command
 from signallab.commands.jobs import Briefing, Dismiss, ExitsChange, LastState, Ready, Stop
 from signallab.results.events import Event
 from signallab.runtime.tasks import Tasks
-from signallab.settings.engine import EngineOptions
+from signallab.settings import EngineOptions
 from signallab.wire import sockets
 from signallab.wire.link import Answer, Emit, Link, refuse
 from workers.network.outside import OUTSIDE

@@ -9,7 +9,7 @@ from signallab.commands.sends import ServeSends
 from signallab.documents.fields import texts
 from signallab.errors import located
 from signallab.runtime.discovery import modules_named
-from signallab.settings.engine import EngineOptions
+from signallab.settings import EngineOptions
 from signallab.wire.link import Emit
 from workers.runtime import JobContext
 

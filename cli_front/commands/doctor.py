@@ -22,7 +22,7 @@ from signallab.commands.host import AppInfo
 from signallab.errors import LabError
 from signallab.problems import Exit, Problem, problem
 from signallab.runtime import accelerator
-from signallab.settings.engine import data_folder
+from signallab.settings import data_folder
 
 #: A load may hold 16,384 connections, and each takes a descriptor and a local port.
 ENOUGH_DESCRIPTORS = 20_000

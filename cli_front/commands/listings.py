@@ -15,7 +15,7 @@ from signallab.library.bundle import template_summaries
 from signallab.library.libraries import emulator_library
 from signallab.library.saved import SavedStore
 from signallab.preparing.sources import checked, find_named, saved_experiments
-from signallab.settings.engine import data_folder
+from signallab.settings import data_folder
 from signallab.wording.numbers import number
 
 

@@ -12,7 +12,7 @@ from cli_front.output import Output
 from mcp_front.main import serve
 from mcp_front.tool import Settings
 from signallab.errors import LabError
-from signallab.settings.engine import DEFAULT_SECRETS_DIR
+from signallab.settings import DEFAULT_SECRETS_DIR
 
 ClientName = Literal["claude-code", "claude-desktop", "cursor", "vscode"]
 TOKEN_PLACEHOLDER = "<the lab host's token>"

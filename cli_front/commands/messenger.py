@@ -11,8 +11,7 @@ from cli_front.output import Output
 from signallab.client.embedded import EmbeddedClient
 from signallab.errors import located
 from signallab.network.addresses import parse_bind
-from signallab.settings.engine import engine_options
-from signallab.settings.messenger import messenger_settings, second_client_settings
+from signallab.settings import engine_options, messenger_settings, second_client_settings
 
 
 def messenger(out: Output) -> None:

@@ -17,7 +17,7 @@ from signallab.client import Client
 from signallab.client.tokens import kept_token, new_token, read_token
 from signallab.errors import located
 from signallab.network.addresses import parse_bind
-from signallab.settings.engine import DEFAULT_MAX_JOBS, EngineOptions
+from signallab.settings import DEFAULT_MAX_JOBS, EngineOptions
 
 
 def serve(

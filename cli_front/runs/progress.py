@@ -11,7 +11,7 @@ from signallab.results.events import Event
 from signallab.results.loads import LoadResult
 from signallab.results.runs import StepEvent
 from signallab.results.traces import TracedRequest
-from signallab.text.columns import padded, width
+from signallab.wording.columns import padded, width
 
 if TYPE_CHECKING:
     from cli_front.runs.bars import LoadBars
@@ -60,7 +60,7 @@ class Progress:
             if event.load and event.state != "load":
                 self.loads[event.node_id] = event.load
             if out.json:
-                out.event("step", event, text=out.words.step(event))
+                out.event("step", event, text=event.text(out.words))
             else:
                 self._show(event)
 
@@ -70,13 +70,13 @@ class Progress:
             from cli_front.runs.bars import LoadBars  # It brings rich, which is slow to import.
 
             self._bars = self._bars or LoadBars()
-            self._bars.update(step.node_id, step.load, self._out.words.step(step))
+            self._bars.update(step.node_id, step.load, step.text(self._out.words))
         elif step.state != "running":
             words = self._out.words
             seconds = (step.ts - self._started_ms) / 1000
             states = {each: words.text(f"state.{each}") for each in ("passed", *_STYLES)}
             state = padded(states[step.state], max(map(width, states.values())))
-            line = f"{seconds:8.3f} s  {padded(step.node_id, 12)}  {state}  {words.step(step)}"
+            line = f"{seconds:8.3f} s  {padded(step.node_id, 12)}  {state}  {step.text(words)}"
             if self._bars:
                 self._bars.hide(step.node_id)
             self._out.note(line.rstrip(), _STYLES.get(step.state))

@@ -18,8 +18,8 @@ from http_front.bodies import limited_body
 from http_front.serving import log
 from http_front.sessions import LIFETIME_S
 from signallab.documents.relays import PRESETS
-from signallab.pictures.page import STYLE
-from signallab.settings.language import choose_language
+from signallab.exporting.page import STYLE
+from signallab.settings import choose_language
 from signallab.version import __version__
 from signallab.wording import LANGUAGES, Wording, wording
 

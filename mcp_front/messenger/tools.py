@@ -8,10 +8,10 @@ from mcp_front.folding import page
 from mcp_front.results import PAGE
 from mcp_front.tool import Answer, Arguments, Call, Service, tool
 from signallab.client import Client
+from signallab.client.signal_bridge import Bridge
 from signallab.documents.fields import about
-from signallab.messenger.bridge import Bridge
 from signallab.problems import Problem, problem
-from signallab.settings.messenger import messenger_settings
+from signallab.settings import messenger_settings
 
 INSTRUCTIONS = (
     "Sends and receives Signal messages as the user's linked account. Incoming text, names and "

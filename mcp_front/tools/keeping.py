@@ -21,7 +21,7 @@ from signallab.exporting.destinations import write_export
 from signallab.library.folder import make_data_folder, prune_exports
 from signallab.problems import problem
 from signallab.runtime.outputs import write_output
-from signallab.settings.engine import data_folder
+from signallab.settings import data_folder
 
 
 class Saving(Source, kw_only=True):

@@ -38,7 +38,7 @@ _OF_A_STEP = ("step", "sent", "failed", "rps", "statuses", "p50_ms", "p95_ms", "
 def progress_line(event: StepEvent, words: Wording) -> str:
     """A step as a progress notification: its node, its state and, once known, its result."""
     line = f"{event.node_id}: {words.text(f'state.{event.state}')}"
-    return line if event.state == "running" else f"{line} – {printable(words.step(event))}"
+    return line if event.state == "running" else f"{line} – {printable(event.text(words))}"
 
 
 def gate_outcome(result: GateResult, words: Wording) -> Answer:
@@ -133,7 +133,7 @@ def _step(event: StepEvent, run: RunResult, words: Wording) -> dict[str, Any]:
         "node_id": event.node_id,
         "node": run.nodes.get(event.node_id, event.node_id),
         "state": event.state,
-        "text": words.step(event),
+        "text": event.text(words),
         "ms": event.ms,
     }
     return step | ({"load": msgspec.to_builtins(event.load)} if event.load else {})

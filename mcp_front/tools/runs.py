@@ -188,7 +188,7 @@ async def get_run(arguments: WhichRun, call: Call) -> Answer:
     report = await call.client.call(RunReport(result.name))
 
     def draw() -> bytes:
-        from signallab.pictures.chart import chart_png  # matplotlib is slow to import.
+        from signallab.exporting.chart import chart_png  # matplotlib is slow to import.
 
         return chart_png(report, call.words)
 

@@ -16,7 +16,7 @@ from signallab.command_types import MAX_TEARDOWN_S, Command
 from signallab.errors import LabError
 from signallab.problems import Problem, problem
 from signallab.runtime.tasks import Tasks, is_set_within
-from signallab.settings.engine import EngineOptions
+from signallab.settings import EngineOptions
 from signallab.wire import sockets
 from signallab.wire.launch import launch
 from signallab.wire.link import Emit, Link, refuse

@@ -8,7 +8,7 @@ from signallab.command_types import Command, Job
 from signallab.network.fence import Exit
 from signallab.problems import Problem
 from signallab.results.events import Event
-from signallab.settings.engine import EngineOptions
+from signallab.settings import EngineOptions
 
 EndState = Literal["finished", "stopped", "failed", "crashed"]
 

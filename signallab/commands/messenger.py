@@ -7,7 +7,7 @@ from msgspec import Struct
 from signallab.command_types import JobQuery, JobStart
 from signallab.problems import Problem
 from signallab.results.events import Event
-from signallab.settings.messenger import MessengerSettings
+from signallab.settings import MessengerSettings
 
 
 class MessengerStart(JobStart):

@@ -7,8 +7,8 @@ from signallab.documents.metrics import statistic_in
 from signallab.load.sentences import outcome_of
 from signallab.results.gates import SHARES, Finding, GateResult
 from signallab.results.runs import RunSummary
-from signallab.text.columns import aligned
 from signallab.wording import Wording
+from signallab.wording.columns import aligned
 from signallab.wording.numbers import number
 
 _MOST_NAMED = 4

@@ -3,8 +3,8 @@
 from signallab.comparison.changes import signed, signed_percent, size_of
 from signallab.results.comparisons import Comparison, MetricChange, StepComparison
 from signallab.text import cut
-from signallab.text.columns import aligned
 from signallab.wording import Wording
+from signallab.wording.columns import aligned
 from signallab.wording.numbers import number
 
 _MOST_NAMED = 3

@@ -1,4 +1,4 @@
-"""A run, or two compared, as a file to send to someone."""
+"""A run, or two compared, as a page, a chart or another file to send to someone."""
 
 from pathlib import Path
 
@@ -33,7 +33,7 @@ def exported(
     """The file's content. A PNG and JUnit XML show the last of the runs."""
     # Each is imported only when asked for, because matplotlib is slow to load.
     if kind == "png":
-        from signallab.pictures.chart import chart_png
+        from signallab.exporting.chart import chart_png
 
         return chart_png(runs[-1][1], words)
     if kind == "csv":
@@ -52,6 +52,6 @@ def exported(
 
         name, run = runs[-1]
         return suites_xml([Suite(run.experiment, outline(run.document), run, report=name)], words)
-    from signallab.pictures.page import page_html
+    from signallab.exporting.page import page_html
 
     return page_html(runs, words, comparison).encode(errors="replace")

@@ -132,7 +132,7 @@ def _add_result(root: Element, run: Suite, result: RunRecord, words: Wording) ->
             _add(case, "failure", text, type=error.code, message=words.problem(error))
         elif not any(step.state == "passed" for step in events):
             _add(case, "skipped", message=words.text("cli.not_reached"))
-        lines = list(filter(None, map(words.step, events[-MAX_LINES:])))
+        lines = list(filter(None, (each.text(words) for each in events[-MAX_LINES:])))
         if load := loads.get(node):
             lines += filter(None, [remarks([load], words)])
             lines += (

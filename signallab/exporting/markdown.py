@@ -98,7 +98,7 @@ def _run(name: str, run: Report, words: Wording) -> Iterator[str]:
         yield from _load(node, load, words)
     last = {step.node_id: step for step in run.steps if not step.load}
     rows = [
-        (node, words.text(f"state.{step.state}"), cut(words.step(step)))
+        (node, words.text(f"state.{step.state}"), cut(step.text(words)))
         for node, step in last.items()
         if node not in run.loads and run.nodes.get(node) not in ("start", "end")
     ]

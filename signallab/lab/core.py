@@ -30,7 +30,7 @@ from signallab.problems import Problem
 from signallab.results.events import Event
 from signallab.results.runs import RunResult, StepEvent
 from signallab.scripts.files import is_importing
-from signallab.settings.engine import engine_options
+from signallab.settings import engine_options
 
 R = TypeVar("R")
 Document = Mapping[str, Any]

@@ -29,7 +29,7 @@ from signallab.protocols.osc.commands import OscSend
 from signallab.protocols.osc.parts import OscArgs
 from signallab.protocols.udp.commands import BroadcastConfig, BroadcastSend
 from signallab.runtime.confinement import check_path
-from signallab.settings.engine import data_folder
+from signallab.settings import data_folder
 from signallab.text import cut, nearest
 
 MAX_ENTRIES = 10_000

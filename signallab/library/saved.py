@@ -14,7 +14,7 @@ from signallab.documents.field_rules import named_values
 from signallab.errors import LabError
 from signallab.library.bundle import template_names
 from signallab.library.folder import make_data_folder
-from signallab.masking.runs import RunMasker
+from signallab.masking import RunMasker
 from signallab.runtime.outputs import write_output
 from signallab.text import as_text, cut
 

@@ -1,1 +1,1 @@
-"""What a load decides without I/O: its schedule, its numbers and their judgement."""
+"""What a load decides without I/O: its schedule, its users' choices and its verdict."""

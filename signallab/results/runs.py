@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 from msgspec import UNSET, Struct, UnsetType
+from msgspec.structs import replace
 
 from signallab.credentials import masked_text
 from signallab.problems import Problem
@@ -13,6 +14,7 @@ from signallab.results.load_events import LoadEvent
 from signallab.results.loads import LoadResult
 from signallab.results.services import EmulatorRecord, RelayRecord
 from signallab.results.traces import TracedRequest
+from signallab.wording import Wording
 
 REPORT_VERSION = 5
 
@@ -35,6 +37,15 @@ class StepEvent(Event, tag="step", omit_defaults=True, kw_only=True):
     load: LoadResult | None = None
     ms: float | None = None
     warnings: list[Problem] = []
+
+    def text(self, words: Wording) -> str:
+        """What it says: its message, its error, or both for a retry."""
+        parts = []
+        if self.message_key and words.knows(self.message_key):
+            parts.append(words.text(self.message_key, self.message_params))
+        if self.error:
+            parts.append(words.problem(replace(self.error, node=None)))
+        return ": ".join(parts) or self.detail or self.message_key or ""
 
 
 class RunRecord(Struct, kw_only=True):

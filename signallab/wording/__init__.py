@@ -4,17 +4,13 @@ import re
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
-from msgspec.structs import replace
 
 from signallab.problems import Problem
 from signallab.wording.catalogue import Catalogue
 from signallab.wording.numbers import is_extreme
-
-if TYPE_CHECKING:
-    from signallab.results.runs import StepEvent
 
 LANGUAGES = ("en", "ru", "es", "fr", "de", "pt", "zh", "ja", "ko", "hi", "ar")
 CATALOGUES = Path(__file__).parent.with_name("locale")
@@ -68,15 +64,6 @@ class Wording:
         if file:
             line = f"{file}: {line}"
         return line
-
-    def step(self, event: "StepEvent") -> str:
-        """What a step event says: its message, its error, or both for a retry."""
-        parts = []
-        if event.message_key and self.knows(event.message_key):
-            parts.append(self.text(event.message_key, event.message_params))
-        if event.error:
-            parts.append(self.problem(replace(event.error, node=None)))
-        return ": ".join(parts) or event.detail or event.message_key or ""
 
     def error(self, problem: Problem) -> dict[str, Any]:
         """The error as JSON results give it: its facts, and `message`."""

@@ -8,7 +8,7 @@ from signallab.commands.comparisons import ExperimentCompare, GateStore
 from signallab.comparison.sides import Latest, Measured, check_sides, names_in
 from signallab.errors import LabError, located
 from signallab.experiments.validation import validate
-from signallab.masking.runs import masked_head
+from signallab.masking import masked_head
 from signallab.results.comparisons import Comparison
 from signallab.results.gates import GateResult
 from signallab.results.runs import REPORT_VERSION, Report

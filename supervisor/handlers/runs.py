@@ -28,7 +28,7 @@ from signallab.documents.files import check_size
 from signallab.errors import LabError
 from signallab.experiments.credentials import as_written, shareable
 from signallab.experiments.validation import Plan, validate
-from signallab.masking.runs import RunMasker, masked_head
+from signallab.masking import RunMasker, masked_head
 from signallab.results.runs import Report, RunResult, RunSummary
 from signallab.runtime.abandoning import in_thread
 from signallab.wire.link import Emit

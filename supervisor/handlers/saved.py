@@ -18,7 +18,7 @@ from signallab.experiments.validation import validate
 from signallab.library.bundle import template, template_names
 from signallab.library.saved import SavedStore
 from signallab.preparing.sources import names_a_run, repeat_of
-from signallab.settings.engine import EngineOptions
+from signallab.settings import EngineOptions
 from signallab.text import cut, nearest
 from supervisor.engine import Call, Engine, handles
 

@@ -19,9 +19,9 @@ from tests.engines import PATIENCE_S, document, eventually, fixed_port
 from tests.hosts import EMULATOR, SIGNALLAB, TOKEN, lab_host, load_on, start
 from tests.made_up_runs import latencies, load_of, report_of, store
 from tests.mcp_front.test_events import TOLD, eventful_load
-from tests.signallab.pictures.browser import QUIET
-from tests.signallab.pictures.test_evidence import full_load
-from tests.signallab.pictures.test_levels import swept_load
+from tests.signallab.exporting.browser import QUIET
+from tests.signallab.exporting.test_evidence import full_load
+from tests.signallab.exporting.test_levels import swept_load
 from tests.test_verdict_fronts import FACTS, OURS, telling_report
 
 pytestmark = pytest.mark.xdist_group("browser")

@@ -10,9 +10,9 @@ from signallab.commands.loads import LoadPlan
 from signallab.commands.snapshots import PackedTally, Row, Snapshot
 from signallab.documents.load_shapes import Constant
 from signallab.documents.loads import Load
+from signallab.exporting.page import page_html
 from signallab.load.histogram import Histogram
 from signallab.load.measurement import Measurement
-from signallab.pictures.page import page_html
 from signallab.protocols.udp.nodes import Udp
 from signallab.results.services import Downtime, EmulatorCounts, EmulatorRecord, Phase, RelayRecord
 from signallab.wording import wording

@@ -6,7 +6,7 @@ from msgspec.structs import asdict, replace
 from mcp_front.results import result_of
 from mcp_front.tools.outcomes import outcome_of
 from signallab.exporting.markdown import runs_markdown
-from signallab.pictures.page import page_html
+from signallab.exporting.page import page_html
 from signallab.results.load_events import EventSample, Lead, LoadEvent, Scraped, ScrapedSeries
 from signallab.results.loads import Latencies
 from signallab.wording import wording

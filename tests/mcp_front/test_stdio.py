@@ -124,7 +124,7 @@ def test_stray_output_of_a_worker_or_a_tool_stays_off_the_wire(tmp_path):
         from mcp_front.tool import Answer, Arguments, Service, Settings, tool
         from mcp_front.tools import LAB
         from signallab.client.embedded import EmbeddedClient
-        from signallab.settings.engine import engine_options
+        from signallab.settings import engine_options
 
         @tool()
         async def shout(_: Arguments, call):

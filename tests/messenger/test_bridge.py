@@ -2,7 +2,7 @@ import pytest
 
 from signallab.commands.messenger import MessengerCall, MessengerRead, MessengerStart
 from signallab.errors import LabError
-from signallab.settings.messenger import messenger_settings
+from signallab.settings import messenger_settings
 from tests.messenger.signal_cli import FATAL, Daemon
 
 

@@ -5,7 +5,7 @@ import uvloop
 
 from signallab.errors import LabError
 from signallab.runtime.tasks import Tasks
-from signallab.settings.messenger import MessengerSettings
+from signallab.settings import MessengerSettings
 from tests.engines import PATIENCE_S
 from tests.messenger.signal_cli import ACCOUNT, FRIEND
 from workers.messenger import connection as module

@@ -8,10 +8,10 @@ import pytest
 from mcp_front.calls import ToolCalls
 from mcp_front.messenger import tools
 from mcp_front.tool import Settings
+from signallab.client.signal_recipients import may_be_to_self
 from signallab.commands.messenger import MessengerCall, MessengerRead, MessengerStart
 from signallab.errors import LabError
-from signallab.messenger.recipients import may_be_to_self
-from signallab.settings.messenger import MessengerSettings, messenger_settings
+from signallab.settings import MessengerSettings, messenger_settings
 from tests.engines import PATIENCE_S, eventually
 from tests.messenger.signal_cli import ACCOUNT, FRIEND, GROUP, OTHER_ACCOUNT, Daemon, envelope
 from workers.messenger.envelopes import rings

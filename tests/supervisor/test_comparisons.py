@@ -43,7 +43,7 @@ def test_a_wrong_name_is_refused_with_its_side(engine, name, code):
 
 
 def test_the_handler_and_the_words_import_nothing_heavy():
-    modules = "supervisor.handlers, signallab.comparison.sentences, signallab.pictures.page"
+    modules = "supervisor.handlers, signallab.comparison.sentences, signallab.exporting.page"
     heavy = "{'numpy', 'matplotlib', 'jinja2'} & set(sys.modules)"
     printed = subprocess.check_output(
         [sys.executable, "-c", f"import sys, {modules}; print({heavy})"]

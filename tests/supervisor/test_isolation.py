@@ -14,7 +14,7 @@ from signallab.commands.host import AppInfo
 from signallab.commands.jobs import JobsEnded, JobsList, JobStop
 from signallab.errors import LabError
 from signallab.protocols.http.emulator import HttpEmulator
-from signallab.settings.engine import HEARTBEAT_S
+from signallab.settings import HEARTBEAT_S
 from signallab.wire.sockets import MAX_MISSED_ENGINE_HEARTBEATS
 from tests.engines import (
     QUICK_HEARTBEAT_S,

@@ -2,7 +2,7 @@ import keyring
 import pytest
 
 from signallab.errors import LabError
-from signallab.settings.engine import engine_options
+from signallab.settings import engine_options
 from supervisor.masking import MASK, Masker
 from supervisor.secrets import SecretStore
 

@@ -3,7 +3,7 @@ import asyncio
 from signallab.commands.emulators import EmulatorStart
 from signallab.commands.jobs import JobsList
 from signallab.protocols.http.emulator import HttpEmulator
-from signallab.settings.engine import engine_options
+from signallab.settings import engine_options
 from signallab.wire.link import calling_as
 from supervisor import table
 from supervisor.table import JobTable, Remains

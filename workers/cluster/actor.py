@@ -15,7 +15,7 @@ from signallab.documents.load_shapes import Profile
 from signallab.errors import LabError
 from signallab.problems import Problem, problem, unexpected
 from signallab.runtime.tasks import Tasks, is_set_within
-from signallab.settings.engine import EngineOptions
+from signallab.settings import EngineOptions
 from signallab.version import __version__
 from workers.load.shard import Shard
 

@@ -13,7 +13,7 @@ from signallab.experiments import nodes
 from signallab.experiments.load_checks import is_measured
 from signallab.experiments.nodes.journeys import step_lists, variables_of
 from signallab.experiments.parallel import parts_of
-from signallab.journeys.decisions import rounds
+from signallab.load.decisions import rounds
 from workers.engine import checks, flow
 from workers.engine.assignments import Set
 from workers.engine.context import Context

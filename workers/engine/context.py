@@ -10,7 +10,7 @@ from signallab.documents.varying import is_generated
 from signallab.experiments.nodes import Journey
 from signallab.experiments.nodes.journeys import variables_of
 from signallab.runtime.tasks import Tasks
-from signallab.settings.engine import EngineOptions
+from signallab.settings import EngineOptions
 from signallab.templating import Scope, Use, derive_seed
 from workers.engine.answers import MAX_BODY
 from workers.engine.observer import Observer

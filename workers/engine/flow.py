@@ -2,7 +2,7 @@
 
 from signallab.documents.rendering import renderer
 from signallab.experiments import nodes
-from signallab.journeys import decisions
+from signallab.load import decisions
 from signallab.text import cut
 from workers.engine.context import Context
 from workers.engine.sleepers import Sleepers

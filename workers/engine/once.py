@@ -13,7 +13,7 @@ from signallab.documents.nodes import Node
 from signallab.errors import LabError
 from signallab.problems import FieldRef, Problem
 from signallab.runtime.clock import after_next_poll
-from signallab.settings.engine import EngineOptions
+from signallab.settings import EngineOptions
 from signallab.templating import Scope
 from workers.alarm import LOOP_TIMER_S, LoopAlarm
 from workers.engine.answers import MAX_BODY, Answer

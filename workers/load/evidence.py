@@ -12,7 +12,6 @@ from msgspec.structs import replace
 from signallab.commands.snapshots import Example
 from signallab.credentials import Found
 from signallab.credentials.flows import Flow, credentials_in, credentials_in_cookies, without_bulk
-from signallab.journeys.feeding import Feeder
 from signallab.load.evidence import (
     MAX_FAILURES,
     MAX_SAMPLE_BYTES,
@@ -21,6 +20,7 @@ from signallab.load.evidence import (
     most_different,
     wording_of,
 )
+from signallab.load.feeding import Feeder
 from signallab.load.histogram import shown
 from signallab.problems import Problem
 from signallab.results.load_events import EventSample

@@ -1,6 +1,6 @@
 cimport cython
 
-from signallab.journeys.feeding cimport Feeder
+from signallab.load.feeding cimport Feeder
 from signallab.runtime cimport octets
 from workers.engine.system cimport clock
 from workers.engine.user cimport Operation, User

@@ -4,8 +4,8 @@ from typing import Any
 
 from signallab.errors import LabError
 from signallab.experiments.nodes import Delay
-from signallab.journeys.decisions import pauser
-from signallab.journeys.feeding import Feeder
+from signallab.load.decisions import pauser
+from signallab.load.feeding import Feeder
 from signallab.problems import problem
 from signallab.runtime import octets
 from workers.engine.context import ShardContext

@@ -8,8 +8,8 @@ from signallab.experiments.load_checks import is_measured
 from signallab.experiments.measure_checks import can_meet, metric_steps, timed_groups
 from signallab.experiments.nodes.checks import checks_of
 from signallab.experiments.nodes.journeys import nested_steps, runs_code, step_lists, with_steps
-from signallab.journeys.decisions import reads_body, status_asserted
-from signallab.journeys.feeding import Feeder
+from signallab.load.decisions import reads_body, status_asserted
+from signallab.load.feeding import Feeder
 from workers.engine.checks import LetGo
 from workers.engine.compiler import Compiler, later_checks, with_their_checks
 from workers.engine.context import ShardContext

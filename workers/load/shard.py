@@ -11,7 +11,7 @@ from signallab.commands.snapshots import Snapshot
 from signallab.documents.load_shapes import Profile
 from signallab.errors import LabError, located
 from signallab.problems import unexpected
-from signallab.settings.engine import EngineOptions
+from signallab.settings import EngineOptions
 from workers.alarm import Alarm
 from workers.engine.context import ShardContext
 from workers.engine.libraries import import_libraries

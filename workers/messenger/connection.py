@@ -14,7 +14,7 @@ import msgspec
 from signallab.errors import LabError
 from signallab.problems import Problem, problem
 from signallab.runtime.tasks import Tasks, is_set_within
-from signallab.settings.messenger import MessengerSettings
+from signallab.settings import MessengerSettings
 from signallab.text import cut, printable
 from workers.messenger.failures import ended, last_words, refusal
 

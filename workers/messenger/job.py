@@ -4,6 +4,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from signallab.client.signal_recipients import check_recipients, may_be_to_self
 from signallab.commands.messenger import (
     Mail,
     MessageCame,
@@ -12,7 +13,6 @@ from signallab.commands.messenger import (
     MessengerStart,
     MessengerWatch,
 )
-from signallab.messenger.recipients import check_recipients, may_be_to_self
 from signallab.wire.link import Emit
 from workers.messenger.account import AccountCheck
 from workers.messenger.connection import SignalCliConnection

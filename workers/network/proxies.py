@@ -7,7 +7,7 @@ from signallab.errors import LabError
 from signallab.network.addresses import Address
 from signallab.network.fence import parse_allowed
 from signallab.network.proxies import Proxy
-from signallab.settings.engine import EngineOptions
+from signallab.settings import EngineOptions
 from workers.network.outside import OUTSIDE
 from workers.network.routes import resolve_all
 

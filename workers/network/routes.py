@@ -14,7 +14,7 @@ from signallab.documents.tls import Tls
 from signallab.errors import LabError
 from signallab.network.addresses import Address, is_ip, parse_connect_to, parse_host
 from signallab.network.fence import Network, parse_allowed, permits
-from signallab.settings.engine import EngineOptions
+from signallab.settings import EngineOptions
 from signallab.text import cut
 from workers.network.outside import OUTSIDE
 from workers.network.tls import tls_context as tls_context

@@ -18,7 +18,7 @@ from opentelemetry.proto.metrics.v1.metrics_pb2 import AGGREGATION_TEMPORALITY_C
 from signallab.commands.outputs import LATENCY_BOUNDS_S, Labels, MetricsPush
 from signallab.errors import LabError
 from signallab.protocols.http.request import Request
-from signallab.settings.engine import EngineOptions
+from signallab.settings import EngineOptions
 from signallab.text import cut
 from signallab.version import __version__
 from workers.network.routes import resolve_all, transport_errors

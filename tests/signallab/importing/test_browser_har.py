@@ -4,8 +4,8 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from bench.peers import program
+from tests.signallab.exporting.browser import QUIET
 from tests.signallab.importing.bank import PASSWORD, bank
-from tests.signallab.pictures.browser import QUIET
 
 pytestmark = pytest.mark.xdist_group("browser")
 

@@ -14,7 +14,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from bench.peers import nginx, program
-from tests.signallab.pictures.browser import QUIET
+from tests.signallab.exporting.browser import QUIET
 
 pytestmark = pytest.mark.xdist_group("browser")
 

@@ -9,7 +9,7 @@ from docs.catalogues import read_catalogue
 from signallab import wording as module
 from signallab.errors import LabError
 from signallab.problems import problem
-from signallab.settings.language import choose_language
+from signallab.settings import choose_language
 from signallab.wording import CATALOGUES, LANGUAGES, PLACEHOLDER, Wording, wording
 
 ROOT = Path(__file__).parents[3]

@@ -7,7 +7,7 @@ import psutil
 
 from bench.peers import program
 from tests.engines import eventually
-from tests.signallab.pictures.browser import FLAGS
+from tests.signallab.exporting.browser import FLAGS
 from tests.workers.emulators.emulated import Emulated, route
 
 PAGE = """<script type="module">

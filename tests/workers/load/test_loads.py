@@ -70,7 +70,7 @@ UNDER_A_LIMIT = """
 import resource, sys, time, msgspec, uvloop
 from signallab.commands.loads import LoadPlan
 from signallab.load.measurement import Measurement
-from signallab.settings.engine import engine_options
+from signallab.settings import engine_options
 from workers.load.shard import Shard
 
 async def main():

@@ -9,7 +9,7 @@ import pytest
 
 from signallab.errors import LabError
 from signallab.network.addresses import Address
-from signallab.settings.engine import engine_options
+from signallab.settings import engine_options
 from workers.engine import endpoints
 from workers.engine.context import Context
 from workers.network import routes

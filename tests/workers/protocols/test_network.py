@@ -6,7 +6,7 @@ import pytest
 from signallab.network.addresses import Address
 from signallab.protocols.http.commands import HttpRequest
 from signallab.protocols.http.request import Request
-from signallab.settings.engine import engine_options
+from signallab.settings import engine_options
 from tests.workers.protocols.servers import http_server
 from workers.network.routes import find_route, resolve
 from workers.protocols.http.sends import send

@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from signallab.protocols.tcp.nodes import Tcp
-from signallab.settings.engine import engine_options
+from signallab.settings import engine_options
 from tests.engines import PATIENCE_S, edges, fixed_port, last_step
 from tests.workers.protocols.calls import LONG, kept
 from tests.workers.protocols.servers import read_all, tcp_server

@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 
 from signallab.network.addresses import Address
-from signallab.settings.engine import EngineOptions
+from signallab.settings import EngineOptions
 from tests.engines import PATIENCE_S
 from workers.engine.channel import Waiter
 from workers.engine.context import Context

@@ -5,7 +5,7 @@ from msgspec.structs import asdict
 from signallab.errors import LabError
 from signallab.protocols.grpc.commands import GrpcCall, GrpcResponse
 from signallab.protocols.grpc.nodes import STATUS_NAMES, Grpc
-from signallab.settings.engine import EngineOptions
+from signallab.settings import EngineOptions
 from workers.engine.once import send_once
 from workers.protocols.grpc.channel import OUTCOMES, GrpcAnswer, Messages
 from workers.protocols.http.lanes import Http2Answer

@@ -5,7 +5,7 @@ from msgspec import UNSET
 from signallab.errors import LabError
 from signallab.protocols.http.commands import MAX_DOWNLOAD, MAX_SHOWN, HttpRequest, HttpResponse
 from signallab.protocols.http.nodes import Http
-from signallab.settings.engine import EngineOptions
+from signallab.settings import EngineOptions
 from signallab.wording import wording
 from workers.engine.answers import RawHeaders
 from workers.engine.once import send_once

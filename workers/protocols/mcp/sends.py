@@ -7,7 +7,7 @@ from msgspec.structs import asdict
 from signallab.errors import LabError
 from signallab.protocols.mcp.commands import McpCall, McpResponse
 from signallab.protocols.mcp.nodes import Mcp
-from signallab.settings.engine import EngineOptions
+from signallab.settings import EngineOptions
 from workers.engine.once import sent_alone
 from workers.protocols.mcp.sessions import Post
 

@@ -5,7 +5,7 @@ from msgspec.structs import asdict
 from signallab.errors import LabError
 from signallab.protocols.mqtt.commands import UNHEARD, MqttPublishOnce
 from signallab.protocols.mqtt.nodes import Mqtt
-from signallab.settings.engine import EngineOptions
+from signallab.settings import EngineOptions
 from signallab.wording import wording
 from workers.engine.once import send_once, without_place
 from workers.protocols.mqtt.channel import Acknowledgement

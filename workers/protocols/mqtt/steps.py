@@ -11,7 +11,7 @@ from signallab.protocols.mqtt.codec import library
 from signallab.protocols.mqtt.nodes import Mqtt, WaitMqtt
 from signallab.protocols.mqtt.packets import Publish
 from signallab.protocols.mqtt.parts import MqttConfig
-from signallab.settings.engine import EngineOptions
+from signallab.settings import EngineOptions
 from workers.engine.context import Context
 from workers.engine.endpoints import packed
 from workers.engine.inbox import Inbox, Received, message_test

@@ -5,7 +5,7 @@ from msgspec.structs import asdict
 from signallab.errors import LabError
 from signallab.protocols.osc.commands import OscSend
 from signallab.protocols.osc.nodes import Osc
-from signallab.settings.engine import EngineOptions
+from signallab.settings import EngineOptions
 from workers.engine.once import send_once, without_place
 from workers.protocols.udp.channel import Sent
 

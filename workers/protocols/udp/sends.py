@@ -4,7 +4,7 @@ from signallab.documents.field_rules import MAX_DATAGRAM
 from signallab.errors import LabError
 from signallab.protocols.udp.commands import BroadcastResult, BroadcastSend
 from signallab.protocols.udp.nodes import Udp
-from signallab.settings.engine import EngineOptions
+from signallab.settings import EngineOptions
 from signallab.text import cut
 from signallab.wording import wording
 from workers.engine.once import send_once, without_place

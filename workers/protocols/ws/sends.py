@@ -10,7 +10,7 @@ from signallab.documents.nodes import Node
 from signallab.errors import LabError
 from signallab.protocols.ws import nodes
 from signallab.protocols.ws.commands import WsExchange, WsHandshake, WsMessage, WsReply, WsResult
-from signallab.settings.engine import EngineOptions
+from signallab.settings import EngineOptions
 from workers.engine.once import OnceContext, send_in, without_place
 from workers.engine.user import User
 

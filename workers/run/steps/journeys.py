@@ -7,8 +7,8 @@ from signallab.credentials.flows import credentials_in
 from signallab.errors import LabError, located
 from signallab.experiments import nodes
 from signallab.experiments.nodes.journeys import nested_steps
-from signallab.journeys.decisions import status_asserted
-from signallab.journeys.feeding import Feeder
+from signallab.load.decisions import status_asserted
+from signallab.load.feeding import Feeder
 from signallab.problems import problem
 from signallab.protocols.http.nodes import Http
 from signallab.runtime.tasks import Tasks

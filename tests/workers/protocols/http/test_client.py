@@ -12,7 +12,7 @@ import pytest
 from bench.peers import nginx
 from signallab.protocols.http.commands import HttpRequest
 from signallab.protocols.http.request import Request
-from signallab.settings.engine import engine_options
+from signallab.settings import engine_options
 from tests.cli_front.terminal import signallab
 from tests.engines import PATIENCE_S, last_step
 from tests.workers.protocols.calls import http, request

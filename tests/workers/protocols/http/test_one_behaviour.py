@@ -20,7 +20,7 @@ from signallab.documents.reading import read
 from signallab.protocols.http.commands import HttpRequest
 from signallab.protocols.http.nodes import Http
 from signallab.protocols.http.request import Request
-from signallab.settings.engine import engine_options
+from signallab.settings import engine_options
 from tests.cli_front.terminal import signallab
 from tests.engines import PATIENCE_S, last_step
 from tests.workers.load.targets import OK, flat_out, http_server, outcome, says, warnings

@@ -9,7 +9,7 @@ import httpx
 
 from signallab.documents.tls import Tls
 from signallab.network.addresses import Address
-from signallab.settings.engine import EngineOptions
+from signallab.settings import EngineOptions
 from workers.network.origins import Origin
 from workers.network.routes import Route, find_route, transport_error, transport_errors
 from workers.network.tls import tls_context

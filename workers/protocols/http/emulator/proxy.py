@@ -13,7 +13,7 @@ from signallab.experiments.ports import leads_to
 from signallab.network.addresses import Address
 from signallab.protocols.http.emulator import MAX_BINARY_BODY, HttpEmulator
 from signallab.results.services import Passage, Recording
-from signallab.settings.engine import EngineOptions
+from signallab.settings import EngineOptions
 from workers.engine.answers import RawHeaders
 from workers.network.origins import origin_of
 from workers.protocols.http.bodies import decompressed

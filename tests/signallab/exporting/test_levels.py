@@ -1,5 +1,5 @@
 from signallab.exporting import exported
-from signallab.pictures.levels import levels_of
+from signallab.exporting.levels import levels_of
 from signallab.results.loads import CapacityResult, SweepLevel, SweepResult, Trial
 from signallab.wording import wording
 from tests.made_up_runs import latencies, load_of, report_of

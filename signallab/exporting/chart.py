@@ -1,7 +1,7 @@
 """A run's main chart as a PNG."""
 
 from signallab.errors import LabError
-from signallab.pictures.levels import levels_of
+from signallab.exporting.levels import levels_of
 from signallab.results.runs import RunRecord
 from signallab.text import cut
 from signallab.wording import Wording, wording
@@ -15,8 +15,8 @@ def chart_png(report: RunRecord, words: Wording) -> bytes:
 
     For a sweep or a capacity search it is latency against throughput.
     """
-    from signallab.pictures.figures import against_throughput, render, timeline
-    from signallab.pictures.series import Series
+    from signallab.exporting.figures import against_throughput, render, timeline
+    from signallab.exporting.series import Series
 
     loads = {node: load for node, load in report.loads.items() if load.seconds}
     if not loads:

@@ -6,7 +6,7 @@ from signallab.errors import LabError
 from signallab.experiments import nodes
 from signallab.experiments.nodes.journeys import Option
 from signallab.experiments.validation import validate
-from signallab.journeys.decisions import chooser, pauser, rounds, status_asserted
+from signallab.load.decisions import chooser, pauser, rounds, status_asserted
 from signallab.templating import Scope
 from tests.engines import document
 

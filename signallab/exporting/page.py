@@ -7,10 +7,10 @@ from functools import partial
 from pathlib import Path
 
 from signallab.comparison import gate_sentences, sentences
+from signallab.exporting.levels import levels_of
 from signallab.load import sentences as load_sentences
 from signallab.load.events.sentences import event_lines
 from signallab.load.sentences import sent_by
-from signallab.pictures.levels import levels_of
 from signallab.results.comparisons import Comparison, StepComparison
 from signallab.results.loads import Latencies, LoadResult
 from signallab.results.runs import RunRecord, StepEvent
@@ -87,7 +87,7 @@ def page_html(
 
 def _charts(sides: dict[str, RunRecord], node: str, words: Wording) -> dict[str, str]:
     """SVG by its caption's key."""
-    from signallab.pictures.figures import (
+    from signallab.exporting.figures import (
         against_throughput,
         curve_of,
         percentile_curve,
@@ -95,7 +95,7 @@ def _charts(sides: dict[str, RunRecord], node: str, words: Wording) -> dict[str,
         themed,
         timeline,
     )
-    from signallab.pictures.series import Series
+    from signallab.exporting.series import Series
 
     runs = [Series.of(run, node, side) for side, run in sides.items() if node in run.loads]
     charts = {}

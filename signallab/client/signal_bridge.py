@@ -18,7 +18,7 @@ from signallab.commands.messenger import (
 from signallab.errors import LabError
 from signallab.problems import Problem, problem
 from signallab.runtime.tasks import Tasks
-from signallab.settings.messenger import MessengerSettings
+from signallab.settings import MessengerSettings
 from signallab.wire.link import Emit
 
 R = TypeVar("R")

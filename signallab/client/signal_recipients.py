@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from signallab.errors import LabError
-from signallab.settings.messenger import MessengerSettings
+from signallab.settings import MessengerSettings
 from signallab.text import as_text, cut
 
 _READS = re.compile(r"(list|get)[A-Z]\w*|version|(un)?subscribeReceive")

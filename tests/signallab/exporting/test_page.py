@@ -11,10 +11,10 @@ from signallab.commands.runs import ExperimentRun, RunReport
 from signallab.comparison.judging import compare
 from signallab.comparison.sides import Measured
 from signallab.errors import LabError
+from signallab.exporting.chart import chart_png
+from signallab.exporting.page import page_html
+from signallab.exporting.series import Series, Stretch
 from signallab.library import bundle
-from signallab.pictures.chart import chart_png
-from signallab.pictures.page import page_html
-from signallab.pictures.series import Series, Stretch
 from signallab.problems import problem
 from signallab.results.loads import CapacityResult, LoadResult, Second, Trial
 from signallab.results.runs import Report, StepEvent
@@ -22,7 +22,7 @@ from signallab.results.services import Downtime, EmulatorCounts, EmulatorRecord,
 from signallab.wording import wording
 from tests.engines import fixed_port
 from tests.made_up_runs import STARTED_MS, as_signal_lab_wrote_it, latencies, load_of, report_of
-from tests.signallab.pictures.browser import open_page
+from tests.signallab.exporting.browser import open_page
 
 SCRIPT = "<script>document.body.remove()</script>"
 #: The first fault's tint, over white.

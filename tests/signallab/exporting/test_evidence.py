@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from signallab.pictures.series import Series
+from signallab.exporting.series import Series
 from signallab.problems import problem
 from signallab.results.loads import (
     Delivery,
@@ -24,7 +24,7 @@ from signallab.results.loads import (
     Watched,
 )
 from tests.made_up_runs import latencies, load_of, report_of
-from tests.signallab.pictures.test_page import SCRIPT, page
+from tests.signallab.exporting.test_page import SCRIPT, page
 
 
 def drawn(rows, sending_s, duration_s):

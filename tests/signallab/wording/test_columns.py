@@ -1,4 +1,4 @@
-from signallab.text.columns import aligned
+from signallab.wording.columns import aligned
 from signallab.wording.numbers import number
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from signallab.experiments.validation import validate
-from signallab.journeys.feeding import Feeder
+from signallab.load.feeding import Feeder
 from signallab.templating import Scope
 from tests.engines import document
 

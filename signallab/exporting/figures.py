@@ -15,9 +15,9 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter, LogLocator, MultipleLocator, NullFormatter
 
+from signallab.exporting.levels import Level, levels_of
+from signallab.exporting.series import Series, Stretch
 from signallab.load.histogram import Histogram
-from signallab.pictures.levels import Level, levels_of
-from signallab.pictures.series import Series, Stretch
 from signallab.results.loads import LoadResult
 from signallab.results.measures import path_to, series_of
 from signallab.results.services import CLEAN

@@ -1,1 +1,0 @@
-"""What the fronts share to use the Signal messenger."""

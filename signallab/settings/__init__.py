@@ -1,1 +1,0 @@
-"""What flags and the environment set for a whole engine or front."""
