@@ -1,7 +1,10 @@
 // Making elements, and updating the page in place. Text is only ever set as text.
 
 const SVG_TAGS = new Set(["svg", "g", "path", "line", "rect", "circle", "text", "title"]);
-const HANDLERS = ["onclick", "onchange", "oninput", "onsubmit", "onpointermove", "onpointerleave"];
+const HANDLERS = [
+  ...["onclick", "onchange", "oninput", "onsubmit", "ontoggle", "onkeydown", "onfocus", "onblur"],
+  ...["onpointerdown", "onpointermove", "onpointerleave"],
+];
 
 /** An element. `tag` may end in classes, as in "p.faint". The attributes may be left out. */
 export function h(tag, ...children) {
@@ -51,8 +54,13 @@ function updated(old, fresh) {
     if (old.data !== fresh.data) old.data = fresh.data;
     return old;
   }
+  // Once a user has touched a box or an option, its attribute alone no longer changes it.
+  for (const name of ["checked", "selected"]) {
+    if (old.hasAttribute(name) !== fresh.hasAttribute(name)) old[name] = fresh.hasAttribute(name);
+  }
   for (const name of old.getAttributeNames()) {
-    if (name !== "open" && !fresh.hasAttribute(name)) old.removeAttribute(name);
+    const stays = name === "open" || (name === "tabindex" && old === document.activeElement);
+    if (!stays && !fresh.hasAttribute(name)) old.removeAttribute(name);
   }
   for (const { name, value } of fresh.attributes) {
     if (old.getAttribute(name) !== value) old.setAttribute(name, value);
@@ -60,4 +68,22 @@ function updated(old, fresh) {
   for (const name of HANDLERS) old[name] = fresh[name];
   patch(old, fresh);
   return old;
+}
+
+/** The way from `root` down to an element inside it, which also holds in a page drawn anew. */
+export function pathTo(root, element) {
+  if (element === root || !root.contains(element)) return [];
+  const name = identity(element);
+  const place = childrenLike(element.parentNode, name).indexOf(element);
+  return [...pathTo(root, element.parentNode), [name, place]];
+}
+
+/** The element at the end of a path, or the last one on the way that still exists. */
+export function follow(root, [step, ...rest]) {
+  const child = step && childrenLike(root, step[0])[step[1]];
+  return child ? follow(child, rest) : root;
+}
+
+function childrenLike(parent, name) {
+  return [...parent.children].filter((child) => identity(child) === name);
 }

@@ -57,10 +57,17 @@ export function figures(entries) {
   return h("dl", entries.filter(([, value]) => Number.isFinite(value)).map(figure));
 }
 
-/** A table that scrolls sideways on a narrow screen, also with the keyboard. */
+/**
+ * On a narrow screen, a table with headings is stacked: a row's texts stand on its first line, and
+ * its numbers below, each under its own heading. What is still too wide scrolls.
+ */
 export function table(headings, rows) {
-  const head = headings && h("thead", h("tr", headings));
-  return h("div.scroll", { tabindex: 0 }, h("table", head, h("tbody", rows)));
+  const [head, body] = [h("tr", headings), h("tbody", rows)];
+  for (const cell of headings ? body.querySelectorAll("td.number") : []) {
+    cell.dataset.label = head.cells[cell.cellIndex].textContent;
+  }
+  const whole = headings ? h("table.stacked", h("thead", head), body) : h("table", body);
+  return h("div.scroll", { tabindex: 0 }, whole);
 }
 
 /** A row for each [name, object], with a column for each of the keys. */

@@ -35,7 +35,7 @@ export function runs(view, query) {
 
   function type({ target }) {
     search = target.value;
-    history.replaceState(null, "", address("runs", { experiment, search }));
+    view.readdress(address("runs", { experiment, search }));
     clearTimeout(typing);
     typing = setTimeout(() => view.refresh(), TYPING_MS);
   }
@@ -74,7 +74,7 @@ export function runs(view, query) {
     return h(
       "tr",
       { key: run.name },
-      run.gate ? h("td.faint", { colspan: 2 }, "gate") : [sideBox("a", run), sideBox("b", run)],
+      run.gate ? [h("td"), h("td")] : [sideBox("a", run), sideBox("b", run)],
       h(
         "td",
         h("a", { href: address("run", { name: run.name }) }, run.experiment),

@@ -1,7 +1,7 @@
-// One visit to one view: what it draws, and how it keeps its data fresh.
+// One visit to one view: what it draws, how it keeps its data fresh, and what Back brings back.
 
 import { Lost, Refused, traffic } from "./api.js";
-import { h, patch } from "./dom.js";
+import { follow, h, patch, pathTo } from "./dom.js";
 import { facts, t } from "./words.js";
 
 const REFRESH_MS = 1000;
@@ -9,6 +9,10 @@ const SLOWEST_REFRESH_MS = 15_000;
 /** A view may fetch this much a second, on average. One that needs more refreshes less often. */
 const CHARACTERS_PER_MS = 100;
 const MS_PER_REQUEST = 100;
+/** How many entries of the tab's history can be returned to as they were left. */
+const MAX_VISITS = 50;
+
+history.scrollRestoration = "manual"; // The browser would try before the content is there.
 
 export class View {
   #render = () => null;
@@ -19,9 +23,23 @@ export class View {
   #isRefreshWanted = false;
   #refusal = null;
   #actionError = null;
+  #busyButtons = new Set();
+  #visit = history.state?.visit ?? Math.random();
+  #left = storedVisits().find(({ visit }) => visit === this.#visit);
+  #onLeave = () => this.#store();
+
+  /** The view's own JSON values, such as its ticks. They outlive Back, Forward and a reload. */
+  kept = this.#left?.kept ?? {};
 
   constructor(main) {
     this.main = main;
+    this.readdress(location.href);
+    addEventListener("pagehide", this.#onLeave);
+  }
+
+  /** Change the address, but stay in this visit. */
+  readdress(address) {
+    history.replaceState({ visit: this.#visit }, "", address);
   }
 
   /**
@@ -51,16 +69,18 @@ export class View {
     return async (event) => {
       event.preventDefault();
       const button = event.submitter ?? event.currentTarget;
-      button.disabled = true;
+      if (this.#busyButtons.has(button)) return;
+      this.#busyButtons.add(button); // Disabling it would take its focus away.
+      button.ariaDisabled = true;
       this.#actionError = null;
       try {
         await action(event);
       } catch (error) {
         if (!(error instanceof Refused || error instanceof Lost)) throw error;
         this.#actionError = error;
-        scrollTo(0, 0);
       } finally {
-        button.disabled = false;
+        this.#busyButtons.delete(button);
+        button.ariaDisabled = null;
       }
       this.draw();
       this.refresh();
@@ -74,14 +94,54 @@ export class View {
     const alerts = messages.map(({ message }) => h("p.reason.failed", message));
     const waiting = this.#refusal ? null : h("p.empty", t("page.loading"));
     const content = this.#hasData ? this.#render() : waiting;
-    patch(this.main, h("main", h("div", { key: "alerts", role: "alert" }, alerts), content));
+    const banner = { key: "alerts", role: "alert", tabindex: alerts.length > 0 && 0 };
+    const focus = pathTo(this.main, document.activeElement);
+    patch(this.main, h("main", h("div.alerts", banner, alerts), content));
+    if (document.activeElement === document.body) this.#focus(focus);
+    if (this.#hasData && this.#left) this.#restore();
     const heading = this.main.querySelector("h1")?.firstChild.textContent;
     document.title = heading ? `${heading} · signallab` : "signallab";
   }
 
   close() {
+    if (this.#isOpen) this.#store();
+    removeEventListener("pagehide", this.#onLeave);
     this.#isOpen = false;
     this.refresh();
+  }
+
+  #store() {
+    if (!this.#hasData) return;
+    const path = (element) => pathTo(this.main, element);
+    const left = {
+      visit: this.#visit,
+      kept: this.kept,
+      top: scrollY,
+      focus: path(document.activeElement),
+      opened: [...this.main.querySelectorAll("details[open]")].map(path),
+    };
+    const others = storedVisits().filter(({ visit }) => visit !== this.#visit);
+    try {
+      sessionStorage.visits = JSON.stringify([left, ...others].slice(0, MAX_VISITS));
+    } catch {
+      // The storage is full or forbidden, so Back will show this view afresh.
+    }
+  }
+
+  #restore() {
+    const { top, focus, opened } = this.#left;
+    this.#left = null;
+    for (const path of opened) follow(this.main, path).open = true;
+    this.#focus(focus);
+    scrollTo(0, top);
+  }
+
+  /** If the element is gone, what held it takes the focus, so that Tab goes on from there. */
+  #focus(path) {
+    if (!path.length) return;
+    const element = follow(this.main, path);
+    if (element.tabIndex < 0) element.tabIndex = -1;
+    element.focus({ preventScroll: true });
   }
 
   /** Gives the pause before the next fetch, or null if none is due. */
@@ -111,5 +171,13 @@ export class View {
       this.#wake = resolve;
       if (ms !== null) setTimeout(resolve, ms);
     });
+  }
+}
+
+function storedVisits() {
+  try {
+    return JSON.parse(sessionStorage.visits);
+  } catch {
+    return []; // There are none yet, or the browser forbids storage.
   }
 }
