@@ -1,17 +1,16 @@
 import re
 import shlex
-from importlib import import_module
 from pathlib import Path
 
 import pytest
 
-from cli_front.declaring import declare
-from cli_front.main import COMMANDS
 from docs import reference
+from docs.command_line import commands
 
 ROOT = Path(__file__).parent.parent
 MANUAL = sorted((ROOT / "docs").rglob("*.md"))
-PAGES = [ROOT / "README.md", ROOT / "examples/README.md", *MANUAL]
+PAGES = [ROOT / "README.md", ROOT / "examples/README.md", ROOT / "CHANGELOG.md", *MANUAL]
+COMMANDS = dict(commands())
 
 
 def name_of(page):
@@ -51,10 +50,7 @@ def test_the_index_leads_to_every_page():
 @pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_commands_and_their_options_exist(page):
     for name, *words in commands_in(page):
-        module, function = COMMANDS[name][0].split(".")
-        command = declare(name, getattr(import_module(f"cli_front.commands.{module}"), function))
-        if hasattr(command, "commands"):
-            command = command.commands[words[0]]
+        command = COMMANDS.get(name) or COMMANDS[f"{name} {words[0]}"]
         known = {flag for each in command.params for flag in (*each.opts, *each.secondary_opts)}
         own_words = words[: words.index("--")] if "--" in words else words
         used = {word.partition("=")[0] for word in own_words if re.match(r"--?[A-Za-z]", word)}
