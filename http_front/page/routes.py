@@ -26,7 +26,10 @@ from signallab.wording import LANGUAGES, Wording, wording
 _FOLDER = Path(__file__).parent
 _MEDIA_TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
 #: The page is given the messages whose ids begin like this.
-_TOPICS = ("page.", "report.", "chart.", "label.", "column.", "outcome.", "state.", "verdict.")
+_TOPICS = (
+    *("page.", "report.", "chart.", "label.", "column."),
+    *("outcome.", "state.", "verdict.", "term."),
+)
 _MAX_FORM = 4096
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src {style}; img-src 'self' data:; "
@@ -142,6 +145,5 @@ def _files() -> dict[str, str]:
 
 
 @cache
-def _messages(words: Wording) -> dict[str, str]:
-    """Each with its placeholders left in. The page uses none that has plural forms."""
+def _messages(words: Wording) -> dict[str, list[str]]:
     return words.templates(_TOPICS)

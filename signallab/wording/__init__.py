@@ -28,9 +28,11 @@ class Wording:
             Catalogue(CATALOGUES / each) for each in dict.fromkeys((language, "en"))
         ]
 
-    def templates(self, prefixes: tuple[str, ...]) -> dict[str, str]:
-        """The messages whose keys begin so, in the singular and with their placeholders left in."""
-        return {key: self._form(key) for key in self._catalogues[-1] if key.startswith(prefixes)}
+    def templates(self, prefixes: tuple[str, ...]) -> dict[str, list[str]]:
+        """The plural forms of the messages whose keys begin so, with their placeholders left in."""
+        own, english = self._catalogues[0], self._catalogues[-1]
+        keys = (key for key in english if key.startswith(prefixes))
+        return {key: (own if own.form(key, 1) else english).forms(key) for key in keys}
 
     def knows(self, key: str) -> bool:
         """Whether the catalogue has a message with this key."""

@@ -1,4 +1,4 @@
-"""The MCP project's own Node packages, as independent peers: `npm install` in this folder."""
+"""Node packages that serve as independent peers and checkers: `npm install` in this folder."""
 
 from pathlib import Path
 

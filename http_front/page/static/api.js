@@ -67,5 +67,7 @@ function showConnection(isLost) {
   notice.className = isLost ? "lost" : "passed";
   document.body.classList.toggle("stale", isLost && !facts.watched);
   clearTimeout(noticeTimer);
-  if (!isLost) noticeTimer = setTimeout(() => (notice.textContent = ""), BACK_NOTICE_MS);
+  if (isLost) return;
+  noticeTimer = setTimeout(() => (notice.textContent = ""), BACK_NOTICE_MS);
+  dispatchEvent(new Event("hostback"));
 }

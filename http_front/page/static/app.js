@@ -45,5 +45,7 @@ addEventListener("hashchange", () => {
   main.focus({ preventScroll: true });
 });
 addEventListener("resize", () => view.draw());
+// Also a view that has stopped fetching may be out of date by now.
+addEventListener("hostback", () => view.refresh());
 setInterval(checkHost, CHECK_MS);
 open();

@@ -1,0 +1,48 @@
+"""What a person does on the page, and what every view must be like."""
+
+import os
+from pathlib import Path
+
+from signallab.wording import wording
+from tests.hosts import TOKEN
+from tests.node import package
+
+MARKUP = "<img src=x onerror=alert(1)>"
+
+german = wording("de").text
+
+_SERIOUS_FINDINGS = """async (options) => {
+  const { violations } = await axe.run({ resultTypes: ["violations"], ...options });
+  return violations
+    .filter(({ impact }) => impact === "serious" || impact === "critical")
+    .flatMap(({ id, nodes }) => nodes.map((node) => `${id}: ${node.html} ${node.failureSummary}`));
+}"""
+
+
+def sign_in(page, url):
+    page.goto(url)
+    page.locator("[name=token]").fill(TOKEN)
+    page.keyboard.press("Enter")
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+def check_view(page, name):
+    """The view fits the screen, and axe-core finds nothing serious in it, light or dark.
+
+    If PAGE_SCREENSHOTS names a folder, a picture of the view is saved there.
+    """
+    width = page.viewport_size["width"]
+    if folder := os.environ.get("PAGE_SCREENSHOTS"):
+        language = page.locator("html").get_attribute("lang")
+        page.screenshot(path=Path(folder, f"{name}-{width}-{language}.png"), full_page=True)
+    assert page.evaluate("document.documentElement.scrollWidth") <= width, "it is too wide"
+    if not page.evaluate("'axe' in window"):
+        page.evaluate((package("axe-core") / "axe.min.js").read_text())
+    findings = page.evaluate(_SERIOUS_FINDINGS, {})
+    page.emulate_media(color_scheme="dark")  # Only the colours differ.
+    findings += page.evaluate(_SERIOUS_FINDINGS, {"runOnly": ["cat.color"]})
+    page.emulate_media(color_scheme="light")
+    assert not findings, "\n".join(findings)
