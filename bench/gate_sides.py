@@ -16,8 +16,7 @@ import msgspec
 from bench.api import api
 from bench.machine import CLIENT_CORE
 from bench.peers import on_core
-from signallab.results.reports import read_report
-from signallab.results.runs import RunRecord
+from signallab.results.runs import RunRecord, read_report
 
 Sides = Sequence[Callable[[], RunRecord]]
 

@@ -9,8 +9,7 @@ from signallab.comparison.sides import Latest, Measured, check_sides, names_in
 from signallab.errors import located
 from signallab.masking import without_credentials
 from signallab.results.comparisons import Comparison
-from signallab.results.reports import read_report
-from signallab.results.runs import Report
+from signallab.results.runs import Report, read_report
 
 
 def _is_file(run: str) -> bool:

@@ -15,9 +15,9 @@ from signallab import commands
 from signallab.command_types import SingleSend
 from signallab.results.comparisons import Comparison
 from signallab.results.gates import GateResult
+from signallab.results.packets import Traffic
 from signallab.results.runs import Report, RunResult, RunSummary
 from signallab.results.services import EmulatorState, Exchanges
-from signallab.results.traffic import Traffic
 
 #: The results that users read, besides those of single sends. The types of their keys follow.
 RESULTS = (RunResult, Report, RunSummary, Comparison, GateResult, Exchanges, EmulatorState, Traffic)

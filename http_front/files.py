@@ -12,7 +12,7 @@ from http_front.calls import JSON
 from signallab.documents.files import read_bytes
 from signallab.errors import LabError
 from signallab.masking import without_credentials
-from signallab.results.reports import MAX_REPORT_BYTES, read_report
+from signallab.results.runs import MAX_REPORT_BYTES, read_report
 from signallab.text import cut
 
 

@@ -14,7 +14,8 @@ from prometheus_client.core import (
 from prometheus_client.registry import Collector
 
 from signallab.commands.host import Vitals
-from signallab.results.loads import Bar, LoadResult, Series
+from signallab.results.loads import LoadResult
+from signallab.results.series import Bar, Series
 
 MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 

@@ -14,8 +14,8 @@ from signallab.credentials.flows import Flow, credentials_in, with_credentials_c
 from signallab.experiments.credentials import as_written, shareable, without_values
 from signallab.protocols.http.commands import HttpResponse
 from signallab.protocols.ws.commands import WsHandshake
-from signallab.results.loads import Sample, SlowRequest
 from signallab.results.runs import Report, StepEvent
+from signallab.results.samples import Sample, SlowRequest
 from signallab.results.traces import TracedMessage
 from signallab.wording import wording
 

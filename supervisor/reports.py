@@ -18,8 +18,7 @@ from signallab.errors import LabError
 from signallab.library.folder import make_data_folder, prune_exports
 from signallab.masking import without_credentials
 from signallab.problems import Problem
-from signallab.results.reports import read_report
-from signallab.results.runs import Report, RunSummary
+from signallab.results.runs import Report, RunSummary, read_report
 from signallab.text import cut
 
 MAX_LISTING_WARNINGS = 20

@@ -5,8 +5,9 @@ import numpy as np
 
 from signallab.comparison.sides import Measured
 from signallab.load.histogram import Histogram
-from signallab.results.loads import LoadResult, Second
+from signallab.results.loads import LoadResult
 from signallab.results.runs import Report, StepEvent
+from signallab.results.series import Second
 
 STARTED_MS = 1_700_000_000_000
 

@@ -9,7 +9,7 @@ import pytest
 from signallab.comparison.judging import compare
 from signallab.experiments.validation import validate
 from signallab.library.libraries import emulator_library, signal_library
-from signallab.results.reports import read_report
+from signallab.results.runs import read_report
 from tests.made_up_runs import load_of, side
 
 STORED = Path(__file__).with_name("stored")

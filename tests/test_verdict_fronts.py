@@ -8,8 +8,9 @@ from http_front.worded import worded
 from mcp_front.tools.outcomes import outcome_of
 from signallab.comparison.gate_sentences import outcome_in_words
 from signallab.exporting import exported
-from signallab.results.loads import Latencies, Span, StepResult, UserCounts
+from signallab.results.loads import Span, UserCounts
 from signallab.results.runs import RunSummary
+from signallab.results.series import Latencies, StepResult
 from signallab.wording import wording
 from supervisor.runs import result_of
 from tests.cli_front.terminal import signallab

@@ -15,7 +15,7 @@ import psutil
 from bench.faults.front import DESCRIPTORS, PATIENCE_S, Call, Front, Refused, Result
 from bench.faults.work import Work
 from signallab.errors import LabError
-from signallab.results.reports import read_report
+from signallab.results.runs import read_report
 
 FAULTS_PER_ROUND = 25
 #: Freezing is the rarer fault only because each one takes many seconds to be noticed.

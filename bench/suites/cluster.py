@@ -18,7 +18,7 @@ from bench.peers import on_core
 from signallab.command_types import Command
 from signallab.commands.loads import LoadPlan, ShardsRun
 from signallab.commands.snapshots import PackedTally, Row, Snapshot
-from signallab.load.flow import Flow
+from signallab.load.flow import AnswerFlow
 from signallab.load.histogram import Histogram
 from signallab.load.measurement import Measurement
 from signallab.load.shares import RATE_PER_PROCESS, with_shards
@@ -91,7 +91,7 @@ def simulation(bench: Bench) -> None:
 
 def _snapshots(plan: LoadPlan, seconds: int) -> list[Snapshot]:
     """One after each second. Latencies spread from 0.1 to 300 ms, which fills many buckets."""
-    whole, flow, random, snapshots = Histogram(), Flow(), np.random.default_rng(1), []
+    whole, flow, random, snapshots = Histogram(), AnswerFlow(), np.random.default_rng(1), []
     for second in range(seconds):
         latest, took_ms = Histogram(), random.lognormal(np.log(5), 1, RATE_PER_PROCESS)
         latest.record(took_ms)

@@ -17,8 +17,8 @@ from signallab.protocols.mqtt.emulator import MqttEmulator
 from signallab.protocols.mqtt.packets import (
     V311,
     Connect,
+    ControlPacket,
     Filter,
-    Packet,
     Pingreq,
     Publish,
     Subscribe,
@@ -111,7 +111,7 @@ def _client(port: int) -> Iterator[socket.socket]:
         yield connection
 
 
-def _ask(connection: socket.socket, packet: Packet) -> None:
+def _ask(connection: socket.socket, packet: ControlPacket) -> None:
     """Send a packet, and read its short answer."""
     connection.sendall(encode(packet, V311))
     _receive(connection, _receive(connection, 2)[1])

@@ -8,8 +8,7 @@ from cli_front.options import Engine, Replace
 from cli_front.output import Output
 from signallab.documents.files import document_text
 from signallab.importing import ImportOptions, Kind
-from signallab.importing.fetching import Fetching
-from signallab.importing.formats import import_source, is_url
+from signallab.importing.formats import Fetching, import_source, is_url
 from signallab.preparing.sources import checked
 from signallab.runtime.outputs import write_output
 

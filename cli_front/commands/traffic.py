@@ -13,8 +13,7 @@ from signallab.documents.relays import Direction
 from signallab.errors import LabError
 from signallab.preparing.sources import checked
 from signallab.problems import problem
-from signallab.results.packets import Fate, Fault
-from signallab.results.traffic import CapturedPacket
+from signallab.results.packets import CapturedPacket, Fate, Fault
 from signallab.text import compact_json
 from signallab.traffic.saving import save_capture
 

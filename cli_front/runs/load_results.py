@@ -4,9 +4,10 @@ from collections.abc import Iterable
 
 from cli_front.output import Output
 from signallab.comparison.sentences import sign
-from signallab.load import delivery, sentences
+from signallab.load import sentences
 from signallab.load.events.sentences import event_lines
-from signallab.results.loads import CapacityResult, Latencies, LoadResult
+from signallab.results.loads import CapacityResult, LoadResult
+from signallab.results.series import Latencies
 from signallab.text import printable
 from signallab.wording.numbers import number
 
@@ -39,7 +40,7 @@ def show_load(out: Output, node_id: str, load: LoadResult) -> None:
         sentences.passes_line,
         sentences.fact_lines,
         sentences.usage_line,
-        delivery.meaning,
+        sentences.mqtt_line,
     ):
         for line in lines(load, words):
             out.line(f"  {line}")

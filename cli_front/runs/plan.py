@@ -17,7 +17,7 @@ from signallab.commands.saved import Runnable
 from signallab.credentials import MASK, masked_text
 from signallab.credentials.flows import with_credentials_changed
 from signallab.errors import LabError
-from signallab.experiments.credentials import flows_of
+from signallab.experiments.credential_flows import flows_of
 from signallab.experiments.experiment import outline
 from signallab.experiments.validation import fitting_timeout
 from signallab.preparing.sources import checked, find_experiment, script_once

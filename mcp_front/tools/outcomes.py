@@ -11,7 +11,7 @@ from mcp_front.folding import page
 from mcp_front.results import PAGE, plain
 from mcp_front.tool import Answer
 from signallab.comparison import gate_sentences
-from signallab.load import delivery, sentences
+from signallab.load import sentences
 from signallab.load.events.sentences import event_lines
 from signallab.problems import Problem, problem
 from signallab.results.gates import GateResult
@@ -229,7 +229,7 @@ def _verdict(run: RunResult, words: Wording) -> Iterator[str]:
     if run.outcome == "running":
         yield words.text("mcp.run_running", job_id=run.job_id)
     for load in run.loads.values() if run.outcome != "running" else ():
-        yield from delivery.meaning(load, words)
+        yield from sentences.mqtt_line(load, words)
     if run.name:
         yield words.text("mcp.run_stored", name=run.name, path=run.report_path)
     for node_id, load in run.loads.items():

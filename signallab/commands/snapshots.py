@@ -5,7 +5,7 @@ from msgspec import Struct
 from signallab.problems import Problem
 from signallab.results.events import Event
 from signallab.results.load_events import EventSample
-from signallab.results.loads import Failure, SlowRequest
+from signallab.results.samples import Failure, SlowRequest
 
 
 class PackedHistogram(Struct, array_like=True):
@@ -134,7 +134,7 @@ class Snapshot(Event, kw_only=True):
     groups: dict[str, PackedTally] = {}
     group_rows: list[Row] = []
     metric_rows: list[MetricRow] = []
-    #: When requests were sent and when they were answered: see `signallab.load.flow.Flow`.
+    #: When requests were sent and when they were answered: see `signallab.load.flow.AnswerFlow`.
     flow: list[PackedBins] = []
     #: The longest few, in order of time.
     silences: list[Silence] = []

@@ -9,8 +9,7 @@ from signallab.commands.relays import RelayState
 from signallab.documents.fields import about
 from signallab.documents.relays import Direction
 from signallab.errors import LabError
-from signallab.results.packets import Capture, Fate, Fault
-from signallab.results.traffic import Traffic
+from signallab.results.packets import Capture, Fate, Fault, Traffic
 
 Decoding = Literal["auto", "http", "mqtt", "osc", "text", "hex"]
 After = Annotated[int, about("only packets with a higher seq", ge=0)]

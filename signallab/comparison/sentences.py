@@ -1,6 +1,7 @@
 """A comparison in words, for the command line, the tool and the page alike."""
 
 from signallab.comparison.changes import signed, signed_percent, size_of
+from signallab.documents.thresholds import SIGNS
 from signallab.results.comparisons import Comparison, MetricChange, StepComparison
 from signallab.text import cut
 from signallab.wording import Wording
@@ -91,7 +92,7 @@ def broken_thresholds(step: StepComparison, words: Wording) -> list[str]:
 
 def sign(op: str) -> str:
     """A threshold's operator as its symbol, such as `<` for `lt`."""
-    return {"lt": "<", "le": "≤", "gt": ">", "ge": "≥"}.get(op, op)
+    return SIGNS.get(op, op)
 
 
 def _row(each: MetricChange, words: Wording) -> list[str]:

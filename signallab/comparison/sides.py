@@ -12,8 +12,9 @@ from msgspec.structs import replace
 
 from signallab.commands.runs import RunsList
 from signallab.errors import LabError
-from signallab.results.loads import LoadResult, Second, Series
+from signallab.results.loads import LoadResult
 from signallab.results.runs import RunRecord, RunSummary
+from signallab.results.series import Second, Series
 from signallab.text import cut
 
 MAX_RUNS = 200

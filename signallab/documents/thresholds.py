@@ -75,6 +75,8 @@ Metric = Literal[
 #: How errors and the guide list the metrics.
 METRIC_CHOICES = (*get_args(Metric), OWN_METRICS)
 
+SIGNS = {"lt": "<", "le": "≤", "gt": ">", "ge": "≥"}
+
 
 def is_metric(text: str) -> bool:
     """Whether it is a built-in metric, or a statistic of a named one, such as `depth.p95`."""

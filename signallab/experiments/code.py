@@ -8,8 +8,8 @@ from signallab.documents.nodes import Node
 from signallab.errors import LabError
 from signallab.experiments.experiment import Experiment
 from signallab.experiments.nodes import Journey, Python
+from signallab.experiments.nodes.code import RequestDefaults
 from signallab.experiments.nodes.journeys import nested_steps
-from signallab.experiments.nodes.request_defaults import RequestDefaults
 from signallab.problems import Path, Problem, problem
 from signallab.scripts.files import Code
 from signallab.scripts.sources import outline_of

@@ -7,18 +7,18 @@ from msgspec.structs import replace
 
 from signallab.documents import field_rules
 from signallab.documents.fields import Text, texts
-from signallab.documents.load_shapes import Replay
-from signallab.documents.loads import Load
+from signallab.documents.load_shapes import Capacity, Replay, Users
+from signallab.documents.loads import DRIFT_S, Load
+from signallab.documents.nodes import Node
 from signallab.documents.varying import is_generated
 from signallab.errors import LabError
 from signallab.experiments import nodes
-from signallab.experiments.event_checks import event_problems
 from signallab.experiments.measure_checks import measure_problems, timed_groups
 from signallab.experiments.nodes.journeys import nested_steps, runs_code, with_steps
-from signallab.experiments.subscribers import subscriber_problems
 from signallab.network.addresses import parse_targets
 from signallab.problems import Problem, problem
 from signallab.protocols.http.request import OAuth2Auth
+from signallab.protocols.mqtt.nodes import Mqtt
 from signallab.protocols.udp.nodes import Udp
 from signallab.protocols.ws.nodes import WsClose
 from signallab.templating import compile_template
@@ -27,6 +27,9 @@ from signallab.text import cut, nearest
 #: With `vary`, these still stay the same: they belong to a connection and not to a message.
 _STEADY_KEYS = frozenset(("host", "port", "target", "username", "password", "tls", "connect_to"))
 _NEITHER_PATH_NOR_QUERY = re.compile(r"\s*([^/]*//[^/?#]*)?").fullmatch
+
+_WITH_HEADERS = ("http", "grpc", "mcp")
+_DRIFTS = ("latency_drift", "memory_drift")
 
 
 def load_problems(node: nodes.Node, load: Load, timeout: float | None) -> Iterator[Problem]:
@@ -123,3 +126,57 @@ def _varies_where_it_cannot(text: Text) -> bool:
             break
         before += f"value{hole.after}"
     return bool(_NEITHER_PATH_NOR_QUERY(before))
+
+
+def publishers_of(node: Node) -> list[Mqtt]:
+    """The node itself if it is an `mqtt` node, or those among a journey's steps."""
+    return [each for each in with_steps([node]) if isinstance(each, Mqtt)]
+
+
+def subscriber_problems(node: Node, load: Load) -> Iterator[Problem]:
+    """What is wrong with a load's `subscribe`, and with its thresholds on delivery."""
+    if load.subscribe and not publishers_of(node):
+        yield problem("mqtt_input.nothing_published", field=("load", "subscribe"))
+    for position, threshold in enumerate(load.thresholds):
+        # A threshold that could not be read is None, and its own error says why.
+        if not threshold or not str(threshold.metric).startswith("delivery_"):
+            continue
+        if not load.subscribe or threshold.step or threshold.abort_window_ms:
+            place = ("load", "thresholds", position)
+            yield problem("mqtt_input.delivery_threshold", field=place, metric=threshold.metric)
+
+
+def event_problems(node: nodes.Node, load: Load) -> Iterator[Problem]:
+    """Each would otherwise show only at the load's end, as a threshold without a value."""
+    has_headers = runs_code(node) or any(each.type in _WITH_HEADERS for each in with_steps([node]))
+    if load.trace and not has_headers:
+        yield problem("load.trace_unsupported", field=("load", "trace"))
+    for position, threshold in enumerate(load.thresholds):
+        metric, place = getattr(threshold, "metric", ""), ("load", "thresholds", position)
+        if metric not in ("recovery_ms", *_DRIFTS):
+            continue
+        if threshold.abort_window_ms:
+            yield problem("event.no_window", field=(*place, "abort_window_ms"), metric=metric)
+        if threshold.step and metric != "latency_drift":
+            yield problem("metric.of_whole", field=(*place, "step"), metric=metric)
+        if metric == "memory_drift" and not (load.watch_pid or load.scrape):
+            yield problem("event.needs_memory", field=place)
+        if metric in _DRIFTS and _steady_ms(load) < DRIFT_S * 1000:
+            yield problem("event.needs_steady_load", field=place, metric=metric, seconds=DRIFT_S)
+
+
+def _steady_ms(load: Load) -> int:
+    """The longest time after the warm-up for which the load stays as it is."""
+    profile = load.profile
+    stretches = profile.levels() if isinstance(profile, Users) else profile.stretches()
+    if not stretches:
+        length_ms = profile.trial_ms if isinstance(profile, Capacity) else profile.length_ms
+        return length_ms - load.warmup_ms
+    longest = now_ms = since_ms = 0
+    level = None
+    for first, last, ms in stretches:
+        since_ms = since_ms if first == last == level else now_ms
+        now_ms, level = now_ms + ms, last if first == last else None
+        if first == last:
+            longest = max(longest, now_ms - max(since_ms, load.warmup_ms))
+    return longest

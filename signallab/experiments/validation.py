@@ -27,7 +27,7 @@ from signallab.experiments.guarantees import RESPONSE, Guarantees
 from signallab.experiments.journey_checks import JourneyChecks
 from signallab.experiments.load_checks import load_problems
 from signallab.experiments.nodes.journeys import step_lists, with_steps
-from signallab.experiments.nodes.relays import ImpairmentCut
+from signallab.experiments.nodes.services import ImpairmentCut
 from signallab.experiments.ports import port_problems
 from signallab.problems import Path, Problem, problem
 from signallab.protocols.ws.nodes import WaitWs, WsClose, WsConnect, WsSend

@@ -15,9 +15,10 @@ from signallab.load.sentences import (
 )
 from signallab.results.comparisons import Comparison
 from signallab.results.gates import GateResult
-from signallab.results.loads import LoadResult, Series
+from signallab.results.loads import LoadResult
 from signallab.results.measures import value_of
 from signallab.results.runs import NamedReports, Report
+from signallab.results.series import Series
 from signallab.results.services import Downtime, Phase
 from signallab.text import cut, printable
 from signallab.wording import Wording, numbers

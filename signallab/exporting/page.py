@@ -12,8 +12,9 @@ from signallab.load import sentences as load_sentences
 from signallab.load.events.sentences import event_lines
 from signallab.load.sentences import sent_by
 from signallab.results.comparisons import Comparison, StepComparison
-from signallab.results.loads import Latencies, LoadResult
+from signallab.results.loads import LoadResult
 from signallab.results.runs import RunRecord, StepEvent
+from signallab.results.series import Latencies
 from signallab.text import cut
 from signallab.version import __version__
 from signallab.wording import Wording, numbers

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 
 from signallab.comparison.sides import rows_of, sending_seconds
 from signallab.results.load_events import FAULTS
-from signallab.results.loads import LoadResult, Second
+from signallab.results.loads import LoadResult
 from signallab.results.measures import series_of
 from signallab.results.runs import RunRecord
+from signallab.results.series import Second
 
 #: About one for each pixel or two across a chart.
 MAX_POINTS = 600

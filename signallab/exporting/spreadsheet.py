@@ -5,8 +5,8 @@ import io
 
 from signallab.errors import LabError
 from signallab.results.gates import GateResult
-from signallab.results.loads import Series
 from signallab.results.runs import NamedReports
+from signallab.results.series import Series
 from signallab.text import printable
 
 _NUMBERS = ("sent", "answered", "failed", "missed", "mean_ms", "p50_ms", "p95_ms", "p99_ms")

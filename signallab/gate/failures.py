@@ -4,7 +4,7 @@ from msgspec import UNSET
 
 from signallab.errors import LabError
 from signallab.gate.gross import Count, Streak
-from signallab.gate.judging import Track
+from signallab.gate.judging import MetricRounds
 from signallab.gate.steps import FEWEST_FAILING_ROUNDS
 from signallab.problems import Exit, Problem, exit_code, problem
 from signallab.results.gates import FAILED_ROUNDS, Finding
@@ -37,7 +37,7 @@ def check_baseline(run: RunRecord, planned_loads: int = 0) -> None:
             raise LabError("gate.baseline_failed", node=node, statuses=list(load.statuses))
 
 
-def has_no_pass(load: LoadResult) -> bool:
+def has_only_unfinished_passes(load: LoadResult) -> bool:
     """Whether it is a journey whose passes were all still under way at its end."""
     passes = load.journeys
     return bool(passes and not (passes.completed or passes.failed or passes.setups_failed))
@@ -80,7 +80,7 @@ class FailedRounds:
         """None unless the candidate failed more often than the baseline."""
         if not self.reason or sum(b - a for a, b in self._rounds) <= 0:
             return None
-        track = Track(self.reason.node or "(run)", UNSET, FAILED_ROUNDS)
+        track = MetricRounds(self.reason.node or "(run)", UNSET, FAILED_ROUNDS)
         for a, b in self._rounds:
             track.add(100 * a, 100 * b, 1)
         gross_rounds = self._streak.decisive_rounds(chance)
@@ -90,7 +90,7 @@ class FailedRounds:
         if run.error and not _failed_by_its_numbers(run):
             return run.error
         for node, load in run.loads.items():
-            if has_no_pass(load):
+            if has_only_unfinished_passes(load):
                 # In a load that a pass barely fits, a little more time would look like a hang.
                 is_stuck = has_room(baseline.loads.get(node, load), self._tolerance)
                 return problem("gate.no_pass", node=node) if is_stuck else None

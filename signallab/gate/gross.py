@@ -7,7 +7,7 @@ several times slower. Enough gross rounds in a row, with enough requests in them
 import math
 from typing import NamedTuple
 
-from signallab.results.loads import Series
+from signallab.results.series import Series
 
 #: A request is slow if it took this many times the baseline's median, and this much longer.
 _SLOW_FACTOR, _SLOW_MS = 4, 10

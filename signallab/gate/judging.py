@@ -45,7 +45,7 @@ class _Estimate(NamedTuple):
     least: float = -math.inf
 
 
-class Track:
+class MetricRounds:
     """One metric through the rounds. Each round's two runs are paired, so slow drift cancels."""
 
     def __init__(

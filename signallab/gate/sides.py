@@ -13,7 +13,12 @@ from signallab.commands.runs import ExperimentCheck, ExperimentRun
 from signallab.commands.saved import Runnable
 from signallab.documents.metrics import Better
 from signallab.errors import LabError
-from signallab.gate.failures import check_baseline, check_measured, has_no_pass, has_room
+from signallab.gate.failures import (
+    check_baseline,
+    check_measured,
+    has_only_unfinished_passes,
+    has_room,
+)
 from signallab.gate.fitting import Patience, directions, fitted
 from signallab.gate.options import GateOptions
 from signallab.gate.rounds import Rounds
@@ -157,7 +162,7 @@ class Gate:
             a = self._latest
             assert a
             check_measured(0, a)
-            if not any(map(has_no_pass, a.loads.values())):
+            if not any(map(has_only_unfinished_passes, a.loads.values())):
                 nodes = self._sides[0].document["nodes"]
                 check_baseline(a, sum(bool(node.get("load")) for node in nodes))
                 self._patience = Patience().after(a, tolerance)
@@ -168,7 +173,7 @@ class Gate:
                 if all(
                     has_room(a.loads.get(node, load), tolerance)
                     for node, load in b.loads.items()
-                    if has_no_pass(load)
+                    if has_only_unfinished_passes(load)
                 ):
                     self.rounds.warm_up(a, b)
                     return

@@ -6,7 +6,7 @@ from msgspec import UnsetType
 
 from signallab.comparison.sides import fitting_metrics
 from signallab.gate.gross import Count, Streak, slow_requests
-from signallab.gate.judging import Track
+from signallab.gate.judging import MetricRounds
 from signallab.gate.options import DEFAULT_METRICS, USUAL_METRICS
 from signallab.results.loads import LoadResult
 from signallab.results.measures import better_of, further_metrics, value_of
@@ -35,7 +35,7 @@ class StepRecord:
         self._takes_further = not metrics
         self._tolerance = tolerance
         self._waiting: dict[int, LoadResult] = {}
-        self._tracks: dict[str, Track] = {}
+        self._tracks: dict[str, MetricRounds] = {}
         self._failing = Streak(FEWEST_FAILING_ROUNDS)
         self._slow = Streak(_FEWEST_SLOW_ROUNDS)
 
@@ -73,7 +73,7 @@ class StepRecord:
                 continue
             if metric not in self._tracks:
                 better = better_of(metric, b, a)
-                self._tracks[metric] = Track(self.node, self.journey, metric, better)
+                self._tracks[metric] = MetricRounds(self.node, self.journey, metric, better)
             self._tracks[metric].add(before, after, b.tries)
 
     def has_measured(self, metric: str) -> bool:
@@ -83,7 +83,7 @@ class StepRecord:
         """A cold run must not be paired with one that counts."""
         self._waiting.clear()
 
-    def tracks(self, chance: float) -> Iterator[tuple[Track, int]]:
+    def tracks(self, chance: float) -> Iterator[tuple[MetricRounds, int]]:
         """Each metric's track, with the number of gross rounds that decide it, if any do."""
         failing, slow = self._failing.decisive_rounds(chance), self._slow.decisive_rounds(chance)
         for metric in filter(self._tracks.__contains__, dict.fromkeys(self._metrics)):

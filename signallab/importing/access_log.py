@@ -10,7 +10,7 @@ from signallab.credentials import find_credentials
 from signallab.credentials.finding import replaced
 from signallab.documents.files import MAX_BYTES, document_text
 from signallab.documents.logs.declared import DEFAULT_MAX_GAP_S, LogFile
-from signallab.documents.logs.reading import READING_METHODS, Log, read_log
+from signallab.documents.logs.reading import READING_METHODS, AccessLog, read_log
 from signallab.errors import LabError
 from signallab.experiments.validation import validate
 from signallab.importing import Imported, ImportOptions
@@ -37,7 +37,7 @@ def import_log_text(content: str, name: str, options: ImportOptions) -> Imported
         return replaced(target, finds, lambda *_: "example")
 
     lines = io.StringIO(content, newline=None)
-    log = Log(lines, name, options.writes, DEFAULT_MAX_GAP_S, without_credentials)
+    log = AccessLog(lines, name, options.writes, DEFAULT_MAX_GAP_S, without_credentials)
     imported = _imported(log, name, {"name": name} | log.fields, options)
     if len(document_text(imported.document)) > MAX_BYTES:
         raise LabError("replay.needs_file", max_mib=MAX_BYTES >> 20)
@@ -52,7 +52,7 @@ def _check_options(options: ImportOptions) -> None:
         raise LabError("replay.fixed", field="users")
 
 
-def _imported(log: Log, name: str, file: str | Json, options: ImportOptions) -> Imported:
+def _imported(log: AccessLog, name: str, file: str | Json, options: ImportOptions) -> Imported:
     def document(file: str | Json) -> Json:
         profile = {"shape": "replay", "file": file, "speed": options.speed or 1}
         profile |= {"writes": True} if options.writes else {}
@@ -71,7 +71,7 @@ def _imported(log: Log, name: str, file: str | Json, options: ImportOptions) -> 
     return Imported(format="log", kind="journey", document=written, warnings=warnings)
 
 
-def _warnings(log: Log, file: LogFile) -> Iterator[Problem]:
+def _warnings(log: AccessLog, file: LogFile) -> Iterator[Problem]:
     yield from file.warnings()
     for code, left_out in (
         ("replay.unrepeatable", log.unrepeatable),

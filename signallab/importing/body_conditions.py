@@ -9,8 +9,7 @@ from urllib.parse import parse_qsl
 from signallab.credentials import is_credential, looks_generated
 from signallab.documents.files import parse_value
 from signallab.importing.journey import FORM, escaped
-from signallab.importing.json_leaves import leaves
-from signallab.importing.loose import Json, Pairs, header
+from signallab.importing.loose import Json, Pairs, header, leaves
 from signallab.text import as_text
 
 #: Longer values, and the fields of a body past this many, are not compared.
@@ -22,7 +21,7 @@ _OPERATION = re.compile(r"(?i)operationName|query|method|action|command")
 _PASSING = re.compile(r"(?i)\A\$\.id\Z|nonce|timestamp|\bts\Z|(request|trace|mutation)[-_]?id")
 
 
-class Field(NamedTuple):
+class BodyField(NamedTuple):
     """A condition's `on` and `name`, and the key by which the body calls it."""
 
     on: str
@@ -30,7 +29,7 @@ class Field(NamedTuple):
     key: str = ""
 
 
-Fields = dict[Field, str]
+Fields = dict[BodyField, str]
 
 
 class Asked(NamedTuple):
@@ -80,20 +79,22 @@ def told_apart(requests: Sequence[Asked], room: int) -> Iterator[tuple[list[Json
 def _fields(text: str, *, is_form: bool) -> Fields:
     with suppress(ValueError):
         if isinstance(parsed := parse_value(text), dict | list):
-            return {Field("json", path, key): as_text(value) for path, key, value in leaves(parsed)}
+            return {
+                BodyField("json", path, key): as_text(value) for path, key, value in leaves(parsed)
+            }
     if is_form:
-        return {Field("form", key, key): value for key, value in parse_qsl(text) if key}
-    return {} if "\0" in text else {Field("body"): text}
+        return {BodyField("form", key, key): value for key, value in parse_qsl(text) if key}
+    return {} if "\0" in text else {BodyField("body"): text}
 
 
-def _dividing(requests: Sequence[Asked]) -> Field | None:
+def _dividing(requests: Sequence[Asked]) -> BodyField | None:
     """Of the fields in which the requests differ, the one that most surely says what they ask."""
-    values: dict[Field, list[str]] = {}
+    values: dict[BodyField, list[str]] = {}
     for each in requests:
         for field, value in each.fields.items():
             values.setdefault(field, []).append(value)
 
-    def doubt(field: Field) -> tuple[bool, bool, bool]:
+    def doubt(field: BodyField) -> tuple[bool, bool, bool]:
         is_passing = bool(_PASSING.search(field.name))
         is_generated = any(map(looks_generated, values[field]))
         return not _OPERATION.fullmatch(field.key), is_passing, is_generated

@@ -11,8 +11,7 @@ from urllib.parse import unquote
 from signallab.credentials import is_credential
 from signallab.documents.files import parse_value
 from signallab.importing.journey import escaped
-from signallab.importing.json_leaves import leaves
-from signallab.importing.loose import Json, Pairs
+from signallab.importing.loose import Json, Pairs, leaves
 from signallab.templating import matching
 from signallab.templating.markup import find_css
 from signallab.text import compact_json

@@ -20,14 +20,14 @@ from signallab.documents.logs.reading import is_log, is_log_file
 from signallab.errors import LabError, located
 from signallab.importing import Imported, ImportOptions, Kind, curl, openapi_documents, postman
 from signallab.importing.access_log import import_log_file, import_log_text
-from signallab.importing.checking import check_journey, check_routes
 from signallab.importing.curl_draft import CurlDraft
 from signallab.importing.har import entries_of, har_emulator
 from signallab.importing.har_journey import HarDraft, har_journey
-from signallab.importing.journey import JourneyDraft
+from signallab.importing.journey import JourneyDraft, check_journey
 from signallab.importing.loose import Json, Notes, obj, text
 from signallab.importing.openapi import operations_of
 from signallab.importing.postman_variables import PostmanDraft
+from signallab.importing.recorded import check_routes
 from signallab.importing.references import References
 from signallab.importing.wiremock import (
     mappings_despite,
@@ -37,12 +37,16 @@ from signallab.importing.wiremock import (
 )
 from signallab.network.addresses import parse_url, with_scheme
 from signallab.problems import problem
+from signallab.protocols.http.commands import MAX_DOWNLOAD, HttpResponse
+from signallab.protocols.http.send import HttpOptions
 from signallab.runtime.confinement import check_path
 
 MAX_SOURCE_BYTES = 128 * 2**20
 MAX_MAPPING_FILES = 10_000
 
 _KINDS: dict[str, tuple[Kind, ...]] = {"curl": ("journey",), "wiremock": ("emulator",)}
+
+_TIMEOUT_MS = 60_000
 
 
 def import_source(source: str | Path, options: ImportOptions) -> Imported:
@@ -223,3 +227,23 @@ def _check(document: Json, kind: Kind, name: str) -> None:
         (check_journey if kind == "journey" else check_routes)(document)
     except LabError as error:
         raise LabError([problem("import.invalid", path=name), *error.problems]) from None
+
+
+class Fetching:
+    """Only this one document is fetched, and none that it refers to."""
+
+    def __init__(self, url: str) -> None:
+        self._url = url
+        self._sending = HttpOptions.of(
+            {"url": url, "timeout_ms": _TIMEOUT_MS, "expect_status": 200}
+        )
+        #: What to ask of the engine.
+        self.command = self._sending.command()
+        self.command.download = True
+
+    def imported(self, reply: HttpResponse, options: ImportOptions) -> Imported:
+        if failure := self._sending.failure(reply):
+            raise LabError(failure)
+        if reply.truncated:
+            raise LabError("file.too_large", path=self._url, max_mib=MAX_DOWNLOAD >> 20)
+        return import_fetched(reply.content(), self._url, options)

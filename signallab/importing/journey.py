@@ -16,7 +16,10 @@ from signallab.credentials import (
     is_credential,
     looks_generated,
 )
+from signallab.documents.attaching import attach
 from signallab.documents.files import parse_value
+from signallab.experiments.experiment import Experiment
+from signallab.experiments.validation import validate
 from signallab.importing import ImportOptions
 from signallab.importing.loose import Json, Notes, Pairs, header
 from signallab.templating import RESERVED
@@ -291,3 +294,7 @@ def _filled(expression: str | None, function: str = "") -> str:
 def inline_file(name: str, content: bytes) -> Json:
     """A file that the document holds itself."""
     return {"name": name or "file", "base64": base64.b64encode(content).decode()}
+
+
+def check_journey(document: Json) -> None:
+    validate(attach(document, Experiment), secret=lambda secret: secret)

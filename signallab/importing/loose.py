@@ -1,11 +1,12 @@
 """Reading other programs' JSON, in which anything may be missing or of another type."""
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
 from signallab.errors import LabError
 from signallab.problems import Problem, problem
-from signallab.text import as_text, cut
+from signallab.text import as_text, compact_json, cut
 
 MAX_WARNINGS = 100
 
@@ -73,3 +74,20 @@ class Notes:
         """Say that what is being read is left out, and why."""
         warning = problem("import.unusable", place=cut(self.place), detail=cut(str(error), 300))
         self._warnings[repr(warning)] = warning
+
+
+def member_path(key: str) -> str:
+    """What leads from an object to its member of this key."""
+    return f".{key}" if re.fullmatch(r"[A-Za-z_]\w*", key) else f"[{compact_json(key)}]"
+
+
+def leaves(value: Any, path: str = "$", name: str = "") -> Iterator[tuple[str, str, Any]]:
+    """Each value that is neither an object nor a list, after its path and the key nearest to it."""
+    if isinstance(value, dict):
+        for key, each in value.items():
+            yield from leaves(each, path + member_path(key), key)
+    elif isinstance(value, list):
+        for position, each in enumerate(value):
+            yield from leaves(each, f"{path}[{position}]", name)
+    else:
+        yield path, name, value

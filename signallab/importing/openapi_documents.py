@@ -8,13 +8,25 @@ from urllib.parse import quote, urlencode
 from signallab.credentials import is_credential
 from signallab.documents.logs.reading import READING_METHODS
 from signallab.errors import LabError
-from signallab.importing.checking import check_journey, check_routes
 from signallab.importing.examples import Examples
-from signallab.importing.journey import DEFAULT_BASE, FORM, JourneyDraft, inline_file, is_json
+from signallab.importing.journey import (
+    DEFAULT_BASE,
+    FORM,
+    JourneyDraft,
+    check_journey,
+    inline_file,
+    is_json,
+)
 from signallab.importing.loose import Json, Notes, Pairs, header, obj, text
 from signallab.importing.openapi import Operation, preferred
 from signallab.importing.openapi_styles import form_fields, header_value, pairs_of, path_value
-from signallab.importing.recorded import http_emulator, literal_first, response_of, template_path
+from signallab.importing.recorded import (
+    check_routes,
+    http_emulator,
+    literal_first,
+    response_of,
+    template_path,
+)
 from signallab.importing.references import References
 from signallab.text import compact_json
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from signallab.importing.body_conditions import body_fields
 from signallab.importing.journey import FORM, split_url
 from signallab.importing.loose import Json, Notes, header, items, number, obj, objects, text
-from signallab.importing.postman_requests import Request, enabled, written_body, written_url
+from signallab.importing.postman_requests import PostmanRequest, enabled, written_body, written_url
 from signallab.importing.postman_scripts import Script
 from signallab.importing.postman_variables import VARIABLE, PostmanDraft
 from signallab.importing.recorded import Recorded, as_sent, emulator_of
@@ -65,7 +65,7 @@ def _add_steps(collection: Json, draft: PostmanDraft) -> None:
     draft.define("collectionVariables", collection.get("variable"))
     for item in _requests(collection, draft.notes):
         _add_scripts(item, "prerequest", draft)
-        request = Request(item.request, item.auth, item.settings, draft).written()
+        request = PostmanRequest(item.request, item.auth, item.settings, draft).written()
         draft.steps.append(draft.step(request, text(item.given.get("name"))))
         _add_scripts(item, "test", draft)
 

@@ -71,7 +71,7 @@ def written_body(body: Json, headers: Pairs) -> str:
     return _without_comments(raw) if _is_json(body, headers) else raw
 
 
-class Request:
+class PostmanRequest:
     """`auth` and `settings` are the request's own, or those that it inherits."""
 
     def __init__(self, given: Json, auth: Json, settings: Json, draft: PostmanDraft) -> None:

@@ -9,34 +9,33 @@ from typing import NamedTuple
 
 from signallab.importing import javascript
 from signallab.importing.javascript import STRING, Unknown
-from signallab.importing.json_leaves import member_path
-from signallab.importing.loose import Json
+from signallab.importing.loose import Json, member_path
 from signallab.importing.postman_variables import SCOPES, PostmanDraft
 
 
-class Part(NamedTuple):
+class AnswerPart(NamedTuple):
     """A part of the answer, by an extract step's `from` and `expr`, or else its `latency`."""
 
     source: str
     expr: str = ""
 
 
-class Text(NamedTuple):
+class PlainValue(NamedTuple):
     """Any other value, as it would be written into a request."""
 
     text: str
     is_string: bool = True
 
 
-Value = Part | Text
+Value = AnswerPart | PlainValue
 
 _SCOPE = rf"pm\.(?P<scope>{'|'.join(SCOPES)})"
 _OLD_SCOPES = {"Environment": "environment", "Global": "globals"}
-_STATUS = Part("status")
+_STATUS = AnswerPart("status")
 _PARTS = {
-    **dict.fromkeys(("pm.response.text()", "responseBody"), Part("body")),
+    **dict.fromkeys(("pm.response.text()", "responseBody"), AnswerPart("body")),
     **dict.fromkeys(("pm.response.code", "responseCode.code"), _STATUS),
-    **dict.fromkeys(("pm.response.responseTime", "responseTime"), Part("latency")),
+    **dict.fromkeys(("pm.response.responseTime", "responseTime"), AnswerPart("latency")),
 }
 _NAMED_PARTS = {
     **dict.fromkeys(("pm.response.headers.get", "postman.getResponseHeader"), "header"),
@@ -131,7 +130,7 @@ class Script:
             subject, *status = re.split("===?", each, maxsplit=1)
             part = self._value(subject)
             is_success = part == _STATUS and status and re.fullmatch("2[0-9]{2}", status[0])
-            if not (is_success or (isinstance(part, Part) and not status)):
+            if not (is_success or (isinstance(part, AnswerPart) and not status)):
                 raise Unknown
 
     def _declare(self, names: str, code: str) -> None:
@@ -140,7 +139,7 @@ class Script:
         for name in filter(None, names.strip("{}").split(",")):
             self._names.pop(name, None)
             value = self._value(f"{code}.{name}" if names[0] == "{" else code)
-            if isinstance(value, Text):
+            if isinstance(value, PlainValue):
                 value = value._replace(text=self._draft.kept(name, value.text))
             self._names[name] = value
 
@@ -173,7 +172,7 @@ class Script:
         if not subject and code.startswith("pm.response.to."):
             return [self._check_of_response(code.removeprefix("pm.response."))]
         part = self._value(subject)
-        if not isinstance(part, Part):
+        if not isinstance(part, AnswerPart):
             raise Unknown
         return [self._check(part, each) for each in javascript.split(chain, ".and.")]
 
@@ -182,11 +181,11 @@ class Script:
             return _status_check(re.sub(_STATUS_IS, "", code).split("||"))
         if found := re.fullmatch(r"([^=!<>]+)(===?|<)([^=].*)", code):
             part = self._value(found[1])
-            if isinstance(part, Part):
+            if isinstance(part, AnswerPart):
                 return self._check(part, f"{'below' if found[2] == '<' else 'eq'}({found[3]})")
         callee, arguments = javascript.call(code)
         if callee == "responseBody.has" and len(arguments) == 1:
-            return self._check(Part("body"), f"include({arguments[0]})")
+            return self._check(AnswerPart("body"), f"include({arguments[0]})")
         raise Unknown
 
     def _check_of_response(self, chain: str) -> Json:
@@ -200,13 +199,13 @@ class Script:
                 return {"type": "assert_header", "name": self._template(name)}
         raise Unknown
 
-    def _check(self, part: Part, chain: str) -> Json:
+    def _check(self, part: AnswerPart, chain: str) -> Json:
         """The step for a Chai assertion such as `to.be.oneOf([200, 201])`."""
         chain, negations = re.subn(r"\A((?:to\.)?)not\.", r"\1", chain)
         chain = _FILLER.sub("", chain)
         word, arguments = javascript.call(chain)
         if part.source == "json" and word == "property" and arguments:
-            part = Part("json", part.expr + member_path(javascript.string(arguments.pop(0))))
+            part = AnswerPart("json", part.expr + member_path(javascript.string(arguments.pop(0))))
             word, chain = ("eq", "") if arguments else ("", "present")
         if part.source == "json" and chain in ("true", "false", "null"):
             word, arguments = "eq", [chain]
@@ -239,7 +238,7 @@ class Script:
         return self._draft.literal(self._text(self._value(code), "expected"))
 
     def _text(self, value: Value, name: str) -> str:
-        if isinstance(value, Text):
+        if isinstance(value, PlainValue):
             return value.text
         if value.source == "latency":
             raise Unknown
@@ -253,57 +252,59 @@ class Script:
         terms = list(map(self._term, javascript.split(code, "+")))
         if len(terms) == 1:
             return terms[0]
-        if not any(isinstance(each, Text) and each.is_string for each in terms[:2]):
+        if not any(isinstance(each, PlainValue) and each.is_string for each in terms[:2]):
             raise Unknown  # It may be a sum.
-        return Text("".join(self._text(each, "part") for each in terms))
+        return PlainValue("".join(self._text(each, "part") for each in terms))
 
     def _term(self, code: str) -> Value:
         code = code.removesuffix(".toString()")
         if code.startswith("`"):
             pieces = javascript.template_pieces(code)  # Its expressions are at the odd places.
             pieces[1::2] = [self._text(self._value(each), "part") for each in pieces[1::2]]
-            return Text("".join(pieces))
+            return PlainValue("".join(pieces))
         if re.fullmatch(STRING, code):
-            return Text(javascript.string(code))
+            return PlainValue(javascript.string(code))
         if re.fullmatch(r"-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]*[1-9])?|true|false|null", code):
-            return Text(code, is_string=False)
-        if isinstance(self._names.get(code), Text):
+            return PlainValue(code, is_string=False)
+        if isinstance(self._names.get(code), PlainValue):
             return self._names[code]
         for pattern, expression, is_string in _GENERATED:
             if found := re.fullmatch(pattern, code):
-                return Text(self._draft.generated(code, found.expand(expression)), is_string)
+                return PlainValue(self._draft.generated(code, found.expand(expression)), is_string)
         return self._variable(code) or self._part(code)
 
-    def _variable(self, code: str) -> Text | None:
+    def _variable(self, code: str) -> PlainValue | None:
         callee, arguments = javascript.call(code)
         found = re.fullmatch(rf"{_SCOPE}\.(get|replaceIn)", callee)
         if not found or len(arguments) != 1:
             return None
         given, draft = javascript.string(arguments[0]), self._draft
         if found[2] == "replaceIn":
-            return Text(draft.filled(given))
+            return PlainValue(draft.filled(given))
         scope = draft.variables if found["scope"] == "variables" else draft.scopes[found["scope"]]
         if given not in scope or scope[given] != draft.variables[given]:
             raise Unknown
-        return Text(draft.filled(f"{{{{{given}}}}}"), is_string=False)  # It may hold a number.
+        return PlainValue(
+            draft.filled(f"{{{{{given}}}}}"), is_string=False
+        )  # It may hold a number.
 
-    def _part(self, code: str) -> Part:
+    def _part(self, code: str) -> AnswerPart:
         if not self._has_answer:
             raise Unknown
         callee, arguments = javascript.call(code)
         if callee in _NAMED_PARTS and len(arguments) == 1:
-            return Part(_NAMED_PARTS[callee], javascript.string(arguments[0]))
+            return AnswerPart(_NAMED_PARTS[callee], javascript.string(arguments[0]))
         if callee == "JSON.stringify" and len(arguments) == 1 and _JSON.fullmatch(arguments[0]):
-            return Part("json", "$")
+            return AnswerPart("json", "$")
         if code in _PARTS:
             return _PARTS[code]
         start = _JSON.match(code) or re.match(r"[\w$]*", code)
         assert start  # The second pattern takes any text.
         part, at = (
-            Part("json", "$") if start.re is _JSON else self._names.get(start[0]),
+            AnswerPart("json", "$") if start.re is _JSON else self._names.get(start[0]),
             start.end(),
         )
-        while isinstance(part, Part) and at < len(code):
+        while isinstance(part, AnswerPart) and at < len(code):
             member = _MEMBER.match(code, at)
             if not member or part.source != "json":
                 raise Unknown
@@ -313,8 +314,8 @@ class Script:
                 if is_index
                 else member_path(member[1] or javascript.string(member[2]))
             )
-            part, at = Part("json", part.expr + step), member.end()
-        if not isinstance(part, Part):
+            part, at = AnswerPart("json", part.expr + step), member.end()
+        if not isinstance(part, AnswerPart):
             raise Unknown
         return part
 

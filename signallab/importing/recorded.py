@@ -10,6 +10,9 @@ from urllib.parse import parse_qsl
 from signallab.credentials import Found, KnownValues, Place, find_credentials, looks_generated
 from signallab.credentials.finding import replaced
 from signallab.documents.emulators.base import MAX_BODY
+from signallab.documents.reading import read
+from signallab.experiments.emulators import Emulator
+from signallab.experiments.validation import check_emulator
 from signallab.importing.body_conditions import Asked, Fields, body_fields, told_apart
 from signallab.importing.journey import CONNECTION_HEADERS, escaped, split_url
 from signallab.importing.loose import Json, Pairs, header
@@ -235,3 +238,7 @@ def _in_body(body: bytes, headers: Pairs) -> list[Found]:
     if _SCRIPT.search(header(headers, "content-type")):  # Code names credentials all the time.
         return [found for found in finds if looks_generated(found.value)]
     return finds
+
+
+def check_routes(document: Json) -> None:
+    check_emulator(read(document, Emulator)[0], {})

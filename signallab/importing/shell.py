@@ -20,10 +20,10 @@ from signallab.importing.curl_globs import MAX_REQUESTS, within_limit
 from signallab.importing.placeholders import Placeholder
 from signallab.importing.shell_syntax import (
     Choices,
-    Command,
     Piece,
     Pipeline,
     Script,
+    SimpleCommand,
     Unquoted,
     Variable,
     Word,
@@ -71,7 +71,7 @@ class Shell:
         elif not self._assigns(first):
             self._output(pipeline.commands, wanted_as=None)
 
-    def _loop(self, head: Command, body: Script) -> None:
+    def _loop(self, head: SimpleCommand, body: Script) -> None:
         words = self._words(head.words)
         is_for = words[0] == "for" and words[2:3] == ["in"]
         if not is_for:  # Its body is taken once.
@@ -82,7 +82,7 @@ class Shell:
             for pipeline in body:
                 self._run(pipeline)
 
-    def _assigns(self, command: Command) -> bool:
+    def _assigns(self, command: SimpleCommand) -> bool:
         """Carry out a command that is nothing but `NAME=value` words, if it is one."""
         words = command.words[command.name in _DECLARING :]
         names = list(map(_assigned_name, words))
@@ -93,7 +93,7 @@ class Shell:
             self._variables[name] = self._draft.assigned(name, value)
         return True
 
-    def _output(self, commands: list[Command], wanted_as: str | None) -> str | None:
+    def _output(self, commands: list[SimpleCommand], wanted_as: str | None) -> str | None:
         """What a pipeline prints, or None if that is not known.
 
         `wanted_as` names the value, and is None if the output only goes to the terminal.
@@ -116,7 +116,7 @@ class Shell:
             self._write(command, text)
         return text
 
-    def _program(self, command: Command) -> list[str]:
+    def _program(self, command: SimpleCommand) -> list[str]:
         """Its words, from the program's name on."""
         words = list(command.words)
         while words and (name := _assigned_name(words[0])):
@@ -138,20 +138,20 @@ class Shell:
             # Such a line may be a part of the one before, which lacks its backslash.
             self._draft.notes.left_out(self._draft.shown(words[0]).partition("=")[0])
 
-    def _input(self, command: Command, piped: str | None) -> str | None:
+    def _input(self, command: SimpleCommand, piped: str | None) -> str | None:
         if "<<" in command.redirections:
             return self._text(command.redirections["<<"])
         if "<" in command.redirections:
             return self._draft.read(self._text(command.redirections["<"]))
         return piped
 
-    def _write(self, command: Command, text: str | None) -> None:
+    def _write(self, command: SimpleCommand, text: str | None) -> None:
         for operator in (">", ">>"):
             if operator in command.redirections and text is not None:
                 path, written = self._text(command.redirections[operator]), self._draft.written
                 written[path] = (written.get(path, "") if operator == ">>" else "") + text
 
-    def _answer(self, following: list[Command], wanted_as: str | None) -> str | None:
+    def _answer(self, following: list[SimpleCommand], wanted_as: str | None) -> str | None:
         """The body of the answer, or the part of it that `jq` takes."""
         if any(["curl"] in command.words for command in following):
             self._draft.notes.left_out(f"| {following[-1].name}")

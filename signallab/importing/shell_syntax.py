@@ -42,7 +42,7 @@ Word = list[Piece]
 
 
 @dataclass
-class Command:
+class SimpleCommand:
     """A program's words, and its redirections."""
 
     words: list[Word] = field(default_factory=list)
@@ -60,7 +60,7 @@ class Command:
 class Pipeline:
     """For a loop, its one command is the head, such as `for id in 1 2`."""
 
-    commands: list[Command]
+    commands: list[SimpleCommand]
     #: Whether it follows `||`, and so runs only after a failure.
     is_fallback: bool = False
     body: "Script | None" = None
@@ -106,8 +106,10 @@ def parse(lines: str) -> Script:
     """Nothing is run, and no variable is looked up."""
     lines = _DECORATION.sub("", lines.replace("\r\n", "\n"))
     if re.search(r'\s\^"|\s\^[ \t]*\n', lines):
-        return [Pipeline([Command([[word] for word in words])]) for words in _cmd(lines) if words]
-    return _Parser(lines).script()
+        return [
+            Pipeline([SimpleCommand([[word] for word in words])]) for words in _cmd(lines) if words
+        ]
+    return _ShellParser(lines).script()
 
 
 def unescaped(text: str) -> str:
@@ -115,13 +117,13 @@ def unescaped(text: str) -> str:
     return _ANSI_ESCAPE.sub(_ansi_character, text)
 
 
-class _Parser:
+class _ShellParser:
     def __init__(self, text: str) -> None:
         self._text = text
         self._at = 0
         self._open_substitutions = 0
         #: The commands of this line that wait for a here-document, with its operator and marker.
-        self._waiting: list[tuple[Command, str, str]] = []
+        self._waiting: list[tuple[SimpleCommand, str, str]] = []
 
     def script(self, *, is_body: bool = False) -> Script:
         """Up to the end, the `)` of a substitution, or the `done` of a loop's body."""
@@ -162,8 +164,8 @@ class _Parser:
             self._waiting = []
         return found[0] if found else ""
 
-    def _command(self) -> Command:
-        command = Command()
+    def _command(self) -> SimpleCommand:
+        command = SimpleCommand()
         while self._take(_BLANK) and not self._is_closing():
             if _SEPARATOR.match(self._text, self._at):
                 break
@@ -188,7 +190,7 @@ class _Parser:
         text, self._at = self._text[self._at : found.start()], found.end()
         if operator == "<<-":
             text = re.sub(r"(?m)^\t+", "", text)
-        return _Parser(text)._quoted("") if marker == bare else [text]
+        return _ShellParser(text)._quoted("") if marker == bare else [text]
 
     def _word(self) -> Word:
         word: Word = []
@@ -240,7 +242,7 @@ class _Parser:
             return None
         if name := found["bare"] or found["braced"]:
             return Variable(name, is_quoted, self._quoted("}") if found["default"] else None)
-        script = _Parser(found["backticks"]).script() if found["backticks"] else []
+        script = _ShellParser(found["backticks"]).script() if found["backticks"] else []
         if found["command"]:
             self._open_substitutions += 1
             script = self.script()

@@ -39,7 +39,7 @@ _MAX_FILTERS = 8
 def path_condition(path: str, at_end: AtEnd) -> Condition:
     """Raises Unsupported for such as a function, or a comparison of two paths."""
     written = path.strip()
-    reader = _Reader(written[1:] if written[:1] in ("$", "@") else f".{written}", path)
+    reader = _PathReader(written[1:] if written[:1] in ("$", "@") else f".{written}", path)
     if path.count("(") > 8 * _MAX_FILTERS or path.count("[?") > _MAX_FILTERS:
         raise reader.unsupported
     return reader.path(at_end, is_definite=True)
@@ -56,7 +56,7 @@ def of_length(path: str, sign: str, length: str) -> Condition:
     return test("json", f"$[?{has_members} && length({path}) {sign} {length}]", "present")
 
 
-class _Reader:
+class _PathReader:
     """Reads a path from left to right."""
 
     def __init__(self, rest: str, whole: str) -> None:

@@ -26,8 +26,7 @@ class ImportMethods(LabCore):
         speed: float | None = None,
     ) -> Imported:
         """`source` is a path, a URL or the text. Its `document` goes to run or start_emulator."""
-        from signallab.importing.fetching import Fetching
-        from signallab.importing.formats import import_source, is_url
+        from signallab.importing.formats import Fetching, import_source, is_url
 
         options = checked(
             ImportOptions,

@@ -11,9 +11,8 @@ from signallab.lab.core import Document, LabCore, RunningService
 from signallab.lab.warning import warn
 from signallab.preparing.sources import checked
 from signallab.problems import Problem
-from signallab.results.packets import Fate, Fault
+from signallab.results.packets import Fate, Fault, Traffic
 from signallab.results.services import RelayRecord
-from signallab.results.traffic import Traffic
 from signallab.traffic.saving import save_capture
 
 

@@ -32,7 +32,7 @@ def _kept_pace(result: LoadResult) -> bool:
     return result.missed < MAX_MISSED_SHARE * due
 
 
-class Search:
+class CapacitySearch:
     """Chooses the rate of each trial from how the earlier ones went.
 
     Ask `next_rate`, run that trial, `record` it, and so on until there is no next rate.

@@ -9,8 +9,9 @@ from signallab.documents.load_shapes import Constant, Poisson
 from signallab.documents.loads import Load
 from signallab.load.totals import Totals
 from signallab.problems import Problem, problem
-from signallab.results.loads import Limit, LoadResult, Series, Span
+from signallab.results.loads import Limit, LoadResult, Span
 from signallab.results.measures import path_to
+from signallab.results.series import Series
 
 #: Without a missed request, a load counts as limited once this share of them left late.
 LATE_SHARE = 0.01
@@ -216,3 +217,18 @@ def _slots_needed(totals: Totals, had: int) -> int:
         if needed > had:
             return needed
     return 2 * had
+
+
+def mqtt_caveats(result: LoadResult) -> Iterator[Problem]:
+    """What a reader must know about an MQTT load's clients and subscribers."""
+    if result.phases and result.phases.dropped:
+        yield problem("mqtt.clients_dropped", dropped=result.phases.dropped)
+    delivery = result.delivery
+    if not delivery:
+        return
+    if not delivery.expected:
+        yield problem("mqtt.nothing_expected", field=("load", "subscribe", "topic"))
+    if delivery.reconnects:
+        yield problem("mqtt.subscribers_dropped", reconnects=delivery.reconnects)
+    if delivery.cpu_percent >= BUSY_PERCENT:  # Their own work then shows in what they measure.
+        yield problem("mqtt.subscribers_busy", percent=round(delivery.cpu_percent))

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from signallab.results.loads import Failure, Sample, SlowRequest
+from signallab.results.samples import Failure, Sample, SlowRequest
 
 MAX_SAMPLES = 5
 MAX_SLOWEST = 10

@@ -64,7 +64,7 @@ class Bins:
         self.width_s *= 2
 
 
-class Flow:
+class AnswerFlow:
     """When answered requests were sent, and when their answers came.
 
     Holds answered requests only.

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from signallab.commands.snapshots import PackedHistogram
-from signallab.results.loads import Bar, Latencies
+from signallab.results.series import Bar, Latencies
 
 #: Bucket n holds SMALLEST_MS * GROWTH**n up to the next. Its middle is within 0.45 % of both ends.
 #: Reports store bucket numbers, so these two are part of their format.

@@ -9,7 +9,7 @@ from msgspec.structs import asdict
 from signallab.commands.loads import LoadEnd, LoadPlan
 from signallab.commands.snapshots import Published, Snapshot
 from signallab.documents.thresholds import Threshold
-from signallab.load import delivery, diagnosis, verdict
+from signallab.load import diagnosis, verdict
 from signallab.load.events.chronicle import Chronicle
 from signallab.load.evidence import merged_failures, merged_slowest
 from signallab.load.named_series import NamedSeries
@@ -23,16 +23,15 @@ from signallab.results.loads import (
     Delivery,
     Generator,
     HostShare,
-    Latencies,
     LoadResult,
     Passes,
     Phases,
     Recent,
     SessionCounts,
-    StepResult,
     ThresholdResult,
     UserCounts,
 )
+from signallab.results.series import Latencies, StepResult
 
 #: A little under a second, so that the last second does not become two by a snapshot's jitter.
 _RECENT_S = 0.9
@@ -188,7 +187,7 @@ class Measurement:
         self.chronicle.look_again()
         result, totals = self.result(), self._totals
         found = [diagnosis.limit(totals)[1], *diagnosis.caveats(totals, result)]
-        found += delivery.caveats(result)
+        found += diagnosis.mqtt_caveats(result)
         for threshold, judged in zip(self._load.thresholds, result.thresholds, strict=True):
             found.append(flattered(judged, self._judged_by(threshold, result)))
         if self._breach:

@@ -5,8 +5,10 @@ from typing import Any
 
 from msgspec.structs import asdict
 
-from signallab.results.loads import Failure, Latencies, LoadResult, Sample, SweepResult
+from signallab.results.loads import LoadResult, SweepResult
 from signallab.results.runs import RunRecord, RunSummary
+from signallab.results.samples import Failure, Sample
+from signallab.results.series import Latencies
 from signallab.text import cut, printable
 from signallab.wording import Wording
 from signallab.wording.numbers import number
@@ -175,3 +177,11 @@ def _span(name: str, failure: Failure | Sample, words: Wording) -> str:
 
 def _is_id(header: str) -> bool:
     return header.endswith(("-id", "requestid")) or "trace" in header or header == "cf-ray"
+
+
+def mqtt_line(result: LoadResult, words: Wording) -> Iterator[str]:
+    """For an MQTT load, a sentence on what arrived, or else on what its numbers do not show."""
+    if result.delivery:
+        yield words.text("mqtt.delivery", asdict(result.delivery))
+    elif (result.target or "").startswith("mqtt") and result.ok:
+        yield words.text("mqtt.only_written" if result.p50_ms is None else "mqtt.only_acknowledged")

@@ -9,8 +9,8 @@ from msgspec.structs import asdict, replace
 from signallab.commands.snapshots import PackedTally
 from signallab.load.distribution import Distribution
 from signallab.load.histogram import Histogram
-from signallab.results.loads import Goodput, StreamResult, Tokens
 from signallab.results.metrics import MetricResult
+from signallab.results.series import Goodput, StreamResult, Tokens
 
 #: Histograms that describe the present moment. All the others only ever grow.
 GAUGES = ("waiting", "overdue")

@@ -11,7 +11,6 @@ from signallab.problems import Problem, problem
 from signallab.results.loads import LoadResult, ThresholdResult
 from signallab.results.measures import value_of
 
-SIGNS = {"lt": "<", "le": "≤", "gt": ">", "ge": "≥"}
 #: A window moves on in about this many steps of its own length.
 _WINDOW_STEPS = 20
 

@@ -4,7 +4,7 @@ from msgspec import UNSET
 
 from signallab.commands.snapshots import Row
 from signallab.load.histogram import Histogram
-from signallab.results.loads import Second
+from signallab.results.series import Second
 
 #: A longer load's rows are merged in pairs, so its report and our memory stay small.
 MAX_ROWS = 600

@@ -8,7 +8,7 @@ from typing import Any
 from signallab.commands.loads import LoadPlan
 from signallab.commands.snapshots import PackedTally, Silence, Snapshot
 from signallab.experiments.load_checks import token_step
-from signallab.load.flow import Flow
+from signallab.load.flow import AnswerFlow
 from signallab.load.tally import Tally
 
 
@@ -53,8 +53,8 @@ class Totals:
         return Tally.of_all(*(each.passes for each in self.snapshots if each.passes))
 
     @cached_property
-    def flow(self) -> Flow:
-        return Flow.of_all(*(each.flow for each in self.snapshots))
+    def flow(self) -> AnswerFlow:
+        return AnswerFlow.of_all(*(each.flow for each in self.snapshots))
 
     @property
     def arrivals(self) -> Tally:

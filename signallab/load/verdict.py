@@ -3,14 +3,15 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from signallab.documents.thresholds import Threshold
+from signallab.documents.thresholds import SIGNS, Threshold
 from signallab.experiments.nodes import Group
 from signallab.experiments.nodes.journeys import nested_steps
 from signallab.load.diagnosis import outcomes
-from signallab.load.thresholds import SIGNS, permits
+from signallab.load.thresholds import permits
 from signallab.load.totals import Totals
 from signallab.problems import Problem, problem
-from signallab.results.loads import LoadResult, StepResult, ThresholdResult
+from signallab.results.loads import LoadResult, ThresholdResult
+from signallab.results.series import StepResult
 from signallab.text import cut
 
 #: A load fails if more than this share of its requests, or of its passes, failed.

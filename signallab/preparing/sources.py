@@ -22,8 +22,7 @@ from signallab.errors import LabError
 from signallab.experiments.experiment import Experiment
 from signallab.library.bundle import template, template_names
 from signallab.load.scripted import name_of_function, script_journey, title_of
-from signallab.results.reports import read_report
-from signallab.results.runs import Report
+from signallab.results.runs import Report, read_report
 from signallab.scripts.files import names_a_script
 from signallab.text import cut, nearest
 

@@ -13,7 +13,7 @@ class Undecodable(Exception):
     """The bytes are not of this protocol, or do not begin where a message does."""
 
 
-class Message(NamedTuple):
+class CapturedMessage(NamedTuple):
     """One message of a protocol. `fields` is JSON, and the payload joins it under `payload_key`."""
 
     summary: str
@@ -39,10 +39,10 @@ class Decoder(Protocol):
 
     protocol: str
 
-    def feed(self, direction: Direction, data: bytes) -> list[Message]:
+    def feed(self, direction: Direction, data: bytes) -> list[CapturedMessage]:
         """The messages that `data` completes. Raises Undecodable."""
 
-    def end(self, direction: Direction) -> list[Message]:
+    def end(self, direction: Direction) -> list[CapturedMessage]:
         """What was unfinished when this direction ended."""
 
     def is_mid_message(self, direction: Direction) -> bool:

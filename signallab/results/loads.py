@@ -5,40 +5,20 @@ from typing import Any, Literal
 from msgspec import UNSET, Struct, UnsetType
 from msgspec.structs import replace
 
-from signallab.problems import Problem
 from signallab.results.load_events import LoadEvent, Scraped
-from signallab.results.metrics import MetricResult, MetricSecond, Statistics
+from signallab.results.metrics import MetricResult
+from signallab.results.samples import Failure, SlowRequest
+from signallab.results.series import (
+    Bar,
+    Latencies,
+    Series,
+    StepResult,
+)
 
 Limit = Literal["target", "generator", "concurrency"]
 NoKnee = Literal["still_growing", "never_grew", "generator", "concurrency", "cut_short"]
 #: A run that passed although more than this share failed says so wherever it says "passed".
 NOTABLE_PERCENT = 1
-
-
-class Second(Struct):
-    """One row of the time line, which covers `seconds_per_row` seconds.
-
-    Requests count in the row in which they were due, but `answered` goes by when answers came.
-    """
-
-    sent: int = 0
-    failed: int = 0
-    mean_ms: float | None = None
-    missed: int = 0
-    p50_ms: float | None = None
-    p95_ms: float | None = None
-    p99_ms: float | None = None
-    #: None in reports that were written without it.
-    answered: int | None = None
-    #: A journey's users who were under way.
-    users: int | UnsetType = UNSET
-
-
-class Bar(Struct):
-    """One bar of a latency histogram. The last has no upper bound, so its `upto_ms` is None."""
-
-    upto_ms: float | None
-    count: int
 
 
 class ThresholdResult(Struct):
@@ -55,19 +35,6 @@ class ThresholdResult(Struct):
     def label(self) -> str:
         """The metric as the command line writes it, such as `pay:p95_ms`."""
         return f"{self.step}:{self.metric}" if self.step else self.metric
-
-
-class Latencies(Struct, kw_only=True):
-    """The minimum, mean, maximum and percentiles of response times; None without samples."""
-
-    min_ms: float | None = None
-    mean_ms: float | None = None
-    max_ms: float | None = None
-    p50_ms: float | None = None
-    p90_ms: float | None = None
-    p95_ms: float | None = None
-    p99_ms: float | None = None
-    p999_ms: float | None = None
 
 
 class HostShare(Struct):
@@ -116,52 +83,6 @@ class CapacityResult(Struct):
     trials: list[Trial]
 
 
-class Sample(Struct, kw_only=True, omit_defaults=True):
-    """One failed request, which stands for the `count` failures that were most like it."""
-
-    count: int
-    first_s: float
-    last_s: float
-    #: Whether the others' bodies differ from this one's, as by an id.
-    varies: bool = False
-    request: str
-    headers: list[tuple[str, str]] = []
-    body: str = ""
-    #: The check that failed, or what went wrong where there was no answer.
-    error: Problem | None = None
-    #: In a journey: whose request it was, and that user's row of each table, counted from 1.
-    user: int | None = None
-    rows: dict[str, int] = {}
-    #: From the `traceparent` header that `load.trace` sent with it.
-    trace_id: str | UnsetType = UNSET
-
-
-class Failure(Struct, kw_only=True):
-    """The requests that failed with one HTTP status, outcome or check.
-
-    Times say when they were due, in seconds since the run began.
-    """
-
-    status: str
-    step: str | UnsetType = UNSET
-    count: int
-    first_s: float
-    last_s: float
-    samples: list[Sample] = []
-
-
-class SlowRequest(Struct, kw_only=True):
-    """One of the slowest requests. `at_s` counts from the run's start to its sending."""
-
-    ms: float
-    at_s: float
-    step: str | UnsetType = UNSET
-    status: str
-    request: str
-    headers: list[tuple[str, str]] = []
-    trace_id: str | UnsetType = UNSET
-
-
 class Phases(Struct, kw_only=True):
     """Where the time went: opening connections, and waiting for an answer to begin."""
 
@@ -186,27 +107,6 @@ class Delivery(Latencies, kw_only=True):
     cpu_percent: float = 0
 
 
-class Tokens(Struct, kw_only=True):
-    """What a model read and wrote. The keys are explained in docs/streams.md."""
-
-    #: Where the numbers come from: the server's `usage`, our count of events, or some of each.
-    counted: Literal["usage", "events", "both"]
-    input: int | None
-    output: int
-    output_per_s: float
-    per_token: Latencies | None = None
-    #: Of each request: its output tokens over its latency.
-    request_per_s: Statistics | None = None
-
-
-class Goodput(Struct, kw_only=True):
-    """The requests that met the load's goal. `share` is in % of those that were due."""
-
-    met: int
-    share: float
-    rps: float
-
-
 class SessionCounts(Latencies, kw_only=True):
     """A load's MCP sessions. The times are those of its handshakes."""
 
@@ -214,18 +114,6 @@ class SessionCounts(Latencies, kw_only=True):
     closed: int
     #: The server had forgotten them.
     expired: int
-
-
-class StreamResult(Struct, kw_only=True):
-    """The events of streamed answers. The rate is that of all streams together."""
-
-    events: int
-    events_per_s: float
-    first_event: Latencies | None = None
-    between_events: Latencies | None = None
-    tokens: Tokens | UnsetType = UNSET
-    #: The rows of `first_event` and `per_token`. In the report only, and only of a whole load.
-    seconds: dict[str, list[MetricSecond]] = {}
 
 
 class Usage(Struct):
@@ -294,45 +182,6 @@ class Span(Struct):
 
     from_s: float
     for_s: float
-
-
-class Series(Latencies, kw_only=True):
-    """The numbers of a set of requests: a whole load's, or one step's."""
-
-    sent: int = 0
-    ok: int = 0
-    failed: int = 0
-    #: Those of the failed ones that could not be made, and so are not in `sent`.
-    unsent: int = 0
-    #: How many redirects were followed.
-    redirects: int = 0
-    #: The rate at which the target answered.
-    rps: float = 0
-    error_rate: float = 0
-    statuses: dict[str, int] = {}
-    #: The latencies of the ok requests alone.
-    successful: Latencies | None = None
-    corrected: Latencies | None = None
-    stream: StreamResult | UnsetType = UNSET
-    goodput: Goodput | UnsetType = UNSET
-    #: By how many percent the latency grew while the load was steady. A journey's is its worst.
-    latency_drift: float | None = None
-    seconds: list[Second] = []
-    #: Above 1 once a long load's rows have been merged to keep its report small.
-    seconds_per_row: int = 1
-    #: The full histogram as [bucket, count], without empty buckets. In the report only.
-    buckets: list[tuple[int, int]] | UnsetType = UNSET
-
-    @property
-    def tries(self) -> int:
-        """The requests that were sent, and those that could not be made."""
-        return self.sent + self.unsent
-
-
-class StepResult(Series, kw_only=True):
-    """One step or timed group of a journey. Its `seconds` and `buckets` are in the report only."""
-
-    step: str
 
 
 class LoadResult(Series, kw_only=True):

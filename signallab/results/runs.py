@@ -1,12 +1,16 @@
 """A run as it is streamed, returned, stored and listed."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, Literal
 
+import msgspec
 from msgspec import UNSET, Struct, UnsetType
 from msgspec.structs import replace
 
 from signallab.credentials import masked_text
+from signallab.documents.files import read_bytes
+from signallab.errors import LabError
 from signallab.problems import Problem
 from signallab.results.events import Event
 from signallab.results.gates import GateResult, GateVerdict
@@ -20,6 +24,8 @@ REPORT_VERSION = 5
 
 StepState = Literal["running", "passed", "failed", "retry", "repeating", "load", "stopped"]
 Outcome = Literal["passed", "failed", "stopped", "running", "interrupted"]
+
+MAX_REPORT_BYTES = 256 * 2**20
 
 
 class StepEvent(Event, tag="step", omit_defaults=True, kw_only=True):
@@ -175,3 +181,15 @@ class RunSummary(Struct):
 
 #: Each run with its name.
 NamedReports = Sequence[tuple[str, Report]]
+
+
+def read_report(path: str | Path) -> Report:
+    """Read a stored report, or raise a LabError if it is damaged or from a newer version."""
+    data = read_bytes(path, MAX_REPORT_BYTES)
+    try:
+        report = msgspec.json.decode(data, type=Report)
+    except (msgspec.DecodeError, ValueError, RecursionError) as error:
+        raise LabError("runs.unreadable", path=str(path), detail=str(error)) from None
+    if report.version > REPORT_VERSION:
+        raise LabError("runs.version_unsupported", path=str(path), version=report.version)
+    return report

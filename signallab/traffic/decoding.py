@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from signallab.documents.relays import DIRECTIONS
-from signallab.protocols.decoding import Decoder, Message, Undecodable
+from signallab.protocols.decoding import CapturedMessage, Decoder, Undecodable
 from signallab.protocols.http.traffic import HttpDecoder
 from signallab.protocols.mqtt.packets import V5, V311
 from signallab.protocols.mqtt.traffic import MqttDecoder
@@ -24,7 +24,7 @@ class Decoded(NamedTuple):
     """What one packet held. Without a protocol, it could not be read."""
 
     protocol: str | None
-    messages: list[Message]
+    messages: list[CapturedMessage]
     #: Whether a message goes on in a later packet.
     is_mid_message: bool = False
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from signallab.documents.relays import Direction
-from signallab.protocols.decoding import Message
+from signallab.protocols.decoding import CapturedMessage
 from signallab.results.packets import Capture, Packet
 from signallab.traffic.decoding import decode
 
@@ -54,7 +54,7 @@ def withheld(packet: Packet) -> Packet:
     return replace(packet, data=b"*" * len(packet.data))
 
 
-def _holds_a_secret(message: Message, mask: Mask) -> bool:
+def _holds_a_secret(message: CapturedMessage, mask: Mask) -> bool:
     if not message.is_encoded:
         return False
     content = message.payload() or message.summary.encode()

@@ -7,9 +7,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from signallab.commands.traffic import TrafficRead
-from signallab.protocols.decoding import Message
-from signallab.results.packets import Capture, Packet
-from signallab.results.traffic import CapturedPacket, Traffic
+from signallab.protocols.decoding import CapturedMessage
+from signallab.results.packets import Capture, CapturedPacket, Packet, Traffic
 from signallab.text import CUT, cut, to_hex
 from signallab.traffic.decoding import Decoded, decode
 from signallab.traffic.hiding import Mask, encoded_secrets, masked, withheld
@@ -104,7 +103,7 @@ def _holds(packet: Packet, decoded: Decoded, text: str, mask: Mask | None) -> bo
     )
 
 
-def _payload(message: Message, mask: Mask | None) -> bytes:
+def _payload(message: CapturedMessage, mask: Mask | None) -> bytes:
     return mask(message.payload()) if mask else message.payload()
 
 
@@ -141,7 +140,7 @@ def _shown(packet: Packet, decoded: Decoded, decoding: str, mask: Mask | None) -
     return shown
 
 
-def _fields(message: Message, mask: Mask | None) -> dict[str, Any]:
+def _fields(message: CapturedMessage, mask: Mask | None) -> dict[str, Any]:
     if not message.data:
         return message.fields
     payload, key = _payload(message, mask), message.payload_key
@@ -149,5 +148,5 @@ def _fields(message: Message, mask: Mask | None) -> dict[str, Any]:
     return message.fields | {key: text, f"{key}_bytes": len(payload)}
 
 
-def _line(message: Message, fields: dict[str, Any]) -> str:
+def _line(message: CapturedMessage, fields: dict[str, Any]) -> str:
     return f"{message.summary} {fields.get(message.payload_key, '')}".strip()

@@ -3,8 +3,7 @@
 import asyncio
 
 from signallab.commands.traffic import TrafficDump, TrafficPackets, TrafficRead
-from signallab.results.packets import Capture
-from signallab.results.traffic import Traffic
+from signallab.results.packets import Capture, Traffic
 from supervisor.engine import Call, handles
 
 

@@ -3,7 +3,8 @@ from prometheus_client.parser import text_string_to_metric_families
 from http_front.metrics import Metrics
 from signallab.commands.host import RunningLoad, Vitals
 from signallab.load.histogram import Histogram
-from signallab.results.loads import LoadResult, Passes, Recent, StepResult
+from signallab.results.loads import LoadResult, Passes, Recent
+from signallab.results.series import StepResult
 
 
 def step(name, latencies_ms, failed):

@@ -17,7 +17,7 @@ from signallab.commands.host import AppInfo
 from signallab.commands.jobs import JobsList
 from signallab.commands.runs import ExperimentRun, ExperimentRuns, RunGet, RunsList
 from signallab.errors import LabError
-from signallab.results.reports import read_report
+from signallab.results.runs import read_report
 from tests.engines import PATIENCE_S, QUICK_HEARTBEAT_S, Events, document, eventually, is_gone
 from tests.hosts import EMULATOR, LONG, QUICK, SIGNALLAB, TOKEN, lab_host, load_on, start
 

@@ -7,7 +7,8 @@ import jwt
 import pytest
 
 from signallab.errors import LabError
-from signallab.experiments.credentials import flows_of, shareable
+from signallab.experiments.credential_flows import flows_of
+from signallab.experiments.credentials import shareable
 from signallab.experiments.describe import describe
 from signallab.experiments.validation import validate
 from tests.engines import document, last_step

@@ -7,7 +7,7 @@ import brotli
 import pytest
 
 from signallab.errors import LabError
-from signallab.experiments.credentials import flows_of
+from signallab.experiments.credential_flows import flows_of
 from signallab.experiments.validation import validate
 from signallab.text import CUT, compact_json
 from tests.engines import document, last_step

@@ -8,7 +8,7 @@ from mcp_front.tools.outcomes import outcome_of
 from signallab.exporting.markdown import runs_markdown
 from signallab.exporting.page import page_html
 from signallab.results.load_events import EventSample, Lead, LoadEvent, Scraped, ScrapedSeries
-from signallab.results.loads import Latencies
+from signallab.results.series import Latencies
 from signallab.wording import wording
 from supervisor.runs import result_of as run_result
 from tests.made_up_runs import latencies, load_of, report_of

@@ -21,7 +21,7 @@ from signallab.errors import LabError
 from signallab.protocols.http.commands import HttpRequest
 from signallab.protocols.http.emulator import HttpEmulator
 from signallab.protocols.http.request import Request
-from signallab.results.reports import read_report
+from signallab.results.runs import read_report
 from tests.engines import (
     QUICK_HEARTBEAT_S,
     Engine,

@@ -10,8 +10,9 @@ from signallab.problems import problem
 from signallab.protocols.http.commands import HttpResponse
 from signallab.protocols.udp.commands import DatagramHeard
 from signallab.protocols.ws.commands import WsHandshake
-from signallab.results.loads import Failure, Generator, LoadResult, Sample, SlowRequest
+from signallab.results.loads import Generator, LoadResult
 from signallab.results.runs import StepEvent
+from signallab.results.samples import Failure, Sample, SlowRequest
 from signallab.results.services import Passage
 from signallab.text import cut, printable
 from supervisor.masking import MASK, Masker

@@ -24,7 +24,7 @@ from signallab.load.feeding import Feeder
 from signallab.load.histogram import shown
 from signallab.problems import Problem
 from signallab.results.load_events import EventSample
-from signallab.results.loads import Failure, Sample, SlowRequest
+from signallab.results.samples import Failure, Sample, SlowRequest
 from signallab.text import cut
 from workers.engine.answers import Answer
 from workers.engine.outcomes import name_of

@@ -11,7 +11,7 @@ from signallab.commands.snapshots import Row, Silence, Snapshot
 from signallab.documents.metrics import MAX_NAMES, metric_name
 from signallab.errors import LabError
 from signallab.load.diagnosis import SILENT_S
-from signallab.load.flow import Flow
+from signallab.load.flow import AnswerFlow
 from signallab.load.histogram import Histogram
 from signallab.load.tally import OVER_TIME, Tally
 from signallab.load.timeline import Period
@@ -70,7 +70,7 @@ class Recorder(Observer):
         #: Binning all of a replay's routes for one snapshot would hold up requests for tens of ms.
         #: While this is set they take turns, and a snapshot may lack their latest samples.
         self.bins_in_turns = plan.is_replay
-        self._flow = Flow()
+        self._flow = AnswerFlow()
         self._tap = Tap(plan) if plan.lists_requests or plan.times_statuses else None
         self._overdue = MissedRequests()
         self._periods: defaultdict[int, Period] = defaultdict(Period)

@@ -11,7 +11,7 @@ from signallab.documents.nodes import Node
 from signallab.errors import LabError, located
 from signallab.experiments import nodes
 from signallab.experiments.code import base_url_of
-from signallab.experiments.nodes.request_defaults import RequestDefaults
+from signallab.experiments.nodes.code import RequestDefaults
 from signallab.load.evidence import MAX_SAMPLE_BYTES
 from signallab.problems import Problem
 from signallab.runtime.tasks import Tasks

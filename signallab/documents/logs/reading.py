@@ -59,7 +59,7 @@ class LeftOut:
             self.lines.append(line)
 
 
-class Log:
+class AccessLog:
     """A log's requests. `change` may give each another target."""
 
     def __init__(
@@ -151,9 +151,9 @@ class Log:
         return written, [positions[kind] for kind in kinds]
 
 
-def read_log(path: Path, writes: bool, max_gap_s: float) -> Log:
+def read_log(path: Path, writes: bool, max_gap_s: float) -> AccessLog:
     """The log in this file."""
-    return Log(_lines_in(path), str(path), writes, max_gap_s)
+    return AccessLog(_lines_in(path), str(path), writes, max_gap_s)
 
 
 def is_log(text: str) -> bool:

@@ -23,12 +23,12 @@ from signallab.experiments.nodes.checks import (
     BranchStatus,
     BranchValue,
     Extract,
+    Metric,
     Set,
 )
 from signallab.experiments.nodes.code import Python
 from signallab.experiments.nodes.flow import ClearCookies, Delay, End, Fork, Join, Log, Loop, Start
 from signallab.experiments.nodes.journeys import AnyNode, AnyStep, Choose, Group, Journey
-from signallab.experiments.nodes.metrics import Metric
 from signallab.experiments.nodes.services import (
     EmulatorNode,
     EmulatorState,

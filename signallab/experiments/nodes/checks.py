@@ -1,4 +1,4 @@
-"""Nodes that check a response or a value, keep one in a variable, or branch on one."""
+"""Nodes that check a response or a value, keep or record a value, or branch on one."""
 
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal
@@ -15,6 +15,7 @@ from signallab.documents.messages import (
     Status,
     Templated,
 )
+from signallab.documents.metrics import Better, metric_name
 from signallab.documents.nodes import Node, ResponseReader
 from signallab.errors import LabError
 from signallab.problems import Path, Problem, problem
@@ -203,3 +204,16 @@ def checks_of(expect: Expect, step: str) -> list[Node]:
     if expect.not_contains:
         checks.append(AssertBody(not_contains=literal(expect.not_contains), id=step))
     return checks
+
+
+class Metric(Node, kw_only=True):
+    """In a journey: records a number under a name. A load's `metrics` has its count, mean and
+    percentiles, for thresholds such as depth.p95<50."""
+
+    in_graph = False
+    in_journey = True
+    example = {"name": "depth", "value": "{{random_int(0, 40)}}"}
+
+    name: Annotated[str, about(rule=metric_name, accept=field_rules.trimmed)]
+    value: Annotated[str, about("any finite number", scope="run", min_length=1)]
+    better: Annotated[Better, about("for compare and the gate")] | None = None

@@ -12,8 +12,8 @@ from signallab.documents.loads import Load
 from signallab.documents.messages import LongPause, Name
 from signallab.documents.nodes import ANY_VARIABLE, Comparison, Node
 from signallab.documents.tables.declared import Table
+from signallab.experiments.nodes.code import RequestDefaults
 from signallab.experiments.nodes.registry import node_types, union
-from signallab.experiments.nodes.request_defaults import RequestDefaults
 from signallab.problems import Path, Problem, problem
 from signallab.scripts.files import Code
 

@@ -64,3 +64,11 @@ class ImpairmentChange(Node):
 
     relay: Annotated[NodeId, about("an impairment node's id")]
     profile: RelayProfile = field(default_factory=Impairments)
+
+
+class ImpairmentCut(Node):
+    """Cuts the open connections of one of the run's TCP relays, idle ones too."""
+
+    example = {"relay": "link"}
+
+    relay: Annotated[NodeId, about("an impairment node's id")]

@@ -16,7 +16,8 @@ from signallab.load.events.tracks import Tracks
 from signallab.load.scraping import TargetMetrics
 from signallab.load.totals import Totals
 from signallab.results.load_events import TROUBLE, EventSample, LoadEvent, most_telling
-from signallab.results.loads import Failure, LoadResult
+from signallab.results.loads import LoadResult
+from signallab.results.samples import Failure
 from signallab.results.services import EmulatorRecord, Phase, RelayRecord
 
 #: A result lists at most this many. Thresholds judge all of them.

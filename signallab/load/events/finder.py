@@ -18,7 +18,7 @@ from signallab.load.events.recovery import overlapping, recoveries
 from signallab.load.events.tracks import Floats, Tracks
 from signallab.load.events.trouble import HICCUP_S, StepTrouble, Trouble
 from signallab.results.load_events import EventKind, LoadEvent
-from signallab.results.loads import Failure
+from signallab.results.samples import Failure
 
 #: A drift is an event from this growth on: as a ratio, and in its own unit.
 _LATENCY_RATIO, _LATENCY_MS = 1.8, 0.5

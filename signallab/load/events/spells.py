@@ -33,7 +33,7 @@ _SUDDEN = 2
 
 
 @dataclass(frozen=True)
-class Signal:
+class Readings:
     """A value for each row, or NaN, on a scale where equal steps matter equally."""
 
     values: Floats
@@ -59,7 +59,7 @@ class Spell:
     is_last: bool
 
 
-def find_spells(signal: Signal, is_real: Callable[[Spell], bool]) -> list[Spell]:
+def find_spells(signal: Readings, is_real: Callable[[Spell], bool]) -> list[Spell]:
     """`is_real` has the last word on each."""
     found, width = _both_ways(signal, is_real), _WIDER
     # The usual level follows a swell that takes minutes, which shows only in wider rows.
@@ -72,7 +72,7 @@ def find_spells(signal: Signal, is_real: Callable[[Spell], bool]) -> list[Spell]
     return found
 
 
-def _in_wider_rows(signal: Signal, width: int, is_real: Callable[[Spell], bool]) -> list[Spell]:
+def _in_wider_rows(signal: Readings, width: int, is_real: Callable[[Spell], bool]) -> list[Spell]:
     known = np.flatnonzero(~np.isnan(signal.values))
     groups, length = known // width, math.ceil(len(signal.values) / width)
     sizes = np.bincount(groups, minlength=length)
@@ -90,7 +90,7 @@ def _in_wider_rows(signal: Signal, width: int, is_real: Callable[[Spell], bool])
     return list(map(narrowed, _both_ways(wide, is_swell)))
 
 
-def _both_ways(signal: Signal, is_real: Callable[[Spell], bool]) -> list[Spell]:
+def _both_ways(signal: Readings, is_real: Callable[[Spell], bool]) -> list[Spell]:
     rows = np.flatnonzero(~np.isnan(signal.values))
     found = list(_Scan(signal, rows, rows, is_real).spells())
     # Going backwards finds one that began with the load, or with a rise in the load.
@@ -104,7 +104,7 @@ class _Scan:
     """One pass over the rows of `order`, some of the `known` ones. Positions count along it."""
 
     def __init__(
-        self, signal: Signal, known: Rows, order: Rows, is_real: Callable[[Spell], bool]
+        self, signal: Readings, known: Rows, order: Rows, is_real: Callable[[Spell], bool]
     ) -> None:
         self._signal, self._known, self._order, self._is_real = signal, known, order, is_real
         self._is_backwards = order.size > 1 and order[0] > order[-1]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from signallab.load.events.spells import Signal, Spell, find_spells
+from signallab.load.events.spells import Readings, Spell, find_spells
 from signallab.load.events.tracks import Floats, Rows, Track
 
 #: Added to latencies before they are compared by ratio, as a few ms more are any machine's noise.
@@ -77,7 +77,7 @@ class StepTrouble:
         means = np.einsum("rb,b->r", track.bands, logs) / counts
         within = np.einsum("rb,b->r", track.bands, logs**2) - counts * means**2
         spread = _spread(means, counts, float(np.nansum(within)), float(np.nansum(counts - 1)))
-        signal = Signal(means - lift, counts, spread, math.log(_SLOWER), self._levels)
+        signal = Readings(means - lift, counts, spread, math.log(_SLOWER), self._levels)
 
         def good(spell: Spell) -> Floats:
             limit = spell.usual + lift[spell.rows[0]] + spell.rise / 2
@@ -88,7 +88,7 @@ class StepTrouble:
         for spell in find_spells(signal, lambda each: self._is_slow(each, good(each))):
             tails[max(spell.rows[0] - 1, 0) : spell.rows[-1] + 2] = np.nan
             yield self._sized(spell, *self._edges(spell, good(spell), timed))
-        signal = Signal(tails, timed, _spread(tails, timed), math.log(_TAIL_SLOWER), self._levels)
+        signal = Readings(tails, timed, _spread(tails, timed), math.log(_TAIL_SLOWER), self._levels)
         for spell in find_spells(signal, lambda each: self._is_slow_tail(each, tails)):
             yield self._sized(spell, spell.rows[0], spell.rows[-1] + 1)
 
@@ -99,7 +99,7 @@ class StepTrouble:
             return
         shares, ok = failed / np.where(tries > 0, tries, np.nan), tries - failed
         # On this scale the noise of a share does not depend on its size.
-        signal = Signal(np.arcsin(np.sqrt(shares)), tries, 0.5, _MORE_ERRORS, np.ones(len(tries)))
+        signal = Readings(np.arcsin(np.sqrt(shares)), tries, 0.5, _MORE_ERRORS, np.ones(len(tries)))
         for spell in find_spells(signal, lambda each: _is_beyond_chance(each, ok, tries)):
             start, end = self._edges(spell, ok, tries)
             before, value = (

@@ -6,7 +6,7 @@ from typing import Any
 import httptools
 
 from signallab.documents.relays import DIRECTIONS, Direction
-from signallab.protocols.decoding import Message, Undecodable
+from signallab.protocols.decoding import CapturedMessage, Undecodable
 from signallab.protocols.ws.frames import FrameReader
 
 
@@ -18,21 +18,21 @@ class HttpDecoder:
     def __init__(self) -> None:
         #: The methods of the requests that have no answer yet. An answer to HEAD has no body.
         self._unanswered: deque[str] = deque()
-        self._readers: dict[Direction, _Reader | FrameReader] = {
-            direction: _Reader(direction, self._unanswered) for direction in DIRECTIONS
+        self._readers: dict[Direction, _MessageReader | FrameReader] = {
+            direction: _MessageReader(direction, self._unanswered) for direction in DIRECTIONS
         }
 
-    def feed(self, direction: Direction, data: bytes) -> list[Message]:
+    def feed(self, direction: Direction, data: bytes) -> list[CapturedMessage]:
         reader = self._readers[direction]
         messages = reader.feed(data)
-        if isinstance(reader, _Reader) and reader.frames is not None:
+        if isinstance(reader, _MessageReader) and reader.frames is not None:
             self._readers = {each: FrameReader(each) for each in DIRECTIONS}
             messages += self._readers[direction].feed(reader.frames)
         return messages
 
-    def end(self, direction: Direction) -> list[Message]:
+    def end(self, direction: Direction) -> list[CapturedMessage]:
         reader = self._readers[direction]
-        return reader.end() if isinstance(reader, _Reader) else []
+        return reader.end() if isinstance(reader, _MessageReader) else []
 
     def is_mid_message(self, direction: Direction) -> bool:
         return self._readers[direction].is_mid_message
@@ -41,7 +41,7 @@ class HttpDecoder:
         self._readers[direction].restart()
 
 
-class _Reader:
+class _MessageReader:
     """One direction. The parser calls the methods whose names begin with `on_`."""
 
     def __init__(self, direction: Direction, unanswered: deque[str]) -> None:
@@ -49,16 +49,16 @@ class _Reader:
         self.frames: bytes | None = None
         self._is_request = direction == "up"
         self._unanswered = unanswered
-        self._found: list[Message] = []
+        self._found: list[CapturedMessage] = []
         self.restart()
 
     def restart(self) -> None:
         kind = httptools.HttpRequestParser if self._is_request else httptools.HttpResponseParser
         self._parser: Any = kind(self)
         self.is_mid_message = False
-        self._head: Message | None = None
+        self._head: CapturedMessage | None = None
 
-    def feed(self, data: bytes) -> list[Message]:
+    def feed(self, data: bytes) -> list[CapturedMessage]:
         self._found = []
         head_before = self._head
         # The parser cannot be told that no body follows, so it must be stopped after the head.
@@ -72,7 +72,7 @@ class _Reader:
             self._found.append(self._head._replace(fields=self._head.fields | {"complete": False}))
         return self._found
 
-    def end(self) -> list[Message]:
+    def end(self) -> list[CapturedMessage]:
         if not self._head:
             return []
         has_length = self._header("content-length") or self._header("transfer-encoding")
@@ -123,7 +123,7 @@ class _Reader:
             asked = self._unanswered.popleft() if is_final and self._unanswered else None
             self._answers_head = asked == "HEAD"
             summary, fields = f"{status} {target}".strip(), {"status": status}
-        self._head = Message(summary, fields | {"headers": self._headers}, "body")
+        self._head = CapturedMessage(summary, fields | {"headers": self._headers}, "body")
 
     def on_body(self, part: bytes) -> None:
         self._body.append(part)
@@ -133,11 +133,11 @@ class _Reader:
         self._found.append(self._with_body(self._head))
         self.is_mid_message, self._head = False, None
 
-    def _with_body(self, head: Message) -> Message:
+    def _with_body(self, head: CapturedMessage) -> CapturedMessage:
         is_compressed = self._header("content-encoding") in ("gzip", "x-gzip", "deflate")
         is_encoded = is_compressed or bool(self._header("transfer-encoding"))
         body = b"".join(self._body)
-        return Message(head.summary, head.fields, "body", body, is_compressed, is_encoded)
+        return CapturedMessage(head.summary, head.fields, "body", body, is_compressed, is_encoded)
 
     def _header(self, wanted: str) -> str:
         return next((value.lower() for name, value in self._headers if name.lower() == wanted), "")

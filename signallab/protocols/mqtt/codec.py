@@ -16,9 +16,9 @@ from signallab.protocols.mqtt.packets import (
     Ack,
     Connack,
     Connect,
+    ControlPacket,
     Disconnect,
     NotMqtt,
-    Packet,
     Pingreq,
     Pingresp,
     Publish,
@@ -30,23 +30,25 @@ from signallab.protocols.mqtt.packets import (
 )
 
 _FLAGS = dict.fromkeys((Pubrel.kind, Subscribe.kind, Unsubscribe.kind), 0b0010)
-_EMPTY: dict[int, type[Packet]] = {each.kind: each for each in (Pingreq, Pingresp, Disconnect)}
+_EMPTY: dict[int, type[ControlPacket]] = {
+    each.kind: each for each in (Pingreq, Pingresp, Disconnect)
+}
 _BYTE = [bytes((value,)) for value in range(256)]
 _PROTOCOL_NAME = b"\x00\x04MQTT"
 _NAME_IN_3_1 = b"\x00\x06MQIsdp"
 _WILL, _WILL_OPTIONS, _PASSWORD, _USERNAME, _RESERVED = 0x04, 0x38, 0x40, 0x80, 0x01
 
 
-class Library(Protocol):
+class VersionCodec(Protocol):
     """What the modules `v311` and `v5` offer."""
 
-    def read(self, frame: bytes, body_at: int) -> Packet: ...
+    def read(self, frame: bytes, body_at: int) -> ControlPacket: ...
 
-    def write(self, packet: Packet) -> bytes: ...
+    def write(self, packet: ControlPacket) -> bytes: ...
 
 
 @cache
-def library(version: int) -> Library:
+def library(version: int) -> VersionCodec:
     """The module for a version. It is imported on first use, because amqtt is slow to load."""
     if version == V5:
         from signallab.protocols.mqtt import v5
@@ -57,7 +59,7 @@ def library(version: int) -> Library:
     return v311
 
 
-class Reader:
+class PacketReader:
     """Reads one direction of a connection. A CONNECT sets `version`; otherwise the caller does.
 
     With `first`, a peer that speaks another protocol is found out at its first byte.
@@ -66,7 +68,7 @@ class Reader:
     __slots__ = ("_first", "_needed", "_unread", "max_size", "version")
 
     def __init__(
-        self, version: int = V311, max_size: int = 2**28, first: type[Packet] | None = None
+        self, version: int = V311, max_size: int = 2**28, first: type[ControlPacket] | None = None
     ) -> None:
         self._first = first
         self.version = version
@@ -90,7 +92,7 @@ class Reader:
             return data[2] << 8 | data[3]
         return 0
 
-    def feed(self, data: bytes) -> Iterator[Packet]:
+    def feed(self, data: bytes) -> Iterator[ControlPacket]:
         """The packets that `data` completes. After a `Violation` the reader is of no more use."""
         if self._first and data:
             if data[0] >> 4 != self._first.kind:
@@ -121,11 +123,11 @@ class Reader:
         if start < size:
             self._unread += data[start:]
 
-    def _read(self, frame: bytes, body_at: int) -> Packet:
+    def _read(self, frame: bytes, body_at: int) -> ControlPacket:
         kind, length = frame[0] >> 4, len(frame) - body_at
         if frame[0] & 15 != _FLAGS.get(kind, 0):
             raise Violation(f"Wrong flags in a packet of type {kind}")
-        packet: Packet
+        packet: ControlPacket
         if length == 2 and kind in ACKS:
             packet = ACKS[kind](frame[-2] << 8 | frame[-1])
         elif length == 0 and kind in _EMPTY:
@@ -143,7 +145,7 @@ class Reader:
         return packet
 
 
-def encode(packet: Packet, version: int) -> bytes:
+def encode(packet: ControlPacket, version: int) -> bytes:
     """A packet's bytes. Version 3.1.1 leaves out properties and reasons."""
     if isinstance(packet, Publish):
         return encode_publish(packet, version)

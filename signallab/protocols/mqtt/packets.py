@@ -86,14 +86,14 @@ class NotMqtt(Violation):
     """The peer speaks another protocol."""
 
 
-class Packet(Struct, gc=False):
+class ControlPacket(Struct, gc=False):
     """The base of MQTT's control packets, as they are after decoding or before encoding."""
 
     #: The packet type: the upper half of its first byte.
     kind: ClassVar[int]
 
 
-class Publish(Packet):
+class Publish(ControlPacket):
     """A message, also as a will and while a broker keeps it."""
 
     kind = 3
@@ -108,7 +108,7 @@ class Publish(Packet):
     duplicate: bool = False
 
 
-class Connect(Packet):
+class Connect(ControlPacket):
     """A client's first packet: its version, its id, its login and its will."""
 
     kind = 1
@@ -123,7 +123,7 @@ class Connect(Packet):
     properties: Properties = {}
 
 
-class Connack(Packet):
+class Connack(ControlPacket):
     """The broker's answer to CONNECT. A `reason` of 0 accepts the client."""
 
     kind = 2
@@ -133,7 +133,7 @@ class Connack(Packet):
     properties: Properties = {}
 
 
-class Ack(Packet):
+class Ack(ControlPacket):
     """One of the four packets that acknowledge a message."""
 
     packet_id: int
@@ -176,7 +176,7 @@ class Filter(Struct, gc=False):
     retain_handling: int = 0
 
 
-class Subscribe(Packet):
+class Subscribe(ControlPacket):
     """Asks the broker for the messages whose topics match these filters."""
 
     kind = 8
@@ -186,7 +186,7 @@ class Subscribe(Packet):
     properties: Properties = {}
 
 
-class Suback(Packet):
+class Suback(ControlPacket):
     """The broker's answer to SUBSCRIBE, which grants or refuses each filter."""
 
     kind = 9
@@ -197,7 +197,7 @@ class Suback(Packet):
     properties: Properties = {}
 
 
-class Unsubscribe(Packet):
+class Unsubscribe(ControlPacket):
     """Asks the broker to end the subscriptions that have these filters."""
 
     kind = 10
@@ -207,7 +207,7 @@ class Unsubscribe(Packet):
     properties: Properties = {}
 
 
-class Unsuback(Packet):
+class Unsuback(ControlPacket):
     """The broker's answer to UNSUBSCRIBE. Only version 5 gives a reason for each filter."""
 
     kind = 11
@@ -217,19 +217,19 @@ class Unsuback(Packet):
     properties: Properties = {}
 
 
-class Pingreq(Packet):
+class Pingreq(ControlPacket):
     """Keeps a client's connection alive, and asks the broker for a sign of life."""
 
     kind = 12
 
 
-class Pingresp(Packet):
+class Pingresp(ControlPacket):
     """The broker's answer to PINGREQ, which shows that it is still there."""
 
     kind = 13
 
 
-class Disconnect(Packet):
+class Disconnect(ControlPacket):
     """Announces the end of a connection. In version 5 the broker may send it too."""
 
     kind = 14

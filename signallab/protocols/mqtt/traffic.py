@@ -5,11 +5,11 @@ from typing import Any
 import msgspec
 
 from signallab.documents.relays import DIRECTIONS, Direction
-from signallab.protocols.decoding import Message, Undecodable
-from signallab.protocols.mqtt.codec import Reader
+from signallab.protocols.decoding import CapturedMessage, Undecodable
+from signallab.protocols.mqtt.codec import PacketReader
 from signallab.protocols.mqtt.packets import (
     Connect,
-    Packet,
+    ControlPacket,
     Publish,
     Subscribe,
     Unsubscribe,
@@ -24,32 +24,32 @@ class MqttDecoder:
 
     def __init__(self, version: int) -> None:
         self._version = version
-        self._readers = {direction: Reader(version) for direction in DIRECTIONS}
+        self._readers = {direction: PacketReader(version) for direction in DIRECTIONS}
 
-    def feed(self, direction: Direction, data: bytes) -> list[Message]:
+    def feed(self, direction: Direction, data: bytes) -> list[CapturedMessage]:
         try:
             return [_message(packet) for packet in self._readers[direction].feed(data)]
         except Violation as error:
             raise Undecodable from error
 
-    def end(self, direction: Direction) -> list[Message]:
+    def end(self, direction: Direction) -> list[CapturedMessage]:
         return []
 
     def is_mid_message(self, direction: Direction) -> bool:
         return self._readers[direction].is_mid_packet
 
     def restart(self, direction: Direction) -> None:
-        self._readers[direction] = Reader(self._version)
+        self._readers[direction] = PacketReader(self._version)
 
 
-def _message(packet: Packet) -> Message:
+def _message(packet: ControlPacket) -> CapturedMessage:
     kind = type(packet).__name__.upper()
     fields = {"type": kind} | msgspec.structs.asdict(packet)
     if not fields.get("properties"):
         fields.pop("properties", None)
     if isinstance(packet, Publish):
         del fields["payload"]
-        return Message(f"{kind} {packet.topic}", _as_json(fields), data=packet.payload)
+        return CapturedMessage(f"{kind} {packet.topic}", _as_json(fields), data=packet.payload)
     named = [str(fields.get("packet_id", ""))]
     if isinstance(packet, Connect):
         fields["password"] = packet.password is not None
@@ -58,7 +58,7 @@ def _message(packet: Packet) -> Message:
         named = [each.text for each in packet.filters]
     elif isinstance(packet, Unsubscribe):
         named = packet.filters
-    return Message(" ".join((kind, *named)).strip(), _as_json(fields))
+    return CapturedMessage(" ".join((kind, *named)).strip(), _as_json(fields))
 
 
 def _as_json(value: Any) -> Any:

@@ -16,8 +16,8 @@ from signallab.protocols.mqtt.packets import (
     V311,
     Connack,
     Connect,
+    ControlPacket,
     Filter,
-    Packet,
     Publish,
     Reason,
     Suback,
@@ -33,7 +33,7 @@ _REASONS = {code: reason for reason, code in RETURN_CODES.items()}
 _MALFORMED = (AMQTTError, CodecError, MQTTError, NoDataError, struct.error, UnicodeDecodeError)
 
 
-def read(frame: bytes, body_at: int) -> Packet:
+def read(frame: bytes, body_at: int) -> ControlPacket:
     """One whole packet."""
     header = mqtt.MQTTFixedHeader(frame[0] >> 4, frame[0] & 15, len(frame) - body_at)
     body = BufferReader(frame[body_at:])
@@ -49,7 +49,7 @@ def read(frame: bytes, body_at: int) -> Packet:
     return _ours(theirs)
 
 
-def write(packet: Packet) -> bytes:
+def write(packet: ControlPacket) -> bytes:
     """A packet's bytes."""
     match packet:
         case Connect():
@@ -99,7 +99,7 @@ async def _read_connect(body: BufferReader, fixed: Any) -> Connect:
     return connect
 
 
-def _ours(theirs: Any) -> Packet:
+def _ours(theirs: Any) -> ControlPacket:
     header, payload = theirs.variable_header, theirs.payload
     match theirs.fixed_header.packet_type:
         case mqtt.CONNACK if header.return_code in _REASONS:

@@ -9,9 +9,9 @@ from signallab.protocols.mqtt.packets import (
     Ack,
     Connack,
     Connect,
+    ControlPacket,
     Disconnect,
     Filter,
-    Packet,
     Properties,
     Puback,
     Pubcomp,
@@ -28,7 +28,7 @@ from signallab.protocols.mqtt.packets import (
 
 _QOS = [mqtt5.QoS(level) for level in range(3)]
 #: For each packet that answers another, the library's class and that of its reason codes.
-_ANSWERS: dict[type[Packet], tuple[Any, Any]] = {
+_ANSWERS: dict[type[ControlPacket], tuple[Any, Any]] = {
     Puback: (mqtt5.PubAckPacket, mqtt5.PubAckReasonCode),
     Pubrec: (mqtt5.PubRecPacket, mqtt5.PubRecReasonCode),
     Pubrel: (mqtt5.PubRelPacket, mqtt5.PubRelReasonCode),
@@ -71,7 +71,7 @@ _DEFAULTS = dict(
 _ANSWER_DEFAULTS = _defaults(mqtt5.PubAckPacket(1), "reason_str")[1]
 
 
-def read(frame: bytes, body_at: int) -> Packet:
+def read(frame: bytes, body_at: int) -> ControlPacket:
     """One whole packet."""
     try:
         theirs, _ = mqtt5.read(memoryview(frame))
@@ -85,7 +85,7 @@ def read(frame: bytes, body_at: int) -> Packet:
     return _ours(theirs)
 
 
-def write(packet: Packet) -> bytes:
+def write(packet: ControlPacket) -> bytes:
     """A packet's bytes."""
     data: bytes = _theirs(packet).write()
     return data
@@ -107,7 +107,7 @@ def _message(theirs: mqtt5.PublishPacket | mqtt5.Will) -> Publish:
     return Publish(theirs.topic, theirs.payload or b"", int(theirs.qos), theirs.retain, properties)
 
 
-def _ours(theirs: Any) -> Packet:
+def _ours(theirs: Any) -> ControlPacket:
     match theirs:
         case mqtt5.PublishPacket():
             message = _message(theirs)
@@ -143,7 +143,7 @@ def _ours(theirs: Any) -> Packet:
     reasons = (
         [int(each) for each in theirs.reason_codes] if has_several else int(theirs.reason_code)
     )
-    answer: Packet = kind(theirs.packet_id, reasons, _properties(theirs))
+    answer: ControlPacket = kind(theirs.packet_id, reasons, _properties(theirs))
     return answer
 
 
@@ -157,7 +157,7 @@ def _filter(theirs: mqtt5.TopicFilter) -> Filter:
     )
 
 
-def _theirs(packet: Packet) -> Any:
+def _theirs(packet: ControlPacket) -> Any:
     match packet:
         case Publish():
             return mqtt5.PublishPacket(

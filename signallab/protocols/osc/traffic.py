@@ -2,7 +2,7 @@
 
 from signallab.documents.relays import DIRECTIONS, Direction
 from signallab.errors import LabError
-from signallab.protocols.decoding import Message, Undecodable
+from signallab.protocols.decoding import CapturedMessage, Undecodable
 from signallab.protocols.osc import codec as osc
 from signallab.protocols.osc.parts import Transport
 
@@ -17,23 +17,23 @@ class OscDecoder:
         streams = () if transport == "udp" else DIRECTIONS
         self._framers = {direction: osc.stream_framer(transport) for direction in streams}
 
-    def feed(self, direction: Direction, data: bytes) -> list[Message]:
+    def feed(self, direction: Direction, data: bytes) -> list[CapturedMessage]:
         try:
             packets = list(self._framers[direction].feed(data)) if self._framers else [data]
         except LabError as error:
             raise Undecodable from error
-        messages: list[Message] = []
+        messages: list[CapturedMessage] = []
         for packet in packets:
             decoded = osc.decode(packet)
             if decoded is None:
                 raise Undecodable
             is_escaped = self._transport == "tcp-slip"
             messages += (
-                Message(str(each), each.typed(), is_encoded=is_escaped) for each in decoded
+                CapturedMessage(str(each), each.typed(), is_encoded=is_escaped) for each in decoded
             )
         return messages
 
-    def end(self, direction: Direction) -> list[Message]:
+    def end(self, direction: Direction) -> list[CapturedMessage]:
         return []
 
     def is_mid_message(self, direction: Direction) -> bool:

@@ -6,7 +6,7 @@ from websockets.frames import Frame, Opcode
 from websockets.streams import StreamReader
 
 from signallab.documents.relays import Direction
-from signallab.protocols.decoding import MAX_UNPACKED, Message, Undecodable
+from signallab.protocols.decoding import MAX_UNPACKED, CapturedMessage, Undecodable
 
 
 class FrameReader:
@@ -28,10 +28,10 @@ class FrameReader:
     def is_mid_message(self) -> bool:
         return self._is_mid_frame or bool(self._fragments)
 
-    def feed(self, data: bytes) -> list[Message]:
+    def feed(self, data: bytes) -> list[CapturedMessage]:
         """The messages that `data` completes. Raises Undecodable."""
         self._stream.feed_data(data)
-        messages: list[Message] = []
+        messages: list[CapturedMessage] = []
         while self._stream.buffer:
             if not self._is_mid_frame:
                 self._is_mid_frame = True
@@ -51,7 +51,7 @@ class FrameReader:
                 raise Undecodable from error
         return messages
 
-    def _take(self, frame: Frame) -> list[Message]:
+    def _take(self, frame: Frame) -> list[CapturedMessage]:
         frames = [frame]
         if frame.opcode in (Opcode.TEXT, Opcode.BINARY, Opcode.CONT):
             self._fragments.append(frame)
@@ -63,5 +63,9 @@ class FrameReader:
         if frame.opcode is Opcode.CLOSE and data:
             code = int.from_bytes(data[:2])
             fields = {"websocket": kind, "close_code": code}
-            return [Message(f"WebSocket close {code}", fields, data=data[2:], is_encoded=True)]
-        return [Message(f"WebSocket {kind}", {"websocket": kind}, data=data, is_encoded=True)]
+            return [
+                CapturedMessage(f"WebSocket close {code}", fields, data=data[2:], is_encoded=True)
+            ]
+        return [
+            CapturedMessage(f"WebSocket {kind}", {"websocket": kind}, data=data, is_encoded=True)
+        ]

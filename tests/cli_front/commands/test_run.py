@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from signallab.results.reports import read_report
+from signallab.results.runs import read_report
 from tests.cli_front.terminal import running, signallab
 from tests.engines import document
 

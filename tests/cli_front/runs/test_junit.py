@@ -7,8 +7,9 @@ from signallab.commands.runs import ExperimentRun
 from signallab.exporting.junit import gate_xml
 from signallab.problems import problem
 from signallab.results.gates import Finding, GateResult
-from signallab.results.loads import LoadResult, StepResult, ThresholdResult
+from signallab.results.loads import LoadResult, ThresholdResult
 from signallab.results.runs import RunResult, StepEvent
+from signallab.results.series import StepResult
 from signallab.wording import wording
 from tests.engines import document
 

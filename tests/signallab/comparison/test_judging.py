@@ -10,17 +10,9 @@ from signallab.comparison.judging import METRICS, compare
 from signallab.comparison.sentences import details, headline
 from signallab.comparison.sides import Measured, names_in
 from signallab.errors import LabError
-from signallab.results.loads import (
-    CapacityResult,
-    LoadResult,
-    Second,
-    Series,
-    StepResult,
-    ThresholdResult,
-    Usage,
-    Watched,
-)
+from signallab.results.loads import CapacityResult, LoadResult, ThresholdResult, Usage, Watched
 from signallab.results.runs import Report
+from signallab.results.series import Second, Series, StepResult
 from signallab.wording import wording
 from tests.made_up_runs import as_signal_lab_wrote_it, latencies, load_of, report_of, side
 

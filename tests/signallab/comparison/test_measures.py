@@ -10,8 +10,8 @@ from signallab.comparison.judging import compare
 from signallab.errors import LabError
 from signallab.load.distribution import Distribution
 from signallab.results.gates import GateResult
-from signallab.results.loads import Goodput, Latencies, StepResult, StreamResult, Tokens
 from signallab.results.metrics import MetricResult, MetricSecond
+from signallab.results.series import Goodput, Latencies, StepResult, StreamResult, Tokens
 from signallab.wording import wording
 from tests.made_up_runs import latencies, load_of, side
 from tests.signallab.gate.test_rounds import gated, load

@@ -5,7 +5,8 @@ import pytest
 from signallab.credentials import MASK
 from signallab.credentials.flows import credentials_in, with_credentials_changed
 from signallab.errors import LabError
-from signallab.experiments.credentials import flows_of, shareable
+from signallab.experiments.credential_flows import flows_of
+from signallab.experiments.credentials import shareable
 from signallab.experiments.validation import validate
 from tests.engines import document
 

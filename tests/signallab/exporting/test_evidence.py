@@ -9,20 +9,15 @@ from signallab.exporting.series import Series
 from signallab.problems import problem
 from signallab.results.loads import (
     Delivery,
-    Failure,
-    Latencies,
     LoadResult,
     Passes,
     Phases,
-    Sample,
-    Second,
-    SlowRequest,
-    StepResult,
-    StreamResult,
     ThresholdResult,
     Usage,
     Watched,
 )
+from signallab.results.samples import Failure, Sample, SlowRequest
+from signallab.results.series import Latencies, Second, StepResult, StreamResult
 from tests.made_up_runs import latencies, load_of, report_of
 from tests.signallab.exporting.test_page import SCRIPT, page
 

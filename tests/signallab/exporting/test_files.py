@@ -5,7 +5,7 @@ import pytest
 from signallab.comparison.judging import compare
 from signallab.errors import LabError
 from signallab.exporting import exported, format_of
-from signallab.results.loads import Second, StepResult
+from signallab.results.series import Second, StepResult
 from signallab.wording import wording
 from tests.made_up_runs import latencies, load_of, report_of, side
 

@@ -16,8 +16,9 @@ from signallab.exporting.page import page_html
 from signallab.exporting.series import Series, Stretch
 from signallab.library import bundle
 from signallab.problems import problem
-from signallab.results.loads import CapacityResult, LoadResult, Second, Trial
+from signallab.results.loads import CapacityResult, LoadResult, Trial
 from signallab.results.runs import Report, StepEvent
+from signallab.results.series import Second
 from signallab.results.services import Downtime, EmulatorCounts, EmulatorRecord, Phase, RelayRecord
 from signallab.wording import wording
 from tests.engines import fixed_port

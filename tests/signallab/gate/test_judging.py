@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from msgspec import UNSET
 
-from signallab.gate.judging import Track, overall
+from signallab.gate.judging import MetricRounds, overall
 from signallab.gate.sequences import mean_reach, median_rank
 
 METRICS = ("rps", "p50_ms", "p95_ms")
@@ -14,7 +14,7 @@ METRICS = ("rps", "p50_ms", "p95_ms")
 
 def simulated(noise, factor=1.0, tolerance=5):
     """Looks after every round, as the gate does. `noise` is by round, metric and side."""
-    tracks = [Track("load", UNSET, metric) for metric in METRICS]
+    tracks = [MetricRounds("load", UNSET, metric) for metric in METRICS]
     for drawn in np.exp(noise).tolist():
         for track, (a, b) in zip(tracks, drawn, strict=True):
             track.add(a, b / factor if track.metric == "rps" else b * factor, 1000)
@@ -73,7 +73,7 @@ def test_a_stall_in_every_third_round_is_found():
 def test_the_change_is_that_from_the_a_to_the_b_beside_it(metric):
     chance = np.random.default_rng(7)
     for count in range(1, 60):
-        track = Track("load", UNSET, metric)
+        track = MetricRounds("load", UNSET, metric)
         for a, b in chance.lognormal(2, 0.5, (count, 2)).tolist():
             track.add(a, b * (1 + count % 3), 1000)
         found = track.finding(5, 1, gross_rounds=count % 4)

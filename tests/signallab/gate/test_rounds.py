@@ -14,7 +14,8 @@ from signallab.gate.options import GateOptions
 from signallab.gate.rounds import Rounds
 from signallab.preparing.sources import checked
 from signallab.problems import Exit, exit_code, problem
-from signallab.results.loads import LoadResult, Passes, StepResult
+from signallab.results.loads import LoadResult, Passes
+from signallab.results.series import StepResult
 from signallab.wording import wording
 from tests.made_up_runs import report_of
 

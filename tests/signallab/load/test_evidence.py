@@ -3,7 +3,7 @@ import pytest
 
 from signallab.load.evidence import MAX_SAMPLES, most_different
 from signallab.load.histogram import Histogram
-from signallab.results.loads import Sample
+from signallab.results.samples import Sample
 from workers.load.missed import MissedRequests
 
 

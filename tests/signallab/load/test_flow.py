@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from signallab.load.flow import Flow
+from signallab.load.flow import AnswerFlow
 
 SECONDS, RATE = 4, 600
 SENT = np.arange(SECONDS * RATE) / RATE
@@ -11,10 +11,10 @@ SENT = np.arange(SECONDS * RATE) / RATE
 
 def flow_of(answered):
     """Through two shards, as a load of two processes has it."""
-    shards = [Flow(), Flow()]
+    shards = [AnswerFlow(), AnswerFlow()]
     for number, shard in enumerate(shards):
         shard.record(SENT[number::2], answered[number::2])
-    return Flow.of_all(*(shard.packed() for shard in shards))
+    return AnswerFlow.of_all(*(shard.packed() for shard in shards))
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -11,7 +11,8 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 
 from signallab.errors import LabError
-from signallab.experiments.credentials import flows_of, shareable
+from signallab.experiments.credential_flows import flows_of
+from signallab.experiments.credentials import shareable
 from signallab.templating import Scope, compile_template
 from signallab.templating.fakes import KINDS
 from tests.engines import document

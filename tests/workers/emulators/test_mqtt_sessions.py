@@ -3,7 +3,7 @@
 import pytest
 
 from signallab.protocols.mqtt import packets as p
-from signallab.protocols.mqtt.codec import Reader, encode
+from signallab.protocols.mqtt.codec import PacketReader, encode
 from workers.protocols.mqtt.emulator import broker as module
 from workers.protocols.mqtt.emulator.broker import Broker
 from workers.protocols.mqtt.emulator.clients import Client
@@ -34,7 +34,7 @@ class Host:
 class Peer(Client):
     def __init__(self, host, name, will=None, **properties):
         super().__init__(host)
-        self._back, self._got = Reader(p.V5), []
+        self._back, self._got = PacketReader(p.V5), []
         self.tell(p.Connect(p.V5, name, clean=False, will=will, properties=properties))
         self.connack = self._got.pop(0)
 

@@ -7,7 +7,7 @@ from bench.peers import mosquitto, program
 from signallab.commands.emulators import EmulatorDown
 from signallab.commands.jobs import JobsList, JobStop
 from signallab.commands.relays import NetsimCut, NetsimStart
-from signallab.load.delivery import meaning
+from signallab.load.sentences import mqtt_line
 from signallab.network.addresses import parse_bind
 from signallab.preparing.sources import checked
 from signallab.wording import wording
@@ -80,7 +80,7 @@ def test_every_subscriber_gets_every_message(engine, broker, qos, version, proce
     assert (found.expected, found.delivered, found.lost, found.duplicated) == (600, 600, 0, 0)
     assert (set(seen) == {"m\n"}) == (version == 5)
     assert "load.only_sending" not in warnings(step)
-    assert next(meaning(step.load, wording())).startswith("Subscribers got 600 of 600: 0 lost")
+    assert next(mqtt_line(step.load, wording())).startswith("Subscribers got 600 of 600: 0 lost")
 
 
 def test_a_shared_group_expects_each_matching_message_once(engine, broker):
@@ -149,7 +149,7 @@ def test_idle_clients_ping_and_so_are_not_dropped(engine, qos):
     load = constant(0.5, 2100, concurrency=2)
     step = outcome(engine, publishing(broker.address.port, load, qos=qos, keep_alive_s=1))
     assert (step.load.ok, step.load.phases.dropped, step.load.phases.connections) == (2, 0, 2)
-    assert next(meaning(step.load, wording())).startswith(f"At QoS {qos}")
+    assert next(mqtt_line(step.load, wording())).startswith(f"At QoS {qos}")
 
 
 def test_an_idle_client_that_is_dropped_is_counted(engine):

@@ -13,7 +13,7 @@ from h2.errors import ErrorCodes
 from bench.peers import nginx
 from signallab.commands.jobs import JobsList
 from signallab.exporting import exported
-from signallab.results.reports import read_report
+from signallab.results.runs import read_report
 from signallab.wording import wording
 from tests.engines import PATIENCE_S, edges, fixed_port
 from tests.workers.load import test_matrix as matrix

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from signallab.errors import LabError
 from signallab.protocols.mqtt import parts as document
-from signallab.protocols.mqtt.codec import Reader, encode, encode_publish
+from signallab.protocols.mqtt.codec import PacketReader, encode, encode_publish
 from signallab.protocols.mqtt.packets import (
     FIRST_FAILURE,
     MAX_PACKET_ID,
@@ -22,10 +22,10 @@ from signallab.protocols.mqtt.packets import (
     V311,
     Connack,
     Connect,
+    ControlPacket,
     Disconnect,
     Filter,
     NotMqtt,
-    Packet,
     Pingreq,
     Pingresp,
     Properties,
@@ -80,7 +80,7 @@ class Session:
         self._broker = config.broker()
         self._target = str(self._broker.address)
         self._owner = owner
-        self._reader = Reader(self.version, MAX_PACKET, first=Connack)
+        self._reader = PacketReader(self.version, MAX_PACKET, first=Connack)
         self._tunnel: Tunnel | None = None
         self._write: Callable[[bytes], object] = owner.write
         self._limits: Properties = {}
@@ -197,7 +197,7 @@ class Session:
             connect.will = Publish(will.topic, will.payload.encode(), will.qos, will.retain)
         return connect
 
-    def _take(self, packet: Packet) -> None:
+    def _take(self, packet: ControlPacket) -> None:
         if self.state == "connecting":
             self._open(packet)
             return
@@ -224,7 +224,7 @@ class Session:
             case _:
                 raise Violation(f"An unexpected {type(packet).__name__.upper()}")
 
-    def _open(self, connack: Packet) -> None:
+    def _open(self, connack: ControlPacket) -> None:
         assert isinstance(connack, Connack)
         if connack.reason:
             code = "mqtt.login_refused" if connack.reason in _BAD_LOGIN else "mqtt.refused"
@@ -299,7 +299,7 @@ class Session:
             self._last_id = self._last_id % MAX_PACKET_ID + 1
         return self._last_id
 
-    def _send(self, packet: Packet) -> None:
+    def _send(self, packet: ControlPacket) -> None:
         self.send_encoded(encode(packet, self.version))
 
 

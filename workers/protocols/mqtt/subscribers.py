@@ -14,7 +14,7 @@ from signallab.documents.fields import rewritten
 from signallab.documents.loads import Subscribers
 from signallab.documents.rendering import varying_texts
 from signallab.errors import LabError, located
-from signallab.experiments.subscribers import publishers_of
+from signallab.experiments.load_checks import publishers_of
 from signallab.protocols.mqtt.nodes import Mqtt
 from signallab.protocols.mqtt.parts import MqttConfig
 from signallab.protocols.mqtt.topics import split_shared

@@ -10,7 +10,7 @@ from signallab.documents.fields import rendered
 from signallab.documents.messages import MAX_SEED
 from signallab.errors import LabError
 from signallab.experiments import nodes
-from signallab.experiments.nodes.relays import ImpairmentCut
+from signallab.experiments.nodes.services import ImpairmentCut
 from signallab.network.addresses import parse_bind
 from signallab.preparing.emulating import emulator_url
 from signallab.problems import FieldRef

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from signallab.protocols.mqtt import packets as p
-from signallab.protocols.mqtt.codec import Reader, encode
+from signallab.protocols.mqtt.codec import PacketReader, encode
 from signallab.protocols.mqtt.packets import V5, V311, Reason, Violation
 
 # mqtt5 reports broken UTF-8 as an unraisable error before it panics.
@@ -51,7 +51,7 @@ STREAMS = {
 @pytest.mark.parametrize("size", [1, 2, 7, 10**6])
 def test_packets_come_back_however_the_stream_is_cut(version, size):
     data = b"".join(encode(each, version) for each in STREAMS[version])
-    reader = Reader()
+    reader = PacketReader()
     pieces = (data[at : at + size] for at in range(0, len(data), size))
     assert [packet for piece in pieces for packet in reader.feed(piece)] == STREAMS[version]
     assert not reader.is_mid_packet
@@ -76,12 +76,12 @@ def test_packets_come_back_however_the_stream_is_cut(version, size):
 )
 def test_a_malformed_packet_is_a_violation(version, frame):
     with pytest.raises(Violation):
-        list(Reader(version).feed(bytes.fromhex(frame)))
+        list(PacketReader(version).feed(bytes.fromhex(frame)))
 
 
 def test_a_large_packet_is_refused_before_it_has_come():
     with pytest.raises(Violation) as refused:
-        list(Reader(max_size=1000).feed(b"\x30\xe8\x07"))
+        list(PacketReader(max_size=1000).feed(b"\x30\xe8\x07"))
     assert refused.value.reason == Reason.PACKET_TOO_LARGE
 
 
@@ -116,7 +116,7 @@ def as_a_library_writes(message, version):
 def test_our_own_publish_is_that_of_amqtt_and_mqtt5(version, sent, size):
     frames = [as_a_library_writes(each, version) for each in sent]
     assert [encode(each, version) for each in sent] == frames
-    data, reader = b"".join(frames), Reader(version)
+    data, reader = b"".join(frames), PacketReader(version)
     pieces = (data[at : at + size] for at in range(0, len(data), size))
     assert [packet for piece in pieces for packet in reader.feed(piece)] == sent
 
@@ -128,4 +128,6 @@ def test_a_damaged_packet_is_read_or_is_a_violation(chosen, data):
     frame = bytearray(encode(packet, version))
     frame[data.draw(st.integers(0, min(len(frame), 40) - 1))] = data.draw(st.integers(0, 255))
     with suppress(Violation):
-        assert all(isinstance(each, p.Packet) for each in Reader(version).feed(bytes(frame)))
+        assert all(
+            isinstance(each, p.ControlPacket) for each in PacketReader(version).feed(bytes(frame))
+        )

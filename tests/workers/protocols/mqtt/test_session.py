@@ -2,7 +2,7 @@ import pytest
 
 from signallab.errors import LabError
 from signallab.protocols.mqtt import packets as p
-from signallab.protocols.mqtt.codec import Reader, encode
+from signallab.protocols.mqtt.codec import PacketReader, encode
 from signallab.protocols.mqtt.parts import MqttConfig
 from workers.protocols.mqtt.session import Session
 
@@ -13,7 +13,7 @@ class Played:
     def __init__(self, **limits):
         self.answers, self.messages, self._sent = [], [], []
         self.heard = self.messages.append
-        self._reader = Reader()
+        self._reader = PacketReader()
         self.session = Session(MqttConfig("broker", version="5"), self)
         self.session.start()
         self.tell(p.Connack(properties=limits))

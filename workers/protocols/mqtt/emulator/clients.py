@@ -8,15 +8,15 @@ from typing import Protocol
 from signallab.documents import field_rules
 from signallab.documents.emulators.base import MAX_BODY
 from signallab.errors import LabError
-from signallab.protocols.mqtt.codec import Reader, encode
+from signallab.protocols.mqtt.codec import PacketReader, encode
 from signallab.protocols.mqtt.packets import (
     FIRST_FAILURE,
     V5,
     V311,
     Connack,
     Connect,
+    ControlPacket,
     Disconnect,
-    Packet,
     Pingreq,
     Pingresp,
     Puback,
@@ -76,7 +76,7 @@ class Client(ABC):
         self.has_left = False
         #: How long it may be silent.
         self.patience_s: float = CONNECT_PATIENCE_S
-        self.reader = Reader(max_size=MAX_PACKET, first=Connect)
+        self.reader = PacketReader(max_size=MAX_PACKET, first=Connect)
         self._host = host
         self._aliases: dict[int, str] = {}
 
@@ -117,10 +117,10 @@ class Client(ABC):
             if self.session:
                 self._host.broker.leave(self.session)
 
-    def _answer(self, packet: Packet) -> None:
+    def _answer(self, packet: ControlPacket) -> None:
         self.send(encode(packet, self.version))
 
-    def _connect(self, connect: Packet) -> None:
+    def _connect(self, connect: ControlPacket) -> None:
         assert isinstance(connect, Connect)
         self.version, asked = connect.version, connect.properties
         _check_texts(connect)
@@ -177,7 +177,7 @@ class Client(ABC):
             raise Violation(f"The topic alias {alias} is not valid", Reason.TOPIC_ALIAS_INVALID)
         message.topic = self._aliases[alias] = message.topic or self._aliases[alias]
 
-    def _take(self, session: Session, packet: Packet) -> None:
+    def _take(self, session: Session, packet: ControlPacket) -> None:
         broker = self._host.broker
         match packet:
             case Puback() | Pubcomp():
