@@ -25,7 +25,9 @@ fuzz: .venv/installed-dev
 	$(BIN)/python -m tests.fuzzing $(ARGS)
 
 reference: .venv/installed-dev
+	$(BIN)/python -m docs.keywords
 	$(BIN)/python -m docs.reference
+	$(BIN)/python -m tests.mcp_front.test_schemas
 
 # After an edit to a hot module, its source runs uncompiled until this is made.
 compiled: .venv/installed-dev

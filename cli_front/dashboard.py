@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Option
 
-from cli_front.options import ShowingEngine
+from cli_front.options import RunEngineFlags
 from cli_front.output import Output
 from signallab.client import Client
 
@@ -16,7 +16,9 @@ Dashboard = Annotated[
 
 
 @asynccontextmanager
-async def watched_client(engine: ShowingEngine, out: Output, wanted: bool) -> AsyncIterator[Client]:
+async def watched_client(
+    engine: RunEngineFlags, out: Output, wanted: bool
+) -> AsyncIterator[Client]:
     """The engine's client. If a page is `wanted`, its URL is told first; a lab host has its own."""
     if wanted and not engine.server:
         from http_front.access import Access

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Option
 
-from cli_front.options import Engine, at_most_one
+from cli_front.options import EngineFlags, at_most_one
 from cli_front.output import Output
 from signallab.client import Client
 from signallab.command_types import Job, JobStart
@@ -17,7 +17,7 @@ from signallab.preparing.emulating import emulator_url
 Detach = Annotated[bool, Option("--detach", help="Leave it running on the lab host, and exit.")]
 
 
-def check_detach(engine: Engine, **excluded: object) -> None:
+def check_detach(engine: EngineFlags, **excluded: object) -> None:
     """Refuse `--detach` without a lab host, or beside an option that needs this command to stay."""
     if not engine.server:
         raise LabError("cli.detach_needs_server")

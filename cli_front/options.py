@@ -19,9 +19,6 @@ from signallab.text import cut
 Params = Annotated[
     list[str] | None, Option("-p", "--param", metavar="NAME=VALUE", help="Set a parameter.")
 ]
-Headers = Annotated[
-    list[str] | None, Option("-H", "--header", metavar="'NAME: VALUE'", help="Add a header.")
-]
 Seed = Annotated[int | None, Option(metavar="N", help="Make random choices repeatable.")]
 LibraryPath = Annotated[
     str | None, Option("--library", metavar="PATH", help="Instead of the data folder's library.")
@@ -36,9 +33,6 @@ Duration = Annotated[
     float | None,
     Option("--for", metavar="SECONDS", min=0, help="Stop after this long, not at Ctrl+C."),
 ]
-Body = Annotated[
-    str | None, Option(metavar="TEXT|@FILE", help="The body, or a UTF-8 file; @- is stdin.")
-]
 Replace = Annotated[bool, Option("--replace", help="Overwrite the file that -o names.")]
 DataDir = Annotated[
     str | None,
@@ -47,7 +41,7 @@ DataDir = Annotated[
 
 
 @dataclass(kw_only=True)
-class LocalEngine:
+class LocalEngineFlags:
     """The options of an engine on this machine."""
 
     data_dir: DataDir = None
@@ -87,7 +81,7 @@ class LocalEngine:
 
 
 @dataclass(kw_only=True)
-class Engine(LocalEngine):
+class EngineFlags(LocalEngineFlags):
     """Where the work happens: in a private engine, or with `server` on a lab host."""
 
     server: Annotated[
@@ -101,8 +95,8 @@ class Engine(LocalEngine):
     def __post_init__(self) -> None:
         if self.server is None:
             self.server = os.environ.get("SIGNALLAB_SERVER")
-        # A fence that was asked for and silently not applied would be worse than none.
-        for name in HostEngine.__dataclass_fields__ if self.server else ():
+        # A lab host ignores these. Refuse them, or a user would rely on a fence that is absent.
+        for name in HostEngineFlags.__dataclass_fields__ if self.server else ():
             if getattr(self, name, None):
                 raise LabError("option.not_with_server", option=f"--{name.replace('_', '-')}")
 
@@ -135,7 +129,7 @@ class Engine(LocalEngine):
 
 
 @dataclass(kw_only=True)
-class HostEngine(LocalEngine):
+class HostEngineFlags(LocalEngineFlags):
     """An engine that takes its documents from others."""
 
     allow_code: Annotated[
@@ -147,12 +141,12 @@ class HostEngine(LocalEngine):
 
 
 @dataclass(kw_only=True)
-class AssistantEngine(Engine, HostEngine):
+class AssistantEngineFlags(EngineFlags, HostEngineFlags):
     """The engine of `signallab mcp`."""
 
 
 @dataclass(kw_only=True)
-class ShowingEngine(Engine):
+class RunEngineFlags(EngineFlags):
     """The engine of a command that prints a run as it goes."""
 
     show_credentials: Annotated[

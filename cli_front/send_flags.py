@@ -1,7 +1,7 @@
 """The flags of a single send, derived from its declaration. `load` and `listen` use some too."""
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from dataclasses import field, make_dataclass
 from typing import Annotated, Any
 
@@ -14,7 +14,7 @@ from cli_front.options import at_most_one, parse_body, parse_headers
 from signallab.documents.fields import fields_of, unwrap
 from signallab.errors import LabError
 from signallab.network.addresses import parse_url, with_scheme
-from signallab.protocols.sending import SendOptions
+from signallab.protocols.sending import HEADER_SYNTAX, SendOptions
 from signallab.text import cut
 
 #: The options that take several flags, by `protocol.option` or, for every protocol, by `option`.
@@ -28,13 +28,6 @@ _GROUPS: dict[str, type] = {
     "http.version": groups.HttpVersionFlags,
     "mqtt.properties": groups.PropertyFlags,
     "mqtt.will": groups.WillFlags,
-}
-#: The options whose one flag has a syntax of its own.
-_PARSERS: dict[str, Callable[[Any], Any]] = {
-    "headers": parse_headers,
-    "metadata": parse_headers,
-    "message": parse_body,
-    "arguments": parse_body,
 }
 _CURL_RESOLVE = re.compile(r"([\w.*-]+):([0-9]{1,5}):([\w.-]+|\[.+\])")
 
@@ -54,7 +47,7 @@ class SendFlags:
             elif isinstance(value, bool):  # A switch turns its option's default around.
                 given[option.name] = not option.default if value else None
             elif value is not None:
-                given[option.name] = _PARSERS.get(option.name, lambda same: same)(value)
+                given[option.name] = _parsed(option, value)
         for names in self.sending.exclusive:
             at_most_one(**{name: given.get(name) for name in names})
         if "connect_to" in given:
@@ -97,6 +90,14 @@ def send_flags(
             declared.append((name, group, field()))
     namespace = {"sending": sending}
     return make_dataclass("Flags", declared, bases=(SendFlags,), namespace=namespace, kw_only=True)
+
+
+def _parsed(option: inspect.Field, value: Any) -> Any:
+    """Read a flag whose metavar promises a syntax of its own."""
+    metavar = unwrap(option.type)[1].get("metavar", "")
+    if metavar == HEADER_SYNTAX:
+        return parse_headers(value)
+    return parse_body(value) if metavar.endswith("|@FILE") else value
 
 
 def _argument(option: inspect.Field, metavar: str) -> tuple[str, Any, Any]:

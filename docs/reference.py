@@ -13,7 +13,7 @@ from http_front.openapi import description as openapi
 from mcp_front.messenger.tools import MESSENGER
 from mcp_front.prompts import PROMPTS
 from mcp_front.schemas import input_schema
-from mcp_front.tool import Service
+from mcp_front.tool import ToolSet
 from mcp_front.tools import LAB
 from signallab.documents.relays import PRESETS
 from signallab.experiments.describe import describe
@@ -45,7 +45,7 @@ def page() -> str:
     return "\n".join([head, f"{contents}\n", *parts])
 
 
-def _tools(title: str, service: Service) -> Iterator[str]:
+def _tools(title: str, service: ToolSet) -> Iterator[str]:
     yield f"## {title}\n"
     for tool in service.tools:
         schema = input_schema(tool)

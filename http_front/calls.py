@@ -91,8 +91,9 @@ class HostedCall:
             self._news.set()
 
     async def _news_or_beat(self) -> None:
-        """Wait for news, or until a heartbeat is due. A hung supervisor gets none, so clients give
-        up.
+        """Wait for news, or until a heartbeat is due.
+
+        None is due while the supervisor hangs, so that clients time out.
         """
         while not await is_set_within(self._news, HEARTBEAT_S):
             if await self._host.answers_within(HEARTBEAT_S):

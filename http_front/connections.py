@@ -101,7 +101,7 @@ def limited_to(limits: Limits) -> type[LimitedConnection]:
     return type("LimitedConnection", (LimitedConnection,), {"limits": limits})
 
 
-class Sweeper:
+class ConnectionReaper:
     """Drops connections whose request is overdue, and those whose client has stopped reading."""
 
     def __init__(self, limits: Limits) -> None:

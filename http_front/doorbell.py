@@ -67,7 +67,7 @@ class Doorbell:
         return StreamingResponse(events, headers=_UNCACHED, media_type="text/event-stream")
 
     async def _events(self, told: int) -> AsyncIterator[bytes]:
-        """One event for each ring. A slow reader has only a count, and no queue."""
+        """One event for each message. A count is kept for a slow reader, so there is no queue."""
         yield b": connected\n\n"
         while not self._is_closed:
             if told < self._rings:
@@ -103,9 +103,7 @@ async def _until_gone(request: Request) -> None:
 
 
 async def serve_doorbell(client: Client, settings: MessengerSettings, listen: Address) -> None:
-    """Serve until SIGTERM. Raises if the daemon is given up, so that this is not taken
-    for quiet.
-    """
+    """Serve until SIGTERM. Losing the daemon is an error, or it would look like silence."""
     log_to_stderr()
     stopped, bell, bridge = stop_signal(), Doorbell(), Bridge(client, settings)
 

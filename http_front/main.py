@@ -76,7 +76,7 @@ async def _serve(setup: Setup) -> None:
 
 
 async def _feed_watchdog(systemd: Systemd, host: Host) -> None:
-    """Only while the supervisor answers: systemd restarts a host whose supervisor hangs."""
+    """Feed it only while the supervisor answers, so that systemd restarts a host that hangs."""
     pause = systemd.watchdog_s / 4
     while True:
         if await host.answers_within(pause * 2):

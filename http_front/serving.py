@@ -16,7 +16,7 @@ from typing import Any
 import uvicorn
 from starlette.types import ASGIApp
 
-from http_front.connections import DEFAULT_LIMITS, Limits, Sweeper, limited_to
+from http_front.connections import DEFAULT_LIMITS, ConnectionReaper, Limits, limited_to
 from signallab.errors import LabError
 from signallab.network.addresses import Address
 from signallab.runtime.tasks import Tasks
@@ -33,7 +33,7 @@ class _Server(uvicorn.Server):
     def __init__(self, config: uvicorn.Config, limits: Limits) -> None:
         super().__init__(config)
         self._limits = limits
-        self._sweeper = Sweeper(limits)
+        self._sweeper = ConnectionReaper(limits)
         self.accepting = asyncio.Event()
 
     def capture_signals(self) -> Any:
@@ -50,7 +50,7 @@ class _Server(uvicorn.Server):
         return await super().on_tick(counter)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        """Handlers end quietly when their client is gone. Cancelled, each logs a traceback."""
+        """Drop the remaining clients, because cancelling their handlers would log tracebacks."""
         timer = asyncio.get_running_loop().call_later(self._limits.drain_s, self._drop_clients)
         await super().shutdown(sockets)
         timer.cancel()

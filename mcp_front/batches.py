@@ -17,7 +17,7 @@ MAX_MEMBERS = 100
 _WITH_BATCHES = ("2024-11-05", "2025-03-26")
 
 
-class Batches:
+class BatchSplitter:
     """Passes each message of a batch to `app` by itself, and answers with one array."""
 
     def __init__(self, app: ASGIApp, max_body: int) -> None:
@@ -72,7 +72,7 @@ class Batches:
             return response
 
         responses = await asyncio.gather(*map(post, members))
-        # Such as a session that has ended. A mere 400 is about one message.
+        # A status above 400, as for an ended session, is about the whole batch.
         if refusal := next((each for each in responses if each.status_code > 400), None):
             return Response(refusal.content, refusal.status_code, media_type="application/json")
         answers = [answer for each in responses for answer in _answers_in(each)]
@@ -88,7 +88,7 @@ def _members(body: bytes) -> list[Any]:
 
 
 def _answers_in(response: httpx.Response) -> list[Any]:
-    """Without the notifications of progress, which would all come too late."""
+    """The JSON-RPC answers in a response. Its progress notifications are outdated by now."""
     if response.headers.get("content-type", "").startswith("text/event-stream"):
         lines = response.content.splitlines()
         texts = [line.removeprefix(b"data:") for line in lines if line.startswith(b"data:")]

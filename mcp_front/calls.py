@@ -7,9 +7,9 @@ from functools import partial
 from typing import Any, TypeVar
 
 from mcp_front.durations import expected_seconds
-from mcp_front.progress import Progress
+from mcp_front.progress import CallProgress
 from mcp_front.results import call_tool
-from mcp_front.tool import Call, Service, Settings, Undo
+from mcp_front.tool import Settings, ToolCall, ToolSet, Undo
 from signallab.client import Client
 from signallab.command_types import Command, Job
 from signallab.commands.jobs import JobStop
@@ -26,7 +26,7 @@ Report = Callable[[float, float | None, str], Awaitable[None]]
 class ToolCalls:
     """Answers calls to one service's tools, whatever carries them."""
 
-    def __init__(self, service: Service, client: Client, settings: Settings) -> None:
+    def __init__(self, service: ToolSet, client: Client, settings: Settings) -> None:
         self._tools = {tool.name: tool for tool in service.tools}
         self._client = client
         self._settings = settings
@@ -40,11 +40,11 @@ class ToolCalls:
         will_be_sent: Callable[[], bool] = lambda: True,
     ) -> dict[str, Any]:
         """The tool's result. `will_be_sent` says whether the transport can still promise that."""
-        progress = Progress(name, is_wanted=report is not None)
+        progress = CallProgress(name, is_wanted=report is not None)
         undo: list[Undo] = []
         words = wording(self._settings.language)
         client = _CallsClient(self._client, progress, undo)
-        call = Call(client, words, self._settings, progress, undo, self._client)
+        call = ToolCall(client, words, self._settings, progress, undo, self._client)
         # In a task of its own, the tool is cancelled once and can still await its clean-up.
         # The SDK's cancel scope would cancel that too.
         work = self._tasks.start(name, call_tool(self._tools, name, arguments, call))
@@ -76,7 +76,7 @@ async def _undo_after(work: asyncio.Task[Any], undo: list[Undo]) -> None:
 class _CallsClient(Client):
     """One call's client. It notes how long the work should take, and each job that it starts."""
 
-    def __init__(self, client: Client, progress: Progress, undo: list[Undo]) -> None:
+    def __init__(self, client: Client, progress: CallProgress, undo: list[Undo]) -> None:
         self._progress = progress
         self._client = client
         self._undo = undo

@@ -7,7 +7,8 @@ from typing import Any
 
 from signallab.text import cut
 
-#: A list's items are not squeezed below this, or below their share of this many: some are dropped.
+#: Rather than shorten a list's items below this size, or below the share that each of
+#: `_FEWEST_ITEMS` would get, some items are dropped.
 _SMALLEST_ITEM = 400
 _FEWEST_ITEMS = 16
 _SMALLEST_ENTRY = 120

@@ -11,7 +11,7 @@ import mcp_types as types
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from starlette.types import ASGIApp
 
-from mcp_front.batches import Batches
+from mcp_front.batches import BatchSplitter
 from mcp_front.calls import ToolCalls
 from mcp_front.results import failure
 from mcp_front.schemas import listing
@@ -68,7 +68,7 @@ async def http_endpoint(client: Client, settings: Settings) -> AsyncIterator[ASG
         max_sessions=MAX_SESSIONS,
     )
     async with sessions.run():
-        yield Batches(sessions.handle_request, MAX_BODY)
+        yield BatchSplitter(sessions.handle_request, MAX_BODY)
         with suppress(TimeoutError):
             async with asyncio.timeout(_LAST_ANSWERS_S):
                 await calls.finish()

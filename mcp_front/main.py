@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import uvloop
 
-from mcp_front.tool import Service, Settings
+from mcp_front.tool import Settings, ToolSet
 from signallab.client import Client
 from signallab.client.embedded import EmbeddedClient
 from signallab.runtime.startup import loading_for_good
@@ -18,14 +18,14 @@ _LAST_MOMENTS_S = 2
 
 
 def serve(
-    make_client: Callable[[], Client], settings: Settings, service: Service | None = None
+    make_client: Callable[[], Client], settings: Settings, service: ToolSet | None = None
 ) -> None:
     """Serve until stdin closes, then stop the client. The default service is the lab's tools."""
     uvloop.run(_serve(make_client, settings, service))
 
 
 async def _serve(
-    make_client: Callable[[], Client], settings: Settings, service: Service | None
+    make_client: Callable[[], Client], settings: Settings, service: ToolSet | None
 ) -> None:
     async with make_client() as client, Tasks() as tasks:
         for number in (signal.SIGTERM, signal.SIGINT):

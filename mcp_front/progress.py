@@ -23,7 +23,7 @@ class Note(NamedTuple):
     message: str
 
 
-class Progress:
+class CallProgress:
     """Call it with a message. Nothing is kept unless the client has asked for progress."""
 
     def __init__(self, first_message: str, *, is_wanted: bool) -> None:

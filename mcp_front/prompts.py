@@ -48,10 +48,10 @@ read about journeys in describe_nodes and use run_experiment.
         "compare_runs",
         """Find out whether, and since when, this experiment has got worse: {}
 
-1. Call list_runs for it, and look for where rps, p95_ms or error_rate changed.
-2. Call compare_runs with up to three runs from before that point and three from after. Go by \
+1. ToolCall list_runs for it, and look for where rps, p95_ms or error_rate changed.
+2. ToolCall compare_runs with up to three runs from before that point and three from after. Go by \
 `verdict`, which allows for noise, and heed warnings that the runs differ in their set-up.
-3. Call get_run on the first bad run, and read its events, failures, slowest requests and steps.
+3. ToolCall get_run on the first bad run, and read its events, failures, slowest requests and steps.
 4. Tell me the last good run and the first bad one, which step and metric moved by how much, and \
 what the evidence points to. If the verdict is inconclusive, say so.""",
     ),

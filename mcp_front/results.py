@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from mcp_front.folding import Folder, size
 from mcp_front.schemas import input_schema
 from mcp_front.secrets import secret_advice
-from mcp_front.tool import Answer, Call, Tool
+from mcp_front.tool import Tool, ToolCall, ToolResult
 from signallab.documents.files import check_depth
 from signallab.documents.reading import Reader
 from signallab.errors import LabError
@@ -32,7 +32,7 @@ _PLACES_NAMED = 4
 
 
 async def call_tool(
-    tools: Mapping[str, Tool], name: str, given: dict[str, Any], call: Call
+    tools: Mapping[str, Tool], name: str, given: dict[str, Any], call: ToolCall
 ) -> dict[str, Any]:
     """Run the named tool and return its MCP result. An error becomes a result with `isError`."""
     try:
@@ -90,7 +90,7 @@ def failure(problems: list[Problem], words: Wording, advice: str = "") -> dict[s
     first = problems[0]
     data = {"error": first, "exit_code": int(exit_code(first)), "problems": problems}
     lines = [f"{words.problem(each)} [{each.code}]" for each in _each_secret_once(problems)]
-    answer = Answer(
+    answer = ToolResult(
         data | {"advice": advice} if advice else data,
         lines=[*lines, advice] if advice else lines,
         rest=words.text("mcp.rest_problems"),
@@ -99,7 +99,7 @@ def failure(problems: list[Problem], words: Wording, advice: str = "") -> dict[s
 
 
 def _each_secret_once(problems: list[Problem]) -> Iterator[Problem]:
-    """One secret that twenty steps use is one thing to put right."""
+    """The problems, with a missing secret named once however many steps use it."""
     named = set()
     for each in problems:
         if each.code == "secret.missing":
@@ -109,7 +109,7 @@ def _each_secret_once(problems: list[Problem]) -> Iterator[Problem]:
         yield each
 
 
-def result_of(answer: Answer, words: Wording) -> dict[str, Any]:
+def result_of(answer: ToolResult, words: Wording) -> dict[str, Any]:
     """An answer as MCP's text, image and structured content, folded to fit the size budget."""
     data = plain(answer.data, words)
     content = [{"type": "text", "text": _text(answer, data, words)}]
@@ -143,7 +143,7 @@ def plain(value: Any, words: Wording) -> Any:
     return built
 
 
-def _text(answer: Answer, data: Any, words: Wording) -> str:
+def _text(answer: ToolResult, data: Any, words: Wording) -> str:
     folder = Folder(answer.essential)
     warnings = [words.text("mcp.warning", message=words.problem(each)) for each in answer.warnings]
     head = folder.fold({"summary": answer.summary, "warnings": warnings}, _HEAD_ROOM)
@@ -158,7 +158,7 @@ def _text(answer: Answer, data: Any, words: Wording) -> str:
     return "\n".join(filter(None, (head["summary"], *head["warnings"], *body, note)))
 
 
-def _note(folder: Folder, answer: Answer, words: Wording) -> str:
+def _note(folder: Folder, answer: ToolResult, words: Wording) -> str:
     keys = {"items": "mcp.items_of", "characters": "mcp.characters_of"}
     places = [
         words.text(keys[unit], count=count, path=cut(path, 40))

@@ -13,7 +13,7 @@ from mcp_front.prompts import prompt_handlers
 from mcp_front.resources import report_handlers
 from mcp_front.schemas import listing
 from mcp_front.stdio import stdio_streams
-from mcp_front.tool import Service, Settings
+from mcp_front.tool import Settings, ToolSet
 from signallab.client import Client
 from signallab.version import __version__
 from signallab.wording import wording
@@ -24,7 +24,7 @@ Answering = Callable[[Context, types.CallToolRequestParams], Awaitable[dict[str,
 
 
 def build_server(
-    service: Service,
+    service: ToolSet,
     client: Client,
     settings: Settings,
     answer: Answering,
@@ -64,7 +64,7 @@ async def answer_with_progress(
     return await calls.answer(request.name, request.arguments or {}, report, will_be_sent)
 
 
-async def serve_stdio(service: Service, client: Client, settings: Settings) -> None:
+async def serve_stdio(service: ToolSet, client: Client, settings: Settings) -> None:
     """Return once stdin has closed and every call is answered."""
     calls = ToolCalls(service, client, settings)
 

@@ -171,7 +171,7 @@ class _Wire:
             self._to_server.close()
 
     async def _refuse_line(self, data: bytes, reason: str) -> None:
-        """Without its id the caller would wait for ever, so look where clients put it."""
+        """Answer an unreadable line. Its id is sought at both ends, or the caller would wait on."""
         found = _ID_AT_AN_END.search(data[:_END] + data[_END:][-_END:])
         number = None
         with suppress(ValueError):

@@ -6,7 +6,7 @@ from typing import Any, TypeVar, get_type_hints
 
 from msgspec import Meta
 
-from mcp_front.progress import Progress
+from mcp_front.progress import CallProgress
 from signallab.client import Client
 from signallab.documents.fields import Part
 from signallab.problems import Problem, problem
@@ -49,13 +49,13 @@ Undo = Callable[[], Awaitable[object]]
 
 
 @dataclass(frozen=True)
-class Call:
+class ToolCall:
     """What a tool works with. `progress` reaches the client only if it asked for progress."""
 
     client: Client
     words: Wording
     settings: Settings
-    progress: Progress
+    progress: CallProgress
     #: What to do if the answer is never sent. Jobs started through `client` are stopped already.
     undo: list[Undo]
     #: The client that all calls share, for what must outlive this one even if it is cancelled.
@@ -63,7 +63,7 @@ class Call:
 
 
 @dataclass(frozen=True)
-class Answer:
+class ToolResult:
     """A tool's result, before it is folded to fit.
 
     `data` becomes structuredContent and may hold structs; each Problem in it gains its `message`.
@@ -82,7 +82,7 @@ class Answer:
 
 
 A = TypeVar("A", bound=Part)
-Perform = Callable[[A, Call], Awaitable[Answer]]
+Perform = Callable[[A, ToolCall], Awaitable[ToolResult]]
 
 
 @dataclass(frozen=True)
@@ -108,7 +108,7 @@ def tool(
     name: str | None = None,
     like: Tool | None = None,
 ) -> Callable[[Perform[A]], Tool]:
-    """Declare `async def name(arguments: SomeArguments, call: Call) -> Answer` as a tool."""
+    """Declare `async def name(arguments: Arguments, call: ToolCall) -> ToolResult` as a tool."""
 
     def declare(perform: Perform[A]) -> Tool:
         arguments = next(iter(get_type_hints(perform).values()))
@@ -127,7 +127,7 @@ def tool(
 
 
 @dataclass(frozen=True)
-class Service:
+class ToolSet:
     """One MCP server. `on_start` runs in the background: `initialize` does not wait for it."""
 
     name: str

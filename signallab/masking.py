@@ -69,7 +69,7 @@ class Masking(ABC):
                     if (item := getattr(value, name))
                 }
                 if isinstance(value, HttpResponse) and changes.get("body", "") != value.body:
-                    changes["body_hex"] = UNSET  # Its hex would hide an encoded secret from us.
+                    changes["body_hex"] = UNSET  # The hex would still hold the secret.
                 return replace(value, **changes) if changes else value
             case dict():
                 return {
@@ -106,7 +106,7 @@ def _holds_text(annotation: Any) -> bool:
 
 
 class RunMasker(Masking):
-    """Masks what stands in a place for credentials, and whatever was seen in one before."""
+    """Masks values in places that hold credentials, and those values wherever else they appear."""
 
     def __init__(self, flows: Iterable[Flow] = (), values: Iterable[str] = ()) -> None:
         self.flows = list(flows)
@@ -122,7 +122,9 @@ class RunMasker(Masking):
         before = self.known.added
         self._remembered.cache_clear()
         masked: T = self.masked(value)
-        if self.known.added != before:  # An echo may have come before the value's own place.
+        if (
+            self.known.added != before
+        ):  # A credential was learnt late, so earlier echoes were missed.
             self._remembered.cache_clear()
             masked = self.masked(value)
         return masked

@@ -80,7 +80,7 @@ def engine_options(
 
 
 def _heartbeat_s() -> float:
-    """Tests shorten it, and whoever holds a process in a debugger lengthens it."""
+    """Tests shorten the heartbeat. Lengthen it to hold a process in a debugger."""
     name, least, most = "SIGNALLAB_HEARTBEAT_S", 0.05, 3600
     given = os.environ.get(name, "").strip() or HEARTBEAT_S
     try:

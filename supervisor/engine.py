@@ -14,8 +14,8 @@ from signallab.settings import EngineOptions
 from signallab.wire.link import Emit
 from supervisor.forks import Forks
 from supervisor.jobs import RunningJob
+from supervisor.masked_calls import MaskedCall
 from supervisor.masking import Masker
-from supervisor.outlet import Outlet
 from supervisor.reports import ReportStore
 from supervisor.runs import RunBook
 from supervisor.secrets import SecretStore
@@ -27,7 +27,7 @@ C = TypeVar("C", bound=Command[Any])
 
 
 @dataclass
-class Call:
+class CommandCall:
     """One command being answered. `caller` is the job that sent it, or None for the front."""
 
     engine: "Engine"
@@ -35,7 +35,7 @@ class Call:
     caller: RunningJob[Any] | None
 
 
-Handler = Callable[[C, Call], Awaitable[Any]]
+Handler = Callable[[C, CommandCall], Awaitable[Any]]
 _handlers: dict[type, Handler[Any]] = {}
 
 
@@ -64,7 +64,7 @@ class Engine:
         self.runs = RunBook(self.jobs, self.reports, self.masker, self.publish)
         self.sender: RunningJob[None] | None = None
         self.watchers: list[Emit] = []
-        self._outlets: set[Outlet] = set()
+        self._front_calls: set[MaskedCall] = set()
 
     def publish(self, event: Event) -> None:
         """Send an event to everyone who watches the whole engine."""
@@ -73,20 +73,22 @@ class Engine:
 
     async def answer_front(self, command: Command[Any], emit: Emit) -> Any:
         """Everything that leaves the engine for a front passes here, and is masked."""
-        outlet = Outlet(self.masker, emit)
-        self._outlets.add(outlet)
+        masked = MaskedCall(self.masker, emit)
+        self._front_calls.add(masked)
         try:
-            return await outlet.pass_on(lambda emit: self.answer(command, Call(self, emit, None)))
+            return await masked.pass_on(
+                lambda emit: self.answer(command, CommandCall(self, emit, None))
+            )
         finally:
-            self._outlets.remove(outlet)
+            self._front_calls.remove(masked)
 
     async def finish_answers(self) -> None:
         """Wait for the calls whose work is over. For the engine's last moments."""
         await asyncio.sleep(0)  # A call that waited for a run is only now waking up.
-        while any(outlet.is_answering for outlet in self._outlets):
+        while any(masked.is_answering for masked in self._front_calls):
             await asyncio.sleep(_LAST_ANSWERS_POLL_S)
 
-    async def answer(self, command: Command[Any], call: Call) -> Any:
+    async def answer(self, command: Command[Any], call: CommandCall) -> Any:
         """Run the handler of the command's class, or else of its nearest base class."""
         for kind in type(command).__mro__:
             if kind in _handlers:
@@ -94,4 +96,4 @@ class Engine:
         raise LabError("command.unknown", name=command.command_name())
 
     async def _answer_worker(self, job_id: int, command: Command[Any], emit: Emit) -> Any:
-        return await self.answer(command, Call(self, emit, self.jobs.running[job_id]))
+        return await self.answer(command, CommandCall(self, emit, self.jobs.running[job_id]))

@@ -36,7 +36,7 @@ def onward_of(emulator: Emulator, params: Mapping[str, str]) -> list[Onward]:
 
 
 def _known_start(url: str, params: Mapping[str, str]) -> str:
-    """A URL as far as parameters decide it. It is empty if that is not as far as its host."""
+    """The start of a URL that parameters alone decide, or nothing if that lacks its host."""
     template = compile_template(url)
     start = template.first
     for hole in template.holes:

@@ -1,6 +1,6 @@
 """The totals of loads that ended a short while ago.
 
-A scrape of `/metrics` comes only now and then, so without these it would miss each load's end.
+A scrape of `/metrics` comes only now and then, so without these it would miss a load's last counts.
 """
 
 import time

@@ -21,7 +21,7 @@ class Forks:
         self._loop = asyncio.get_running_loop()
         self._server: Started | None = None
         self._missed_heartbeats = 0
-        # Its own heartbeat, and the imports that hold that up, keep their pace whatever ours is.
+        # A shorter `heartbeat_s` makes its imports no faster, so it keeps the usual time limit.
         self._most_missed = sockets.MAX_MISSED_ENGINE_HEARTBEATS / min(heartbeat_s, 1)
         self._tasks = Tasks()
         self._adopt(first)
@@ -31,11 +31,11 @@ class Forks:
         server = self._server or self._adopt(spawn_a_forkserver())
         try:
             socket.send_fds(server.control, [module.encode().ljust(REQUEST_BYTES)], descriptors)
-        except ConnectionError:  # The lifeline then ends without news, which its reader handles.
+        except ConnectionError:  # The caller sees the lifeline close, and asks again.
             self.dismiss()
 
     def check_pulse(self) -> None:
-        """Replacing it costs no job, so one that a signal has stopped is not waited for."""
+        """Replace a forkserver that is dead, silent or stopped by a signal. That harms no job."""
         if self._server:
             self._missed_heartbeats += 1
             changed, status = os.waitpid(self._server.pid, os.WNOHANG | os.WUNTRACED)

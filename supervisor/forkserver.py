@@ -159,7 +159,7 @@ class _Forkserver:
     def _become_worker(self, module: str, output: int, lifeline: int) -> NoReturn:
         try:
             os.setpgid(0, 0)
-            # The forkserver says so too, but it may be killed before it can.
+            # The forkserver also reports this id, but may be killed before it has.
             _tell(lifeline, FORKED, os.getpid())
             signal.set_wakeup_fd(-1)
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)

@@ -166,7 +166,7 @@ class RunningJob(Generic[R]):
             return
         self.has_task = True
         try:
-            if isinstance(task, JobStart):  # Its reply is the job, which we give ourselves.
+            if isinstance(task, JobStart):  # The caller got its reply when the job was ready.
                 await self.link.exchange(task, take)
             else:
                 self.reply = await self.link.call(task, take)
@@ -217,7 +217,7 @@ class RunningJob(Generic[R]):
 
 
 async def stop_together(given: Iterable[RunningJob[Any]]) -> None:
-    """Stop these jobs in their order, and wait for their ends. Servers outlast every teardown."""
+    """Stop these jobs and wait for them. Emulators and relays stop after any journey's teardown."""
     jobs = list(given)
     if tearing_down := [job for job in jobs if job.teardown_s]:
         for job in jobs:

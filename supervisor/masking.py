@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from signallab.credentials import MASK
 from signallab.masking import REMEMBERED_TEXTS, Masking
-from supervisor.traces import Traces
+from supervisor.secret_forms import SecretForms
 
 T = TypeVar("T")
 
@@ -19,7 +19,7 @@ class Masker:
     """
 
     def __init__(self) -> None:
-        self._secrets: dict[str, Traces] = {}
+        self._secrets: dict[str, SecretForms] = {}
         self._adding = threading.Lock()
 
     @property
@@ -31,7 +31,7 @@ class Masker:
         """Mask this secret from now on, in every thread."""
         with self._adding:
             if value not in self._secrets:  # A new dict, because other threads are reading ours.
-                self._secrets = self._secrets | {value: Traces(value)}
+                self._secrets = self._secrets | {value: SecretForms(value)}
 
     def mask(self, value: T) -> T:
         """A copy without secrets. In text they become MASK, and in bytes as many asterisks."""
@@ -40,7 +40,7 @@ class Masker:
 
 
 class _SecretMasking(Masking):
-    def __init__(self, secrets: dict[str, Traces]) -> None:
+    def __init__(self, secrets: dict[str, SecretForms]) -> None:
         self._secrets = secrets
         self._text = lru_cache(REMEMBERED_TEXTS)(lambda text: _covered(text, secrets, _as_mask))
 
@@ -62,8 +62,8 @@ def _as_stars(length: int) -> str:
     return "*" * length
 
 
-def _covered(text: str, secrets: dict[str, Traces], cover: Callable[[int], str]) -> str:
-    """Traces that overlap share one cover."""
+def _covered(text: str, secrets: dict[str, SecretForms], cover: Callable[[int], str]) -> str:
+    """The text with each secret covered. Finds that overlap get one cover together."""
     # Unlike `str.lower`, this keeps every position.
     ascii_lower = text.encode("ascii", "replace").lower().decode()
     spans = sorted(span for each in secrets.values() for span in each.find(text, ascii_lower))

@@ -41,7 +41,7 @@ class Outputs:
         self._masked = cache(masked)
         self._counters = RunCounters(self._masked)
         self._rows = _RowQueue(worker)
-        #: What the rows of each node's latest load have in common.
+        #: For each node, the columns that all rows of its latest load share.
         self._loads: dict[str, RowsWrite] = {}
         self._tasks = Tasks()
         self._failed_pushes: list[Problem] = []
@@ -115,7 +115,7 @@ class Outputs:
         }
         totals.gauges["signallab_run_passed"] = [((), int(report.outcome == "passed"))]
         failure = await self._push(totals)
-        if failure and failure.code != "transport.timeout":  # Only this push cannot be made up for.
+        if failure and failure.code != "transport.timeout":  # No later push would carry the totals.
             failure = await self._push(totals)
         target = str(parse_url(self.out.otlp, "http", "https"))
         if failure:
@@ -134,7 +134,7 @@ class Outputs:
 
     def _metrics(self) -> MetricsPush:
         head, sums, gauges = self._head, self._counters.sums(), self._counters.gauges()
-        # With its name before it, the value of a tag such as `token` is known for a credential.
+        # The masker recognises the value of a tag such as `token` only by its name.
         tags = {
             name: self._masked(f"{name}={value}").partition("=")[2]
             for name, value in self.out.tags.items()

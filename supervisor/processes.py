@@ -97,7 +97,7 @@ class Process:
                 our_ends.pop_all()
 
     async def _news(self) -> tuple[bytes | None, int]:
-        """The next news on the lifeline, or None once both worker and forkserver have let go."""
+        """The lifeline's next message, or None once worker and forkserver have closed it."""
         with suppress(ConnectionError):
             data = await self._loop.sock_recv(self._lifeline, NEWS.size)
             if data:

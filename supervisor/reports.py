@@ -68,7 +68,7 @@ class ReportFile:
             ) from error
         self.release()
         self._locked = file
-        if report.outcome != "interrupted":  # A checkpoint's run may yet take its file away.
+        if report.outcome != "interrupted":  # A checkpoint may still be discarded.
             self._on_final()
 
     def release(self) -> None:
@@ -143,7 +143,7 @@ class ReportStore:
     def newest(
         self, experiment: str | None, limit: int, search: str = "", before: str = ""
     ) -> RunListing:
-        """List runs by their start, newest first. Our names hold it, so older ones are not read."""
+        """List runs, newest first. A file's name has its start, so older files are not read."""
         runs: list[RunSummary] = []
         warnings: list[Problem] = []
         folded = search.strip().casefold()
@@ -226,11 +226,11 @@ class ReportStore:
                 self._summaries.pop(name, None)
                 self._experiments.pop(name, None)
             return (self._summary(name).started_ms,), name
-        except (OSError, LabError):  # A listing that gets this far says what is wrong with it.
+        except (OSError, LabError):  # It sorts last, and the listing warns of it there.
             return (), name
 
     def _experiment(self, name: str) -> str | None:
-        """Its experiment if its first bytes tell, which spares a search from reading the rest."""
+        """The experiment's name, if the file's first bytes have it. A search then reads no more."""
         if name not in self._experiments:
             with suppress(OSError, ValueError, msgspec.DecodeError):  # Reading it whole says why.
                 descriptor = os.open(f"{self.folder}/{name}", os.O_RDONLY | os.O_NONBLOCK)

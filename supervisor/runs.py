@@ -77,7 +77,7 @@ class Run:
         self._relays: dict[str, RelayRecord] = {}
         #: For each load whose step has not ended, a function that gives its numbers so far.
         self.loads: dict[str, Callable[[], LoadResult | None]] = {}
-        #: Those of them that are neither a sweep nor a search.
+        #: The loads under way that can be steered: all but sweeps and capacity searches.
         self.steerings: dict[str, Steering] = {}
         self.has_begun_a_load = asyncio.Event()
         self._timeout = task.timeout
@@ -224,7 +224,7 @@ class Run:
         measured = self.loads.pop(node_id, None)
         self.steerings.pop(node_id, None)
         if measured and (load.sweep or load.capacity):
-            # Their results are those of an earlier level, and counters must not jump back to it.
+            # These report their best level, but `/metrics` needs the last one's counters.
             load = self.masker.mask(measured()) or load
         self._finished.keep(RunningLoad(self.job.id, self.job.info.label, node_id, load))
 
@@ -295,13 +295,13 @@ class RunBook:
         file = self._store.create(job.info.started_ms, job.id)
 
         def write(report: Report) -> None:
-            if job.ended.is_set():  # From now on, no other thread adds to what is known.
+            if job.ended.is_set():  # Only now is the list of credentials complete.
                 report = replace(report, document=without_values(report.document, run.masker.known))
             file.write(self._masker.mask(report))
 
         try:
             while not await is_set_within(job.ended, self._checkpoint_s):
-                with suppress(LabError):  # If it lasts, the final write reports it.
+                with suppress(LabError):  # If the error persists, the final write reports it.
                     await asyncio.to_thread(write, run.so_far("interrupted"))
             report = await run.with_trace(run.conclude())
             if self.orphaned and report.outcome == "stopped":

@@ -9,13 +9,13 @@ from signallab.load.quick import without_login
 from signallab.load.scraping import TargetMetrics
 from signallab.results.events import Event
 from signallab.text import cut
-from supervisor.engine import Call
+from supervisor.engine import CommandCall
 
 
 class Scraper:
     """Whatever becomes of its worker, the load goes on."""
 
-    def __init__(self, plan: LoadPlan, call: Call) -> None:
+    def __init__(self, plan: LoadPlan, call: CommandCall) -> None:
         self.metrics = TargetMetrics(cut(without_login(plan.load.scrape)))
         self.job = call.engine.jobs.start(
             ScraperRun(plan.load.scrape, plan.exits),

@@ -70,7 +70,7 @@ class JobTable:
         self._transmit = transmit
         self._answer = answer
         self._publish = publish
-        # No engine forks 1,000 jobs a second for long, so a later one begins above all our ids.
+        # Fewer than one job a millisecond starts, so a later engine's ids begin above all of ours.
         self._ids = itertools.count(now_ms() if options.lasting_job_ids else 1)
         self._tasks = Tasks()
         self._preparing: set[asyncio.Timeout] = set()
@@ -153,9 +153,7 @@ class JobTable:
         return LabError(code, job_id=number, state="unknown")
 
     def check_pulses(self) -> None:
-        """Check every heartbeat. Counting beats, not time, means that our own pause
-        kills nobody.
-        """
+        """Count missed heartbeats and not time, so that no job is killed after we were paused."""
         self._forks.check_pulse()
         for job in self.running.values():
             job.check_pulse(self.options.heartbeat_s)
@@ -165,7 +163,7 @@ class JobTable:
         for deadline in self._preparing:
             if deadline.when() is None:
                 deadline.reschedule(0)
-        # Parents first, so that none takes its children's end for a failure.
+        # Parents come first, because a parent fails if a child ends before it.
         await stop_together(self.running.values())
 
     async def close(self) -> None:
@@ -181,7 +179,7 @@ class JobTable:
         others = sum(job.info.kind != ServeSends.kind for job in self.running.values())
         if others >= self.options.max_jobs and kind != ServeSends.kind:
             raise LabError("job.too_many", max=self.options.max_jobs)
-        # Running out cannot be left to happen: ZeroMQ aborts the process if it cannot accept.
+        # ZeroMQ aborts the process if it has no descriptor to accept with, so refuse in time.
         limit, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
         with_sender = others + 1 if kind == ServeSends.kind else others + 2
         if SPARE_DESCRIPTORS + DESCRIPTORS_PER_JOB * with_sender > limit:

@@ -8,14 +8,14 @@ from signallab.problems import Problem, problem
 from signallab.results.traces import TracedMessage, TracedRequest
 from signallab.text import cut
 
-#: Of more requests, half as many are kept from the beginning and from the end.
+#: If a run makes more requests, the first and the last half of this number are kept.
 MAX_TRACED = 200
 #: Masking is slow. Once the bodies have this many characters in all, the others are cut short.
 MAX_LONG_BODIES, SHORT_BODY = 262_144, 1024
 
 
 class TraceLog:
-    """It holds them unmasked. Only a later step may show that an answer's value is a credential."""
+    """Holds requests unmasked, since only a later step may reveal a value to be a credential."""
 
     def __init__(self) -> None:
         self._first: list[TracedRequest] = []
@@ -27,7 +27,7 @@ class TraceLog:
         (self._first if self._count <= MAX_TRACED // 2 else self._latest).append(traced)
 
     def requests(self) -> list[TracedRequest]:
-        """Those that are kept. The latest get the room for long bodies, as a failure is last."""
+        """The kept requests. The latest keep their long bodies, because a failure comes last."""
         kept, room = [], MAX_LONG_BODIES
         for each in reversed([*self._first, *self._latest]):
             room -= len(each.request.body) + len(each.answer.body if each.answer else "")

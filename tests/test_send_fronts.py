@@ -13,7 +13,7 @@ import pytest
 
 from cli_front.commands.send import send
 from cli_front.declaring import declare
-from cli_front.options import Engine
+from cli_front.options import EngineFlags
 from cli_front.output import Output
 from cli_front.send_flags import send_flags
 from mcp_front.results import read_arguments
@@ -27,7 +27,7 @@ from signallab.protocols.http.request import Request
 from signallab.protocols.mcp.nodes import Mcp
 from signallab.protocols.mqtt.nodes import Mqtt
 from signallab.protocols.osc.nodes import Osc
-from signallab.protocols.sending import SendOptions, declarations
+from signallab.protocols.sending import SendOptions
 from signallab.protocols.udp.nodes import Udp
 from signallab.protocols.ws.nodes import WsConnect, WsSend
 from signallab.wording import wording
@@ -209,12 +209,12 @@ def _no_engine(monkeypatch, tmp_path):
     async def connected(_):
         yield SimpleNamespace(call=record)
 
-    monkeypatch.setattr(Engine, "connected", connected)
+    monkeypatch.setattr(EngineFlags, "connected", connected)
     monkeypatch.chdir(tmp_path)
     (tmp_path / "binary").write_bytes(b"\xff\0")
 
 
-@pytest.mark.parametrize("name", [each.name() for each in declarations()])
+@pytest.mark.parametrize("name", NODES)
 def test_every_field_of_the_node_is_tried_below(name):
     fields = {field for node in NODES[name] for field in node.__struct_fields__}
     sending_fields = fields - set(Send.__struct_fields__) - ONLY_IN_A_RUN.get(name, set())

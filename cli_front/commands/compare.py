@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Argument
 
-from cli_front.options import Engine
+from cli_front.options import EngineFlags
 from cli_front.output import Output
 from cli_front.stored import fetch_comparison, runs_in
 from signallab.comparison.sentences import details, headline
@@ -19,7 +19,7 @@ async def compare(
         Argument(help="Before: runs' names or reports' paths, with commas; or last:3:EXPERIMENT."),
     ],
     b: Annotated[str, Argument(help="After, likewise.")],
-    engine: Engine,
+    engine: EngineFlags,
     out: Output,
 ) -> Exit:
     """Compare the loads of two runs, or of several a side.

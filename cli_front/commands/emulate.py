@@ -8,8 +8,16 @@ from typer import Argument, Option
 
 from cli_front.detaching import Detach, check_detach, start_detached
 from cli_front.emulators.following import Follower
-from cli_front.emulators.sources import Source, Watcher, read_source
-from cli_front.options import Duration, EmulatorsPath, Engine, Params, Replace, Seed, parse_params
+from cli_front.emulators.sources import EmulatorSource, Watcher, read_source
+from cli_front.options import (
+    Duration,
+    EmulatorsPath,
+    EngineFlags,
+    Params,
+    Replace,
+    Seed,
+    parse_params,
+)
 from cli_front.output import Output
 from cli_front.runs.results import counted
 from cli_front.stopping import started, stop_requests, ticks
@@ -53,7 +61,7 @@ async def emulate(
     ] = None,
     detach: Detach = False,
     library: EmulatorsPath = None,
-    engine: Engine,
+    engine: EngineFlags,
     out: Output,
 ) -> None:
     """Run emulators and print their exchanges, then their counts. Under load it shows a sample."""
@@ -104,7 +112,7 @@ async def emulate(
 
 
 def _starts(
-    sources: list[Source], record: str | None, bind: str | None, **options: Any
+    sources: list[EmulatorSource], record: str | None, bind: str | None, **options: Any
 ) -> list[EmulatorStart]:
     if record:
         proxy = {"name": "recorder", "protocol": "http", "bind": _RECORDER_BIND, "proxy": record}

@@ -9,7 +9,7 @@ from typer import Argument, Option
 from cli_front.commands.load import RequestFlags
 from cli_front.derived_flags import flags_of
 from cli_front.options import (
-    Engine,
+    EngineFlags,
     Params,
     parse_params,
     split_pair,
@@ -107,7 +107,7 @@ async def gate(
     markdown: Annotated[
         str | None, Option(metavar="FILE", help="Write Markdown, for a pull request.")
     ] = None,
-    engine: Engine,
+    engine: EngineFlags,
     out: Output,
 ) -> Exit:
     """Run a baseline and a candidate in turns, until it is known whether the candidate is worse.

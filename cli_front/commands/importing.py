@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from cli_front.options import Engine, Replace
+from cli_front.options import EngineFlags, Replace
 from cli_front.output import Output
 from signallab.documents.files import document_text
 from signallab.importing import ImportOptions, Kind
@@ -54,7 +54,7 @@ async def import_(
         ),
     ] = None,
     replace: Replace = False,
-    engine: Engine,
+    engine: EngineFlags,
     out: Output,
 ) -> None:
     """Make a journey or an emulator from what you have. Nothing is sent, but to fetch a URL."""

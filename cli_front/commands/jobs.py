@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from cli_front.commands.listings import local_time
-from cli_front.options import Engine
+from cli_front.options import EngineFlags
 from cli_front.output import Output
 from signallab.client import Client
 from signallab.commands.jobs import JobLogs, JobsEnded, JobsList, JobStop
@@ -20,7 +20,7 @@ JobId = Annotated[int, Argument(metavar="ID", min=1, max=2**63 - 1, help="As `jo
 async def jobs(
     *,
     ended: Annotated[bool, Option("--ended", help="Also the last 100 that ended.")] = False,
-    engine: Engine,
+    engine: EngineFlags,
     out: Output,
 ) -> None:
     """List a lab host's jobs."""
@@ -43,7 +43,7 @@ async def jobs(
     out.table(rows, ("id", *out.labels("kind", "state", "started", "parent", "label")))
 
 
-async def logs(job_id: JobId, engine: Engine, out: Output) -> None:
+async def logs(job_id: JobId, engine: EngineFlags, out: Output) -> None:
     """Show the last output of a lab host's job, running or ended."""
     async with _host(engine) as client:
         log = await client.call(JobLogs(job_id))
@@ -63,7 +63,7 @@ async def steer(
     node: Annotated[
         str | None, Option(metavar="ID", help="Which load, if the run has several under way.")
     ] = None,
-    engine: Engine,
+    engine: EngineFlags,
     out: Output,
 ) -> None:
     """Change a running load. --server is its lab host, or the address of its --dashboard."""
@@ -75,7 +75,7 @@ async def steer(
     out.result(steered, steered.sentence(out.words))
 
 
-async def stop(job_id: JobId, engine: Engine, out: Output) -> Exit:
+async def stop(job_id: JobId, engine: EngineFlags, out: Output) -> Exit:
     """Stop a lab host's job and its children."""
     async with _host(engine) as client:
         stopped = await client.call(JobStop(job_id))
@@ -85,6 +85,6 @@ async def stop(job_id: JobId, engine: Engine, out: Output) -> Exit:
     return Exit.PASSED
 
 
-def _host(engine: Engine) -> Client:
+def _host(engine: EngineFlags) -> Client:
     engine.require_server()
     return engine.client()

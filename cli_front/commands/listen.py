@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, cast
 
 from typer import Argument, Option
 
-from cli_front.options import Engine
+from cli_front.options import EngineFlags
 from cli_front.output import Output
 from cli_front.send_flags import SendFlags, send_flags
 from cli_front.stopping import call_until, stop_requests
@@ -46,7 +46,7 @@ async def listen(
         Option(metavar="FILTER", help="The filter, if BIND is ws(s)://HOST:PORT/PATH of a broker."),
     ] = None,
     broker: BrokerFlags,
-    engine: Engine,
+    engine: EngineFlags,
     out: Output,
 ) -> Exit:
     """Print the datagrams that reach a port, or a broker's messages, as they come."""

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from cli_front.options import DataDir, EmulatorsPath, Engine, at_most_one
+from cli_front.options import DataDir, EmulatorsPath, EngineFlags, at_most_one
 from cli_front.output import Output
 from cli_front.runs.results import counted
 from signallab.commands.runs import RunsDelete, RunsList
@@ -24,7 +24,7 @@ async def templates(
     name: Annotated[
         str | None, Argument(metavar="[NAME]", help="Print this one's document.")
     ] = None,
-    engine: Engine,
+    engine: EngineFlags,
     out: Output,
 ) -> None:
     """List the bundled and the saved experiments, or print one to start a file from."""
@@ -75,7 +75,7 @@ async def runs(
     delete: Annotated[
         list[str] | None, Option(metavar="RUN", help="Delete this run for good. Repeatable.")
     ] = None,
-    engine: Engine,
+    engine: EngineFlags,
     out: Output,
 ) -> None:
     """List stored runs, newest first, or delete some."""

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from cli_front.dashboard import Dashboard, watched_client
 from cli_front.derived_flags import flags_of
-from cli_front.options import Params, ShowingEngine, parse_params, split_pair
+from cli_front.options import Params, RunEngineFlags, parse_params, split_pair
 from cli_front.output import Output
 from cli_front.runs.batch import Batch
 from cli_front.runs.plan import PlannedRun
@@ -17,7 +17,7 @@ from signallab.commands.runs import ExperimentRun
 from signallab.documents.reading import read
 from signallab.errors import LabError
 from signallab.experiments.validation import fitting_timeout
-from signallab.load.options import FixedLoad, Search
+from signallab.load.options import CapacitySearch, FixedLoad
 from signallab.load.quick import experiment_for
 from signallab.network.addresses import with_scheme
 from signallab.preparing.sources import checked
@@ -31,13 +31,13 @@ if TYPE_CHECKING:
     RequestFlags = SendFlags
     BrokerFlags = SendFlags
 else:
-    LoadFlags, SearchFlags = flags_of(FixedLoad), flags_of(Search)
+    LoadFlags, SearchFlags = flags_of(FixedLoad), flags_of(CapacitySearch)
     RequestFlags = send_flags(HttpOptions, but=("method", "url", "timeout_ms", "expect_status"))
     BrokerFlags = send_flags(MqttOptions, only=("version", "client_id"))
 
 
 @dataclass(kw_only=True)
-class Traffic:
+class TrafficFlags:
     """What is sent, and who watches."""
 
     url: Annotated[
@@ -83,7 +83,12 @@ class Traffic:
 
 
 async def load(
-    *, flags: LoadFlags, traffic: Traffic, records: Records, engine: ShowingEngine, out: Output
+    *,
+    flags: LoadFlags,
+    traffic: TrafficFlags,
+    records: Records,
+    engine: RunEngineFlags,
+    out: Output,
 ) -> Exit:
     """Put a URL under load: at a --rate, with --max as hard as possible, or from --users."""
     try:
@@ -96,17 +101,24 @@ async def load(
 
 
 async def capacity(
-    *, flags: SearchFlags, traffic: Traffic, records: Records, engine: ShowingEngine, out: Output
+    *,
+    flags: SearchFlags,
+    traffic: TrafficFlags,
+    records: Records,
+    engine: RunEngineFlags,
+    out: Output,
 ) -> Exit:
     """Find the highest constant rate at which every --threshold holds."""
-    return await _perform(read(traffic.options(flags), Search)[0], traffic, records, engine, out)
+    return await _perform(
+        read(traffic.options(flags), CapacitySearch)[0], traffic, records, engine, out
+    )
 
 
 async def _perform(
-    options: FixedLoad | Search,
-    traffic: Traffic,
+    options: FixedLoad | CapacitySearch,
+    traffic: TrafficFlags,
     records: Records,
-    engine: ShowingEngine,
+    engine: RunEngineFlags,
     out: Output,
 ) -> Exit:
     document, warnings = experiment_for(options)

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 from typer import Option
 
-from cli_front.options import AssistantEngine, LibraryPath
+from cli_front.options import AssistantEngineFlags, LibraryPath
 from cli_front.output import Output
 from mcp_front.main import serve
 from mcp_front.tool import Settings
@@ -20,7 +20,7 @@ TOKEN_PLACEHOLDER = "<the lab host's token>"
 
 def mcp(
     out: Output,
-    engine: AssistantEngine,
+    engine: AssistantEngineFlags,
     library: LibraryPath = None,
     emulators: Annotated[
         str | None, Option(metavar="PATH", help="Instead of the data folder's emulator library.")
@@ -53,12 +53,12 @@ def mcp(
         serve(engine.client, settings)
 
 
-def _secrets_dir(engine: AssistantEngine) -> str:
+def _secrets_dir(engine: AssistantEngineFlags) -> str:
     return str(Path(engine.secrets_dir or DEFAULT_SECRETS_DIR).expanduser().absolute())
 
 
 def _print_config(
-    client: ClientName, engine: AssistantEngine, settings: Settings, out: Output
+    client: ClientName, engine: AssistantEngineFlags, settings: Settings, out: Output
 ) -> None:
     command, *args = _this_program()
     args += ["mcp", *_flags(engine, settings)]
@@ -75,7 +75,9 @@ def _print_config(
         out.data({"mcpServers": {"signallab": entry}}, indent=2)
 
 
-def _print_http_config(client: ClientName | None, engine: AssistantEngine, out: Output) -> None:
+def _print_http_config(
+    client: ClientName | None, engine: AssistantEngineFlags, out: Output
+) -> None:
     """Claude Desktop is left out, because its file takes only commands."""
     from signallab.client.remote import RemoteClient
 
@@ -101,7 +103,7 @@ def _this_program() -> list[str]:
     return [str(started_as)]
 
 
-def _flags(engine: AssistantEngine, settings: Settings) -> list[str]:
+def _flags(engine: AssistantEngineFlags, settings: Settings) -> list[str]:
     """The options given here. Paths become absolute: a client starts us in any folder."""
     paths = {
         "--token-file": engine.token_file,

@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from cli_front.output import Output
 from cli_front.probe import control
-from cli_front.probe.control import Question, ask
+from cli_front.probe.control import ProbeQuestion, ask
 from cli_front.probe.lint import lint as find_problems
 from cli_front.probe.lint import tools_of
 from signallab.documents.files import parse_json
@@ -40,7 +40,7 @@ def start(
 
 def tools(out: Output) -> None:
     """Print the result of tools/list, every page of it."""
-    for page in ask(Question("tools")):
+    for page in ask(ProbeQuestion("tools")):
         _verbatim(page, out)
 
 
@@ -51,7 +51,7 @@ def call(
 ) -> None:
     """Print the result of tools/call, after a line [isError] if it is one."""
     given, _ = read(parse_json(arguments, "JSON"), dict[str, Any])
-    result = ask(Question("call", {"name": name, "arguments": given}))
+    result = ask(ProbeQuestion("call", {"name": name, "arguments": given}))
     if isinstance(result, dict) and result.get("isError"):
         out.line("[isError]")
     _verbatim(result, out)
@@ -59,14 +59,14 @@ def call(
 
 def logs(out: Output) -> None:
     """Print the server's stderr and its notifications."""
-    lines = ask(Question("logs"))
+    lines = ask(ProbeQuestion("logs"))
     out.result({"lines": lines}, *lines)
 
 
 def stop(out: Output) -> None:
     """End the session and everything it started."""
     try:
-        ask(Question("stop"))
+        ask(ProbeQuestion("stop"))
     except LabError as error:
         if error.code != "probe.no_session":
             raise
@@ -77,8 +77,8 @@ def stop(out: Output) -> None:
 
 def lint(out: Output) -> Exit:
     """Report what real clients would reject, stray output on stdout, and the tool list's size."""
-    listed = tools_of(ask(Question("tools")))
-    problems = list(map(out.words.error, find_problems(listed, ask(Question("noise")))))
+    listed = tools_of(ask(ProbeQuestion("tools")))
+    problems = list(map(out.words.error, find_problems(listed, ask(ProbeQuestion("noise")))))
     characters = len(compact_json(listed))
     lines = [f"{each['message']} [{each['code']}]" for each in problems]
     out.result(

@@ -10,7 +10,7 @@ from typer import Argument, Option
 
 from cli_front.commands.jobs import JobId
 from cli_front.detaching import Detach, check_detach, start_detached
-from cli_front.options import Duration, Engine, Seed
+from cli_front.options import Duration, EngineFlags, Seed
 from cli_front.output import Output
 from cli_front.runs.results import counted
 from cli_front.stopping import started, stop_requests, ticks
@@ -52,7 +52,7 @@ async def relay(
     detach: Detach = False,
     seed: Seed = None,
     seconds: Duration = None,
-    engine: Engine,
+    engine: EngineFlags,
     out: Output,
 ) -> None:
     """Forward LISTEN to TARGET with faults, and print the counts.
@@ -95,7 +95,7 @@ async def relay(
     out.line(counted(record.counts))
 
 
-async def cut(job_id: JobId, engine: Engine, out: Output) -> None:
+async def cut(job_id: JobId, engine: EngineFlags, out: Output) -> None:
     """Cut the open TCP connections of a lab host's relay, idle ones too."""
     engine.require_server()
     async with engine.client() as client:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from cli_front.options import Engine
+from cli_front.options import EngineFlags
 from cli_front.output import Output
 from cli_front.stored import fetch_comparison, fetch_report, runs_in
 from signallab.exporting import Exported, exported, format_of
@@ -14,7 +14,7 @@ from signallab.exporting.destinations import write_export
 
 async def report(
     run: Annotated[str, Argument(help="A run's name, a report's path, or last:1:EXPERIMENT.")],
-    engine: Engine,
+    engine: EngineFlags,
     out: Output,
     other: Annotated[
         str | None,
@@ -36,7 +36,7 @@ async def report(
         if other is not None:
             sides.append(await runs_in(other, "other", client))
         elif len(sides[0]) > 1:
-            sides = [[run]]  # Several runs need a side to compare with, so this is no run's name.
+            sides = [[run]]  # Several runs cannot be shown alone, so refuse it as a name.
         runs = [(Path(first).name, await fetch_report(first, client)) for first, *_ in sides]
         comparison = None if other is None else await fetch_comparison(sides[0], sides[1], client)
     path = output or "-".join(name.removesuffix(".json") for name, _ in runs) + ".html"

@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Option
 
 from cli_front.dashboard import Dashboard, watched_client
-from cli_front.options import Engine, ShowingEngine
+from cli_front.options import EngineFlags, RunEngineFlags
 from cli_front.output import Output
 from cli_front.runs.batch import Batch
 from cli_front.runs.plan import RunInputs, worst
@@ -24,7 +24,7 @@ async def run(
     ] = False,
     dashboard: Dashboard = False,
     records: Records,
-    engine: ShowingEngine,
+    engine: RunEngineFlags,
     out: Output,
 ) -> Exit:
     """Run experiments, one after another. All are validated before the first starts."""
@@ -33,7 +33,7 @@ async def run(
         return await Batch(client, runs, out).perform(records, fail_fast=fail_fast)
 
 
-async def validate(inputs: RunInputs, engine: Engine, out: Output) -> Exit:
+async def validate(inputs: RunInputs, engine: EngineFlags, out: Output) -> Exit:
     """Check experiments as `run` would, without sending anything."""
     async with engine.connected() as client:
         runs, words = await inputs.planned(client), out.words

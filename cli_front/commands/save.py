@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from cli_front.options import Engine
+from cli_front.options import EngineFlags
 from cli_front.output import Output
 from signallab.commands.saved import ExperimentSave
 from signallab.credentials.secret_names import secrets_sentence
@@ -18,7 +18,7 @@ async def save(
     replace: Annotated[
         bool, Option("--replace", help="Overwrite another experiment of this name.")
     ] = False,
-    engine: Engine,
+    engine: EngineFlags,
     out: Output,
 ) -> None:
     """Keep an experiment in the data folder, so that `signallab run NAME` runs it."""

@@ -7,7 +7,7 @@ from typing import Annotated, Any, TypeVar, cast
 from typer import Argument, Option
 
 from cli_front.declaring import Body, takes_negative_numbers
-from cli_front.options import Engine, LibraryPath
+from cli_front.options import EngineFlags, LibraryPath
 from cli_front.output import Output
 from cli_front.replies import save_body, show
 from cli_front.send_flags import SendFlags, send_flags
@@ -54,7 +54,7 @@ async def http(
     output: Annotated[
         str | None, Option("-o", "--output", metavar="FILE", help="Save the whole body here.")
     ] = None,
-    engine: Engine,
+    engine: EngineFlags,
     out: Output,
 ) -> Exit:
     sending = cast(HttpOptions, flags.read())
@@ -69,7 +69,7 @@ async def http(
 
 
 @_sends(GrpcOptions)
-async def grpc(*, flags: Any, engine: Engine, out: Output) -> Exit:
+async def grpc(*, flags: Any, engine: EngineFlags, out: Output) -> Exit:
     server = parse_server(split_url(flags.target)[0])[0]
     return await _perform(flags.read({"expect_status": "OK"}, f"grpc://{server}"), engine, out)
 
@@ -84,7 +84,7 @@ async def osc(
     bundle: Annotated[
         bool, Option("--bundle", help="Send a bundle: each word that begins with / is an address.")
     ] = False,
-    engine: Engine,
+    engine: EngineFlags,
     out: Output,
 ) -> Exit:
     """Whole numbers are ints, decimals are floats, T, F and N are true, false and nil, and the rest
@@ -103,7 +103,7 @@ async def osc(
     return await _sweep(sweep(sending), engine, out)
 
 
-async def _sweep(command: ExperimentRun, engine: Engine, out: Output) -> Exit:
+async def _sweep(command: ExperimentRun, engine: EngineFlags, out: Output) -> Exit:
     from cli_front.runs.batch import Batch  # A single send starts sooner without these.
     from cli_front.runs.plan import PlannedRun
     from cli_front.runs.records import Records
@@ -132,7 +132,7 @@ def _osc_argument(word: str) -> Any:
 for _sending in declarations():
 
     @_sends(_sending)
-    async def _plain(*, flags: SendFlags, engine: Engine, out: Output) -> Exit:
+    async def _plain(*, flags: SendFlags, engine: EngineFlags, out: Output) -> Exit:
         return await _perform(flags.read(), engine, out)
 
 
@@ -140,7 +140,7 @@ async def fire(
     *,
     signal: Annotated[str, Argument(metavar="SIGNAL", help="Its id, or its name in any case.")],
     library: LibraryPath = None,
-    engine: Engine,
+    engine: EngineFlags,
     out: Output,
 ) -> Exit:
     """Send a signal from the library."""
@@ -151,14 +151,14 @@ async def fire(
     return _verdict(show(command, await _ask(command, engine, out), out, fired=found.id), out)
 
 
-async def _ask(command: SingleSend[R], engine: Engine, out: Output) -> R:
+async def _ask(command: SingleSend[R], engine: EngineFlags, out: Output) -> R:
     """The engine's reply to one command."""
     async with engine.connected() as client:
         _ = out.words  # The catalogue loads while the engine starts.
         return await client.call(command)
 
 
-async def _perform(sending: SendOptions, engine: Engine, out: Output) -> Exit:
+async def _perform(sending: SendOptions, engine: EngineFlags, out: Output) -> Exit:
     """Send, and print what came of it."""
     command = sending.command()
     reply = await _ask(command, engine, out)

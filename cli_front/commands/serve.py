@@ -11,7 +11,7 @@ from typing import Annotated, Any
 from msgspec.structs import replace
 from typer import Option
 
-from cli_front.options import HostEngine
+from cli_front.options import HostEngineFlags
 from cli_front.output import Output
 from signallab.client import Client
 from signallab.client.tokens import kept_token, new_token, read_token
@@ -22,7 +22,7 @@ from signallab.settings import DEFAULT_MAX_JOBS, EngineOptions
 
 def serve(
     out: Output,
-    engine: HostEngine,
+    engine: HostEngineFlags,
     listen: Annotated[
         str, Option(metavar="IP:PORT", envvar="SIGNALLAB_LISTEN", help="Where to listen.")
     ] = "127.0.0.1:1430",

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from cli_front.options import Engine, split_pair
+from cli_front.options import EngineFlags, split_pair
 from cli_front.output import Output
 from signallab.commands.emulators import EmulatorReadState, EmulatorResetState
 from signallab.commands.jobs import JobsList
@@ -26,7 +26,7 @@ async def state(
     limit: Annotated[
         int, Option(metavar="N", min=0, max=10_000, help="The newest items of each resource.")
     ] = 100,
-    engine: Engine,
+    engine: EngineFlags,
     out: Output,
 ) -> None:
     """Print the state and resources of a lab host's emulator, as JSON."""

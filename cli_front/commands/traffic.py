@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from typer import Option
 
 from cli_front.commands.jobs import JobId
-from cli_front.options import Engine
+from cli_front.options import EngineFlags
 from cli_front.output import Output
 from signallab.commands.traffic import Decoding, TrafficPackets, TrafficRead
 from signallab.documents.relays import Direction
@@ -36,7 +36,7 @@ async def traffic(
         str | None,
         Option("-o", "--output", metavar="FILE", help="Write all of it as .pcap or .pcapng."),
     ] = None,
-    engine: Engine,
+    engine: EngineFlags,
     out: Output,
 ) -> None:
     """Show what a lab host's relay captured, while it runs or after it has ended."""
@@ -59,7 +59,7 @@ async def traffic(
         out.note(out.words.text("traffic.more", after=found.packets[-1].seq), "faint")
 
 
-async def _save(job_id: int, path: str, engine: Engine, out: Output) -> None:
+async def _save(job_id: int, path: str, engine: EngineFlags, out: Output) -> None:
     async with engine.client() as client:
         capture = await client.call(TrafficPackets(job_id))
     file = save_capture(path, capture)

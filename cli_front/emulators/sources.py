@@ -21,7 +21,7 @@ from signallab.preparing.sources import names_a_file
 
 
 @dataclass
-class Source:
+class EmulatorSource:
     """A file with all its emulators, or with `name` one entry of the library in that file."""
 
     path: Path
@@ -44,19 +44,23 @@ class Source:
         return [_stamp(path) for path in (self.path, *self.named, *inside)]
 
 
-def read_source(source: str, library: str | None, data_dir: str | None, out: Output) -> Source:
+def read_source(
+    source: str, library: str | None, data_dir: str | None, out: Output
+) -> EmulatorSource:
     """Read what was named on the command line."""
     if names_a_file(source):
         return _read(source, None, data_dir, out)
     return _read(library, source, data_dir, out)
 
 
-def _read(path: str | Path | None, name: str | None, data_dir: str | None, out: Output) -> Source:
+def _read(
+    path: str | Path | None, name: str | None, data_dir: str | None, out: Output
+) -> EmulatorSource:
     found = emulator_library(path, data_dir)
     out.warn(found.warnings)
     if not name and not found.entries:
         raise LabError("cli.no_emulators", path=str(path))
-    return Source(found.path, name, [found.find(name)] if name else found.entries)
+    return EmulatorSource(found.path, name, [found.find(name)] if name else found.entries)
 
 
 def _files(value: Any) -> Iterator[File]:
@@ -79,7 +83,12 @@ class Watcher:
     """Swaps a changed source's emulators in. What is refused is reported, and changes nothing."""
 
     def __init__(
-        self, client: Client, sources: list[Source], jobs: list[Job], bind: str | None, out: Output
+        self,
+        client: Client,
+        sources: list[EmulatorSource],
+        jobs: list[Job],
+        bind: str | None,
+        out: Output,
     ) -> None:
         self._client = client
         self._bind = bind
@@ -92,9 +101,7 @@ class Watcher:
         self._taken: list[list[tuple[int, int]]] = [[] for _ in sources]
 
     async def look(self) -> None:
-        """Reload what has changed. A change must last for two looks, so that it is
-        fully written.
-        """
+        """Reload each file that has changed and then stayed the same, so is fully written."""
         for at, source in enumerate(self._sources):
             stamp = source.stamp()
             if stamp == self._latest[at] != self._taken[at]:
@@ -102,7 +109,7 @@ class Watcher:
                 await self._reload(source, self._jobs[at])
             self._latest[at] = stamp
 
-    async def _reload(self, source: Source, jobs: list[Job]) -> None:
+    async def _reload(self, source: EmulatorSource, jobs: list[Job]) -> None:
         out, path = self._out, str(source.path)
         try:
             changed = await asyncio.to_thread(_read, source.path, source.name, None, out)

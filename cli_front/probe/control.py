@@ -23,14 +23,14 @@ from signallab.problems import Problem
 _SOCKET = "session.sock"
 
 
-class Question(Struct):
+class ProbeQuestion(Struct):
     """What a `probe` command asks of the background session."""
 
     verb: Literal["tools", "call", "logs", "noise", "stop"]
     params: dict[str, Any] = {}
 
 
-class Reply(Struct):
+class ProbeReply(Struct):
     """The session's answer: a value, or an error."""
 
     value: Any = None
@@ -50,7 +50,7 @@ def start(command: Sequence[str]) -> None:
     with (folder / "lock").open("w") as lock, socket.socket(socket.AF_UNIX) as listener:
         fcntl.flock(lock, fcntl.LOCK_EX)  # Of two starts at once, the second stops the first.
         with suppress(LabError):
-            ask(Question("stop"))
+            ask(ProbeQuestion("stop"))
         (folder / _SOCKET).unlink(missing_ok=True)
         with chdir(folder):  # A socket's path holds about 100 bytes, whatever the folder's is.
             listener.bind(_SOCKET)
@@ -65,7 +65,7 @@ def start(command: Sequence[str]) -> None:
         )
 
 
-def ask(question: Question) -> Any:
+def ask(question: ProbeQuestion) -> Any:
     """Put a question to the session, and return its value or raise its error."""
     with socket.socket(socket.AF_UNIX) as session:
         try:
@@ -78,7 +78,7 @@ def ask(question: Question) -> Any:
             line = b""
     if not line:
         raise LabError("probe.no_session")
-    reply = convert(json.loads(line), Reply)
+    reply = convert(json.loads(line), ProbeReply)
     if reply.error:
         raise LabError(reply.error)
     return reply.value

@@ -29,7 +29,7 @@ INITIALISE_S = 300
 _TOO_LONG = f"{CUT} (too long)"
 _LAST_LINES = 5
 _GRACE_S = 2.0
-#: What the server started may hold its pipes open, so their end is not waited for.
+#: How long its pipes are still read after its exit. Its children may keep them open for ever.
 _DRAIN_S = 0.5
 _METHOD_NOT_FOUND = {"code": -32601, "message": "Method not found"}
 
@@ -78,7 +78,7 @@ class ProbedServer:
             ]
             status = await process.wait()
             await asyncio.wait(readers, timeout=_DRAIN_S)
-            _signal_group(process, signal.SIGKILL)  # Now, as later its id may be another's.
+            _signal_group(process, signal.SIGKILL)  # At once, before the id is used again.
             self._fail(self._death(status))
             self._ended.set()
 
@@ -164,7 +164,7 @@ class ProbedServer:
 
     async def _read_stdout(self, stream: asyncio.StreamReader | None) -> None:
         async for line in _lines(stream):
-            if line is _TOO_LONG:  # Nothing tells whose answer it was.
+            if line is _TOO_LONG:  # It may be the answer to any call, so fail them all.
                 self._fail_calls(problem("probe.too_long", max_mib=MAX_LINE >> 20))
                 continue
             try:

@@ -12,14 +12,14 @@ from typing import Any
 import uvloop
 from msgspec import convert
 
-from cli_front.probe.control import Question, Reply, as_line
+from cli_front.probe.control import ProbeQuestion, ProbeReply, as_line
 from cli_front.probe.server import MAX_LINE, ProbedServer
 from signallab.errors import LabError
 from signallab.problems import unexpected
 from signallab.runtime.tasks import Tasks
 
 
-class Session:
+class ProbeSession:
     """Answers the `probe` commands' questions about one server."""
 
     def __init__(self, server: ProbedServer) -> None:
@@ -40,7 +40,7 @@ class Session:
     async def _attend(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         """A caller that goes away, as after Ctrl+C, cancels its call."""
         with closing(writer), suppress(ConnectionError, ValueError):
-            question = convert(json.loads(await reader.readline()), Question)
+            question = convert(json.loads(await reader.readline()), ProbeQuestion)
             async with Tasks() as tasks:
                 reply = tasks.start("reply", self._reply(question))
                 gone = tasks.start("caller", reader.read())
@@ -51,15 +51,15 @@ class Session:
             if question.verb == "stop":
                 self._over.set()
 
-    async def _reply(self, question: Question) -> Reply:
+    async def _reply(self, question: ProbeQuestion) -> ProbeReply:
         try:
-            return Reply(await self._answer(question))
+            return ProbeReply(await self._answer(question))
         except LabError as error:
-            return Reply(error=error.problem)
+            return ProbeReply(error=error.problem)
         except Exception as error:
-            return Reply(error=unexpected(error))
+            return ProbeReply(error=unexpected(error))
 
-    async def _answer(self, question: Question) -> Any:
+    async def _answer(self, question: ProbeQuestion) -> Any:
         match question.verb:
             case "tools":
                 return await self._server.tool_pages()
@@ -75,4 +75,4 @@ class Session:
 
 
 if __name__ == "__main__" and not os.fork():
-    uvloop.run(Session(ProbedServer(sys.argv[1:])).serve(socket.socket(fileno=os.dup(0))))
+    uvloop.run(ProbeSession(ProbedServer(sys.argv[1:])).serve(socket.socket(fileno=os.dup(0))))

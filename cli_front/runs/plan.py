@@ -126,7 +126,7 @@ class RunInputs:
             ]
         runs = []
         for source, own in zip(sources, declared, strict=True):
-            # What only the other files declare is meant for them. What none declares is an error.
+            # Skip parameters that only other files declare. One that none declares is an error.
             foreign = set().union(*declared) - own
             runs += [source] if source.refusal else _varied(source, params, combined, foreign)
         check_run_count(len(runs))

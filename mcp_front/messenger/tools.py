@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from mcp_front.folding import page
 from mcp_front.results import PAGE
-from mcp_front.tool import Answer, Arguments, Call, Service, tool
+from mcp_front.tool import Arguments, ToolCall, ToolResult, ToolSet, tool
 from signallab.client import Client
 from signallab.client.signal_bridge import Bridge
 from signallab.documents.fields import about
@@ -59,7 +59,7 @@ class AddressedOrNamed(Addressed, kw_only=True):
         return super().destinations() | {"username": "username"}
 
 
-class Message(AddressedOrNamed):
+class SendMessage(AddressedOrNamed):
     """The arguments of `send_message`: the text, its attachments and a message to quote."""
 
     message: str
@@ -74,7 +74,7 @@ class Message(AddressedOrNamed):
             yield problem("node.required", field=lacking)
 
 
-class Reaction(AddressedOrNamed):
+class SendReaction(AddressedOrNamed):
     """The arguments of `send_reaction`: an emoji, and the message to put it on or take it off."""
 
     emoji: str
@@ -83,33 +83,33 @@ class Reaction(AddressedOrNamed):
     remove: bool = False
 
 
-class Typing(Addressed):
+class SendTyping(Addressed):
     """The arguments of `send_typing`: the chat, and whether to stop showing the indicator."""
 
     stop: bool = False
 
 
-class Receipt(Arguments):
+class SendReadReceipt(Arguments):
     """The arguments of `send_read_receipt`: a message's author and its timestamp."""
 
     recipient: Person
     target_timestamp: Timestamp
 
 
-class Waiting(Arguments):
+class ReceiveMessages(Arguments):
     """The arguments of `receive_messages`: how long to wait if nothing has come yet."""
 
     wait_seconds: Annotated[float, about("wait for the first", ge=0, le=MAX_WAIT_S)] = 0
 
 
-class Request(Arguments):
+class SignalRpc(Arguments):
     """The arguments of `signal_rpc`: any JSON-RPC method of signal-cli, and its parameters."""
 
     method: Annotated[str, about("like listIdentities", min_length=1)]
     params: Annotated[dict[str, Any], about("camelCase, as signal-cli takes them")] = {}
 
 
-async def _send(call: Call, method: str, params: dict[str, Any], **optional: Any) -> Answer:
+async def _send(call: ToolCall, method: str, params: dict[str, Any], **optional: Any) -> ToolResult:
     given = {key: value for key, value in optional.items() if value}
     result = await _bridge(call.shared_client).call(method, params | given)
     sent = result if isinstance(result, dict) else {}
@@ -121,7 +121,7 @@ async def _send(call: Call, method: str, params: dict[str, Any], **optional: Any
         total=len(rows),
         types=sorted(set(map(str, failed))),
     )
-    return Answer(
+    return ToolResult(
         sent,
         warnings=[partly] if failed else [],
         essential=lambda row: isinstance(row, dict) and row.get("type") != "SUCCESS",
@@ -129,7 +129,7 @@ async def _send(call: Call, method: str, params: dict[str, Any], **optional: Any
 
 
 @tool()
-async def send_message(arguments: Message, call: Call) -> Answer:
+async def send_message(arguments: SendMessage, call: ToolCall) -> ToolResult:
     """Send a message to one of recipient, username or group_id. To quote a message, give both
     quote_timestamp and quote_author. Returns its timestamp and a result for each recipient."""
     return await _send(
@@ -143,7 +143,7 @@ async def send_message(arguments: Message, call: Call) -> Answer:
 
 
 @tool()
-async def receive_messages(arguments: Waiting, call: Call) -> Answer:
+async def receive_messages(arguments: ReceiveMessages, call: ToolCall) -> ToolResult:
     """Take the envelopes that have come, oldest first: messages, edits, receipts and typing.
     One that could not be decrypted has the reason in `exception`.
     `dropped` counts those lost to a full inbox. If `more` is given, call again for the rest."""
@@ -151,7 +151,7 @@ async def receive_messages(arguments: Waiting, call: Call) -> Answer:
     call.progress.expect(arguments.wait_seconds)
     got = await bridge.receive(arguments.wait_seconds, lambda some: page(some, PAGE))
     call.undo.append(partial(bridge.put_back, got))
-    return Answer(
+    return ToolResult(
         {"messages": got.messages, "dropped": got.dropped}
         | ({"more": got.more} if got.more else {}),
         call.words.text("messenger.foreign") if got.messages else "",
@@ -160,29 +160,29 @@ async def receive_messages(arguments: Waiting, call: Call) -> Answer:
 
 
 @tool(read_only=True)
-async def list_groups(_: Arguments, call: Call) -> Answer:
+async def list_groups(_: Arguments, call: ToolCall) -> ToolResult:
     """List the account's groups, with their ids and members."""
     return await _listing(call, "listGroups", "groups", "id")
 
 
 @tool(read_only=True)
-async def list_contacts(_: Arguments, call: Call) -> Answer:
+async def list_contacts(_: Arguments, call: ToolCall) -> ToolResult:
     """List the account's contacts."""
     return await _listing(call, "listContacts", "contacts", "number", "uuid", "username")
 
 
-async def _listing(call: Call, method: str, key: str, *naming: str) -> Answer:
-    """Where all of each entry does not fit, it is better to lose details than entries."""
+async def _listing(call: ToolCall, method: str, key: str, *naming: str) -> ToolResult:
+    """If the entries do not fit whole, give all of them with only their names and ids."""
     entries = await _bridge(call.shared_client).call(method, {}) or []
     if page(entries, PAGE) == len(entries):
-        return Answer({key: entries})
+        return ToolResult({key: entries})
     brief = [{name: each[name] for name in (*naming, "name") if each.get(name)} for each in entries]
     note = call.words.text("messenger.brief", method=method)
-    return Answer({key: brief, "brief": True}, note)
+    return ToolResult({key: brief, "brief": True}, note)
 
 
 @tool()
-async def send_reaction(arguments: Reaction, call: Call) -> Answer:
+async def send_reaction(arguments: SendReaction, call: ToolCall) -> ToolResult:
     """React to a message with an emoji, in the chat with one of recipient, username or group_id."""
     target = {
         "targetAuthor": arguments.target_author,
@@ -193,27 +193,27 @@ async def send_reaction(arguments: Reaction, call: Call) -> Answer:
 
 
 @tool()
-async def send_read_receipt(arguments: Receipt, call: Call) -> Answer:
+async def send_read_receipt(arguments: SendReadReceipt, call: ToolCall) -> ToolResult:
     """Tell a message's author that it was read."""
     params = {"recipient": arguments.recipient, "targetTimestamp": [arguments.target_timestamp]}
     return await _send(call, "sendReceipt", params)
 
 
 @tool()
-async def send_typing(arguments: Typing, call: Call) -> Answer:
+async def send_typing(arguments: SendTyping, call: ToolCall) -> ToolResult:
     """Show, or stop showing, the typing indicator to one of recipient or group_id."""
     return await _send(call, "sendTyping", arguments.to(), stop=arguments.stop)
 
 
 @tool(destructive=True)
-async def signal_rpc(arguments: Request, call: Call) -> Answer:
+async def signal_rpc(arguments: SignalRpc, call: ToolCall) -> ToolResult:
     """Call any JSON-RPC method of signal-cli. Some change or delete the account for good."""
-    return Answer(
+    return ToolResult(
         {"result": await _bridge(call.shared_client).call(arguments.method, arguments.params)}
     )
 
 
-MESSENGER = Service(
+MESSENGER = ToolSet(
     "signallab-messenger",
     INSTRUCTIONS,
     (

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from mcp_front.tool import Answer, Arguments, Call, tool
+from mcp_front.tool import Arguments, ToolCall, ToolResult, tool
 from signallab.commands.comparisons import ExperimentCompare
 from signallab.comparison.sentences import details, headline
 from signallab.documents.fields import about
@@ -26,7 +26,7 @@ class CompareRuns(Arguments):
 
 
 @tool(read_only=True)
-async def compare_runs(arguments: CompareRuns, call: Call) -> Answer:
+async def compare_runs(arguments: CompareRuns, call: ToolCall) -> ToolResult:
     """Compare the loads of stored runs, matched by node id. Go by `verdict` (regression,
     improvement, unchanged or inconclusive), which allows for noise; `worse` is only a 5 % rule.
     Three runs a side, made in turns, also show drift between runs."""
@@ -35,7 +35,7 @@ async def compare_runs(arguments: CompareRuns, call: Call) -> Answer:
     def decides(item: Any) -> bool:
         return isinstance(item, dict) and item.get("node") in comparison.decided_by
 
-    return Answer(
+    return ToolResult(
         comparison,
         headline(comparison, call.words),
         details(comparison, call.words),

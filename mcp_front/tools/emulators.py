@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from mcp_front.folding import page
 from mcp_front.results import PAGE, plain
-from mcp_front.tool import Answer, Arguments, Call, tool
+from mcp_front.tool import Arguments, ToolCall, ToolResult, tool
 from mcp_front.tools.arguments import Library, Params, Seed
 from signallab.commands.emulators import (
     EmulatorDown,
@@ -23,7 +23,7 @@ from signallab.errors import located
 from signallab.library import libraries
 from signallab.preparing import emulating, recording
 from signallab.problems import Problem, problem
-from signallab.results.services import Exchange, Exchanges
+from signallab.results.services import Exchange
 from signallab.traffic import exchange_filters
 
 _EXAMPLE = (
@@ -37,12 +37,12 @@ class Emulators(Arguments, kw_only=True):
 
     library: Library = ""
 
-    async def read(self, call: Call) -> libraries.Library[libraries.EmulatorEntry]:
+    async def read(self, call: ToolCall) -> libraries.Library[libraries.EmulatorEntry]:
         path = self.library or call.settings.emulators
         return await asyncio.to_thread(libraries.emulator_library, path, call.settings.data_dir)
 
 
-class Starting(Emulators):
+class StartEmulator(Emulators):
     """The arguments of `start_emulator`: a document, a library entry or a file, and overrides."""
 
     emulator: Annotated[dict[str, Any], about(_EXAMPLE)] | None = None
@@ -56,7 +56,7 @@ class Starting(Emulators):
         return self.exactly_one("emulator", "name", "file")
 
 
-class Updating(Arguments):
+class UpdateEmulator(Arguments):
     """The arguments of `update_emulator`: a running emulator and its new document."""
 
     job_id: int
@@ -68,7 +68,7 @@ class Updating(Arguments):
         return self.exactly_one("emulator", "file")
 
 
-class Reading(Arguments):
+class ReadExchanges(Arguments):
     """The arguments of `emulator_exchanges`: which exchanges to show or count, and which fields."""
 
     job_id: int
@@ -81,7 +81,7 @@ class Reading(Arguments):
     count_by: Annotated[str, about("a field: gives counts by its value")] = ""
 
 
-class Remembering(Arguments):
+class ReadState(Arguments):
     """The arguments of `emulator_state`, which reads, resets or sets an emulator's state."""
 
     job_id: int
@@ -90,7 +90,7 @@ class Remembering(Arguments):
     limit: Annotated[int, about("items of each resource", ge=0, le=10_000)] = 20
 
 
-class Saving(Arguments):
+class SaveRecording(Arguments):
     """The arguments of `emulator_recording`: the emulator, and a file for what it recorded."""
 
     job_id: int
@@ -98,7 +98,7 @@ class Saving(Arguments):
     replace: bool = False
 
 
-class Outage(Arguments):
+class SetEmulatorDown(Arguments):
     """The arguments of `set_emulator_down`: down or up again, and how HTTP fails meanwhile."""
 
     job_id: int
@@ -107,11 +107,11 @@ class Outage(Arguments):
 
 
 @tool(read_only=True)
-async def list_emulators(arguments: Emulators, call: Call) -> Answer:
+async def list_emulators(arguments: Emulators, call: ToolCall) -> ToolResult:
     """The saved emulators, for start_emulator's `name`. For running ones, use list_jobs."""
     library = await arguments.read(call)
     entries = [emulating.as_written(entry) for entry in library.entries]
-    return Answer(
+    return ToolResult(
         {"path": str(library.path), "emulators": entries},
         warnings=library.warnings,
         rest=call.words.text("mcp.rest_library", path=str(library.path)),
@@ -119,7 +119,7 @@ async def list_emulators(arguments: Emulators, call: Call) -> Answer:
 
 
 @tool()
-async def start_emulator(arguments: Starting, call: Call) -> Answer:
+async def start_emulator(arguments: StartEmulator, call: ToolCall) -> ToolResult:
     """Start a mock HTTP API or WebSocket server, an OSC, UDP or TCP device, or an MQTT broker. It
     answers until stop_job; emulator_exchanges shows what it received."""
     if arguments.name:
@@ -136,7 +136,7 @@ async def start_emulator(arguments: Starting, call: Call) -> Answer:
         key: job.params[key] for key in ("name", "protocol", "local", "ca") if key in job.params
     }
     url = emulating.emulator_url(job) if facts["protocol"] in ("http", "ws") else None
-    return Answer(
+    return ToolResult(
         {"job_id": job.id, **facts, "url": url},
         call.words.text("mcp.started", job_id=job.id, local=facts["local"]),
         warnings=found.warnings + warnings,
@@ -144,7 +144,7 @@ async def start_emulator(arguments: Starting, call: Call) -> Answer:
 
 
 @tool()
-async def update_emulator(arguments: Updating, call: Call) -> Answer:
+async def update_emulator(arguments: UpdateEmulator, call: ToolCall) -> ToolResult:
     """Swap a running emulator's document. Its port, state and exchanges stay."""
     found = await _found(arguments)
     update, warnings = await asyncio.to_thread(
@@ -152,16 +152,18 @@ async def update_emulator(arguments: Updating, call: Call) -> Answer:
     )
     warnings += await call.client.call(update)
     rules = len(update.emulator.numbered_rules())
-    return Answer({"job_id": arguments.job_id, "rules": rules}, warnings=found.warnings + warnings)
+    return ToolResult(
+        {"job_id": arguments.job_id, "rules": rules}, warnings=found.warnings + warnings
+    )
 
 
 @tool(read_only=True)
-async def emulator_exchanges(arguments: Reading, call: Call) -> Answer:
+async def emulator_exchanges(arguments: ReadExchanges, call: ToolCall) -> ToolResult:
     """An emulator's exact counts, and its last 500 requests and replies, oldest first."""
     searches = bool(arguments.where or arguments.count_by)
     query = EmulatorExchanges(arguments.job_id, arguments.after, arguments.limit)
     first = await call.client.call(query)
-    searched = await _all_kept(first, call) if searches else first.exchanges
+    searched = await emulating.all_exchanges(first, call.client) if searches else first.exchanges
     found = exchange_filters.matching(searched, arguments.where)
     facts: dict[str, Any] = {"searched": len(searched), "matched": len(found)} if searches else {}
     hints = []
@@ -182,53 +184,44 @@ async def emulator_exchanges(arguments: Reading, call: Call) -> Answer:
             problem("mcp.more_exchanges", after=after, newest=max(after, first.counts.total - 20))
         )
     head = plain(replace(first, exchanges=[]), call.words)
-    return Answer(head | facts | {"exchanges": shown, "more": more}, warnings=hints)
+    return ToolResult(head | facts | {"exchanges": shown, "more": more}, warnings=hints)
 
 
 @tool()
-async def emulator_state(arguments: Remembering, call: Call) -> Answer:
+async def emulator_state(arguments: ReadState, call: ToolCall) -> ToolResult:
     """Read or reset a running emulator's state and resources."""
     if arguments.reset or arguments.values:
         await call.client.call(EmulatorResetState(arguments.job_id, arguments.values))
-    return Answer(await call.client.call(EmulatorReadState(arguments.job_id, arguments.limit)))
+    return ToolResult(await call.client.call(EmulatorReadState(arguments.job_id, arguments.limit)))
 
 
 @tool()
-async def emulator_recording(arguments: Saving, call: Call) -> Answer:
+async def emulator_recording(arguments: SaveRecording, call: ToolCall) -> ToolResult:
     """A document that replays what a running emulator's `proxy` passed on."""
     document, replaced, warnings = await recording.fetch(call.client, arguments.job_id)
     facts = {"routes": len(document["routes"]), "replaced": replaced}
     said = stand_ins_sentence(replaced, call.words) if replaced else ""
     if not arguments.file:
         rest = call.words.text("emulator.rest_recording")
-        return Answer(facts | {"emulator": document}, said, warnings=warnings, rest=rest)
+        return ToolResult(facts | {"emulator": document}, said, warnings=warnings, rest=rest)
     path = await asyncio.to_thread(
         recording.save, document, arguments.file, replace=arguments.replace
     )
-    return Answer(facts | {"path": str(path)}, said, warnings=warnings)
+    return ToolResult(facts | {"path": str(path)}, said, warnings=warnings)
 
 
 @tool()
-async def set_emulator_down(arguments: Outage, call: Call) -> Answer:
+async def set_emulator_down(arguments: SetEmulatorDown, call: ToolCall) -> ToolResult:
     """Take a running emulator down to simulate an outage, or bring it back with down: false."""
     await call.client.call(EmulatorDown(arguments.job_id, arguments.down, arguments.fault))
     fault = {"fault": arguments.fault} if arguments.down else {}
-    return Answer({"job_id": arguments.job_id, "down": arguments.down, **fault})
+    return ToolResult({"job_id": arguments.job_id, "down": arguments.down, **fault})
 
 
-async def _found(arguments: Starting | Updating) -> emulating.Found:
+async def _found(arguments: StartEmulator | UpdateEmulator) -> emulating.Found:
     if arguments.file:
         return await asyncio.to_thread(emulating.emulator_in, arguments.file)
     return emulating.Found(arguments.emulator or {}, [])
-
-
-async def _all_kept(first: Exchanges, call: Call) -> list[Exchange]:
-    """This page's exchanges, and those that were kept after them when it was read."""
-    latest, exchanges = first, list(first.exchanges)
-    while latest.more and exchanges[-1].seq < first.counts.total:
-        latest = await call.client.call(EmulatorExchanges(first.job_id, exchanges[-1].seq))
-        exchanges += latest.exchanges
-    return exchanges
 
 
 def _narrowed(exchanges: list[Exchange], fields: list[str], among: list[Exchange]) -> list[Any]:

@@ -6,9 +6,9 @@ from typing import Annotated, Any
 
 from msgspec import field
 
-from mcp_front.tool import Answer, Call, shown_as, tool
+from mcp_front.tool import ToolCall, ToolResult, shown_as, tool
 from mcp_front.tools.outcomes import gate_outcome
-from mcp_front.tools.runs import Settings, run_experiment
+from mcp_front.tools.runs import ExperimentSettings, run_experiment
 from signallab.comparison.gate_sentences import progress_line
 from signallab.documents.fields import about
 from signallab.gate.options import GateOptions
@@ -21,7 +21,7 @@ def _side(description: str) -> Any:
     return shown_as(type="string", description=description)
 
 
-class Gating(Settings, kw_only=True):
+class Gating(ExperimentSettings, kw_only=True):
     """The arguments of `gate`: a baseline, a candidate, and the time and tolerance to allow."""
 
     a: Annotated[Any, _side("the baseline: a URL, or with an experiment NAME=VALUE")]
@@ -46,7 +46,7 @@ class Gating(Settings, kw_only=True):
 
 
 @tool(like=run_experiment)
-async def gate(arguments: Gating, call: Call) -> Answer:
+async def gate(arguments: Gating, call: ToolCall) -> ToolResult:
     """Is version b slower than a? Loads two URLs, or one experiment under two settings, in turns
     until the verdict is regression or not_worse, by step; inconclusive if time runs out."""
     options = checked(

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from mcp_front.tool import Answer, Arguments, Call, tool
+from mcp_front.tool import Arguments, ToolCall, ToolResult, tool
 from mcp_front.tools.run_names import experiment_named
 from signallab.documents.attaching import without_contents
 from signallab.documents.fields import about
@@ -31,25 +31,25 @@ class TemplateName(Arguments):
 
 
 @tool(read_only=True)
-async def describe_nodes(arguments: Topic, call: Call) -> Answer:
+async def describe_nodes(arguments: Topic, call: ToolCall) -> ToolResult:
     """The format of experiments and emulators, with examples. Read a topic before writing one;
     `index` is short and lists them."""
     if arguments.topic.strip():
-        return Answer(describe(arguments.topic))
+        return ToolResult(describe(arguments.topic))
     # Programs get every node's fields, but a model that reads the text is spared them.
-    return Answer(overview(), lines=[compact_json(describe("index"))])
+    return ToolResult(overview(), lines=[compact_json(describe("index"))])
 
 
 @tool(read_only=True)
-async def list_templates(_: Arguments, call: Call) -> Answer:
+async def list_templates(_: Arguments, call: ToolCall) -> ToolResult:
     """The bundled and the saved experiments, with their parameters. Run one with
     run_experiment's `template`."""
     saved = await saved_experiments(call.client)
-    return Answer({"templates": bundle.template_summaries(), "saved": saved})
+    return ToolResult({"templates": bundle.template_summaries(), "saved": saved})
 
 
 @tool(read_only=True)
-async def get_template(arguments: TemplateName, call: Call) -> Answer:
+async def get_template(arguments: TemplateName, call: ToolCall) -> ToolResult:
     """The document of a template, a saved experiment or a run, to change and run."""
     found = await experiment_named(arguments.name, call)
-    return Answer({"document": without_contents(found.document, Experiment)})
+    return ToolResult({"document": without_contents(found.document, Experiment)})

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import msgspec
 
-from mcp_front.tool import Answer, Arguments, Call, tool
+from mcp_front.tool import Arguments, ToolCall, ToolResult, tool
 from signallab.commands.saved import ExperimentSave
 from signallab.documents.attaching import attach
 from signallab.documents.field_rules import json_as_text
@@ -43,7 +43,7 @@ class Import(Arguments):
 
 
 @tool()
-async def import_document(arguments: Import, call: Call) -> Answer:
+async def import_document(arguments: Import, call: ToolCall) -> ToolResult:
     """Turn OpenAPI, HAR, a curl line, a Postman collection or WireMock mappings into a journey or
     an emulator, or an access log into a replay at `speed`. Sends nothing. The origin becomes the
     parameter `base`."""
@@ -70,4 +70,4 @@ async def import_document(arguments: Import, call: Call) -> Answer:
         data["path"] = str(path)
         said.append(call.words.text("export.done", path=data["path"]))
     rest = call.words.text("import.rest")
-    return Answer(data, "\n".join(said), warnings=imported.warnings, rest=rest)
+    return ToolResult(data, "\n".join(said), warnings=imported.warnings, rest=rest)

@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Annotated
 
-from mcp_front.tool import Answer, Arguments, Call, tool
+from mcp_front.tool import Arguments, ToolCall, ToolResult, tool
 from mcp_front.tools.outcomes import outcome_of
 from signallab.command_types import Job
 from signallab.commands.jobs import EndedJob, JobLogs, JobsEnded, JobsList, JobStop
@@ -26,14 +26,14 @@ class JobId(Arguments):
 
 
 @tool(read_only=True)
-async def list_jobs(_: Arguments, call: Call) -> Answer:
+async def list_jobs(_: Arguments, call: ToolCall) -> ToolResult:
     """The running jobs (runs, loads, emulators, relays, listeners), and under `ended` how the
     last 100 ended, newest first."""
     running = await call.client.call(JobsList())
     ended = await call.client.call(JobsEnded())
     gone = {job.id for job in ended}  # A job may end between the two questions.
     running = [job for job in running if job.id not in gone]
-    return Answer(
+    return ToolResult(
         {"jobs": running, "ended": ended},
         call.words.text("mcp.jobs", running=len(running), ended=len(ended)),
         [_line(job, call.words) for job in (*running, *ended)],
@@ -52,14 +52,16 @@ def _line(job: Job, words: Wording) -> str:
 
 
 @tool(read_only=True)
-async def job_logs(arguments: JobId, call: Call) -> Answer:
+async def job_logs(arguments: JobId, call: ToolCall) -> ToolResult:
     """The last output of a job's process, running or ended. Use it when a job crashed."""
     log = await call.client.call(JobLogs(arguments.id))
-    return Answer(log, call.words.text("mcp.job_log", job_id=log.id, state=log.state), log.lines)
+    return ToolResult(
+        log, call.words.text("mcp.job_log", job_id=log.id, state=log.state), log.lines
+    )
 
 
 @tool()
-async def stop_job(arguments: JobId, call: Call) -> Answer:
+async def stop_job(arguments: JobId, call: ToolCall) -> ToolResult:
     """Stop a run, emulator, relay or listener, and whatever it started. A load's numbers so far
     come back."""
     is_run = any(
@@ -68,7 +70,7 @@ async def stop_job(arguments: JobId, call: Call) -> Answer:
     )
     if not await call.client.call(JobStop(arguments.id)):
         warning = problem("mcp.nothing_to_stop", job_id=arguments.id)
-        return Answer({"stopped": False}, warnings=[warning])
+        return ToolResult({"stopped": False}, warnings=[warning])
     said = call.words.text("job.stopped", job_id=arguments.id)
     if is_run:
         with suppress(LabError):  # The job has stopped, whether or not its numbers can be had.
@@ -77,4 +79,4 @@ async def stop_job(arguments: JobId, call: Call) -> Answer:
                 outcome = outcome_of(run, call.words)
                 data = {"stopped": True, **outcome.data}
                 return replace(outcome, data=data, summary=f"{said}\n{outcome.summary}")
-    return Answer({"stopped": True}, said, ())
+    return ToolResult({"stopped": True}, said, ())

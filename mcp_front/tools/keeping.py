@@ -6,9 +6,9 @@ from typing import Annotated, Literal
 
 import msgspec
 
-from mcp_front.tool import Answer, Arguments, Call, tool
+from mcp_front.tool import Arguments, ToolCall, ToolResult, tool
 from mcp_front.tools.run_names import run_named
-from mcp_front.tools.runs import Source, run_experiment
+from mcp_front.tools.runs import ExperimentSource, run_experiment
 from signallab.commands.comparisons import ExperimentCompare
 from signallab.commands.runs import RunReport
 from signallab.commands.saved import ExperimentSave
@@ -24,7 +24,7 @@ from signallab.runtime.outputs import write_output
 from signallab.settings import data_folder
 
 
-class Saving(Source, kw_only=True):
+class SaveExperiment(ExperimentSource, kw_only=True):
     """The arguments of `save_experiment`: an experiment, and the name to keep it under."""
 
     name: Annotated[str, about("letters, digits, - and _")]
@@ -43,7 +43,7 @@ class Export(Arguments):
 
 
 @tool(like=run_experiment)
-async def save_experiment(arguments: Saving, call: Call) -> Answer:
+async def save_experiment(arguments: SaveExperiment, call: ToolCall) -> ToolResult:
     """Keep an experiment, or the one a past run or load used, under `name`. list_templates then
     lists it, and it runs as `template`."""
     document = (await arguments.find(call)).as_it_ran()
@@ -59,11 +59,11 @@ async def save_experiment(arguments: Saving, call: Call) -> Answer:
         )
         data["path"] = str(path)
         said.append(call.words.text("export.done", path=data["path"]))
-    return Answer(data, "\n".join(said), ())
+    return ToolResult(data, "\n".join(said), ())
 
 
 @tool()
-async def export_run(arguments: Export, call: Call) -> Answer:
+async def export_run(arguments: Export, call: ToolCall) -> ToolResult:
     """Write a run to a file: a page, a chart, CSV by second and step, Markdown or JUnit XML."""
     given = (arguments.before, arguments.name) if arguments.before else (arguments.name,)
     names = [await run_named(name, call) for name in given]
@@ -75,7 +75,7 @@ async def export_run(arguments: Export, call: Call) -> Answer:
     is_unknown = kind == "html" and path.suffix.lower() not in (".html", ".htm")
     if is_unknown:
         kind = arguments.format
-    # A model that asks for test.yaml or report.pdf must not hand the page on as one.
+    # Warn a model that asks for report.pdf, or it would tell the user that the HTML is a PDF.
     is_misnamed = is_unknown and path.suffix and kind == "html"
     warnings = [problem("mcp.exported_page", path=path.name)] if is_misnamed else []
     runs = [(name, await call.client.call(RunReport(name))) for name in names]
@@ -89,4 +89,4 @@ async def export_run(arguments: Export, call: Call) -> Answer:
         await asyncio.to_thread(prune_exports, folder, call.settings.keep_runs)
     result = Exported(str(written), len(content))
     lines = content.decode().splitlines() if kind == "md" else ()
-    return Answer(result, call.words.text("export.done", path=result.path), lines, warnings)
+    return ToolResult(result, call.words.text("export.done", path=result.path), lines, warnings)

@@ -3,7 +3,7 @@
 import asyncio
 from typing import Annotated, Any, Literal
 
-from mcp_front.tool import Answer, Arguments, Call, tool
+from mcp_front.tool import Arguments, ToolCall, ToolResult, tool
 from signallab.commands import sends
 from signallab.commands.jobs import JobStarted
 from signallab.documents.attaching import attach
@@ -30,7 +30,7 @@ class Listening(Arguments):
 
 
 @tool()
-async def listen(arguments: Listening, call: Call) -> Answer:
+async def listen(arguments: Listening, call: ToolCall) -> ToolResult:
     """Collect the OSC messages or UDP datagrams that arrive at a local port for some seconds,
     or a broker's MQTT messages, its retained ones first."""
     if "://" in arguments.bind:
@@ -50,7 +50,7 @@ async def listen(arguments: Listening, call: Call) -> Answer:
     )
     heard = await call.client.call(command, report)
     is_suspect = not heard.received and parse_bind(arguments.bind).host in ("0.0.0.0", "::")
-    return Answer(
+    return ToolResult(
         {"received": heard.received},
         call.words.text("mcp.heard", count=len(heard.received), bind=heard.local),
         warnings=[problem("mcp.firewall")] if is_suspect else [],
@@ -58,13 +58,13 @@ async def listen(arguments: Listening, call: Call) -> Answer:
     )
 
 
-async def _listen_to_broker(arguments: Listening, call: Call) -> Answer:
+async def _listen_to_broker(arguments: Listening, call: ToolCall) -> ToolResult:
     with located(field="bind"):
         source = listening_to(arguments.bind, **arguments.mqtt)
     source = await asyncio.to_thread(attach, source, ListenMqtt)
     command = checked(ListenMqtt, **source, seconds=arguments.seconds, max=arguments.max)
     heard = await call.client.call(command)
-    return Answer(
+    return ToolResult(
         {"received": heard.received},
         call.words.text("mqtt.heard", count=len(heard.received), source=heard.local),
         warnings=[heard.lost] if heard.lost else [],

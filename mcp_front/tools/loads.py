@@ -7,7 +7,7 @@ from typing import Annotated
 
 from msgspec.structs import asdict
 
-from mcp_front.tool import Answer, Arguments, Call, shown_as, tool
+from mcp_front.tool import Arguments, ToolCall, ToolResult, shown_as, tool
 from mcp_front.tools.arguments import Background, Outputs
 from mcp_front.tools.runs import run
 from signallab.commands.runs import ExperimentRun
@@ -21,7 +21,7 @@ from signallab.load.quick import experiment_for, planned_ms
 from signallab.problems import Problem, problem
 
 
-class FixedLoad(options.FixedLoad, Arguments, kw_only=True):
+class RunLoad(options.FixedLoad, Arguments, kw_only=True):
     """The arguments of `run_load`: a load on one URL, which needs `background` if it is long."""
 
     background: Background = False
@@ -38,7 +38,7 @@ class FixedLoad(options.FixedLoad, Arguments, kw_only=True):
             yield problem("mcp.needs_background", field="seconds", max=DEFAULT_TIMEOUT)
 
 
-class Search(options.Search, Arguments, kw_only=True):
+class FindCapacity(options.CapacitySearch, Arguments, kw_only=True):
     """The arguments of `find_capacity`: a URL, and at least one threshold that a rate must hold."""
 
     thresholds: Annotated[options.Thresholds, about(min_length=1)]
@@ -46,7 +46,7 @@ class Search(options.Search, Arguments, kw_only=True):
     out: Outputs = None
 
 
-class Change(Arguments):
+class SteerLoad(Arguments):
     """The arguments of `steer_load`: a run, and what its load is to do from now on."""
 
     job_id: int
@@ -57,7 +57,7 @@ class Change(Arguments):
 
 
 @tool()
-async def run_load(arguments: FixedLoad, call: Call) -> Answer:
+async def run_load(arguments: RunLoad, call: ToolCall) -> ToolResult:
     """Send requests to a URL at `rate`, with max: true, or from `users`, and measure throughput,
     latency and why requests failed. It fails if a threshold breaks or most requests fail. udp://
     and osc:// measure only the sending. For logins, several steps or secrets, use run_experiment
@@ -66,20 +66,20 @@ async def run_load(arguments: FixedLoad, call: Call) -> Answer:
 
 
 @tool(like=run_load)
-async def find_capacity(arguments: Search, call: Call) -> Answer:
+async def find_capacity(arguments: FindCapacity, call: ToolCall) -> ToolResult:
     """Find the highest rate, up to max_rate, at which the thresholds hold. Unless `limited_by` is
     target, capacity_rps means "at least". It runs a dozen or more trials: consider background."""
     return await _run(arguments, call)
 
 
 @tool()
-async def steer_load(arguments: Change, call: Call) -> Answer:
+async def steer_load(arguments: SteerLoad, call: ToolCall) -> ToolResult:
     """Give a load that runs in the background a new rate or users (0 pauses), or length."""
     steered = await call.client.call(LoadSteer(**asdict(arguments)))
-    return Answer(steered, steered.sentence(call.words), ())
+    return ToolResult(steered, steered.sentence(call.words), ())
 
 
-async def _run(arguments: FixedLoad | Search, call: Call) -> Answer:
+async def _run(arguments: RunLoad | FindCapacity, call: ToolCall) -> ToolResult:
     document, warnings = await asyncio.to_thread(experiment_for, arguments)
     plan = ExperimentRun(document, timeout=await asyncio.to_thread(fitting_timeout, document))
     plan.out = arguments.out

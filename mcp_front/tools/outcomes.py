@@ -9,7 +9,7 @@ from msgspec.structs import asdict
 
 from mcp_front.folding import page
 from mcp_front.results import PAGE, plain
-from mcp_front.tool import Answer
+from mcp_front.tool import ToolResult
 from signallab.comparison import gate_sentences
 from signallab.load import sentences
 from signallab.load.events.sentences import event_lines
@@ -23,13 +23,13 @@ from signallab.wording import Wording
 
 #: Of a load's numbers, those that the text leaves to structuredContent.
 _TABLES = {"seconds", "seconds_per_row", "histogram", "started_ms"}
-#: Those that it gives in sentences instead.
+#: The numbers that the text gives as sentences instead.
 _EVIDENCE = {"failures", "slowest", "watched", "sweep", "events", "scraped"}
-#: Those that only a threshold needs, which then shows them.
+#: The numbers that the text shows only beside a threshold on them.
 _JUDGED = {"recovery_ms", "latency_drift", "memory_drift"}
 #: Latencies that differ by less than this share, or this many ms, say the same.
 _SAME_SHARE, _SAME_MS = 0.1, 0.5
-#: Those that it gives only if they have something to say.
+#: The numbers that the text leaves out while they are 0 or false.
 _UNUSUAL = ("unsent", "redirects", "unanswered", "refused_streams", "latencies_ours")
 #: What the text gives of each of a journey's steps.
 _OF_A_STEP = ("step", "sent", "failed", "rps", "statuses", "p50_ms", "p95_ms", "p99_ms", "max_ms")
@@ -41,12 +41,12 @@ def progress_line(event: StepEvent, words: Wording) -> str:
     return line if event.state == "running" else f"{line} – {printable(event.text(words))}"
 
 
-def gate_outcome(result: GateResult, words: Wording) -> Answer:
+def gate_outcome(result: GateResult, words: Wording) -> ToolResult:
     """A gate's verdict, whether it has just been reached or was stored."""
     lines = list(gate_sentences.details(result, words))
     if result.name:
         lines.append(words.text("gate.stored", name=result.name))
-    return Answer(
+    return ToolResult(
         {"outcome": result.outcome, **asdict(result)},
         gate_sentences.headline(result, words),
         lines,
@@ -55,7 +55,7 @@ def gate_outcome(result: GateResult, words: Wording) -> Answer:
     )
 
 
-def outcome_of(run: RunResult, words: Wording, from_step: int | None = None) -> Answer:
+def outcome_of(run: RunResult, words: Wording, from_step: int | None = None) -> ToolResult:
     """With `from_step`, one page of its steps instead of all of them folded."""
     if run.gate:
         return gate_outcome(run.gate, words)
@@ -102,7 +102,7 @@ def outcome_of(run: RunResult, words: Wording, from_step: int | None = None) -> 
         records = getattr(run, key)
         if records:
             lines.append(compact_json({key: _by_the_runs_clock(plain(records, words))}))
-    return Answer(
+    return ToolResult(
         data,
         "\n".join(_verdict(run, words)),
         lines,
@@ -123,7 +123,7 @@ def _by_the_runs_clock(records: list[dict[str, Any]]) -> list[dict[str, Any]]:
 
 
 def _telling(events: list[StepEvent]) -> list[StepEvent]:
-    """A step's `running` says nothing once a later event tells how it went."""
+    """The events without each `running` that a later event of its step has outdated."""
     last = {event.node_id: event for event in events}
     return [each for each in events if each.state != "running" or each is last[each.node_id]]
 

@@ -7,7 +7,7 @@ from msgspec.structs import asdict
 
 from mcp_front.folding import page
 from mcp_front.results import PAGE, plain
-from mcp_front.tool import Answer, Arguments, Call, shown_as, tool
+from mcp_front.tool import Arguments, ToolCall, ToolResult, shown_as, tool
 from mcp_front.tools.arguments import Seed
 from signallab.commands.relays import (
     NetsimCut,
@@ -28,7 +28,7 @@ _PROFILE = (
 )
 
 
-class Starting(Arguments):
+class StartRelay(Arguments):
     """The arguments of `start_relay`: where to listen, where to forward, and what to impair."""
 
     listen: Annotated[str, about("IP:port for clients; port 0 picks a free one")]
@@ -41,7 +41,7 @@ class Starting(Arguments):
     capture: Annotated[bool, about("for read_traffic")] = False
 
 
-class Steering(Arguments):
+class SetRelay(Arguments):
     """The arguments of `set_relay`: a new profile for a running relay, or a cut of connections."""
 
     job_id: int
@@ -52,7 +52,7 @@ class Steering(Arguments):
     cut: Annotated[bool, about("cut the open TCP connections now")] = False
 
 
-class Reading(Arguments):
+class ReadTraffic(Arguments):
     """The arguments of `read_traffic`: which captured traffic to show, and how to decode it."""
 
     job_id: int
@@ -72,12 +72,12 @@ class Reading(Arguments):
 
 
 @tool()
-async def start_relay(arguments: Starting, call: Call) -> Answer:
+async def start_relay(arguments: StartRelay, call: ToolCall) -> ToolResult:
     """Start a relay that delays, drops, cuts or captures traffic, until stop_job. Send to its
     `local` address instead of the target. HTTP, WebSocket and MQTT need tcp."""
     job = await call.client.call(NetsimStart(RelayConfig(**asdict(arguments))))
     local = job.params.get("local", arguments.listen)
-    return Answer(
+    return ToolResult(
         {"job_id": job.id, "local": local, "protocol": arguments.protocol},
         call.words.text("mcp.started", job_id=job.id, local=local),
         warnings=arguments.profile.warnings(arguments.protocol),
@@ -85,20 +85,20 @@ async def start_relay(arguments: Starting, call: Call) -> Answer:
 
 
 @tool()
-async def set_relay(arguments: Steering, call: Call) -> Answer:
+async def set_relay(arguments: SetRelay, call: ToolCall) -> ToolResult:
     """Replace a relay's profile, or cut its connections. Always gives its counts and phases."""
     if arguments.profile is not None:
         await call.client.call(NetsimSetProfile(arguments.job_id, arguments.profile))
     cut = {"cut": await call.client.call(NetsimCut(arguments.job_id))} if arguments.cut else {}
     record = await call.client.call(NetsimRead(arguments.job_id))
-    return Answer(
+    return ToolResult(
         {"counts": record.counts, "phases": record.phases, **cut},
         warnings=arguments.profile.warnings(record.protocol) if arguments.profile else [],
     )
 
 
 @tool(read_only=True)
-async def read_traffic(arguments: Reading, call: Call) -> Answer:
+async def read_traffic(arguments: ReadTraffic, call: ToolCall) -> ToolResult:
     """The packets that a running or ended relay with `capture` saw, decoded, with their fates."""
     found = plain(await call.client.call(TrafficRead(**asdict(arguments))), call.words)
     packets = found["packets"]
@@ -114,4 +114,4 @@ async def read_traffic(arguments: Reading, call: Call) -> Answer:
     )
     if more and not arguments.newest:
         hints.append(problem("traffic.more", after=shown[-1]["seq"]))
-    return Answer(found | {"packets": shown, "more": more}, warnings=hints)
+    return ToolResult(found | {"packets": shown, "more": more}, warnings=hints)

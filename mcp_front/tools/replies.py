@@ -3,7 +3,7 @@
 from functools import singledispatch
 from typing import Any
 
-from mcp_front.tool import Answer, Call
+from mcp_front.tool import ToolCall, ToolResult
 from signallab.command_types import SingleSend
 from signallab.errors import LabError
 from signallab.problems import problem
@@ -19,13 +19,13 @@ MAX_BODY = 16 * 1024
 
 
 @singledispatch
-def worded(command: SingleSend[Any], reply: Any, call: Call) -> Answer:
+def worded(command: SingleSend[Any], reply: Any, call: ToolCall) -> ToolResult:
     """A reply as the tool's answer. One whose command is not registered below is given as JSON."""
-    return Answer(reply)
+    return ToolResult(reply)
 
 
 @worded.register
-def _http_response(command: HttpRequest, response: HttpResponse, call: Call) -> Answer:
+def _http_response(command: HttpRequest, response: HttpResponse, call: ToolCall) -> ToolResult:
     if not response.status:
         raise LabError(response.failure(command.request.url))
     whole = response.body.encode()
@@ -34,7 +34,7 @@ def _http_response(command: HttpRequest, response: HttpResponse, call: Call) -> 
     shown = ("status", "status_text", "latency_ms", "headers")
     more = {name: getattr(response, name) for name in ("version", "stream")}
     times = [response.stream.sentence(call.words)] if response.stream else []
-    return Answer(
+    return ToolResult(
         {name: getattr(response, name) for name in shown}
         | {name: value for name, value in more.items() if value}
         | {"body": body, "body_bytes": response.body_bytes, "truncated": is_cut},
@@ -54,11 +54,11 @@ def _http_response(command: HttpRequest, response: HttpResponse, call: Call) -> 
 
 
 @worded.register
-def _grpc_response(command: GrpcCall, response: GrpcResponse, call: Call) -> Answer:
+def _grpc_response(command: GrpcCall, response: GrpcResponse, call: ToolCall) -> ToolResult:
     lines = [response.stream.sentence(call.words)] if response.stream else []
     lines += [f"{name}: {value}" for name, value in (*response.headers, *response.trailers)]
     messages = response.json if response.stream else [response.json]
-    return Answer(
+    return ToolResult(
         response,
         response.sentence(command.method, call.words),
         [*lines, *(compact_json(each) for each in messages if each is not None)],
@@ -67,25 +67,25 @@ def _grpc_response(command: GrpcCall, response: GrpcResponse, call: Call) -> Ans
 
 
 @worded.register
-def _mcp_response(command: McpCall, response: McpResponse, call: Call) -> Answer:
+def _mcp_response(command: McpCall, response: McpResponse, call: ToolCall) -> ToolResult:
     summary = response.sentence(command.tool, call.words)
-    return Answer(response, summary, [compact_json(response.result)])
+    return ToolResult(response, summary, [compact_json(response.result)])
 
 
 @worded.register
-def _published(command: MqttPublishOnce, reply: str, call: Call) -> Answer:
+def _published(command: MqttPublishOnce, reply: str, call: ToolCall) -> ToolResult:
     summary = command.summary(call.words)
-    return Answer({"sent": True, "summary": summary}, warnings=command.warnings(reply))
+    return ToolResult({"sent": True, "summary": summary}, warnings=command.warnings(reply))
 
 
 @worded.register
-def _osc_sent(command: OscSend, reply: int, call: Call) -> Answer:
+def _osc_sent(command: OscSend, reply: int, call: ToolCall) -> ToolResult:
     summary = call.words.text("step.sent", count=reply, target=command.target)
-    return Answer({"sent": True, "bytes": reply}, summary, ())
+    return ToolResult({"sent": True, "bytes": reply}, summary, ())
 
 
 @worded.register
-def _udp_sent(_: BroadcastSend, reply: BroadcastResult, call: Call) -> Answer:
+def _udp_sent(_: BroadcastSend, reply: BroadcastResult, call: ToolCall) -> ToolResult:
     size = reply.bytes // max(reply.packets, 1)
     summary = call.words.text("step.sent", count=size, target=reply.resolved)
-    return Answer({"sent": reply.packets > 0, "result": reply}, summary)
+    return ToolResult({"sent": reply.packets > 0, "result": reply}, summary)

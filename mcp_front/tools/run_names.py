@@ -2,7 +2,7 @@
 
 import re
 
-from mcp_front.tool import Call
+from mcp_front.tool import ToolCall
 from signallab.commands.runs import RunsList
 from signallab.commands.saved import Runnable
 from signallab.errors import LabError
@@ -11,7 +11,7 @@ from signallab.preparing.sources import find_named
 _STORED = re.compile(r"(run|gate)-[0-9]+-[0-9].*|.*\.json")
 
 
-async def run_named(name: str, call: Call) -> str:
+async def run_named(name: str, call: ToolCall) -> str:
     """The newest run for `last`, `last:1:EXPERIMENT` or an experiment's name; else `name`."""
     if not name or _STORED.fullmatch(name):
         return name
@@ -20,7 +20,7 @@ async def run_named(name: str, call: Call) -> str:
     return newest[0].name if newest else name
 
 
-async def experiment_named(name: str, call: Call) -> Runnable:
+async def experiment_named(name: str, call: ToolCall) -> Runnable:
     """A template, a saved experiment or a stored run; failing those, `last` is the newest run."""
     try:
         return await find_named(name, call.client)

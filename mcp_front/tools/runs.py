@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
-from mcp_front.tool import Answer, Arguments, Call, tool
+from mcp_front.tool import Arguments, ToolCall, ToolResult, tool
 from mcp_front.tools.arguments import Background, Outputs, Params, Seed
 from mcp_front.tools.outcomes import outcome_of, progress_line
 from mcp_front.tools.run_names import experiment_named, run_named
@@ -32,7 +32,7 @@ from signallab.results.events import Event
 from signallab.results.runs import RunResult, StepEvent
 
 
-class Source(Arguments):
+class ExperimentSource(Arguments):
     """The base of arguments that name one experiment: as a document, a file or a template."""
 
     document: Annotated[dict[str, Any], about("the experiment; see describe_nodes")] | None = None
@@ -42,7 +42,7 @@ class Source(Arguments):
     def faults(self) -> Iterable[Problem]:
         return self.exactly_one("document", "file", "template")
 
-    async def find(self, call: Call) -> Runnable:
+    async def find(self, call: ToolCall) -> Runnable:
         """The experiment that the arguments name."""
         if self.template:
             return await experiment_named(self.template, call)
@@ -50,15 +50,15 @@ class Source(Arguments):
         return await find_experiment(source, call.client)
 
 
-class Settings(Source):
+class ExperimentSettings(ExperimentSource):
     """An experiment with its parameters and profile, as `validate_experiment` takes it."""
 
     params: Params = {}
     profile: ProfileName | None = None
 
 
-class Running(Settings):
-    """The arguments of `run_experiment`: `Settings`, with a seed, a time-out and how to run."""
+class RunExperiment(ExperimentSettings):
+    """The arguments of `run_experiment`: an experiment, a seed, a time-out and how to run."""
 
     seed: Seed | None = None
     timeout: (
@@ -97,7 +97,7 @@ class WhichRuns(Arguments):
 
 
 @tool()
-async def run_experiment(arguments: Running, call: Call) -> Answer:
+async def run_experiment(arguments: RunExperiment, call: ToolCall) -> ToolResult:
     """Run an experiment: sends, waits, checks, emulators, impaired links and loads. Give exactly
     one of document, file and template. The result's `outcome` says whether it passed."""
     found = await arguments.find(call)
@@ -116,7 +116,7 @@ async def run_experiment(arguments: Running, call: Call) -> Answer:
     return await run(plan, call, background=arguments.background)
 
 
-async def run(plan: ExperimentRun, call: Call, *, background: bool) -> Answer:
+async def run(plan: ExperimentRun, call: ToolCall, *, background: bool) -> ToolResult:
     """Run an experiment and report its progress, or with `background` only start it."""
     if plan.out:
         plan.out = await asyncio.to_thread(with_checked_file, plan.out)
@@ -151,12 +151,12 @@ async def run(plan: ExperimentRun, call: Call, *, background: bool) -> Answer:
 
 
 @tool(read_only=True, like=run_experiment)
-async def validate_experiment(arguments: Settings, call: Call) -> Answer:
+async def validate_experiment(arguments: ExperimentSettings, call: ToolCall) -> ToolResult:
     """Check an experiment without sending anything, and get all its problems at once."""
     asked = (await arguments.find(call)).settings(arguments.params, arguments.profile)
     check = ExperimentCheck(asked["document"], asked["overrides"], asked["profile"])
     found = await call.client.call(check)
-    return Answer(
+    return ToolResult(
         {
             "valid": True,
             "experiment": found.experiment,
@@ -175,7 +175,7 @@ async def validate_experiment(arguments: Settings, call: Call) -> Answer:
 
 
 @tool(read_only=True)
-async def get_run(arguments: WhichRun, call: Call) -> Answer:
+async def get_run(arguments: WhichRun, call: ToolCall) -> ToolResult:
     """A run's result by job_id or name, or its numbers so far while `outcome` is running."""
     name = await run_named(arguments.name, call) if arguments.name else None
     job_id = None if name else arguments.job_id
@@ -196,9 +196,9 @@ async def get_run(arguments: WhichRun, call: Call) -> Answer:
 
 
 @tool(read_only=True)
-async def list_runs(arguments: WhichRuns, call: Call) -> Answer:
+async def list_runs(arguments: WhichRuns, call: ToolCall) -> ToolResult:
     """Stored runs, newest first, with their loads' main numbers. Their names go to get_run and
     compare_runs."""
     listed = await call.client.call(RunsList(arguments.experiment or None, arguments.limit))
     rest = call.words.text("mcp.rest_runs")
-    return Answer({"runs": listed.runs}, warnings=listed.warnings, rest=rest)
+    return ToolResult({"runs": listed.runs}, warnings=listed.warnings, rest=rest)

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 from msgspec import inspect
 
-from mcp_front.tool import Answer, Call, Tool
+from mcp_front.tool import Tool, ToolCall, ToolResult
 from mcp_front.tools.replies import worded
 from mcp_front.tools.runs import run
 from signallab.command_types import SingleSend
@@ -56,15 +56,15 @@ def _prepared(options: type[SendOptions], given: dict[str, Any]) -> Any:
     return attach(given, options)
 
 
-async def _perform(sending: SendOptions, call: Call) -> Answer:
+async def _perform(sending: SendOptions, call: ToolCall) -> ToolResult:
     if isinstance(sending, OscOptions) and sending.seconds:
         return await run(sweep(sending), call, background=sending.seconds > _LONGEST_WAIT_S)
     return await deliver(sending.command(), call, sending)
 
 
 async def deliver(
-    command: SingleSend[Any], call: Call, sending: SendOptions | None = None
-) -> Answer:
+    command: SingleSend[Any], call: ToolCall, sending: SendOptions | None = None
+) -> ToolResult:
     """Send a command, which came from the options in `sending` or else from the signal library."""
     reply = await call.client.call(command)
     if sending and (failure := sending.failure(reply)):

@@ -4,7 +4,7 @@ import asyncio
 from dataclasses import replace
 from typing import Annotated
 
-from mcp_front.tool import Answer, Arguments, Call, tool
+from mcp_front.tool import Arguments, ToolCall, ToolResult, tool
 from mcp_front.tools.arguments import Library
 from mcp_front.tools.sends import deliver
 from signallab.documents.fields import about
@@ -16,7 +16,7 @@ class Signals(Arguments, kw_only=True):
 
     library: Library = ""
 
-    async def read(self, call: Call) -> libraries.Library[libraries.Signal]:
+    async def read(self, call: ToolCall) -> libraries.Library[libraries.Signal]:
         path = self.library or call.settings.library
         return await asyncio.to_thread(libraries.signal_library, path, call.settings.data_dir)
 
@@ -28,7 +28,7 @@ class OneSignal(Signals):
 
 
 @tool(read_only=True)
-async def list_signals(arguments: Signals, call: Call) -> Answer:
+async def list_signals(arguments: Signals, call: ToolCall) -> ToolResult:
     """The user's saved OSC, UDP, HTTP and MQTT messages, for fire_signal."""
     library = await arguments.read(call)
     signals = [
@@ -42,7 +42,7 @@ async def list_signals(arguments: Signals, call: Call) -> Answer:
         }
         for signal in library.entries
     ]
-    return Answer(
+    return ToolResult(
         {"path": str(library.path), "signals": signals},
         warnings=library.warnings,
         rest=call.words.text("mcp.rest_library", path=str(library.path)),
@@ -50,7 +50,7 @@ async def list_signals(arguments: Signals, call: Call) -> Answer:
 
 
 @tool()
-async def fire_signal(arguments: OneSignal, call: Call) -> Answer:
+async def fire_signal(arguments: OneSignal, call: ToolCall) -> ToolResult:
     """Send a saved message."""
     library = await arguments.read(call)
     signal = library.find(arguments.signal)

@@ -2,8 +2,9 @@
 
 import asyncio
 import threading
+from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import uvloop
 
@@ -30,7 +31,11 @@ class BlockingClient:
         return asyncio.run_coroutine_threadsafe(self._client.call(command, on_event), self._loop)
 
     def call(self, command: Command[R], on_event: Emit | None = None) -> R:
-        reply = self.submit(command, on_event)
+        return self.run(lambda client: client.call(command, on_event))
+
+    def run(self, work: Callable[[Client], Coroutine[Any, Any, R]]) -> R:
+        """Wait for a coroutine that makes any number of calls."""
+        reply = asyncio.run_coroutine_threadsafe(work(self._client), self._loop)
         try:
             return reply.result()
         finally:

@@ -73,9 +73,9 @@ class _Engine:
         self._tasks.start("supervisor", self._supervise())
 
     async def stop(self) -> None:
-        """Let it wind up, or kill it if that takes too long. If we are cancelled, it goes on."""
+        """Ask the supervisor to stop, and kill it if that takes too long."""
         if not self.ended.is_set():
-            self._say(b"")  # A goodbye, which a killed front cannot say.
+            self._say(b"")  # An empty line tells it that we are leaving, and have not died.
             self._supervisor.signal(signal.SIGCONT)  # If it is frozen, it can still save its runs.
             if not await is_set_within(self.ended, _STOP_S):
                 self._supervisor.signal(signal.SIGKILL)
@@ -107,7 +107,7 @@ class _Engine:
             sockets.close_socket(self._socket)
 
     async def _until_gone_or_silent(self) -> Problem | None:
-        """Count beats missed, not time passed, so that a pause of our own kills nothing."""
+        """Count missed heartbeats and not time, so that it is not killed after we were paused."""
         loop = asyncio.get_running_loop()
         gone = asyncio.Event()
         # Nothing is written to its stdout, which is readable only when it has exited.

@@ -51,7 +51,7 @@ SILENCE_S = 60.0
 CONNECT_S = 10.0
 #: How long closing waits for the jobs of cancelled calls to be stopped.
 STOP_S = 10.0
-#: Under the 5 s after which many servers drop an idle connection, so that we never race them.
+#: Many servers drop an idle connection after 5 s. We drop it first, so that no request is lost.
 _IDLE_S = 4.0
 
 
@@ -94,7 +94,7 @@ class RemoteClient(Client):
             await http.aclose()
 
     async def _see_through(self, command: Command[R], on_event: Emit | None) -> R:
-        """The exchange has a task of its own: once cancelled, we may yet need its job's id."""
+        """Call in a task of its own, which outlives a cancel to learn which job to stop."""
         loop = asyncio.get_running_loop()
         reply: asyncio.Future[R] = loop.create_future()
         job_id: asyncio.Future[int | None] = loop.create_future()
@@ -105,7 +105,7 @@ class RemoteClient(Client):
             try:
                 if on_event and not reply.done():
                     on_event(event)
-            except Exception as error:  # It is the caller's, so the caller hears of it.
+            except Exception as error:  # The caller's own callback failed, so its call fails.
                 _settle(reply, error)
 
         async def exchange() -> None:
@@ -206,7 +206,7 @@ class RemoteClient(Client):
         )
 
     async def _by_other_means(self, command: Command[Any], unknown: LabError) -> Any:
-        """Do one of our own commands with those that a Signal Lab server has too."""
+        """A Signal Lab server lacks some of our commands. Do one of those with the ones it has."""
         match command:
             case JobsEnded():
                 return []
@@ -257,7 +257,7 @@ def _refusal(error: Any) -> LabError:
 
 
 def _reason(error: BaseException) -> str | None:
-    """The system's own words lie at the bottom of the chain."""
+    """The operating system's message, which is in the innermost cause."""
     reason = str(error)
     while cause := error.__cause__ or error.__context__:
         error = cause
@@ -266,7 +266,7 @@ def _reason(error: BaseException) -> str | None:
 
 
 async def _lines(response: "httpx.Response") -> AsyncIterator[bytearray]:
-    """httpx's own lines also end at U+2028 and the like, which JSON text may hold."""
+    """Split at LF alone. httpx also splits at U+2028 and the like, which JSON text may hold."""
     pending = bytearray()
     async for chunk in response.aiter_bytes():
         pending += chunk

@@ -26,7 +26,7 @@ R = TypeVar("R")
 _DEATHS = ("worker.crashed", "worker.unresponsive", "engine.lost")
 
 
-class Delivery(NamedTuple):
+class Received(NamedTuple):
     """What one `receive` gives: the messages, and how many were lost before them."""
 
     messages: list[Any]
@@ -45,7 +45,7 @@ class Bridge:
         self._job_id: int | None = None
         self._taken = 0
         self._is_loss_untold = False
-        self._put_back: deque[Delivery] = deque()
+        self._put_back: deque[Received] = deque()
         self._starting: asyncio.Task[Any] | None = None
         self._tasks = Tasks()
 
@@ -73,7 +73,7 @@ class Bridge:
         """Call `on_message` whenever a message comes, until cancelled."""
         await self._ask(MessengerWatch, on_message)
 
-    async def receive(self, wait_s: float, fitting: Callable[[list[Any]], int]) -> Delivery:
+    async def receive(self, wait_s: float, fitting: Callable[[list[Any]], int]) -> Received:
         """Take as many envelopes as `fitting` says. A cancelled call takes none."""
         if self._put_back:
             again = self._put_back.popleft()
@@ -82,7 +82,7 @@ class Bridge:
         deadline = monotonic() + wait_s
 
         def read(job_id: int) -> MessengerRead:
-            # What the caller waits for may be among the lost, so a loss is told at once.
+            # The awaited message may be one of those lost, so report a loss without waiting.
             left_s = 0 if self._is_loss_untold else max(deadline - monotonic(), 0)
             return MessengerRead(job_id, self._taken, left_s)
 
@@ -97,9 +97,9 @@ class Bridge:
                 warnings = [problem("messenger.inbox_lost")] if self._is_loss_untold else []
                 warnings += [mail.trouble] if mail.trouble else []
                 self._is_loss_untold = False
-                return Delivery(messages, dropped, max(mail.total - self._taken, 0), warnings)
+                return Received(messages, dropped, max(mail.total - self._taken, 0), warnings)
 
-    async def put_back(self, delivery: Delivery) -> None:
+    async def put_back(self, delivery: Received) -> None:
         """Have the next `receive` give this again, because its caller never got it."""
         if delivery.messages or delivery.dropped or delivery.warnings:
             self._put_back.append(delivery)
@@ -119,8 +119,9 @@ class Bridge:
         *,
         is_repeatable: bool = False,
     ) -> R:
-        """Ask, with a new worker if the old one is gone. After a crash, only what is repeatable is
-        asked again, since the old worker may have done it.
+        """Ask the worker, and start a new one if it is gone.
+
+        A worker that crashed may have done the query, so then only a repeatable one is asked again.
         """
         job_id = await self.start()
         try:

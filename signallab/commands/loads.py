@@ -50,7 +50,7 @@ class LoadPlan(Struct, kw_only=True):
     first_counter: int = 1
     #: The time between a shard's snapshots.
     report_s: float = 1
-    #: What the stamps on its MQTT messages begin with, if it has subscribers.
+    #: With subscribers: the prefix by which they recognise this load's MQTT messages.
     token: str = ""
     #: For a run with `out`: whether snapshots have each request, and latencies by status.
     lists_requests: bool = False

@@ -11,7 +11,7 @@ from signallab.settings import MessengerSettings
 
 
 class MessengerStart(JobStart):
-    """Keep a connection to signal-cli. It is ready before signal-cli need be."""
+    """Keep a connection to signal-cli. The job is ready without waiting for signal-cli."""
 
     public = False
     worker = "workers.messenger.job"
@@ -41,7 +41,7 @@ class Mail(Struct):
 
 
 class MessengerRead(JobQuery[Mail]):
-    """The envelopes from number `taken` on. Those before are let go, so a lost reply loses none."""
+    """The envelopes from number `taken` on. Only earlier ones are dropped, so none can be lost."""
 
     public = False
     kind = "messenger"

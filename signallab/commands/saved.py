@@ -32,7 +32,7 @@ class Runnable(Struct):
     def settings(
         self, params: Mapping[str, Any] | None, profile: str | None, seed: int | None = None
     ) -> dict[str, Any]:
-        """The arguments of a run, in which what is given now goes before what a report kept."""
+        """The arguments of a run, in which what is given now overrides what a report kept."""
         return {
             "document": self.document,
             "overrides": {**self.overrides, **(params or {})},
@@ -58,7 +58,7 @@ class Runnable(Struct):
             else each
             for each in declared
         ]
-        if self.profile:  # Its values would go before the new defaults.
+        if self.profile:  # The profile's values would override the new defaults.
             document["profiles"] = [
                 each | {"values": (each.get("values") or {}) | self.overrides}
                 if each["name"] == self.profile

@@ -79,7 +79,7 @@ class Silence(Struct, array_like=True):
 
 
 class Example(Struct, array_like=True):
-    """A request that may stand for an event of its time."""
+    """A sample request, which an event that covers its moment may show."""
 
     sample: EventSample
     has_failed: bool
@@ -145,7 +145,7 @@ class Snapshot(Event, kw_only=True):
     failures: list[Failure] = []
     slowest: list[SlowRequest] = []
     examples: list[Example] = []
-    #: What the users of those three lists had for credentials, for the supervisor to mask.
+    #: The credentials that `failures`, `slowest` and `examples` may quote, to be masked.
     credentials: list[str] = []
     warnings: list[Problem] = []
     accelerated: bool = False

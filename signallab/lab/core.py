@@ -119,8 +119,7 @@ class LabCore:
         reply = self._client.submit(command, keep)
         reply.add_done_callback(lambda _: steps.put(None))
         try:
-            # `on_step` is called here: in the client's thread, one that used the lab would
-            # deadlock.
+            # `on_step` runs in this thread. In the client's, it would deadlock if it used the lab.
             while step := steps.get():
                 if on_step:
                     on_step(step)

@@ -11,7 +11,6 @@ from signallab.commands.emulators import (
     EmulatorDown,
     EmulatorExchanges,
     EmulatorReadState,
-    EmulatorRecording,
     EmulatorResetState,
 )
 from signallab.lab.core import Document, LabCore, RunningService
@@ -19,13 +18,14 @@ from signallab.lab.warning import warn
 from signallab.library.libraries import emulator_library
 from signallab.preparing.emulating import (
     Found,
+    all_exchanges,
     emulator_in,
     emulator_start,
     emulator_update,
     emulator_url,
     running_emulator,
 )
-from signallab.preparing.recording import replaying
+from signallab.preparing.recording import fetch
 from signallab.preparing.sources import names_a_file
 from signallab.problems import Problem
 from signallab.results.services import EmulatorState, Exchanges
@@ -103,10 +103,7 @@ class RunningEmulator(RunningService):
         first = self._lab._ask(EmulatorExchanges, jobId=self.job.id, after=after, limit=limit)
         if not where:
             return first
-        page, searched = first, list(first.exchanges)
-        while page.more and searched[-1].seq < first.counts.total:
-            page = self._lab._ask(EmulatorExchanges, jobId=self.job.id, after=searched[-1].seq)
-            searched += page.exchanges
+        searched = self._lab._client.run(lambda client: all_exchanges(first, client))
         found = matching(searched, where)
         return replace(first, exchanges=found[:limit], more=len(found) > limit)
 
@@ -131,11 +128,7 @@ class RunningEmulator(RunningService):
 
     def recording(self) -> dict[str, Any]:
         """A document that replays what its `proxy` has passed on, with made-up credentials."""
-        pages = [self._lab._ask(EmulatorRecording, jobId=self.job.id)]
-        while pages[-1].more:
-            after = sum(len(page.passages) for page in pages)
-            pages.append(self._lab._ask(EmulatorRecording, jobId=self.job.id, after=after))
-        document, _, warnings = replaying(pages)
+        document, _, warnings = self._lab._client.run(lambda client: fetch(client, self.job.id))
         warn(warnings)
         return document
 

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from signallab.commands.steering import LoadSteer, Steered
 from signallab.documents.reading import read
-from signallab.lab.core import LabCore, OnStep
-from signallab.load.options import FixedLoad, Search
+from signallab.lab.core import Document, LabCore, OnStep
+from signallab.lab.keywords import CapacityKeywords, LoadKeywords
+from signallab.load.options import CapacitySearch, FixedLoad
 from signallab.load.quick import experiment_for
 from signallab.load.scripted import name_of_function
 from signallab.results.runs import RunResult
@@ -19,15 +20,27 @@ Target = str | Path | Callable[..., Any]
 class LoadMethods(LabCore):
     """Loads a URL, or runs a script. The options are those of `signallab load` and `capacity`."""
 
-    def load(self, url: Target = "", *, on_step: OnStep | None = None, **options: Any) -> RunResult:
+    def load(
+        self,
+        url: Target = "",
+        *,
+        out: Document | None = None,
+        on_step: OnStep | None = None,
+        **options: Unpack[LoadKeywords],
+    ) -> RunResult:
         """Send at a `rate`, with `max` or `users`, or in `stages`. See `loads["load"]`."""
-        return self._run_on_url(FixedLoad, {"url": url, **options}, on_step)
+        return self._run_on_url(FixedLoad, {"url": url, **options}, out, on_step)
 
     def find_capacity(
-        self, url: Target = "", *, on_step: OnStep | None = None, **options: Any
+        self,
+        url: Target = "",
+        *,
+        out: Document | None = None,
+        on_step: OnStep | None = None,
+        **options: Unpack[CapacityKeywords],
     ) -> RunResult:
         """Search up to `max_rate` for where `thresholds` hold. See `loads["load"].capacity`."""
-        return self._run_on_url(Search, {"url": url, **options}, on_step)
+        return self._run_on_url(CapacitySearch, {"url": url, **options}, out, on_step)
 
     def steer(
         self,
@@ -44,9 +57,12 @@ class LoadMethods(LabCore):
         )
 
     def _run_on_url(
-        self, kind: type[FixedLoad | Search], options: dict[str, Any], on_step: OnStep | None
+        self,
+        kind: type[FixedLoad | CapacitySearch],
+        options: dict[str, Any],
+        out: Document | None,
+        on_step: OnStep | None,
     ) -> RunResult:
-        out = options.pop("out", None)
         document, warnings = experiment_for(read(plain(options), kind)[0])
         result = self.run(document, out=out, on_step=on_step)
         result.warnings[:0] = warnings

@@ -1,10 +1,10 @@
 """`Lab`'s single sends. Templates are not filled in here: only documents have those.
 
 A method names its positional arguments. Its other keywords are the options in its protocol's
-`send.py`, which are the node's fields.
+`send.py`, which are the node's fields. A protocol needs no method here to have one.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, cast
 
 from signallab.errors import LabError
@@ -19,7 +19,7 @@ from signallab.protocols.mcp.commands import McpResponse
 from signallab.protocols.mcp.send import McpOptions
 from signallab.protocols.mqtt.send import MqttOptions
 from signallab.protocols.osc.send import OscOptions
-from signallab.protocols.sending import SendOptions
+from signallab.protocols.sending import SendOptions, declarations
 from signallab.protocols.udp.commands import BroadcastResult
 from signallab.protocols.udp.send import UdpOptions
 from signallab.protocols.ws.commands import WsResult
@@ -110,6 +110,23 @@ class SendMethods(LabCore):
         if failure := sending.failure(reply):
             raise LabError(failure)
         return reply
+
+
+def _method_for(sending: type[SendOptions]) -> Callable[..., Any]:
+    """A method whose positional arguments are those of `signallab send NAME`."""
+
+    def send(self: SendMethods, *given: Any, **options: Any) -> Any:
+        if len(given) > len(sending.positional):
+            raise TypeError(f"the positional arguments are {', '.join(sending.positional)}")
+        return self._send(sending.of(dict(zip(sending.positional, given, strict=False)) | options))
+
+    send.__name__, send.__doc__ = f"send_{sending.name()}", sending.summary
+    return send
+
+
+for _method in map(_method_for, declarations()):
+    if not hasattr(SendMethods, _method.__name__):
+        setattr(SendMethods, _method.__name__, _method)
 
 
 def _content(value: Any, name: str) -> dict[str, str]:

@@ -7,7 +7,7 @@ from signallab.errors import LabError
 
 
 def make_data_folder(folder: str | Path) -> None:
-    """A new one is for its owner alone. One that exists keeps the mode that it was given."""
+    """Make it for its owner alone. A folder that exists keeps its mode."""
     try:
         Path(folder).mkdir(0o700, parents=True, exist_ok=True)
     except OSError as error:
@@ -15,7 +15,7 @@ def make_data_folder(folder: str | Path) -> None:
 
 
 def prune_exports(folder: str | Path, keep: int) -> None:
-    """Delete the oldest exports beyond `keep`. One that a user renamed stays, as a report does."""
+    """Delete all but the newest `keep` exports. A file that a user renamed is never deleted."""
     with suppress(OSError):  # Another export may be pruning too, and will finish the work.
         exports = Path(folder, "exports").glob("run-[0-9]*")
         for path in sorted(exports, key=lambda each: each.stat().st_mtime_ns)[:-keep]:

@@ -313,7 +313,7 @@ class FixedLoad(LoadOptions, kw_only=True):
             yield problem("command.one_of", names=["rate", "users"])
 
 
-class Search(LoadOptions, kw_only=True):
+class CapacitySearch(LoadOptions, kw_only=True):
     """A search for the highest rate at which the thresholds hold."""
 
     max_rate: Annotated[Rate, option("--max-rate", help="The highest rate to try.")]

@@ -16,7 +16,7 @@ from signallab.documents.tables.layout import Layout
 from signallab.errors import LabError, located
 from signallab.experiments.experiment import Experiment
 from signallab.experiments.nodes.registry import node_types
-from signallab.load.options import FixedLoad, LoadOptions, Search
+from signallab.load.options import CapacitySearch, FixedLoad, LoadOptions
 from signallab.load.scripted import script_journey, title_of
 from signallab.network.addresses import with_scheme
 from signallab.problems import Problem, problem
@@ -49,11 +49,11 @@ def load_document(url: str, **options: Any) -> Document:
 
 
 def capacity_document(url: str, **options: Any) -> Document:
-    """For the keywords of `Search`."""
-    return experiment_for(read({"url": url, **options}, Search)[0]).document
+    """For the keywords of `CapacitySearch`."""
+    return experiment_for(read({"url": url, **options}, CapacitySearch)[0]).document
 
 
-def experiment_for(options: FixedLoad | Search) -> QuickExperiment:
+def experiment_for(options: FixedLoad | CapacitySearch) -> QuickExperiment:
     """This reads the files that the options name."""
     given = options.request | _marked(options, "node")
     if names_a_script(options.url):
@@ -86,7 +86,7 @@ def experiment_for(options: FixedLoad | Search) -> QuickExperiment:
 def _experiment(
     options: LoadOptions, target: str, nodes: list[Document], warnings: list[Problem]
 ) -> QuickExperiment:
-    title = "Capacity" if isinstance(options, Search) else "Load"
+    title = "Capacity" if isinstance(options, CapacitySearch) else "Load"
     head: Document = {"name": options.name or cut(f"{title} {target}", 120)}
     head |= {} if options.seed is None else {"seed": options.seed}
     head |= {"params": options.params} if options.params else {}
@@ -149,7 +149,7 @@ def _journey(before: list[Document], sender: Document, options: LoadOptions) -> 
     }
 
 
-def _load(options: FixedLoad | Search) -> Document:
+def _load(options: FixedLoad | CapacitySearch) -> Document:
     load = _marked(options, "load")
     expect = {"status": options.expect_status, "contains": options.expect_body}
     of_body = {"not_contains": options.expect_body_without, "json": options.expect_json}

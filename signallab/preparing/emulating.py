@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 from msgspec import to_builtins
 
+from signallab.client import Client
 from signallab.command_types import Job
-from signallab.commands.emulators import EmulatorStart, EmulatorUpdate
+from signallab.commands.emulators import EmulatorExchanges, EmulatorStart, EmulatorUpdate
 from signallab.documents.attaching import attach, without_contents
 from signallab.documents.fields import Part
 from signallab.documents.messages import Seed
@@ -18,6 +19,7 @@ from signallab.experiments.experiment import ParamValues
 from signallab.library.libraries import EmulatorEntry, emulator_library
 from signallab.network.addresses import url_of
 from signallab.problems import Problem
+from signallab.results.services import Exchange, Exchanges
 from signallab.text import cut
 
 #: A document, or an entry of a library or a file.
@@ -88,6 +90,15 @@ def emulator_url(job: Job) -> str:
     protocol = job.params["protocol"]
     scheme = _SECURE_SCHEMES.get(protocol, protocol) if job.params.get("tls") else protocol
     return url_of(scheme, job.params["local"])
+
+
+async def all_exchanges(first: Exchanges, client: Client) -> list[Exchange]:
+    """This page's exchanges, and the later ones that the emulator had when the page was read."""
+    latest, exchanges = first, list(first.exchanges)
+    while latest.more and exchanges[-1].seq < first.counts.total:
+        latest = await client.call(EmulatorExchanges(first.job_id, exchanges[-1].seq))
+        exchanges += latest.exchanges
+    return exchanges
 
 
 def as_written(entry: EmulatorEntry) -> dict[str, Any]:

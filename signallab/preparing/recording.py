@@ -14,7 +14,7 @@ from signallab.results.services import Recording
 from signallab.runtime.outputs import write_output
 
 
-class Replay(NamedTuple):
+class RecordedEmulator(NamedTuple):
     """The document, the names of the credentials that are made up in it, and what it lacks."""
 
     document: dict[str, Any]
@@ -22,7 +22,7 @@ class Replay(NamedTuple):
     warnings: list[Problem]
 
 
-async def fetch(client: Client, *job_ids: int) -> Replay:
+async def fetch(client: Client, *job_ids: int) -> RecordedEmulator:
     """The document for what these running emulators have passed on."""
     pages: list[Recording] = []
     for job_id in job_ids:
@@ -30,10 +30,10 @@ async def fetch(client: Client, *job_ids: int) -> Replay:
         while more:
             pages.append(await client.call(EmulatorRecording(job_id, after)))
             after, more = after + len(pages[-1].passages), pages[-1].more
-    return replaying(pages)
+    return _replaying(pages)
 
 
-def replaying(pages: Sequence[Recording]) -> Replay:
+def _replaying(pages: Sequence[Recording]) -> RecordedEmulator:
     """The document for these pages of a recording."""
     from signallab.importing.recorded import Recorded, emulator_of  # Slow to import.
 
@@ -56,7 +56,7 @@ def replaying(pages: Sequence[Recording]) -> Replay:
     omitted += sum(len(route["responses"]) for route in document["routes"][MAX_ROUTES:])
     del document["routes"][MAX_ROUTES:]
     warnings = [problem("emulator.recording_cut", omitted=omitted)] if omitted else []
-    return Replay(document, replaced, warnings)
+    return RecordedEmulator(document, replaced, warnings)
 
 
 def save(document: dict[str, Any], path: str, *, replace: bool) -> Path:

@@ -101,7 +101,7 @@ async def saved_experiments(client: Client) -> list[SavedExperiment]:
 
 @contextmanager
 def naming_a_source(source: Source) -> Iterator[None]:
-    """Where a file would have done as well, an unknown name is not just an unknown template."""
+    """Word an unknown name for a place that takes a file as well as a template."""
     try:
         yield
     except LabError as error:

@@ -27,9 +27,10 @@ S = TypeVar("S", bound=Struct)
 OBJECT = {"type": "object"}
 INTEGER = {"type": "integer"}
 
+HEADER_SYNTAX = "'NAME: VALUE'"
 HEADERS = option(
     *("-H", "--header"),
-    metavar="'NAME: VALUE'",
+    metavar=HEADER_SYNTAX,
     help="Add a header.",
     schema=OBJECT | {"additionalProperties": {"type": "string"}},
 )

@@ -18,7 +18,7 @@ def ms_since(began: float) -> float:
 def after_next_poll(look: Callable[[float], object], now: float) -> None:
     """Call `look(now)` once the loop has read what had arrived by now.
 
-    A process that was held up would otherwise take an answer that waits in its socket for none.
+    After a pause of this process, an answer may wait unread in its socket. It is not late.
     """
     loop = asyncio.get_running_loop()
     loop.call_soon(loop.call_soon, look, now)

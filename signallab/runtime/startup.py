@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def loading_for_good() -> Iterator[None]:
-    """What imports make lives as long as the process, so the collector need never walk it.
+    """What imports make lives as long as the process, so garbage collection can skip it.
 
     That saves up to a third of their time, shortens the exit, and keeps a fork's pages shared.
     """

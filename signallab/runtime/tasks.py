@@ -9,7 +9,7 @@ T = TypeVar("T")
 
 
 class Tasks:
-    """Owns tasks until they end, and logs one that fails. Unlike a TaskGroup it spares the rest."""
+    """Owns tasks until they end. One that fails is logged, and does not cancel the others."""
 
     def __init__(self) -> None:
         self._running: set[asyncio.Task[Any]] = set()

@@ -112,7 +112,7 @@ def _modules_of(script: Module, root: Path) -> list[Module]:
 
 
 def _names_imported(module: Module) -> Iterator[str]:
-    """With each come the packages above it, and those above the module itself."""
+    """The modules that it imports, and every package that contains one of them or itself."""
     is_package = Path(module.file).name == "__init__.py"
     package = module.name if is_package else module.name.rpartition(".")[0]
     names = [package]
@@ -125,7 +125,7 @@ def _names_imported(module: Module) -> Iterator[str]:
 
 
 def _travels(name: str, script: Module, root: Path) -> bool:
-    """Installed packages stay behind, and so does signallab itself."""
+    """Whether a module is sent with the script. Installed packages and signallab are not."""
     top = name.partition(".")[0]
     if root == Path(sysconfig.get_path("purelib")).resolve():
         return top == script.name.partition(".")[0]

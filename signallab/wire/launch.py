@@ -9,7 +9,7 @@ import sys
 import tempfile
 from contextlib import suppress
 
-#: A socket's path holds 103 bytes on macOS, and ours is 26 longer than the folder that it is in.
+#: A socket's path may have 103 bytes on macOS, and we add 26 to that of the temporary folder.
 _LONGEST_TMPDIR = 77
 #: numpy would otherwise start threads in the forkserver.
 _ONE_THREAD = dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"), "1")

@@ -21,7 +21,8 @@ from signallab.runtime.tasks import Tasks
 
 #: Events beyond this many unsent frames are skipped. Calls and replies never are.
 MAX_BACKLOG = 10_000
-#: For this many of the latest calls that started a job, a cancel that comes too late still counts.
+#: A cancel may arrive after the reply to a start was sent. It then stops that job, if the call is
+#: among this many latest starts.
 MAX_STARTS_REMEMBERED = 4096
 
 #: On whose behalf calls are made. It travels with a call, and is set while that is answered.
@@ -127,7 +128,7 @@ class Link:
             self._send(_Heartbeat(0))
 
     async def flushed(self) -> None:
-        """Wait until all is handed to the socket. Who waits here never has an event skipped."""
+        """Wait until the socket has every frame. Then none of the next events is skipped."""
         await self._flushed.wait()
 
     def feed(self, data: bytes) -> None:
@@ -139,7 +140,7 @@ class Link:
                 self._answering[frame.id] = task = self._tasks.start("answer", work)
                 task.add_done_callback(lambda _: self._answering.pop(frame.id))
             case _Cancel() if frame.id in self._started:
-                # The cancel crossed our reply, so the caller will never learn of the job.
+                # The caller gave up before our reply reached it, so it will never learn of the job.
                 stop = JobStop(self._started.pop(frame.id))
                 self._tasks.start("stop", self._answer_unasked(stop))
             case _Cancel() if frame.id in self._answering:
@@ -147,7 +148,7 @@ class Link:
             case _Note() if pending and pending.on_event:
                 try:
                     pending.on_event(event_decoder().decode(frame.event))
-                except Exception as error:  # It is the caller's, so the caller hears of it.
+                except Exception as error:  # The caller's own callback failed, so its call fails.
                     self._send(_Cancel(frame.id))
                     _fail(pending.reply, error)
             case _Reply() if pending and not pending.reply.done():

@@ -13,18 +13,18 @@ from signallab.results.comparisons import Comparison
 from signallab.results.gates import GateResult
 from signallab.results.runs import REPORT_VERSION, Report
 from signallab.runtime.clock import now_ms
-from supervisor.engine import Call, Engine, handles
+from supervisor.engine import CommandCall, Engine, handles
 from supervisor.reports import ReportStore
 
 
 @handles(ExperimentCompare)
-async def compare_stored(command: ExperimentCompare, call: Call) -> Comparison:
+async def compare_stored(command: ExperimentCompare, call: CommandCall) -> Comparison:
     """Read and compare the reports in a thread, since both take a while."""
     return await asyncio.to_thread(_compare, command, call.engine.reports)
 
 
 @handles(GateStore)
-async def store_gate(command: GateStore, call: Call) -> GateResult:
+async def store_gate(command: GateStore, call: CommandCall) -> GateResult:
     """A verdict that cannot be stored still stands, with a warning."""
     return await asyncio.to_thread(_store_gate, command, call.engine)
 

@@ -7,12 +7,12 @@ from collections import Counter
 from signallab.commands.host import AppFacts, AppInfo, EventsWatch, RunningLoad, Vitals, VitalsRead
 from signallab.commands.jobs import JobsList
 from signallab.version import __version__
-from supervisor.engine import Call, handles
+from supervisor.engine import CommandCall, handles
 from supervisor.handlers.jobs import list_jobs
 
 
 @handles(AppInfo)
-async def app_info(_: AppInfo, call: Call) -> AppFacts:
+async def app_info(_: AppInfo, call: CommandCall) -> AppFacts:
     """Tell the engine's version, its data folder and its platform."""
     return AppFacts(
         version=__version__,
@@ -25,7 +25,7 @@ async def app_info(_: AppInfo, call: Call) -> AppFacts:
 
 
 @handles(VitalsRead)
-async def vitals(_: VitalsRead, call: Call) -> Vitals:
+async def vitals(_: VitalsRead, call: CommandCall) -> Vitals:
     """Count the jobs, and take the numbers of each load that runs or has just ended."""
     kinds = Counter(job.kind for job in await list_jobs(JobsList(), call))
     loads = [
@@ -41,7 +41,7 @@ async def vitals(_: VitalsRead, call: Call) -> Vitals:
 
 
 @handles(EventsWatch)
-async def watch_events(_: EventsWatch, call: Call) -> None:
+async def watch_events(_: EventsWatch, call: CommandCall) -> None:
     """Pass on what the engine publishes, until the caller cancels."""
     call.engine.watchers.append(call.emit)
     try:

@@ -28,13 +28,13 @@ from signallab.problems import Problem
 from signallab.results.events import Event
 from signallab.runtime.abandoning import in_thread
 from signallab.wire.link import Emit
-from supervisor.engine import Call, handles
+from supervisor.engine import CommandCall, handles
 from supervisor.exits import announce_exits, onward_of
 from supervisor.jobs import RunningJob
 from supervisor.tls_secrets import has_tls_secrets, with_tls_secrets
 
 
-def _start(task: JobWork[Any], call: Call, on_event: Emit | None = None) -> RunningJob[Any]:
+def _start(task: JobWork[Any], call: CommandCall, on_event: Emit | None = None) -> RunningJob[Any]:
     return call.engine.jobs.start(
         task,
         worker=task.worker,
@@ -46,7 +46,7 @@ def _start(task: JobWork[Any], call: Call, on_event: Emit | None = None) -> Runn
 
 
 @handles(JobWork)
-async def do_in_a_worker(task: JobWork[Any], call: Call) -> Any:
+async def do_in_a_worker(task: JobWork[Any], call: CommandCall) -> Any:
     """Fork a worker for the task, and pass on its events and its reply."""
 
     def forward(event: Event) -> None:
@@ -60,7 +60,7 @@ async def do_in_a_worker(task: JobWork[Any], call: Call) -> Any:
 
 
 @handles(JobStart)
-async def start_job(task: JobStart, call: Call) -> Job:
+async def start_job(task: JobStart, call: CommandCall) -> Job:
     """Start a job, and reply once it is ready. If it fails later, its parent fails too."""
     run = call.engine.runs.running.get(call.caller.id) if call.caller else None
 
@@ -84,7 +84,7 @@ async def start_job(task: JobStart, call: Call) -> Job:
     return info
 
 
-async def _note_onward(job: RunningJob[Any], command: object, call: Call) -> None:
+async def _note_onward(job: RunningJob[Any], command: object, call: CommandCall) -> None:
     """Remember where a relay or an emulator passes traffic on to, for the fence around loads."""
     if isinstance(command, NetsimStart):
         job.onward = [Onward(parse_target(command.config.target), command.config.protocol == "udp")]
@@ -95,7 +95,7 @@ async def _note_onward(job: RunningJob[Any], command: object, call: Call) -> Non
         await announce_exits(call.engine.jobs)
 
 
-def _with_holder(error: Problem, call: Call) -> Problem:
+def _with_holder(error: Problem, call: CommandCall) -> Problem:
     """Name the job that has the taken port, if it is one of ours."""
     if error.code == "transport.address_in_use":
         for job in call.engine.jobs.running.values():
@@ -113,13 +113,13 @@ async def _fail_with_child(
 
 
 @handles(EmulatorCheck)
-async def check(command: EmulatorCheck, _: Call) -> None:
+async def check(command: EmulatorCheck, _: CommandCall) -> None:
     """Raise the problems of an emulator's document, without starting the emulator."""
     await in_thread(check_emulator, command.emulator, command.params)
 
 
 @handles(EmulatorStart)
-async def start_emulator(task: EmulatorStart, call: Call) -> Any:
+async def start_emulator(task: EmulatorStart, call: CommandCall) -> Any:
     """Check the emulator's templates before a worker is forked for it."""
     async with call.engine.jobs.preparing("job.stopped_early"):
         await in_thread(check_emulator, task.emulator, task.params)
@@ -127,8 +127,8 @@ async def start_emulator(task: EmulatorStart, call: Call) -> Any:
 
 
 @handles(EmulatorUpdate)
-async def update_emulator(update: EmulatorUpdate, call: Call) -> Any:
-    """The new document may lead elsewhere than the old."""
+async def update_emulator(update: EmulatorUpdate, call: CommandCall) -> Any:
+    """Pass the update on, and note where the new document forwards traffic."""
     warnings = await ask_job(update, call)
     job = call.engine.jobs.running.get(update.job_id)
     if job:
@@ -137,7 +137,7 @@ async def update_emulator(update: EmulatorUpdate, call: Call) -> Any:
 
 
 @handles(JobQuery)
-async def ask_job(query: JobQuery[Any], call: Call) -> Any:
+async def ask_job(query: JobQuery[Any], call: CommandCall) -> Any:
     """Pass a query to a running job, or answer it from what an ended one left."""
     job = call.engine.jobs.running.get(query.job_id)
     if job and job.info.kind == query.kind:
@@ -160,7 +160,7 @@ def _answer_from(last_state: bytes, query: JobQuery[Any]) -> Any:
 
 
 @handles(SingleSend)
-async def send(command: SingleSend[Any], call: Call) -> Any:
+async def send(command: SingleSend[Any], call: CommandCall) -> Any:
     """Pass a single send to the sender, which is started if none is running."""
     engine = call.engine
     if has_tls_secrets(command):
@@ -173,20 +173,20 @@ async def send(command: SingleSend[Any], call: Call) -> Any:
 
 
 @handles(JobsList)
-async def list_jobs(_: JobsList, call: Call) -> list[Job]:
-    """The running jobs without the sender, which nobody started and which is the engine's own."""
+async def list_jobs(_: JobsList, call: CommandCall) -> list[Job]:
+    """The running jobs, without the engine's own worker for single sends."""
     return [job.info for job in call.engine.jobs.running.values() if job is not call.engine.sender]
 
 
 @handles(JobsEnded)
-async def list_ended(_: JobsEnded, call: Call) -> list[EndedJob]:
+async def list_ended(_: JobsEnded, call: CommandCall) -> list[EndedJob]:
     """The ended jobs, newest first. The sender is listed only if it failed."""
     ended = (remains.job for remains in reversed(call.engine.jobs.ended.values()))
     return [job for job in ended if job.kind != ServeSends.kind or job.error]
 
 
 @handles(JobLogs)
-async def logs(command: JobLogs, call: Call) -> JobLog:
+async def logs(command: JobLogs, call: CommandCall) -> JobLog:
     """The latest output of a job that is running, or that has ended and is still kept."""
     jobs = call.engine.jobs
     job = jobs.running.get(command.id)
@@ -199,7 +199,7 @@ async def logs(command: JobLogs, call: Call) -> JobLog:
 
 
 @handles(JobStop)
-async def stop(command: JobStop, call: Call) -> bool:
+async def stop(command: JobStop, call: CommandCall) -> bool:
     """Stop a job, and reply once it has ended and a run's report is written."""
     job = call.engine.jobs.running.get(command.id)
     if job is None:
@@ -211,6 +211,6 @@ async def stop(command: JobStop, call: Call) -> bool:
 
 
 @handles(JobsStopAll)
-async def stop_all(_: JobsStopAll, call: Call) -> None:
+async def stop_all(_: JobsStopAll, call: CommandCall) -> None:
     """End every running job, whoever started it."""
     await call.engine.jobs.stop_all()

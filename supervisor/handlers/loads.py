@@ -34,7 +34,7 @@ from signallab.problems import Problem, problem
 from signallab.results.events import Event
 from signallab.results.loads import LoadResult
 from signallab.runtime.tasks import Tasks
-from supervisor.engine import Call, handles
+from supervisor.engine import CommandCall, handles
 from supervisor.exits import exits_of
 from supervisor.jobs import RunningJob
 from supervisor.steering import Steering
@@ -49,7 +49,7 @@ DRAIN_S = 1
 
 
 @handles(LoadRun)
-async def run_load(command: LoadRun, call: Call) -> LoadEnd:
+async def run_load(command: LoadRun, call: CommandCall) -> LoadEnd:
     """Run one load, or a capacity search or a sweep as a series of them."""
     plan = command.plan
     if isinstance(plan.load.profile, Capacity):
@@ -59,7 +59,7 @@ async def run_load(command: LoadRun, call: Call) -> LoadEnd:
     return await _measure(plan, call, is_alone=True)
 
 
-async def _sweep(plan: LoadPlan, sweep: Sweep, call: Call) -> LoadEnd:
+async def _sweep(plan: LoadPlan, sweep: Sweep, call: CommandCall) -> LoadEnd:
     """Run the load at each level."""
     from signallab.load.sweep import Sweeper
 
@@ -78,7 +78,7 @@ async def _let_the_target_drain(loaded_ms: int) -> None:
     await asyncio.sleep(min(DRAIN_S, loaded_ms / 3000))
 
 
-async def _search(plan: LoadPlan, shape: Capacity, call: Call) -> LoadEnd:
+async def _search(plan: LoadPlan, shape: Capacity, call: CommandCall) -> LoadEnd:
     """Run a trial at each rate that the search asks for, and report the decisive one."""
     from signallab.load.capacity import CapacitySearch
     from signallab.load.verdict import OF_OVERLOAD
@@ -104,7 +104,7 @@ async def _search(plan: LoadPlan, shape: Capacity, call: Call) -> LoadEnd:
     end, beyond = (ends[number] for number in search.decisive())
     warnings = [each for each in end.warnings if not each.code.startswith("load.limited_by")]
     if found.limited_by in ("generator", "concurrency"):
-        # The trial that failed says what to change, and slots are advised for the whole search.
+        # Give the failed trial's advice, with enough concurrency for the highest rate.
         warnings = beyond.warnings
         mean_ms = (beyond.load.journeys or beyond.load).mean_ms or 0
         needed = min(math.ceil(shape.max_rate * mean_ms / 1000), MAX_CONCURRENCY)
@@ -120,7 +120,7 @@ async def _search(plan: LoadPlan, shape: Capacity, call: Call) -> LoadEnd:
 
 async def _measure(
     plan: LoadPlan,
-    call: Call,
+    call: CommandCall,
     complete: Callable[[LoadResult], LoadResult] = lambda same: same,
     *,
     is_alone: bool = False,
@@ -230,7 +230,7 @@ async def _measure(
     return end
 
 
-def _start_subscribers(plan: LoadPlan, call: Call) -> RunningJob[None]:
+def _start_subscribers(plan: LoadPlan, call: CommandCall) -> RunningJob[None]:
     """MQTT subscribers have a process of their own, so that publishing cannot delay them."""
     return call.engine.jobs.start(
         SubscribersRun(plan),
@@ -277,7 +277,7 @@ async def _tell(worker: RunningJob[None], start: ShardsStart) -> None:
 async def _report(
     measurement: "Measurement",
     start_at: float,
-    call: Call,
+    call: CommandCall,
     complete: Callable[[LoadResult], LoadResult],
 ) -> None:
     # Just after each whole second of the load, when its snapshots have come.

@@ -32,7 +32,7 @@ from signallab.masking import RunMasker, masked_head
 from signallab.results.runs import Report, RunResult, RunSummary
 from signallab.runtime.abandoning import in_thread
 from signallab.wire.link import Emit
-from supervisor.engine import Call, handles
+from supervisor.engine import CommandCall, handles
 from supervisor.exits import exits_of
 from supervisor.runs import Run, report_head
 
@@ -43,7 +43,10 @@ T = TypeVar("T")
 
 
 async def _plan(
-    command: ExperimentCheck | ExperimentStart | ExperimentRun, call: Call, *, all_profiles: bool
+    command: ExperimentCheck | ExperimentStart | ExperimentRun,
+    call: CommandCall,
+    *,
+    all_profiles: bool,
 ) -> Plan:
     try:
         plan = await in_thread(
@@ -75,13 +78,13 @@ def _masked(value: T, command: ExperimentCheck | ExperimentStart | ExperimentRun
     return RunMasker(shared.flows, shared.values).mask(value)
 
 
-async def _warm_up_for_a_load(call: Call) -> None:
+async def _warm_up_for_a_load(call: CommandCall) -> None:
     """We and the forkserver both need numpy. Import it side by side, and not on the loop."""
     call.engine.jobs.warm_up("workers.load.job")
     await asyncio.to_thread(import_module, "signallab.load.measurement")
 
 
-async def _start_outputs(out: Out, masker: RunMasker, call: Call) -> "Outputs | None":
+async def _start_outputs(out: Out, masker: RunMasker, call: CommandCall) -> "Outputs | None":
     if not (out.otlp or out.requests):
         return None
     await asyncio.to_thread(import_module, "supervisor.outputs")  # It needs numpy.
@@ -91,7 +94,9 @@ async def _start_outputs(out: Out, masker: RunMasker, call: Call) -> "Outputs | 
     return await Outputs.start(out, engine.jobs, lambda text: engine.masker.mask(masker.mask(text)))
 
 
-async def _begin(command: ExperimentStart | ExperimentRun, call: Call, emit: Emit | None) -> Run:
+async def _begin(
+    command: ExperimentStart | ExperimentRun, call: CommandCall, emit: Emit | None
+) -> Run:
     async with call.engine.jobs.preparing("run.stopped"):
         plan = await _plan(command, call, all_profiles=False)
         seeds = (command.seed, plan.experiment.seed, secrets.randbits(53))
@@ -116,7 +121,7 @@ async def _begin(command: ExperimentStart | ExperimentRun, call: Call, emit: Emi
 
 
 @handles(ExperimentCheck)
-async def check(command: ExperimentCheck, call: Call) -> Validity:
+async def check(command: ExperimentCheck, call: CommandCall) -> Validity:
     """Validate a document under every profile, without running it."""
     plan = await _plan(command, call, all_profiles=True)
     issues = [ProfileIssue(profile, error) for profile, error in plan.profile_issues]
@@ -125,20 +130,20 @@ async def check(command: ExperimentCheck, call: Call) -> Validity:
 
 
 @handles(ExperimentValidate)
-async def other_profiles(command: ExperimentValidate, call: Call) -> list[ProfileIssue]:
+async def other_profiles(command: ExperimentValidate, call: CommandCall) -> list[ProfileIssue]:
     """Validate a document, and return the problems that only its other profiles have."""
     validity: Validity = await check(ExperimentCheck(command.document, command.overrides), call)
     return validity.profile_issues
 
 
 @handles(ExperimentStart)
-async def start(command: ExperimentStart, call: Call) -> Job:
+async def start(command: ExperimentStart, call: CommandCall) -> Job:
     """Start a run, and reply with its job once its ports are open."""
     return (await _begin(command, call, None)).job.info
 
 
 @handles(ExperimentRun)
-async def run_to_the_end(command: ExperimentRun, call: Call) -> RunResult | None:
+async def run_to_the_end(command: ExperimentRun, call: CommandCall) -> RunResult | None:
     """Run and stream the steps. A caller that cancels stops the run."""
     run = await _begin(command, call, call.emit)
     try:
@@ -149,7 +154,7 @@ async def run_to_the_end(command: ExperimentRun, call: Call) -> RunResult | None
 
 
 @handles(RunGet)
-async def get(command: RunGet, call: Call) -> RunResult:
+async def get(command: RunGet, call: CommandCall) -> RunResult:
     """Find a run by its job id or by its report's name."""
     if command.job_id is not None and command.name is None:
         return await call.engine.runs.get(command.job_id, command.wait_seconds)
@@ -159,33 +164,33 @@ async def get(command: RunGet, call: Call) -> RunResult:
 
 
 @handles(RunReport)
-async def report(command: RunReport, call: Call) -> Report:
+async def report(command: RunReport, call: CommandCall) -> Report:
     """Read a stored run by its name, in a thread so that the loop stays free."""
     return await asyncio.to_thread(call.engine.reports.shown, command.name)
 
 
 @handles(RunsList)
-async def listing(command: RunsList, call: Call) -> RunListing:
+async def listing(command: RunsList, call: CommandCall) -> RunListing:
     """The newest stored runs that match the query, with a warning for each unreadable report."""
     wanted = command.experiment, command.limit, command.search, command.before
     return await asyncio.to_thread(call.engine.reports.newest, *wanted)
 
 
 @handles(ExperimentRuns)
-async def summaries(command: ExperimentRuns, call: Call) -> list[RunSummary]:
+async def summaries(command: ExperimentRuns, call: CommandCall) -> list[RunSummary]:
     """An experiment's newest runs as a bare list, without the warnings that `listing` adds."""
     listed: RunListing = await listing(RunsList(command.name, command.limit), call)
     return listed.runs
 
 
 @handles(RunsDelete)
-async def delete(command: RunsDelete, call: Call) -> list[str]:
+async def delete(command: RunsDelete, call: CommandCall) -> list[str]:
     """Delete stored runs by their names."""
     return await asyncio.to_thread(call.engine.reports.delete, command.names)
 
 
 @handles(SecretStatus)
-async def secret_status(command: SecretStatus, call: Call) -> dict[str, bool]:
+async def secret_status(command: SecretStatus, call: CommandCall) -> dict[str, bool]:
     """Say for each name whether that secret has a value, without revealing the value."""
     get_secret = call.engine.secrets.get
     return await asyncio.to_thread(lambda: {name: bool(get_secret(name)) for name in command.names})

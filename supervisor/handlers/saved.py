@@ -20,23 +20,23 @@ from signallab.library.saved import SavedStore
 from signallab.preparing.sources import names_a_run, repeat_of
 from signallab.settings import EngineOptions
 from signallab.text import cut, nearest
-from supervisor.engine import Call, Engine, handles
+from supervisor.engine import CommandCall, Engine, handles
 
 
 @handles(ExperimentSave)
-async def save(command: ExperimentSave, call: Call) -> SavedExperiment:
+async def save(command: ExperimentSave, call: CommandCall) -> SavedExperiment:
     """Validate a document and write it to the data folder."""
     return await asyncio.to_thread(_save, command, call.engine.options)
 
 
 @handles(ExperimentsSaved)
-async def listing(_: ExperimentsSaved, call: Call) -> list[SavedExperiment]:
+async def listing(_: ExperimentsSaved, call: CommandCall) -> list[SavedExperiment]:
     """The experiments that were saved by name in the data folder."""
     return await asyncio.to_thread(SavedStore(call.engine.options.data_dir).listing)
 
 
 @handles(ExperimentFind)
-async def find(command: ExperimentFind, call: Call) -> Runnable:
+async def find(command: ExperimentFind, call: CommandCall) -> Runnable:
     """Look a name up among the stored runs, the templates and the saved experiments."""
     return await asyncio.to_thread(_find, command.name, call.engine)
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from signallab.commands.steering import LoadSteer, Steered
 from signallab.errors import LabError
 from signallab.runtime.tasks import is_set_within
-from supervisor.engine import Call, handles
+from supervisor.engine import CommandCall, handles
 from supervisor.runs import Run
 from supervisor.steering import Steering
 
@@ -16,20 +16,20 @@ _START_S = 5
 
 
 @handles(LoadSteer)
-async def steer(command: LoadSteer, call: Call) -> Steered:
+async def steer(command: LoadSteer, call: CommandCall) -> Steered:
     """Change a load, and its run's time-out and document with it."""
     if problems := list(command.faults()):
         raise LabError(problems)
     jobs = call.engine.jobs
     job = jobs.running.get(command.job_id)
-    # A list of jobs shows a run's shards and services too, and their ids are as good as its own.
+    # Users may pick the id of one of the run's shards or services from the list of jobs.
     run_id = (job.info.parent if job else None) or command.job_id
     run = call.engine.runs.running.get(run_id)
     if run is None or run_id not in jobs.running:
         raise jobs.not_running(run_id, "job.not_running")
     await is_set_within(run.has_begun_a_load, _START_S)
     command = replace(command, job_id=run_id)
-    # A caller that leaves halfway must not leave the shards with one profile and us with another.
+    # Cancelling halfway would leave the shards with another profile than ours.
     return await asyncio.shield(_change(run, _steering(run, command), command))
 
 

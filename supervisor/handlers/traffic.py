@@ -4,11 +4,11 @@ import asyncio
 
 from signallab.commands.traffic import TrafficDump, TrafficPackets, TrafficRead
 from signallab.results.packets import Capture, Traffic
-from supervisor.engine import Call, handles
+from supervisor.engine import CommandCall, handles
 
 
 @handles(TrafficRead)
-async def read(query: TrafficRead, call: Call) -> Traffic:
+async def read(query: TrafficRead, call: CommandCall) -> Traffic:
     """Fetch the capture, and filter, decode and mask one page of it in a thread."""
     from signallab.traffic.reading import page  # Its parsers would slow every start.
 
@@ -20,7 +20,7 @@ async def read(query: TrafficRead, call: Call) -> Traffic:
 
 
 @handles(TrafficPackets)
-async def packets(query: TrafficPackets, call: Call) -> Capture:
+async def packets(query: TrafficPackets, call: CommandCall) -> Capture:
     """Fetch the capture, and mask its bytes in a thread."""
     from signallab.traffic.reading import packets_after
 

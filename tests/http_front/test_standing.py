@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from cli_front.detaching import check_detach
-from cli_front.options import Engine
+from cli_front.options import EngineFlags
 from cli_front.standing import read_standing
 from http_front.standing import pause_after
 from signallab import Lab
@@ -107,4 +107,4 @@ def test_detached_jobs_stay_on_the_host_and_a_script_attaches_to_one(host, remot
 
 def test_detaching_needs_a_lab_host():
     with pytest.raises(LabError, match="--server"):
-        check_detach(Engine())
+        check_detach(EngineFlags())

@@ -8,6 +8,7 @@ from jsonschema import Draft202012Validator
 from cli_front.probe.lint import lint
 from mcp_front.schemas import listing
 from mcp_front.tools import LAB
+from signallab.protocols.sending import declarations
 
 STORED = Path(__file__).with_name("tools.json")
 
@@ -24,7 +25,8 @@ def test_every_schema_is_valid_and_loads_in_every_client():
 
 
 def test_the_tool_list_stays_small_enough_to_send_with_every_message():
-    assert len(json.dumps(list(map(listing, LAB.tools)), separators=(",", ":"))) < 30_000
+    room = 23_000 + 1000 * len(declarations())  # Each protocol brings a tool.
+    assert len(json.dumps(list(map(listing, LAB.tools)), separators=(",", ":"))) < room
 
 
 def test_an_argument_that_two_tools_share_is_described_once():

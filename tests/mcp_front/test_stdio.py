@@ -121,7 +121,7 @@ def test_stray_output_of_a_worker_or_a_tool_stays_off_the_wire(tmp_path):
     (tmp_path / "sitecustomize.py").write_text(textwrap.dedent(noisy))
     server = """
         from mcp_front.main import serve
-        from mcp_front.tool import Answer, Arguments, Service, Settings, tool
+        from mcp_front.tool import ToolResult, Arguments, ToolSet, Settings, tool
         from mcp_front.tools import LAB
         from signallab.client.embedded import EmbeddedClient
         from signallab.settings import engine_options
@@ -131,7 +131,7 @@ def test_stray_output_of_a_worker_or_a_tool_stays_off_the_wire(tmp_path):
             print("a tool's noise", flush=True)
             raise RuntimeError("a bug")
 
-        service = Service("noisy", "", [shout, *LAB.tools])
+        service = ToolSet("noisy", "", [shout, *LAB.tools])
         serve(lambda: EmbeddedClient(engine_options()), Settings(), service)
     """
     env = {"PYTHONPATH": str(tmp_path), "NOISY": "1"}

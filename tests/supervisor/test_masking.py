@@ -15,8 +15,8 @@ from signallab.results.runs import StepEvent
 from signallab.results.samples import Failure, Sample, SlowRequest
 from signallab.results.services import Passage
 from signallab.text import cut, printable
+from supervisor.masked_calls import MaskedCall
 from supervisor.masking import MASK, Masker
-from supervisor.outlet import Outlet
 from tests.engines import PATIENCE_S
 
 SECRET = 'p@ss wörd/"9\t😀x'
@@ -210,5 +210,5 @@ def test_the_loop_goes_on_during_masking_and_events_keep_their_order():
 
     loop_went_on, slow, events = threading.Event(), Slow(), []
     slow.add(SECRET)
-    assert asyncio.run(Outlet(slow, events.append).pass_on(work)) == MASK
+    assert asyncio.run(MaskedCall(slow, events.append).pass_on(work)) == MASK
     assert [event.detail for event in events] == [f"{number} {MASK}" for number in range(3)]

@@ -1,4 +1,4 @@
-"""Finds the traces of one secret in a text: whole, encoded, cut short, or taken apart."""
+"""Finds one secret in a text: whole, encoded, cut short, or taken apart."""
 
 import base64
 import html
@@ -11,7 +11,7 @@ from urllib.parse import quote, quote_plus, unquote, unquote_plus
 
 from signallab.text import CUT, printable
 
-#: Where a trace begins and ends in a text.
+#: Where a find begins and ends in a text.
 Span = tuple[int, int]
 
 #: Data such as a body is cut without a mark. In a text this long, any end may be such a cut.
@@ -34,8 +34,8 @@ _BASE64_RUN = re.compile(r"[A-Za-z0-9+/]+=*")
 _BASE64URL_RUN = re.compile(r"[A-Za-z0-9_-]+=*")
 
 
-class Traces:
-    """What one secret can look like after a peer, or our own parsing, has had it."""
+class SecretForms:
+    """The forms that one secret can take when a peer echoes it, or when we parse it."""
 
     def __init__(self, value: str) -> None:
         trimmed = value.strip() or value  # HTTP drops the blanks around a header's value.

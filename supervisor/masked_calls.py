@@ -1,4 +1,4 @@
-"""The way from the engine to its front, on which everything is masked."""
+"""Masks the secrets in all that one call sends from the engine to its front."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -18,11 +18,11 @@ T = TypeVar("T")
 _THREADS = ThreadPoolExecutor(4, "masking")
 
 
-class Outlet:
+class MaskedCall:
     """One call's events and its answer, masked off the loop and kept in their order."""
 
     def __init__(self, masker: Masker, emit: Emit) -> None:
-        #: Whether the work is over, so that only masking stands before the answer.
+        #: Whether the work is over, and the answer only remains to be masked.
         self.is_answering = False
         self._masker = masker
         self._emit = emit
@@ -37,7 +37,8 @@ class Outlet:
                 reply = await work(self._take)
             finally:
                 self.is_answering = True
-            if isinstance(reply, Job):  # A cancel during a wait here would leave the job unclaimed.
+            # If the call were cancelled while we wait, nobody would learn the job's id.
+            if isinstance(reply, Job):
                 return self._masker.mask(reply)
             await self._tasks.finish()
             return await self._masked(reply)
