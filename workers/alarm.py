@@ -7,6 +7,7 @@ import struct
 import sys
 import time
 from collections.abc import Callable
+from time import perf_counter
 
 #: uvloop's timers have steps of this length, and a shorter one would spin.
 LOOP_TIMER_S = 0.001
@@ -78,3 +79,9 @@ class KernelAlarm:
 
 
 Alarm = KernelAlarm if sys.platform == "linux" else LoopAlarm
+
+
+async def sleep_until(due: float) -> None:
+    """Return once `perf_counter` reads `due`, and never before, as uvloop's timers may."""
+    while (left := due - perf_counter()) > 0:
+        await asyncio.sleep(max(left, LOOP_TIMER_S))

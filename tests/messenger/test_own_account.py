@@ -14,8 +14,7 @@ from signallab.errors import LabError
 from signallab.settings import MessengerSettings, messenger_settings
 from tests.engines import PATIENCE_S, eventually
 from tests.messenger.signal_cli import ACCOUNT, FRIEND, GROUP, OTHER_ACCOUNT, Daemon, envelope
-from workers.messenger.envelopes import rings
-from workers.messenger.inbox import Inbox
+from workers.messenger.inbox import Inbox, rings
 
 UUID = "0b2f7c1e-1111-4222-8333-444455556666"
 REACTION = {"message": None, "reaction": {"emoji": "👍", "isRemove": False}}

@@ -12,8 +12,8 @@ from typing import Any, Generic, TypeVar, cast
 from signallab.documents.emulators.base import StreamEmulator
 from signallab.network.addresses import Address
 from signallab.problems import Problem, problem
+from workers.emulators.context import EmulatorContext
 from workers.emulators.exchanges import RawExchange
-from workers.emulators.rules import EmulatorContext
 from workers.emulators.service import Service
 from workers.emulators.tls import server_identity
 from workers.runtime import JobContext

@@ -11,10 +11,11 @@ from signallab.errors import LabError
 from signallab.protocols.tcp.emulator import TcpEmulator
 from signallab.protocols.ws.emulator import WsEmulator
 from workers.emulators.connections import EmulatorConnection, StreamService
+from workers.emulators.context import EmulatorContext, Render
 from workers.emulators.exchanges import RawExchange, WordedExchange
 from workers.emulators.payloads import PayloadRule, Received, payload_renderer, show_payloads
 from workers.emulators.rule import Rule
-from workers.emulators.rules import EmulatorContext, Render, consult
+from workers.emulators.rules import consult
 from workers.runtime import JobContext
 
 #: A client with this much unread misses what is sent unasked.

@@ -1,9 +1,10 @@
 """A rule's `then`: the messages and webhooks that follow its reply."""
 
 import asyncio
+from collections.abc import Callable
 from pkgutil import resolve_name
 from time import perf_counter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from signallab.documents.emulators.base import Callback
 from signallab.errors import LabError
@@ -11,12 +12,11 @@ from signallab.problems import Problem, problem
 from signallab.results.services import Outcome
 from signallab.runtime.clock import ms_since
 from signallab.runtime.tasks import Tasks
-from workers.emulators.exchanges import RawExchange, line
-from workers.emulators.rules import Planned
-from workers.emulators.timing import TIMER_STEP_S, sleep_until
-
-if TYPE_CHECKING:
-    from workers.emulators.service import Service
+from workers.alarm import LOOP_TIMER_S, sleep_until
+from workers.emulators.context import Planned
+from workers.emulators.exchanges import Ledger, RawExchange, line
+from workers.emulators.outages import Outages
+from workers.runtime import JobContext
 
 #: Exchanges whose `then` has not ended, and the size of what they will send.
 MAX_FOLLOWED = 10_000
@@ -25,10 +25,21 @@ MAX_CALLS_AT_ONCE = 128
 
 
 class FollowUps:
-    """Carries out rules' `then`, and notes each outcome in its exchange."""
+    """Carries out rules' `then`, and notes each outcome in its exchange.
 
-    def __init__(self, service: "Service") -> None:
-        self._service = service
+    `speak` sends a message of the emulator's protocol, and `line_of` describes one.
+    """
+
+    def __init__(
+        self,
+        job: JobContext,
+        ledger: Ledger,
+        outages: Outages,
+        speak: Callable[[Any, RawExchange], bool],
+        line_of: Callable[[Any], str],
+    ) -> None:
+        self._job, self._ledger, self._outages = job, ledger, outages
+        self._speak, self._line_of = speak, line_of
         self._followed = self._bytes = 0
         self._calls = asyncio.Semaphore(MAX_CALLS_AT_ONCE)
         # Found by name, since the protocols import this package.
@@ -46,7 +57,7 @@ class FollowUps:
             return
         self._followed += 1
         self._bytes += size
-        self._service.job.tasks.start("then", self._carry_out(exchange, planned, size))
+        self._job.tasks.start("then", self._carry_out(exchange, planned, size))
 
     async def _carry_out(self, exchange: RawExchange, planned: list[Planned], size: int) -> None:
         try:
@@ -54,13 +65,13 @@ class FollowUps:
             await sleep_until(exchange.at + exchange.seconds)
             while exchange.pending:  # A stream's end has no due time, so look ever more rarely.
                 await asyncio.sleep(
-                    min(max((perf_counter() - exchange.at) / 50, TIMER_STEP_S), 0.1)
+                    min(max((perf_counter() - exchange.at) / 50, LOOP_TIMER_S), 0.1)
                 )
             replied = perf_counter()
             async with Tasks() as calls:
                 for (after_s, action), outcome in zip(planned, exchange.then or (), strict=True):
                     await sleep_until(replied + after_s)
-                    if self._service.outages.fault:
+                    if self._outages.fault:
                         self._end(outcome, problem("emulator.down"))
                     elif isinstance(action, Callback):
                         calls.start("callback", self._call(action, outcome))
@@ -73,7 +84,7 @@ class FollowUps:
 
     def _send(self, message: Any, exchange: RawExchange, outcome: Outcome) -> None:
         try:
-            is_sent = self._service.speak(message, exchange)
+            is_sent = self._speak(message, exchange)
         except LabError as error:
             self._end(outcome, error.problem)
         else:
@@ -83,7 +94,7 @@ class FollowUps:
         async with self._calls:
             began = perf_counter()
             try:
-                outcome.status = status = await self._status_of(call, self._service.job.options)
+                outcome.status = status = await self._status_of(call, self._job.options)
                 error = (
                     problem("emulator.callback_refused", status=status) if status >= 400 else None
                 )
@@ -95,14 +106,14 @@ class FollowUps:
     def _end(self, outcome: Outcome, error: Problem | None) -> None:
         outcome.pending, outcome.error = False, error
         if error:
-            self._service.ledger.then_failed += 1
+            self._ledger.then_failed += 1
         else:
-            self._service.ledger.then_done += 1
+            self._ledger.then_done += 1
 
     def _line(self, action: Any) -> str:
         if isinstance(action, Callback):
             return line(f"{action.method} {action.url}")
-        return self._service.line_of(action)
+        return self._line_of(action)
 
 
 def _size(action: Any) -> int:

@@ -25,7 +25,7 @@ from signallab.results.services import EmulatorRecord
 from signallab.runtime.tasks import is_set_within
 from signallab.templating import Scope
 from signallab.wire.link import Emit
-from workers.emulators.rules import EmulatorContext
+from workers.emulators.context import EmulatorContext
 from workers.emulators.service import Service
 from workers.runtime import JobContext
 

@@ -10,9 +10,10 @@ from signallab.templating import Scope, compile_template
 from signallab.templating.hexadecimal import from_hex
 from signallab.templating.matching import payload_matcher, regex
 from signallab.text import to_hex
+from workers.emulators.context import EmulatorContext
 from workers.emulators.exchanges import RawExchange, WordedExchange, payload_line
 from workers.emulators.reads import parts_read
-from workers.emulators.rules import EmulatorContext, ReplyRule
+from workers.emulators.rules import ReplyRule
 from workers.engine import payloads
 
 #: The bytes and their sender, which stays a socket's address until someone needs its text.

@@ -3,14 +3,12 @@
 import math
 import random
 from statistics import NormalDist
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from signallab.documents.emulators.base import Delayed
 from signallab.templating import derive_seed
 from signallab.templating.scope import Scope
-
-if TYPE_CHECKING:
-    from workers.emulators.rules import EmulatorContext
+from workers.emulators.context import EmulatorContext
 
 MAX_DRAWN_DELAY_MS = 60_000
 _Z_99 = NormalDist().inv_cdf(0.99)
@@ -19,7 +17,7 @@ _Z_99 = NormalDist().inv_cdf(0.99)
 class Rule:
     """A rule, numbered from 1. It has its own random stream, which other traffic cannot shift."""
 
-    def __init__(self, number: int, context: "EmulatorContext") -> None:
+    def __init__(self, number: int, context: EmulatorContext) -> None:
         self.number = number
         self.context = context
         self.hits = 0

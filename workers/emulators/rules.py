@@ -1,10 +1,10 @@
 """What the rules of every protocol share: state, effects and replies. No I/O."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Generic, NamedTuple, TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any, Generic, TypeVar
 
-from msgspec import Struct, field
+from msgspec import Struct
 
 from signallab.documents.emulators.base import (
     Callback,
@@ -16,39 +16,12 @@ from signallab.documents.emulators.base import (
 from signallab.errors import LabError, located
 from signallab.templating import Scope, as_str, compile_template
 from signallab.templating.matching import holds
+from workers.emulators.context import EmulatorContext, Planned, Render
 from workers.emulators.exchanges import Ledger, RawExchange
 from workers.emulators.reads import is_fixed
 from workers.emulators.rule import Rule
-from workers.emulators.state import State
 
 Reply = TypeVar("Reply")
-Render = Callable[[Scope], Any]
-
-
-class Planned(NamedTuple):
-    """An entry of `then`, rendered. `action` is a Callback, or the protocol's own message."""
-
-    after_s: float
-    action: Any
-
-
-def _cannot_send(send: Any) -> Render:
-    raise NotImplementedError(f"nothing sends {type(send).__name__}")
-
-
-class EmulatorContext(Struct):
-    """What all of an emulator's rules draw on."""
-
-    params: Mapping[str, str]
-    seed: int
-    node: str = ""
-    state: State = field(default_factory=State)
-    #: How often the document has been swapped.
-    version: int = 0
-    #: Compiles a `send` of the emulator's protocol.
-    renderer: Callable[[Any], Render] = _cannot_send
-    #: Carries out the `then` of an exchange.
-    follow: Callable[[RawExchange, list[Planned]], None] = lambda exchange, planned: None
 
 
 class Effects:

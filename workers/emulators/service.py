@@ -33,13 +33,13 @@ from signallab.results.services import (
     Recording,
 )
 from signallab.wire.link import Emit
+from workers.alarm import LOOP_TIMER_S
+from workers.emulators.context import EmulatorContext, Render
 from workers.emulators.exchanges import MAX_KEPT, Ledger, RawExchange, WordedExchange, payload_line
 from workers.emulators.follow_ups import FollowUps
 from workers.emulators.outages import Outages
 from workers.emulators.rule import Rule
-from workers.emulators.rules import EmulatorContext, Render
 from workers.emulators.tickers import Ticker, tickers_of
-from workers.emulators.timing import TIMER_STEP_S
 from workers.emulators.watches import Watches
 from workers.network.routes import bound_socket
 from workers.runtime import JobContext
@@ -69,7 +69,6 @@ class Service(ABC):
         #: What clients did besides sending messages. Only the MQTT broker keeps any.
         self.events = Ledger()
         self.watches = Watches()
-        context.renderer, context.follow = self.renderer, FollowUps(self).follow
         self.context = context
         self._delayed = 0
         self._tickers: list[Ticker] = []
@@ -77,6 +76,8 @@ class Service(ABC):
         # Counted from one reading, so that a step of the system's clock cannot bend a schedule.
         self._epoch = time.time() - time.perf_counter()
         self.outages = Outages(document.outage, self.now_ms())
+        follow_ups = FollowUps(job, self.ledger, self.outages, self.speak, self.line_of)
+        context.renderer, context.follow = self.renderer, follow_ups.follow
         with located(field="state"):
             context.state.values.write(document.state)
         with located(field="bind"):
@@ -166,7 +167,7 @@ class Service(ABC):
         """Act once `perf_counter` reads `due`, and never before, as uvloop's timers may."""
         left = due - time.perf_counter()
         if left > 0:
-            self.loop.call_later(max(left, TIMER_STEP_S), self.at, due, action, *args)
+            self.loop.call_later(max(left, LOOP_TIMER_S), self.at, due, action, *args)
         else:
             action(*args)
 
@@ -241,14 +242,16 @@ class Service(ABC):
         for timer in self._timers:
             timer.cancel()
         start = self.job.tasks.start
-        self._timers = [start("every", each.run(self)) for each in self._tickers]
+        self._timers = [
+            start("every", each.run(self.outages, self.speak)) for each in self._tickers
+        ]
         if self.document.outage:
             self._timers.append(start("outages", self._follow_schedule()))
 
     async def _follow_schedule(self) -> None:
         while True:
             now = self._advance()
-            await asyncio.sleep(max(self.outages.next_change_ms(now) / 1000, TIMER_STEP_S))
+            await asyncio.sleep(max(self.outages.next_change_ms(now) / 1000, LOOP_TIMER_S))
 
     def _advance(self) -> float:
         was_down = self.outages.fault

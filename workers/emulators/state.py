@@ -1,8 +1,9 @@
 """What an emulator remembers between requests, within limits. No I/O."""
 
-from collections import Counter, deque
+from collections import Counter, OrderedDict, deque
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from hashlib import blake2b
 from itertools import islice
 from typing import Any
 
@@ -12,7 +13,6 @@ from signallab.errors import LabError
 from signallab.results.services import EmulatorState, StoredItems
 from signallab.templating import follow, parse_path
 from signallab.text import compact_json, cut
-from workers.emulators.turns import Turns
 
 #: For all values together, as JSON.
 MAX_VALUE_BYTES = 4 * 2**20
@@ -27,6 +27,8 @@ MAX_SHOWN_PATHS = 1000
 
 #: A collection's path and an item's id.
 Place = tuple[str, str]
+#: For all routes together. Past that, the key that has been silent longest begins again.
+MAX_KEYS = 100_000
 
 
 class Values:
@@ -138,6 +140,29 @@ class Items:
         self._bytes -= len(collection.pop(item_id)) + len(path) + len(item_id)
         if not collection:
             del self.collections[path]
+
+
+class Turns:
+    """It keeps digests, so a long key takes no more room than a short one."""
+
+    def __init__(self) -> None:
+        self._counts: OrderedDict[bytes, int] = OrderedDict()
+
+    def take(self, route: bytes, key: bytes) -> int:
+        """Count a hit, and give its number from 1. `route` is the `digest` of its route."""
+        place = digest(route + key)
+        turn = self._counts[place] = self._counts.pop(place, 0) + 1
+        if len(self._counts) > MAX_KEYS:
+            self._counts.popitem(last=False)
+        return turn
+
+    def clear(self) -> None:
+        self._counts.clear()
+
+
+def digest(data: bytes) -> bytes:
+    """Sixteen bytes that stand for these."""
+    return blake2b(data, digest_size=16).digest()
 
 
 class State:

@@ -2,19 +2,18 @@
 
 import asyncio
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from time import perf_counter
-from typing import TYPE_CHECKING
+from typing import Any
 
 from signallab.documents.emulators.base import Periodic
 from signallab.errors import LabError
 from signallab.problems import Problem
+from workers.alarm import sleep_until
+from workers.emulators.context import EmulatorContext
+from workers.emulators.outages import Outages
 from workers.emulators.rule import Rule
-from workers.emulators.rules import EmulatorContext, state_test
-from workers.emulators.timing import sleep_until
-
-if TYPE_CHECKING:
-    from workers.emulators.service import Service
+from workers.emulators.rules import state_test
 
 #: After a stall, `every` makes up for at most this much time.
 MAX_CATCH_UP_S = 0.1
@@ -32,7 +31,7 @@ class Ticker(Rule):
         self._render = context.renderer(entry.send)  # type: ignore[attr-defined]
         self._is_ready = state_test(entry.when, context)
 
-    async def run(self, service: "Service") -> None:
+    async def run(self, outages: Outages, speak: Callable[[Any, Periodic], bool]) -> None:
         """Send at every period, counting from the start so that lateness cannot add up."""
         period = self.entry.ms / 1000
         due = perf_counter()
@@ -42,15 +41,15 @@ class Ticker(Rule):
             behind = perf_counter() - due
             if behind > MAX_CATCH_UP_S:
                 due += math.floor(behind / period) * period
-            if not service.outages.fault and (self._is_ready is None or self._is_ready()):
-                self._send(service)
+            if not outages.fault and (self._is_ready is None or self._is_ready()):
+                self._send(speak)
             await asyncio.sleep(0)  # Sending may take longer than the period.
 
-    def _send(self, service: "Service") -> None:
+    def _send(self, speak: Callable[[Any, Periodic], bool]) -> None:
         self.hits += 1
         is_sent = False
         try:
-            is_sent = service.speak(self._render(self.scope({})), self.entry)
+            is_sent = speak(self._render(self.scope({})), self.entry)
         except LabError as error:
             self.error = error.problem.at(field=("every", self._index, "send"))
         if not is_sent:

@@ -12,13 +12,13 @@ from typing import Any
 from signallab.documents.load_shapes import Users
 from signallab.documents.loads import DEFAULT_CONCURRENCY, GRACE_S
 from signallab.load.verdict import MAX_LOST_PERCENT
+from signallab.protocols.ws.nodes import WsConnect
 from signallab.runtime.clock import after_next_poll
 from signallab.runtime.tasks import Tasks
 from workers.engine.answers import Answer
 from workers.engine.context import ShardContext
 from workers.engine.endpoints import CONNECTING_S, Endpoint
 from workers.engine.resources import affordable, descriptors_left
-from workers.load.listening import is_listening
 from workers.load.program import LoadCompiler
 from workers.load.recorder import Recorder
 from workers.load.sender import TURN_S, Sender
@@ -343,6 +343,19 @@ class UserPool(Sender):
             self._silent_from = max(recorder.answered_at, min(unanswered, default=first_sent))
         if waiting:
             recorder.silent(self._silent_from - recorder.start, now - self._silent_from)
+
+
+def is_listening(user: Any, waits: set[str]) -> bool:
+    """Whether it stands at one of the `waits`, and has asked nothing in this pass that is open.
+
+    Only the first wait after a request or a message is for the answer to it.
+    """
+    if not (user.began and user.operation and user.operation.node_id in waits):
+        return False
+    before, answer = user.driver, user.answer
+    if before is None or answer is None or answer.ended <= user.pass_began:
+        return True
+    return before.is_wait or isinstance(before.node, WsConnect)
 
 
 def _sent_after(waiting: list[LoadUser], moment: float) -> Iterator[float]:

@@ -16,8 +16,7 @@ from signallab.commands.messenger import (
 from signallab.wire.link import Emit
 from workers.messenger.account import AccountCheck
 from workers.messenger.connection import SignalCliConnection
-from workers.messenger.envelopes import rings
-from workers.messenger.inbox import Inbox
+from workers.messenger.inbox import Inbox, rings
 from workers.messenger.subscriptions import Subscriptions
 from workers.runtime import JobContext
 

@@ -1,25 +1,27 @@
 """One socket of a relayed TCP connection. It queues what it read until the other may have it."""
 
 import asyncio
+import fcntl
 import socket
 import struct
+import sys
+import termios
+from abc import ABC, abstractmethod
 from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import StrEnum
 from time import perf_counter
-from typing import TYPE_CHECKING, cast
+from typing import cast
 
-from signallab.documents.relays import CutBy, Direction, OneWay
+from signallab.documents.relays import CutBy, Direction, Impairments, OneWay
 from signallab.network.addresses import Address
 from signallab.results.packets import Packet
-from workers.relays.capture import CapturedFlow, settle
-from workers.relays.delivery import delivered
+from signallab.runtime.tasks import Tasks
+from workers.relays.capture import CapturedFlow, Ring, settle
 from workers.relays.fates import SEEDED_AS, Bandwidth, ChunkFates, Mishap
 from workers.relays.phases import Counts
-
-if TYPE_CHECKING:
-    from workers.relays.tcp import TcpRelay
+from workers.relays.timetable import Timetable
 
 CHUNK = 16 << 10
 #: Reading pauses when one side, or the whole relay, holds this many bytes.
@@ -32,6 +34,11 @@ STALL_LINGER_S = 120
 _PIECE_S = 0.01
 #: How much of a late timer's time the bandwidth makes up for.
 _SLACK_S = 0.005
+#: A peer that does not read is waited for this long.
+PATIENCE_S = 10
+
+_LONGEST_PAUSE_S = 0.05
+_SO_NWRITE = 0x1024  # From macOS's <sys/socket.h>.
 
 
 class _End(StrEnum):
@@ -71,13 +78,33 @@ class Lane:
         )
 
 
+class ConnectionTable(ABC):
+    """The open connections of a TCP relay, and what all their sides share."""
+
+    profile: Impairments
+    counts: Counts
+
+    def __init__(self, seed: int, capture: Ring | None) -> None:
+        self.seed = seed
+        self.capture = capture
+        #: The bytes in the queues of all sides together.
+        self.held = 0
+        self.sides: set[Side] = set()
+        self.timetable: Timetable[Side] = Timetable(Side.wake)
+        self.tasks = Tasks()
+
+    @abstractmethod
+    def admit(self, client: "Side") -> None:
+        """Connect a client that has just been accepted to the target, or refuse it."""
+
+
 class Side(asyncio.Protocol):
     """The socket to the client or to the target, with the queue from it to the `other`."""
 
     other: "Side"
     transport: asyncio.Transport
 
-    def __init__(self, relay: "TcpRelay", lane: Lane, connection: CapturedFlow) -> None:
+    def __init__(self, relay: ConnectionTable, lane: Lane, connection: CapturedFlow) -> None:
         self.queue: deque[_Held] = deque()
         self.is_client = lane.direction == "up"
         self._relay = relay
@@ -380,3 +407,20 @@ class Side(asyncio.Protocol):
                 )
             self.transport.abort()
         self._drop_queue()
+
+
+async def delivered(transport: asyncio.Transport) -> None:
+    """Wait until the peer has acknowledged everything. There is no event for it, so this polls."""
+    deadline, pause = perf_counter() + PATIENCE_S, 0.001
+    while not transport.is_closing() and perf_counter() < deadline:
+        own = transport.get_extra_info("socket")
+        if not transport.get_write_buffer_size() and not _unacknowledged(own):
+            return
+        await asyncio.sleep(pause)
+        pause = min(2 * pause, _LONGEST_PAUSE_S)
+
+
+def _unacknowledged(own: socket.socket) -> int:
+    if sys.platform == "darwin":
+        return own.getsockopt(socket.SOL_SOCKET, _SO_NWRITE)
+    return int.from_bytes(fcntl.ioctl(own.fileno(), termios.TIOCOUTQ, bytes(4)), sys.byteorder)

@@ -1,4 +1,4 @@
-"""The TCP relay: accepts clients, connects each to the target, and holds what they share."""
+"""The TCP relay: accepts clients, and connects each to the target."""
 
 import asyncio
 import logging
@@ -6,31 +6,24 @@ import socket
 
 from signallab.documents.relays import DIRECTIONS, Impairments
 from signallab.network.addresses import Address
-from signallab.runtime.tasks import Tasks
 from workers.network.routes import cause_of
 from workers.relays.capture import CapturedFlow, Ring
 from workers.relays.fates import Mishap
 from workers.relays.listener import Listener
 from workers.relays.phases import Counts
-from workers.relays.sides import Lane, Side
-from workers.relays.timetable import Timetable
+from workers.relays.sides import ConnectionTable, Lane, Side
 
 MAX_CONNECTIONS = 10_000
 CONNECT_S = 10
 
 
-class TcpRelay:
+class TcpRelay(ConnectionTable):
     """Each connection is two `Side`s, which do the forwarding."""
 
     def __init__(
         self, listener: socket.socket, target: Address, seed: int, capture: Ring | None = None
     ) -> None:
-        self.seed = seed
-        self.capture = capture
-        self.held = 0
-        self.sides: set[Side] = set()
-        self.timetable: Timetable[Side] = Timetable(Side.wake)
-        self.tasks = Tasks()
+        super().__init__(seed, capture)
         self._listener = Listener(listener, self._accept)
         self._lanes = [Lane(each, is_captured=capture is not None) for each in DIRECTIONS]
         self._target = target
@@ -67,7 +60,6 @@ class TcpRelay:
         self.timetable.close()
 
     def admit(self, client: Side) -> None:
-        """Connect a client that has just been accepted to the target, or refuse it."""
         self.counts.connections += 1
         self.sides |= {client, client.other}
         client.note_opening()

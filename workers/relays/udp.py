@@ -14,13 +14,12 @@ from typing import Any, Protocol
 from signallab.documents.relays import Impairments
 from signallab.network.addresses import Address
 from signallab.templating import derive_seed
-from workers.network.routes import cause_of
-from workers.protocols.udp.sockets import widen_buffer
+from workers.network.routes import cause_of, family_of
+from workers.protocols.udp.sockets import destination, widen_buffer
 from workers.relays.capture import CapturedFlow
 from workers.relays.fates import SEEDED_AS, DatagramFates
 from workers.relays.phases import Counts
 from workers.relays.timetable import Timetable
-from workers.relays.upstream import Upstream
 
 MAX_IN_FLIGHT = 10_000
 #: Past this many, the client that has been quiet longest loses its socket to the target.
@@ -40,6 +39,44 @@ class Client:
 
     def recover(self) -> None:
         """Nothing to do: the listening socket is not connected, so it gets no refusals."""
+
+
+class Upstream:
+    """Calls `read(self)` when answers wait. Whoever meets an error on it calls `recover`."""
+
+    def __init__(
+        self, target: Address, connection: CapturedFlow, read: Callable[["Upstream"], None]
+    ) -> None:
+        self.connection = connection
+        self._socket = own = widen_buffer(socket.socket(family_of(target), socket.SOCK_DGRAM))
+        try:
+            own.setblocking(False)
+            own.connect(destination(own, target))
+        except OSError:
+            own.close()
+            raise
+        self.send, self.receive = own.send, own.recv
+        self._read = read
+        self._loop = asyncio.get_running_loop()
+        self._is_recovering = False
+        self._watch()
+
+    def recover(self) -> None:
+        """Watch the socket again. uvloop stops at its first error, such as a refusal."""
+        if not self._is_recovering:
+            self._is_recovering = True
+            self._loop.call_soon(self._watch)
+
+    def close(self) -> None:
+        self._loop.remove_reader(self._socket.fileno())
+        self._socket.close()
+
+    def _watch(self) -> None:
+        self._is_recovering = False
+        descriptor = self._socket.fileno()
+        if descriptor >= 0:
+            self._loop.remove_reader(descriptor)
+            self._loop.add_reader(descriptor, self._read, self)
 
 
 class Outlet(Protocol):

@@ -11,7 +11,7 @@ from signallab.experiments.validation import check_emulator
 from signallab.network.addresses import parse_bind
 from signallab.templating import Scope
 from tests.engines import PATIENCE_S, eventually
-from workers.emulators.rules import EmulatorContext
+from workers.emulators.context import EmulatorContext
 from workers.protocols.http.emulator.api import Api
 from workers.protocols.http.emulator.requests import Request
 

@@ -18,7 +18,7 @@ from signallab.runtime.tasks import Tasks
 from tests.engines import PATIENCE_S, Events, eventually
 from tests.workers.emulators.emulated import Emulated, emulator_document, read_to_end
 from workers.emulators import connections
-from workers.emulators.rules import EmulatorContext
+from workers.emulators.context import EmulatorContext
 from workers.protocols.http.emulator import server, service
 
 GET = b"GET / HTTP/1.1\r\n\r\n"
@@ -239,7 +239,7 @@ def in_this_process(scenario, *responses):
 def test_nobody_holds_a_connection_for_ever(monkeypatch):
     for name, seconds in {"PATIENCE_S": 0.5, "HOLD_S": 0.1}.items():
         monkeypatch.setattr(server, name, seconds)
-    monkeypatch.setattr(service, "SWEEP_S", 0.02)
+    monkeypatch.setattr(server, "SWEEP_S", 0.02)
 
     def scenario(emulator):
         assert exchange(emulator, GET) == b""

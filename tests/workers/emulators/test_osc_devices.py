@@ -8,7 +8,7 @@ from signallab.preparing.emulating import emulator_start
 from signallab.preparing.sources import checked
 from signallab.protocols.osc.codec import decode
 from signallab.protocols.osc.emulator import OscRule as WrittenRule
-from workers.emulators.rules import EmulatorContext
+from workers.emulators.context import EmulatorContext
 from workers.protocols.osc.packets import encode
 from workers.protocols.osc.rules import OscRule, requests_in
 

@@ -22,7 +22,7 @@ from workers.engine.outcomes import FAILED, OK, RESET, SENT, TIMEOUT, outcome
 from workers.engine.user import User
 from workers.network.routes import transport_error, transport_errors
 from workers.protocols.mqtt.session import Session, reason_facts, version_of
-from workers.protocols.mqtt.stamper import Stamper
+from workers.protocols.mqtt.stamps import Stamper
 
 C = TypeVar("C", bound="Client")
 

@@ -17,7 +17,7 @@ from workers.engine.user import Outgoing, Tracer, User
 from workers.protocols.mqtt.channel import ACKNOWLEDGED_S, Acknowledgement, BrokerEndpoint, Client
 from workers.protocols.mqtt.publishers import Publishers
 from workers.protocols.mqtt.session import message_of
-from workers.protocols.mqtt.stamper import Stamper
+from workers.protocols.mqtt.stamps import Stamper
 
 #: The fields that say who a client is, rather than where it connects.
 LOGIN_FIELDS = ("client_id", "username", "password", "will")

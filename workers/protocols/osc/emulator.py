@@ -10,9 +10,9 @@ from signallab.documents.field_rules import MAX_DATAGRAM
 from signallab.errors import LabError
 from signallab.protocols.osc import emulator as osc_emulator
 from signallab.protocols.osc.emulator import OscEmulator
+from workers.emulators.context import EmulatorContext, Render
 from workers.emulators.dialogues import Dialogue, DialogueService
 from workers.emulators.exchanges import RawExchange, WordedExchange
-from workers.emulators.rules import EmulatorContext, Render
 from workers.emulators.service import Service
 from workers.protocols.osc.packets import largest_packet
 from workers.protocols.osc.rules import OscRule, osc_line, osc_renderer, requests_in, show_osc

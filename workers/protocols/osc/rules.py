@@ -11,8 +11,9 @@ from signallab.protocols.osc.emulator import OscAnswer
 from signallab.protocols.osc.parts import ArgTest, OscArg
 from signallab.templating import Scope, compile_template
 from signallab.templating.matching import osc_matcher
+from workers.emulators.context import EmulatorContext
 from workers.emulators.exchanges import RawExchange, WordedExchange, line, payload_line
-from workers.emulators.rules import EmulatorContext, ReplyRule
+from workers.emulators.rules import ReplyRule
 from workers.engine import payloads
 from workers.protocols.osc import packets as osc
 

@@ -14,9 +14,10 @@ from signallab.experiments.ports import leads_to
 from signallab.network.addresses import Address, parse_target
 from signallab.protocols.osc.emulator import OscEmulator, OscPeriodic
 from signallab.protocols.udp.emulator import UdpEmulator, UdpPeriodic, UdpRule
+from workers.emulators.context import EmulatorContext, Render
 from workers.emulators.exchanges import RawExchange, WordedExchange
 from workers.emulators.payloads import PayloadRule, payload_renderer, show_payloads
-from workers.emulators.rules import EmulatorContext, Render, ReplyRule, consult
+from workers.emulators.rules import ReplyRule, consult
 from workers.emulators.service import Service
 from workers.network.routes import resolve, transport_error, transport_errors
 from workers.protocols.udp import sockets as udp

@@ -16,10 +16,10 @@ from signallab.documents.messages import HexPayload
 from signallab.problems import problem
 from signallab.protocols.ws.emulator import WsEmulator
 from signallab.text import cut
+from workers.emulators.context import Render
 from workers.emulators.dialogues import MAX_UNREAD, Dialogue, DialogueService
 from workers.emulators.exchanges import RawExchange, WordedExchange
 from workers.emulators.payloads import payload_renderer
-from workers.emulators.rules import Render
 from workers.protocols.http.emulator import requests
 
 MAX_MESSAGE = 2**20

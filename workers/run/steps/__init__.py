@@ -1,5 +1,5 @@
 """The step of each kind of node. Importing this registers them all."""
 
-from workers.run.steps import branches, flow, services, waits
+from workers.run.steps import flow, services, waits
 
-__all__ = ["branches", "flow", "services", "waits"]
+__all__ = ["flow", "services", "waits"]

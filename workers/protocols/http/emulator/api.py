@@ -10,8 +10,8 @@ from signallab.errors import LabError
 from signallab.protocols.http.emulator import HttpEmulator, Response, Route
 from signallab.results.services import NearMiss
 from signallab.runtime import octets
+from workers.emulators.context import EmulatorContext
 from workers.emulators.rule import Rule
-from workers.emulators.rules import EmulatorContext
 from workers.protocols.http.emulator import cors, misses
 from workers.protocols.http.emulator.matching import RequestMatcher
 from workers.protocols.http.emulator.paths import segments

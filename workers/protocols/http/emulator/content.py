@@ -11,9 +11,8 @@ from signallab.protocols.http.emulator import Chunk, Response, ServerEvent
 from signallab.templating import Scope, compile_template
 from signallab.templating.hexadecimal import from_hex
 from signallab.text import cut
-from workers.emulators.content_types import TEXT
 from workers.protocols.http.bodies import BINARY, type_of_file
-from workers.protocols.http.emulator.replies import Head
+from workers.protocols.http.emulator.replies import TEXT, Head
 
 #: zlib's `wbits` for each coding.
 _CODINGS = {"gzip": 31, "x-gzip": 31, "deflate": 15}

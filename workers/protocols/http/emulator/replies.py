@@ -10,13 +10,15 @@ from msgspec import Struct
 from signallab.documents import field_rules
 from signallab.problems import Problem
 from signallab.wording import wording
-from workers.emulators.content_types import JSON
-from workers.emulators.rules import Planned
+from workers.emulators.context import Planned
 from workers.protocols.http.emulator.requests import Request
 
 # The server frames the body itself, whatever headers a response lists.
 _FRAMING = ("", "content-length", "transfer-encoding", "connection")
 _NO_TYPE = ("content-type", "")
+JSON = "application/json"
+TEXT = "text/plain; charset=utf-8"
+_check_json = msgspec.json.Decoder(msgspec.Raw).decode
 
 
 class Head:
@@ -102,3 +104,12 @@ def failure(status: int, error: Problem) -> Reply:
     """Tells the client what went wrong."""
     body = {"error": error.code, "message": wording().problem(error)}
     return Reply(json_head(status), msgspec.json.encode(body), error=error)
+
+
+def type_of(body: bytes) -> str:
+    """The `Content-Type` of text that declares none."""
+    try:
+        _check_json(body)
+    except (msgspec.DecodeError, RecursionError, UnicodeDecodeError):
+        return TEXT
+    return JSON

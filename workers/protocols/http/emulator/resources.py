@@ -14,9 +14,10 @@ from signallab.problems import problem
 from signallab.protocols.http.emulator import Resource
 from signallab.templating import Scope, as_str
 from signallab.text import cut
+from workers.emulators.context import EmulatorContext
 from workers.emulators.reads import parts_read
 from workers.emulators.rule import Rule
-from workers.emulators.rules import Effects, EmulatorContext, compile_value
+from workers.emulators.rules import Effects, compile_value
 from workers.emulators.state import readable
 from workers.protocols.http.emulator.matching import RequestMatcher
 from workers.protocols.http.emulator.paths import segments

@@ -12,14 +12,14 @@ from signallab.protocols.http.emulator import Response, Route
 from signallab.templating import compile_template
 from signallab.templating.scope import Scope
 from signallab.templating.template import Template
-from workers.emulators.content_types import type_of
+from workers.emulators.context import EmulatorContext
 from workers.emulators.reads import parts_read, varies
 from workers.emulators.rule import Rule
-from workers.emulators.rules import Effects, EmulatorContext
-from workers.emulators.turns import digest
+from workers.emulators.rules import Effects
+from workers.emulators.state import digest
 from workers.protocols.http.emulator import content
 from workers.protocols.http.emulator.matching import RequestMatcher
-from workers.protocols.http.emulator.replies import Head, Reply
+from workers.protocols.http.emulator.replies import Head, Reply, type_of
 from workers.protocols.http.emulator.requests import DERIVED_PARTS, PARTS, Request, view
 
 

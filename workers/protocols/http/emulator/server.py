@@ -1,26 +1,29 @@
-"""One HTTP/1.1 connection. A hot path: no task, future or timer unless the reply asks for one."""
+"""The HTTP/1.1 server. A hot path: no task, future or timer unless the reply asks for one."""
 
 import asyncio
+import logging
 import math
+import time
 from collections.abc import AsyncIterator, Coroutine, Iterator
 from time import perf_counter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from msgspec.structs import replace
 
 from signallab.errors import LabError
 from signallab.problems import problem
-from workers.emulators.connections import EmulatorConnection
+from signallab.protocols.http.emulator import HttpEmulator
+from workers.alarm import sleep_until
+from workers.emulators.connections import EmulatorConnection, StreamService
+from workers.emulators.context import EmulatorContext
 from workers.emulators.exchanges import RawExchange
-from workers.emulators.timing import sleep_until
 from workers.protocols.http.emulator import cors, wire
+from workers.protocols.http.emulator.api import Api
 from workers.protocols.http.emulator.parsing import RequestReader
 from workers.protocols.http.emulator.proxy import Upstream
 from workers.protocols.http.emulator.replies import Head, Reply, failure
 from workers.protocols.http.emulator.requests import MAX_SEEN_BODY, MAX_WATCHED_BODY, Request
-
-if TYPE_CHECKING:
-    from workers.protocols.http.emulator.service import HttpService
+from workers.runtime import JobContext
 
 #: For a whole request head, for the next piece of a body, and for a client to read.
 PATIENCE_S = 30
@@ -32,14 +35,64 @@ _SMALL_READ = 16 * 1024
 _KEPT_OF_BODY = 2048
 #: For the bodies that are arriving on all connections together.
 MAX_UPLOADING = 2**30
+#: How often connections are checked against their deadlines.
+SWEEP_S = 1
+
+
+class HttpServer(StreamService):
+    """What all connections share. It ends those that have stalled. A subclass sets `api`."""
+
+    api: Api
+
+    def __init__(self, document: HttpEmulator, context: EmulatorContext, job: JobContext) -> None:
+        super().__init__(document, context, job)
+        self.upstream: Upstream | None = None
+        self.date = wire.date_line(time.time())
+        #: What this turn of the loop has read.
+        self.unparsed: list[tuple[HttpConnection, bytes]] = []
+        #: The bytes of all large bodies that are still arriving.
+        self.uploading = 0
+
+    async def open(self) -> None:
+        await super().open()
+        self.job.tasks.start("sweep", self._sweep())
+        self.job.tasks.start("date", self._keep_date())
+
+    def connection(self) -> asyncio.Protocol:
+        return HttpConnection(self)
+
+    def parse_all(self) -> None:
+        """Answer all queued reads. That is about a tenth faster than answering between reads."""
+        unparsed, self.unparsed = self.unparsed, []
+        for connection, data in unparsed:
+            try:
+                connection.parse(data)
+            except Exception:  # As the loop would: a fault of ours costs one connection.
+                logging.getLogger("signallab").exception("could not answer %s", connection.peer)
+                connection.reset()
+
+    def no_request(self, peer: str) -> Request:
+        return Request(b"", b"", [], b"", peer)
+
+    async def _sweep(self) -> None:
+        while True:
+            await asyncio.sleep(SWEEP_S)
+            now = perf_counter()
+            for connection in [each for each in self.connections if each.deadline < now]:
+                connection.expire()
+
+    async def _keep_date(self) -> None:
+        while True:
+            await asyncio.sleep(1.002 - time.time() % 1)
+            self.date = wire.date_line(time.time())
 
 
 class HttpConnection(EmulatorConnection[Request], RequestReader):
     """One client: reads its requests, and writes or streams their replies in order."""
 
-    service: "HttpService"
+    service: HttpServer
 
-    def __init__(self, service: "HttpService") -> None:
+    def __init__(self, service: HttpServer) -> None:
         EmulatorConnection.__init__(self, service)
         RequestReader.__init__(self)
         self.deadline = perf_counter() + PATIENCE_S

@@ -1,43 +1,29 @@
-"""The running HTTP emulator: its decisions, its proxy, its clock, and its exchanges in words."""
+"""The running HTTP emulator: its document, its recording, and its exchanges in words."""
 
 import asyncio
-import logging
-import time
 
 from signallab.commands.emulators import Arrival, EmulatorRecording
 from signallab.errors import LabError, located
 from signallab.protocols.http.emulator import HttpEmulator
 from signallab.results.services import Recording
 from signallab.wire.link import Emit
-from workers.emulators.connections import StreamService
+from workers.emulators.context import EmulatorContext
 from workers.emulators.exchanges import LINE_LENGTH, RawExchange, WordedExchange, line, payload_line
-from workers.emulators.rules import EmulatorContext
 from workers.protocols.http.bodies import decompressed
-from workers.protocols.http.emulator import wire
 from workers.protocols.http.emulator.api import Api
 from workers.protocols.http.emulator.paths import segments
 from workers.protocols.http.emulator.proxy import Recorder, Upstream
 from workers.protocols.http.emulator.replies import Reply
 from workers.protocols.http.emulator.requests import MAX_SEEN_BODY, Request, path_of, shown
-from workers.protocols.http.emulator.server import HttpConnection
+from workers.protocols.http.emulator.server import HttpServer
 from workers.runtime import JobContext
 
-SWEEP_S = 1
 
-
-class HttpService(StreamService):
-    """Serves an `Api` over HTTP/1.1, and ends connections that have stalled."""
-
-    api: Api
+class HttpService(HttpServer):
+    """Gives the server the `Api` and the proxy that a document describes."""
 
     def __init__(self, document: HttpEmulator, context: EmulatorContext, job: JobContext) -> None:
         super().__init__(document, context, job)
-        self.upstream: Upstream | None = None
-        self.date = wire.date_line(time.time())
-        #: What this turn of the loop has read.
-        self.unparsed: list[tuple[HttpConnection, bytes]] = []
-        #: The bytes of all large bodies that are still arriving.
-        self.uploading = 0
         self._recorder = Recorder()
         self._stocked: set[str] = set()
 
@@ -65,30 +51,10 @@ class HttpService(StreamService):
 
     async def open(self) -> None:
         await super().open()
-        self.job.tasks.start("sweep", self._sweep())
-        self.job.tasks.start("date", self._keep_date())
         self.job.tasks.start("watches", self.watches.send_batches(_arrival, self.job.flushed))
-
-    def connection(self) -> asyncio.Protocol:
-        return HttpConnection(self)
 
     async def recording(self, query: EmulatorRecording, _: Emit) -> Recording:
         return self._recorder.page(query.after)
-
-    def parse_all(self) -> None:
-        """Answer all queued reads. Doing so together, not between reads, is about a
-        tenth faster.
-        """
-        unparsed, self.unparsed = self.unparsed, []
-        for connection, data in unparsed:
-            try:
-                connection.parse(data)
-            except Exception:  # As the loop would: a fault of ours costs one connection.
-                logging.getLogger("signallab").exception("could not answer %s", connection.peer)
-                connection.reset()
-
-    def no_request(self, peer: str) -> Request:
-        return Request(b"", b"", [], b"", peer)
 
     def show(self, exchange: RawExchange) -> WordedExchange:
         request: Request = exchange.request
@@ -104,18 +70,6 @@ class HttpService(StreamService):
             reply.proxied,
             reply.miss and reply.miss(),
         )
-
-    async def _sweep(self) -> None:
-        while True:
-            await asyncio.sleep(SWEEP_S)
-            now = time.perf_counter()
-            for connection in [each for each in self.connections if each.deadline < now]:
-                connection.expire()
-
-    async def _keep_date(self) -> None:
-        while True:
-            await asyncio.sleep(1.002 - time.time() % 1)
-            self.date = wire.date_line(time.time())
 
 
 def _beginning(reply: Reply) -> str:

@@ -7,9 +7,9 @@ from signallab.documents import field_rules
 from signallab.documents.emulators.base import Callback
 from signallab.protocols.http.request import Request
 from signallab.settings import EngineOptions
-from workers.emulators.content_types import type_of
 from workers.network.routes import after_redirect, count_send, transport_errors
 from workers.protocols.http.emulator.outbound import Outbound
+from workers.protocols.http.emulator.replies import type_of
 from workers.protocols.http.plan import prepare
 from workers.protocols.http.requests import REDIRECTS, redirected
 

@@ -2,19 +2,16 @@
 
 import asyncio
 from time import perf_counter
-from typing import TYPE_CHECKING, cast
+from typing import cast
 
 from signallab.documents.emulators.base import MAX_BODY
 from signallab.problems import problem
 from signallab.protocols.mqtt.packets import Reason, Violation
 from signallab.text import cut
-from workers.emulators.connections import peer_of
-from workers.protocols.mqtt.emulator.clients import Client
+from workers.emulators.connections import StreamService, peer_of
+from workers.protocols.mqtt.emulator.clients import Client, Host
 from workers.protocols.mqtt.emulator.sessions import MAX_HELD_BYTES
 from workers.protocols.mqtt.tunnel import Tunnel
-
-if TYPE_CHECKING:
-    from workers.protocols.mqtt.emulator.service import MqttService
 
 #: Packets are written together once in a turn of the loop, or when this many bytes have gathered.
 #: Past as many unsent bytes a client counts as slow.
@@ -26,8 +23,8 @@ class BrokerConnection(Client, asyncio.Protocol):
 
     transport: asyncio.Transport
 
-    def __init__(self, service: "MqttService") -> None:
-        super().__init__(service)
+    def __init__(self, service: StreamService, host: Host) -> None:
+        super().__init__(host)
         self.heard_at = perf_counter()
         self._service = service
         self._tunnel: Tunnel | None = None

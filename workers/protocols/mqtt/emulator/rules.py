@@ -20,8 +20,9 @@ from signallab.protocols.mqtt.topics import TopicTree
 from signallab.templating import Scope, compile_template
 from signallab.templating.hexadecimal import from_hex
 from signallab.templating.matching import payload_matcher
+from workers.emulators.context import EmulatorContext
 from workers.emulators.exchanges import WordedExchange, line, payload_line
-from workers.emulators.rules import EmulatorContext, ReplyRule
+from workers.emulators.rules import ReplyRule
 from workers.engine import payloads
 from workers.protocols.mqtt.showing import shown_properties
 

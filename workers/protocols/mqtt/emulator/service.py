@@ -25,8 +25,9 @@ from signallab.protocols.mqtt.packets import (
 from signallab.protocols.mqtt.parts import payload_of
 from signallab.results.services import EmulatorCounts
 from workers.emulators.connections import StreamService
+from workers.emulators.context import EmulatorContext, Render
 from workers.emulators.exchanges import RawExchange, WordedExchange
-from workers.emulators.rules import EmulatorContext, Render, consult
+from workers.emulators.rules import consult
 from workers.protocols.mqtt.emulator.broker import Broker
 from workers.protocols.mqtt.emulator.connection import BrokerConnection
 from workers.protocols.mqtt.emulator.rules import (
@@ -87,7 +88,7 @@ class MqttService(StreamService):
         super().close()
 
     def connection(self) -> asyncio.Protocol:
-        return BrokerConnection(self)
+        return BrokerConnection(service=self, host=self)
 
     def no_request(self, peer: str) -> Seen:
         return Seen(None, "", peer)
