@@ -7,6 +7,7 @@ from collections.abc import Callable, Coroutine, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import uvloop
@@ -40,6 +41,8 @@ class Setup:
     tls: ssl.SSLContext | None = None
     companions: Sequence[Companion] = ()
     standing: Sequence[Start] = ()
+    #: Where a generated token is kept. The log names this file, and never the token.
+    token_path: Path | None = None
 
 
 def serve(setup: Setup) -> None:
@@ -64,6 +67,8 @@ async def _serve(setup: Setup) -> None:
             tasks.start("companion", companion(host))
         await asyncio.sleep(0)  # They subscribe before any job can start.
         await start_standing(setup.standing, host, tasks)
+        if setup.token_path:
+            log.info("The token is in %s", setup.token_path)
         log.info("Listening on %s, with data in %s", url, setup.options.data_dir)
         systemd.notify("READY=1", f"STATUS=Listening on {url}")
         if systemd.watchdog_s:

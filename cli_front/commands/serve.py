@@ -75,8 +75,9 @@ def serve(
     with located(field="--listen"):
         address = parse_bind(listen)
     secret = read_token(token_file)
-    if generate_token and not secret:
-        secret = kept_token(Path(options.data_dir) / "token")
+    token_path = Path(options.data_dir) / "token" if generate_token and not secret else None
+    if token_path:
+        secret = kept_token(token_path)
     access, tls = Access(secret, allowed_host or ()), server_tls(tls_cert, tls_key)
     companions = [] if notify is None else [notifier(notify, out.words)]
     standing, warnings = read_standing(start, options.data_dir) if start else ([], [])
@@ -89,6 +90,7 @@ def serve(
         tls=tls,
         companions=companions,
         standing=standing,
+        token_path=token_path,
     )
     main.serve(setup)
 
