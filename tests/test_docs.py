@@ -41,10 +41,9 @@ def test_links_lead_somewhere(page):
             ]
 
 
-def test_the_index_leads_to_every_page():
-    index = ROOT / "docs/README.md"
-    linked = {index.parent / name for name in re.findall(r"\]\(([^)#]+)", index.read_text())}
-    assert set(MANUAL) - linked == {index}
+def test_the_readme_leads_to_every_page():
+    linked = re.findall(r"\]\(([^)#]+)", (ROOT / "README.md").read_text())
+    assert set(MANUAL) <= {ROOT / name for name in linked}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name_of)

@@ -61,9 +61,10 @@ def test_every_feature_is_drawn(seed):
 
 
 def test_the_features_have_every_documented_function_and_request_field():
-    functions = set(re.findall(r"`(\w+)\(", section("experiments.md", "Templates")))
+    documented = section("reference.md", "Expressions") + section("experiments.md", "Templates")
+    functions = set(re.findall(r"(\w+)\(", documented))
     fields = set(re.findall(r"`request\.(\w+)", section("reference.md", "`http`")))
-    assert {"hmac_sha256", "wave"} < functions and {"form", "stream"} < fields
+    assert {"hmac_sha256", "wave", "json_escape"} < functions and {"form", "stream"} < fields
     written = json.dumps([each.document for each in DRAWN])
     assert {name for name in functions if f"{name}(" not in written} == set()
     assert {name for name in fields if f'"{name}":' not in written} == set()
