@@ -31,9 +31,9 @@ class BlockingClient:
         return asyncio.run_coroutine_threadsafe(self._client.call(command, on_event), self._loop)
 
     def call(self, command: Command[R], on_event: Emit | None = None) -> R:
-        return self.run(lambda client: client.call(command, on_event))
+        return self.wait_for(lambda client: client.call(command, on_event))
 
-    def run(self, work: Callable[[Client], Coroutine[Any, Any, R]]) -> R:
+    def wait_for(self, work: Callable[[Client], Coroutine[Any, Any, R]]) -> R:
         """Wait for a coroutine that makes any number of calls."""
         reply = asyncio.run_coroutine_threadsafe(work(self._client), self._loop)
         try:

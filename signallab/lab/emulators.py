@@ -103,7 +103,7 @@ class RunningEmulator(RunningService):
         first = self._lab._ask(EmulatorExchanges, jobId=self.job.id, after=after, limit=limit)
         if not where:
             return first
-        searched = self._lab._client.run(lambda client: all_exchanges(first, client))
+        searched = self._lab._client.wait_for(lambda client: all_exchanges(first, client))
         found = matching(searched, where)
         return replace(first, exchanges=found[:limit], more=len(found) > limit)
 
@@ -128,7 +128,9 @@ class RunningEmulator(RunningService):
 
     def recording(self) -> dict[str, Any]:
         """A document that replays what its `proxy` has passed on, with made-up credentials."""
-        document, _, warnings = self._lab._client.run(lambda client: fetch(client, self.job.id))
+        document, _, warnings = self._lab._client.wait_for(
+            lambda client: fetch(client, self.job.id)
+        )
         warn(warnings)
         return document
 
