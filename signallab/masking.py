@@ -8,6 +8,7 @@ from typing import Any, Literal, TypeVar, get_args, get_origin
 from msgspec import UNSET, Struct, UnsetType
 from msgspec.structs import fields, replace
 
+from signallab.command_types import Job
 from signallab.credentials import MASK, KnownValues, Place, find_credentials, looks_generated
 from signallab.credentials.finding import replaced
 from signallab.credentials.flows import Flow, credentials_in, with_credentials_changed
@@ -28,6 +29,10 @@ _OURS = frozenset(
 )
 # A WebSocket's subprotocol is a peer's word, and some services pass their token in it.
 _NOT_OURS = frozenset([(WsHandshake, "protocol")])
+# Where our own services listen, and how to reach them. A secret as short as `1` occurs in any
+# address by chance, so these are masked only if all of their text is secret.
+_OWN_ADDRESSES = ("local", "listen")
+_OWN_JOB_PARAMS = ("local", "url", "protocol", "ca")
 # A field of type Any holds a peer's JSON, where a secret can also be a key or a number. These
 # are the exceptions, whose keys are ours or the document's.
 _OUR_KEYS = frozenset(("params", "message_params", "profile", "document"))
@@ -70,6 +75,13 @@ class Masking(ABC):
                 }
                 if isinstance(value, HttpResponse) and changes.get("body", "") != value.body:
                     changes["body_hex"] = UNSET  # The hex would still hold the secret.
+                for name in _OWN_ADDRESSES:
+                    if changes.get(name, MASK) != MASK:
+                        del changes[name]
+                if isinstance(value, Job) and value.params:
+                    for key in _OWN_JOB_PARAMS:
+                        if changes["params"].get(key, MASK) != MASK:
+                            changes["params"][key] = value.params[key]
                 return replace(value, **changes) if changes else value
             case dict():
                 return {

@@ -162,7 +162,7 @@ def _read_node(value: Any, position: int, reader: Reader) -> AnyNode | None:
 def _chain(experiment: Experiment) -> None:
     """Wire a document without edges: its nodes in their order, between a start and an end."""
     nodes = experiment.nodes
-    taken = {node.id for node in nodes}
+    taken = {node.id for node in with_steps(nodes)}
 
     def unused_id(name: str) -> str:
         while name in taken:

@@ -29,6 +29,7 @@ _KNOWN = frozenset(
     (*curl_options.CARRIED_VALUES, *curl_options.CARRIED_FLAGS)
     + (*curl_options.HARMLESS_VALUES, *curl_options.HARMLESS_FLAGS)
 )
+_MAX_TIMEOUT_MS = 120_000
 #: `HOST:PORT:`, and where to connect instead. `--connect-to` may leave any of them empty.
 _DETOUR = re.compile(r"\+?(\[.*?\]|[^:]*):([0-9]*):(\[.*?\]|[^:,]*)(?::([0-9]*))?")
 
@@ -186,7 +187,9 @@ class _Transfer:
             each[1:] if each.startswith("+") else self._bodies.url_encoded(each)
             for each in self.all("url-query")
         ]
-        query = "&".join(filter(None, [query, *(added if data is None else [data])]))
+        if added or data is not None:  # With -G, the data takes the place of --url-query.
+            added = added if data is None else [data]
+            mark, query = "", "&".join([query, *added] if query else added)
         return f"{url}?{query}" if mark or query else url
 
     def _login(self) -> Json:
@@ -205,7 +208,11 @@ class _Transfer:
         last = self._last
         settings: Json = {}
         with suppress(KeyError, ValueError, OverflowError):
-            settings["timeout_ms"] = min(round(float(last["max-time"]) * 1000), 120_000) or 120_000
+            asked_ms = round(float(last["max-time"]) * 1000)  # To curl, 0 means no limit.
+            settings["timeout_ms"] = min(asked_ms, _MAX_TIMEOUT_MS) or _MAX_TIMEOUT_MS
+            if settings["timeout_ms"] != asked_ms:
+                longest = f"--max-time {_MAX_TIMEOUT_MS // 1000}"
+                self._draft.sent_otherwise(f"--max-time {last['max-time']}", longest)
         files = {"cacert": "ca_file", "cert": "cert_file", "key": "key_file"}
         tls: Json = {"verify": False} if "insecure" in last else {}
         for option in files.keys() & last.keys():

@@ -90,6 +90,10 @@ class ScriptDraft(JourneyDraft):
         """The text for a message, with each placeholder by its name."""
         return "".join(self._pieces(text, str, lambda each: each.name))
 
+    def with_values(self, text: str) -> str:
+        """The text with the value that the source gives each placeholder, where it gives one."""
+        return "".join(self._pieces(text, str, lambda each: each.value))
+
     def literal(self, text: str) -> str:
         return joined(self._pieces(text, escaped, self._template_for))
 

@@ -247,7 +247,12 @@ class PostmanRequest:
         pieces = _STRING.split(written)
         pieces[::2] = [filled(each, _COMMENT.search) for each in pieces[::2]]
         pieces[1::2] = map(filled, pieces[1::2])
-        return _without_comments("".join(pieces))
+        sent = _without_comments("".join(pieces))
+        # Postman strips comments after filling in variables, and so may cut a value at its `//`.
+        whole = self._draft.with_values(sent)
+        if _without_comments(whole) != whole:
+            self._draft.notes.warn("import.cut_as_comment")
+        return sent
 
     def _url_encoded(self, value: str) -> str:
         return self._draft.encoded(

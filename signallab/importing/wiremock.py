@@ -1,5 +1,6 @@
 """WireMock's stub mappings as an emulator."""
 
+import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -13,8 +14,10 @@ from signallab.importing.loose import Json, Notes, number, obj, objects, text
 from signallab.importing.recorded import http_emulator
 from signallab.importing.wiremock_requests import RequestPattern
 from signallab.importing.wiremock_responses import wiremock_response
+from signallab.text import compact_json
 
 _DEFAULT_PRIORITY = 5
+_JSON_CONDITION = re.compile(r'"on":"json"|"op":"eq_json"')
 
 
 def mappings_in(value: Any) -> list[Json]:
@@ -80,4 +83,7 @@ def wiremock_emulator(files: dict[str, Any], bodies: Path | None, notes: Notes) 
             rank = priority, request.is_widened, -len(ranked)
             ranked.append((rank, request.route | when | {"responses": [response]}))
     routes = [route for _, route in sorted(ranked, key=lambda pair: pair[0])]
+    if _JSON_CONDITION.search(compact_json([route.get("when") for route in routes])):
+        notes.place = "mappings"
+        notes.warn("wiremock.strict_json")
     return http_emulator("WireMock", routes) | ({"state": state} if state else {})

@@ -28,6 +28,7 @@ _KINDS = (
     *("equalToJson", "matchesJsonPath", "equalToXml", "matchesXPath", "binaryEqualTo"),
 )
 _JSON_OPTIONS = {"ignoreArrayOrder": "order", "ignoreExtraElements": "extra"}
+_CDATA = "<![CDATA["
 _XML_OPTIONS = ("exemptedComparisons", "ignoreOrderOfSameNode", "namespaceAwareness")
 
 
@@ -79,7 +80,7 @@ def value_condition(matcher: Json, notes: Notes) -> Condition:
             case "matchesJsonPath":
                 return _json_path(given, notes)
             case "equalToXml":
-                return _equal_xml(matcher)
+                return _equal_xml(matcher, notes)
             case "matchesXPath":
                 return _xpath(given, matcher, notes)
     except (LabError, ValueError):
@@ -137,7 +138,7 @@ def _json_path(given: Any, notes: Notes) -> Condition:
     return opposite(found) if kind == "absent" else found
 
 
-def _equal_xml(matcher: Json) -> Condition:
+def _equal_xml(matcher: Json, notes: Notes) -> Condition:
     expected = text(matcher["equalToXml"])
     has_others = "${xmlunit." in expected.replace(ANY_XML, "") or any(
         key.startswith("placeholder") for key in matcher
@@ -148,7 +149,12 @@ def _equal_xml(matcher: Json) -> Condition:
         if matcher.get(key) and matcher[key] != "LEGACY":
             raise Unsupported(f"equalToXml {key}")
     xml_test(expected)
-    return test("value", "", "eq_xml", expected)
+    is_equal = test("value", "", "eq_xml", expected)
+    # To WireMock, a CDATA section never equals the same text written plainly. To `eq_xml` it does.
+    if _CDATA in expected:
+        notes.warn("wiremock.rough", what="equalToXml CDATA")
+        return is_equal
+    return all_of(is_equal, opposite(test("value", "", "contains", _CDATA)))
 
 
 def _xpath(given: Any, outer: Json, notes: Notes) -> Condition:

@@ -14,6 +14,7 @@ _FIXED = {
     "now": "date('iso')",
     "randomValue type='UUID'": "uuid",
 }
+_POSITION = r"(?:\.\[?([0-9]{1,4})\]?)?"
 _KEY = r"\.(?:([\w-]+)|\[([^\]]+)\])"
 
 
@@ -39,10 +40,11 @@ def _expression(written: str, variables: dict[str, int]) -> str | None:
         key = found[1] or found[2]
         at = int(key) if re.fullmatch("[0-9]{1,4}", key) else variables.get(key)
         return None if at is None else _or_nothing("segments", at)
-    if found := re.fullmatch(rf"request\.query{_KEY}(?:\.\[?([0-9]{{1,4}})\]?)?", written):
+    # Of a repeated key or header, WireMock gives the first value unless a position follows.
+    if found := re.fullmatch(rf"request\.query{_KEY}{_POSITION}", written):
         return _or_nothing("query_all", found[1] or found[2], int(found[3] or 0))
-    if found := re.fullmatch(rf"request\.headers{_KEY}", written):
-        return _or_nothing("headers", (found[1] or found[2]).lower())
+    if found := re.fullmatch(rf"request\.headers{_KEY}{_POSITION}", written):
+        return _or_nothing("headers_all", (found[1] or found[2]).lower(), int(found[3] or 0))
     if found := re.fullmatch(r"jsonPath request\.body '(\$[^']*)'", written):
         try:
             return _or_nothing("json", *parse_path(found[1]))

@@ -29,6 +29,9 @@ PAUSED_S = 0.25
 _TIMED_BY_READING = 0.01
 #: A target is silent after this long without an answer, and this many times its usual latency.
 SILENT_S, _SILENT_LATENCIES = 0.25, 5
+#: When latency jumps, nothing is answered until the first slow answer comes. A gap of up to this
+#: many times the new latency is such a jump, and not a silence.
+JUMP_MARGIN = 1.3
 #: Requests queue inside the target if, with all slots taken, even the quick ones take this many
 #: times as long as the first ones did.
 _QUEUEING = 1.25
@@ -90,8 +93,9 @@ def silences(totals: Totals) -> list[Silence]:
 
 
 def silence(totals: Totals) -> Span | None:
-    """The longest of the `silences`."""
-    longest = max(silences(totals), key=lambda each: each.length_s, default=None)
+    """The longest of the `silences`, leaving out those that were only a jump in latency."""
+    real = (each for each in silences(totals) if not _is_jump_in_latency(each, totals))
+    longest = max(real, key=lambda each: each.length_s, default=None)
     if not longest:
         return None
     return Span(round(totals.start_s + longest.from_s, 3), round(longest.length_s, 3))
@@ -172,6 +176,12 @@ def _held_back(totals: Totals) -> Problem | None:
     if (is_busy or used >= BUSY_PERCENT) and totals.elapsed_s >= _LONG_ENOUGH_S:
         return problem("load.generator_busy", processes=totals.plan.shards, cpu_percent=used)
     return None
+
+
+def _is_jump_in_latency(gap: Silence, totals: Totals) -> bool:
+    """Whether the requests that were sent after the gap took about as long as the gap lasted."""
+    later_s = totals.flow.mean_latency_s(gap.from_s + gap.length_s, gap.length_s)
+    return gap.length_s < JUMP_MARGIN * later_s
 
 
 def _silent(totals: Totals) -> Problem | None:

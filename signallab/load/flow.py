@@ -4,6 +4,7 @@ Count both in order of time. A target that keeps up gives its n-th answer a stea
 n-th request, however long that time is. One that does not falls further and further behind.
 """
 
+import math
 from itertools import pairwise
 from typing import Self
 
@@ -119,6 +120,13 @@ class AnswerFlow:
         """Answers a second, from this share of them on."""
         first, last = self._rank(from_share), self._rank(1)
         return (last - first) / (self._answered.moment(last) - self._answered.moment(first))
+
+    def mean_latency_s(self, from_s: float, for_s: float) -> float:
+        """Of the requests that were sent in this time, or in the first bin after its start."""
+        width_s = self._sent.width_s
+        first = math.ceil(from_s / width_s)
+        count, total_s, _ = self._sent.values[:, first : first + math.ceil(for_s / width_s)].sum(1)
+        return float(total_s / count) if count else 0
 
     def _rank(self, share: float) -> float:
         """From the first answer to the last that is no straggler."""

@@ -6,9 +6,10 @@ from urllib.parse import parse_qsl, quote, quote_plus
 
 import pytest
 
+from signallab.command_types import Job
 from signallab.problems import problem
 from signallab.protocols.http.commands import HttpResponse
-from signallab.protocols.udp.commands import DatagramHeard
+from signallab.protocols.udp.commands import DatagramHeard, Heard
 from signallab.protocols.ws.commands import WsHandshake
 from signallab.results.loads import Generator, LoadResult
 from signallab.results.runs import StepEvent
@@ -212,3 +213,13 @@ def test_the_loop_goes_on_during_masking_and_events_keep_their_order():
     slow.add(SECRET)
     assert asyncio.run(MaskedCall(slow, events.append).pass_on(work)) == MASK
     assert [event.detail for event in events] == [f"{number} {MASK}" for number in range(3)]
+
+
+def test_a_short_secret_leaves_the_addresses_of_our_own_services_usable():
+    reachable = {"local": "127.0.0.1:8001", "protocol": "http", "ca": "MII1t"}
+    job = Job(id=1, kind="emulator", label="", started_ms=0, params=reachable | {"target": "b:1"})
+    assert masker("1", "t").mask(job).params == reachable | {"target": f"b:{MASK}"}
+    heard = Heard([{"text": "1"}], "127.0.0.1:8001")
+    assert masker("1").mask(heard) == Heard([{"text": MASK}], "127.0.0.1:8001")
+    whole = masker("127.0.0.1:8001")
+    assert whole.mask(job).params["local"] == whole.mask(heard).local == MASK

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from copy import deepcopy
 
 import numpy as np
 from msgspec.structs import replace
@@ -22,9 +24,14 @@ from signallab.results.services import EmulatorRecord, Phase, RelayRecord
 
 #: A result lists at most this many. Thresholds judge all of them.
 MAX_EVENTS = 100
-#: While a load runs, its events are looked for again after a second for each this many rows.
+#: While a load runs, the search for its events is repeated after one second per this many rows.
 _ROWS_A_SECOND = 500
+#: From this many rows on, a repeated search runs in a thread. For a day-long load it takes
+#: seconds, and the supervisor's loop must not stand still for that long.
+_ROWS_FOR_A_THREAD = 2000
+_THREAD = ThreadPoolExecutor(1, "events")
 
+_Findings = tuple[Finder, list[LoadEvent]]
 Services = Iterable[RelayRecord | EmulatorRecord]
 
 
@@ -38,19 +45,19 @@ class Chronicle:
         #: The watched process's memory in each second.
         self.memory_mb: Callable[[], ArrayLike] | None = None
         self.metrics: TargetMetrics | None = None
-        self._found: tuple[Finder, list[LoadEvent], float] | None = None
+        self._found: _Findings | None = None
+        self._searching: Future[_Findings] | None = None
+        #: How far the load had got when the latest search began.
+        self._searched_s = 0.0
 
     def look_again(self) -> None:
-        """Have the next result be up to date, however long the load is."""
-        self._found = None
+        """Make the next result wait for a new search, as a load's final result must."""
+        self._found = self._searching = None
 
     def complete(self, result: LoadResult, totals: Totals) -> None:
-        """Add to a result that has its time line, its failures, and any steered changes."""
+        """Add the events to a result that has its time line, failures and steered changes."""
         end_s = min(totals.sending_s, totals.plan.load.profile.length_ms / 1000)
-        rows = end_s / self.tracks.seconds_per_row * len(self.tracks.steps)
-        if not self._found or end_s >= self._found[2] + rows // _ROWS_A_SECOND:
-            self._found = *self._find(result, totals, end_s), end_s
-        finder, events, _ = self._found
+        finder, events = self._findings(result, totals, end_s)
         result.recovery_ms = worst_recovery_ms(events) if result.ok else None
         result.latency_drift = max(finder.latency_drift.values(), default=None)
         result.memory_drift = finder.memory_drift
@@ -64,36 +71,56 @@ class Chronicle:
                 result.events, len(result.seconds), result.seconds_per_row
             )
 
-    def _find(
-        self, result: LoadResult, totals: Totals, end_s: float
-    ) -> tuple[Finder, list[LoadEvent]]:
+    def _findings(self, result: LoadResult, totals: Totals, end_s: float) -> _Findings:
+        """What the latest finished search found. This begins a new search if one is due."""
+        if self._searching and self._searching.done():
+            self._found, self._searching = self._searching.result(), None
+        rows = end_s / self.tracks.seconds_per_row * len(self.tracks.steps)
+        if self._found and (self._searching or end_s < self._searched_s + rows // _ROWS_A_SECOND):
+            return self._found
+        self._searched_s = end_s
+        observed = self._observed(result, totals, end_s)
+        examples = [each for snapshot in totals.snapshots for each in snapshot.examples]
+        if self._found and rows >= _ROWS_FOR_A_THREAD:
+            # The thread gets copies, because rows keep arriving meanwhile.
+            observed.tracks, metrics = deepcopy((self.tracks, self.metrics))
+            self._searching = _THREAD.submit(_search, observed, examples, metrics)
+        else:
+            self._found = _search(observed, examples, self.metrics)
+        return self._found
+
+    def _observed(self, result: LoadResult, totals: Totals, end_s: float) -> Observed:
         warning = diagnosis.limit(totals)[1]
         is_saturated = bool(warning and warning.code == "load.target_saturated")
         scraped_mb = self.metrics.memory_mb() if self.metrics else None
-        finder = Finder(
-            Observed(
-                load=totals.plan.load,
-                tracks=self.tracks,
-                end_s=end_s,
-                silences=diagnosis.silences(totals),
-                pause=totals.pause,
-                misses_are_targets=is_saturated,
-                ends_behind=is_saturated and totals.has_backlog,
-                faults=list(_faults(self.services(), totals.start_s)),
-                memory_mb=np.asarray(self.memory_mb(), float) if self.memory_mb else scraped_mb,
-                failures=[_in_load(each, totals) for each in result.failures],
-            )
+        return Observed(
+            load=replace(totals.plan.load),  # A copy, since steering changes the profile.
+            tracks=self.tracks,
+            end_s=end_s,
+            silences=diagnosis.silences(totals),
+            pause=totals.pause,
+            misses_are_targets=is_saturated,
+            ends_behind=is_saturated and totals.has_backlog,
+            faults=list(_faults(self.services(), totals.start_s)),
+            memory_mb=np.array(self.memory_mb(), float) if self.memory_mb else scraped_mb,
+            failures=[_in_load(each, totals) for each in result.failures],
         )
-        events = finder.events()
-        examples = [each for snapshot in totals.snapshots for each in snapshot.examples]
-        trouble = [each for each in events if each.kind in TROUBLE]
-        leads = self.metrics and Leads(self.metrics, trouble, end_s)
-        for event in most_telling(events, MAX_EVENTS):
-            if event.kind != "recovered" and event.metric != "memory_mb":
-                event.sample = _sample(event, examples)
-            if leads and event.kind in (*TROUBLE, "drift"):
-                event.moved = leads.of(event)
-        return finder, events
+
+
+def _search(
+    observed: Observed, examples: Sequence[Example], metrics: TargetMetrics | None
+) -> _Findings:
+    """Find the events, and give the most telling ones a sample and the series that moved."""
+    finder = Finder(observed)
+    events = finder.events()
+    trouble = [each for each in events if each.kind in TROUBLE]
+    leads = metrics and Leads(metrics, trouble, observed.end_s)
+    for event in most_telling(events, MAX_EVENTS):
+        if event.kind != "recovered" and event.metric != "memory_mb":
+            event.sample = _sample(event, examples)
+        if leads and event.kind in (*TROUBLE, "drift"):
+            event.moved = leads.of(event)
+    return finder, events
 
 
 def _faults(services: Services, start_s: float) -> Iterator[LoadEvent]:

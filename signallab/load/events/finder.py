@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from signallab.commands.snapshots import Silence
 from signallab.documents.load_shapes import Shape, Users
 from signallab.documents.loads import Load
+from signallab.load.diagnosis import JUMP_MARGIN
 from signallab.load.events.drift import Growth, growth_of
 from signallab.load.events.overload import overloads
 from signallab.load.events.recovery import overlapping, recoveries
@@ -304,7 +305,7 @@ def _is_slow_onset(silence: LoadEvent, slow: list[LoadEvent]) -> bool:
     """When latency jumps, no answer comes for as long as the first slow one takes."""
     length_ms = 1000 * (silence.to_s - silence.from_s)
     return any(
-        _overlaps(silence, [each]) and length_ms < 1.3 * (each.value or 0)
+        _overlaps(silence, [each]) and length_ms < JUMP_MARGIN * (each.value or 0)
         for each in slow
         if each.to_s > silence.to_s + 0.5
     )

@@ -264,3 +264,10 @@ def test_any_document_gives_a_plan_or_worded_problems(data):
         assert all(wording().knows(each.code) for each in error.problems)
     else:
         assert msgpack.decode(msgpack.encode(experiment), type=Experiment) == experiment
+
+
+@pytest.mark.parametrize("name", ["start", "end"])
+def test_a_step_may_have_the_id_that_a_supplied_node_would_get(name):
+    journey = {"id": "shop", "type": "journey", "steps": [{"id": name, "type": "delay", "ms": 1}]}
+    experiment = validate({"name": "ids", "nodes": [journey]}).experiment
+    assert f"{name}_" in [node.id for node in experiment.nodes]

@@ -119,3 +119,23 @@ def test_refusals(line, code):
     with pytest.raises(LabError) as raised:
         curl_request(line)
     assert raised.value.code == code
+
+
+@pytest.mark.parametrize(
+    ("line", "target"),
+    [
+        ("-G -d '' 'h/a?x=1'", "/a?x=1&"),
+        ("-G -d '' 'h/a?'", "/a"),
+        ("-G -d '' h/a", "/a"),
+        ("--url-query '' 'h/a?x=1'", "/a?x=1&"),
+        ("'h/a?'", "/a?"),
+    ],
+)
+def test_empty_data_joins_a_query_as_in_curl(line, target):
+    assert requests_of(imported(f"curl {line}"))[0]["url"] == "{{base}}" + target
+
+
+@pytest.mark.parametrize(("seconds", "warnings"), [(120, 0), (300, 1), (0, 1)])
+def test_a_time_out_that_had_to_be_shortened_is_a_warning(seconds, warnings):
+    result = imported(f"curl -m {seconds} h/a")
+    assert (requests_of(result)[0]["timeout_ms"], len(result.warnings)) == (120_000, warnings)

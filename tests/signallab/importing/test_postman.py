@@ -261,3 +261,15 @@ def test_examples_for_different_bodies_each_answer():
         ([{"on": "json", "name": "$.n", "value": "0"}], [{"status": 422}]),
         (None, [{"status": 201}]),
     ]
+
+
+@pytest.mark.parametrize(
+    ("raw", "is_cut"),
+    [('{"a": {{token}}}', True), ('{"a": "{{quoted}}"}', True), ('{"a": "{{token}}"}', False)],
+)
+def test_a_value_that_postman_would_cut_as_a_comment_is_a_warning(raw, is_cut):
+    body = {"mode": "raw", "raw": raw, "options": {"raw": {"language": "json"}}}
+    variables = [{"key": "token", "value": "ab//cd"}, {"key": "quoted", "value": '"http://x"'}]
+    request = {"url": "http://h/a", "method": "POST", "body": body}
+    result = imported({"item": [{"request": request}], "variable": variables})
+    assert [each.code for each in result.warnings] == ["import.cut_as_comment"] * is_cut

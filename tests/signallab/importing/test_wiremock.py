@@ -42,7 +42,8 @@ MAPPINGS = [
 
 def test_the_emulator_answers_as_wiremock_would(lab):
     result = imported({"mappings": MAPPINGS})
-    assert (result.kind, result.warnings) == ("emulator", [])
+    assert result.kind == "emulator"
+    assert warned(result) == [("wiremock.strict_json", "mappings", None)]
     with lab.start_emulator(result.document, bind="127.0.0.1:0") as mock:
         paths = ("/a/12", "/a/12x", "/q?x=1", "/q?x=1&y=2", "/cart", "/cart")
         answers = [lab.send_http(mock.url + path).body for path in paths]
@@ -78,7 +79,7 @@ def test_delays(given, delays):
 
 def decided(*mappings):
     result = imported({"mappings": mappings})
-    assert result.warnings == []
+    assert {each.code for each in result.warnings} <= {"wiremock.strict_json"}
     return Decided(*result.document["routes"], state=result.document.get("state", {}))
 
 
@@ -222,3 +223,14 @@ def test_emulate_takes_a_folder_and_reads_bodies_only_from_its_files(tmp_path):
     routes = library.entries[0].emulator.routes
     assert [route.responses[0].body for route in routes] == ["", "\\{{hello}}"]
     assert [each.code for each in library.warnings] == ["import.file_missing"]
+
+
+def test_cdata_does_not_equal_plain_text(lab):
+    def expecting(xml):
+        return imported(stub("met", {"bodyPatterns": [{"equalToXml": xml}]}))
+
+    plain, section = "<a>x</a>", "<a><![CDATA[x]]></a>"
+    assert warned(expecting(section)) == [("wiremock.rough", "[0]", "equalToXml CDATA")]
+    with lab.start_emulator(expecting(plain).document, bind="127.0.0.1:0") as mock:
+        sent = [lab.send_http(mock.url, method="POST", body=each) for each in (plain, section)]
+    assert [each.status for each in sent] == [200, 404]

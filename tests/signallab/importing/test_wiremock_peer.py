@@ -76,7 +76,8 @@ def test_200_seeded_cases(wiremock, lab, tmp_path):
             result = import_file(tmp_path, ImportOptions())
             mock.update(result.document | {"bind": "127.0.0.1:0"})
             mock.reset_state()
-            warned = {re.search(r"\[(\d)\]", each.params["place"])[1] for each in result.warnings}
+            places = (re.search(r"\[(\d)\]", each.params["place"]) for each in result.warnings)
+            warned = {place[1] for place in places if place}
             for ask in case.asks:
                 theirs.close()  # Its server would spell a header as the last request on it did.
                 expected, found = answer(theirs, ask), answer(ours, ask)

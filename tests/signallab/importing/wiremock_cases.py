@@ -331,4 +331,9 @@ class Case:
     def ask_answer(self):
         path = self.pick(["/users/1", "/users/a%40b", "/users/2/orders", "/a/1"])
         target = f"{path}?{urlencode(self.pairs('a'))}".removesuffix("?")
-        return Ask("POST", target, [("X-Key", "k")] * self.chance(0.7), self.word().encode())
+        return Ask(
+            "POST",
+            target,
+            [("X-Key", "k"), ("X-Key", "again")] * self.chance(0.7),
+            self.word().encode(),
+        )

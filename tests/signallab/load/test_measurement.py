@@ -1,11 +1,16 @@
+import threading
+
 import msgspec
 import numpy as np
 import pytest
 
 from signallab.commands.loads import LoadPlan
+from signallab.commands.snapshots import Silence
+from signallab.load.events import chronicle
 from signallab.load.measurement import Measurement
 from signallab.load.timeline import MAX_ROWS
 from signallab.problems import problem
+from tests.engines import PATIENCE_S, eventually
 from tests.workers.load.targets import constant, threshold
 from workers.load.queue import Queue
 from workers.load.recorder import Recorder
@@ -129,3 +134,36 @@ def test_using_every_unique_row_is_no_warning(out_of_rows, count, warns):
             shard.warn(problem("load.rows_used_up", table="row"))
         measurement.take(shard.snapshot(number, 1, 0))
     assert [each.code for each in measurement.end().warnings] == ["load.rows_used_up"] * warns
+
+
+@pytest.mark.parametrize(("later_ms", "is_silent"), [(5, True), (500, False)])
+def test_a_jump_in_latency_is_no_silence(later_ms, is_silent):
+    one = plan(constant(100, 6000))
+    measurement, shard = Measurement(one), recorder(one)
+    for due in np.arange(0, 6, 0.01):
+        in_gap_ms = (4.5 - due) * 1000 if is_silent else 500
+        answered(shard, due, 5 if due < 4 else max(in_gap_ms, later_ms))
+    snapshot = shard.snapshot(0, 6.5, 0)
+    snapshot.silences = [Silence(4, 0.5)]
+    measurement.take(snapshot)
+    end = measurement.end()
+    warned = "load.target_silent" in [each.code for each in end.warnings]
+    assert warned == bool(end.load.silence) == is_silent
+
+
+def test_a_long_load_is_searched_for_events_beside_the_caller(monkeypatch):
+    long = plan(constant(10, 3_600_000))
+    measurement, shard = Measurement(long), recorder(long)
+
+    def run(seconds, failing=()):
+        for second in seconds:
+            answered(shard, second, 5, 503 if second in failing else 200, count=10)
+        measurement.take(shard.snapshot(0, seconds.stop, 0))
+        return [each.kind for each in measurement.result().events]
+
+    assert run(range(1200)) == []
+    may_search, search = threading.Event(), chronicle._search
+    monkeypatch.setattr(chronicle, "_search", lambda *a: may_search.wait(PATIENCE_S) and search(*a))
+    assert run(range(1200, 1300), failing=range(1250, 1260)) == []
+    may_search.set()
+    assert eventually(lambda: measurement.result().events)[0].kind == "errors"

@@ -121,12 +121,12 @@ _PARTS: dict[str, Callable[[Request], Any]] = {
 }
 PARTS = ("params", *_PARTS)
 #: Templates can name these too, but an exchange does not repeat them.
-DERIVED_PARTS = ("url", "segments")
+DERIVED_PARTS = ("url", "segments", "headers_all")
 _PARTS |= {
     "url": lambda request: url_of(request.target),
     "segments": lambda request: path_of(request.target).split("/")[1:],
-    # The rest are for conditions alone.
     "headers_all": _headers_all,
+    # The rest are for conditions alone.
     "form_all": lambda request: values_by_key(as_str(_body(request))),
     "parts": lambda request: parts_of(request.header(b"content-type"), content_of(request)),
 }
