@@ -23,16 +23,16 @@ def percent_interval(low: float, high: float) -> tuple[float, float] | None:
 
 
 def harm_of_a_rise(metric: str, stated: Better | UnsetType | None) -> int:
-    """1, or -1 where higher is better. `stated` is what a user's metric says of itself."""
+    """1 if a rise is bad, or -1 if it is good. `stated` is a user's metric's own `better`."""
     return -1 if (stated or better_of(metric)) == "higher" else 1
 
 
 def size_of(
     metric: str, a: float, b: float, stated: Better | UnsetType | None
 ) -> tuple[bool, float]:
-    """Sorts changes by size, with those the wrong way above all others."""
-    # A count or a share may rise from 0, so each gets a little added: then half a point of errors
-    # weighs as much as 5 % of latency.
+    """A key that sorts changes by size, with changes for the worse above all others."""
+    # A count or a share may rise from 0, which has no logarithm, so an offset is added. With 10,
+    # half a point of errors weighs as much as 5 % of latency.
     offset = 10 if metric in (*SHARES, "missed") else 1e-9
     if statistic_in(metric):  # It may be negative, and so has no logarithm.
         unit = max(abs(a), abs(b)) or 1

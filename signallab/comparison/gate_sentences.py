@@ -15,7 +15,7 @@ _MOST_NAMED = 4
 
 
 def headline(result: GateResult, words: Wording) -> str:
-    """The verdict, with what got worse. If it is open, the largest change comes first."""
+    """The verdict, with what got worse. An inconclusive one begins with the largest change."""
     named = [each for each in result.findings if each.verdict == result.verdict]
     named.sort(key=lambda each: size_of(each.metric, each.a, each.b, each.better), reverse=True)
     if result.verdict != "inconclusive":

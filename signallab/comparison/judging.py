@@ -29,7 +29,8 @@ METRICS = (
 )
 #: A change smaller than this, in %, does not count, however certain it is.
 MARGIN = 5
-#: How often an interval may miss, and how often all of a comparison's wider intervals together.
+#: How often one metric's interval may miss. It is also the chance of a false overall verdict, which
+#: all metrics share.
 CHANCE = 0.05
 
 
@@ -117,7 +118,7 @@ def _mean(metric: str, loads: Loads) -> float | None:
 
 
 def _interval(shift: Shift, a: float) -> tuple[float, float] | None:
-    """In % of `a`."""
+    """The confidence interval of a shift, in % of `a`."""
     low, high = shift.bounds(CHANCE)
     if shift.unit is None:
         return percent_interval(low, high)
@@ -143,7 +144,7 @@ def _moved_without_direction(step: StepComparison, moved: dict[str, Shift]) -> I
 
 
 def _harm(result: MetricChange) -> float:
-    """The change in %, positive the wrong way."""
+    """The change in %, with the sign that makes a change for the worse positive."""
     from_zero = math.copysign(math.inf, result.b) if result.b else 0
     percent = from_zero if result.percent is None else result.percent
     return percent * harm_of_a_rise(result.metric, result.better)
@@ -166,7 +167,10 @@ def _verdict(result: MetricChange, shift: Shift, chance: float) -> Verdict:
 def _overall(
     steps: list[StepComparison], evidence: list[tuple[str, MetricChange, Shift]]
 ) -> tuple[Verdict, dict[str, list[str]]]:
-    """Each metric gets its share of the chance of a false alarm (Bonferroni)."""
+    """The overall verdict, and the metrics that it rests on.
+
+    The metrics share the chance of a false alarm (Bonferroni's correction).
+    """
     # If any metric looks like a regression, the verdict cannot be an improvement.
     suspect = any(result.verdict == "regression" for _, result, _ in evidence)
     wanted: Verdict = "regression" if suspect else "improvement"
@@ -203,7 +207,7 @@ def _about_runs(runs: Sequence[Measured]) -> Iterator[Problem]:
 
 def _about_loads(a: Loads, b: Loads) -> Iterator[Problem]:
     loads = [*a, *b]
-    # Signal Lab's own reports do not keep the profile, but a different plan gives one away.
+    # Signal Lab's own reports lack the profile, so compare their planned requests instead.
     plan = "profile" if all(load.profile for load in loads) else "planned"
     for key in (plan, "concurrency", "target"):
         yield from _differing(key, [getattr(load, key) for load in loads])

@@ -1,6 +1,6 @@
-"""How far a metric moved, beside how far it moves by chance.
+"""How far a metric moved, compared with how far it moves by chance.
 
-All is on a logarithmic scale, but for the metrics that may well be 0 or less.
+The scale is logarithmic, except for metrics that may well be 0 or less.
 """
 
 import math
@@ -41,9 +41,9 @@ class Shift:
     #: The standard error that the data show, with its degrees of freedom.
     error: float
     freedom: float
-    #: The least it can be, however well a few runs or seconds happen to agree.
+    #: The least standard error, however well a few runs or seconds happen to agree.
     floor: float
-    #: On a linear scale: then all of these are differences, in this unit.
+    #: Set on a linear scale, where the other fields are differences in multiples of this unit.
     unit: float | None = None
 
     def bounds(self, chance: float) -> tuple[float, float]:
@@ -75,7 +75,8 @@ def shifts(
             continue
         spread = seconds.spread(metric, scale) if seconds else _between_runs(scaled_a, scaled_b)
         if metric in outage:
-            spread = 0.0, 1  # Only the floor is left, which is the chance in the counts.
+            # An outage is no noise, so only the floor applies: the chance in the counts.
+            spread = 0.0, 1
         if spread:
             size = float(scaled_b.mean() - scaled_a.mean())
             counted = float(np.concatenate(values).sum()) / offset if offset else None
@@ -116,7 +117,7 @@ def _between_runs(a: Floats, b: Floats) -> tuple[float, float] | None:
 
 
 class _Resampling:
-    """Two single runs, each put together again many times from blocks of its own seconds."""
+    """A block bootstrap of two single runs: each is rebuilt many times from its own seconds."""
 
     def __init__(self, a: "_Timeline", b: "_Timeline", *, paired: bool) -> None:
         self._sides = (a, b)
@@ -159,7 +160,7 @@ class _Timeline:
         self._times = np.array([np.bincount(each, minlength=count) for each in drawn], float)
 
     def variance(self, draws: Floats) -> float:
-        """Resampling few blocks understates the variance, by a known factor."""
+        """The draws' variance, corrected for how much resampling few blocks understates it."""
         return float(draws.var() / (1 - self._block / len(self._rows)))
 
     def draws(self, metric: str) -> Floats:
@@ -210,9 +211,11 @@ class _Timeline:
         return np.asarray(self._times @ column)
 
     def _percentile(self, share: float, columns: Floats, counts: Floats) -> Floats:
-        """Percentiles do not average: each row's distribution is sketched, and those are mixed.
+        """A percentile of each resample.
 
-        So a tail that comes from one bad second is absent from the resamples without that second.
+        Percentiles cannot be averaged, so each row's distribution is sketched from its p50, p95 and
+        p99, and the sketches are mixed. A tail from one bad second is then absent from the
+        resamples without it.
         """
         p50, p95, p99 = columns
         known = np.isfinite(p50 + p95 + p99)

@@ -26,7 +26,10 @@ def outage_metrics(a: Loads, b: Loads) -> set[str]:
 
 
 def _was_down(load: LoadResult, other: LoadResult) -> bool:
-    """A target that hangs fails few requests or none, but its seconds have no answers."""
+    """Whether a load has many seconds with far fewer good answers than the other has.
+
+    That finds a target that hangs, which fails few requests or none.
+    """
     if load.seconds_per_row != other.seconds_per_row:
         return False
     pairs = list(zip(_good_answers(load), _good_answers(other), strict=False))

@@ -14,7 +14,8 @@ _MOST_NAMED = 3
 def headline(comparison: Comparison, words: Wording) -> str:
     """The verdict, and the chief changes that it rests on."""
     matched = comparison.steps and all(step.metrics or step.journey for step in comparison.steps)
-    if comparison.verdict == "inconclusive" and not matched:  # No number of runs would tell.
+    # The sides have different loads, so more runs would not help.
+    if comparison.verdict == "inconclusive" and not matched:
         return words.text("comparison.unmatched")
     deciding = [
         (step.node, each)
@@ -22,7 +23,7 @@ def headline(comparison: Comparison, words: Wording) -> str:
         for each in step.metrics
         if each.metric in comparison.decided_by.get(step.node, ())
     ]
-    # The latencies mostly move together, so after the first they yield to errors and rates.
+    # Latencies mostly move together, so after the first change, name errors and rates before them.
     deciding[1:] = sorted(deciding[1:], key=lambda pair: pair[1].metric.endswith("_ms"))
     changes = [_change_of(node, each, words) for node, each in deciding[:_MOST_NAMED]]
     verdict = words.text(f"comparison.{comparison.verdict}", changes="; ".join(changes))

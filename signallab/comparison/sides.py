@@ -20,7 +20,8 @@ from signallab.text import cut
 MAX_RUNS = 200
 #: Also judged, where a load watched the target's process.
 CPU = "cpu_us_per_request"
-#: A step has no schedule of its own, and its share of the rate is a matter of chance.
+#: Metrics that are not judged for a step: it has no schedule of its own, and its share of the rate
+#: is a matter of chance.
 _NOT_BY_STEP = (
     *("rps", "missed", CPU, "goodput_rps", "goodput_met"),
     *("events_per_s", "input_tokens", "output_tokens", "output_tokens_per_s"),
@@ -146,7 +147,7 @@ class Latest(NamedTuple):
         return cls(found[3].strip(), skipped, int(found[2]) - skipped)
 
     def listing(self) -> RunsList:
-        """What to ask for. It leaves room for runs that do not count."""
+        """The command that lists the runs. It asks for extra ones, since some will not count."""
         return RunsList(self.experiment, limit=min(500, 2 * (self.skipped + self.wanted) + 20))
 
     def names(self, newest_first: Sequence[RunSummary]) -> list[str]:

@@ -22,11 +22,11 @@ ENCODINGS = tuple(_ESCAPES)
 
 
 class Unescaped:
-    """`text` is what `written` says in this encoding."""
+    """Decodes `written` into `text`, and can map a position of `text` back to `written`."""
 
     def __init__(self, written: str, encoding: Encoding) -> None:
         pattern, decode = _ESCAPES[encoding]
-        #: Pairs of positions that are the same place, in `text` and in what was written.
+        #: Parallel lists of corresponding positions, in `text` and in what was written.
         self._plain, self._written = [0], [0]
 
         def undo(escape: re.Match[str]) -> str:

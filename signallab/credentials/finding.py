@@ -46,7 +46,8 @@ def find_credentials(
 def has_password(text: str) -> bool:
     """Whether a body or a query holds a password."""
     lower = text.lower()
-    if "pass" not in lower and "pw" not in lower:  # Each user of a load asks, so this spares much.
+    # A quick test first, since every user of a load asks this.
+    if "pass" not in lower and "pw" not in lower:
         return False
     return any(found.place.is_for_password for found in find_credentials(text))
 
@@ -57,7 +58,7 @@ def masked_text(text: str) -> str:
 
 
 def replaced(text: str, finds: Iterable[Found], change: Callable[[Found, str], str]) -> str:
-    """Put in what `change` gives for each find and its text. Those that overlap count as one."""
+    """Replace each find with what `change` gives for it and its text. Overlapping finds merge."""
     merged: list[Found] = []
     for found in sorted(finds, key=lambda each: (each.start, -each.end)):
         if merged and found.start < merged[-1].end:
@@ -88,7 +89,7 @@ _UNQUOTED = re.compile(r"""(?:[^&\s"'<>#;\\,]|[',](?=\w)|\\(?![nrt"u]))++""")
 _REST_OF_LINE = re.compile(r"[^\r\n]*")
 _CODE = re.compile(r"^[!=]|[(){}\[\]]|^(this|[a-z_$]{1,2})(\.|$)")
 _FORM_PART = re.compile(r'\bname="([^"\r\n]{1,80})"\r?\n(?:[\w-]++:.*+\n){0,4}\r?\n([^\r\n]++)')
-#: Credentials that show what they are, whatever they are called.
+#: Credentials that are recognised by their form, whatever name they stand under.
 _SHAPES = {
     "password": re.compile(r"://[^/:@\s]*+:([^/\s\"<>]{1,1024})@"),
     "private_key": re.compile(
@@ -118,7 +119,7 @@ def _find(text: str, place: Place, depth: int) -> list[Found]:
 
 
 def _is_worth_a_look(text: str) -> bool:
-    """Most texts are not, and this tells far faster than the scanners would."""
+    """Whether the text may hold a credential. Most do not, and this is far faster than scanning."""
     if not _SYNTAX.search(text):
         return False
     lower = text.lower()
@@ -126,7 +127,7 @@ def _is_worth_a_look(text: str) -> bool:
 
 
 def _whole(text: str, place: Place) -> Iterator[Found]:
-    """The text is the value of `place`. A header's scheme and its cookies' names stay readable."""
+    """Finds in a text that is the whole value of `place`. Schemes and cookie names are spared."""
     if not place.may_hold or text.lstrip().startswith("{{"):
         return
     if place.name.lower().endswith(("cookie", "cookies")) and _COOKIE.search(text):
@@ -146,7 +147,7 @@ def _whole(text: str, place: Place) -> Iterator[Found]:
 def _inside(
     text: str, span: tuple[int, int], encoding: Encoding, place: Place, depth: int
 ) -> Iterator[Found]:
-    """The credentials in an encoded value: all of it by its place, or what it holds in turn."""
+    """The credentials in an encoded value: the whole value if its place says so, or any inside."""
     start, end = span
     inner = Unescaped(text[start:end], encoding)
     for found in _find(inner.text, place, depth - 1):
@@ -233,7 +234,7 @@ def _in_form_parts(text: str, _: int) -> Iterator[Found]:
 
 
 def _after_names(text: str, depth: int) -> Iterator[Found]:
-    """Queries, forms and fragments, header lines, and `name: "value"` in GraphQL or a script."""
+    """Finds after a name: in queries, forms, header lines, and `name: "value"` in code."""
     done = 0
     for named in _NAME.finditer(text):
         start, at = named.span()

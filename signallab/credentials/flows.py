@@ -10,12 +10,13 @@ from signallab.text import as_text, compact_json
 
 #: Under load, a variable of more characters than this is not searched whole.
 _MOST_SEARCHED = 4096
-#: A variable that is set from its own parts gives paths without end, so flows have these limits.
+#: Following copies would never end for a variable that is set from its own parts, so flows have
+#: these limits.
 _LONGEST_PATH, _MOST_FLOWS = 6, 2048
 
 
 class Flow(NamedTuple):
-    """A document sends this part of a variable, parameter or row to a place for credentials."""
+    """A part of a variable, parameter or row that a document sends to a place for credentials."""
 
     #: The name, and then the keys inside it. Positions in lists are left out.
     path: tuple[str, ...]
@@ -23,14 +24,15 @@ class Flow(NamedTuple):
 
 
 class Copy(NamedTuple):
-    """What makes the value at `target` a credential makes that at `source` one too."""
+    """`target` is made from `source`, so if the first is a credential then the second is too."""
 
     target: tuple[str, ...]
     source: tuple[str, ...]
 
 
 def through_copies(flows: Iterable[Flow], copies: Sequence[Copy]) -> list[Flow]:
-    """The flows, and those of the values that theirs were made from, however indirectly."""
+    """The flows, plus a flow for every value that a sent value was made from, however
+    indirectly."""
     found = list(dict.fromkeys(flows))
     known, most = set(found), len(found) + _MOST_FLOWS
     for path, place in found:  # The list grows as it is read.
@@ -71,9 +73,9 @@ def with_credentials_changed(
 
 
 def without_bulk(variables: Mapping[str, Any], flows: Sequence[Flow]) -> dict[str, Any]:
-    """Of a large variable, such as a whole page, only the parts that are sent as credentials.
+    """The variables, with each large one reduced to the parts that are sent as credentials.
 
-    Searching all of it takes so long that a load would be held up.
+    Searching a whole page for credentials would hold up a load.
     """
 
     def sent(value: Any, paths: list[tuple[str, ...]]) -> Any:

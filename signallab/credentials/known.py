@@ -28,10 +28,10 @@ _PLACE = Place("credential")
 
 
 class KnownValues:
-    """The time that a search takes grows with the text, and hardly with the number of values."""
+    """An index of values. A search takes time by the text's length, hardly by their number."""
 
     def __init__(self, values: Iterable[str] = ()) -> None:
-        #: These are never forgotten.
+        #: The values from the document itself, which are never forgotten.
         self._lasting = list(values)
         self._recent: dict[str, None] = {}
         #: How many new values `add` has been given.
@@ -54,7 +54,7 @@ class KnownValues:
             self._index_all()
 
     def find(self, text: str, escapings: int = 2) -> list[Found]:
-        """Each value as it is, escaped up to twice, in hex or base64, or up to a cut."""
+        """Find each known value: plain, escaped up to twice, in hex or base64, or cut short."""
         if not self._forms or len(text) < _PREFIX:
             return []
         found = list(self._as_written(text))
@@ -102,7 +102,7 @@ class KnownValues:
                 is_part = text[start - 1 : start].isalnum() or text[end : end + 1].isalnum()
                 if not is_part or (length >= _STANDS_OUT and not _PLAIN.fullmatch(form)):
                     yield Found(start, end, _PLACE, self._forms[form])
-        # A sample of a long body ends without a mark.
+        # A long body's sample is cut without `CUT`, so its end may split a value too.
         cut = text.find(CUT, start, start + max(lengths))
         if cut < 0 and len(text) >= 1000 and len(text) - start < max(lengths):
             cut = len(text)
@@ -122,7 +122,8 @@ def _forms(value: str) -> Iterator[str]:
     yield from (data.decode("latin-1"), data.hex(), data.hex(" "))
     if not _PLAIN.fullmatch(value):  # Host names and header names come back in lower case.
         yield from (value.lower(), value.upper())
-    # Of base64, the characters that depend on the value alone, wherever in a triple it begins.
+    # In base64 a value has three spellings, by where in a group of three bytes it begins. Only the
+    # characters that do not depend on its neighbours are kept.
     for shift in range(3):
         encoded = base64.b64encode(bytes(shift) + data).decode()
         core = encoded[-(-shift * 8 // 6) : (shift + len(data)) * 8 // 6]

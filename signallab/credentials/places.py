@@ -1,4 +1,4 @@
-"""The one decision whether a value lets someone in, by its name and its place."""
+"""Decides whether a value is a credential, by its name and its place."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -15,7 +15,7 @@ _ALWAYS = re.compile(
     r"|(auth|authorization|access|verification|recovery|mfa|otp) code|code verifier"
     r"|(amz|goog) signature|\b(pwd|pw|t?otp|[cx]srf|bearer|cvv|cvc))$"
 )
-#: Those of them that a person logs in with.
+#: The names of passwords, as opposed to tokens and keys.
 _PASSWORD = re.compile(r"(pass ?(w(or)?d|phrase|code)|\b(pwd|pw|pass))$")
 _NEVER = re.compile(
     r"(page|next|continuation|sync|first|last|per|eos|bos|pad) ?token$"
@@ -33,15 +33,17 @@ NAME_STEMS = (
     *("sid", "sig", "srf", "ticket", "token"),
 )
 _SESSION_COOKIE = re.compile("sess|sid|token|auth|jwt|login|remember")
-#: A name that only hints at a credential. It is enough where holding a value back costs nothing.
+#: A name that only hints at a credential. That is enough to keep a header from following a
+#: redirect, where a false match does little harm.
 _HINT = re.compile("auth|cookie|credential|key|pass|secret|session|token")
-#: Inside an object such as `token` or `credentials`, these say something about it and open nothing.
+#: Inside an object such as `token` or `credentials`, members with these names only describe the
+#: credential.
 _DESCRIBING = re.compile(
     r"\b(type|kind|id|name|user|username|login|email|scopes?|scheme|method|alg|algorithm|status"
     r"|message|description|text|title|label|format|url|uri|path|domain|issuer|provider|role"
     r"|at|in|on|expires|expiry|expiration|created|ttl|count|length|used)$"
 )
-#: What stands in such places without being a credential.
+#: Values that are no credential, even under a credential's name.
 _NO_VALUE = frozenset(
     ("", "true", "false", "null", "none", "undefined", "include", "omit", "same-origin", "deleted")
     + ("bearer", "basic", MASK)
@@ -64,12 +66,12 @@ class Place(NamedTuple):
 
     @property
     def is_session_cookie(self) -> bool:
-        """Whether it is a cookie whose name says that it keeps someone logged in."""
+        """Whether this is a cookie whose name says that it keeps someone logged in."""
         return self.is_cookie and bool(_SESSION_COOKIE.search(self.name.lower()))
 
     @property
     def is_for_password(self) -> bool:
-        """Whether its name says that a person logs in with it, unlike a token or a key."""
+        """Whether the name is that of a password, rather than of a token or a key."""
         return bool(_PASSWORD.search(_words(self.name[-80:])))
 
     def holds(self, value: str) -> bool:
@@ -84,12 +86,12 @@ class Place(NamedTuple):
 
 
 def is_credential(name: str, value: str | None = None) -> bool:
-    """Whether a value of this name is a credential. Without a value, whether any would be."""
+    """Whether this value is a credential under this name. Without a value: whether all are."""
     return _test_for(name[-80:]) is _any if value is None else Place(name).holds(value)
 
 
 def hints_at_credential(name: str) -> bool:
-    """A wider net than `is_credential`, for what must not follow a redirect to another server."""
+    """A looser test than `is_credential`, for headers that must not follow a redirect elsewhere."""
     return is_credential(name) or bool(_HINT.search(name.lower()))
 
 
@@ -108,7 +110,7 @@ def _place_within(outer: tuple[str, ...], name: str) -> Place:
 
 
 def looks_generated(value: str) -> bool:
-    """Whether a machine seems to have made it, unlike a word, a number, a date or a path."""
+    """Whether the value looks random, unlike a word, a number, a date or a path."""
     if len(value) < 10 or _NOT_GENERATED.search(value):
         return False
     has_letter, has_digit = re.search("[A-Za-z]", value), re.search("[0-9]", value)
@@ -117,7 +119,7 @@ def looks_generated(value: str) -> bool:
 
 
 def says_nothing(value: str) -> bool:
-    """Whether it is a word such as `null` or `password`, which other texts are full of."""
+    """Whether the value is a word such as `null` or `password`, which is too common to mask."""
     return value.lower() in _NO_VALUE or bool(_ALWAYS.fullmatch(value[:40].lower()))
 
 
@@ -138,7 +140,7 @@ def _test_for(name: str) -> Callable[[str], bool] | None:
         return looks_generated
     if words == "code":
         return _is_grant
-    # A journey's pass and a board's pin are small numbers.
+    # `pass` and `pin` also name a journey's pass and a board's pin, which are small numbers.
     return _is_no_small_number if re.search(r"\b(pass|pin)$", words) else None
 
 
@@ -147,7 +149,8 @@ def _any(_: str) -> bool:
 
 
 def _is_grant(value: str) -> bool:
-    """OAuth's `code` is one, and an error's, such as `rate_limit_exceeded` or `E1001_BAD`, not."""
+    """Whether a `code` looks like OAuth's, and not like an error's such as
+    `rate_limit_exceeded`."""
     is_words = re.fullmatch(r"[A-Za-z_.:-]+|[A-Z0-9]*_[A-Z0-9_]*", value)
     return looks_generated(value) and not is_words
 

@@ -19,7 +19,7 @@ _Change = Callable[[type[File], dict[str, Any], Leaf], Any]
 def attach(document: Any, annotation: Any, folder: str | Path = ".") -> Any:
     """A copy of a raw document of this type, with each `File` read relative to `folder`.
 
-    Anything that is not a file is left for the reader to judge.
+    A value that names no file stays as it is, so that the reader can report the mistake.
     """
     size = 0
 

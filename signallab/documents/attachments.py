@@ -30,7 +30,7 @@ class File(Part, kw_only=True):
 
     @classmethod
     def accept(cls, value: Any) -> Any:
-        """A bare path is a file that has not been read."""
+        """Read a bare path as a file whose content is not attached yet."""
         return {"name": value} if isinstance(value, str) else value
 
     @classmethod

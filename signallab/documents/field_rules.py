@@ -55,7 +55,7 @@ def http_url(text: str, _: Any) -> None:
 
 
 def optional_http_url(text: str, owner: Any) -> None:
-    """The same, or nothing."""
+    """Require an http:// or https:// URL, or nothing."""
     if text:
         http_url(text, owner)
 
@@ -217,7 +217,7 @@ def _at_most(data: bytes, limit: int) -> None:
 
 
 def upper_case(value: Any) -> Any:
-    """Accept text in any case, such as `get` for `GET`. The names in a template keep theirs."""
+    """Accept text in any case, such as `get`. A template is kept, since its names have a case."""
     return value.strip().upper() if isinstance(value, str) and "{{" not in value else value
 
 
@@ -227,7 +227,7 @@ def trimmed(value: Any) -> Any:
 
 
 def one_or_more(value: Any) -> Any:
-    """A list of one needs no brackets."""
+    """Accept a single item in place of a list."""
     is_one = isinstance(value, int | dict) or (isinstance(value, str) and value[:1] != "[")
     return [value] if is_one else value
 

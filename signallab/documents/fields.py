@@ -29,11 +29,11 @@ NUMBER_TEMPLATES = "number_templates"
 
 
 class Part(Struct, kw_only=True):
-    """A piece of a document."""
+    """The base of every struct that users write: a node, a request, a rule and so on."""
 
     #: Whether an unknown key here or below is an error rather than a warning.
     strict: ClassVar[bool] = False
-    #: Whether the templates here and below are rendered, which those of a single send are not.
+    #: Whether texts here and below are templates. In a single send they are plain text.
     templated: ClassVar[bool] = False
     #: Keys that are an error here, each with its code.
     refused: ClassVar[dict[str, str]] = {}
@@ -103,7 +103,7 @@ class Text(NamedTuple):
     scope: TemplateScope | None
     rule: FieldRule | None
     owner: Any
-    #: The names that the parts around it define, such as an emulator's `let`.
+    #: The names that the enclosing parts define for templates, such as an emulator's `let`.
     defined: Names = ()
     #: The field's type, if it is a number that is written as a template.
     number: NumberType | None = None

@@ -83,7 +83,8 @@ def read_document(
 ) -> Any:
     """A file's value: YAML if its name ends in .yaml or .yml, else JSON.
 
-    With `spelt` it may hold `Spelt` values, which `walking.as_spelt` must then settle.
+    With `spelt` the value may hold `Spelt` items, which `walking.as_spelt` must then turn into text
+    or numbers.
     """
     data = read_bytes(path, limit)
     if str(path).lower().endswith(YAML_ENDINGS):
@@ -148,7 +149,7 @@ def portable(value: Any) -> Any:
 
 
 def _number_or_digits(digits: str) -> int | str:
-    """An integer beyond 64 bits cannot travel, so it becomes the text of its digits."""
+    """msgpack cannot carry an integer beyond 64 bits, so such a number becomes text."""
     return int(digits) if len(digits) <= 20 and -(2**63) <= int(digits) < 2**64 else digits
 
 

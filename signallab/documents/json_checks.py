@@ -23,13 +23,16 @@ _TOKEN = re.compile(
 
 
 def with_null_kept(check: Any) -> Any:
-    """Anywhere else a null reads as if its key were left out, but here it is a value to expect."""
+    """Keep `"expected": null` as a value to expect. Elsewhere a null means a key left out."""
     is_null = isinstance(check, dict) and check.get("expected", "") is None
     return check | {"expected": "null"} if is_null and check.get("op") not in UNARY else check
 
 
 def unused_expected(op: JsonOp, expected: str) -> Iterator[Problem]:
-    """Ignoring it would let `present` pass where `false` was expected."""
+    """Refuse `expected` beside an operator that takes none.
+
+    If it were ignored, `present` with `expected: false` would pass on a value that is present.
+    """
     if op in UNARY and expected:
         yield problem("assert.expected_unused", field="expected", op=op)
 
@@ -50,7 +53,7 @@ class JsonCheck(Part):
 
 
 def _from_text(text: str) -> dict[str, str]:
-    """A path alone must be present."""
+    """Split a text such as `$.count >= 1` into a check's keys. A bare path means `present`."""
     depth = 0
     for token in _TOKEN.finditer(text):
         depth += (token[0] == "[") - (token[0] == "]")

@@ -136,10 +136,10 @@ class Schemas:
 
 
 def _own_accept(kind: inspect.Type) -> Accept | None:
-    """The shorthands that a struct has wherever it stands."""
+    """The struct's own `accept`, which applies in every field of that type."""
     if not isinstance(kind, inspect.StructType):
         return None
-    if kind.cls is OneWay:  # The profile around it reads a preset's name in its place.
+    if kind.cls is OneWay:  # The enclosing profile takes a preset's name for `up` or `down`.
         return with_preset
     return getattr(kind.cls, "accept", None)
 
@@ -156,7 +156,10 @@ def _add_shorthands(schema: Schema, kind: inspect.Type, accept: Accept) -> None:
 
 
 def _expanded(accept: Accept, sample: Any) -> Any:
-    """A shorthand with a syntax of its own refuses the sample, which shows that it reads it."""
+    """What `accept` makes of a sample.
+
+    An error means that `accept` tried to parse the sample, so its JSON type is a shorthand too.
+    """
     try:
         return accept(sample)
     except LabError:
@@ -164,7 +167,7 @@ def _expanded(accept: Accept, sample: Any) -> Any:
 
 
 def _words_for(kind: inspect.Type, expanded: Any) -> list[Any]:
-    """The choices, if bare text stands for a key that has some, as `"4g"` does for `preset`."""
+    """The words that a shorthand may be, if it stands for a key with choices, as `"4g"` does."""
     if not isinstance(expanded, dict) or len(expanded) != 1:
         return []
     words: list[Any] = []
@@ -205,7 +208,7 @@ def _number(kind: NumberType) -> Schema:
 
 
 def _spellings(choices: Iterable[Any]) -> list[Any]:
-    """Each choice, and one that is all digits both as a number and as text."""
+    """Each choice. A choice that is all digits is listed both as a number and as text."""
     spellings: list[Any] = []
     for choice in choices:
         spellings += [int(choice), str(choice)] if str(choice).isdigit() else [choice]
@@ -213,7 +216,7 @@ def _spellings(choices: Iterable[Any]) -> list[Any]:
 
 
 def _allow_null(schema: Schema) -> None:
-    """A null reads as if its key were left out."""
+    """Also allow null, which the reader treats as a key that was left out."""
     if "enum" in schema:
         schema["enum"].append(None)
     elif "type" in schema:

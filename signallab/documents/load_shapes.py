@@ -23,7 +23,8 @@ MAX_TRIALS = 30
 MAX_LEVELS = 32
 #: Each change to a running load takes two stages.
 MAX_STAGES = 400
-#: A trial or a level also connects, waits for its last answers, and lets the target drain.
+#: The time that a trial or a sweep's level needs besides sending: to connect, to wait for the last
+#: answers, and to let the target drain.
 AROUND_A_TRIAL_MS = 3000
 MAX_USERS = 100_000
 
@@ -49,7 +50,8 @@ class Stretch(NamedTuple):
 class Shape(Part, tag_field="shape", tag=str.lower):
     """The base of a load's profiles, which say how its rate or its users change over time."""
 
-    #: In a closed model nothing is ever due: each user goes on as soon as it is answered.
+    #: Whether it is a closed model: there is no schedule, and each user sends again as soon as it
+    #: is answered.
     is_closed: ClassVar[bool] = False
     #: Whether the gaps between requests are drawn from the seed.
     is_random: ClassVar[bool] = False
@@ -61,11 +63,11 @@ class Shape(Part, tag_field="shape", tag=str.lower):
 
     @property
     def longest_ms(self) -> int:
-        """What a run's time-out must allow for."""
+        """The longest that the load can take, which a run's time-out must allow for."""
         return self.length_ms
 
     def stretches(self) -> list[Stretch]:
-        """The rate over time. A shape that has no schedule has none."""
+        """The rate over time. It is empty for a shape without a schedule, such as `max`."""
         return []
 
     @property
@@ -78,7 +80,7 @@ class Shape(Part, tag_field="shape", tag=str.lower):
         return max((max(each[:2]) for each in self.stretches()), default=math.inf)
 
     def shown(self) -> dict[str, Any]:
-        """As a load's result has it."""
+        """The profile as a load's result shows it."""
         shown: dict[str, Any] = to_builtins(self)
         return shown
 
@@ -275,7 +277,7 @@ class Replay(Shape):
 
     @property
     def length_ms(self) -> int:
-        # Validation goes on after a file or a speed that could not be read.
+        # Validation also asks this when the file or the speed could not be read.
         last_s = self.file.moments[-1] / self.speed if self.file.is_whole and self.speed else 0
         whole_ms = max(math.ceil(last_s * 1000) + 1, 100)
         return min(whole_ms, self.duration_ms or whole_ms)

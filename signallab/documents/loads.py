@@ -30,7 +30,7 @@ MAX_AUTO_CONCURRENCY = 4096
 MAX_COUNT = 10**12
 #: Passes that a rate started may go on for this long after its end.
 GRACE_S = 30
-#: A drift is judged over at least this long a time at one level.
+#: A drift is judged only if the load stays at one level for at least this long.
 DRIFT_S = 8
 MAX_SCRAPED_SERIES = 2000
 
@@ -143,7 +143,7 @@ class Load(Part):
 
     @property
     def longest_ms(self) -> int:
-        """What a run's time-out must allow for."""
+        """The longest that the load can take, which a run's time-out must allow for."""
         if self.sweep:
             return self.length_ms + len(self.sweep.levels) * AROUND_A_TRIAL_MS
         return self.profile.longest_ms

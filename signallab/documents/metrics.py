@@ -10,7 +10,7 @@ from signallab.text import cut
 #: The most metrics that a load keeps, and the most names that it times besides its groups.
 MAX_NAMES = 64
 STATISTICS = ("count", "min", "mean", "p5", "p50", "p90", "p95", "p99", "p999", "max")
-#: How errors and the guide list them among the built-in metrics.
+#: How errors and the guide list users' metrics beside the built-in ones.
 OWN_METRICS = f"NAME.{'/'.join(STATISTICS)}"
 
 Better = Literal["lower", "higher"]
@@ -23,6 +23,6 @@ def metric_name(text: str, _: Any = None) -> None:
 
 
 def statistic_in(metric: str) -> tuple[str, str] | None:
-    """The name and the statistic of the likes of `depth.p95`. None for a built-in metric."""
+    """Split a metric such as `depth.p95` into name and statistic. None for a built-in metric."""
     name, _, statistic = metric.rpartition(".")
     return (name, statistic) if statistic in STATISTICS and re.fullmatch(NAME, name) else None

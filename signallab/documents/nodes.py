@@ -19,7 +19,7 @@ from signallab.problems import Problem, problem
 from signallab.templating.matching import Mode, Op
 from signallab.text import snake_case
 
-#: Among the variables that a node sets, this stands for whichever its code chooses.
+#: In `Node.sets`, this means that the node runs code, which may set any variable.
 ANY_VARIABLE = "*"
 
 NodeId = Annotated[str, about(min_length=1, max_length=200)]
@@ -88,12 +88,12 @@ class Node(Part, kw_only=True, tag_field="type", tag=snake_case):
     outputs: ClassVar[tuple[str, ...]] = ("next",)
     optional_outputs: ClassVar[tuple[str, ...]] = ()
     example: ClassVar[dict[str, Any]] = {}
-    #: Whether its step gets it unrendered, and renders each field when that is needed.
+    #: Whether the step gets the node with its templates unfilled, and fills in each when needed.
     renders_itself: ClassVar[bool] = False
     #: The numeric fields whose template is filled in as the step runs, so that it may read
     #: variables. Every other number is fixed when the document is read, from parameters alone.
     varying_numbers: ClassVar[tuple[str, ...]] = ()
-    #: How long closing what it has opened may take, after the end or a stop.
+    #: How many seconds the node may need to close its sessions, after the end or a stop.
     closing_s: ClassVar[float] = 0
     refused = {name: f"node.{name}_unsupported" for name in ("retry", "repeat", "load")}
 
@@ -101,7 +101,7 @@ class Node(Part, kw_only=True, tag_field="type", tag=snake_case):
     x: float | None = None
     y: float | None = None
     on_failure: Literal["continue"] | None = None
-    #: The templates of its `varying_numbers` by field. The reader sets it, and no user writes it.
+    #: The templates of `varying_numbers`, by field. The reader fills this in; users cannot.
     number_templates: dict[str, str] = {}
 
     @property
@@ -146,7 +146,7 @@ class Send(Retried, kw_only=True):
         raise NotImplementedError
 
     def shown_target(self) -> str:
-        """Where it sends, as a load's result shows it."""
+        """Where the node sends to, as a load's result shows it."""
         raise NotImplementedError
 
 

@@ -35,7 +35,7 @@ class _Place(NamedTuple):
 
 
 class Reader:
-    """Collects problems and warnings. What cannot be read comes back blank, so checks go on."""
+    """Collects problems and warnings. A bad value is read as a blank one, so reading can go on."""
 
     def __init__(self, *, strict: bool = False) -> None:
         self.problems: list[Problem] = []
@@ -82,7 +82,8 @@ class Reader:
         if isinstance(kind, inspect.IntType | inspect.FloatType):
             return self.params is None
         is_word = isinstance(kind, inspect.BoolType | inspect.LiteralType)
-        return is_word or value.lstrip().startswith("{{")  # Any other text may be JSON.
+        # Other text with `{{` may be JSON that is written as a string.
+        return is_word or value.lstrip().startswith("{{")
 
     def _typed(self, value: Any, kind: inspect.Type, place: _Place) -> Any:
         match kind:
@@ -166,7 +167,7 @@ class Reader:
     def _struct(self, value: Any, kind: inspect.StructType, place: _Place) -> Any:
         stop_if_abandoned()
         value = _parsed(value, place)
-        if hasattr(kind.cls, "accept"):  # Like a field's `accept`, for wherever the struct stands.
+        if hasattr(kind.cls, "accept"):  # A struct's `accept` applies in every field of its type.
             value = kind.cls.accept(value)
         value = _container(value, dict, place)
         place = place._replace(
@@ -210,7 +211,7 @@ class Reader:
                 key in refused and given is None
             ):
                 continue
-            # Ignoring these would leave a load that nothing can fail.
+            # With its thresholds ignored, a load would always pass, so this is an error.
             is_misplaced = key in ("thresholds", "threshold") and not place.strict
             is_error = place.strict or key in refused or is_misplaced
             notes = self.problems if is_error else self.warnings
@@ -238,7 +239,7 @@ def read(value: Any, annotation: Any, *, strict: bool = False) -> tuple[Any, lis
 
 
 def ignored_keys(warnings: list[Problem]) -> dict[str, Any]:
-    """The hint for a missing value: it is often there, under a key that was ignored."""
+    """The ignored keys, as a hint for a missing value: it is often there under a wrong key."""
     keys = [each.params["key"] for each in warnings[:10] if each.code == "doc.key_unknown"]
     return {"ignored": keys} if keys else {}
 
@@ -257,7 +258,7 @@ def _keys_of(kind: inspect.Type) -> dict[str, Any]:
 
 
 def _parsed(value: Any, place: _Place) -> Any:
-    """Some MCP clients send an object or an array as a JSON string."""
+    """Parse an object or an array that was given as a JSON string, as some MCP clients do."""
     if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
         return parse_json(value, str(FieldRef.of(place.path) or "document"))
     return value
@@ -274,7 +275,7 @@ def _is_template(value: Any) -> TypeGuard[str]:
 
 
 def _json_body(value: Any, accept: Callable[[Any], Any]) -> Any:
-    """Where a field takes an object or a list as its text, that text must stay JSON."""
+    """Make a template of a body that was written as an object or list, so that it stays JSON."""
     return json_template(value) if isinstance(accept(value), str) else value
 
 
@@ -299,7 +300,7 @@ def _text(value: Any) -> str:
 
 
 def _bytes(value: Any) -> bytes:
-    """Bytes travel as they are between processes, and as base64 in JSON."""
+    """Read bytes, which come raw from our own processes and as base64 from JSON."""
     try:
         return convert(value, bytes)
     except ValidationError:

@@ -35,7 +35,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     "offline": {"offline": True},
 }
 
-#: The faults that only one protocol has.
+#: The settings that apply to only one protocol.
 _ONLY = {
     "udp": ["loss", "duplicate", "corrupt", "reorder", "burst_start", "drop_first", "drop_every"],
     "tcp": [
@@ -101,7 +101,7 @@ class Impairments(OneWay, kw_only=True):
     cut_by: CutBy = "reset"
 
     def going(self, direction: Direction) -> OneWay:
-        """What holds in one direction. Reading has already filled in what `up` and `down` omit."""
+        """The settings for one direction. Reading has filled in what `up` and `down` leave out."""
         return (self.up if direction == "up" else self.down) or self
 
     def warnings(self, protocol: str) -> list[Problem]:
@@ -117,7 +117,8 @@ class Impairments(OneWay, kw_only=True):
         return [problem("impair.no_effect", field="profile", **facts)] if idle else []
 
     def _chosen(self, part: OneWay, key: str) -> bool:
-        """Whether the user set it. A preset has keys for both protocols, which is no mistake."""
+        """Whether the user set this key. A preset has keys for both protocols, which is no
+        mistake."""
         presets = (PRESETS.get(each.preset or "", {}) for each in (self, part))
         return part.has(key) and getattr(part, key) not in [each.get(key) for each in presets]
 
@@ -145,7 +146,7 @@ def _filled_in(value: Any) -> Any:
     both.pop("preset", None)
     try:
         read(both, OneWay)
-    except LabError:  # The mistake is reported where it was written, and not again in each copy.
+    except LabError:  # Copy nothing, so that the mistake is reported only once.
         both = {}
     for direction in DIRECTIONS:
         own = with_preset(profile.get(direction))

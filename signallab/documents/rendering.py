@@ -37,7 +37,7 @@ class Field:
             raise self._located(error) from None
 
     def render_bytes(self, scope: Scope) -> bytes:
-        """Its text in UTF-8, which the caller must check. A hot path."""
+        """The rendered text in UTF-8. The caller must `check` it. A hot path."""
         try:
             return self.template.render_bytes(scope)
         except LabError as error:
@@ -64,7 +64,7 @@ class Given(str):
 
 
 class Argument(Field):
-    """A text that is `Given`. It is no template, and may be any bytes. A hot path."""
+    """A field that takes a script's argument: any bytes, and not a template. A hot path."""
 
     def __init__(self, text: Text, position: int) -> None:
         Field.__init__(self, text, text.template())
@@ -80,7 +80,7 @@ class Argument(Field):
 
 
 def filled(value: Any, scope: Scope) -> Any:
-    """One field of what `planned` gave. A hot path."""
+    """Render a value of a `planned` part if it is a `Field`, or else return it. A hot path."""
     return value.render(scope) if isinstance(value, Field) else value
 
 

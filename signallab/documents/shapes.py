@@ -22,10 +22,10 @@ _FEWEST_SHARED_FIELDS = 3
 
 
 class Shapes:
-    """Describes the structs in `roots`. `parts` collects those that they share, by name.
+    """Describes the structs in `roots`. `parts` collects the structs that they share, by name.
 
-    `names` gives some parts their names, and `elsewhere` has the words that point to a struct
-    which the caller describes.
+    `names` sets the names of some shared parts. `elsewhere` maps a struct that the caller describes
+    itself to the words that point there, such as "see load".
     """
 
     def __init__(

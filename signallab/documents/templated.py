@@ -24,9 +24,9 @@ class Secrets(NamedTuple):
 
 
 class View(NamedTuple):
-    """What a text can count on where it stands."""
+    """What validation knows about the variables at the place where a text stands."""
 
-    #: Whether a variable is set on every path here, or None if on some.
+    #: Gives True if a variable is set on every path here, None if on some, and else False.
     is_set: Callable[[str], bool | None] = lambda _: False
     #: Inside a journey, the variables that each user has for itself. None elsewhere.
     own: frozenset[str] | None = None
@@ -34,7 +34,7 @@ class View(NamedTuple):
     columns: Mapping[str, list[str]] = {}
 
     def with_variables(self, names: tuple[str, ...]) -> "View":
-        """The same, once these have been set."""
+        """A copy in which these variables count as set too."""
         return self._replace(is_set=lambda name: name in names or self.is_set(name))
 
 
@@ -51,7 +51,7 @@ def names_in(text: str) -> set[str]:
 
 
 def no_template(text: str) -> Problem:
-    """For a template in a field that takes none."""
+    """The problem for a template in a field that takes none."""
     return problem("node.no_template", value=cut(text, 60))
 
 
@@ -105,7 +105,11 @@ class TextChecker:
         return compile_template(template).render(self._scope)
 
     def _is_meant_as_template(self, text: Text, view: View) -> bool:
-        """Braces may be meant as they stand, as in a regex that reads a page's own template."""
+        """Whether braces in a field without templates look like a mistake.
+
+        They do if they name a known value or break the field's rule. Otherwise they may be meant
+        literally, as in a regex that searches a page's own template.
+        """
         names = names_in(text.value)
         if not names.isdisjoint((*self._names, *(view.own or ()))):
             return True
@@ -138,7 +142,7 @@ class TextChecker:
             self._check_name(use, text, view)
 
     def _check_choices(self, words: list[str], view: View) -> None:
-        """In `pick` a bare word stands for itself, which is not what `pick(items)` means."""
+        """Refuse `pick(items)` on a variable: it would give the word "items", and not an item."""
         if all(word in self._names or word in (view.own or ()) for word in words):
             raise LabError("template.pick_name", name=words[0])
 

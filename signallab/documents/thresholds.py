@@ -79,12 +79,12 @@ SIGNS = {"lt": "<", "le": "≤", "gt": ">", "ge": "≥"}
 
 
 def is_metric(text: str) -> bool:
-    """Whether it is a built-in metric, or a statistic of a named one, such as `depth.p95`."""
+    """Whether the text is a built-in metric, or a statistic of a user's, such as `depth.p95`."""
     return text in get_args(Metric) or bool(statistic_in(text))
 
 
 def tidy_metric(written: Any) -> Any:
-    """Built-in metrics may be written in any case, but users' names stay as they are."""
+    """Put a built-in metric in lower case. The names of users' metrics keep their case."""
     if not isinstance(written, str):
         return written
     return written.strip() if "." in written else written.strip().lower()
@@ -98,7 +98,7 @@ _THRESHOLD = re.compile(
 
 
 def parse_threshold(text: str) -> dict[str, Any]:
-    """Read the likes of `p95_ms<50`, or `pay:p95_ms<{{limit}}` for one step."""
+    """Read a threshold such as `p95_ms<50`, or `pay:p95_ms<{{limit}}` for one step."""
     match = _THRESHOLD.fullmatch(text)
     if not match or not is_metric(match[2]):
         raise LabError("load.threshold_invalid", value=cut(text, 60), choices=METRIC_CHOICES)
@@ -144,5 +144,5 @@ class Threshold(Part, omit_defaults=True):
 
     @classmethod
     def accept(cls, value: Any) -> Any:
-        """It may be written as text."""
+        """Accept a threshold that is written as text."""
         return parse_threshold(value) if isinstance(value, str) else value

@@ -10,7 +10,7 @@ from signallab.templating import Hole, Scope, Use, as_str, compile_template
 
 N = TypeVar("N", bound=Node)
 
-#: Generated, but the same throughout a run.
+#: These generated values stay the same throughout a run.
 _STEADY = ("run", "node")
 
 
@@ -32,7 +32,7 @@ def with_steady_values(node: N, scope: Scope) -> N:
         try:
             is_steady = not any(map(is_generated, hole.uses))
             return as_str(hole.expression.evaluate(scope)) if is_steady else written
-        except LabError:  # It reads what only a journey's users will have.
+        except LabError:  # The hole reads a variable that only a journey's users have.
             return written
 
     def shown(text: Text) -> str:

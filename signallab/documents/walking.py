@@ -38,7 +38,7 @@ def with_leaves(document: Any, annotation: Any, change: Callable[[Leaf], Any]) -
 
 
 def as_spelt(document: Any, annotation: Any) -> Any:
-    """Settle what YAML left open: `1.10` is that text where text belongs, and else a number."""
+    """Resolve each `Spelt` value: `1.10` stays that text in a text field, and else is a number."""
 
     def text(leaf: Leaf) -> Any:
         is_text = isinstance(leaf.value, Spelt) and isinstance(leaf.kind, inspect.StrType)

@@ -26,7 +26,7 @@ _FRACTION = re.compile(
     r"[-+]?((0|[1-9][0-9]{0,18})(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-2]?[0-9]{1,2})?"
 )
 
-#: Takes a value that JSON would write in another way, and its text. It gives what stands for both.
+#: Makes a `Spelt` of a value and its YAML text, where JSON would spell the value differently.
 Spelling = Callable[[Any, str], Any]
 
 

@@ -29,7 +29,7 @@ def code_in(node: Node) -> Iterator[tuple[Path, Code]]:
 
 
 def refuse_code(experiment: Experiment) -> None:
-    """For an engine whose owner has not allowed code."""
+    """Raise at the first script or hook, for an engine whose owner has not allowed code."""
     for node in experiment.nodes:
         for path, _ in code_in(node):
             raise LabError("script.not_allowed", node=node.id, field=path)
@@ -39,7 +39,7 @@ def code_problems(node: Node, read_secret: Callable[[str, str, Path], object]) -
     """Compile a node's code without running it, and read each secret that it names."""
     for path, code in code_in(node):
         if code.base64 is None:
-            continue  # The reader has said so.
+            continue  # The reader has already reported the missing file.
         try:
             outlines = [outline_of(m.base64, code.shown_name(m)) for m in code.all_modules()]
         except LabError as error:
@@ -57,7 +57,7 @@ def code_problems(node: Node, read_secret: Callable[[str, str, Path], object]) -
 
 
 def base_url_of(defaults: RequestDefaults | None, scope: Scope) -> str:
-    """What goes before a script's relative URLs, unless it says otherwise."""
+    """The default base of a script's relative URLs: `request.url`, or else the parameter `base`."""
     written = defaults and compile_template(defaults.url).render(scope)
     return (written or scope.params.get("base", "")).strip()
 

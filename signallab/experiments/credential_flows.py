@@ -40,12 +40,14 @@ def flows_of(document: Any) -> list[Flow]:
             place = _place_read(str(node.get("from")), str(node.get("expr")).strip())
             if place.may_hold:
                 flows.append(Flow((variable,), place))
-        elif isinstance(node.get("each"), str):  # What an item is sent as, its list is too.
+        # If an item is sent as a credential, its whole list holds them.
+        elif isinstance(node.get("each"), str):
             copies += (Copy((variable,), path) for path in _paths_read(node["each"]))
         for target, template in _assignments(parsed(node.get("values"))):
             for source in _paths_read(template):
                 copies.append(Copy(target, source))
-                if _JUST_A_NAME.fullmatch(template):  # A credential stays one under any name.
+                # A plain copy of a credential is a credential too.
+                if _JUST_A_NAME.fullmatch(template):
                     copies.append(Copy(source, target))
                     place = place_within(source[-3:-1], source[-1])
                     flows += [Flow(target, place)] if place.may_hold else []
@@ -56,12 +58,12 @@ def _place_read(source: str, expr: str) -> Place:
     """Where the value of an extract stands, as far as its `expr` tells."""
     if source == "cookie":
         return Place(expr, is_cookie=True)
-    if source in ("css", "xpath"):  # The telling name may be anywhere, as in `[name=csrf]`.
+    if source in ("css", "xpath"):  # The name that matters may stand anywhere, as in `[name=csrf]`.
         places = map(Place, re.findall(r"[A-Za-z][\w-]*", expr))
         return next((each for each in places if each.may_hold), Place(""))
     if source not in ("json", "header", "url"):
         return Place("")
-    keys = re.sub(r"\[\s*\?.*\]", "", expr)  # A filter's names are not those of its matches.
+    keys = re.sub(r"\[\s*\?.*\]", "", expr)  # Names inside a filter do not name what is extracted.
     *outer, name = re.findall(r"[A-Za-z][\w -]*", keys)[-3:] or [""]
     return place_within(outer, name)
 

@@ -1,4 +1,4 @@
-"""An experiment's credentials: where it sends them, and a copy with secrets in their place.
+"""A copy of an experiment in which secrets stand in place of its credentials.
 
 It works on the document as it was written, so it also serves one that is invalid or old.
 """
@@ -35,7 +35,7 @@ from signallab.text import compact_json
 _SECRET_IN_VALUE = re.compile(rf"\{{\{{secret\.({NAME})\}}\}}")
 
 _SECRET_READ = re.compile(rf"\bsecret\.({NAME})")
-#: Of an emulator's fields, these are templates.
+#: The fields of an emulator that are templates, and so can take a secret's place.
 _EMULATOR_TEMPLATES = PAYLOADS | {"password", "value", "headers", "url"}
 
 
@@ -44,7 +44,7 @@ class Shareable:
     """A document without credentials, and what was learnt about them."""
 
     document: Any
-    #: The secrets that took their place, and the values that those stand for.
+    #: The secrets that replaced the credentials, and the values that they stand for.
     secrets: list[str]
     values: list[str]
     flows: list[Flow]
@@ -97,7 +97,7 @@ def secrets_in_values(value: Any, secret: Callable[[str], str]) -> Any:
 
 
 class _Cleaning:
-    """Names the secrets of one document."""
+    """Replaces the credentials of one document with secrets, and remembers their names."""
 
     def __init__(self, document: dict[str, Any]) -> None:
         self.names = SecretNames(_SECRET_READ.findall(compact_json(document)))
@@ -106,12 +106,17 @@ class _Cleaning:
         self._emulators_params: dict[str, str] = {}
 
     def secret_for(self, found: Found, written: str) -> str:
-        """The secret holds the text as it was written, so the same bytes are sent."""
+        """A template for the secret. It stands for the text as written, so the same bytes are
+        sent."""
         self.values[found.value] = None
         return f"{{{{{self.names.holding(found.place.name, written)}}}}}"
 
     def by_place(self, text: RawText) -> str:
-        """An emulator's canned answers are made up. Its login and its webhooks' are not."""
+        """Replace what stands in a place for credentials.
+
+        An emulator's canned answers are made up, so they stay. Its own password and those of its
+        webhooks are real.
+        """
         if text.in_emulator and text.fields[-1] != "password" and "then" not in text.fields:
             return text.value
         if not text.in_emulator:
@@ -156,7 +161,8 @@ class _Cleaning:
         def change(found: Found, written: str) -> str:
             if not STAND_IN.search(written):
                 return secret(found, written.replace("\\{{", "{{"))
-            # Of `Secret-{{journey.user}}` the typed part goes, and of `a{{n}}` nothing.
+            # In `Secret-{{journey.user}}` the typed part becomes a secret. A part as short as that
+            # of `a{{n}}` stays.
             pieces = re.split(r"(4815162342[0-9]{7}4815162342)", written)
             return "".join(
                 secret(found._replace(value=piece), piece) if at % 2 == 0 and piece[5:] else piece
@@ -210,8 +216,10 @@ def _with_values(
 def _with_rows(
     document: dict[str, Any], flows: list[Flow], change: Callable[[Found, str], str]
 ) -> dict[str, Any]:
-    """The document with the credentials in its inline tables, and in the values that are typed
-    into a `set`, changed. Its nodes are our copies."""
+    """Change the credentials in inline tables and in the plain values of `set` steps.
+
+    The nodes are changed in place, so they must be copies.
+    """
 
     def table(name: str, written: Any) -> Any:
         rows = parsed(written.get("rows")) if isinstance(written, dict) else None

@@ -68,7 +68,8 @@ class Experiment(Part, kw_only=True):
 
     @property
     def takes_any_param(self) -> bool:
-        """A script that is run by itself has no document to declare its parameters."""
+        """Whether any override is allowed: a script run without a document declares no
+        parameters."""
         return not self.params and any(getattr(node, "script", None) for node in self.nodes)
 
     def values(self, profile: str | None, overrides: dict[str, str]) -> dict[str, str]:
@@ -121,7 +122,7 @@ def read_experiment(
     try:
         chosen = experiment.profile if profile is None else profile
         reader.params = experiment.values(chosen, overrides or {})
-    except LabError:  # Validation says what is wrong with them.
+    except LabError:  # Validation reports the bad profile or override later.
         reader.params = experiment.values(None, {})
     listed = reader.read(document.get("nodes") or [], list[Any], at=("nodes",))
     if not 0 < len(listed) <= MAX_NODES:

@@ -123,7 +123,8 @@ class Graph:
             return None
         for node in blocked:
             if isinstance(node, Start | Fork | Join | Loop):
-                # Count these edges as returns, so that they are not reported as a cycle too.
+                # Count these edges as returns to the loop, so that they are not reported as a cycle
+                # too.
                 self.returns.update(self.incoming[loop.id][1:])
                 return problem("loop.body_unsupported", node=node.id, loop=loop.id, type=node.type)
         if not returns or not body:

@@ -60,7 +60,7 @@ class Guarantees:
         return self._passed(node) if isinstance(node, Loop) else self._before[node.id]
 
     def _passed(self, loop: Loop) -> Known:
-        """What is known after a pass, which is when the condition is read."""
+        """What is known after a pass of the loop's body, which is when its condition is read."""
         if loop.id not in self._after_pass:
             edges = [edge for edge in self._graph.incoming[loop.id] if edge in self._graph.returns]
             self._after_pass[loop.id] = self._meet(edges, every_edge_runs=False)
@@ -75,7 +75,7 @@ class Guarantees:
             known = self._seen_by(source) if leaves_loop else self._before[source.id]
             provided = self._provided(source, edge.port)
             along = known.always | provided
-            if isinstance(source, Http) and source.load:  # It leaves no response to check.
+            if isinstance(source, Http) and source.load:  # A load leaves no response to check.
                 along &= ~self._bits.get(RESPONSE, 0)
             always = always | along if every_edge_runs else always & along
             sometimes |= known.sometimes | provided

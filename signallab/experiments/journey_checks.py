@@ -35,8 +35,8 @@ class _Known(NamedTuple):
 class JourneyChecks:
     """Collects a journey's `texts`, and the `problems` that do not depend on parameters.
 
-    A user sees the variables that the run had set, of which `is_set_outside` tells, but neither
-    the run's response nor its connections. Fields are named from the journey down.
+    A user sees the run's variables, but not its response or its connections. `is_set_outside` says
+    whether the run has set a variable. Paths of fields start at the journey.
     """
 
     def __init__(
@@ -55,7 +55,7 @@ class JourneyChecks:
         names = [*journey.data, *[ANY_VARIABLE] * bool(journey.script)]
         tables = frozenset(("variable", name) for name in names)
         known = self._follow(journey.setup, ("setup",), _Known(tables, tables))
-        # A later pass would read the answer of the pass before it, not that of the setup.
+        # A pass cannot count on the setup's response: after the first pass, that is gone.
         known = known._replace(always=known.always - {RESPONSE})
         known = self._follow(journey.steps, ("steps",), known)
         # A step of the teardown is skipped if what it reads was never set.
@@ -69,7 +69,8 @@ class JourneyChecks:
         return known
 
     def _follow_parts(self, steps: Sequence[nodes.Node], way: Path, before: _Known) -> _Known:
-        """A part cannot count on another, but what follows the group can count on them all."""
+        """Follow a parallel group. No part sees what another sets, but the steps after it see
+        all."""
         after = before
         for part in parts_of(steps):
             known = before._replace(always=before.always - {RESPONSE})

@@ -64,7 +64,7 @@ def load_problems(node: nodes.Node, load: Load, timeout: float | None) -> Iterat
 
 
 def _threshold_problems(node: nodes.Node, load: Load) -> Iterator[Problem]:
-    """A threshold's `step` must be something that has numbers."""
+    """Report each threshold whose `step` names nothing that is measured."""
     measured = [node.id, *(step.id for _, step in nested_steps(node) if is_measured(step))]
     measured += (group.id for group in timed_groups(node))
     if isinstance(load.profile, Replay):
@@ -88,7 +88,7 @@ def token_step(node: nodes.Node) -> str:
 
 
 def asks_for_tokens(node: nodes.Node) -> bool:
-    """Whether it, or a step of it, logs in with OAuth2."""
+    """Whether the node, or one of its steps, logs in with OAuth2."""
     requests = (getattr(each, "request", None) for each in with_steps([node]))
     return any(each and isinstance(each.auth, OAuth2Auth) for each in requests)
 
@@ -99,14 +99,14 @@ def is_measured(step: nodes.Node) -> bool:
 
 
 def _has_body_to_check(node: nodes.Node) -> bool:
-    """Under its own load, a node leaves no response to the run, but each answer is one."""
+    """Whether the node's answers have a body, which `gives_response` denies under a load."""
     return isinstance(node, nodes.Send) and replace(node, load=None).gives_response
 
 
 def _has_several_targets(written: str) -> bool:
     try:
         return len(parse_targets(written)) > 1
-    except LabError:  # It is a template, or its own check says what is wrong.
+    except LabError:  # The target is a template, or its field's rule reports the mistake.
         return False
 
 
@@ -147,7 +147,10 @@ def subscriber_problems(node: Node, load: Load) -> Iterator[Problem]:
 
 
 def event_problems(node: nodes.Node, load: Load) -> Iterator[Problem]:
-    """Each would otherwise show only at the load's end, as a threshold without a value."""
+    """Report a `trace`, or a threshold on events, that the load cannot serve.
+
+    Such a threshold would otherwise fail only at the load's end, for lack of a value.
+    """
     has_headers = runs_code(node) or any(each.type in _WITH_HEADERS for each in with_steps([node]))
     if load.trace and not has_headers:
         yield problem("load.trace_unsupported", field=("load", "trace"))

@@ -24,7 +24,7 @@ def timed_groups(node: nodes.Node) -> list[nodes.Group]:
 
 
 def can_meet(step: nodes.Node, goal: Goal) -> bool:
-    """Whether its requests can have all the times that the goal names."""
+    """Whether the step's requests can have all the times that the goal names."""
     if goal.per_token_ms:
         return _has_tokens(step)
     return not goal.first_event_ms or _may_stream(step)
@@ -49,7 +49,7 @@ def better_by_name(node: nodes.Node, load: Load) -> Callable[[str], Better | Non
 
 
 def measure_problems(node: nodes.Node, load: Load) -> Iterator[Problem]:
-    """Whatever the load is asked to measure, but cannot."""
+    """Report whatever the load is asked to measure, but cannot."""
     yield from metric_problems(node, load)
     of_passes = with_steps(node.steps if isinstance(node, nodes.Journey) else [node])
     if load.goal and not any(can_meet(step, load.goal) for step in of_passes):
@@ -66,7 +66,7 @@ def measure_problems(node: nodes.Node, load: Load) -> Iterator[Problem]:
 
 
 def _may_stream(step: nodes.Node) -> bool:
-    """Whether a gRPC method streams is known only from the server."""
+    """Whether the step may get a stream. For a gRPC method, only the server knows."""
     return step.type == "grpc" or bool(_stream_of(step))
 
 
@@ -79,7 +79,7 @@ def _stream_of(step: nodes.Node) -> str | None:
 
 
 def _delays_overlap(group: nodes.Group) -> bool:
-    """Whether one of its delays runs beside other steps, so that it cannot be taken away."""
+    """Whether a delay in the group runs beside other steps, so that it cannot be subtracted."""
     return any(
         isinstance(step, nodes.Delay)
         for inner in with_steps([group])

@@ -23,7 +23,7 @@ def parts_of(steps: Sequence[Node]) -> list[range]:
 
 
 def parallel_problems(node: Node, at: Path = (), at_once: int = 1) -> Iterator[Problem]:
-    """For the steps inside a node, of which `at_once` may run at the same time."""
+    """Check the steps inside a node, of which `at_once` may be running at the same time."""
     for way, steps in step_lists(node):
         for position, step in enumerate(steps):
             path = (*at, *way, position)
@@ -41,5 +41,9 @@ def _takes_time(step: Node) -> bool:
 
 
 def _can_run_beside_others(step: Node) -> bool:
-    """Other steps keep a session on their connection, which a part's own connection would lack."""
+    """Whether a step may stand in a parallel group.
+
+    Each part has connections of its own, so a step that needs its user's session, as MQTT does, may
+    not.
+    """
     return step.gives_response or isinstance(step, WsSend | WaitWs | WsClose)

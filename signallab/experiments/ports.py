@@ -37,7 +37,7 @@ def port_problems(
             if claim and isinstance(node, nodes.Impairment):
                 forwards[claim] = parse_target(final(node.target))
         except LabError:
-            continue  # The check of its text has reported it.
+            continue  # The field's own rule has already reported the mistake.
         if claim is None or not claim.bind.port:
             continue
         others = claims[claim.transport, claim.bind.port]
@@ -83,13 +83,16 @@ def _transport(part: object) -> Literal["udp", "tcp"]:
 
 
 def _framed(use: str, part: object) -> str:
-    """Over TCP, OSC shares a port only with what has the same framing."""
+    """Add the TCP framing to a port's use, since only users of one framing can share a port."""
     framing = getattr(part, "transport", "udp")
     return use if framing == "udp" else f"{use} {framing}"
 
 
 def _clash(one: _Claim, other: _Claim) -> bool:
-    """Waits share an address with each other, and with an emulator that speaks their protocol."""
+    """Whether two claims conflict.
+
+    Waits may share an address with each other, and with an emulator of their protocol.
+    """
     if not overlap(one.bind, other.bind):
         return False
     (one_use, *one_framing), (other_use, *other_framing) = one.use.split(), other.use.split()

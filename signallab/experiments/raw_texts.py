@@ -16,17 +16,17 @@ from signallab.errors import LabError
 from signallab.runtime.abandoning import stop_if_abandoned
 
 _EXPRESSION = re.compile(r"(?<!\\)\{\{(?!\{).*?\}\}", re.DOTALL)
-#: While a template is searched, a number stands in for each expression. It fits into any syntax,
-#: and counts as a credential wherever some value would.
+#: While a template is searched, an unlikely number stands in for each expression. A number is valid
+#: in JSON, URLs and headers, and under a credential's name it is found like any value.
 STAND_IN = re.compile("4815162342([0-9]{7})4815162342")
 #: These fields hold what is sent, so the keys inside them are the user's own.
 PAYLOADS = frozenset(
     ("arguments", "body", "payload", "message", "text", "form", "multipart", "values")
 )
 _LISTS_OF_PAIRS = frozenset(("headers", "metadata", "form", "user_properties"))
-#: These stay text even where they spell JSON.
+#: These fields stay text even if they spell JSON.
 _PLAIN_TEXTS = ("value", "expected", "contains", "not_contains", "pattern", "default")
-#: These are no templates, or hold paths and regexes, where no secret is put.
+#: No secret is put into these fields: they are no templates, or they hold paths and regexes.
 _FIXED = frozenset(
     ("id", "type", "name", "variable", "expr", "connection", "relay", "protocols", "thresholds")
     + ("edges", "params", "profiles", "profile", "data", "base64", "file", "topic", "host")
@@ -40,7 +40,7 @@ class RawText:
 
     value: str
     place: Place
-    #: The document's own keys that lead to it.
+    #: The keys that lead to the text, without those inside a payload.
     fields: tuple[str, ...]
     is_number: bool = False
 
@@ -90,7 +90,7 @@ def with_texts(value: Any, change: Callable[[RawText], str], fields: tuple[str, 
 def _with_members(
     value: Any, change: Callable[[RawText], str], fields: tuple[str, ...], names: tuple[str, ...]
 ) -> Any:
-    """The same for headers, a form or a body, where the keys are the user's own `names`."""
+    """As `with_texts`, inside headers, a form or a body. `names` are the user's keys so far."""
     is_listed = not names and fields[-1] in (*_LISTS_OF_PAIRS, "multipart")
     match value:
         case [str(name), each] if is_listed:
@@ -141,7 +141,7 @@ def raw_nodes(value: Any) -> Iterator[dict[str, Any]]:
 
 
 def parsed(value: Any) -> Any:
-    """Some MCP clients send an object or an array as a JSON string."""
+    """Parse an object or an array that was given as a JSON string, as some MCP clients do."""
     if isinstance(value, str) and re.match(r'\s*(\{\s*"|\[\s*[\[{])', value):
         with suppress(LabError):
             return parse_json(value, "document")

@@ -206,7 +206,8 @@ class _NamedSecrets:
         self._store = store
 
     def in_params(self, params: dict[str, str], overrides: Mapping[str, str]) -> dict[str, str]:
-        """An override stays text, as it may come from someone who must not choose a secret."""
+        """Fill in secrets, except in overrides: whoever gives those must not be able to read
+        one."""
         return {
             name: value if name in overrides else self._filled(value, None, ("params", name))
             for name, value in params.items()

@@ -11,7 +11,7 @@ from signallab.results.gates import FAILED_ROUNDS, Finding
 from signallab.results.loads import LoadResult
 from signallab.results.runs import RunRecord
 
-#: Codes that begin so are faults of ours or of this machine, whichever side was running.
+#: Error codes with these beginnings are faults of ours or of this machine, and not of a side.
 _OURS = ("load.shard_lost", "worker.", "mqtt.subscribers_lost")
 
 
@@ -38,13 +38,13 @@ def check_baseline(run: RunRecord, planned_loads: int = 0) -> None:
 
 
 def has_only_unfinished_passes(load: LoadResult) -> bool:
-    """Whether it is a journey whose passes were all still under way at its end."""
+    """Whether the load is a journey whose passes were all still under way at its end."""
     passes = load.journeys
     return bool(passes and not (passes.completed or passes.failed or passes.setups_failed))
 
 
 def has_room(baseline: LoadResult, tolerance: float) -> bool:
-    """Whether the load was long enough for a pass that is well beyond the tolerance."""
+    """Whether the load was long enough to finish a pass that is much slower than tolerated."""
     quickest_ms = baseline.journeys.min_ms if baseline.journeys else None
     return bool(quickest_ms and 2 * quickest_ms * (1 + tolerance / 100) <= baseline.duration_ms)
 
@@ -77,7 +77,7 @@ class FailedRounds:
                 self.reason = of_b
 
     def finding(self, tracks: int, chance: float) -> Finding | None:
-        """None unless the candidate failed more often than the baseline."""
+        """The finding on failed rounds, or None unless the candidate failed more often."""
         if not self.reason or sum(b - a for a, b in self._rounds) <= 0:
             return None
         track = MetricRounds(self.reason.node or "(run)", UNSET, FAILED_ROUNDS)
@@ -101,7 +101,7 @@ class FailedRounds:
 
 
 def _failed_by_its_numbers(run: RunRecord) -> bool:
-    """Such a load ran to its end, so its numbers are whole."""
+    """Whether the run failed by a load's verdict. That load ran to its end, so it can be judged."""
     error = run.error
     if not error or error.code == "load.cut_short":
         return False

@@ -1,4 +1,4 @@
-"""An experiment made fit for a round: its loads are short, and it does not wait for a hang."""
+"""Adapts an experiment to a gate's round: short loads, and short time-outs in case of a hang."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -35,7 +35,8 @@ class Patience(NamedTuple):
     run_s: float = 0
 
     def after(self, baseline: RunRecord, tolerance: float) -> "Patience":
-        """Enough for this run of the baseline too, with plenty of room for a slower candidate."""
+        """The patience after this run of the baseline, with plenty of room for a slower
+        candidate."""
         factor, loads = _PATIENCE * (1 + tolerance / 100), baseline.loads
         times = [each.max_ms for load in loads.values() for each in (load, *load.steps)]
         times += [
@@ -52,7 +53,7 @@ class Patience(NamedTuple):
 def fitted(
     command: ExperimentRun, seconds: float, patience: Patience | None, *, may_lengthen: bool
 ) -> ExperimentRun:
-    """The run with loads of `seconds`, without limits to break, and with no report of its own."""
+    """The run with loads of `seconds`, without thresholds that could end it, and with no report."""
     experiment, _ = read_experiment(command.document, Reader(), command.profile, command.overrides)
     loads: list[Load] = []
     document = command.document
@@ -77,7 +78,10 @@ def fitted(
 
 
 def directions(command: ExperimentRun) -> dict[str, Callable[[str], Better | None]]:
-    """By load: which way its metrics improve. Rounds lack the thresholds that may imply that."""
+    """For each load, which way its users' metrics improve.
+
+    Thresholds may imply that, and the rounds run without them, so it is read from the original.
+    """
     experiment, _ = read_experiment(command.document, Reader(), command.profile, command.overrides)
     loads = ((node, getattr(node, "load", None)) for node in experiment.nodes)
     return {node.id: better_by_name(node, load) for node, load in loads if load}
@@ -94,8 +98,8 @@ def _shortened(load: Load, seconds: float, *, may_lengthen: bool) -> dict[str, A
     return {
         "profile": _scaled(msgspec.to_builtins(profile), factor),
         "warmup_ms": int(load.warmup_ms * factor),
-        "sweep": None,  # Each round would have the numbers of another level.
-        # Any other would end the run at the first load that breaks it.
+        "sweep": None,  # A sweep's result is that of one level, which would differ between rounds.
+        # Keep only thresholds that allow failures. Any other could end the run early.
         "thresholds": msgspec.to_builtins(list(filter(expects_failures, load.thresholds))),
     }
 

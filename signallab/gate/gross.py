@@ -27,16 +27,16 @@ class Count(NamedTuple):
         return Count(self.bad + other.bad, self.sent + other.sent)
 
     def log_likelihood(self) -> float:
-        """Of these requests, under the share of bad ones that fits them best."""
+        """The binomial log-likelihood of these counts, at the share that fits them best."""
         parts = (self.bad, self.sent - self.bad)
         return sum(part * math.log(part / self.sent) for part in parts if part)
 
 
 class Streak:
-    """The latest rounds that were gross without a break.
+    """The latest consecutive gross rounds.
 
-    A stall of the machine strikes all requests of a run together, so however many they are, it
-    takes `fewest` rounds.
+    A stall of the machine hits all requests of a run at once. So however many requests they have,
+    at least `fewest` rounds are needed.
     """
 
     def __init__(self, fewest: int) -> None:
@@ -46,7 +46,7 @@ class Streak:
 
     @property
     def is_young(self) -> bool:
-        """Whether it has begun, and may still need rounds. An older one would have decided."""
+        """Whether a streak has begun, and is short enough that more rounds may yet decide it."""
         return 0 < self._length <= _YOUNG_ROUNDS
 
     def add(self, a: Count, b: Count) -> None:
@@ -60,7 +60,7 @@ class Streak:
             self._a = self._b = Count()
 
     def decisive_rounds(self, chance: float) -> int:
-        """Its length, if equal sides would give such a streak with at most this chance; else 0."""
+        """The streak's length, if equal sides would give it with at most this chance. Else 0."""
         # Every round is a new opportunity to begin by luck, so a later streak has to show more.
         first = self._rounds - self._length + 1
         if self._length < self._fewest + math.log2(first):
@@ -71,7 +71,7 @@ class Streak:
 
 
 def slow_requests(a: Series, b: Series, tolerance: float) -> tuple[Count, Count]:
-    """The most that the baseline can have had, and the fewest that the candidate can.
+    """Slow requests: the most that the baseline can have had, and the fewest for the candidate.
 
     A run gives only some percentiles, and each of them bounds the count from one side.
     """

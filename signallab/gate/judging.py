@@ -1,4 +1,4 @@
-"""Weighs the rounds so far."""
+"""Judges one metric from the rounds so far."""
 
 import bisect
 import math
@@ -25,19 +25,22 @@ _HUGE = 1e100
 
 
 class _Round(NamedTuple):
-    """Noise grows with the value, so `a` and `b` are logarithms.
+    """One round's values. `a` and `b` are logarithms, because noise grows with the value.
 
     Shares and the users' own metrics may be 0 or less, so they stay on a linear scale.
     """
 
-    #: From a to b, positive the wrong way.
+    #: The change from a to b, which is positive if b is worse.
     harm: float
     a: float
     b: float
 
 
 class _Estimate(NamedTuple):
-    """Of the harm that the candidate does. `least` is a stricter form of `low`."""
+    """An estimate of the candidate's harm, with its interval.
+
+    `least` is the lower bound at the much smaller chance of a false alarm.
+    """
 
     middle: _Round
     low: float = -math.inf
@@ -136,7 +139,7 @@ class MetricRounds:
 
     @property
     def _resolution(self) -> float:
-        """On a linear scale it follows the size of the values."""
+        """The smallest change that can be seen. For a user's metric, it scales with the values."""
         return _RESOLUTION * (abs(self._sum_a) / len(self._rounds) if self._is_own else 1)
 
     def _mean(self, strict_chance: float) -> _Estimate:
@@ -178,7 +181,7 @@ def _average(rounds: Sequence[_Round]) -> _Round:
 
 
 def overall(findings: Sequence[Finding]) -> GateVerdict:
-    """One regression fails the gate, and to be cleared it takes every metric."""
+    """One regression fails the gate, and `not_worse` needs every finding to say so."""
     verdicts = {each.verdict for each in findings}
     if "regression" in verdicts:
         return "regression"

@@ -18,7 +18,7 @@ from signallab.results.runs import RunRecord
 
 #: Above this error rate in the baseline, the gate is comparing failures.
 _MANY_ERRORS = 10
-#: After this many rounds, latencies that were mostly the generator's are given up.
+#: After this many rounds, the gate stops waiting for latencies that were mostly our own delay.
 _ROUNDS_TO_GIVE_UP = 10
 #: A baseline may run into the gate's own short time-outs, but not this often in a row.
 _BASELINE_STALLS = 3
@@ -29,8 +29,9 @@ class Rounds:
 
     def __init__(self, options: GateOptions, clock: Callable[[], float] = time.monotonic) -> None:
         self.count = 0
-        #: Added to the seed of the next round. It stays after a gross round, so that the users make
-        #: the same choices again, and a rare step is confirmed without waiting for it to come up.
+        #: Added to the seed of the next round. It does not advance after a gross round, so the
+        #: users make the same choices again, and a rare step is confirmed without waiting for it to
+        #: come up.
         self.seed_offset = 0
         self._options = options
         self._clock = clock
@@ -43,15 +44,15 @@ class Rounds:
         self._warnings: dict[tuple[str, str | None], Problem] = {}
 
     def warm_up(self, a: RunRecord, b: RunRecord) -> None:
-        """Take the round before the first. It can only begin the evidence of a gross change."""
+        """Take the warm-up round. It counts only towards a streak of gross rounds."""
         self._record(a, b, is_warm_up=True)
         for step in self._steps.values():
             step.end_warm_up()
 
     def turns(self) -> Iterator[int]:
-        """0 1, 1 0, 0 1 …: neither side is always the later one, so a steady drift cancels.
+        """The side to run next: 0 1, 1 0, 0 1 and so on, so that a steady drift cancels.
 
-        At the end it raises if the latencies that it was to judge were the generator's own.
+        At the end it raises if something that it was to judge could not be measured.
         """
         while True:
             began = self._clock()
@@ -154,7 +155,10 @@ class Rounds:
         return self.count >= _ROUNDS_TO_GIVE_UP and all(map(self._is_ours, is_open))
 
     def _has_room(self, round_s: float) -> bool:
-        """A candidate that has only failed must not pass because its rounds used up the time."""
+        """Whether another round fits into the limits.
+
+        A candidate that has only failed gets extra rounds, or it could pass by using up the time.
+        """
         if self._failed.has_never_worked and self.count <= FEWEST_FAILING_ROUNDS + 2:
             return self.count < self._options.max_rounds
         next_end = self._clock() - self._started + round_s
@@ -166,9 +170,10 @@ class Rounds:
         return self._steps[finding.journey, finding.node].are_latencies_ours
 
     def _unmeasured(self) -> list[Problem]:
-        """For each load whose latencies were mostly ours, and not decided by the other rounds.
+        """A problem for each thing that could not be measured.
 
-        Also for each metric that was asked for, but that no load has.
+        That is an undecided load whose latencies were mostly our own delay, or a metric that was
+        asked for but that no load has.
         """
         nodes = {}
         for key, step in self._steps.items():

@@ -9,9 +9,10 @@ from functools import cache
 
 
 def mean_reach(count: int, variance: float, chance: float) -> float:
-    """How far the true mean may lie from that of `count` values. `variance` is over `count`.
+    """How far the true mean may lie from the mean of `count` values with this variance.
 
-    This is Lai's sequence for a normal mean, with a standard normal prior on mean / deviation.
+    `variance` is the sum of squares divided by `count`. This is Lai's sequence for a normal mean,
+    with a standard normal prior on mean / deviation.
     """
     share = (1 - (chance**2 / (count + 1)) ** (1 / count)) * (count + 1)
     return math.sqrt(variance * share / (count - share)) if share < count else math.inf

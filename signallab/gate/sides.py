@@ -33,7 +33,7 @@ Side = str | Mapping[str, Any]
 
 #: Many short rounds tell more than a few long ones, since a machine's speed wanders.
 _URL_SECONDS = 0.25
-#: At full speed, more would only queue, and each run would have to wait for that queue.
+#: At full speed, more slots would only queue, and each run would have to wait for that queue.
 _URL_CONCURRENCY = 4
 #: An experiment's loads are shortened until about this many rounds fit.
 _WANTED_ROUNDS = 120
@@ -45,7 +45,7 @@ class Sides(NamedTuple):
 
     a: Runnable
     b: Runnable
-    #: The length of a load in a round, where it does not follow from the time that there is.
+    #: The length of a load in a round. If None, it follows from the gate's `max_seconds`.
     round_seconds: float | None = None
 
 
@@ -108,7 +108,7 @@ class Gate:
     def runs(self) -> Iterator[ExperimentRun]:
         """A round that warms both sides up, and then those that count."""
         yield from self._warm_up()
-        patience = Patience()  # The warm-up's may be far too long, since the baseline was cold.
+        patience = Patience()  # Start afresh: the warm-up's time-outs come from a cold baseline.
         commands: list[ExperimentRun] = []
         for side in self.rounds.turns():
             # Both runs of a round get the same time-outs, so that neither is favoured.
@@ -154,7 +154,7 @@ class Gate:
         return directions(self._sides[1])
 
     def _warm_up(self) -> Iterator[ExperimentRun]:
-        """Loads that are too short for a journey's pass would never reach its last steps."""
+        """Run both sides once, and again with longer loads until a journey's pass fits into one."""
         tolerance = self._options.tolerance
         while True:
             self._patience = None

@@ -21,7 +21,10 @@ def is_latency(metric: str) -> bool:
 
 
 class StepRecord:
-    """A rare step does not run in every round, so each run of it waits for the other side's."""
+    """Pairs the two sides' runs of a step.
+
+    A rare step does not run in every round, so each of its runs waits for one of the other side.
+    """
 
     def __init__(
         self, node: str, journey: str | UnsetType, metrics: Sequence[str], tolerance: float
@@ -80,7 +83,7 @@ class StepRecord:
         return metric in self._tracks
 
     def end_warm_up(self) -> None:
-        """A cold run must not be paired with one that counts."""
+        """Drop any unpaired run of the warm-up, which must not be paired with a run that counts."""
         self._waiting.clear()
 
     def tracks(self, chance: float) -> Iterator[tuple[MetricRounds, int]]:

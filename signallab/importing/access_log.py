@@ -20,14 +20,14 @@ from signallab.problems import Problem, problem
 
 
 def import_log_file(path: Path, options: ImportOptions) -> Imported:
-    """The document names the file, and so holds none of its credentials."""
+    """Import a log file. The document only names it, and so holds none of its credentials."""
     _check_options(options)
     log = read_log(path, options.writes, DEFAULT_MAX_GAP_S)
     return _imported(log, path.name, str(path.absolute()), options)
 
 
 def import_log_text(content: str, name: str, options: ImportOptions) -> Imported:
-    """Without a file the document holds the requests, with a made-up value for each credential."""
+    """Import a log's text. The document holds the requests, with made-up credentials."""
     _check_options(options)
     places: dict[str, None] = {}
 

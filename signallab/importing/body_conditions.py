@@ -15,14 +15,14 @@ from signallab.text import as_text
 #: Longer values, and the fields of a body past this many, are not compared.
 _MAX_VALUE = 64 * 1024
 _MAX_FIELDS = 512
-#: These say what is asked for, in GraphQL, JSON-RPC and the like.
+#: Keys that name the operation, in GraphQL, JSON-RPC and the like.
 _OPERATION = re.compile(r"(?i)operationName|query|method|action|command")
-#: These differ from one run of a client to the next.
+#: Keys whose values differ each time that a client runs, and so make poor conditions.
 _PASSING = re.compile(r"(?i)\A\$\.id\Z|nonce|timestamp|\bts\Z|(request|trace|mutation)[-_]?id")
 
 
 class BodyField(NamedTuple):
-    """A condition's `on` and `name`, and the key by which the body calls it."""
+    """A field of a body: a condition's `on` and `name`, and the field's own key."""
 
     on: str
     name: str = ""
@@ -43,7 +43,8 @@ def body_fields(headers: Pairs, body: bytes) -> Fields:
     """The values of a JSON body or a form, or else its whole text. Credentials are left out."""
     kind, fields = header(headers, "content-type").lower(), Fields()
     with suppress(ValueError):
-        if body and not kind.startswith("multipart/"):  # Its boundary is new each time.
+        # A multipart body has a new boundary each time.
+        if body and not kind.startswith("multipart/"):
             fields = _fields(body.decode(), is_form=FORM in kind)
     return {
         field: value

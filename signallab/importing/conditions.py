@@ -23,7 +23,7 @@ def test(on: str, name: str, op: str, value: str = "", ignore: Sequence[str] = (
 
 
 def where(on: str, name: str, inner: Condition) -> Condition:
-    """Some value of this name meets `inner`."""
+    """A condition that holds if some value of this name meets `inner`."""
     if isinstance(inner, bool):
         # In JSON, null and an empty list are present, but have no value for `where`.
         has_one = (

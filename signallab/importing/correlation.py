@@ -16,7 +16,7 @@ from signallab.templating import matching
 from signallab.templating.markup import find_css
 from signallab.text import compact_json
 
-#: Of the answers that gave one value, this many of the latest are remembered.
+#: For each value, this many of the latest answers that gave it are remembered.
 _MAX_OFFERS = 16
 _MAX_VALUE = 16_384
 _ID_NAME = re.compile(r"(?:^|[-_.\[])(?i:u?u?ids?|guid|slug|sku|ref|code|cursor)\]?$|[a-z]I[dD]s?$")
@@ -32,11 +32,11 @@ _VARYING = re.compile(r"((?<![\w-])[A-Za-z_-]*+[0-9][\w-]*+|\s+)")
 
 @dataclass
 class Offer:
-    """A value in an answer. `steps` is the list that takes the step which extracts it."""
+    """A value that an answer offers to later requests. Its extract step would go into `steps`."""
 
     steps: list[Json]
     source: str
-    #: What the answer calls it, and other words that say what it belongs to.
+    #: The value's name in the answer, and nearby words that say what it belongs to.
     name: str
     context: str
     expr: str = ""
@@ -62,7 +62,8 @@ class Offers:
 
     def __init__(self) -> None:
         self._by_value: dict[str, deque[Offer]] = defaultdict(lambda: deque(maxlen=_MAX_OFFERS))
-        #: Values that the client sent before any answer had them. An answer only echoes those.
+        #: Values that the client sent before any answer had them. An answer with one is only an
+        #: echo.
         self._typed: set[str] = set()
 
     def add(self, steps: list[Json], path: str, headers: Pairs, body: str) -> None:
@@ -95,14 +96,14 @@ class Offers:
 
 
 def _is_distinctive(value: str) -> bool:
-    """Whether it looks made by a machine, unlike a word, a date or a media type."""
+    """Whether the value looks random, unlike a word, a date or a media type."""
     is_random = re.search("[0-9]", value) or len(re.findall("[a-z][A-Z]", value)) > 3
     is_date = re.match("[0-9]{4}-[0-9]{2}-[0-9]{2}", value)
     return len(value) >= 8 and bool(is_random) and not is_date and not re.search(r"[\s@;]", value)
 
 
 def _offers(steps: list[Json], path: str, headers: Pairs, body: str) -> Iterator[tuple[str, Offer]]:
-    """The surest ways to extract come first."""
+    """Each value in an answer with its offer. The most reliable ways to extract come first."""
     parsed = None
     with suppress(ValueError):
         parsed = parse_value(body)
@@ -173,7 +174,7 @@ def _regex(page: str, start: int, end: int, encoding: str) -> str | None:
     tag = near[near.rfind("<") :] if near.rfind("<") > near.rfind(">") else near[-32:]
     rest_of_tag = re.match(r"[^<>\n]{0,200}", page[end : end + 200])
     after = rest_of_tag[0] if rest_of_tag else ""
-    # Where a field's name comes after its value, only that tells it from the other fields.
+    # If a field's name follows its value, only the text after the value can identify the field.
     afters = (after,) if re.search(r"\sname=", after) else ("", after)
     for before in (tag, near):
         before = re.sub(r"^[\w-]+(?=.)", "", before, flags=re.DOTALL)  # It may be half a word.

@@ -250,7 +250,7 @@ class _Transfer:
         return (f"http://{':'.join(written)}@" if login else "") + draft.literal(address)
 
     def _connect_to(self, url: str) -> str:
-        """`--connect-to` changes the host and the port, and `--resolve` then gives its address."""
+        """Where to connect, or "". `--connect-to` applies first, and then `--resolve`."""
         try:
             asked = parse_url(with_scheme(url), "http", "https")
         except LabError:  # A variable names the host, so no rule can be matched.
@@ -267,7 +267,7 @@ class _Transfer:
         return "" if (host, port) == start else self._draft.literal(target)
 
     def _headers(self, *, has_data: bool) -> tuple[Pairs, set[str]]:
-        """Those that are sent, and the names of the usual ones that are not."""
+        """The headers to send, and the names of curl's default headers that were removed."""
         given, removed = [], set()
         for option in self.all("header"):
             is_file = option.startswith("@")

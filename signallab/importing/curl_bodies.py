@@ -56,7 +56,7 @@ class Bodies:
         return self._stdin or ""
 
     def is_on_disk(self, path: str) -> bool:
-        """Whether a document can name this file, which the script does not make on its way."""
+        """Whether a document can name this file: it is neither stdin nor written by the script."""
         return path not in ("-", "/dev/stdin", *self._draft.written)
 
     def data(self) -> str | None:
@@ -114,7 +114,7 @@ class Bodies:
         if filename is not None and sign != "<":
             part["filename"] = self._draft.literal(filename)
         known = [_TYPES.get(PurePath(each).suffix.lower()) for each in (filename or "", value)]
-        # A part without a file's name is text already.
+        # A part without a file name is text/plain by default, and needs no type for that.
         guessed = known[0] or (known[1] if sign else None)
         is_file = sign == "@" or "filename" in part
         if is_file:

@@ -20,7 +20,7 @@ _MAX_CREDENTIALS = 64
 class CurlDraft(ScriptDraft):
     """A variable that the lines do not set becomes the secret of its name."""
 
-    #: Whether there can be other steps beside requests.
+    #: Whether the draft may hold steps other than requests, such as extracts.
     has_steps = True
 
     def __init__(self, options: ImportOptions, notes: Notes) -> None:
@@ -41,7 +41,8 @@ class CurlDraft(ScriptDraft):
         return self.kept(name, value)
 
     def not_run(self, what: str, variable: str) -> str:
-        """The character for a value that cannot be worked out, for which a secret stands in."""
+        """The placeholder for the output of a command that is not run. A secret stands in for
+        it."""
         # Two commands that look alike in a warning may still give different values.
         secret = self.secrets.holding(variable or what, f"{what} {len(self.secrets.names)}")
         self.notes.warn("curl.not_run", what=cut(what, 60), name=secret.removeprefix("secret."))
@@ -75,7 +76,8 @@ class CurlDraft(ScriptDraft):
         return str(Path(path).expanduser().absolute())
 
     def missing(self, path: str) -> None:
-        """Lines from a manual name files that their reader has yet to make."""
+        """Only warn of a missing file, since lines from a manual name files that do not exist
+        yet."""
         self.notes.warn("import.file_missing", path=self.shown(path))
 
     def _content(self, path: str) -> bytes | None:

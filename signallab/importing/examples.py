@@ -16,7 +16,7 @@ from signallab.text import cut
 #: Past either of these, a value gets only what its schema requires.
 _OPTIONAL_DEPTH = 6
 _OPTIONAL_VALUES = 500
-#: Past either of these, even that is left out.
+#: Past either of these, required parts are left out too.
 _MAX_DEPTH = 24
 _MAX_VALUES = 5000
 #: How many of a schema's alternatives are tried.
@@ -93,7 +93,8 @@ class Examples:
         return value
 
     def _readings(self, example: Any) -> Iterator[Any]:
-        """An example is often written as JSON text, or as a number where text belongs."""
+        """An example as it is, and then converted: it is often JSON text, or a number for a
+        text."""
         yield example
         if isinstance(example, str):
             with suppress(ValueError):
@@ -152,7 +153,8 @@ class Examples:
         return made[0]
 
     def _chosen(self, schema: Json, given: Any, within: tuple[str, ...], variant: int) -> Any:
-        """`schema` is `given`, flattened."""
+        """A value for `given`: a listed one that fits, or a made-up one. `schema` is `given`
+        flattened."""
         own = [schema.get(key) for key in ("const", _NAME, "example", "default") if not variant]
         choices = items(schema.get("enum"))
         listed = [*own, *items(schema.get("examples"))[variant:], *choices[variant:], *choices]

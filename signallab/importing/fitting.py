@@ -43,7 +43,7 @@ class Fitting:
         self._validator = validators.extend(Draft202012Validator, keywords)
 
     def fits(self, value: Any, schema: Any) -> bool:
-        """Any value fits a schema that is itself broken or endless."""
+        """Whether the value fits. Any value fits a schema that is itself broken or endless."""
         self._followed = 0
         try:
             return bool(self._validator(schema).is_valid(value))
@@ -69,7 +69,7 @@ class Fitting:
             yield ValidationError(self._hidden)
 
     def is_hidden(self, schema: Any) -> bool:
-        """Whether a property with this schema does not travel in our direction."""
+        """Whether a property is left out here: `readOnly` in requests, `writeOnly` in answers."""
         own = self._references.follow(schema)
         parts = [own, *map(self._references.follow, items(own.get("allOf")))]
         return any(each.get(self._hidden) is True for each in parts)
@@ -108,7 +108,7 @@ def _unless_a_flag(keyword: str) -> Any:
 
 
 def _one_of(validator: Any, alternatives: Any, value: Any, schema: Json) -> Errors:
-    """A discriminator tells apart alternatives that would both fit."""
+    """Check `oneOf`. With a discriminator, a value may fit several alternatives."""
     keyword = "anyOf" if "discriminator" in schema else "oneOf"
     yield from _STANDARD[keyword](validator, alternatives, value, schema)
 

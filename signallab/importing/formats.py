@@ -75,7 +75,7 @@ def import_file(named: str | Path, options: ImportOptions) -> Imported:
 
 
 def import_fetched(content: bytes, url: str, options: ImportOptions) -> Imported:
-    """What a URL has given."""
+    """Import the content that was fetched from a URL."""
     return _import_content(_decoded(content, url), url, None, options)
 
 
@@ -222,7 +222,7 @@ def _title(description: Json) -> str:
 
 
 def _check(document: Json, kind: Kind, name: str) -> None:
-    """What is handed over validates, once its secrets are set."""
+    """Raise unless the imported document validates, assuming that its secrets are set."""
     try:
         (check_journey if kind == "journey" else check_routes)(document)
     except LabError as error:
@@ -230,7 +230,10 @@ def _check(document: Json, kind: Kind, name: str) -> None:
 
 
 class Fetching:
-    """Only this one document is fetched, and none that it refers to."""
+    """Imports a document by its URL. The engine fetches it, so the fence applies.
+
+    Documents that it refers to are not fetched.
+    """
 
     def __init__(self, url: str) -> None:
         self._url = url

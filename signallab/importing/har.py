@@ -119,6 +119,6 @@ def _site(host: str) -> str:
     labels = host.split(".")
     if labels[-1].isdecimal():
         return host
-    # Under a country's code, a short label such as the `co` of `co.uk` is no site's own.
+    # Under a country code, a short label such as the `co` of `co.uk` is a public suffix.
     is_shared = len(labels) > 2 and len(labels[-1]) == 2 and len(labels[-2]) <= 3
     return ".".join(labels[-3:] if is_shared else labels[-2:])

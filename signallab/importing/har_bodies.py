@@ -20,7 +20,10 @@ def pairs_of(listed: object) -> Pairs:
 
 
 def request_body(request: Json, content_type: str) -> tuple[bytes, bool]:
-    """What was sent, and whether the recording has all of it. Listed parts are not put together."""
+    """The body that was sent, and whether the recording has all of it.
+
+    It is empty for a multipart body that is recorded only as a list of parts.
+    """
     # HTTP Toolkit keeps a body that is not text in `_content`.
     post, size = obj(request.get("_content") or request.get("postData")), request.get("bodySize")
     recorded = text(post.get("text"))

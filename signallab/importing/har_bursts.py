@@ -24,7 +24,7 @@ class Burst:
     stands_alone: bool = False
 
     def takes(self, entry: Entry, steps: list[Json]) -> bool:
-        """Whether this later entry, which has these steps, belongs to it."""
+        """Whether a later entry, with these steps, can run side by side with this burst."""
         if self.stands_alone:
             return False
         if not (self.requests or entry.is_static):
@@ -35,7 +35,7 @@ class Burst:
         )
 
     def steps(self) -> list[Json]:
-        """Its part of the journey."""
+        """The burst's steps: its pause, and then its requests, in a parallel group if several."""
         parts = [[group] for group in self.assets.values()] + [each for _, each in self.requests]
         steps = [step for part in parts for step in part]
         if len(parts) > 1:
@@ -44,21 +44,24 @@ class Burst:
 
 
 def leads_on(entry: Entry) -> bool:
-    """Whether what follows a request follows from it, even if it began before that had ended."""
+    """Whether a request is a redirect or a page, so that later requests must wait for it."""
     exchange = entry.exchange
     is_redirect = 300 <= exchange.status < 400 and exchange.status != 304
     return is_redirect or entry.is_page
 
 
 def _overlaps(earlier: Entry, later: Entry) -> bool:
-    """Some recorders give only whole seconds, so at equal times a write keeps its order."""
+    """Whether the later request began before the earlier one ended.
+
+    Some recorders give only whole seconds, so with equal start times only two GETs overlap.
+    """
     only_reads = earlier.exchange.method == later.exchange.method == "GET"
     is_later = later.started_ms > earlier.started_ms or only_reads
     return bool(earlier.started_ms) and is_later and later.started_ms < earlier.ended_ms
 
 
 def _depends(later: Entry, steps: list[Json], earlier: Entry, its_steps: list[Json]) -> bool:
-    """Whether it sends a value or a new cookie that the earlier answer gave."""
+    """Whether the later request sends a value or a new cookie that the earlier answer gave."""
     words = set(re.findall(r"\w+", " ".join(re.findall(r"\{\{.*?\}\}", str(steps)))))
     if any(step.get("variable") in words for step in its_steps):
         return True

@@ -13,7 +13,7 @@ from signallab.importing.journey import JourneyDraft, escaped, inline_file, spli
 from signallab.importing.loose import Json, Notes, Pairs, header, objects, text
 from signallab.importing.recorded import as_sent, text_of
 
-#: A shorter gap is the browser's own work, and a longer pause than the most is cut to that.
+#: A shorter gap is the browser's own work and no pause. A longer pause is cut to the maximum.
 _LEAST_THINK_MS = 100
 _MOST_THINK_MS = 60_000
 #: These describe the recording browser's connection or cache.
@@ -56,7 +56,7 @@ class HarDraft(JourneyDraft):
         return None
 
     def url(self, url: str) -> str:
-        """A URL that a Location gave, or one below it, may be different for each user."""
+        """The template for a URL. One that starts with a recorded Location uses each user's own."""
         origin, _, path, query = split_url(url)
         known = origin + path + (f"?{query}" if query else "")
         rest = ""
@@ -133,7 +133,8 @@ def _bursts(entries: list[Entry], draft: HarDraft, *, has_own_session: bool) -> 
 
 
 def _is_worth_fetching(asset: Entry, draft: HarDraft) -> bool:
-    """Only an asset that the server sent whole, and that needs no credential but cookies."""
+    """Whether to fetch an asset: the server sent it whole, and it needs no credential but
+    cookies."""
     exchange = asset.exchange
     if not draft.options.assets or asset.is_cached or exchange.status != 200:
         return False
@@ -203,7 +204,7 @@ def _take_answer(entry: Entry, steps: list[Json], draft: HarDraft) -> None:
     page = text_of(exchange.body, exchange.headers, "replace")
     draft.offers.add(steps, split_url(exchange.url)[2], exchange.headers, page)
     location = header(exchange.headers, "location")
-    # One without a digit or a query is the same for everyone.
+    # A Location without a digit or a query is the same for every user, and needs no extract.
     _, _, path, query = split_url(location if "://" in location else f"host{location}")
     if re.match("/(?!/)|https?://", location) and (query or re.search("[0-9]", path)):
         with suppress(ValueError):

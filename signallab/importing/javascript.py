@@ -8,7 +8,7 @@ STRING = r""""(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+'|`(?:[^`\\]|\\.)*+`"""
 
 _LAYOUT = re.compile(rf"({STRING})|(?:\s|//[^\n]*+|/\*.*?(?:\*/|\Z))++", re.DOTALL)
 _TOKEN = re.compile(rf"{STRING}|.", re.DOTALL)
-#: A line break between these does not end a statement.
+#: A line break before or after these tokens does not end a statement.
 _GOES_ON = re.compile(r"\n*+(?:[.{?:+&|]|else\b|catch\b)|(?<=[=+,.&|>])\n")
 
 

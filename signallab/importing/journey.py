@@ -27,7 +27,7 @@ from signallab.text import compact_json
 
 DEFAULT_BASE = "http://127.0.0.1:8080"
 FORM = "application/x-www-form-urlencoded"
-#: These describe one connection, and the sender writes its own.
+#: Headers that describe one connection. The sender writes its own.
 CONNECTION_HEADERS = frozenset(
     ("content-length", "connection", "keep-alive", "transfer-encoding", "te", "trailer")
     + ("proxy-connection", "upgrade", "http2-settings", "expect")
@@ -46,7 +46,8 @@ def escaped(text: str) -> str:
 
 
 def joined(templates: Sequence[str]) -> str:
-    """One after the other. A backslash at the end of one must not escape the next one's braces."""
+    """Join templates, so that a backslash at the end of one does not escape the next one's
+    braces."""
     pieces = list(filter(None, templates))
     for at, following in enumerate(pieces[1:]):
         if pieces[at].endswith("\\") and following.startswith("{{"):
@@ -236,7 +237,8 @@ class JourneyDraft:
         return self.form(body) if FORM in content_type.lower() else self._template(body)
 
     def _json(self, body: str) -> str:
-        """Values are replaced where they stand, so the rest is kept even if it is not JSON."""
+        """The template for a JSON body. Values are replaced in place, so invalid JSON is kept
+        too."""
         spans, key = [], ""
         for token in _JSON_TOKEN.finditer(body):
             string, colon = token.groups()

@@ -55,7 +55,7 @@ class Notes:
 
     @property
     def warnings(self) -> list[Problem]:
-        """The first of them, and then a count of the rest."""
+        """The first `MAX_WARNINGS` warnings, and then one that counts the rest."""
         found = list(self._warnings.values())
         if len(found) > MAX_WARNINGS:
             found[MAX_WARNINGS:] = [problem("import.more", size=len(found) - MAX_WARNINGS)]

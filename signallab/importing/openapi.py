@@ -150,7 +150,7 @@ def _url_of(server: Json) -> str:
 
 
 def _server(urls: list[str], location: str, notes: Notes) -> tuple[str, str]:
-    """The origin and the path of the first that can be used."""
+    """The origin and the path of the first server URL that can be used."""
     for url in [*urls, "/"]:
         if "//" not in url and not location:
             return "", url.removeprefix(".")
@@ -183,7 +183,7 @@ def _swagger_content(parameters: list[Json], consumes: object) -> Json:
     has_file = any(each.get("type") == "file" for each in fields.values())
     is_multipart = has_file or kinds == ["multipart/form-data"]
     lists = {name: each for name, each in fields.items() if each.get("type") == "array"}
-    # Its form joins a list as its query does.
+    # In Swagger 2, a form joins a list in the same way as a query does.
     encoding = {
         name: each | {"style": each.get("collectionFormat", "csv")} for name, each in lists.items()
     }

@@ -117,7 +117,7 @@ def _steps(operation: Operation, examples: Examples, draft: JourneyDraft) -> lis
 def _parameters(
     operation: Operation, examples: Examples, notes: Notes
 ) -> tuple[dict[str, Pairs], dict[str, str], str]:
-    """The required ones: pairs by their place, what fills the path, and a whole query."""
+    """The required parameters: pairs by their place, the path's values, and any whole query."""
     places: dict[str, Pairs] = {"query": [], "header": [], "cookie": []}
     in_path, whole_query = {}, ""
     for parameter in operation.parameters:

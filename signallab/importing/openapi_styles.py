@@ -69,7 +69,8 @@ def _flat(value: Any) -> list[str]:
 
 
 def _bracketed(name: str, value: Any) -> Iterator[tuple[str, str]]:
-    """The specification stops at one level. Deeper ones are written as PHP and Rails read them."""
+    """The pairs of `deepObject`. Nesting is unspecified, and is written as PHP and Rails read
+    it."""
     if not isinstance(value, dict | list):
         yield name, text(value)
         return

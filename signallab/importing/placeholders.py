@@ -27,7 +27,7 @@ class Placeholder(NamedTuple):
     expression: str = ""
     #: Whether the expression gives another value each time, as `uuid` does.
     is_generated: bool = False
-    #: For one from outside, what the source says its value is.
+    #: For a value from outside, what the source says that it is.
     value: str = ""
     #: The template function that encodes it for its place.
     encoder: str = ""
@@ -49,7 +49,7 @@ class ScriptDraft(JourneyDraft):
         raise NotImplementedError
 
     def mark(self, placeholder: Placeholder) -> str:
-        """The character that stands for it."""
+        """The private character that stands for this placeholder."""
         if placeholder not in self._marks:
             if _FIRST + len(self._marks) > _LAST:
                 raise LabError("import.too_many", max=_LAST - _FIRST)
@@ -62,7 +62,7 @@ class ScriptDraft(JourneyDraft):
         return self.mark(Placeholder(name, expression, is_generated=True))
 
     def placeholders_in(self, text: str) -> list[Placeholder]:
-        """Those that the text holds."""
+        """The placeholders in a text."""
         marks = PLACEHOLDER.findall(text)
         return [self._placeholders[each] for each in marks if each in self._placeholders]
 
@@ -101,7 +101,7 @@ class ScriptDraft(JourneyDraft):
         return None if self.placeholders_in(value) else super().find(name, value)
 
     def url(self, url: str) -> str:
-        """An answer may give the whole URL, a part of its host, or all that follows the host."""
+        """The template for a URL. A variable may hold all of it, part of its host, or its path."""
         origin = split_url(url)[0]
         unknown = self.placeholders_in(origin)
         if not unknown:
@@ -115,7 +115,7 @@ class ScriptDraft(JourneyDraft):
         return self.literal(url)
 
     def request(self, method: str, url: str, headers: Pairs, body: str | None = None) -> Json:
-        """Also warns of what cannot be sent as it is written."""
+        """The `request` of an http step, with warnings of what cannot be sent as it is written."""
         if header(headers, "transfer-encoding"):
             self.notes.left_out("Transfer-Encoding")
         length = header(headers, "content-length").strip()
@@ -127,7 +127,7 @@ class ScriptDraft(JourneyDraft):
         return request | {"reuse": False} if closes else request
 
     def warn_of_encoding(self, sent_raw: str) -> None:
-        """For the characters of a URL that the source sends as they are."""
+        """Warn of characters in a URL that the source sends raw, and that we percent-encode."""
         found = dict.fromkeys(PLACEHOLDER.sub("", sent_raw))
         odd = "".join(
             c for c in found if not c.isascii() or TARGET.encode(c.encode()) != c.encode()

@@ -30,7 +30,8 @@ class _Item(NamedTuple):
 
 def postman_journey(collection: Json, draft: PostmanDraft) -> Json:
     """Its requests in order, with what their scripts set and check."""
-    # A variable may show itself as a credential only after its first use, so a trial goes first.
+    # A variable may turn out to be a credential only after its first use, so a trial run finds
+    # those first.
     trial = PostmanDraft(draft.options, Notes())
     _add_steps(collection, trial)
     draft.credentials |= trial.credentials

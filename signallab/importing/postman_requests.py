@@ -107,7 +107,8 @@ class PostmanRequest:
         start, mark, query = self._url.partition("?")
         self._draft.warn_of_encoding("".join(re.findall(r"[{}`\\]", query)))
         for each in self._draft.placeholders_in(self._url):
-            if _URL_SYNTAX.search(each.value):  # It is a secret, since others stand in place.
+            # Only a secret still has such characters here, since other values were put in as text.
+            if _URL_SYNTAX.search(each.value):
                 name = each.name
                 self._draft.sent_otherwise(f"{{{{{name}}}}}", f"{{{{urlencode({name})}}}}")
         return start.replace("\\", "/") + mark + query.replace("'", "%27")

@@ -125,7 +125,8 @@ class Script:
             self._draft.steps += self._checks(flat)
 
     def _require_success(self, condition: str) -> None:
-        """Only a condition that asks whether the answer is good, and has a value, is known."""
+        """Raise Unknown unless the condition only asks for a 2xx status, or for a value to
+        exist."""
         for each in javascript.split(condition, "&&"):
             subject, *status = re.split("===?", each, maxsplit=1)
             part = self._value(subject)

@@ -159,7 +159,8 @@ class PostmanDraft(ScriptDraft):
         return super().find(name, value)
 
     def secret(self, name: str, value: str) -> str:
-        """For a credential that goes where no name shows it to be one."""
+        """A placeholder for a credential that is sent under a name which does not mark it as
+        one."""
         expression = self.find(name, value)
         return self.mark(Placeholder(name, expression, value=value)) if expression else value
 
@@ -189,7 +190,8 @@ class PostmanDraft(ScriptDraft):
         if beside == value:
             return False
         self.credentials.update(VARIABLE.findall(value))
-        return not is_credential("token", beside)  # So it is in `Bearer {{jwt}}`.
+        # In `Bearer {{jwt}}`, only the inner variable is secret.
+        return not is_credential("token", beside)
 
     def _undefined(self, name: str) -> str:
         if name in GENERATED:

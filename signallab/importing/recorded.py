@@ -80,7 +80,8 @@ def emulator_of(
         route = {"method": method, "path": (template_path if are_examples else route_path)(path)}
         queries = sorted(by_query, key=len, reverse=True)
         for query_pairs in queries:
-            # The least particular one takes any other query.
+            # The route with the fewest query fields gets no conditions, so it takes any other
+            # query.
             on_query = [
                 {"on": "query", "name": escaped(key), "value": escaped(value)}
                 for key, value in (query_pairs if query_pairs != queries[-1] else ())
@@ -127,7 +128,7 @@ def http_emulator(name: str, routes: list[Json]) -> Json:
 
 
 def route_path(path: str) -> str:
-    """A route's path that takes just this one."""
+    """A route's path that matches exactly this path."""
     return re.sub(r"[*?{}:]", lambda sign: f"%{ord(sign[0]):02X}", path)
 
 
@@ -206,7 +207,7 @@ class _StandIns:
         return _in_charset(text, headers) or text.encode(errors="surrogateescape")
 
     def without_credentials(self, fields: Fields) -> Fields:
-        """A route's conditions are written down, so no credential may be among them."""
+        """The fields without credentials, which must not end up in a route's conditions."""
         return {
             field: value
             for field, value in fields.items()
@@ -235,7 +236,8 @@ def _in_body(body: bytes, headers: Pairs) -> list[Found]:
     if "\0" in text:  # In an image or an archive, what looks like a field is chance.
         return []
     finds = find_credentials(text)
-    if _SCRIPT.search(header(headers, "content-type")):  # Code names credentials all the time.
+    # Code often mentions `password`, so only random values count.
+    if _SCRIPT.search(header(headers, "content-type")):
         return [found for found in finds if looks_generated(found.value)]
     return finds
 

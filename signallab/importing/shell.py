@@ -135,7 +135,7 @@ class Shell:
                     self._draft.pause(pause_ms)
                     return
         if words and words[0] not in _HARMLESS:
-            # Such a line may be a part of the one before, which lacks its backslash.
+            # The line may belong to the one before, whose backslash is missing.
             self._draft.notes.left_out(self._draft.shown(words[0]).partition("=")[0])
 
     def _input(self, command: SimpleCommand, piped: str | None) -> str | None:
@@ -166,7 +166,7 @@ class Shell:
         return value if query.is_raw else self._draft.encoded(value, str, "json")
 
     def _words(self, words: list[Word]) -> list[str]:
-        """What an unquoted variable or substitution gives is split at blanks."""
+        """Expand words as bash does. An unquoted variable or substitution is split at blanks."""
         found: list[list[str]] = []
         for word in words:
             options = [each.options if isinstance(each, Choices) else [each] for each in word]

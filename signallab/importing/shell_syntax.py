@@ -58,7 +58,7 @@ class SimpleCommand:
 
 @dataclass
 class Pipeline:
-    """For a loop, its one command is the head, such as `for id in 1 2`."""
+    """Commands joined by `|`. For a loop, the only command is its head, such as `for id in 1 2`."""
 
     commands: list[SimpleCommand]
     #: Whether it follows `||`, and so runs only after a failure.
@@ -98,12 +98,12 @@ _ANSI_ESCAPE = re.compile(
     r"""(?:\\x[0-9a-fA-F]{2}|\\[0-3]?[0-7]{1,2})+|(?:\\u[0-9a-fA-F]{4})+|\\[abefnrtv\\'"?]"""
 )
 _CMD = re.compile(r'(?P<slashes>\\*+)"|(?P<space>\s)|(?P<plain>\\+|.)', re.DOTALL)
-#: What lines are copied with: Markdown's fences, and a prompt.
+#: What often comes along with copied lines: Markdown's fences, and a prompt.
 _DECORATION = re.compile(r"(?m)^```\w*[ \t]*$|^[ \t]*[$>%][ \t]*(?=curl\b)|\A\$ ")
 
 
 def parse(lines: str) -> Script:
-    """Nothing is run, and no variable is looked up."""
+    """Parse the lines. Nothing is run, and no variable is looked up."""
     lines = _DECORATION.sub("", lines.replace("\r\n", "\n"))
     if re.search(r'\s\^"|\s\^[ \t]*\n', lines):
         return [

@@ -21,7 +21,7 @@ _JSON_CONDITION = re.compile(r'"on":"json"|"op":"eq_json"')
 
 
 def mappings_in(value: Any) -> list[Json]:
-    """Those with both a request and a response, by which a file is known as WireMock's."""
+    """The mappings that have a request and a response, by which a file is known as WireMock's."""
     return [e for e in _mappings(value) if isinstance(e.get("request"), dict) and "response" in e]
 
 

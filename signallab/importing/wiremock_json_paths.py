@@ -37,7 +37,7 @@ _MAX_FILTERS = 8
 
 
 def path_condition(path: str, at_end: AtEnd) -> Condition:
-    """Raises Unsupported for such as a function, or a comparison of two paths."""
+    """The condition for a path. Raises Unsupported for a function or a comparison of two paths."""
     written = path.strip()
     reader = _PathReader(written[1:] if written[:1] in ("$", "@") else f".{written}", path)
     if path.count("(") > 8 * _MAX_FILTERS or path.count("[?") > _MAX_FILTERS:
@@ -177,7 +177,7 @@ def without_length(path: str) -> str | None:
 
 
 def _moved(condition: Condition, path: str) -> Condition:
-    """A condition on `$`, on this path instead."""
+    """Move a condition on `$` to this path."""
     if isinstance(condition, bool):
         return condition
     if "on" in condition:
@@ -201,7 +201,7 @@ def _same(path: str, value: Any, *ignore: str) -> Condition:
 
 
 def _equal(path: str, value: Any) -> Condition:
-    """A number equals the text that spells it."""
+    """A condition for Jayway's `==`, in which a number equals the text that spells it."""
     if type(value) in (int, float):
         return any_of(_same(path, value), _same(path, str(value)))
     number = exact_number(value) if isinstance(value, str) else None

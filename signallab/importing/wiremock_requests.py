@@ -61,7 +61,7 @@ class RequestPattern:
         return {e[1:-1]: at for at, e in enumerate(segments) if _VARIABLE.fullmatch(e)}
 
     def _parts(self, request: Json) -> Iterator[tuple[str, Callable[[], Condition]]]:
-        """What makes each condition, after the name of its place."""
+        """For each part of the request, its name and a function that makes its condition."""
         yield self._url_key, self._of_url
         for key, given in request.items():
             if key in _NAMED:
@@ -168,7 +168,8 @@ class RequestPattern:
         return all_of(count, *tests), not several and takes_absence(matcher)
 
     def _for_any_case(self, matcher: Json) -> Json:
-        """A matcher of the `Content-Type` that a client sent, where WireMock's sees Jetty's."""
+        """Adapt a `Content-Type` matcher. WireMock's server respells usual types, and ours does
+        not."""
         kind = kind_of(matcher) if "includes" not in matcher and "hasExactly" not in matcher else ""
         given = matcher.get(kind)
         if kind in ("and", "or"):
@@ -188,7 +189,7 @@ class RequestPattern:
         return {"doesNotMatch" if kind.startswith("does") else "matches": f"(?i){pattern}"}
 
     def _of_body(self, matcher: Json) -> Condition:
-        """To WireMock an empty body is absent."""
+        """The condition for a body matcher. To WireMock, an empty body is absent."""
         found = value_condition(matcher, self._notes)
         if isinstance(found, dict) and not takes_absence(matcher) and _fails_when_empty(found):
             return found | ({"on": "body"} if found["on"] == "value" else {})
@@ -217,7 +218,7 @@ class RequestPattern:
 
 
 def _fails_when_empty(condition: Json) -> bool:
-    """Whether it is one test, which an empty body cannot pass."""
+    """Whether the condition is a single test that an empty body cannot pass."""
     op, value = condition.get("op"), condition.get("value", "")
     if op in ("contains", "matches"):
         return not holds("", op, value)

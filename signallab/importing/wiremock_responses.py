@@ -120,7 +120,7 @@ def _dribbled(response: Json, dribble: Json, body: bytes, notes: Notes) -> Json:
 
 
 def _body(given: Json, bodies: Path | None, notes: Notes) -> bytes:
-    """Of several, WireMock takes the first in this order."""
+    """The response's body. Of several keys, WireMock takes the first in the order below."""
     if given.get("body") is not None:
         return text(given["body"]).encode(errors="replace")
     if given.get("jsonBody") is not None:

@@ -19,7 +19,7 @@ _KEY = r"\.(?:([\w-]+)|\[([^\]]+)\])"
 
 
 def template_of(text: str, variables: dict[str, int], notes: Notes) -> str:
-    """`text` is escaped. If it has an expression that is not known here, all of it stays so."""
+    """Translate the expressions in an escaped text. If any is unknown, none is translated."""
     found = [" ".join(each[2].split()) for each in _EXPRESSION.finditer(text)]
     ours = {each: _expression(each, variables) for each in found}
     unknown = [each for each in found if ours[each] is None]

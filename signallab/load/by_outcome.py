@@ -1,4 +1,4 @@
-"""Bins a shard's samples by how their requests ended, in the buckets that are pushed."""
+"""Bins a shard's latencies by outcome, into the buckets that outputs push."""
 
 from collections.abc import Iterator
 
@@ -19,7 +19,7 @@ def binned_by_outcome(
     """
     due, began, _, ended, signed, _ = np.frombuffer(samples).reshape(-1, 6).T
     outcomes, took_s = np.abs(signed).astype(np.intp), ended - began
-    # Rounding must not move a request that is due as the warm-up ends into it.
+    # The margin keeps a request that is due exactly at the warm-up's end out of the warm-up.
     warm = due >= warm_from - 5e-8
     for outcome in np.flatnonzero(np.bincount(outcomes)).tolist():
         own_s = took_s[warm & (outcomes == outcome)]

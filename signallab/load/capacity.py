@@ -9,7 +9,7 @@ from signallab.results.loads import CapacityResult, LoadResult, Trial
 
 MAX_MISSED_SHARE = 0.001
 PRECISION = 0.05
-#: The first trial is this many doublings below `max_rate`, if it then has enough requests.
+#: The first trial is this many doublings below `max_rate`, but has at least this many requests.
 _DOUBLINGS = 6
 _ENOUGH_REQUESTS = 30
 #: A target whose mean latency has grown by this factor is queueing: more slots would not help.
@@ -17,13 +17,13 @@ QUEUEING = 2
 
 
 def holds(result: LoadResult) -> bool:
-    """A target that is falling behind does not hold, even if it has broken no threshold yet."""
+    """Whether the target bore a trial. One that falls behind did not, even within thresholds."""
     is_borne = _kept_pace(result) and _served(result) and result.limited_by != "target"
     return is_borne and all(each.held for each in result.thresholds)
 
 
 def _served(result: LoadResult) -> bool:
-    """A target that fails every request bears nothing, whatever the thresholds ask."""
+    """Whether enough requests succeeded. If none did, no threshold can excuse that."""
     return not (0 < result.tries == result.failed or too_many_failed(result))
 
 
@@ -32,7 +32,7 @@ def _kept_pace(result: LoadResult) -> bool:
     return result.missed < MAX_MISSED_SHARE * due
 
 
-class CapacitySearch:
+class CapacityFinder:
     """Chooses the rate of each trial from how the earlier ones went.
 
     Ask `next_rate`, run that trial, `record` it, and so on until there is no next rate.
@@ -70,7 +70,10 @@ class CapacitySearch:
         return self._times_held(self._bounds()[0]) > 1
 
     def decisive(self) -> tuple[int, int]:
-        """The numbers of the trials at the best rate and at the next. Either stands in for both."""
+        """The positions of the trials at the best rate that held and the lowest that did not.
+
+        If there is only one of the two, it is given twice.
+        """
         latest = self._latest()
         numbers = [latest[rate] for rate in self._bounds() if rate in latest]
         return numbers[0], numbers[-1]
@@ -93,7 +96,7 @@ class CapacitySearch:
         return CapacityResult(self._bounds()[0], limited_by, trials)
 
     def _latest(self) -> dict[float, int]:
-        """The number of the latest trial at each rate."""
+        """The position of the latest trial at each rate."""
         return {rate: number for number, (rate, _) in enumerate(self._trials)}
 
     def _times_held(self, rate: float) -> int:
@@ -107,7 +110,7 @@ class CapacitySearch:
         return dict(self._trials)
 
     def _bounds(self) -> tuple[float, float]:
-        """The highest rate that held below the lowest that did not, and that one."""
+        """The highest rate that held below any failure, and the lowest rate that failed."""
         verdicts = self._verdicts()
         high = min((rate for rate, each in verdicts.items() if not holds(each)), default=math.inf)
         return max((rate for rate in verdicts if rate < high), default=0), high

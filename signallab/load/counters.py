@@ -12,7 +12,7 @@ from signallab.commands.outputs import Buckets, Labels
 from signallab.commands.snapshots import Snapshot
 from signallab.load.tally import Tally
 
-#: A step's further statuses are pushed together, as `other`.
+#: Past this many statuses in one step, the rest are pushed together as `other`.
 MAX_STATUSES = 64
 
 
@@ -33,12 +33,12 @@ class RunCounters:
     def __init__(self, masked: Callable[[str], str]) -> None:
         self._masked = masked
         self._ended = Sums()
-        #: Of each node's latest load, each shard's latest snapshot.
+        #: For each node's latest load, the latest snapshot of each shard.
         self._latest: dict[str, dict[int, Snapshot]] = {}
         self._statuses: defaultdict[Labels, set[str]] = defaultdict(set)
 
     def begin(self, node: str) -> None:
-        """A load of this node begins, so the one before has sent its last snapshots."""
+        """Begin a new load of this node. Its previous load has ended, so those totals are final."""
         self._add(self._ended, node, self._latest.get(node, {}).values())
         self._latest[node] = {}
 
@@ -52,7 +52,7 @@ class RunCounters:
         return sums
 
     def gauges(self) -> dict[str, Counter[Labels]]:
-        """What is under way now."""
+        """The requests in flight and the active users, at this moment."""
         gauges: defaultdict[str, Counter[Labels]] = defaultdict(Counter)
         for node, shards in self._latest.items():
             labels = (("node", self._masked(node)),)

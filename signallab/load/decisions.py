@@ -1,7 +1,7 @@
 """A journey's own decisions: which option to take, how long to pause, and how often to repeat.
 
-Each is prepared once as a function. Those are a hot path, take the user's scope, and may raise
-LabError.
+Each is prepared once, as a function of the user's scope. These functions are a hot path, and may
+raise LabError.
 """
 
 from bisect import bisect_right
@@ -21,14 +21,14 @@ from signallab.text import cut
 
 
 def chooser(choose: nodes.Choose) -> Callable[[Scope], int]:
-    """Gives the position of the option to take."""
+    """A function that gives the position of the option to take."""
     sums = list(accumulate(option.weight for option in choose.options))
     limits = [int(each / sums[-1] * 2**64) for each in sums]
     return lambda scope: bisect_right(limits, scope.draw())
 
 
 def pauser(delay: nodes.Delay) -> Callable[[Scope], int]:
-    """Gives how long to pause, in ms."""
+    """A function that gives how long to pause, in ms."""
     plan = planned(delay, Scope({}), lambda _: True)
 
     def pause_ms(scope: Scope) -> int:
@@ -85,7 +85,7 @@ def _items_of(each: Template, scope: Scope) -> list[Any]:
 
 
 def _condition(test: nodes.Comparison, key: str) -> Callable[[Scope], tuple[bool, str]]:
-    """Gives whether it holds, and the value that was compared."""
+    """A function that gives whether the test holds, and the value that was compared."""
     plan = planned(test, Scope({}), lambda _: True, (key,))
 
     def decide(scope: Scope) -> tuple[bool, str]:
@@ -103,14 +103,14 @@ def reads_body(check: Node) -> bool:
 
 
 def status_asserted(journey: nodes.Journey) -> set[str]:
-    """The ids of the requests whose status a later step decides. Any other must answer 2xx.
+    """The ids of the requests whose status a later step checks. Any other must answer 2xx.
 
-    An assert_status decides for each request whose answer it can be the one to read.
+    An assert_status covers every request that can be the last one sent before it.
     """
     asserted: set[str] = set()
 
     def follow(steps: Sequence[nodes.Node], latest: set[str]) -> set[str]:
-        """`latest` has the requests that can be the last one sent, before and after the steps."""
+        """Given the requests that can be the last sent before these steps, those after them."""
         for step in steps:
             if isinstance(step, nodes.AssertStatus):
                 asserted.update(latest)

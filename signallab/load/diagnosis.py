@@ -19,21 +19,22 @@ LATE_SHARE = 0.01
 BUSY_PERCENT = 90
 #: Above this share of a core, a shard's CPU time grows about in step with its rate.
 _LOADED_PERCENT = 75
-#: Over less time than this, its share of a core says nothing.
+#: In a shorter load, a shard's share of a core is too rough to judge.
 _LONG_ENOUGH_S = 0.1
 #: A shard is also at its limit if it had no time to spare for this share of the load.
 _BUSY_SHARE = 0.5
 #: A shard that stands still for this long has been paused.
 PAUSED_S = 0.25
-#: Latencies can be ours once this share of the answers was timed by when we read them.
+#: Latencies may include our own delay once this share of the answers had no arrival time from the
+#: kernel, and was timed when we read it.
 _TIMED_BY_READING = 0.01
 #: A target is silent after this long without an answer, and this many times its usual latency.
 SILENT_S, _SILENT_LATENCIES = 0.25, 5
 #: When latency jumps, nothing is answered until the first slow answer comes. A gap of up to this
 #: many times the new latency is such a jump, and not a silence.
 JUMP_MARGIN = 1.3
-#: Requests queue inside the target if, with all slots taken, even the quick ones take this many
-#: times as long as the first ones did.
+#: Requests are queueing inside the target if, while all slots are taken, even the quick ones take
+#: this many times as long as the load's first requests did.
 _QUEUEING = 1.25
 
 
@@ -41,7 +42,7 @@ def limit(totals: Totals) -> tuple[Limit | None, Problem | None]:
     """Who held the load back, and the warning that says what to do about it."""
     counts, load = totals.whole.counts, totals.plan.load
     if counts["exhausted"] or counts["blocked"]:
-        return "generator", None  # The shard has said what it ran out of, or what blocked it.
+        return "generator", None  # The shard itself has warned of the cause.
     held_back = _held_back(totals)
     # Answers that wait for us to read them look just like a backlog of the target's.
     may_be_our_backlog = held_back and _is_timed_by_reading(totals)
@@ -67,7 +68,7 @@ def limit(totals: Totals) -> tuple[Limit | None, Problem | None]:
 
 
 def cpu_percent(totals: Totals, host: str | None = None) -> float:
-    """Of the busiest shard, or the busiest on one host."""
+    """The CPU use of the busiest shard, or of the busiest on one host."""
     shards = [each for each in totals.snapshots if each.elapsed_s and host in (None, each.host)]
     return round(max((100 * each.cpu_s / each.elapsed_s for each in shards), default=0), 1)
 
@@ -79,7 +80,7 @@ def are_latencies_ours(totals: Totals, limited_by: Limit | None) -> bool:
 
 
 def silences(totals: Totals) -> list[Silence]:
-    """The times without an answer that are long for this target, and were not our pause."""
+    """The gaps without an answer that are long for this target, and not due to a pause of ours."""
     whole = totals.whole
     usual_s = (whole.histograms["ok"].percentile(50) or 0) / 1000
     if not usual_s and whole.counts["answered"]:
@@ -102,7 +103,7 @@ def silence(totals: Totals) -> Span | None:
 
 
 def caveats(totals: Totals, result: LoadResult) -> Iterator[Problem]:
-    """What the numbers alone would hide."""
+    """Warnings about whatever the numbers alone would hide."""
     plan, counts = totals.plan, totals.whole.counts
     if result.tries and not result.ok:
         yield problem("load.all_failed", outcomes=outcomes(result))
@@ -126,7 +127,7 @@ def caveats(totals: Totals, result: LoadResult) -> Iterator[Problem]:
 
 
 def left_behind(result: LoadResult) -> Iterator[Problem]:
-    """The warnings about what may be left on the target, which a stopped load needs too."""
+    """Warnings about sessions that may be left open on the target. A stopped load gets them too."""
     sessions = result.sessions
     if sessions and (left := sessions.opened - sessions.closed - sessions.expired):
         yield problem("mcp_call.sessions_left", left=left, opened=sessions.opened)
@@ -136,8 +137,10 @@ def left_behind(result: LoadResult) -> Iterator[Problem]:
 
 
 def table_used_whole(totals: Totals) -> str | None:
-    """The `unique` table whose rows ran out in every shard. That is how such a load is meant to
-    end, unless its `count` asked for more."""
+    """The `unique` table whose rows ran out in every shard, if any.
+
+    That is a load's normal end and needs no warning, unless its `count` asked for more.
+    """
     tables = [
         warning.params["table"]
         for each in totals.snapshots
@@ -164,7 +167,7 @@ def _is_timed_by_reading(totals: Totals) -> bool:
 
 
 def _held_back(totals: Totals) -> Problem | None:
-    """Says so if a shard was paused, or had no time to spare."""
+    """A warning if a shard was paused or had no time to spare, or else None."""
     pause = totals.pause
     if pause.length_s >= PAUSED_S:
         from_s = totals.start_s + pause.from_s
@@ -199,7 +202,10 @@ def _saturated(rate: float, totals: Totals) -> Problem:
 
 
 def _slots_or_target(totals: Totals) -> tuple[Limit, Problem]:
-    """Every slot was waiting. More of them help only if that has not made the target slower."""
+    """Who is to blame when all slots were taken.
+
+    More slots help only if the requests in flight have not made the target slower.
+    """
     histograms, slots = totals.whole.histograms, totals.whole.counts["slots"]
     unloaded_ms, crowded = histograms["unloaded"].percentile(50), histograms["crowded"]
     if unloaded_ms and (crowded.percentile(10) or 0) > _QUEUEING * unloaded_ms:
@@ -214,13 +220,16 @@ def _slots_or_target(totals: Totals) -> tuple[Limit, Problem]:
 
 
 def _has_cpu_for_the_rate(totals: Totals) -> bool:
-    """More slots are no remedy if sending the missed requests too would take over a core."""
+    """Whether a shard could also send the missed requests. If not, more slots are no remedy."""
     used, missed = cpu_percent(totals), totals.whole.counts["missed"]
     return used < _LOADED_PERCENT or used * totals.due <= 100 * (totals.due - missed)
 
 
 def _slots_needed(totals: Totals, had: int) -> int:
-    """Rate times latency. Where the mean would have fitted, it was the slowest that did not."""
+    """How many slots to advise: the peak rate times the latency.
+
+    If the slots were enough for the mean latency, then p99 or the maximum is what filled them.
+    """
     profile, latency = totals.plan.load.profile, totals.arrivals.latency.latencies()
     for ms in (latency.mean_ms, latency.p99_ms, latency.max_ms):
         needed = math.ceil(profile.peak_rate * (ms or 0) / 1000)

@@ -15,7 +15,7 @@ Counts = NDArray[np.int64]
 
 
 class Distribution:
-    """What `Histogram` is for latencies. The count, mean, minimum and maximum are exact.
+    """A histogram for users' metrics. The count, mean, minimum and maximum are exact.
 
     Its buckets are decimal, so that a depth of 50 stays 50 and breaks the threshold `<50`.
     """
@@ -96,7 +96,7 @@ class Distribution:
 
 
 def _rounded(values: Floats) -> Floats:
-    """To three significant digits, but never past the largest float."""
+    """Round to three significant digits, but never past the largest float."""
     units = 10.0 ** (np.floor(np.log10(np.maximum(np.abs(values), 1e-305))) - 2)
     with np.errstate(over="ignore"):
         rounded: Floats = np.nan_to_num(np.round(values / units) * units)

@@ -20,7 +20,7 @@ _words = re.compile(r"(?<![\w-])[^\W\d]+(?![\w-])").findall
 
 
 def wording_of(body: str) -> frozenset[str]:
-    """What stays the same between answers that give one message about different requests."""
+    """A body's words without digits, which are the same in one message about different requests."""
     return frozenset(_words(body))
 
 
@@ -71,7 +71,8 @@ def _by_wording(samples: list[Sample], limit: int) -> list[Sample]:
 
 
 def merged_failures(failures: Iterable[Failure], start_s: float = 0) -> list[Failure]:
-    """Those of all shards as one list, the commonest first, for a load that began at `start_s`."""
+    """Merge all shards' failures, the commonest first. Times move to the run's clock by
+    `start_s`."""
     merged: dict[tuple[object, str], Failure] = {}
     for failure in failures:
         key = failure.step, failure.status

@@ -14,8 +14,8 @@ from signallab.templating.scope import Scope, random_bits
 class Feeder:
     """Sets each table's variable in a user's scope. `shard` counts from 0.
 
-    A user gets the tables that are `per_user`, and those that `setup` reads, when it starts. The
-    latter's rows also serve its first pass. Rows are shared, so nobody may change one.
+    When a user starts, it gets a row of each table that is `per_user` or that `setup` reads, and
+    keeps those rows for its first pass. Rows are shared between users, so nobody may change one.
     """
 
     def __init__(self, journey: Journey, shard: int = 0, shards: int = 1) -> None:
@@ -80,7 +80,7 @@ class _Feed:
 
 def _names_read_in_setup(journey: Journey) -> set[str]:
     if any(ANY_VARIABLE in step.sets("next") for step in with_steps(journey.setup)):
-        return set(journey.data)  # Code may read any.
+        return set(journey.data)  # Code may read any table.
     return {
         use.name
         for step in with_steps(journey.setup)

@@ -66,10 +66,7 @@ class Bins:
 
 
 class AnswerFlow:
-    """When answered requests were sent, and when their answers came.
-
-    Holds answered requests only.
-    """
+    """When requests were sent and when their answers came, for answered requests only."""
 
     def __init__(self) -> None:
         #: By the time of sending: their count, and the sums of their latencies and its squares.
@@ -103,13 +100,13 @@ class AnswerFlow:
         return behind_s if behind_s > max(_NOISE * sending_s, _NOISE_S) else 0
 
     def overrun_s(self, sending_s: float) -> float:
-        """The time by which answers came after the sending had ended, of all of them together."""
+        """The sum, over all answers, of how long after the sending's end each came."""
         bins = self._answered
         late_s = np.maximum(np.arange(BINS) * bins.width_s - sending_s, 0)
         return float(bins.values[0] @ late_s)
 
     def is_still_growing(self) -> bool:
-        """Tells a backlog from a latency that rose once, as when a network gets slower."""
+        """Whether the delay still grew at the end, unlike a latency that rose once and stayed."""
         return all(
             self._delay_s(later) - self._delay_s(earlier)
             > _NOISE * (self._sent_at(later) - self._sent_at(earlier))
@@ -117,7 +114,7 @@ class AnswerFlow:
         )
 
     def answer_rate(self, from_share: float) -> float:
-        """Answers a second, from this share of them on."""
+        """Answers a second, leaving out this share of the earliest answers."""
         first, last = self._rank(from_share), self._rank(1)
         return (last - first) / (self._answered.moment(last) - self._answered.moment(first))
 
@@ -129,7 +126,7 @@ class AnswerFlow:
         return float(total_s / count) if count else 0
 
     def _rank(self, share: float) -> float:
-        """From the first answer to the last that is no straggler."""
+        """The rank of an answer: a share of 0 is the first, and 1 the last that is no straggler."""
         count = float(self._answered.values.sum())
         return 0.5 + share * (count - 1 - max(1, _STRAGGLERS * count))
 
@@ -140,16 +137,17 @@ class AnswerFlow:
         return self._answered.moment(self._rank(share)) - self._sent_at(share)
 
     def _answers_at_own_pace(self, sending_s: float) -> bool:
-        """A swamped target that serves in any order makes early and late requests wait alike.
+        """Whether answers came evenly, for far longer than the sending took.
 
-        What shows it is that its answers come evenly, for far longer than the sending took.
+        That shows a swamped target that serves in random order, whose early and late requests wait
+        alike, so that its latency does not drift.
         """
         moments = [self._answered.moment(self._rank(n / _GROUPS)) for n in range(_GROUPS + 1)]
         lengths = np.diff(moments)
         return bool(lengths.sum() > 2 * sending_s and lengths.max() < _EVEN * lengths.min())
 
     def _has_drifted(self) -> bool:
-        """Latencies that only scatter also spread the answers out, but that is no backlog."""
+        """Whether the mean latency changed over time. Mere scatter also delays the last answers."""
         counts = self._sent.values[0]
         groups = ((counts.cumsum() - counts / 2) * _GROUPS / counts.sum()).astype(np.intp)
         sums = np.array([np.bincount(groups, row) for row in self._sent.values])

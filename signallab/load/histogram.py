@@ -47,7 +47,7 @@ class Histogram:
 
     @classmethod
     def of_buckets(cls, buckets: Iterable[Sequence[int]]) -> Self:
-        """From a report's `buckets`."""
+        """Build from a report's `buckets`."""
         counts = np.zeros(BUCKETS, np.int64)
         for bucket, count in buckets:
             counts[min(max(bucket, 0), BUCKETS - 1)] += count
@@ -146,7 +146,7 @@ def by_nearest_rank(
     least: float,
     most: float,
 ) -> list[float]:
-    """For each share of the samples, the least one that it does not exceed.
+    """Percentiles by nearest rank: the least sample that this share of them does not exceed.
 
     `values` stand for the buckets, in rising order. `least` and `most` are exact.
     """

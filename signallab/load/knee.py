@@ -8,7 +8,7 @@ from signallab.results.loads import NoKnee
 
 #: A level is in proportion if each unit of load got this share of the usual throughput.
 _IN_PROPORTION = 0.8
-#: One level that falls this little short may be noise, but two in a row are not.
+#: One level below this share may be noise, but two in a row mean that growth has stopped.
 _SLIGHTLY_SHORT = 0.9
 #: Levels with this share of the highest throughput are on the plateau.
 _NEAR_THE_TOP = 0.85
@@ -23,7 +23,7 @@ class Point(NamedTuple):
     load: float
     #: What succeeded each second.
     throughput: float
-    #: Set if our own side held it back, so that the target might have done more.
+    #: Set if our own side limited the level, so that the target might have done more.
     held_back_by: Literal["generator", "concurrency"] | None = None
 
     @property
@@ -66,8 +66,11 @@ def _has_stopped_growing(points: Sequence[Point], slope: float) -> bool:
 
 
 def _keeps_up(points: Sequence[Point], slope: float) -> list[bool]:
-    """For each level after the first: whether it is in proportion to the slope, and to one of the
-    levels before it. On a curve that bends from its very start, none is."""
+    """For each level after the first, whether its throughput per unit of load kept up.
+
+    It must be near the slope and near that of some earlier level. On a curve that bends from its
+    very start, no level keeps up.
+    """
     return [
         each.per_unit >= _IN_PROPORTION * max(slope, min(early.per_unit for early in points[:at]))
         for at, each in enumerate(points[1:], 1)

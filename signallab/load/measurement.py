@@ -82,7 +82,7 @@ class Measurement:
         self._named.take(snapshot, self._time_line.seconds_per_row)
 
     def published(self) -> list[Published]:
-        """What the shards that have ended say of their stamped messages."""
+        """What each ended shard says of the stamped MQTT messages that it published."""
         return [each.published for each in self._latest.values() if each.published]
 
     def must_abort(self) -> bool:
@@ -195,7 +195,7 @@ class Measurement:
             found.append(problem("load.aborted", window_ms=window_ms))
             failure = failure or verdict.broken(self._breach[0], result, totals)
         found += [warning for each in totals.snapshots for warning in each.warnings]
-        # Shards meet the same things, so one warning of each kind speaks for all.
+        # All shards meet the same problems, so keep one warning of each code.
         warnings = {warning.code: warning for warning in found if warning}
         if diagnosis.table_used_whole(totals):
             del warnings["load.rows_used_up"]
@@ -219,13 +219,13 @@ class Measurement:
         return LoadResult(**figures, missed=result.missed, journeys=result.journeys)
 
     def _planned(self) -> int:
-        """Where the number of requests is not known beforehand, it is what it turned out to be."""
+        """How many requests were due. For users and journeys, that is what was sent or missed."""
         load, counts = self._load, self._totals.whole.counts
         if load.profile.is_closed or self._plan.is_journey:
             return counts["sent"] + counts["missed"]
         planned = min(load.profile.planned, load.count or load.profile.planned)
         if self.changes and not load.profile.is_random:
-            # A shard that stood still has heard of a lower rate too late.
+            # A paused shard may have heard of a lower rate late, and sent more than planned.
             return max(planned, counts["sent"] + counts["missed"])
         return planned
 
@@ -245,7 +245,7 @@ class Measurement:
         )
 
     def _users(self, result: LoadResult) -> UserCounts | UnsetType:
-        """In a load of one node at a rate, users are only slots."""
+        """What became of the users. A load of one node at a rate has only slots, and no users."""
         counts, is_closed = self._totals.whole.counts, self._load.profile.is_closed
         worked, stuck, never_started = (
             counts[f"users_{name}"] for name in ("worked", "stuck", "never_started")

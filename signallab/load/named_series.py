@@ -14,7 +14,7 @@ from signallab.results.metrics import MetricSecond
 
 
 class NamedSeries:
-    """Give it every snapshot with `take`. A name may first turn up in any of them."""
+    """Builds the time lines of groups and metrics. A name may first appear in any snapshot."""
 
     def __init__(self, plan: LoadPlan) -> None:
         self._better = better_by_name(plan.node, plan.load)
@@ -35,7 +35,7 @@ class NamedSeries:
             self._metrics[each.name][each.second // seconds_per_row].merge(each.values)
 
     def complete(self, result: LoadResult, totals: Totals, last_second: int) -> None:
-        """Add the rows to a result that has its own already."""
+        """Add their time lines to a result that already has the load's own."""
         for group in result.groups:
             line = self._groups[group.step]
             line.reach(last_second)

@@ -30,7 +30,7 @@ class Schedule:
     ) -> None:
         positions = _drawn(seed, shard, shards) if shape.is_random else _even(shard, shards)
         self._positions = _first(positions, len(range(shard, count or 2**62, shards)))
-        #: Those of the latest chunk, and those after it that have been worked out already.
+        #: The positions of the latest chunk, and later positions that are worked out already.
         self._given = self._ahead = _NONE
 
     def moments(self, shape: Shape) -> Iterator[Moments]:
@@ -44,7 +44,8 @@ class Schedule:
             yield integral.reaches(self._given)
 
     def take_back(self, unused: int) -> None:
-        """The last ones of the latest chunk were not used, so `moments` will begin with them."""
+        """Return the last `unused` requests of the latest chunk, so that `moments` begins with
+        them."""
         self._ahead = np.concatenate([self._given[self._given.size - unused :], self._ahead])
         self._given = _NONE
 

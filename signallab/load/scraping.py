@@ -45,7 +45,7 @@ class ScrapeReader:
         self._read_s = 0.0
 
     def read(self, text: str, at_s: float) -> Scrape:
-        """The first answer gives only the totals to count from, and so no values."""
+        """Read one answer. The first gives no values, since rates need an earlier total."""
         totals = {(name, labels): _number(value) for name, labels, value in _samples(text)}
         if not totals:
             raise LabError("scrape.no_metrics", detail=cut(" ".join(text[:200].split()), 60))
@@ -58,7 +58,8 @@ class ScrapeReader:
             scrape.names = [cut(name, _MAX_NAME) for name in new[:room]]
             scrape.is_cut = len(new) > room
             values = np.array([found.get(name, math.nan) for name in self._places])
-            is_usable = np.abs(values) < np.finfo(np.float32).max / 2**20  # Rows are added up.
+            # Leave room for adding up rows in 32 bits.
+            is_usable = np.abs(values) < np.finfo(np.float32).max / 2**20
             scrape.values = np.where(is_usable, values, np.nan).astype(np.float32).tobytes()
         self._totals, self._read_s = totals, at_s
         return scrape
@@ -78,7 +79,7 @@ def _values(
     seconds: float,
 ) -> Iterator[tuple[str, float]]:
     def added(name: str, labels: str) -> float:
-        """A counter that is new, or has fallen because its process was restarted, began at 0."""
+        """A counter's rise. One that is new, or fell because its process restarted, began at 0."""
         total, earlier = now[name, labels], before.get((name, labels), 0)
         return total - earlier if total >= earlier else total
 
@@ -122,7 +123,7 @@ class TargetMetrics:
             self._error = self._error or scrape.error
         if scrape.names:
             self.names += scrape.names
-            # A counter is often listed only from the first time that it counts.
+            # A counter is often listed only once it has counted, so its earlier rate was 0.
             unseen = [0 if name.startswith("rate(") else np.nan for name in scrape.names]
             columns = np.outer(self._counts, unseen).astype(np.float32)
             self._sums = np.hstack((self._sums, np.where(self._counts[:, None], columns, 0)))

@@ -131,7 +131,7 @@ def usage_line(load: LoadResult, words: Wording) -> Iterator[str]:
 
 
 def failure_lines(load: LoadResult, words: Wording, *, body_length: int) -> Iterator[str]:
-    """For each kind: when it began and ended, and then each of its different messages."""
+    """For each kind of failure: when it began and ended, and then each of its messages."""
     for failure in load.failures[:SHOWN_FAILURES]:
         name = f"{failure.step}: {failure.status}" if failure.step else failure.status
         yield printable(_span(name, failure, words))
@@ -161,7 +161,7 @@ def sent_by(sample: Sample, words: Wording) -> str:
 
 
 def slowest_lines(load: LoadResult, words: Wording, count: int) -> Iterator[str]:
-    """With the headers by which a request can be found in the target's logs."""
+    """A line for each slow request, with the headers that identify it in the target's logs."""
     for slow in load.slowest[:count]:
         ids = [f"{name}: {value}" for name, value in slow.headers if _is_id(name.lower())]
         ids += [f"trace_id: {slow.trace_id}"] if slow.trace_id else []

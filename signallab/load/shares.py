@@ -11,7 +11,11 @@ RATE_PER_PROCESS = 20_000
 
 
 def shared_out(plan: LoadPlan, cores: int, machines: int = 1) -> LoadPlan:
-    """Without `processes`: enough for the peak rate and one a machine, as far as the cores go."""
+    """The plan with its number of shards.
+
+    Without `processes`, there are enough for the peak rate and at least one for each machine, but
+    no more than cores.
+    """
     load = plan.load
     enough = max(load.profile.peak_rate / RATE_PER_PROCESS, machines)
     shards = load.processes or max(1, math.ceil(min(enough, cores)))
@@ -21,6 +25,7 @@ def shared_out(plan: LoadPlan, cores: int, machines: int = 1) -> LoadPlan:
 def with_shards(plan: LoadPlan, shards: int) -> LoadPlan:
     """The plan for this many shards, with the time between their snapshots."""
     windows_ms = [each.abort_window_ms for each in plan.load.thresholds if each.abort_window_ms]
-    # Often, so that a shard that dies takes little with it; seldom, where there are many.
+    # Frequent snapshots lose little if a shard dies. Many shards report less often, so as not to
+    # swamp the supervisor.
     report_s = 0.1 if min(windows_ms, default=1000) < 1000 else 0.25
     return replace(plan, shards=shards, report_s=min(1, max(report_s, shards / 200)))

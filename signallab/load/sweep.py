@@ -47,7 +47,8 @@ class Sweeper:
         return replace(result, sweep=self._result(levels[len(self._rows) - bool(is_recorded)]))
 
     def end(self) -> LoadEnd:
-        """It has the numbers of the first level that failed, else of the knee, else of the last."""
+        """The sweep's end, with the numbers of the first failed level, else the knee, else the
+        last."""
         knee = self._knee()
         failed = (at for at, each in enumerate(self._ends) if each.error)
         shown = next(failed, knee if isinstance(knee, int) else len(self._ends) - 1)
@@ -85,7 +86,8 @@ class Sweeper:
             # Random arrivals come only about at their rate, so count those that were due.
             due = (passes.started if passes else row.sent) + row.missed
             load = row.offered_rps * due / row.sent
-        if passes and passes.failed:  # Their early steps succeed however many of them fail later.
+        # A failed pass has successful early steps, which must not count as throughput.
+        if passes and passes.failed:
             throughput *= passes.completed / (passes.completed + passes.failed)
         if row.limited_by == "concurrency":
             unloaded_ms = min(each.mean_ms or math.inf for each in self._rows)
@@ -100,7 +102,7 @@ class Sweeper:
 
 
 def _ends_the_sweep(end: LoadEnd) -> bool:
-    """A sweep goes on past the target's limit, but not once it is down or a threshold aborts."""
+    """Whether to skip the remaining levels: the target is down, or a threshold has aborted."""
     if not end.error:
         return False
     is_aborted = any(each.code == "load.aborted" for each in end.warnings)

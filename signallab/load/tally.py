@@ -14,7 +14,7 @@ from signallab.results.series import Goodput, StreamResult, Tokens
 
 #: Histograms that describe the present moment. All the others only ever grow.
 GAUGES = ("waiting", "overdue")
-#: The count and the distribution of a user's metric go by its name after this.
+#: The prefix of the keys under which a user's metric is counted.
 METRIC = "metric "
 #: The histograms of a stream that are also followed second by second.
 OVER_TIME = ("first_event", "per_token")

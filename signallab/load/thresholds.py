@@ -21,7 +21,11 @@ def permits(threshold: Threshold | ThresholdResult, value: float) -> bool:
 
 
 def judge(threshold: Threshold, totals: LoadResult, *, answered: bool) -> ThresholdResult:
-    """A threshold without a value does not hold, and quick failures are not quick answers."""
+    """Judge a threshold. It does not hold without a value.
+
+    If nothing was `answered`, latencies have no value: quick refusals must not pass for quick
+    answers.
+    """
     metric = threshold.metric
     needs_answers = metric.endswith("_ms") and not metric.startswith("delivery_")
     actual = None if needs_answers and not answered else value_of(totals, metric)
@@ -54,7 +58,7 @@ class History:
         self._marks: deque[tuple[float, Tally]] = deque([(0, Tally())])
 
     def latest(self, elapsed_s: float, tally: Tally) -> tuple[float, Tally]:
-        """Take the totals so far. Gives the length of the window, and what it holds."""
+        """Take the totals so far, and return the window's length and what was added in it."""
         marks, opens = self._marks, elapsed_s - self.length_s
         if elapsed_s - marks[-1][0] >= self.length_s / _WINDOW_STEPS:
             marks.append((elapsed_s, tally))
@@ -85,10 +89,10 @@ class Window:
         return None if result.held or result.actual is None else result
 
     def _count_unanswered(self, recent: Tally, whole: Tally) -> None:
-        """Requests in flight take at least as long as they have waited so far.
+        """Add the requests in flight to the window, with the time that they have waited so far.
 
         They count as failed once they have waited through the whole window, and twice as long as
-        the slowest ok request did.
+        the slowest ok request took.
         """
         waiting = recent.histograms["waiting"]
         recent.histograms["failed"].merge(waiting)

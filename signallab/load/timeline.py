@@ -13,7 +13,7 @@ _FEWEST_STEP_ROWS = 16
 
 
 def rows_for_each(steps: int) -> int:
-    """How many rows each of so many steps may have."""
+    """How many rows each step's time line may have, given the number of steps."""
     return min(max(2 * (MAX_ROWS // (steps or 1)), _FEWEST_STEP_ROWS), MAX_ROWS)
 
 
@@ -22,7 +22,7 @@ class Period:
 
     def __init__(self) -> None:
         self.sent = self.failed = self.missed = self.answered = 0
-        #: The sum over its seconds.
+        #: The sum of each second's users, which `rows` turns into a mean.
         self.users = 0
         self.latency = Histogram()
 

@@ -33,9 +33,12 @@ class Totals:
 
     @cached_property
     def whole(self) -> Tally:
-        """A teardown's requests are counted, but they are no part of the rates and latencies:
-        most of them leave together, after the load's time. A load of one node is that node's
-        requests alone, without those for its tokens."""
+        """The sum of all steps.
+
+        A teardown's requests are counted, but left out of rates and latencies, since most of them
+        leave together after the load's time. A load of one node leaves out its OAuth2 token
+        requests.
+        """
         steps = self.steps.items()
         if not self.plan.is_journey:
             steps = {
@@ -87,11 +90,12 @@ class Totals:
     @cached_property
     def answering_s(self) -> float:
         """How long the target took over the requests: as long as the sending, if it kept up."""
-        # With every slot taken the backlog can grow no more, but it is there all the same.
+        # With every slot taken, a backlog stops growing but still delays the answers.
         slots_were_full = self.plan.load.profile.is_closed or self.whole.counts["missed_target"]
         longer_s = self._fell_behind_s if self.has_backlog or slots_were_full else 0
         if self.plan.load.profile.is_closed:
-            # Each user finishes its last request. With long ones, that is much of the load.
+            # Each user finishes its last request after the end. If requests are long, that time
+            # matters.
             users = self.whole.counts["slots"] or 1
             longer_s = max(longer_s, self.flow.overrun_s(self.sending_s) / users)
         last_answer_s = max((each.last_answer_s for each in self.snapshots), default=0)
@@ -99,7 +103,7 @@ class Totals:
 
     @cached_property
     def silences(self) -> list[Silence]:
-        """The times for which no shard was answered."""
+        """The times during which no shard got an answer."""
         return reduce(_in_both, [each.silences for each in self.snapshots] or [[]])
 
     @cached_property

@@ -35,7 +35,8 @@ _WITH_OUR_DELAY = ("corrected_", "first_event_", "between_events_", "per_token_"
 
 def failure(result: LoadResult, totals: Totals) -> Problem | None:
     """Why a load that ran to its end has failed, or None if it has passed."""
-    # The refusal of a datagram shows at the next send, so each one stands for two failures.
+    # A refused datagram is reported at the next send, which then fails too. So each refusal stands
+    # for two failures.
     bounced = 0 if totals.plan.has_slots else result.statuses.get("refused", 0)
     return (
         _broken_threshold(result, totals)
@@ -61,9 +62,9 @@ def broken(position: int, result: LoadResult, totals: Totals) -> Problem:
 
 
 def too_many_failed(result: LoadResult, bounced: int = 0) -> Problem | None:
-    """Over half of the requests or passes failed, or all tries of one step.
+    """An error if over half of the requests or passes failed, or all tries of one step did.
 
-    The failures of a step whose own threshold allows them count for neither.
+    Failures that a step's own threshold allows are not counted.
     """
     allowed = [each for each in result.steps if _permitted(_own(each, result), each.error_rate)]
     excused = sum(each.failed for each in allowed)
@@ -94,12 +95,12 @@ def too_many_failed(result: LoadResult, bounced: int = 0) -> Problem | None:
 
 
 def expects_failures(threshold: Threshold) -> bool:
-    """Whether it lets a load pass in which most requests fail."""
+    """Whether the threshold lets a load pass in which most requests fail."""
     return threshold.metric == "error_rate" and permits(threshold, MAX_FAILED_PERCENT + 1e-9)
 
 
 def _broken_threshold(result: LoadResult, totals: Totals) -> Problem | None:
-    """One that the target broke comes before one that our own delay may have."""
+    """The first broken threshold, preferring one that cannot be due to our own delay."""
     found = [
         broken(position, result, totals)
         for position, threshold in enumerate(result.thresholds)
@@ -109,7 +110,7 @@ def _broken_threshold(result: LoadResult, totals: Totals) -> Problem | None:
 
 
 def _is_ours(threshold: ThresholdResult, result: LoadResult, totals: Totals) -> bool:
-    """Whether it is an upper limit on a time that includes our own delay."""
+    """Whether the threshold is an upper limit on a time that includes our own delay."""
     metric = threshold.metric
     if threshold.actual is None or threshold.op not in ("lt", "le"):
         return False
@@ -122,7 +123,7 @@ def _is_ours(threshold: ThresholdResult, result: LoadResult, totals: Totals) -> 
 
 
 def has_no_pass(result: LoadResult) -> bool:
-    """Whether it is a journey that completed no pass, and not because its passes failed."""
+    """Whether the load is a journey that completed no pass, mainly because none came to its end."""
     passes = result.journeys
     if not passes or passes.completed:
         return False
@@ -140,7 +141,10 @@ def _no_pass(result: LoadResult, totals: Totals) -> Problem | None:
 
 
 def _group_around(step: str, totals: Totals) -> str | None:
-    """Users who poll mostly stand in a pause, which says little without the rest of its group."""
+    """The innermost group around a step, with its steps.
+
+    Users who poll are mostly found in a delay, whose name alone says little.
+    """
     found = None
     for _, group in nested_steps(totals.plan.node):
         inside = [each.id for _, each in nested_steps(group)] if isinstance(group, Group) else []
@@ -150,7 +154,7 @@ def _group_around(step: str, totals: Totals) -> str | None:
 
 
 def _never_sent(result: LoadResult, totals: Totals) -> Problem | None:
-    """Thresholds say nothing about requests that were never sent, unless one is on `missed`."""
+    """An error if too many requests were missed, which no threshold but one on `missed` sees."""
     if not result.thresholds or any(each.metric == "missed" for each in result.thresholds):
         return None
     waiting, missed = totals.whole.counts["missed_target"], result.missed
@@ -161,7 +165,10 @@ def _never_sent(result: LoadResult, totals: Totals) -> Problem | None:
 
 
 def _time_lost(result: LoadResult) -> Problem | None:
-    """A user who hangs sends next to nothing, so percentiles and `error_rate` hardly see it."""
+    """An error if users lost too much time.
+
+    A user who hangs sends next to nothing, so percentiles and `error_rate` hardly show it.
+    """
     users = result.users
     if not users or users.lost_percent is None or users.lost_percent <= MAX_LOST_PERCENT:
         return None
@@ -178,7 +185,10 @@ def _time_lost(result: LoadResult) -> Problem | None:
 
 
 def _never_worked(step: StepResult) -> bool:
-    """A check that stands before any request is counted only when it fails, so it is left out."""
+    """Whether every try of a step failed.
+
+    A check before the first request is counted only when it fails, so it is left out.
+    """
     is_check = not step.sent and "unexpected" in step.statuses
     return not step.ok and step.failed >= ENOUGH_TRIES and not is_check
 
@@ -198,7 +208,7 @@ def _allows_unfinished(result: LoadResult) -> bool:
 
 
 def _permitted(thresholds: Iterable[ThresholdResult], percent: float) -> bool:
-    """Whether one of them is on `error_rate`, and would hold at this share."""
+    """Whether one of the thresholds is on `error_rate`, and would hold at this share."""
     return any(each.metric == "error_rate" and permits(each, percent) for each in thresholds)
 
 

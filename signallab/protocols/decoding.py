@@ -21,11 +21,11 @@ class CapturedMessage(NamedTuple):
     payload_key: str = "payload"
     data: bytes = b""
     is_compressed: bool = False
-    #: Whether its content may be spelt otherwise on the wire than here.
+    #: Whether the bytes on the wire may differ from `data`, as by compression or masking.
     is_encoded: bool = False
 
     def payload(self) -> bytes:
-        """Unpacked only now, because most messages of a capture are never shown."""
+        """The payload, unpacked. That is left until now, since most messages are never shown."""
         if not self.is_compressed:
             return self.data
         try:

@@ -23,9 +23,10 @@ class Framer(ABC):
 
     @abstractmethod
     def feed(self, data: bytes) -> Iterator[bytes]:
-        """The messages that `data` completes. Iterate to the end.
+        """The messages that `data` completes. The caller must take them all.
 
-        After the good ones it may raise LabError, and then the stream cannot be read any further.
+        On bad framing it raises LabError after the good messages, and the stream is then
+        unreadable.
         """
 
     @abstractmethod

@@ -61,9 +61,9 @@ class SendOptions(Part):
     summary: ClassVar[str]
     #: The node, or the part of it that says what is sent.
     node: ClassVar[type[Part]]
-    #: The node's fields that are no options, such as those that an option of its own stands for.
+    #: The node's fields that are not offered, such as those that a declared option replaces.
     left_out: ClassVar[tuple[str, ...]] = ()
-    #: The node's fields that keep their type under another name.
+    #: The node's fields that are offered under another name.
     renamed: ClassVar[dict[str, str]] = {}
     #: How each of the node's fields is offered. Without an entry, `a_field` is `--a-field`.
     marks: ClassVar[dict[str, Meta]] = {}

@@ -26,7 +26,7 @@ class MetricChange(Struct, kw_only=True):
     #: The 95 % confidence interval of the change, in percent.
     interval: tuple[float, float] | None = None
     verdict: Verdict = "inconclusive"
-    #: Only for a user's metric: which way it improves. With None it decides nothing.
+    #: Only for a user's metric: which way it improves. If None, it does not affect the verdict.
     better: Better | UnsetType | None = UNSET
 
 
@@ -37,9 +37,9 @@ class StepComparison(Struct, kw_only=True):
     journey: str | UnsetType = UNSET
     missing_in: Literal["a", "b"] | UnsetType = UNSET
     metrics: list[MetricChange] = []
-    #: Over all of a side's runs.
+    #: The requests that side a and side b sent, over all their runs.
     sent: tuple[int, int]
-    #: Of the side's run in which the most broke.
+    #: The thresholds of the run in which the most of them broke, for each side.
     thresholds_a: list[ThresholdResult]
     thresholds_b: list[ThresholdResult]
 

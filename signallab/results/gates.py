@@ -11,7 +11,7 @@ GateVerdict = Literal["regression", "not_worse", "inconclusive"]
 
 #: The share of rounds in which a side's run failed. It is judged whichever metrics are asked for.
 FAILED_ROUNDS = "failed_rounds"
-#: These are in % themselves, so their changes are in percentage points.
+#: Metrics that are in % themselves, so that their changes are in percentage points.
 SHARES = ("error_rate", "goodput_share", FAILED_ROUNDS)
 
 
@@ -26,7 +26,7 @@ class Finding(Struct, kw_only=True):
     b: float
     #: From `a` to `b`, in %; for a share in percentage points, and for a user's metric in its unit.
     change: float
-    #: Holds the true change 95 times in 100, whenever the gate stops. None while rounds are few.
+    #: A 95 % confidence interval that is valid whenever the gate stops. None while rounds are few.
     interval: tuple[float, float] | None = None
     verdict: GateVerdict
     #: Only for a user's metric: which way it improves.
@@ -47,7 +47,7 @@ class GateResult(Struct, kw_only=True):
     name: str | None = None
 
     def fails_by(self, verdict: GateVerdict) -> bool:
-        """What cannot be told from noise passes, unless the gate is strict."""
+        """Whether this verdict fails the gate. `inconclusive` does so only in a strict gate."""
         return verdict == "regression" or (self.strict and verdict == "inconclusive")
 
     @property
@@ -57,5 +57,5 @@ class GateResult(Struct, kw_only=True):
 
     @property
     def outcome(self) -> Literal["passed", "failed"]:
-        """The same, in the words that runs use."""
+        """`passed` in the words that runs use."""
         return "passed" if self.passed else "failed"

@@ -9,7 +9,8 @@ from msgspec import Struct
 EventKind = Literal[
     "slow", "errors", "silent", "saturated", "drift", "phase", "outage", "recovered", "steered"
 ]
-#: What a target can recover from, and what the run's own relays and emulators did.
+#: The kinds of event that a target can recover from, and those that the run's own relays and
+#: emulators cause.
 TROUBLE, FAULTS = ("slow", "errors", "silent", "saturated"), ("phase", "outage")
 
 
@@ -78,14 +79,17 @@ class Scraped(Struct, kw_only=True):
 
 
 def most_telling(events: Iterable[LoadEvent], limit: int) -> list[LoadEvent]:
-    """At most `limit`, in order of time: what never ended, and the longest of each kind."""
+    """At most `limit` events in order of time, taken from each kind in turn.
+
+    Within a kind, those that never ended come first, and then the longest.
+    """
     seen: Counter[str] = Counter()
     ranked: list[tuple[int, int, LoadEvent]] = []
     for event in sorted(events, key=lambda each: (not each.ongoing, each.from_s - each.to_s)):
         ranked.append((seen[event.kind], len(ranked), event))
         seen[event.kind] += 1
     kept = (event for *_, event in sorted(ranked)[:limit])
-    # A recovery is told when it is complete, and a fault before the trouble that it brought.
+    # A recovery is listed at its end, and a fault before the trouble that it caused.
     return sorted(kept, key=_place_in_time)
 
 

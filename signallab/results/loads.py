@@ -17,7 +17,7 @@ from signallab.results.series import (
 
 Limit = Literal["target", "generator", "concurrency"]
 NoKnee = Literal["still_growing", "never_grew", "generator", "concurrency", "cut_short"]
-#: A run that passed although more than this share failed says so wherever it says "passed".
+#: If more than this share failed in a run that passed, the share is shown beside "passed".
 NOTABLE_PERCENT = 1
 
 
@@ -112,7 +112,7 @@ class SessionCounts(Latencies, kw_only=True):
 
     opened: int
     closed: int
-    #: The server had forgotten them.
+    #: Sessions that the server had forgotten.
     expired: int
 
 
@@ -152,9 +152,9 @@ class Passes(Latencies, kw_only=True):
     started: int = 0
     completed: int = 0
     failed: int = 0
-    #: Under way when the load ended.
+    #: Passes that were still under way when the load ended.
     unfinished: int = 0
-    #: Due at a rate, but never started.
+    #: Passes that were due at the load's rate, but never started.
     missed: int = 0
     #: Times that a user's setup failed. The user tries again after a pause.
     setups_failed: int = 0
@@ -169,11 +169,13 @@ class UserCounts(Struct, kw_only=True):
     """What became of the users who had a turn."""
 
     worked: int
-    #: They lost over a tenth of the load's time to requests without an answer, or no pass ended.
+    #: Users who waited for over a tenth of the load on requests that got no answer, or who finished
+    #: no pass.
     stuck: int
-    #: Their setup never succeeded.
+    #: Users whose setup never succeeded.
     never_started: int
-    #: Under `users` or `max`: the share of their time that went to such requests and setups.
+    #: Under `users` or `max`: the share of all users' time that went to unanswered requests and
+    #: failed setups.
     lost_percent: float | None = None
 
 
@@ -232,7 +234,7 @@ class LoadResult(Series, kw_only=True):
     watched: Watched | UnsetType = UNSET
     cpu_us_per_request: float | UnsetType = UNSET
     steps: list[StepResult] = []
-    #: Here `sent` counts a group's runs, which are in no other count.
+    #: Timed groups. Their `sent` counts runs of the group, which no other count includes.
     groups: list[StepResult] = []
     metrics: dict[str, MetricResult] = {}
     journeys: Passes | UnsetType = UNSET
@@ -242,7 +244,7 @@ class LoadResult(Series, kw_only=True):
 
     @property
     def ok_per_s(self) -> float:
-        """`rps` without the answers that failed. It needs `seconds`."""
+        """`rps` without the answers that failed. It is 0 for a result without `seconds`."""
         answered = sum(row.answered or 0 for row in self.seconds)
         return round(self.rps * min(self.ok / answered, 1), 3) if answered else 0
 
@@ -280,7 +282,7 @@ class LoadResult(Series, kw_only=True):
         )
 
     def without_lists(self) -> "LoadResult":
-        """A copy with the figures alone, without what there is of each second or request."""
+        """A copy with the totals alone: no time line, histogram or sampled requests."""
         bare = replace(self, seconds=[], histogram=[], failures=[], slowest=[], scraped=UNSET)
         watched = self.watched and replace(self.watched, seconds=[])
         return replace(bare.without_report_data(), watched=watched)
@@ -297,7 +299,7 @@ class SweepLevel(LoadResult, kw_only=True):
 
     @property
     def headline(self) -> dict[str, float | None]:
-        """What a table of the levels shows of it."""
+        """The figures that a table of the levels shows for this level."""
         names = ("ok_rps", "p50_ms", "p95_ms", "p99_ms", "error_rate", "missed")
         figures = {name: getattr(self, name) for name in names}
         if self.stream:

@@ -23,7 +23,7 @@ _PARTS = {
     "goodput_": "goodput",
     "delivery_": "delivery",
 }
-#: The way to each other metric that is not a key of the result itself.
+#: The path to each other metric that is not a key of the result itself.
 _PATHS = {
     "events_per_s": "stream.events_per_s",
     "input_tokens": "stream.tokens.input",
@@ -32,7 +32,7 @@ _PATHS = {
     "unfinished": "journeys.unfinished",
 }
 _HIGHER_IS_BETTER = ("rps", "events_per_s", "output_tokens_per_s", "tokens_per_s_", "goodput_")
-#: These say how much was asked for, and not how well it was done.
+#: These say how much work there was, and not how well it was done.
 _NEITHER_IS_BETTER = ("input_tokens", "output_tokens")
 #: What comparisons and gates judge besides their usual metrics, in the loads that have it.
 _FURTHER = (
@@ -67,7 +67,7 @@ def path_to(metric: str) -> list[str]:
 
 
 def better_of(metric: str, *loads: LoadResult) -> Better | None:
-    """Which way it improves, or None if neither. Only the loads know that of a user's metric."""
+    """Which way a metric improves, or None if neither. For a user's metric, `loads` tell."""
     if named := statistic_in(metric):
         stated = (load.metrics[named[0]].better for load in loads if named[0] in load.metrics)
         return next(filter(None, stated), None)
@@ -86,7 +86,7 @@ def further_metrics(loads: Iterable[LoadResult]) -> list[str]:
 
 
 def series_of(load: LoadResult) -> dict[str, list[MetricSecond]]:
-    """What a report follows over time besides latencies, by the path that leads to its totals."""
+    """The time lines of a result besides its latencies, by the path to each one's totals."""
     of_stream = load.stream.seconds if load.stream else {}
     found = {_PARTS[f"{name}_"]: rows for name, rows in of_stream.items()}
     return found | {f"metrics.{name}": each.seconds for name, each in load.metrics.items()}

@@ -45,7 +45,7 @@ class StepEvent(Event, tag="step", omit_defaults=True, kw_only=True):
     warnings: list[Problem] = []
 
     def text(self, words: Wording) -> str:
-        """What it says: its message, its error, or both for a retry."""
+        """The event in words: its message, its error, or both for a retry."""
         parts = []
         if self.message_key and words.knows(self.message_key):
             parts.append(words.text(self.message_key, self.message_params))
@@ -105,7 +105,7 @@ class Report(RunRecord, kw_only=True):
     overrides: dict[str, str] = {}
     #: What ran, with secrets and files by their names. Older reports lack it.
     document: Any = None
-    #: Older reports lack this, and are masked when they are read.
+    #: False in older reports, which are masked when they are read.
     credentials_masked: bool = False
 
 

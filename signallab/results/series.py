@@ -75,7 +75,7 @@ class StreamResult(Struct, kw_only=True):
     first_event: Latencies | None = None
     between_events: Latencies | None = None
     tokens: Tokens | UnsetType = UNSET
-    #: The rows of `first_event` and `per_token`. In the report only, and only of a whole load.
+    #: The time lines of `first_event` and `per_token`. Only a whole load has them, in its report.
     seconds: dict[str, list[MetricSecond]] = {}
 
 
@@ -85,7 +85,7 @@ class Series(Latencies, kw_only=True):
     sent: int = 0
     ok: int = 0
     failed: int = 0
-    #: Those of the failed ones that could not be made, and so are not in `sent`.
+    #: Failed requests that could not even be made, and so are not in `sent`.
     unsent: int = 0
     #: How many redirects were followed.
     redirects: int = 0

@@ -44,7 +44,7 @@ def field_reader(name: str, among: Sequence[Exchange]) -> Field:
 
 
 def matching(exchanges: Sequence[Exchange], where: Mapping[str, Any]) -> list[Exchange]:
-    """Those in which each field equals its value, or passes tests such as `{"ge": 500}`."""
+    """The exchanges in which each field equals its value, or passes tests such as `{"ge": 500}`."""
     tests: list[tuple[Field, Op, str]] = []
     for name, wanted in where.items():
         with located(field=("where", name)):

@@ -15,7 +15,7 @@ Mask = Callable[[bytes], bytes]
 
 
 def masked(capture: Capture, mask: Mask) -> Capture:
-    """A TCP stream is masked whole, because a secret can lie across two of its packets."""
+    """Mask a capture. A TCP stream is masked whole, since a secret can span two packets."""
     streams: defaultdict[object, list[Packet]] = defaultdict(list)
     for packet in capture.packets:
         streams[packet.stream if capture.protocol == "tcp" else packet.seq].append(packet)

@@ -29,7 +29,7 @@ class PcapWriter:
 
     def __init__(self, *, pcapng: bool) -> None:
         self._is_pcapng = pcapng
-        #: The direction that has closed, of each connection that is half closed.
+        #: For each half-closed connection, the direction that has closed.
         self._closed: dict[int, Direction] = {}
 
     def header(self) -> bytes:
@@ -65,14 +65,15 @@ class PcapWriter:
         if capture.protocol == "udp":
             yield _datagram(source, sink, packet.data)
             return
-        # A client's port can serve again, and a new first number marks the new connection.
+        # A client may reuse its port, so each connection gets its own initial sequence number.
         first = packet.connection * 0x9E3779B1
         if packet.event == "open":
             yield _segment(client, target, first, 0, _SYN)
             yield _segment(target, client, first, first + 1, _SYN | _ACK)
             yield _segment(client, target, first + 1, first + 1, _ACK)
             return
-        closed = self._closed.get(packet.connection)  # A FIN takes a number, as a SYN does.
+        # A FIN uses up a sequence number, as a SYN does.
+        closed = self._closed.get(packet.connection)
         up = first + 1 + packet.up + (closed == "up")
         down = first + 1 + packet.down + (closed == "down")
         flags = _ACK | {"close": _FIN, "reset": _RST}.get(packet.event, _PUSH)
@@ -85,7 +86,7 @@ class PcapWriter:
 
 @lru_cache(maxsize=1024)
 def _ends(client: str, target: str) -> tuple[_End, _End]:
-    """Each as its IP's bytes and its port. Beside an IPv6 address, an IPv4 one is mapped."""
+    """Both ends, as packed IP and port. Beside an IPv6 address, an IPv4 one is mapped to IPv6."""
     addresses = parse_bind(client), parse_bind(target)
     ips = [ip_address(each.host).packed for each in addresses]
     if len(ips[0]) != len(ips[1]):

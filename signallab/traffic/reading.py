@@ -22,7 +22,7 @@ PREVIEW_TEXT, PREVIEW_HEX = 1024, 64
 
 
 def packets_after(capture: Capture, after: int, mask: Mask | None) -> Capture:
-    """The packets themselves. `mask` is None when the engine knows no secret."""
+    """The raw packets after this number, masked. `mask` is None if the engine knows no secret."""
     capture, unsafe = _without_secrets(capture, mask)
     later = (packet for packet in capture.packets if packet.seq > after)
     packets = [withheld(packet) if packet.seq in unsafe else packet for packet in later]
@@ -87,7 +87,7 @@ def _is_wanted(packet: Packet, query: TrafficRead) -> bool:
 
 
 def _needed_for(wanted: list[Packet], capture: Capture) -> Capture:
-    """A datagram stands alone, but a chunk of TCP needs its whole connection."""
+    """The packets needed to decode the wanted ones. For TCP, that is their whole connections."""
     if capture.protocol == "udp":
         return replace(capture, packets=wanted)
     numbers = {packet.connection for packet in wanted}

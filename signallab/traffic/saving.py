@@ -28,7 +28,7 @@ class CaptureFile:
         self.written += len(capture.packets)
 
     def warnings(self) -> list[Problem]:
-        """Whether packets left the relay's ring before they were read."""
+        """A warning if packets left the relay's ring buffer before they were read."""
         missing = self.after - self.written
         return [problem("traffic.evicted", packets=missing)] if missing else []
 

@@ -80,10 +80,10 @@ async def _let_the_target_drain(loaded_ms: int) -> None:
 
 async def _search(plan: LoadPlan, shape: Capacity, call: CommandCall) -> LoadEnd:
     """Run a trial at each rate that the search asks for, and report the decisive one."""
-    from signallab.load.capacity import CapacitySearch
+    from signallab.load.capacity import CapacityFinder
     from signallab.load.verdict import OF_OVERLOAD
 
-    search = CapacitySearch(shape)
+    search = CapacityFinder(shape)
 
     def with_trials(result: LoadResult) -> LoadResult:
         return replace(result, capacity=search.result())

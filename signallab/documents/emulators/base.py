@@ -196,7 +196,8 @@ class BaseEmulator(Part, kw_only=True, tag_field="protocol"):
         return str(self.__struct_config__.tag)
 
     def numbered_rules(self) -> Sequence[Part]:
-        """Its rules, in the order in which exchanges number them and `hits` counts them."""
+        """The emulator's rules, in the order in which exchanges number them and `hits` counts
+        them."""
         return getattr(self, "rules", ())
 
 

@@ -14,7 +14,7 @@ from signallab.problems import Path as FieldPath
 from signallab.problems import Problem, problem
 
 _MOMENT_BYTES = 8
-#: No log is as long, so a later moment is damage.
+#: No real log lasts this long, so a later moment means that the content is damaged.
 _LATEST_S = 1e12
 
 Writes = Annotated[bool, about("also methods other than GET, HEAD and OPTIONS")]
@@ -34,7 +34,7 @@ class RequestKind(Part):
 
     route: Annotated[str, about(min_length=1, max_length=800)]
     method: Annotated[str, about(rule=field_rules.token)]
-    #: The redirect or client error that was logged, which is no failure if it comes again. Else 0.
+    #: The logged status if it was 3xx or 4xx, and else 0. In a replay, that status counts as ok.
     status: Annotated[int, about(ge=0, le=499)]
 
 
@@ -47,9 +47,9 @@ class LogFile(File, kw_only=True):
     count: Annotated[int, about(ge=0, le=MAX_ROWS)] = 0
     #: The most requests in one second.
     peak: Annotated[int, about(ge=1, le=MAX_ROWS)] = 1
-    #: Those of the busiest route come first.
+    #: The kinds of request, with those of the busiest route first.
     kinds: Annotated[list[RequestKind], about(max_length=20_000)] = []
-    #: How many lines were no request, and the numbers of the first.
+    #: How many lines could not be read as a request, and the line numbers of the first few.
     bad_count: int = 0
     bad_lines: Annotated[list[int], about(max_length=100)] = []
 
@@ -75,13 +75,13 @@ class LogFile(File, kw_only=True):
         return list(dict.fromkeys(kind.route for kind in self.kinds))
 
     def requests(self) -> Rows:
-        """The position of each one's kind, and its target."""
+        """A row for each request: its position in `kinds`, and its target."""
         packed = self.content[self.count * _MOMENT_BYTES :]
         return Rows(lines_of(packed, self.count, self.name), None, self.name)
 
     @property
     def is_whole(self) -> bool:
-        """Whether it has been read, and has moments that can be used."""
+        """Whether the log is attached and its content is usable."""
         return bool(self.moments and self.kinds) and 0 <= self.moments[-1] < _LATEST_S
 
     def faults(self) -> Iterator[Problem]:
@@ -90,7 +90,7 @@ class LogFile(File, kw_only=True):
             yield problem("table.damaged", path=self.name)
 
     def warnings(self) -> Iterator[Problem]:
-        """A bad line is named by its number alone, as its text may hold anything."""
+        """Warn of bad lines by number only, since their text may hold credentials."""
         if self.bad_count:
             yield problem(
                 "replay.bad_lines", path=self.name, size=self.bad_count, lines=self.bad_lines

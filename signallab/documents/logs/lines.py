@@ -13,7 +13,8 @@ from urllib.parse import quote_from_bytes
 
 import msgspec
 
-#: The error handler for decoding a log. A server reads `%E9` as it would the bare byte.
+#: The error handler for decoding a log. It percent-encodes a byte that is not UTF-8, which means
+#: the same to a server.
 AS_PERCENT = "signallab.percent"
 
 
@@ -32,7 +33,8 @@ class Stamp(NamedTuple):
     is_whole: bool
 
 
-#: Its stamp, how many seconds before that it began, its method, its target and its status or 0.
+#: One request: the logged time, how many seconds earlier the request began, its method, its target,
+#: and its status or 0.
 Entry = tuple[Stamp, float, str, str, int]
 
 #: The common format. Whatever stands before the time or after the status is not needed.
@@ -68,7 +70,7 @@ _decode = msgspec.json.Decoder(dict).decode
 
 
 def entry_of(line: str) -> Entry | None:
-    """None if the line has no time or no request. The request may still be garbage."""
+    """Read a line, or give None if it lacks a time or a request. The caller checks the request."""
     if line.lstrip().startswith("{"):
         return _of_json(line)
     found = _COMMON.search(line)
@@ -108,7 +110,7 @@ def _of_json(line: str) -> Entry | None:
     method, target = _request_in(record, paths)
     if not (stamp and method):
         return None
-    # Others have a `duration` too, but only Caddy's is known to be in seconds.
+    # Other servers log a `duration` too, but only Caddy's is known to be in seconds.
     is_caddy = "ts" in record and type(record.get("request")) is dict
     took_s = 0 if start else _number(record.get("duration" if is_caddy else "request_time"))
     status = _number(_first(record, paths["status"]))
@@ -135,13 +137,13 @@ def _request_in(record: dict[str, Any], paths: dict[str, _Paths]) -> tuple[str, 
     target = str(_first(record, paths["target"]))
     if "?" not in target and (query := _first(record, paths["query"])):
         target += f"?{str(query).removeprefix('?')}"
-    # nginx's `$uri` is decoded.
+    # nginx logs `$uri` decoded, so its spaces must be encoded again.
     return str(_first(record, paths["method"])).upper(), target.replace(" ", "%20")
 
 
 @lru_cache(maxsize=256)
 def _paths_in(keys: tuple[str, ...]) -> dict[str, _Paths]:
-    """Where a record with these keys may have each fact."""
+    """For each fact of `_KEYS`, the paths at which a record with these keys may hold it."""
     return {
         fact: [
             path
@@ -154,7 +156,7 @@ def _paths_in(keys: tuple[str, ...]) -> dict[str, _Paths]:
 
 
 def _first(record: dict[str, Any], paths: _Paths) -> str | float:
-    """The first text or number that says anything, or else an empty text."""
+    """The first text or number at these paths that is neither empty nor `-`, or else ""."""
     for path in paths:
         value: Any = record
         for key in path:
@@ -188,5 +190,5 @@ def _stamp_of(written: str | float) -> Stamp | None:
         moment = datetime.fromisoformat(text)
     except ValueError:
         return None
-    # Only the time between two requests matters, so any one zone does for those without.
+    # A time without a zone is read as UTC. Only the gaps between requests matter.
     return Stamp((moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp(), is_whole)

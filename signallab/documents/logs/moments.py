@@ -1,4 +1,4 @@
-"""From a log's stamps to when each request began."""
+"""Works out when each request began, from the times in a log."""
 
 from typing import NamedTuple
 
@@ -27,7 +27,10 @@ class Moments(NamedTuple):
 def moments_of(
     stamps: Floats, is_whole: NDArray[np.bool_], took_s: Floats, max_gap_s: float
 ) -> Moments:
-    """A line is written when its request ends, so a log is not in the order of their beginnings."""
+    """Sort the requests by their beginnings, and shorten idle times to `max_gap_s`.
+
+    A server writes a line when its request ends, so a log is not in this order.
+    """
     began = stamps - stamps.min() - took_s
     if is_whole.any():
         began[is_whole] += _places_in_their_second(stamps[is_whole])
@@ -39,10 +42,11 @@ def moments_of(
 
 
 def _places_in_their_second(stamps: Floats) -> Floats:
-    """From 0 to 1. The requests of a second are spread evenly over it, in the log's order."""
+    """For times in whole seconds, a fraction that spreads each second's requests evenly over it."""
     order = stamps.argsort(kind="stable")
     seconds, firsts, counts = np.unique(stamps[order], return_index=True, return_counts=True)
-    # A log begins and ends in the middle of a second, so those two go at their neighbour's pace.
+    # A log begins and ends in the middle of a second. Those two seconds are incomplete, so their
+    # requests are spaced like those of the second beside them.
     rates, skipped = counts.copy(), np.zeros_like(counts)
     for end, neighbour in ((0, 1), (-1, -2)) if seconds.size > 1 else ():
         if abs(seconds[end] - seconds[neighbour]) == 1:

@@ -1,19 +1,20 @@
-"""A replay's rate over time, for those who explain its results."""
+"""A replay's rate over time, which events and charts compare its results with."""
 
 import math
 from bisect import bisect_left
 from collections.abc import Sequence
 
 _MAX_PARTS = 600
-#: Counts that are this close are one rate: by standard deviations of chance, or by their ratio.
+#: Two counts are the same rate if they are within this many standard deviations of a Poisson count,
+#: or within this share of each other.
 _DEVIATIONS, _SHARE = 4, 0.1
 
 
 def steady_rates(moments: Sequence[float], speed: float, length_ms: int) -> list[tuple[float, int]]:
-    """Each rate, and for how many ms it holds.
+    """The log as steady stretches: each one's rate, and its length in ms.
 
-    Real traffic differs in every second. Were that taken for changes of the load, nothing that
-    the target does would stand out.
+    Real traffic differs from second to second. If each difference counted as a change of load, the
+    search for events would blame every slow spell on the load.
     """
     step_ms = 1000 * math.ceil(length_ms / 1000 / _MAX_PARTS)
     parts: list[tuple[int, int]] = []

@@ -29,12 +29,12 @@ MAX_LINE = 2**16
 _MAX_TARGET = 2**14
 _NAMED_LINES = 10
 _GZIP = b"\x1f\x8b"
-#: So much of a source's beginning tells whether it is a log.
+#: This many characters from a source's beginning decide whether it is a log.
 _SAMPLE_SIZE = 2**16
 _LOG_NAME = re.compile(r"(?i)[._-]log([.-][0-9.-]+)?(\.gz)?$")
 
 READING_METHODS = ("GET", "HEAD", "OPTIONS")
-#: Scanners make up others.
+#: A line with any other method is left out, since scanners send made-up ones.
 _METHODS = frozenset(
     (*READING_METHODS, "POST", "PUT", "PATCH", "DELETE", "TRACE", "QUERY", "PURGE", "REPORT")
     + ("PROPFIND", "PROPPATCH", "MKCOL", "COPY", "MOVE", "LOCK", "UNLOCK", "SEARCH")
@@ -42,13 +42,14 @@ _METHODS = frozenset(
 #: A switch of protocols needs headers that no log has, and nginx's 444 is a dropped connection.
 _UNREPEATABLE_STATUSES = (101, 444)
 _ORIGIN = re.compile(r"(?i)https?://[^/?#]*+/?")
-#: Whether a target is a path that cannot end its place in the request line.
+#: Whether a target is a path without blanks or control characters, which would break the request
+#: line.
 is_sendable = re.compile(r"/[^\x00-\x20\x7f]*+").fullmatch
 
 
 @dataclass
 class LeftOut:
-    """How many lines were left out for one reason, and the numbers of the first."""
+    """How many lines were left out for one reason, and the line numbers of the first few."""
 
     count: int = 0
     lines: list[int] = field(default_factory=list)
@@ -60,7 +61,7 @@ class LeftOut:
 
 
 class AccessLog:
-    """A log's requests. `change` may give each another target."""
+    """A log's requests. `change` may rewrite each target, as to remove a credential."""
 
     def __init__(
         self,
@@ -70,7 +71,7 @@ class AccessLog:
         max_gap_s: float,
         change: Callable[[str], str] = str,
     ) -> None:
-        import numpy as np  # Telling a log from another file does not need it.
+        import numpy as np  # Imported here, so that `is_log` does not load numpy.
 
         from signallab.documents.logs.moments import moments_of
 
@@ -79,7 +80,8 @@ class AccessLog:
         # One column for each fact, as a million objects would take too much memory.
         self._stamps, self._took_s, self._is_whole = array("d"), array("d"), array("b")
         self._targets: list[str] = []
-        #: Each request's number in `_numbers`, which is by method, pattern and status.
+        #: `_numbers` gives a number to each combination of method, pattern and status, and
+        #: `_numbered` has that number for each request.
         self._numbered = array("I")
         self._numbers: dict[tuple[str, str, int], int] = {}
         self._read(lines, writes, change)
@@ -93,7 +95,7 @@ class AccessLog:
             (positions[self._numbered[at]], self._targets[at]) for at in self.moments.order.data
         )
         packed, count = pack(rows, name)
-        #: Those of a `LogFile`, but for its name.
+        #: The fields of a `LogFile`, except `name`.
         self.fields: dict[str, Any] = {
             "base64": self.moments.seconds.tobytes() + packed,
             "count": count,
@@ -104,7 +106,7 @@ class AccessLog:
         }
 
     def _read(self, lines: Iterable[str], writes: bool, change: Callable[[str], str]) -> None:
-        """A hot path."""
+        """Add each line's request to the columns, or count it as left out. A hot path."""
         numbers, size = self._numbers, 0
         for line, text in enumerate(lines, 1):
             entry = entry_of(text) if len(text) <= MAX_LINE else None
@@ -113,7 +115,7 @@ class AccessLog:
                     self.bad.add(line)
                 continue
             stamp, took_s, method, target, status = entry
-            # A request to a proxy names a server, but a replay has only its own.
+            # A proxy logs whole URLs, but a replay sends everything to its own server.
             if not target.startswith("/") and (origin := _ORIGIN.match(target)):
                 target = f"/{target[origin.end() :]}"
             if method == "CONNECT" or target == "*" or status in _UNREPEATABLE_STATUSES:
@@ -131,7 +133,7 @@ class AccessLog:
                 self._took_s.append(took_s)
                 size += len(target)
                 if size > MAX_TABLE_BYTES or len(self._targets) > MAX_ROWS:
-                    return  # Packing them says that they are too many.
+                    return  # Packing will refuse them as too many.
 
     def _kinds(self) -> tuple[list[dict[str, Any]], list[int]]:
         """The kinds of request, and for each of `_numbers` the position of its kind."""
@@ -143,7 +145,7 @@ class AccessLog:
         by_route: Counter[str] = Counter()
         for pattern_key, count in by_pattern.items():
             by_route[routes[pattern_key]] += count
-        by_route[OTHER] = 0  # It comes last, however busy it is.
+        by_route[OTHER] = 0  # Sort it last, however busy it is.
         kinds = [(routes[method, path], method, status) for method, path, status in self._numbers]
         distinct = sorted(set(kinds), key=lambda kind: (-by_route[kind[0]], kind))
         positions = {kind: position for position, kind in enumerate(distinct)}
@@ -157,15 +159,15 @@ def read_log(path: Path, writes: bool, max_gap_s: float) -> AccessLog:
 
 
 def is_log(text: str) -> bool:
-    """Whether many of its first lines are a log's. Any other source may quote one or two."""
+    """Whether a quarter of the first lines are log lines. Other formats may quote one or two."""
     sample = [line for line in io.StringIO(text[:_SAMPLE_SIZE], newline=None) if line.strip()]
     return 4 * sum(entry_of(line) is not None for line in sample) >= len(sample) > 0
 
 
 def is_log_file(path: Path) -> bool:
-    """By its name, such as `access.log.2.gz`, or else by its content.
+    """Whether a file is a log, by its name (such as `access.log.2.gz`) or else by its content.
 
-    What comes through a pipe or a descriptor is no file that a document could name.
+    A pipe or a descriptor does not count, because a document could not name it again.
     """
     is_descriptor = str(path.parent) in ("/dev", "/dev/fd", "/proc/self/fd")
     if is_descriptor or not os.path.isfile(path):  # noqa: PTH113  (Path's raises on a long name.)
@@ -177,7 +179,7 @@ def is_log_file(path: Path) -> bool:
 
 
 def _lines_in(path: Path) -> Iterator[str]:
-    """A line that is longer than `MAX_LINE` may come cut short, but stays too long."""
+    """The file's lines. An overlong line is cut to save memory, but still exceeds `MAX_LINE`."""
     rest, size, newlines = "", 0, io.IncrementalNewlineDecoder(None, translate=True)
     for text in _text_in(path):
         stop_if_abandoned()

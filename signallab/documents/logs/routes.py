@@ -6,18 +6,19 @@ from collections.abc import Mapping
 
 from signallab.text import cut
 
-#: The busiest routes have numbers of their own, and all the rest are `OTHER`. With more, binning
-#: them all for a snapshot would make requests late.
+#: Only this many of the busiest routes are measured separately, and the rest together as `OTHER`.
+#: With more, binning them for each snapshot would make requests late.
 MAX_ROUTES = 32
 OTHER = "other"
 _ID = "{id}"
 _MAX_DEPTH = 12
 _MAX_LENGTH = 100
-#: Among more names than can be shown, one stays itself only with this share of their requests.
+#: Where one segment has more than `MAX_ROUTES` different names, a name becomes `{id}` unless it has
+#: this share of their requests.
 _OWN_SHARE = 0.05
 
-#: A segment that names one thing rather than a kind of things, as `v2` and `oauth2` do. The ending
-#: of a file stays. A route is shown unmasked, so whatever may be a token or an address is an id.
+#: A path segment that looks like an id. `v2` and `oauth2` do not, and a file's extension is kept.
+#: Route names are shown unmasked, so whatever may be a token or an address counts as an id.
 _ID_SEGMENT = re.compile(
     r"""/(?:
         [^/]*?[@%{}=][^/]*+             # an address, or text that someone typed
@@ -42,7 +43,8 @@ def pattern_of(target: str) -> str:
 def routes_of(counts: Mapping[Pattern, int]) -> dict[Pattern, str]:
     """The route of each pattern, given their numbers of requests."""
     paths = {pattern: pattern[1].split("/", _MAX_DEPTH) for pattern in counts}
-    for depth in range(2, _MAX_DEPTH):  # Scanners try so many first segments that none would stay.
+    # The first segment is never merged: scanners try so many that the real ones would go too.
+    for depth in range(2, _MAX_DEPTH):
         _merge_names(paths, counts, depth)
     names = {key: cut(f"{key[0]} {'/'.join(path)}", _MAX_LENGTH) for key, path in paths.items()}
     totals: Counter[str] = Counter()
@@ -55,7 +57,10 @@ def routes_of(counts: Mapping[Pattern, int]) -> dict[Pattern, str]:
 def _merge_names(
     paths: dict[Pattern, list[str]], counts: Mapping[Pattern, int], depth: int
 ) -> None:
-    """Ids that are words, as in `/users/ann`, show only by how many stand in one place."""
+    """Replace the rare names at this depth with `{id}`.
+
+    An id that is a word, as in `/users/ann`, shows only by how many different words stand there.
+    """
     below: defaultdict[str, list[Pattern]] = defaultdict(list)
     for pattern, path in paths.items():
         if len(path) > depth:

@@ -19,10 +19,11 @@ _SAMPLE_SIZE = 2**16
 
 
 def csv_records(text: str, layout: Layout, name: str) -> Iterator[Record]:
-    """`name` is the file's, for errors."""
+    """Each record of the text, with its line number. `name` names the file in errors."""
     declared = _DECLARED.match(text)
     if declared:
-        text = "\n" + text[declared.end() :]  # The empty line keeps the lines' numbers.
+        # An empty line in its place keeps the line numbers right.
+        text = "\n" + text[declared.end() :]
     lines = enumerate(io.StringIO(text[:_SAMPLE_SIZE], newline=None), 1)
     filled = (
         each for at, each in lines if at not in layout.skip and each.strip(_DELIMITERS + " \n")
@@ -44,7 +45,7 @@ def csv_records(text: str, layout: Layout, name: str) -> Iterator[Record]:
 
 
 def _delimiter_of(sample: list[str], name: str) -> str:
-    """The one that the header has. If it has several, the library must accept just one of them."""
+    """The delimiter that occurs in the header. Of several, `csv.Sniffer` must accept just one."""
     header = next(csv.reader(sample), [])  # A quoted name may go on in the next line.
     in_header = [each for each in _DELIMITERS if each in ",".join(header)] or [","]
     if len(in_header) == 1:

@@ -21,11 +21,11 @@ _TOTAL = re.compile(
     r"|कुल( योग)?|المجموع|الإجمالي)\s*:?",
     re.IGNORECASE,
 )
-#: With any marks for thousands, decimals, a currency or a percentage.
+#: A number, with any marks for thousands, decimals, a currency or a percentage.
 _NUMBER = re.compile(r"[-+$€£¥(\s]*\d[\d.,'\s]*[%$€£¥)]?\s*")
 #: What a row of units has in a column of text.
 _NO_UNIT = re.compile(r"\s*(-*|\(.*\)|\[.*\])\s*")
-#: So many rows show which columns hold numbers.
+#: This many rows decide which columns hold numbers.
 _SAMPLE_ROWS = 100
 
 
@@ -41,7 +41,7 @@ def columns_and_rows(
         return columns, _rows(filled, header[: len(columns)], name)
 
     columns, rows = read()
-    if len(columns) == 1:  # Any text may be a value there.
+    if len(columns) == 1:  # In a single column, a word such as "total" may well be data.
         return columns, (cells for _, cells in rows)
     return columns, _only_data(rows, lambda: read()[1], layout.keep, name)
 
@@ -107,7 +107,7 @@ def _only_data(
 
 
 def _begins_with_units(sample: list[Record]) -> bool:
-    """The first row has words over columns of numbers, and says nothing in any other column."""
+    """Whether the first row has words above columns of numbers, and nothing above the others."""
     over_numbers: list[str] = []
     over_text: list[str] = []
     for first, *below in zip(*(cells for _, cells in sample), strict=True):

@@ -1,4 +1,4 @@
-"""What a data file cannot say about itself."""
+"""The options for reading a data file, such as its encoding and delimiter."""
 
 from collections.abc import Iterator
 from typing import Annotated, Any
@@ -13,7 +13,7 @@ Lines = Annotated[list[int], about(max_length=1000)]
 
 
 def _tab_by_name(value: Any) -> Any:
-    """A tab is hard to type."""
+    """Accept `tab` and `\\t` for a tab, which is hard to type."""
     return "\t" if value in ("tab", "\\t") else value
 
 

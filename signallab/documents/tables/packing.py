@@ -1,7 +1,7 @@
-"""A table as it travels: one line of JSON for each row, compressed.
+"""A table as it is sent to the engine: one line of JSON for each row, compressed.
 
-Only the client that reads the file ever holds its rows as objects. A shard keeps the lines and
-decodes each row as it is used.
+Only the client that reads the file ever holds all rows as objects. A shard keeps the lines, and
+decodes each row when it is used.
 """
 
 import zlib
@@ -43,7 +43,7 @@ def pack(rows: Iterable[Any], name: str) -> tuple[bytes, int]:
 
 
 def lines_of(packed: bytes, count: int, name: str) -> bytes:
-    """The lines of packed rows, or a LabError if they are not the `count` that they should be."""
+    """Unpack the rows into lines. Raises a LabError unless there are `count` of them."""
     decompressor = zlib.decompressobj()
     try:
         lines = decompressor.decompress(packed, MAX_TABLE_BYTES + 1)

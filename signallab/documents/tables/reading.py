@@ -25,7 +25,7 @@ def read_table(path: Path, layout: Layout) -> dict[str, Any]:
     name, ending = str(path), path.suffix.lower()
     content = read_bytes(path, MAX_TABLE_BYTES)
     if ending in _WORKBOOKS:
-        # Its library is slow to load.
+        # Imported here, because openpyxl is slow to load.
         from signallab.documents.tables.workbook import sheet_records
 
         return _of_cells(partial(sheet_records, content, layout.sheet, name), layout, name)
@@ -43,7 +43,7 @@ def read_table(path: Path, layout: Layout) -> dict[str, Any]:
 
 
 def _text_of(content: bytes, encoding: str, name: str) -> str:
-    """A byte-order mark overrules `encoding`."""
+    """Decode a file. A byte-order mark overrules `encoding`."""
     try:
         text: str = webencodings.decode(content, encoding, errors="strict")[0]
     except UnicodeDecodeError as error:
@@ -86,5 +86,6 @@ def _decoded(text: str, name: str, lines_before: int) -> Any:
     try:
         return msgspec.json.decode(text)
     except (msgspec.DecodeError, RecursionError) as error:
-        parse_json("\n" * lines_before + text, name)  # It is slower, but names line and column.
+        # This parser is slower, but its error has line and column.
+        parse_json("\n" * lines_before + text, name)
         raise LabError("file.unreadable", path=name, detail=str(error)) from None

@@ -15,9 +15,9 @@ from signallab.text import cut
 
 
 def sheet_records(content: bytes, sheet: str, name: str) -> Iterator[Record]:
-    """An empty `sheet` means the only visible one that holds anything."""
+    """Each row of a sheet. Without `sheet`, only one visible sheet may hold data."""
     try:
-        # It warns of styles and extensions that it drops, which do not matter here.
+        # openpyxl warns of styles and extensions that it drops, which do not matter here.
         with warnings.catch_warnings(action="ignore"):
             book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
         for each in book.worksheets:

@@ -49,7 +49,7 @@ class Extract(ResponseReader):
 
     @property
     def untemplated(self) -> tuple[str, ...]:
-        """A regex has its own use for braces."""
+        """The fields that are no templates in this node. In a regex, braces count repetitions."""
         return ("expr",) if self.source == "regex" else ()
 
     def faults(self) -> Iterator[Problem]:
@@ -76,7 +76,7 @@ class Set(Node):
         return tuple(self.values)
 
     def set_before(self, path: Path) -> tuple[str, ...]:
-        """The variables that it has already set when the text at this path is filled in."""
+        """The variables that this node has already set when the text at `path` is filled in."""
         names = tuple(self.values)
         return names[: names.index(path[path.index("values") + 1])]
 
@@ -192,7 +192,8 @@ class BranchValue(AssertValue):
 
 
 def checks_of(expect: Expect, step: str) -> list[Node]:
-    """The checks that a load's `expect` stands for after this step. Its texts are final."""
+    """The checks that a load's `expect` stands for after a step. Its texts are filled in
+    already."""
 
     def literal(text: str) -> str:
         return text.replace("{{", "\\{{")

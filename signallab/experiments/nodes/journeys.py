@@ -135,7 +135,7 @@ class Journey(Node, kw_only=True):
 
     @property
     def teardown_s(self) -> float:
-        """How long its users may need after the end, or after being stopped."""
+        """How many seconds the teardown may take after the end or a stop."""
         return self.teardown_ms / 1000 if self.teardown else 0
 
     def faults(self) -> Iterator[Problem]:
@@ -191,7 +191,7 @@ def variables_of(journey: Journey) -> set[str]:
 
 
 def runs_code(node: Node) -> bool:
-    """Whether it is a journey with Python of its own, whose steps and metrics nobody knows yet."""
+    """Whether the node is a journey with Python, whose steps and metrics show only as it runs."""
     return isinstance(node, Journey) and bool(node.script or ANY_VARIABLE in variables_of(node))
 
 
@@ -210,7 +210,7 @@ def name_steps(nodes: Sequence[Node]) -> None:
 
 
 def has_own_id(step: Node, journey: Node) -> bool:
-    """Whether its id was written, and is not one that `name_steps` gives."""
+    """Whether the user wrote the step's id, rather than `name_steps`."""
     return not re.fullmatch(re.escape(f"{journey.id}.{step.type}") + "[0-9]+", step.id)
 
 

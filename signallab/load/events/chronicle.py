@@ -36,7 +36,7 @@ Services = Iterable[RelayRecord | EmulatorRecord]
 
 
 class Chronicle:
-    """Add every row to `tracks`. The supervisor sets the sources that a load has."""
+    """The events of one load. Add every row to `tracks`; the supervisor sets the other sources."""
 
     def __init__(self) -> None:
         self.tracks = Tracks()
@@ -136,7 +136,7 @@ def _faults(services: Services, start_s: float) -> Iterator[LoadEvent]:
                 node=service.node,
             )
             if isinstance(each, Phase):
-                # A relay's latest phase goes on, whenever it last told us.
+                # A relay's latest phase is still going on, although its last report gave it an end.
                 event.to_s = math.inf if each is stretches[-1] else event.to_s
                 event.profile = each.profile
             if not (isinstance(each, Phase) and each.is_clean):
@@ -149,7 +149,10 @@ def _in_load(failure: Failure, totals: Totals) -> Failure:
 
 
 def _sample(event: LoadEvent, examples: Sequence[Example]) -> EventSample | None:
-    """A request of the step that was hit hardest: for errors a failed one, else the slowest."""
+    """A request to show for an event, if possible from the step that was hit hardest.
+
+    For errors it is a failed request, and else the slowest.
+    """
     inside = [
         each
         for each in examples
@@ -166,7 +169,7 @@ def _sample(event: LoadEvent, examples: Sequence[Example]) -> EventSample | None
 
 
 def _shown(event: LoadEvent, totals: Totals) -> LoadEvent:
-    """By the run's clock, rounded, and with steps only where the load names them."""
+    """The event as a result shows it: rounded, by the run's clock, with steps only if named."""
 
     def moment(seconds: float) -> float:
         return round(totals.start_s + seconds, 2)

@@ -11,11 +11,11 @@ from signallab.load.events.tracks import Floats
 
 #: The series is cut into this many blocks, and each counts with its median.
 _BLOCKS = 10
-#: The moment at which the rise began is looked for among at most this many.
+#: At most this many candidates are tried for the moment at which the rise began.
 _POINTS = 400
 #: A rise is steady if it is this many standard errors, and this many times the line's misfit.
 _STANDARD_ERRORS, _MISFITS = 4, 7
-#: More than this share of it from one block to the next is a jump.
+#: If more than this share of the rise lies between two neighbouring blocks, it is a jump.
 _JUMP = 0.48
 
 
@@ -25,7 +25,7 @@ class Growth(NamedTuple):
     start: float
     before: float
     value: float
-    #: Whether it rose all along and is still rising, rather than by a jump or by chance.
+    #: Whether the series rose all along and is still rising, rather than by a jump or by chance.
     is_steady: bool = False
 
     @property
@@ -33,13 +33,16 @@ class Growth(NamedTuple):
         return round(100 * (self.value / self.before - 1), 1)
 
     def line(self, length: int) -> Floats:
-        """Its value in each row."""
+        """The fitted value in each row."""
         rows = np.arange(length) + 0.5
         return np.asarray(np.interp(rows, (self.start, length), (self.before, self.value)))
 
 
 def growth_of(values: Floats) -> Growth | None:
-    """None if too few rows have a value above 0. A rise that may be chance counts as none."""
+    """Fit a rise to the series, or give None if too few rows have a value above 0.
+
+    A rise that may be chance counts as no rise.
+    """
     rows = np.flatnonzero(values > 0)
     if rows.size < DRIFT_S:
         return None
@@ -47,7 +50,8 @@ def growth_of(values: Floats) -> Growth | None:
     middles, blocks = _medians(times, _BLOCKS), _medians(known, _BLOCKS)
     # The standard error of the whole rise, as a logarithm, from how much neighbours differ.
     noise = np.median(np.abs(np.diff(np.log(known)))) * np.sqrt(12 / rows.size)
-    # What it never fell below again. A spell that has passed does not move this.
+    # For each block, the lowest level from there on. A slow spell that has passed does not raise
+    # it.
     floor = np.minimum.accumulate(blocks[::-1])[::-1]
     if floor[-1] > 1.1 * floor[0] and np.diff(floor).max() <= _JUMP * (floor[-1] - floor[0]):
         # A median of neighbours keeps a slope as it is, and takes out hiccups.
@@ -74,8 +78,8 @@ def _is_clear(growth: Growth, noise: float) -> bool:
 
 
 def _fits(growth: Growth, fitted: Floats, blocks: Floats) -> bool:
-    """Whether the fitted line tells the story of these blocks."""
-    # The two worst may be a spell's.
+    """Whether the fitted line describes the blocks well, and they are still rising at the end."""
+    # Leave out the two blocks that fit worst, since a slow spell may lie in them.
     misfit = np.sort(np.abs(np.log(blocks / fitted)))[:-2].mean()
     half = len(blocks) // 2
     late_rise, fitted_rise = (
@@ -88,7 +92,7 @@ def _fits(growth: Growth, fitted: Floats, blocks: Floats) -> bool:
 
 def _fitted(times: Floats, values: Floats, starts: list[float], length: int) -> Growth:
     """The best flat line that turns into a slope at one of `starts`, by weighted least squares."""
-    # Noise grows with the value.
+    # Noise grows with the value, so high values get less weight.
     weights = 1 / np.maximum(values, 0.05 * values.max()) ** 2
     weights /= weights.sum()
     since = np.maximum(times - np.array(starts)[:, None], 0)
@@ -96,7 +100,8 @@ def _fitted(times: Floats, values: Floats, starts: list[float], length: int) -> 
     since -= mean_since[:, None]
     slopes = (since * weights * (values - mean)).sum(axis=1) / (since**2 * weights).sum(axis=1)
     errors = ((values - mean - slopes[:, None] * since) ** 2 * weights).sum(axis=1)
-    # A later start has to fit far better, as wandering makes some start fit a little better.
+    # In a series that wanders, some later start always fits a little better. So a later start is
+    # taken only if it fits far better.
     best = int(errors.argmin()) if errors.min() < errors[0] / 3 else 0
     before = mean - slopes[best] * mean_since[best]
     value = before + slopes[best] * (length - starts[best])

@@ -21,11 +21,11 @@ from signallab.load.events.trouble import HICCUP_S, StepTrouble, Trouble
 from signallab.results.load_events import EventKind, LoadEvent
 from signallab.results.samples import Failure
 
-#: A drift is an event from this growth on: as a ratio, and in its own unit.
+#: A drift is an event once it has grown by this ratio and by this amount.
 _LATENCY_RATIO, _LATENCY_MS = 1.8, 0.5
 _TAIL_RATIO, _TAIL_MS = 2.5, 5
 _MEMORY_RATIO, _MEMORY_MB = 1.25, 10
-#: With fewer requests than this, latencies may grow a few times on end by chance.
+#: With fewer requests than this, latency may rise in several rows by chance, without any queue.
 _QUEUED_REQUESTS = 30
 
 
@@ -35,19 +35,19 @@ class Observed:
 
     load: Load
     tracks: Tracks
-    #: For how long it has been sending.
+    #: For how long the load has been sending.
     end_s: float
     #: The times in which the target answered nothing, and the longest in which we stood still.
     silences: Sequence[Silence] = ()
     pause: Silence = field(default_factory=Silence)
-    #: Whether it was the target for which requests were missed, and whether it ended with a queue.
+    #: Whether requests were missed because of the target, and whether it had a backlog at the end.
     misses_are_targets: bool = False
     ends_behind: bool = False
     #: The phases and outages of the run's relays and emulators.
     faults: Sequence[LoadEvent] = ()
     #: The target's memory in each second, if that is watched or scraped.
     memory_mb: Floats | None = None
-    #: The kinds of failure, the commonest first. They know the exact first and last time.
+    #: The kinds of failure, the commonest first. Their times are exact, unlike those of rows.
     failures: Sequence[Failure] = ()
 
 
@@ -75,7 +75,7 @@ class Finder:
         self.memory_drift: float | None = None
 
     def events(self) -> list[LoadEvent]:
-        """All of them. This also works out the drifts in percent."""
+        """All events of the load. This also sets `latency_drift` and `memory_drift`."""
         observed = self._observed
         errors = self._merged(
             self._with_exact_times(self._event("errors", step, each))
@@ -154,14 +154,14 @@ class Finder:
 
     def _silent(self) -> Iterator[LoadEvent]:
         load, end_s = self._observed.load, self._observed.end_s
-        # Users who all wait for a step that is always slow hear nothing either.
+        # A step that is always slow also leaves gaps between answers, so a silence must be longer.
         usual_s = max([0, *(each.usual_p95_ms() / 1000 for each in self._steps.values())])
         # One or two users who wait may just have met a straggler.
         least_s = max(HICCUP_S if load.slots > 2 else 4 * HICCUP_S, 3 * usual_s)
         for silence in self._observed.silences:
             to_s = silence.from_s + silence.length_s
             if silence.length_s >= least_s and silence.from_s < end_s:
-                # What was under way at the end is answered later, if the target comes back.
+                # A silence that reaches the load's end is ongoing, even if answers came afterwards.
                 is_ongoing = to_s >= end_s - 0.1
                 yield LoadEvent(kind="silent", from_s=silence.from_s, to_s=to_s, ongoing=is_ongoing)
 
@@ -207,7 +207,8 @@ class Finder:
         return self._observed.pause.overlap(its_time).length_s > its_time.length_s / 2
 
     def _within(self, fault: LoadEvent) -> LoadEvent | None:
-        """The part of a fault that fell into the load. One that lasted throughout is no event."""
+        """The part of a fault that fell into the load. A fault that lasted throughout is no
+        event."""
         end_s = self._observed.end_s
         if fault.to_s <= 0 or fault.from_s >= end_s or (fault.from_s <= 0 and fault.to_s >= end_s):
             return None
@@ -244,7 +245,8 @@ class Finder:
         )
 
     def _with_exact_times(self, errors: LoadEvent) -> LoadEvent:
-        """Takes them from the commonest failure of that time, if it began or ended with it."""
+        """Sharpen the event's edges with the exact times of the commonest failure that overlaps
+        it."""
         for each in self._observed.failures:
             is_its = (each.step or errors.step) == errors.step
             if is_its and each.first_s < errors.to_s and errors.from_s < each.last_s:
@@ -256,7 +258,8 @@ class Finder:
         return errors
 
     def _merged(self, events: Iterable[LoadEvent]) -> list[LoadEvent]:
-        """One for what hit several steps at a time, with the size of the step hit hardest."""
+        """Merge the overlapping events of several steps. Each keeps the size of the step hit
+        hardest."""
         merged = []
         for group in overlapping(events, self._per_row):
             group.sort(key=lambda each: (each.before or 0) - (each.value or 0))
@@ -287,7 +290,7 @@ def _levels(profile: Shape, times_s: Floats) -> Floats:
 
 
 def _longest_steady(levels: Floats, first: int) -> slice:
-    """The most rows on end, from `first` on, in which the load stayed as it was."""
+    """The longest stretch of rows, from `first` on, in which the load's level did not change."""
     first = min(first, len(levels))
     edges = [first, *(np.flatnonzero(np.diff(levels[first:])) + first + 1).tolist(), len(levels)]
     return slice(*max(pairwise(edges), key=lambda each: each[1] - each[0]))
@@ -302,7 +305,7 @@ def _overlaps(event: LoadEvent, others: list[LoadEvent]) -> bool:
 
 
 def _is_slow_onset(silence: LoadEvent, slow: list[LoadEvent]) -> bool:
-    """When latency jumps, no answer comes for as long as the first slow one takes."""
+    """Whether a silence is only the wait for the first slow answer after a jump in latency."""
     length_ms = 1000 * (silence.to_s - silence.from_s)
     return any(
         _overlaps(silence, [each]) and length_ms < JUMP_MARGIN * (each.value or 0)
@@ -312,5 +315,5 @@ def _is_slow_onset(silence: LoadEvent, slow: list[LoadEvent]) -> bool:
 
 
 def _is_only_waiting(slow: LoadEvent, silent: list[LoadEvent]) -> bool:
-    """The requests that are sent during a silence are slow, which needs no second event."""
+    """Whether a slow spell is only the requests that were sent during a silence."""
     return any(each.from_s - 1 <= slow.from_s and slow.to_s <= each.to_s + 0.5 for each in silent)

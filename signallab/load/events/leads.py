@@ -32,7 +32,8 @@ class Leads:
             self._is_ordinary[max(first - 1, 0) : end + 1] = False
 
     def of(self, event: LoadEvent) -> list[Lead]:
-        """The strongest first, and only one of each metric, whatever its labels."""
+        """The series that moved with an event: the strongest first, and one for each metric
+        name."""
         found = self._rose_steadily(event) if event.kind == "drift" else self._stood_out(event)
         by_metric: dict[str, Lead] = {}
         # What rose is more often of interest than what fell, which is mostly the throughput.
@@ -41,7 +42,7 @@ class Leads:
         return list(by_metric.values())[:MAX_LEADS]
 
     def scraped(self, events: Sequence[LoadEvent], rows: int, seconds_per_row: int) -> Scraped:
-        """With the series that these events name, in the rows of the load's time line."""
+        """The result's `scraped`, with the values of the series that these events name."""
         metrics = self._metrics
         ranked = [(n, lead.series) for each in events for n, lead in enumerate(each.moved)]
         names = list(dict.fromkeys(name for _, name in sorted(ranked, key=lambda each: each[0])))
@@ -74,7 +75,7 @@ class Leads:
         first, end = self._rows(event)
         ordinary = np.flatnonzero(self._is_ordinary)
         earlier, later = ordinary[ordinary < first][-_AROUND:], ordinary[ordinary >= end][:_AROUND]
-        # A series may stay where the event has left it, so the time before counts if there is one.
+        # A series may not return after the event, so compare with the time before if there is one.
         usual_rows = earlier if earlier.size > 1 else np.concatenate((earlier, later))
         inside = self._table[first:end].astype(np.float64)
         if not (usual_rows.size and len(inside)):
@@ -89,7 +90,8 @@ class Leads:
             noise = np.maximum(np.nanstd(usual, axis=0), steps)
             size, change = np.maximum(np.abs(before), np.abs(value)), np.abs(value - before)
             strength = change / (noise + 0.02 * size)
-            # What was on its way there anyway, such as a clock, has not moved with the event.
+            # A series that was already heading there, such as a clock, has not moved with the
+            # event.
             slope = np.nan_to_num(np.nanmedian(np.diff(usual, axis=0), axis=0))
             expected = slope * ((first + end) / 2 - usual_rows.mean())
             is_news = expected / (value - before) < 0.5
@@ -118,7 +120,7 @@ class Leads:
 
 
 def _ending_higher(table: NDArray[np.float32]) -> list[int]:
-    """The columns that are worth the cost of a closer look."""
+    """The columns that end clearly higher than they begin. Only those are worth fitting."""
     fifth = max(len(table) // 5, 1)
     first: Floats = np.fmin.reduce(table[:fifth], axis=0)
     last: Floats = np.fmin.reduce(table[-fifth:], axis=0)

@@ -10,19 +10,19 @@ from signallab.load.events.tracks import Floats
 
 #: A target is behind while it leaves this share of the rate unserved.
 _UNSERVED = 0.05
-#: A queue has formed once latency has grown in this many rows on end, to this many times what it
-#: was, and by this many seconds.
+#: A queue has formed once latency has grown in this many consecutive rows, by this ratio, and by
+#: this many seconds.
 _GROWING_ROWS, _QUEUE_RATIO, _QUEUE_S = 3, 5, 0.5
 
 
 class Overload(NamedTuple):
-    """The rows in which it began and in which the target began to catch up, and the row after
-    its queue had gone."""
+    """A time of overload, in rows: its `start`, when the target began to catch up (`eased`), and
+    the row after its queue had gone (`end`)."""
 
     start: int
     eased: int
     end: int
-    #: The share of the rate that it served.
+    #: The share of the rate that the target served.
     served: float
 
 
@@ -50,7 +50,8 @@ def overloads(
     if ends_behind:
         calm = np.flatnonzero(latency_s <= latency_s.min() + 0.05 * np.ptp(latency_s))
         is_behind[min(calm[-1] + 1, length - 2) if calm[-1] > 0.1 * length else 0 :] = True
-    if is_behind[:3].any():  # The first rows have none before them to have grown from.
+    # Growth cannot show in the very first rows, so an early overload counts from the start.
+    if is_behind[:3].any():
         is_behind[: is_behind.argmax()] = True
     done = 0
     for start, eased in _runs(is_behind):
@@ -63,7 +64,7 @@ def overloads(
 
 
 def _runs(flags: NDArray[np.bool_]) -> list[list[int]]:
-    """The first row and the end of each stretch in which the flag is set, but for single rows."""
+    """The start and end of each stretch in which the flag is set. Gaps of one row are bridged."""
     flags[1:-1] |= flags[:-2] & flags[2:]
     edges = np.flatnonzero(np.diff(flags, prepend=False, append=False))
     return list(edges.reshape(-1, 2).tolist())

@@ -1,4 +1,4 @@
-"""How long the target took to be as before."""
+"""How long the target took to recover from trouble."""
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,7 +10,7 @@ _CLOSE_S = 1
 
 
 def overlapping(events: Iterable[LoadEvent], gap_s: float = 0) -> list[list[LoadEvent]]:
-    """In groups that follow each other with more than this gap."""
+    """The events in groups, with a gap of more than `gap_s` between one group and the next."""
     groups: list[list[LoadEvent]] = []
     for event in sorted(events, key=lambda each: each.from_s):
         if groups and event.from_s <= max(each.to_s for each in groups[-1]) + gap_s:
@@ -21,10 +21,10 @@ def overlapping(events: Iterable[LoadEvent], gap_s: float = 0) -> list[list[Load
 
 
 def recoveries(trouble: Iterable[LoadEvent], faults: Sequence[LoadEvent]) -> Iterator[LoadEvent]:
-    """One for each time of trouble that ended.
+    """A `recovered` event for each time of trouble that ended.
 
-    It counts from the end of the fault. Where we made no fault, we cannot know when it ended, so
-    it counts from the trouble's beginning: the longest that the recovery can have taken.
+    The recovery counts from the end of the fault. If the fault was not ours, its end is unknown, so
+    the recovery counts from the trouble's beginning, which is an upper bound.
     """
     for group in overlapping(trouble, _CLOSE_S):
         if any(each.ongoing for each in group):
@@ -45,7 +45,7 @@ def recoveries(trouble: Iterable[LoadEvent], faults: Sequence[LoadEvent]) -> Ite
 
 
 def worst_recovery_ms(events: Sequence[LoadEvent]) -> float | None:
-    """0 if there was nothing to recover from, and None if the load ended in trouble."""
+    """The longest recovery: 0 if nothing went wrong, and None if the load ended in trouble."""
     faults_s = [each.from_s for each in events if each.kind in FAULTS]
     for each in events:
         # Latency that has kept rising since a fault has not recovered from it either.
@@ -57,8 +57,9 @@ def worst_recovery_ms(events: Sequence[LoadEvent]) -> float | None:
 
 
 def _last_fault(from_s: float, to_s: float, faults: Sequence[LoadEvent]) -> LoadEvent | None:
-    """The last one that ended during this trouble."""
-    # A profile under which all was well just before is the ordinary network, and not a fault.
+    """The last fault that ended during this trouble."""
+    # A relay's profile that was in force just before the trouble is the ordinary network, and not a
+    # fault.
     ordinary = {
         (each.node, each.profile)
         for each in faults

@@ -8,7 +8,7 @@ from signallab.text import cut, printable
 from signallab.wording import Wording
 from signallab.wording.numbers import number
 
-#: Text tells this many. The result has the rest.
+#: Text shows this many events. The result has the rest.
 SHOWN_EVENTS = 10
 _SHOWN_STEPS = 5
 
@@ -77,5 +77,5 @@ def _sample(sample: EventSample, words: Wording) -> str:
 
 
 def _size(value: float, words: Wording) -> str:
-    """Scraped values have any magnitude, and no unit that we know."""
+    """Format a scraped value, which may have any magnitude and has no known unit."""
     return number(value, words.language) if 0.01 <= abs(value) < 1e15 else f"{value:.3g}"

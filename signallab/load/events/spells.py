@@ -1,7 +1,7 @@
-"""Stretches of rows in which a signal stood clearly above its usual level.
+"""Spells: stretches of rows in which a reading stood clearly above its usual level.
 
 This is Page's CUSUM. The usual level is the median of the latest ordinary rows, so it follows slow
-changes, and it stands still during a spell, so a spell that never ends is seen as that.
+changes. It is frozen during a spell, so a spell that never ends does not become the new usual.
 """
 
 import math
@@ -16,19 +16,20 @@ from signallab.load.events.tracks import Floats, Rows
 
 #: How many ordinary rows make the usual level.
 _HISTORY = 30
-#: A long load is looked at again with this many rows as one, and so on.
+#: A long load is scanned again with this many rows merged into one, and so on.
 _WIDER = 16
-#: A rise must be this many standard errors. A rough look, which is much cheaper, asks for fewer.
+#: A rise must be this many standard errors. The cheap first test in `_end` asks for fewer.
 _STANDARD_ERRORS, _ROUGH_ERRORS = 4.5, 3.5
-#: A row belongs to a spell from this share of the least rise on.
+#: A row belongs to a spell once it is above the usual by this share of `Readings.least`.
 _EDGE = 0.6
-#: A spell is over once the rows after it speak against it with this log-likelihood ratio.
+#: A spell is over once the rows after it are ordinary with this log-likelihood ratio.
 _OVER = 8
-#: The rows beside a spell that show the load's level, and the signal's, at its edge.
+#: This many rows beside a spell show the load's level and the reading at its edge.
 _BESIDE = 4
-#: Ratios of the load's level: from this on it has changed, is no longer alike, and has jumped.
+#: Ratios between two levels of the load, from which on it counts as changed, as no longer
+#: comparable, and as having jumped.
 _CHANGED, _ALIKE, _JUMPED = 1.02, 1.15, 1.3
-#: No gentle ramp explains a rise of this many times the least one from one row to the next.
+#: A rise of this many times `Readings.least` within one row is too sudden to come from a ramp.
 _SUDDEN = 2
 
 
@@ -42,7 +43,7 @@ class Readings:
     spread: float
     #: A smaller rise is no spell, however certain it is.
     least: float
-    #: The load's rate or users in each row. A rise that follows them is no spell.
+    #: The load's rate or users in each row. A rise that the load explains is no spell.
     levels: Floats
 
 
@@ -54,13 +55,13 @@ class Spell:
     usual_rows: Rows
     usual: float
     rise: float
-    #: Whether no row with a value comes before it, and after it.
+    #: Whether the spell begins at the first row that has a value, and ends at the last.
     is_first: bool
     is_last: bool
 
 
 def find_spells(signal: Readings, is_real: Callable[[Spell], bool]) -> list[Spell]:
-    """`is_real` has the last word on each."""
+    """The spells in the readings that `is_real` confirms."""
     found, width = _both_ways(signal, is_real), _WIDER
     # The usual level follows a swell that takes minutes, which shows only in wider rows.
     while len(signal.values) >= _HISTORY * width:
@@ -93,7 +94,8 @@ def _in_wider_rows(signal: Readings, width: int, is_real: Callable[[Spell], bool
 def _both_ways(signal: Readings, is_real: Callable[[Spell], bool]) -> list[Spell]:
     rows = np.flatnonzero(~np.isnan(signal.values))
     found = list(_Scan(signal, rows, rows, is_real).spells())
-    # Going backwards finds one that began with the load, or with a rise in the load.
+    # A spell that began with the load, or with a rise in the load, has no ordinary rows before it.
+    # Scanning backwards compares it with the rows after it.
     edges = [row for spell in found for row in (spell.rows[0], spell.rows[-1] + 1)]
     for between in np.split(rows, rows.searchsorted(edges))[::2]:
         found += _Scan(signal, rows, between[::-1], is_real).spells()
@@ -101,7 +103,7 @@ def _both_ways(signal: Readings, is_real: Callable[[Spell], bool]) -> list[Spell
 
 
 class _Scan:
-    """One pass over the rows of `order`, some of the `known` ones. Positions count along it."""
+    """One pass over the rows in `order`, a subset of `known`. Positions are indexes of `order`."""
 
     def __init__(
         self, signal: Readings, known: Rows, order: Rows, is_real: Callable[[Spell], bool]
@@ -150,8 +152,11 @@ class _Scan:
             self._usual = median(self._values[each] for each in history)
 
     def _recall(self, at: int) -> None:
-        """The load has become lighter, so what was usual at this level before its peak should be
-        usual again. That is how a target shows that never gets over a peak."""
+        """After a peak of the load, take the usual level from the rows at this load before the
+        peak.
+
+        Otherwise a target that never recovers from the peak would look ordinary.
+        """
         levels = self._signal.levels[self._order[:at]]
         level = self._recalled_at = self._levels[at]
         earlier = np.flatnonzero(self._is_ordinary[: levels.argmax()])
@@ -170,7 +175,8 @@ class _Scan:
         if self._follows_load(start, end, spell):
             self._history.clear()
             return None
-        # What only leads up to a far higher spell is no part of it, unless it is one itself.
+        # Mildly high rows before a far higher spell are no part of it, unless they are a spell
+        # themselves. Giving up here lets the scan begin again at a later row.
         rises = np.array(self._values[start:end]) - self._usual
         half = np.minimum(rises[1:], rises[:-1]).max(initial=0) / 2
         late = int(np.cumsum([0, *np.clip(rises - half, -half, 0.8 * half)]).argmin())
@@ -190,7 +196,8 @@ class _Scan:
             weighted += (values[at] - usual) / variance
             doubt = 3 * math.sqrt(max(variance, usual_variance))
             margin = max(self._edge, min(height / 2, max(self._signal.least, doubt)))
-            # Under a higher load it need not come all the way back, only fall as it rose.
+            # If the load has risen meanwhile, the spell ends when the reading falls by half its
+            # height, even above the old usual level.
             line = max(usual + margin, top - height / 2) if is_busier else usual + margin
             # The limits keep one wild row from outweighing the ordinary one next to it.
             total += min(max(values[at] - line, -margin), 0.8 * margin) * 2 * margin / variance
@@ -204,7 +211,8 @@ class _Scan:
         return end if errors >= _ROUGH_ERRORS else start
 
     def _measured(self, start: int, end: int) -> Spell | None:
-        """None unless it stands out from the rows around it, by its size and beyond their noise."""
+        """These rows as a spell, or None if their rise is too small or within the noise around
+        them."""
         if end == start:
             return None
         signal, order, usual = self._signal, self._order, self._usual
@@ -225,7 +233,7 @@ class _Scan:
         return Spell(rows, np.sort(before), usual, rise, is_first, is_last)
 
     def _follows_load(self, start: int, end: int, spell: Spell) -> bool:
-        """Whether the load's own shape explains the edge at which this pass met the spell."""
+        """Whether a change in the load explains the edge at which this pass met the spell."""
         levels, values = self._levels, self._values
         if self._is_backwards and max(levels[start:end]) > _JUMPED * levels[start]:
             return True  # A queue from a higher load takes its time to drain.
@@ -237,7 +245,7 @@ class _Scan:
         step = max(values[start : min(start + 2, end)]) - max(values[max(start - 2, 0) : start])
         if step >= _SUDDEN * self._signal.least and not _differ(min(near), max(near), _JUMPED):
             return False
-        # It is also no effect of the load if it passed although the load did not become lighter.
+        # The load is not the cause either if the spell ended while the load stayed as high.
         after = values[end : end + _BESIDE]
         is_lighter = not after or max(levels[start:end]) > _CHANGED * levels[end : end + 3][-1]
         return is_lighter or median(after) >= spell.usual + spell.rise / 2

@@ -1,4 +1,4 @@
-"""Each step's numbers second by second, kept at a finer time than a long load's report has."""
+"""Each step's numbers second by second, in finer rows than a long load's report has."""
 
 from typing import Any
 
@@ -41,7 +41,7 @@ class Track:
 
     @property
     def timed(self) -> Floats:
-        """The requests that have a latency. Those of the warm-up have none."""
+        """How many requests have a latency, in each row. Those of the warm-up have none."""
         counts: Floats = self.bands.sum(axis=1, dtype=np.float64)
         return counts
 
@@ -80,13 +80,13 @@ class Track:
         self.bands = self.bands[::2] + self.bands[1::2]
 
     def percentiles(self, percent: float) -> Floats:
-        """One for each row, in ms. NaN where a row has no latencies."""
+        """This percentile of each row, in ms. NaN where a row has no latencies."""
         return self._percentiles(self.bands, percent)
 
     def percentile(self, percent: float, rows: Rows) -> float:
-        """Of these rows together, in ms."""
+        """This percentile of these rows together, in ms."""
         pooled = self.bands[rows].sum(axis=0, keepdims=True)
-        # Latencies that are all alike may lie anywhere in their band. Their exact sum says where.
+        # A band is 15 % wide, so correct the estimate by the exact sum of the latencies.
         correction = self._sums[rows, 3].sum() / (pooled[0] * self.middles_ms).sum()
         return float(self._percentiles(pooled, percent)[0] * correction)
 
@@ -115,7 +115,7 @@ class Track:
 
 
 class Tracks:
-    """Collects the shards' rows. What belongs to no step, such as missed requests, is in None's."""
+    """Collects the shards' rows. The track of None has what belongs to no step, such as misses."""
 
     def __init__(self) -> None:
         self.seconds_per_row = 1

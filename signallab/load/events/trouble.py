@@ -13,7 +13,8 @@ from signallab.load.events.tracks import Floats, Rows, Track
 _SLACK_MS, _TAIL_SLACK_MS = 3, 20
 #: A slow spell at least doubles the typical latency, or triples p95.
 _SLOWER, _TAIL_SLOWER = 2, 3
-#: Anything shorter is a hiccup. So is anything under twice this, unless it is this much slower.
+#: A slow spell must last twice `HICCUP_S`, or once if it is `_MUCH_SLOWER` times as slow. Anything
+#: shorter is a hiccup, and no event.
 HICCUP_S, _MUCH_SLOWER = 0.9, 5
 #: A row needs this many requests to have a p95, and a spell in p95 alone needs this many rows.
 _TAIL_REQUESTS, _TAIL_ROWS = 40, 4
@@ -46,7 +47,7 @@ class Trouble:
 
 
 class StepTrouble:
-    """Looks through one step's track."""
+    """Finds the slow spells and the spells of errors in one step's track."""
 
     def __init__(self, track: Track, levels: Floats, per_row: int, *, is_closed: bool) -> None:
         self._track, self._levels = track, levels
@@ -60,12 +61,12 @@ class StepTrouble:
         self.p95_ms = np.where(has_tail, track.percentiles(95), np.nan)
 
     def usual_p95_ms(self) -> float:
-        """Of the typical row, and so untouched by spells. 0 without answers."""
+        """The p95 of a typical row, which spells do not affect. It is 0 without answers."""
         usable = self._track.percentiles(95)[~np.isnan(self.p50_ms)]
         return float(np.percentile(usable, 40)) if usable.size else 0
 
     def slow(self, trend_ms: Floats | None = None) -> Iterator[Trouble]:
-        """`trend_ms` is the drift of the median, which is taken out first."""
+        """The slow spells. `trend_ms` is the drift of the median, which is subtracted first."""
         track, timed = self._track, self._timed
         if np.isnan(self.p50_ms).all():
             return
@@ -93,7 +94,8 @@ class StepTrouble:
             yield self._sized(spell, spell.rows[0], spell.rows[-1] + 1)
 
     def errors(self) -> Iterator[Trouble]:
-        """Errors that come with a higher load are an event all the same."""
+        """The spells of errors. Unlike slowness, errors count even if a higher load explains
+        them."""
         failed, tries = self._track.failed, self._tries
         if not failed.any():
             return
@@ -106,7 +108,8 @@ class StepTrouble:
                 100 * failed[rows].sum() / tries[rows].sum()
                 for rows in (_inner(spell.usual_rows), _inner(spell.rows))
             )
-            if spell.rows.size == 2:  # Both are edges, and the fuller one is nearer the truth.
+            # Both rows are only partly in the spell, so the higher share is nearer the truth.
+            if spell.rows.size == 2:
                 value = 100 * shares[spell.rows].max()
             count = int(failed[max(spell.rows[0] - 1, 0) : spell.rows[-1] + 2].sum())
             yield Trouble(spell, start, end, "error_rate", before, value, count, end)
@@ -130,7 +133,8 @@ class StepTrouble:
         return bool(high.sum() >= _TAIL_ROWS and high.mean() >= 0.8) and self._has_footing(spell)
 
     def _has_footing(self, spell: Spell) -> bool:
-        """Whether there is enough of an ordinary time to call the rest of the load slow."""
+        """Whether a spell at the load's start or end has enough ordinary rows to be compared
+        with."""
         if spell.is_first:
             is_cold = (spell.rows[-1] + 1) * self._per_row <= _COLD_S
             return not is_cold and len(self._timed) - spell.rows[-1] > max(3, spell.rows.size / 4)
@@ -140,7 +144,8 @@ class StepTrouble:
         """How much of each of these rows was not as usual, from 0 to 1."""
         usual = spell.usual_rows
         expected = counts[rows] * good[usual].sum() / counts[usual].sum()
-        if self._is_closed:  # Users who wait send less, so the bad requests themselves are few.
+        # Waiting users send less, so judge by the good requests that are lacking.
+        if self._is_closed:
             nearest = usual[np.argsort(np.abs(usual - spell.rows[0]))[:5]]
             per_user = good[nearest].sum() / self._levels[nearest].sum()
             expected = per_user * self._levels[rows]
@@ -148,7 +153,8 @@ class StepTrouble:
         return np.where(good[rows] < counts[rows], parts, 0)
 
     def _edges(self, spell: Spell, good: Floats, counts: Floats) -> tuple[float, float]:
-        """A row at its edge was only partly in the spell, and its share of bad requests tells."""
+        """A spell's start and end in fractions of a row, from the bad share of the rows at its
+        edges."""
         first, last = int(spell.rows[0]), int(spell.rows[-1])
         inside = self._bad_parts(spell, good, counts, spell.rows)
         depth = max(float(np.median(inside[1:-1])), 0.01) if inside.size > 2 else 1
@@ -163,7 +169,7 @@ class StepTrouble:
         return start, last + 1 if spell.is_last else last + tail + after * (tail > 0.9)
 
     def _sized(self, spell: Spell, start: float, end: float) -> Trouble:
-        """By the median if that rose, and else by p95."""
+        """Give a spell its size: by the median if that doubled, and else by p95."""
         track, rows = self._track, spell.rows
         for percent in (50, 95):
             before = track.percentile(percent, spell.usual_rows)
@@ -192,7 +198,7 @@ def _spread(values: Floats, counts: Floats, squares: float = 0, freedom: float =
 
 
 def _is_beyond_chance(spell: Spell, good: Floats, counts: Floats) -> bool:
-    """A G-test of its share of bad requests against the usual one. It assumes no distribution."""
+    """A G-test of the spell's share of bad requests against the usual share."""
     usual = spell.usual_rows
     usual = np.union1d(usual, np.setdiff1d(_rows_around(spell, len(counts)), spell.rows))
     table = np.array(

@@ -31,7 +31,7 @@ class ProtoFile(File):
 
 
 def _compiled(path: Path) -> bytes:
-    """Imports are looked for beside the file, and then in each folder above it."""
+    """Compile a .proto file. Its imports are looked for beside it, and in each folder above."""
     require_grpc("grpc_tools")
     source = path.expanduser().absolute()
     with tempfile.TemporaryDirectory() as folder:

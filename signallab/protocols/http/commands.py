@@ -13,7 +13,7 @@ from signallab.protocols.http.request import Request
 from signallab.wording import Wording
 from signallab.wording.numbers import number
 
-#: The most bytes of a body that a single send hands over: as a rule, and when asked for all of it.
+#: The most bytes of a body that a single send returns: by default, and for a download.
 MAX_SHOWN = 256 * 1024
 MAX_DOWNLOAD = 32 * 2**20
 
@@ -87,7 +87,7 @@ class HttpResponse(Struct, kw_only=True):
     problem: Problem | None = None
 
     def content(self) -> bytes:
-        """The body's bytes, decompressed. With a secret masked in them, they are its text's."""
+        """The body's bytes, decompressed. If a secret was masked, they are the masked text's."""
         exact = self.body_hex or ""
         return bytes.fromhex(exact) if exact and exact.isascii() else self.body.encode()
 

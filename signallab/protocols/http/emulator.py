@@ -112,7 +112,7 @@ class Route(Part, kw_only=True):
             yield problem("emulator.per_fixed", field="per")
 
     def defines(self) -> tuple[str, ...]:
-        """The route's own `then` may read what every response defines."""
+        """The `let` names that all responses have, which the route's own `then` may read."""
         first, *others = [each.let for each in self.responses if each] or [{}]
         return tuple(name for name in first if all(name in other for other in others))
 

@@ -11,7 +11,7 @@ from signallab.protocols.ws.frames import FrameReader
 
 
 class HttpDecoder:
-    """A message is given when it is whole, and its head before that if it comes in parts."""
+    """Gives each message once it is whole. If it spans packets, its head is also given early."""
 
     protocol = "http"
 

@@ -58,7 +58,7 @@ class Mcp(Send, kw_only=True):
 
     @property
     def request(self) -> Request:
-        """What all its HTTP requests have in common."""
+        """The settings that all HTTP requests of this node share."""
         shared = ("url", "headers", "auth", "tls", "connect_to", "proxy", "timeout_ms")
         return Request(method="POST", **{name: getattr(self, name) for name in shared})
 

@@ -74,7 +74,7 @@ class PacketReader:
         self.version = version
         self.max_size = max_size
         self._unread = bytearray()
-        #: How long `_unread` must be before it is worth another look.
+        #: How long `_unread` must grow before it can hold a whole packet.
         self._needed = 0
 
     @property
@@ -176,7 +176,7 @@ def encode_publish(message: Publish, version: int) -> bytes:
 
 
 def _remaining_length(data: bytes, at: int) -> tuple[int, int]:
-    """The length and where the body begins. If the length is unfinished, that is past the data."""
+    """The length, and where the body begins. For an incomplete length, that is past the data."""
     length = 0
     for place, byte in enumerate(data[at : at + 4]):
         length |= (byte & 127) << 7 * place

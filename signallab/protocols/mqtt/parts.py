@@ -14,7 +14,7 @@ from signallab.problems import Problem, problem
 from signallab.templating.hexadecimal import from_hex
 from signallab.text import cut
 
-#: The schemes of a URL whose path is a topic, and those of the broker's own URL.
+#: Maps the scheme of a URL whose path is a topic to the scheme of the broker's own URL.
 TOPIC_SCHEMES = {"mqtt": "mqtt", "mqtts": "mqtts", "mqtt+ws": "ws", "mqtt+wss": "wss"}
 _MAX_STRING = 65_535
 

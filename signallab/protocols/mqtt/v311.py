@@ -41,7 +41,8 @@ def read(frame: bytes, body_at: int) -> ControlPacket:
         if header.packet_type == mqtt.CONNECT:
             return _finished(_read_connect(body, header))
         theirs = _finished(mqtt.packet_class(header).from_stream(body, header))
-        # amqtt passes over missing fields, extra bytes and broken UTF-8. Writing it back does not.
+        # amqtt accepts missing fields, extra bytes and broken UTF-8. Such a packet differs when it
+        # is written back.
         if theirs.to_bytes() != frame:
             raise Violation("A packet's fields do not fit its length, or are not UTF-8")
     except _MALFORMED as error:
@@ -73,7 +74,7 @@ def write(packet: ControlPacket) -> bytes:
 
 
 def _finished(reading: Coroutine[Any, Any, T]) -> T:
-    """amqtt reads in coroutines. On bytes that are all there they never wait, and need no loop."""
+    """Run one of amqtt's reading coroutines. On a full buffer it never waits, so needs no loop."""
     try:
         reading.send(None)
     except StopIteration as end:

@@ -127,7 +127,7 @@ _READERS: dict[str, tuple[str, Callable[[_Cursor], Any]]] = {
 
 
 def _elements(bundle: _Cursor, time_tag: float | None) -> list[tuple[bytes, float | None]]:
-    """A bundle that is due at once keeps the time of the bundle around it."""
+    """A bundle's elements with their time. If it says "at once", the outer bundle's time holds."""
     bundle.take(len(BUNDLE))
     tag = bundle.integer(8, signed=False)
     if tag > IMMEDIATELY:

@@ -8,7 +8,7 @@ from signallab.protocols.osc.parts import Transport
 
 
 class OscDecoder:
-    """Over UDP it keeps no state."""
+    """Decodes each datagram alone, or a TCP stream by its framing."""
 
     protocol = "osc"
 

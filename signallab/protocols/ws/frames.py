@@ -19,7 +19,7 @@ class FrameReader:
     def restart(self) -> None:
         """Forget what was fed, and expect the beginning of a frame."""
         self._stream = StreamReader()
-        # The widest window that is never cleared reads whatever the peers agreed on.
+        # With the widest window, never cleared, this can inflate whatever the peers agreed on.
         self._deflate = PerMessageDeflate(False, False, 15, 15)
         self._fragments: list[Frame] = []
         self._is_mid_frame = False

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from signallab.documents.load_shapes import MAX_TRIALS, Capacity
-from signallab.load.capacity import CapacitySearch
+from signallab.load.capacity import CapacityFinder
 from signallab.results.loads import LoadResult, ThresholdResult
 
 
@@ -13,7 +13,7 @@ def trial(held=True, mean_ms=1, **more):
 
 
 def search(target, max_rate=100_000):
-    searching = CapacitySearch(Capacity(max_rate))
+    searching = CapacityFinder(Capacity(max_rate))
     while rate := searching.next_rate():
         searching.record(rate, target(rate))
     return searching.result()
@@ -67,7 +67,7 @@ def test_a_target_that_dies_during_the_search_has_no_capacity():
 
 
 def test_a_search_that_runs_out_of_trials_is_not_confirmed():
-    searching, seen = CapacitySearch(Capacity(100_000)), []
+    searching, seen = CapacityFinder(Capacity(100_000)), []
     while rate := searching.next_rate():
         searching.record(rate, trial(len(seen) < 5 or (len(seen) > 15 and rate not in seen)))
         seen.append(rate)
