@@ -8,14 +8,7 @@ from msgspec import UNSET
 
 from signallab.comparison.changes import harm_of_a_rise, percent_interval
 from signallab.comparison.noise import Shift, shifts
-from signallab.comparison.sides import (
-    CPU,
-    Loads,
-    Measured,
-    fitting_metrics,
-    matched_loads,
-    rows_of,
-)
+from signallab.comparison.sides import CPU, Loads, Measured, fitting_metrics, matched_loads, rows_of
 from signallab.documents.metrics import statistic_in
 from signallab.problems import Problem, problem
 from signallab.results.comparisons import Comparison, MetricChange, StepComparison, Verdict

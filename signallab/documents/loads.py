@@ -18,9 +18,7 @@ from signallab.documents.load_shapes import (
     Users,
 )
 from signallab.documents.messages import Qos, Status, Timeout
-from signallab.documents.thresholds import (
-    Threshold,
-)
+from signallab.documents.thresholds import Threshold
 from signallab.problems import Problem, problem
 
 MAX_CONCURRENCY = 16_384

@@ -6,15 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from signallab.documents import field_rules
 from signallab.documents.fields import Part, about
 from signallab.documents.loads import Load
-from signallab.documents.messages import (
-    Expected,
-    Name,
-    Pattern,
-    Pause,
-    Status,
-    Templated,
-    Timeout,
-)
+from signallab.documents.messages import Expected, Name, Pattern, Pause, Status, Templated, Timeout
 from signallab.problems import Problem, problem
 from signallab.templating.matching import Mode, Op
 from signallab.text import snake_case

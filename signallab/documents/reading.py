@@ -6,7 +6,7 @@ msgspec's own conversion stops at the first problem and knows no warnings, so it
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeGuard
 
-from msgspec import ValidationError, convert, inspect
+from msgspec import Struct, ValidationError, convert, inspect
 
 from signallab.documents.fields import NUMBER_TEMPLATES, type_of, unwrap
 from signallab.documents.files import parse_json
@@ -236,6 +236,15 @@ def read(value: Any, annotation: Any, *, strict: bool = False) -> tuple[Any, lis
     if reader.problems:
         raise LabError(reader.problems)
     return result, reader.warnings
+
+
+def read_keys(holder: dict[str, Any], kind: type[Struct], at: Path) -> Any:
+    """Read just the keys that `kind` has from a raw object at this path, or raise."""
+    reader = Reader()
+    result = reader.read({key: holder.get(key) for key in kind.__struct_fields__}, kind, at=at)
+    if reader.problems:
+        raise LabError(reader.problems)
+    return result
 
 
 def ignored_keys(warnings: list[Problem]) -> dict[str, Any]:

@@ -29,6 +29,13 @@ ConnectTo = Annotated[
 ]
 
 
+def text_or_file_faults(part: Part, *names: str) -> Iterator[Problem]:
+    """Refuse each PEM that is given both as text and as a file."""
+    for name in names:
+        if getattr(part, name) and getattr(part, f"{name}_file"):
+            yield problem("command.one_of", field=name, names=[name, f"{name}_file"])
+
+
 class Tls(Part, kw_only=True, omit_defaults=True):
     """Each of `ca`, `cert` and `key` is PEM text, such as a secret, or else a file."""
 
@@ -42,8 +49,6 @@ class Tls(Part, kw_only=True, omit_defaults=True):
     server_name: Annotated[str, about(scope="run", rule=_optional_host)] = ""
 
     def faults(self) -> Iterator[Problem]:
-        for name in ("ca", "cert", "key"):
-            if getattr(self, name) and getattr(self, f"{name}_file"):
-                yield problem("command.one_of", field=name, names=[name, f"{name}_file"])
+        yield from text_or_file_faults(self, "ca", "cert", "key")
         if (self.key or self.key_file) and not (self.cert or self.cert_file):
             yield problem("node.required", field="cert")

@@ -15,9 +15,7 @@ from signallab.credentials.flows import Flow, with_credentials_changed
 from signallab.documents.attaching import without_contents
 from signallab.documents.field_rules import named_values
 from signallab.errors import LabError
-from signallab.experiments.credential_flows import (
-    flows_of,
-)
+from signallab.experiments.credential_flows import flows_of
 from signallab.experiments.experiment import Experiment
 from signallab.experiments.raw_texts import (
     PAYLOADS,
@@ -35,7 +33,7 @@ from signallab.text import compact_json
 _SECRET_IN_VALUE = re.compile(rf"\{{\{{secret\.({NAME})\}}\}}")
 
 _SECRET_READ = re.compile(rf"\bsecret\.({NAME})")
-#: The fields of an emulator that are templates, and so can take a secret's place.
+#: The fields of an emulator that are templates, and so can refer to a secret.
 _EMULATOR_TEMPLATES = PAYLOADS | {"password", "value", "headers", "url"}
 
 

@@ -39,8 +39,7 @@ _PART_NAMES: dict[type, str] = {
     Impairments: "relay_profile",
 }
 _DESCRIBED_ELSEWHERE = {Load: "see load"} | dict.fromkeys(_PROTOCOLS.values(), "see emulators")
-#: The fields that every node has are described once, in `_FLOW`. A journey's `on_failure` has a
-#: meaning of its own, and so is listed with the journey.
+#: These are left out of each node's fields. Only a journey's `on_failure` has a meaning of its own.
 _OF_A_JOURNEY = ("id", "x", "y")
 _OF_EVERY_NODE = (*_OF_A_JOURNEY, "on_failure")
 _OF_EVERY_EMULATOR = ("name", "bind", "outage", "state")

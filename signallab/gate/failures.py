@@ -6,6 +6,7 @@ from signallab.errors import LabError
 from signallab.gate.gross import Count, Streak
 from signallab.gate.judging import MetricRounds
 from signallab.gate.steps import FEWEST_FAILING_ROUNDS
+from signallab.load.diagnosis import outcomes
 from signallab.problems import Exit, Problem, exit_code, problem
 from signallab.results.gates import FAILED_ROUNDS, Finding
 from signallab.results.loads import LoadResult
@@ -95,8 +96,7 @@ class FailedRounds:
                 is_stuck = has_room(baseline.loads.get(node, load), self._tolerance)
                 return problem("gate.no_pass", node=node) if is_stuck else None
             if not load.ok:
-                outcomes = ", ".join(f"{count} × {name}" for name, count in load.statuses.items())
-                return problem("gate.no_success", node=node, outcomes=outcomes)
+                return problem("gate.no_success", node=node, outcomes=outcomes(load))
         return run.error
 
 

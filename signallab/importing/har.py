@@ -4,6 +4,8 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cache
+from typing import Any
 
 from signallab.importing.har_bodies import pairs_of, request_body, response_body
 from signallab.importing.journey import split_url
@@ -116,9 +118,12 @@ def _site(host: str) -> str:
     """`shop.example.com` and `api.example.com` are one site, and so are the local names."""
     if host in ("localhost", "[::1]") or host.startswith("127."):
         return "localhost"
-    labels = host.split(".")
-    if labels[-1].isdecimal():
-        return host
-    # Under a country code, a short label such as the `co` of `co.uk` is a public suffix.
-    is_shared = len(labels) > 2 and len(labels[-1]) == 2 and len(labels[-2]) <= 3
-    return ".".join(labels[-3:] if is_shared else labels[-2:])
+    is_ip = host.startswith("[") or host.rpartition(".")[2].isdecimal()
+    return host if is_ip else _public_suffixes().privatesuffix(host) or host
+
+
+@cache
+def _public_suffixes() -> Any:
+    from publicsuffixlist import PublicSuffixList  # Reading its list takes a moment.
+
+    return PublicSuffixList()

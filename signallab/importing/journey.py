@@ -299,4 +299,5 @@ def inline_file(name: str, content: bytes) -> Json:
 
 
 def check_journey(document: Json) -> None:
+    """Raise unless an imported journey validates, assuming that its secrets are set."""
     validate(attach(document, Experiment), secret=lambda secret: secret)

@@ -243,4 +243,5 @@ def _in_body(body: bytes, headers: Pairs) -> list[Found]:
 
 
 def check_routes(document: Json) -> None:
+    """Raise unless an imported emulator validates."""
     check_emulator(read(document, Emulator)[0], {})

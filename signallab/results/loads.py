@@ -8,12 +8,7 @@ from msgspec.structs import replace
 from signallab.results.load_events import LoadEvent, Scraped
 from signallab.results.metrics import MetricResult
 from signallab.results.samples import Failure, SlowRequest
-from signallab.results.series import (
-    Bar,
-    Latencies,
-    Series,
-    StepResult,
-)
+from signallab.results.series import Bar, Latencies, Series, StepResult
 
 Limit = Literal["target", "generator", "concurrency"]
 NoKnee = Literal["still_growing", "never_grew", "generator", "concurrency", "cut_short"]

@@ -7,7 +7,7 @@ from signallab.documents import field_rules
 from signallab.documents.attachments import File
 from signallab.documents.fields import Part, about
 from signallab.documents.messages import Bind, Method, Pause, Timeout
-from signallab.documents.tls import MAX_PEM, Tls
+from signallab.documents.tls import MAX_PEM, Tls, text_or_file_faults
 from signallab.errors import LabError
 from signallab.problems import Problem, problem
 from signallab.templating import compile_template
@@ -162,9 +162,7 @@ class ServerTls(Part):
     ] = []
 
     def faults(self) -> Iterator[Problem]:
-        for name in ("cert", "key", "client_ca"):
-            if getattr(self, name) and getattr(self, f"{name}_file"):
-                yield problem("command.one_of", field=name, names=[name, f"{name}_file"])
+        yield from text_or_file_faults(self, "cert", "key", "client_ca")
         if bool(self.pem("cert")) != bool(self.pem("key")):
             yield problem("node.required", field="key" if self.pem("cert") else "cert")
 

@@ -7,9 +7,8 @@ from typing import Annotated, Any
 from signallab.documents import field_rules
 from signallab.documents.attachments import File
 from signallab.documents.fields import Part, about
-from signallab.documents.reading import Reader
+from signallab.documents.reading import read_keys
 from signallab.documents.tables.packing import MAX_ROWS, Rows, lines_of
-from signallab.errors import LabError
 from signallab.problems import Path as FieldPath
 from signallab.problems import Problem, problem
 
@@ -57,11 +56,7 @@ class LogFile(File, kw_only=True):
     def read_for(cls, path: Path, holder: Any, at: FieldPath) -> dict[str, Any]:
         from signallab.documents.logs.reading import read_log  # It needs numpy.
 
-        reader = Reader()
-        given = {key: holder.get(key) for key in Selection.__struct_fields__}
-        selection = reader.read(given, Selection, at=at)
-        if reader.problems:
-            raise LabError(reader.problems)
+        selection = read_keys(holder, Selection, at)
         return read_log(path, selection.writes, selection.max_gap_s).fields
 
     @property

@@ -6,11 +6,10 @@ from typing import Annotated, Any, Literal
 
 from signallab.documents.attachments import File
 from signallab.documents.fields import about
-from signallab.documents.reading import Reader
+from signallab.documents.reading import read_keys
 from signallab.documents.tables.layout import Layout
 from signallab.documents.tables.packing import MAX_COLUMNS, MAX_ROWS, Rows, lines_of
 from signallab.documents.tables.reading import read_table
-from signallab.errors import LabError
 from signallab.problems import Path as FieldPath
 from signallab.problems import Problem, problem
 
@@ -28,12 +27,7 @@ class TableFile(File, kw_only=True):
 
     @classmethod
     def read_for(cls, path: Path, holder: Any, at: FieldPath) -> dict[str, Any]:
-        given = {key: holder.get(key) for key in Layout.__struct_fields__}
-        reader = Reader()
-        layout = reader.read(given, Layout, at=at)
-        if reader.problems:
-            raise LabError(reader.problems)
-        return read_table(path, layout)
+        return read_table(path, read_keys(holder, Layout, at))
 
     def unpacked(self) -> Rows:
         """The rows, each decoded when it is asked for."""

@@ -9,12 +9,7 @@ from signallab.documents import field_rules
 from signallab.documents.fields import about
 from signallab.documents.json_checks import ExpectedJson, JsonExpr, unused_expected, with_null_kept
 from signallab.documents.loads import Expect
-from signallab.documents.messages import (
-    Expected,
-    Name,
-    Status,
-    Templated,
-)
+from signallab.documents.messages import Expected, Name, Status, Templated
 from signallab.documents.metrics import Better, metric_name
 from signallab.documents.nodes import Node, ResponseReader
 from signallab.errors import LabError

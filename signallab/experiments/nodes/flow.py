@@ -3,10 +3,7 @@
 from typing import Annotated
 
 from signallab.documents.fields import about
-from signallab.documents.messages import (
-    LongPause,
-    Templated,
-)
+from signallab.documents.messages import LongPause, Templated
 from signallab.documents.nodes import Comparison, Node
 
 

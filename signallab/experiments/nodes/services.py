@@ -7,9 +7,7 @@ from msgspec import field
 from signallab.documents import field_rules
 from signallab.documents.emulators import DownFault
 from signallab.documents.fields import about
-from signallab.documents.messages import (
-    Name,
-)
+from signallab.documents.messages import Name
 from signallab.documents.nodes import Node, NodeId
 from signallab.documents.relays import Impairments, RelayProfile
 from signallab.experiments.emulators import Emulator

@@ -142,11 +142,6 @@ class Resource(Part, kw_only=True):
             yield problem("emulator.resource_path", field="path")
 
 
-def _proxy_rule(text: str, owner: Any) -> None:
-    if text:
-        field_rules.http_url(text, owner)
-
-
 class HttpEmulator(StreamEmulator, tag="http"):
     """`request` has method, path, params, query, query_all, headers, body, json, from."""
 
@@ -159,7 +154,7 @@ class HttpEmulator(StreamEmulator, tag="http"):
         about(
             "a URL for what no route takes",
             scope="params",
-            rule=_proxy_rule,
+            rule=field_rules.optional_http_url,
             accept=field_rules.trimmed,
         ),
     ] = ""

@@ -6,14 +6,7 @@ from typing import Annotated, Any, Literal
 from signallab.documents import field_rules
 from signallab.documents.attachments import File
 from signallab.documents.fields import Part, about
-from signallab.documents.messages import (
-    EventCount,
-    Expected,
-    Headers,
-    Payload,
-    Templated,
-    Timeout,
-)
+from signallab.documents.messages import EventCount, Expected, Headers, Payload, Templated, Timeout
 from signallab.documents.options import option
 from signallab.documents.tls import ConnectTo, Tls
 from signallab.network.proxies import parse_proxy

@@ -3,11 +3,7 @@
 from typing import Annotated
 
 from signallab.documents import field_rules
-from signallab.documents.emulators.base import (
-    MAX_PERIODIC,
-    MAX_RULES,
-    BaseEmulator,
-)
+from signallab.documents.emulators.base import MAX_PERIODIC, MAX_RULES, BaseEmulator
 from signallab.documents.emulators.payloads import PayloadPeriodic, PayloadRule
 from signallab.documents.fields import about
 

@@ -5,13 +5,7 @@ from typing import Annotated, Any
 
 from signallab.documents import field_rules
 from signallab.documents.fields import Part, about
-from signallab.documents.messages import (
-    Expectation,
-    Headers,
-    Name,
-    Pattern,
-    Timeout,
-)
+from signallab.documents.messages import Expectation, Headers, Name, Pattern, Timeout
 from signallab.documents.nodes import Node, NodeId, PayloadWait, Retried, Send
 from signallab.documents.tls import ConnectTo, Tls
 from signallab.problems import Problem, problem

@@ -271,3 +271,22 @@ def test_a_cookie_that_a_script_sends_back_in_a_header_is_extracted():
     )
     assert (steps_of(result)[1]["from"], steps_of(result)[1]["expr"]) == ("cookie", "XSRF-TOKEN")
     assert requests_of(result)[1]["headers"] == {"X-XSRF-TOKEN": "{{urldecode(X_XSRF_TOKEN)}}"}
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "is_one_site"),
+    [
+        ("www.abc.de", "api.abc.de", True),
+        ("www.shop.co.uk", "api.shop.co.uk", True),
+        ("shop.test", "api.shop.test", True),
+        ("shop.co.uk", "other.co.uk", False),
+        ("shop.herokuapp.com", "other.herokuapp.com", False),
+        ("10.0.0.1", "10.1.0.1", False),
+    ],
+)
+def test_a_site_ends_at_its_public_suffix(first, second, is_one_site):
+    entries = [
+        {"request": {"url": f"https://{host}/"}, "response": {"status": 200}}
+        for host in (first, second)
+    ]
+    assert len(requests_of(imported({"log": {"entries": entries}}))) == 1 + is_one_site
