@@ -1,4 +1,3 @@
-import gc
 import os
 import socket
 import sys
@@ -10,7 +9,10 @@ import trustme
 from hypothesis import HealthCheck, settings
 
 from bench.peers import Missing
+from signallab.runtime.startup import loading_for_good
 from tests.engines import PATIENCE_S, Engine
+
+pytest_plugins = ["tests.plugins.forks", "tests.plugins.quick"]
 
 settings.register_profile(
     "seeded",
@@ -51,9 +53,10 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.xdist_group(item.path.parent.name))
 
 
-def pytest_collection_finish():
-    """What was imported stays, so the garbage collector need not look through it again."""
-    gc.freeze()
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    with loading_for_good():
+        return (yield)
 
 
 def pytest_addoption(parser):
@@ -83,6 +86,7 @@ def certificates(tmp_path_factory):
 @pytest.fixture(scope="session")
 def _shared_engine(tmp_path_factory, certificates):
     with Engine(tmp_path_factory.mktemp("engine")) as shared:
+        shared.stop_all()  # An engine starts at its first call, and here that is not a fork.
         yield shared
 
 

@@ -3,7 +3,6 @@
 import os
 import re
 import subprocess
-import sys
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -13,9 +12,9 @@ from http_front.wire import public_commands, read_arguments
 from signallab.client.blocking import BlockingClient
 from signallab.client.remote import RemoteClient
 from tests.engines import PATIENCE_S, document, eventually
+from tests.forking import SIGNALLAB, popen
 
 TOKEN = "a-token-for-tests-0123456789abcdef"
-SIGNALLAB = str(Path(sys.executable).with_name("signallab"))
 
 QUICK = document({"type": "delay", "ms": 1})
 LONG = document({"type": "delay", "ms": 60_000})
@@ -65,7 +64,7 @@ def lab_host(folder, *flags, token=TOKEN, env=None, under=(), port=0):
         host.token_file.write_text(token)
         command += ["--token-file", host.token_file]
     with host.log_file.open("wb") as log:
-        host.process = subprocess.Popen(
+        host.process = popen(
             command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=os.environ | (env or {})
         )
 

@@ -152,13 +152,7 @@ def test_a_command_never_writes_over_its_input(bench, folder, line):
 def test_on_a_full_disk_a_command_leaves_the_old_file(bench, folder, line):
     (folder / "old").write_bytes(OLD)
     before = contents(folder)
-    ended = command(
-        bench,
-        folder,
-        line,
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (ROOM, ROOM)),
-        env={"PYTHONDONTWRITEBYTECODE": "1"},
-    )
+    ended = command(bench, folder, line, limits={resource.RLIMIT_FSIZE: (ROOM, ROOM)})
     assert (ended.code, ended.of_type("error")[-1]["error"]["code"]) == (3, "file.unwritable")
     assert contents(folder) == before
 

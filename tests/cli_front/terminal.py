@@ -1,4 +1,4 @@
-"""The real `signallab` command, as a test's child."""
+"""The real `signallab` command, in a process of its own."""
 
 import json
 import os
@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from tests.engines import PATIENCE_S
+from tests.forking import popen
 
 COMMAND = (sys.executable, "-P", "-m", "cli_front")
 
@@ -34,7 +35,15 @@ class Ended:
         return self.of_type("error")[0]["error"]
 
 
-class Running(subprocess.Popen):
+class Running:
+    """A process, with ways to read what the command says."""
+
+    def __init__(self, process):
+        self._process = process
+
+    def __getattr__(self, name):
+        return getattr(self._process, name)
+
     def until(self, **facts):
         """The next JSON line with these values."""
         for line in map(json.loads, self.stdout):
@@ -53,14 +62,14 @@ class Running(subprocess.Popen):
 @contextmanager
 def running(*args, env=None, **options):
     pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    with Running(
+    with popen(
         [*COMMAND, *map(str, args)],
         env=os.environ | (env or {}),
         encoding="utf-8",
         **pipes | options,
     ) as process:
         try:
-            yield process
+            yield Running(process)
         finally:
             process.kill()
 

@@ -55,7 +55,7 @@ def test_json_fits_anywhere(here, line):
         ("run empty --seed x", "cli.usage"),
         ("send", "cli.usage"),
         ("version --lang xx", "lang.unknown"),
-        ("templates emty", "templates.not_found"),
+        pytest.param("templates emty", "templates.not_found", marks=pytest.mark.process),
         ("send udp 127.0.0.1:9", "command.one_of"),
         ("send osc 127.0.0.1:9 /a --sever x", "cli.usage"),
         ("send http GET http://127.0.0.1:9 --digest", "cli.needs"),

@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from tests.engines import PATIENCE_S
-from tests.hosts import SIGNALLAB
+from tests.forking import SIGNALLAB, popen
 
 BUDGET = 32_000
 #: The lab's tools, as the pinned list has them.
@@ -35,7 +35,7 @@ class Wire:
     """Use it in a `with`. Any line on the server's stdout that is not JSON fails the test."""
 
     def __init__(self, *command, env=None, version="2025-06-18"):
-        self.process = subprocess.Popen(
+        self.process = popen(
             [*map(str, command)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
