@@ -3,7 +3,7 @@ BIN := .venv/bin
 # A change to one of these needs a new install.
 INSTALLED_FROM := pyproject.toml constraints.txt
 
-.PHONY: demo test lint bench fuzz reference bytecode compiled
+.PHONY: demo test test-quick lint bench fuzz reference bytecode compiled
 
 demo: .venv/installed
 	$(BIN)/signallab run load-demo
@@ -11,6 +11,9 @@ demo: .venv/installed
 # Tests start hundreds of processes, and under PYTHONDONTWRITEBYTECODE each would compile afresh.
 test: compiled
 	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 4 $(ARGS)
+
+test-quick: compiled
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 2 -m 'not process' $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
