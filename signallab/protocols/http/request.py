@@ -108,7 +108,7 @@ class Request(Part, kw_only=True):
     follow_redirects: bool = True
     redirect_method: Annotated[
         Literal["usual", "same", "get"],
-        about("after a 301, 302 or 303; the last two drop the body"),
+        about("after a 301, 302 or 303; get and same drop the body"),
     ] = "usual"
     omit_headers: list[Literal["accept", "user-agent"]] = []
     stream: Annotated[StreamKind, about("read the answer as events")] | None = None
