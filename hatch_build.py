@@ -3,6 +3,7 @@
 `python hatch_build.py [FLAG...]` compiles those of a checkout that have changed.
 """
 
+import gc
 import os
 import runpy
 import shlex
@@ -59,6 +60,7 @@ def compile_hot_modules(folder: Path, scratch: Path, flags: Sequence[str] = ()) 
     folder.mkdir(parents=True, exist_ok=True)
     (folder / LOADER["CHECKSUMS"]).unlink(missing_ok=True)
     os.chdir(ROOT)
+    gc.set_threshold(100_000)  # Cython makes so many objects that collecting is a fifth of its time.
 
     def link(module: Any) -> None:
         code, built = Path(module.sources[0]), folder / f"{module.name}{EXTENSION_SUFFIXES[0]}"
