@@ -60,7 +60,9 @@ def compile_hot_modules(folder: Path, scratch: Path, flags: Sequence[str] = ()) 
     folder.mkdir(parents=True, exist_ok=True)
     (folder / LOADER["CHECKSUMS"]).unlink(missing_ok=True)
     os.chdir(ROOT)
-    gc.set_threshold(100_000)  # Cython makes so many objects that collecting is a fifth of its time.
+    gc.set_threshold(
+        100_000
+    )  # Cython makes so many objects that collecting is a fifth of its time.
 
     def link(module: Any) -> None:
         code, built = Path(module.sources[0]), folder / f"{module.name}{EXTENSION_SUFFIXES[0]}"

@@ -1,4 +1,4 @@
-"""The image, the compose file and the users' workflow, as far as they can be tried without Docker."""
+"""The image, the compose file and the workflow, as far as they can be tried without Docker."""
 
 import json
 import re
