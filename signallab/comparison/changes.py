@@ -7,7 +7,7 @@ from msgspec import UnsetType
 from signallab.documents.metrics import Better, statistic_in
 from signallab.results.gates import SHARES
 from signallab.results.measures import better_of
-from signallab.wording.numbers import number
+from signallab.wording.numbers import in_language, number
 
 #: An interval whose ends lie further apart than this factor tells a reader nothing.
 _WIDEST = 100
@@ -51,4 +51,4 @@ def signed_percent(percent: float, language: str) -> str:
     """Such as `+12.5 %`, or a factor for a very large rise."""
     if percent >= _AS_FACTOR:
         return f"×{number(1 + percent / 100, language)}"
-    return f"{percent:+.1f} %" if percent < 1000 else f"{percent:+.0f} %"
+    return in_language(f"{percent:+.1f} %" if percent < 1000 else f"{percent:+.0f} %", language)

@@ -9,7 +9,7 @@ from signallab.results.gates import SHARES, Finding, GateResult
 from signallab.results.runs import RunSummary
 from signallab.wording import Wording
 from signallab.wording.columns import aligned
-from signallab.wording.numbers import number
+from signallab.wording.numbers import in_language, number
 
 _MOST_NAMED = 4
 
@@ -89,4 +89,6 @@ def progress_line(result: GateResult, words: Wording) -> str:
 def _signed(finding: Finding, value: float, words: Wording) -> str:
     if statistic_in(finding.metric):
         return signed(value, words.language)
-    return f"{value:+.2f}" if finding.metric in SHARES else signed_percent(value, words.language)
+    if finding.metric in SHARES:
+        return in_language(f"{value:+.2f}", words.language)
+    return signed_percent(value, words.language)

@@ -56,8 +56,13 @@ def table(step: StepComparison, words: Wording) -> list[list[str]]:
         words.text(key)
         for key in ("column.metric", "column.change", "column.interval", "column.verdict")
     )
-    rows = [_row(each, words) for each in step.metrics if (each.a, each.b) != (None, None)]
+    rows = [_row(each, words) for each in measured(step)]
     return [[metric, "a", "b", change, interval, verdict], *rows]
+
+
+def measured(step: StepComparison) -> list[MetricChange]:
+    """The metrics that either side has."""
+    return [each for each in step.metrics if (each.a, each.b) != (None, None)]
 
 
 def details(comparison: Comparison, words: Wording) -> list[str]:

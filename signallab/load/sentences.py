@@ -27,9 +27,9 @@ def remarks(loads: Collection[LoadResult], words: Wording, *, has_ended: bool = 
     if loads and not any(load.thresholds or load.capacity for load in loads):
         tries, failed = sum(load.tries for load in loads), sum(load.failed for load in loads)
         percent = notable or 100 * failed / (tries or 1)
-        found.append(words.text("load.no_thresholds", percent=f"{percent:.3g}"))
+        found.append(words.text("load.no_thresholds", percent=number(percent, words.language)))
     elif notable:
-        found.append(words.text("report.some_failed", percent=f"{notable:.3g}"))
+        found.append(words.text("report.some_failed", percent=number(notable, words.language)))
     if has_ended and (unanswered := sum(load.unanswered for load in loads)):
         found.append(words.text("report.unanswered", unanswered=unanswered))
     return "; ".join(found)
@@ -40,10 +40,11 @@ def outcome_of(run: RunRecord | RunSummary, words: Wording) -> str:
     outcome = words.text(f"outcome.{run.outcome}")
     if not run.failed_percent:
         return outcome
-    return f"{outcome}, {words.text('report.some_failed', percent=f'{run.failed_percent:.3g}')}"
+    percent = number(run.failed_percent, words.language)
+    return f"{outcome}, {words.text('report.some_failed', percent=percent)}"
 
 
-def fact_lines(load: LoadResult, words: Wording) -> Iterator[str]:
+def fact_lines(load: LoadResult, words: Wording, *, with_metrics: bool = True) -> Iterator[str]:
     """What the counts of requests leave out, under the keys that the result gives it."""
     ages, silence = load.unanswered_ages or Latencies(), load.silence
     facts: dict[str, dict[str, float | None]] = {
@@ -59,6 +60,9 @@ def fact_lines(load: LoadResult, words: Wording) -> Iterator[str]:
         if any(values.values()):
             yield _fact_line(key, values, words)
     yield from (_fact_line(key, values, words) for key, values in _measures(load))
+    for name, metric in load.metrics.items() if with_metrics else ():  # A page has a table.
+        figures = _picked(metric, "count", "min", "mean", "p50", "p95", "p99", "max")
+        yield _fact_line(f"metrics.{name}", figures, words)
 
 
 def _fact_line(key: str, values: dict[str, Any], words: Wording) -> str:
@@ -71,15 +75,13 @@ def _fact_line(key: str, values: dict[str, Any], words: Wording) -> str:
 
 
 def _measures(load: LoadResult) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Tokens, goodput and the users' own metrics. Unlike other facts, they matter at 0 too."""
+    """Tokens and goodput. Unlike other facts, they matter at 0 too."""
     if tokens := load.stream and load.stream.tokens:
         yield "tokens", _picked(tokens, "input", "output", "output_per_s", "counted")
         if tokens.request_per_s:
             yield "tokens.request_per_s", _picked(tokens.request_per_s, "min", "p5", "p50", "max")
     if load.goodput:
         yield "goodput", asdict(load.goodput)
-    for name, metric in load.metrics.items():
-        yield f"metrics.{name}", _picked(metric, "count", "min", "mean", "p50", "p95", "p99", "max")
 
 
 def _picked(of: object, *names: str) -> dict[str, Any]:

@@ -10,12 +10,14 @@ import msgspec
 
 from signallab.problems import Problem
 from signallab.wording.catalogue import Catalogue
-from signallab.wording.numbers import is_extreme
+from signallab.wording.numbers import in_language, is_extreme
 
 LANGUAGES = ("en", "ru", "es", "fr", "de", "pt", "zh", "ja", "ko", "hi", "ar")
 CATALOGUES = Path(__file__).parent.with_name("locale")
 #: Parameters that add a sentence to any problem that has them.
 HINTS = ("ignored", "keys", "holder", "nearest")
+#: Limits keep their decimal point in every language, since flags and documents take no other.
+_TO_BE_TYPED = ("min", "max")
 PLACEHOLDER = re.compile(r"\{([a-z_0-9]+)\}")
 
 
@@ -43,7 +45,13 @@ class Wording:
         values = {**(params or {}), **more}
         count = values.get("count")
         form = self._form(key, count if isinstance(count, int) else 1)
-        return PLACEHOLDER.sub(lambda match: _shown(values.get(match[1], "?")), form)
+
+        def filled(match: re.Match[str]) -> str:
+            value = values.get(match[1], "?")
+            is_read = isinstance(value, float) and match[1] not in _TO_BE_TYPED
+            return in_language(_shown(value), self.language) if is_read else _shown(value)
+
+        return PLACEHOLDER.sub(filled, form)
 
     def problem(self, problem: Problem) -> str:
         """One line: where, what and the remedy, then the detail.

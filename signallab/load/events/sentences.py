@@ -53,8 +53,7 @@ def _sentences(event: LoadEvent, until: str, words: Wording) -> Iterator[str]:
         yield words.text("event.sample", sample=_sample(event.sample, words))
     if event.moved:
         leads = (
-            f"{each.series} {_size(each.before, words)} → {_size(each.value, words)}"
-            for each in event.moved
+            f"{each.series} {shown(each.before)} → {shown(each.value)}" for each in event.moved
         )
         yield words.text("event.moved", series="; ".join(leads))
 
@@ -74,8 +73,3 @@ def _sample(sample: EventSample, words: Wording) -> str:
     if sample.trace_id:
         parts.append(f"trace_id {sample.trace_id}")
     return ", ".join(parts)
-
-
-def _size(value: float, words: Wording) -> str:
-    """Format a scraped value, which may have any magnitude and has no known unit."""
-    return number(value, words.language) if 0.01 <= abs(value) < 1e15 else f"{value:.3g}"

@@ -9,3 +9,4 @@ def test_wide_and_combining_letters_keep_their_columns():
 
 def test_thousands_have_no_comma_where_it_would_read_as_a_decimal_point():
     assert [number(1200.4, language) for language in ("en", "de")] == ["1,200", "1200"]
+    assert [number(2.5, language) for language in ("en", "de")] == ["2.5", "2,5"]
