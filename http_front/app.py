@@ -119,8 +119,8 @@ class Api:
         as_lines = NDJSON in request.headers.get("accept", "").lower()
         words = _asked_words(request)
         match command:
-            case RunGet(job_id=int(job_id), name=None, wait_seconds=0) if not as_lines:
-                return Response(await self._host.shared_runs.get(job_id, words), media_type=JSON)
+            case RunGet(name=None, wait_seconds=0) | RunGet(charts=True) if not as_lines:
+                return Response(await self._host.shared_runs.get(command, words), media_type=JSON)
         call = HostedCall(self._host, command, as_lines=as_lines, words=words)
         return await call.response()
 

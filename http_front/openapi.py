@@ -93,10 +93,14 @@ def description() -> Schema:
     del events["responses"]["200"]
     metrics = operation("metrics", "Prometheus metrics.", {"text/plain": text}, "422")
     report = operation(
-        "report", "Run `a` as a page, or `a` against `b`.", {"text/html": text}, "422"
+        "report",
+        "Run `a` as a page, or `a` against `b`. With `format=csv`, their rows.",
+        {"text/html": text, "text/csv": text},
+        "422",
     )
     report["parameters"] = [
-        {"name": name, "in": "query", "required": name == "a", **text} for name in "ab"
+        {"name": name, "in": "query", "required": name == "a", **text}
+        for name in ("a", "b", "format")
     ]
     templates = operation("templates", "The bundled experiments and their parameters.", {JSON: {}})
     paths = {

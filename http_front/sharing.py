@@ -4,6 +4,7 @@ import asyncio
 
 import msgspec
 
+from http_front.charted import charted
 from http_front.worded import worded
 from signallab.client import Client
 from signallab.commands.runs import RunEnded, RunGet
@@ -11,12 +12,13 @@ from signallab.errors import LabError
 from signallab.problems import Problem
 from signallab.results.events import Event
 from signallab.runtime.tasks import Tasks
-from signallab.wording import Wording
+from signallab.wording import Wording, wording
 
 #: A load's numbers change once a second, and each change comes with a step event.
 FRESH_S = 1.0
 
-_Key = tuple[int, Wording | None]
+#: The job's id, the whole command, and the language.
+_Key = tuple[int | None, bytes, Wording | None]
 
 
 class SharedRuns:
@@ -27,11 +29,11 @@ class SharedRuns:
         self._tasks = tasks
         self._answers: dict[_Key, asyncio.Task[bytes | LabError]] = {}
 
-    async def get(self, job_id: int, words: Wording | None) -> bytes:
+    async def get(self, command: RunGet, words: Wording | None) -> bytes:
         """The run's result or its numbers so far, as JSON."""
-        key = job_id, words
+        key = command.job_id, msgspec.json.encode(command), words
         if key not in self._answers:
-            self._answers[key] = self._tasks.start("run_get", self._ask(job_id, words))
+            self._answers[key] = self._tasks.start("run_get", self._ask(command, words))
             asyncio.get_running_loop().call_later(FRESH_S, self._drop, key, self._answers[key])
         asking = self._answers[key]
         answer = await asyncio.shield(asking)
@@ -47,11 +49,13 @@ class SharedRuns:
             if isinstance(news, Problem) or key[0] == getattr(about, "job_id", None):
                 del self._answers[key]
 
-    async def _ask(self, job_id: int, words: Wording | None) -> bytes | LabError:
+    async def _ask(self, command: RunGet, words: Wording | None) -> bytes | LabError:
         try:
-            result = await self._client.call(RunGet(job_id))
+            result = await self._client.call(command)
         except LabError as error:
             return error
+        if command.charts:
+            return msgspec.json.encode(await asyncio.to_thread(charted, result, words or wording()))
         return msgspec.json.encode(worded(result, words) if words else result)
 
     def _drop(self, key: _Key, asking: asyncio.Task[bytes | LabError]) -> None:

@@ -5,13 +5,12 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from signallab.comparison import gate_sentences
-from signallab.comparison.sentences import headline
+from signallab.comparison import gate_sentences, sentences
 from signallab.exporting.levels import levels_of
 from signallab.load.events.sentences import event_lines
 from signallab.load.sentences import fact_lines, levels_table, levels_title
 from signallab.problems import Problem
-from signallab.results.comparisons import Comparison
+from signallab.results.comparisons import Comparison, StepComparison
 from signallab.results.gates import GateResult
 from signallab.results.loads import LoadResult
 from signallab.results.runs import RunRecord, StepEvent
@@ -29,6 +28,7 @@ def worded(value: Any, words: Wording) -> Any:
 
     A sweep gains a `table`, and with a search the `points` of its chart.
     A load gains its lines of `facts` and of what `happened`.
+    A compared step gains a `table`, its rows' `verdicts`, and the thresholds that are `broken`.
     A run gains the `failed_percent` for its badge.
     """
     if isinstance(value, Problem):
@@ -47,7 +47,7 @@ def worded(value: Any, words: Wording) -> Any:
     if isinstance(value, StepEvent):
         fields["text"] = value.text(words)
     if isinstance(value, LoadResult):
-        fields["facts"] = list(fact_lines(value, words))
+        fields["facts"] = list(fact_lines(value, words, with_metrics=False))
         fields["happened"] = event_lines(value, words)
         fields["points"] = [each._asdict() for each in levels_of(value)]
         if sweep := value.sweep:
@@ -56,7 +56,11 @@ def worded(value: Any, words: Wording) -> Any:
     if isinstance(value, RunRecord) and value.failed_percent:
         fields["failed_percent"] = value.failed_percent
     if isinstance(value, Comparison):
-        fields["headline"] = headline(value, words)
+        fields["headline"] = sentences.headline(value, words)
+    if isinstance(value, StepComparison):
+        fields["table"] = sentences.table(value, words)
+        fields["verdicts"] = [each.verdict for each in sentences.measured(value)]
+        fields["broken"] = sentences.broken_thresholds(value, words)
     if isinstance(value, GateResult):
         fields["headline"] = gate_sentences.headline(value, words)
         fields["table"] = gate_sentences.table(value, words)

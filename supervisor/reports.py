@@ -12,7 +12,7 @@ from typing import IO
 
 import msgspec
 
-from signallab.commands.runs import RunListing
+from signallab.commands.runs import RunListing, RunsList
 from signallab.credentials import masked_text
 from signallab.errors import LabError
 from signallab.library.folder import make_data_folder, prune_exports
@@ -24,8 +24,8 @@ from signallab.text import cut
 MAX_LISTING_WARNINGS = 20
 
 _NAME = re.compile(r"(?:run|gate)-([0-9]+)-([0-9]+)(?:-([0-9]+))?\.json")
-#: How a report that we wrote begins, up to the JSON string that names its experiment.
-_HEAD = re.compile(rb'\{"job_id":[0-9]+,"experiment":("(?:[^"\\]|\\.)*+")')
+#: How a report that we wrote begins, up to its experiment as a JSON string, and its outcome.
+_HEAD = re.compile(rb'\{"job_id":[0-9]+,"experiment":("(?:[^"\\]|\\.)*+"),"outcome":"([a-z]+)"')
 _HEAD_BYTES = 512
 
 
@@ -104,7 +104,7 @@ class ReportStore:
         self.folder = folder
         self._keep = keep
         self._summaries: dict[str, RunSummary] = {}
-        self._experiments: dict[str, str] = {}
+        self._heads: dict[str, tuple[str, str]] = {}
         #: The time and size that each file which a user named had when it was read.
         self._versions: dict[str, tuple[int, int]] = {}
 
@@ -140,21 +140,18 @@ class ReportStore:
         """A stored report as it may leave the engine, which is without credentials."""
         return without_credentials(self.read(name))
 
-    def newest(
-        self, experiment: str | None, limit: int, search: str = "", before: str = ""
-    ) -> RunListing:
-        """List runs, newest first. A file's name has its start, so older files are not read."""
+    def newest(self, wanted: RunsList) -> RunListing:
+        """List runs by their start, newest first. Our names hold it, so older ones are not read."""
         runs: list[RunSummary] = []
         warnings: list[Problem] = []
-        folded = search.strip().casefold()
-
-        def is_wanted(name: str, its_experiment: str) -> bool:
-            is_found = folded in its_experiment.casefold() or folded in name.casefold()
-            return is_found and experiment in (None, "", its_experiment)
-
-        for name in self._names(before):
-            known = self._experiment(name) if experiment or folded else None
-            if known is not None and not is_wanted(name, known):
+        is_searched = wanted.experiment or wanted.search or wanted.title
+        named = set(wanted.names)
+        for name in self._names(wanted.before):
+            if named and name not in named:
+                continue
+            # A gate's verdict is not among its first bytes.
+            head = self._head(name) if is_searched and not name.startswith("gate-") else None
+            if head and not _matches(wanted, name, *head):
                 continue
             try:
                 summary = self._summary(name)
@@ -162,9 +159,10 @@ class ReportStore:
                 if len(warnings) < MAX_LISTING_WARNINGS:
                     warnings.append(error.problem)
                 continue
-            if summary.outcome != "running" and is_wanted(name, summary.experiment):
+            is_wanted = _matches(wanted, name, summary.experiment, summary.gate or summary.outcome)
+            if is_wanted and summary.outcome != "running":
                 runs.append(summary)
-                if len(runs) == limit:
+                if len(runs) == wanted.limit:
                     break
         return RunListing(runs, warnings)
 
@@ -207,7 +205,7 @@ class ReportStore:
             raise LabError(
                 "file.unreadable", path=str(self.folder), detail=error.strerror
             ) from error
-        for known in (self._summaries, self._experiments, self._versions):
+        for known in (self._summaries, self._heads, self._versions):
             for gone in known.keys() - names:
                 known.pop(gone, None)
         ages = sorted((self._age(name) for name in names if name.endswith(".json")), reverse=True)
@@ -224,29 +222,41 @@ class ReportStore:
             if self._versions.get(name) != version:  # Such as a new baseline.json.
                 self._versions[name] = version
                 self._summaries.pop(name, None)
-                self._experiments.pop(name, None)
+                self._heads.pop(name, None)
             return (self._summary(name).started_ms,), name
         except (OSError, LabError):  # It sorts last, and the listing warns of it there.
             return (), name
 
-    def _experiment(self, name: str) -> str | None:
-        """The experiment's name, if the file's first bytes have it. A search then reads no more."""
-        if name not in self._experiments:
+    def _head(self, name: str) -> tuple[str, str] | None:
+        """Its experiment and outcome, if its first bytes tell. A search need not read the rest."""
+        if name not in self._heads:
             with suppress(OSError, ValueError, msgspec.DecodeError):  # Reading it whole says why.
                 descriptor = os.open(f"{self.folder}/{name}", os.O_RDONLY | os.O_NONBLOCK)
                 try:
                     head = _HEAD.match(os.read(descriptor, _HEAD_BYTES))
-                    if head:
-                        self._experiments[name] = masked_text(msgspec.json.decode(head[1]))
+                    if head and head[2] != b"interrupted":  # A checkpoint's outcome may yet change.
+                        experiment = masked_text(msgspec.json.decode(head[1]))
+                        self._heads[name] = experiment, head[2].decode()
                 finally:
                     os.close(descriptor)
-        return self._experiments.get(name)
+        return self._heads.get(name)
 
     def _summary(self, name: str) -> RunSummary:
         summary = self._summaries.get(name) or RunSummary.of(name, self.read(name))
         if summary.outcome not in ("running", "interrupted"):  # The others never change.
             self._summaries[name] = summary
         return summary
+
+
+def _matches(wanted: RunsList, name: str, experiment: str, outcome: str) -> bool:
+    def has(part: str, its_name: str) -> bool:
+        return any(part.strip().casefold() in each.casefold() for each in (experiment, its_name))
+
+    return (
+        wanted.experiment in (None, "", experiment)
+        and has(wanted.search, name)
+        and (has(wanted.title, "" if _NAME.fullmatch(name) else name) or outcome in wanted.outcomes)
+    )
 
 
 def _is_locked(path: Path) -> bool:

@@ -270,21 +270,25 @@ class RunBook:
         self._tasks.start(f"run {run.job.id}", self._follow(run, keep_report))
         return run
 
-    async def get(self, job_id: int, wait_seconds: float) -> RunResult:
+    async def get(self, job_id: int, wait_seconds: float, *, whole: bool = False) -> RunResult:
         """A run's result, or its numbers so far if it has not ended after `wait_seconds`."""
         run = self.running.get(job_id)
         if run:
             await is_set_within(run.done, wait_seconds)
-            return run.result or result_of(run.so_far("running"))
+            if not run.result:
+                return result_of(run.so_far("running"), whole=whole)
+            if not whole:
+                return run.result
         if job_id in self._unstored:
             return self._unstored[job_id]
         if job_id in self._names:
-            return await self.stored(self._names[job_id])
+            return await self.stored(self._names[job_id], whole=whole)
         raise LabError("runs.job_unknown", job_id=job_id)
 
-    async def stored(self, name: str) -> RunResult:
+    async def stored(self, name: str, *, whole: bool = False) -> RunResult:
         """The result of a run, from its report's name."""
-        return result_of(await asyncio.to_thread(self._store.shown, name), self._store.path(name))
+        report = await asyncio.to_thread(self._store.shown, name)
+        return result_of(report, self._store.path(name), whole=whole)
 
     async def finish(self) -> None:
         """Wait until every run has written its report."""
@@ -359,11 +363,16 @@ def report_head(
 
 
 def result_of(
-    report: Report, path: Path | None = None, unwritten: Problem | None = None
+    report: Report,
+    path: Path | None = None,
+    unwritten: Problem | None = None,
+    *,
+    whole: bool = False,
 ) -> RunResult:
-    """A report as the caller gets it: with its file's name, and without the long lists."""
+    """A report as the caller gets it: with its file's name, and long lists only if `whole`."""
     shared = {name: getattr(report, name) for name in RunRecord.__struct_fields__}
-    shared["steps"] = list(map(_without_buckets, report.steps))
+    if not whole:
+        shared["steps"] = list(map(_without_buckets, report.steps))
     return RunResult(
         **shared,
         overridden=bool(report.overrides),

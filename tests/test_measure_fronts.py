@@ -39,11 +39,14 @@ def test_the_terminal_and_the_reports(url, tmp_path):
     shown = [signallab(tmp_path, "run", "m.json", "--report", "run.json", "--junit", "m.xml")]
     for name in ("m.html", "m.md"):
         signallab(tmp_path, "report", "run.json", "-o", name)
-    shown += [(tmp_path / name).read_text() for name in ("m.html", "m.md", "m.xml")]
+    shown += [(tmp_path / name).read_text() for name in ("m.md", "m.xml")]
     for text in shown:
         assert "metrics.depth: count=4 min=-2.5e-09" in text and "turn" in text
+    page = (tmp_path / "m.html").read_text()
+    assert 'data-label="min"><bdi dir="ltr">-2.5e-09<' in page and "turn" in page
+    for text in (*shown, page):
         assert "tokens: input=28 output=88" in text and "goodput: met=4 share=100" in text
-    assert ">depth</text>" in shown[1] and ">per_token (ms)</text>" in shown[1]
+    assert ">depth</text>" in page and ">per_token (ms)</text>" in page
 
 
 def test_the_goal_of_a_url_may_be_given_in_several_flags(url, tmp_path):

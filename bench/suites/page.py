@@ -41,7 +41,7 @@ class Viewer:
 
     def refresh(self, job_id: int) -> bytes:
         """What the view of a running load asks once a second."""
-        return self.post("invoke/run_get", jobId=job_id)
+        return self.post("invoke/run_get", jobId=job_id, charts=True)
 
     def close(self) -> None:
         self._connection.close()
@@ -89,7 +89,7 @@ def _watch_a_load(bench: Bench, host: Host, viewers: list[Viewer], url: str, pai
         extra_cpu_s += (cpu_s_at(second + 1) - between) - (between - before)
     time.sleep(1)
     viewers[0].post("invoke/job_stop", id=job_id)
-    rows = _load_in(viewers[0].refresh(job_id))["seconds"]
+    rows = _load_in(viewers[0].post("invoke/run_get", jobId=job_id))["seconds"]
     unwatched = [(rows[at - 1]["sent"] + rows[at + 1]["sent"]) / 2 for at in watched_seconds]
     ratios = [rows[at]["sent"] / rate for at, rate in zip(watched_seconds, unwatched, strict=True)]
     bench.record("A load at full rate, unwatched", "req/s", unwatched)

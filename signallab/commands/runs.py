@@ -116,6 +116,7 @@ class RunGet(Command[RunResult]):
     job_id: int | None = None
     name: str | None = None
     wait_seconds: Annotated[float, about(ge=0, le=50)] = 0
+    charts: Annotated[bool, about("each load's charts in place of its rows, for the page")] = False
 
 
 class RunReport(Command[Report]):
@@ -144,6 +145,11 @@ class RunsList(Command[RunListing]):
     limit: Annotated[int, about(ge=1, le=500)] = 50
     search: Annotated[str, about("a part of the experiment's or the run's name, in any case")] = ""
     before: Annotated[str, about("a run's name: only runs older than that one")] = ""
+    title: Annotated[str, about("like search, but not in a run's name that was generated")] = ""
+    outcomes: Annotated[
+        list[str], about("with title: also runs with these outcomes or verdicts", max_length=16)
+    ] = []
+    names: Annotated[list[str], about("only these runs", max_length=500)] = []
 
 
 class RunsDelete(Command[list[str]]):

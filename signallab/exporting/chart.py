@@ -15,8 +15,10 @@ def chart_png(report: RunRecord, words: Wording) -> bytes:
 
     For a sweep or a capacity search it is latency against throughput.
     """
-    from signallab.exporting.figures import against_throughput, render, timeline
-    from signallab.exporting.series import Series
+    from signallab.exporting.curve_figures import against_throughput
+    from signallab.exporting.figures import render
+    from signallab.exporting.plotted import PlottedLoad
+    from signallab.exporting.time_figure import timeline
 
     loads = {node: load for node, load in report.loads.items() if load.seconds}
     if not loads:
@@ -24,7 +26,7 @@ def chart_png(report: RunRecord, words: Wording) -> bytes:
     node = min(loads, key=lambda node: all(each.held for each in loads[node].thresholds))
     return render(
         against_throughput if levels_of(loads[node]) else timeline,
-        [Series.of(report, node)],
+        [PlottedLoad.of(report, node)],
         wording() if words.language in _UNDRAWABLE else words,
         "png",
         f"{cut(report.experiment, 60)} · {cut(node, 30)}",

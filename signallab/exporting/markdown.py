@@ -1,4 +1,4 @@
-"""NamedReports and comparisons as Markdown, for a pull request or a ticket."""
+"""Runs and comparisons as Markdown, for a pull request or a ticket."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence

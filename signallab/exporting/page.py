@@ -33,7 +33,7 @@ class _Section:
     loads: dict[str, LoadResult]
     comparison: StepComparison | None
     step_comparisons: list[StepComparison]
-    charts: dict[str, str]
+    charts: dict[str, dict[str, str]]
 
 
 def page_html(
@@ -65,6 +65,9 @@ def page_html(
     )
     number = partial(numbers.number, language=words.language)
     environment.filters |= {"number": number, "cut": cut, "moment": _moment}
+    environment.filters["exactly"] = lambda value: numbers.in_language(
+        f"{value:.3f}", words.language
+    )
     return environment.get_template("page.html").render(
         runs=[(side, name, run) for side, (name, run) in zip(sides, runs, strict=True)],
         comparison=comparison,
@@ -86,28 +89,23 @@ def page_html(
     )
 
 
-def _charts(sides: dict[str, RunRecord], node: str, words: Wording) -> dict[str, str]:
-    """SVG by its caption's key."""
-    from signallab.exporting.figures import (
-        against_throughput,
-        curve_of,
-        percentile_curve,
-        render,
-        themed,
-        timeline,
-    )
-    from signallab.exporting.series import Series
+def _charts(sides: dict[str, RunRecord], node: str, words: Wording) -> dict[str, dict[str, str]]:
+    """By its caption's key, each chart as SVG for a wide screen and for a narrow one."""
+    from signallab.exporting.curve_figures import against_throughput, curve_of, percentile_curve
+    from signallab.exporting.figures import NARROW, WIDE, render, themed
+    from signallab.exporting.plotted import PlottedLoad
+    from signallab.exporting.time_figure import timeline
 
-    runs = [Series.of(run, node, side) for side, run in sides.items() if node in run.loads]
-    charts = {}
+    plots = [PlottedLoad.of(run, node, side) for side, run in sides.items() if node in run.loads]
+    charts: dict[str, dict[str, str]] = {}
     for caption, draw, drawable in (
-        ("report.against_throughput", against_throughput, [r for r in runs if levels_of(r.load)]),
-        ("report.over_time", timeline, [run for run in runs if run.points]),
-        ("report.percentiles", percentile_curve, [run for run in runs if curve_of(run.load)]),
+        ("report.against_throughput", against_throughput, [p for p in plots if levels_of(p.load)]),
+        ("report.over_time", timeline, [plot for plot in plots if plot.points]),
+        ("report.percentiles", percentile_curve, [plot for plot in plots if curve_of(plot.load)]),
     ):
-        if drawable:
-            svg = render(draw, drawable, words, "svg").decode()
-            charts[caption] = themed(svg[svg.index("<svg") :])
+        for screen, width in (("wide", WIDE), ("narrow", NARROW)) if drawable else ():
+            svg = render(draw, drawable, words, "svg", width=width).decode()
+            charts.setdefault(caption, {})[screen] = themed(svg[svg.index("<svg") :])
     return charts
 
 

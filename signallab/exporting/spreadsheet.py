@@ -1,10 +1,13 @@
-"""NamedReports as CSV: a row for each second of each load, and of each step of a journey."""
+"""Runs as CSV: a row for each second of each load, and of each step of a journey."""
 
 import csv
 import io
 
 from signallab.errors import LabError
 from signallab.results.gates import GateResult
+from signallab.results.loads import LoadResult
+from signallab.results.measures import series_of
+from signallab.results.metrics import MetricSecond
 from signallab.results.runs import NamedReports
 from signallab.results.series import Series
 from signallab.text import printable
@@ -22,17 +25,20 @@ _FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
 
 def seconds_csv(runs: NamedReports) -> str:
     """In a load's own rows, `step` is empty. A row covers `seconds` seconds from the load's
-    `second`, which is `run_s` by the run's clock."""
+    `second`, which is `run_s` by the run's clock. A load's own rows also have further columns."""
     if not any(report.loads for _, report in runs):
         raise LabError("export.no_load")
     text = io.StringIO()
     writer = csv.writer(text)
-    writer.writerow(COLUMNS)
+    loads = (load for _, report in runs for load in report.loads.values())
+    further = list(dict.fromkeys(column for load in loads for column in _further_columns(load)))
+    writer.writerow((*COLUMNS, *map(inert, further)))
     for name, report in runs:
         for node, load in report.loads.items():
             parts: dict[str, Series] = {"": load, **{step.step: step for step in load.steps}}
             for step, series in parts.items():
                 labels, length = list(map(inert, (name, node, step))), series.seconds_per_row
+                known = _further_columns(load) if series is load else {}
                 writer.writerows(
                     (
                         *labels,
@@ -40,10 +46,22 @@ def seconds_csv(runs: NamedReports) -> str:
                         length,
                         *(getattr(row, key) for key in _NUMBERS),
                         round(load.start_s + at * length, 3),
+                        *(known.get(column, {}).get(at) for column in further),
                     )
                     for at, row in enumerate(series.seconds)
                 )
     return text.getvalue()
+
+
+def _further_columns(load: LoadResult) -> dict[str, dict[int, float | None]]:
+    """The values by row of its named metrics, its streams' times and its scraped series."""
+    columns = {
+        f"{name}.{key}": {at: getattr(row, key) for at, row in enumerate(rows)}
+        for name, rows in series_of(load).items()
+        for key in MetricSecond.__struct_fields__
+    }
+    moved = load.scraped.moved if load.scraped else []
+    return columns | {f"scraped.{each.series}": dict(enumerate(each.values)) for each in moved}
 
 
 def findings_csv(result: GateResult) -> str:

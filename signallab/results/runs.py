@@ -133,6 +133,8 @@ class LoadSummary(Struct):
     p95_ms: float | None
     error_rate: float
     held: bool
+    #: Only if some requests failed: the `p95_ms` of the others.
+    ok_p95_ms: float | UnsetType | None = UNSET
 
 
 class RunSummary(Struct):
@@ -162,6 +164,7 @@ class RunSummary(Struct):
                 load.p95_ms,
                 load.error_rate,
                 all(each.held for each in load.thresholds),
+                _ok_p95_ms(load),
             )
             for node, load in run.loads.items()
         ]
@@ -177,6 +180,12 @@ class RunSummary(Struct):
             run.gate.verdict if run.gate else UNSET,
             run.failed_percent or UNSET,
         )
+
+
+def _ok_p95_ms(load: LoadResult) -> float | UnsetType | None:
+    if load.failed and load.successful:
+        return load.successful.p95_ms
+    return None if load.failed and not load.ok else UNSET  # Older reports lack `successful`.
 
 
 #: Each run with its name.

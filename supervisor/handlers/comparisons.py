@@ -70,7 +70,7 @@ def _compare(command: ExperimentCompare, reports: ReportStore) -> Comparison:
         with located(field=field):
             latest = Latest.of(names)
             if latest:
-                listed = reports.newest(latest.experiment, latest.listing().limit)
+                listed = reports.newest(latest.listing())
                 names = ",".join(latest.names(listed.runs))
             return [
                 Measured.of(reports.path(name).name, reports.shown(name))

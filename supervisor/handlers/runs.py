@@ -157,9 +157,11 @@ async def run_to_the_end(command: ExperimentRun, call: CommandCall) -> RunResult
 async def get(command: RunGet, call: CommandCall) -> RunResult:
     """Find a run by its job id or by its report's name."""
     if command.job_id is not None and command.name is None:
-        return await call.engine.runs.get(command.job_id, command.wait_seconds)
+        return await call.engine.runs.get(
+            command.job_id, command.wait_seconds, whole=command.charts
+        )
     if command.name is not None and command.job_id is None:
-        return await call.engine.runs.stored(command.name)
+        return await call.engine.runs.stored(command.name, whole=command.charts)
     raise LabError("command.one_of", names=["job_id", "name"])
 
 
@@ -172,8 +174,7 @@ async def report(command: RunReport, call: CommandCall) -> Report:
 @handles(RunsList)
 async def listing(command: RunsList, call: CommandCall) -> RunListing:
     """The newest stored runs that match the query, with a warning for each unreadable report."""
-    wanted = command.experiment, command.limit, command.search, command.before
-    return await asyncio.to_thread(call.engine.reports.newest, *wanted)
+    return await asyncio.to_thread(call.engine.reports.newest, command)
 
 
 @handles(ExperimentRuns)

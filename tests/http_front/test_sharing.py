@@ -4,7 +4,7 @@ import json
 import pytest
 
 from http_front import sharing
-from signallab.commands.runs import RunEnded
+from signallab.commands.runs import RunEnded, RunGet
 from signallab.errors import LabError
 from signallab.problems import problem
 from signallab.results.runs import RunResult, StepEvent
@@ -35,7 +35,7 @@ def test_watchers_share_an_answer_until_their_run_has_news(monkeypatch):
         runs, seen = sharing.SharedRuns(CountingEngine(), Tasks()), []
         steps = [StepEvent(job_id=job_id, node_id="a", state="load") for job_id in (8, 7)]
         for news in (*steps, RunEnded(result(7)), problem("engine.lost"), steps[0]):
-            answers = await asyncio.gather(*(runs.get(7, None) for _ in range(10)))
+            answers = await asyncio.gather(*(runs.get(RunGet(7), None) for _ in range(10)))
             seen += {json.loads(answer)["seed"] for answer in answers}
             runs.take(news)
         return seen
@@ -51,8 +51,8 @@ def test_an_answer_expires_and_a_refusal_is_not_kept(monkeypatch):
         runs = sharing.SharedRuns(engine, Tasks())
         for _ in range(2):
             with pytest.raises(LabError):
-                await runs.get(9, None)
-            await runs.get(7, None)
+                await runs.get(RunGet(9), None)
+            await runs.get(RunGet(7), None)
             await asyncio.sleep(0.02)
         return engine.asked
 

@@ -5,7 +5,7 @@ import msgspec
 import pytest
 
 from signallab.commands.jobs import JobStop
-from signallab.commands.runs import RunGet
+from signallab.commands.runs import RunGet, RunsList
 from signallab.errors import LabError
 from signallab.results.loads import LoadResult
 from signallab.results.runs import Report, StepEvent
@@ -72,7 +72,7 @@ def test_a_report_never_replaces_another(tmp_path):
     names = [stored(store, 5, experiment=name) for name in "ABC"]
     assert names == ["run-5-1.json", "run-5-1-2.json", "run-5-1-3.json"]
     assert sorted(path.name for path in tmp_path.iterdir()) == sorted(names)
-    assert [run.experiment for run in store.newest(None, 10).runs] == ["C", "B", "A"]
+    assert [run.experiment for run in store.newest(RunsList(None, 10)).runs] == ["C", "B", "A"]
 
 
 def test_listing_reads_no_more_than_it_needs_and_warns_of_what_it_skips(tmp_path):
@@ -82,16 +82,16 @@ def test_listing_reads_no_more_than_it_needs_and_warns_of_what_it_skips(tmp_path
         for started, name in ((9, "A"), (10, "B"), (11, "A"))
     ]
     (tmp_path / "run-8-1.json").write_text("{")
-    newest = store.newest(None, 2)
+    newest = store.newest(RunsList(None, 2))
     assert ([run.name for run in newest.runs], newest.warnings) == ([names[2], names[1]], [])
-    of_a = store.newest("A", 10)
+    of_a = store.newest(RunsList("A", 10))
     assert [run.name for run in of_a.runs] == [names[2], names[0]]
     assert [warning.code for warning in of_a.warnings] == ["runs.unreadable"]
 
 
 def test_a_file_that_a_user_named_is_listed_by_its_start(tmp_path):
     def listed(**query):
-        return [run.name for run in store.newest(None, 10, **query).runs]
+        return [run.name for run in store.newest(RunsList(None, 10, **query)).runs]
 
     def write_baseline(started_ms):
         written = msgspec.structs.replace(report(), started_ms=started_ms)
@@ -114,9 +114,11 @@ def test_a_search_reads_only_the_beginning_of_other_experiments_reports(tmp_path
     other.write_bytes(other.read_bytes()[:-1])
     theirs = json.loads((tmp_path / ours).read_text())
     (tmp_path / "run-1-1.json").write_text(json.dumps(theirs, indent=2, sort_keys=True))
-    found = store.newest(wanted, 10)
+    found = store.newest(RunsList(wanted, 10))
     assert ([run.name for run in found.runs], found.warnings) == ([ours, "run-1-1.json"], [])
-    assert [warning.code for warning in store.newest("B", 10).warnings] == ["runs.unreadable"]
+    assert [warning.code for warning in store.newest(RunsList("B", 10)).warnings] == [
+        "runs.unreadable"
+    ]
 
 
 def test_a_checkpoint_is_interrupted_only_once_its_writer_is_gone(tmp_path):
@@ -124,9 +126,9 @@ def test_a_checkpoint_is_interrupted_only_once_its_writer_is_gone(tmp_path):
     file = store.create(1, 1)
     file.write(report(outcome="interrupted"))
     file.write(report(outcome="interrupted"))
-    assert (store.read("run-1-1").outcome, store.newest(None, 5).runs) == ("running", [])
+    assert (store.read("run-1-1").outcome, store.newest(RunsList(None, 5)).runs) == ("running", [])
     file.release()
-    assert [run.outcome for run in store.newest(None, 5).runs] == ["interrupted"]
+    assert [run.outcome for run in store.newest(RunsList(None, 5)).runs] == ["interrupted"]
 
 
 @pytest.mark.parametrize(

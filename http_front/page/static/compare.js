@@ -2,63 +2,63 @@
 
 import { invoke } from "./api.js";
 import { h } from "./dom.js";
-import { address, badge, notices, reportAddress, table } from "./parts.js";
-import { number, t } from "./words.js";
+import {
+  address,
+  badge,
+  download,
+  notices,
+  outcomeBadge,
+  paged,
+  reportAddress,
+  runLink,
+  verdictTable,
+} from "./parts.js";
+import { t } from "./words.js";
+
+const RUNS_AT_FIRST = 5;
 
 export function compare(view, query) {
   const sides = { a: query.get("a") ?? "", b: query.get("b") ?? "" };
-  let comparison;
+  let comparison, runs;
   async function fetch() {
     comparison = await invoke("experiment_compare", sides);
+    const names = [...comparison.runs_a, ...comparison.runs_b];
+    ({ runs } = await invoke("runs_list", { names, limit: names.length }));
     return false;
   }
+
+  /** Runs that did not pass come first, so that none is hidden among many. */
+  function side(letter, label) {
+    const own = runs.filter(({ name }) => comparison[`runs_${letter}`].includes(name)).toReversed();
+    own.sort((one, other) => (one.outcome === "passed") - (other.outcome === "passed"));
+    const line = (run) => h("div.row.compared", h("div", runLink(run)), outcomeBadge(run));
+    return h(
+      "div",
+      h("h2", h("span.side", letter), " ", t(label)),
+      paged(view, letter, own, RUNS_AT_FIRST, (shown) => shown.map(line)),
+    );
+  }
+
   const render = () => [
     h(
       "div.row",
       { key: "heading" },
-      h("h1.grow", comparison.b.experiment, " ", badge("verdict", comparison.verdict)),
+      h("h1.grow", h("bdi", comparison.b.experiment), " ", badge("verdict", comparison.verdict)),
+      h("a.button", { href: address("compare", { a: sides.b, b: sides.a }) }, t("page.swap")),
       h("a.button", { href: reportAddress(sides) }, t("page.report")),
-      h(
-        "a.button",
-        { href: reportAddress(sides), download: "comparison.html" },
-        t("page.download", { format: "HTML" }),
-      ),
+      download(reportAddress(sides), comparison.b, "html", "comparison"),
     ),
-    side("a", comparison.runs_a),
-    side("b", comparison.runs_b),
     h(`p.reason.${comparison.verdict}`, comparison.headline),
+    comparison.steps.map(({ node, broken }) =>
+      broken.map((sentence) => h("p.reason.failed", h("bdi", node), " · ", sentence)),
+    ),
     notices(comparison.warnings),
+    h("section.columns", side("a", "page.before"), side("b", "page.after")),
     comparison.steps.filter((step) => step.metrics.length).map(changes),
   ];
   view.keep(fetch, render);
 }
 
-function side(letter, names) {
-  const link = (name) => [" ", h("a", { href: address("run", { name }) }, name)];
-  return h("p.faint", h("span.side", letter), names.map(link));
-}
-
-function changes({ node, journey, metrics }) {
-  const percent = (value) => `${value > 0 ? "+" : ""}${number(value)} %`;
-  const cell = (text) => h("td.number", h("bdi", { dir: "ltr" }, text));
-  const row = (each) =>
-    h(
-      "tr",
-      h("td.short", each.metric),
-      h("td.short", badge("verdict", each.verdict)),
-      cell(number(each.a)),
-      cell(number(each.b)),
-      cell(each.percent === null ? number(each.change) : percent(each.percent)),
-      cell(each.interval?.map(percent).join(" … ") ?? "–"),
-    );
-  const headings = [
-    [t("column.metric"), t("column.verdict")].map((name) => h("th", name)),
-    ["a", "b", t("column.change"), t("column.interval")].map((name) => h("th.number", name)),
-  ];
-  const measured = metrics.filter((each) => each.a !== null || each.b !== null);
-  return h(
-    "section",
-    h("h2", journey && `${journey} › `, node),
-    table(headings, measured.map(row)),
-  );
+function changes({ node, journey, table, verdicts }) {
+  return h("section", h("h2", journey && `${journey} › `, node), verdictTable(table, verdicts));
 }

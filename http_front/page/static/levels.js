@@ -1,72 +1,54 @@
 // A sweep's levels, or a capacity search's trials, as latency against throughput.
 
-import { BOTTOM, LEFT, RIGHT, innerWidthOf, scaleFor } from "./chart.js";
+import { figure, frameFor, scaleFor, widthOf } from "./axes.js";
 import { h } from "./dom.js";
-import { table } from "./parts.js";
-import { number, t } from "./words.js";
+import { numberCell, table } from "./parts.js";
+import { amount, number, t } from "./words.js";
 
-const HEIGHT = 220,
-  TOP = 20;
-const LINES = { p95_ms: "teal", p50_ms: "blue" };
+const COLOURS = { p95_ms: "teal", p50_ms: "blue" };
 
-/** The host has chosen the points. A level that failed is a red dot. */
-export function levelsChart(view, { points, sweep }) {
-  const width = innerWidthOf(view.main);
-  const across = scaleFor(points.map((each) => each.ok_rps));
-  const up = scaleFor(
-    points.flatMap((each) => [each.p50_ms, each.p95_ms]),
-    true,
-  );
-  const x = (rps) => LEFT + across.share(rps) * (width - LEFT - RIGHT);
-  const y = (ms) => HEIGHT - BOTTOM - up.share(ms) * (HEIGHT - TOP - BOTTOM);
-  const line = ([key, colour]) => [
-    h(`path.${colour}`, { d: `M${points.map((each) => [x(each.ok_rps), y(each[key])]).join("L")}` }),
-    points.map((each) =>
-      h(`circle.${each.held ? colour : "red"}`, {
-        cx: x(each.ok_rps),
-        cy: y(each[key]),
-        r: each.is_found ? 6 : 3,
+/** The host has chosen the levels. One that failed is a red dot. */
+export function levelsChart(view, node, { points: levels, sweep }) {
+  const line = ([label, colour]) => ({ label, colour, values: levels.map((each) => each[label]) });
+  const lines = Object.entries(COLOURS).map(line);
+  const frame = frameFor(view, { lines, mayBeLogarithmic: true, height: 220, top: 20 });
+  const across = scaleFor(levels.map((each) => each.ok_rps));
+  const x = (rps) => frame.x(across.share(rps));
+  const points = levels.map((each) => ({ id: each.level, x: x(each.ok_rps) }));
+  const drawn = ({ colour, values }) => [
+    h(`path.${colour}`, { d: `M${values.map((ms, at) => [points[at].x, frame.y(ms)]).join("L")}` }),
+    levels.map(({ held, is_found }, at) =>
+      h(`circle.${held ? colour : "red"}`, {
+        cx: points[at].x,
+        cy: frame.y(values[at]),
+        r: is_found ? 6 : 3,
       }),
     ),
   ];
-  const name = (each) =>
-    each.is_found && `${t(sweep ? "label.knee" : "label.capacity")} ${number(each.level)}`;
-  const label = (each) =>
-    h(
-      "text",
-      { x: x(each.ok_rps) - 6, y: y(each.p95_ms) - 8, "text-anchor": "end" },
-      name(each) || (sweep && number(each.level)),
-    );
-  const title = t("report.against_throughput");
-  return h(
-    "figure.chart",
-    { key: "levels" },
-    h(
-      "figcaption",
-      h("strong", title),
-      h("span.faint", `${t("chart.latency")} · ${t("chart.throughput")}`),
-      Object.entries(LINES).map(([key, colour]) => h(`span.key.${colour}`, key.slice(0, 3))),
-    ),
-    h(
-      "svg",
-      { viewBox: `0 0 ${width} ${HEIGHT}`, role: "img", "aria-label": title },
-      up.ticks.map((tick) => [
-        h("line.grid", { x1: LEFT, x2: width - RIGHT, y1: y(tick), y2: y(tick) }),
-        h("text", { x: LEFT - 6, y: y(tick) + 4, "text-anchor": "end" }, number(tick)),
-      ]),
-      across.ticks.map((tick) =>
-        h("text", { x: x(tick), y: HEIGHT - 5, "text-anchor": "middle" }, number(tick)),
-      ),
-      Object.entries(LINES).map(line),
-      points.map(label),
-    ),
-  );
+  const found = t(sweep ? "label.knee" : "label.capacity");
+  // Trials lie too close together for each to have its label.
+  const label = ({ is_found, level, p95_ms }, at) => {
+    const text = is_found ? `${found} ${number(level)}` : number(level);
+    const where = { x: Math.max(points[at].x - 6, widthOf(text)), y: frame.y(p95_ms) - 8 };
+    return (is_found || sweep) && h("text", { ...where, "text-anchor": "end" }, text);
+  };
+  const spec = {
+    title: t("report.against_throughput"),
+    lines,
+    xTicks: across.ticks.map((tick) => [x(tick), amount(tick, "/s")]),
+    group: `levels ${node}`,
+    points,
+    describe: (at) => ({
+      label: `${sweep?.of ?? "rate"} ${number(levels[at].level)}`,
+      notes: [`ok_rps ${number(levels[at].ok_rps)}`],
+    }),
+  };
+  return figure(view, frame, spec, [lines.map(drawn), levels.map(label)]);
 }
 
 /** The table comes worded. Its last column has remarks, and all the others numbers. */
 export function levelsTable({ title, table: [headings, ...rows] }) {
-  const cells = (tag, row) =>
-    row.map((text, place) => h(place < row.length - 1 ? `${tag}.number` : tag, text));
-  const body = rows.map((row) => h("tr", cells("td", row)));
-  return h("div", { key: "sweep" }, h("h3", title), table(cells("th", headings), body));
+  const head = [headings.slice(0, -1).map((name) => h("th.number", name)), h("td")];
+  const row = (texts) => h("tr", texts.slice(0, -1).map(numberCell), h("td", texts.at(-1) || null));
+  return h("div", { key: "sweep" }, h("h3", title), table(head, rows.map(row)));
 }

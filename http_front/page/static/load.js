@@ -2,21 +2,31 @@
 
 import { h } from "./dom.js";
 import { levelsChart, levelsTable } from "./levels.js";
-import { badge, counted, factLine, figures, numbersTable, table } from "./parts.js";
+import { badge, counted, factLine, figures, numberCell, numbersTable, paged } from "./parts.js";
 import { steerForm } from "./steer.js";
 import { timeline } from "./timeline.js";
-import { number, t } from "./words.js";
+import { amount, duration, number, t } from "./words.js";
 
 const SIGNS = { lt: "<", le: "≤", gt: ">", ge: "≥" };
 const STEP_KEYS = ["sent", "ok", "failed", "rps", "error_rate", "p50_ms", "p95_ms", "p99_ms"];
 const DELIVERY_KEYS = ["expected", "delivered", "lost", "duplicated", "p50_ms", "p95_ms", "p99_ms"];
+const METRIC_KEYS = ["count", "min", "mean", "p50", "p95", "p99", "max"];
 const TRIAL_KEYS = ["rate", "p95_ms", "p99_ms", "error_rate", "missed"];
+const ROWS_AT_FIRST = 20;
 
 export function loadSection(view, run, step) {
   const { load, node_id: node } = step;
   const isLive = run.outcome === "running" && step.state === "load";
   const held = (isHeld) => badge("state", isHeld ? "passed" : "failed");
   const part = (key, ...content) => h("div", { key }, h("h3", t(key)), content);
+  const some = (key, items, draw) => paged(view, `${key} ${node}`, items, ROWS_AT_FIRST, draw);
+  const byStep = (parts) =>
+    numbersTable(
+      parts.map((each) => [each.step, each]),
+      STEP_KEYS,
+    );
+  const commonest = Object.entries(load.statuses).sort((a, b) => b[1] - a[1]);
+  const charts = run.charts[node];
   const { started, completed, failed, unfinished } = load.journeys ?? {};
   return h(
     "section",
@@ -31,6 +41,7 @@ export function loadSection(view, run, step) {
       " ",
       load.latencies_ours && h("span.badge.notice", t("report.latencies_ours")),
     ),
+    Number.isFinite(charts.left_s) && timeLeft(load, charts),
     load.happened.length > 0 &&
       part(
         "report.events",
@@ -57,27 +68,19 @@ export function loadSection(view, run, step) {
     isLive && load.recent && lastSecond(load.recent),
     isLive && !load.capacity && !load.sweep && steerForm(view, run.job_id, node, load),
     !isLive && load.facts.map((line) => factLine(line)),
-    load.points.length > 0 && levelsChart(view, load),
+    load.points.length > 0 && levelsChart(view, node, load),
     load.sweep && levelsTable(load.sweep),
-    timeline(view, run, node, load, isLive),
+    timeline(view, node, charts, load.start_s),
     load.steps.length > 0 &&
       part(
         "report.by_step",
-        numbersTable(
-          load.steps.map((each) => [each.step, each]),
-          STEP_KEYS,
-        ),
+        byStep(load.steps),
         load.journeys &&
           factLine(t("report.journeys"), counted({ started, completed, failed, unfinished })),
       ),
-    load.groups.length > 0 &&
-      part(
-        "report.groups",
-        numbersTable(
-          load.groups.map((each) => [each.step, each]),
-          STEP_KEYS,
-        ),
-      ),
+    load.groups.length > 0 && part("report.groups", byStep(load.groups)),
+    Object.keys(load.metrics).length > 0 &&
+      part("report.metrics", numbersTable(Object.entries(load.metrics), METRIC_KEYS)),
     load.stream && part("report.stream", stream(load.stream)),
     load.delivery && part("report.delivery", numbersTable([["", load.delivery]], DELIVERY_KEYS)),
     load.capacity &&
@@ -92,10 +95,28 @@ export function loadSection(view, run, step) {
       "div.columns",
       { key: "columns" },
       load.thresholds.length > 0 && part("report.thresholds", thresholds(load.thresholds, isLive)),
-      load.sent > 0 && part("report.statuses", statuses(load)),
+      load.sent > 0 &&
+        part(
+          "report.statuses",
+          some("statuses", commonest, (shown) => statuses(shown, load)),
+        ),
     ),
-    load.failures.length > 0 && part("report.failures", load.failures.slice(0, 20).map(failure)),
+    load.failures.length > 0 &&
+      part(
+        "report.failures",
+        some("failures", load.failures, (shown) => shown.map(failure)),
+      ),
   );
+}
+
+/** A sweep or a search does not tell beforehand how many levels it will take. */
+function timeLeft({ duration_ms, sweep, capacity }, { left_s, may_end_early }) {
+  const ofWhole = may_end_early ? "page.left_at_most" : "page.left";
+  const text = t(sweep || capacity ? "page.left_of_level" : ofWhole, {
+    time: duration(Math.ceil(left_s)),
+  });
+  const bar = { value: duration_ms, max: duration_ms + 1000 * left_s, "aria-label": text };
+  return h("p.row.time-left", { key: "left" }, h("progress", bar), text);
 }
 
 function stream({ events, events_per_s, first_event, between_events, tokens }) {
@@ -125,25 +146,22 @@ function thresholds(results, isLive) {
     return h(
       "tr",
       h("td", h("bdi", step && `${step}: `, `${metric} ${SIGNS[op]} ${number(value)}`)),
-      h("td.number", number(actual)),
+      numberCell(number(actual)),
       h("td.short", h(`span.badge.${held ? "passed" : "failed"}`, t(key))),
     );
   };
-  return table(null, results.map(row));
+  return h("table", results.map(row));
 }
 
-function statuses(load) {
-  const commonest = Object.entries(load.statuses)
-    .sort((a, b) => b[1] - a[1])
-    .slice(0, 20);
+function statuses(counts, load) {
   const row = ([status, count]) =>
     h(
       "tr",
       h("td", status),
       h("td.number", number(count)),
-      h("td.number.short", `${number((100 * count) / load.sent)} %`),
+      h("td.number.short", amount((100 * count) / load.sent, "%")),
     );
-  return table(null, commonest.map(row));
+  return h("table", counts.map(row));
 }
 
 function failure(each) {

@@ -1,36 +1,37 @@
-// Stored runs: searching them, one experiment's trend, and picking two sides to compare.
+// Stored runs: searching them, and ticking some to compare or delete.
 
 import { invoke } from "./api.js";
-import { chart } from "./chart.js";
 import { h } from "./dom.js";
-import { address, badge, notices, outcomeBadge, table } from "./parts.js";
-import { day, moment, number, t } from "./words.js";
+import { address, deleteRuns, notices, outcomeBadge, runLink, table } from "./parts.js";
+import { trends } from "./trend.js";
+import { facts, language, moment, number, t } from "./words.js";
 
 const PAGE_SIZE = 50;
 const TREND_SIZE = 200;
-const MAX_TRENDS = 4;
+/** The most that the host lists in one answer. */
+const MAX_LISTING = 500;
 const TYPING_MS = 200;
+const NUMBERS = ["rps", "p95_ms", "error_rate"];
+const OUTCOMES = ["passed", "failed", "stopped", "interrupted"];
+const VERDICTS = ["regression", "not_worse", "inconclusive"];
 
 export function runs(view, query) {
   const experiment = query.get("experiment");
-  const limit = experiment ? TREND_SIZE : PAGE_SIZE;
-  const sides = { a: new Set(), b: new Set() };
+  const pageSize = experiment ? TREND_SIZE : PAGE_SIZE;
   const firstSearch = query.get("search") ?? "";
+  const { kept } = view;
+  kept.wanted ??= pageSize;
+  /** For each ticked run, the side that the user moved it to, or else "". */
+  kept.ticks ??= {};
   let search = firstSearch;
-  let listed = [],
-    warnings = [],
-    hasOlder = false,
-    wantsOlder = false,
-    typing;
+  let listed, warnings, hasOlder, typing;
 
   async function fetch() {
-    const before = wantsOlder ? listed.at(-1).name : "";
-    wantsOlder = false;
-    const listing = await invoke("runs_list", { experiment, limit, search, before });
-    listed = before ? [...listed, ...listing.runs] : listing.runs;
+    const { wanted } = kept;
+    const listing = await newest(wanted + 1, { experiment, ...matching(search.trim()) });
+    listed = listing.runs.slice(0, wanted);
+    hasOlder = listing.runs.length > wanted;
     warnings = listing.warnings;
-    hasOlder = listing.runs.length === limit;
-    return false;
   }
 
   function type({ target }) {
@@ -41,116 +42,137 @@ export function runs(view, query) {
   }
 
   function showOlder() {
-    wantsOlder = true;
+    kept.wanted += pageSize;
     view.refresh();
   }
 
-  function compare() {
-    location.hash = address("compare", { a: [...sides.a].join(), b: [...sides.b].join() });
+  function tick({ name }, side) {
+    if (side === null) delete kept.ticks[name];
+    else kept.ticks[name] = side;
+    view.draw();
   }
 
-  function sideBox(side, { name }) {
-    function onchange({ target }) {
-      if (target.checked) sides[side].add(name);
-      else sides[side].delete(name);
-      view.draw();
-    }
+  function row(run, side) {
+    const name = `${run.experiment}, ${moment(run.started_ms)}`;
     const box = {
       type: "checkbox",
-      checked: sides[side].has(name),
-      "aria-label": `${side}: ${name}`,
-      onchange,
+      checked: run.name in kept.ticks,
+      "aria-label": name,
+      onchange: ({ target }) => tick(run, target.checked ? "" : null),
     };
-    return h("td.short", h("input", box));
-  }
-
-  function row(run) {
-    const cell = (key, more = "") =>
-      h(
-        `td.number.${more}`,
-        run.loads.map((load) => h("div", number(load[key]))),
-      );
+    const mover = {
+      type: "button",
+      title: t("page.other_side"),
+      onclick: () => tick(run, side === "a" ? "b" : "a"),
+    };
+    const value = (key, load) => {
+      const isNamed = key === NUMBERS[0] && run.loads.length > 1;
+      return h("div", isNamed && [h("bdi.faint", load.node), " "], number(load[key]));
+    };
     const trend = { href: address("runs", { experiment: run.experiment }) };
     return h(
       "tr",
       { key: run.name },
-      run.gate ? [h("td"), h("td")] : [sideBox("a", run), sideBox("b", run)],
-      h(
-        "td",
-        h("a", { href: address("run", { name: run.name }) }, run.experiment),
-        h("div.faint", moment(run.started_ms)),
+      h("td.tick", h("input", box), side && h("button.side", mover, side)),
+      h("td.grow", runLink(run)),
+      h("td.short", outcomeBadge(run)),
+      NUMBERS.map((key) =>
+        h(
+          "td.number",
+          run.loads.map((load) => value(key, load)),
+        ),
       ),
-      h("td.short", run.gate ? badge("verdict", run.gate) : outcomeBadge(run)),
-      cell("rps", "roomy"),
-      cell("p95_ms", "roomy"),
-      cell("error_rate", "roomy"),
-      !experiment && h("td.short.roomy", run.loads.length > 0 && h("a", trend, t("page.trend"))),
+      h("td.short.last", !experiment && run.loads.length > 0 && h("a", trend, t("page.trend"))),
     );
   }
 
-  const headings = [
-    ["a", "b", t("label.experiment"), t("label.outcome")].map((name) => h("th", name)),
-    ["rps", "p95_ms", "error_rate"].map((name) => h("th.number.roomy", name)),
-    !experiment && h("td.roomy"),
-  ];
+  /** A tick counts only while its run is listed. Enter in a box compares. */
+  function list() {
+    const ticked = listed.filter(({ name }) => name in kept.ticks);
+    const sides = sidesOf(ticked, kept.ticks);
+    const [a, b] = ["a", "b"].map((side) =>
+      [...sides.keys()].filter((name) => sides.get(name) === side),
+    );
+    function onsubmit(event) {
+      event.preventDefault();
+      location.hash = address("compare", { a: a.join(), b: b.join() });
+    }
+    // It stays able to hold the focus once the ticked runs are gone.
+    const remove = {
+      type: "button",
+      "aria-disabled": String(!ticked.length),
+      onclick: view.act(() => ticked.length && deleteRuns(ticked)),
+    };
+    const actions = h(
+      `div.row.actions.${ticked.length ? "pinned" : ""}`,
+      h("button.primary", { disabled: !a.length || !b.length }, t("page.compare")),
+      h("span.faint", t("page.sides", { a: a.length, b: b.length })),
+      !facts.watched && h("button", remove, t("page.delete")),
+    );
+    const headings = [
+      h("td"),
+      ["label.experiment", "label.outcome"].map((key) => h("th", t(key))),
+      NUMBERS.map((name) => h("th.number", name)),
+      h("td"),
+    ];
+    const rows = listed.map((run) => row(run, sides.get(run.name)));
+    return h(
+      "form.runs",
+      { onsubmit },
+      h("p.faint", t("page.pick_sides")),
+      actions,
+      table(headings, rows),
+    );
+  }
+
+  const searchBox = {
+    type: "search",
+    value: firstSearch,
+    placeholder: t("page.search"),
+    "aria-label": t("page.search"),
+    oninput: type,
+  };
   const render = () => [
-    h("h1", experiment ?? t("page.runs")),
+    h("h1", h("bdi", experiment ?? t("page.runs"))),
     notices(warnings),
-    experiment && trends(view, listed.toReversed()),
+    experiment && trends(view, listed),
     h(
       "section",
       { key: " list" },
-      h(
-        "div.row",
-        h("input", {
-          type: "search",
-          value: firstSearch,
-          placeholder: t("page.search"),
-          "aria-label": t("page.search"),
-          oninput: type,
-        }),
+      h("div.row", h("input", searchBox)),
+      listed.length ? list() : h("p.empty", t(search ? "page.no_match" : "page.no_runs")),
+      hasOlder &&
         h(
-          "button.primary",
-          { disabled: !sides.a.size || !sides.b.size, onclick: compare },
-          t("page.compare"),
+          "p.row.more",
+          { key: "more" },
+          h("span.faint", t("page.only_newest", { runs: listed.length })),
+          h("button", { onclick: showOlder }, t("page.older")),
         ),
-      ),
-      h("p.faint", t("page.pick_sides", { a: sides.a.size, b: sides.b.size })),
-      listed.length
-        ? table(headings, listed.map(row))
-        : h("p.empty", t(search ? "page.no_match" : "page.no_runs")),
-      hasOlder && h("p", h("button", { onclick: showOlder }, t("page.older"))),
     ),
   ];
   view.keep(fetch, render);
 }
 
-/** Throughput and p95 of each load, run after run. A run that did not pass is a red dot. */
-function trends(view, oldestFirst) {
-  const nodes = new Set(
-    oldestFirst.toReversed().flatMap((run) => run.loads.map((load) => load.node)),
-  );
-  return [...nodes].slice(0, MAX_TRENDS).map((node) => {
-    const loadOf = (run) => run.loads.find((load) => load.node === node);
-    const runs = oldestFirst.filter(loadOf);
-    const draw = (title, key, colour) =>
-      chart(view, {
-        title,
-        group: node,
-        edges: [...runs.keys(), runs.length],
-        lines: [{ label: key, colour, values: runs.map((run) => loadOf(run)[key]) }],
-        marks: runs.map((run) => (run.outcome === "passed" ? null : "red")),
-        tickLabel: (place) => day(runs[place].started_ms),
-        pointLabel: (place) =>
-          `${moment(runs[place].started_ms)} · ${t(`outcome.${runs[place].outcome}`)}`,
-      });
-    return h(
-      "section",
-      { key: node },
-      h("h2", `${t("page.trend")}: ${node}`),
-      draw(t("chart.rate"), "rps", "blue"),
-      draw(t("chart.latency"), "p95_ms", "teal"),
-      h("p.faint", t("page.red_dots")),
-    );
-  });
+async function newest(count, filter, before = "") {
+  const limit = Math.min(count, MAX_LISTING);
+  const { runs, warnings } = await invoke("runs_list", { ...filter, limit, before });
+  if (runs.length < limit || limit === count) return { runs, warnings };
+  const older = await newest(count - limit, filter, runs.at(-1).name);
+  return { runs: [...runs, ...older.runs], warnings: [...warnings, ...older.warnings] };
+}
+
+/** A search finds the names and outcomes that rows show, or a run's name that was pasted. */
+function matching(text) {
+  if (!text || /^(run|gate)-\d+-/i.test(text)) return { search: text };
+  const folded = (words) => words.toLocaleLowerCase(language);
+  const named = (topic, all) =>
+    all.filter((each) => folded(t(`${topic}.${each}`)).includes(folded(text)));
+  return { title: text, outcomes: [...named("outcome", OUTCOMES), ...named("verdict", VERDICTS)] };
+}
+
+/** Each run's side by its name: the older half is a, unless the user has moved a run. */
+function sidesOf(newestFirst, moved) {
+  const runs = newestFirst.filter((run) => !run.gate).toReversed();
+  const side = (name, place) => moved[name] || (place < runs.length / 2 ? "a" : "b");
+  return new Map(runs.map(({ name }, place) => [name, side(name, place)]));
 }

@@ -152,6 +152,7 @@ export class View {
       goesOn = (await this.#fetch()) !== false;
       this.#hasData = true;
       this.#refusal = null;
+      if (this.#actionError instanceof Lost) this.#actionError = null;
     } catch (error) {
       if (error instanceof Lost) return facts.watched ? null : REFRESH_MS;
       if (!(error instanceof Refused)) throw error;

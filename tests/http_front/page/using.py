@@ -3,6 +3,8 @@
 import os
 from pathlib import Path
 
+from playwright.sync_api import expect
+
 from signallab.wording import wording
 from tests.hosts import TOKEN
 from tests.node import package
@@ -29,6 +31,18 @@ def press(page, name):
     page.get_by_role("button", name=name, exact=True).click()
 
 
+def readout(page, title):
+    """The values that a chart shows for the chosen point."""
+    return page.locator("figure", has=page.get_by_role("slider", name=title)).locator(".readout")
+
+
+def on_screen_together(row, *texts):
+    """Each of these can be read in full without scrolling sideways."""
+    row.evaluate("row => row.scrollIntoView({ block: 'center' })")
+    for text in texts:
+        expect(row.get_by_text(text).first).to_be_in_viewport(ratio=0.99)
+
+
 def check_view(page, name):
     """The view fits the screen, and axe-core finds nothing serious in it, light or dark.
 
@@ -43,6 +57,8 @@ def check_view(page, name):
         page.evaluate((package("axe-core") / "axe.min.js").read_text())
     findings = page.evaluate(_SERIOUS_FINDINGS, {})
     page.emulate_media(color_scheme="dark")  # Only the colours differ.
-    findings += page.evaluate(_SERIOUS_FINDINGS, {"runOnly": ["cat.color"]})
+    findings += page.evaluate(
+        _SERIOUS_FINDINGS, {"runOnly": ["color-contrast", "link-in-text-block"]}
+    )
     page.emulate_media(color_scheme="light")
     assert not findings, "\n".join(findings)

@@ -5,7 +5,8 @@ import re
 
 import pytest
 
-from signallab.exporting.series import Series
+from signallab.exporting.plotted import PlottedLoad
+from signallab.exporting.progress import may_end_early, seconds_left
 from signallab.problems import problem
 from signallab.results.loads import (
     Delivery,
@@ -31,7 +32,7 @@ def drawn(rows, sending_s, duration_s):
         duration_ms=duration_s * 1000,
         seconds=rows,
     )
-    return Series.of(report_of(load), "load")
+    return PlottedLoad.of(report_of(load), "load")
 
 
 def test_a_saturated_target_is_drawn_at_the_rate_it_answered():
@@ -52,7 +53,36 @@ def test_the_last_few_answers_are_not_drawn_as_a_dip():
 
 
 def test_a_report_without_answered_draws_what_was_sent():
-    assert Series.of(report_of(load_of(latencies(1))), "load").achieved() == [300] * 10
+    assert PlottedLoad.of(report_of(load_of(latencies(1))), "load").achieved() == [300] * 10
+
+
+@pytest.mark.parametrize(
+    ("more", "asked"),
+    [
+        ({"planned": 500}, [5, 15, 25, 35]),
+        ({"planned": 50}, [5, 15, 25, 5]),  # A count ends it early.
+        ({"planned": 20, "journeys": Passes()}, [5, 15, math.nan, math.nan]),
+    ],
+)
+def test_requests_that_are_under_way_were_asked_for_too(more, asked):
+    load = LoadResult(
+        sent=20,
+        offered_rps=20 / 4.2,
+        duration_ms=4200,
+        profile={"shape": "ramp", "from": 0, "to": 100, "duration_ms": 10_000},
+        seconds=[Second(sent=sent, answered=0) for sent in (5, 15, 0, 0, 0)],
+        unanswered_ages=Latencies(max_ms=2100),
+        **more,
+    )
+    plot = PlottedLoad.of(report_of(load), "load", is_live=True)
+    assert plot.asked() == pytest.approx(asked, nan_ok=True)
+    assert (seconds_left(load), may_end_early(load)) == (5.8, more["planned"] < 500)
+
+
+def test_a_replay_has_a_time_left_although_its_result_lacks_the_log():
+    profile = {"shape": "replay", "file": "access.log", "speed": 1, "duration_ms": 9000}
+    assert seconds_left(LoadResult(profile=profile, duration_ms=2000)) == 7
+    assert seconds_left(LoadResult()) is None
 
 
 def full_load(text):

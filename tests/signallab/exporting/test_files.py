@@ -5,6 +5,8 @@ import pytest
 from signallab.comparison.judging import compare
 from signallab.errors import LabError
 from signallab.exporting import exported, format_of
+from signallab.results.load_events import Scraped, ScrapedSeries
+from signallab.results.metrics import MetricResult, MetricSecond
 from signallab.results.series import Second, StepResult
 from signallab.wording import wording
 from tests.made_up_runs import latencies, load_of, report_of, side
@@ -23,6 +25,25 @@ def test_csv_has_a_row_for_each_second_and_step():
         *(("", str(second), "300") for second in range(3)),
         ("pay", "0", "4"),
         ("pay", "2", "5"),
+    ]
+
+
+def test_csv_has_columns_for_named_metrics_and_scraped_series_in_the_loads_own_rows():
+    depth = MetricResult(seconds=[MetricSecond(2, -1.5, -1, 4, 4), MetricSecond()])
+    moved = [ScrapedSeries("queue", [None, 40])]
+    load = load_of(
+        latencies(1, seconds=2),
+        metrics={"depth": depth},
+        scraped=Scraped(url="", scrapes=2, failed=1, series=1, moved=moved),
+        steps=[StepResult(step="pay", seconds=[Second(sent=4)])],
+    )
+    content = exported("csv", [("run", report_of(load))], wording())
+    rows = csv.DictReader(content.decode("utf-8-sig").splitlines())
+    wanted = ("step", "metrics.depth.count", "metrics.depth.mean", "scraped.queue")
+    assert [[row[key] for key in wanted] for row in rows] == [
+        ["", "2", "-1.5", ""],
+        ["", "0", "", "40"],
+        ["pay", "", "", ""],
     ]
 
 

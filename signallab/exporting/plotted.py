@@ -1,10 +1,12 @@
 """What the charts show of one load, in seconds since it began."""
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from signallab.comparison.sides import rows_of, sending_seconds
+from signallab.exporting.progress import due_between
 from signallab.results.load_events import FAULTS
 from signallab.results.loads import LoadResult
 from signallab.results.measures import series_of
@@ -13,7 +15,6 @@ from signallab.results.series import Second
 
 #: About one for each pixel or two across a chart.
 MAX_POINTS = 600
-MAX_LANES = 4
 #: An axis cannot be laid out for values near the largest float.
 _HUGE = 1e100
 #: A shorter time holds too few requests to give a rate.
@@ -30,7 +31,7 @@ class Stretch:
 
 
 @dataclass(frozen=True)
-class Series:
+class PlottedLoad:
     """One load's points over time. `side` is a or b in a pair, and otherwise empty."""
 
     side: str
@@ -44,10 +45,14 @@ class Series:
     lanes: dict[str, list[Stretch]]
 
     @classmethod
-    def of(cls, run: RunRecord, node: str, side: str = "") -> "Series":
-        """The series of a run's load, with its rows merged into at most `MAX_POINTS` points."""
+    def of(
+        cls, run: RunRecord, node: str, side: str = "", *, is_live: bool = False
+    ) -> "PlottedLoad":
+        """A run's load, with its rows merged into at most `MAX_POINTS` points."""
         load = run.loads[node]
         rows, per_row = _drawn_rows(load), max(1, load.seconds_per_row)
+        if is_live:  # The row that is still filling would look like a dip.
+            rows = load.seconds[: int(load.duration_ms / 1000 / per_row + 0.01)]
         merged = math.ceil(len(rows) / MAX_POINTS) or 1
         starts = range(0, len(rows), merged)
         sending_end = min(sending_seconds(load) or math.inf, len(rows) * per_row)
@@ -70,8 +75,27 @@ class Series:
             [*(start * per_row for start in starts), end],
             [rows[start : start + merged] for start in starts],
             sending_end,
-            dict(list(lanes.items())[:MAX_LANES]),
+            lanes,
         )
+
+    def named(self, label: str) -> str:
+        """The label, after the side if this is one of a pair."""
+        return f"{self.side}: {label}" if self.side else label
+
+    def asked(self) -> list[float]:
+        """The requests that were due, per second.
+
+        A row counts a request only once it has ended. So where some are still under way, the
+        profile gives the rate, and if it cannot there is a gap.
+        """
+        rates, ages = self.rate("sent", "missed"), self.load.unanswered_ages
+        complete_until = (self.load.duration_ms - (ages.max_ms or 0)) / 1000 if ages else math.inf
+        for place, (start, end) in enumerate(itertools.pairwise(self.edges)):
+            end = min(end, self.sending_end)
+            if end > complete_until and end - start > _SLIVER_S:
+                due = due_between(self.load, start, end)
+                rates[place] = math.nan if due is None else round(due / (end - start), 3)
+        return rates
 
     def rate(self, *keys: str) -> list[float]:
         """The sum of these counts per second, while requests were due."""
@@ -128,7 +152,8 @@ class Series:
         for rows, start, end in zip(self.points, self.edges, self.edges[1:], strict=False):
             count = sum(getattr(row, key) or 0 for row in rows for key in keys)
             length = min(end, until) - start
-            rates.append(count / length if length > _SLIVER_S or not start else math.nan)
+            is_enough = length > _SLIVER_S or (length > 0 and not start)
+            rates.append(round(count / length, 3) if is_enough else math.nan)
         return rates
 
     def latency(self, key: str) -> list[float]:
