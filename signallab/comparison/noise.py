@@ -156,8 +156,9 @@ class _Timeline:
         self.freedom = count // self._block - 1
         starts = np.random.default_rng(seed).integers(count, size=(RESAMPLES, self.freedom + 2, 1))
         drawn = (starts + np.arange(self._block)).reshape(RESAMPLES, -1)[:, :count] % count
+        cells = (drawn + count * np.arange(RESAMPLES)[:, None]).ravel()
         #: How often each resample holds each row.
-        self._times = np.array([np.bincount(each, minlength=count) for each in drawn], float)
+        self._times = np.bincount(cells, minlength=cells.size).reshape(drawn.shape).astype(float)
 
     def variance(self, draws: Floats) -> float:
         """The draws' variance, corrected for how much resampling few blocks understates it."""
@@ -226,7 +227,14 @@ class _Timeline:
         grid = np.quantile(knots, np.linspace(0, 1, 256))
         shares = np.array([np.interp(grid, row, (0, 0.5, 0.95, 0.99, 1)) for row in knots])
         weights = (self._times * counts)[:, known]
-        mixed = weights @ shares / weights.sum(axis=1, keepdims=True)
-        return np.array(
-            [np.interp(share, each, grid) if each[-1] > 0 else np.nan for each in mixed]
-        )
+        mixed = (weights / weights.sum(axis=1, keepdims=True)) @ shares
+        return _crossings(mixed, share, grid)
+
+
+def _crossings(curves: Floats, level: float, grid: Floats) -> Floats:
+    """Where on the grid each rising curve reaches the level: `np.interp` for all rows at once."""
+    right = np.clip((curves <= level).sum(axis=1), 1, len(grid) - 1)
+    rows, left = np.arange(len(curves)), right - 1
+    low, high = curves[rows, left], curves[rows, right]
+    part = np.clip((level - low) / (high - low), 0, 1)
+    return np.asarray(grid[left] + part * (grid[right] - grid[left]))

@@ -56,7 +56,7 @@ def measure_problems(node: nodes.Node, load: Load) -> Iterator[Problem]:
         name = "per_token_ms" if load.goal.per_token_ms else "first_event_ms"
         yield problem("goal.unmeasured", field=("load", "goal", name), name=name)
     for position, threshold in enumerate(load.thresholds):
-        is_of_tokens = threshold and path_to(threshold.metric)[:2] == ["stream", "tokens"]
+        is_of_tokens = threshold and path_to(threshold.metric)[:2] == ("stream", "tokens")
         if is_of_tokens and not any(map(_has_tokens, with_steps([node]))):
             field = ("load", "thresholds", position, "metric")
             yield problem("goal.unmeasured", field=field, name=threshold.metric)

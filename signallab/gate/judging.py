@@ -75,7 +75,7 @@ class MetricRounds:
             a, b = (min(max(each / (self._unit or 1), -_HUGE), _HUGE) for each in (a, b))
         elif not self._is_share:
             # A side that answered nothing has a rate of 0, which has no logarithm.
-            a, b = (math.log(max(each, 1e-9)) for each in (a, b))
+            a, b = math.log(max(a, 1e-9)), math.log(max(b, 1e-9))
         added = _Round(self._sign * (b - a), a, b)
         self._rounds.append(added)
         bisect.insort(self._by_harm, added)
@@ -149,10 +149,8 @@ class MetricRounds:
         variance = max(0, self._sum_of_squares / count - mean**2)
         # Among n requests without a failure, up to 3 in n could still have failed.
         floor = 300 / self._sent if self._is_share else self._resolution
-        usual, strict = (
-            max(floor, mean_reach(count, variance, each))
-            for each in (INTERVAL_CHANCE, strict_chance)
-        )
+        usual = max(floor, mean_reach(count, variance, INTERVAL_CHANCE))
+        strict = max(floor, mean_reach(count, variance, strict_chance))
         return _Estimate(_Round(mean, a, b), mean - usual, mean + usual, mean - strict)
 
     def _median(self, strict_chance: float) -> _Estimate:
@@ -177,7 +175,8 @@ class MetricRounds:
 
 
 def _average(rounds: Sequence[_Round]) -> _Round:
-    return _Round(*(sum(values) / len(rounds) for values in zip(*rounds, strict=True)))
+    harm, a, b = map(sum, zip(*rounds, strict=True))
+    return _Round(harm / len(rounds), a / len(rounds), b / len(rounds))
 
 
 def overall(findings: Sequence[Finding]) -> GateVerdict:

@@ -4,6 +4,7 @@ Thresholds, comparisons, the gate and charts all read from here, so a new measur
 """
 
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any
 
 from msgspec import UNSET
@@ -56,14 +57,15 @@ def value_of(load: LoadResult, metric: str) -> float | None:
     return value
 
 
-def path_to(metric: str) -> list[str]:
+@lru_cache(maxsize=1024)
+def path_to(metric: str) -> tuple[str, ...]:
     """The keys that lead from a load's result to the metric."""
     if named := statistic_in(metric):
-        return ["metrics", *named]
+        return ("metrics", *named)
     for beginning, path in _PARTS.items():
         if metric.startswith(beginning):
-            return [*path.split("."), metric.removeprefix(beginning)]
-    return _PATHS.get(metric, metric).split(".")
+            return (*path.split("."), metric.removeprefix(beginning))
+    return tuple(_PATHS.get(metric, metric).split("."))
 
 
 def better_of(metric: str, *loads: LoadResult) -> Better | None:

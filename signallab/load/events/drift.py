@@ -70,7 +70,11 @@ def growth_of(values: Floats) -> Growth | None:
 def _medians(values: Floats, count: int) -> Floats:
     if len(values) <= count:
         return values
-    return np.array([np.median(each) for each in np.array_split(values, count)])
+    # The first parts are one value longer than the rest. Parts of one length take one call.
+    length, longer = divmod(len(values), count)
+    first, rest = np.split(values, [longer * (length + 1)])
+    parts = first.reshape(-1, length + 1), rest.reshape(-1, length)
+    return np.concatenate([np.median(each, axis=1) for each in parts])
 
 
 def _is_clear(growth: Growth, noise: float) -> bool:
