@@ -12,7 +12,7 @@ from bench.peers import Missing
 from signallab.runtime.startup import loading_for_good
 from tests.engines import PATIENCE_S, Engine
 
-pytest_plugins = ["tests.plugins.forks", "tests.plugins.quick"]
+pytest_plugins = ["tests.plugins.forks", "tests.plugins.quick", "tests.plugins.scheduling"]
 
 settings.register_profile(
     "seeded",
@@ -22,9 +22,6 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
-
-#: Fixtures that give a front which all tests of a folder share.
-SHARED_FRONTS = {"lab", "embedded", "remote", "host"}
 
 
 @pytest.hookimpl(wrapper=True)
@@ -40,22 +37,12 @@ def pytest_runtest_makereport(item, call):
     return report
 
 
-@pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
-    """Tests that share a server go to one process, so that it is started once and not in each."""
-    for item in items:
-        if item.get_closest_marker("xdist_group"):
-            continue
-        fixtures = item._fixtureinfo.name2fixturedefs
-        if any(each[-1].scope == "module" for each in fixtures.values()):
-            item.add_marker(pytest.mark.xdist_group(f"{item.path.parent.name}-{item.path.stem}"))
-        elif fixtures.keys() & SHARED_FRONTS:
-            item.add_marker(pytest.mark.xdist_group(item.path.parent.name))
-
-
 @pytest.hookimpl(wrapper=True)
 def pytest_collection():
-    with loading_for_good():
+    """Every process imports all tests, so a test imports a slow library where it uses it."""
+    with loading_for_good(), pytest.MonkeyPatch.context() as patch:
+        # numpy reads this at its import. Its threads would spin on cores that other tests need.
+        patch.setenv("OPENBLAS_NUM_THREADS", "1")
         return (yield)
 
 

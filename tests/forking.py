@@ -229,8 +229,10 @@ def _import_everything():
     # What every engine and every command works out first.
     from cli_front.declaring import output_options
     from signallab.commands import command_decoder, event_decoder
+    from signallab.experiments.validation import validate
+    from signallab.library.bundle import template
 
-    command_decoder(), event_decoder(), output_options()
+    command_decoder(), event_decoder(), output_options(), validate(template("http-check"))
     gc.freeze()
     gc.enable()
     assert len(list(Path("/proc/self/task").iterdir())) == 1, "an import has started a thread"

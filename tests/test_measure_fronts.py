@@ -1,11 +1,11 @@
 """Groups, metrics, tokens and goodput reach every front."""
 
 import json
-import subprocess
 
 import pytest
 
 from signallab.wording.numbers import number
+from tests.cli_front import terminal
 from tests.mcp_front.wire import lab_wire
 from tests.workers.load.targets import http_server, says
 from tests.workers.load.test_streams import END, HEAD, token
@@ -30,8 +30,9 @@ def document(url):
 
 
 def signallab(folder, *arguments):
-    command = ["signallab", *arguments]
-    return subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True).stdout
+    ended = terminal.signallab(*arguments, cwd=folder)
+    assert ended.code == 0, ended.err
+    return ended.out
 
 
 def test_the_terminal_and_the_reports(url, tmp_path):

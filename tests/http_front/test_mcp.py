@@ -9,8 +9,6 @@ from contextlib import asynccontextmanager
 
 import httpx
 import pytest
-from mcp import Client, MCPError
-from mcp.client.streamable_http import streamable_http_client
 
 from bench.peers import program
 from mcp_front.tools import LAB
@@ -21,6 +19,9 @@ from tests.node import NODE, package
 
 @asynccontextmanager
 async def assistant(host, **options):
+    from mcp import Client
+    from mcp.client.streamable_http import streamable_http_client
+
     headers = {"Authorization": f"Bearer {TOKEN}"}
     async with (
         httpx.AsyncClient(headers=headers, trust_env=False, timeout=PATIENCE_S) as http,
@@ -45,6 +46,8 @@ def test_the_typescript_client_runs_a_load_with_progress_and_cancels_one(host, r
 
 @pytest.mark.parametrize("mode", ["legacy", "2026-07-28"])
 def test_tools_reports_and_prompts(host, api, mode):
+    from mcp import MCPError
+
     async def drive():
         async with assistant(host, mode=mode) as client:
             tools = (await client.list_tools()).tools

@@ -2,10 +2,7 @@ import json
 import re
 
 import pytest
-import schemathesis
 from hypothesis import Phase, given, settings
-from schemathesis.checks import not_a_server_error
-from schemathesis.generation import GenerationMode
 
 from http_front import openapi
 from http_front.access import Access
@@ -87,6 +84,8 @@ def test_a_command_takes_the_arguments_that_scripts_pass(name, arguments):
 
 
 def test_the_description_is_valid_and_whole(api):
+    import schemathesis
+
     response = api.get("/api/openapi.json")
     schemathesis.openapi.from_dict(response.json()).validate()
     referred = set(re.findall(r'"#/components/schemas/([^"]+)"', response.text))
@@ -95,11 +94,16 @@ def test_the_description_is_valid_and_whole(api):
 
 @pytest.fixture(scope="module")
 def described():
+    import schemathesis
+
     return schemathesis.openapi.from_dict(openapi.description())
 
 
 @pytest.mark.parametrize(("path", "method"), READ_ONLY)
 def test_schemathesis_finds_no_server_error(described, api, path, method):
+    from schemathesis.checks import not_a_server_error
+    from schemathesis.generation import GenerationMode
+
     operation = described[path][method]
     cases = operation.as_strategy(GenerationMode.POSITIVE)
     if operation.body or operation.query:

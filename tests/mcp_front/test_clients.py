@@ -6,7 +6,6 @@ import os
 import subprocess
 
 import pytest
-from mcp import Client, StdioServerParameters
 
 from bench.peers import nginx, program
 from tests.hosts import SIGNALLAB
@@ -15,6 +14,8 @@ from tests.node import NODE, package
 
 
 def sdk_client(folder, **options):
+    from mcp import Client, StdioServerParameters
+
     args = ["mcp", "--data-dir", str(folder)]
     return Client(StdioServerParameters(command=SIGNALLAB, args=args, env=os.environ), **options)
 

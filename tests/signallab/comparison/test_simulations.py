@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from scipy import stats
 
 from signallab.comparison.judging import compare
 from signallab.comparison.noise import shifts
@@ -43,6 +42,8 @@ def test_unchanged_code_is_seldom_a_regression_and_each_interval_covers_the_trut
 
 
 def test_sides_of_one_size_get_welchs_interval():
+    from scipy import stats
+
     a, b = [10, 10.4, 9.7, 10.1], [11, 14, 9, 16]
     loads = ([LoadResult(p50_ms=ms) for ms in each] for each in (a, b))
     expected = stats.ttest_ind(np.log(b), np.log(a), equal_var=False).confidence_interval()

@@ -1,5 +1,4 @@
 import pytest
-from scipy import stats
 
 from signallab.comparison.student import critical
 
@@ -15,4 +14,6 @@ def test_critical_values_agree_with_the_printed_tables(chance, freedom, tabled):
 @pytest.mark.parametrize("chance", [0.05, 0.005])
 @pytest.mark.parametrize("freedom", [1.5, 2.3, 3.9, 17.5])
 def test_fractional_freedom_is_close_to_scipy_and_never_narrower(chance, freedom):
+    from scipy import stats
+
     assert 1 <= critical(chance, freedom) / stats.t.isf(chance / 2, freedom) < 1.1
