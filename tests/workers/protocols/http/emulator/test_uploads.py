@@ -3,7 +3,8 @@ import psutil
 from signallab.commands.emulators import EmulatorWatch
 from tests.engines import PATIENCE_S, Events, eventually
 from tests.workers.emulators.emulated import Emulated, route
-from tests.workers.emulators.test_http import ask, in_this_process
+from tests.workers.protocols.http.emulator.asking import ask
+from tests.workers.protocols.http.emulator.test_server import in_this_process
 from workers.protocols.http.emulator import server
 
 

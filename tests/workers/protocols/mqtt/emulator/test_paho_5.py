@@ -7,10 +7,10 @@ from paho.mqtt import client as paho
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.subscribeoptions import SubscribeOptions
 
-from tests.workers.emulators import test_mqtt_paho
-from tests.workers.emulators.test_mqtt_paho import properties
+from tests.workers.protocols.mqtt.emulator import test_paho
+from tests.workers.protocols.mqtt.emulator.test_paho import properties
 
-port, dial, t = test_mqtt_paho.port, test_mqtt_paho.dial, test_mqtt_paho.t
+port, dial, t = test_paho.port, test_paho.dial, test_paho.t
 
 PROTOCOL_ERROR, TOPIC_ALIAS_INVALID = 130, 148
 

@@ -13,7 +13,7 @@ from signallab.library.libraries import emulator_library
 from signallab.preparing.emulating import emulator_start, emulator_url
 from tests.engines import PATIENCE_S, eventually, fixed_port
 from tests.workers.emulators.emulated import Emulated, read_to_end, route
-from tests.workers.emulators.test_http import GET, LAST_GET, api, ask, curl, exchange
+from tests.workers.protocols.http.emulator.asking import GET, LAST_GET, api, ask, curl, exchange
 
 
 def settled(emulator, seq=1):

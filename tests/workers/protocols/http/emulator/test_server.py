@@ -1,8 +1,6 @@
-import http.client
 import json
 import re
 import socket
-import subprocess
 import time
 from types import SimpleNamespace
 
@@ -10,46 +8,16 @@ import psutil
 import pytest
 import uvloop
 
-from bench.peers import program
 from signallab.commands.emulators import EmulatorWatch
 from signallab.commands.jobs import JobStop
 from signallab.errors import LabError
 from signallab.runtime.tasks import Tasks
 from tests.engines import PATIENCE_S, Events, eventually
 from tests.workers.emulators.emulated import Emulated, emulator_document, read_to_end
+from tests.workers.protocols.http.emulator.asking import GET, LAST_GET, api, ask, curl, exchange
 from workers.emulators import connections
 from workers.emulators.context import EmulatorContext
 from workers.protocols.http.emulator import server, service
-
-GET = b"GET / HTTP/1.1\r\n\r\n"
-LAST_GET = b"GET / HTTP/1.1\r\nConnection: close\r\n\r\n"
-
-
-def api(engine, *responses, path="/*", order="sequence", **more):
-    route = {"path": path, "order": order, "responses": list(responses or [{"body": "ok"}])}
-    return Emulated(engine, "http", routes=[route], **more)
-
-
-def ask(emulator, target="/", method="GET", body=None, headers=None):
-    connection = http.client.HTTPConnection(*emulator.address, timeout=PATIENCE_S)
-    try:
-        connection.request(method, target, body, headers or {})
-        response = connection.getresponse()
-        text = response.read().decode()
-        return SimpleNamespace(status=response.status, text=text, headers=response.headers)
-    finally:
-        connection.close()
-
-
-def exchange(emulator, data):
-    with emulator.connect() as connection:
-        connection.sendall(data)
-        return read_to_end(connection)
-
-
-def curl(*arguments, data=None):
-    command = [program("curl"), "-q", "-sS", "--noproxy", "*", *arguments]
-    return subprocess.run(command, input=data, capture_output=True, check=True).stdout
 
 
 def test_curl_gets_a_reply_made_from_its_request(engine):
