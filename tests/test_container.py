@@ -87,7 +87,8 @@ def test_the_workflow_gives_the_gate_options_that_it_has():
 
 def test_the_health_check_follows_the_host_to_its_port(tmp_path, certificates, monkeypatch):
     flags = ("--generate-token", "--tls-cert", certificates.server, "--allowed-host", "lab")
-    with lab_host(tmp_path, *flags, token=None) as host:
+    # Under `env` it is a real process, with the command line that the check looks for.
+    with lab_host(tmp_path, *flags, token=None, under=["env"]) as host:
         processes = [psutil.Process(), psutil.Process(host.process.pid)]
         assert health.check(processes) is None
 

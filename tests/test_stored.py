@@ -6,11 +6,12 @@ from pathlib import Path
 import msgspec
 import pytest
 
+from signallab.commands.runs import ExperimentRun, RunGet, RunsList
 from signallab.comparison.judging import compare
 from signallab.experiments.validation import validate
 from signallab.library.libraries import emulator_library, signal_library
 from signallab.results.runs import read_report
-from tests.made_up_runs import load_of, side
+from tests.made_up_runs import load_of, side, store
 
 STORED = Path(__file__).with_name("stored")
 
@@ -41,6 +42,25 @@ def test_an_experiment_opens_whole(path):
     assert_whole(plan.experiment, written)
 
 
+@pytest.mark.parametrize("version", range(1, 10))
+def test_each_version_of_an_experiment_opens_whole(version):
+    """Later versions only added keys, except that cookies are kept by default from version 8."""
+    written = json.loads((STORED / "experiment-9.json").read_bytes()) | {"version": version}
+    written.pop("cookies", None)
+    opened = validate(written, secret=lambda _: "set").experiment
+    assert_whole(opened, written | {"cookies": version >= 8})
+
+
+def test_a_saved_experiment_still_has_the_rows_of_its_table(engine):
+    saved = json.loads((STORED / "saved-9-login.json").read_bytes())
+    [journey] = saved["nodes"]
+    log = {"type": "log", "message": "{{account.name}} of {{account.city}}"}
+    assert validate(saved, secret=lambda _: "set").warnings == []
+    reading = saved | {"nodes": [journey | {"setup": [], "steps": [log], "load": None}]}
+    result = engine.call(ExperimentRun(reading))
+    assert "user1 of Lisbon" in [step.detail for step in result.steps]
+
+
 @stored("signals")
 def test_a_signal_library_opens_whole(path):
     assert_whole(signal_library(path).entries, json.loads(path.read_bytes())["signals"])
@@ -54,6 +74,18 @@ def test_an_emulator_library_opens_whole(path):
 @stored("report")
 def test_a_report_opens_whole(path):
     assert_whole(read_report(path), json.loads(path.read_bytes()))
+
+
+@stored("report")
+def test_a_report_is_listed_and_shown_as_it_ended(engine, path):
+    """Today's rules would fail the load of report-5-refused.json, but it is not judged again."""
+    written = json.loads(path.read_bytes())
+    store(engine.data_dir, path.name, written)
+    [listed] = engine.call(RunsList(search=path.name)).runs
+    shown = engine.call(RunGet(name=path.name))
+    assert listed.outcome == shown.outcome == written["outcome"]
+    assert [step.state for step in shown.steps] == [step["state"] for step in written["steps"]]
+    assert "token-f0093b75" not in repr(shown)  # report-5-once.json holds this login's token.
 
 
 def test_a_report_of_version_5_has_the_numbers_that_were_measured():
