@@ -9,19 +9,20 @@ from urllib.parse import unquote
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, HTTPConnection, Request
-from starlette.responses import RedirectResponse, Response
+from starlette.responses import Response
 from starlette.routing import Route, WebSocketRoute
 from starlette.types import ASGIApp, Receive, Scope, Send
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from http_front import metrics, openapi
-from http_front.access import HEALTH_PATH, SIGN_IN_PATH, Access, Refusal
+from http_front.access import HEALTH_PATH, Access, Refusal
 from http_front.bodies import arguments_in, json_body
 from http_front.calls import JSON, HostedCall, json_response
 from http_front.events import Subscription
 from http_front.files import stored_file
 from http_front.host import Host
-from http_front.page.routes import Page
+from http_front.page.routes import Page, is_visit, refused_visit
+from http_front.page.submitting import form_routes
 from http_front.reports import report_page
 from http_front.starting import RunRequest, StartRequest
 from http_front.wire import error_fields, public_commands
@@ -69,6 +70,7 @@ class Api:
             Route("/api/templates", self._templates),
             Route("/metrics", self._metrics),
             *Page(access, watched=watched).routes,
+            *form_routes(host, watched=watched),
         ]
         if not watched:
             self.routes.append(Route("/api/run", self._run, methods=["POST"]))
@@ -89,9 +91,6 @@ class Api:
             self._access.check(scope["path"], connection.headers, acts=acts)
         except Refusal as refusal:
             response = await _failed(connection, refusal)
-            is_visit = not acts and "text/html" in connection.headers.get("accept", "")
-            if refusal.status == 401 and is_visit and scope["path"] == "/":
-                response = RedirectResponse(f".{SIGN_IN_PATH}", 303)
             await response(scope, receive, send)
         else:
             with calling_as(_caller(connection)):
@@ -189,6 +188,8 @@ async def _failed(connection: HTTPConnection, error: Exception) -> Response:
             pass
         case _:
             status, error = 500, LabError(unexpected(error))
+    if is_visit(connection):
+        return refused_visit(connection, status, error)
     words = None
     with suppress(LabError):  # The error may be that the language is unknown.
         words = _asked_words(connection)

@@ -21,8 +21,10 @@ from signallab.documents.messages import Method, Seed
 from signallab.errors import LabError
 from signallab.experiments.experiment import DEFAULT_TIMEOUT, ParamValues
 from signallab.experiments.validation import fitting_timeout
+from signallab.library.bundle import BUNDLED
 from signallab.load.quick import load_document
 from signallab.preparing.sources import find_named
+from signallab.runtime.confinement import confined_to
 
 
 class QuickLoad(Part, kw_only=True):
@@ -59,12 +61,13 @@ class StartRequest(Struct):
         """The command that starts it. The default time-out has room for all that it plans."""
         if [self.document, self.template, self.load].count(None) != 2:
             raise LabError("command.one_of", names=["document", "template", "load"])
-        if self.template is not None:
-            found = await find_named(self.template, client)
-        elif self.load is not None:
-            found = Runnable(load_document(**structs.asdict(self.load)))
-        else:
-            found = Runnable(self.document)
+        with confined_to(BUNDLED):  # A URL may name a script, and a stored run its files.
+            if self.template is not None:
+                found = await find_named(self.template, client)
+            elif self.load is not None:
+                found = Runnable(load_document(**structs.asdict(self.load)))
+            else:
+                found = Runnable(self.document)
         settings = found.settings(self.overrides, self.profile, self.seed)
         timeout = self._timeout() or await asyncio.to_thread(
             fitting_timeout, found.document, settings["profile"], settings["overrides"]

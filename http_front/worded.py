@@ -20,6 +20,7 @@ from signallab.wording import Wording
 _WORDED_FIELDS = (
     *("error", "report_error", "warnings"),
     *("steps", "load", "failures", "samples", "exchanges", "gate"),
+    *("nearest", "why", "then"),
 )
 
 

@@ -68,10 +68,12 @@ class EmulatorExchanges(JobQuery[Exchanges]):
 
     after: Annotated[int, about(ge=0)] = 0
     limit: Annotated[int, about(ge=1, le=500)] = 500
+    answers: Annotated[bool, about("also each HTTP answer's headers and more of its body")] = False
 
     def answer_from(self, state: Exchanges) -> Exchanges:
         later = [each for each in state.exchanges if each.seq > self.after]
-        page = page_of(later, self.limit)
+        shown = (each if self.answers else replace(each, answer=None) for each in later)
+        page = page_of(shown, self.limit)
         dropped = max(state.dropped - self.after, 0)
         more = len(page) < len(later)
         return replace(state, exchanges=page, more=more, dropped=dropped, ended=True)

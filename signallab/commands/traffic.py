@@ -30,6 +30,11 @@ class TrafficRead(Command[Traffic]):
     fate: Literal[Fate, Fault] | None = None
     connection: int | None = None
     contains: Annotated[str, about("text in the packet or its messages", max_length=1000)] = ""
+    before: Annotated[int, about("only packets with a lower seq", ge=1)] | None = None
+    search: Annotated[str, about("as contains, but in any case", max_length=1000)] = ""
+    marks: Annotated[
+        list[str], about("fates, faults, events and directions that satisfy search", max_length=32)
+    ] = []
 
 
 class TrafficPackets(Command[Capture]):

@@ -69,6 +69,14 @@ class NearMiss(Struct):
     why: Problem
 
 
+class HttpAnswer(Struct):
+    """The headers that a route or the proxy gave, and the body or, if `cut`, its beginning."""
+
+    headers: list[tuple[str, str]]
+    body: str
+    cut: bool
+
+
 class Exchange(Struct, omit_defaults=True, kw_only=True):
     """One request that an emulator received, with the rule that matched and the reply."""
 
@@ -91,6 +99,10 @@ class Exchange(Struct, omit_defaults=True, kw_only=True):
     nearest: NearMiss | None = None
     then: list[Outcome] = []
     data: Any
+    #: `data` has only the beginning of the request's body.
+    cut: bool = False
+    #: Only if it was asked for with `answers`.
+    answer: HttpAnswer | None = None
 
 
 class Exchanges(Struct, kw_only=True):
@@ -102,6 +114,8 @@ class Exchanges(Struct, kw_only=True):
     local: str
     counts: EmulatorCounts
     forced: str | None = None
+    #: Only while it is down, by force or by its schedule: the fault that its clients meet.
+    outage: str | UnsetType = UNSET
     exchanges: list[Exchange]
     more: bool = False
     dropped: int = 0

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from signallab.commands.traffic import TrafficRead
 from signallab.protocols.decoding import CapturedMessage
 from signallab.results.packets import Capture, CapturedPacket, Packet, Traffic
-from signallab.text import CUT, cut, to_hex
+from signallab.text import CUT, as_text, cut, to_hex
 from signallab.traffic.decoding import Decoded, decode
 from signallab.traffic.hiding import Mask, encoded_secrets, masked, withheld
 
@@ -32,7 +32,7 @@ def packets_after(capture: Capture, after: int, mask: Mask | None) -> Capture:
 def page(capture: Capture, query: TrafficRead, mask: Mask | None) -> Traffic:
     """The packets that the query asks for, oldest first."""
     wanted = [packet for packet in capture.packets if _is_wanted(packet, query)]
-    if not query.contains:  # Then only one page's connections need decoding.
+    if not (query.contains or query.search):  # Then only one page's connections need decoding.
         wanted = wanted[-query.limit - 1 :] if query.newest else wanted[: query.limit + 1]
     capture, unsafe = _without_secrets(_needed_for(wanted, capture), mask)
 
@@ -46,7 +46,9 @@ def page(capture: Capture, query: TrafficRead, mask: Mask | None) -> Traffic:
             left.remove(packet.seq)
             if packet.seq in unsafe:
                 packet = withheld(packet)
-            if not query.contains or _holds(packet, decoded, query.contains, mask):
+            if query.contains and not _holds(packet, decoded, query.contains, mask):
+                continue
+            if not query.search or _is_found(packet, decoded, query, mask):
                 yield packet, decoded
 
     matches = reversed(list(found())) if query.newest else found()
@@ -80,6 +82,7 @@ def _without_secrets(capture: Capture, mask: Mask | None) -> tuple[Capture, set[
 def _is_wanted(packet: Packet, query: TrafficRead) -> bool:
     return (
         packet.seq > query.after
+        and (query.before is None or packet.seq < query.before)
         and query.direction in (None, packet.direction)
         and query.connection in (None, packet.connection)
         and query.fate in (None, packet.fate, *packet.faults)
@@ -101,6 +104,21 @@ def _holds(packet: Packet, decoded: Decoded, text: str, mask: Mask | None) -> bo
         text in message.summary or text.encode() in _payload(message, mask)
         for message in decoded.messages
     )
+
+
+def _is_found(packet: Packet, decoded: Decoded, query: TrafficRead, mask: Mask | None) -> bool:
+    """Whether a person would see the text in the packet, or it has one of the marks."""
+    if not {packet.direction, packet.event, packet.fate, *packet.faults}.isdisjoint(query.marks):
+        return True
+    texts = [packet.client, packet.data.decode(errors="replace")]
+    if not decoded.messages:
+        texts.append(to_hex(packet.data[:PREVIEW_HEX]))
+    for message in decoded.messages:
+        texts.append(f"{message.summary} {_payload(message, mask).decode(errors='replace')}")
+        named = message.fields.get("headers", message.fields.items())
+        texts += [f"{name}: {as_text(value)}" for name, value in named]
+    wanted = query.search.lower()
+    return any(wanted in text.lower() for text in texts)
 
 
 def _payload(message: CapturedMessage, mask: Mask | None) -> bytes:

@@ -72,6 +72,8 @@ def test_the_routes_and_command_names_are_these():
         "/api/invoke/{command}",
         "/",
         "/page/{name}",
+        "/forms/load",
+        "/forms/steer",
         "/sign-in",
         "/sign-out",
     }

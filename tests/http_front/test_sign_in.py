@@ -15,6 +15,7 @@ from tests.http_front.test_access import verdict
 from tests.made_up_runs import latencies, load_of, report_of, store
 
 OURS = "http://localhost:1430"
+HTML = {"Accept": "text/html"}
 
 
 def cookie(token=TOKEN):
@@ -73,6 +74,26 @@ def test_signing_in(stranger, host):
     assert '<html lang="ar" dir="rtl">' in index.text
     assert "unsafe" not in index.headers["Content-Security-Policy"]
     assert stranger.get("/page/routes.py").status_code == 404
+
+
+def test_a_browser_is_led_through_sign_in_and_stays_on_this_host(stranger, host):
+    asked = stranger.get("/api/report?a=x%26y&lang=de", headers=HTML)
+    assert asked.headers["Location"].startswith("../sign-in?")
+    signed_in = stranger.post(asked.next_request.url, data={"token": TOKEN})
+    assert signed_in.next_request.url == f"{host.url}/api/report?a=x%26y&lang=de"
+    for elsewhere in ("//other.test/", "https://other.test/", "\\\\other.test"):
+        signed_in = stranger.post("/sign-in", params={"next": elsewhere}, data={"token": TOKEN})
+        assert signed_in.headers["Location"].startswith("./")
+
+
+def test_errors_are_pages_for_browsers_alone(stranger, api):
+    stranger.post("/sign-in", data={"token": TOKEN})
+    for path, status in (("/<b>", 404), ("/api/report?a=gone.json", 422), ("/?lang=sv", 422)):
+        shown = stranger.get(path, headers=HTML)
+        assert (shown.status_code, "<b>" in shown.text) == (status, False)
+        assert "This cannot be shown" in shown.text
+        assert "code" in stranger.get(path).json()
+        assert "code" in api.get(path, headers=HTML).json()
 
 
 def test_the_page_has_every_message_that_it_names():

@@ -46,6 +46,7 @@ class WordedExchange(NamedTuple):
     status: int | None = None
     proxied: bool = False
     nearest: NearMiss | None = None
+    cut: bool = False
 
 
 class Ledger:

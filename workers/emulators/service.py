@@ -30,6 +30,7 @@ from signallab.results.services import (
     EmulatorState,
     Exchange,
     Exchanges,
+    HttpAnswer,
     Recording,
 )
 from signallab.wire.link import Emit
@@ -103,6 +104,10 @@ class Service(ABC):
     @abstractmethod
     def show(self, exchange: RawExchange) -> WordedExchange:
         """Put an exchange into words. Its rule may have been swapped since."""
+
+    def answer_of(self, exchange: RawExchange) -> HttpAnswer | None:
+        """More of the reply than its one line. Only HTTP has that."""
+        return None
 
     def renderer(self, send: Any) -> Render:
         """Compile the `send` of a `then` or an `every` into a function that makes the message."""
@@ -212,13 +217,15 @@ class Service(ABC):
     async def exchanges(self, query: EmulatorExchanges, _: Emit) -> Exchanges:
         """A page of the kept exchanges, in words."""
         later = [(seq, exchange) for seq, exchange in self.ledger.numbered() if seq > query.after]
-        page = page_of((self._exchange(*each) for each in later), query.limit)
+        page = page_of((self._exchange(*each, query.answers) for each in later), query.limit)
         dropped = max(self.ledger.total - len(later) - query.after, 0)
         return self._page(page, more=len(page) < len(later), dropped=dropped)
 
     def last_exchanges(self) -> Exchanges:
         """As many of the newest exchanges as can be kept after the emulator has ended."""
-        newest = (self._exchange(*each) for each in reversed(self.ledger.numbered()))
+        newest = (
+            self._exchange(*each, with_answer=True) for each in reversed(self.ledger.numbered())
+        )
         page = page_of(newest, MAX_KEPT, MAX_LAST_STATE // 2)[::-1]
         return self._page(page, more=False, dropped=self.ledger.total - len(page))
 
@@ -273,6 +280,7 @@ class Service(ABC):
             local=str(self.local),
             counts=self._counts(),
             forced=self.outages.forced,
+            outage=self.outages.fault or UNSET,
             exchanges=exchanges,
             more=more,
             dropped=dropped,
@@ -284,7 +292,7 @@ class Service(ABC):
         newest = (self._exchange(*each) for each in reversed(self.events.numbered()))
         return page_of(newest, MAX_EVENTS, MAX_EVENT_BYTES)[::-1]
 
-    def _exchange(self, seq: int, exchange: RawExchange) -> Exchange:
+    def _exchange(self, seq: int, exchange: RawExchange, with_answer: bool = False) -> Exchange:
         worded = self.show(exchange)
         if exchange.left:
             worded = worded._replace(reply=None, status=None)
@@ -299,6 +307,7 @@ class Service(ABC):
             pending=exchange.pending and not exchange.left,
             left=exchange.left,
             then=exchange.then or [],
+            answer=self.answer_of(exchange) if with_answer and not exchange.left else None,
             **worded._asdict(),
         )
 

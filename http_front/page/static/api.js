@@ -46,7 +46,7 @@ export async function request(path, body) {
   }
   if (!response.ok && ENGINE_AWAY.includes(value.code)) throw lost();
   showConnection(false);
-  if (response.status === 401) location.assign(`sign-in${location.hash}`);
+  if (response.status === 401) location.assign(`sign-in${location.search}${location.hash}`);
   if (!response.ok) throw new Refused(value);
   return value;
 }

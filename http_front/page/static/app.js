@@ -47,5 +47,10 @@ addEventListener("hashchange", () => {
 addEventListener("resize", () => view.draw());
 // Also a view that has stopped fetching may be out of date by now.
 addEventListener("hostback", () => view.refresh());
+// What the views kept, such as a header typed into a form, is not left for the next person.
+document.querySelector("nav form")?.addEventListener("submit", () => {
+  view.close();
+  sessionStorage.clear();
+});
 setInterval(checkHost, CHECK_MS);
 open();

@@ -1,163 +1,107 @@
-// What an emulator answers and what passes through a relay, newest first.
+// The view of one emulator or relay: how it is doing, and its traffic.
 
-import { invoke } from "./api.js";
+import { Refused, invoke } from "./api.js";
 import { h } from "./dom.js";
-import { counted, factLine } from "./parts.js";
-import { clock, number, t } from "./words.js";
+import { readExchanges, readPackets } from "./entries.js";
+import { EntryList } from "./entry_list.js";
+import { address, badge, counted, factLine, stopButton } from "./parts.js";
+import { conditionBadge, jobName, serviceControl, serviceState } from "./services.js";
+import { t } from "./words.js";
 
-/** Under load, each refresh brings only this many of the newest, so that watching costs little. */
-const PER_REFRESH = 100;
-/** As many as an emulator keeps. */
-const MAX_KEPT = 500;
-const MAX_SHOWN = 200;
+/** What `started_by` says of a standing service. */
+const STANDING = "--start";
 
-export function emulator(view, query) {
-  const jobId = Number(query.get("job"));
-  const controls = new Controls(view);
-  let state,
-    kept = [];
+export const emulator = (view, query) => service(view, query, "emulator", readExchanges);
+export const relay = (view, query) => service(view, query, "relay", readPackets);
+
+function service(view, query, viewName, read) {
+  const kind = viewName === "relay" ? "netsim" : viewName;
+  let asked = Object.fromEntries(query);
+  let list = new EntryList(view, read);
+  let job, state, wasRestarted;
+
   async function fetch() {
-    if (controls.isPaused) return;
-    const seen = kept.at(-1)?.seq ?? 0;
-    const read = (after) => invoke("emulator_exchanges", { jobId, after });
-    state = await read(Number.MAX_SAFE_INTEGER);
-    if (state.counts.total <= seen) return;
-    state = await read(Math.max(seen, state.counts.total - (seen ? PER_REFRESH : MAX_KEPT)));
-    kept = [...kept, ...state.exchanges].slice(-MAX_KEPT);
-  }
-  const entry = (each) => {
-    const isBad = each.error || each.fault || each.down || each.status >= 400;
-    const answer = each.error?.message ?? each.fault ?? each.reply;
-    const outcome =
-      answer && h(`span.badge.${isBad ? "failed" : ""}`, each.status ?? each.fault ?? "→");
-    const line = [
-      h("code", each.request),
-      " ",
-      outcome,
-      " ",
-      h("code", answer?.replace(`${each.status} `, "").slice(0, 120)),
-    ];
-    return entryOf(each, line, `${number(each.ms)} ms`);
-  };
-  const render = () => [
-    h(
-      "h1",
-      state.name || state.protocol,
-      " ",
-      state.forced && h("span.badge.failed", t("page.forced_down")),
-    ),
-    factLine(t("page.kind_emulator"), `${state.protocol} ${state.local}`, counted(state.counts)),
-    controls.around(
-      kept
-        .filter((each) => controls.matches(each))
-        .slice(-MAX_SHOWN)
-        .map(entry),
-    ),
-  ];
-  view.keep(fetch, render);
-}
-
-export function relay(view, query) {
-  const jobId = Number(query.get("job"));
-  const controls = new Controls(view);
-  let state,
-    kept = [],
-    keptFor = "",
-    notCaptured = null;
-  async function fetch() {
-    const contains = controls.filter;
-    if (controls.isPaused && contains === keptFor) return;
-    state = await invoke("netsim_read", { jobId });
-    if (notCaptured) return;
-    const earlier = contains === keptFor ? kept : [];
-    try {
-      const after = earlier.at(-1)?.seq ?? 0;
-      const { packets } = await invoke("traffic_read", {
-        jobId,
-        after,
-        contains,
-        newest: true,
-        limit: PER_REFRESH,
-      });
-      kept = [...earlier, ...packets].slice(-MAX_SHOWN);
-      keptFor = contains;
-    } catch (error) {
-      if (error.code !== "traffic.not_captured") throw error;
-      notCaptured = error.message;
+    const found = await findJob(kind, asked);
+    const isAnother = found && found.id !== Number(asked.job);
+    if (isAnother) {
+      wasRestarted = true;
+      list = new EntryList(view, read);
+      list.showNewest();
     }
+    if (found?.started_by === STANDING && !found.state && (isAnother || !asked.name)) {
+      asked = { job: found.id, name: standingName(found), at: found.params.local };
+      view.readdress(address(viewName, asked));
+    }
+    const fresh = await unlessEnded(found, async () => {
+      const now = await serviceState(found);
+      if (found.params.capture !== false) await list.update(found.id, now.counts);
+      return now;
+    });
+    [job, state] = [found, fresh];
   }
-  const entry = (each) => {
-    const troubles = [each.fate === "forwarded" ? [] : each.fate, each.faults ?? []].flat();
-    const marks = troubles.map((name) => [" ", h("span.badge.notice", name)]);
-    const line = [h("span.side", each.direction), " ", h("code", each.summary), marks];
-    return entryOf(each, line, each.bytes ? `${number(each.bytes)} B` : "");
-  };
-  const render = () => [
-    h(
-      "h1",
-      h("bdi", { dir: "ltr" }, `${state.listen} → ${state.target}`),
-      " ",
-      h("span.badge", state.phases.at(-1)?.profile),
-    ),
-    factLine(t("page.kind_relay"), state.protocol, counted(state.counts)),
-    notCaptured ? h("p.notice", notCaptured) : controls.around(kept.map(entry)),
-  ];
+
+  function render() {
+    if (!job) return gone(asked.name ?? t(`page.kind_${viewName}`));
+    const isLive = state && !job.state;
+    const { protocol, local, capture } = job.params;
+    return [
+      h(
+        "div.row",
+        { key: "heading" },
+        h(
+          "h1.grow",
+          jobName(job),
+          " ",
+          isLive ? conditionBadge(state) : badge("outcome", job.state ?? "running"),
+        ),
+        isLive && serviceControl(view, job.id, state),
+        isLive && !job.parent && stopButton(view, job.id, job.label),
+      ),
+      factLine(t(`page.kind_${viewName}`), protocol, local, state && counted(state.counts)),
+      job.error && h("p.reason.failed", job.error.message),
+      wasRestarted && h("p.notice", t("page.restarted")),
+      state && (capture === false ? h("p.notice", t("page.no_capture")) : list.render(isLive)),
+    ];
+  }
   view.keep(fetch, render);
 }
 
-/** One line, which opens to show all that is known of it. */
-function entryOf(item, line, amount) {
-  const when = h("span.faint", `${clock(item.ts)} #${item.seq} `);
-  const summary = h("summary", when, line, h("bdi.faint", ` ${amount}`));
-  return h("details.entry", { key: item.seq }, summary, h("pre", JSON.stringify(item, null, 2)));
+/**
+ * The job, which has a `state` once it has ended. A standing service comes back from a crash or a
+ * restart as another job, and is then known by its name and, if several have that, by its address.
+ */
+async function findJob(kind, { job: id, name, at }) {
+  const isIt = (job) => job.kind === kind && job.id === Number(id);
+  const running = (await invoke("jobs_list")).filter((job) => job.kind === kind);
+  const namesakes = running.filter(
+    (job) => job.started_by === STANDING && job.params.local && standingName(job) === name,
+  );
+  return (
+    running.find(isIt) ??
+    namesakes.find((job) => job.params.local === at) ??
+    (await invoke("jobs_ended")).find(isIt) ??
+    (namesakes.length === 1 ? namesakes[0] : null)
+  );
 }
 
-/** The filter and the pause button above a list. */
-class Controls {
-  filter = "";
-  isPaused = false;
+function standingName({ kind, label, params }) {
+  return kind === "netsim" ? params.target : label;
+}
 
-  constructor(view) {
-    this.view = view;
+/** Null while the job starts, and if it has ended without leaving anything to read. */
+async function unlessEnded(job, read) {
+  try {
+    return job?.params.local ? await read() : null;
+  } catch (error) {
+    if (error instanceof Refused && /^(job|worker)\.|not_running$/.test(error.code)) return null;
+    throw error;
   }
+}
 
-  matches(item) {
-    const texts = [
-      item.request,
-      item.reply,
-      item.from,
-      item.fault,
-      item.error?.message,
-      JSON.stringify(item.data),
-    ];
-    return texts.join("\n").toLowerCase().includes(this.filter.toLowerCase());
-  }
-
-  around(oldestFirst) {
-    const oninput = ({ target }) => this.#change({ filter: target.value.trim() });
-    const onclick = () => this.#change({ isPaused: !this.isPaused });
-    const nothing = h("p.empty", t(this.filter ? "page.no_match" : "page.no_traffic"));
-    return h(
-      "section",
-      h(
-        "p.row",
-        { key: "controls" },
-        h("input", {
-          type: "search",
-          maxlength: 1000,
-          placeholder: t("page.filter"),
-          "aria-label": t("page.filter"),
-          oninput,
-        }),
-        h("button", { onclick }, t(this.isPaused ? "page.resume" : "page.pause")),
-      ),
-      oldestFirst.length ? oldestFirst.toReversed() : nothing,
-    );
-  }
-
-  #change(settings) {
-    Object.assign(this, settings);
-    this.view.draw();
-    this.view.refresh();
-  }
+function gone(name) {
+  return [
+    h("h1", h("bdi", name)),
+    h("p.notice", t("page.service_gone")),
+    h("p", h("a.button", { href: "#/" }, t("page.to_now"))),
+  ];
 }

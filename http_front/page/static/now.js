@@ -2,10 +2,11 @@
 
 import { Refused, invoke } from "./api.js";
 import { h } from "./dom.js";
-import { address, badge, counted, factLine, stopButton } from "./parts.js";
-import { facts, moment, number, t } from "./words.js";
+import { address, badge, counted, factLine, paged, stopButton } from "./parts.js";
+import { conditionBadge, jobName, serviceControl, serviceState } from "./services.js";
+import { amount, facts, moment, t } from "./words.js";
 
-const MAX_ENDED = 8;
+const FIRST_ENDED = 8;
 /** The kinds of job that have a view of their own, with its name. */
 const VIEWS = { experiment: "run", emulator: "emulator", netsim: "relay" };
 
@@ -21,8 +22,9 @@ export function now(view) {
     running = await Promise.all(
       parentsFirst.map(async (job) => ({ ...job, state: await stateOf(job) })),
     );
-    ended = past.filter((job) => !job.parent).slice(0, MAX_ENDED);
+    ended = past.filter((job) => !job.parent);
   }
+  const endedJobs = () => paged(view, "ended", ended, FIRST_ENDED, (jobs) => jobs.map(endedJob));
   const render = () => [
     h("h1", t("page.now")),
     h(
@@ -30,20 +32,16 @@ export function now(view) {
       { key: "running" },
       running.length ? running.map((job) => runningJob(view, job)) : nothingRuns(),
     ),
-    ended.length > 0 &&
-      h("section", { key: "ended" }, h("h2", t("page.ended")), ended.map(endedJob)),
+    ended.length > 0 && h("section", { key: "ended" }, h("h2", t("page.ended")), endedJobs()),
   ];
   view.keep(fetch, render);
 }
 
 /** How a run, an emulator or a relay is doing. Null for other jobs, and while one starts. */
-async function stateOf({ id: jobId, kind, params }) {
+async function stateOf(job) {
   try {
-    if (kind === "experiment") return await invoke("run_get", { jobId });
-    if (!params.local) return null;
-    if (kind === "netsim") return await invoke("netsim_read", { jobId });
-    if (kind === "emulator")
-      return await invoke("emulator_exchanges", { jobId, after: Number.MAX_SAFE_INTEGER });
+    if (job.kind === "experiment") return await invoke("run_get", { jobId: job.id });
+    if (job.kind in VIEWS && job.params.local) return await serviceState(job);
   } catch (error) {
     if (!(error instanceof Refused)) throw error;
   }
@@ -62,26 +60,17 @@ function nothingRuns() {
 function runningJob(view, job) {
   const service = job.params.local ? job.state : null;
   const loads = job.state?.steps?.filter((step) => step.state === "load") ?? [];
-  const isEmulator = service && job.kind === "emulator";
-  const isRelay = service && job.kind === "netsim";
-  const profile = isRelay && service.phases.at(-1)?.profile;
-  const state = [
-    isEmulator && service.forced && h("span.badge.failed", t("page.forced_down")),
-    profile && h(`span.badge.${profile === "clean" ? "" : "notice"}`, profile),
-    !service && badge("outcome", "running"),
-  ];
   return h(
     `div.job.row.${job.parent ? "child" : ""}`,
     { key: job.id },
     h(
       "div.grow",
-      title(job, state),
+      title(job, service ? conditionBadge(service) : badge("outcome", "running")),
       details(job),
       service && factLine(counted(service.counts)),
       loads.map(loadLine),
     ),
-    isEmulator && outageButton(view, job.id, !service.forced),
-    isRelay && presetForm(view, job.id, profile),
+    service && serviceControl(view, job.id, service),
     !job.parent && stopButton(view, job.id, job.label),
   );
 }
@@ -89,7 +78,8 @@ function runningJob(view, job) {
 function loadLine({ node_id, load }) {
   const { sent, failed, missed } = load;
   const { rps, p95_ms } = load.recent ?? load;
-  return factLine(node_id, `${number(rps)}/s`, counted({ p95_ms, sent, failed, missed }));
+  const p95 = Number.isFinite(p95_ms) && `p95 ${amount(p95_ms, "ms")}`;
+  return factLine(node_id, amount(rps, "/s"), p95, counted({ sent, failed, missed }));
 }
 
 function endedJob(job) {
@@ -104,15 +94,7 @@ function endedJob(job) {
 }
 
 function title(job, state) {
-  const label = h(
-    "strong",
-    h(
-      "bdi",
-      job.kind === "netsim" && job.params.local
-        ? `${job.params.local} → ${job.params.target}`
-        : job.label,
-    ),
-  );
+  const label = h("strong", jobName(job));
   const view = VIEWS[job.kind];
   return h("p", view ? h("a", { href: address(view, { job: job.id }) }, label) : label, " ", state);
 }
@@ -126,26 +108,5 @@ function details({ id, kind, params, started_ms, started_by }) {
     moment(started_ms),
     started_by && t("page.started_by", { who: started_by }),
     `#${id}`,
-  );
-}
-
-function outageButton(view, jobId, down) {
-  const onclick = view.act(() => invoke("emulator_down", { jobId, down }));
-  return h("button", { key: "outage", onclick }, t(down ? "page.take_down" : "page.bring_up"));
-}
-
-function presetForm(view, jobId, current) {
-  const apply = ({ target }) => {
-    const preset = target.elements.preset.value;
-    return invoke("netsim_set_profile", { jobId, profile: preset === "clean" ? {} : { preset } });
-  };
-  const options = ["clean", ...facts.presets].map((name) =>
-    h("option", { selected: name === current }, name),
-  );
-  return h(
-    "form.row",
-    { onsubmit: view.act(apply) },
-    h("select", { name: "preset", "aria-label": t("label.profile") }, options),
-    h("button", t("page.apply")),
   );
 }

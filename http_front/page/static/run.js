@@ -17,6 +17,7 @@ import {
   table,
   verdictTable,
 } from "./parts.js";
+import { againButton } from "./start.js";
 import { duration, facts, language, moment, t } from "./words.js";
 
 const LOADS_AT_FIRST = 6;
@@ -86,7 +87,7 @@ function render(view, run) {
       h("h1.grow", h("bdi", run.experiment), " ", outcomeBadge(run)),
       run.outcome === "running" && stopButton(view, run.job_id, run.experiment),
       // A command's own page is gone with the command, and such links would lead nowhere.
-      run.name && !facts.watched && [links(run), deleteButton(view, run)],
+      run.name && !facts.watched && [againButton(view, run), links(run), deleteButton(view, run)],
     ),
     factLine(
       run.name ?? `#${run.job_id}`,

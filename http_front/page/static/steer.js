@@ -1,32 +1,28 @@
 // The form that changes a running load.
 
-import { invoke } from "./api.js";
+import { request } from "./api.js";
 import { h } from "./dom.js";
-import { t } from "./words.js";
+import { Form } from "./form.js";
+import { duration, t } from "./words.js";
 
 /** A field that is left empty stays as it is. */
 export function steerForm(view, jobId, node, load) {
-  const pace = ["max", "users"].includes(load.profile?.shape) ? "users" : "rate";
-  const names = [pace, "seconds"];
-  async function apply({ target }) {
-    const given = names.filter((name) => target.elements[name].value !== "");
-    const changes = given.map((name) => [name, Number(target.elements[name].value)]);
-    await invoke("load_steer", { jobId, node, ...Object.fromEntries(changes) });
-    target.reset();
+  const form = new Form(view, `steer ${jobId} ${node}`);
+  const hasUsers = ["max", "users"].includes(load.profile?.shape);
+  async function send(values, element) {
+    form.kept.seconds = null;
+    const { seconds } = await request("forms/steer", { jobId, node, ...values });
+    form.kept.seconds = seconds;
+    form.clear(element);
   }
-  const field = (name) =>
-    h("input", {
-      name,
-      type: "number",
-      min: 0,
-      step: name === "users" ? 1 : "any",
-      placeholder: name,
-      "aria-label": name,
-    });
-  return h(
-    "form.row",
-    { key: "steer", onsubmit: view.act(apply) },
-    names.map(field),
-    h("button", t("page.apply")),
-  );
+  const fields = [
+    hasUsers
+      ? form.field("users", t("page.new_users"), { inputmode: "numeric" })
+      : form.field("rate", t("page.new_rate"), { inputmode: "decimal" }),
+    form.field("seconds", t("page.new_seconds"), { inputmode: "decimal" }),
+  ];
+  const { seconds } = form.kept;
+  const done = seconds && t("page.steered", { length: duration(seconds) });
+  const button = [h("button", t("page.apply")), h("span.faint", { "aria-live": "polite" }, done)];
+  return form.around(fields, button, send);
 }

@@ -114,6 +114,7 @@ def test_filters_and_pages():
     assert found(newest=True, limit=2, direction="up") == ([3, 5], True)
     assert found(contains="needle", limit=2) == ([2, 4], True)
     assert found(contains="needle", newest=True, limit=1) == ([6], True)
+    assert found(search="NEEDLE", newest=True, before=6) == ([2, 4], False)
     assert found(fate="cut") == found(fate="dropped") == ([4], False)
     assert found(connection=2) == ([], False)
 

@@ -5,7 +5,7 @@ import asyncio
 from signallab.commands.emulators import Arrival, EmulatorRecording
 from signallab.errors import LabError, located
 from signallab.protocols.http.emulator import HttpEmulator
-from signallab.results.services import Recording
+from signallab.results.services import HttpAnswer, Recording
 from signallab.wire.link import Emit
 from workers.emulators.context import EmulatorContext
 from workers.emulators.exchanges import LINE_LENGTH, RawExchange, WordedExchange, line, payload_line
@@ -14,9 +14,18 @@ from workers.protocols.http.emulator.api import Api
 from workers.protocols.http.emulator.paths import segments
 from workers.protocols.http.emulator.proxy import Recorder, Upstream
 from workers.protocols.http.emulator.replies import Reply
-from workers.protocols.http.emulator.requests import MAX_SEEN_BODY, Request, path_of, shown
+from workers.protocols.http.emulator.requests import (
+    MAX_SEEN_BODY,
+    Request,
+    content_of,
+    path_of,
+    shown,
+)
 from workers.protocols.http.emulator.server import HttpServer
 from workers.runtime import JobContext
+
+#: The bytes shown of an answer's body. An exchange keeps a few more, so a longer one shows as cut.
+SHOWN_OF_BODY = 2000
 
 
 class HttpService(HttpServer):
@@ -61,26 +70,45 @@ class HttpService(HttpServer):
         reply: Reply = exchange.reply or Reply(None)
         params = reply.matcher and reply.matcher.pattern.params(segments(path_of(request.target)))
         asked = f"{request.method.decode()} {request.target.decode(errors='replace')}"
+        beginning = _beginning(reply, 4 * (LINE_LENGTH + 2))
         return WordedExchange(
             request.peer,
             line(asked.strip()),
-            f"{reply.head.status} {_beginning(reply)}".strip() if reply.head else None,
+            f"{reply.head.status} {payload_line(beginning)}".strip() if reply.head else None,
             shown(request, params or {}),
             reply.head.status if reply.head else None,
             reply.proxied,
             reply.miss and reply.miss(),
+            _is_cut(request),
         )
 
+    def answer_of(self, exchange: RawExchange) -> HttpAnswer | None:
+        reply: Reply | None = exchange.reply
+        if not (reply and reply.head):
+            return None
+        has_body = reply.head.has_body and exchange.request.method != b"HEAD"
+        body = _beginning(reply, SHOWN_OF_BODY + 1) if has_body else b""
+        text = body[:SHOWN_OF_BODY].decode(errors="replace")
+        return HttpAnswer(reply.head.headers, text, cut=len(body) > SHOWN_OF_BODY)
 
-def _beginning(reply: Reply) -> str:
-    """One line for a body, which may be compressed, large or not text."""
-    assert reply.head
-    coding = reply.head.named.get("content-encoding", "").encode()
+
+def _is_cut(request: Request) -> bool:
+    """Whether its body, as it came or decompressed, was longer than an exchange shows."""
+    if len(request.body) == MAX_SEEN_BODY:
+        return request.header(b"content-length") != b"%d" % MAX_SEEN_BODY
     try:
-        beginning = decompressed(coding, reply.body, 4 * (LINE_LENGTH + 2))
+        return len(content_of(request, MAX_SEEN_BODY + 1)) > MAX_SEEN_BODY
+    except LabError:
+        return False
+
+
+def _beginning(reply: Reply, size: int) -> bytes:
+    """The first bytes of a body, which may be compressed."""
+    coding = reply.head.named.get("content-encoding", "").encode() if reply.head else b""
+    try:
+        return decompressed(coding, reply.body, size)
     except LabError:  # The document sends a body that is not what it declares, as it may.
-        beginning = reply.body
-    return payload_line(beginning)
+        return reply.body[:size]
 
 
 def _arrival(at: float, request: Request) -> Arrival:
