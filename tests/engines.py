@@ -48,10 +48,10 @@ class Engine(BlockingClient):
 
 
 class Events(queue.Queue):
-    def wait_for(self, **facts):
+    def wait_for(self, patience_s=PATIENCE_S, /, **facts):
         """The next event whose attributes have these values."""
         while True:
-            event = self.get(timeout=PATIENCE_S)
+            event = self.get(timeout=patience_s)
             if all(getattr(event, name, None) == value for name, value in facts.items()):
                 return event
 

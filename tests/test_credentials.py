@@ -31,7 +31,8 @@ PLANTED = {
 }
 READABLE = ("page=2", "token_type", "tokens_used", "lang=en")
 LOAD = {
-    "profile": {"shape": "users", "users": 2, "duration_ms": 300},
+    "profile": {"shape": "users", "users": 2, "duration_ms": 60_000},
+    "count": 4,
     "thresholds": [{"metric": "error_rate", "op": "lt", "value": 1}],
 }
 

@@ -10,6 +10,7 @@ from bench.peers import Missing, program
 from tests.fence.addresses import PUBLIC, PUBLIC_V6
 
 
+@pytest.mark.timeout(600)  # Each test inside has its own limit.
 @pytest.mark.parametrize(
     "path", sorted(Path(__file__).parent.glob("inside_*.py")), ids=lambda path: path.stem
 )

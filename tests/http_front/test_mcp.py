@@ -109,8 +109,9 @@ def test_no_tool_opens_a_path_that_the_client_names(host, tmp_path):
 
 def test_a_stopping_host_answers_the_call_under_way(tmp_path):
     async def drive(host):
-        async def stop(*_):
-            host.process.terminate()
+        async def stop(_progress, _total, message):
+            if "delay" in message:  # Earlier progress may come before the run has begun.
+                host.process.terminate()
 
         arguments = {"document": document({"type": "delay", "ms": 60_000})}
         async with assistant(host, mode="legacy") as client:

@@ -51,7 +51,8 @@ def test_redis_fails_during_the_outage_and_recovers(lab):
     assert load.metrics["visits"].max == counted
     mended_s = (result.impairments[0].phases[-1].from_ms) / 1000
     assert all(each.last_s < mended_s + 0.6 for each in load.failures)
-    assert load.seconds[-1].sent and not load.seconds[-1].failed
+    last = [each for each in load.seconds if each.sent][-1]  # Late answers may add a second.
+    assert load.seconds[3].sent and not last.failed
 
 
 def test_botocore_arrives_at_the_same_signatures(lab, secrets):

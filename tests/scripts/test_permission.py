@@ -12,7 +12,7 @@ from signallab.documents.attaching import attach
 from signallab.experiments.experiment import Experiment
 from signallab.experiments.validation import validate
 from tests.cli_front.terminal import signallab
-from tests.engines import document
+from tests.engines import PATIENCE_S, document
 from tests.hosts import TOKEN, lab_host
 from tests.mcp_front.wire import lab_wire
 
@@ -100,7 +100,7 @@ def test_the_http_api_and_the_page_refuse_it(closed_host, code, stored):
         ("/api/invoke/experiment_save", {"name": "planted", "document": written}),
     ]
     headers = {"Authorization": f"Bearer {TOKEN}"}
-    with httpx.Client(base_url=closed_host.url, headers=headers) as client:
+    with httpx.Client(base_url=closed_host.url, headers=headers, timeout=PATIENCE_S) as client:
         for route, body in asked:
             assert "script.not_allowed" in client.post(route, json=body).text, route
         for route, body in [

@@ -15,6 +15,7 @@ from playwright.sync_api import sync_playwright
 
 from bench.peers import nginx, program
 from tests.signallab.exporting.browser import QUIET
+from tests.signallab.importing.conftest import requests_of
 
 pytestmark = pytest.mark.xdist_group("browser")
 
@@ -133,6 +134,7 @@ def record_an_edit(url, path):
         page.get_by_text("was changed successfully").wait_for()
 
 
+@pytest.mark.timeout(300)
 def test_a_recorded_edit_replays_for_fifty_users_and_nginx_counts_the_same(
     lab, secrets_dir, certificates, tmp_path
 ):
@@ -143,6 +145,8 @@ def test_a_recorded_edit_replays_for_fifty_users_and_nginx_counts_the_same(
         assert (result.secrets, result.warnings) == (["PASSWORD"], [])
         (secrets_dir / "PASSWORD").write_text(PASSWORD)
         result.document["nodes"][0]["load"]["count"] = USERS  # It ends by a count, not by a clock.
+        for request in requests_of(result):  # It may have to wait for those of all other users.
+            request["timeout_ms"] = 60_000
         httpx.get(f"{front.url}/end-of-recording", verify=False, trust_env=False)
         load = lab.run(result.document).loads["journey"]
         log = [tuple(line.split()[1:]) for line in front.requests()]

@@ -17,8 +17,13 @@ from signallab.load.quick import load_document
 from signallab.problems import Exit, exit_code
 from tests.engines import PATIENCE_S, Events, document, eventually, last_step
 from tests.workers.load.targets import constant, http, threshold
+from workers.cluster.job import PLACING_S
+from workers.cluster.joining import JOIN_S
 
-pytestmark = pytest.mark.xdist_group("cluster")
+pytestmark = [pytest.mark.xdist_group("cluster"), pytest.mark.timeout(300)]
+
+#: As long as the product itself lets a load take to start.
+STARTING_S = JOIN_S + PLACING_S
 
 
 @pytest.fixture(scope="module")
@@ -49,11 +54,11 @@ def on_cluster(url, rate=200, ms=50_000, **more):
     return ExperimentRun(document(http(url, constant(rate, ms, cluster=True, **more))))
 
 
-def under_way(engine, url, out=None):
+def under_way(engine, url, out=None, events=None):
     """A long load's future and its first progress that has both hosts."""
-    events = Events()
+    events = events or Events()
     run = engine.submit(replace(on_cluster(url), out=out), events.put)
-    while len((step := events.wait_for(state="load")).load.generator.hosts) < 2:
+    while len((step := events.wait_for(STARTING_S, state="load")).load.generator.hosts) < 2:
         pass
     return run, step
 
@@ -121,7 +126,7 @@ def test_stopping_waits_for_the_teardown_on_every_node(engine, target):
     teardown = [{"type": "delay", "ms": 1500}, get]
     node = {"type": "journey", "steps": [get, hour], "teardown": teardown, "load": load}
     run = engine.submit(ExperimentRun(document(node)))
-    eventually(lambda: len(arrivals()) == 4)
+    eventually(lambda: len(arrivals()) == 4, STARTING_S)
     engine.call(JobsStopAll())
     assert run.result(PATIENCE_S).loads["journey"].journeys.teardowns == 4
     eventually(lambda: len(arrivals()) == 8)
@@ -129,13 +134,21 @@ def test_stopping_waits_for_the_teardown_on_every_node(engine, target):
 
 def test_a_steered_rate_reaches_both_nodes(engine, target, tmp_path):
     url, arrivals = target
-    run, step = under_way(engine, url, Out(requests=str(tmp_path / "r.jsonl")))
+    events = Events()
+    run, step = under_way(engine, url, Out(requests=str(tmp_path / "r.jsonl")), events)
     at_s = engine.call(LoadSteer(step.job_id, rate=2000)).changes[0].from_s - step.load.start_s
-    engine.call(LoadSteer(step.job_id, seconds=at_s + 2))
+    # Busy cores may miss many requests, so the load goes on until each node has sent enough.
+    while True:
+        so_far = events.wait_for(state="load").load
+        end_s = round(time.time() - so_far.started_ms / 1000 + 2, 1)
+        if min(each.sent for each in so_far.generator.hosts) > 200 * end_s:
+            break
+    engine.call(LoadSteer(step.job_id, seconds=end_s))
     load = run.result(PATIENCE_S).loads["load"]
-    assert load.sent + load.missed == load.planned == pytest.approx(200 * at_s + 4000, abs=4)
-    # Each sent more than both would have at the old rate. Busy cores may miss many.
-    assert min(each.sent for each in load.generator.hosts) > 200 * (at_s + 2)
+    planned = 200 * at_s + 2000 * (end_s - at_s)
+    assert load.sent + load.missed == load.planned == pytest.approx(planned, abs=4)
+    # Each sent more than both would have at the old rate.
+    assert min(each.sent for each in load.generator.hosts) > 200 * end_s
     eventually(lambda: len(arrivals()) == load.sent)
     assert len((tmp_path / "r.jsonl").read_text().splitlines()) == load.sent
 

@@ -4,12 +4,13 @@ import asyncio
 import subprocess
 import sys
 import time
+from concurrent.futures import wait
 from contextlib import ExitStack
 from types import SimpleNamespace
 
 import pytest
 
-from tests.engines import PATIENCE_S, edges, fixed_port, last_step
+from tests.engines import edges, fixed_port, last_step
 from tests.workers.load.targets import OK, constant, http, http_server, threshold, warnings
 
 SECONDS = 9
@@ -105,9 +106,30 @@ def through_a_relay(server):
     }
 
 
+def longest_pause_until(futures):
+    """For how long this process, and so the servers in it, was kept from running."""
+    longest, is_over = 0, False
+    while not is_over:
+        began = time.monotonic()
+        is_over = not wait(futures, 0.02).not_done
+        longest = max(longest, time.monotonic() - began - 0.02)
+    return longest
+
+
 @pytest.fixture(scope="module")
 def loads(_shared_engine):
-    """The last step of each load, by its name."""
+    """The last step of each load, by its name.
+
+    A pause of the servers is an event too, so the loads are repeated if the machine caused one.
+    """
+    for _ in range(4):
+        steps, pause_s = run_all(_shared_engine)
+        if pause_s < 0.2:
+            break
+    return steps
+
+
+def run_all(engine):
     with ExitStack() as stack:
 
         def on(behave, rate=40, **more):
@@ -132,10 +154,9 @@ def loads(_shared_engine):
             "outage": under_faults(),
             "phase": through_a_relay(plain),
         }
-        begun = {
-            name: _shared_engine.begin(*nodes, **more)[0] for name, (nodes, more) in runs.items()
-        }
-        yield {name: last_step(each.result(PATIENCE_S), "load") for name, each in begun.items()}
+        begun = {name: engine.begin(*nodes, **more)[0] for name, (nodes, more) in runs.items()}
+        pause_s = longest_pause_until(begun.values())
+        return {name: last_step(each.result(), "load") for name, each in begun.items()}, pause_s
 
 
 def only(step, kind):

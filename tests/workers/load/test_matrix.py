@@ -196,17 +196,18 @@ def run(engine, case):
 
 
 def errors(engine, cases):
-    def error_of(case):
+    def error_of(case, result):
         for _ in range(3):
-            result = run(engine, case)
             # On a busy machine we may miss requests ourselves, which says nothing of the target.
             is_ours = any(each.limited_by == "generator" for each in result.loads.values())
             if result.passed or case.kind in BROKEN or not is_ours:
                 break
+            result = run(engine, case)  # Alone this time.
         return result.error
 
     with ThreadPoolExecutor(4) as pool:
-        return dict(zip(cases, pool.map(error_of, cases), strict=True))
+        results = list(pool.map(lambda case: run(engine, case), cases))
+    return dict(zip(cases, map(error_of, cases, results), strict=True))
 
 
 @pytest.mark.timeout(60 + 3 * CASES)

@@ -210,7 +210,10 @@ def test_a_sample_is_cut_and_masked(engine):
 
 @in_one_and_two
 def test_the_slowest_requests_can_be_looked_up_and_phases_are_timed(engine, processes):
+    arrived = {}
+
     async def one_is_slow(number, _, writer):
+        arrived[number] = time.time()
         head, body = answer(200, b"ok", b"X-Request-Id: r%d\r\n" % number).split(b"\r\n\r\n")
         writer.write(head + b"\r\n\r\n")
         await asyncio.sleep(0.9 if number == 70 else 0)
@@ -221,7 +224,9 @@ def test_the_slowest_requests_can_be_looked_up_and_phases_are_timed(engine, proc
     assert len(load.slowest) == 10
     assert dict(load.slowest[0].headers)["X-Request-Id"] == "r70"
     assert load.slowest[0].ms == load.max_ms >= 900 > load.phases.first_byte.max_ms
-    assert 0.35 <= load.slowest[0].at_s < 0.6
+    # `at_s` is on the run's clock, on which the load begins at `start_s`.
+    arrived_s = load.start_s + arrived[70] - load.started_ms / 1000
+    assert 0.35 <= load.slowest[0].at_s < arrived_s + 0.02
     assert load.phases.connections == server.connections == 32
     assert load.phases.connect.p50_ms and load.phases.tls is None
     assert load.rps == pytest.approx(load.offered_rps, rel=0.02)
