@@ -2,8 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 # A change to one of these needs a new install.
 INSTALLED_FROM := pyproject.toml constraints.txt
+INSTALL := $(BIN)/python -m pip install --quiet -c constraints.txt
 
-.PHONY: demo test test-quick lint bench fuzz reference bytecode compiled
+.PHONY: demo test test-quick lint bench fuzz reference bytecode compiled libraries editable
 
 demo: .venv/installed
 	$(BIN)/signallab run load-demo
@@ -43,10 +44,19 @@ bytecode: | $(BIN)/python
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
+# One pip would compile the engine first, and then install the libraries on a single core.
 .venv/installed: $(INSTALLED_FROM) | $(BIN)/python
-	$(BIN)/python -m pip install --quiet -c constraints.txt -e .
-	touch $@
+	@echo "Installing into .venv and compiling the engine. This takes a minute or two, once."
+	@$(MAKE) --silent --jobs=2 libraries editable
+	@touch $@
+
+libraries:
+	$(BIN)/python -c "import tomllib; project = tomllib.load(open('pyproject.toml', 'rb'))['project']; print(*project['dependencies'], sep='\n')" > .venv/libraries.txt
+	$(INSTALL) -r .venv/libraries.txt
+
+editable:
+	$(INSTALL) --no-deps -e .
 
 .venv/installed-dev: $(INSTALLED_FROM) | $(BIN)/python
-	$(BIN)/python -m pip install --quiet -c constraints.txt -e '.[dev]'
+	$(INSTALL) -e '.[dev]'
 	touch $@ .venv/installed
