@@ -45,8 +45,10 @@ class Field:
 
     def check(self, data: bytes) -> None:
         """Raise if what `render_bytes` gave breaks the field's rule."""
-        with located(field=self.text.path):
+        try:
             self.text.check(data.decode(errors="replace"))
+        except LabError as error:
+            raise self._located(error) from None
 
     def _located(self, error: LabError) -> LabError:
         return LabError([each.at(field=self.text.path) for each in error.problems])

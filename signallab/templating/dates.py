@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 
 from signallab.errors import LabError
 from signallab.templating.generators import Bounds, Invalid
-from signallab.templating.scope import Constant, Expression, Scope
+from signallab.templating.scope import Expression, LiteralValue, Scope
 from signallab.text import cut
 
 _DEFAULTS = {"format": "%Y-%m-%d", "offset": "0s", "zone": "UTC"}
@@ -33,7 +33,7 @@ class Date(Expression):
         given = dict(zip(_DEFAULTS, arguments, strict=False)) | named
         if len(given) < len(arguments) + len(named) or not given.keys() <= _DEFAULTS.keys():
             raise invalid()
-        written = [given.get(key, Constant(default)) for key, default in _DEFAULTS.items()]
+        written = [given.get(key, LiteralValue(default)) for key, default in _DEFAULTS.items()]
         self._settings = Bounds(written, _settings, invalid)
 
     def evaluate(self, scope: Scope) -> Any:

@@ -10,7 +10,7 @@ from typing import Any
 
 from signallab.errors import LabError
 from signallab.templating.generators import Invalid, RandomFloat
-from signallab.templating.scope import Constant, Expression, Scope
+from signallab.templating.scope import Expression, LiteralValue, Scope
 from signallab.text import cut, nearest
 
 #: A name in braces stands for a word from that pool. E-mail addresses, URLs, phone numbers and IP
@@ -60,7 +60,7 @@ def fake(kind: str, invalid: Invalid) -> Expression:
     """The expression for one of the `KINDS`."""
     if kind in _DEGREES:
         most = _DEGREES[kind]
-        return RandomFloat([Constant(-most), Constant(most), Constant(6)], invalid)
+        return RandomFloat([LiteralValue(-most), LiteralValue(most), LiteralValue(6)], invalid)
     if kind not in _PATTERNS:
         raise LabError("node.choice", value=cut(kind, 40), choices=KINDS, **nearest(kind, KINDS))
     return Fake(_PATTERNS[kind])

@@ -17,7 +17,7 @@ from signallab.templating.fakes import fake
 from signallab.templating.generators import Invalid
 from signallab.templating.names import ABSENT, Lookup
 from signallab.templating.prompts import Words
-from signallab.templating.scope import Constant, Expression, Scope
+from signallab.templating.scope import Expression, LiteralValue, Scope
 from signallab.templating.values import (
     MAX_RENDERED,
     PartOfText,
@@ -66,13 +66,13 @@ class Default(Expression):
         self._fallback = fallback
 
     def evaluate(self, scope: Scope) -> Any:
-        found = None
-        if self._name is None or not self._name.is_unset(scope):
-            try:
-                found = self._value.evaluate(scope)
-            except LabError as error:
-                if error.code not in ABSENT or isinstance(error, PartOfText):
-                    raise
+        name = self._name
+        try:
+            found = self._value.evaluate(scope) if name is None else name.read(scope, True)
+        except LabError as error:
+            if error.code not in ABSENT or isinstance(error, PartOfText):
+                raise
+            found = None
         is_empty = found is None or (isinstance(found, (str, bytes)) and not found)
         return self._fallback.evaluate(scope) if is_empty else found
 
@@ -238,7 +238,7 @@ def call(
 
 
 def _written_out(argument: Expression, invalid: Invalid) -> Any:
-    if not isinstance(argument, Constant):
+    if not isinstance(argument, LiteralValue):
         raise invalid()
     return argument.value
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from signallab.errors import LabError
-from signallab.templating.scope import Constant, Expression, Scope, random_bits
+from signallab.templating.scope import Expression, LiteralValue, Scope, random_bits
 from signallab.templating.values import as_str, structured
 from signallab.text import cut
 
@@ -64,7 +64,7 @@ class RandomItem(Expression):
 
 
 class Bounds:
-    """Reads a generator's bounds: once, now, if they are written out, else at each rendering."""
+    """A generator's arguments. Literals are read only once, and any others at each rendering."""
 
     def __init__(
         self, arguments: list[Expression], read: Callable[..., Any], invalid: Invalid
@@ -73,7 +73,7 @@ class Bounds:
         self._read = read
         self._invalid = invalid
         self._fixed: tuple[Any, ...] | None = None
-        if all([isinstance(argument, Constant) for argument in arguments]):  # noqa: C419
+        if all([isinstance(argument, LiteralValue) for argument in arguments]):  # noqa: C419
             self._fixed = self.within(Scope({}))
 
     def within(self, scope: Scope) -> tuple[Any, ...]:
@@ -115,7 +115,7 @@ class Wave(Expression):
         defaults = {"hz": 1, "min": 0, "max": 1, "digits": 6}
         if shape not in WAVE_SHAPES or not given.keys() <= defaults.keys():
             raise invalid()
-        arguments = [given.get(key, Constant(default)) for key, default in defaults.items()]
+        arguments = [given.get(key, LiteralValue(default)) for key, default in defaults.items()]
         self._settings = Bounds(arguments, _wave_settings, invalid)
         self._periodic = _WAVES.get(shape)
         self._has_rate = "hz" in given

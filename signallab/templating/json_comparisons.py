@@ -1,6 +1,7 @@
 """Compares what a JSON path has found with the expected text, by the type of each value."""
 
 import operator
+from itertools import repeat
 from typing import Any, Literal
 
 from signallab.templating.matching import ORDERINGS, Op, compare, exact_number, same_json
@@ -30,11 +31,13 @@ def _each_holds(values: list[Any], op: Op, expected: str) -> bool:
     """A hot path. Numbers are compared as they are, which is ten times as fast as by their text."""
     exact = exact_number(expected) if op in _OF_NUMBERS else None
     if exact is None:
-        return all(_holds(each, op, expected) for each in values)
-    holds, bounds = _OF_NUMBERS[op], {int: exact, float: float(exact)}
+        return all(map(_holds, values, repeat(op), repeat(expected)))
+    holds, rounded = _OF_NUMBERS[op], float(exact)
     for each in values:
-        bound = bounds.get(type(each))
-        if not (_holds(each, op, expected) if bound is None else holds(each, bound)):
+        if type(each) is int or type(each) is float:
+            if not holds(each, exact if type(each) is int else rounded):
+                return False
+        elif not _holds(each, op, expected):
             return False
     return True
 

@@ -1,23 +1,33 @@
 """Finds parts of HTML by CSS selectors, and of XML or HTML by XPath 1.0.
 
-Each library is imported when it is first needed. An element stands for its text, trimmed.
+An element stands for its text, trimmed. A caller that searches one document several times passes
+the same `trees` each time, and the document is then parsed only once.
 """
 
 import math
-from functools import lru_cache
+from collections.abc import Callable
+from functools import cache, lru_cache, partial
+from importlib import import_module
 from typing import Any
 
 from signallab.errors import LabError
+from signallab.templating.matching import is_utf8
 from signallab.text import cut
 
+#: The libraries are slow to import, and an `import` within a function is slow on every call.
+_etree: Callable[[], Any] = cache(partial(import_module, "lxml.etree"))
+_lexbor: Callable[[], Any] = cache(partial(import_module, "selectolax.lexbor"))
 
-def find_css(html: bytes, selector: str, attribute: str = "", *, only_first: bool) -> list[str]:
+Trees = dict[object, Any] | None
+
+
+def find_css(
+    html: bytes, selector: str, attribute: str = "", *, only_first: bool, trees: Trees = None
+) -> list[str]:
     """The text of each match in UTF-8 `html`, or its attribute if it has that."""
-    from selectolax.lexbor import LexborHTMLParser, SelectolaxError
-
     try:
-        elements = LexborHTMLParser(html).css(selector)
-    except SelectolaxError:
+        elements = _parsed(trees, _lexbor().LexborHTMLParser, html).css(selector)
+    except _lexbor().SelectolaxError:
         raise LabError("extract.css_invalid", value=cut(selector, 60)) from None
     found: list[str] = []
     # An element comes once for each selector of a list that matches it.
@@ -31,21 +41,19 @@ def find_css(html: bytes, selector: str, attribute: str = "", *, only_first: boo
     return found
 
 
-def find_xpath(data: bytes, path: str, *, is_html: bool = False) -> list[Any]:
+def find_xpath(data: bytes, path: str, *, is_html: bool = False, trees: Trees = None) -> list[Any]:
     """The text of each match, or the number, text or boolean that the path works out.
 
     The document's own prefixes serve in the path. Elements of a default namespace go by their bare
     names, unless the path asks for `namespace-uri`.
     """
-    from lxml import etree
-
-    root = _html(data) if is_html else xml_root(data)
-    prefixes: dict[str, str] = {}
-    if not is_html and b"xmlns" in data:
-        prefixes = _namespaces(root, keeps_default="namespace-uri" in path)
+    if is_html:
+        root, prefixes = _parsed(trees, _html, data), ()
+    else:
+        root, prefixes = _parsed(trees, _xml, data, "namespace-uri" in path)
     try:
-        result = xpath(path, tuple(prefixes.items()))(root)
-    except etree.XPathError as error:
+        result = xpath(path, prefixes)(root)
+    except _etree().XPathError as error:
         raise _invalid(path, error) from None
     if isinstance(result, float):
         return [int(result) if result.is_integer() else result] if math.isfinite(result) else []
@@ -55,11 +63,9 @@ def find_xpath(data: bytes, path: str, *, is_html: bool = False) -> list[Any]:
 @lru_cache(maxsize=512)
 def xpath(path: str, prefixes: tuple[tuple[str, str], ...] = ()) -> Any:
     """The compiled path, or a LabError. It has no regexes, since lxml's could take for ever."""
-    from lxml import etree
-
     try:
-        return etree.XPath(path, namespaces=dict(prefixes), regexp=False, smart_strings=False)
-    except (etree.XPathError, ValueError) as error:
+        return _etree().XPath(path, namespaces=dict(prefixes), regexp=False, smart_strings=False)
+    except (_etree().XPathError, ValueError) as error:
         raise _invalid(path, error) from None
 
 
@@ -67,22 +73,37 @@ def _invalid(path: str, error: Exception) -> LabError:
     return LabError("extract.xpath_invalid", value=cut(path, 60), detail=cut(str(error)))
 
 
-def _html(data: bytes) -> Any:
-    from lxml import etree
+def _parsed(trees: Trees, parse: Callable[..., Any], data: bytes, *options: object) -> Any:
+    trees = {} if trees is None else trees
+    if (parse, options) not in trees:
+        trees[parse, options] = parse(data, *options)
+    return trees[parse, options]
 
-    root = etree.fromstring(data, etree.HTMLParser(encoding="utf-8", huge_tree=True))
-    return etree.Element("html") if root is None else root
+
+def _xml(data: bytes, keeps_default: bool) -> tuple[Any, tuple[tuple[str, str], ...]]:
+    """Its root, and its prefixes with their URIs."""
+    root = xml_root(data)
+    prefixes = _namespaces(root, keeps_default=keeps_default) if b"xmlns" in data else {}
+    return root, tuple(prefixes.items())
+
+
+def _html(data: bytes) -> Any:
+    root = _etree().fromstring(data, _html_parser())
+    return _etree().Element("html") if root is None else root
+
+
+@cache
+def _html_parser() -> Any:
+    return _etree().HTMLParser(encoding="utf-8", huge_tree=True)
 
 
 def xml_root(data: bytes) -> Any:
     """Parse XML. Nothing is fetched for it, and a document that declares entities is refused."""
-    from lxml import etree
-
     # UTF-8 may be what we made of it, and then its declaration no longer holds.
-    parser = _xml_parser(_is_utf8(data), is_guarded=b"<!ENTITY" in data or b"\0" in data)
+    parser = _xml_parser(is_utf8(data), is_guarded=b"<!ENTITY" in data or b"\0" in data)
     try:
-        root = etree.fromstring(data.lstrip(), parser)
-    except etree.XMLSyntaxError as error:
+        root = _etree().fromstring(data.lstrip(), parser)
+    except _etree().XMLSyntaxError as error:
         raise LabError("extract.not_xml", detail=cut(str(error.msg))) from None
     declared = root.getroottree().docinfo.internalDTD
     if declared is not None and declared.entities():
@@ -91,12 +112,10 @@ def xml_root(data: bytes) -> Any:
 
 
 @lru_cache
-def _xml_parser(is_utf8: bool, *, is_guarded: bool) -> Any:
+def _xml_parser(as_utf8: bool, *, is_guarded: bool) -> Any:
     """The guards against entities that multiply also refuse any text of more than 10 MB."""
-    from lxml import etree
-
-    return etree.XMLParser(
-        encoding="utf-8" if is_utf8 else None,
+    return _etree().XMLParser(
+        encoding="utf-8" if as_utf8 else None,
         resolve_entities=False,
         load_dtd=False,
         no_network=True,
@@ -104,19 +123,9 @@ def _xml_parser(is_utf8: bool, *, is_guarded: bool) -> Any:
     )
 
 
-def _is_utf8(data: bytes) -> bool:
-    try:
-        data.decode()
-    except UnicodeDecodeError:
-        return False
-    return True
-
-
 def _namespaces(root: Any, *, keeps_default: bool) -> dict[str, str]:
     """The URI of each prefix, as first declared. Also takes elements out of default namespaces."""
-    from lxml import etree
-
-    declared = dict.fromkeys(each for _, each in etree.iterwalk(root, events=("start-ns",)))
+    declared = dict.fromkeys(each for _, each in _etree().iterwalk(root, events=("start-ns",)))
     for prefix, uri in declared:
         if uri and not prefix and not keeps_default:
             for element in list(root.iter(f"{{{uri}}}*")):

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from decimal import Decimal
 from functools import lru_cache, partial
 from itertools import islice
-from typing import Any, AnyStr, Literal
+from typing import Any, Literal
 
 import re2
 
@@ -51,24 +51,34 @@ def regex(pattern: str, *, binary: bool = False) -> Any:
 
 def search(pattern: str, text: str) -> str | None:
     """Group 1 of the first match, else the whole match; None if there is none."""
-    return first_match(regex(pattern), text)
+    found = first_match(regex(pattern), text.encode())
+    return None if found is None else found.decode(errors="replace")
 
 
-def first_match(compiled: Any, subject: AnyStr) -> AnyStr | None:
-    """As `search`, for a compiled regex and text or bytes."""
+def first_match(compiled: Any, subject: bytes) -> bytes | None:
+    """The same in UTF-8, which RE2 searches. For text, its wrapper counts characters in Python."""
     match = compiled.search(subject)
     return None if match is None else _group_or_whole(compiled, match)
 
 
-def all_matches(compiled: Any, subject: AnyStr) -> list[AnyStr]:
+def all_matches(compiled: Any, subject: bytes) -> list[bytes]:
     """The same for each match."""
     matches = islice(compiled.finditer(subject), MAX_MATCHES + 1)
     return within_limit([_group_or_whole(compiled, each) for each in matches])
 
 
-def _group_or_whole(compiled: Any, match: Any) -> Any:
-    group = match.group(1) if compiled.groups else None
-    return match.group(0) if group is None else group
+def _group_or_whole(compiled: Any, match: Any) -> bytes:
+    group: bytes | None = match[1] if compiled.groups else None
+    return match[0] if group is None else group
+
+
+def is_utf8(data: bytes) -> bool:
+    """Whether the bytes are valid UTF-8."""
+    try:
+        data.decode()
+    except UnicodeDecodeError:
+        return False
+    return True
 
 
 def within_limit(matches: list[Any]) -> list[Any]:
@@ -92,22 +102,25 @@ def same_json(left: Any, right: Any) -> bool:
 def compare(value: Any, op: Op, expected: str) -> bool:
     """Compare a value for a step. It is an error to order values that are not numbers."""
     text = value if type(value) is str else as_text(value)
-    match op:
-        case "contains" | "not_contains":
-            return (expected in text) == (op == "contains")
-        case "matches":
-            return regex(expected).search(text) is not None
-        case "empty" | "not_empty":
-            return (not text.strip()) == (op == "empty")
+    if op == "empty" or op == "not_empty":
+        return (not text.strip()) == (op == "empty")
+    if op == "contains" or op == "not_contains":
+        return (expected in text) == (op == "contains")
+    if op == "matches":
+        return regex(expected).search(text.encode()) is not None
+    if op == "eq" or op == "ne":
+        return (text == expected or _are_same_number(text, expected)) == (op == "eq")
     left, right = exact_number(text), exact_number(expected)
-    if op in ("eq", "ne"):
-        same = text == expected if left is None or right is None else left == right
-        return same == (op == "eq")
     if left is None or right is None:
         raise LabError(
             "compare.not_numbers", value=cut(text, 60), op=op, expected=cut(expected, 60)
         )
     return ORDERINGS[op](left, right)
+
+
+def _are_same_number(text: str, other: str) -> bool:
+    number = exact_number(other)
+    return number is not None and number == exact_number(text)
 
 
 def compare_at(field: Path, value: Any, op: Op, expected: str) -> bool:

@@ -9,6 +9,7 @@ cdef class Lookup(Expression):
     cdef tuple _parts
     cdef bint _may_be_variable, _may_be_text, _is_secret
 
+    cpdef read(self, Scope scope, bint may_lack)
     cpdef bint is_unset(self, Scope scope) except -1
 
 cdef class JourneyPart(Expression):

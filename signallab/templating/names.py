@@ -52,17 +52,23 @@ class Lookup(Expression):
         self._is_secret = use.kind == "secret"
 
     def evaluate(self, scope: Scope) -> Any:
+        return self.read(scope, False)
+
+    def read(self, scope: Scope, may_lack: bool) -> Any:
+        """If it `may_lack`, what is missing is None, which costs far less than an error."""
         name = self._name
         if self._may_be_variable and name in scope.variables:
-            return part_of(scope.variables[name], self._parts, name)
+            return part_of(scope.variables[name], self._parts, name, may_lack)
         texts = scope.secrets if self._is_secret else scope.params
         if self._may_be_text and name in texts:
-            return part_of(texts[name], self._parts, name)
+            return part_of(texts[name], self._parts, name, may_lack)
+        if may_lack:
+            return None
         known = () if self._use.optional else (*scope.variables, *scope.params)
         raise unknown_name(self._use, known)
 
     def is_unset(self, scope: Scope) -> bool:
-        """Whether the name stands for nothing. This costs far less than the error would."""
+        """Whether the name stands for nothing."""
         if self._may_be_variable and self._name in scope.variables:
             return False
         texts = scope.secrets if self._is_secret else scope.params

@@ -9,7 +9,7 @@ from typing import Any
 from signallab.errors import LabError
 from signallab.templating import arithmetic, functions, names
 from signallab.templating.names import NAME, Role, Use
-from signallab.templating.scope import Constant, Expression
+from signallab.templating.scope import Expression, LiteralValue
 from signallab.templating.template import Hole, Template
 from signallab.templating.values import Parts
 from signallab.templating.web_tokens import ALGORITHMS
@@ -21,7 +21,7 @@ _SHORT_TEXT = 4096
 
 
 def _compiled(text: str) -> Template:
-    return _Parser(text).template()
+    return _TemplateParser(text).template()
 
 
 # The supervisor lives long and checks every document, so it may keep only a few large bodies.
@@ -36,7 +36,7 @@ def compile_template(text: str) -> Template:
 
 def typed_keys(text: str) -> list[tuple[int, int, str]]:
     """The signing keys that are typed into a template: where each begins and ends, and its text."""
-    parser = _Parser(text)
+    parser = _TemplateParser(text)
     parser.template()
     return parser.typed_keys
 
@@ -44,7 +44,7 @@ def typed_keys(text: str) -> list[tuple[int, int, str]]:
 def parse_path(text: str) -> Parts:
     """Read a JSON path such as `$.a[0]["b c"]`; the leading `$.` is optional."""
     path = text.strip().removeprefix("$")
-    parser = _Parser(path if path[:1] in ("", ".", "[") else f".{path}")
+    parser = _TemplateParser(path if path[:1] in ("", ".", "[") else f".{path}")
     try:
         parts = parser.parts()
         parser.expect(_END)
@@ -78,7 +78,7 @@ def _only_names(text: str, start: int, end: int) -> str | None:
     return ",".join(each[1] for each in words if each) if all(words) else None
 
 
-class _Parser:
+class _TemplateParser:
     """A recursive-descent parser that builds each expression's tree as it reads."""
 
     def __init__(self, text: str) -> None:
@@ -171,13 +171,13 @@ class _Parser:
             return self._call(name, depth) if self._take(_LEFT) else self._indexed(name, depth)
         quoted = self._take(_QUOTED)
         if quoted:
-            return Constant(self._unquoted(quoted))
+            return LiteralValue(self._unquoted(quoted))
         number = self._take(_NUMBER)
         if number:
-            return Constant(float(number) if "." in number else int(number))
+            return LiteralValue(float(number) if "." in number else int(number))
         if self._take(_MINUS):
             negated = [("-", self._operand(depth + 1))]
-            return arithmetic.Chain(Constant(0), negated, self._read_so_far())
+            return arithmetic.Chain(LiteralValue(0), negated, self._read_so_far())
         self.expect(_LEFT)
         inner = self._sum(depth + 1)
         self.expect(_RIGHT)
@@ -215,16 +215,16 @@ class _Parser:
         themselves: `pick`'s choices, a wave's shape, a kind of `fake` and a token's algorithm."""
         takes_word = function == "pick" or (function in ("wave", "fake") and place == 0)
         if takes_word and (word := self._take(_WORD)):
-            return Constant(word.rstrip())
+            return LiteralValue(word.rstrip())
         if function == "jwt" and place in (2, "alg") and (word := self._take(_ALGORITHM)):
-            return Constant(word)
+            return LiteralValue(word)
         outside, start = (self._optional, self._role), self._at
         self._optional |= function == "default" and place == 0
         is_key = functions.HASHES.get(function) == place
         if function in functions.HASHES:
             self._role = "signing" if is_key else "hashed"
         argument = self._sum(depth)
-        if is_key and isinstance(argument, Constant):
+        if is_key and isinstance(argument, LiteralValue):
             self.typed_keys.append((start, self._at, str(argument.value)))
         self._optional, self._role = outside
         return argument
@@ -235,7 +235,7 @@ class _Parser:
         while self._take(_INDEX):
             keys.append(self._sum(depth + 1))
             self.expect(_INDEX_END)
-            keys += map(Constant, self.parts())
+            keys += map(LiteralValue, self.parts())
         return names.Indexed(whole, keys, name) if keys else whole
 
     def _reference(self, name: str, parts: Parts) -> Expression:

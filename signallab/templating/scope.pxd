@@ -26,7 +26,7 @@ cdef class Scope:
 cdef class Expression:
     cpdef evaluate(self, Scope scope)
 
-cdef class Constant(Expression):
+cdef class LiteralValue(Expression):
     cdef readonly object value
 
 @cython.locals(bits=uint64_t)

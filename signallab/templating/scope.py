@@ -74,7 +74,7 @@ class Scope:
         self._now_ms = 0
 
     def now_ms(self) -> int:
-        """The Unix time. It stands still until the next send, so a signature covers its header."""
+        """The Unix time. It is read once for each send, so a signature and its header agree."""
         if not self._now_ms:
             self._now_ms = time_ns() // 1_000_000
         return self._now_ms
@@ -106,7 +106,7 @@ class Expression:
         raise NotImplementedError
 
 
-class Constant(Expression):
+class LiteralValue(Expression):
     """A literal, whose value is known before rendering."""
 
     def __init__(self, value: Any) -> None:

@@ -49,27 +49,32 @@ def bounded(text: str) -> str:
 def follow(value: Any, parts: Parts, name: str) -> Any:
     """Return the part of `value` at the end of the path. `name` is for the error."""
     for part in parts:
-        value = _member(value, part, name)
+        value = _member(value, part, name, False)
     return value
 
 
-def part_of(value: Any, parts: Parts, name: str) -> Any:
-    """As `follow`, for a template, which reads JSON text as JSON. A hot path."""
+def part_of(value: Any, parts: Parts, name: str, may_lack: bool = False) -> Any:
+    """As `follow`, for a template, which reads JSON text as JSON. A hot path.
+
+    A part that it `may_lack` is None if it is missing.
+    """
     for part in parts:
         value = structured(value)
         if type(value) is str and value:
             raise PartOfText("template.no_field", name=name, part=_shown(part), detail=cut(value))
-        value = _member(value, part, name)
+        value = _member(value, part, name, may_lack)
     return value
 
 
-def _member(value: Any, part: str | int, name: str) -> Any:
+def _member(value: Any, part: str | int, name: str, may_lack: bool) -> Any:
     if isinstance(value, dict):
         found = value.get(part if type(part) is str else str(part), _ABSENT)
         if found is not _ABSENT:
             return found
     elif isinstance(value, list) and isinstance(part, int) and -len(value) <= part < len(value):
         return value[part]
+    if may_lack:
+        return None
     keys = [cut(key, 40) for key in islice(value, 20)] if isinstance(value, dict) else []
     near = nearest(str(part), keys)
     raise LabError("template.no_field", name=name, part=_shown(part), keys=keys, **near)

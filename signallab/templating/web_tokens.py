@@ -9,7 +9,7 @@ import msgspec
 
 from signallab.errors import LabError
 from signallab.templating.generators import Invalid
-from signallab.templating.scope import Constant, Expression, Scope
+from signallab.templating.scope import Expression, LiteralValue, Scope
 from signallab.templating.values import as_bytes, as_str, bounded, structured
 from signallab.text import cut, nearest
 
@@ -32,9 +32,9 @@ class WebToken(Expression):
         if not (is_whole and named.keys() <= {"alg", "kid"}):
             raise invalid()
         self._claims, self._key = arguments[:2]
-        self._algorithm = given.get("alg", Constant("HS256"))
-        self._key_id = given.get("kid", Constant(""))
-        if isinstance(self._algorithm, Constant):
+        self._algorithm = given.get("alg", LiteralValue("HS256"))
+        self._key_id = given.get("kid", LiteralValue(""))
+        if isinstance(self._algorithm, LiteralValue):
             _algorithm(as_str(self._algorithm.value))
 
     def evaluate(self, scope: Scope) -> Any:

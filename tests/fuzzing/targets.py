@@ -7,12 +7,14 @@ import hpack
 
 from signallab.errors import LabError
 from signallab.templating import Scope, compile_template
+from signallab.templating.json_paths import JsonPath
 from tests.fuzzing.answers import parsed, some_answer
 from workers.engine.cookies import CookieJar
 from workers.network.origins import origin_of
 from workers.protocols.grpc import wire
 from workers.protocols.http.emulator.ordinary import ordinary_request
-from workers.protocols.http.http2 import Http2Client, Http2Error, Stream
+from workers.protocols.http.http2 import Http2Client, Http2Stream
+from workers.protocols.http.http2_frames import Http2Error
 from workers.protocols.http.requests import Header, Prepared, redirected
 from workers.protocols.http.streams import READERS
 from workers.protocols.http.urls import target_of
@@ -34,6 +36,7 @@ _URL_WORDS = [
     b"\xc3\xa9",
 ]
 _COOKIE_WORDS = [b"a", b"=", b";", b" ", b"b=1", b"; Path=/a", b"; Domain=shop.test", b"; Secure"]
+_PATH_WORDS = [".a", "..a", "[*]", "[0]", "[-1,0]", "[1:]", "[?@.a >= 1 || !@.b]", "[?@.a != $.a]"]
 _TEMPLATE_WORDS = [
     *("{{x}}", "{{urlencode(x)}}", "{{json_escape(x)}}", "{{urldecode(x)}}", "{{x.a[0]}}", "?q="),
     *("{{uuid}}", "{{pick(a, 'b c')}}", "{{random_int(-5, 99)}}", "{{default(y, x)}}", "/", "é"),
@@ -61,7 +64,7 @@ def http1(chance):
     return parsed(_cut(some_answer(chance), chance), has_body=chance.random() < 0.9)
 
 
-class _Heard(Stream):
+class _Heard(Http2Stream):
     def __init__(self):
         super().__init__()
         self.heard = []
@@ -125,6 +128,16 @@ def templates(chance):
         return error.code
 
 
+def json_paths(chance):
+    path = JsonPath("$" + "".join(chance.choices(_PATH_WORDS, k=chance.randrange(4))))
+    if chance.random() < 0.5:
+        path.make_decoder()
+    try:
+        return path.find_in(_damaged(b'{"a": [{"a": 1, "b": [2.5]}, {"a": "a"}, null]}', chance))
+    except ValueError:
+        return None
+
+
 def emulated_requests(chance):
     lines = [b"Host: a", b"Content-Length: 2", b"connection: keep-alive", b"Upgrade: h2c", b"X:"]
     head = [b"POST /a?b HTTP/1.1", *chance.choices(lines, k=chance.randrange(4)), b""]
@@ -151,7 +164,10 @@ def grpc_messages(chance):
         return error.code
 
 
-TARGETS = http1, http1, http2, grpc_messages, streams, emulated_requests, cookies, urls, templates
+TARGETS = (
+    *(http1, http1, http2, grpc_messages, streams, emulated_requests),
+    *(cookies, urls, templates, json_paths),
+)
 
 
 def outcomes(seed, count):

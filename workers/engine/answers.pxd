@@ -1,13 +1,12 @@
-cimport cython
-
 from signallab.runtime cimport octets
+
+cdef Py_ssize_t _LONG_PIECE
 
 cdef class BodySink:
     cdef readonly Py_ssize_t limit, size
-    cdef bytes _first
-    cdef bytearray _more
+    cdef list _earlier
+    cdef bytes _latest
 
-    @cython.locals(room=Py_ssize_t)
     cpdef feed(self, bytes data)
     cpdef close(self, Answer answer)
 
@@ -17,6 +16,7 @@ cdef class Answer:
     cdef public Py_ssize_t size
     cdef public object error
     cdef public BodySink sink
+    cdef public dict trees
     cdef public double began, first_at, ended
 
     cpdef init(self, int outcome, bytes body, object error)

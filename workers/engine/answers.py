@@ -1,6 +1,7 @@
 """What came back for a request."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from signallab.errors import LabError
 from signallab.problems import Problem
@@ -11,6 +12,8 @@ from workers.network.routes import cause_of, transport_error
 
 #: Checks see this much of a body, counted after decompression.
 MAX_BODY = 32 * 2**20
+#: Shorter pieces of a body are joined at once, since many tiny ones would waste memory.
+_LONG_PIECE = 2048
 
 RawHeaders = list[tuple[bytes, bytes]]
 
@@ -22,25 +25,25 @@ class BodySink:
         self.limit = limit
         #: How many bytes it has been given, kept or not.
         self.size = 0
-        self._first = b""
-        self._more: bytearray | None = None
+        #: What has been kept: some long pieces, if there are any, and the latest.
+        self._earlier: list[bytes] | None = None
+        self._latest = b""
 
     def feed(self, data: bytes) -> None:
         """A hot path."""
-        room = self.limit - self.size
-        if not self.size:
-            self._first = octets.part(data, 0, room)
-        elif room > 0 and self._more is None:
-            self._more = bytearray(data[:room])
-        elif room > 0 and self._more is not None:
-            self._more += data[:room]
+        if self.size < self.limit:
+            if len(self._latest) >= _LONG_PIECE:
+                self._earlier = self._earlier or []
+                self._earlier.append(self._latest)
+                self._latest = b""
+            self._latest += octets.part(data, 0, self.limit - self.size)
         self.size += len(data)
 
     def close(self, answer: "Answer") -> None:
         """The body has ended, or we have cut it off. Put what was kept into its answer."""
-        if self._more is not None:
-            self._first, self._more = self._first + self._more, None
-        answer.body = self._first
+        if self._earlier is not None:
+            self._latest, self._earlier = octets.joined([*self._earlier, self._latest]), None
+        answer.body = self._latest
 
     def drop(self, failure: "Answer") -> None:
         """The rest will not come, and the request ends with this failure."""
@@ -53,7 +56,7 @@ class Answer:
         self.init(outcome, body, error)
 
     def init(self, outcome: int, body: bytes, error: Problem | None) -> None:
-        """A hot path calls `__new__` and then this. Compiled, that costs half as much."""
+        """A hot path calls `__new__` and then this, which when compiled is twice as fast."""
         self.outcome = outcome
         #: The message, or the beginning of the body.
         self.body = body
@@ -63,13 +66,15 @@ class Answer:
         self.error = error
         #: What takes the body, if the protocol has bodies.
         self.sink: BodySink | None = None
-        #: By `clock`, when its latency began, and when its first and its last byte came. Whichever
-        #: a channel leaves at 0 is taken from the step's own wait.
+        #: By `clock`, when its latency began, and when its first and its last byte came. If the
+        #: channel leaves `began` or `ended` at 0, the operation that awaits it fills that in.
         self.began = self.first_at = self.ended = 0.0
+        #: The body as parsed markup, while one extract after another reads it.
+        self.trees: dict[object, Any] | None = None
         self.init_more()
 
     def init_more(self) -> None:
-        """For a subclass on a hot path. Compiled, this costs far less than its own `__init__`."""
+        """A subclass sets its own attributes here, which is far cheaper than in `__init__`."""
 
     @property
     def latency_ms(self) -> float:
@@ -91,7 +96,7 @@ class Answer:
         return self.body
 
     def beginning(self, size: int) -> bytes:
-        """This much of `content`, for which no more than that is decompressed."""
+        """The first bytes of `content`, without decompressing the rest."""
         return self.content()[:size]
 
     def events(self) -> Iterator[bytes]:
@@ -108,7 +113,7 @@ class Answer:
             self.body, self.sink = self.body[:size], None
 
     def text(self) -> str:
-        """The same as text, in which bytes that are not UTF-8 have become U+FFFD."""
+        """`content` as text, in which bytes that are not UTF-8 have become U+FFFD."""
         return self.content().decode(errors="replace")
 
     def is_truncated(self) -> bool:
@@ -117,7 +122,7 @@ class Answer:
 
 
 def whole_body(response: Answer) -> bytes:
-    """Its `content`, for a check that would be wrong about a part. A hot path."""
+    """Its `content`, or a LabError if the end of that was cut off. A hot path."""
     if response.is_truncated():
         raise LabError("extract.body_cut", max_mib=MAX_BODY >> 20)
     return response.content()

@@ -12,7 +12,7 @@ cdef class Assignment:
 
     cpdef value(self, Scope scope)
 
-cdef class Set(Operation):
+cdef class SetVariables(Operation):
     cdef list _assignments
 
     @cython.locals(assignment=Assignment)

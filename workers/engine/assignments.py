@@ -30,7 +30,7 @@ class Assignment:
             raise LabError("file.too_deep", path=self.name, max=MAX_DEPTH) from None
 
 
-class Set(Operation):
+class SetVariables(Operation):
     """Sets variables in the order written, so that each value can read those before it."""
 
     def __init__(self, node: Any, context: Context, then: Operation, otherwise: Operation) -> None:

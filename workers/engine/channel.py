@@ -12,7 +12,7 @@ class Waiter:
     """Whoever awaits the end of a request."""
 
     def __init__(self) -> None:
-        #: How much of its wait was this process's own doing, and so is no part of the latency.
+        #: How much of its wait was spent in this process. That is left out of the latency.
         self.own_s = 0.0
 
     def resume(self, value: Any) -> None:
@@ -52,7 +52,7 @@ class Channel(Receiver):
         self.close()
 
     def release(self) -> None:
-        """Its user is done with it: part in the protocol's own way."""
+        """Its user is done with it, so close it in the orderly way of its protocol."""
         self.waiter = None
         if self.is_open:
             self.is_open = False
@@ -92,11 +92,11 @@ class Channel(Receiver):
         transport.resume_reading()
 
     def pause_writing(self) -> None:
-        """The rest of the request leaves only when we get round to it, which its latency shows."""
+        """The request did not fit into one write, so our own delays now add to its latency."""
         self.observer.counts()["timed_by_reading"] += 1
 
     def stand_by(self) -> None:
-        """It was opened ahead of need, and its first request may be long in coming."""
+        """Called if it was opened before the load began, and may lie idle for a long time."""
 
     def leaving(self, written: float, now: float) -> None:
         if self.waiter is not None:

@@ -1,6 +1,7 @@
 cimport cython
 
 from signallab.documents.rendering cimport filled
+from signallab.templating.matching cimport compare, compare_at
 from workers.engine.answers cimport Answer
 from workers.engine.json_bodies cimport JsonFinder
 from workers.engine.user cimport Operation, User
@@ -8,30 +9,30 @@ from workers.engine.user cimport Operation, User
 cdef class Check(Operation):
     cdef readonly object node
 
-cdef class AssertStatus(Check):
+cdef class CheckStatus(Check):
     cdef frozenset _statuses
 
     @cython.locals(response=Answer)
     cpdef Operation run(self, User user)
 
-cdef class AssertBody(Check):
+cdef class CheckBody(Check):
     @cython.locals(response=Answer, wanted=str, unwanted=str)
     cpdef Operation run(self, User user)
 
-cdef class AssertJson(Check):
+cdef class CheckJson(Check):
     cdef JsonFinder _finder
 
-cdef class AssertUrl(Check):
+cdef class CheckUrl(Check):
     cdef list _tests
 
-cdef class AssertHeader(Check):
+cdef class CheckHeader(Check):
     pass
 
-cdef class AssertLatency(Check):
+cdef class CheckLatency(Check):
     @cython.locals(response=Answer)
     cpdef Operation run(self, User user)
 
-cdef class AssertValue(Check):
+cdef class CheckValue(Check):
     pass
 
 cdef class LetGo(Operation):

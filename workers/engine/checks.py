@@ -27,7 +27,7 @@ class Check(Operation):
         """Work out what stays the same."""
 
 
-class AssertStatus(Check):
+class CheckStatus(Check):
     """Checks the latest response's status."""
 
     def prepare(self) -> None:
@@ -45,7 +45,7 @@ class AssertStatus(Check):
         return self.then
 
 
-class AssertBody(Check):
+class CheckBody(Check):
     """Looks for texts in the latest response's body."""
 
     def run(self, user: User) -> Operation | None:
@@ -72,7 +72,7 @@ def _is_in_body(text: str, response: Answer, field: str) -> bool:
     return False
 
 
-class AssertJson(Check):
+class CheckJson(Check):
     """Compares what a path finds in the latest response's JSON."""
 
     def prepare(self) -> None:
@@ -104,7 +104,7 @@ def _json_test(expr: str, op: str, expected: str) -> dict[str, Any]:
     return {"name": cut(expr), "test": test}
 
 
-class AssertUrl(Check):
+class CheckUrl(Check):
     """Checks the URL at which the latest request ended."""
 
     def prepare(self) -> None:
@@ -122,7 +122,7 @@ class AssertUrl(Check):
         return self.then
 
 
-class AssertHeader(Check):
+class CheckHeader(Check):
     """Looks for texts in one of the latest response's headers."""
 
     def run(self, user: User) -> Operation | None:
@@ -146,7 +146,7 @@ class AssertHeader(Check):
         return self.then
 
 
-class AssertLatency(Check):
+class CheckLatency(Check):
     """Checks how long the latest response took."""
 
     def run(self, user: User) -> Operation | None:
@@ -158,7 +158,7 @@ class AssertLatency(Check):
         return self.then
 
 
-class AssertValue(Check):
+class CheckValue(Check):
     """Compares a value with the expected one."""
 
     def run(self, user: User) -> Operation | None:

@@ -15,7 +15,7 @@ from signallab.experiments.nodes.journeys import step_lists, variables_of
 from signallab.experiments.parallel import parts_of
 from signallab.load.decisions import rounds
 from workers.engine import checks, flow
-from workers.engine.assignments import Set
+from workers.engine.assignments import SetVariables
 from workers.engine.context import Context
 from workers.engine.driver import Driver, driver_class
 from workers.engine.extracts import EXTRACTS
@@ -23,21 +23,21 @@ from workers.engine.logins import Login, LoginWatcher
 from workers.engine.metrics import RecordMetric
 from workers.engine.parallel import PART_FAILED, PART_PASSED, Parallel
 from workers.engine.recovery import CarryOn, OnlyIf, variables_needed
-from workers.engine.sending import Exchange, Render, TryAgain
+from workers.engine.sending import Render, RoundTrip, TryAgain
 from workers.engine.user import Operation, User
 
 _OPERATIONS: dict[type[Node], Callable[[Any, Context, Operation, Operation], Operation]] = {
-    nodes.AssertStatus: checks.AssertStatus,
-    nodes.AssertBody: checks.AssertBody,
-    nodes.AssertJson: checks.AssertJson,
-    nodes.AssertUrl: checks.AssertUrl,
-    nodes.AssertHeader: checks.AssertHeader,
-    nodes.AssertLatency: checks.AssertLatency,
-    nodes.AssertValue: checks.AssertValue,
-    nodes.Set: Set,
+    nodes.AssertStatus: checks.CheckStatus,
+    nodes.AssertBody: checks.CheckBody,
+    nodes.AssertJson: checks.CheckJson,
+    nodes.AssertUrl: checks.CheckUrl,
+    nodes.AssertHeader: checks.CheckHeader,
+    nodes.AssertLatency: checks.CheckLatency,
+    nodes.AssertValue: checks.CheckValue,
+    nodes.Set: SetVariables,
     nodes.Metric: RecordMetric,
 }
-#: The steps that neither send nor wait. Under load, they count with the request before them.
+#: These steps read only variables. Under load, their failure counts against the request before.
 _OF_VALUES = (nodes.AssertValue, nodes.Set, nodes.Metric)
 _CHECKS = (ResponseReader, *_OF_VALUES)
 
@@ -60,7 +60,7 @@ class Compiler:
 
     @property
     def scripts(self) -> Any:
-        """What compiles calls of a user's own Python. It builds on us, so it is found by name."""
+        """The compiler of `python` steps. Its module imports this one, so it is found by name."""
         if self.context.scripts is None:
             module = "under_load" if self.context.plan else "traced"
             self.context.scripts = import_module(f"workers.scripts.{module}").SCRIPTS(self)
@@ -111,17 +111,17 @@ class Compiler:
         context, failed = self.context, self.failing(node, otherwise)
         match node:
             case nodes.Delay():
-                return flow.Delay(node, context.sleepers, then, failed)
+                return flow.DrawPause(node, context.sleepers, then, failed)
             case nodes.Log():
-                return flow.Log(node, context, then, failed)
+                return flow.WriteLog(node, context, then, failed)
             case nodes.ClearCookies():
-                return flow.ClearCookies(then)
+                return flow.EmptyCookieJar(then)
             case nodes.Python():
                 call: Operation = self.scripts.step(node, then, otherwise)
                 return call
             case nodes.Choose():
                 options = [self.steps(each.steps, then, otherwise) for each in node.options]
-                return flow.Choose(node, options)
+                return flow.PickOption(node, options)
             case nodes.Group() if node.parallel > 1:
                 return self._parallel(node, then, otherwise, failed)
             case nodes.Group():
@@ -149,7 +149,7 @@ class Compiler:
         return flow.EnterGroup(node, next_round)
 
     def failing(self, node: Node, otherwise: Operation) -> Operation:
-        """Where a step goes that sends nothing, and has itself failed."""
+        """Where a user goes when a step that sends nothing has failed."""
         return otherwise
 
     def check(self, node: Node, then: Operation, otherwise: Operation) -> Operation:
@@ -197,7 +197,7 @@ class Compiler:
     def exchange(
         self, driver: Driver, retry: Retry | None, then: Operation, failed: Operation
     ) -> Operation:
-        return Exchange(driver, retry, then, failed)
+        return RoundTrip(driver, retry, then, failed)
 
     def without_login(self, driver: Driver, otherwise: Operation) -> Operation:
         """Where a request goes that cannot leave, because its login has failed."""
@@ -225,9 +225,8 @@ def with_their_checks(steps: Sequence[Node]) -> Iterator[tuple[Node, list[Node]]
         if is_measured(step):
             kinds = _CHECKS if step.gives_response else _OF_VALUES
             own = list(takewhile(lambda each: isinstance(each, kinds), steps[position + 1 :]))  # noqa: B023
-        if (
-            step.on_failure
-        ):  # Its failure skips its checks, but must not skip a `set` or a `metric`.
+        if step.on_failure:
+            # Its failure skips its checks, but must not skip a `set` or a `metric`.
             own = list(takewhile(lambda each: not isinstance(each, nodes.Set | nodes.Metric), own))
         yield step, own
         position += 1 + len(own)

@@ -24,7 +24,7 @@ _MAX_SHARED = 4096
 
 
 class Context:
-    """As it is, it serves steps that run once. Without `has_templates`, texts are final."""
+    """This base class serves steps that run once. Without `has_templates`, texts are final."""
 
     def __init__(
         self,
@@ -72,7 +72,7 @@ class Context:
         return transports
 
     def scope(self, user: int = 0, node_id: str = "") -> Scope:
-        """A new scope, with all that never `varies`."""
+        """A new scope, which has every value that stays the same from request to request."""
         return Scope({}, node_id=node_id, user=user)
 
     def varies(self, use: Use) -> bool:

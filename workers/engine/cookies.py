@@ -47,7 +47,7 @@ class Cookie:
         self.name = name
         self.reach = reach
         self.path = path
-        #: It counts the cookies of its jar in the order in which they were first set.
+        #: Its number in the order in which its jar's cookies were first set.
         self.serial = serial
         self.pair = b""
         self.expires = 0.0
@@ -134,9 +134,9 @@ class CookieJar:
 
 @lru_cache(maxsize=1024)
 def site_of(origin: Origin, host_header: bytes) -> Origin:
-    """Whose cookies a request has: those of the name in its `Host`, as in curl.
+    """The server whose cookies a request gets: the one named in its `Host`, as in curl.
 
-    Whether `Secure` ones may travel still depends on the way that it really takes.
+    Whether `Secure` cookies are sent still depends on the server that it really goes to.
     """
     host = re.sub(r":[0-9]*$", "", host_header.decode("latin-1").strip()).strip("[]").lower()
     if host in ("", origin.host):

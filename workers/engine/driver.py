@@ -20,7 +20,7 @@ from workers.engine.logins import Login, LoginWatcher
 from workers.engine.outcomes import OK, SENT, UNEXPECTED, name_of
 from workers.engine.user import Outgoing, Tracer, User
 
-#: Steps take turns on it, use it at the same time, or close it and open a new one.
+#: How steps share a connection: they take turns, use it at the same time, or each reopen it.
 Sharing = Literal["in_turn", "together", "anew"]
 
 
@@ -30,8 +30,8 @@ class Driver:
 
     #: The node's fields that `endpoint_for` reads.
     endpoint_fields = cast(tuple[str, ...], ())
-    #: Whether later waits see only what arrives after its request, and whether its step is given up
-    #: when the run fails elsewhere.
+    #: After an action, later waits see only what has arrived since its request. A wait is given up
+    #: when the run fails elsewhere. A step can be both.
     is_action, is_wait = True, False
     #: How it uses a connection that a run's parallel branches share, if it does.
     sharing = cast("Sharing | None", None)
@@ -42,7 +42,7 @@ class Driver:
         self.is_plain_load = context.is_plain_load
         #: The texts of the node that differ from one request to the next.
         self.varying: list[Text] = []
-        #: The node with all its other texts filled in, and the same with a `Field` for each.
+        #: Both have all other texts filled in. `planned` has a `Field` for each varying text.
         self.node = self.planned = node
         if context.has_templates:
             scope = context.scope(node_id=node.id)
@@ -177,7 +177,7 @@ class Driver:
         return self.build(user).message
 
     def finish(self) -> None:
-        """Called before the shard's last snapshot, to tell the observer what is still owed."""
+        """Called before the shard's last snapshot, to give the observer any remaining counts."""
 
 
 class Batcher:

@@ -18,7 +18,7 @@ from workers.engine.user import User
 from workers.network.routes import Route, find_route
 from workers.network.tls import tls_context
 
-#: For connecting before a load starts. Those who have no connection by then connect when they must.
+#: For connecting before a load starts. Later, a user connects when it first sends.
 CONNECTING_S = 3
 #: A new connection looks its name up again after this long, and sooner if one has failed.
 _TRUSTED_S, _TRUSTED_AFTER_FAILURE_S = 10, 1

@@ -16,7 +16,7 @@ cdef class EventSink(BodySink):
     cdef Answer _answer
     cdef Channel _channel
     cdef list _first_events, _pauses
-    cdef double _began, _latest, _waited_until
+    cdef double _began, _last_event_at, _waited_until
     cdef bint _is_timed
 
     @cython.locals(now=double)

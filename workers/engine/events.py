@@ -49,30 +49,31 @@ class EventSink(BodySink):
         self._counts["streams"] += 1
         self._first_events = observer.times("first_event", limits.step)
         self._pauses = observer.times("between_events", limits.step)
-        self._began = self._latest = user.began + user.own_s
-        #: Until when an event was awaited that never came.
+        #: Before the first event, `_last_event_at` is when the request began.
+        self._began = self._last_event_at = user.began + user.own_s
+        #: If the stream ended while we awaited an event: when that wait ended.
         self._waited_until = 0.0
-        self._is_timed = self._latest >= observer.start + observer.warmup_s
+        self._is_timed = self._last_event_at >= observer.start + observer.warmup_s
         self._timer: asyncio.Handle | None = None
         if limits.max_ms:
-            cut_at = self._latest + limits.max_ms / 1000
+            cut_at = self._last_event_at + limits.max_ms / 1000
             self._timer = asyncio.get_running_loop().call_later(
                 cut_at - clock(), after_next_poll, self._cut_by_time, cut_at
             )
 
     def arrived(self, count: int) -> None:
         """This many events have just come. A hot path."""
-        now, most = max(self._channel.arrived(), self._latest), self._max_events
+        now, most = max(self._channel.arrived(), self._last_event_at), self._max_events
         if most and self.count + count >= most:
             count, self.is_cut_off = most - self.count, True
             self.give_up()
         if self._is_timed and len(self._pauses) < MAX_TIMED_EVENTS:
-            (self._pauses if self.count else self._first_events).append(now - self._latest)
+            (self._pauses if self.count else self._first_events).append(now - self._last_event_at)
             if count > 1:
                 self._pauses += [0.0] * (count - 1)
         if not self.count:
             self.first_event_s = now - self._began
-        self._latest = now
+        self._last_event_at = now
         self.count += count
         self._counts["events"] += count
 
@@ -101,9 +102,10 @@ class EventSink(BodySink):
             failure.error = problem("http.stream_open", events=self.count)
 
     def count_tokens(self, read: int, written: int, unseen: int) -> None:
-        """For a model's stream that has ended. Where `written` is 0, the events stand in for it.
+        """Count the tokens that a model has `read` and `written`, once its stream has ended.
 
-        `unseen` of the written tokens were never sent, and came before the first event.
+        If `written` is 0, each event counts as a token. `unseen` is how many of the written tokens
+        were reasoning that the server did not send.
         """
         tokens, counts = written or self.count, self._counts
         if not tokens:
@@ -115,17 +117,17 @@ class EventSink(BodySink):
             return
         first, seen = self._began + self.first_event_s, max(tokens - unseen, 1)
         if seen > 1:
-            self.per_token_s = (self._latest - first) / (seen - 1)
+            self.per_token_s = (self._last_event_at - first) / (seen - 1)
         # If the stream stalled, its next token would have come no sooner than our wait ended.
         self.per_token_s = max(self.per_token_s, (self._waited_until - first) / seen)
-        took_s = max(self._latest, self._waited_until) - self._began
+        took_s = max(self._last_event_at, self._waited_until) - self._began
         if self._is_timed and (seen > 1 or self.per_token_s):
             self._observer.times("per_token", self._step).append(self.per_token_s)
         if self._is_timed and took_s > 0:
             self._observer.values("tokens_per_s", self._step).append(tokens / took_s)
 
     def summary(self) -> StreamTimes:
-        """For a stream that ran once, whose times are its own."""
+        """Only for a stream that ran once. Under load, all streams share the lists of times."""
         times_s = list(accumulate(self._first_events + self._pauses))
         silent_s = self._pauses[-1] if 0 < self.count < len(times_s) else None
         return StreamTimes.of(
@@ -140,18 +142,18 @@ class EventSink(BodySink):
     def _note_wait(self, until: float) -> None:
         """The wait for an event that never came counts, or a stalled stream would look smooth."""
         self._waited_until = until
-        if self._is_timed and until > self._latest:
-            (self._pauses if self.count else self._first_events).append(until - self._latest)
+        if self._is_timed and until > self._last_event_at:
+            (self._pauses if self.count else self._first_events).append(until - self._last_event_at)
 
     def _cut_by_time(self, cut_at: float) -> None:
         user = self._user
         if user.sink is not self or self.is_cut_off or self.failure:
-            return  # What had arrived by then has ended it.
+            return  # The bytes that were read just now have ended the stream.
         self.is_cut_off = self.is_over = True
         self._note_wait(cut_at)
         if not self.count:
             self.failure = problem("http.stream_empty")
-        self._end_request(max(cut_at, self._latest))
+        self._end_request(max(cut_at, self._last_event_at))
 
     def _end_request(self, ended: float) -> None:
         user, answer = self._user, self._answer

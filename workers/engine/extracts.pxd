@@ -8,7 +8,7 @@ from workers.engine.checks cimport Check, header_of, response_of
 from workers.engine.json_bodies cimport JsonFinder, keepable
 from workers.engine.user cimport Operation, User
 
-cdef class Extract(Check):
+cdef class KeepMatch(Check):
     cdef str _variable, _take
     cdef bint _needs_all
     cdef Assignment _default
@@ -21,29 +21,32 @@ cdef class Extract(Check):
     cpdef list find(self, User user, Answer response, str expr)
     cpdef bint gives_list(self, str expr) except -1
 
-cdef class _Status(Extract):
+cdef class _Status(KeepMatch):
     pass
 
-cdef class _Body(Extract):
+cdef class _Body(KeepMatch):
     pass
 
-cdef class _Header(Extract):
+cdef class _Header(KeepMatch):
     pass
 
-cdef class _Cookie(Extract):
+cdef class _Cookie(KeepMatch):
     pass
 
-cdef class _Url(Extract):
+cdef class _Url(KeepMatch):
     pass
 
-cdef class _Regex(Extract):
+cdef class _Regex(KeepMatch):
     cdef object _regex
 
-cdef class _Css(Extract):
+cdef class _InMarkup(KeepMatch):
+    cdef dict trees_of(self, Answer response)
+
+cdef class _Css(_InMarkup):
     pass
 
-cdef class _Xpath(Extract):
+cdef class _Xpath(_InMarkup):
     pass
 
-cdef class _Json(Extract):
+cdef class _Json(KeepMatch):
     cdef JsonFinder _finder

@@ -6,7 +6,7 @@ from urllib.parse import parse_qs, urlsplit
 from signallab.documents.rendering import filled
 from signallab.errors import LabError
 from signallab.templating.markup import find_css, find_xpath
-from signallab.templating.matching import all_matches, first_match, regex
+from signallab.templating.matching import all_matches, first_match, is_utf8, regex
 from signallab.text import as_text, cut, nearest
 from workers.engine.answers import Answer, excerpt, whole_body
 from workers.engine.assignments import Assignment
@@ -16,7 +16,7 @@ from workers.engine.json_bodies import JsonFinder, keepable
 from workers.engine.user import Operation, User
 
 
-class Extract(Check):
+class KeepMatch(Check):
     """Keeps a part of the latest response in a variable. Each source supplies `find`."""
 
     def __init__(self, node: Any, context: Context, then: Operation, otherwise: Operation) -> None:
@@ -66,17 +66,17 @@ class Extract(Check):
         return LabError("extract.no_match", pattern=cut(expr), detail=excerpt(response))
 
 
-class _Status(Extract):
+class _Status(KeepMatch):
     def find(self, user: User, response: Answer, expr: str) -> list[Any]:
         return [response.status()]
 
 
-class _Body(Extract):
+class _Body(KeepMatch):
     def find(self, user: User, response: Answer, expr: str) -> list[Any]:
         return [whole_body(response).decode(errors="replace")]
 
 
-class _Header(Extract):
+class _Header(KeepMatch):
     """Without `take`, the values of a header that comes several times are one text."""
 
     def find(self, user: User, response: Answer, expr: str) -> list[Any]:
@@ -90,7 +90,7 @@ class _Header(Extract):
         return LabError("extract.header_missing", name=cut(expr))
 
 
-class _Cookie(Extract):
+class _Cookie(KeepMatch):
     """It comes from the jar, whichever answer set it."""
 
     def find(self, user: User, response: Answer, expr: str) -> list[Any]:
@@ -101,7 +101,7 @@ class _Cookie(Extract):
         return LabError("extract.cookie_missing", name=cut(expr.strip()))
 
 
-class _Url(Extract):
+class _Url(KeepMatch):
     """Where the request ended after its redirects, or one parameter of that query."""
 
     def find(self, user: User, response: Answer, expr: str) -> list[Any]:
@@ -116,14 +116,13 @@ def _query_of(response: Answer) -> dict[str, list[str]]:
     return parse_qs(urlsplit(response.url()).query, keep_blank_values=True)
 
 
-class _Regex(Extract):
+class _Regex(KeepMatch):
     def prepare(self) -> None:
         self._regex = regex(self.node.expr)
 
     def find(self, user: User, response: Answer, expr: str) -> list[Any]:
-        # RE2 searches UTF-8, and with text its wrapper would count characters in Python.
         content = response.content()
-        subject = content if content.isascii() else response.text().encode()
+        subject = content if is_utf8(content) else response.text().encode()
         found = None if self._needs_all else first_match(self._regex, subject)
         if found is not None:
             return [found.decode(errors="replace")]
@@ -132,23 +131,35 @@ class _Regex(Extract):
         return [each.decode(errors="replace") for each in matches]
 
 
-class _Css(Extract):
+class _InMarkup(KeepMatch):
+    def trees_of(self, response: Answer) -> dict[object, Any]:
+        """A tree is large, so the answer keeps it only if the next step can use it too."""
+        trees = response.trees or {}
+        response.trees = trees if isinstance(self.then, _InMarkup) else None
+        return trees
+
+
+class _Css(_InMarkup):
     def find(self, user: User, response: Answer, expr: str) -> list[Any]:
-        html = whole_body(response)
-        return find_css(html, expr, self.node.attribute, only_first=not self._needs_all)
+        html, trees = whole_body(response), self.trees_of(response)
+        return find_css(
+            html, expr, self.node.attribute, only_first=not self._needs_all, trees=trees
+        )
 
     def missing(self, response: Answer, expr: str) -> LabError:
         attribute = self.node.attribute
-        return Extract.missing(self, response, f"{expr}[{attribute}]" if attribute else expr)
+        return KeepMatch.missing(self, response, f"{expr}[{attribute}]" if attribute else expr)
 
 
-class _Xpath(Extract):
+class _Xpath(_InMarkup):
     def find(self, user: User, response: Answer, expr: str) -> list[Any]:
         is_html = "text/html" in (header_of(response, "content-type") or "").lower()
-        return find_xpath(whole_body(response), expr, is_html=is_html)
+        return find_xpath(
+            whole_body(response), expr, is_html=is_html, trees=self.trees_of(response)
+        )
 
 
-class _Json(Extract):
+class _Json(KeepMatch):
     def prepare(self) -> None:
         self._finder = JsonFinder(self.node.expr)
 
@@ -163,7 +174,7 @@ class _Json(Extract):
 
 
 #: By an extract's `from`.
-EXTRACTS: dict[str, type[Extract]] = {
+EXTRACTS: dict[str, type[KeepMatch]] = {
     "status": _Status,
     "body": _Body,
     "header": _Header,

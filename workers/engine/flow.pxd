@@ -3,10 +3,10 @@ from workers.engine.user cimport Operation, User
 cdef class Sleep(Operation):
     cdef object _sleepers
 
-cdef class Delay(Operation):
+cdef class DrawPause(Operation):
     cdef object _pause_ms
 
-cdef class Choose(Operation):
+cdef class PickOption(Operation):
     cdef object _pick
     cdef list _options
 

@@ -31,7 +31,7 @@ class Sleep(Operation):
         return user.home if user.is_dismissed else self.then
 
 
-class Delay(Operation):
+class DrawPause(Operation):
     """A `delay` step."""
 
     def __init__(
@@ -47,7 +47,7 @@ class Delay(Operation):
         return self.then
 
 
-class Log(Operation):
+class WriteLog(Operation):
     """A `log` step, for a user that is traced."""
 
     def __init__(
@@ -64,7 +64,7 @@ class Log(Operation):
         return self.then
 
 
-class ClearCookies(Operation):
+class EmptyCookieJar(Operation):
     """A `clear_cookies` step."""
 
     def run(self, user: User) -> Operation | None:
@@ -74,7 +74,7 @@ class ClearCookies(Operation):
         return self.then
 
 
-class Choose(Operation):
+class PickOption(Operation):
     """Jumps to one of a `choose`'s options."""
 
     def __init__(self, node: nodes.Choose, options: list[Operation]) -> None:

@@ -89,7 +89,7 @@ def message_test(mode: Mode, pattern: str) -> Test:
 
 
 @dataclass(eq=False)
-class Wait:
+class PendingWait:
     """`outcome` gets the value of its match, or None if the inbox ends first."""
 
     test: Test
@@ -124,7 +124,7 @@ class Inbox:
         self._opened = time.perf_counter()
         self._kept: deque[Received] = deque()
         self._bytes = 0
-        self._waits: list[Wait] = []
+        self._waits: list[PendingWait] = []
 
     def put(self, received: Received) -> None:
         if any(wait.consumes(received) for wait in self._waits):
@@ -144,12 +144,14 @@ class Inbox:
             if not wait.outcome.done():
                 wait.outcome.set_result(None)
 
-    def begin(self, test: Test, since: float) -> Wait:
+    def begin(self, test: Test, since: float) -> PendingWait:
         """A wait for the first match that came after `since`, which its `ms` is counted from.
 
         It must be given to `finish`.
         """
-        wait = Wait(test, max(since, self._opened), asyncio.get_running_loop().create_future())
+        wait = PendingWait(
+            test, max(since, self._opened), asyncio.get_running_loop().create_future()
+        )
         received = next(filter(wait.consumes, self._kept), None)
         if received:
             self._kept.remove(received)
@@ -159,10 +161,10 @@ class Inbox:
         self._waits.append(wait)
         return wait
 
-    def finish(self, wait: Wait) -> None:
+    def finish(self, wait: PendingWait) -> None:
         self._waits.remove(wait)
 
-    def failure(self, wait: Wait, timeout_ms: int) -> Problem:
+    def failure(self, wait: PendingWait, timeout_ms: int) -> Problem:
         """Why a wait has found nothing."""
         counts: dict[str, Any] = {"count": wait.others, "dropped": self.dropped}
         counts["detail"] = wait.last_other and wait.last_other.summary()

@@ -3,6 +3,8 @@ cimport cython
 from signallab.templating.json_paths cimport JsonPath
 from workers.engine.answers cimport Answer, whole_body
 
+cdef object _LEAST, _MOST
+
 cdef class JsonFinder:
     cdef JsonPath _steady
 
@@ -12,3 +14,4 @@ cdef class JsonFinder:
     cdef JsonPath _path(self, str expr)
 
 cpdef keepable(object value)
+cdef bint _is_portable(object value, int depth) except -1

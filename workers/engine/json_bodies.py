@@ -3,19 +3,19 @@
 from contextlib import suppress
 from typing import Any
 
-from signallab.documents.files import portable
+from signallab.documents.files import MAX_DEPTH, portable
 from signallab.errors import LabError
 from signallab.templating import follow
 from signallab.templating.json_paths import JsonPath, json_path, parsed
 from signallab.text import cut
 from workers.engine.answers import Answer, excerpt, whole_body
 
-#: Larger whole numbers may not fit into a result.
-_SMALL = 10**18
+#: Whole numbers beyond these may not fit into a result.
+_LEAST, _MOST = -(10**18), 10**18
 
 
 class JsonFinder:
-    """`planned` is the step's `expr`, a text or a `Field`. Each method gets it filled in."""
+    """`planned` is the step's path, as a text or a `Field`. `expr` is that path, rendered."""
 
     def __init__(self, planned: Any) -> None:
         self._steady = JsonPath(planned) if isinstance(planned, str) else None
@@ -67,9 +67,20 @@ def _in_events(path: JsonPath, response: Answer, needs_all: bool) -> list[Any]:
 
 def keepable(value: Any) -> Any:
     """The value as a variable can hold it."""
-    if type(value) is str or (type(value) is int and -_SMALL < value < _SMALL):
+    if _is_portable(value, MAX_DEPTH - 1):
         return value
     try:
         return portable(value)
     except ValueError:  # It is nested too deeply.
         raise LabError("extract.not_json") from None
+
+
+def _is_portable(value: Any, depth: int) -> bool:
+    """Whether `portable` is sure to leave it as it is. That function takes far longer to tell."""
+    if type(value) is int:
+        return _LEAST < value < _MOST
+    if type(value) is list or type(value) is dict:
+        for each in value.values() if type(value) is dict else value:
+            if not (depth and _is_portable(each, depth - 1)):
+                return False
+    return True

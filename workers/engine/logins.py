@@ -1,4 +1,4 @@
-"""Logins that take requests of their own, as OAuth2's does: what the compiler knows of them."""
+"""The base classes of logins that make requests of their own, as OAuth2 does."""
 
 from collections.abc import Callable
 from typing import Any
@@ -18,8 +18,8 @@ class LoginWatcher:
     def ended(
         self, driver: Any, asker: User, user: User, credentials: list[str], *, is_final: bool
     ) -> None:
-        """It has got these `credentials` for `user`. If it has failed and `is_final`, so will the
-        user's step."""
+        """The asker's request for `user` has ended, and has given these `credentials`. If it has
+        failed, `is_final` says that the user's step fails too."""
 
 
 class Login:

@@ -42,7 +42,7 @@ class MessageChannel(Channel):
         #: How many messages came before the first request.
         self.greetings = 0
         self._greeted = asyncio.Event()
-        #: That of the latest request, once there has been one.
+        #: The latest request's test of its answer.
         self._test: Test | None = None
 
     def send(self, message: Question, waiter: Waiter) -> Answer | None:
@@ -50,7 +50,8 @@ class MessageChannel(Channel):
         return super().send(message.data, waiter)
 
     def messages_received(self, messages: list[bytes]) -> None:
-        """Those of one read. What came with an answer cannot answer the request after it."""
+        """Takes all the messages of one read. Only the first that matches is an answer, since the
+        others arrived before the next request was sent."""
         answer, test = None, self._test
         for message in messages:
             looks_right = test is not None and test(message) is not None

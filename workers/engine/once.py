@@ -25,7 +25,7 @@ from workers.engine.user import Do, Operation, Tracer, User
 
 
 class OnceContext(Context):
-    """It wakes its sleepers itself."""
+    """The context of steps that run once. It has a timer of its own to wake users who pause."""
 
     def __init__(self, options: EngineOptions, **more: Any) -> None:
         super().__init__(options, **more)

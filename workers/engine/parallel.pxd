@@ -7,7 +7,7 @@ from workers.engine.user cimport Operation, User
 
 cdef int _PASSED, _FAILED, _DISMISSED
 
-cdef class Fork:
+cdef class ForkJoin:
     cdef readonly User user
     cdef object _parts, _sleepers, _failure
     cdef dict _at_work, _running
@@ -25,13 +25,13 @@ cdef class Fork:
     @cython.locals(user=User)
     cdef Operation _begin(self, User strand, Operation part)
     cdef _leave(self, User strand)
-    @cython.locals(strand=User, inner=Fork)
+    @cython.locals(strand=User, inner=ForkJoin)
     cdef _tell_parts(self, str name, object value)
 
 cdef class _EndPart(Operation):
     cdef int _ending
 
-    @cython.locals(fork=Fork)
+    @cython.locals(fork=ForkJoin)
     cpdef Operation run(self, User user)
 
 cdef class Parallel(Operation):
@@ -40,9 +40,9 @@ cdef class Parallel(Operation):
     cdef object _rounds, _context
     cdef Operation _part_failed
 
-    @cython.locals(fork=Fork)
+    @cython.locals(fork=ForkJoin)
     cpdef Operation run(self, User user)
-    @cython.locals(fork=Fork)
+    @cython.locals(fork=ForkJoin)
     cpdef Operation resume(self, User user, object value)
 
 cdef list _shared_endpoints(User user)

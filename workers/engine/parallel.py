@@ -20,7 +20,7 @@ from workers.engine.user import Operation, User
 _PASSED, _FAILED, _DISMISSED = 0, 1, 2
 
 
-class Fork:
+class ForkJoin:
     """Runs `parts` for a user, at most `width` at a time, and begins them in their order.
 
     A part is a program that ends at `PART_PASSED` or `PART_FAILED`. After a failure no further part
@@ -44,7 +44,8 @@ class Fork:
         self._begun = 0
         #: The strands at work: the number of each one's part, and the variables that it has set.
         self._running: dict[User, tuple[int, set[str]]] = {}
-        #: The numbers of the last parts with a request and with a response. Later steps see those.
+        #: The highest numbers of the parts that have made a request, and that have a response.
+        #: The steps after the group see that request and that response.
         self._latest = self._latest_response = 0
         self._failure: Problem | None = None
         self._has_failed = self._has_gone_on = self._was_dismissed = False
@@ -60,7 +61,7 @@ class Fork:
             if position == len(user.strands):
                 user.strands.append(user.new_strand())
             strand = user.strands[position]
-            if position == 0:  # So that a host gets no more than `width` connections.
+            if position == 0:  # It reuses the user's own, so a host gets at most `width`.
                 strand.channels = user.channels
             strand.fork, strand.home, strand.scope = self, _PART_DISMISSED, user.scope.fork()
             strand.start(self._begin(strand, part))
@@ -153,8 +154,8 @@ class Fork:
         for strand, (_, own) in self._running.items():
             if name not in own:
                 strand.scope.variables[name] = value
-                if isinstance(strand.awaited, Fork):
-                    inner: Fork = strand.awaited
+                if isinstance(strand.awaited, ForkJoin):
+                    inner: ForkJoin = strand.awaited
                     inner._tell_parts(name, value)
 
 
@@ -164,7 +165,7 @@ class _EndPart(Operation):
         self._ending = ending
 
     def run(self, user: User) -> Operation | None:
-        fork: Fork = user.fork
+        fork: ForkJoin = user.fork
         return fork.end_part(user, self._ending)
 
 
@@ -197,11 +198,11 @@ class Parallel(Operation):
 
     def run(self, user: User) -> Operation | None:
         parts = iter(self._parts) if self._rounds is None else self._of_all_rounds(user)
-        fork = Fork(user, parts, self._width, self._context)
+        fork = ForkJoin(user, parts, self._width, self._context)
         return None if fork.start() else self.resume(user, fork)
 
     def resume(self, user: User, value: Any) -> Operation | None:
-        fork: Fork = value
+        fork: ForkJoin = value
         return fork.outcome(self.then, self._part_failed)
 
     def _of_all_rounds(self, user: User) -> Iterator[Operation]:
@@ -215,6 +216,6 @@ class Parallel(Operation):
 
 
 def _shared_endpoints(user: User) -> list[Any]:
-    """Those whose one connection all of a user's parts use, such as a WebSocket's."""
+    """The endpoints to which all of a user's parts share one connection, such as a WebSocket."""
     endpoints: Any = user.channels
     return [each for each in endpoints if each.is_shared]

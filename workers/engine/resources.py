@@ -52,9 +52,9 @@ def note_exhaustion(error: BaseException, observer: Observer) -> bool:
 
 
 def check_source(targets: list[Address]) -> list[Address]:
-    """Those that this machine has an address to send to, of which there must be one.
+    """The targets for which this machine has a source address. Raises if there is none.
 
-    To have none, as without IPv6, would later look like a lack of ports.
+    A missing source address, as without IPv6, would later be mistaken for a lack of ports.
     """
     usable, refusal = [], None
     for target in targets:

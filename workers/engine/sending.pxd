@@ -14,7 +14,7 @@ cdef class Render(Operation):
     @cython.locals(request=Outgoing)
     cpdef Operation run(self, User user)
 
-cdef class Exchange(Operation):
+cdef class RoundTrip(Operation):
     cdef Driver _driver
     cdef bint _gives_response
     cdef list _retried

@@ -20,8 +20,8 @@ from workers.engine.outcomes import (
 from workers.engine.system import clock
 from workers.engine.user import Operation, Outgoing, User
 
-#: How often a request is sent again when its connection went away before it had its turn, and when
-#: the server refused to take it at all.
+#: How often a request is sent again that the server has not processed: because it was closing the
+#: connection, and because it refused the stream.
 MAX_RESENDS, MAX_REFUSALS = 50, 3
 
 
@@ -44,7 +44,7 @@ class Render(Operation):
         return self.then
 
 
-class Exchange(Operation):
+class RoundTrip(Operation):
     """Sends the user's request and awaits its answer, which is then the user's `answer`.
 
     Connecting, redirects, challenges and second tries all count toward the request that met them.
@@ -114,10 +114,9 @@ class Exchange(Operation):
         user.awaited = channel
         answer = channel.send(request.message, user)
         if answer is not None:
-            # A user who never waits would starve the loop.
             user.failed_at_once = answer.outcome not in self._driver.ok
             answer.ended = answer.ended or clock()
-            user.awaited = _NextTurn(user, answer)
+            user.awaited = _NextTurn(user, answer)  # Resuming it now could starve other users.
         return None
 
     def _connected(self, user: User, made: Channel | Answer) -> Operation | None:
@@ -152,7 +151,7 @@ class Exchange(Operation):
         user.answer, user.began = answer, 0.0
         user.scope.let_time_pass()
         if answer.ended - answer.began > user.timeout_s and answer.outcome != TIMEOUT:
-            answer.outcome, answer.error = TIMEOUT, None  # It came before anyone had looked.
+            answer.outcome, answer.error = TIMEOUT, None  # The answer beat our check for time-outs.
         elif answer.outcome == STALE or answer.outcome == UNPROCESSED:
             answer.outcome = RESET
         is_retried = user.attempt < self._attempts and answer.outcome in self._retried
@@ -170,7 +169,7 @@ class Exchange(Operation):
 class TryAgain(Operation):
     """After a failed attempt, goes on at `then` if the step's `retry` allows another.
 
-    A status that the server meant is final, unless the retry lists it.
+    An answer with a status is tried again only if the retry lists that status.
     """
 
     def __init__(self, retry: Retry, then: Operation, otherwise: Operation) -> None:

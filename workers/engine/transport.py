@@ -30,7 +30,7 @@ class Receiver:
         """Called once, however it has ended."""
 
     def leaving(self, written: float, now: float) -> None:
-        """What was `written` then has been encrypted, has waited for its batch, and leaves now."""
+        """Bytes that were given to `write` at the time `written` go to the system `now`."""
 
     def resume_writing(self) -> None:
         """The system could not take all that was written at once, and now has."""
@@ -45,8 +45,10 @@ class TlsSession:
         #: Whether the peer has ended the session, and the error if it has broken.
         self.has_ended = False
         self.error: Exception | None = None
-        self._take, self._read = self.incoming.write, self.state.read
-        self._give, self._write = self.outgoing.read, self.state.write
+        # `SSLObject.read` and `write` only call this object, through a costly frame of Python.
+        inner = self.state._sslobj  # type: ignore[attr-defined]
+        self._take, self._read = self.incoming.write, inner.read
+        self._give, self._write = self.outgoing.read, inner.write
 
     def encrypt(self, plain: bytes) -> bytes:
         """A hot path."""
@@ -162,7 +164,7 @@ class Transport:
         self._connected = connected
         self._descriptor = connected.fileno()
         self._receiver = receiver
-        #: What the system has not taken yet, but for the first `_sent` bytes of the first piece.
+        #: The pieces still to be sent. The system has taken the first `_sent` bytes of the first.
         self._unsent: list[bytes] = []
         self._sent = 0
         #: Between the stages of a batch: what has come, and whether the end follows it.
@@ -236,7 +238,7 @@ class Transport:
                 asyncio.get_running_loop().call_soon(self._deliver_early_bytes)
 
     def has_unsent(self) -> bool:
-        """Whether the system has left some of what was written. Only trying it can tell."""
+        """Send what is held back for the batch, and say whether the system has left any of it."""
         self._flush()
         return bool(self._unsent)
 

@@ -1,7 +1,7 @@
 """One user, and the loop that takes it through a program.
 
-A program is operations, each of which names the next. One that waits gives none, and whatever it
-waits for resumes the user. So a request costs no task, future or timer.
+A program is operations, each of which names the next. An operation that must wait returns None,
+and whatever it waits for resumes the user. So a request costs no task, future or timer.
 """
 
 import asyncio
@@ -35,10 +35,10 @@ class Tracer:
         """A request is about to leave."""
 
     def sending_on(self) -> None:
-        """It is about to leave on a new connection, or again, as after a redirect."""
+        """The request is about to leave on a new connection, or again, as after a redirect."""
 
     def exchanged(self, driver: Any, answer: Answer, outcome: int) -> None:
-        """The user's `request` has ended so. It is told of each redirect and each attempt."""
+        """The user's `request` has its answer. Called for each redirect and each attempt too."""
 
     def deadline_moved(self) -> None:
         """The request under way now times out at another moment."""
@@ -57,7 +57,7 @@ class Tracer:
         return self
 
     def leave(self) -> None:
-        """Its strand has ended that part."""
+        """Called on a strand's tracer when its part has ended."""
 
 
 class Operation:
@@ -110,7 +110,7 @@ class Outgoing:
         self.source = source
 
     def edited(self, edit: Callable[[Any], Any]) -> "Outgoing":
-        """A copy for a login, which edits an HTTP request as it is sent and as its source."""
+        """A copy with `edit` applied to both `message` and `source`, as when a token is added."""
         message = edit(self.message)
         source = message if self.source is self.message else edit(self.source)
         return Outgoing(self.endpoint, message, source)
@@ -136,10 +136,10 @@ class User(Waiter):
         self.channels: dict[Hashable, Channel] = {}
         self.logins: dict[Hashable, object] = {}
 
-        #: Where it stands, and the rounds of the groups that it is in.
+        #: Its current operation, and the remaining rounds of each group that it is in.
         self.operation: Operation | None = None
         self.rounds: list[Iterator[tuple[int, None]]] = []
-        #: Once it is dismissed, it goes `home` in place of its next request or pause.
+        #: A user that has been told to stop goes on at `home`, not at its next request or pause.
         self.is_dismissed = False
         self.home: Operation | None = None
         #: Why its latest step failed, unless the answer itself says so.
@@ -147,7 +147,8 @@ class User(Waiter):
         #: How long its next pause lasts.
         self.pause_ms = 0.0
 
-        #: Which attempt at its step this is, and where its random stream stood before the first.
+        #: Which attempt at its step this is. `drawn_from` is where its random stream stood before
+        #: the first attempt, so that a retry draws the same values.
         self.attempt = 1
         self.is_retrying = False
         self.drawn_from = 0
@@ -167,14 +168,14 @@ class User(Waiter):
         self.sink: BodySink | None = None
         #: How often that request has been sent again, because the server had not processed it.
         self.resends = self.refusals = 0
-        #: When its latest message left. A wait sees what has come since.
+        #: When its latest message left. A later wait step takes only what has come since.
         self.acted_at = 0.0
-        #: Whether its latest step failed without troubling the target, as on a closed connection.
+        #: Whether its latest step failed before anything was sent, as on a closed connection.
         self.failed_at_once = False
         #: Whether a step of this pass has failed, and the user has gone on.
         self.has_failed = False
 
-        #: The users that run its parallel parts, and the `Fork` for which it is one itself.
+        #: The users that run its parallel parts, and the `ForkJoin` whose part it runs itself.
         self.strands: list[User] = []
         self.fork: Any = None
         #: What runs its Python, once it has called any.
@@ -250,7 +251,7 @@ class User(Waiter):
         return User(self.number, self.scope, self.on_error)
 
     def hand_over(self, strand: "User", is_first: bool) -> None:
-        """Give a strand what a part begins with. `is_first` holds for those that begin at once."""
+        """Prepare a strand for a new part. `is_first` says that the part begins with the fork."""
         strand.cookies, strand.logins = self.cookies, self.logins
         strand.is_dismissed, strand.acted_at = self.is_dismissed, self.acted_at
         strand.request = strand.answer = strand.response = strand.problem = None
@@ -268,7 +269,7 @@ class User(Waiter):
         self.has_failed |= strand.has_failed
 
     def join_strands(self) -> None:
-        """Its wait for the parts of a fork is over."""
+        """Called when all the parts of its fork have ended, or have been given up."""
 
     def with_strands(self) -> list["User"]:
         """Itself, its strands, and theirs."""

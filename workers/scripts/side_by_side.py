@@ -5,7 +5,7 @@ import contextvars
 from collections.abc import Awaitable, Coroutine, Sequence
 from typing import Any
 
-from workers.engine.parallel import PART_FAILED, PART_PASSED, Fork
+from workers.engine.parallel import PART_FAILED, PART_PASSED, ForkJoin
 from workers.engine.user import Do, Operation, User
 from workers.scripts.runner import CALL_PASSED, Call, Ending, runner_of
 
@@ -25,7 +25,7 @@ class Gather(Call):
 
     def begin(self, user: User) -> Operation | None:
         parts = (_Part(self, position) for position in range(len(self.results)))
-        fork = Fork(user, parts, self._limit, self.session.scripts.context)
+        fork = ForkJoin(user, parts, self._limit, self.session.scripts.context)
         return _Join(fork, self.step)
 
     def result(self, user: User, has_passed: bool) -> Any:
@@ -44,7 +44,7 @@ class Gather(Call):
 
 
 class _Join(Operation):
-    def __init__(self, fork: Fork, step: str) -> None:
+    def __init__(self, fork: ForkJoin, step: str) -> None:
         super().__init__(CALL_PASSED, None, step)
         self._fork = fork
 

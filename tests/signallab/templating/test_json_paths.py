@@ -89,11 +89,23 @@ def test_the_librarys_own_evaluator_agrees(parts, document):
     assert found(path, document) == jsonpath_rfc9535.find(path, document).values()
 
 
-@settings(max_examples=200)
-@given(st.lists(st.sampled_from([".a", ".b", "[*]", "[1]"]), min_size=1, max_size=3), documents)
+steps = st.sampled_from(
+    [".a", ".b", "[*]", "[1]", "[-1]", "[1:]", "[?@.a]", "[?@.a >= @.b.a]", "[?@[1] != $.b]"]
+)
+
+
+@settings(max_examples=300)
+@given(st.lists(steps, min_size=1, max_size=3), documents)
 def test_the_quick_decoder_agrees_too(parts, document):
     path = "$" + "".join(parts)
     assert found(path, document) == jsonpath_rfc9535.find(path, document).values()
+
+
+def test_the_quick_decoder_keeps_all_that_a_filter_reads():
+    items = [{"id": n, "price": {"net": n}, "tags": ["a"] * n, "note": ""} for n in range(4)]
+    path = "$.items[?@.price.net >= $.least && count(@.tags[*]) < 3]"
+    assert found(f"{path}.id", {"items": items, "least": 1}) == [1, 2]
+    assert found(path, {"items": items, "least": 2}) == [items[2]]
 
 
 def test_a_byte_order_mark_and_a_stray_byte_do_not_hide_a_value():

@@ -44,6 +44,15 @@ def test_xpath_knows_the_documents_namespaces(path, matches):
     assert find_xpath(SOAP, path) == matches
 
 
+def test_searches_that_share_their_trees_do_not_disturb_each_other():
+    trees = {}
+    for _ in range(2):
+        assert find_xpath(SOAP, "count(//Price)", trees=trees) == [2]
+        assert find_xpath(SOAP, "count(//*[namespace-uri() = 'urn:shop'])", trees=trees) == [3]
+        assert find_css(SOAP, "price", "sku", only_first=False, trees=trees) == ["a", "b"]
+    assert len(trees) == 3
+
+
 def test_xpath_reads_html_and_declared_encodings():
     assert find_xpath(PAGE, "//input[@name='csrf']/@value | //title", is_html=True) == [
         "Thé",

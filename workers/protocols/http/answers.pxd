@@ -18,7 +18,7 @@ cdef class HttpAnswer(Answer):
     cpdef bytes content(self)
     cdef bytes _as_utf8(self, bytes plain)
 
-cdef class Search:
+cdef class BodySearch:
     cdef readonly bint is_found
     cdef bytes _wanted, _tail
 
@@ -27,7 +27,7 @@ cdef class Search:
 
 cdef class PlainBody(BodySink):
     cdef readonly object failure
-    cdef readonly Search search
+    cdef readonly BodySearch search
     cdef object _decompressor
 
     cdef _take(self, bytes plain)

@@ -86,7 +86,7 @@ class HttpAnswer(Answer):
         return self._is_cut or (self.sink is not None and self.sink.size > self.sink.limit)
 
 
-class Search:
+class BodySearch:
     """Looks for bytes in a body of any length."""
 
     def __init__(self, wanted: bytes | None) -> None:
@@ -107,7 +107,7 @@ class PlainBody(BodySink):
     def __init__(self, limit: int, answer: HttpAnswer, wanted: bytes) -> None:
         BodySink.__init__(self, limit)
         self.failure: Problem | None = None
-        self.search = Search(_in_charset(wanted, answer.content_type()) if wanted else b"")
+        self.search = BodySearch(_in_charset(wanted, answer.content_type()) if wanted else b"")
         self._decompressor = Decompressor(answer.coding) if answer.coding else None
         answer.coding = b""
 

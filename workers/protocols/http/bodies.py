@@ -2,11 +2,11 @@
 
 import mimetypes
 import sys
-import zlib
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
 import brotli
+from zlib_ng import zlib_ng as zlib  # It inflates in little more than half of zlib's time.
 
 from signallab.errors import LabError
 from signallab.protocols.http.bodies import charset_of
@@ -39,7 +39,7 @@ class Decompressor:
             pieces = layer.expanded(pieces)
         try:
             yield from pieces
-        except (zlib.error, brotli.error, zstd.ZstdError) as error:
+        except (zlib.error, brotli.error, zstd.ZstdError) as error:  # type: ignore[misc]
             coding = cut(self._coding.decode("latin-1").lower(), 200)
             raise LabError("http.body_corrupt", coding=coding, detail=str(error)) from None
 

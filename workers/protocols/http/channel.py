@@ -15,8 +15,8 @@ from workers.protocols.http.http1 import Malformed, ResponseParser
 
 #: A connection that has carried nothing yet may have gone stale once it is this old.
 _STALE_S = 0.5
-#: llama.cpp promises keep-alive, but closes after each stream, and that crosses our next request.
-#: A close this soon after a model's stream is taken for such a one.
+#: llama.cpp promises keep-alive, but closes after each stream while our next request is on its way.
+#: If a connection closes this soon after a model's stream, that request is sent again.
 _CROSSING_S = 0.25
 
 
@@ -106,7 +106,7 @@ class Http1Channel(Channel):
             self.deliver(Answer(RESET))
 
     def _unasked(self, data: bytes) -> None:
-        """A server may say 408 as it closes an idle connection. Another answer is one too many."""
+        """A server may say 408 as it closes an idle connection. Any other answer is counted."""
         if self.is_open and data.startswith(b"HTTP/") and data[8:12] != b" 408":
             self.observer.unsolicited(is_ambiguous=True)
         self.close()

@@ -12,7 +12,8 @@ cdef Py_ssize_t _SLACK, _SAMPLE_LIMIT
 cdef class HttpDriver(Driver):
     cdef RequestPlan _plan
     cdef Prepared _steady
-    cdef object _render_way, _stream, _traceparents
+    cdef object _render_way, _stream, _stream_limits, _traceparents
+    cdef Py_ssize_t _body_limit
     cdef dict _endpoints
     cdef bytes _run_cookie
     cdef bint _way_varies, _follows_redirects, _keeps_cookies, _is_once, _has_warned, _may_name_host

@@ -59,6 +59,10 @@ class HttpDriver(Driver):
         self._may_name_host = _may_name_host(request.headers)
         self._run_cookie = (context.plan.cookie or "").encode() if context.plan else b""
         self._stream = request.stream
+        self._stream_limits = StreamLimits(
+            self.node.id, request.stream_max_ms, request.stream_max_events
+        )
+        self._body_limit = context.body_limit
         self._is_once = context.plan is None
         self._traceparents = Traceparents() if context.plan and context.plan.load.trace else None
         self._has_warned = False
@@ -125,16 +129,13 @@ class HttpDriver(Driver):
     def body_sink(self, user: User, answer: Answer) -> BodySink:
         """A hot path. Under load, a body is decompressed only if something reads it."""
         if self._stream is None and not (self._is_once or self.contains):
-            return BodySink(
-                self.context.body_limit + _SLACK if self.keeps_bodies else _SAMPLE_LIMIT
-            )
+            return BodySink(self._body_limit + _SLACK if self.keeps_bodies else _SAMPLE_LIMIT)
         assert isinstance(answer, HttpAnswer)
-        limit = self.context.body_limit if self.keeps_bodies else _SAMPLE_LIMIT
+        limit = self._body_limit if self.keeps_bodies else _SAMPLE_LIMIT
         # An answer that refuses the request is no stream, and its body says why.
         if self._stream is None or not 200 <= answer.outcome < 300:
             return PlainBody(limit, answer, self.contains)
-        request = self.node.request
-        limits = StreamLimits(self.node.id, request.stream_max_ms, request.stream_max_events)
+        limits = self._stream_limits
         return Events(limit, limits, self.observer, user, answer, self._stream, self.contains)
 
     def accepts(self, answer: Answer) -> bool:
@@ -236,14 +237,14 @@ class HttpDriver(Driver):
         return Outgoing(endpoint, request.copy(headers), request)
 
     def _resent(self, user: User, request: Outgoing) -> Outgoing:
-        """The new connection is younger than the request, so this happens once at most."""
+        """It is sent again on a new connection, which cannot be stale, so only once."""
         self.observer.counts()["resent"] += 1
         if user.tracer is not None:
             user.tracer.warn(problem("http.resent"))
         return request
 
     def _answer_challenge(self, user: User, request: Outgoing, answer: Answer) -> Outgoing | None:
-        """A second challenge to one request is its answer."""
+        """The request again, now signed. If it gets a second 401, that is its final answer."""
         login = DigestLogin(*request.source.digest)
         if not login.accept(answer.header_values(b"www-authenticate")):
             return None
@@ -284,7 +285,7 @@ class HttpDriver(Driver):
 
 
 def _may_name_host(headers: list[tuple[Any, Any]]) -> bool:
-    """Whether a planned request can have a `Host` of its own. A name that varies is no `str`."""
+    """Whether a planned request can have a `Host` of its own. Any varying name could be it."""
     return any(not isinstance(name, str) or name.strip().lower() == "host" for name, _ in headers)
 
 

@@ -3,11 +3,11 @@ cimport cython
 from signallab.runtime cimport octets
 from workers.engine.answers cimport Answer, BodySink
 from workers.engine.events cimport EventSink
-from workers.protocols.http.answers cimport HttpAnswer, Search
+from workers.protocols.http.answers cimport HttpAnswer, BodySearch
 from workers.protocols.http.streams cimport LineReader, ModelReader
 
 cdef class Events(EventSink):
-    cdef readonly Search search
+    cdef readonly BodySearch search
     cdef readonly Py_ssize_t plain_size
     cdef object _decompressor
     cdef LineReader _reader

@@ -12,7 +12,7 @@ from workers.engine.events import EventSink, StreamLimits
 from workers.engine.observer import Observer
 from workers.engine.outcomes import outcome
 from workers.engine.user import User
-from workers.protocols.http.answers import HttpAnswer, Search
+from workers.protocols.http.answers import BodySearch, HttpAnswer
 from workers.protocols.http.bodies import Decompressor
 from workers.protocols.http.streams import READERS, LineReader, ModelReader
 
@@ -39,7 +39,7 @@ class Events(EventSink):
         wanted: bytes,
     ) -> None:
         EventSink.__init__(self, limit, limits, observer, user, answer)
-        self.search = Search(wanted)
+        self.search = BodySearch(wanted)
         #: The size of the stream itself, decompressed.
         self.plain_size = 0
         self._decompressor = Decompressor(answer.coding) if answer.coding else None
@@ -90,7 +90,7 @@ class Events(EventSink):
         return _OUTCOMES.get(self.failure.code, STREAM_ERROR)
 
     def _usage(self) -> tuple[int, int, int]:
-        """What `count_tokens` takes. The server's output counts only if we saw all of it."""
+        """The arguments of `count_tokens`. The output count holds only for a whole stream."""
         reader: Any = self._reader
         usage = reader.usage
         if self.is_cut_off or not reader.has_ended:

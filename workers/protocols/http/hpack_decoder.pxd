@@ -8,7 +8,7 @@ cdef int HUFFMAN_COMPLETE, HUFFMAN_EMIT_SYMBOL, HUFFMAN_FAIL, ENTRY_OVERHEAD, US
 cdef int _PLACES, _LONGEST_KEPT
 
 @cython.final
-cdef class Decoder:
+cdef class HpackDecoder:
     cdef list _table
     cdef Py_ssize_t _used, _size, _at
     cdef bytes _block

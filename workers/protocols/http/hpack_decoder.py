@@ -25,7 +25,7 @@ class HpackError(Exception):
     """The block cannot be read, and so neither can any later one."""
 
 
-class Decoder:
+class HpackDecoder:
     """One connection's decoder."""
 
     def __init__(self) -> None:

@@ -7,7 +7,7 @@ cdef int _NEWEST, _INDEXED
 cdef list _BYTES
 cdef bytes _GET, _POST, _HTTP, _HTTPS, _PATH
 
-cdef class Encoder:
+cdef class HpackEncoder:
     cdef dict _entries
     cdef Py_ssize_t _size, _room
     cdef bytes _update

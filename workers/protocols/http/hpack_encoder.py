@@ -9,15 +9,16 @@ ENTRY_OVERHEAD = 32
 #: The index of the table's newest entry. Those below are the static table's.
 _NEWEST = 62
 _INDEXED, _FOR_TABLE, _SIZE_UPDATE = 0x80, b"\x40", 0x20
-#: These are whole entries of the static table, and these only names in it.
+#: Whole entries of the static table.
 _GET, _POST, _HTTP, _HTTPS = b"\x82", b"\x83", b"\x86", b"\x87"
+#: Each begins a field that does not go into the table: with a name from it, or with its own.
 _METHOD, _PATH, _NOT_FOR_TABLE = b"\x02", b"\x04", b"\x00"
 #: These describe an HTTP/1.1 connection, and make an HTTP/2 request malformed.
 _NOT_IN_HTTP2 = (b"connection", b"keep-alive", b"proxy-connection", b"upgrade")
 _BYTES = [bytes((byte,)) for byte in range(256)]
 
 
-class Encoder:
+class HpackEncoder:
     """One connection's encoder. Steady headers go into its table until that is full, so nothing
     is ever pushed out of it."""
 

@@ -1,4 +1,4 @@
-"""One user's way to an HTTP/2 server: a channel to the user, and a stream on any connection."""
+"""A lane is a user's channel to an HTTP/2 server. It sends on the shared connections."""
 
 from http.client import responses
 from typing import Any
@@ -85,7 +85,7 @@ class Lane(Channel):
         return Http2Answer(status)
 
     def conclude(self, answer: Http2Answer) -> None:
-        """Make the whole answer what a protocol on top of HTTP/2 says, before its user gets it."""
+        """A protocol on top of HTTP/2 may change the whole answer here, before its user gets it."""
 
     def abandon(self, waiter: Waiter) -> None:
         """Only this stream is reset. The connection goes on carrying the others."""

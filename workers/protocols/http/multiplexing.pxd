@@ -2,10 +2,10 @@ cimport cython
 
 from workers.engine.channel cimport Channel, Waiter
 from workers.engine.system cimport clock
-from workers.protocols.http.http2 cimport Http2Client, Stream
+from workers.protocols.http.http2 cimport Http2Client, Http2Stream
 from workers.protocols.http.requests cimport Prepared
 
-cdef class PooledStream(Stream):
+cdef class PooledStream(Http2Stream):
     cdef public Prepared request
     cdef public Waiter waiter
     cdef public Connection connection

@@ -15,7 +15,8 @@ from workers.engine.endpoints import StreamEndpoint
 from workers.engine.observer import Observer
 from workers.engine.system import clock
 from workers.engine.transport import Transport
-from workers.protocols.http.http2 import Http2Client, Http2Error, Loss, NotHttp2, Stream
+from workers.protocols.http.http2 import Http2Client, Http2Stream, Loss
+from workers.protocols.http.http2_frames import Http2Error, NotHttp2
 from workers.protocols.http.requests import Prepared
 
 #: Unless `load.connections` says otherwise, a connection carries at most this many users.
@@ -24,14 +25,14 @@ USERS_PER_CONNECTION = 100
 _CONNECTING_S = 10
 
 
-class PooledStream(Stream):
+class PooledStream(Http2Stream):
     """A stream whose `request` the pool starts on a connection that has room."""
 
     def __init__(self) -> None:
-        Stream.__init__(self)
+        Http2Stream.__init__(self)
         self.request: Prepared | None = None
         self.waiter: Waiter | None = None
-        #: Where it runs or last ran, and the pool's `opened` when it was put there.
+        #: Its current or latest connection, and how many the pool had `opened` when it got that.
         self.connection: Connection | None = None
         self.placed_at = 0
         self.started_at = 0.0
@@ -56,7 +57,7 @@ class Pool:
         plan = context.plan
         asked = plan.load.connections if plan else None
         self._asked = plan and asked and max(len(range(context.shard, asked, plan.shards)), 1)
-        #: Those that take new requests, and those that still owe answers too.
+        #: The connections that take new requests. `_all` also has those that only owe answers.
         self._usable: list[Connection] = []
         self._all: set[Connection] = set()
         self._turn = 0
@@ -272,7 +273,7 @@ class Connection(Channel):
     def flush(self) -> None:
         client = self.client
         self._will_flush = False
-        if self.is_open and client.outgoing:
+        if self.is_open:
             self.transport.write(client.take_outgoing())
         if client.is_going_away and not client.streams:
             self.close()

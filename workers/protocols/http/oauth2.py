@@ -25,7 +25,7 @@ from workers.engine.driver import Driver
 from workers.engine.logins import Login, LoginWatcher
 from workers.engine.once import FAILED, PASSED, Once
 from workers.engine.outcomes import DENIED
-from workers.engine.sending import Exchange
+from workers.engine.sending import RoundTrip
 from workers.engine.system import clock
 from workers.engine.user import Do, Operation, Outgoing, User
 from workers.network.origins import origin_of
@@ -56,7 +56,7 @@ class _Account(Token):
 
 
 class OAuth2Login(Login):
-    """`driver` is that of the node. One of the class `plain` makes the token requests."""
+    """`driver` is the node's. A second driver, of the class `plain`, makes the token requests."""
 
     def __init__(self, driver: Driver, watcher: LoginWatcher, plain: type[Driver]) -> None:
         self._driver, self._watcher = driver, watcher
@@ -72,7 +72,7 @@ class OAuth2Login(Login):
         self._asking = asking = plain(Http(id=driver.node.id, request=own), context)
         asking.expect, asking.contains, asking.keeps_bodies = None, b"", True
         asking.prepare()
-        self._program = Exchange(asking, None, PASSED, FAILED)
+        self._program = RoundTrip(asking, None, PASSED, FAILED)
         #: The last request that was signed, with its token and the result. Most are the same.
         self._signed: tuple[Outgoing, Header, Outgoing] | None = None
 
@@ -139,12 +139,12 @@ class OAuth2Login(Login):
         waiting: Any = account.waiting
         account.waiting = {}
         for each in waiting:
-            if each.awaited is account:  # One that was resumed before it may have dropped it.
+            if each.awaited is account:  # Resuming an earlier user may have stopped this one.
                 each.awaited = None
                 each.resume(outcome)
 
     async def _ask(self, account: _Account, endpoint: Any, user: User) -> None:
-        """A refresh token that is refused gives way to the grant that the login began with."""
+        """Ask for a token. If a refresh token is refused, ask again with the original grant."""
         asker = await self._send(account, endpoint)
         answer, credentials = asker.answer, []
         assert answer is not None and asker.request is not None

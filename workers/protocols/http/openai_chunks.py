@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 
-class _Call(msgspec.Struct, gc=False):
+class _CallPiece(msgspec.Struct, gc=False):
     """A piece of a call: a function has `arguments`, and a custom tool has `input`."""
 
     name: str | None = None
@@ -14,8 +14,8 @@ class _Call(msgspec.Struct, gc=False):
 
 
 class _ToolCall(msgspec.Struct, gc=False):
-    function: _Call | None = None
-    custom: _Call | None = None
+    function: _CallPiece | None = None
+    custom: _CallPiece | None = None
 
 
 class _Audio(msgspec.Struct, gc=False):
@@ -23,7 +23,7 @@ class _Audio(msgspec.Struct, gc=False):
     transcript: str | None = None
 
 
-class _Part(msgspec.Struct, gc=False):
+class _ContentPart(msgspec.Struct, gc=False):
     """An item of content that is given as a list, as Mistral's servers do."""
 
     type: str = "text"
@@ -32,12 +32,12 @@ class _Part(msgspec.Struct, gc=False):
 
 
 class _Delta(msgspec.Struct, gc=False):
-    content: str | list[_Part | str] | None = None
+    content: str | list[_ContentPart | str] | None = None
     reasoning_content: str | None = None
     reasoning: str | None = None
     refusal: str | None = None
     tool_calls: list[_ToolCall] | None = None
-    function_call: _Call | None = None
+    function_call: _CallPiece | None = None
     audio: _Audio | None = None
 
     def listed_text(self) -> str:
@@ -59,9 +59,9 @@ class _Delta(msgspec.Struct, gc=False):
         is_audio = self.audio and (self.audio.data or self.audio.transcript)
         return bool(self.refusal or is_call or is_audio)
 
-    def _parts(self) -> list[_Part]:
+    def _parts(self) -> list[_ContentPart]:
         listed = self.content if isinstance(self.content, list) else ()
-        return [_Part(text=each) if isinstance(each, str) else each for each in listed]
+        return [_ContentPart(text=each) if isinstance(each, str) else each for each in listed]
 
 
 class _Choice(msgspec.Struct, gc=False):

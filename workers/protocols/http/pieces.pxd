@@ -41,10 +41,10 @@ cdef class Form(Body):
 cdef class Multipart(Body):
     cdef list _parts
 
-    @cython.locals(pieces=list, part=_Part, is_taken=bint, at=Py_ssize_t, boundary=bytes)
+    @cython.locals(pieces=list, part=_PartPlan, is_taken=bint, at=Py_ssize_t, boundary=bytes)
     cpdef bytes render(self, Scope scope)
 
-cdef class _Part:
+cdef class _PartPlan:
     cdef Piece _name, _content, _filename, _type
     cdef bint _holds_boundary
 

@@ -17,7 +17,7 @@ from workers.engine.header_values import has_control, trimmed
 from workers.protocols.http.bodies import type_of_file
 from workers.protocols.http.requests import Header
 
-#: It is the same for every request unless a part holds it.
+#: The multipart boundary of every request, unless one of its parts contains this text.
 _BOUNDARY = b"signallab-9f2c61d07be84a35"
 
 
@@ -74,7 +74,7 @@ class Body:
 
     def __init__(self, planned: Any) -> None:
         self._piece = Piece(planned)
-        #: What its kind implies, which for a multipart body is that of the latest rendering.
+        #: The `Content-Type` of a form. That of a multipart body is set by each `render`.
         self.content_type = b""
 
     def render(self, scope: Scope) -> bytes:
@@ -103,7 +103,7 @@ class Multipart(Body):
     """A multipart form."""
 
     def __init__(self, parts: list[Any]) -> None:
-        self._parts = [_Part(each) for each in parts]
+        self._parts = [_PartPlan(each) for each in parts]
 
     def render(self, scope: Scope) -> bytes:
         pieces: list[bytes] = []
@@ -111,7 +111,7 @@ class Multipart(Body):
         for part in self._parts:
             is_taken = part.render_into(pieces, scope) or is_taken
         boundary = _BOUNDARY
-        if is_taken:  # No text can hold its own hash.
+        if is_taken:  # The parts cannot contain their own hash.
             boundary = hashlib.sha256(octets.joined(pieces)).hexdigest().encode()
         opening = b"--" + boundary + b"\r\n"
         for at in range(0, len(pieces), 4):
@@ -121,7 +121,7 @@ class Multipart(Body):
         return octets.joined(pieces)
 
 
-class _Part:
+class _PartPlan:
     def __init__(self, part: Any) -> None:
         filename = part.filename
         if filename is None and part.file:
@@ -135,7 +135,7 @@ class _Part:
             _type_of(b"")  # Reading the system's table of types would hold up the first request.
 
     def render_into(self, pieces: list[bytes], scope: Scope) -> bool:
-        """Add four pieces, the first left for the boundary. Say if they hold the usual one."""
+        """Add four pieces, the first a gap for the boundary. True if they contain `_BOUNDARY`."""
         name, content = self._name.render(scope), self._content.render(scope)
         filename = None if self._filename is None else self._filename.render(scope)
         head = _part_head(name, filename, self._type.render_line(scope))

@@ -46,8 +46,8 @@ class RequestPlan:
         self._origin: Origin | None = None
         self._host: Header | None = None
         self._url_login: Header | None = None
-        #: For the latest names of its own headers: the positions of those that are sent, and of
-        #: those that replace a usual one.
+        #: The names of its own headers, as last rendered, and what follows from them: which are
+        #: sent, and which take the place of a header that we would add.
         self._names: list[bytes] | None = None
         self._names_vary = any([each.name.field for each in self._own])  # noqa: C419
         self._sent: list[int] = []
@@ -175,7 +175,7 @@ class RequestPlan:
             )
 
     def _login(self, scope: Scope) -> Header | None:
-        """Digest has none before the server's challenge."""
+        """The `Authorization` of a Basic or Bearer login. The driver adds that of Digest."""
         if self._token is not None:
             token = self._token.render_line(scope)
             value = b"Bearer " + token if token else b"Bearer"

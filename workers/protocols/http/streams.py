@@ -8,7 +8,7 @@ from signallab.runtime import octets
 from signallab.text import cut
 from workers.protocols.http.anthropic_events import decode_event
 from workers.protocols.http.openai_chunks import decode_chunk
-from workers.protocols.http.usage import Usage
+from workers.protocols.http.usage import TokenUsage
 
 #: The most bytes of one line or event. Images arrive in events, so this is generous.
 MAX_EVENT = 16 * 2**20
@@ -137,7 +137,7 @@ class ModelReader(SseReader):
 
     def __init__(self) -> None:
         super().__init__()
-        self.usage = Usage()
+        self.usage = TokenUsage()
         #: Whether the API's last event has come.
         self.has_ended = False
         #: Some servers count a model's reasoning in `usage`, but do not send it.

@@ -11,7 +11,7 @@ _REASONING = ("reasoning_tokens", "thinking_tokens")
 _MOST = 10**9
 
 
-class Usage:
+class TokenUsage:
     """Reads the `usage` of OpenAI's and Anthropic's APIs. Each has the totals so far."""
 
     def __init__(self) -> None:

@@ -16,7 +16,7 @@ from workers.engine.context import Context
 from workers.engine.endpoints import Endpoint
 from workers.engine.once import FAILED, PASSED, Once
 from workers.engine.outcomes import RESET, outcome
-from workers.engine.sending import Exchange
+from workers.engine.sending import RoundTrip
 from workers.engine.system import clock
 from workers.engine.user import Outgoing, User
 from workers.protocols.http.requests import Prepared
@@ -168,7 +168,7 @@ class Session:
         user = once.user
         user.number, user.cookies, user.logins = owner.number, owner.cookies, owner.logins
         user.channels, user.request = channels, self.post(Call(message, way), user)
-        await once.run(Exchange(way.driver, None, PASSED, FAILED))
+        await once.run(RoundTrip(way.driver, None, PASSED, FAILED))
         assert user.answer
         return user.answer
 

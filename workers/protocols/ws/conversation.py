@@ -10,7 +10,7 @@ from signallab.text import cut
 from workers.engine.answers import Answer
 from workers.engine.channel import Waiter
 from workers.engine.context import Context
-from workers.engine.inbox import MAX_BYTES, Inbox, Received, Test, Wait
+from workers.engine.inbox import MAX_BYTES, Inbox, PendingWait, Received, Test
 from workers.engine.outcomes import OK, RESET, SENT
 from workers.engine.system import clock
 from workers.protocols.ws.channel import Message, WsChannel, framed
@@ -34,7 +34,7 @@ class Turn:
 
     conversation: "Conversation | None" = None
     is_written: bool = False
-    wait: Wait | None = None
+    wait: PendingWait | None = None
 
     @property
     def data(self) -> bytes:

@@ -12,11 +12,12 @@ from hypothesis import strategies as st
 
 from signallab.protocols.http.request import Request
 from workers.protocols.http import http2
-from workers.protocols.http.http2 import Http2Client, Http2Error, Loss, Stream
+from workers.protocols.http.http2 import Http2Client, Http2Stream, Loss
+from workers.protocols.http.http2_frames import Http2Error
 from workers.protocols.http.plan import prepare
 
 
-class Recorded(Stream):
+class Recorded(Http2Stream):
     def __init__(self):
         super().__init__()
         self.body, self.ends = b"", []
@@ -51,8 +52,9 @@ class Pair:
         return stream
 
     def settle(self):
+        sent = self.client.take_outgoing()
         while True:
-            for event in self.server.receive_data(self.client.take_outgoing()):
+            for event in self.server.receive_data(sent):
                 self.events.append(event)
                 if isinstance(event, h2.events.RequestReceived):
                     self.heads[event.stream_id], self.bodies[event.stream_id] = event.headers, b""
@@ -64,7 +66,8 @@ class Pair:
             data = self.server.data_to_send()
             for at in range(0, len(data), self.piece):
                 self.client.feed(data[at : at + self.piece])
-            if not (data or self.client.outgoing):
+            sent = self.client.take_outgoing()
+            if not (data or sent):
                 return
 
     def answer(self, stream, *headers, status="200"):
