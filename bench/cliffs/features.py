@@ -204,6 +204,10 @@ def _json_check(expr: str, op: str, expected: str = "") -> Fields:
     return {"type": "assert_json", "expr": expr, "op": op, "expected": expected}
 
 
+def _of_items(keys: str) -> tuple[Work]:
+    return (Work("json items", keys),)
+
+
 def _stream(body_format: str, **limits: int) -> Reading:
     work = (Work("events", body_format),)
     return Reading({}, body_format, work, request={"stream": body_format, **limits})
@@ -212,7 +216,6 @@ def _stream(body_format: str, **limits: int) -> Reading:
 _CSRF = 'name="csrf" value="([^"]+)"'
 _CONTAINS = {"type": "assert_body", "contains": LAST_WORDS}
 _CSRF_FIELD, _CSRF_VALUE = "input[name=csrf]", "//input[@name='csrf']/@value"
-_ALL_JSON = (Work("whole json"),)
 READINGS = {
     "": Reading(),
     "HTML unread": Reading({}, "html"),
@@ -227,15 +230,18 @@ READINGS = {
         _extract("json", "$.next", default="none"), work=(Work("json", "next"),)
     ),
     "extract a list of ids": Reading(
-        _extract("json", "$.items[*].id"), work=_ALL_JSON, use=f"length({KEPT})"
+        _extract("json", "$.items[*].id"), work=_of_items("id"), use=f"length({KEPT})"
     ),
     "extract a random item": Reading(
-        _extract("json", "$.items[*].id", take="random"), work=_ALL_JSON
+        _extract("json", "$.items[*].id", take="random"), work=_of_items("id")
     ),
     "extract by a filter": Reading(
-        _extract("json", f"$.items[?@.name == '{LAST_WORDS}'].id", take="first"), work=_ALL_JSON
+        _extract("json", f"$.items[?@.name == '{LAST_WORDS}'].id", take="first"),
+        work=_of_items("id name"),
     ),
-    "extract at any depth": Reading(_extract("json", "$..next", take="first"), work=_ALL_JSON),
+    "extract at any depth": Reading(
+        _extract("json", "$..next", take="first"), work=(Work("whole json"),)
+    ),
     "extract from an event": Reading(
         _extract("json", "$.name"), "sse", (Work("events", "sse"),), request={"stream": "sse"}
     ),
@@ -267,7 +273,7 @@ READINGS = {
         _json_check("$.page.sizes[0]", "eq", "S"), work=(Work("json", "page"),)
     ),
     "assert_json on each match": Reading(
-        _json_check("$.items[*].price", "gt", "0"), work=_ALL_JSON
+        _json_check("$.items[*].price", "gt", "0"), work=_of_items("price")
     ),
     "assert_url": Reading({"type": "assert_url", "not_contains": "/sign-in"}),
     "assert_header": Reading({"type": "assert_header", "name": "Vary", "contains": "Encoding"}),

@@ -4,46 +4,50 @@ import hashlib
 import hmac
 import time
 import timeit
-import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
+from statistics import median
 from typing import Any, Literal, NamedTuple
 
 import msgspec
 import re2
 from lxml import etree
 from selectolax.lexbor import LexborHTMLParser
+from zlib_ng import zlib_ng as zlib
 
 from bench.api import Api
+from bench.machine import CLIENT_CORE, pinned
 
-_CALLS, _REPEATS = 20, 5
+_CALLS, _REPEATS = 10, 7
 
 Hashing = Literal["sha256", "hmac", "md5"]
-Reading = Literal["inflate", "json", "whole json", "search", "regex", "css", "xpath", "events"]
+Json = Literal["json", "json items", "whole json"]
+Reading = Literal["inflate", "search", "regex", "css", "xpath", "events"]
 
 
 class Work(NamedTuple):
     """One library call that a request cannot do without."""
 
-    kind: Hashing | Reading
-    #: The text that is hashed or searched for, the first key of a JSON path, or a stream's format.
+    kind: Hashing | Json | Reading
+    #: The text that is hashed or searched for, the keys that are read, or a stream's format.
     text: str = ""
     #: The path of the answer that is read, if one is.
     path: str = ""
 
 
 class Floors:
-    """Times each piece of work once, on an answer that it fetches from the server."""
+    """Times pieces of work, on answers that it fetches from the server."""
 
     def __init__(self, server: Api) -> None:
         self._server = server
-        self._known: dict[Work, float] = {}
 
-    def cpu_us(self, work: Work) -> float:
-        if work not in self._known:
-            timer = timeit.Timer(self._call(work), timer=time.thread_time)
-            self._known[work] = 1e6 * min(timer.repeat(_REPEATS, _CALLS)) / _CALLS
-        return self._known[work]
+    def cpu_us(self, pieces: Iterable[Work]) -> dict[Work, float]:
+        """Call it while the journey runs. A floor can be thirty times wrk's whole cost, so it must
+        be timed on the same core, at the same speed of the machine, and not at its best."""
+        timers = {each: timeit.Timer(self._call(each), timer=time.thread_time) for each in pieces}
+        with pinned(CLIENT_CORE):
+            seconds = {work: median(each.repeat(_REPEATS, _CALLS)) for work, each in timers.items()}
+        return {work: 1e6 * each / _CALLS for work, each in seconds.items()}
 
     def _call(self, work: Work) -> Callable[[], object]:
         text = work.text.encode()
@@ -62,6 +66,9 @@ class Floors:
                 return inflate if is_gzip else lambda: None
             case "json":
                 return partial(_decoder_of(work.text), body)
+            case "json items":
+                item = msgspec.defstruct("Item", work.text.split(), gc=False)
+                return partial(_decoder_of("items", list[item]), body)  # type: ignore[valid-type]
             case "whole json":
                 return partial(msgspec.json.decode, body)
             case "css":

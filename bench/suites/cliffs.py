@@ -19,8 +19,9 @@ from unittest.mock import patch
 from bench import senders
 from bench.cliffs.drawing import Journey, draw
 from bench.cliffs.features import SECRETS, write_files
-from bench.cliffs.floors import Floors
+from bench.cliffs.floors import Floors, Work
 from bench.cliffs.site import Answers, Site, site
+from bench.cost import HasEnded
 from bench.harness import Bench
 from bench.machine import CLIENT_CORE, engine
 from signallab.client.blocking import BlockingClient
@@ -99,13 +100,19 @@ class _Meter:
         document = attach(journey.document, Experiment, self._folder)
         document = document | {"params": document["params"] | {"port": str(server.server.port)}}
         results: list[LoadResult] = []
+        floors: dict[Work, float] = {}
+
+        @contextmanager
+        def sender() -> Iterator[HasEnded]:
+            with senders.signallab(self._client, document, results.append) as has_ended:
+                yield has_ended
+                floors.update(self._floors.cpu_us(set().union(*journey.work.values())))
+
         before = server.count()
-        cost = server.cost(
-            partial(senders.signallab, self._client, document, results.append), window_s
-        )
+        cost = server.cost(sender, window_s)
         requests = server.count() - before
         floor = sum(
-            step.sent * self._floors.cpu_us(work)
+            step.sent * floors[work]
             for step in results[0].steps
             for work in journey.work[step.step]
         )

@@ -73,9 +73,10 @@ def test_the_features_have_every_documented_function_and_request_field():
 def test_all_work_has_a_floor_and_a_large_answer_has_a_higher_one(servers):
     floors = Floors(servers.plain)
     works = {work for journey in DRAWN for step in journey.work.values() for work in step}
-    assert all(floors.cpu_us(work) > 0 for work in works)
+    assert min(floors.cpu_us(works).values()) > 0
     small, large = (features.Work("inflate", path=f"/gzip/{kb}/json/200/") for kb in (1, 50))
-    assert floors.cpu_us(large) > floors.cpu_us(small)
+    cpu_us = floors.cpu_us([small, large])
+    assert cpu_us[large] > cpu_us[small]
 
 
 def test_the_net_ratio_leaves_out_the_floor():
