@@ -7,13 +7,11 @@ import { language, number } from "./words.js";
 const LEFT = 58,
   RIGHT = 14,
   BOTTOM = 22;
-const short = (notation) =>
-  new Intl.NumberFormat(language, {
-    notation,
-    maximumSignificantDigits: 3,
-    numberingSystem: "latn",
-  });
-const [COMPACT, SCIENTIFIC] = ["compact", "scientific"].map(short);
+const PREFIXES = ["", "k", "M", "G", "T"];
+const SCIENTIFIC = new Intl.NumberFormat(language, {
+  notation: "scientific",
+  numberingSystem: "latn",
+});
 
 /** The room of one chart. `x` places a share of its width, and `y` one of the lines' values. */
 export function frameFor(view, { lines, mayBeLogarithmic, height = 150, top = 8 }) {
@@ -85,7 +83,8 @@ export function multiples(step, from, to) {
 function tickLabel(value) {
   const size = Math.abs(value);
   if (size >= 1e15 || (size && size < 1e-4)) return SCIENTIFIC.format(value);
-  return size >= 1e6 ? COMPACT.format(value) : number(value);
+  const thousands = size < 1e6 ? 0 : Math.floor(Math.log10(size) / 3);
+  return number(value / 1000 ** thousands) + PREFIXES[thousands];
 }
 
 function round(pixels) {

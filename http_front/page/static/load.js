@@ -63,7 +63,7 @@ export function loadSection(view, run, step) {
       ["p95", load.p95_ms, "ms"],
       ["p99", load.p99_ms, "ms"],
       ["error_rate", load.error_rate, "%"],
-      ["missed", load.missed],
+      [t("page.missed"), load.missed],
     ]),
     isLive && load.recent && lastSecond(load.recent),
     isLive && !load.capacity && !load.sweep && steerForm(view, run.job_id, node, load),
@@ -129,7 +129,7 @@ function stream({ events, events_per_s, first_event, between_events, tokens }) {
 }
 
 function lastSecond({ rps, p95_ms, failed, missed, in_flight, waiting_ms, users }) {
-  const rate = `${t("page.last_second")}: ${number(rps)}/s`;
+  const rate = `${t("page.last_second")}: ${amount(rps, "/s")}`;
   return factLine(rate, counted({ p95_ms, failed, missed, in_flight, waiting_ms, users }));
 }
 

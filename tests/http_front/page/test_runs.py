@@ -8,6 +8,7 @@ from playwright.sync_api import expect
 from signallab.problems import problem
 from signallab.results.gates import Finding, GateResult
 from signallab.results.loads import ThresholdResult
+from signallab.wording import wording
 from tests.http_front.page.using import (
     MARKUP,
     check_view,
@@ -83,6 +84,10 @@ def test_the_older_run_is_the_baseline_and_a_failed_one_shows_its_threshold(phon
     broken = [ThresholdResult("p95_ms", "lt", 20.5, 24.5, False)]
     slower = load_of(latencies(1) * 1.478, thresholds=broken)
     before = store_at(host, 3000, report_of(load_of(latencies(1)), experiment="Checkout old"))
+    cut_short = problem("load.cut_short", node="load", sent=7)
+    crashed = store_at(
+        host, 2999, report_of(load_of(latencies(2)), outcome="failed", error=cut_short)
+    )
     after = store_at(host, 3001, report_of(slower, experiment="Checkout new", outcome="failed"))
     phone.goto("/#/runs?search=checkout")
     on_screen_together(phone.locator("tbody tr").last, "Checkout old", "300", "16,")
@@ -114,6 +119,8 @@ def test_the_older_run_is_the_baseline_and_a_failed_one_shows_its_threshold(phon
     download = page.get_by_role("link", name="Download HTML")
     expect(download).to_have_attribute("download", re.compile("^Checkout-new-comparison-2023-"))
     check_view(page, "compare")
+    page.goto(f"/#/compare?a={crashed}&b={before}")
+    expect(page.locator(".reason.failed")).to_have_text(f"a {wording().problem(cut_short)}")
 
 
 def test_a_trend_has_every_load_counts_only_successes_and_opens_its_runs(page, phone, host):
