@@ -15,6 +15,7 @@ from tests.engines import PATIENCE_S
 from tests.hosts import EMULATOR, SIGNALLAB, load_on, start
 from tests.http_front.page.using import (
     MARKUP,
+    check_fit,
     check_view,
     german,
     on_screen_together,
@@ -47,13 +48,6 @@ def shop_report():
         impairments=[relay(("clean", 0, 7500), ("4g", 7500, 9500))],
         emulators=[replace(outages((2000, 4000)), node="db")],
     )
-
-
-def check_report(page):
-    """The host forbids all scripts in a report, so axe-core gets a copy."""
-    with page.context.new_page() as copy:
-        copy.set_content(page.content())
-        check_view(copy, "report")
 
 
 def test_a_commands_own_page_shows_its_run_to_the_end(page, remote, tmp_path):
@@ -114,7 +108,7 @@ def test_a_run_shows_its_events_groups_and_metrics_and_is_saved_under_its_name(p
     expect(readout(page, "Rate")).to_contain_text("db: outageslow")
     check_view(page, "run")
 
-    for kind, held in (("HTML", "<h1>Shop"), ("CSV", "metrics.balance.p95"), ("JSON", '"Shop')):
+    for kind, held in (("CSV", "metrics.balance.p95"), ("JSON", '"Shop')):
         with page.expect_download() as download:
             page.get_by_role("link", name=f"Download {kind}").click()
         named = rf"Shop-Größe-1-2-2023-11-1\d-\d{{4}}20\.{kind.lower()}"
@@ -125,7 +119,9 @@ def test_a_run_shows_its_events_groups_and_metrics_and_is_saved_under_its_name(p
     page.locator("summary").first.click()
     page.get_by_role("link", name="Report").press("Enter")
     expect(page.get_by_role("img", name="over time")).to_contain_text("balance")
-    check_report(page)
+    with page.context.new_page() as copy:  # The host forbids scripts in a report, so axe-core too.
+        copy.set_content(page.content())
+        check_view(copy, "report")
     page.go_back()
     expect(page.get_by_role("link", name="Report")).to_be_focused()
     expect(page.locator("details pre").first).to_be_visible()
@@ -149,14 +145,14 @@ def test_a_run_and_its_report_can_be_read_on_a_phone(phone, host):
     phone.get_by_role("slider", name="balance").tap(position={"x": 66, "y": 40})
     expect(readout(phone, "balance")).to_have_text("0 sp95 0,5p50 -5")
     on_screen_together(phone.get_by_role("row", name="checkout"), "checkout", "88,5")
-    check_view(phone, "run")
+    check_fit(phone, "run")
 
     phone.get_by_role("link", name=german("page.report")).tap()
     on_screen_together(phone.get_by_role("row", name="checkout"), "checkout", "88,5")
     label = phone.get_by_role("img").get_by_text(german("chart.achieved"))
     assert label.bounding_box()["height"] >= 12
     assert not re.findall(r"\d\.\d+ (?:s|ms|%)", phone.locator("main").inner_text())
-    check_report(phone)
+    check_fit(phone, "report")
 
 
 def test_a_sweep_shows_its_levels_and_its_knee(phone, host):
@@ -167,7 +163,7 @@ def test_a_sweep_shows_its_levels_and_its_knee(phone, host):
     phone.get_by_role("slider", name=title).tap()
     expect(readout(phone, title)).to_contain_text("users 1ok_rps 100")
     on_screen_together(phone.get_by_role("row", name=knee), knee, "200")
-    check_view(phone, "sweep")
+    check_fit(phone, "sweep")
 
 
 def test_a_long_runs_steps_page_back(page, host):

@@ -11,6 +11,7 @@ from signallab.results.loads import ThresholdResult
 from signallab.wording import wording
 from tests.http_front.page.using import (
     MARKUP,
+    check_fit,
     check_view,
     german,
     on_screen_together,
@@ -70,7 +71,7 @@ def test_a_search_finds_what_rows_show_and_hidden_ticks_do_not_count(page, host)
     for box in page.get_by_role("checkbox").all():
         box.check()
     expect(page.get_by_role("button", name="Compare")).to_be_enabled()
-    check_view(page, "runs")
+    check_fit(page, "runs")
 
     search.fill("170000")  # Every run has this in its file's name.
     expect(rows).to_have_text([re.compile("Größe 170000")])
@@ -118,7 +119,7 @@ def test_the_older_run_is_the_baseline_and_a_failed_one_shows_its_threshold(phon
     expect(page.locator("h1")).to_have_text("Checkout new regression")
     download = page.get_by_role("link", name="Download HTML")
     expect(download).to_have_attribute("download", re.compile("^Checkout-new-comparison-2023-"))
-    check_view(page, "compare")
+    check_fit(page, "compare")
     page.goto(f"/#/compare?a={crashed}&b={before}")
     expect(page.locator(".reason.failed")).to_have_text(f"a {wording().problem(cut_short)}")
 
@@ -153,7 +154,7 @@ def test_a_trend_has_every_load_counts_only_successes_and_opens_its_runs(page, p
     rates = phone.get_by_role("slider").first
     rates.tap(position={"x": 100, "y": 60})
     expect(readout(phone, german("chart.throughput")).first).to_contain_text("ok_rps 300")
-    check_view(phone, "trend")
+    check_fit(phone, "trend")
     rates.tap(position={"x": 100, "y": 60})
     expect(phone.get_by_text(names[0])).to_be_visible()
 

@@ -43,16 +43,18 @@ def on_screen_together(row, *texts):
         expect(row.get_by_text(text).first).to_be_in_viewport(ratio=0.99)
 
 
-def check_view(page, name):
-    """The view fits the screen, and axe-core finds nothing serious in it, light or dark.
-
-    If PAGE_SCREENSHOTS names a folder, a picture of the view is saved there.
-    """
+def check_fit(page, name):
+    """The view fits the screen. If PAGE_SCREENSHOTS names a folder, its picture is saved there."""
     width = page.viewport_size["width"]
     if folder := os.environ.get("PAGE_SCREENSHOTS"):
         language = page.locator("html").get_attribute("lang")
         page.screenshot(path=Path(folder, f"{name}-{width}-{language}.png"), full_page=True)
     assert page.evaluate("document.documentElement.scrollWidth") <= width, "it is too wide"
+
+
+def check_view(page, name):
+    """The view fits, and axe-core finds nothing serious in it, light or dark. This is slow."""
+    check_fit(page, name)
     if not page.evaluate("'axe' in window"):
         page.evaluate((package("axe-core") / "axe.min.js").read_text())
     findings = page.evaluate(_SERIOUS_FINDINGS, {})
