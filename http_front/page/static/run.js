@@ -87,7 +87,9 @@ function render(view, run) {
       h("h1.grow", h("bdi", run.experiment), " ", outcomeBadge(run)),
       run.outcome === "running" && stopButton(view, run.job_id, run.experiment),
       // A command's own page is gone with the command, and such links would lead nowhere.
-      run.name && !facts.watched && [againButton(view, run), links(run), deleteButton(view, run)],
+      run.name &&
+        !facts.watched &&
+        h("div.row", againButton(view, run), links(run), deleteButton(view, run)),
     ),
     factLine(
       run.name ?? `#${run.job_id}`,

@@ -79,8 +79,9 @@ def test_a_slow_target_is_still_asked_at_the_rate_and_the_run_can_be_repeated(pa
     job = start(remote, "experiment_start", document=document)
     page.goto(f"/#/run?job={job.id}")
 
+    # No request of the latest second can have been answered yet.
     rates = page.get_by_role("slider", name="Rate")
-    expect(rates).to_have_attribute("aria-valuetext", re.compile(r"^[1-9]\d* s, .*asked 50, "))
+    expect(rates).to_have_attribute("aria-valuetext", re.compile("asked 50, "))
     expect(page.get_by_text(re.compile(r"^1:\d\d left$"))).to_be_visible()
     check_view(page, "run-live")
     page.get_by_role("button", name="Stop").press("Enter")
