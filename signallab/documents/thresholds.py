@@ -100,7 +100,7 @@ _THRESHOLD = re.compile(
 def parse_threshold(text: str) -> dict[str, Any]:
     """Read a threshold such as `p95_ms<50`, or `pay:p95_ms<{{limit}}` for one step."""
     match = _THRESHOLD.fullmatch(text)
-    if not match or not is_metric(match[2]):
+    if not match or not is_metric(tidy_metric(match[2])):
         raise LabError("load.threshold_invalid", value=cut(text, 60), choices=METRIC_CHOICES)
     step = {"step": match[1]} if match[1] else {}
     value = match[4] if "{{" in match[4] else float(match[4])

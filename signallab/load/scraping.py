@@ -23,7 +23,8 @@ MAX_VALUES = 4_000_000
 MEMORY = "process_resident_memory_bytes"
 _MAX_NAME = 200
 
-# prometheus_client's parser takes over ten times as long, on cores that the load needs.
+# prometheus_client's parser is several times slower (bench/suites/parsers.py), and would take that
+# time from the cores that the load needs.
 _samples = re.compile(
     r'^[ \t]*([A-Za-z_:][\w:]*)[ \t]*(\{(?:[^"}\n]|"(?:[^"\\\n]|\\.)*+")*+\})?'
     r"[ \t]+([-+]?(?:[0-9.]+(?:[eE][-+]?[0-9]+)?|(?i:inf|nan)))(?=\s|$)",

@@ -1,7 +1,7 @@
 """What one line of an access log says, as text or as JSON. These are hot paths.
 
-A pattern of our own takes only the time, the request and the status. `apachelogs` needs a minute
-for a million lines, and must be told each server's exact format.
+A pattern of our own takes only the time, the request and the status. `apachelogs` is far slower
+(bench/suites/parsers.py), and must be told each server's exact format.
 """
 
 import codecs

@@ -39,8 +39,8 @@ def read(frame: bytes, body_at: int) -> ControlPacket:
     body = BufferReader(frame[body_at:])
     try:
         if header.packet_type == mqtt.CONNECT:
-            return _finished(_read_connect(body, header))
-        theirs = _finished(mqtt.packet_class(header).from_stream(body, header))
+            return finished(_read_connect(body, header))
+        theirs = finished(mqtt.packet_class(header).from_stream(body, header))
         # amqtt accepts missing fields, extra bytes and broken UTF-8. Such a packet differs when it
         # is written back.
         if theirs.to_bytes() != frame:
@@ -73,7 +73,7 @@ def write(packet: ControlPacket) -> bytes:
     return bytes(theirs.to_bytes())
 
 
-def _finished(reading: Coroutine[Any, Any, T]) -> T:
+def finished(reading: Coroutine[Any, Any, T]) -> T:
     """Run one of amqtt's reading coroutines. On a full buffer it never waits, so needs no loop."""
     try:
         reading.send(None)

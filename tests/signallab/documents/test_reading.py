@@ -3,6 +3,8 @@ import json
 import pytest
 
 from signallab.documents.files import read_json
+from signallab.documents.reading import read
+from signallab.documents.thresholds import Threshold
 from signallab.errors import LabError
 from signallab.experiments.validation import validate
 from tests.engines import document, edges
@@ -133,3 +135,7 @@ def test_an_object_sent_as_a_json_string_reads_the_same():
         )
 
     assert validate(given(json.dumps)) == validate(given(dict))
+
+
+def test_a_threshold_in_text_takes_its_metric_in_any_case():
+    assert read("P95_MS<50", Threshold)[0] == Threshold("p95_ms", "lt", 50)
