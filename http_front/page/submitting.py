@@ -57,10 +57,16 @@ def _route(path: str, kind: type[F], act: Callable[[F, Wording], Awaitable[Any]]
 
 
 def _worded(found: Problem, words: Wording) -> dict[str, Any]:
-    """Without its place, as it will stand there. A form takes limits with a decimal comma too."""
-    limits = {
-        name: in_language(f"{value:.10g}", words.language)
-        for name, value in found.params.items()
-        if name in ("min", "max") and isinstance(value, float)
-    }
-    return words.error(replace(found, node=None, field=None, params=found.params | limits))
+    """Without its place, as it will stand there."""
+    params = {name: _as_shown(name, value, words.language) for name, value in found.params.items()}
+    return words.error(replace(found, node=None, field=None, params=params))
+
+
+def _as_shown(name: str, value: Any, language: str) -> Any:
+    """A form takes limits with a decimal comma too. In Arabic, a URL must keep its own order."""
+    if name in ("min", "max") and isinstance(value, float):
+        return in_language(f"{value:.10g}", language)
+    if language == "ar" and name in ("value", "schemes"):
+        text = ", ".join(map(str, value)) if isinstance(value, list | tuple) else value
+        return f"\u2066{text}\u2069"
+    return value

@@ -114,3 +114,12 @@ def test_no_start_opens_a_file_that_its_client_names(api, host, tmp_path):
         api.post("/api/start", json={"template": "run-3-3.json"}),
     ]
     assert [each.json()["code"] for each in answers] == ["file.on_host"] * 2
+
+
+def test_a_refusal_is_worded_for_its_reader(api):
+    wrong = SOUND | {"url": "gopher://x", "seconds": "0"}
+    german = api.post("/forms/load?lang=de", json=wrong).json()["problems"]
+    assert [each["field"] for each in german] == ["url", "seconds"]
+    assert german[1]["message"] == wording("de").text("node.range", value=0, min="0,1", max=86400)
+    arabic = api.post("/forms/load?lang=ar", json=wrong).json()
+    assert "\u2066gopher://x\u2069" in arabic["message"]

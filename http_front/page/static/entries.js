@@ -12,6 +12,9 @@ const MAX_EXCHANGES = 500;
 /** The host ends a text that it has shortened with this. */
 const CUT = "…";
 const LINE_LENGTH = 200;
+/** The host gives this many bytes in hex: two digits each, with spaces between. */
+const HEX_LENGTH = 3 * 1024 - 1;
+const NOT_TEXT = /[\x00-\x08\x0e-\x1f\ufffd]/;
 const PACKET_MARKS = [
   ...["forwarded", "held", "dropped", "open", "close", "reset", "throttled", "duplicated"],
   ...["corrupted", "reordered", "stalled", "cut", "refused"],
@@ -103,17 +106,21 @@ function exchangeEntry(each) {
       ...then.map(followUp),
     ],
     parts: [
-      { title: t("page.request"), text: requestText(each.request, data ?? {}), isCut: each.cut },
+      { title: t("page.request"), ...requestPart(each.request, data ?? {}, each.cut) },
       (isAnswered || answer) && { title: t("page.answer"), ...answered },
     ].filter(Boolean),
     isSettled: !each.pending && !then.some(({ pending }) => pending),
   };
 }
 
-function requestText(line, { method, headers, body, topic, payload, text, hex }) {
-  if (method) return httpText(line, Object.entries(headers), hex ?? body);
-  if (topic) return `${topic}\n\n${payload}`;
-  return text ?? line;
+/** Bytes that are no text are shown in hex. */
+function requestPart(line, { method, headers, body, topic, payload, text, hex }, isCut) {
+  const asText = body ?? payload ?? text ?? line;
+  const isHex = Boolean(hex) && (!asText || NOT_TEXT.test(asText));
+  const content = isHex ? hex : asText;
+  let whole = topic ? `${topic}\n\n${content}` : content;
+  if (method) whole = httpText(line, Object.entries(headers), content);
+  return { text: whole, isCut: isCut || (isHex && hex.length === HEX_LENGTH) };
 }
 
 function followUp({ sent, pending, status, error }) {

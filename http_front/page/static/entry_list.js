@@ -21,6 +21,10 @@ export class EntryList {
     this.kept = view.kept.list ??= { filter: "", stops: [] };
   }
 
+  get #before() {
+    return this.kept.stops.at(-1) ?? NEWEST;
+  }
+
   showNewest() {
     this.kept.stops = [];
   }
@@ -28,7 +32,7 @@ export class EntryList {
   /** Read the whole page again if anything may have changed, as an entry's fate can. */
   async update(jobId, counts) {
     const filter = this.kept.filter.trim();
-    const before = this.kept.stops.at(-1) ?? NEWEST;
+    const before = this.#before;
     const [last, began, seen] = [this.#last, Date.now(), JSON.stringify(counts)];
     const isSettled = this.#page.entries.every((entry) => entry.isSettled);
     const isSame = filter === last.filter && before === last.before;
@@ -36,6 +40,7 @@ export class EntryList {
     const isQuiet = seen === last.seen && isSettled;
     if (isSame && ((isQuiet && last.isQuiet) || began < last.restUntil)) return;
     const page = await this.read(jobId, { filter, before }, counts);
+    if (before !== this.#before) return; // It was paused or turned meanwhile.
     // A paused page keeps the entries that the service has let go meanwhile.
     if (before !== NEWEST && isSame) {
       const letGo = this.#page.entries.filter(({ seq }) => seq <= page.lost);
@@ -49,7 +54,8 @@ export class EntryList {
   render(isLive) {
     const { entries, hasOlder, total, lost } = this.#page;
     const { filter, stops } = this.kept;
-    const oninput = ({ target }) => this.#change({ filter: target.value, stops: stops.slice(0, 1) });
+    const oninput = ({ target }) =>
+      this.#change({ filter: target.value, stops: stops.slice(0, 1) });
     const label = t("page.filter");
     const button = (key, text, onclick) => h("button", { key, onclick }, t(text));
     const turn = (to) => () => {
@@ -78,7 +84,9 @@ export class EntryList {
           oninput,
         }),
         stops.length > 0
-          ? button("pause", isLive ? "page.resume" : "page.newest", () => this.#change({ stops: [] }))
+          ? button("pause", isLive ? "page.resume" : "page.newest", () =>
+              this.#change({ stops: [] }),
+            )
           : isLive && button("pause", "page.pause", () => this.#pause()),
       ),
       h(
@@ -131,5 +139,11 @@ function entry({ seq, ts, line, marks, amount, notes, parts }) {
       h("pre", { tabindex: 0 }, text),
       isCut && h("p.notice", t("page.text_cut")),
     );
-  return h("details.entry", { key: seq }, summary, factLine(notes), h("div.columns", parts.map(part)));
+  return h(
+    "details.entry",
+    { key: seq },
+    summary,
+    factLine(notes),
+    h("div.columns", parts.map(part)),
+  );
 }

@@ -5,7 +5,7 @@ import { h } from "./dom.js";
 import { readExchanges, readPackets } from "./entries.js";
 import { EntryList } from "./entry_list.js";
 import { address, badge, counted, factLine, stopButton } from "./parts.js";
-import { conditionBadge, jobName, serviceControl, serviceState } from "./services.js";
+import { conditionBadge, jobError, jobName, serviceControl, serviceState } from "./services.js";
 import { t } from "./words.js";
 
 /** What `started_by` says of a standing service. */
@@ -58,7 +58,7 @@ function service(view, query, viewName, read) {
         isLive && !job.parent && stopButton(view, job.id, job.label),
       ),
       factLine(t(`page.kind_${viewName}`), protocol, local, state && counted(state.counts)),
-      job.error && h("p.reason.failed", job.error.message),
+      jobError(job),
       wasRestarted && h("p.notice", t("page.restarted")),
       state && (capture === false ? h("p.notice", t("page.no_capture")) : list.render(isLive)),
     ];

@@ -48,7 +48,7 @@ export class Form {
       h(
         "div",
         { id: `${id}-notes` },
-        refusals.map(({ message }) => h("p.refusal", `${label}: ${message}`)),
+        refusals.map(({ message }) => h("p.refusal", h("bdi", label), `: ${message}`)),
         hint && h("p.faint", hint),
       ),
     );

@@ -3,7 +3,7 @@
 import { Refused, invoke } from "./api.js";
 import { h } from "./dom.js";
 import { address, badge, counted, factLine, paged, stopButton } from "./parts.js";
-import { conditionBadge, jobName, serviceControl, serviceState } from "./services.js";
+import { conditionBadge, jobError, jobName, serviceControl, serviceState } from "./services.js";
 import { amount, facts, moment, t } from "./words.js";
 
 const FIRST_ENDED = 8;
@@ -83,13 +83,12 @@ function loadLine({ node_id, load }) {
 }
 
 function endedJob(job) {
-  const error = job.error && h("p.faint", job.error.message);
   return h(
     "div.job",
     { key: job.id },
     title(job, badge("outcome", job.state)),
     details(job),
-    error,
+    jobError(job),
   );
 }
 

@@ -19,6 +19,14 @@ export function jobName({ kind, label, params }) {
   return isRelay ? h("bdi", { dir: "ltr" }, `${params.local} → ${params.target}`) : h("bdi", label);
 }
 
+/** Why a job ended, if it failed. The host's own words for a crash name an assistant's tool. */
+export function jobError({ error }) {
+  if (!error) return null;
+  if (!error.code.startsWith("worker.")) return h("p.reason.failed", error.message);
+  const output = [error.params?.how, error.detail].filter(Boolean).join("\n");
+  return [h("p.reason.failed", t("page.died")), output ? h("pre", output) : null];
+}
+
 /** What a running service does to its clients now. */
 export function conditionBadge(state) {
   if (state.phases) {

@@ -86,15 +86,19 @@ function experimentForm(view, saved, templates) {
     return begin("api/start", { template: chosen.name, overrides: Object.fromEntries(changed) });
   }
   const option = ({ name, experiment }) =>
-    h("option", { key: name, value: name, selected: name === chosen.name }, `${name} – ${experiment}`);
+    h(
+      "option",
+      { key: name, value: name, selected: name === chosen.name },
+      `${name} – ${experiment}`,
+    );
   const group = (key, entries) =>
     entries.length > 0 && h("optgroup", { key, label: t(key) }, entries.map(option));
   return [
     h(
-      "div.field.choice",
+      "div.field",
       h(
         "select",
-        { "aria-label": t("page.experiment"), onchange: choose },
+        { "aria-label": t("page.experiment"), dir: "ltr", onchange: choose },
         group("page.saved", saved),
         group("page.templates", templates),
       ),

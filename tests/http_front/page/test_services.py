@@ -1,6 +1,8 @@
 """Emulators and relays: Now, and their own views."""
 
+import os
 import re
+import signal
 import socket
 
 import httpx
@@ -158,3 +160,14 @@ def test_http_through_a_relay_reads_as_http_also_in_arabic(browse, remote):
     expect(page.get_by_text(f"{arabic('term.total')} 1")).to_be_visible()
     page.locator("summary").tap()
     check_view(page, "emulator")
+
+
+def test_bytes_are_shown_in_hex_and_a_crash_in_the_pages_own_words(page, remote, udp):
+    emulator = start(remote, "emulator_start", emulator={"protocol": "udp", "bind": "127.0.0.1:0"})
+    udp[0].sendto(b"\xff\x00" * 600, address_of(emulator))
+    page.goto(f"/#/emulator?job={emulator.id}")
+    expect(page.locator(".columns")).to_contain_text(re.compile("ff 00 ff 00Cut short"))
+    os.kill(emulator.pid, signal.SIGKILL)
+    expect(page.locator("h1 .badge")).to_have_text("crashed")
+    expect(page.locator("main")).to_contain_text(re.compile("Its process died.*SIGKILL"))
+    expect(page.locator("main")).not_to_contain_text("job_logs")
