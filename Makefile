@@ -10,8 +10,9 @@ demo: .venv/installed
 	$(BIN)/signallab run load-demo
 
 # Tests start hundreds of processes, and under PYTHONDONTWRITEBYTECODE each would compile afresh.
+# They often wait, so it takes six at once to keep two cores busy.
 test: compiled
-	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 4 $(ARGS)
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 6 $(ARGS)
 
 test-quick: compiled
 	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 2 -m 'not process' $(ARGS)

@@ -1,3 +1,4 @@
+import gc
 import os
 import socket
 import sys
@@ -22,6 +23,8 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+# Simulations keep many small objects, which the collector would otherwise walk again and again.
+gc.set_threshold(20_000)
 
 
 @pytest.hookimpl(wrapper=True)
