@@ -33,8 +33,9 @@ from signallab.results.loads import (
 )
 from signallab.results.series import Latencies, StepResult
 
-#: A little under a second, so that the last second does not become two by a snapshot's jitter.
-_RECENT_S = 0.9
+#: The last second is whatever came since the previous look, if that spans at least this long.
+#: It is well under a second, so that a late snapshot does not get the one before counted again.
+_RECENT_S = 0.4
 
 
 class Measurement:

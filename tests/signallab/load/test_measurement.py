@@ -124,6 +124,17 @@ def test_a_request_sent_within_the_snapshots_tick_has_not_waited():
     assert measurement.progress().recent.waiting_ms == 0
 
 
+def test_a_late_snapshot_does_not_count_earlier_failures_again():
+    one = plan(constant(10, 5000))
+    measurement, shard = Measurement(one), recorder(one)
+    shown = []
+    for elapsed_s, failed in ((1, 45), (2, 41), (2.75, 37)):
+        answered(shard, elapsed_s - 0.5, 5, 503, count=failed)
+        measurement.take(shard.snapshot(0, elapsed_s, 0))
+        shown.append(measurement.progress().recent.failed)
+    assert shown == [45, 41, 37]
+
+
 @pytest.mark.parametrize(("out_of_rows", "count", "warns"), [(2, None, 0), (1, None, 1), (2, 9, 1)])
 def test_using_every_unique_row_is_no_warning(out_of_rows, count, warns):
     two = plan(constant(10, 5000, count=count), shards=2)
