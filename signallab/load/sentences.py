@@ -23,16 +23,24 @@ def remarks(loads: Collection[LoadResult], words: Wording, *, has_ended: bool = 
     found = []
     if any(load.latencies_ours for load in loads):
         found.append(words.text("report.latencies_ours"))
-    notable = max((load.notable_failures or 0 for load in loads), default=0)
     if loads and not any(load.thresholds or load.capacity for load in loads):
-        tries, failed = sum(load.tries for load in loads), sum(load.failed for load in loads)
-        percent = notable or 100 * failed / (tries or 1)
-        found.append(words.text("load.no_thresholds", percent=number(percent, words.language)))
-    elif notable:
-        found.append(words.text("report.some_failed", percent=number(notable, words.language)))
+        found.append(words.text("load.no_thresholds", share=_failed_share(loads, words)))
+    elif any(load.notable_failures for load in loads):
+        found.append(_failed_share(loads, words))
     if has_ended and (unanswered := sum(load.unanswered for load in loads)):
         found.append(words.text("report.unanswered", unanswered=unanswered))
     return "; ".join(found)
+
+
+def _failed_share(loads: Collection[LoadResult], words: Wording) -> str:
+    """A share of passes says that it is one, since it stands beside the counts of requests."""
+    notable = max(load.notable_failures or 0 for load in loads)
+    levels = [level for load in loads if load.sweep for level in load.sweep.levels]
+    is_of_passes = notable > max(each.error_rate for each in (*loads, *levels))
+    tries, failed = sum(load.tries for load in loads), sum(load.failed for load in loads)
+    percent = number(notable or 100 * failed / (tries or 1), words.language)
+    key = "load.some_passes_failed" if is_of_passes else "report.some_failed"
+    return words.text(key, percent=percent)
 
 
 def outcome_of(run: RunRecord | RunSummary, words: Wording) -> str:

@@ -92,7 +92,7 @@ def test_a_rare_step_that_never_works(tries, thresholds, code):
 def test_most_passes_fail_although_few_requests_do(thresholds, code):
     end = journey_end({"home": (2000, 0), "pay": (40, 60)}, (40, 60), *thresholds)
     assert code_of(end) == code
-    assert remarks([end.load], wording()).endswith("60 % failed")
+    assert remarks([end.load], wording()).endswith("60 % of the passes failed")
     if code:
         assert wording().problem(end.error).startswith("60 % of the passes failed (60 of 100)")
 
