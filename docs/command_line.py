@@ -1,5 +1,6 @@
 """The reference's part on the command line, from the commands' own declarations."""
 
+import re
 from collections.abc import Iterator
 from importlib import import_module
 from typing import Any
@@ -25,6 +26,11 @@ def commands() -> Iterator[tuple[str, Any]]:
             yield name, command
 
 
+def with_sorted_choices(usage: str) -> str:
+    """Their order depends on what was imported first, as `typing` caches equal `Literal`s."""
+    return re.sub(r"(?<=<)[^>]+", lambda found: "|".join(sorted(found[0].split("|"))), usage)
+
+
 def command_line() -> Iterator[str]:
     """An option that several commands share is described at the first, and named at the others."""
     yield "## Commands\n"
@@ -37,7 +43,8 @@ def command_line() -> Iterator[str]:
             if parameter.hidden:
                 continue
             usage, said = parameter.get_help_record(typer.Context(command))
-            row = code(usage.removesuffix(" <str>").removesuffix(" <list[str]>")), text(said)
+            usage = usage.removesuffix(" <str>").removesuffix(" <list[str]>")
+            row = code(with_sorted_choices(usage)), text(said)
             if parameter.param_type_name == "option" and first_at.setdefault(row, name) != name:
                 shared.setdefault(first_at[row], []).append(code(parameter.opts[-1]))
             else:
