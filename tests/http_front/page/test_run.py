@@ -28,6 +28,7 @@ from tests.signallab.exporting.test_evidence import full_load
 from tests.signallab.exporting.test_levels import swept_load
 from tests.signallab.exporting.test_page import emulator as outages
 from tests.signallab.exporting.test_page import relay
+from tests.test_verdict_fronts import FACTS, OURS, telling_report
 
 
 def shop_report():
@@ -116,17 +117,6 @@ def test_a_run_shows_its_events_groups_and_metrics_and_is_saved_under_its_name(p
         assert re.fullmatch(named, download.value.suggested_filename)
         assert held in download.value.path().read_text()
 
-    # The report is a document of its own, so Back loads the page anew.
-    page.locator("summary").first.click()
-    page.get_by_role("link", name="Report").press("Enter")
-    expect(page.get_by_role("img", name="over time")).to_contain_text("balance")
-    with page.context.new_page() as copy:  # The host forbids scripts in a report, so axe-core too.
-        copy.set_content(page.content())
-        check_view(copy, "report")
-    page.go_back()
-    expect(page.get_by_role("link", name="Report")).to_be_focused()
-    expect(page.locator("details pre").first).to_be_visible()
-
     questions = []
     page.on("dialog", lambda dialog: questions.append(dialog.message))
     press(page, "Delete")
@@ -135,7 +125,7 @@ def test_a_run_shows_its_events_groups_and_metrics_and_is_saved_under_its_name(p
     assert not (host.data_dir / "runs" / name).exists()
 
 
-def test_a_run_and_its_report_can_be_read_on_a_phone(phone, host):
+def test_a_run_its_report_and_a_sweep_can_be_read_on_a_phone(phone, host):
     store(host.data_dir, "run-80-1.json", shop_report())
     phone.goto("/#/run?name=run-80-1.json")
     expect(phone.locator("ul.events")).to_contain_text("6,5 s")
@@ -148,15 +138,24 @@ def test_a_run_and_its_report_can_be_read_on_a_phone(phone, host):
     on_screen_together(phone.get_by_role("row", name="checkout"), "checkout", "88,5")
     check_fit(phone, "run")
 
-    phone.get_by_role("link", name=german("page.report")).tap()
+    phone.locator("summary").first.tap()
+    report = phone.get_by_role("link", name=german("page.report"))
+    report.press("Enter")
     on_screen_together(phone.get_by_role("row", name="checkout"), "checkout", "88,5")
     label = phone.get_by_role("img").get_by_text(german("chart.achieved"))
     assert label.bounding_box()["height"] >= 12
     assert not re.findall(r"\d\.\d+ (?:s|ms|%)", phone.locator("main").inner_text())
+    expect(phone.get_by_role("img").first).to_contain_text("balance")
     check_fit(phone, "report")
+    with phone.context.new_page() as copy:  # The host forbids scripts in a report, so axe-core too.
+        copy.set_viewport_size({"width": 1100, "height": 800})
+        copy.set_content(phone.content())
+        check_view(copy, "report")
 
+    phone.go_back()  # The report is a document of its own, so this loads the page anew.
+    expect(report).to_be_focused()
+    expect(phone.locator("details pre").first).to_be_visible()
 
-def test_a_sweep_shows_its_levels_and_its_knee(phone, host):
     store(host.data_dir, "run-78-1.json", report_of(swept_load()))
     phone.goto("/#/run?name=run-78-1.json")
     title, knee = german("report.against_throughput"), german("label.knee")
@@ -167,7 +166,15 @@ def test_a_sweep_shows_its_levels_and_its_knee(phone, host):
     check_fit(phone, "sweep")
 
 
-def test_a_long_runs_steps_page_back(page, host):
+def test_a_pass_with_failures_says_so_and_a_long_runs_steps_page_back(page, host):
+    store(host.data_dir, "run-77-1.json", telling_report())
+    page.goto("/#/runs?search=run-77-")
+    expect(page.locator("tbody .badge")).to_have_text("passed, 3 % failed")
+    page.get_by_role("link", name="Made up").click()
+    expect(page.locator("h1 .badge")).to_have_text("passed, 3 % failed")
+    for text in (*FACTS, OURS):
+        expect(page.get_by_text(text)).to_be_visible()
+
     steps = [StepEvent(node_id="ping", state="passed", detail=f"#{n}") for n in range(130)]
     store(host.data_dir, "run-81-1.json", report_of(steps=steps))
     page.goto("/#/run?name=run-81-1.json")

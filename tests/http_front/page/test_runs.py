@@ -19,7 +19,6 @@ from tests.http_front.page.using import (
     readout,
 )
 from tests.made_up_runs import STARTED_MS, latencies, load_of, report_of, store
-from tests.test_verdict_fronts import FACTS, OURS, telling_report
 
 
 def store_at(host, second, report):
@@ -141,7 +140,7 @@ def test_a_trend_has_every_load_counts_only_successes_and_opens_its_runs(page, p
     expect(section.locator(".readout .key")).to_have_text(
         ["ok_rps 0", "ok_p95_ms –", "error_rate 100"]
     )
-    check_view(page, "trend")
+    check_fit(page, "trend")
     rates.press("ArrowLeft")
     rates.press("Enter")
     expect(page.get_by_text(names[0])).to_be_visible()
@@ -150,11 +149,12 @@ def test_a_trend_has_every_load_counts_only_successes_and_opens_its_runs(page, p
     rates.click(position={"x": 800, "y": 60})
     expect(page.get_by_text(names[1])).to_be_visible()
 
-    phone.goto("/#/runs?experiment=Trendy")
+    names = [store_at(host, n, report_of(good, experiment="Small")) for n in (4100, 4107)]
+    phone.goto("/#/runs?experiment=Small")
     rates = phone.get_by_role("slider").first
     rates.tap(position={"x": 100, "y": 60})
     expect(readout(phone, german("chart.throughput")).first).to_contain_text("ok_rps 300")
-    check_fit(phone, "trend")
+    check_view(phone, "trend")
     rates.tap(position={"x": 100, "y": 60})
     expect(phone.get_by_text(names[0])).to_be_visible()
 
@@ -172,13 +172,3 @@ def test_a_stored_gate_is_listed_by_its_verdict_and_shows_its_findings(phone, ho
     expect(phone.locator(".notice")).to_have_count(1)
     assert phone.locator("img").count() == 0
     check_view(phone, "gate")
-
-
-def test_a_pass_with_failures_says_so_in_its_badge(page, host):
-    store(host.data_dir, "run-77-1.json", telling_report())
-    page.goto("/#/runs?search=run-77-")
-    expect(page.locator("tbody .badge")).to_have_text("passed, 3 % failed")
-    page.get_by_role("link", name="Made up").click()
-    expect(page.locator("h1 .badge")).to_have_text("passed, 3 % failed")
-    for text in (*FACTS, OURS):
-        expect(page.get_by_text(text)).to_be_visible()
