@@ -1,5 +1,6 @@
 """The server that a URL names."""
 
+from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
@@ -28,6 +29,7 @@ class Origin(NamedTuple):
         """The value of `Host`."""
         return str(self.address).removesuffix(f":{USUAL_PORTS[self.scheme]}")
 
+    @lru_cache(maxsize=1024)  # noqa: B019 (a check of the URL needs it for each request)
     def __str__(self) -> str:
         return f"{self.scheme}://{self.authority}"
 
