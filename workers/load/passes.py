@@ -109,7 +109,8 @@ class EndPass(Operation):
         own.pause_ms = self.pause_ms(own)
         own.failed_at_once = False
         own.answer = own.response = None
-        # `due` is still set if the pass never waited, and then others must have their turn.
+        # A pass's first request or pause clears `due`. After a pass that had neither, the user
+        # sleeps for 0 ms, or it would loop without ever letting other users run.
         return self._sleep if own.pause_ms or own.due else self.then
 
     def pause_ms(self, user: LoadUser) -> float:
