@@ -114,6 +114,21 @@ def test_a_list_of_matches_gives_a_round_for_each_and_random_takes_any(engine):
     assert all(b"Content-Length: 0" in each for each in server.requests if each[:3] == b"PUT")
 
 
+def test_extracts_in_a_row_share_a_page_but_not_with_the_next_answer(engine):
+    with site() as server:
+        steps = [
+            get(server, "/form"),
+            extract("css", "input", attribute="value", variable="a"),
+            extract("xpath", "//p", variable="b"),
+            extract("css", "p + p", variable="c"),
+            get(server, "/list"),
+            extract("css", "p", default="none"),
+            get(server, "/{{a}}/{{b}}/{{c}}/{{v}}"),
+        ]
+        engine.run({"type": "journey", "steps": steps, "load": flat_out(20_000, count=1)})
+    assert server.requests[-1].startswith(b"GET /c1/a1/a2/none ")
+
+
 def test_a_method_from_a_variable_cannot_add_to_the_request(engine):
     with site() as server:
         keep = {"type": "set", "values": {"m": "GET /other"}}
