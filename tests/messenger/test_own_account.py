@@ -14,7 +14,7 @@ from signallab.errors import LabError
 from signallab.settings import MessengerSettings, messenger_settings
 from tests.engines import PATIENCE_S, eventually
 from tests.messenger.signal_cli import ACCOUNT, FRIEND, GROUP, OTHER_ACCOUNT, Daemon, envelope
-from workers.messenger.inbox import Inbox, rings
+from workers.messenger.inbox import Mailbox, rings
 
 UUID = "0b2f7c1e-1111-4222-8333-444455556666"
 REACTION = {"message": None, "reaction": {"emoji": "👍", "isRemove": False}}
@@ -62,7 +62,7 @@ def test_which_sends_may_be_to_oneself(account, params, expected):
 
 
 def test_the_reason_why_a_message_could_not_be_decrypted_is_passed_on():
-    inbox, reason = Inbox(ACCOUNT, 10), {"type": "UntrustedIdentityException", "message": "no"}
+    inbox, reason = Mailbox(ACCOUNT, 10), {"type": "UntrustedIdentityException", "message": "no"}
     inbox.put({"account": ACCOUNT, "envelope": {"source": FRIEND}, "exception": reason})
     inbox.put({"subscription": 0, "result": {"account": ACCOUNT, "exception": reason}})
     expected = [{"source": FRIEND, "exception": reason}, {"exception": reason}]

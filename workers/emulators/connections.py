@@ -14,7 +14,7 @@ from signallab.network.addresses import Address
 from signallab.problems import Problem, problem
 from workers.emulators.context import EmulatorContext
 from workers.emulators.exchanges import RawExchange
-from workers.emulators.service import Service
+from workers.emulators.service import EmulatorService
 from workers.emulators.tls import server_identity
 from workers.runtime import JobContext
 
@@ -41,7 +41,7 @@ def reset(transport: asyncio.Transport) -> None:
     transport.abort()
 
 
-class StreamService(Service):
+class StreamService(EmulatorService):
     """An emulator that accepts TCP connections, with or without TLS."""
 
     def __init__(self, document: StreamEmulator, context: EmulatorContext, job: JobContext) -> None:

@@ -13,7 +13,12 @@ from signallab.protocols.ws.emulator import WsEmulator
 from workers.emulators.connections import EmulatorConnection, StreamService
 from workers.emulators.context import EmulatorContext, Render
 from workers.emulators.exchanges import RawExchange, WordedExchange
-from workers.emulators.payloads import PayloadRule, Received, payload_renderer, show_payloads
+from workers.emulators.payloads import (
+    CompiledPayloadRule,
+    PayloadRequest,
+    payload_renderer,
+    show_payloads,
+)
 from workers.emulators.rule import Rule
 from workers.emulators.rules import consult
 from workers.runtime import JobContext
@@ -26,7 +31,7 @@ _GREETING_NUMBER = -1000
 class DialogueService(StreamService):
     """An emulator that greets each client, and answers its messages by payload rules."""
 
-    rules: Sequence[PayloadRule]
+    rules: Sequence[CompiledPayloadRule]
 
     def __init__(
         self, document: TcpEmulator | WsEmulator, context: EmulatorContext, job: JobContext
@@ -37,7 +42,7 @@ class DialogueService(StreamService):
 
     async def configure(self, document: TcpEmulator | WsEmulator, context: EmulatorContext) -> None:
         rules = [
-            PayloadRule(at, rule, context, self.renderer)
+            CompiledPayloadRule(at, rule, context, self.renderer)
             for at, rule in enumerate(document.rules, 1)
         ]
         greeting = document.greeting
@@ -60,7 +65,7 @@ class DialogueService(StreamService):
         self._greeter.hits += 1
         return self._greeting(self._greeter.scope(request)) if self._greeting else None
 
-    def no_request(self, peer: str) -> Received:
+    def no_request(self, peer: str) -> PayloadRequest:
         return b"", peer
 
     def went_down(self) -> None:
@@ -71,7 +76,7 @@ class DialogueService(StreamService):
         return show_payloads(exchange)
 
 
-class Dialogue(EmulatorConnection[Received]):
+class Dialogue(EmulatorConnection[PayloadRequest]):
     """One client's connection."""
 
     service: DialogueService
@@ -123,7 +128,7 @@ class Dialogue(EmulatorConnection[Received]):
         if self.service.listeners.get(self.peer) is self:
             del self.service.listeners[self.peer]
 
-    def answer(self, message: Received) -> None:
+    def answer(self, message: PayloadRequest) -> None:
         service = self.service
         exchange = service.ledger.keep(perf_counter(), message)
         rule = consult(service.rules, exchange, service.ledger)

@@ -26,7 +26,7 @@ from signallab.runtime.tasks import is_set_within
 from signallab.templating import Scope
 from signallab.wire.link import Emit
 from workers.emulators.context import EmulatorContext
-from workers.emulators.service import Service
+from workers.emulators.service import EmulatorService
 from workers.runtime import JobContext
 
 TOTALS_EVERY_S = 2
@@ -68,9 +68,9 @@ async def work(task: EmulatorStart, job: JobContext) -> None:
     job.emit(EmulatorTotals(service.record()))
 
 
-def _service(task: EmulatorStart, context: EmulatorContext, job: JobContext) -> Service:
+def _service(task: EmulatorStart, context: EmulatorContext, job: JobContext) -> EmulatorService:
     document = rendered(task.emulator, Scope(task.params))
-    service: Service = _module_of(document.protocol).SERVICE(document, context, job)
+    service: EmulatorService = _module_of(document.protocol).SERVICE(document, context, job)
     return service
 
 

@@ -18,7 +18,7 @@ from workers.engine import payloads
 
 #: The bytes and their sender, which stays a socket's address until someone needs its text.
 #: A WebSocket adds what its handshake said.
-Received = tuple[Any, ...]
+PayloadRequest = tuple[Any, ...]
 
 _PARTS = ("text", "hex", "bytes", "json", "match", "groups", "from")
 
@@ -31,7 +31,7 @@ def payload_renderer(payload: TextPayload | HexPayload) -> Callable[[Scope], byt
     return lambda scope: from_hex(render(scope))
 
 
-class PayloadRule(ReplyRule[bytes]):
+class CompiledPayloadRule(ReplyRule[bytes]):
     """Templates get `text` and `match` as the bytes that arrived, so that none is changed."""
 
     def __init__(
@@ -47,10 +47,10 @@ class PayloadRule(ReplyRule[bytes]):
         self._parts = parts_read(rule, _PARTS, rule.set)
         super().__init__(number, rule, rule.reply, context)
 
-    def match(self, request: Received) -> str | None:
+    def match(self, request: PayloadRequest) -> str | None:
         return self._matches(request[0])
 
-    def view(self, request: Received, match: str) -> dict[str, Any]:
+    def view(self, request: PayloadRequest, match: str) -> dict[str, Any]:
         data, parts = request[0], self._parts
         seen = {"text": data, "bytes": len(data), "match": match}
         if "hex" in parts:
@@ -100,6 +100,6 @@ def show_payloads(exchange: RawExchange) -> WordedExchange:
     return WordedExchange(peer, payload_line(data), reply, seen)
 
 
-def _peer(request: Received) -> str:
+def _peer(request: PayloadRequest) -> str:
     peer = request[1]
     return peer if isinstance(peer, str) else str(Address.of(peer))

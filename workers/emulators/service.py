@@ -50,7 +50,7 @@ MAX_EVENTS = 50
 MAX_EVENT_BYTES = 64 * 1024
 
 
-class Service(ABC):
+class EmulatorService(ABC):
     """The base of every emulator. A protocol fills in the abstract methods."""
 
     socket_kind: ClassVar[socket.SocketKind] = socket.SOCK_STREAM

@@ -28,7 +28,7 @@ MAX_SHOWN_PATHS = 1000
 #: A collection's path and an item's id.
 Place = tuple[str, str]
 #: For all routes together. Past that, the key that has been silent longest begins again.
-MAX_KEYS = 100_000
+MAX_TURN_KEYS = 100_000
 
 
 class Values:
@@ -152,7 +152,7 @@ class Turns:
         """Count a hit, and give its number from 1. `route` is the `digest` of its route."""
         place = digest(route + key)
         turn = self._counts[place] = self._counts.pop(place, 0) + 1
-        if len(self._counts) > MAX_KEYS:
+        if len(self._counts) > MAX_TURN_KEYS:
             self._counts.popitem(last=False)
         return turn
 

@@ -19,7 +19,7 @@ from workers.engine.context import Context
 from workers.engine.system import Socket, clock
 from workers.engine.transport import TlsSession, Transport, Transports
 from workers.network.proxies import has_opened_tunnel
-from workers.network.routes import Route, family_of, transport_errors
+from workers.network.routes import NetworkRoute, family_of, transport_errors
 
 C = TypeVar("C", bound=Channel)
 
@@ -29,7 +29,7 @@ _END_OF_HEAD = re.compile(rb"\n\r?\n")
 _MAX_TUNNEL_HEAD = 65_536
 
 
-async def open_channel(route: Route, make: Callable[[], C], context: Context) -> C:
+async def open_channel(route: NetworkRoute, make: Callable[[], C], context: Context) -> C:
     """Connect to an address of the route that works, and give the connection to a new channel."""
     transports = context.transports
     if route.proxy:
@@ -72,7 +72,7 @@ async def _connect(transports: Transports, address: Address) -> tuple[socket.soc
 
 
 async def _connect_to_proxy(
-    transports: Transports, route: Route, proxy: Address
+    transports: Transports, route: NetworkRoute, proxy: Address
 ) -> tuple[socket.socket, float]:
     """Waiting for the tunnel is a part of connecting. Errors name the proxy, not the target."""
     with located(field=("request", "proxy")), transport_errors(proxy):

@@ -15,7 +15,7 @@ from workers.engine.outcomes import NOT_SENT
 from workers.engine.resources import check_source, note_exhaustion
 from workers.engine.system import clock
 from workers.engine.user import User
-from workers.network.routes import Route, find_route
+from workers.network.routes import NetworkRoute, find_route
 from workers.network.tls import tls_context
 
 #: For connecting before a load starts. Later, a user connects when it first sends.
@@ -86,7 +86,7 @@ class StreamEndpoint(Endpoint):
         super().__init__(context, address)
         self.address = address
         self._secure, self._tls, self._alpn, self._connect_to = secure, tls, alpn, connect_to
-        self._route: Route | None = None
+        self._route: NetworkRoute | None = None
         #: When the name was last looked up, how long that holds, and the lookup under way.
         self._looked_up_at = 0.0
         self._trusted_s: float = _TRUSTED_S
@@ -101,7 +101,7 @@ class StreamEndpoint(Endpoint):
     def destinations(self) -> list[Address]:
         return self._route.addresses[:1] if self._route else []
 
-    async def route(self) -> Route:
+    async def route(self) -> NetworkRoute:
         """Where a new connection goes. It raises if the name leads outside the fence by now."""
         if self._route is None:
             route = await self.find_route()
@@ -114,7 +114,7 @@ class StreamEndpoint(Endpoint):
             raise LabError(self._refusal)
         return self._route
 
-    async def find_route(self) -> Route:
+    async def find_route(self) -> NetworkRoute:
         """Look the name up now."""
         route = await find_route(
             self.address,

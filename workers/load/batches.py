@@ -20,7 +20,7 @@ _BATCH = 128
 _FULL_S = 0.001
 
 
-class Batches(Sender):
+class BatchSender(Sender):
     """Builds the messages that are due, and gives them to the protocol's batcher."""
 
     def __init__(

@@ -29,7 +29,7 @@ from signallab.text import cut
 from workers.engine.answers import Answer
 from workers.engine.outcomes import name_of
 from workers.engine.user import User
-from workers.load.examples import Describe, Examples
+from workers.load.examples import Describe, EventExamples
 
 #: A shard keeps more samples than are shown, so that merging them has a choice.
 _KEPT_SAMPLES = 3 * MAX_SAMPLES
@@ -47,7 +47,7 @@ class Describer(Protocol):
     def sample_body(self, answer: Answer) -> str: ...
 
 
-class _Sender:
+class _UserState:
     """What a user had when its request was kept. It is searched only if the request is reported."""
 
     def __init__(
@@ -66,21 +66,21 @@ class _Sender:
         return values
 
 
-class _Failures:
+class _FailureGroup:
     """The failures of one kind."""
 
     def __init__(self, step: str | UnsetType, status: str, at_s: float) -> None:
         self.failure = Failure(status=status, step=step, count=0, first_s=at_s, last_s=at_s)
         self._samples: dict[Hashable, Sample] = {}
         #: Who sent each sample's request, by the sample's body.
-        self.senders: dict[str, _Sender] = {}
+        self.states: dict[str, _UserState] = {}
         #: Bodies are told apart exactly at first, and by their words once there are too many.
         self._key_of: Callable[[str], Hashable] = str
 
-    def add(self, at_s: float, body: str, make: Callable[[], tuple[Sample, _Sender]]) -> None:
+    def add(self, at_s: float, body: str, make: Callable[[], tuple[Sample, _UserState]]) -> None:
         key = self._key_of(body)
         if key not in self._samples:
-            self._samples[key], self.senders[body] = make()
+            self._samples[key], self.states[body] = make()
         sample = self._samples[key]
         sample.count += 1
         sample.varies |= sample.body != body
@@ -89,7 +89,7 @@ class _Failures:
             self._key_of = wording_of
             kept = most_different(self._samples.values())
             self._samples = {wording_of(each.body): each for each in kept}
-            self.senders = {each.body: self.senders[each.body] for each in kept}
+            self.states = {each.body: self.states[each.body] for each in kept}
 
     def shown(self) -> Failure:
         return replace(self.failure, samples=[replace(each) for each in self._samples.values()])
@@ -107,10 +107,10 @@ class Evidence:
         self._flows = flows
         #: A request that took no longer than this is not among the slowest.
         self._slow_s = 0.0
-        self._examples = Examples()
+        self._examples = EventExamples()
         self._names_steps = names_steps
-        self._failures: dict[tuple[str, str], _Failures] = {}
-        self._slowest: list[tuple[float, int, float, str, Describer, Any, Answer, _Sender]] = []
+        self._failures: dict[tuple[str, str], _FailureGroup] = {}
+        self._slowest: list[tuple[float, int, float, str, Describer, Any, Answer, _UserState]] = []
         self._order = count()
 
     def failed(
@@ -129,7 +129,7 @@ class Evidence:
             status = check.params["place"]
         kind = self._failures.get((step, status))
         if kind is None:
-            kind = self._failures[step, status] = _Failures(self._named(step), status, at_s)
+            kind = self._failures[step, status] = _FailureGroup(self._named(step), status, at_s)
         kind.failure.count += 1
         _widen(kind.failure, at_s)
 
@@ -142,7 +142,7 @@ class Evidence:
             return  # With this many kinds, one sample of each must do.
         body = describer.sample_body(answer) if describer else ""
 
-        def sample() -> tuple[Sample, _Sender]:
+        def sample() -> tuple[Sample, _UserState]:
             kept = Sample(
                 count=0,
                 first_s=at_s,
@@ -156,7 +156,7 @@ class Evidence:
                 kept.trace_id = describer.trace_id(request) or UNSET
             if user and self.feeder:
                 kept.user, kept.rows = user.scope.user, self.feeder.rows_of(user.scope.user)
-            return kept, _Sender(user, describer, request, self._flows)
+            return kept, _UserState(user, describer, request, self._flows)
 
         kind.add(at_s, body, sample)
 
@@ -169,8 +169,8 @@ class Evidence:
         """
         took_s = answer.ended - answer.began
         if took_s > self._slow_s:
-            sender = _Sender(user, describer, request, self._flows)
-            entry = took_s, next(self._order), at_s, step, describer, request, answer, sender
+            state = _UserState(user, describer, request, self._flows)
+            entry = took_s, next(self._order), at_s, step, describer, request, answer, state
             heapq.heappush(self._slowest, entry)
             if len(self._slowest) > MAX_SLOWEST:
                 heapq.heappop(self._slowest)
@@ -208,9 +208,9 @@ class Evidence:
 
     def credentials(self) -> list[str]:
         """The values that all the kept requests must be masked for."""
-        senders = [each for kind in self._commonest() for each in kind.senders.values()]
-        senders += (entry[-1] for entry in self._slowest)
-        values = [value for each in senders for value in each.credentials]
+        states = [each for kind in self._commonest() for each in kind.states.values()]
+        states += (entry[-1] for entry in self._slowest)
+        values = [value for each in states for value in each.credentials]
         values += (value for _, its_own in self._examples.described() for value in its_own)
         return list(dict.fromkeys(values))
 
@@ -218,17 +218,17 @@ class Evidence:
         self, example: Example, describer: Describer | None, request: Any, user: User | None
     ) -> Describe:
         """Note what the user has now, for an example that is still without its request."""
-        sender = _Sender(user, describer, request, self._flows)
+        state = _UserState(user, describer, request, self._flows)
 
         def describe() -> tuple[Example, list[str]]:
             if describer and request:
                 example.sample.request = cut(describer.request_line(request))
                 example.sample.trace_id = describer.trace_id(request)
-            return example, sender.credentials
+            return example, state.credentials
 
         return describe
 
-    def _commonest(self) -> list[_Failures]:
+    def _commonest(self) -> list[_FailureGroup]:
         kinds = self._failures.values()
         return heapq.nlargest(MAX_FAILURES, kinds, key=lambda kind: kind.failure.count)
 

@@ -24,7 +24,7 @@ class _Kept:
         return self._describe()
 
 
-class Examples:
+class EventExamples:
     """For each step and slot of time, its slowest request and one that failed.
 
     `keep` is called only for a request that stays, since noting what its user had costs time.

@@ -12,7 +12,7 @@ from workers.load.series import SAMPLE
 
 
 @dataclass(slots=True)
-class _Run:
+class _GroupRun:
     """One user's way through the group, with all its rounds."""
 
     began: float
@@ -29,11 +29,11 @@ class GroupTimer:
         self.group = group
         self._series = recorder.group(group.id)
         self._may_skip = group.may_skip
-        self._runs: dict[User, _Run] = {}
+        self._runs: dict[User, _GroupRun] = {}
 
     def beginning(self, then: Operation) -> Operation:
         def begin(user: User) -> None:
-            self._runs[user] = _Run(clock(), has_round=not self._may_skip)
+            self._runs[user] = _GroupRun(clock(), has_round=not self._may_skip)
 
         return Do(begin, then)
 

@@ -13,7 +13,7 @@ from workers.load.series import Floats, by_second
 _BATCH = 1024
 
 
-class Metrics:
+class MetricBuffers:
     """Values land in a buffer for each name, and are binned in batches into the `tally`."""
 
     def __init__(self, tally: Tally) -> None:

@@ -22,9 +22,17 @@ from workers.engine.observer import Observer, finite_number
 from workers.engine.outcomes import OK, UNEXPECTED
 from workers.engine.system import clock
 from workers.load.evidence import Evidence
-from workers.load.metrics import Metrics
+from workers.load.metrics import MetricBuffers
 from workers.load.missed import MissedRequests
-from workers.load.series import BATCH_BYTES, ROUNDING_S, SAMPLE, Batch, Floats, Series, by_second
+from workers.load.series import (
+    BATCH_BYTES,
+    ROUNDING_S,
+    SAMPLE,
+    Floats,
+    SampleBatch,
+    SampleSeries,
+    by_second,
+)
 from workers.load.tap import Tap
 
 #: A request that leaves this long after it was due is late.
@@ -45,9 +53,9 @@ class Recorder(Observer):
         super().__init__()
         #: What belongs to no step. `Tally` lists the names.
         self.tally = Tally()
-        self.steps: dict[str, Series] = {}
-        self.passes = Series(None) if plan.is_journey else None
-        self.groups: dict[str, Series] = {}
+        self.steps: dict[str, SampleSeries] = {}
+        self.passes = SampleSeries(None) if plan.is_journey else None
+        self.groups: dict[str, SampleSeries] = {}
         self.evidence = Evidence(names_steps=plan.names_steps, flows=plan.flows)
         self.answered_at = 0.0
         #: The length of each silence, by when it began.
@@ -76,7 +84,7 @@ class Recorder(Observer):
         self._periods: defaultdict[int, Period] = defaultdict(Period)
         self._measures: defaultdict[tuple[str, str | None], list[float]] = defaultdict(list)
         self._values: defaultdict[tuple[str, str], list[float]] = defaultdict(list)
-        self._metrics = Metrics(self.tally)
+        self._metrics = MetricBuffers(self.tally)
         #: Buffers of times have no moments. Their values came after the snapshot in this second.
         self._reported_second = 0
         self._node_id, self._of_teardown = plan.node.id, plan.teardown_steps
@@ -84,9 +92,9 @@ class Recorder(Observer):
         self._timed_names = 0
         self._warnings: dict[str, Problem] = {}
 
-    def series(self, step: str, *, is_timed: bool) -> Series:
+    def series(self, step: str, *, is_timed: bool) -> SampleSeries:
         if step not in self.steps:
-            self.steps[step] = Series(step, is_timed=is_timed)
+            self.steps[step] = SampleSeries(step, is_timed=is_timed)
         return self.steps[step]
 
     def warn(self, warning: Problem) -> None:
@@ -114,10 +122,10 @@ class Recorder(Observer):
         self._metrics.buffers[name].append((max(clock() - self.start, 0), number))
         return number
 
-    def group(self, name: str) -> Series:
+    def group(self, name: str) -> SampleSeries:
         """The series of a group's runs."""
         if name not in self.groups:
-            self.groups[name] = Series(name)
+            self.groups[name] = SampleSeries(name)
         return self.groups[name]
 
     def timed(self, name: str, began: float, ended: float, *, has_failed: bool = False) -> None:
@@ -144,7 +152,7 @@ class Recorder(Observer):
         return max(min(ended, self.users_end) - began, 0)
 
     def is_warm(self, due: float) -> bool:
-        """Whether a request with this due time came after the warm-up, as `Series` decides it."""
+        """Whether a request with this due time came after the warm-up, as `SampleSeries` decides it."""
         return due - (self.start - ROUNDING_S) >= self.warmup_s
 
     def fail_afterwards(self, step: str, at_s: float, answer: Answer) -> None:
@@ -243,7 +251,7 @@ class Recorder(Observer):
             by_status=self._tap.latencies() if self._tap else [],
         )
 
-    def _to_bin(self, least: int) -> list[Series]:
+    def _to_bin(self, least: int) -> list[SampleSeries]:
         """The steps and passes with this many bytes of samples, or those whose turn it is."""
         every = (*self.steps.values(), *filter(None, [self.passes]))
         if not self.bins_in_turns:
@@ -264,7 +272,7 @@ class Recorder(Observer):
             waiting = series.tally.histograms["waiting"] = Histogram()
             waiting.record(waited_ms[step])
 
-    def _take(self, series: Series, batch: Batch) -> None:
+    def _take(self, series: SampleSeries, batch: SampleBatch) -> None:
         if series.step in self._of_teardown:  # These come after the load, and are no backlog.
             return
         # At a rate it is the passes that arrive and pile up. Otherwise only requests can.

@@ -30,7 +30,7 @@ Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 
 
-class Batch(NamedTuple):
+class SampleBatch(NamedTuple):
     """Some requests that have ended, with their times in seconds from the load's start."""
 
     due: Floats
@@ -41,7 +41,7 @@ class Batch(NamedTuple):
     warm: Flags
 
 
-class Series:
+class SampleSeries:
     """The samples and totals of one step.
 
     `step` is None for a journey's passes, which have no rows in the time line.
@@ -58,7 +58,7 @@ class Series:
         #: The rows that have changed since the last snapshot.
         self.periods: defaultdict[int, Period] = defaultdict(Period)
 
-    def flush(self, start: float, warmup_s: float) -> Batch:
+    def flush(self, start: float, warmup_s: float) -> SampleBatch:
         """Bin the samples, of which there must be some."""
         columns = np.frombuffer(bytes(self.samples)).reshape(-1, 6).T
         self.samples.clear()
@@ -88,7 +88,7 @@ class Series:
             finished = ended[answered | (outcomes == SENT)]
             for second, among in by_second(finished):
                 self.periods[second].answered += finished[among].size
-        return Batch(due, began, ended, answered, warm)
+        return SampleBatch(due, began, ended, answered, warm)
 
     def fail_afterwards(self, due_s: float) -> None:
         """A later check has failed on a request that was recorded as ok."""

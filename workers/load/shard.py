@@ -15,7 +15,7 @@ from signallab.settings import EngineOptions
 from workers.alarm import Alarm
 from workers.engine.context import ShardContext
 from workers.engine.libraries import import_libraries
-from workers.load.batches import Batches
+from workers.load.batches import BatchSender
 from workers.load.bottleneck import Bottleneck
 from workers.load.pool import UserPool
 from workers.load.program import LoadCompiler
@@ -70,7 +70,7 @@ class Shard:
                     await driver.endpoint.prepare()
         batcher = drivers[0].batcher() if context.is_plain_load else None
         if batcher:
-            self._sender = Batches(context, recorder, drivers[0], batcher)
+            self._sender = BatchSender(context, recorder, drivers[0], batcher)
         else:
             self._sender = UserPool(context, recorder, compiler, self._fail)
         for login in compiler.logins:

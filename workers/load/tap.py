@@ -9,7 +9,7 @@ from signallab.commands.loads import LoadPlan
 from signallab.commands.snapshots import RequestBatch, StatusLatencies
 from signallab.load.by_outcome import binned_by_outcome
 from workers.engine.outcomes import SENT, is_answer, name_of
-from workers.load.series import Series
+from workers.load.series import SampleSeries
 
 #: The samples that may wait for one snapshot. Further ones get no row.
 _MAX_WAITING_BYTES = 16 * 2**20
@@ -24,7 +24,7 @@ class Tap:
         self._waiting_bytes = 0
         self._latencies: dict[tuple[str, int], StatusLatencies] = {}
 
-    def read(self, step: str, series: Series, start: float) -> None:
+    def read(self, step: str, series: SampleSeries, start: float) -> None:
         """Take a step's samples. `start` is the load's, by the samples' clock."""
         samples = bytes(series.samples)
         if self._plan.lists_requests and self._waiting_bytes < _MAX_WAITING_BYTES:

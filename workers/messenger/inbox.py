@@ -9,12 +9,12 @@ from signallab.commands.messenger import Mail
 
 MAX_BATCH = 1000
 #: How many arrivals may lie between the copies of one.
-_TWIN_WINDOW = 1000
+_DUPLICATE_WINDOW = 1000
 #: A data message without any of these is a reaction, a timer change or other housekeeping.
 _CONTENT = ("message", "attachments", "sticker", "contacts", "pollCreate", "payment")
 
 
-class Inbox:
+class Mailbox:
     """Keeps the newest `size` envelopes of our account, without duplicates."""
 
     def __init__(
@@ -61,7 +61,7 @@ class Inbox:
         ways = self._recent.pop(mark, [])
         is_copy = bool(ways) and subscription not in ways
         self._recent[mark] = [*ways, subscription] if is_copy else [subscription]
-        if len(self._recent) > _TWIN_WINDOW:
+        if len(self._recent) > _DUPLICATE_WINDOW:
             self._recent.popitem(last=False)
         return is_copy
 

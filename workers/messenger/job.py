@@ -16,7 +16,7 @@ from signallab.commands.messenger import (
 from signallab.wire.link import Emit
 from workers.messenger.account import AccountCheck
 from workers.messenger.connection import SignalCliConnection
-from workers.messenger.inbox import Inbox, rings
+from workers.messenger.inbox import Mailbox, rings
 from workers.messenger.subscriptions import Subscriptions
 from workers.runtime import JobContext
 
@@ -41,7 +41,7 @@ async def work(task: MessengerStart, job: JobContext) -> None:
     connection = SignalCliConnection(settings, take, begin_anew)
     subscriptions = Subscriptions(connection)
     account = AccountCheck(connection, settings.account, job.tasks)
-    inbox = Inbox(settings.account, settings.inbox_size, account.note_stranger)
+    inbox = Mailbox(settings.account, settings.inbox_size, account.note_stranger)
 
     def is_stuck() -> bool:
         return connection.is_hopeless or account.is_wrong

@@ -108,7 +108,7 @@ async def resolve_all(
     return [Address(ip, target.port) for ip in ips if ip not in outside]
 
 
-class Route:
+class NetworkRoute:
     """The way to one server: its addresses within the fence, and the TLS to speak there."""
 
     def __init__(
@@ -169,7 +169,7 @@ async def find_route(
     alpn: tuple[str, ...] = (),
     connect_to: str = "",
     load: bool = False,
-) -> Route:
+) -> NetworkRoute:
     """Resolve a target, or `connect_to` in its place. `tls` and `alpn` count only if `secure`."""
     context = tls_context(tls, alpn) if secure else None
     name = parse_host(tls.server_name) if tls and tls.server_name.strip() else target.host
@@ -178,7 +178,7 @@ async def find_route(
     addresses = await resolve_all(target, options, load=load)
     for address in addresses if load else ():
         OUTSIDE.admit_load(address, is_udp=False)
-    return Route(addresses, context, name)
+    return NetworkRoute(addresses, context, name)
 
 
 def after_redirect(

@@ -36,10 +36,10 @@ async def work(task: OutputsRun, job: JobContext) -> None:
 
     with ExitStack() as cleanup:
         if task.out.otlp:
-            from workers.outputs.otlp import Receiver  # protobuf is slow to import.
+            from workers.outputs.otlp import OtlpReceiver  # protobuf is slow to import.
 
             with located(field=("out", "otlp")):
-                receiver = Receiver(task.out.otlp, job.options)
+                receiver = OtlpReceiver(task.out.otlp, job.options)
                 await receiver.check_fence()
         if task.out.requests:
             file = cleanup.enter_context(closing(RequestFile(task.out.requests)))

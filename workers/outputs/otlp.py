@@ -31,7 +31,7 @@ _PATH = "/v1/metrics"
 _MAX_ANSWER_BYTES = 65_536
 
 
-class Receiver:
+class OtlpReceiver:
     """The server at a URL, which gains OTLP's path if it lacks it. A login in it is used."""
 
     def __init__(self, url: str, options: EngineOptions) -> None:

@@ -23,7 +23,7 @@ from signallab.runtime.tasks import is_set_within
 from signallab.wire.link import Emit
 from workers.network.routes import bound_socket, resolve
 from workers.relays.capture import Ring
-from workers.relays.phases import TCP_COUNTS, UDP_COUNTS, Phases
+from workers.relays.phases import TCP_COUNTS, UDP_COUNTS, PhaseLog
 from workers.relays.tcp import TcpRelay
 from workers.relays.udp import UdpRelay
 from workers.relays.udp_capture import CapturingUdpRelay
@@ -54,7 +54,7 @@ async def work(task: NetsimStart, job: JobContext) -> None:
         relay = CapturingUdpRelay(listener, target, seed, capture)
     else:
         relay = UdpRelay(listener, target, seed)
-    phases = Phases(TCP_COUNTS if is_tcp else UDP_COUNTS)
+    phases = PhaseLog(TCP_COUNTS if is_tcp else UDP_COUNTS)
     opened_ms, began = now_ms(), perf_counter()
 
     def record() -> RelayRecord:

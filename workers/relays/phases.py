@@ -39,7 +39,7 @@ class _Begun(NamedTuple):
     harmless: bool | UnsetType
 
 
-class Phases:
+class PhaseLog:
     """Keeps the last MAX_PHASES. The totals also hold those before."""
 
     def __init__(self, names: tuple[str, ...]) -> None:

@@ -35,7 +35,7 @@ _PIECE_S = 0.01
 #: How much of a late timer's time the bandwidth makes up for.
 _SLACK_S = 0.005
 #: A peer that does not read is waited for this long.
-PATIENCE_S = 10
+_DELIVERY_S = 10
 
 _LONGEST_PAUSE_S = 0.05
 _SO_NWRITE = 0x1024  # From macOS's <sys/socket.h>.
@@ -60,7 +60,7 @@ class _Held:
     is_throttled: bool = False
 
 
-class Lane:
+class RelayLane:
     """One direction of the relay under the present profile. All connections share it."""
 
     def __init__(self, direction: Direction, *, is_captured: bool) -> None:
@@ -104,7 +104,7 @@ class Side(asyncio.Protocol):
     other: "Side"
     transport: asyncio.Transport
 
-    def __init__(self, relay: ConnectionTable, lane: Lane, connection: CapturedFlow) -> None:
+    def __init__(self, relay: ConnectionTable, lane: RelayLane, connection: CapturedFlow) -> None:
         self.queue: deque[_Held] = deque()
         self.is_client = lane.direction == "up"
         self._relay = relay
@@ -315,7 +315,7 @@ class Side(asyncio.Protocol):
 
     async def _end_once_delivered(self, by: CutBy) -> None:
         """A reset discards what is still unsent, and so does a close with unread input."""
-        await delivered(self.transport)
+        await _until_delivered(self.transport)
         if by == "close":
             self.close()
         else:
@@ -409,9 +409,9 @@ class Side(asyncio.Protocol):
         self._drop_queue()
 
 
-async def delivered(transport: asyncio.Transport) -> None:
+async def _until_delivered(transport: asyncio.Transport) -> None:
     """Wait until the peer has acknowledged everything. There is no event for it, so this polls."""
-    deadline, pause = perf_counter() + PATIENCE_S, 0.001
+    deadline, pause = perf_counter() + _DELIVERY_S, 0.001
     while not transport.is_closing() and perf_counter() < deadline:
         own = transport.get_extra_info("socket")
         if not transport.get_write_buffer_size() and not _unacknowledged(own):

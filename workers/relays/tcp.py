@@ -11,7 +11,7 @@ from workers.relays.capture import CapturedFlow, Ring
 from workers.relays.fates import Mishap
 from workers.relays.listener import Listener
 from workers.relays.phases import Counts
-from workers.relays.sides import ConnectionTable, Lane, Side
+from workers.relays.sides import ConnectionTable, RelayLane, Side
 
 MAX_CONNECTIONS = 10_000
 CONNECT_S = 10
@@ -25,7 +25,7 @@ class TcpRelay(ConnectionTable):
     ) -> None:
         super().__init__(seed, capture)
         self._listener = Listener(listener, self._accept)
-        self._lanes = [Lane(each, is_captured=capture is not None) for each in DIRECTIONS]
+        self._lanes = [RelayLane(each, is_captured=capture is not None) for each in DIRECTIONS]
         self._target = target
         self._accepted = 0
         self._trouble: str | None = None

@@ -31,8 +31,8 @@ _BATCH = 64
 
 
 @dataclass(slots=True)
-class Client:
-    """The outlet towards one client, through the relay's listening socket."""
+class Downstream:
+    """The egress towards one client, through the relay's listening socket."""
 
     send: Callable[[bytes], object]
     connection: CapturedFlow
@@ -79,7 +79,7 @@ class Upstream:
             self._loop.add_reader(descriptor, self._read, self)
 
 
-class Outlet(Protocol):
+class Egress(Protocol):
     """Where a datagram leaves: towards the target or towards a client."""
 
     @property
@@ -91,7 +91,7 @@ class Outlet(Protocol):
         """The function that sends one datagram. It may raise OSError."""
 
     def recover(self) -> None:
-        """Make the outlet usable again after an error."""
+        """Make the egress usable again after an error."""
 
 
 class UdpRelay:
@@ -106,14 +106,14 @@ class UdpRelay:
         self._clients: OrderedDict[Any, Upstream] = OrderedDict()
         self._numbers = itertools.count(1)
         self._trouble: str | None = None
-        self._in_flight: Timetable[tuple[Outlet, bytes, Counts]] = Timetable(_deliver)
+        self._in_flight: Timetable[tuple[Egress, bytes, Counts]] = Timetable(_deliver)
 
     def impair(self, profile: Impairments, counts: Counts) -> None:
         """Begin a phase. It has its own random streams, whatever traffic came before it."""
         if self._phase:
             self._catch_up()
         self._phase += 1
-        self._outward, self._homeward = (
+        self._up_fates, self._down_fates = (
             DatagramFates(
                 profile.going(direction), derive_seed(self._seed, way, self._phase), counts
             )
@@ -142,7 +142,7 @@ class UdpRelay:
 
     def _from_clients(self) -> bool:
         """Relay a batch of datagrams, and say whether more may be waiting. A hot path."""
-        receive, fates = self._listener.recvfrom, self._outward
+        receive, fates = self._listener.recvfrom, self._up_fates
         self._in_flight.release_due()
         latest = None
         for _ in range(_BATCH):
@@ -160,7 +160,7 @@ class UdpRelay:
             self._relay(data, upstream, fates)
         return True
 
-    def _from_target(self, client: Client, upstream: Upstream) -> None:
+    def _from_target(self, client: Downstream, upstream: Upstream) -> None:
         for _ in range(_BATCH):
             try:
                 data = upstream.receive(_LARGEST)
@@ -169,7 +169,7 @@ class UdpRelay:
             except OSError:
                 upstream.recover()
                 return
-            self._relay(data, client, self._homeward)
+            self._relay(data, client, self._down_fates)
 
     def _drop(self, error: OSError, counts: Counts) -> None:
         counts.received += 1
@@ -179,18 +179,18 @@ class UdpRelay:
             logging.getLogger("signallab").warning("dropping datagrams: %s", trouble)
         self._trouble = trouble
 
-    def _relay(self, data: bytes, outlet: Outlet, fates: DatagramFates) -> None:
+    def _relay(self, data: bytes, egress: Egress, fates: DatagramFates) -> None:
         counts = fates.counts
         if fates.is_clean:
             counts.received += 1
-            _deliver((outlet, data, counts))
+            _deliver((egress, data, counts))
             return
         now = perf_counter()
         for due, copy in fates.decide(data, now, MAX_IN_FLIGHT - len(self._in_flight)):
             if due > now:
-                self._in_flight.add(due, (outlet, copy, counts))
+                self._in_flight.add(due, (egress, copy, counts))
             else:
-                _deliver((outlet, copy, counts))
+                _deliver((egress, copy, counts))
 
     def _upstream_of(self, client: Any) -> Upstream:
         upstream = self._clients.get(client)
@@ -201,7 +201,7 @@ class UdpRelay:
             self._forget_a_client()
         answer = self._listener.sendto
         connection = CapturedFlow(next(self._numbers), Address.of(client))
-        read = partial(self._from_target, Client(lambda data: answer(data, client), connection))
+        read = partial(self._from_target, Downstream(lambda data: answer(data, client), connection))
         try:
             upstream = Upstream(self._target, connection, read)
         except OSError:
@@ -216,15 +216,15 @@ class UdpRelay:
         self._clients.popitem(last=False)[1].close()
 
 
-def _deliver(datagram: tuple[Outlet, bytes, Counts]) -> None:
-    outlet, data, counts = datagram
+def _deliver(datagram: tuple[Egress, bytes, Counts]) -> None:
+    egress, data, counts = datagram
     counts = counts.heir
     try:
         try:
-            outlet.send(data)
+            egress.send(data)
         except OSError:  # It may be about an earlier datagram; this one has not left.
-            outlet.recover()
-            outlet.send(data)
+            egress.recover()
+            egress.send(data)
     except OSError:
         counts.dropped += 1
     else:

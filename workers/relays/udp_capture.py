@@ -8,29 +8,29 @@ from signallab.network.addresses import Address
 from signallab.results.packets import Packet
 from workers.relays.capture import CapturedFlow, Ring, settle
 from workers.relays.fates import DatagramFates
-from workers.relays.udp import Client, Outlet, UdpRelay
+from workers.relays.udp import Downstream, Egress, UdpRelay
 
 
 @dataclass(slots=True)
 class _Noting:
-    """One datagram's outlet, which notes when its first copy has left."""
+    """One datagram's egress, which notes when its first copy has left."""
 
-    outlet: Outlet
+    egress: Egress
     packet: Packet
 
     @property
     def connection(self) -> CapturedFlow:
-        return self.outlet.connection
+        return self.egress.connection
 
     def send(self, data: bytes) -> None:
         if self.packet.fate == "held":
             self.packet.fate = "dropped"  # It stays so if the system refuses it.
-        self.outlet.send(data)
+        self.egress.send(data)
         if self.packet.fate != "forwarded":
             settle(self.packet, "forwarded")
 
     def recover(self) -> None:
-        self.outlet.recover()
+        self.egress.recover()
 
 
 class CapturingUdpRelay(UdpRelay):
@@ -44,13 +44,13 @@ class CapturingUdpRelay(UdpRelay):
         super().close()
         self._ring.drop_held()
 
-    def _relay(self, data: bytes, outlet: Outlet, fates: DatagramFates) -> None:
-        direction: Direction = "down" if isinstance(outlet, Client) else "up"
-        packet = self._ring.note(outlet.connection, direction, data)
+    def _relay(self, data: bytes, egress: Egress, fates: DatagramFates) -> None:
+        direction: Direction = "down" if isinstance(egress, Downstream) else "up"
+        packet = self._ring.note(egress.connection, direction, data)
         counts = fates.counts
         dropped, throttled = counts.dropped, counts.throttled
         duplicated, corrupted, reordered = counts.duplicated, counts.corrupted, counts.reordered
-        super()._relay(data, _Noting(outlet, packet), fates)
+        super()._relay(data, _Noting(egress, packet), fates)
         if counts.throttled > throttled:
             settle(packet, "dropped", "throttled")
         elif counts.dropped > dropped and packet.fate == "held":

@@ -35,7 +35,7 @@ class Abandoned(Exception):
     """The run has failed elsewhere, so this step ends without a result."""
 
 
-class Run:
+class RunContext:
     """What a run's branches share."""
 
     def __init__(self, task: Walk, job: JobContext, cleanup: AsyncExitStack) -> None:
@@ -58,14 +58,14 @@ class Run:
         self.on_failure: list[Callable[[], None]] = []
         #: It stays empty if the document keeps no cookies.
         self.cookies = CookieJar()
-        self._shared: dict[Callable[[Run], Any], Any] = {}
+        self._shared: dict[Callable[[RunContext], Any], Any] = {}
 
     @property
     def failure(self) -> Problem | None:
         """Why the run has failed, once it has."""
         return self._failure
 
-    def shared(self, make: Callable[["Run"], T]) -> T:
+    def shared(self, make: Callable[["RunContext"], T]) -> T:
         """The run's one instance of `make(run)`, such as its sockets."""
         if make not in self._shared:
             self._shared[make] = make(self)
@@ -141,7 +141,9 @@ class Done:
 class Step:
     """One execution of a node on a branch."""
 
-    def __init__(self, run: Run, node: Node, branch: Branch, scope: Scope | None = None) -> None:
+    def __init__(
+        self, run: RunContext, node: Node, branch: Branch, scope: Scope | None = None
+    ) -> None:
         """A step in a part of a parallel group has that part's `scope`."""
         self.run = run
         self.node = node
@@ -222,7 +224,7 @@ class Step:
 
 
 Perform = Callable[[N, Step], Awaitable[Done]]
-Open = Callable[[N, Run], Awaitable[None]]
+Open = Callable[[N, RunContext], Awaitable[None]]
 STEPS: dict[type[Node], Perform[Any]] = {}
 OPENERS: dict[type[Node], Open[Any]] = {}
 #: What a kind of node adds to the plan of its load, from the run so far. It gets the node rendered.

@@ -13,7 +13,7 @@ from signallab.runtime.discovery import modules_named
 from signallab.runtime.tasks import Tasks
 from signallab.wire.link import Emit
 from workers.network.outside import OUTSIDE
-from workers.run.context import OPENERS, Run
+from workers.run.context import OPENERS, RunContext
 from workers.run.walker import Walker
 from workers.runtime import JobContext
 
@@ -46,7 +46,7 @@ async def work(task: Walk, job: JobContext) -> None:
     """Run an experiment until it ends, times out or is stopped. Its failure is raised."""
     OUTSIDE.begin(task.exits)
     async with AsyncExitStack() as cleanup, Tasks() as tasks:
-        run = Run(task, job, cleanup)
+        run = RunContext(task, job, cleanup)
         walking = tasks.start("walk", _open_and_walk(run))
         stopping = tasks.start("stop", job.stopping.wait())
         # A load may fill the whole time-out, so its start and its last answers get some room.
@@ -62,7 +62,7 @@ async def work(task: Walk, job: JobContext) -> None:
         raise LabError(run.failure)
 
 
-async def _open_and_walk(run: Run) -> None:
+async def _open_and_walk(run: RunContext) -> None:
     # Emulators and relays first, because a wait may share its port with one.
     services_first = sorted(
         run.nodes.values(), key=lambda node: not isinstance(node, EmulatorNode | Impairment)

@@ -8,10 +8,10 @@ from signallab.experiments.nodes import Journey
 from signallab.experiments.nodes.journeys import with_steps
 from signallab.problems import Problem
 from signallab.templating import Scope
-from workers.run.context import Run
+from workers.run.context import RunContext
 
 
-class JourneyRun(Run):
+class JourneyRun(RunContext):
     """Its cookies, and whatever its steps share, are the user's own.
 
     It is user 1 of a load with the same seed: it gets the same rows and makes the same choices.
@@ -19,7 +19,7 @@ class JourneyRun(Run):
     """
 
     def __init__(
-        self, run: Run, journey: Journey, variables: dict[str, Any], cleanup: AsyncExitStack
+        self, run: RunContext, journey: Journey, variables: dict[str, Any], cleanup: AsyncExitStack
     ) -> None:
         super().__init__(run.task, run.job, cleanup)
         self.nodes |= {step.id: step for step in with_steps([journey])}

@@ -11,13 +11,13 @@ from signallab.network.addresses import Address, parse_bind
 from signallab.results.events import Event
 from signallab.templating import compile_template
 from workers.engine.inbox import Inbox, Received
-from workers.run.context import Run
+from workers.run.context import RunContext
 
 
 class Sockets:
     """For `run.shared`. Nodes that name one address share one inbox."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: RunContext) -> None:
         #: The inbox of each node that waits, by its id.
         self.inboxes: dict[str, Inbox] = {}
         #: By a broker's port: what renews the subscriptions to it after an outage.

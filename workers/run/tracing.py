@@ -18,7 +18,7 @@ from workers.engine.once import FAILED, PASSED, Once, OnceCompiler, OnceContext
 from workers.engine.user import Do, Operation, User
 from workers.network.outside import OUTSIDE
 from workers.run.connections import NamedConnections
-from workers.run.context import STEPS, Abandoned, Branch, Done, Run, Step
+from workers.run.context import STEPS, Abandoned, Branch, Done, RunContext, Step
 from workers.run.logins import LoginReporter
 from workers.run.sockets import Sockets
 from workers.run.trace import traced
@@ -111,10 +111,10 @@ def begin_action(step: Step) -> None:
     step.act()
 
 
-class Engine:
+class StepEngine:
     """For `run.shared`: the programs of the run's nodes, and the connections that they reuse."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: RunContext) -> None:
         self.run = run
         task = run.task
         self.context = OnceContext(
@@ -178,7 +178,7 @@ class Engine:
 class StepCompiler(OnceCompiler):
     """Each step within another reports its own beginning and end."""
 
-    def __init__(self, engine: Engine, status_asserted: set[str]) -> None:
+    def __init__(self, engine: StepEngine, status_asserted: set[str]) -> None:
         super().__init__(engine.context, status_asserted)
         self.engine = engine
         self._named = engine.named

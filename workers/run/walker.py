@@ -10,10 +10,10 @@ from signallab.errors import LabError, located
 from signallab.experiments.experiment import Edge
 from signallab.experiments.nodes import EmulatorNode, End, Fork, Join, Start
 from signallab.problems import problem
-from workers.run.context import STEPS, Abandoned, Branch, Done, Run, Step
+from workers.run.context import STEPS, Abandoned, Branch, Done, RunContext, Step
 from workers.run.load import run_load
 from workers.run.repeats import repeated
-from workers.run.tracing import Engine
+from workers.run.tracing import StepEngine
 
 #: Parallel edges that meet without a join double the branches, so their number needs a limit.
 MAX_BRANCHES = 4096
@@ -22,7 +22,7 @@ MAX_BRANCHES = 4096
 class Walker:
     """Follows the edges from the start, with a task for each parallel branch."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: RunContext) -> None:
         self._run = run
         #: For each join, the branches that wait on each of its edges, in the edges' order.
         self._joins: dict[str, dict[Edge, deque[Branch]]] = defaultdict(dict)
@@ -91,7 +91,7 @@ class Walker:
         return node, branch
 
 
-async def execute(run: Run, node: Node, branch: Branch) -> str | None:
+async def execute(run: RunContext, node: Node, branch: Branch) -> str | None:
     """Run a node, and return the output taken, or None if the branch ends here."""
     step = Step(run, node, branch)
     await step.begin()
@@ -110,16 +110,16 @@ async def _perform(node: Node, step: Step) -> Done:
     if isinstance(node, Send) and node.load:
         return await run_load(node, step)
     if isinstance(node, Send) and node.repeat:
-        return await repeated(partial(step.run.shared(Engine).perform, step), node.repeat, step)
+        return await repeated(partial(step.run.shared(StepEngine).perform, step), node.repeat, step)
     now = time.perf_counter()
     step.scope.due_s = now - step.run.shared(_first_times).setdefault(node.id, now)
     if node.in_journey or hasattr(node, "retry"):
-        return await step.run.shared(Engine).perform(step)
+        return await step.run.shared(StepEngine).perform(step)
     ready = node if node.renders_itself or isinstance(node, EmulatorNode) else step.render(node)
     return await STEPS[type(node)](ready, step)
 
 
-def _first_times(_: Run) -> dict[str, float]:
+def _first_times(_: RunContext) -> dict[str, float]:
     """For `run.shared`: when each node first ran, from which its waves are counted in a loop."""
     return {}
 

@@ -14,16 +14,16 @@ from signallab.protocols.mqtt.nodes import Mqtt
 from signallab.protocols.mqtt.parts import Version
 from signallab.protocols.ws.nodes import WaitWs, WsClose, WsConnect, WsSend
 from signallab.scripts.user import RequestFailed
-from workers.scripts.requests import Kind, Kinds, Request, as_bytes, timeout_ms
-from workers.scripts.session import Session
+from workers.scripts.requests import Kind, Kinds, ScriptRequest, as_bytes, timeout_ms
+from workers.scripts.session import ScriptSession
 
 
-class _Request(Request):
+class _ReadRequest(ScriptRequest):
     """`reading` makes what the script gets from a request that has passed."""
 
     def __init__(
         self,
-        session: Session,
+        session: ScriptSession,
         kind: Kind,
         arguments: Sequence[str | bytes],
         reading: Callable[[Any], Any] = lambda _: None,
@@ -37,8 +37,8 @@ class _Request(Request):
         return self._reading(self)
 
 
-class _Client:
-    def __init__(self, session: Session) -> None:
+class _ProtocolClient:
+    def __init__(self, session: ScriptSession) -> None:
         self._session = session
         self._defaults = session.scripts.defaults
 
@@ -49,11 +49,11 @@ class _Client:
         return kinds.by_key.get((step, *key)) or kinds.add((step, *key), node(step))
 
 
-class WsClient(_Client):
-    def __init__(self, session: Session) -> None:
+class ScriptWs(_ProtocolClient):
+    def __init__(self, session: ScriptSession) -> None:
         super().__init__(session)
         #: By the name of the step that has opened it.
-        self.sockets: dict[str, WebSocket] = {}
+        self.sockets: dict[str, ScriptWebSocket] = {}
 
     def connect(
         self,
@@ -77,16 +77,16 @@ class WsClient(_Client):
                 connect_to=defaults.connect_to,
             )
 
-        def opened(request: Request) -> WebSocket:
-            self.sockets[request.step] = WebSocket(self._session, self, request.step)
+        def opened(request: ScriptRequest) -> ScriptWebSocket:
+            self.sockets[request.step] = ScriptWebSocket(self._session, self, request.step)
             return self.sockets[request.step]
 
         kind = self._kind(name, (WsConnect, tuple(headers), tuple(protocols), timeout), node)
-        return _Request(self._session, kind, [url, *headers.values()], opened)
+        return _ReadRequest(self._session, kind, [url, *headers.values()], opened)
 
 
-class WebSocket(_Client):
-    def __init__(self, session: Session, client: WsClient, connection: str) -> None:
+class ScriptWebSocket(_ProtocolClient):
+    def __init__(self, session: ScriptSession, client: ScriptWs, connection: str) -> None:
         super().__init__(session)
         self._client = client
         self._connection = connection
@@ -94,7 +94,9 @@ class WebSocket(_Client):
     def send(self, message: str | bytes, *, name: str = "") -> Any:
         is_binary = not isinstance(message, str)
         kind = self._step(name, WsSend, text=Given(0), binary=is_binary)
-        return _Request(self._session, kind, [as_bytes(message).hex() if is_binary else message])
+        return _ReadRequest(
+            self._session, kind, [as_bytes(message).hex() if is_binary else message]
+        )
 
     def receive(self, *, contains: str = "", timeout: float = 10, name: str = "") -> Any:
         kind = self._step(
@@ -106,11 +108,11 @@ class WebSocket(_Client):
             variable="ws_message",
             timeout_ms=timeout_ms(timeout, self._defaults.timeout_ms),
         )
-        return _Request(self._session, kind, [contains], _message_of)
+        return _ReadRequest(self._session, kind, [contains], _message_of)
 
     def close(self, code: int = 1000, reason: str = "", *, name: str = "") -> Any:
         kind = self._step(name, WsClose, code=code, reason=Given(0))
-        return _Request(self._session, kind, [reason])
+        return _ReadRequest(self._session, kind, [reason])
 
     def _step(self, name: str, node: Callable[..., Node], **fields: Any) -> Kind:
         connection = self._connection
@@ -120,7 +122,7 @@ class WebSocket(_Client):
         return self._kind(name, key, lambda step: node(id=step, connection=connection, **fields))
 
 
-class GrpcClient(_Client):
+class ScriptGrpc(_ProtocolClient):
     def call(
         self,
         target: str,
@@ -151,10 +153,10 @@ class GrpcClient(_Client):
 
         kind = self._kind(name, (Grpc, target, method, tuple(metadata), timeout, statuses), node)
         arguments: list[str | bytes] = [msgspec.json.encode(message or {}), *metadata.values()]
-        return _Request(self._session, kind, arguments, lambda call: call.answer.value())
+        return _ReadRequest(self._session, kind, arguments, lambda call: call.answer.value())
 
 
-class MqttClient(_Client):
+class ScriptMqtt(_ProtocolClient):
     def publish(
         self,
         url: str,
@@ -188,7 +190,7 @@ class MqttClient(_Client):
 
         kind = self._kind(name, (Mqtt, url, qos, retain, version, is_binary, *login), node)
         data = as_bytes(payload).hex() if is_binary else payload
-        return _Request(self._session, kind, [topic, data, *login.values()])
+        return _ReadRequest(self._session, kind, [topic, data, *login.values()])
 
 
 def _given_headers(headers: Mapping[str, str]) -> list[tuple[str, str]]:

@@ -20,7 +20,7 @@ from workers.engine.answers import MAX_BODY, excerpt, whole_body
 from workers.protocols.http.answers import HttpAnswer
 from workers.protocols.http.bodies import decompressed
 from workers.scripts.headers import Headers
-from workers.scripts.requests import Kinds, Request, as_bytes, timeout_ms
+from workers.scripts.requests import Kinds, ScriptRequest, as_bytes, timeout_ms
 from workers.scripts.uploads import multipart
 
 _encode_json = msgspec.json.Encoder().encode
@@ -37,7 +37,7 @@ class _Rare(NamedTuple):
     ok: frozenset[int] | None = None
 
 
-class Response:
+class ScriptResponse:
     """See `signallab.Response`."""
 
     def init(self, answer: HttpAnswer, sent: Any) -> None:
@@ -81,7 +81,7 @@ class Response:
         # This reads other charsets and NaN too, and raises what scripts expect to catch.
         return json.loads(whole_body(answer))
 
-    def raise_for_status(self) -> "Response":
+    def raise_for_status(self) -> "ScriptResponse":
         if not self.is_success:
             detail = excerpt(self._answer)
             raise RequestFailed(problem("script.status", status=self.status_code, detail=detail))
@@ -91,18 +91,18 @@ class Response:
         return f"<Response [{self.status_code}]>"
 
 
-class HttpRequest(Request):
+class ScriptHttpRequest(ScriptRequest):
     def read(self) -> Any:
         answer = self.answer
         if not isinstance(answer, HttpAnswer) or answer.outcome < 100:
             raise self.failure()
         assert self.outgoing is not None
-        response = Response.__new__(Response)
+        response = ScriptResponse.__new__(ScriptResponse)
         response.init(answer, self.outgoing.source)
         return response
 
 
-class HttpClient:
+class ScriptHttp:
     """See `signallab.HttpClient`."""
 
     def __init__(self, session: Any, kinds: Kinds, base_url: str) -> None:
@@ -156,7 +156,7 @@ class HttpClient:
             rare = rare or _Rare()
             node = self._node(step, method, content_type.decode(), has_body, names, rare)
             kind = self._kinds.add(key, node, rare.ok)
-        request = HttpRequest.__new__(HttpRequest)
+        request = ScriptHttpRequest.__new__(ScriptHttpRequest)
         request.init(self._session, step, kind, arguments)
         return request
 

@@ -3,8 +3,8 @@ cimport cython
 from workers.engine.answers cimport Answer
 from workers.engine.driver cimport Driver
 from workers.engine.user cimport Operation, Outgoing, User
-from workers.scripts.runner cimport Call
-from workers.scripts.session cimport Session
+from workers.scripts.runner cimport ScriptCall
+from workers.scripts.session cimport ScriptSession
 
 cdef class Kind:
     cdef readonly Driver driver
@@ -17,7 +17,7 @@ cdef class Kinds:
 
     cpdef str step_name(self, object name)
 
-cdef class Request(Call):
+cdef class ScriptRequest(ScriptCall):
     cdef readonly Kind kind
     cdef readonly list arguments
     cdef readonly Outgoing outgoing
@@ -25,8 +25,8 @@ cdef class Request(Call):
     cdef public object problem
     cdef readonly bint has_failed
 
-    cdef init(self, Session session, str step, Kind kind, list arguments)
-    @cython.locals(session=Session)
+    cdef init(self, ScriptSession session, str step, Kind kind, list arguments)
+    @cython.locals(session=ScriptSession)
     cpdef result(self, User user, bint has_passed)
     cpdef read(self)
 

@@ -19,8 +19,8 @@ from workers.engine.answers import Answer
 from workers.engine.driver import Driver
 from workers.engine.user import Operation, Outgoing, User
 from workers.scripts.modules import line_of
-from workers.scripts.runner import BLOCK, Call
-from workers.scripts.session import Session
+from workers.scripts.runner import BLOCK, ScriptCall
+from workers.scripts.session import ScriptSession
 
 E = TypeVar("E", bound=BaseException)
 
@@ -76,13 +76,13 @@ class Kinds:
         return kind
 
 
-class Request(Call):
+class ScriptRequest(ScriptCall):
     """One request. A subclass reads its answer."""
 
     def __init__(self, session: Any, step: str, kind: Kind, arguments: list[bytes]) -> None:
         self.init(session, step, kind, arguments)
 
-    def init(self, session: Session, step: str, kind: Kind, arguments: list[bytes]) -> None:
+    def init(self, session: ScriptSession, step: str, kind: Kind, arguments: list[bytes]) -> None:
         self.init_call(session, step)
         self.kind = kind
         self.arguments = arguments
@@ -105,7 +105,7 @@ class Request(Call):
 
     def result(self, user: User, has_passed: bool) -> Any:
         self.outgoing, self.answer, self.has_failed = user.request, user.answer, not has_passed
-        session: Session = self.session
+        session: ScriptSession = self.session
         session.latest = self
         if session.is_tearing_down and self.answer is not None:
             session.scripts.sent_in_teardown(self.step)

@@ -5,7 +5,7 @@ from workers.engine.user cimport Operation, User
 cdef Runner _running
 cdef object _enter_task, _leave_task
 
-cdef class Call:
+cdef class ScriptCall:
     cdef readonly object session
     cdef readonly str step
     cdef public bint is_awaited
@@ -18,7 +18,7 @@ cdef class Call:
 cdef class Ending(Operation):
     cpdef Operation ended(self, User user, object value, object error)
 
-cdef class Waiting(Operation):
+cdef class AwaitingFuture(Operation):
     @cython.locals(runner=Runner)
     cpdef Operation resume(self, User user, object value)
 
@@ -27,16 +27,16 @@ cdef class Runner:
     cdef public object context, session
     cdef readonly long foreign_waits
     cdef readonly list closers
-    cdef readonly Call call
+    cdef readonly ScriptCall call
     cdef object _scripts, _watchdog, _loop, _parked, _task, _coroutine, _send, _future, _cancellation
     cdef Ending _ending
     cdef int _dismissals
     cdef bint _has_had_grace
 
     cpdef Operation start(self, object coroutine, Ending ending, bint needs_task)
-    @cython.locals(user=User, call=Call)
+    @cython.locals(user=User, call=ScriptCall)
     cpdef Operation advance(self, object value, object error)
-    @cython.locals(call=Call)
+    @cython.locals(call=ScriptCall)
     cdef Operation call_ended(self, bint has_passed)
     @cython.locals(before=Runner)
     cdef _turn(self, object value, object error)

@@ -1,6 +1,6 @@
 """Takes a coroutine through the engine's interpreter. This is a hot path.
 
-Awaiting one of our `Call`s hands the interpreter that call's operations, and the last of them sends
+Awaiting one of our `ScriptCall`s hands the interpreter that call's operations, and the last of them sends
 the answer into the coroutine. Awaiting a future waits for it as a task would.
 """
 
@@ -28,7 +28,7 @@ def running() -> "Runner | None":
     return _running
 
 
-class Call:
+class ScriptCall:
     """Something of ours that a script awaits. It is a coroutine too, so a task can run it."""
 
     def __init__(self, session: Any, step: str) -> None:
@@ -86,7 +86,7 @@ class Ending(Operation):
         raise NotImplementedError
 
 
-class Waiting(Operation):
+class AwaitingFuture(Operation):
     """Where a user stands while its coroutine waits for a future."""
 
     def run(self, user: User) -> Operation | None:
@@ -118,7 +118,7 @@ class Runner:
         self._send: Any = None
         self._ending: Ending | None = None
         #: What the coroutine waits for: a call, or a future.
-        self.call: Call | None = None
+        self.call: ScriptCall | None = None
         self._future: Any = None
         #: What its next turn must raise, if it has been cancelled.
         self._cancellation: BaseException | None = None
@@ -152,7 +152,7 @@ class Runner:
             except BaseException as raised:  # Even `sys.exit` only fails the pass.
                 return self._end(None, raised)
             value = error = None
-            if not isinstance(awaited, Call):
+            if not isinstance(awaited, ScriptCall):
                 if awaited is None or getattr(awaited, "_asyncio_future_blocking", False):
                     return self._wait_for(awaited)
                 error = RuntimeError(f"asyncio cannot wait for {awaited!r}")
@@ -160,7 +160,7 @@ class Runner:
                 if not self.dismiss():
                     return user.home
             elif self._cancellation is None:
-                call: Call = awaited
+                call: ScriptCall = awaited
                 self.call = call
                 return call.begin(user)
         return self._end(None, None)
@@ -268,7 +268,7 @@ class Runner:
             return waiting
         assert self._ending is not None
         self._scripts.pause(self.user)
-        return Waiting(None, None, self._ending.node_id)
+        return AwaitingFuture(None, None, self._ending.node_id)
 
     def _wake(self, future: Any) -> None:
         if future is self._future:
@@ -278,7 +278,7 @@ class Runner:
             self.user.scope.let_time_pass()
             self.user.resume(None)
 
-    def _cut_short(self, call: Call) -> None:
+    def _cut_short(self, call: ScriptCall) -> None:
         if call is self.call and self._cancellation is not None:
             call.cut_short(self.user)
 

@@ -23,7 +23,7 @@ from workers.scripts.hooks import CallHook
 from workers.scripts.modules import function_of
 from workers.scripts.requests import Kind, Kinds
 from workers.scripts.runner import Runner
-from workers.scripts.session import Session
+from workers.scripts.session import ScriptSession
 from workers.scripts.steps import CallFunction
 from workers.scripts.timing import Block
 from workers.scripts.tracebacks import failure_of
@@ -55,7 +55,7 @@ class Scripts:
         self.runners: dict[Runner, None] = {}
         self.waiting: dict[Runner, None] = {}
         self.is_closed = False
-        self._sessions: dict[int, Session] = {}
+        self._sessions: dict[int, ScriptSession] = {}
         self._timer = asyncio.get_running_loop().call_later(_HURRY_S, self._hurry)
         context.closers.append(self._close)
 
@@ -70,17 +70,17 @@ class Scripts:
         hook.driver = driver
         return hook
 
-    def session_of(self, user: User) -> Session:
+    def session_of(self, user: User) -> ScriptSession:
         """A user's strands share its session, and so do the steps of a run that is not a load."""
         session = self._sessions.get(user.number)
         if session is None:
-            session = self._sessions[user.number] = Session(user, self)
+            session = self._sessions[user.number] = ScriptSession(user, self)
             session.given = ScriptUser(session)
         elif user.fork is None or session.root.fork is not None:
             session.root = user
         return session
 
-    def credentials_of(self, session: Session) -> list[str]:
+    def credentials_of(self, session: ScriptSession) -> list[str]:
         """What an exception's message or a printed line may quote of this user's."""
         user = session.given
         texts = [(name, str(value)) for name, value in user.http.headers.items()]
@@ -106,7 +106,7 @@ class Scripts:
         raise NotImplementedError
 
     def raised(
-        self, step: CallFunction, session: Session, user: User, error: BaseException
+        self, step: CallFunction, session: ScriptSession, user: User, error: BaseException
     ) -> None:
         """A step's function has ended with this exception."""
         raise NotImplementedError
@@ -117,7 +117,7 @@ class Scripts:
     def group_ended(self, block: Block, error: BaseException | None) -> None:
         raise NotImplementedError
 
-    def record(self, session: Session, name: str, value: float) -> None:
+    def record(self, session: ScriptSession, name: str, value: float) -> None:
         raise NotImplementedError
 
     def warn(self, warning: Problem) -> None:

@@ -1,6 +1,6 @@
 from workers.engine.user cimport User
 
-cdef class Session:
+cdef class ScriptSession:
     cdef public User root
     cdef readonly object scripts
     cdef public object given, latest

@@ -4,11 +4,11 @@ import asyncio
 from typing import Any
 
 from workers.engine.user import User
-from workers.scripts.runner import Call, running
+from workers.scripts.runner import ScriptCall, running
 from workers.scripts.side_by_side import Aside
 
 
-class Session:
+class ScriptSession:
     """`root` is the engine's user that runs its steps. Strands of that may run their parts."""
 
     def __init__(self, root: User, scripts: Any) -> None:
@@ -35,7 +35,7 @@ class Session:
         runner = running()
         return self.root if runner is None else runner.user
 
-    def aside(self, call: Call) -> "asyncio.Future[Any]":
+    def aside(self, call: ScriptCall) -> "asyncio.Future[Any]":
         if self.scripts.is_closed:
             raise asyncio.CancelledError
         return Aside(call).outcome

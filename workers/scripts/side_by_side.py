@@ -7,10 +7,10 @@ from typing import Any
 
 from workers.engine.parallel import PART_FAILED, PART_PASSED, ForkJoin
 from workers.engine.user import Do, Operation, User
-from workers.scripts.runner import CALL_PASSED, Call, Ending, runner_of
+from workers.scripts.runner import CALL_PASSED, Ending, ScriptCall, runner_of
 
 
-class Gather(Call):
+class Gather(ScriptCall):
     """Runs each awaitable as a part of a fork. After a failure no further one begins."""
 
     def __init__(self, session: Any, step: str, work: Sequence[Awaitable[Any]], limit: int) -> None:
@@ -52,7 +52,7 @@ class _Join(Operation):
         return None if self._fork.start() else self.then
 
 
-class _Part(Ending):
+class _GatherPart(Ending):
     def __init__(self, gather: Gather, position: int) -> None:
         super().__init__(None, None, gather.step)
         self._gather = gather
@@ -65,7 +65,7 @@ class _Part(Ending):
         runner = runner_of(user, gather.session.scripts)
         runner.context = gather.context.copy()
         coroutine = work if isinstance(work, Coroutine) else _awaited(work)
-        return runner.start(coroutine, self, not isinstance(work, Call))
+        return runner.start(coroutine, self, not isinstance(work, ScriptCall))
 
     def ended(self, user: User, value: Any, error: BaseException | None) -> Operation | None:
         gather = self._gather
@@ -80,7 +80,7 @@ class Aside(Ending):
     The user itself may be busy, so a strand of its own makes the call, and completes `outcome`.
     """
 
-    def __init__(self, call: Call) -> None:
+    def __init__(self, call: ScriptCall) -> None:
         super().__init__(None, None, call.step)
         self.outcome: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
         self._call = call

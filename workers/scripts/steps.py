@@ -7,7 +7,7 @@ from typing import Any
 from signallab.errors import LabError
 from workers.engine.user import Operation, User
 from workers.scripts.runner import Ending, runner_of
-from workers.scripts.session import Session
+from workers.scripts.session import ScriptSession
 
 
 class CallFunction(Ending):
@@ -40,7 +40,7 @@ class CallFunction(Ending):
         runner = runner_of(user, self._scripts)
         if runner.session is None:
             runner.session = self._scripts.session_of(user)
-        session: Session = runner.session
+        session: ScriptSession = runner.session
         session.latest, session.forgotten, session.slept_s = None, "", 0.0
         session.is_tearing_down = getattr(user, "is_tearing_down", False)
         try:
@@ -53,7 +53,7 @@ class CallFunction(Ending):
         return runner.start(coroutine, ending, True)
 
     def ended(self, user: User, value: Any, error: BaseException | None) -> Operation | None:
-        session: Session = user.runner.session
+        session: ScriptSession = user.runner.session
         if error is None and session.forgotten:
             error = LabError("script.not_awaited", place=session.forgotten)
         if error is None:

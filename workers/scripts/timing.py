@@ -7,8 +7,8 @@ from typing import Any
 
 from workers.engine.system import clock
 from workers.engine.user import Operation, User
-from workers.scripts.runner import BLOCK, Waiting, running
-from workers.scripts.session import Session
+from workers.scripts.runner import BLOCK, AwaitingFuture, running
+from workers.scripts.session import ScriptSession
 
 
 class Block:
@@ -17,7 +17,7 @@ class Block:
     Results list a name either as a step or as a group, so the first block of a name decides.
     """
 
-    def __init__(self, session: Session, name: str, timeout_s: float) -> None:
+    def __init__(self, session: ScriptSession, name: str, timeout_s: float) -> None:
         self.session = session
         self.name = name
         session.has_blocks = True
@@ -67,7 +67,7 @@ class Block:
     def waiting(self, user: User) -> Operation:
         """While its user waits, the engine sees a request under way. Our own timer ends that."""
         user.began, user.own_s, user.timeout_s = self.began, 0, math.inf
-        return Waiting(None, None, self.name)
+        return AwaitingFuture(None, None, self.name)
 
     def _time_out(self) -> None:
         if self._task is not None:

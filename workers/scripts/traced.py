@@ -15,12 +15,12 @@ from workers.engine.driver import Driver
 from workers.engine.flow import MAX_LOG_LINE
 from workers.engine.user import Do, Operation, User
 from workers.run.context import Branch, Done, Step
-from workers.run.tracing import Engine, StepCompiler
+from workers.run.tracing import StepCompiler, StepEngine
 from workers.scripts.modules import line_of
 from workers.scripts.requests import KeepProblem, Kind
 from workers.scripts.runner import CALL_FAILED, CALL_PASSED, running
 from workers.scripts.scripts import Scripts
-from workers.scripts.session import Session
+from workers.scripts.session import ScriptSession
 from workers.scripts.steps import CallFunction
 from workers.scripts.timing import Block
 from workers.scripts.tracebacks import failure_of, traceback_of
@@ -32,7 +32,7 @@ MAX_PRINTED = 1000
 class _Requests(StepCompiler):
     """Compiles a script's requests as steps within the step that runs it."""
 
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: StepEngine) -> None:
         super().__init__(engine, set())
         self._run = engine.run
         self.latest: Driver
@@ -79,7 +79,7 @@ class TracedScripts(Scripts):
         return Kind(driver, first)
 
     def raised(
-        self, step: CallFunction, session: Session, user: User, error: BaseException
+        self, step: CallFunction, session: ScriptSession, user: User, error: BaseException
     ) -> None:
         self._run.tell_credentials(self.credentials_of(session))
         user.problem = failure_of(error, step.place).at(traceback=traceback_of(error))
@@ -95,7 +95,7 @@ class TracedScripts(Scripts):
         if error is None:
             self._report(block.name, self._timed(block), block.began)
 
-    def record(self, session: Session, name: str, value: float) -> None:
+    def record(self, session: ScriptSession, name: str, value: float) -> None:
         number = self.context.observer.record(name, value)
         facts = {"metric": name, "number": f"{number:.15g}"}
         self._report(line_of(sys._getframe()), Done("step.metric", facts))

@@ -22,14 +22,14 @@ from workers.network.routes import cause_of
 from workers.scripts.requests import KeepProblem, Kind, counted
 from workers.scripts.runner import CALL_FAILED, CALL_PASSED
 from workers.scripts.scripts import Scripts
-from workers.scripts.session import Session
+from workers.scripts.session import ScriptSession
 from workers.scripts.steps import CallFunction
 from workers.scripts.timing import Block
 from workers.scripts.tracebacks import failure_of, place_of, traceback_of
 
 
 class _Sent:
-    """A request that has ended, as `Session.latest` has it."""
+    """A request that has ended, as `ScriptSession.latest` has it."""
 
     def __init__(self, driver: Any, outgoing: Any, answer: Any, *, has_failed: bool) -> None:
         self.step: str = driver.node.id
@@ -102,7 +102,9 @@ class LoadScripts(Scripts):
         self._compiler.note_wait(driver)
         return Kind(driver, first)
 
-    def raised(self, step: CallFunction, session: Session, user: Any, error: BaseException) -> None:
+    def raised(
+        self, step: CallFunction, session: ScriptSession, user: Any, error: BaseException
+    ) -> None:
         """As a check would, it fails the latest request, unless that has failed by itself."""
         recorder, latest = self._recorder, session.latest or _latest_of_document(user)
         # Or a failing target would be asked far more often than a working one.
@@ -152,7 +154,7 @@ class LoadScripts(Scripts):
     def group_ended(self, block: Block, error: BaseException | None) -> None:
         self._recorder.timed(block.name, block.began, block.ended, has_failed=error is not None)
 
-    def record(self, session: Session, name: str, value: float) -> None:
+    def record(self, session: ScriptSession, name: str, value: float) -> None:
         self._recorder.record(name, value)
 
     def warn(self, warning: Problem) -> None:
@@ -182,7 +184,7 @@ class LoadScripts(Scripts):
         return self._blocks[name]
 
     def _described(
-        self, step: str, error: BaseException, function: str, session: Session, latest: Any
+        self, step: str, error: BaseException, function: str, session: ScriptSession, latest: Any
     ) -> _Raised:
         key = step, place_of(error)[0] or function
         if key not in self._raised:

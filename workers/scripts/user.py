@@ -12,11 +12,11 @@ import msgspec
 from signallab.errors import LabError
 from signallab.text import cut
 from workers.engine.user import Operation, User
-from workers.scripts.http import HttpClient
+from workers.scripts.http import ScriptHttp
 from workers.scripts.modules import line_of
 from workers.scripts.requests import timeout_ms
-from workers.scripts.runner import BLOCK, CALL_PASSED, Call
-from workers.scripts.session import Session
+from workers.scripts.runner import BLOCK, CALL_PASSED, ScriptCall
+from workers.scripts.session import ScriptSession
 from workers.scripts.side_by_side import Gather
 from workers.scripts.timing import Block
 
@@ -48,11 +48,11 @@ _NO_ROW = Explained({}, "script.no_row")
 class ScriptUser:
     """A script may give it attributes of any name that it does not have."""
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: ScriptSession) -> None:
         self._session = session
         self.number = session.root.number
         self.params = session.scripts.params
-        self.http = HttpClient(session, session.scripts.kinds, session.scripts.base_url)
+        self.http = ScriptHttp(session, session.scripts.kinds, session.scripts.base_url)
 
     @property
     def pass_number(self) -> int:
@@ -71,22 +71,22 @@ class ScriptUser:
         return _Random(self._session)
 
     @cached_property
-    def ws(self) -> "clients.WsClient":
+    def ws(self) -> "clients.ScriptWs":
         from workers.scripts import clients
 
-        return clients.WsClient(self._session)
+        return clients.ScriptWs(self._session)
 
     @cached_property
-    def grpc(self) -> "clients.GrpcClient":
+    def grpc(self) -> "clients.ScriptGrpc":
         from workers.scripts import clients
 
-        return clients.GrpcClient(self._session)
+        return clients.ScriptGrpc(self._session)
 
     @cached_property
-    def mqtt(self) -> "clients.MqttClient":
+    def mqtt(self) -> "clients.ScriptMqtt":
         from workers.scripts import clients
 
-        return clients.MqttClient(self._session)
+        return clients.ScriptMqtt(self._session)
 
     def secret(self, name: str) -> str:
         secrets = self._session.root.scope.secrets
@@ -121,8 +121,8 @@ class ScriptUser:
             return self
 
 
-class _Sleep(Call):
-    def __init__(self, session: Session, seconds: float) -> None:
+class _Sleep(ScriptCall):
+    def __init__(self, session: ScriptSession, seconds: float) -> None:
         super().__init__(session, line_of(sys._getframe()))
         self._seconds = seconds
         if (block := BLOCK.get()) is not None:
@@ -152,10 +152,10 @@ class _Asleep(Operation):
 class _Random(random.Random):
     """Draws from the stream that a document's templates would."""
 
-    def __new__(cls, _: Session) -> "_Random":
+    def __new__(cls, _: ScriptSession) -> "_Random":
         return super().__new__(cls, 0)  # type: ignore[call-arg]
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: ScriptSession) -> None:
         self._session = session
         self.gauss_next = None
 
@@ -172,7 +172,7 @@ class _Random(random.Random):
 class _Variables(MutableMapping[str, Any]):
     """Templates and results read these, so they hold only what JSON can."""
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: ScriptSession) -> None:
         self._session = session
 
     def __getitem__(self, name: str) -> Any:

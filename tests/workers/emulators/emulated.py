@@ -12,8 +12,8 @@ from signallab.network.addresses import parse_bind
 from signallab.templating import Scope
 from tests.engines import PATIENCE_S, eventually
 from workers.emulators.context import EmulatorContext
-from workers.protocols.http.emulator.api import Api
-from workers.protocols.http.emulator.requests import Request
+from workers.protocols.http.emulator.api import EmulatedApi
+from workers.protocols.http.emulator.requests import IncomingRequest
 
 
 def emulator_document(protocol, **document):
@@ -60,7 +60,7 @@ class Decided:
         written = emulator_document("http", routes=list(routes), **document)
         check_emulator(written, self.context.params)
         self.context.state.values.write(written.state)
-        self.api = Api(rendered(written, Scope(self.context.params)), self.context)
+        self.api = EmulatedApi(rendered(written, Scope(self.context.params)), self.context)
         for resource in self.api.resources:
             resource.stock()
 
@@ -69,7 +69,7 @@ class Decided:
         method, target = line.encode().split()
         data = body if isinstance(body, bytes) else json.dumps(body).encode()
         pairs = [(key.replace("_", "-").encode(), value.encode()) for key, value in headers.items()]
-        return self.api.respond(Request(method, target, pairs, data, "127.0.0.1:1"))
+        return self.api.respond(IncomingRequest(method, target, pairs, data, "127.0.0.1:1"))
 
     def json(self, line, body=b"", **headers):
         reply = self.ask(line, body, **headers)

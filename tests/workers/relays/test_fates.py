@@ -6,7 +6,7 @@ import pytest
 
 from signallab.documents.relays import PRESETS, Impairments
 from workers.relays.fates import ChunkFates, DatagramFates, Mishap
-from workers.relays.phases import MAX_PHASES, UDP_COUNTS, Counts, Phases, label_of
+from workers.relays.phases import MAX_PHASES, UDP_COUNTS, Counts, PhaseLog, label_of
 
 N = 100_000
 
@@ -92,7 +92,7 @@ def test_each_connection_and_direction_has_its_own_stream():
 
 
 def test_totals_outlive_the_phases_that_are_kept():
-    phases = Phases(UDP_COUNTS)
+    phases = PhaseLog(UDP_COUNTS)
     begun = []
     for at in range(MAX_PHASES + 5):
         begun.append(phases.begin(Impairments(), at))

@@ -8,7 +8,7 @@ from workers.protocols.http.requests cimport Prepared
 
 cdef int _OK
 
-cdef class Call:
+cdef class Rpc:
     cdef readonly str text
     cdef readonly list headers
     cdef readonly bint stays_open
@@ -29,7 +29,7 @@ cdef class GrpcLane(Lane):
     cdef object _method
     cdef bint _is_streaming
 
-    @cython.locals(call=Call)
+    @cython.locals(call=Rpc)
     cpdef Answer send(self, object message, Waiter waiter)
     @cython.locals(own=GrpcAnswer)
     cpdef conclude(self, Http2Answer answer)

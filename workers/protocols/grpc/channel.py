@@ -25,7 +25,7 @@ _OK = OUTCOMES["OK"]
 _SMALLEST = 16
 
 
-class Call:
+class Rpc:
     """What is sent, as JSON, and the request that carries it once its types are known."""
 
     def __init__(self, text: str, headers: list[Header], stays_open: bool) -> None:
@@ -97,7 +97,7 @@ class GrpcAnswer(Http2Answer):
 
 
 class GrpcLane(Lane):
-    """Sends an encoded `Call` of one method."""
+    """Sends an encoded `Rpc` of one method."""
 
     def __init__(self, pool: Pool, user_id: int, method: Any) -> None:
         Lane.__init__(self, pool, user_id)
@@ -106,7 +106,7 @@ class GrpcLane(Lane):
         self._stream.always_sends_data = True
 
     def send(self, message: Any, waiter: Waiter) -> Answer | None:
-        call: Call = message
+        call: Rpc = message
         self._stream.stays_open = call.stays_open
         return Lane.send(self, call.request, waiter)
 

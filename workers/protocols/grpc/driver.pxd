@@ -3,7 +3,7 @@ cimport cython
 from signallab.documents.rendering cimport filled
 from workers.engine.driver cimport Driver
 from workers.engine.user cimport Outgoing, User
-from workers.protocols.grpc.channel cimport Call, GrpcAnswer
+from workers.protocols.grpc.channel cimport Rpc, GrpcAnswer
 
 cdef int REFUSED_STREAM
 
@@ -11,9 +11,9 @@ cdef class GrpcDriver(Driver):
     cdef object _message, _traceparents
     cdef list _metadata, _headers
     cdef bint _metadata_varies
-    cdef Call _steady
+    cdef Rpc _steady
 
-    @cython.locals(call=Call)
+    @cython.locals(call=Rpc)
     cpdef Outgoing build(self, User user)
     cdef bint _may_need_types(self, object endpoint) except -1
-    cdef Call _call(self, User user, object endpoint)
+    cdef Rpc _call(self, User user, object endpoint)

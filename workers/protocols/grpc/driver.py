@@ -14,7 +14,7 @@ from workers.engine.events import StreamLimits
 from workers.engine.outcomes import REFUSED_STREAM, name_of
 from workers.engine.user import Outgoing, Tracer, User
 from workers.protocols.grpc import wire
-from workers.protocols.grpc.channel import OUTCOMES, Call, GrpcAnswer, Messages
+from workers.protocols.grpc.channel import OUTCOMES, GrpcAnswer, Messages, Rpc
 from workers.protocols.grpc.endpoint import MethodEndpoint, TypeLookup, load_protobuf, server_of
 from workers.protocols.http.pieces import HeaderPlan
 from workers.protocols.http.requests import Header
@@ -42,7 +42,7 @@ class GrpcDriver(Driver):
         self._metadata = [HeaderPlan(name, value) for name, value in self.planned.metadata]
         self._metadata_varies = any([text.path[0] == "metadata" for text in self.varying])  # noqa: C419
         self._headers: list[Header] | None = None
-        self._steady: Call | None = None
+        self._steady: Rpc | None = None
         plan = self.context.plan
         self._traceparents = Traceparents() if plan and plan.load.trace else None
 
@@ -76,11 +76,11 @@ class GrpcDriver(Driver):
         if endpoint is None or endpoint.method is None or self._may_need_types(endpoint):
             node = self.render(user.scope)
             endpoint = self.endpoint_for(node)
-            call = Call(node.message, wire.headers_of(node, endpoint.origin), node.keep_open)
+            call = Rpc(node.message, wire.headers_of(node, endpoint.origin), node.keep_open)
         else:
             call = self._call(user, endpoint)
         if self._traceparents is not None:
-            call = Call(call.text, self._traceparents.added_to(call.headers), call.stays_open)
+            call = Rpc(call.text, self._traceparents.added_to(call.headers), call.stays_open)
         if endpoint.method is not None and call.request is None:
             try:
                 call.encode(endpoint)
@@ -160,7 +160,7 @@ class GrpcDriver(Driver):
             return Outgoing(TypeLookup(request, answer), request.message, request.source)
         return None
 
-    def _call(self, user: User, endpoint: MethodEndpoint) -> Call:
+    def _call(self, user: User, endpoint: MethodEndpoint) -> Rpc:
         """The same as rendering the whole node, but for what stays the same."""
         if self._steady is not None:
             return self._steady
@@ -168,7 +168,7 @@ class GrpcDriver(Driver):
         if self._headers is None or self._metadata_varies:
             own = [each.render(user.scope) for each in self._metadata]
             self._headers = wire.arranged(self.node, endpoint.origin, own)
-        call = Call(text, self._headers, self.node.keep_open)
+        call = Rpc(text, self._headers, self.node.keep_open)
         if not self.varying:
             self._steady = call
         return call

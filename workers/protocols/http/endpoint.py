@@ -12,7 +12,7 @@ from workers.engine.endpoints import StreamEndpoint, packed, unpacked_tls
 from workers.engine.user import User
 from workers.network.origins import Origin
 from workers.network.proxies import login_line, resolve_beyond, tunnel_request
-from workers.network.routes import Route, after_redirect
+from workers.network.routes import NetworkRoute, after_redirect
 from workers.protocols.http.channel import Http1Channel
 from workers.protocols.http.lanes import Lane
 from workers.protocols.http.multiplexing import Pool
@@ -73,7 +73,7 @@ class HttpEndpoint(StreamEndpoint):
     def first_hop(self) -> str:
         return str(self._proxy.address) if self._proxy else super().first_hop()
 
-    async def find_route(self) -> Route:
+    async def find_route(self) -> NetworkRoute:
         proxy, context, target = self._proxy, self.context, self.address
         if proxy is None:
             return await super().find_route()

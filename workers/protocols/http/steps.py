@@ -14,13 +14,13 @@ from signallab.protocols.http.nodes import Http, WaitHttp
 from workers.engine.inbox import Match, Received
 from workers.protocols.http.emulator.matching import RequestMatcher
 from workers.protocols.http.plan import prepare
-from workers.run.context import PLANNERS, Done, Run, Step, opens, performs
+from workers.run.context import PLANNERS, Done, RunContext, Step, opens, performs
 from workers.run.sockets import Sockets
 from workers.run.steps.waits import wait
 
 
 @opens(WaitHttp)
-async def listen(node: WaitHttp, run: Run) -> None:
+async def listen(node: WaitHttp, run: RunContext) -> None:
     """Listen before the first step, through an emulator that is started if none is there."""
     sockets = run.shared(Sockets)
     with located(field="bind"):

@@ -11,8 +11,8 @@ from workers.engine.user import Outgoing, Tracer, User
 from workers.protocols.http.answers import HttpAnswer
 from workers.protocols.http.driver import HttpDriver
 from workers.protocols.mcp import messages
-from workers.protocols.mcp.replies import Reply
-from workers.protocols.mcp.sessions import OPENED, Call, Post, Sessions, Way
+from workers.protocols.mcp.replies import JsonRpcSink
+from workers.protocols.mcp.sessions import OPENED, Destination, JsonRpcCall, McpSessions, Post
 
 
 class McpDriver(HttpDriver):
@@ -25,7 +25,7 @@ class McpDriver(HttpDriver):
             context.keeps_cookies = plan.keeps_cookies
         HttpDriver.ready(self)
         self.fixed = None
-        self._sessions: Sessions = context.shared(Sessions)
+        self._sessions: McpSessions = context.shared(McpSessions)
 
     def leave_status_to_checks(self) -> None:
         """A call without a result has failed, whatever follows it."""
@@ -37,7 +37,9 @@ class McpDriver(HttpDriver):
             message = messages.tool_call(tool, filled(self.planned.arguments, user.scope))
         else:
             message = messages.request(messages.LIST, {})
-        return self._sessions.post(Call(message, Way(self, http.endpoint, http.source)), user)
+        return self._sessions.post(
+            JsonRpcCall(message, Destination(self, http.endpoint, http.source)), user
+        )
 
     def follow(self, user: User, request: Any, answer: Answer) -> Outgoing | None:
         call, session = request.call, request.session
@@ -45,14 +47,14 @@ class McpDriver(HttpDriver):
             return self._after_handshake(user, call, answer) if answer.outcome == OPENED else None
         if following := HttpDriver.follow(self, user, request, answer):
             return Post(call, session, following)
-        if not (isinstance(answer.sink, Reply) and call.message):
+        if not (isinstance(answer.sink, JsonRpcSink) and call.message):
             return None
         if answer.outcome == 404 and session.terms.session_id:
             session.is_over = True
             if call.message.get("method") == messages.CALL and not call.is_resent:
                 return self._sessions.post(call._replace(is_resent=True), user)
         elif 200 <= answer.outcome < 300:
-            session.way = call.way
+            session.destination = call.destination
         answer.sink.judge()
         return None
 
@@ -62,7 +64,7 @@ class McpDriver(HttpDriver):
         assert session
         if message.get("method") == messages.INITIALIZE:
             session.take_id(answer)
-        return Reply(message, answer, user, session.respond)
+        return JsonRpcSink(message, answer, user, session.respond)
 
     def accepts(self, answer: Answer) -> bool:
         sink: Any = answer.sink
@@ -76,10 +78,10 @@ class McpDriver(HttpDriver):
         tracer.note("step.mcp", {"tool": cut(tool), "ms": answer.latency_ms})
 
     def problem(self, request: Outgoing, answer: Answer) -> Problem:
-        if isinstance(answer.sink, Reply) and answer.error is None and answer.outcome >= 100:
+        if isinstance(answer.sink, JsonRpcSink) and answer.error is None and answer.outcome >= 100:
             facts = {"method": answer.sink.sent["method"], "status": answer.outcome}
             return problem("mcp_call.status", **facts, detail=excerpt(answer))
-        if isinstance(answer.sink, Reply) and answer.error:
+        if isinstance(answer.sink, JsonRpcSink) and answer.error:
             return answer.error
         cause = problem(f"transport.{name_of(answer.outcome)}", target=request.endpoint.target)
         return (answer.error or cause).at(field="url")
@@ -93,13 +95,13 @@ class McpDriver(HttpDriver):
         params = _params(request)
         return f"{params['name']} {bytes(params['arguments']).decode()}"
 
-    def _after_handshake(self, user: Any, call: Call, opened: Answer) -> Post:
+    def _after_handshake(self, user: Any, call: JsonRpcCall, opened: Answer) -> Post:
         """The call begins now: its latency and time-out, and under load when it was due."""
         waited_s = opened.ended - user.began - user.own_s
         user.own_s += waited_s
         if user.tracer is None and user.due:
             user.due += waited_s
-        user.first_endpoint = call.way.endpoint
+        user.first_endpoint = call.destination.endpoint
         return self._sessions.post(call, user)
 
 

@@ -30,7 +30,7 @@ _LINGER_S = 0.1
 _RPC_ERROR_STATUSES = (400, 404)
 
 
-class Reply(BodySink):
+class JsonRpcSink(BodySink):
     """Takes the answer to one message. `respond` sends a response to a request of the server's."""
 
     def __init__(

@@ -36,7 +36,7 @@ _CLOSING_AT_ONCE = 64
 Channels = dict[Hashable, Channel]
 
 
-class Way(NamedTuple):
+class Destination(NamedTuple):
     """How one call goes: its `McpDriver`, its HTTP endpoint, and its URL and headers."""
 
     driver: Any
@@ -44,34 +44,37 @@ class Way(NamedTuple):
     base: Prepared
 
 
-class Call(NamedTuple):
+class JsonRpcCall(NamedTuple):
     """A message, or None for the end of a session, and where it goes."""
 
     message: Message | None
-    way: Way
+    destination: Destination
     #: Whether it has been sent before, in a session that had expired.
     is_resent: bool = False
 
 
-class Session:
+class McpSession:
     """It opens once and closes once. In the stateless version, opening only reads the tools.
 
     The handshake goes on if its user gives up, or the server would be left with a session that we
     never learnt of.
     """
 
-    def __init__(self, way: Way, user: User, replaces: "Session | None") -> None:
+    def __init__(self, destination: Destination, user: User, replaces: "McpSession | None") -> None:
         self.terms = Terms()
         #: That of the latest call that the server took, whose login can therefore close it.
-        self.way = way
+        self.destination = destination
         self.is_open = False
         #: Whether the handshake has failed, or the server has forgotten the session.
         self.is_over = False
         self.handshake_s = 0.0
         self._user = user
-        self._tasks, self._observer = way.endpoint.context.tasks, way.endpoint.observer
+        self._tasks, self._observer = (
+            destination.endpoint.context.tasks,
+            destination.endpoint.observer,
+        )
         #: The user's connection, for as long as the handshake has it.
-        self._channels = _taken(user.channels, way.endpoint)
+        self._channels = _taken(user.channels, destination.endpoint)
         self._opening = self._tasks.start("MCP handshake", self._open(replaces))
 
     async def opened(self, user: User) -> Answer:
@@ -81,9 +84,9 @@ class Session:
             user.keep_channel(endpoint, self._channels.pop(endpoint))
         return failure or Answer(OPENED)
 
-    def post(self, call: Call, user: User) -> "Post":
+    def post(self, call: JsonRpcCall, user: User) -> "Post":
         """The HTTP request that carries a call in this session."""
-        driver, endpoint, base = call.way
+        driver, endpoint, base = call.destination
         request = self.terms.carrying(call.message, base)
         return Post(call, self, driver.signed(endpoint, request, user))
 
@@ -109,7 +112,7 @@ class Session:
         await self._opening
         if channels is None:
             channels = self._channels
-            channels |= {} if channels else _taken(self._user.channels, self.way.endpoint)
+            channels |= {} if channels else _taken(self._user.channels, self.destination.endpoint)
         try:
             if self.terms.session_id:
                 answer = await self._send(None, channels)
@@ -121,11 +124,11 @@ class Session:
         finally:
             _release(self._channels)
 
-    async def _open(self, replaces: "Session | None") -> Answer | None:
+    async def _open(self, replaces: "McpSession | None") -> Answer | None:
         """Gives the answer at which it has failed, if it has."""
         if replaces:  # A server also says 404 to a session that was opened with another login.
             await replaces.close(self._channels)
-        began, asked = clock(), self.way.driver.node.protocol_version
+        began, asked = clock(), self.destination.driver.node.protocol_version
         if asked == STATELESS:
             failure = await self._begin_stateless()
         else:
@@ -163,7 +166,7 @@ class Session:
 
     async def _send(self, message: Message | None, channels: Channels) -> Answer:
         """Outside any step, through a user that has this one's cookies and logins."""
-        owner, way = self._user, self.way
+        owner, destination = self._user, self.destination
         once = Once(owner.scope)
         user = once.user
         user.number, user.cookies, user.logins = owner.number, owner.cookies, owner.logins
@@ -176,21 +179,23 @@ class Session:
 class Post(Outgoing):
     """An HTTP request that carries a call. Without a session, it goes to `Handshake` first."""
 
-    def __init__(self, call: Call, session: Session | None, request: Outgoing) -> None:
+    def __init__(self, call: JsonRpcCall, session: McpSession | None, request: Outgoing) -> None:
         Outgoing.__init__(self, request.endpoint, request.message, request.source)
         self.call = call
         self.session = session
 
     def edited(self, edit: Callable[[Prepared], Prepared]) -> "Post":
         """The handshake and the session's end need the login too."""
-        way = self.call.way._replace(base=edit(self.call.way.base))
-        return Post(self.call._replace(way=way), self.session, Outgoing.edited(self, edit))
+        destination = self.call.destination._replace(base=edit(self.call.destination.base))
+        return Post(
+            self.call._replace(destination=destination), self.session, Outgoing.edited(self, edit)
+        )
 
 
 class Handshake(Endpoint):
     """Stands in for the endpoint of a call that has no session. Connecting to it waits for one."""
 
-    def __init__(self, sessions: "Sessions", server: Any) -> None:
+    def __init__(self, sessions: "McpSessions", server: Any) -> None:
         super().__init__(server.context, server.target)
         self._sessions = sessions
         #: An OAuth2 login reaches its token server by this.
@@ -198,32 +203,36 @@ class Handshake(Endpoint):
 
     async def try_to_connect(self, user: User) -> Answer:
         assert isinstance(user.request, Post)
-        return await self._sessions.begun(user, user.request.call.way).opened(user)
+        return await self._sessions.begun(user, user.request.call.destination).opened(user)
 
 
-class Sessions:
+class McpSessions:
     """For `Context.shared`: those of all users. The steps of a run are one user."""
 
     def __init__(self, context: Context) -> None:
-        self._by_user: defaultdict[int, dict[Hashable, Session]] = defaultdict(dict)
+        self._by_user: defaultdict[int, dict[Hashable, McpSession]] = defaultdict(dict)
         context.goodbyes.append(self._close_all)
 
-    def post(self, call: Call, user: User) -> Post:
+    def post(self, call: JsonRpcCall, user: User) -> Post:
         """What the user sends next for this call."""
-        way = call.way
-        session = self._by_user[user.number].get(_key_of(way))
+        destination = call.destination
+        session = self._by_user[user.number].get(_key_of(destination))
         if session and session.is_open and not session.is_over:
             return session.post(call, user)
-        return Post(call, None, Outgoing(Handshake(self, way.endpoint), way.base, way.base))
+        return Post(
+            call,
+            None,
+            Outgoing(Handshake(self, destination.endpoint), destination.base, destination.base),
+        )
 
-    def begun(self, user: User, way: Way) -> Session:
+    def begun(self, user: User, destination: Destination) -> McpSession:
         """The user's session at this URL. A new one begins to open if none is of use."""
-        own, key = self._by_user[user.number], _key_of(way)
+        own, key = self._by_user[user.number], _key_of(destination)
         session = own.get(key)
         if session is None or session.is_over:
             if session is None and len(own) >= MAX_SESSIONS:
                 session = own.pop(next(iter(own)))
-            own[key] = session = Session(way, user, session)
+            own[key] = session = McpSession(destination, user, session)
         return session
 
     async def _close_all(self) -> None:
@@ -240,8 +249,8 @@ class Sessions:
                 await tasks.finish()
 
 
-def _key_of(way: Way) -> Hashable:
-    return way.endpoint, way.base.target, way.driver.node.protocol_version
+def _key_of(destination: Destination) -> Hashable:
+    return destination.endpoint, destination.base.target, destination.driver.node.protocol_version
 
 
 def _is_success(answer: Answer) -> bool:

@@ -9,12 +9,12 @@ from signallab.commands.snapshots import Published
 from signallab.load.histogram import Histogram
 from signallab.protocols.mqtt.packets import Publish
 from signallab.results.loads import Delivery
-from workers.protocols.mqtt.stamps import Numbers, stamp_of
+from workers.protocols.mqtt.stamps import NumberSet, stamp_of
 
 _SAMPLES_PER_BATCH = 4096
 
 
-class Arrivals:
+class DeliveryTally:
     """Each of `receivers` is owed every message: it is one subscriber, or a whole shared group."""
 
     def __init__(self, token: str, receivers: int, clock: Callable[[], float]) -> None:
@@ -22,7 +22,7 @@ class Arrivals:
         self.delivered: Counter[int] = Counter()
         self._token = token.encode()
         self._clock = clock
-        self._seen = [defaultdict[int, Numbers](Numbers) for _ in range(receivers)]
+        self._seen = [defaultdict[int, NumberSet](NumberSet) for _ in range(receivers)]
         self._duplicated = 0
         self._latency = Histogram()
         self._samples_ms: list[float] = []
@@ -50,7 +50,7 @@ class Arrivals:
         """A message that was not acknowledged, yet reached somebody, was taken by the broker."""
         taken = unconfirmed = delivered = 0
         for each in published:
-            vanished = Numbers(each.unconfirmed)
+            vanished = NumberSet(each.unconfirmed)
             for seen in self._seen:
                 vanished.discard_all(seen[each.shard])
             taken += each.count - len(vanished)

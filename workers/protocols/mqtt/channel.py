@@ -21,10 +21,10 @@ from workers.engine.endpoints import StreamEndpoint
 from workers.engine.outcomes import FAILED, OK, RESET, SENT, TIMEOUT, outcome
 from workers.engine.user import User
 from workers.network.routes import transport_error, transport_errors
-from workers.protocols.mqtt.session import Session, reason_facts, version_of
+from workers.protocols.mqtt.session import ClientSession, reason_facts, version_of
 from workers.protocols.mqtt.stamps import Stamper
 
-C = TypeVar("C", bound="Client")
+C = TypeVar("C", bound="MqttChannel")
 
 #: How long connecting, and each acknowledgement, may take.
 ACKNOWLEDGED_S = 15
@@ -49,8 +49,8 @@ class BrokerEndpoint(StreamEndpoint):
         self.field = (config.place,)
         library(version_of(config.version))
 
-    async def connect(self, user: User) -> "Client":
-        kind = Client if self.context.plan else OneMessageClient
+    async def connect(self, user: User) -> "MqttChannel":
+        kind = MqttChannel if self.context.plan else OneMessageChannel
         return await self.open(kind, self.login_of(self, user))
 
     async def open(self, kind: type[C], login: MqttConfig) -> C:
@@ -67,13 +67,13 @@ class BrokerEndpoint(StreamEndpoint):
         return client
 
 
-class Client(Channel):
+class MqttChannel(Channel):
     """One connection to the broker, which logs in, publishes and awaits acknowledgements."""
 
     def __init__(self, endpoint: BrokerEndpoint, config: MqttConfig) -> None:
         super().__init__(endpoint.observer)
         self.lost = asyncio.Event()
-        self._session = Session(config, self)
+        self._session = ClientSession(config, self)
         self._target, self._stamper = endpoint.target, endpoint.stamper
         self._loop = asyncio.get_running_loop()
         self._login_ended = asyncio.Event()
@@ -237,7 +237,7 @@ class Acknowledgement(Answer):
     is_unheard = False
 
 
-class OneMessageClient(Client):
+class OneMessageChannel(MqttChannel):
     """For a step that runs once. It publishes, says goodbye and lets the broker hang up, which
     shows that it has read all, even what has QoS 0."""
 
@@ -285,7 +285,7 @@ class OneMessageClient(Client):
         super().deliver(answer if is_refusal else self._acknowledgement or answer)
 
 
-class Subscriber(Client):
+class Subscriber(MqttChannel):
     """For waits, `listen` and a load's subscribers."""
 
     def __init__(self, endpoint: BrokerEndpoint, config: MqttConfig) -> None:

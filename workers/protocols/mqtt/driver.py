@@ -14,7 +14,12 @@ from workers.engine.context import Context
 from workers.engine.driver import Batcher, Driver
 from workers.engine.endpoints import packed
 from workers.engine.user import Outgoing, Tracer, User
-from workers.protocols.mqtt.channel import ACKNOWLEDGED_S, Acknowledgement, BrokerEndpoint, Client
+from workers.protocols.mqtt.channel import (
+    ACKNOWLEDGED_S,
+    Acknowledgement,
+    BrokerEndpoint,
+    MqttChannel,
+)
 from workers.protocols.mqtt.publishers import Publishers
 from workers.protocols.mqtt.session import message_of
 from workers.protocols.mqtt.stamps import Stamper
@@ -78,7 +83,7 @@ class MqttDriver(Driver):
             login = MqttConfig.of(node)
             if user.logins.get(request.endpoint, login) != login:
                 channel = user.channels.pop(request.endpoint, None)
-                if isinstance(channel, Client):
+                if isinstance(channel, MqttChannel):
                     channel.release()
             user.logins[request.endpoint] = login
         return request

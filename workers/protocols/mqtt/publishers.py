@@ -14,7 +14,7 @@ from workers.engine.endpoints import CONNECTING_S
 from workers.engine.outcomes import FAILED, RESET
 from workers.engine.resources import affordable, note_exhaustion
 from workers.engine.user import User
-from workers.protocols.mqtt.channel import BrokerEndpoint, Client
+from workers.protocols.mqtt.channel import BrokerEndpoint, MqttChannel
 
 _RECONNECT_S = 0.1
 
@@ -24,7 +24,7 @@ class Publishers(Batcher):
 
     def __init__(self, broker: BrokerEndpoint) -> None:
         self._broker = broker
-        self._clients: deque[Client] = deque()
+        self._clients: deque[MqttChannel] = deque()
         self._tasks = Tasks()
         #: The outcome of messages while no client is connected.
         self._why_none = RESET

@@ -67,7 +67,7 @@ class Owner(Protocol):
         """Takes each message that the broker delivers."""
 
 
-class Session:
+class ClientSession:
     """A clean session. Its methods raise `LabError`, and after `receive` does, it is over."""
 
     def __init__(self, config: document.MqttConfig, owner: Owner) -> None:

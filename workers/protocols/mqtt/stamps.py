@@ -16,13 +16,13 @@ from workers.engine.context import ShardContext
 PROPERTY = "signallab"
 _FORMAT = b"%s%04x%010x%014x"
 _DIGITS = 4 + 10 + 14
-#: `Numbers` keeps 2 to the power of this many numbers in one integer.
+#: `NumberSet` keeps 2 to the power of this many numbers in one integer.
 _BLOCK_BITS = 10
 _IN_BLOCK = (1 << _BLOCK_BITS) - 1
 _FULL_BLOCK = (1 << (1 << _BLOCK_BITS)) - 1
 
 
-class Stamp(NamedTuple):
+class MessageStamp(NamedTuple):
     """The mark on a load's message: which shard sent it, its number there, and when."""
 
     shard: int
@@ -52,7 +52,7 @@ def stamped(message: Publish, version: int, token: bytes, stamp: tuple[int, int,
     return Publish(message.topic, payload, message.qos, message.retain, properties)
 
 
-def stamp_of(message: Publish, token: bytes) -> Stamp | None:
+def stamp_of(message: Publish, token: bytes) -> MessageStamp | None:
     """None for a message that is not this load's."""
     carrier = message.payload
     if message.properties:
@@ -64,12 +64,12 @@ def stamp_of(message: Publish, token: bytes) -> Stamp | None:
     if at < 0 or len(digits) < _DIGITS:
         return None
     try:
-        return Stamp(int(digits[:4], 16), int(digits[4:14], 16), int(digits[14:], 16))
+        return MessageStamp(int(digits[:4], 16), int(digits[4:14], 16), int(digits[14:], 16))
     except ValueError:
         return None
 
 
-class Numbers:
+class NumberSet:
     """A set of message numbers, at about one bit each."""
 
     def __init__(self, packed: Iterable[tuple[int, bytes]] = ()) -> None:
@@ -90,7 +90,7 @@ class Numbers:
     def discard(self, number: int) -> None:
         self._clear(number >> _BLOCK_BITS, 1 << (number & _IN_BLOCK))
 
-    def discard_all(self, other: "Numbers") -> None:
+    def discard_all(self, other: "NumberSet") -> None:
         for block in list(self._blocks):
             self._clear(block, other._blocks.get(block, 0))
 
@@ -119,7 +119,7 @@ class Stamper:
         self._clock = clock(cluster=plan.load.cluster)
         self._count = 0
         #: The messages that the broker is not known to have taken.
-        self.unconfirmed = Numbers()
+        self.unconfirmed = NumberSet()
 
     def stamp(self, message: Publish, version: int) -> tuple[Publish, int | None]:
         """The message to send, and its number if the subscribers expect it. A hot path."""

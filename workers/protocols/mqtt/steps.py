@@ -18,19 +18,19 @@ from workers.engine.inbox import Inbox, Received, message_test
 from workers.protocols.mqtt.channel import BrokerEndpoint, Subscriber
 from workers.protocols.mqtt.session import version_of
 from workers.protocols.mqtt.showing import facts_of
-from workers.run.context import Done, Run, Step, opens, performs
+from workers.run.context import Done, RunContext, Step, opens, performs
 from workers.run.sockets import Sockets
 from workers.run.steps.waits import wait
 
 
 @opens(Mqtt)
-async def load_codec(node: Mqtt, _: Run) -> None:
+async def load_codec(node: Mqtt, _: RunContext) -> None:
     """Import the codec before the first step, so that no timed step waits for it."""
     library(version_of(node.version))
 
 
 @opens(WaitMqtt)
-async def subscribe(node: WaitMqtt, run: Run) -> None:
+async def subscribe(node: WaitMqtt, run: RunContext) -> None:
     """Subscribe before the first step, so that an early message is not lost."""
     # The pattern may need variables, which do not exist yet.
     node = rendered(replace(node, mode="any", pattern=""), run.scope(node))
@@ -38,7 +38,9 @@ async def subscribe(node: WaitMqtt, run: Run) -> None:
     key = (packed(config), node.topic, node.qos, node.retained)
     if key not in subscriptions:
         with located(field=config.place):
-            new = subscriptions[key] = Subscription(config, node.topic, node.qos, run.job.options)
+            new = subscriptions[key] = WaitSubscription(
+                config, node.topic, node.qos, run.job.options
+            )
             run.cleanup.callback(new.close)
             await new.open()
         run.shared(Sockets).renewals[new.broker.port].append(new.renew)
@@ -58,12 +60,12 @@ async def wait_mqtt(node: WaitMqtt, step: Step) -> Done:
     return await wait(node, step, message_test(node.mode, node.pattern))
 
 
-def _subscriptions(_: Run) -> "dict[Hashable, Subscription]":
+def _subscriptions(_: RunContext) -> "dict[Hashable, WaitSubscription]":
     """For `run.shared`: each by what it asks for, and by the ids of the nodes that share it."""
     return {}
 
 
-class Subscription:
+class WaitSubscription:
     """Fills `inbox` from a broker. After the broker has hung up, it can be opened again."""
 
     def __init__(

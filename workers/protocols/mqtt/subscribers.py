@@ -24,7 +24,7 @@ from workers.engine.context import ShardContext
 from workers.engine.endpoints import packed
 from workers.engine.observer import Observer
 from workers.protocols.mqtt import stamps
-from workers.protocols.mqtt.arrivals import Arrivals
+from workers.protocols.mqtt.arrivals import DeliveryTally
 from workers.protocols.mqtt.channel import BrokerEndpoint, Subscriber
 from workers.runtime import JobContext
 
@@ -37,8 +37,8 @@ _LOGIN_FIELDS = ("username", "password", "tls")
 
 async def work(task: SubscribersRun, job: JobContext) -> None:
     """Subscribe, say that the load may begin, and count arrivals until stopped."""
-    audience = Audience(task.plan, job)
-    opening = job.tasks.start("open", audience.open())
+    subscribers = SubscriberPool(task.plan, job)
+    opening = job.tasks.start("open", subscribers.open())
     stopping = job.tasks.start("stop", job.stopping.wait())
     try:
         await asyncio.wait((opening, stopping), return_when=asyncio.FIRST_COMPLETED)
@@ -48,14 +48,14 @@ async def work(task: SubscribersRun, job: JobContext) -> None:
                 with located(field=("load", "subscribe")):
                     raise failure
             gc.freeze()  # A full collection would otherwise show as latency.
-            job.answer(SubscribersSettle, audience.settle)
+            job.answer(SubscribersSettle, subscribers.settle)
             job.ready()
             await stopping
     finally:
-        audience.close()
+        subscribers.close()
 
 
-class Audience:
+class SubscriberPool:
     """All the subscribers of one load. One that loses its connection connects again."""
 
     def __init__(self, plan: LoadPlan, job: JobContext) -> None:
@@ -68,7 +68,9 @@ class Audience:
         self._login = packed(_config(asked, publishers, self._context))
         self._is_shared = split_shared(asked.topic)[0] is not None
         receivers = 1 if self._is_shared else asked.clients
-        self._arrivals = Arrivals(plan.token, receivers, stamps.clock(cluster=plan.load.cluster))
+        self._arrivals = DeliveryTally(
+            plan.token, receivers, stamps.clock(cluster=plan.load.cluster)
+        )
         self._clients: dict[int, Subscriber] = {}
         self._reconnects = 0
         self._busiest_percent = 0.0

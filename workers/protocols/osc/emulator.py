@@ -13,9 +13,15 @@ from signallab.protocols.osc.emulator import OscEmulator
 from workers.emulators.context import EmulatorContext, Render
 from workers.emulators.dialogues import Dialogue, DialogueService
 from workers.emulators.exchanges import RawExchange, WordedExchange
-from workers.emulators.service import Service
+from workers.emulators.service import EmulatorService
 from workers.protocols.osc.packets import largest_packet
-from workers.protocols.osc.rules import OscRule, osc_line, osc_renderer, requests_in, show_osc
+from workers.protocols.osc.rules import (
+    CompiledOscRule,
+    osc_line,
+    osc_renderer,
+    requests_in,
+    show_osc,
+)
 from workers.protocols.osc.tcp import Framing
 from workers.protocols.udp.emulator import DatagramService, Peer
 from workers.runtime import JobContext
@@ -24,10 +30,12 @@ from workers.runtime import JobContext
 class OscUdpService(DatagramService):
     """The OSC device over UDP."""
 
-    rules: Sequence[OscRule]
+    rules: Sequence[CompiledOscRule]
 
-    def rule(self, number: int, rule: osc_emulator.OscRule, context: EmulatorContext) -> OscRule:
-        return OscRule(number, rule, context)
+    def rule(
+        self, number: int, rule: osc_emulator.OscRule, context: EmulatorContext
+    ) -> CompiledOscRule:
+        return CompiledOscRule(number, rule, context)
 
     def receive(self, now: float, data: bytes, peer: Peer) -> None:
         for request in requests_in(data, peer, self.rules):
@@ -47,10 +55,12 @@ class OscTcpService(DialogueService):
     """It answers on the connection that asked, and sends `every` to all that are open."""
 
     document: OscEmulator
-    rules: Sequence[OscRule]  # type: ignore[assignment]
+    rules: Sequence[CompiledOscRule]  # type: ignore[assignment]
 
     async def configure(self, document: Any, context: EmulatorContext) -> None:
-        self.rules = [OscRule(at, rule, context) for at, rule in enumerate(document.rules, 1)]
+        self.rules = [
+            CompiledOscRule(at, rule, context) for at, rule in enumerate(document.rules, 1)
+        ]
         self.closing_rules = set()
 
     async def open(self) -> None:
@@ -104,7 +114,7 @@ class _OscConnection(Dialogue):
         self.write(self._framing.wrap(message))
 
 
-def _service(document: Any, context: EmulatorContext, job: JobContext) -> Service:
+def _service(document: Any, context: EmulatorContext, job: JobContext) -> EmulatorService:
     kind = OscUdpService if document.transport == "udp" else OscTcpService
     return kind(document, context, job)
 

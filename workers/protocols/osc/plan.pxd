@@ -6,26 +6,26 @@ from signallab.templating.values cimport as_str
 
 cdef list _ENDINGS
 
-cdef class Hole:
+cdef class OscHole:
     cdef Field field
 
     cdef bytes write(self, Scope scope)
 
-cdef class AddressHole(Hole):
+cdef class AddressHole(OscHole):
     cdef dict _written
 
     cdef bytes write(self, Scope scope)
 
-cdef class NumberHole(Hole):
+cdef class NumberHole(OscHole):
     cdef object _kind, _pack
     cdef bint _takes_floats
 
     cdef bytes write(self, Scope scope)
 
-cdef class StringHole(Hole):
+cdef class StringHole(OscHole):
     cdef bytes write(self, Scope scope)
 
-cdef class ArgumentHole(Hole):
+cdef class ArgumentHole(OscHole):
     cdef object _fill
     cdef bint _is_tag
 
@@ -35,7 +35,7 @@ cdef class MessagePlan:
     cdef list _pieces, _holes
     cdef Py_ssize_t _limit
 
-    @cython.locals(pieces=list, place=Py_ssize_t, hole=Hole, data=bytes)
+    @cython.locals(pieces=list, place=Py_ssize_t, hole=OscHole, data=bytes)
     cdef bytes render(self, Scope scope)
 
 cdef class PacketPlan:

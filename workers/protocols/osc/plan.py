@@ -24,7 +24,7 @@ _REMEMBERED_ADDRESSES = 4096
 _ENDINGS = [bytes(4 - length) for length in range(4)]
 
 
-class Hole:
+class OscHole:
     """The bytes of a message that differ from one packet to the next."""
 
     def __init__(self, field: Field | None) -> None:
@@ -34,9 +34,9 @@ class Hole:
         raise NotImplementedError
 
 
-class AddressHole(Hole):
+class AddressHole(OscHole):
     def __init__(self, field: Field) -> None:
-        Hole.__init__(self, field)
+        OscHole.__init__(self, field)
         self._written: dict[str, bytes] = {}
 
     def write(self, scope: Scope) -> bytes:
@@ -49,9 +49,9 @@ class AddressHole(Hole):
         return written
 
 
-class NumberHole(Hole):
+class NumberHole(OscHole):
     def __init__(self, arg: OscArg) -> None:
-        Hole.__init__(self, arg.value)
+        OscHole.__init__(self, arg.value)
         self._kind = arg.type
         self._takes_floats = arg.type in ("float", "double")
         self._pack = struct.Struct(OSC_NUMBERS[arg.type]).pack
@@ -66,7 +66,7 @@ class NumberHole(Hole):
         return self._pack(osc_value(self._kind, as_str(value)))
 
 
-class StringHole(Hole):
+class StringHole(OscHole):
     def write(self, scope: Scope) -> bytes:
         data = self.field.template.render(scope).encode()
         if b"\0" in data:
@@ -74,11 +74,11 @@ class StringHole(Hole):
         return _string(data)
 
 
-class ArgumentHole(Hole):
+class ArgumentHole(OscHole):
     """A value that must be read first: a blob's digits, JSON, or the truth in a bool's tag."""
 
     def __init__(self, arg: OscArg) -> None:
-        Hole.__init__(self, None)
+        OscHole.__init__(self, None)
         self._fill = filler(arg)
         self._is_tag = arg.type == "bool"
 
@@ -93,7 +93,7 @@ class MessagePlan:
     def __init__(self, address: Any, args: list[OscArg], limit: int) -> None:
         head = AddressHole(address) if isinstance(address, Field) else _string(address.encode())
         tags, values = [], []
-        holes: list[Hole | bytes] = [head]
+        holes: list[OscHole | bytes] = [head]
         for arg in args:
             tag, value = _argument(arg)
             tags.append(tag)
@@ -104,12 +104,12 @@ class MessagePlan:
         self._pieces = [b""]
         places = {}
         for piece in [head, b",", *tags, _ENDINGS[(1 + len(tags)) % 4], *values]:
-            if isinstance(piece, Hole):
+            if isinstance(piece, OscHole):
                 places[piece] = len(self._pieces)
                 self._pieces += (b"", b"")
             else:
                 self._pieces[-1] += piece
-        self._holes = [(places[each], each) for each in holes if isinstance(each, Hole)]
+        self._holes = [(places[each], each) for each in holes if isinstance(each, OscHole)]
 
     def render(self, scope: Scope) -> bytes:
         pieces = self._pieces
@@ -154,7 +154,7 @@ class PacketPlan:
         self._time: Any = time_of(text, 0)
 
 
-def _argument(arg: OscArg) -> tuple[Hole | bytes, Hole | bytes]:
+def _argument(arg: OscArg) -> tuple[OscHole | bytes, OscHole | bytes]:
     """Its type tag and its value."""
     is_json = isinstance(arg.value, (list, dict)) and arg.type != "blob"  # It may hold templates.
     if not (is_json or isinstance(arg.value, Field)):

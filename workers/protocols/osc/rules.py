@@ -18,7 +18,7 @@ from workers.engine import payloads
 from workers.protocols.osc import packets as osc
 
 #: A message, or the raw bytes if they are not OSC; its sender; and its pattern, if it had one.
-Request = tuple[Any, ...]
+OscRequest = tuple[Any, ...]
 
 _WILDCARDS = frozenset("*?[{")
 
@@ -40,7 +40,7 @@ def osc_renderer(answer: OscAnswer, limit: int) -> Callable[[Scope], bytes]:
     return render
 
 
-class OscRule(ReplyRule[bytes]):
+class CompiledOscRule(ReplyRule[bytes]):
     """Matches an address and arguments."""
 
     def __init__(self, number: int, rule: osc_emulator.OscRule, context: EmulatorContext) -> None:
@@ -50,10 +50,10 @@ class OscRule(ReplyRule[bytes]):
         self._render = context.renderer(rule.reply) if rule.reply else None
         super().__init__(number, rule, rule.reply, context)
 
-    def match(self, request: Request) -> str | None:
+    def match(self, request: OscRequest) -> str | None:
         return "" if isinstance(request[0], osc.Message) and self._matches(request[0]) else None
 
-    def view(self, request: Request, match: str) -> dict[str, Any]:
+    def view(self, request: OscRequest, match: str) -> dict[str, Any]:
         return _view(request)
 
     def render(self, scope: Scope) -> bytes:
@@ -62,12 +62,12 @@ class OscRule(ReplyRule[bytes]):
         return reply
 
 
-def requests_in(packet: bytes, peer: Any, rules: Sequence[OscRule]) -> list[Request]:
+def requests_in(packet: bytes, peer: Any, rules: Sequence[CompiledOscRule]) -> list[OscRequest]:
     """A request for each message, or for each address that its pattern reaches. A hot path."""
     messages = osc.decode(packet)
     if not messages:
         return [(packet, peer)]
-    requests: list[Request] = []
+    requests: list[OscRequest] = []
     for message in messages:
         pattern = message.address
         reached = () if _WILDCARDS.isdisjoint(pattern) else _reached(pattern, rules)
@@ -78,7 +78,7 @@ def requests_in(packet: bytes, peer: Any, rules: Sequence[OscRule]) -> list[Requ
     return requests
 
 
-def _reached(pattern: str, rules: Sequence[OscRule]) -> list[str]:
+def _reached(pattern: str, rules: Sequence[CompiledOscRule]) -> list[str]:
     """The addresses that the pattern and a rule have in common, in the order of the rules."""
     parts = pattern.split("/")
     found: dict[str, None] = {}
@@ -114,11 +114,11 @@ def osc_line(packet: bytes) -> str:
     return line("; ".join(map(str, osc.decode(packet) or ())))
 
 
-def _view(request: Request) -> dict[str, Any]:
+def _view(request: OscRequest) -> dict[str, Any]:
     seen: dict[str, Any] = request[0].plain() | {"from": _sender(request)}
     return seen | {"pattern": request[2]} if len(request) > 2 else seen
 
 
-def _sender(request: Request) -> str:
+def _sender(request: OscRequest) -> str:
     peer = request[1]
     return peer if isinstance(peer, str) else str(Address.of(peer))

@@ -6,13 +6,13 @@ from signallab.protocols.osc.nodes import WaitOsc
 from workers.protocols.osc.packets import osc_test
 from workers.protocols.osc.tcp import StreamPort
 from workers.protocols.udp.steps import Ports
-from workers.run.context import Done, Run, Step, opens, performs
+from workers.run.context import Done, RunContext, Step, opens, performs
 from workers.run.sockets import Sockets
 from workers.run.steps.waits import wait
 
 
 @opens(WaitOsc)
-async def open_port(node: WaitOsc, run: Run) -> None:
+async def open_port(node: WaitOsc, run: RunContext) -> None:
     """Listen before the first step, so that an early message is not lost."""
     with located(field="bind"):
         bind = parse_bind(node.bind)

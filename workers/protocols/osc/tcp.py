@@ -22,7 +22,7 @@ from workers.engine.system import clock
 from workers.engine.transport import Transport as Connection
 from workers.engine.user import User
 from workers.network.routes import bound_socket
-from workers.protocols.udp.channel import PacketChannel, Query, Sent, data_of
+from workers.protocols.udp.channel import PacketChannel, PacketQuery, Sent, data_of
 
 #: For connecting, and for a device that has stopped reading.
 TIMEOUT_S = 10
@@ -103,9 +103,9 @@ class OscChannel(PacketChannel):
         super().connection_made(transport)
         self._peer = transport.ends()[1] or str(self._target)
 
-    def send(self, message: Query | bytes, waiter: Waiter) -> Answer | None:
+    def send(self, message: PacketQuery | bytes, waiter: Waiter) -> Answer | None:
         self.transport.write(self._framing.wrap(data_of(message)))
-        if isinstance(message, Query):
+        if isinstance(message, PacketQuery):
             self.expect(message, waiter, self._inbox)
             return None
         sent = Sent(len(message), [self._target])
@@ -176,7 +176,7 @@ class StreamPort:
         self._socket = bound_socket(bind, socket.SOCK_STREAM)
         self.local = Address.of(self._socket.getsockname())
         self.clients: set[asyncio.Transport] = set()
-        self._accept = lambda: _Client(self.clients, framing, take, fail)
+        self._accept = lambda: _PacketReceiver(self.clients, framing, take, fail)
 
     async def open(self) -> None:
         loop = asyncio.get_running_loop()
@@ -188,7 +188,7 @@ class StreamPort:
             client.close()
 
 
-class _Client(asyncio.Protocol):
+class _PacketReceiver(asyncio.Protocol):
     """Hands over each packet that arrives, and says why the stream cannot be read."""
 
     def __init__(

@@ -14,7 +14,7 @@ from workers.engine.messages import MessageChannel, Question
 from workers.engine.observer import Observer
 from workers.engine.outcomes import FAILED, OK, RESET, SENT
 from workers.engine.transport import Transport
-from workers.protocols.tcp.search import Search
+from workers.protocols.tcp.search import ReplyFinder
 
 #: Without a `reply`, a step reads this much for this long.
 MAX_ANSWER = 1024
@@ -72,7 +72,7 @@ class TcpChannel(MessageChannel):
 
 
 @dataclass(eq=False)
-class Turn:
+class TcpTurn:
     """One step on a connection: its rendered node and what it writes, and then how it has gone."""
 
     node: Tcp
@@ -80,7 +80,7 @@ class Turn:
     peer: str = ""
     is_written: bool = False
     #: For a step with `reply`, once all is written.
-    search: Search | None = None
+    search: ReplyFinder | None = None
     #: For a step without: whether more came than it takes.
     is_cut: bool = False
     #: What broke the connection, unless the peer closed it in good order.
@@ -96,7 +96,7 @@ class StepChannel(Channel):
     def __init__(self, context: Context) -> None:
         super().__init__(context.observer)
         self._is_once = context.plan is None
-        self._turn: Turn | None = None
+        self._turn: TcpTurn | None = None
         self._peer = ""
         self._unread = b""
         self._heard_at = 0.0
@@ -110,7 +110,7 @@ class StepChannel(Channel):
         self.transport, self.is_open = transport, True
         _, self._peer = transport.ends()
 
-    def send(self, message: Turn, waiter: Waiter) -> Answer | None:
+    def send(self, message: TcpTurn, waiter: Waiter) -> Answer | None:
         self._turn, message.peer = message, self._peer
         if self._has_ended and message.data:
             return self._ending_with(Answer(RESET))
@@ -152,12 +152,12 @@ class StepChannel(Channel):
         else:
             self._ending_with(Answer(FAILED))
 
-    def _written(self, turn: Turn, waiter: Waiter) -> Answer | None:
+    def _written(self, turn: TcpTurn, waiter: Waiter) -> Answer | None:
         if self.transport.write_error:
             return Answer(RESET)
         node, turn.is_written = turn.node, True
         if node.reply:
-            turn.search = Search(node.reply, node.reply.framing or node.framing)
+            turn.search = ReplyFinder(node.reply, node.reply.framing or node.framing)
             waiter.allow(node.reply.timeout_ms / 1000)
         elif leaves_unread(node):
             return Answer(SENT)
@@ -166,7 +166,7 @@ class StepChannel(Channel):
             waiter.allow(ANSWER_S + node.timeout_ms / 1000)
         return self._look(turn)
 
-    def _look(self, turn: Turn) -> Answer | None:
+    def _look(self, turn: TcpTurn) -> Answer | None:
         """The step's answer, if what has arrived settles it."""
         search, turn.error = turn.search, self._error
         if search is None:
@@ -183,7 +183,7 @@ class StepChannel(Channel):
         self._unread = search.unread()
         return self._answer(search.message)
 
-    def _heard(self, turn: Turn) -> Answer:
+    def _heard(self, turn: TcpTurn) -> Answer:
         heard, self._unread = self._unread[:MAX_ANSWER], self._unread[MAX_ANSWER:]
         turn.is_cut = bool(self._unread)
         return self._answer(heard) if heard else Answer(SENT)

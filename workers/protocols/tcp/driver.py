@@ -27,7 +27,7 @@ from workers.protocols.tcp.channel import (
     ANSWER_S,
     StepChannel,
     TcpChannel,
-    Turn,
+    TcpTurn,
     leaves_unread,
 )
 
@@ -59,18 +59,18 @@ class TcpDriver(Driver):
             return server
         return self.context.shared(NamedEndpoint, server.address, node.connection)
 
-    def message(self, node: Tcp) -> Question | Turn:
+    def message(self, node: Tcp) -> Question | TcpTurn:
         data = from_hex(node.hex) if node.hex else node.payload.encode()
         if data and node.framing:
             with located(field="framing"):
                 data = self._wrap(data)
         if not self.is_plain_load:
-            return Turn(node, data)
+            return TcpTurn(node, data)
         test = payload_matcher(node.reply.mode, node.reply.pattern) if node.reply else takes_any
         return Question(data, test)
 
     def depends_on_user(self) -> bool:
-        """Each request of a step has a `Turn` of its own."""
+        """Each request of a step has a `TcpTurn` of its own."""
         return not self.is_plain_load
 
     def connects_early(self) -> bool:
@@ -155,7 +155,7 @@ def _server_of(node: Tcp, context: Context) -> TcpEndpoint:
     return context.shared(TcpEndpoint, Address(parse_host(node.host), node.port), packed(node.tls))
 
 
-def _value_of(turn: Turn, answer: Answer) -> dict[str, Any]:
+def _value_of(turn: TcpTurn, answer: Answer) -> dict[str, Any]:
     """What a step's variable holds. Silence is an empty answer without `ms`."""
     value = payloads.view(answer.body, turn.peer, turn.search.match if turn.search else None)
     value["text"] += CUT * turn.is_cut

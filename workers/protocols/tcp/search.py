@@ -11,7 +11,7 @@ from workers.engine import payloads
 from workers.engine.inbox import summary
 
 
-class Search:
+class ReplyFinder:
     """Looks through a stream for the message that a reply describes. No I/O."""
 
     def __init__(self, reply: TcpReply, framing: Framing | None) -> None:

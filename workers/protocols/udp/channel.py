@@ -30,11 +30,11 @@ class RunPort(Protocol):
     def socket_for(self, target: Address) -> socket.socket:
         """The socket that the step's datagrams leave from."""
 
-    def expect(self, user: User, query: "Query", inbox: Inbox | None) -> None:
+    def expect(self, user: User, query: "PacketQuery", inbox: Inbox | None) -> None:
         """Keep the reply from that inbox or else its own, and resume the user with a `RunReply`."""
 
 
-class Query(Struct, gc=False):
+class PacketQuery(Struct, gc=False):
     """A packet that awaits a reply. One that awaits none is just its bytes."""
 
     data: bytes
@@ -43,7 +43,7 @@ class Query(Struct, gc=False):
     run_port: RunPort | None
 
 
-def data_of(message: Query | bytes) -> bytes:
+def data_of(message: PacketQuery | bytes) -> bytes:
     """The packet that a message carries."""
     return message if isinstance(message, bytes) else message.data
 
@@ -63,7 +63,7 @@ class Sent(Answer):
             self.outcome, self.error = failure.outcome, failure.error
 
 
-class Reply(Answer):
+class PacketReply(Answer):
     """The packet that answered a query under load, and what the node's variable holds of it."""
 
     def __init__(self, packet: Received, value: dict[str, Any]) -> None:
@@ -87,7 +87,7 @@ class PacketChannel(Channel):
         super().__init__(context.observer)
         self._test: Test | None = None
 
-    def expect(self, query: Query, waiter: Waiter, inbox: Inbox | None = None) -> None:
+    def expect(self, query: PacketQuery, waiter: Waiter, inbox: Inbox | None = None) -> None:
         if query.run_port:
             query.run_port.expect(cast(User, waiter), query, inbox)
         else:
@@ -99,7 +99,7 @@ class PacketChannel(Channel):
         for packet in packets:
             match = self._test(packet) if self._test else None
             if match and self.waiter and reply is None:
-                reply = Reply(packet, match.value)
+                reply = PacketReply(packet, match.value)
             else:
                 self.observer.unsolicited(is_ambiguous=match is not None)
         if reply:
@@ -127,7 +127,7 @@ class DatagramChannel(PacketChannel):
         self._routes: dict[Address, tuple[socket.socket, tuple[Any, ...]]] = {}
         self._next_try: asyncio.Handle | None = None
 
-    def send(self, message: Query | bytes, waiter: Waiter) -> Answer | None:
+    def send(self, message: PacketQuery | bytes, waiter: Waiter) -> Answer | None:
         return self._send(message, waiter, Sent(len(data_of(message)), self._targets), 0)
 
     def close(self) -> None:
@@ -138,7 +138,9 @@ class DatagramChannel(PacketChannel):
     def release(self) -> None:
         self.close()
 
-    def _send(self, message: Query | bytes, waiter: Waiter, sent: Sent, first: int) -> Sent | None:
+    def _send(
+        self, message: PacketQuery | bytes, waiter: Waiter, sent: Sent, first: int
+    ) -> Sent | None:
         for position in range(first, len(self._targets)):
             try:
                 self._send_to(data_of(message), self._targets[position])
@@ -154,7 +156,9 @@ class DatagramChannel(PacketChannel):
         self.expect(message, waiter)
         return None
 
-    def _send_rest(self, message: Query | bytes, waiter: Waiter, sent: Sent, first: int) -> None:
+    def _send_rest(
+        self, message: PacketQuery | bytes, waiter: Waiter, sent: Sent, first: int
+    ) -> None:
         if self._send(message, waiter, sent, first):
             waiter.resume(sent)
 

@@ -16,9 +16,9 @@ from workers.engine.driver import Batcher, Driver
 from workers.engine.endpoints import Endpoint, packed
 from workers.engine.inbox import Test, payload_test
 from workers.engine.user import Outgoing, Tracer, User
-from workers.protocols.udp.channel import Query, Reply, RunReply
-from workers.protocols.udp.sockets import Outlet
-from workers.protocols.udp.targets import Sockets, Targets
+from workers.protocols.udp.channel import PacketQuery, PacketReply, RunReply
+from workers.protocols.udp.sockets import SendingSockets
+from workers.protocols.udp.targets import DatagramBatcher, Targets
 
 #: What a step that runs once gets for looking up names and for sending, besides its reply's time.
 _SENDING_S = 60
@@ -53,9 +53,9 @@ class DatagramDriver(Driver):
             self.timeout_s = reply.timeout_ms / 1000 if reply else self.timeout_s
             return
         self.timeout_s = _SENDING_S + (reply.timeout_ms / 1000 if reply else 0)
-        outlet = Outlet()
-        context.closers.append(outlet.close)
-        self._source = (self._run_port or outlet).socket_for
+        sockets = SendingSockets()
+        context.closers.append(sockets.close)
+        self._source = (self._run_port or sockets).socket_for
 
     def endpoint_for(self, node: Any) -> Endpoint:
         bind = parse_bind(node.reply.bind) if node.reply else None
@@ -73,7 +73,7 @@ class DatagramDriver(Driver):
         return self.packet(user.scope)
 
     def keep(self, user: User, request: Outgoing, answer: Answer) -> None:
-        if isinstance(answer, Reply):
+        if isinstance(answer, PacketReply):
             user.keep(self.node.reply.variable, answer.value | {"ms": answer.latency_ms})
 
     def report(self, tracer: Tracer, request: Outgoing, answer: Any) -> None:
@@ -89,13 +89,13 @@ class DatagramDriver(Driver):
 
     def batcher(self) -> Batcher | None:
         if isinstance(self.endpoint, Targets) and not self.node.reply:
-            return Sockets(self.endpoint)
+            return DatagramBatcher(self.endpoint)
         return None
 
-    def _message(self, node: Any, packet: bytes) -> Query | bytes:
+    def _message(self, node: Any, packet: bytes) -> PacketQuery | bytes:
         if node.reply is None:
             return packet
-        return Query(packet, self._fixed_test or self.reply_test(node.reply), self._run_port)
+        return PacketQuery(packet, self._fixed_test or self.reply_test(node.reply), self._run_port)
 
 
 class UdpDriver(DatagramDriver):

@@ -16,16 +16,16 @@ from signallab.protocols.osc.emulator import OscEmulator, OscPeriodic
 from signallab.protocols.udp.emulator import UdpEmulator, UdpPeriodic, UdpRule
 from workers.emulators.context import EmulatorContext, Render
 from workers.emulators.exchanges import RawExchange, WordedExchange
-from workers.emulators.payloads import PayloadRule, payload_renderer, show_payloads
+from workers.emulators.payloads import CompiledPayloadRule, payload_renderer, show_payloads
 from workers.emulators.rules import ReplyRule, consult
-from workers.emulators.service import Service
+from workers.emulators.service import EmulatorService
 from workers.network.routes import resolve, transport_error, transport_errors
 from workers.protocols.udp import sockets as udp
 
 Peer = tuple[Any, ...]
 
 
-class DatagramService(Service):
+class DatagramService(EmulatorService):
     """What the UDP and OSC devices share. A reply goes to its rule's `to`, or to the sender."""
 
     socket_kind = socket.SOCK_DGRAM
@@ -135,8 +135,8 @@ def _arrival(at: float, datagram: tuple[bytes, Peer]) -> Arrival:
 class UdpService(DatagramService):
     """Matches and answers plain bytes."""
 
-    def rule(self, number: int, rule: UdpRule, context: EmulatorContext) -> PayloadRule:
-        return PayloadRule(number, rule, context)
+    def rule(self, number: int, rule: UdpRule, context: EmulatorContext) -> CompiledPayloadRule:
+        return CompiledPayloadRule(number, rule, context)
 
     def receive(self, now: float, data: bytes, peer: Peer) -> None:
         self.answer(now, (data, peer))

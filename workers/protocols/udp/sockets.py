@@ -18,7 +18,7 @@ _RECEIVE_BUFFER = 4 * 2**20
 READS_PER_TURN = 256
 
 
-class Outlet:
+class SendingSockets:
     """A sending socket for each IP version, so that a device always sees the same port."""
 
     def __init__(self) -> None:

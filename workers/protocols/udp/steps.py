@@ -10,12 +10,12 @@ from signallab.protocols.osc.nodes import Osc
 from signallab.protocols.udp.nodes import Udp, WaitUdp
 from workers.engine.inbox import Inbox, payload_test
 from workers.engine.user import User
-from workers.protocols.udp.channel import Query, RunReply
+from workers.protocols.udp.channel import PacketQuery, RunReply
 from workers.protocols.udp.sockets import Port
-from workers.run.context import Done, Run, Step, opens, performs
+from workers.run.context import Done, RunContext, Step, opens, performs
 from workers.run.sockets import Sockets
 from workers.run.steps.waits import receive, wait
-from workers.run.tracing import Engine, step_of
+from workers.run.tracing import StepEngine, step_of
 
 _ANY_PORT = Address("0.0.0.0", 0)
 
@@ -23,7 +23,7 @@ _ANY_PORT = Address("0.0.0.0", 0)
 class Ports:
     """For `run.shared`. Nodes that name one address share one port and one inbox."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: RunContext) -> None:
         self._run = run
         self._sockets = run.shared(Sockets)
         self._ports: dict[tuple[Inbox, Address], Port] = {}
@@ -50,7 +50,7 @@ class Ports:
 class ReplyPort:
     """The `RunPort` of one node."""
 
-    def __init__(self, node: Osc | Udp, run: Run) -> None:
+    def __init__(self, node: Osc | Udp, run: RunContext) -> None:
         assert node.reply
         self.bind = parse_bind(node.reply.bind)
         self._reply = node.reply
@@ -60,11 +60,11 @@ class ReplyPort:
     def socket_for(self, target: Address) -> socket.socket:
         return self._run.shared(Ports).socket_for(self._node, self.bind, target)
 
-    def expect(self, user: User, query: Query, inbox: Inbox | None) -> None:
-        tasks = self._run.shared(Engine).context.tasks
+    def expect(self, user: User, query: PacketQuery, inbox: Inbox | None) -> None:
+        tasks = self._run.shared(StepEngine).context.tasks
         user.wait_for(tasks.start("reply", self._receive(step_of(user), query, inbox)))
 
-    async def _receive(self, step: Step, query: Query, inbox: Inbox | None) -> RunReply:
+    async def _receive(self, step: Step, query: PacketQuery, inbox: Inbox | None) -> RunReply:
         reply = self._reply
         try:
             facts = await receive(step, query.test, reply.timeout_ms, reply.variable, inbox)
@@ -74,18 +74,18 @@ class ReplyPort:
 
 
 @opens(Udp, Osc)
-async def open_reply_port(node: Send, run: Run) -> None:
+async def open_reply_port(node: Send, run: RunContext) -> None:
     """Open the port on which the node awaits a reply, if it awaits one."""
     assert isinstance(node, Udp | Osc)
     if node.reply and not node.load:
         with located(field=("reply", "bind")):
-            port = run.shared(Engine).context.run_ports[node.id] = ReplyPort(node, run)
+            port = run.shared(StepEngine).context.run_ports[node.id] = ReplyPort(node, run)
             if isinstance(node, Udp) or node.transport == "udp":
                 await run.shared(Ports).open(node, port.bind)
 
 
 @opens(WaitUdp)
-async def open_port(node: WaitUdp, run: Run) -> None:
+async def open_port(node: WaitUdp, run: RunContext) -> None:
     """Listen before the first step, so that an early datagram is not lost."""
     with located(field="bind"):
         await run.shared(Ports).open(node, parse_bind(node.bind))

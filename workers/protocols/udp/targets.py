@@ -129,7 +129,7 @@ class Targets(Endpoint):
         own.close()
 
 
-class Sockets(Batcher):
+class DatagramBatcher(Batcher):
     """One connected socket for each target."""
 
     def __init__(self, targets: Targets) -> None:

@@ -27,7 +27,7 @@ from workers.protocols.ws.keeping_alive import KeepAlive
 MAX_UNSENT_FRAMES = 1000
 
 
-class Message(Question, gc=False):
+class DataMessage(Question, gc=False):
     """A text or binary message to send."""
 
     opcode: Opcode
@@ -72,7 +72,7 @@ class WsChannel(MessageChannel):
             self._keep_alive.begin()
         return self._response
 
-    def send(self, message: Message, waiter: Waiter) -> Answer | None:  # type: ignore[override]
+    def send(self, message: DataMessage, waiter: Waiter) -> Answer | None:  # type: ignore[override]
         """A hot path."""
         return super().send(Question(framed(message), message.test), waiter)
 
@@ -176,6 +176,6 @@ class WsChannel(MessageChannel):
         self.transport.write(b"".join(self.protocol.data_to_send()))
 
 
-def framed(message: Message) -> bytes:
+def framed(message: DataMessage) -> bytes:
     """Each frame has a masking key of its own, as RFC 6455 demands."""
     return Frame(message.opcode, message.data).serialize(mask=True)

@@ -13,7 +13,7 @@ from workers.engine.context import Context
 from workers.engine.inbox import MAX_BYTES, Inbox, PendingWait, Received, Test
 from workers.engine.outcomes import OK, RESET, SENT
 from workers.engine.system import clock
-from workers.protocols.ws.channel import Message, WsChannel, framed
+from workers.protocols.ws.channel import DataMessage, WsChannel, framed
 
 #: How long a server is given to answer our close frame.
 CLOSE_S = 2
@@ -22,10 +22,10 @@ MAX_UNREAD_BYTES = 2**20
 
 
 @dataclass(eq=False)
-class Turn:
+class WsTurn:
     """What one step does, and then how it has gone. With nothing to do, it only connects."""
 
-    message: Message | None = None
+    message: DataMessage | None = None
     close: Close | None = None
     #: It waits for what passes this test and came after its message, or else after `since`.
     test: Test | None = None
@@ -51,10 +51,10 @@ class Conversation(WsChannel):
         super().__init__(context, url, node)
         self._is_once = context.plan is None
         self.inbox = Inbox(cut(url, 120), MAX_BYTES if self._is_once else MAX_UNREAD_BYTES)
-        self._turns: dict[Waiter, Turn] = {}
+        self._turns: dict[Waiter, WsTurn] = {}
         self._has_ended = asyncio.Event()
 
-    def send(self, turn: Turn, waiter: Waiter) -> Answer | None:  # type: ignore[override]
+    def send(self, turn: WsTurn, waiter: Waiter) -> Answer | None:  # type: ignore[override]
         turn.conversation = self
         if turn.close:
             self.say_goodbye(turn.close.code, turn.close.reason)
@@ -111,7 +111,7 @@ class Conversation(WsChannel):
             if self._turns.get(waiter) is turn and (answer := self._answer(turn, waiter)):
                 waiter.resume(answer)
 
-    def _answer(self, turn: Turn, waiter: Waiter) -> Answer | None:
+    def _answer(self, turn: WsTurn, waiter: Waiter) -> Answer | None:
         """The step's answer if it is done, upon which it is forgotten."""
         if not turn.is_written and (turn.message is None or self._has_written_all()):
             turn.is_written = True
@@ -126,7 +126,7 @@ class Conversation(WsChannel):
         transport = self.transport
         return not (transport.has_unsent() or transport.write_error or transport.is_closing())
 
-    def _outcome(self, turn: Turn) -> Answer | None:
+    def _outcome(self, turn: WsTurn) -> Answer | None:
         has_ended, wait = self._has_ended.is_set(), turn.wait
         if wait and wait.matched:
             answer = Answer(OK, wait.matched.data)

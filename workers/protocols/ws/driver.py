@@ -23,8 +23,8 @@ from workers.engine.messages import Greetings, takes_any
 from workers.engine.outcomes import OK, name_of
 from workers.engine.system import clock
 from workers.engine.user import Outgoing, Tracer, User
-from workers.protocols.ws.channel import Message, WsChannel
-from workers.protocols.ws.conversation import Conversation, Turn
+from workers.protocols.ws.channel import DataMessage, WsChannel
+from workers.protocols.ws.conversation import Conversation, WsTurn
 from workers.protocols.ws.opening import Opening
 
 #: How long a message may take to leave.
@@ -69,7 +69,7 @@ class WsEndpoint(Endpoint):
 
 
 class _StepDriver(Driver):
-    """Each of a step's requests is a `Turn` of its own on the user's `Conversation`."""
+    """Each of a step's requests is a `WsTurn` of its own on the user's `Conversation`."""
 
     sharing: Sharing = "together"
 
@@ -105,7 +105,7 @@ class ConnectDriver(_StepDriver):
         opening = Opening(self.render(user.scope), self.context)
         if self.endpoint in user.channels:
             user.channels.pop(self.endpoint).release()
-        return Outgoing(self.endpoint, Turn(), opening)
+        return Outgoing(self.endpoint, WsTurn(), opening)
 
     def report(self, tracer: Tracer, request: Outgoing, answer: Answer) -> None:
         url = cut(request.message.conversation.url)
@@ -132,17 +132,17 @@ class SendDriver(_StepDriver):
         self.is_timed, self.is_wait = bool(timed_by), bool(reply)
         self.may_get_extras = self.is_plain_load
 
-    def message(self, node: WsSend) -> Message | Turn:
+    def message(self, node: WsSend) -> DataMessage | WsTurn:
         data, reply = from_hex(node.text) if node.binary else node.text.encode(), node.reply
         if len(data) > MAX_WS_MESSAGE:
             raise LabError("node.too_long", field="connection", max=MAX_WS_MESSAGE, size=len(data))
-        message = Message(data, takes_any, Opcode.BINARY if node.binary else Opcode.TEXT)
+        message = DataMessage(data, takes_any, Opcode.BINARY if node.binary else Opcode.TEXT)
         if reply is None:
-            return message if self.is_plain_load else Turn(message)
+            return message if self.is_plain_load else WsTurn(message)
         if self.is_plain_load:
-            return Message(data, payload_matcher(reply.mode, reply.pattern), message.opcode)
+            return DataMessage(data, payload_matcher(reply.mode, reply.pattern), message.opcode)
         test = message_test(reply.mode, reply.pattern)
-        return Turn(message, test=test, timeout_ms=reply.timeout_ms)
+        return WsTurn(message, test=test, timeout_ms=reply.timeout_ms)
 
     def keep(self, user: User, request: Outgoing, answer: Answer) -> None:
         if self.node.reply:
@@ -173,7 +173,7 @@ class WaitDriver(_StepDriver):
         node = self.render(user.scope)
         since = user.acted_at if node.since == "action" else 0
         test = message_test(node.mode, node.pattern)
-        turn = Turn(test=test, since=since, timeout_ms=node.timeout_ms)
+        turn = WsTurn(test=test, since=since, timeout_ms=node.timeout_ms)
         return Outgoing(self.endpoint, turn, user.acted_at)
 
     def follow(self, user: User, request: Outgoing, answer: Answer) -> None:
@@ -202,8 +202,8 @@ class CloseDriver(_StepDriver):
     def prepare(self) -> None:
         self.is_timed = False
 
-    def message(self, node: WsClose) -> Turn:
-        return Turn(close=Close(node.code, node.reason))
+    def message(self, node: WsClose) -> WsTurn:
+        return WsTurn(close=Close(node.code, node.reason))
 
     def report(self, tracer: Tracer, request: Outgoing, answer: Answer) -> None:
         conversation = request.message.conversation
@@ -218,14 +218,14 @@ def _failure(answer: Answer, target: str) -> Problem:
     return answer.error or problem(f"transport.{name_of(answer.outcome)}", target=target)
 
 
-def _value_of(turn: Turn, answer: Answer) -> dict[str, Any]:
+def _value_of(turn: WsTurn, answer: Answer) -> dict[str, Any]:
     """What the variable of a step that has waited holds."""
     assert turn.wait
     unix_ms = round((time.time() - (clock() - answer.ended)) * 1000, 3)
     return (turn.wait.outcome.result() or {}) | {"ms": answer.latency_ms, "at": unix_ms}
 
 
-def _report_received(tracer: Tracer, turn: Turn, answer: Answer) -> None:
+def _report_received(tracer: Tracer, turn: WsTurn, answer: Answer) -> None:
     assert turn.conversation
     value = _value_of(turn, answer)
     facts = {"message": summary(value), "peer": value["from"], "ms": value["ms"]}

@@ -141,7 +141,7 @@ class WsConnection(Dialogue):
                 for name, value in request.headers.raw_items()
             ]
             target = request.path.encode(errors="surrogateescape")
-            asked = requests.Request(b"GET", target, headers, b"", self.peer)
+            asked = requests.IncomingRequest(b"GET", target, headers, b"", self.peer)
             self._handshake = requests.view(asked, {}, ("path", "query", "headers"))
             self.begin(self._handshake)
 

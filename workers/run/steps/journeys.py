@@ -15,14 +15,14 @@ from signallab.runtime.tasks import Tasks
 from workers.engine.libraries import import_libraries
 from workers.engine.once import FAILED, PASSED
 from workers.engine.user import Do, Operation, User
-from workers.run.context import OPENERS, Abandoned, Branch, Done, Run, Step, opens, performs
+from workers.run.context import OPENERS, Abandoned, Branch, Done, RunContext, Step, opens, performs
 from workers.run.journey_run import JourneyRun
 from workers.run.load import run_load
-from workers.run.tracing import Engine, StepCompiler
+from workers.run.tracing import StepCompiler, StepEngine
 
 
 @opens(nodes.Journey, nodes.Python, Http)
-async def prepare_code(node: nodes.Node, _: Run) -> None:
+async def prepare_code(node: nodes.Node, _: RunContext) -> None:
     """A load's code runs only in its shards."""
     if not getattr(node, "load", None):
         await import_libraries(node)
@@ -54,7 +54,7 @@ async def journey(node: nodes.Journey, step: Step) -> Done:
             if opener:
                 with located(inner.id):
                     await opener(inner, own)
-        engine = own.shared(Engine)
+        engine = own.shared(StepEngine)
         engine.context.journey = node
         compiler = StepCompiler(engine, status_asserted(node))
         one_pass = Do(begin_pass, compiler.steps(node.steps, PASSED, FAILED))
@@ -69,7 +69,7 @@ async def journey(node: nodes.Journey, step: Step) -> Done:
 class _Visit:
     """The user's way through its programs. Its first failure is the run's, once it has ended."""
 
-    def __init__(self, node: nodes.Journey, run: Run, step: Step, own: JourneyRun) -> None:
+    def __init__(self, node: nodes.Journey, run: RunContext, step: Step, own: JourneyRun) -> None:
         self._node, self._run, self._step, self._own = node, run, step, own
         self._is_tearing_down = False
 
@@ -100,7 +100,7 @@ class _Visit:
     async def _follow(self, program: Operation) -> None:
         try:
             with suppress(Abandoned):
-                await self._own.shared(Engine).follow(program, self._step)
+                await self._own.shared(StepEngine).follow(program, self._step)
         except LabError as error:
             self._own.fail(error.problem.at(self._node.id))
 

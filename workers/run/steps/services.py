@@ -15,19 +15,19 @@ from signallab.network.addresses import parse_bind
 from signallab.preparing.emulating import emulator_url
 from signallab.problems import FieldRef
 from signallab.templating import derive_seed
-from workers.run.context import Done, Run, Step, opens, performs
+from workers.run.context import Done, RunContext, Step, opens, performs
 from workers.run.sockets import Sockets
 
 
 class _Jobs(dict[str, Job]):
     """The job that each emulator and impairment node has started."""
 
-    def __init__(self, _: Run) -> None:
+    def __init__(self, _: RunContext) -> None:
         super().__init__()
 
 
 @opens(nodes.EmulatorNode)
-async def open_emulator(node: nodes.EmulatorNode, run: Run) -> None:
+async def open_emulator(node: nodes.EmulatorNode, run: RunContext) -> None:
     """Start the node's emulator as a child job of the run."""
     start = EmulatorStart(node.emulator, run.task.params, _seed(node, run), node.id)
     with _fields_within("emulator"):
@@ -35,7 +35,7 @@ async def open_emulator(node: nodes.EmulatorNode, run: Run) -> None:
 
 
 @opens(nodes.Impairment)
-async def open_relay(node: nodes.Impairment, run: Run) -> None:
+async def open_relay(node: nodes.Impairment, run: RunContext) -> None:
     """Start the node's relay as a child job of the run."""
     node = rendered(node, run.scope(node))
     config = RelayConfig(
@@ -92,13 +92,13 @@ async def impairment_cut(node: ImpairmentCut, step: Step) -> Done:
     return Done("step.impairment_cut", {"name": node.relay, "connections": count})
 
 
-async def _open(node: nodes.Node, run: Run, start: JobStart) -> None:
+async def _open(node: nodes.Node, run: RunContext, start: JobStart) -> None:
     job = await run.job.call(start)
     run.children[node.id] = job.id
     run.shared(_Jobs)[node.id] = job
 
 
-def _seed(node: nodes.Node, run: Run) -> int:
+def _seed(node: nodes.Node, run: RunContext) -> int:
     return derive_seed(run.task.seed, node.id) & MAX_SEED
 
 

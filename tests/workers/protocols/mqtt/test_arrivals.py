@@ -4,8 +4,8 @@ import pytest
 
 from signallab.commands.snapshots import Published
 from signallab.protocols.mqtt.packets import V5, V311, Publish
-from workers.protocols.mqtt.arrivals import Arrivals
-from workers.protocols.mqtt.stamps import Numbers, Stamp, stamp_of, stamped
+from workers.protocols.mqtt.arrivals import DeliveryTally
+from workers.protocols.mqtt.stamps import MessageStamp, NumberSet, stamp_of, stamped
 
 TOKEN = "0123456789ab"
 
@@ -16,7 +16,7 @@ def test_a_stamp_is_read_back_but_only_with_its_token(version, payload):
     message = stamped(
         Publish("t", payload), version, TOKEN.encode(), (3, 2**33, 1_800_000_000_000_000)
     )
-    assert stamp_of(message, TOKEN.encode()) == Stamp(3, 2**33, 1_800_000_000_000_000)
+    assert stamp_of(message, TOKEN.encode()) == MessageStamp(3, 2**33, 1_800_000_000_000_000)
     assert stamp_of(message, b"another token") is None
     if version == V5:
         assert message.payload == payload
@@ -27,7 +27,7 @@ def test_a_stamp_is_read_back_but_only_with_its_token(version, payload):
 
 
 def test_counts_tell_the_lost_from_the_duplicated_and_the_unconfirmed():
-    arrivals = Arrivals(TOKEN, receivers=2, clock=lambda: 10.020)
+    arrivals = DeliveryTally(TOKEN, receivers=2, clock=lambda: 10.020)
 
     def arrive(receiver, shard, number, sent_us=10_000_000):
         stamp = shard, number, sent_us
@@ -41,7 +41,7 @@ def test_counts_tell_the_lost_from_the_duplicated_and_the_unconfirmed():
     arrive(0, 1, 0, sent_us=0)
     arrivals.take(0, Publish("t", b"somebody else's"))
     # The second shard heard no acknowledgement, though its first message reached a subscriber.
-    unconfirmed = Numbers()
+    unconfirmed = NumberSet()
     for number in (0, 1):
         unconfirmed.add(number)
     found = arrivals.compared_with([Published(0, 3000, []), Published(1, 2, unconfirmed.packed())])

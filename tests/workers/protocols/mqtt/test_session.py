@@ -4,7 +4,7 @@ from signallab.errors import LabError
 from signallab.protocols.mqtt import packets as p
 from signallab.protocols.mqtt.codec import PacketReader, encode
 from signallab.protocols.mqtt.parts import MqttConfig
-from workers.protocols.mqtt.session import Session
+from workers.protocols.mqtt.session import ClientSession
 
 
 class Played:
@@ -14,7 +14,7 @@ class Played:
         self.answers, self.messages, self._sent = [], [], []
         self.heard = self.messages.append
         self._reader = PacketReader()
-        self.session = Session(MqttConfig("broker", version="5"), self)
+        self.session = ClientSession(MqttConfig("broker", version="5"), self)
         self.session.start()
         self.tell(p.Connack(properties=limits))
         self.sent()

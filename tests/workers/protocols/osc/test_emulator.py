@@ -7,10 +7,10 @@ from signallab.network.addresses import parse_target
 from signallab.preparing.emulating import emulator_start
 from signallab.preparing.sources import checked
 from signallab.protocols.osc.codec import decode
-from signallab.protocols.osc.emulator import OscRule as WrittenRule
+from signallab.protocols.osc.emulator import CompiledOscRule as WrittenRule
 from workers.emulators.context import EmulatorContext
 from workers.protocols.osc.packets import encode
-from workers.protocols.osc.rules import OscRule, requests_in
+from workers.protocols.osc.rules import CompiledOscRule, requests_in
 
 ADDRESSES = ["/ch/1", "/ch/2", "/ch/2", "/ch/10", "/ch/1/mute", "/bus/*/mute"]
 
@@ -29,7 +29,9 @@ ADDRESSES = ["/ch/1", "/ch/2", "/ch/2", "/ch/10", "/ch/1/mute", "/bus/*/mute"]
     ],
 )
 def test_a_pattern_reaches_each_address_once(pattern, reached):
-    rules = [OscRule(1, WrittenRule(address), EmulatorContext({}, 1)) for address in ADDRESSES]
+    rules = [
+        CompiledOscRule(1, WrittenRule(address), EmulatorContext({}, 1)) for address in ADDRESSES
+    ]
     assert [each[0].address for each in requests_in(encode(pattern), "", rules)] == reached
 
 

@@ -15,7 +15,7 @@ from workers.engine.context import Context
 from workers.engine.endpoints import packed
 from workers.engine.inbox import payload_test
 from workers.engine.system import clock
-from workers.protocols.udp.channel import DatagramChannel, Query
+from workers.protocols.udp.channel import DatagramChannel, PacketQuery
 from workers.protocols.udp.targets import Targets
 
 
@@ -65,7 +65,7 @@ def test_a_reply_under_load_ends_when_it_arrived_and_not_when_it_was_read(udp, t
         with closing(await targets.connect(None)) as channel:
             await asyncio.sleep(0.05)  # Linux turns its stamps on in the background.
             waiter = Awaiting()
-            channel.send(Query(b"?", payload_test("any", ""), None), waiter)
+            channel.send(PacketQuery(b"?", payload_test("any", ""), None), waiter)
             device.sendto(b"!", device.recvfrom(9)[1])
             answered = clock()
             time.sleep(0.1)

@@ -1,9 +1,9 @@
 cimport cython
 
 from signallab.runtime cimport octets
-from workers.protocols.http.emulator.routes cimport Endpoint, Fork, Router
+from workers.protocols.http.emulator.routes cimport RouteEntry, Prefix, Router
 
-cdef class Api:
+cdef class EmulatedApi:
     cdef readonly list resources, rules
     cdef readonly bint has_cors
     cdef Router _router
@@ -12,7 +12,7 @@ cdef class Api:
 
     cpdef respond(self, request)
     @cython.locals(
-        known=tuple, target=bytes, path=str, given=list, fork=Fork, candidates=list,
-        endpoint=Endpoint, params=dict, at=Py_ssize_t, query=Py_ssize_t,
+        known=tuple, target=bytes, path=str, given=list, prefix=Prefix, candidates=list,
+        entry=RouteEntry, params=dict, at=Py_ssize_t, query=Py_ssize_t,
     )
     cdef _routed(self, request)

@@ -15,7 +15,7 @@ from signallab.templating.markup import find_xpath
 from signallab.templating.matching import Op, holds
 from signallab.templating.values import as_bytes
 from workers.emulators.state import Values
-from workers.protocols.http.emulator.requests import LazyView, Request
+from workers.protocols.http.emulator.requests import IncomingRequest, LazyView
 
 #: What templates see as `request`. Within `where`, one value is seen as a request with that body.
 View = Mapping[str, Any]
@@ -26,7 +26,7 @@ Read = Callable[[View], Sequence[Any]]
 _FOR_EVERY_VALUE = ("ne", "empty", "not_contains")
 
 
-class Test:
+class CompiledCondition:
     """One condition. `passes` says whether a request meets it."""
 
     def __init__(self, condition: RouteCondition, state: Values) -> None:
@@ -44,12 +44,12 @@ class Test:
     def _of_others(self) -> Passes:
         condition = self.condition
         if condition.opposite:
-            opposite = Test(condition.opposite, self._state).passes
+            opposite = CompiledCondition(condition.opposite, self._state).passes
             return lambda request: not opposite(request)
         return self._joined(any if condition.any_of else all, condition.any_of or condition.all_of)
 
     def _joined(self, enough: Callable[[Any], bool], conditions: list[RouteCondition]) -> Passes:
-        tests = [Test(each, self._state).passes for each in conditions]
+        tests = [CompiledCondition(each, self._state).passes for each in conditions]
         return lambda request: enough(passes(request) for passes in tests)
 
     def _of_values(self) -> Passes:
@@ -146,7 +146,7 @@ class _JsonView(LazyView):
     """A value of a JSON body. It is written as text only if a condition reads it as text."""
 
     def __init__(self, value: Any) -> None:
-        super().__init__(Request(b"", b"", [], b"", ""))
+        super().__init__(IncomingRequest(b"", b"", [], b"", ""))
         self["json"] = value
 
     def __missing__(self, part: str) -> Any:
@@ -154,7 +154,7 @@ class _JsonView(LazyView):
 
 
 def _view(content: bytes, headers: list[tuple[bytes, bytes]]) -> View:
-    return LazyView(Request(b"", b"", headers, content, ""))
+    return LazyView(IncomingRequest(b"", b"", headers, content, ""))
 
 
 def _reader(condition: RouteCondition, state: Values) -> Read:

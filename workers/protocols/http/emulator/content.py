@@ -66,7 +66,7 @@ def _in_charset(head: Head, text: bytes) -> bytes:
         raise LabError("emulator.charset", charset=charset, detail=cut(str(error))) from None
 
 
-class Stream:
+class StreamedBody:
     """A response's `chunks` or `events`. Each is rendered when its time has come."""
 
     def __init__(self, response: Response) -> None:

@@ -1,7 +1,7 @@
 """`cors: true`: what a browser needs to let a page of any origin call the emulator. No I/O."""
 
-from workers.protocols.http.emulator.replies import Head, Reply
-from workers.protocols.http.emulator.requests import Request
+from workers.protocols.http.emulator.replies import Head, HttpReply
+from workers.protocols.http.emulator.requests import IncomingRequest
 
 _ALLOWED = {
     b"access-control-request-method": "Access-Control-Allow-Methods",
@@ -10,18 +10,18 @@ _ALLOWED = {
 }
 
 
-def is_preflight(request: Request) -> bool:
+def is_preflight(request: IncomingRequest) -> bool:
     """Whether a browser is asking for permission before its real request."""
     return request.method == b"OPTIONS" and bool(request.header(b"access-control-request-method"))
 
 
-def preflight(request: Request) -> Reply:
+def preflight(request: IncomingRequest) -> HttpReply:
     """Allows whatever the browser asks for."""
     asked = {name: request.header(key).decode("latin-1") for key, name in _ALLOWED.items()}
-    return Reply(Head(204, [(name, value) for name, value in asked.items() if value]))
+    return HttpReply(Head(204, [(name, value) for name, value in asked.items() if value]))
 
 
-def allowing(head: Head, request: Request) -> Head:
+def allowing(head: Head, request: IncomingRequest) -> Head:
     """The head that lets the request's origin read the answer. Its own CORS headers stay."""
     origin = request.header(b"origin").decode("latin-1")
     if not origin:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from signallab.protocols.http.conditions import RouteCondition
 from workers.emulators.state import Values
-from workers.protocols.http.emulator.conditions import Test, View
+from workers.protocols.http.emulator.conditions import CompiledCondition, View
 from workers.protocols.http.emulator.paths import PathPattern, segments, spelling
 
 
@@ -26,7 +26,7 @@ class RequestMatcher:
         self._methods = ("GET", "HEAD") if method == "GET" and not is_exact else (method,)
         if is_exact and path != "/*":
             when = [_spelt_as(path, self.pattern), *when]
-        self.tests = [Test(each, state or Values()) for each in when]
+        self.tests = [CompiledCondition(each, state or Values()) for each in when]
         #: Whether the method and the target alone decide if it takes a request.
         self.reads_only_target = all(each.on in ("path", "url") for each in when)
 

@@ -7,7 +7,7 @@ left to httptools. A hot path.
 import string
 
 from signallab.runtime import octets
-from workers.protocols.http.emulator.requests import MAX_BODY, Request
+from workers.protocols.http.emulator.requests import MAX_BODY, IncomingRequest
 
 _METHODS = [b"GET", b"POST", b"PUT", b"PATCH", b"DELETE", b"HEAD", b"OPTIONS"]
 _VERSION = b" HTTP/1.1\r\n"
@@ -21,7 +21,7 @@ _IN_NAME = bytes(chr(byte) in string.ascii_letters + string.digits + "-_" for by
 _DIGITS = bytes(chr(byte) in string.digits for byte in range(256))
 
 
-def ordinary_request(data: bytes, peer: str) -> Request | None:
+def ordinary_request(data: bytes, peer: str) -> IncomingRequest | None:
     """None if `data` is anything else."""
     for method in _METHODS:
         if octets.stands_at(data, 0, method):
@@ -52,7 +52,7 @@ def ordinary_request(data: bytes, peer: str) -> Request | None:
     if max(length, 0) != len(data) - at - 2 or length > MAX_BODY:
         return None
     target, lines = octets.part(data, len(method) + 1, target_end), octets.part(data, first, at)
-    return Request(method, target, lines, octets.part(data, at + 2, len(data)), peer, True)
+    return IncomingRequest(method, target, lines, octets.part(data, at + 2, len(data)), peer, True)
 
 
 def _is_special(data: bytes, at: int, colon: int) -> bool:

@@ -11,7 +11,7 @@ from signallab.documents.tls import Tls
 from signallab.network.addresses import Address
 from signallab.settings import EngineOptions
 from workers.network.origins import Origin
-from workers.network.routes import Route, find_route, transport_error, transport_errors
+from workers.network.routes import NetworkRoute, find_route, transport_error, transport_errors
 from workers.network.tls import tls_context
 from workers.protocols.http.requests import Prepared
 
@@ -34,7 +34,7 @@ class Outbound(httpx.AsyncHTTPTransport):
         )
         self.origin = origin
 
-    async def route(self) -> Route:
+    async def route(self) -> NetworkRoute:
         return await self._network.route()
 
     async def send(self, request: Prepared) -> httpx.Response:
@@ -67,9 +67,9 @@ class Outbound(httpx.AsyncHTTPTransport):
 class _FencedNetwork(httpcore.AnyIOBackend):
     def __init__(self, origin: Origin, tls: Tls | None, options: EngineOptions) -> None:
         self._origin, self._tls, self._options = origin, tls, options
-        self._route: Route | None = None
+        self._route: NetworkRoute | None = None
 
-    async def route(self) -> Route:
+    async def route(self) -> NetworkRoute:
         self._route = self._route or await find_route(
             self._origin.address,
             self._options,

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from signallab.problems import Problem, problem
 from signallab.runtime import accelerator
 from workers.protocols.http.emulator.ordinary import ordinary_request
-from workers.protocols.http.emulator.requests import MAX_BODY, MAX_SEEN_BODY, Request
+from workers.protocols.http.emulator.requests import MAX_BODY, MAX_SEEN_BODY, IncomingRequest
 
 MAX_HEAD = 256 * 1024
 #: Uncompiled, `ordinary_request` costs more than httptools.
@@ -30,7 +30,7 @@ class RequestReader(ABC):
         self._unfinished_bytes = 0
 
     @abstractmethod
-    def take(self, message: Request) -> None:
+    def take(self, message: IncomingRequest) -> None:
         """A request is complete, or has a `refusal`."""
 
     @abstractmethod
@@ -102,7 +102,7 @@ class RequestReader(ABC):
         body = b""
         if self._body:
             body, self._body = bytes(self._body), bytearray()
-        request = Request(
+        request = IncomingRequest(
             parser.get_method(),
             self._target,
             self._headers,
@@ -118,10 +118,10 @@ class RequestReader(ABC):
             self.parser = None
         self.take(request)
 
-    def _so_far(self) -> Request:
+    def _so_far(self) -> IncomingRequest:
         method = self.parser.get_method() if self.parser and self._target else b""
         body = bytes(self._body[:MAX_SEEN_BODY])
-        return Request(method, self._target, self._headers, body, self.peer)
+        return IncomingRequest(method, self._target, self._headers, body, self.peer)
 
     def _check_head(self) -> None:
         """A body that is still to come can be refused, or asked for, by its head."""

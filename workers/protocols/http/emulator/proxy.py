@@ -19,7 +19,7 @@ from workers.network.origins import origin_of
 from workers.protocols.http.bodies import decompressed
 from workers.protocols.http.emulator.outbound import Outbound
 from workers.protocols.http.emulator.replies import Head
-from workers.protocols.http.emulator.requests import Request, content_of, url_of
+from workers.protocols.http.emulator.requests import IncomingRequest, content_of, url_of
 from workers.protocols.http.requests import Header, Prepared
 from workers.protocols.http.urls import target_of
 
@@ -35,14 +35,14 @@ _HOP_BY_HOP = frozenset(
 )
 
 
-class Recorder:
+class ProxyRecorder:
     """The first exchanges that were passed on whole. Those past the limits are only counted."""
 
     def __init__(self) -> None:
         self._passages: list[Passage] = []
         self._bytes = self._omitted = 0
 
-    def add(self, url: str, request: Request, head: Head, body: bytes) -> None:
+    def add(self, url: str, request: IncomingRequest, head: Head, body: bytes) -> None:
         """Keep one exchange with its bodies decompressed, if there is room."""
         try:
             coding = head.named.get("content-encoding", "").encode()
@@ -70,10 +70,12 @@ class Recorder:
         return Recording(passages, len(passages) < len(later), self._omitted)
 
 
-class Upstream:
+class ProxiedService:
     """The service behind `proxy`."""
 
-    def __init__(self, document: HttpEmulator, options: EngineOptions, recorder: Recorder) -> None:
+    def __init__(
+        self, document: HttpEmulator, options: EngineOptions, recorder: ProxyRecorder
+    ) -> None:
         self._url = document.proxy.rstrip("/")
         self._service = Outbound(origin_of(document.proxy), document.proxy_tls, options)
         self._prefix = target_of(document.proxy.encode()).partition(b"?")[0].rstrip(b"/")
@@ -94,7 +96,9 @@ class Upstream:
         await self._service.aclose()
 
     @asynccontextmanager
-    async def fetch(self, request: Request) -> AsyncIterator[tuple[Head, AsyncIterator[bytes]]]:
+    async def fetch(
+        self, request: IncomingRequest
+    ) -> AsyncIterator[tuple[Head, AsyncIterator[bytes]]]:
         """The service's answer, whose body is passed on as it arrives. Raises LabError."""
         self._under_way += 1
         self._is_idle.clear()
@@ -110,7 +114,7 @@ class Upstream:
             if not self._under_way:
                 self._is_idle.set()
 
-    def _prepared(self, request: Request) -> Prepared:
+    def _prepared(self, request: IncomingRequest) -> Prepared:
         origin = self._service.origin
         dropped = _HOP_BY_HOP | {b"host", b"expect", b"content-length"}
         headers = [(b"Host", origin.authority.encode())]
@@ -135,7 +139,7 @@ class Upstream:
         return Head(status, headers)
 
     async def _body(
-        self, request: Request, head: Head, pieces: AsyncIterator[bytes]
+        self, request: IncomingRequest, head: Head, pieces: AsyncIterator[bytes]
     ) -> AsyncIterator[bytes]:
         # A client may leave as soon as it has the last byte, so the recording is made before that.
         whole, is_recorded = bytearray(), False

@@ -11,7 +11,7 @@ from signallab.documents import field_rules
 from signallab.problems import Problem
 from signallab.wording import wording
 from workers.emulators.context import Planned
-from workers.protocols.http.emulator.requests import Request
+from workers.protocols.http.emulator.requests import IncomingRequest
 
 # The server frames the body itself, whatever headers a response lists.
 _FRAMING = ("", "content-length", "transfer-encoding", "connection")
@@ -60,7 +60,7 @@ class Head:
         return self.adding(("Content-Type", content_type))
 
 
-class Reply(Struct, gc=False):
+class HttpReply(Struct, gc=False):
     """A decided answer. Without a `head` it is only a `fault`, or is left to the proxy."""
 
     head: Head | None
@@ -83,7 +83,7 @@ class Reply(Struct, gc=False):
 
 
 #: Gives a route's reply, from the request and the values of the path's parameters.
-Answer = Callable[[Request, dict[str, str]], Reply]
+Handler = Callable[[IncomingRequest, dict[str, str]], HttpReply]
 
 
 @lru_cache(maxsize=32)
@@ -92,18 +92,18 @@ def json_head(status: int) -> Head:
     return Head(status).typed(JSON)
 
 
-def unavailable(retry_after: int | None) -> Reply:
+def unavailable(retry_after: int | None) -> HttpReply:
     """The 503 of an emulator that is down."""
     head = json_head(503)
     if retry_after:
         head = head.adding(("Retry-After", str(retry_after)))
-    return Reply(head, b'{"error":"unavailable"}', fault="unavailable", down=True)
+    return HttpReply(head, b'{"error":"unavailable"}', fault="unavailable", down=True)
 
 
-def failure(status: int, error: Problem) -> Reply:
+def failure(status: int, error: Problem) -> HttpReply:
     """Tells the client what went wrong."""
     body = {"error": error.code, "message": wording().problem(error)}
-    return Reply(json_head(status), msgspec.json.encode(body), error=error)
+    return HttpReply(json_head(status), msgspec.json.encode(body), error=error)
 
 
 def type_of(body: bytes) -> str:

@@ -23,7 +23,7 @@ MAX_WATCHED_BODY = 2**20
 MAX_SEEN_BODY = 64 * 1024
 
 
-class Request(Struct, gc=False):
+class IncomingRequest(Struct, gc=False):
     """One request, with its parts as they arrived."""
 
     method: bytes
@@ -34,7 +34,7 @@ class Request(Struct, gc=False):
     peer: str
     keep_alive: bool = False
     #: HTTP/1.0, which knows neither chunks nor 100 Continue.
-    is_old: bool = False
+    is_http_10: bool = False
     #: The status and the reason, if it could not be read.
     refusal: tuple[int, Problem] | None = None
 
@@ -72,23 +72,23 @@ def values_by_key(encoded: str) -> dict[str, list[str]]:
     return values
 
 
-def _query_all(request: Request) -> dict[str, list[str]]:
+def _query_all(request: IncomingRequest) -> dict[str, list[str]]:
     return values_by_key(request.target.partition(b"?")[2].decode(errors="replace"))
 
 
-def _headers_all(request: Request) -> dict[str, list[str]]:
+def _headers_all(request: IncomingRequest) -> dict[str, list[str]]:
     values: dict[str, list[str]] = {}
     for name, value in request.headers:
         values.setdefault(name.lower().decode(), []).append(value.strip().decode(errors="replace"))
     return values
 
 
-def headers_of(request: Request) -> dict[str, str]:
+def headers_of(request: IncomingRequest) -> dict[str, str]:
     """The headers by their lower-case names, with repeated ones joined."""
     return {name: ", ".join(each) for name, each in _headers_all(request).items()}
 
 
-def content_of(request: Request, limit: int = MAX_BODY + 1) -> bytes:
+def content_of(request: IncomingRequest, limit: int = MAX_BODY + 1) -> bytes:
     """The body without its `Content-Encoding`."""
     if not request.body:
         return b""
@@ -98,18 +98,18 @@ def content_of(request: Request, limit: int = MAX_BODY + 1) -> bytes:
     return content
 
 
-def _body(request: Request, limit: int = MAX_BODY + 1) -> str | bytes:
+def _body(request: IncomingRequest, limit: int = MAX_BODY + 1) -> str | bytes:
     """Replies are UTF-8, so only a body that declares another charset needs decoding."""
     content, kind = content_of(request, limit), request.header(b"content-type")
     return content if charset_of(kind).lower() == "utf-8" else as_declared_text(kind, content)
 
 
-def json_body(request: Request, limit: int = MAX_BODY + 1) -> Any:
+def json_body(request: IncomingRequest, limit: int = MAX_BODY + 1) -> Any:
     """The body's JSON value, or None if it has none."""
     return json_of(as_str(_body(request, limit)).removeprefix("\ufeff")) if request.body else None
 
 
-_PARTS: dict[str, Callable[[Request], Any]] = {
+_PARTS: dict[str, Callable[[IncomingRequest], Any]] = {
     "method": lambda request: request.method.decode(),
     "path": lambda request: path_of(request.target),
     "query": lambda request: {key: each[0] for key, each in _query_all(request).items()},
@@ -132,7 +132,9 @@ _PARTS |= {
 }
 
 
-def view(request: Request, params: dict[str, str], parts: tuple[str, ...]) -> dict[str, Any]:
+def view(
+    request: IncomingRequest, params: dict[str, str], parts: tuple[str, ...]
+) -> dict[str, Any]:
     """These parts of what templates see as `request`. LabError if the body cannot be read."""
     seen = {}
     for part in parts:  # A hot path, and a comprehension costs a call.
@@ -140,7 +142,7 @@ def view(request: Request, params: dict[str, str], parts: tuple[str, ...]) -> di
     return seen
 
 
-def shown(request: Request, params: dict[str, str]) -> dict[str, Any]:
+def shown(request: IncomingRequest, params: dict[str, str]) -> dict[str, Any]:
     """All parts, for an exchange or a wait. A body that text cannot hold is also in `hex`."""
     seen = view(request, params, tuple(part for part in PARTS if part not in ("body", "json")))
     try:
@@ -157,7 +159,7 @@ def shown(request: Request, params: dict[str, str]) -> dict[str, Any]:
 class LazyView(dict[str, Any]):
     """For conditions: works a part out when one of them first asks for it."""
 
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: IncomingRequest) -> None:
         self._request = request
 
     def __missing__(self, part: str) -> Any:

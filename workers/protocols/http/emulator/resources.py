@@ -21,11 +21,11 @@ from workers.emulators.rules import Effects, compile_value
 from workers.emulators.state import readable
 from workers.protocols.http.emulator.matching import RequestMatcher
 from workers.protocols.http.emulator.paths import segments
-from workers.protocols.http.emulator.replies import Answer, Head, Reply, failure, json_head
+from workers.protocols.http.emulator.replies import Handler, Head, HttpReply, failure, json_head
 from workers.protocols.http.emulator.requests import (
     PARTS,
+    IncomingRequest,
     LazyView,
-    Request,
     json_body,
     path_of,
     view,
@@ -58,7 +58,7 @@ class ResourceRule(Rule):
             for on in {each.on for each in resource.then}
         }
 
-    def endpoints(self) -> Iterator[tuple[RequestMatcher, Answer]]:
+    def endpoints(self) -> Iterator[tuple[RequestMatcher, Handler]]:
         """Each method and path that it takes, with what answers there."""
         path = self.resource.path.rstrip("/")
         # A nested path may have a parameter called `id` already.
@@ -83,8 +83,8 @@ class ResourceRule(Rule):
                 item[self.resource.key] = self._free_number(collection)
             self._store(collection, item)
 
-    def _answer(self, matcher: RequestMatcher, action: Callable[..., Reply]) -> Answer:
-        def answer(request: Request, params: dict[str, str]) -> Reply:
+    def _answer(self, matcher: RequestMatcher, action: Callable[..., HttpReply]) -> Handler:
+        def answer(request: IncomingRequest, params: dict[str, str]) -> HttpReply:
             self.hits += 1
             scope = self.scope(view(request, params, self._parts))
             try:
@@ -96,16 +96,16 @@ class ResourceRule(Rule):
 
         return answer
 
-    def _list(self, request: Request, given: list[str], _: Scope) -> Reply:
+    def _list(self, request: IncomingRequest, given: list[str], _: Scope) -> HttpReply:
         wanted = dict(LazyView(request)["query_all"])
         offset, limit = _count(wanted, "offset", 0), _count(wanted, "limit", MAX_LISTED)
         stored = self._items.collections.get(_collection(given), {}).values()
         found = _filtered(list(stored), wanted) if wanted else stored
         page = islice(found, offset, offset + min(limit, MAX_LISTED))
         head = json_head(200).adding(("X-Total-Count", str(len(found))))
-        return Reply(head, b"[%b]" % b",".join(page))
+        return HttpReply(head, b"[%b]" % b",".join(page))
 
-    def _create(self, request: Request, given: list[str], scope: Scope) -> Reply:
+    def _create(self, request: IncomingRequest, given: list[str], scope: Scope) -> HttpReply:
         collection, key, sent = _collection(given), self.resource.key, _object(request)
         number = self._free_number(collection)
         scope.begin(number)  # So `counter` counts the items, and goes on after an update.
@@ -120,36 +120,36 @@ class ResourceRule(Rule):
         head = json_head(201).adding(("Location", f"{collection}/{quote(item_id, safe='')}"))
         return self._changed("create", head, collection, item, scope)
 
-    def _read(self, _: Request, given: list[str], __: Scope) -> Reply:
-        return Reply(json_head(200), self._stored(given))
+    def _read(self, _: IncomingRequest, given: list[str], __: Scope) -> HttpReply:
+        return HttpReply(json_head(200), self._stored(given))
 
-    def _replace(self, request: Request, given: list[str], scope: Scope) -> Reply:
+    def _replace(self, request: IncomingRequest, given: list[str], scope: Scope) -> HttpReply:
         key = self.resource.key
         identity = {key: parse_value(self._stored(given)).get(key, given[-1])}
         item = identity | _object(request) | identity
         return self._changed("replace", json_head(200), _collection(given[:-1]), item, scope)
 
-    def _patch(self, request: Request, given: list[str], scope: Scope) -> Reply:
+    def _patch(self, request: IncomingRequest, given: list[str], scope: Scope) -> HttpReply:
         key, before = self.resource.key, parse_value(self._stored(given))
         item = _merged(before, _object(request)) | {key: before.get(key, given[-1])}
         return self._changed("patch", json_head(200), _collection(given[:-1]), item, scope)
 
-    def _delete(self, _: Request, given: list[str], scope: Scope) -> Reply:
+    def _delete(self, _: IncomingRequest, given: list[str], scope: Scope) -> HttpReply:
         reply = self._followed("delete", Head(204), parse_value(self._stored(given)), scope)
         self._items.remove(_collection(given[:-1]), given[-1])
         return reply
 
     def _changed(
         self, on: str, head: Head, collection: str, item: dict[str, Any], scope: Scope
-    ) -> Reply:
+    ) -> HttpReply:
         reply = self._followed(on, head, item, scope)  # If that fails, nothing is stored.
         reply.body = self._store(collection, item)
         return reply
 
-    def _followed(self, on: str, head: Head, item: dict[str, Any], scope: Scope) -> Reply:
+    def _followed(self, on: str, head: Head, item: dict[str, Any], scope: Scope) -> HttpReply:
         scope.variables["item"] = item
         effects = self._effects.get(on)  # type: ignore[call-overload]
-        return Reply(head, then=effects.plan(scope) if effects else None)
+        return HttpReply(head, then=effects.plan(scope) if effects else None)
 
     def _store(self, collection: str, item: dict[str, Any]) -> bytes:
         # The encoder's own buffer has room to spare, which a stored item must not hold on to.
@@ -180,7 +180,7 @@ def _id_text(value: Any) -> str:
     return as_str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
-def _object(request: Request) -> dict[str, Any]:
+def _object(request: IncomingRequest) -> dict[str, Any]:
     sent = json_body(request) if request.body else {}
     if not isinstance(sent, dict):
         raise _Refused(400, "emulator.item_invalid")

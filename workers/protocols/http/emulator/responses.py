@@ -19,8 +19,8 @@ from workers.emulators.rules import Effects
 from workers.emulators.state import digest
 from workers.protocols.http.emulator import content
 from workers.protocols.http.emulator.matching import RequestMatcher
-from workers.protocols.http.emulator.replies import Head, Reply, type_of
-from workers.protocols.http.emulator.requests import DERIVED_PARTS, PARTS, Request, view
+from workers.protocols.http.emulator.replies import Head, HttpReply, type_of
+from workers.protocols.http.emulator.requests import DERIVED_PARTS, PARTS, IncomingRequest, view
 
 
 class RouteRule(Rule):
@@ -45,7 +45,7 @@ class RouteRule(Rule):
         #: Its reply, if it has only one, and that is always the same.
         self.fixed = self._only.fixed if self._only else None
 
-    def answer(self, request: Request, params: dict[str, str]) -> Reply:
+    def answer(self, request: IncomingRequest, params: dict[str, str]) -> HttpReply:
         """Counts a hit and gives its reply, or raises LabError. A hot path."""
         self.hits += 1
         responder = self._next_responder(request, params) if self._only is None else self._only
@@ -53,7 +53,7 @@ class RouteRule(Rule):
             return responder.fixed
         return responder.reply(self.scope(view(request, params, responder.parts)))
 
-    def _next_responder(self, request: Request, params: dict[str, str]) -> "_Responder":
+    def _next_responder(self, request: IncomingRequest, params: dict[str, str]) -> "_Responder":
         responders = self._responders
         if self._order == "random":
             return self.chance.choices(responders, cum_weights=self._weights)[0]
@@ -73,7 +73,7 @@ class _PerKey:
         # After an update, a route that is written as before finds its counts again.
         self._route = digest(msgpack.encode(route))
 
-    def turn(self, request: Request, params: dict[str, str]) -> int:
+    def turn(self, request: IncomingRequest, params: dict[str, str]) -> int:
         """The number of this hit among those with its key."""
         with located(field="per"):
             key = self._key.render_bytes(self._rule.scope(view(request, params, self._parts)))
@@ -91,7 +91,7 @@ class _Responder:
         self._fault = None if response.fault == "none" else response.fault
         has_effects = response.let or response.set or then
         self._effects = Effects(response, then, context) if has_effects else None
-        self._stream = content.Stream(response) if response.chunks or response.events else None
+        self._stream = content.StreamedBody(response) if response.chunks or response.events else None
         self._bytes = content.given_bytes(response)
         self._text: Template = compile_template(response.body)
         self._is_delayed = response.is_delayed
@@ -114,7 +114,7 @@ class _Responder:
             return
         self.parts = parts_read(replace(response, then=then), PARTS, response.set, DERIVED_PARTS)
 
-    def reply(self, scope: Scope) -> Reply:
+    def reply(self, scope: Scope) -> HttpReply:
         """A hot path."""
         then = pieces = head = None
         body, delay_s = b"", 0.0
@@ -132,7 +132,7 @@ class _Responder:
             delay_s = self.rule.delay_s(self._response)
         is_plain = self._number is not None and not (self._fault or then or pieces or delay_s)
         matcher, number = self.rule.matcher, self._number
-        return Reply(head, body, matcher, number, is_plain, delay_s, self._fault, pieces, then)
+        return HttpReply(head, body, matcher, number, is_plain, delay_s, self._fault, pieces, then)
 
     def _transforms(self, head: Head) -> bool:
         return self._is_transformed if head is self._head else content.is_transformed(head)

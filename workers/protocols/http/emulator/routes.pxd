@@ -1,21 +1,21 @@
 cimport cython
 
-cdef class Endpoint:
+cdef class RouteEntry:
     cdef readonly object order, rule, matcher, answer, pattern
     cdef readonly list names
-    cdef readonly bint is_sure
+    cdef readonly bint always_matches
 
-cdef class Fork:
+cdef class Prefix:
     cdef readonly Py_ssize_t depth
-    cdef readonly list endpoints, shared
-    cdef readonly bint is_open
+    cdef readonly list entries, shared
+    cdef readonly bint is_expanded
     cdef readonly dict literals, by_method
-    cdef readonly Fork other
+    cdef readonly Prefix other
 
 cdef class Router:
-    cdef readonly Fork root
-    cdef list _endpoints
-    cdef Py_ssize_t _forks
+    cdef readonly Prefix root
+    cdef list _entries
+    cdef Py_ssize_t _prefixes
 
-    @cython.locals(fork=Fork)
-    cpdef Fork fork_of(self, list given)
+    @cython.locals(prefix=Prefix)
+    cpdef Prefix prefix_of(self, list given)

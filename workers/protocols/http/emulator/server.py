@@ -18,11 +18,15 @@ from workers.emulators.connections import EmulatorConnection, StreamService
 from workers.emulators.context import EmulatorContext
 from workers.emulators.exchanges import RawExchange
 from workers.protocols.http.emulator import cors, wire
-from workers.protocols.http.emulator.api import Api
+from workers.protocols.http.emulator.api import EmulatedApi
 from workers.protocols.http.emulator.parsing import RequestReader
-from workers.protocols.http.emulator.proxy import Upstream
-from workers.protocols.http.emulator.replies import Head, Reply, failure
-from workers.protocols.http.emulator.requests import MAX_SEEN_BODY, MAX_WATCHED_BODY, Request
+from workers.protocols.http.emulator.proxy import ProxiedService
+from workers.protocols.http.emulator.replies import Head, HttpReply, failure
+from workers.protocols.http.emulator.requests import (
+    MAX_SEEN_BODY,
+    MAX_WATCHED_BODY,
+    IncomingRequest,
+)
 from workers.runtime import JobContext
 
 #: For a whole request head, for the next piece of a body, and for a client to read.
@@ -42,11 +46,11 @@ SWEEP_S = 1
 class HttpServer(StreamService):
     """What all connections share. It ends those that have stalled. A subclass sets `api`."""
 
-    api: Api
+    api: EmulatedApi
 
     def __init__(self, document: HttpEmulator, context: EmulatorContext, job: JobContext) -> None:
         super().__init__(document, context, job)
-        self.upstream: Upstream | None = None
+        self.upstream: ProxiedService | None = None
         self.date = wire.date_line(time.time())
         #: What this turn of the loop has read.
         self.unparsed: list[tuple[HttpConnection, bytes]] = []
@@ -71,8 +75,8 @@ class HttpServer(StreamService):
                 logging.getLogger("signallab").exception("could not answer %s", connection.peer)
                 connection.reset()
 
-    def no_request(self, peer: str) -> Request:
-        return Request(b"", b"", [], b"", peer)
+    def no_request(self, peer: str) -> IncomingRequest:
+        return IncomingRequest(b"", b"", [], b"", peer)
 
     async def _sweep(self) -> None:
         while True:
@@ -87,7 +91,7 @@ class HttpServer(StreamService):
             self.date = wire.date_line(time.time())
 
 
-class HttpConnection(EmulatorConnection[Request], RequestReader):
+class HttpConnection(EmulatorConnection[IncomingRequest], RequestReader):
     """One client: reads its requests, and writes or streams their replies in order."""
 
     service: HttpServer
@@ -159,7 +163,7 @@ class HttpConnection(EmulatorConnection[Request], RequestReader):
         self.service.uploading += size - self._uploading
         self._uploading = size
 
-    def take(self, message: Request) -> None:
+    def take(self, message: IncomingRequest) -> None:
         """Answer a request, unless an earlier one is still being answered."""
         if self.holds:
             super().take(message)
@@ -197,7 +201,7 @@ class HttpConnection(EmulatorConnection[Request], RequestReader):
 
     answer = take  # Requests from the backlog take the same path. An alias saves a call for each.
 
-    def _carry_out(self, exchange: RawExchange, request: Request, reply: Reply) -> None:
+    def _carry_out(self, exchange: RawExchange, request: IncomingRequest, reply: HttpReply) -> None:
         ledger = self.service.ledger
         exchange.fault, exchange.down, exchange.error = reply.fault, reply.down, reply.error
         ledger.down += reply.down
@@ -217,8 +221,8 @@ class HttpConnection(EmulatorConnection[Request], RequestReader):
 
     def send(self, exchange: RawExchange) -> None:
         """Write a reply that the fast path in `take` could not, or carry out its fault."""
-        request: Request = exchange.request
-        reply: Reply = exchange.reply
+        request: IncomingRequest = exchange.request
+        reply: HttpReply = exchange.reply
         head = reply.head
         exchange.seconds = perf_counter() - exchange.at
         if head is None:
@@ -249,7 +253,9 @@ class HttpConnection(EmulatorConnection[Request], RequestReader):
         self.deadline = math.inf
         self._streaming = self.service.job.tasks.start("stream", work)
 
-    async def _pass_on(self, exchange: RawExchange, request: Request, upstream: Upstream) -> None:
+    async def _pass_on(
+        self, exchange: RawExchange, request: IncomingRequest, upstream: ProxiedService
+    ) -> None:
         service = self.service
         try:
             async with upstream.fetch(request) as (head, body):
@@ -267,10 +273,10 @@ class HttpConnection(EmulatorConnection[Request], RequestReader):
     async def _stream(
         self, exchange: RawExchange, head: Head, body: AsyncIterator[bytes], length: int | None
     ) -> None:
-        request: Request = exchange.request
+        request: IncomingRequest = exchange.request
         reply = exchange.reply = replace(exchange.reply, head=head, pieces=None, then=None)
         has_body = head.has_body and request.method != b"HEAD"
-        chunked = length is None and not request.is_old
+        chunked = length is None and not request.is_http_10
         closes = head.closes or not request.keep_alive or (length is None and not chunked)
         self.write(wire.encoded(head, self.service.date, length, chunked=chunked, closes=closes))
         sent = 0

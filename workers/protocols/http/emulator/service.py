@@ -10,7 +10,7 @@ from signallab.wire.link import Emit
 from workers.emulators.context import EmulatorContext
 from workers.emulators.exchanges import LINE_LENGTH, RawExchange, WordedExchange, line, payload_line
 from workers.protocols.http.bodies import decompressed
-from workers.protocols.http.emulator.api import Api
+from workers.protocols.http.emulator.api import EmulatedApi
 from workers.protocols.http.emulator.paths import segments
 from workers.protocols.http.emulator.proxy import Recorder, Upstream
 from workers.protocols.http.emulator.replies import Reply
@@ -29,21 +29,21 @@ SHOWN_OF_BODY = 2000
 
 
 class HttpService(HttpServer):
-    """Gives the server the `Api` and the proxy that a document describes."""
+    """Gives the server the `EmulatedApi` and the proxy that a document describes."""
 
     def __init__(self, document: HttpEmulator, context: EmulatorContext, job: JobContext) -> None:
         super().__init__(document, context, job)
-        self._recorder = Recorder()
+        self._recorder = ProxyRecorder()
         self._stocked: set[str] = set()
 
     async def configure(self, document: HttpEmulator, context: EmulatorContext) -> None:
         upstream = None
         if document.proxy:
             with located(field="proxy"):
-                upstream = Upstream(document, self.job.options, self._recorder)
+                upstream = ProxiedService(document, self.job.options, self._recorder)
                 await upstream.check(self.local)
         # Thousands of routes take seconds to compile, and the old ones must go on answering.
-        self.api = await asyncio.to_thread(Api, document, context)
+        self.api = await asyncio.to_thread(EmulatedApi, document, context)
         if self.upstream:
             self.job.tasks.start("close", self.upstream.close())
         self.upstream = upstream
@@ -66,8 +66,8 @@ class HttpService(HttpServer):
         return self._recorder.page(query.after)
 
     def show(self, exchange: RawExchange) -> WordedExchange:
-        request: Request = exchange.request
-        reply: Reply = exchange.reply or Reply(None)
+        request: IncomingRequest = exchange.request
+        reply: HttpReply = exchange.reply or HttpReply(None)
         params = reply.matcher and reply.matcher.pattern.params(segments(path_of(request.target)))
         asked = f"{request.method.decode()} {request.target.decode(errors='replace')}"
         beginning = _beginning(reply, 4 * (LINE_LENGTH + 2))
@@ -111,7 +111,7 @@ def _beginning(reply: Reply, size: int) -> bytes:
         return reply.body[:size]
 
 
-def _arrival(at: float, request: Request) -> Arrival:
+def _arrival(at: float, request: IncomingRequest) -> Arrival:
     seen = shown(request, {})
     return Arrival(at, request.peer, request.body[:MAX_SEEN_BODY], seen)
 

@@ -11,10 +11,10 @@ from signallab.protocols.mqtt.packets import Filter, Publish, Reason, Violation
 from signallab.protocols.mqtt.topics import TopicTree, split_shared
 from workers.protocols.mqtt.emulator.sessions import (
     ENTRY_BYTES,
+    BrokerSession,
+    BrokerSubscription,
     Held,
     Holdings,
-    Session,
-    Subscription,
     size_of,
 )
 
@@ -35,44 +35,44 @@ class Audience:
     __slots__ = ("each", "groups")
 
     def __init__(self) -> None:
-        self.each: dict[Session, Subscription] = {}
-        self.groups: dict[str, OrderedDict[Session, Subscription]] = {}
+        self.each: dict[BrokerSession, BrokerSubscription] = {}
+        self.groups: dict[str, OrderedDict[BrokerSession, BrokerSubscription]] = {}
 
 
-class Broker:
+class EmulatedBroker:
     """`on_will` is given each will when it is due, to record and to route."""
 
     def __init__(
-        self, clock: Callable[[], float], on_will: Callable[[Session, Publish], None]
+        self, clock: Callable[[], float], on_will: Callable[[BrokerSession, Publish], None]
     ) -> None:
         self.holdings = Holdings(clock)
         self._clock = clock
         self._on_will = on_will
-        self._sessions: dict[str, Session] = {}
-        self._away: OrderedDict[str, Session] = OrderedDict()
+        self._sessions: dict[str, BrokerSession] = {}
+        self._away: OrderedDict[str, BrokerSession] = OrderedDict()
         #: When `sweep` next has something to do.
         self._due_at = math.inf
         self._audiences: TopicTree[Audience] = TopicTree()
         self._retained: TopicTree[Held] = TopicTree()
         self._retained_count = self._retained_bytes = 0
 
-    def join(self, client_id: str, *, clean: bool) -> tuple[Session, bool]:
+    def join(self, client_id: str, *, clean: bool) -> tuple[BrokerSession, bool]:
         """The session for a client that has logged in, and whether it was there before."""
         earlier = self._sessions.get(client_id)
-        if earlier and earlier.outlet:
-            earlier.outlet.dismiss(Reason.SESSION_TAKEN_OVER)
+        if earlier and earlier.connection:
+            earlier.connection.dismiss(Reason.SESSION_TAKEN_OVER)
         if client_id in self._away:
             self._settle(self._away[client_id], self._clock())
         if clean and client_id in self._away:
             self._end(self._away[client_id])
         is_present = self._away.pop(client_id, None) is not None
         if not is_present:
-            self._sessions[client_id] = Session(client_id, self.holdings)
+            self._sessions[client_id] = BrokerSession(client_id, self.holdings)
         return self._sessions[client_id], is_present
 
-    def leave(self, session: Session) -> None:
+    def leave(self, session: BrokerSession) -> None:
         """A session's connection has ended."""
-        session.outlet, session.left_at = None, self._clock()
+        session.connection, session.left_at = None, self._clock()
         self._away[session.client_id] = session
         self._settle(session, session.left_at)
         if len(self._away) > MAX_AWAY:
@@ -86,13 +86,13 @@ class Broker:
             for session in list(self._away.values()):
                 self._settle(session, now)
 
-    def route(self, message: Publish, sender: Session | None = None) -> bool:
+    def route(self, message: Publish, sender: BrokerSession | None = None) -> bool:
         """Deliver a message, and say whether anybody subscribes to it. A hot path."""
         audiences = self._audiences.match(message.topic)
         if len(audiences) == 1 and not audiences[0].groups:
             return self._fan_out(message, audiences[0], sender)
         # A client whose filters overlap gets one copy.
-        matched: dict[Session, list[Subscription]] = {}
+        matched: dict[BrokerSession, list[BrokerSubscription]] = {}
         is_shared = False
         for audience in audiences:
             for session, subscription in audience.each.items():
@@ -122,22 +122,22 @@ class Broker:
         self._retained_count, self._retained_bytes = count, size
 
     def subscribe(
-        self, session: Session, filters: list[Filter], identifier: int | None
-    ) -> tuple[list[int], TopicTree[Subscription]]:
+        self, session: BrokerSession, filters: list[Filter], identifier: int | None
+    ) -> tuple[list[int], TopicTree[BrokerSubscription]]:
         """The answer for each filter, and the subscriptions to pass to `send_retained`."""
         for options in filters:
             check_filter(options.text)
             if options.no_local and split_shared(options.text)[0]:
                 raise Violation("A shared subscription has No Local", Reason.PROTOCOL_ERROR)
         reasons: list[int] = []
-        owed: TopicTree[Subscription] = TopicTree()
+        owed: TopicTree[BrokerSubscription] = TopicTree()
         for options in filters:
             is_new = options.text not in session.subscriptions
             if is_new and len(session.subscriptions) == MAX_FILTERS:
                 reasons.append(Reason.QUOTA_EXCEEDED)
                 continue
             reasons.append(options.qos)
-            subscription = Subscription(session, options, identifier)
+            subscription = BrokerSubscription(session, options, identifier)
             session.subscriptions[options.text] = subscription
             group, text = split_shared(options.text)
             audience = self._audiences.get(text) or Audience()
@@ -150,7 +150,7 @@ class Broker:
                 owed.put(text, subscription)
         return reasons, owed
 
-    def send_retained(self, subscriptions: TopicTree[Subscription]) -> None:
+    def send_retained(self, subscriptions: TopicTree[BrokerSubscription]) -> None:
         now = self._clock()
         for subscription, exchange in subscriptions.match_all(self._retained):
             if exchange.expires_at > now:
@@ -159,7 +159,7 @@ class Broker:
                 # The broker holds its bytes anyway, so they take none of the subscriber's room.
                 subscription.session.deliver(Held(copy, ENTRY_BYTES, exchange.expires_at))
 
-    def unsubscribe(self, session: Session, topic_filter: str) -> Reason:
+    def unsubscribe(self, session: BrokerSession, topic_filter: str) -> Reason:
         if session.subscriptions.pop(topic_filter, None) is None:
             return Reason.NO_SUBSCRIPTION_EXISTED
         group, text = split_shared(topic_filter)
@@ -172,29 +172,29 @@ class Broker:
             self._audiences.pop(text)
         return Reason.SUCCESS
 
-    def _fan_out(self, message: Publish, audience: Audience, sender: Session | None) -> bool:
+    def _fan_out(self, message: Publish, audience: Audience, sender: BrokerSession | None) -> bool:
         """The usual case: one filter matches. Plain QoS 0 is encoded once for all who keep up."""
         frames: dict[int, bytes] = {}
         is_plain = not message.retain and not message.properties
         has_matched = False
         for session, subscription in audience.each.items():
-            options, outlet = subscription.options, session.outlet
+            options, connection = subscription.options, session.connection
             if options.no_local and session is sender:
                 continue
             has_matched = True
-            is_ready = outlet is not None and outlet.has_room and not session.waiting
+            is_ready = connection is not None and connection.has_room and not session.waiting
             needs_copy = (message.qos and options.qos) or subscription.identifier
-            if outlet and is_ready and is_plain and not needs_copy:
-                if outlet.version not in frames:
+            if connection and is_ready and is_plain and not needs_copy:
+                if connection.version not in frames:
                     plain = Publish(message.topic, message.payload)
-                    frames[outlet.version] = encode_publish(plain, outlet.version)
-                if len(frames[outlet.version]) <= outlet.max_packet_size:
-                    outlet.send(frames[outlet.version])
+                    frames[connection.version] = encode_publish(plain, connection.version)
+                if len(frames[connection.version]) <= connection.max_packet_size:
+                    connection.send(frames[connection.version])
                     continue
             self._deliver(message, [subscription])
         return has_matched
 
-    def _deliver(self, message: Publish, subscriptions: list[Subscription]) -> None:
+    def _deliver(self, message: Publish, subscriptions: list[BrokerSubscription]) -> None:
         copy, cost = _copy_for(message, subscriptions), size_of(message) + ENTRY_BYTES
         subscriptions[0].session.deliver(Held(copy, cost, self._expiry_of(message)))
 
@@ -203,7 +203,7 @@ class Broker:
             return self._clock() + float(message.properties["message_expiry_interval"])
         return math.inf
 
-    def _settle(self, session: Session, now: float) -> None:
+    def _settle(self, session: BrokerSession, now: float) -> None:
         """Do what is due for a client that is away, and note when more will be."""
         ends_at = session.left_at + session.expiry_s
         if now >= ends_at:
@@ -217,14 +217,14 @@ class Broker:
             else:
                 self._due_at = min(self._due_at, session.left_at + delay_s)
 
-    def _end(self, session: Session) -> None:
+    def _end(self, session: BrokerSession) -> None:
         del self._away[session.client_id], self._sessions[session.client_id]
         for topic_filter in list(session.subscriptions):
             self.unsubscribe(session, topic_filter)
         session.end()
         self._publish_will(session)
 
-    def _publish_will(self, session: Session) -> None:
+    def _publish_will(self, session: BrokerSession) -> None:
         will, session.will = session.will, None
         if will:
             if will.properties:
@@ -245,19 +245,19 @@ def check_filter(topic_filter: str) -> None:
         raise Violation(f"A filter has over {MAX_LEVELS} levels", Reason.TOPIC_FILTER_INVALID)
 
 
-def _next_of(group: OrderedDict[Session, Subscription]) -> Subscription:
+def _next_of(group: OrderedDict[BrokerSession, BrokerSubscription]) -> BrokerSubscription:
     """The members of a shared group take turns. One that is away gets a turn only if all are."""
     first = next(iter(group))
     for _ in range(len(group)):
         session = next(iter(group))
         group.move_to_end(session)
-        if session.outlet:
+        if session.connection:
             return group[session]
     group.move_to_end(first)
     return group[first]
 
 
-def _copy_for(message: Publish, subscriptions: list[Subscription]) -> Publish:
+def _copy_for(message: Publish, subscriptions: list[BrokerSubscription]) -> Publish:
     """A message as it goes to the one client that has these matching subscriptions."""
     granted, keeps_flag, identifiers = 0, False, []
     for each in subscriptions:

@@ -31,8 +31,8 @@ from signallab.protocols.mqtt.packets import (
     Unsubscribe,
     Violation,
 )
-from workers.protocols.mqtt.emulator.broker import Broker, check_filter
-from workers.protocols.mqtt.emulator.sessions import MAX_IN_FLIGHT, Session
+from workers.protocols.mqtt.emulator.broker import EmulatedBroker, check_filter
+from workers.protocols.mqtt.emulator.sessions import MAX_IN_FLIGHT, BrokerSession
 
 CONNECT_PATIENCE_S = 30
 KEEP_ALIVE_GRACE = 1.5
@@ -48,31 +48,31 @@ _LIMITS = {
 _NEVER_EXPIRES = 2**32 - 1
 
 
-class Host(Protocol):
+class BrokerHost(Protocol):
     """The emulator around the broker: it decides who may come in, and records what clients do."""
 
-    broker: Broker
+    broker: EmulatedBroker
 
     def admits(self, connect: Connect, peer: str) -> Reason: ...
 
     def saw(
-        self, session: Session, packet: Connect | Subscribe, answer: Connack | Suback
+        self, session: BrokerSession, packet: Connect | Subscribe, answer: Connack | Suback
     ) -> None: ...
 
-    def take(self, session: Session, message: Publish) -> Reason:
+    def take(self, session: BrokerSession, message: Publish) -> Reason:
         """Route a client's message, and give the reason code for its acknowledgement."""
 
 
-class Client(ABC):
+class ServedClient(ABC):
     """A subclass carries the bytes: it calls `receive` and `leave`, and has `send` and `close`."""
 
-    def __init__(self, host: Host) -> None:
+    def __init__(self, host: BrokerHost) -> None:
         self.peer = ""
         self.version = V311
         self.max_in_flight = MAX_IN_FLIGHT
         self.max_packet_size = math.inf
         self.has_room = True
-        self.session: Session | None = None
+        self.session: BrokerSession | None = None
         self.has_left = False
         #: How long it may be silent.
         self.patience_s: float = CONNECT_PATIENCE_S
@@ -150,7 +150,7 @@ class Client(ABC):
         self._host.saw(session, connect, connack)
         session.resume(self)
 
-    def _publish(self, session: Session, message: Publish) -> None:
+    def _publish(self, session: BrokerSession, message: Publish) -> None:
         """A hot path."""
         if message.properties:
             self._resolve_alias(message)
@@ -177,7 +177,7 @@ class Client(ABC):
             raise Violation(f"The topic alias {alias} is not valid", Reason.TOPIC_ALIAS_INVALID)
         message.topic = self._aliases[alias] = message.topic or self._aliases[alias]
 
-    def _take(self, session: Session, packet: ControlPacket) -> None:
+    def _take(self, session: BrokerSession, packet: ControlPacket) -> None:
         broker = self._host.broker
         match packet:
             case Puback() | Pubcomp():
@@ -211,7 +211,7 @@ class Client(ABC):
                 name = type(packet).__name__.upper()
                 raise Violation(f"An unexpected or empty {name}", Reason.PROTOCOL_ERROR)
 
-    def _disconnect(self, session: Session, packet: Disconnect) -> None:
+    def _disconnect(self, session: BrokerSession, packet: Disconnect) -> None:
         if "session_expiry_interval" in packet.properties:
             expiry_s = _seconds(packet.properties["session_expiry_interval"])
             if expiry_s and not session.expiry_s:

@@ -9,7 +9,7 @@ from signallab.problems import problem
 from signallab.protocols.mqtt.packets import Reason, Violation
 from signallab.text import cut
 from workers.emulators.connections import StreamService, peer_of
-from workers.protocols.mqtt.emulator.clients import Client, Host
+from workers.protocols.mqtt.emulator.clients import BrokerHost, ServedClient
 from workers.protocols.mqtt.emulator.sessions import MAX_HELD_BYTES
 from workers.protocols.mqtt.tunnel import Tunnel
 
@@ -18,12 +18,12 @@ from workers.protocols.mqtt.tunnel import Tunnel
 WRITE_BUFFER = 64 * 1024
 
 
-class BrokerConnection(Client, asyncio.Protocol):
+class BrokerConnection(ServedClient, asyncio.Protocol):
     """Carries one client's bytes between its socket and the broker, unwrapping WebSocket."""
 
     transport: asyncio.Transport
 
-    def __init__(self, service: StreamService, host: Host) -> None:
+    def __init__(self, service: StreamService, host: BrokerHost) -> None:
         super().__init__(host)
         self.heard_at = perf_counter()
         self._service = service

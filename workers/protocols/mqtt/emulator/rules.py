@@ -27,7 +27,7 @@ from workers.engine import payloads
 from workers.protocols.mqtt.showing import shown_properties
 
 
-class Seen(Struct, gc=False):
+class ClientPacket(Struct, gc=False):
     """What a client sent. `packet` is None for a connection that was refused or broken off."""
 
     packet: Publish | Connect | Subscribe | None
@@ -37,7 +37,7 @@ class Seen(Struct, gc=False):
     is_will: bool = False
 
 
-class MqttRule(ReplyRule[Publish]):
+class CompiledMqttRule(ReplyRule[Publish]):
     """A document's rule made ready for use: it matches published messages and renders replies."""
 
     def __init__(self, number: int, rule: document.MqttRule, context: EmulatorContext) -> None:
@@ -47,13 +47,13 @@ class MqttRule(ReplyRule[Publish]):
         self._render = message_renderer(rule.reply) if rule.reply else None
         super().__init__(number, rule, rule.reply, context)
 
-    def match(self, request: Seen) -> str | None:
+    def match(self, request: ClientPacket) -> str | None:
         message = request.packet
         if isinstance(message, Publish) and self._filter.match(message.topic):
             return self._matches(message.payload)
         return None
 
-    def view(self, request: Seen, match: str) -> dict[str, Any]:
+    def view(self, request: ClientPacket, match: str) -> dict[str, Any]:
         assert isinstance(request.packet, Publish)
         # As bytes, so that a reply can echo a payload that is no text.
         return _message_view(request, match) | {"payload": request.packet.payload}
@@ -76,7 +76,7 @@ def message_renderer(answer: document.MqttAnswer) -> Callable[[Scope], Publish]:
     return render
 
 
-def shown(seen: Seen, match: str, reply: Publish | None) -> WordedExchange:
+def shown(seen: ClientPacket, match: str, reply: Publish | None) -> WordedExchange:
     """An exchange in words."""
     packet, answer = seen.packet, seen.answer
     who = {"client": seen.client, "from": seen.peer}
@@ -109,7 +109,7 @@ def message_line(message: Publish) -> str:
     return f"{line(message.topic)} {payload_line(message.payload)}".rstrip()
 
 
-def _message_view(seen: Seen, match: str) -> dict[str, Any]:
+def _message_view(seen: ClientPacket, match: str) -> dict[str, Any]:
     message = seen.packet
     assert isinstance(message, Publish)
     payload = payloads.view(message.payload)

@@ -28,37 +28,37 @@ from workers.emulators.connections import StreamService
 from workers.emulators.context import EmulatorContext, Render
 from workers.emulators.exchanges import RawExchange, WordedExchange
 from workers.emulators.rules import consult
-from workers.protocols.mqtt.emulator.broker import Broker
+from workers.protocols.mqtt.emulator.broker import EmulatedBroker
 from workers.protocols.mqtt.emulator.connection import BrokerConnection
 from workers.protocols.mqtt.emulator.rules import (
-    MqttRule,
-    Seen,
+    ClientPacket,
+    CompiledMqttRule,
     message_line,
     message_renderer,
     shown,
 )
-from workers.protocols.mqtt.emulator.sessions import Session
+from workers.protocols.mqtt.emulator.sessions import BrokerSession
 from workers.runtime import JobContext
 
 SWEEP_S = 0.25
 
 
 class MqttService(StreamService):
-    """Runs a `Broker` on a port, with the document's login, retained messages and rules."""
+    """Runs a `EmulatedBroker` on a port, with the document's login, retained messages and rules."""
 
-    rules: Sequence[MqttRule]
+    rules: Sequence[CompiledMqttRule]
 
     def __init__(self, document: MqttEmulator, context: EmulatorContext, job: JobContext) -> None:
         super().__init__(document, context, job)
         for version in (V311, V5):  # Now, so that the first client does not wait for the import.
             library(version)
-        self.broker = Broker(perf_counter, self._publish_will)
+        self.broker = EmulatedBroker(perf_counter, self._publish_will)
         self._login: tuple[str, bytes] | None = None
         self._given: list[Retained] = []
 
     async def configure(self, document: MqttEmulator, context: EmulatorContext) -> None:
         """An update retains only the messages that are new, so what clients retained stays."""
-        rules = [MqttRule(at, rule, context) for at, rule in enumerate(document.rules, 1)]
+        rules = [CompiledMqttRule(at, rule, context) for at, rule in enumerate(document.rules, 1)]
         for each in document.retained:
             if each not in self._given:
                 self.broker.retain(Publish(each.topic, payload_of(each), each.qos, retain=True))
@@ -90,8 +90,8 @@ class MqttService(StreamService):
     def connection(self) -> asyncio.Protocol:
         return BrokerConnection(service=self, host=self)
 
-    def no_request(self, peer: str) -> Seen:
-        return Seen(None, "", peer)
+    def no_request(self, peer: str) -> ClientPacket:
+        return ClientPacket(None, "", peer)
 
     def went_down(self) -> None:
         for client in list(self.connections):
@@ -112,12 +112,18 @@ class MqttService(StreamService):
             return Reason.NOT_AUTHORIZED
         return Reason.SUCCESS
 
-    def saw(self, session: Session, packet: Connect | Subscribe, answer: Connack | Suback) -> None:
-        self.events.keep(perf_counter(), Seen(packet, session.client_id, session.peer, answer))
+    def saw(
+        self, session: BrokerSession, packet: Connect | Subscribe, answer: Connack | Suback
+    ) -> None:
+        self.events.keep(
+            perf_counter(), ClientPacket(packet, session.client_id, session.peer, answer)
+        )
 
-    def take(self, session: Session, message: Publish) -> Reason:
+    def take(self, session: BrokerSession, message: Publish) -> Reason:
         """A hot path."""
-        exchange = self.ledger.keep(perf_counter(), Seen(message, session.client_id, session.peer))
+        exchange = self.ledger.keep(
+            perf_counter(), ClientPacket(message, session.client_id, session.peer)
+        )
         is_heard = self._route(exchange, message, session)
         rule = consult(self.rules, exchange, self.ledger)
         if rule is None:
@@ -136,7 +142,7 @@ class MqttService(StreamService):
         self._route(exchange, message)
 
     def _route(
-        self, exchange: RawExchange, message: Publish, sender: Session | None = None
+        self, exchange: RawExchange, message: Publish, sender: BrokerSession | None = None
     ) -> bool:
         is_heard = self.broker.route(message, sender)
         if message.retain:
@@ -147,8 +153,8 @@ class MqttService(StreamService):
         exchange.seconds = perf_counter() - exchange.at
         return is_heard
 
-    def _publish_will(self, session: Session, will: Publish) -> None:
-        seen = Seen(will, session.client_id, session.peer, is_will=True)
+    def _publish_will(self, session: BrokerSession, will: Publish) -> None:
+        seen = ClientPacket(will, session.client_id, session.peer, is_will=True)
         self._route(self.events.keep(perf_counter(), seen), will)
 
     def _counts(self) -> EmulatorCounts:

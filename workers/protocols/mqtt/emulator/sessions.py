@@ -27,7 +27,7 @@ ENTRY_BYTES = 64
 MAX_IN_FLIGHT = 1024
 
 
-class Outlet(Protocol):
+class ClientConnection(Protocol):
     """The connection of a client that is present."""
 
     version: int
@@ -62,10 +62,10 @@ class Held(Struct, gc=False):
     is_released: bool = False
 
 
-class Subscription(Struct):
+class BrokerSubscription(Struct):
     """One session's topic filter, with its options and its MQTT 5 identifier if it has one."""
 
-    session: "Session"
+    session: "BrokerSession"
     options: Filter
     identifier: int | None = None
 
@@ -76,18 +76,18 @@ def size_of(message: Publish) -> int:
     return size + len(str(message.properties)) if message.properties else size
 
 
-class Session:
+class BrokerSession:
     """Subscriptions, the messages on their way to the client, and its will."""
 
     def __init__(self, client_id: str, holdings: Holdings) -> None:
         self.client_id = client_id
-        self.outlet: Outlet | None = None
+        self.connection: ClientConnection | None = None
         self.peer = ""
         #: How long it outlives its connection.
         self.expiry_s: float = 0
         self.left_at = 0.0
         self.will: Publish | None = None
-        self.subscriptions: dict[str, Subscription] = {}
+        self.subscriptions: dict[str, BrokerSubscription] = {}
         #: Ids of its QoS 2 messages that were routed and that it has not yet released.
         self.unreleased: set[int] = set()
         self.waiting: deque[Held] = deque()
@@ -96,9 +96,9 @@ class Session:
         self._bytes = 0
         self._last_id = 0
 
-    def resume(self, outlet: Outlet) -> None:
+    def resume(self, connection: ClientConnection) -> None:
         """Send again what was not acknowledged, within the limits of the new connection."""
-        self.outlet = outlet
+        self.connection = connection
         for held in self._in_flight.values():
             held.message.duplicate = True
         self.waiting.extendleft(reversed(self._in_flight.values()))
@@ -108,7 +108,7 @@ class Session:
     def deliver(self, held: Held) -> None:
         """Send a message, keep it for later, or count it as missed."""
         holdings = self._holdings
-        if self.outlet is None and not held.message.qos:
+        if self.connection is None and not held.message.qos:
             return
         if (
             self._bytes + held.cost > MAX_HELD_BYTES
@@ -122,19 +122,19 @@ class Session:
         self.send_waiting()
 
     def send_waiting(self) -> None:
-        outlet, waiting = self.outlet, self.waiting
-        while waiting and outlet and outlet.has_room:
-            if waiting[0].message.qos and len(self._in_flight) >= outlet.max_in_flight:
+        connection, waiting = self.connection, self.waiting
+        while waiting and connection and connection.has_room:
+            if waiting[0].message.qos and len(self._in_flight) >= connection.max_in_flight:
                 return
             held = waiting.popleft()
             message = held.message
-            data = self._packet(held, outlet.version)
-            if data and len(data) <= outlet.max_packet_size:
+            data = self._packet(held, connection.version)
+            if data and len(data) <= connection.max_packet_size:
                 if message.qos:
                     self._in_flight[message.packet_id] = held
                 else:
                     self._free(held.cost)
-                outlet.send(data)
+                connection.send(data)
             else:
                 self._free(held.cost)
                 self._holdings.missed += bool(data)

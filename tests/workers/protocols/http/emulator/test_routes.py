@@ -64,7 +64,7 @@ def test_the_tree_finds_the_route_that_trying_each_in_turn_finds(patterns, paths
 
 
 def test_a_tree_that_starts_afresh_still_finds_every_route(monkeypatch):
-    monkeypatch.setattr(routes, "MAX_FORKS", 10)
+    monkeypatch.setattr(routes, "MAX_PREFIXES", 10)
     api = Decided(*(route(f"GET /r{n}/:id/x") for n in range(40)))
     assert [api.ask(f"GET /r{n}/7/x").rule for n in range(40)] == list(range(1, 41))
 

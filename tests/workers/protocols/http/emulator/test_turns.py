@@ -26,7 +26,7 @@ def test_routes_count_apart_and_a_key_that_is_missing_is_named():
 
 
 def test_past_the_limit_the_key_that_was_silent_longest_begins_again(monkeypatch):
-    monkeypatch.setattr(state, "MAX_KEYS", 2)
+    monkeypatch.setattr(state, "MAX_TURN_KEYS", 2)
     assert statuses(Decided(ORDERS), "abacab") == [503, 503, 502, 503, 200, 503]
 
 

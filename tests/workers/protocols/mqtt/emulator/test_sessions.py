@@ -5,8 +5,8 @@ import pytest
 from signallab.protocols.mqtt import packets as p
 from signallab.protocols.mqtt.codec import PacketReader, encode
 from workers.protocols.mqtt.emulator import broker as module
-from workers.protocols.mqtt.emulator.broker import Broker
-from workers.protocols.mqtt.emulator.clients import Client
+from workers.protocols.mqtt.emulator.broker import EmulatedBroker
+from workers.protocols.mqtt.emulator.clients import ServedClient
 
 LASTING = {"session_expiry_interval": 60}
 
@@ -14,7 +14,7 @@ LASTING = {"session_expiry_interval": 60}
 class Host:
     def __init__(self):
         self.now = 0.0
-        self.broker = Broker(lambda: self.now, lambda _, will: self.broker.route(will))
+        self.broker = EmulatedBroker(lambda: self.now, lambda _, will: self.broker.route(will))
 
     def admits(self, connect, peer):
         return p.Reason.SUCCESS
@@ -31,7 +31,7 @@ class Host:
         self.broker.sweep()
 
 
-class Peer(Client):
+class Peer(ServedClient):
     def __init__(self, host, name, will=None, **properties):
         super().__init__(host)
         self._back, self._got = PacketReader(p.V5), []
