@@ -82,6 +82,6 @@ Alarm = KernelAlarm if sys.platform == "linux" else LoopAlarm
 
 
 async def sleep_until(due: float) -> None:
-    """Return once `perf_counter` reads `due`, and never before, as uvloop's timers may."""
+    """Sleep until `perf_counter` reads `due`. uvloop's timers alone may fire early."""
     while (left := due - perf_counter()) > 0:
         await asyncio.sleep(max(left, LOOP_TIMER_S))

@@ -33,7 +33,7 @@ async def work(task: CrasherStart, job: JobContext) -> None:
         await asyncio.get_running_loop().create_server(_Healthy, "127.0.0.1", 0)
     ) as server:
         job.ready(url=f"http://{Address.of(server.sockets[0].getsockname())}")
-        # Never at once, so that the news of being ready leaves first.
+        # Wait at least briefly, so that the ready event is sent before the crash.
         if not await is_set_within(job.stopping, max(task.delay_seconds, 0.1)):
             _die(f"simulated crash after {task.delay_seconds:g} s")
 

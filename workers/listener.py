@@ -82,7 +82,7 @@ def _shown(data: bytes, task: Listen) -> dict[str, Any]:
 
 
 def _groups(names: list[str], local: IPv4Address | IPv6Address) -> set[IPv4Address | IPv6Address]:
-    """Those named, and the bound address if it is a group itself."""
+    """The groups to join: those named, and the bound address if it is a group itself."""
     groups = {local} if local.is_multicast else set()
     for name in names:
         with suppress(ValueError):

@@ -39,7 +39,7 @@ class JobContext:
         self.id = job_id
         self.options = options
         self.stopping = asyncio.Event()
-        #: For background work. They are cancelled when `work` returns.
+        #: Background tasks, which are cancelled when `work` returns.
         self.tasks = Tasks()
         self.handlers: dict[type, Answer] = {}
         self.last_state: bytes | None = None
@@ -89,7 +89,7 @@ class _Worker:
         self._link = Link(socket.send, self._answer)
         async with Tasks() as tasks:
             tasks.start("receive", sockets.receive_forever(socket, self._link.feed))
-            while True:  # From the loop itself, so that a hung loop shows.
+            while True:  # Sent from the loop itself, so that a hung loop misses heartbeats.
                 self._link.beat()
                 await asyncio.sleep(self._options.heartbeat_s)
 
@@ -131,7 +131,7 @@ def _exit() -> None:
 
 
 def _die_with_the_supervisor(lifeline: int) -> None:
-    """In a thread, so that it works while the loop is busy. The lifeline ends when it dies."""
+    """Kill this process group when the supervisor dies. In a thread, since the loop may be busy."""
     with suppress(ConnectionError):
         os.read(lifeline, 1)
     os.killpg(0, signal.SIGKILL)

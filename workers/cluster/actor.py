@@ -21,8 +21,8 @@ from workers.load.shard import Shard
 
 #: `collect` answers within this time, with news or without.
 COLLECT_S = 1
-#: A shard that nobody collects from for this long stops. Ray ends a dead driver's actors too, but
-#: needs far longer to notice where the driver's whole machine is gone or cut off.
+#: A shard stops if the driver does not collect for this long. Ray also ends a dead driver's actors,
+#: but takes far longer if the driver's whole machine is gone or cut off.
 LEASE_S = 3
 
 
@@ -70,7 +70,7 @@ class ShardActor:
         return []
 
     async def start(self, at: float) -> None:
-        """The first request is due when `clock` shows this."""
+        """Start the shard. Its first request is due when `clock` reads `at`."""
         self._renew_lease()
         self._tasks.start("shard", self._run(time.time() + at - time.monotonic()))
 

@@ -21,11 +21,11 @@ from workers.cluster.actor import News
 from workers.cluster.joining import join
 from workers.runtime import JobContext
 
-#: For Ray to start the actors' processes, many at once on a node.
+#: How long Ray may take to start the actors' processes, many at once on a node.
 PLACING_S = 60
 #: A running shard that is silent for this long is lost. Ray needs longer to give up on a node.
 SILENCE_S = 5
-#: For the last snapshots of shards that were told to stop.
+#: How long to wait for the last snapshots of shards that were told to stop.
 PARTING_S = 0.6
 #: From the order to start until the first request: a base, and the time to tell each shard.
 LEAD_S, LEAD_PER_SHARD_S = 0.3, 0.002
@@ -130,7 +130,10 @@ async def _before_start(calls: Awaitable[T], seconds: float | None = PLACING_S) 
 
 
 async def _run(shards: list[Placed], at: float, job: JobContext, parting_s: float) -> None:
-    """Until all have ended. The first that fails stops the rest, which keep their numbers."""
+    """Follow the shards to their end.
+
+    The first failure stops the rest, which keep their numbers.
+    """
     problems: list[Problem] = []
 
     async def follow(shard: Placed) -> None:

@@ -19,7 +19,7 @@ JOIN_S = 10
 #: The CPUs of a load that has just ended take a moment to show as free.
 FREEING_S = 3
 
-# Ray takes `local` as the order to start a cluster, and a URL as one to use Ray Client.
+# Only these are accepted: Ray would start a cluster for `local`, and use Ray Client for a URL.
 _ADDRESS = re.compile(r"auto|[^/\s]+:\d{1,5}")
 
 
@@ -53,8 +53,9 @@ class Cluster:
 
 
 async def join(address: str | None) -> Cluster:
-    """Connect to a cluster. Ray's calls block, so they run in threads and the job can
-    be stopped.
+    """Connect to a cluster.
+
+    Ray's blocking calls run in threads, so the job can still be stopped.
     """
     if not address or not _ADDRESS.fullmatch(address):
         raise LabError("cluster.no_address", detail=address)

@@ -19,7 +19,7 @@ from workers.emulators.tls import server_identity
 from workers.runtime import JobContext
 
 MAX_CONNECTIONS = 10_000
-#: When to look whether an answer was met with a reset: on this machine, and across a network.
+#: When to check whether the client reset an answer: after a local and a remote round trip.
 RESET_CHECKS_S = (0.002, 0.25)
 _NO_LINGER = struct.pack("ii", 1, 0)
 
@@ -57,7 +57,7 @@ class StreamService(EmulatorService):
 
     @abstractmethod
     def no_request(self, peer: str) -> Any:
-        """What is kept as the request of a connection that made none."""
+        """The request to record for a connection that never sent one."""
 
     async def open(self) -> None:
         self._server = await self.loop.create_server(
@@ -79,7 +79,7 @@ class StreamService(EmulatorService):
         return False
 
     def fail(self, peer: str, error: Problem) -> None:
-        """Count a failure of a connection that has no request to blame."""
+        """Count a failure of a connection that belongs to no request."""
         self.ledger.fail(self.ledger.keep(time.perf_counter(), self.no_request(peer)), error)
 
     def turn_away(self, peer: str) -> None:
@@ -100,7 +100,7 @@ class EmulatorConnection(asyncio.Protocol, Generic[M]):
         self.service = service
         self.peer = ""
         self.backlog: deque[M] = deque()
-        #: How many reasons there are not to answer now.
+        #: The number of reasons not to answer now, such as a delayed reply or a full write buffer.
         self.holds = 0
         #: The exchange whose answer is delayed or being streamed.
         self.owed: RawExchange | None = None
@@ -128,10 +128,10 @@ class EmulatorConnection(asyncio.Protocol, Generic[M]):
             self._note_leaving(self.owed)
 
     def eof_received(self) -> bool:
-        """A client that has finished sending is still owed its answers.
+        """Keep the connection open if answers are still due.
 
-        We cannot yet tell it from a client that has left, so it counts as having left until an
-        answer reaches it.
+        A half-closed client looks the same as one that has left. It counts as having left until it
+        has taken an answer without a reset.
         """
         self._finished_at = time.perf_counter()
         if self.owed:
@@ -153,7 +153,7 @@ class EmulatorConnection(asyncio.Protocol, Generic[M]):
             self.answer(message)
 
     def release(self) -> None:
-        """Take away one hold. With none left, answer the backlog and read on."""
+        """Remove one hold. If none is left, answer the backlog and resume reading."""
         self.holds -= 1
         while self.backlog and not self.holds:
             self.answer(self.backlog.popleft())
@@ -165,7 +165,7 @@ class EmulatorConnection(asyncio.Protocol, Generic[M]):
             self.transport.resume_reading()
 
     def write(self, data: bytes) -> None:
-        """Write unless the transport is closing, as it is at once after a write has failed."""
+        """Write, unless the transport is closing, which it is right after a failed write."""
         if not self.transport.is_closing():
             self.transport.write(data)
 
@@ -176,12 +176,12 @@ class EmulatorConnection(asyncio.Protocol, Generic[M]):
         self.service.at(exchange.at + seconds, self._send_late, exchange)
 
     def owe(self, exchange: RawExchange) -> None:
-        """Answer nothing else until `settle`."""
+        """Mark this exchange's answer as due, and hold the connection until `settle`."""
         self.holds += 1
         self.owed, exchange.pending = exchange, True
 
     def settle(self, exchange: RawExchange) -> None:
-        """The answer that was owed has been written."""
+        """Release the connection once the answer that `owe` announced has been written."""
         if self.owed is exchange:
             self.owed = None
         if self._finished_at and not self.transport.is_closing():
@@ -191,7 +191,7 @@ class EmulatorConnection(asyncio.Protocol, Generic[M]):
             self.release()
 
     def finish(self, exchange: RawExchange) -> None:
-        """Close after this answer, but not before it is known whether the client took it."""
+        """Close after this answer. For a half-closed client, `settle` first checks for a reset."""
         if self._finished_at and self.owed is exchange:
             self.backlog.clear()
         else:
@@ -215,7 +215,7 @@ class EmulatorConnection(asyncio.Protocol, Generic[M]):
             self._note_leaving(exchange)
             return
         self.send(exchange)
-        if exchange.pending:  # It goes on as a stream, which holds the connection itself.
+        if exchange.pending:  # The reply is a stream, which has taken a hold of its own.
             self.release()
         else:
             self.settle(exchange)

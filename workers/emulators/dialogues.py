@@ -90,7 +90,7 @@ class Dialogue(EmulatorConnection[PayloadRequest]):
         """Frame a message and write it. Raises LabError if it cannot be framed."""
 
     def say_unasked(self, message: bytes) -> bool:
-        """Send for a `then` or an `every`. False if the client has left or is not reading."""
+        """Send a message of a `then` or an `every`. False if the client is gone or not reading."""
         if self.transport.is_closing():
             return False
         if self.transport.get_write_buffer_size() > MAX_UNREAD:

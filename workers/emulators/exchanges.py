@@ -15,12 +15,12 @@ LINE_LENGTH = 200
 
 
 class RawExchange(Struct, gc=False):
-    """An exchange as the hot path leaves it: raw, and put into words only if someone reads it."""
+    """An exchange as the hot path records it. It is put into words only if someone reads it."""
 
     #: When the request arrived, by `perf_counter`.
     at: float
     request: Any
-    #: Counted from 1.
+    #: The number of the rule that matched, from 1.
     rule: int | None = None
     reply: Any = None
     seconds: float = 0
@@ -106,7 +106,8 @@ def line(text: str) -> str:
 
 def payload_line(data: bytes) -> str:
     """One line for a payload: its text if it is UTF-8, else hex."""
-    is_whole = len(data) <= 4 * (LINE_LENGTH + 1)  # Else it may have been cut within a character.
+    # Only the start of a longer payload is needed, so a broken last character does not count.
+    is_whole = len(data) <= 4 * (LINE_LENGTH + 1)
     try:
         return line(codecs.utf_8_decode(data, "strict", is_whole)[0])
     except UnicodeDecodeError:

@@ -18,7 +18,7 @@ from workers.emulators.exchanges import Ledger, RawExchange, line
 from workers.emulators.outages import Outages
 from workers.runtime import JobContext
 
-#: Exchanges whose `then` has not ended, and the size of what they will send.
+#: The limits on exchanges with an unfinished `then`, and on the bytes that those will send.
 MAX_FOLLOWED = 10_000
 MAX_FOLLOWED_BYTES = 64 * 2**20
 MAX_CALLS_AT_ONCE = 128
@@ -42,7 +42,7 @@ class FollowUps:
         self._speak, self._line_of = speak, line_of
         self._followed = self._bytes = 0
         self._calls = asyncio.Semaphore(MAX_CALLS_AT_ONCE)
-        # Found by name, since the protocols import this package.
+        # Looked up by name: the protocols import this package, so it cannot import them.
         self._status_of = resolve_name("workers.protocols.http.emulator.webhooks:status_of")
 
     def follow(self, exchange: RawExchange, planned: list[Planned]) -> None:
@@ -61,9 +61,9 @@ class FollowUps:
 
     async def _carry_out(self, exchange: RawExchange, planned: list[Planned], size: int) -> None:
         try:
-            # The task begins after the hit, so a delayed reply has been scheduled by now.
+            # This task starts after the rule has answered, so `seconds` has the reply's delay.
             await sleep_until(exchange.at + exchange.seconds)
-            while exchange.pending:  # A stream's end has no due time, so look ever more rarely.
+            while exchange.pending:  # A stream's end is unknown, so poll, less often as it goes on.
                 await asyncio.sleep(
                     min(max((perf_counter() - exchange.at) / 50, LOOP_TIMER_S), 0.1)
                 )

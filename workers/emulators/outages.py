@@ -10,7 +10,7 @@ MAX_STRETCHES = 1000
 
 
 class Outages:
-    """Times are Unix ms. `advance` brings `fault` up to date; None means up."""
+    """Tracks outages, in Unix ms. `advance` updates `fault`, which is None while it is up."""
 
     def __init__(self, schedule: Outage | None, began: float) -> None:
         self.forced: DownFault | None = None
@@ -39,7 +39,7 @@ class Outages:
         return self._phase(now)[1]
 
     def retry_after(self, now: float) -> int | None:
-        """Whole seconds until it is up again, which only a schedule can tell."""
+        """Whole seconds until the emulator is up again, or None if it was taken down by hand."""
         if self.forced:
             return None
         is_down, left_ms = self._phase(now)

@@ -16,8 +16,8 @@ from workers.emulators.reads import parts_read
 from workers.emulators.rules import ReplyRule
 from workers.engine import payloads
 
-#: The bytes and their sender, which stays a socket's address until someone needs its text.
-#: A WebSocket adds what its handshake said.
+#: The bytes and their sender, and for a WebSocket also the facts of its handshake. The sender may
+#: be a socket's address, which is turned into text only when needed.
 PayloadRequest = tuple[Any, ...]
 
 _PARTS = ("text", "hex", "bytes", "json", "match", "groups", "from")
@@ -32,7 +32,7 @@ def payload_renderer(payload: TextPayload | HexPayload) -> Callable[[Scope], byt
 
 
 class CompiledPayloadRule(ReplyRule[bytes]):
-    """Templates get `text` and `match` as the bytes that arrived, so that none is changed."""
+    """A rule for plain bytes. Templates get `text` and `match` as bytes, so an echo is exact."""
 
     def __init__(
         self,
@@ -78,7 +78,7 @@ class CompiledPayloadRule(ReplyRule[bytes]):
         # RE2 takes only UTF-8, so each stray byte stands in as one character during the search.
         subject = data.decode(errors="surrogateescape").encode(errors="surrogatepass")
         found = regex(pattern).search(subject)
-        if found is None:  # The pattern asks for U+FFFD itself.
+        if found is None:  # The pattern only matched the U+FFFD that replaced a stray byte.
             return {}
         whole, *groups = (
             each.decode(errors="surrogatepass").encode(errors="surrogateescape")

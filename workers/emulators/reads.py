@@ -25,9 +25,10 @@ def varies(templates: Iterable[str], params: Collection[str], let: Collection[st
 def parts_read(
     part: Struct, known: tuple[str, ...], keys: Iterable[str] = (), derived: tuple[str, ...] = ()
 ) -> tuple[str, ...]:
-    """The parts of `request` that its templates may read, so that no other is worked out.
+    """The parts of `request` that a rule's templates read, so that the others can be skipped.
 
-    `keys` are those of its `set`, which are templates too. `derived` parts count only if named.
+    `keys` are further templates, such as the keys of its `set`. A template that reads `request` as
+    a whole needs all the `known` parts, but a `derived` one is included only if it is named.
     """
     templates = [*(text.value for text in texts(part) if text.scope == "request"), *keys]
     named = {

@@ -15,20 +15,20 @@ _Z_99 = NormalDist().inv_cdf(0.99)
 
 
 class Rule:
-    """A rule, numbered from 1. It has its own random stream, which other traffic cannot shift."""
+    """A rule, numbered from 1. Each has its own random stream, so other traffic cannot shift it."""
 
     def __init__(self, number: int, context: EmulatorContext) -> None:
         self.number = number
         self.context = context
         self.hits = 0
         self._chance: random.Random | None = None
-        # A changed rule counts from 1 again, and must not give out its earlier UUIDs once more.
+        # A changed rule counts its hits from 1 again. The version keeps it from repeating UUIDs.
         self._stream = (number, context.version) if context.version else (number,)
         seed = derive_seed(context.seed, *self._stream)
         self._scope = Scope(context.params, seed=seed, node_id=context.node)
-        # Generators still draw from the rule's own seed. This one is what `run.seed` shows.
+        # This only sets what `run.seed` shows. Generators still draw from the rule's seed.
         self._scope.seed = context.seed
-        if "state" not in context.params:  # An older document's parameter called `state` wins.
+        if "state" not in context.params:  # A stored document may have a parameter of this name.
             self._scope.variables["state"] = context.state.values.current
 
     @property
@@ -39,7 +39,7 @@ class Rule:
         return self._chance
 
     def scope(self, request: dict[str, Any]) -> Scope:
-        """What the reply to the latest hit sees. A hot path."""
+        """The scope for the templates of the latest hit. A hot path."""
         scope = self._scope
         scope.variables["request"] = request
         scope.begin(self.hits)

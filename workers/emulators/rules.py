@@ -39,8 +39,8 @@ class Effects:
         ]
 
     def apply(self, scope: Scope) -> None:
-        """Each `let` sees those before it. Every `set` sees the state as it was before all."""
-        for name, _ in self._let:  # The scope still has those of the previous hit.
+        """Run `let`, then `set`. Each `let` sees the earlier ones, but no `set` sees another."""
+        for name, _ in self._let:  # The scope still holds the previous hit's values.
             scope.variables.pop(name, None)
         for name, render in self._let:
             scope.variables[name] = render(scope)
@@ -56,7 +56,7 @@ class Effects:
 
 
 def compile_value(value: Any) -> Render:
-    """A JSON value whose texts are templates. One that is a lone expression keeps its type."""
+    """Compile a JSON value whose texts are templates. A lone expression keeps its type."""
     if isinstance(value, dict):
         fields = [(key, compile_value(each)) for key, each in value.items()]
         return lambda scope: {key: render(scope) for key, render in fields}
@@ -69,7 +69,7 @@ def compile_value(value: Any) -> Render:
 
     def render(scope: Scope) -> Any:
         found = template.value(scope)
-        # `{{state}}` is a snapshot, or the state could come to hold itself.
+        # Copied, because storing `{{state}}` itself would make the state contain itself.
         return dict(found) if isinstance(found, dict) else found
 
     return render
@@ -130,7 +130,7 @@ class ReplyRule(Rule, ABC, Generic[Reply]):
         """Build the reply from its templates."""
 
     def react(self, exchange: RawExchange) -> None:
-        """Do the part of a hit that needs templates."""
+        """Apply the effects of a hit, render its reply, and plan its `then`."""
         scope = self.scope(self.view(exchange.request, exchange.match))
         if self.effects:
             self.effects.apply(scope)

@@ -1,4 +1,4 @@
-"""A running emulator, whatever its protocol: its port, its ledger, its outages and who watches."""
+"""A running emulator of any protocol: its port, its counts, its outages and its updates."""
 
 import asyncio
 import socket
@@ -57,7 +57,7 @@ class EmulatorService(ABC):
     #: The fields of a document that a running emulator cannot change, besides its protocol.
     fixed_fields: ClassVar[tuple[str, ...]] = ("tls", "transport")
     rules: Sequence[Rule] = ()
-    #: The PEM of the authority that was made for it, if any.
+    #: The PEM of the certificate authority that was generated for it, if any.
     ca: str | None = None
 
     def __init__(self, document: BaseEmulator, context: EmulatorContext, job: JobContext) -> None:
@@ -74,7 +74,7 @@ class EmulatorService(ABC):
         self._delayed = 0
         self._tickers: list[Ticker] = []
         self._timers: list[asyncio.Task[None]] = []
-        # Counted from one reading, so that a step of the system's clock cannot bend a schedule.
+        # The wall clock is read only once, so that setting it later cannot shift a schedule.
         self._epoch = time.time() - time.perf_counter()
         self.outages = Outages(document.outage, self.now_ms())
         follow_ups = FollowUps(job, self.ledger, self.outages, self.speak, self.line_of)
@@ -89,8 +89,8 @@ class EmulatorService(ABC):
     async def configure(self, document: Any, context: EmulatorContext) -> None:
         """Compile a document's rules, at the start and at each update.
 
-        It changes nothing until all that can fail or wait is done, so that a refused document
-        leaves the old one serving.
+        Do everything that can fail or wait before changing anything, so that the old document keeps
+        serving if the new one is refused.
         """
 
     @abstractmethod
@@ -114,7 +114,7 @@ class EmulatorService(ABC):
         raise NotImplementedError  # Every protocol but HTTP, which has no `send`, has its own.
 
     def speak(self, message: Any, cause: RawExchange | Periodic) -> bool:
-        """Send for an exchange's `then`, or for an entry of `every`. False if nobody is there."""
+        """Send a message of a `then` or an `every`. False if there is nobody to send it to."""
         raise NotImplementedError
 
     def line_of(self, message: Any) -> str:
@@ -169,7 +169,7 @@ class EmulatorService(ABC):
         return (self._epoch + time.perf_counter()) * 1000
 
     def at(self, due: float, action: Callable[..., object], *args: Any) -> None:
-        """Act once `perf_counter` reads `due`, and never before, as uvloop's timers may."""
+        """Call `action` once `perf_counter` reads `due`. uvloop's timers alone may fire early."""
         left = due - time.perf_counter()
         if left > 0:
             self.loop.call_later(max(left, LOOP_TIMER_S), self.at, due, action, *args)
@@ -177,7 +177,7 @@ class EmulatorService(ABC):
             action(*args)
 
     def delay(self, exchange: RawExchange, seconds: float, send: Callable[[], None]) -> None:
-        """Hold a reply that nothing else limits. It is lost if the emulator is down by then."""
+        """Send a reply later, without holding up others. It is lost if an outage begins first."""
 
         def send_if_up() -> None:
             self._delayed -= 1
@@ -212,7 +212,7 @@ class EmulatorService(ABC):
 
     async def recording(self, query: EmulatorRecording, _: Emit) -> Recording:
         """What the proxy has passed on, which is nothing except for HTTP."""
-        return Recording([], more=False, omitted=0)  # Only HTTP has a proxy.
+        return Recording([], more=False, omitted=0)
 
     async def exchanges(self, query: EmulatorExchanges, _: Emit) -> Exchanges:
         """A page of the kept exchanges, in words."""
@@ -315,7 +315,7 @@ class EmulatorService(ABC):
 def _carry_hits(
     old_parts: Sequence[Any], old: Sequence[Rule], new_parts: Sequence[Any], new: Sequence[Rule]
 ) -> None:
-    """Give each new rule the hits of an old one that was written the same, wherever it stood."""
+    """Give each new rule the hits of an identical old one, even if its position has changed."""
     hits: dict[bytes, deque[int]] = defaultdict(deque)
     for part, rule in zip(old_parts, old, strict=True):
         hits[msgpack.encode(part)].append(rule.hits)

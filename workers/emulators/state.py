@@ -16,9 +16,9 @@ from signallab.text import compact_json, cut
 
 #: For all values together, as JSON.
 MAX_VALUE_BYTES = 4 * 2**20
-#: What a key counts for besides its text, so that very many small ones fill the state too.
+#: Added to each key's size, so that very many small keys also fill the state.
 _ENTRY_BYTES = 32
-#: For the items of all resources together. Past either, the oldest items make room.
+#: The limits for all resources together. Past either, the oldest items are evicted.
 MAX_ITEMS = 100_000
 MAX_ITEM_BYTES = 64 * 2**20
 #: A reading of the state shows at most this much of the items, and this many paths.
@@ -27,7 +27,7 @@ MAX_SHOWN_PATHS = 1000
 
 #: A collection's path and an item's id.
 Place = tuple[str, str]
-#: For all routes together. Past that, the key that has been silent longest begins again.
+#: For all routes together. Past it, the least recently used key is forgotten.
 MAX_TURN_KEYS = 100_000
 
 
@@ -56,11 +56,11 @@ class Values:
                 self.current[key], self._sizes[key] = value, sizes[key]
 
     def replace(self, values: Mapping[str, Any]) -> None:
-        """Hold these values alone."""
+        """Replace all values with these."""
         self.write({**dict.fromkeys(self.current), **values})
 
     def reader(self, name: str) -> Callable[[], Any]:
-        """Reads the key of that name, or else that JSON path. What is absent is empty."""
+        """A function that reads this key, or else this JSON path. A missing value is empty text."""
         path: tuple[str | int, ...] = (name,)
         with suppress(LabError):  # A key such as "To do list" is no path.
             path = parse_path(name)
@@ -90,7 +90,7 @@ class Items:
         self.created: dict[str, int] = {}
         # A queue, because an OrderedDict keeps rebuilding its table, which fragments memory.
         self._by_age: deque[Place] = deque()
-        #: How many of a place's entries in the queue are of items that have been deleted since.
+        #: For each place, how many of its entries in `_by_age` belong to deleted items.
         self._deleted: Counter[Place] = Counter()
         self._count = self._bytes = 0
 
@@ -99,7 +99,7 @@ class Items:
         return self.collections.get(path, {}).get(item_id)
 
     def put(self, path: str, item_id: str, item: bytes) -> None:
-        """Store an item. One that replaces another keeps that one's age."""
+        """Store an item. A replacement keeps the age of the item that it replaces."""
         collection = self.collections.setdefault(path, {})
         before = collection.get(item_id)
         collection[item_id] = item
@@ -143,7 +143,10 @@ class Items:
 
 
 class Turns:
-    """It keeps digests, so a long key takes no more room than a short one."""
+    """Counts the hits for each key of a route whose responses take turns `per` key.
+
+    It keeps digests, so a long key takes no more room than a short one.
+    """
 
     def __init__(self) -> None:
         self._counts: OrderedDict[bytes, int] = OrderedDict()
@@ -161,7 +164,7 @@ class Turns:
 
 
 def digest(data: bytes) -> bytes:
-    """Sixteen bytes that stand for these."""
+    """A 16-byte hash."""
     return blake2b(data, digest_size=16).digest()
 
 
@@ -184,7 +187,7 @@ class State:
 
 
 def readable(value: Any) -> Any:
-    """A copy with bytes as text, in which each that is not UTF-8 is spelt `\\xNN`."""
+    """A copy with bytes turned into text. A byte that is not UTF-8 is spelt `\\xNN`."""
     if isinstance(value, dict):
         return {key: readable(each) for key, each in value.items()}
     if isinstance(value, list):

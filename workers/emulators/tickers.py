@@ -20,7 +20,7 @@ MAX_CATCH_UP_S = 0.1
 
 
 class Ticker(Rule):
-    """One entry of `every`. Its hits are the times at which somebody was there to send to."""
+    """One entry of `every`. A hit is a message that had somebody to go to."""
 
     def __init__(self, index: int, entry: Periodic, context: EmulatorContext) -> None:
         # A negative number, so that no rule shares its random stream.

@@ -12,14 +12,14 @@ from signallab.network.addresses import Address, parse_host
 
 
 class Identity(NamedTuple):
-    """`ca` is the PEM of the authority that was made, or None for the user's own certificate."""
+    """A server's TLS context, and the PEM of its authority if we generated one."""
 
     context: ssl.SSLContext
     ca: str | None
 
 
 def server_identity(tls: ServerTls, local: Address) -> Identity:
-    """What a server on `local` shows its clients. A LabError names the field that is unusable."""
+    """The certificate for a server on `local`. A LabError names the field that is unusable."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     ca = None
     if tls.pem("cert"):
@@ -43,7 +43,7 @@ def _load(context: ssl.SSLContext, tls: ServerTls) -> None:
         chain.write_bytes(tls.pem("cert"))
         key.write_bytes(tls.pem("key"))
         try:
-            # Without a password, OpenSSL would ask the terminal for that of an encrypted key.
+            # Without this, OpenSSL would prompt on the terminal if the key is encrypted.
             context.load_cert_chain(chain, key, password="")
         except ssl.SSLError as error:
             field = ("tls", "cert")
@@ -51,7 +51,7 @@ def _load(context: ssl.SSLContext, tls: ServerTls) -> None:
 
 
 def _issue(context: ssl.SSLContext, names: list[str]) -> str:
-    """The authority's key is never stored or shown, so it can sign nothing else."""
+    """Issue a certificate, and return the PEM of its new authority, whose key is discarded."""
     import trustme  # Slow to import.
 
     authority = trustme.CA(organization_name="signallab emulator")

@@ -26,7 +26,7 @@ class Watches:
         self._arrived = asyncio.Event()
 
     def offer(self, at: float, request: Any, size: int) -> None:
-        """Call only if there are `emits`. A hot path: the request stays raw until it is sent."""
+        """Queue a request for the watchers. A hot path, so callers check `emits` first."""
         waiting = self._waiting
         if not waiting:
             self._arrived.set()
@@ -37,7 +37,7 @@ class Watches:
             self._dropped += 1
 
     async def watch(self, _: object, emit: Emit) -> None:
-        """Stream batches to a caller until it cancels. The first, empty one says that it began."""
+        """Stream batches until the caller cancels. An empty first batch confirms the start."""
         self.emits.append(emit)
         try:
             emit(Arrivals([]))

@@ -8,9 +8,9 @@ from signallab.commands.snapshots import Silence
 from workers.load.recorder import LATE_S, Recorder
 from workers.load.sender import Sender
 
-#: How often the reason is looked for.
+#: How often the blame is assigned.
 _EVERY_S = 0.1
-#: Busy for this share of the time, slots are taken because their answers are still unread.
+#: Above this CPU share, full slots are our fault: their answers are waiting to be read.
 _BUSY = 0.9
 
 
@@ -25,7 +25,7 @@ class Bottleneck:
         self._limit = "generator"
 
     def took(self, began: float, seconds: float) -> None:
-        """The loop was held up from then, for this long."""
+        """Note that the loop was blocked for this long, from `began` on."""
         if seconds > LATE_S:
             self._stalled = True
             if seconds > self._recorder.longest_pause.length_s:
@@ -36,12 +36,12 @@ class Bottleneck:
             self.settle(now)
 
     def settle(self, now: float) -> None:
-        """Count what was held up since the last time against whoever did it."""
+        """Count the requests that were late or missed since the last call against their cause."""
         recorder, sender, busy = self._recorder, self._sender, _busy_s()
         is_busy = busy - self._busy_then > _BUSY * max(now - self._since, _EVERY_S)
         sender.overworked = is_busy
         recorder.busy_s += (now - self._since) * is_busy
-        # However slow we were, it is not our doing if the slots have had no answer meanwhile.
+        # If the target has answered nothing meanwhile, it is to blame however slow we were.
         is_unanswered = recorder.answered_at < min(self._since, now - _EVERY_S)
         if sender.starved and (is_unanswered or not (self._stalled or is_busy)):
             self._limit = "target"

@@ -48,7 +48,10 @@ class Describer(Protocol):
 
 
 class _UserState:
-    """What a user had when its request was kept. It is searched only if the request is reported."""
+    """A user's variables and cookies when its request was kept.
+
+    They are searched for credentials only if the request is reported.
+    """
 
     def __init__(
         self, user: User | None, describer: Describer | None, request: Any, flows: Sequence[Flow]
@@ -67,12 +70,12 @@ class _UserState:
 
 
 class _FailureGroup:
-    """The failures of one kind."""
+    """The failures of one step that have the same status."""
 
     def __init__(self, step: str | UnsetType, status: str, at_s: float) -> None:
         self.failure = Failure(status=status, step=step, count=0, first_s=at_s, last_s=at_s)
         self._samples: dict[Hashable, Sample] = {}
-        #: Who sent each sample's request, by the sample's body.
+        #: The state of the user who sent each sample's request, by the sample's body.
         self.states: dict[str, _UserState] = {}
         #: Bodies are told apart exactly at first, and by their words once there are too many.
         self._key_of: Callable[[str], Hashable] = str
@@ -102,7 +105,7 @@ class Evidence:
     """
 
     def __init__(self, *, names_steps: bool, flows: Sequence[Flow] = ()) -> None:
-        #: A journey's, which knows each user's rows.
+        #: Set for a journey, so that samples can name their user's rows.
         self.feeder: Feeder | None = None
         self._flows = flows
         #: A request that took no longer than this is not among the slowest.
@@ -165,7 +168,8 @@ class Evidence:
     ) -> tuple[float, float]:
         """Note a request that may be among the slowest. It is put into words only if it stays.
 
-        Gives the latency up to which this step's requests need not be noted, and until when.
+        Returns a latency and a time. Until that time, this step's quicker requests need not be
+        noted.
         """
         took_s = answer.ended - answer.began
         if took_s > self._slow_s:
@@ -217,7 +221,7 @@ class Evidence:
     def _keep(
         self, example: Example, describer: Describer | None, request: Any, user: User | None
     ) -> Describe:
-        """Note what the user has now, for an example that is still without its request."""
+        """Save the user's state now, and return a function that completes the example later."""
         state = _UserState(user, describer, request, self._flows)
 
         def describe() -> tuple[Example, list[str]]:
@@ -237,7 +241,7 @@ class Evidence:
 
 
 def _widen(failures: Failure | Sample, at_s: float) -> None:
-    """They go by when they were due, which is not the order in which they end."""
+    """Extend the time span. Failures are dated by their due time, so they come out of order."""
     if at_s > failures.last_s:
         failures.last_s = at_s
     elif at_s < failures.first_s:
@@ -245,7 +249,7 @@ def _widen(failures: Failure | Sample, at_s: float) -> None:
 
 
 def _headers(answer: Answer) -> list[tuple[str, str]]:
-    """As many as fit a sample."""
+    """The answer's headers, as many as fit into a sample."""
     headers, room = [], MAX_SAMPLE_BYTES
     for name, value in answer.headers():
         text = cut(value.decode(errors="replace"), 256)

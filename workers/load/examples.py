@@ -1,4 +1,4 @@
-"""Requests from all parts of a load's time, so that each event can show one of its own."""
+"""Example requests from all through a load, so that each event in its report can show one."""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -25,9 +25,9 @@ class _Kept:
 
 
 class EventExamples:
-    """For each step and slot of time, its slowest request and one that failed.
+    """Keeps the slowest request and one failed request for each step and slot of time.
 
-    `keep` is called only for a request that stays, since noting what its user had costs time.
+    `keep` is called only for a request that is kept, since saving its user's state costs time.
     """
 
     def __init__(self) -> None:
@@ -38,7 +38,7 @@ class EventExamples:
         return (at_s // self._slot_s + 1) * self._slot_s
 
     def slow(self, step: str, at_s: float, took_s: float, keep: Callable[[], Describe]) -> float:
-        """Gives the latency that a later request of this slot must exceed."""
+        """Offer a slow request, and return the latency that the next must exceed in this slot."""
         key = step, False, int(at_s // self._slot_s)
         if key in self._kept and self._kept[key].weight >= took_s:
             return self._kept[key].weight
@@ -48,8 +48,8 @@ class EventExamples:
     def failed(self, step: str, at_s: float, keep: Callable[[], Describe]) -> None:
         key = step, True, int(at_s // self._slot_s)
         count = int(self._kept[key].weight) + 1 if key in self._kept else 1
-        # The 1st, 2nd, 4th, 8th and so on: the last of them is likely to be from a burst, and not
-        # a stray failure before it.
+        # Keep the 1st, 2nd, 4th, 8th failure and so on. The last one kept is then likely to be from
+        # a burst, rather than a stray failure before it.
         if count & (count - 1):
             self._kept[key].weight = count
         else:

@@ -1,4 +1,4 @@
-"""Counts the requests that meet a load's goal. `Series` counts those that were due to."""
+"""Counts the requests that meet a load's goal. `SampleSeries` counts those that it judges."""
 
 import math
 from typing import Any
@@ -11,7 +11,7 @@ from workers.load.recorder import Recorder
 
 
 class MeetGoal(Operation):
-    """Stands before the `Record` of a request that went well, in a load that has a goal."""
+    """Counts a successful request if it meets the goal. It runs just before `Record`."""
 
     def __init__(self, goal: Goal, step: str, recorder: Recorder, then: Operation) -> None:
         Operation.__init__(self, then, None, step)

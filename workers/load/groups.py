@@ -13,17 +13,20 @@ from workers.load.series import SAMPLE
 
 @dataclass(slots=True)
 class _GroupRun:
-    """One user's way through the group, with all its rounds."""
+    """One user's execution of the group, with all its rounds."""
 
     began: float
-    #: A group that is skipped took no time worth counting.
+    #: False while no round has begun. A group that is skipped altogether is not timed.
     has_round: bool
     delayed_s: float = 0
     delay_began: float = 0
 
 
 class GroupTimer:
-    """Each method puts an operation before `then`. A run that never ends is not counted."""
+    """Times a group. Each method returns an operation that leads to `then`.
+
+    An execution that never ends is not counted.
+    """
 
     def __init__(self, group: nodes.Group, recorder: Recorder) -> None:
         self.group = group
@@ -59,7 +62,7 @@ class GroupTimer:
     def end(self, then: Operation, *, has_failed: bool) -> Operation:
         def count(user: Any) -> None:
             run = self._runs.pop(user)
-            # A request that this machine could not carry is no failure of the target's.
+            # If this machine could not send the request, that is not the target's failure.
             if user.outcome != NOT_SENT if has_failed else run.has_round:
                 outcome, ended = -user.outcome if has_failed else OK, clock() - run.delayed_s
                 self._series.samples += SAMPLE.pack(run.began, run.began, 0, ended, outcome, 0)

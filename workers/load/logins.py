@@ -35,11 +35,12 @@ class LoginRecorder(LoginWatcher):
             check = asker.problem if answer.outcome in driver.ok else None
             at_s = max(began - recorder.start, 0)
             recorder.evidence.failed(self._step, at_s, driver, asker.request, answer, check, user)
-        if self._is_plain_load:  # Its schedule and its time line are those of its one node.
+        if self._is_plain_load:  # Token requests stay out of a plain load's schedule and time line.
             series.flush(began, 0)
             series.periods.clear()
         elif user.is_set_up and not is_answer(answer.outcome):
-            # A user who hangs here sends nothing, so the rate of errors would hardly show it.
+            # A user who hangs here sends nothing, which the error rate would hide, so count the
+            # time.
             user.lost_s += recorder.users_time_s(began, ended)
 
 

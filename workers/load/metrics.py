@@ -40,7 +40,7 @@ class MetricBuffers:
                     self.add_to_row(METRIC + name, second, values[among])
 
     def add_to_row(self, key: str, second: int, values: Floats) -> None:
-        """`key` is the name of the series in a tally."""
+        """Add values to one second's row. `key` is the name of their series in a tally."""
         self._seconds[key, second].record(values)
 
     def rows(self) -> list[MetricRow]:

@@ -11,9 +11,9 @@ _GROUPS_PER_CALL = 32
 
 
 class MissedRequests:
-    """The due times of missed requests.
+    """The due times of missed requests, in groups.
 
-    Holds them in groups. A group goes by its latest request, so no wait is overstated.
+    A group is dated by its latest request, so no wait is overstated.
     """
 
     def __init__(self) -> None:
@@ -30,7 +30,7 @@ class MissedRequests:
             self._merge_neighbours()
 
     def record_waits(self, now: float, histogram: Histogram) -> None:
-        """Each could have been sent no sooner than now."""
+        """Record how long each has waited by now, which is the least that it would have taken."""
         histogram.record((now - np.array(self._dues)) * 1000, np.array(self._counts, np.int64))
 
     def clear(self) -> None:
@@ -38,7 +38,7 @@ class MissedRequests:
         self._counts.clear()
 
     def _merge_neighbours(self) -> None:
-        """Into groups that cover equal times, so that the early ones do not swallow the rest."""
+        """Merge into groups of equal duration, so that early groups do not grow without bound."""
         dues = np.array(self._dues)
         span = max(float(np.ptp(dues)), 1e-9)
         places = ((dues - dues.min()) / span * (_MAX_GROUPS // 2)).astype(np.intp)

@@ -21,7 +21,7 @@ class Pacer:
         self._is_pacing = False
         #: None for a closed shape, which goes on until `end`.
         self.queue: Queue | None = None
-        #: When the first one may begin, and the last.
+        #: The moments between which requests or passes may begin.
         self.start = 0.0
         self.end = -math.inf
         #: In a closed shape: the next counter, the last one, and the highest user number at work.
@@ -29,7 +29,7 @@ class Pacer:
         self.last_counter = plan.first_counter + (plan.load.count or math.inf) - 1
         self.last_user = plan.load.slots
         self.stride = plan.shards
-        #: When the one that `take` gave last was due, and its counter.
+        #: The due time and the counter of what `take` handed out last.
         self.taken_due = 0.0
         self.taken_counter = 0
 
@@ -45,7 +45,7 @@ class Pacer:
         self._set_end()
 
     def steer(self) -> None:
-        """The load has a new profile. What has been taken or missed keeps its place in that."""
+        """Follow the load's new profile, from the first request not yet taken or missed."""
         if not self._is_pacing:
             return
         self._set_end()
@@ -54,7 +54,7 @@ class Pacer:
             self.queue.follow(self._schedule.moments(self._context.plan.load.profile))
 
     def take(self, user_number: int, now: float) -> bool:
-        """Give the user the next one, if that is due. This is a hot path."""
+        """Give the user the next request or pass, if one is due. This is a hot path."""
         queue = self.queue
         if queue is None:
             if now >= self.end or self.counter > self.last_counter or user_number > self.last_user:
@@ -74,7 +74,7 @@ class Pacer:
         return True
 
     def take_many(self, now: float, most: int) -> tuple[list[float], range]:
-        """When each of those that are due was due, and their counters."""
+        """Take up to `most` requests that are due, and return their due times and counters."""
         if self.queue:
             return self.queue.take(now, most)
         last = min(self.counter + (most - 1) * self.stride, self.last_counter)
@@ -83,13 +83,13 @@ class Pacer:
         return [now] * len(counters), counters
 
     def next_due(self, now: float) -> float:
-        """When the next one may begin, or infinity if none is left."""
+        """When the next request or pass may begin, or infinity if none is left."""
         if self.queue:
             return self.queue.catch_up(now)
         return now if now < self.end and self.counter <= self.last_counter else math.inf
 
     def stop(self, now: float) -> None:
-        """Begin no more."""
+        """Hand out nothing more."""
         self.end, self._is_pacing = min(self.end, now), False
         if self.queue:
             self.queue.close()

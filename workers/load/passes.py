@@ -67,7 +67,7 @@ class BeginPass(Operation):
 
 
 class SetUp(Operation):
-    """The setup has gone well. The first pass begins now, as late as the setup began."""
+    """Begins the first pass after a successful setup. The pass inherits the setup's lateness."""
 
     def __init__(self, begin_pass: BeginPass) -> None:
         Operation.__init__(self)
@@ -101,7 +101,7 @@ class EndPass(Operation):
     def run(self, user: Any) -> Operation | None:
         own: LoadUser = user
         has_passed = self._has_passed and not own.has_failed
-        if has_passed or own.outcome != NOT_SENT:  # One that we could not carry is unfinished.
+        if has_passed or own.outcome != NOT_SENT:  # If we could not send, the pass is unfinished.
             outcome = OK if has_passed else -(own.outcome or FAILED)
             octets.append_doubles(
                 self._samples, own.pass_due, own.pass_began, 0, clock(), outcome, 0
@@ -163,9 +163,9 @@ class KeepPace(Operation):
 
     def run(self, user: Any) -> Operation | None:
         now = clock()
-        if self._pacer.next_due(now) > now:  # No pass is left to wait for.
+        if self._pacer.next_due(now) > now:  # The load has no further pass to wait for.
             return self.then
-        # Counting from when the pass was meant to begin, late wake-ups cannot add up.
+        # Count from when the pass should have begun, so that late wake-ups do not add up.
         was_on_time = user.pass_began - user.next_pass < min(self._pace_s, MAX_WAIT_S)
         user.next_pass = (user.next_pass if was_on_time else user.pass_began) + self._pace_s
         if now - user.pass_began > self._pace_s:
@@ -175,7 +175,7 @@ class KeepPace(Operation):
 
 
 class BeginPause(Operation):
-    """What follows a pause is not late for it."""
+    """Clears the due time before a pause, so that the next request does not count as late."""
 
     def run(self, user: Any) -> Operation | None:
         own: LoadUser = user

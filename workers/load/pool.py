@@ -24,7 +24,7 @@ from workers.load.recorder import Recorder
 from workers.load.sender import TURN_S, Sender
 from workers.load.users import LoadUser
 
-#: How often requests are looked at for time-outs.
+#: How often requests are checked for time-outs.
 _SWEEP_S = 0.02
 #: With `concurrency: "auto"`, a request that has waited this long for a slot gets a new one.
 _GROW_AFTER_S = 0.002
@@ -32,7 +32,7 @@ _GROW_AFTER_S = 0.002
 _MOST_EARLY_ENDPOINTS = 8
 #: This many unanswered requests make a silence. Fewer may be stragglers.
 _SILENT_REQUESTS = 3
-#: A request under way looks hung once it has taken this long, and twice as long as any ok one.
+#: A request counts as hung after this long, or twice the slowest ok latency if that is longer.
 _HUNG_S = 0.25
 #: After the last answer, the load listens for extra ones this long: twice the slowest latency,
 #: within these bounds.
@@ -59,7 +59,7 @@ class UserPool(Sender):
         self._turn = compiler.program(self.pacer)
         self._teardown = compiler.ending
         self._waits = compiler.waits
-        #: The step of each request that was given up at the end, and when it counts as sent.
+        #: The step and the send time of each request that was abandoned at the end.
         self._given_up: list[tuple[str, float]] = []
         #: The users of a plain load are only slots, and share one scope.
         self._scope = context.scope() if context.is_plain_load else None
@@ -101,7 +101,8 @@ class UserPool(Sender):
         self._ticked, self.recorder.users_end = start, self.pacer.end
         queue, slots = self.pacer.queue, len(self._users)
         if queue and slots >= 4:
-            # These meet a target that has next to nothing to do. Three give a steady median.
+            # The first few requests meet an idle target, so they give its unloaded latency. At
+            # least three are needed for a steady median.
             first = queue.dues[: min(max(slots // 4, 3), 9, len(queue.dues) - 1)]
             self.recorder.unloaded_until_s = first[-1] - start + 1e-6 if first else 0
 
@@ -127,7 +128,7 @@ class UserPool(Sender):
             if self._is_over(now):
                 return math.inf
         if due <= now and not self._idle:
-            # Every user is busy, and each takes the next one itself as soon as it is free.
+            # Every user is busy. Each takes the next due request itself as soon as it is free.
             self.starved = self.pacer.queue is not None
             due = now + (_GROW_AFTER_S if self._can_grow() else TURN_S)
         elif due == math.inf:
@@ -160,7 +161,7 @@ class UserPool(Sender):
         counts["users_ms"], counts["lost_ms"] = int(self._users_s * 1000), int(all_lost_s * 1000)
 
     async def drain(self) -> None:
-        """An answer too many shows only once the requests have stopped."""
+        """Listen a little longer, since surplus answers only show once requests have stopped."""
         if any(driver.may_get_extras for driver in self.drivers):
             linger_s = max(2 * self._slowest_ok_s(), _SHORTEST_LINGER_S)
             await asyncio.sleep(min(linger_s, _LONGEST_LINGER_S))
@@ -192,7 +193,7 @@ class UserPool(Sender):
         return [user for user in waiting if not (waits and is_listening(user, waits))]
 
     def _lost_s(self, user: Any, hung_before: float, now: float) -> float:
-        """With the time of a request under way that looks hung, and that of its worst strand."""
+        """The user's lost time, including a hung request and its worst strand."""
         lost_s: float = user.lost_s
         if 0 < user.began < hung_before and not is_listening(user, self._waits):
             lost_s += self.recorder.users_time_s(user.began, now)
@@ -223,7 +224,7 @@ class UserPool(Sender):
                 user = waiting.popleft()
                 made = await endpoint.try_to_connect(user)
                 if isinstance(made, Answer):
-                    waiting.clear()  # The requests will meet the same, and be counted.
+                    waiting.clear()  # The load's requests will fail the same way, and be counted.
                 else:
                     user.keep_channel(endpoint, made)
                     made.stand_by()
@@ -280,14 +281,14 @@ class UserPool(Sender):
         )
 
     def _is_over(self, now: float) -> bool:
-        """Nothing is left to begin. Passes under way may finish, but not for ever."""
+        """Called once nothing is left to begin. Passes under way get until a deadline to finish."""
         pacer = self.pacer
         if not self._has_run_out:
             self._has_run_out = True
             self.context.sleepers.wake_early(lambda user: user.next_pass > now)
         if self._at_work() == (self._teardown.under_way if self._teardown else 0):
             if not pacer.queue:
-                pacer.stop(now)  # A count has ended it.
+                pacer.stop(now)  # The load's `count` has been reached.
             return True
         ended_early = not pacer.queue and pacer.end < self._planned_end()
         deadline = self._planned_end() if ended_early or not pacer.queue else pacer.end + GRACE_S
@@ -320,7 +321,7 @@ class UserPool(Sender):
                 user.time_out()
 
     def _count_users(self, now: float) -> None:
-        """Once for each second, in its middle or at the first look after that."""
+        """Record the number of users at work once a second, as near its middle as possible."""
         at_work = self.recorder.tally.counts["users"] = self._at_work()
         elapsed_s, length_s = now - self.recorder.start, self._load.profile.length_ms / 1000
         second = math.floor(elapsed_s - min(0.5, length_s / 2))
@@ -346,9 +347,9 @@ class UserPool(Sender):
 
 
 def is_listening(user: Any, waits: set[str]) -> bool:
-    """Whether it stands at one of the `waits`, and has asked nothing in this pass that is open.
+    """Whether the user only waits for a message that it has not asked for, as a subscriber does.
 
-    Only the first wait after a request or a message is for the answer to it.
+    The first wait after a request is for its answer. The target owes nothing to any other.
     """
     if not (user.began and user.operation and user.operation.node_id in waits):
         return False

@@ -60,7 +60,7 @@ class LoadCompiler(Compiler):
         self._open_timers: list[GroupTimer] = []
         for step in metric_steps(node):  # So that results list them in this order.
             recorder.declare(step.name)
-        #: The teardown of its `program`, if that has one.
+        #: The journey's teardown, set by `program` if there is one.
         self.ending: Teardown | None = None
 
     def note_wait(self, driver: Driver) -> None:
@@ -68,13 +68,13 @@ class LoadCompiler(Compiler):
             self.waits.add(driver.node.id)
 
     def first_drivers(self) -> list[Driver]:
-        """Those of the requests that a user may make first. A `choose` gives several."""
+        """The drivers of the requests that a user may make first. A `choose` gives several."""
         journey = self._journey
         steps = [*journey.setup, *journey.steps] if journey else [self.context.plan.node]
         return self._first_of(steps)[0]
 
     def _first_of(self, steps: Sequence[Node]) -> tuple[list[Driver], bool]:
-        """Also says whether every way through these steps makes a request."""
+        """The possible first drivers, and whether every path through the steps makes a request."""
         found: list[Driver] = []
         for step in steps:
             if isinstance(step, nodes.Python):
@@ -89,7 +89,7 @@ class LoadCompiler(Compiler):
         return found, False
 
     def program(self, pacer: Pacer) -> TakeTurn:
-        """Where every user begins, and comes back to."""
+        """Compile the load, and return the operation at which every user begins and ends a turn."""
         journey, context, recorder = self._journey, self.context, self.recorder
         for step, driver in self.drivers.items():  # So that results list them in this order.
             recorder.series(step, is_timed=driver.is_timed)
@@ -101,7 +101,7 @@ class LoadCompiler(Compiler):
         def paced(then: Operation) -> Operation:
             return KeepPace(journey.pace_ms, context, pacer, then) if journey.pace_ms else then
 
-        # What a setup has made is removed before the next one makes it again.
+        # Before a user's setup runs again, its teardown removes what the last one made.
         next_setup: Operation = Do(LoadUser.log_out, turn)
         if journey.teardown:
             next_setup = turn.teardown = self.ending = Teardown(journey, context, recorder, turn)
@@ -177,7 +177,7 @@ class LoadCompiler(Compiler):
     def request(
         self, driver: Driver, checks: list[Node], then: Operation, otherwise: Operation
     ) -> Operation:
-        """It is recorded after the checks that directly follow it, which may still fail it."""
+        """Compile a request. It is recorded after its own checks, since those may still fail it."""
         node, recorder, context = driver.node, self.recorder, self.context
         if driver.expect and node.gives_response:
             checks = [*checks_of(driver.expect, node.id), *checks]

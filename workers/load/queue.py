@@ -8,8 +8,8 @@ from signallab.load.schedule import Moments
 
 #: A request that has waited this long for a slot is skipped, and counted as missed.
 MAX_WAIT_S = 0.05
-#: Skipping costs as much as several requests. Done before each one, it would keep a load that has
-#: once fallen behind from ever catching up, so it is done no more often than this.
+#: The least time between two skips. A skip costs as much as several requests, so skipping before
+#: each request would keep a load that has fallen behind from catching up.
 _SKIP_EVERY_S = 0.005
 
 
@@ -90,7 +90,7 @@ class Queue:
         return self.dues[at : self.at], range(first, last, self.stride)
 
     def close(self) -> None:
-        """Nothing more falls due."""
+        """Make nothing more fall due."""
         self.at, self.dues = 0, [math.inf]
 
     def _refill(self, cutoff: float) -> None:

@@ -39,7 +39,8 @@ from workers.load.tap import Tap
 LATE_S = 0.02
 _MEASURES_PER_BATCH = 1024
 _MAX_SILENCES = 32
-#: Binning in turns takes so many steps at a time, once their oldest sample is this old.
+#: Binning dozens of series at once would hold up requests for tens of ms. So they take turns: at
+#: most this many in one `flush`, each once its oldest sample is this old.
 _STEPS_A_TURN, _TURN_AFTER_S = 2, 0.2
 
 
@@ -64,11 +65,11 @@ class Recorder(Observer):
         self.longest_pause = Silence()
         self.busy_s = 0.0
         self.standing: Counter[str] = Counter()
-        #: From this moment on nothing new begins, so waiting costs the users nothing.
+        #: When the load stops beginning anything new. Later waits do not count as lost time.
         self.users_end = math.inf
-        #: Requests that were due before this many seconds met a target that had nothing to do.
+        #: Requests due before this many seconds count as having met an idle target.
         self.unloaded_until_s = 0.0
-        #: Requests late and missed, which the shard has yet to find the reason for.
+        #: Late and missed requests that `Bottleneck` has not yet blamed on anyone.
         self.late = self.missed = 0
         #: Whether `slot_came_free` has work to do.
         self.has_overdue = False
@@ -85,10 +86,11 @@ class Recorder(Observer):
         self._measures: defaultdict[tuple[str, str | None], list[float]] = defaultdict(list)
         self._values: defaultdict[tuple[str, str], list[float]] = defaultdict(list)
         self._metrics = MetricBuffers(self.tally)
-        #: Buffers of times have no moments. Their values came after the snapshot in this second.
+        #: The second of the last snapshot. Buffered times carry no timestamp, so they are put
+        #: there.
         self._reported_second = 0
         self._node_id, self._of_teardown = plan.node.id, plan.teardown_steps
-        #: The names of `groups` that were first met while the load ran.
+        #: How many groups were added by scripts while the load ran.
         self._timed_names = 0
         self._warnings: dict[str, Problem] = {}
 
@@ -98,7 +100,7 @@ class Recorder(Observer):
         return self.steps[step]
 
     def warn(self, warning: Problem) -> None:
-        """The first of each code is kept."""
+        """Keep the first warning of each code."""
         self._warnings.setdefault(warning.code, warning)
 
     def counts(self, step: str | None = None) -> Counter[str]:
@@ -141,22 +143,22 @@ class Recorder(Observer):
         self._periods[second].users = count
 
     def silent(self, from_s: float, length_s: float) -> None:
-        """Nothing has been answered since this time of the load, for this long so far."""
+        """Note a silence of the target that began at `from_s` and has lasted this long so far."""
         if length_s >= SILENT_S:
             if from_s not in self._silences and len(self._silences) == _MAX_SILENCES:
                 del self._silences[min(self._silences, key=self._silences.__getitem__)]
             self._silences[from_s] = length_s
 
     def users_time_s(self, began: float, ended: float) -> float:
-        """How much of this wait lay in the time in which a user could have sent something."""
+        """The part of this wait that lay before `users_end`."""
         return max(min(ended, self.users_end) - began, 0)
 
     def is_warm(self, due: float) -> bool:
-        """Whether a request with this due time came after the warm-up, as `SampleSeries` decides it."""
+        """Whether this due time is after the warm-up, with the same rounding as in binning."""
         return due - (self.start - ROUNDING_S) >= self.warmup_s
 
     def fail_afterwards(self, step: str, at_s: float, answer: Answer) -> None:
-        """A later check has failed on this answer, which had been counted as ok."""
+        """Fail an answer that was counted as ok, because a later check has failed on it."""
         series = self.steps[step]
         series.fail_afterwards(at_s)
         if series.meets_goal and self.is_warm(answer.began) and series.meets_goal(answer):
@@ -168,7 +170,8 @@ class Recorder(Observer):
         due_s = dues - self.start + ROUNDING_S
         for second, among in by_second(due_s):
             self._periods[second].missed += due_s[among].size
-        # A missed pass stands for one request of each of its steps. A replay's is of no route.
+        # A missed pass misses the goal once for each step. A replay's missed request has no known
+        # step, so it is counted for the whole load.
         judged = [series.tally for series in self.steps.values() if series.meets_goal]
         for tally in [self.tally] if judged and self._is_replay else judged:
             tally.counts["goal_due"] += int(np.count_nonzero(due_s >= self.warmup_s))
@@ -177,7 +180,7 @@ class Recorder(Observer):
             self.has_overdue = True
 
     def slot_came_free(self, now: float) -> None:
-        """The requests that were missed until now would have waited at least this long."""
+        """Record that the requests missed so far would have waited until now for a slot."""
         self._overdue.record_waits(now, self.tally.histograms["corrected"])
         self._overdue.clear()
         self.has_overdue = False
@@ -214,7 +217,7 @@ class Recorder(Observer):
         sending_until: float = math.inf,
         in_flight: Iterable[tuple[str, float]] = (),
     ) -> Snapshot:
-        """`in_flight` has the step of each request under way, and when it was sent."""
+        """The totals so far. `in_flight` has the step and the send time of each open request."""
         self.flush(everything=True)
         self._reported_second = int(max(now - self.start, 0))
         self._set_gauges(now, in_flight)
@@ -266,7 +269,7 @@ class Recorder(Observer):
         self._overdue.record_waits(now, overdue)
         waited_ms: defaultdict[str, list[float]] = defaultdict(list)
         for step, began in in_flight:
-            # `now` is from the tick's beginning, before the requests that it has sent.
+            # `now` was read before this tick sent its requests, so the age may be negative.
             waited_ms[step].append(max(now - began, 0) * 1000)
         for step, series in self.steps.items():
             waiting = series.tally.histograms["waiting"] = Histogram()
@@ -275,7 +278,7 @@ class Recorder(Observer):
     def _take(self, series: SampleSeries, batch: SampleBatch) -> None:
         if series.step in self._of_teardown:  # These come after the load, and are no backlog.
             return
-        # At a rate it is the passes that arrive and pile up. Otherwise only requests can.
+        # In a journey at a rate, the backlog is one of passes. Otherwise it is one of requests.
         is_arrival = self.passes is None or series is self.passes
         if series is not self.passes if self._is_closed else is_arrival:
             self._flow.record(batch.began[batch.answered], batch.ended[batch.answered])

@@ -40,7 +40,7 @@ class Record(Operation):
         self._driver = driver
         self._recorder = recorder
         self._samples = recorder.series(self.node_id, is_timed=driver.is_timed).samples
-        #: A request is looked at if it took longer than this, or is the first after this moment.
+        #: A request is offered as a slow one if it took over `_slow_s`, or ends after `_slot_ends`.
         self._slow_s = self._slot_ends = 0.0
 
     def run(self, user: Any) -> Operation | None:
@@ -111,12 +111,12 @@ class RecordFailure(Record):
     def _note_no_answer(self, user: LoadUser, answer: Answer) -> None:
         if answer.error and name_of(answer.outcome) in ("tls", "failed", "denied"):
             self._recorder.warn(answer.error)  # These names alone do not say enough.
-        # A setup that fails is lost as a whole, when it ends.
+        # The time of a failed setup is counted as a whole, in `EndSetup`.
         if self._context.is_plain_load or user.is_set_up:
             user.lost_s += self._recorder.users_time_s(answer.began, answer.ended)
 
     def _wait_for_means(self, user: LoadUser) -> None:
-        """It never left this machine, so the target did not fail it."""
+        """Pause after running out of ports or descriptors. That is not the target's failure."""
         context = self._context
         if context.is_plain_load and not context.plan.load.profile.is_closed:
             self._recorder.miss(np.array([user.due]))
@@ -141,9 +141,9 @@ class RecordUnbuildable(Operation):
 
 
 class RecordLaterFailure(Operation):
-    """Counts a failure that is not a request's own against the pass's latest request.
+    """Counts the failure of a later check against the pass's latest request.
 
-    Before any request, or after one that has failed itself, it counts as a failed one of its own,
+    If there is none, or that request has failed already, it counts as a failed request of its own,
     so that `error_rate` shows it.
     """
 

@@ -16,7 +16,7 @@ from workers.load.users import TakeTurn
 
 
 class NextRequest(Operation):
-    """Makes the logged request whose turn the user has taken, and leads to what sends it.
+    """Builds the logged request that the user is to send, and leads to its operations.
 
     `kinds` has the driver and the first operation of each kind of request.
     """
@@ -39,17 +39,18 @@ class NextRequest(Operation):
             is_whole = is_sendable(text)
         except (ValueError, TypeError, IndexError):
             is_whole = None
-        if not is_whole:  # A lab host's client may have packed the rows itself.
+        if not is_whole:  # Checked again, as the rows may come from a lab host's client.
             raise LabError("table.damaged", path=self._name)
         own = steady or driver.build(user)
         request, target = own.source.copy(own.source.headers), text.encode()
         request.target = target if request.target == b"/" else _below(request.target, target)
-        driver.fixed = driver.signed(own.endpoint, request, user)  # `first` takes it at once.
+        # `first` reads it before any other user can run.
+        driver.fixed = driver.signed(own.endpoint, request, user)
         return first
 
 
 def _below(base: bytes, target: bytes) -> bytes:
-    """The base's path comes first, unless the target has it already, and its query last."""
+    """The target under the base's path, unless it is there already, with the base's query added."""
     prefix, _, query = base.partition(b"?")
     prefix = prefix.rstrip(b"/")
     if not (target.partition(b"?")[0] + b"/").startswith(prefix + b"/"):
@@ -70,7 +71,7 @@ class ReplayCompiler(LoadCompiler):
             driver = self._driver_for(kind)
             self.recorder.series(kind.route, is_timed=True)
             kinds.append((driver, self.request(driver, [], turn, turn)))
-        del self.logins[1:]  # They share their token, so one of them asks for it.
+        del self.logins[1:]  # All routes share one token, so only one login fetches it.
         turn.then = NextRequest(profile.file, kinds)
         return turn
 

@@ -22,9 +22,9 @@ class Sender:
         self.recorder = recorder
         self.drivers = drivers
         self.pacer = Pacer(context, recorder)
-        #: Whether something due has waited for want of a slot, since the shard last asked.
+        #: Whether a due request has had to wait for a slot since `Bottleneck` last looked.
         self.starved = False
-        #: Whether the shard has found its own process to be the limit of late.
+        #: Whether our own process has recently been the limit.
         self.overworked = False
 
     async def open(self) -> None:
@@ -53,7 +53,7 @@ class Sender:
         """Called after the last tick of a load that ran to its end."""
 
     async def tear_down(self, ended: float) -> None:
-        """Called after that, and also when the load was stopped. Its time ended at this moment."""
+        """Called last, even if the load was stopped. `ended` is when its measured time ended."""
 
     def close(self) -> None:
         raise NotImplementedError

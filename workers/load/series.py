@@ -14,16 +14,16 @@ from signallab.load.timeline import Period
 from workers.engine.answers import Answer
 from workers.engine.outcomes import OUTCOME_LIMIT, SENT, is_answer, name_of
 
-#: Hot paths write these with `octets.append_doubles`.
-#: When a request was due, was sent, got its first byte (or 0) and ended, by `perf_counter`; its
-#: outcome, which is negative if it failed; and the size of its answer.
+#: One request, as hot paths write it with `octets.append_doubles`: when it was due, was sent, got
+#: its first byte (or 0) and ended, by `perf_counter`; its outcome, negated if it failed; and the
+#: size of its answer.
 SAMPLE = struct.Struct("6d")
 #: Binning holds up the answers under way, but smaller batches cost more for each request.
 BATCH_BYTES = 2048 * SAMPLE.size
 #: Rounding must not put a request that is due on the second into the second before.
 ROUNDING_S = 5e-8
-#: An answer of this size may not fit into the socket's buffer, so that its end arrives only once we
-#: read. Outside Linux that is the only time that is known of any answer.
+#: An answer this large may not fit into the socket's buffer, so its latency includes our delay in
+#: reading. Outside Linux there are no kernel timestamps, so that holds for every answer.
 _TIMED_BY_READING_FROM = 256 * 1024 if sys.platform == "linux" else 0
 
 Floats = NDArray[np.float64]
@@ -59,7 +59,7 @@ class SampleSeries:
         self.periods: defaultdict[int, Period] = defaultdict(Period)
 
     def flush(self, start: float, warmup_s: float) -> SampleBatch:
-        """Bin the samples, of which there must be some."""
+        """Bin the buffered samples. There must be at least one."""
         columns = np.frombuffer(bytes(self.samples)).reshape(-1, 6).T
         self.samples.clear()
         due, began, first, ended = columns[:4] - (start - ROUNDING_S)

@@ -119,7 +119,7 @@ class Shard:
         """Requests under way are dropped: they count as unanswered, and not as sent."""
         self._end(None)
         if self._is_running:
-            return  # `run` counts them first, and then comes back here.
+            return  # `run` counts them first, and then calls `stop` again.
         if self._sender:
             self._sender.close()
         self._context.close()

@@ -11,7 +11,7 @@ from signallab.load.by_outcome import binned_by_outcome
 from workers.engine.outcomes import SENT, is_answer, name_of
 from workers.load.series import SampleSeries
 
-#: The samples that may wait for one snapshot. Further ones get no row.
+#: The most sample bytes kept for one snapshot. Further requests get no row in the file.
 _MAX_WAITING_BYTES = 16 * 2**20
 
 
@@ -53,6 +53,6 @@ class Tap:
         for outcome, counts, sum_s in binned_by_outcome(samples, warm_from):
             if earlier := self._latencies.get((step, outcome)):
                 counts, sum_s = counts + earlier.counts, sum_s + earlier.sum_s
-            if outcome != SENT:  # A new one, because an earlier snapshot may still hold the old.
+            if outcome != SENT:  # Made anew, because an earlier snapshot may still hold the old.
                 binned = StatusLatencies(step, name_of(outcome), counts.tolist(), sum_s)
                 self._latencies[step, outcome] = binned

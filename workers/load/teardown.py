@@ -45,10 +45,10 @@ class Teardown(Operation):
     async def finish(
         self, users: list[LoadUser], idle: deque[LoadUser], waits: Collection[str]
     ) -> None:
-        """Take every user who has a session through it. The others at work must be dismissed.
+        """Run the teardown of every user who has a session. Call it after dismissing the users.
 
-        A request under way may be making the very thing that is to be removed, so it is given
-        half of the time. The steps in `waits` only wait for a message, and are given none.
+        A request in flight may be creating what the teardown must remove, so it gets half of the
+        time to finish. The steps in `waits` only wait for a message, and are abandoned at once.
         """
         began, limit_s = clock(), self._journey.teardown_s
         while owing := [user for user in users if user.session is not None]:
@@ -83,7 +83,8 @@ class Teardown(Operation):
     def _ended(self, user: Any) -> None:
         self._counts["teardowns_failed" if user.has_failed else "teardowns"] += 1
         self.under_way -= 1
-        # What the session had set is gone, so a later teardown cannot remove it a second time.
+        # Forget the session's variables, so that a later teardown cannot remove the same things
+        # again.
         user.scope.variables.clear()
         user.scope.variables.update(user.session or {})
         user.session, user.is_tearing_down = None, False

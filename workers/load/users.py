@@ -12,22 +12,23 @@ from workers.load.pacer import Pacer
 
 
 class LoadUser(User):
-    """Besides what any user has, the times that its samples need."""
+    """A user with the extra state that a load's measurements need."""
 
     def __init__(self, number: int, scope: Scope, on_error: Callable[[Exception], None]) -> None:
         User.__init__(self, number, scope, on_error)
-        #: When its pass was due, until the pass's first request has taken that over.
+        #: When its pass was due. The pass's first request takes this as its due time, and clears
+        #: it.
         self.due = 0.0
         self.pass_due = self.pass_began = 0.0
         #: The driver of its latest request, and how its latest failed step ended.
         self.driver: Driver | None = None
         self.outcome = 0
-        #: How often it has begun its setup since that last went well.
+        #: How many setups it has begun since the last successful one.
         self.setups = 0
         self.is_set_up = self.is_tearing_down = False
         #: While it owes a teardown: its variables as they were before its setup.
         self.session: dict[str, Any] | None = None
-        #: When `pace_ms` last had its next pass begin.
+        #: When `pace_ms` lets its next pass begin.
         self.next_pass = 0.0
         #: The time that it has lost to requests without an answer, and to setups that failed.
         self.lost_s = 0.0
@@ -49,7 +50,7 @@ class LoadUser(User):
         # A part that fails before its first request must not count against an earlier one.
         own.pass_began = clock()
         own.is_set_up, own.is_tearing_down = self.is_set_up, self.is_tearing_down
-        if is_first:  # These are all as late as their pass.
+        if is_first:  # The parts that start at once inherit the pass's due time.
             own.due = self.due
 
     def take_over(self, strand: Any) -> None:
@@ -62,7 +63,7 @@ class LoadUser(User):
         self.outcome = strand.outcome
 
     def join_strands(self) -> None:
-        """Its strands lose their time side by side, so it has lost as much as the worst of them."""
+        """Add the lost time of the worst strand, since strands run at the same time."""
         strands: list[Any] = self.strands
         worst_s = 0.0
         for strand in strands:
@@ -89,7 +90,7 @@ class TakeTurn(Operation):
             if own.number > pacer.last_user:
                 if own.session is not None:
                     return self.teardown
-                own.hang_up()  # It has left, until the number of users rises again.
+                own.hang_up()  # It is not needed until the number of users rises again.
             self.idle.append(own)
             return None
         own.due = pacer.taken_due

@@ -17,7 +17,7 @@ _CHECK_S = 5
 
 
 class AccountCheck:
-    """Asks once for each connection, at the first arrival for another account."""
+    """Checks the account once per connection, when an envelope for another account arrives."""
 
     def __init__(self, connection: SignalCliConnection, account: str | None, tasks: Tasks) -> None:
         self.is_wrong = False
@@ -28,7 +28,7 @@ class AccountCheck:
         self._discarded = 0
 
     def forget(self) -> None:
-        """There is a new connection, perhaps to another daemon."""
+        """Start over for a new connection, which may lead to another daemon."""
         self.is_wrong, self._checking, self._discarded = False, None, 0
 
     def note_stranger(self) -> None:

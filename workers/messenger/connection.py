@@ -23,16 +23,17 @@ MAX_LINE = 192 << 20
 ANSWER_S = 120
 DIAL_S = 5
 DAEMON_PAUSE_S = 0.25
-#: A tunnel whose daemon is away accepts and hangs up. A silent connection counts after this long.
+#: A silent connection counts as working only after this long, because a tunnel to a missing daemon
+#: accepts and then hangs up.
 SETTLED_S = 5
 #: How long a subprocess may live on after it has closed its stdout.
 EXIT_S = 5
-#: How long it has to close its database when our job stops, which may take a second in all.
+#: How long the subprocess gets to close its database. Our whole job must stop within a second.
 GOODBYE_S = 0.8
 #: Starting Java is costly, so a subprocess that fails is tried ever more slowly, up to this.
 LONGEST_PAUSE_S = 60
 
-#: These are about the daemon as a whole.
+#: These methods are about the daemon as a whole, and take no account.
 _WITHOUT_ACCOUNT = ("listAccounts", "version", "startLink", "finishLink")
 
 log = logging.getLogger("signallab")
@@ -47,7 +48,7 @@ class SignalCliConnection:
         on_receive: Callable[[dict[str, Any]], None],
         on_connect: Callable[[], None] = lambda: None,
     ) -> None:
-        #: Why it is not connected, and whether waiting is of no more use.
+        #: Why it is not connected, and whether waiting for a connection has become pointless.
         self.trouble: Problem | None = None
         self.is_hopeless = False
         self._settings = settings
@@ -80,7 +81,7 @@ class SignalCliConnection:
     async def connected(self) -> None:
         """Wait for a connection, or raise why there will be none."""
         if not self._writer:
-            self.is_hopeless = False  # The user may have mended it, so it gets one more try.
+            self.is_hopeless = False  # The user may have fixed the cause, so try once more.
             self._wanted.set()
             await self.until(lambda: self._writer or self.is_hopeless)
             self.raise_if_hopeless()
@@ -163,7 +164,7 @@ class SignalCliConnection:
                 await self._converse(process.stdout, process.stdin)
                 await asyncio.wait([stderr, tasks.start("exit", process.wait())], timeout=EXIT_S)
                 with suppress(ProcessLookupError):
-                    process.kill()  # Calls wait for its end, and its successor for its lock.
+                    process.kill()  # Pending calls await its exit, and a restart needs its lock.
         finally:
             with suppress(ProcessLookupError, TimeoutError):
                 process.terminate()

@@ -23,7 +23,7 @@ def refusal(error: Any, account: str | None) -> Problem:
     waits = [row.get("retryAfterSeconds") for row in rows if isinstance(row, dict)]
     notes = [cut(text, 500), *kinds, *(f"retry after {wait} s" for wait in set(waits) if wait)]
     is_unchosen = number == _INVALID_PARAMS and "account" in text.lower()
-    # The same words about another number mean a recipient.
+    # "Not registered" about any other number refers to a recipient.
     is_unregistered = account and account in text and _is_unregistered(text)
     code = "messenger.refused"
     if isinstance(number, int) and number in _BY_NUMBER:
@@ -37,7 +37,7 @@ def refusal(error: Any, account: str | None) -> Problem:
 
 
 def ended(status: int, output: Sequence[str], *, has_spoken: bool) -> Problem:
-    """The problem for a subprocess that exited. One that has spoken did have its account."""
+    """The problem for a subprocess that exited. If it ever answered, its account was registered."""
     line = next(filter(_is_unregistered, output), None)
     if line and not has_spoken:
         return problem("messenger.account", detail=line)

@@ -8,7 +8,7 @@ from typing import Any
 from signallab.commands.messenger import Mail
 
 MAX_BATCH = 1000
-#: How many arrivals may lie between the copies of one.
+#: A duplicate is recognised if at most this many envelopes came after the original.
 _DUPLICATE_WINDOW = 1000
 #: A data message without any of these is a reaction, a timer change or other housekeeping.
 _CONTENT = ("message", "attachments", "sticker", "contacts", "pollCreate", "payment")
@@ -51,13 +51,16 @@ class Mailbox:
         return envelope
 
     def read(self, taken: int) -> Mail:
-        """Let the first `taken` envelopes go, and return a batch of those after them."""
+        """Drop the first `taken` envelopes, and return a batch of those after them."""
         while self._kept and self.total - len(self._kept) < taken:
             self._kept.popleft()
         return Mail(self.total - len(self._kept), self.total, list(islice(self._kept, MAX_BATCH)))
 
     def _is_copy(self, mark: int, subscription: Any) -> bool:
-        """Each subscription brings every arrival once, and so does a daemon not in manual mode."""
+        """Whether this envelope has already come by another subscription.
+
+        Each subscription delivers every envelope, and so does a daemon that is not in manual mode.
+        """
         ways = self._recent.pop(mark, [])
         is_copy = bool(ways) and subscription not in ways
         self._recent[mark] = [*ways, subscription] if is_copy else [subscription]
@@ -67,7 +70,7 @@ class Mailbox:
 
 
 def rings(envelope: dict[str, Any]) -> bool:
-    """Whether someone wrote to the account or edited a message. Its owner counts, on the phone."""
+    """Whether someone wrote to the account or edited a message. Notes to self count too."""
     match envelope:
         case {"editMessage": dict()}:
             return True
@@ -83,7 +86,7 @@ def _has_content(message: dict[str, Any]) -> bool:
 
 
 def _is_to_self(sent: dict[str, Any], envelope: dict[str, Any]) -> bool:
-    """A sync message always comes from one of the account's own devices."""
+    """Whether a sync message, which is always from the account's own device, is a note to self."""
     return any(
         envelope.get(f"source{kind}")
         and sent.get(f"destination{kind}") == envelope[f"source{kind}"]

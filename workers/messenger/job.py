@@ -20,7 +20,7 @@ from workers.messenger.inbox import Mailbox, rings
 from workers.messenger.subscriptions import Subscriptions
 from workers.runtime import JobContext
 
-#: A first attempt that fails at once is known to the first call.
+#: How long the start waits for the first attempt to connect, so the first call sees its failure.
 FIRST_ATTEMPT_S = 1
 
 
@@ -66,7 +66,7 @@ async def work(task: MessengerStart, job: JobContext) -> None:
         return replace(inbox.read(command.taken), trouble=connection.trouble)
 
     async def watch(_: MessengerWatch, emit: Emit) -> None:
-        """Also tells of those that came before it: a daemon sends its backlog as we connect."""
+        """Emit an event for each message. Earlier ones count too, as a daemon sends its backlog."""
         told = 0
 
         def has_news() -> bool:

@@ -46,7 +46,7 @@ class Subscriptions:
             return await self._connection.call("unsubscribeReceive", params)
 
     def lapse(self) -> None:
-        """There is a new connection, on which none of them exists yet."""
+        """Mark all subscriptions as needing renewal, because there is a new connection."""
         for subscription in self._by_callers_id.values():
             subscription.current_id = None
 

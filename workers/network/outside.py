@@ -15,12 +15,14 @@ _MAX_REMEMBERED = 4096
 
 
 class Outside:
-    """Knows the engine's exits, and counts what goes out. Addresses are resolved ones, but for a
-    name that only a proxy knows, which counts as outside."""
+    """Counts what leaves the private ranges, directly or through one of the engine's exits.
+
+    Addresses must be resolved. A name that only a proxy can resolve counts as outside.
+    """
 
     def __init__(self) -> None:
         self._exits: list[Exit] = []
-        #: Where a load has been let through to, and whether by UDP.
+        #: The addresses that a load has been allowed to use, and whether by UDP.
         self._loaded: dict[tuple[Address, bool], None] = {}
         self._sent_at: deque[float] = deque(maxlen=MAX_OUTSIDE_PER_S)
 
@@ -36,7 +38,7 @@ class Outside:
             self.admit_load(address, is_udp=is_udp)
 
     def admit_load(self, address: Address, *, is_udp: bool) -> None:
-        """Refuse a private address that leads on to where the load could not go itself."""
+        """Refuse a load's target if it is one of our relays or proxies that leads outside."""
         if way := exit_at(self._exits, address, is_udp=is_udp):
             raise LabError("target.leads_outside", target=str(address), onward=way.onward)
         self._loaded[address, is_udp] = None
@@ -44,7 +46,7 @@ class Outside:
             del self._loaded[next(iter(self._loaded))]
 
     def count(self, address: Address, *, is_udp: bool) -> None:
-        """Call this just before a send that is no load's. It raises if that is one too many."""
+        """Call this just before a send outside a load. It raises if the rate limit is used up."""
         is_private = is_ip(address.host) and permits(None, address.host, load=True)
         if is_private and not exit_at(self._exits, address, is_udp=is_udp):
             return

@@ -15,7 +15,7 @@ _STATUS_LINE = re.compile(rb"HTTP/1\.[01] ([0-9]{3})\b")
 
 
 async def resolve_beyond(target: Address, options: EngineOptions, *, load: bool) -> Address:
-    """Hold a target that the proxy will look up to the fence. Gives its address, if we know one.
+    """Check a target behind a proxy against the fence, and return its address if we know one.
 
     The proxy may choose any address of the name, so all of them must be inside. A name that only
     the proxy knows passes if there is no fence, or if `--allow-target` names it.

@@ -88,7 +88,7 @@ async def resolve(target: Address, options: EngineOptions, *, load: bool = False
 
 
 async def count_send(target: Address, options: EngineOptions, *, is_udp: bool = False) -> None:
-    """Hold a send that is no load's to the rate that may leave the private ranges."""
+    """Apply the rate limit for targets outside the private ranges to a send outside a load."""
     if not options.allow_targets:
         OUTSIDE.count(
             target if is_ip(target.host) else await resolve(target, options), is_udp=is_udp
@@ -118,7 +118,7 @@ class NetworkRoute:
         self.context = context
         #: As asyncio's `server_hostname`, which must be None without TLS.
         self.server_name = server_name if context else None
-        #: The proxy whose addresses these are, if any, and what asks it for a tunnel, if needed.
+        #: If `addresses` are a proxy's: that proxy, and the CONNECT request if a tunnel is needed.
         self.proxy: Address | None = None
         self.tunnel_request = b""
         self._turn = 0
@@ -184,10 +184,10 @@ async def find_route(
 def after_redirect(
     tls: Tls | None, connect_to: str, first: Address, target: Address
 ) -> tuple[Tls | None, str]:
-    """What holds for `target` of the options that were given for `first`.
+    """The `tls` and `connect_to` that still apply after a redirect from `first` to `target`.
 
-    Another host gets the trusted authorities, but neither the client's certificate nor the name
-    and address that were meant for the first.
+    Another host gets the trusted authorities, but neither the client's certificate nor the name and
+    address that were meant for the first.
     """
     if target.host != first.host:
         return tls and Tls(verify=tls.verify, ca=tls.ca, ca_file=tls.ca_file), ""

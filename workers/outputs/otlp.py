@@ -45,7 +45,7 @@ class OtlpReceiver:
         self._latest_ns = 0
 
     async def check_fence(self) -> None:
-        """Refuse a receiver that is not allowed. One that cannot be found may yet turn up."""
+        """Refuse a receiver outside the fence. A name that does not resolve yet may do so later."""
         try:
             async with asyncio.timeout(TIMEOUT_S):
                 await resolve_all(self._request.origin.address, self._options)

@@ -16,12 +16,12 @@ from signallab.errors import LabError
 from signallab.exporting.spreadsheet import REQUEST_COLUMNS, inert
 from signallab.runtime.outputs import growing_output
 
-#: Stands for a number that a request does not have. It takes the value, and prints nothing.
+#: A format for a number that a request does not have: it consumes the value and prints nothing.
 _NO_NUMBER = "%.0s"
 
 
 class RequestFile:
-    """It is made by the first `write`, so that a run which never begins replaces nothing."""
+    """The file is created by the first `write`, so a run that never begins overwrites nothing."""
 
     def __init__(self, path: str) -> None:
         self._path = path
@@ -65,7 +65,7 @@ class RequestFile:
         return pattern % tuple(numbers.ravel().tolist()), len(outcomes)
 
     def _pattern(self, signed_outcome: int, batch: RequestBatch, rows: RowsWrite) -> str:
-        """The row of a request that ended so, with a place for each of its numbers."""
+        """The `%` format of the row of a request with this outcome."""
         outcome, is_ok = abs(signed_outcome), signed_outcome > 0
         null = "null" if self._is_json else ""
         quoted = json.dumps if self._is_json else inert

@@ -1,1 +1,1 @@
-"""Single exchanges on each protocol, shared by steps, sends and emulators."""
+"""A folder for each protocol: its driver, its single send, its waits and its emulator."""

@@ -19,7 +19,7 @@ class CapturedFlow:
     #: The bytes that were captured in each direction.
     up: int = 0
     down: int = 0
-    #: The client's first bytes, which still tell the protocol when the ring has lost them.
+    #: The client's first bytes, which identify the protocol even after the ring has dropped them.
     opening: bytes = b""
 
     @cached_property
@@ -84,7 +84,7 @@ class Ring:
         return Capture(*self._about, self._total, evicted, list(self._packets), openings)
 
     def drop_held(self) -> None:
-        """When the relay stops, what it still holds never leaves."""
+        """Mark the packets that are still delayed as dropped, because the relay has stopped."""
         for packet in self._packets:
             if packet.fate == "held":
                 packet.fate = "dropped"

@@ -24,7 +24,7 @@ class Bandwidth:
         self.free_at = 0.0
 
     def carry(self, size: int, ready_at: float) -> float:
-        """Take a turn, and give the time at which the last byte is through."""
+        """Reserve the link for these bytes, and return when the last of them is through."""
         self.free_at = max(self.free_at, ready_at) + size / self.bytes_per_s
         return self.free_at
 
@@ -48,7 +48,7 @@ class DatagramFates:
         self._in_burst = False
 
     def decide(self, data: bytes, now: float, room: int) -> list[tuple[float, bytes]]:
-        """The copies to send, each with its time. `room` more may be in flight. A hot path."""
+        """The copies to send, with their due times. At most `room` more fit. A hot path."""
         profile, counts, chance = self._profile, self.counts, self._chance
         counts.received += 1
         if (
@@ -113,7 +113,7 @@ class Mishap(StrEnum):
 
 
 class ChunkFates:
-    """One direction of one connection, under whichever profile holds."""
+    """Decides what happens to the chunks of one direction of a TCP connection."""
 
     def __init__(self, seed: int, *stream: object) -> None:
         self._seed = seed

@@ -9,7 +9,7 @@ from workers.network.routes import transport_errors
 
 
 class Listener:
-    """While it does not listen, the system refuses clients as it does at any closed port."""
+    """A listening socket. While it is paused, the system refuses clients as at a closed port."""
 
     def __init__(self, bound: socket.socket, accept: Callable[[], asyncio.Protocol]) -> None:
         self._socket = bound
@@ -39,7 +39,7 @@ class Listener:
         self._socket.close()
 
     def _hold_the_port(self) -> None:
-        """A socket cannot stop listening on every system, so a new one takes its place."""
+        """Swap in a socket that is only bound, since not every system lets one stop listening."""
         self.close()
         self._socket = socket.socket(self._family, socket.SOCK_STREAM)
         self._allow_reuse(True)
@@ -47,7 +47,5 @@ class Listener:
         self._allow_reuse(False)
 
     def _allow_reuse(self, allowed: bool) -> None:
-        """Rebinding beside open connections needs reuse, but leaving it on would let
-        others bind.
-        """
+        """Reuse is needed to bind beside open connections, but would also let others bind."""
         self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, allowed)

@@ -21,8 +21,8 @@ TCP_COUNTS = (*UDP_COUNTS, "connections", "reset", "stalled", "cut", "refused")
 class Counts:
     """One phase's counts.
 
-    A delayed packet is counted in `heir`. That is this object until the phase is too old to keep,
-    and from then on the sum of the earlier phases.
+    A delayed packet may leave after its phase has been dropped from the log, so it is counted in
+    `heir`: this object at first, and then the sum of the dropped phases.
     """
 
     def __init__(self) -> None:
@@ -40,7 +40,7 @@ class _Begun(NamedTuple):
 
 
 class PhaseLog:
-    """Keeps the last MAX_PHASES. The totals also hold those before."""
+    """Keeps the last MAX_PHASES phases. The totals include the earlier ones too."""
 
     def __init__(self, names: tuple[str, ...]) -> None:
         self.earlier = 0
@@ -78,7 +78,7 @@ class PhaseLog:
 
 
 def label_of(profile: Impairments) -> str:
-    """Its name, or else what one would write to get it."""
+    """The profile's name, or else its settings in words."""
     if profile.name:
         return profile.name
     words = _changes(profile, Impairments())

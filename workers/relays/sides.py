@@ -1,4 +1,4 @@
-"""One socket of a relayed TCP connection. It queues what it read until the other may have it."""
+"""The two sockets of a relayed TCP connection. Each queues what it has read until that is due."""
 
 import asyncio
 import fcntl
@@ -30,11 +30,11 @@ MAX_HELD_IN_ALL = 256 << 20
 #: A client that has shut its half of a stalled connection may still be waiting for an answer.
 STALL_LINGER_S = 120
 
-#: Under a rate, a chunk leaves in pieces that take this long, so that it trickles.
+#: Under a rate limit, a chunk is sent in pieces that take this long, so that it flows evenly.
 _PIECE_S = 0.01
-#: How much of a late timer's time the bandwidth makes up for.
+#: If a timer fires late, the bandwidth makes up for at most this much lost time.
 _SLACK_S = 0.005
-#: A peer that does not read is waited for this long.
+#: How long a cut waits for the peer to take what was written before it.
 _DELIVERY_S = 10
 
 _LONGEST_PAUSE_S = 0.05
@@ -55,7 +55,7 @@ class _Held:
     counts: Counts
     #: Its entry in the capture, if there is one.
     packet: Packet | None
-    #: How many of its first bytes have their turn at the bandwidth, which ends at `due`.
+    #: How many of its first bytes have been reserved on the bandwidth. They are through at `due`.
     booked: int = 0
     is_throttled: bool = False
 
@@ -71,7 +71,7 @@ class RelayLane:
         """Apply a new profile's faults to this direction."""
         self.faults = faults
         self.bandwidth = Bandwidth(faults.rate_kbps)
-        #: Whether what is read can be written at once, without a look at it.
+        #: Whether reads can be forwarded at once, because nothing impairs or captures them.
         self.is_clean = not self._is_captured and not faults.has(
             *("latency_ms", "jitter_ms", "rate_kbps", "offline"),
             *("reset", "stall", "cut_after_bytes", "slice_bytes"),
@@ -117,9 +117,10 @@ class Side(asyncio.Protocol):
         self._passed = 0
         self._next_slice_at = 0.0
         self._timed_cut: asyncio.TimerHandle | None = None
-        #: Once it is set, what arrives is discarded.
+        #: The fault that has hit the connection. From then on, what arrives is discarded.
         self._mishap: Mishap | None = None
-        #: One that we have closed stays connected until its last bytes are written.
+        #: A side that we have closed is no longer open, but is connected until its last write is
+        #: done.
         self._is_open = self._is_connected = self._is_writable = self._is_paused = False
         self._is_reset = self._is_lost = self._is_shut = False
 
@@ -144,7 +145,7 @@ class Side(asyncio.Protocol):
 
     def begin_phase(self) -> None:
         """Restart the counts of `cut_after_bytes` and `cut_after_ms` for a new profile."""
-        if self._next_slice_at:  # The old profile's gap is not waited out.
+        if self._next_slice_at:  # Do not wait for the old profile's gap between slices.
             self._waits = False
         self._passed, self._next_slice_at = 0, 0.0
         self._cancel_timed_cut()
@@ -212,8 +213,10 @@ class Side(asyncio.Protocol):
             self._pass_on(_End.RESET)
 
     def takes_more(self) -> bool:
-        """Whether to write to this side now. If the other is lost, its last bytes go regardless of
-        back-pressure, or the reset behind them might never be sent.
+        """Whether to write to this side now.
+
+        If the other side is lost, its last bytes ignore back-pressure. Otherwise the reset that is
+        queued behind them might never be sent.
         """
         has_room = self._is_writable or (self._is_open and self.other._is_lost)
         return has_room and not self.transport.is_closing()
@@ -314,7 +317,7 @@ class Side(asyncio.Protocol):
             packet.faults.append(mishap.value)
 
     async def _end_once_delivered(self, by: CutBy) -> None:
-        """A reset discards what is still unsent, and so does a close with unread input."""
+        """Wait first: a reset discards unsent bytes, and so does a close with unread input."""
         await _until_delivered(self.transport)
         if by == "close":
             self.close()

@@ -15,7 +15,7 @@ _SHORTEST_WAIT_S = 0.00025
 
 
 class Timetable(Generic[T]):
-    """Hands each item to `release` at its time on `perf_counter`: never early, and ties in turn."""
+    """Hands each item to `release` at its `perf_counter` time: never early, and ties in order."""
 
     def __init__(self, release: Callable[[T], None]) -> None:
         self._release = release

@@ -32,7 +32,7 @@ _BATCH = 64
 
 @dataclass(slots=True)
 class Downstream:
-    """The egress towards one client, through the relay's listening socket."""
+    """Sends to one client, through the relay's listening socket."""
 
     send: Callable[[bytes], object]
     connection: CapturedFlow
@@ -42,7 +42,10 @@ class Downstream:
 
 
 class Upstream:
-    """Calls `read(self)` when answers wait. Whoever meets an error on it calls `recover`."""
+    """A client's own socket to the target. Calls `read(self)` when answers are waiting.
+
+    After any error on the socket, the caller must call `recover`.
+    """
 
     def __init__(
         self, target: Address, connection: CapturedFlow, read: Callable[["Upstream"], None]
@@ -109,7 +112,7 @@ class UdpRelay:
         self._in_flight: Timetable[tuple[Egress, bytes, Counts]] = Timetable(_deliver)
 
     def impair(self, profile: Impairments, counts: Counts) -> None:
-        """Begin a phase. It has its own random streams, whatever traffic came before it."""
+        """Begin a phase. It gets new random streams, so earlier traffic cannot shift its fates."""
         if self._phase:
             self._catch_up()
         self._phase += 1
@@ -135,7 +138,7 @@ class UdpRelay:
         self._listener.close()
 
     def _catch_up(self) -> None:
-        """What has already arrived belongs to the phase that is ending."""
+        """Relay what has already arrived, so that it counts in the phase that is ending."""
         for _ in range(MAX_IN_FLIGHT // _BATCH):
             if not self._from_clients():
                 break
@@ -155,7 +158,7 @@ class UdpRelay:
                     upstream, latest = self._upstream_of(client), client
                 except OSError as error:  # No descriptor, port or route.
                     self._drop(error, fates.counts)
-                    latest = None  # Its socket may have been given up in the attempt.
+                    latest = None  # The attempt may have closed the previous client's socket.
                     continue
             self._relay(data, upstream, fates)
         return True
@@ -207,7 +210,7 @@ class UdpRelay:
         except OSError:
             if not self._clients:
                 raise
-            self._forget_a_client()  # Its descriptor and its port may be what was lacking.
+            self._forget_a_client()  # That frees a descriptor and a port.
             upstream = Upstream(self._target, connection, read)
         self._clients[client] = upstream
         return upstream
@@ -222,7 +225,7 @@ def _deliver(datagram: tuple[Egress, bytes, Counts]) -> None:
     try:
         try:
             egress.send(data)
-        except OSError:  # It may be about an earlier datagram; this one has not left.
+        except OSError:  # The error may be an earlier datagram's, so try this one again.
             egress.recover()
             egress.send(data)
     except OSError:

@@ -24,7 +24,7 @@ class _Noting:
 
     def send(self, data: bytes) -> None:
         if self.packet.fate == "held":
-            self.packet.fate = "dropped"  # It stays so if the system refuses it.
+            self.packet.fate = "dropped"  # In case the send raises.
         self.egress.send(data)
         if self.packet.fate != "forwarded":
             settle(self.packet, "forwarded")
@@ -34,7 +34,7 @@ class _Noting:
 
 
 class CapturingUdpRelay(UdpRelay):
-    """Reads each datagram's fate from the counts that it moved, so the two always agree."""
+    """Infers each datagram's fate from how the counts change, so the two always agree."""
 
     def __init__(self, listener: socket.socket, target: Address, seed: int, ring: Ring) -> None:
         super().__init__(listener, target, seed)

@@ -14,7 +14,7 @@ _GOODBYE_S = 0.3
 
 
 class NamedConnections:
-    """Lends each to a user for the length of one request."""
+    """Holds the named connections, and lends one to a user for the length of a request."""
 
     def __init__(self) -> None:
         self._channels: dict[Hashable, Channel] = {}
@@ -38,7 +38,7 @@ class NamedConnections:
             user.channels[endpoint] = self._channels[endpoint]
 
     def take_back(self, user: User, sharing: Sharing) -> None:
-        """With it comes the connection that the request has opened, if any."""
+        """Take back the user's connection, which its request may have just opened."""
         endpoint = _endpoint_of(user)
         channel = user.channels.pop(endpoint, None)
         if channel and sharing != "together":

@@ -48,13 +48,13 @@ class RunContext:
         self.outgoing: dict[tuple[str, str], list[Edge]] = {}
         for edge in task.experiment.edges:
             self.outgoing.setdefault((edge.source, edge.port), []).append(edge)
-        #: The job of each emulator and impairment node.
+        #: The job id of each emulator and impairment node.
         self.children: dict[str, int] = {}
         self.counters: Counter[str] = Counter()
         self._told_cookies: list[bytes] = []
         self._failure: Problem | None = None
         self.failing = asyncio.Event()
-        #: What to call when it fails.
+        #: What to call when the run fails.
         self.on_failure: list[Callable[[], None]] = []
         #: It stays empty if the document keeps no cookies.
         self.cookies = CookieJar()
@@ -90,12 +90,12 @@ class RunContext:
         scope.begin(counter)
 
     def tell_credentials(self, values: list[str]) -> None:
-        """Have the supervisor mask values that no event shows under a telling name."""
+        """Have the supervisor mask these values, which it could not recognise in the events."""
         if values:
             self.job.emit(CredentialsSeen(values))
 
     def tell_cookies(self) -> None:
-        """The same for the cookies that have been set since the last call."""
+        """Have the supervisor mask the cookies that have been set since the last call."""
         pairs = self.cookies.pairs()
         if pairs != self._told_cookies:
             self.tell_credentials(credentials_in_cookies(set(pairs) - set(self._told_cookies)))
@@ -134,7 +134,7 @@ class Done:
     port: str | None = None
     load: LoadResult | None = None
     warnings: list[Problem] = field(default_factory=list)
-    #: For a step that fails but has numbers to keep. Any other failure is raised.
+    #: Set if the step has failed but has results to keep. Any other failure is raised.
     error: Problem | None = None
 
 
@@ -159,12 +159,12 @@ class Step:
         self.advance()
 
     async def begin(self) -> None:
-        """Report that it runs, and wait until that has been passed on."""
+        """Report that the step is running, and wait until the event has been sent."""
         self.report("running", "step.running")
         await self.run.job.flushed()
 
     def end(self, done: Done) -> None:
-        """Report how it has ended. If it has failed, so has the run."""
+        """Report how the step has ended. If it has failed, so has the run."""
         facts: dict[str, Any] = {
             "ms": ms_since(self.began),
             "vars": self.kept or None,

@@ -19,7 +19,7 @@ from workers.runtime import JobContext
 
 LOAD_ALLOWANCE_S = 5
 
-# Each registers the waits and openers of its protocol.
+# Importing these modules registers each protocol's waits and openers.
 modules_named("workers.protocols", "steps")
 
 

@@ -12,10 +12,11 @@ from workers.run.context import RunContext
 
 
 class JourneyRun(RunContext):
-    """Its cookies, and whatever its steps share, are the user's own.
+    """A run within the run, with the cookies and shared objects of the journey's one user.
 
-    It is user 1 of a load with the same seed: it gets the same rows and makes the same choices.
-    Its `failure` is what has interrupted it from outside, since its own steps may fail and go on.
+    That user is like user 1 of a load with the same seed: it gets the same rows and makes the same
+    choices. `failure` is only set by an interruption from outside, since a journey may go on after
+    one of its steps has failed.
     """
 
     def __init__(
@@ -25,7 +26,7 @@ class JourneyRun(RunContext):
         self.nodes |= {step.id: step for step in with_steps([journey])}
         self.children, self.counters = run.children, run.counters
         self.own_scope = run.scope(journey, variables, user=1)
-        #: Why the first of its steps that has failed did.
+        #: The failure of the first step that has failed.
         self.first_failure: Problem | None = None
 
     def fail(self, failure: Problem) -> None:

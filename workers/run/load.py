@@ -61,7 +61,7 @@ async def run_load(node: nodes.Send | nodes.Journey, step: Step) -> Done:
 
 
 def _so_far(load: LoadResult) -> tuple[str, dict[str, Any]]:
-    """The last second in words. One in which nothing was answered says so."""
+    """The message for a load's last second, which says so if nothing was answered."""
     recent = load.recent
     facts: dict[str, Any] = {"sent": load.sent}
     if not recent:

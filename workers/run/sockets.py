@@ -24,14 +24,17 @@ class Sockets:
         self.renewals: dict[int, list[Callable[[], Awaitable[None]]]] = defaultdict(list)
         self._run = run
         self._shared: dict[Hashable, Inbox] = {}
-        #: Each reads the datagrams that are waiting at one port.
+        #: For each UDP port, a function that reads the datagrams that are waiting there.
         self.readers: list[Callable[[], None]] = []
 
     async def inbox_at(
         self, node: nodes.Node, bind: Address, transport: str, *protocols: str
     ) -> Inbox | None:
-        """Give the node the inbox of this port, fed by the run's emulator of one of `protocols` if
-        that is there. Returns it if it is new and the caller must feed it."""
+        """Give the node the inbox of this port, and return it if the caller must open the port.
+
+        That is not needed if another node has opened it, or if one of the run's emulators of
+        `protocols` listens there and feeds the inbox.
+        """
         # Port 0 is a new port each time, so that two nodes cannot take each other's replies.
         key = (transport, bind) if bind.port else node.id
         is_new = key not in self._shared

@@ -12,7 +12,7 @@ _MAX_LINE = 4096
 
 
 def traced(driver: Driver, request: Outgoing, answer: Answer, outcome: int) -> TracedRequest:
-    """`outcome` is the answer's own, before its driver has judged it."""
+    """The trace entry of one exchange. `outcome` is as it was before the driver judged it."""
     step = driver.node.id
     line, headers, body = driver.traced_request(request)
     sent, status = _message(line, headers, body, len(body)), name_of(outcome)

@@ -27,7 +27,7 @@ _MOST_SHOWN = 256 * 1024
 
 
 class StepTracer(Once):
-    """`steps` are those under way: a node of the graph, and then the steps within it."""
+    """Reports a user's steps. `steps` is the stack of open ones, with the graph's node first."""
 
     def __init__(self, step: Step) -> None:
         super().__init__(step.scope)
@@ -41,7 +41,7 @@ class StepTracer(Once):
 
     def for_strand(self, strand: User) -> Self:
         def end_part(error: Exception) -> None:
-            """The other parts must still end, since one of them may have failed the run."""
+            """End only this part if it is abandoned, so that the group can report its failure."""
             if isinstance(error, Abandoned) and strand.home:
                 strand.start(strand.home)
             else:
@@ -92,7 +92,7 @@ class StepTracer(Once):
 
 
 def _count_outside(user: User) -> None:
-    """Count its request against what may leave the private ranges, once it has its connection."""
+    """Count the user's request against the rate limit for targets outside the private ranges."""
     assert user.request
     endpoint = user.request.endpoint
     channel = user.channels.get(endpoint)
@@ -176,7 +176,7 @@ class StepEngine:
 
 
 class StepCompiler(OnceCompiler):
-    """Each step within another reports its own beginning and end."""
+    """Compiles nested steps so that each reports its own beginning and end."""
 
     def __init__(self, engine: StepEngine, status_asserted: set[str]) -> None:
         super().__init__(engine.context, status_asserted)
@@ -200,11 +200,11 @@ class StepCompiler(OnceCompiler):
         return endpoint in self._named
 
     def untraced(self, node: Node, then: Operation, otherwise: Operation) -> Operation:
-        """For a node whose events the walker sends."""
+        """Compile a node without its events, because the walker sends those."""
         return super().step(node, then, otherwise)
 
     def send(self, node: Node, then: Operation, otherwise: Operation) -> Operation:
-        """A node that has a step of its own, as a wait has, needs only the engine's retries."""
+        """Compile a send. A node with a function in `STEPS`, such as a wait, only gets retries."""
         if type(node) not in STEPS:
             return super().send(node, then, otherwise)
 
@@ -232,7 +232,7 @@ class StepCompiler(OnceCompiler):
     def exchange(
         self, driver: Driver, retry: Retry | None, then: Operation, failed: Operation
     ) -> Operation:
-        """Within it, the user has the named connection that its request goes to."""
+        """Compile an exchange, during which the user borrows its request's named connection."""
 
         def give_up_wait(user: User) -> None:
             if driver.is_wait and step_of(user).run.failure:

@@ -120,7 +120,10 @@ async def _perform(node: Node, step: Step) -> Done:
 
 
 def _first_times(_: RunContext) -> dict[str, float]:
-    """For `run.shared`: when each node first ran, from which its waves are counted in a loop."""
+    """For `run.shared`: when each node first ran.
+
+    In a loop, its `wave` templates count from then.
+    """
     return {}
 
 

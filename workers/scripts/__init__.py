@@ -1,1 +1,1 @@
-"""Runs a user's own Python on the engine. A worker imports this only when it meets some."""
+"""Runs a user's own Python on the engine. It is imported only for a document that has code."""

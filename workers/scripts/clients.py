@@ -19,7 +19,7 @@ from workers.scripts.session import ScriptSession
 
 
 class _ReadRequest(ScriptRequest):
-    """`reading` makes what the script gets from a request that has passed."""
+    """A request whose result for the script is made by `reading`, once it has passed."""
 
     def __init__(
         self,
@@ -43,7 +43,7 @@ class _ProtocolClient:
         self._defaults = session.scripts.defaults
 
     def _kind(self, name: str, key: tuple[Hashable, ...], node: Callable[[str], Node]) -> Kind:
-        """`key` has all that the node depends on, besides its step."""
+        """The cached kind of request. `key` must hold everything that `node` depends on."""
         kinds: Kinds = self._session.scripts.kinds
         step = kinds.step_name(name)
         return kinds.by_key.get((step, *key)) or kinds.add((step, *key), node(step))
@@ -52,7 +52,7 @@ class _ProtocolClient:
 class ScriptWs(_ProtocolClient):
     def __init__(self, session: ScriptSession) -> None:
         super().__init__(session)
-        #: By the name of the step that has opened it.
+        #: The open sockets, by the name of the step that opened each.
         self.sockets: dict[str, ScriptWebSocket] = {}
 
     def connect(
@@ -194,7 +194,7 @@ class ScriptMqtt(_ProtocolClient):
 
 
 def _given_headers(headers: Mapping[str, str]) -> list[tuple[str, str]]:
-    """Their values are the arguments from the second on."""
+    """The headers, with placeholders for their values, which follow the first argument."""
     return [(name, Given(at)) for at, name in enumerate(headers, 1)]
 
 

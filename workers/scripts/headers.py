@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, MutableMapping
 
 
 class Headers(MutableMapping[str, str]):
-    """By name in any case. The values of a repeated name are joined with commas."""
+    """Case-insensitive headers. The values of a repeated name are joined with commas."""
 
     def __init__(self, raw: Iterable[tuple[bytes, bytes]] = ()) -> None:
         #: By name in lower case: the name as it was written, and the value.

@@ -61,7 +61,7 @@ class _AfterHook(Ending):
             else:
                 return hook.then
         failure = failure_of(error, hook.place).at(hook.node_id, "before")
-        if hook.otherwise is None:  # As when the template of a load of one node fails.
+        if hook.otherwise is None:  # A load of one node ends, as it does if a template fails.
             raise LabError(failure)
         user.problem = failure
         return hook.otherwise

@@ -142,7 +142,7 @@ class ScriptHttp:
         return self._request(method, url, options)
 
     def _request(self, method: str, url: str, options: dict[str, Any]) -> Any:
-        """It takes out each option that it reads, so that any left over are unknown."""
+        """Build a request. Options are popped as they are read, so any left over are unknown."""
         step = self._kinds.step_name(options.pop("name", ""))
         arguments = [self._url(url, options.pop("params", None))]
         content_type = self._add_body(arguments, options) if options else b""

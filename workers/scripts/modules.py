@@ -1,4 +1,4 @@
-"""Imports the code that came with a document, from memory, and knows its lines."""
+"""Imports the code that came with a document from memory, and finds its lines in a stack."""
 
 import importlib
 import inspect
@@ -19,7 +19,7 @@ FILES: dict[str, str] = {}
 
 
 class _Carried(MetaPathFinder, SourceLoader):
-    """Each module keeps the path that it had on the client, so `__file__` finds what lies there."""
+    """Loads a document's modules. Each keeps its client-side path, so `__file__` still works."""
 
     def __init__(self) -> None:
         self.modules: dict[str, Module] = {}
@@ -66,7 +66,7 @@ def function_of(code: Code, name: str) -> Callable[..., Any] | None:
     for module in modules:
         if _is_taken(module.name):
             raise LabError("script.name_taken", path=code.shown_name(module), name=module.name)
-    # Another script of this run may have brought other modules under the same names.
+    # Another script of this run may have loaded different modules under the same names.
     if any(_carried.modules.get(each.name, each) != each for each in modules):
         for each in modules:
             sys.modules.pop(each.name, None)

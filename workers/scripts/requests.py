@@ -1,7 +1,7 @@
 """A script's requests, of any protocol. This is a hot path.
 
-Each is a node like a document's, which the engine compiles the first time that it is needed. What
-differs from call to call is `Given`, and comes in the scope's `arguments`.
+Each kind of request is compiled once, as a node like those of a document. The values that differ
+from call to call are `Given` placeholders, which read the scope's `arguments`.
 """
 
 import sys
@@ -24,7 +24,7 @@ from workers.scripts.session import ScriptSession
 
 E = TypeVar("E", bound=BaseException)
 
-#: Past this many names in one process, a step is named by its line after all.
+#: Past this many step names in one process, further steps are named by their line.
 MAX_NAMES = 256
 #: Past this many kinds of request, the oldest is compiled again when it is next needed.
 _MAX_KINDS = 4096
@@ -39,7 +39,7 @@ class Kind:
 
 
 class Kinds:
-    """Those that a process has compiled. `compile` gets a node, and the statuses that are ok."""
+    """The compiled kinds of request. `compile` gets a node, and the statuses that count as ok."""
 
     def __init__(
         self,
@@ -52,7 +52,7 @@ class Kinds:
         self._names: set[str] = set()
 
     def step_name(self, name: Any) -> str:
-        """The step of the call that a script is making now."""
+        """The step for the call being made: its given name, or else the script's line."""
         if name in self._names:
             known: str = name
             return known
@@ -114,7 +114,7 @@ class ScriptRequest(ScriptCall):
         return self.read()
 
     def read(self) -> Any:
-        """What the script gets."""
+        """The value of the script's `await`. Raises if the request has failed."""
         if self.has_failed:
             raise self.failure()
 
@@ -126,13 +126,13 @@ class ScriptRequest(ScriptCall):
         return counted(RequestFailed(_without_place(reason)))
 
     def cut_short(self, user: User) -> None:
-        """A script that gives up on a request has met a time-out, if only one of its own."""
+        """A request that the script cancels counts as timed out."""
         if user.began:
             user.time_out()
 
 
 class KeepProblem(Operation):
-    """Follows a request that has failed, while its user still knows why."""
+    """Saves a failed request's problem in its call, before the user's next step clears it."""
 
     def run(self, user: User) -> Operation | None:
         user.runner.call.problem = user.problem
@@ -140,7 +140,7 @@ class KeepProblem(Operation):
 
 
 def counted(error: E) -> E:
-    """Mark an exception as one that the results have as a failed request already."""
+    """Mark an exception as already counted, because the request that caused it has failed."""
     error.__dict__["is_counted"] = True
     return error
 
@@ -163,5 +163,5 @@ def timeout_ms(seconds: float | None, default_ms: int) -> int:
 
 
 def _without_place(failure: Problem) -> Problem:
-    """Its node is not one that the script's author has written."""
+    """Drop the node and the field, which are generated and mean nothing to the script's author."""
     return replace(failure, node=None, field=None)

@@ -1,7 +1,8 @@
-"""Takes a coroutine through the engine's interpreter. This is a hot path.
+"""Runs a script's coroutine on an engine's user, without a task. This is a hot path.
 
-Awaiting one of our `ScriptCall`s hands the interpreter that call's operations, and the last of them sends
-the answer into the coroutine. Awaiting a future waits for it as a task would.
+When the coroutine awaits a `ScriptCall`, the user runs that call's operations, and the last of them
+resumes the coroutine with the result. When it awaits a future, the runner waits as a task would,
+through the functions that asyncio documents for other implementations of tasks.
 """
 
 import asyncio
@@ -17,7 +18,7 @@ from workers.scripts.tasks import ParkedTask
 
 #: The innermost `user.timed` block.
 BLOCK: contextvars.ContextVar[Any] = contextvars.ContextVar("block", default=None)
-#: A dismissed coroutine that still asks for more after being cancelled this often is dropped.
+#: A dismissed user's coroutine that ignores this many cancellations is closed.
 _MAX_CANCELS = 10
 
 _running: "Runner | None" = None
@@ -29,24 +30,27 @@ def running() -> "Runner | None":
 
 
 class ScriptCall:
-    """Something of ours that a script awaits. It is a coroutine too, so a task can run it."""
+    """A request, sleep or gather that a script awaits.
+
+    It is a coroutine too, so tasks can run it.
+    """
 
     def __init__(self, session: Any, step: str) -> None:
         self.init_call(session, step)
 
     def init_call(self, session: Any, step: str) -> None:
-        """A hot path calls `__new__` and then this. Compiled, that costs far less."""
+        """Hot paths call `__new__` and then this, which compiled is far cheaper than `__init__`."""
         self.session = session
         self.step = step
         self.is_awaited = False
         self._generator: Any = None
 
     def begin(self, user: User) -> Operation | None:
-        """Its operations, which end at `CALL_PASSED` or `CALL_FAILED`."""
+        """The call's first operation. The chain ends at `CALL_PASSED` or `CALL_FAILED`."""
         raise NotImplementedError
 
     def result(self, user: User, has_passed: bool) -> Any:
-        """What the script gets. It may raise instead."""
+        """The value of the script's `await`. It may raise instead."""
 
     def cut_short(self, user: User) -> None:
         """The coroutine has been cancelled, so end the wait."""
@@ -75,7 +79,7 @@ class ScriptCall:
             self._generator.close()
 
     def __del__(self) -> None:
-        if not self.is_awaited:  # It has sent nothing, so its pass must not count as a good one.
+        if not self.is_awaited:  # A forgotten `await` sends nothing, so the pass must fail.
             self.session.forgotten = self.step
 
 
@@ -87,7 +91,7 @@ class Ending(Operation):
 
 
 class AwaitingFuture(Operation):
-    """Where a user stands while its coroutine waits for a future."""
+    """A user's current operation while its coroutine waits for a future."""
 
     def run(self, user: User) -> Operation | None:
         return None
@@ -103,9 +107,9 @@ class Runner:
     def __init__(self, user: User, scripts: Any) -> None:
         self.user = user
         self.context = contextvars.Context()
-        #: Set once it has run a step's function.
+        #: The user's `ScriptSession`, set when it first runs a step's function.
         self.session: Any = None
-        #: How often the coroutine has waited for anything that is not ours.
+        #: How often the coroutine has waited for a future rather than a `ScriptCall`.
         self.foreign_waits = 0
         #: What to call when its user hangs up.
         self.closers: list[Any] = []
@@ -120,22 +124,25 @@ class Runner:
         #: What the coroutine waits for: a call, or a future.
         self.call: ScriptCall | None = None
         self._future: Any = None
-        #: What its next turn must raise, if it has been cancelled.
+        #: The error to throw into the coroutine when it next runs, if it has been cancelled.
         self._cancellation: BaseException | None = None
         #: How often it has been cancelled because its user is dismissed.
         self._dismissals = 0
         self._has_had_grace = False
 
     def start(self, coroutine: Any, ending: Ending, needs_task: bool) -> Operation | None:
-        """One that is only a call of ours needs no task."""
-        if self._coroutine is not None:  # The engine has given it up, as for a teardown.
+        """Start a coroutine.
+
+        `needs_task` is false for a bare `ScriptCall`, which no library sees.
+        """
+        if self._coroutine is not None:  # The previous one was abandoned, as for a teardown.
             self.discard()
         if self._parked is None and needs_task:
             self._parked = ParkedTask(self, self._scripts.tasks)
             self._task = self._parked.task
             self._scripts.runners[self] = None
         while self._task is not None and self._task.uncancel():
-            pass  # What has cancelled an earlier pass must not count against this one.
+            pass  # Reset the task's count of cancellations, which an earlier pass may have left.
         self._coroutine, self._send, self._ending = coroutine, coroutine.send, ending
         return self.advance(None, None)
 
@@ -196,7 +203,10 @@ class Runner:
         return True
 
     def hurry(self) -> None:
-        """Called again and again while it waits for a future although its user is dismissed."""
+        """Called regularly while a dismissed user waits for a future.
+
+        The second call cancels it.
+        """
         if not self._has_had_grace:  # It may be about to end by itself.
             self._has_had_grace = True
         elif not self.dismiss():
@@ -208,7 +218,7 @@ class Runner:
         self.discard()
 
     def discard(self) -> None:
-        """Give up the coroutine where it stands."""
+        """Close the coroutine without waiting for it."""
         coroutine, future = self._coroutine, self._future
         self._forget()
         self._scripts.waiting.pop(self, None)
@@ -229,13 +239,13 @@ class Runner:
             del self._scripts.runners[self]
 
     def _turn(self, value: Any, error: BaseException | None) -> Any:
-        """Libraries see the parked task as the current one, although it never wakes."""
+        """Resume the coroutine once, with the parked task posing as asyncio's current task."""
         global _running
         loop, task, interrupted = self._loop, self._task, None
         if task is not None:
             try:
                 _enter_task(loop, task)
-            except RuntimeError:  # A task has resumed this user.
+            except RuntimeError:  # Another task is current, so suspend that meanwhile.
                 interrupted = asyncio.current_task()
                 _leave_task(loop, interrupted)  # type: ignore[arg-type]
                 _enter_task(loop, task)

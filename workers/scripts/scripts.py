@@ -1,4 +1,4 @@
-"""All that the scripts and hooks of one engine context share. A compiler's `scripts` is one."""
+"""The state that all scripts and hooks of one engine context share."""
 
 import asyncio
 from collections.abc import Callable
@@ -30,12 +30,12 @@ from workers.scripts.tracebacks import failure_of
 from workers.scripts.user import Explained, ScriptUser
 from workers.scripts.watchdog import Stuck, Watchdog
 
-#: How often dismissed users are looked for among those who wait for a future.
+#: How often to look for dismissed users who are still waiting for a future.
 _HURRY_S = 0.1
 
 
 class Scripts:
-    """One subclass counts what scripts do under load, and one reports it step by step."""
+    """The base of `LoadScripts`, which counts, and `TracedScripts`, which reports each step."""
 
     def __init__(self, context: Context, scope: Scope) -> None:
         self.context = context
@@ -81,7 +81,7 @@ class Scripts:
         return session
 
     def credentials_of(self, session: ScriptSession) -> list[str]:
-        """What an exception's message or a printed line may quote of this user's."""
+        """The user's credentials, which an exception's message or a printed line might quote."""
         user = session.given
         texts = [(name, str(value)) for name, value in user.http.headers.items()]
         latest = session.latest
@@ -102,13 +102,13 @@ class Scripts:
         user.on_error(LabError(self.watchdog.failure))
 
     def compile(self, node: Node, ok: frozenset[int] | None) -> Kind:
-        """A request of a script, which ends at `CALL_PASSED` or `CALL_FAILED`."""
+        """Compile a script's request into operations that end at `CALL_PASSED` or `CALL_FAILED`."""
         raise NotImplementedError
 
     def raised(
         self, step: CallFunction, session: ScriptSession, user: User, error: BaseException
     ) -> None:
-        """A step's function has ended with this exception."""
+        """Called when a step's function has raised this exception."""
         raise NotImplementedError
 
     def request_ended(self, block: Block, error: BaseException | None, *, has_waited: bool) -> None:
@@ -124,17 +124,17 @@ class Scripts:
         raise NotImplementedError
 
     def blame(self, warning: Problem, is_limit: bool) -> None:
-        """A script has held up the loop."""
+        """Called when a script has held up the loop. `is_limit` if that limits the load."""
         self.warn(warning)
 
     def pause(self, user: User) -> None:
-        """The user waits for something that is not measured. What follows is not late for it."""
+        """Called before an unmeasured wait, so that the next request does not count as late."""
 
     def sent_in_teardown(self, step: str) -> None:
-        """Such a request is no part of the rates and latencies of a load."""
+        """Called for a teardown's request, which is left out of a load's rates and latencies."""
 
     def take_back(self, user: User, strand: User) -> None:
-        """A strand has made a call for one of the user's own tasks."""
+        """Called when a strand has finished a call for one of the script's own tasks."""
 
     def _function(self, node_id: str, code: Code) -> Callable[..., Any]:
         with located(node_id):
@@ -149,12 +149,16 @@ class Scripts:
                 self.watchdog.is_importing = False
             if function is not None:
                 return function
-            if code.function in ("setup", "teardown"):  # `import *` has not brought one after all.
+            # They are optional, and an `import *` did not bring one.
+            if code.function in ("setup", "teardown"):
                 return lambda _: None
             raise LabError("script.function_missing", path=code.path, name=code.function)
 
     def _hurry(self) -> None:
-        """A wait in a timed block has its time-out. Any other could keep the load from ending."""
+        """Cancel the waits of dismissed users, which could keep the load from ending.
+
+        A wait inside a timed block is left to its own time-out.
+        """
         self._timer = asyncio.get_running_loop().call_later(_HURRY_S, self._hurry)
         for runner in [each for each in self.waiting if each.user.is_dismissed]:
             if runner in self.waiting and not runner.user.began:

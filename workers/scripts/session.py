@@ -9,14 +9,14 @@ from workers.scripts.side_by_side import Aside
 
 
 class ScriptSession:
-    """`root` is the engine's user that runs its steps. Strands of that may run their parts."""
+    """One user's script state. `root` is the engine's user, whose strands may run parts of it."""
 
     def __init__(self, root: User, scripts: Any) -> None:
         self.root = root
         self.scripts = scripts
         #: The `user` that its functions are given.
         self.given: Any = None
-        #: The latest request or timed block of the step under way, which an exception would fail.
+        #: The current step's latest request or timed block. An exception is counted against it.
         self.latest: Any = None
         #: The step of a call that was made but never awaited, if there has been one.
         self.forgotten = ""
@@ -25,7 +25,7 @@ class ScriptSession:
         self.is_tearing_down = False
         #: Whether it has ever used `user.timed`.
         self.has_blocks = False
-        #: The strands that have served its own tasks, and those of them that are free.
+        #: The strands made for calls from the script's own tasks, and those of them that are idle.
         self._strands: list[User] = []
         self.spare: list[User] = []
 

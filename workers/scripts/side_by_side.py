@@ -11,14 +11,14 @@ from workers.scripts.runner import CALL_PASSED, Ending, ScriptCall, runner_of
 
 
 class Gather(ScriptCall):
-    """Runs each awaitable as a part of a fork. After a failure no further one begins."""
+    """Runs each awaitable as a parallel part. After a failure, no further part begins."""
 
     def __init__(self, session: Any, step: str, work: Sequence[Awaitable[Any]], limit: int) -> None:
         super().__init__(session, step)
         self.results: list[Any] = [None] * len(work)
         self.error: BaseException | None = None
         self.unbegun = dict(enumerate(work))
-        #: The users that run its parts now.
+        #: The strands that are running parts now.
         self.strands: set[User] = set()
         self.context = contextvars.copy_context()
         self._limit = limit
@@ -131,7 +131,7 @@ class Aside(Ending):
 
 
 def _shared_channels(user: User) -> dict[Any, Any]:
-    """Those that all of a user's strands use, such as a WebSocket."""
+    """The channels that all of a user's strands share, such as a WebSocket."""
     channels: dict[Any, Any] = user.channels
     return {endpoint: channel for endpoint, channel in channels.items() if endpoint.is_shared}
 

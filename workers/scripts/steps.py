@@ -24,7 +24,8 @@ class CallFunction(Ending):
     ) -> None:
         Ending.__init__(self, then, otherwise, node_id)
         self.place = place
-        #: How long the latest call that went well has slept.
+        #: How long the last successful call slept. A failed call makes up the sleep that it
+        #: skipped.
         self.usual_sleep_s = 0.0
         self._function = function
         self._is_async = inspect.iscoroutinefunction(function)
@@ -34,7 +35,7 @@ class CallFunction(Ending):
         return self.call(user, self, ())
 
     def call(self, user: User, ending: Ending, more: tuple[Any, ...]) -> Operation | None:
-        """`more` are the function's arguments after the user."""
+        """Call the function with the script's `user`, and `more` as further arguments."""
         if user.is_dismissed:
             return user.home
         runner = runner_of(user, self._scripts)
@@ -48,7 +49,7 @@ class CallFunction(Ending):
                 coroutine = self._function(session.given, *more)
             else:
                 coroutine = _called(self._function, session.given, *more)
-        except TypeError as error:  # It takes other arguments.
+        except TypeError as error:  # The function's signature does not fit.
             return ending.ended(user, None, error)
         return runner.start(coroutine, ending, True)
 

@@ -1,4 +1,4 @@
-"""The task that libraries take for a script's own."""
+"""The task that asyncio and libraries see as the current one while a script runs."""
 
 import asyncio
 from typing import Any, Protocol
@@ -13,17 +13,18 @@ class Cancellable(Protocol):
 
 
 class ParkedTask(asyncio.Future[None]):
-    """A real task, which waits for this future for ever, and so costs a request nothing.
+    """A future that a real task awaits for ever, so that the task costs a request nothing.
 
-    `asyncio.timeout` and anyio cancel the current task, and a task passes that on to the future
-    that it waits for. This one passes it on to the script.
+    `asyncio.timeout` and anyio cancel the current task, which then cancels the future that it
+    awaits. This future passes the cancellation on to the script instead.
     """
 
     def __init__(self, script: Cancellable, tasks: Tasks) -> None:
         super().__init__()
         self._script = script
         waiting = self._wait()
-        waiting.send(None)  # From here on, it survives a cancellation before its first step.
+        # Start it now, so that it survives a cancellation before its first step.
+        waiting.send(None)
         self.task = tasks.start("script", waiting)
 
     def cancel(self, msg: Any = None) -> bool:
@@ -31,7 +32,7 @@ class ParkedTask(asyncio.Future[None]):
         return True
 
     def done(self) -> bool:
-        """anyio does not cancel a task whose result is on its way."""
+        """Also true while the script is about to resume, so that anyio does not cancel it then."""
         return super().done() or self._script.is_waking()
 
     def end(self) -> None:

@@ -12,9 +12,11 @@ from workers.scripts.session import ScriptSession
 
 
 class Block:
-    """It `is_request` until it sleeps or makes a request of ours, or if it has never waited.
+    """A timed block, which counts either as a request or as a group.
 
-    Results list a name either as a step or as a group, so the first block of a name decides.
+    It is a request if it only waits for other libraries. It is a group if it sleeps, makes a
+    request through `user`, or never waits. Results list a name only one way, so the first block of
+    each name decides for all.
     """
 
     def __init__(self, session: ScriptSession, name: str, timeout_s: float) -> None:
@@ -48,7 +50,7 @@ class Block:
         BLOCK.set(self._outer)
         if self._timer is not None:
             self._timer.cancel()
-        # As `asyncio.timeout` does, unless something else has cancelled the task too.
+        # As in `asyncio.timeout`: it is a time-out only if nothing else has cancelled the task.
         is_ours = self._has_timed_out and self._task is not None and not self._task.uncancel()
         if is_ours and isinstance(error, asyncio.CancelledError):
             timeout = TimeoutError(f"{self.name} took over {self._timeout_s:g} s")
@@ -65,7 +67,7 @@ class Block:
                 self._timer.cancel()
 
     def waiting(self, user: User) -> Operation:
-        """While its user waits, the engine sees a request under way. Our own timer ends that."""
+        """Make the wait look like a request in flight. Only the block's own timer ends it."""
         user.began, user.own_s, user.timeout_s = self.began, 0, math.inf
         return AwaitingFuture(None, None, self.name)
 
@@ -78,7 +80,7 @@ class Block:
         has_waited = self.runner is None or self.runner.foreign_waits != self._waits
         if self.name not in scripts.is_request:
             if error is not None and self.is_request and not has_waited:
-                return  # It has not got far enough to show what it is. Its exception still counts.
+                return  # Too early to tell a request from a group. The exception still counts.
             scripts.is_request[self.name] = self.is_request and has_waited
         if scripts.is_request[self.name]:
             scripts.request_ended(self, error, has_waited=has_waited)

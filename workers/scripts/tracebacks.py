@@ -14,7 +14,7 @@ _OURS = str(Path(__file__).parents[1])
 
 
 def place_of(error: BaseException) -> tuple[str, str]:
-    """The innermost line of a user's code that it came through: where that is, and its text."""
+    """The place and the text of the innermost line of a user's code in the traceback."""
     if isinstance(error, BaseExceptionGroup) and (inner := place_of(error.exceptions[0]))[0]:
         return inner
     for frame, number in reversed(list(traceback.walk_tb(error.__traceback__))):
@@ -25,7 +25,7 @@ def place_of(error: BaseException) -> tuple[str, str]:
 
 
 def failure_of(error: BaseException, function: str) -> Problem:
-    """`function` is its place if it came through no line, as when an argument is missing."""
+    """The problem for an exception. `function` is the place if no line of the user's is in it."""
     if isinstance(error, LabError) and "place" in error.problem.params:
         return error.problem
     place, text = place_of(error)
@@ -46,12 +46,12 @@ def traceback_of(error: BaseException) -> str:
     data = text.encode()
     if len(data) <= MAX_SAMPLE_BYTES:
         return text
-    # At a line's beginning, so that no half of a credential is left, which nobody could mask.
+    # Cut at the start of a line, because half a credential could not be masked.
     return CUT + "\n" + data[8 - MAX_SAMPLE_BYTES :].partition(b"\n")[2].decode()
 
 
 def _is_ours(file: str) -> bool:
-    """A compiled module's frames have a relative path."""
+    """Whether a frame is the engine's. A compiled module's frames have a relative path."""
     return file not in FILES and file.startswith((_OURS, "workers/", "<frozen importlib"))
 
 

@@ -43,7 +43,7 @@ class _Requests(StepCompiler):
 
     def send(self, node: Node, then: Operation, otherwise: Operation) -> Operation:
         def tell_credentials(user: User) -> None:
-            """No document says which of a script's values it sends as credentials."""
+            """Have the request's credentials masked, since no document declares a script's."""
             if user.request is not None and user.answer is not None:
                 found = driver.sent_credentials(user.request)
                 self._run.tell_credentials([each.value for each in found])
@@ -104,7 +104,7 @@ class TracedScripts(Scripts):
         self._warnings.setdefault(warning.code, warning)
 
     def show(self, line: str) -> None:
-        """A line that has been printed."""
+        """Report a line that a script has printed."""
         runner, place = running(), line_of(sys._getframe())
         self._printed += 1
         if runner is None or not place or self._printed > MAX_PRINTED:

@@ -29,7 +29,7 @@ from workers.scripts.tracebacks import failure_of, place_of, traceback_of
 
 
 class _Sent:
-    """A request that has ended, as `ScriptSession.latest` has it."""
+    """A finished request that is not a script's own, in the shape that `latest` needs."""
 
     def __init__(self, driver: Any, outgoing: Any, answer: Any, *, has_failed: bool) -> None:
         self.step: str = driver.node.id
@@ -38,7 +38,7 @@ class _Sent:
 
 
 class _Raised(Driver):
-    """Describes an exception as evidence describes a request. Its traceback is its body."""
+    """Presents an exception as a failure sample, with its traceback as the body."""
 
     def __init__(
         self, failure: Problem, traceback: str, credentials: list[str], latest: Any
@@ -62,7 +62,7 @@ class _Raised(Driver):
 
 
 class _BlockDriver(Driver):
-    """Stands for the library that a timed block calls."""
+    """Presents a timed block to the recorder as if it were a request."""
 
     def request_line(self, request: Outgoing) -> str:
         return str(self.node.id)
@@ -82,7 +82,7 @@ class LoadScripts(Scripts):
         #: By step and line, the first exception, which stands for all the others.
         self._raised: dict[tuple[str, str], _Raised] = {}
         self._blocks: dict[str, tuple[Driver, Operation, Operation]] = {}
-        #: Carries a block's numbers to the recorder, since its own user may be amid a request.
+        #: A spare user for recording blocks, since the real one may be in the middle of a request.
         self._stand_in = LoadUser(0, compiler.context.scope(), print)
 
     def first_drivers(self) -> list[Driver]:
@@ -105,9 +105,10 @@ class LoadScripts(Scripts):
     def raised(
         self, step: CallFunction, session: ScriptSession, user: Any, error: BaseException
     ) -> None:
-        """As a check would, it fails the latest request, unless that has failed by itself."""
+        """Count an exception. Like a failed check, it fails the latest request if that was ok."""
         recorder, latest = self._recorder, session.latest or _latest_of_document(user)
-        # Or a failing target would be asked far more often than a working one.
+        # Make up the skipped sleep, or a failing target would be asked more often than a working
+        # one.
         user.owed_ms = max(step.usual_sleep_s - session.slept_s, 0) * 1000
         user.failed_at_once |= bool(user.due)
         user.outcome = UNEXPECTED if latest is None or not latest.has_failed else user.outcome
@@ -144,7 +145,8 @@ class LoadScripts(Scripts):
             self.sent_in_teardown(block.name)
         user.lost_s += own.lost_s
         user.acted_at = block.began
-        if has_waited:  # Otherwise `due` must stay, so that the user lets others have their turn.
+        # A user that never waited keeps `due`, which makes `EndPass` yield to the loop.
+        if has_waited:
             user.due = 0.0
         if error is not None:
             user.outcome, block.session.root.has_failed = answer.outcome, True

@@ -46,7 +46,7 @@ _NO_ROW = Explained({}, "script.no_row")
 
 
 class ScriptUser:
-    """A script may give it attributes of any name that it does not have."""
+    """See `signallab.User`. A script may add attributes of its own."""
 
     def __init__(self, session: ScriptSession) -> None:
         self._session = session
@@ -117,7 +117,7 @@ class ScriptUser:
         def __getattr__(self, name: str) -> Any: ...
 
         def as_public(self) -> "public.User":
-            """mypy checks here that scripts get what they are promised."""
+            """Makes mypy check that this class implements `signallab.User`."""
             return self
 
 
@@ -150,7 +150,7 @@ class _Asleep(Operation):
 
 
 class _Random(random.Random):
-    """Draws from the stream that a document's templates would."""
+    """A `Random` that draws from the user's seeded stream, as templates do."""
 
     def __new__(cls, _: ScriptSession) -> "_Random":
         return super().__new__(cls, 0)  # type: ignore[call-arg]
@@ -170,7 +170,7 @@ class _Random(random.Random):
 
 
 class _Variables(MutableMapping[str, Any]):
-    """Templates and results read these, so they hold only what JSON can."""
+    """`user.vars`. Templates and results read them, so values must fit into JSON."""
 
     def __init__(self, session: ScriptSession) -> None:
         self._session = session

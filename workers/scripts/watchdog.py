@@ -1,4 +1,4 @@
-"""Finds the line of a script that holds up the loop, and breaks out of one that never lets go."""
+"""Finds the line of a script that blocks the loop, and interrupts one that is stuck."""
 
 import asyncio
 import ctypes
@@ -18,9 +18,9 @@ from signallab.problems import Problem, problem
 from workers.scripts.modules import line_of
 
 _LOOK_S = 0.04
-#: A longer time between two looks is a pause of the whole process, and no script's doing.
+#: A longer gap between two looks means that the whole process was paused, not the script.
 _LONGEST_LOOK_S = 0.2
-#: The supervisor kills a worker after 7, and could not say at which line it stood.
+#: Fewer than the 7 after which the supervisor kills a worker, so that we can name the line.
 STUCK_HEARTBEATS = 5
 #: A script that sleeps in blocking calls for this share of the time is what limits the load.
 _LIMITING_SHARE = 0.1
@@ -38,15 +38,15 @@ class Watchdog:
     """
 
     def __init__(self, heartbeat_s: float, blame: Callable[[Problem, bool], None]) -> None:
-        #: Set from when it has raised `Stuck` until the loop turns again.
+        #: Set from the moment that `Stuck` is raised until the loop runs again.
         self.failure: Problem | None = None
-        #: While a script is imported, nothing is measured yet that it could hold up.
+        #: Blocking during a script's import is harmless, since nothing is measured yet.
         self.is_importing = False
         self._limit_s = STUCK_HEARTBEATS * heartbeat_s
         self._blame = blame
         self._loop = asyncio.get_running_loop()
         self._thread = threading.current_thread()
-        self._native_id = threading.get_native_id()  # After a fork, the thread's own is stale.
+        self._native_id = threading.get_native_id()  # After a fork, `Thread.native_id` is stale.
         self._began = time.perf_counter()
         #: How long scripts have run since the loop last turned.
         self._held_s = 0.0
@@ -94,7 +94,11 @@ class Watchdog:
         return line_of(sys._current_frames().get(self._thread.ident or 0))
 
     def _is_asleep(self) -> bool:
-        """Reading lets go of the GIL, so a thread that only waited for that is awake by then."""
+        """Whether the loop's thread is asleep in a system call.
+
+        Reading the file releases the GIL, so a thread that only waited for the GIL shows as
+        running.
+        """
         try:
             stat = Path(f"/proc/self/task/{self._native_id}/stat").read_bytes()
         except OSError:  # Outside Linux, only a line that holds the loop for long is found.

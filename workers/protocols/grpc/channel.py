@@ -21,12 +21,12 @@ from workers.protocols.http.requests import Header, Prepared
 #: Statuses are counted by their names.
 OUTCOMES = {name: outcome(name, is_answer=True) for name in STATUS_NAMES}
 _OK = OUTCOMES["OK"]
-#: What a kept message counts as at least, since even an empty one takes room as JSON.
+#: The least size that a kept message counts as, since even an empty one takes room as JSON.
 _SMALLEST = 16
 
 
 class Rpc:
-    """What is sent, as JSON, and the request that carries it once its types are known."""
+    """One call: its message as JSON, and its HTTP/2 request once the types are known."""
 
     def __init__(self, text: str, headers: list[Header], stays_open: bool) -> None:
         self.text = text
@@ -44,11 +44,14 @@ class Rpc:
 
 
 class GrpcAnswer(Http2Answer):
-    """Checks read it as an HTTP answer with a JSON body. `body` has its message as it came."""
+    """A call's answer.
+
+    Checks see an HTTP answer with a JSON body, while `body` has the raw bytes.
+    """
 
     def init_more(self) -> None:
         Http2Answer.init_more(self)
-        #: Until its status has come it counts as OK, which is what a stream that we cut off is.
+        #: It is OK until a status comes, so a stream that we cut off ourselves counts as OK.
         self.http_status, self.outcome = self.outcome, _OK
         self.method: Any = None
         self.status_message = ""

@@ -47,7 +47,7 @@ class GrpcDriver(Driver):
         self._traceparents = Traceparents() if plan and plan.load.trace else None
 
     def ready(self) -> None:
-        """Metadata that a journey's user fills in, such as a token, is there only at its call."""
+        """Let a load ask reflection before it starts, unless the metadata depends on the user."""
         Driver.ready(self)
         endpoint: Any = self.endpoint
         if endpoint is None:
@@ -144,12 +144,14 @@ class GrpcDriver(Driver):
             return ""
 
     def _may_need_types(self, endpoint: Any) -> bool:
-        """Whether a call may have to ask reflection, which takes its rendered metadata."""
+        """Whether a call may need reflection, and so its whole node rendered for the metadata."""
         return self._metadata_varies and bool(endpoint.method.may_hold_any)
 
     def _decode(self, user: User, request: Outgoing, answer: GrpcAnswer) -> Outgoing | None:
-        """A step shows its answer, so one that cannot be read fails it. Checks cannot wait, so the
-        types of an `Any` are looked up here."""
+        """Decode the answer now if a step will show it, or if it may hold an `Any`.
+
+        Later checks cannot wait for reflection, so an unknown type is looked up here.
+        """
         try:
             if user.tracer is not None or answer.method.may_hold_any:
                 answer.content()
@@ -161,7 +163,7 @@ class GrpcDriver(Driver):
         return None
 
     def _call(self, user: User, endpoint: MethodEndpoint) -> Rpc:
-        """The same as rendering the whole node, but for what stays the same."""
+        """Build the call, rendering only the parts that vary."""
         if self._steady is not None:
             return self._steady
         text = filled(self._message, user.scope)

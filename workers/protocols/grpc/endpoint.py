@@ -55,7 +55,7 @@ class MethodEndpoint(Endpoint):
         super().__init__(context, server.target)
         self.origin = server.origin
         self.method: Method | None = None
-        #: A node whose metadata is known before a load starts, and so serves to ask for the types.
+        #: A node whose metadata is known before the load starts. Reflection is asked with it.
         self.early_node: Grpc | None = None
         self._server = server
         self._name = name
@@ -74,7 +74,7 @@ class MethodEndpoint(Endpoint):
         return self._server.destinations()
 
     async def connect(self, user: User) -> Channel:
-        """A call that lacked its types is encoded here, so that this is no part of its latency."""
+        """Open a stream. A call that lacked its types is encoded here, outside its latency."""
         sent = user.request
         if sent and sent.message.request is None:
             await self._learn_method(sent.source)
@@ -82,7 +82,7 @@ class MethodEndpoint(Endpoint):
         return await GrpcLane(self._server.pool(), id(user), self.method).open()
 
     async def with_any_types(self, node: Grpc, work: Callable[[], object]) -> None:
-        """Encode or decode, and ask the server about each type of an `Any` that this lacks."""
+        """Encode or decode with `work`, asking the server for each `Any` type that it lacks."""
         assert self.method
         types = self.method.any_types
         async with self._learning:
@@ -113,7 +113,7 @@ class MethodEndpoint(Endpoint):
 
     @asynccontextmanager
     async def _reflection(self, node: Grpc) -> AsyncIterator["Reflection"]:
-        """Its questions have the metadata and the time-out of this rendered node."""
+        """A reflection client that uses this rendered node's metadata and time-out."""
         from workers.protocols.grpc.reflection import Reflection
 
         headers = wire.headers_of(node, self.origin)

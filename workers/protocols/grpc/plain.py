@@ -1,7 +1,7 @@
-"""The quick way from JSON to protobuf's bytes, for the usual spelling of each value. A hot path.
+"""A fast encoder from JSON to protobuf, for the usual spelling of each value. A hot path.
 
-protobuf's json_format reads every spelling, but in Python, and would be most of a call's cost
-under load. Whatever is not plain here raises, and is left to it.
+protobuf's json_format accepts every spelling, but it is slow enough to be most of a call's cost
+under load. Anything unusual raises here, and is left to json_format.
 """
 
 from binascii import a2b_base64
@@ -54,9 +54,10 @@ class PlainWriter:
 
     def __init__(self, message: Any) -> None:
         self._message = message
-        #: By both spellings of their names. It is filled on first use, as a type may hold itself.
+        #: The fields by proto name and by JSON name. Filled on first use, as a type may be
+        #: recursive.
         self._fields: dict[str, _Field] | None = None
-        #: How many plain fields it has, or -1 if only json_format can judge its messages.
+        #: The number of plain fields, or -1 if only json_format can encode this type.
         self._count = 0
 
     def write(self, value: Any) -> bytes:

@@ -23,7 +23,7 @@ Descriptor: TypeAlias = descriptor_pb2.FileDescriptorProto
 #: The most types of an `Any` that a server is asked about, for one method.
 MAX_LOOKUPS = 1000
 
-#: A SystemError is what protobuf makes of a name that holds half of a surrogate pair.
+#: protobuf raises SystemError for a name that holds half of a surrogate pair.
 _REFUSALS = json_format.Error, EncodeError, TypeError, ValueError, OverflowError, SystemError
 _parse = msgspec.json.Decoder().decode
 # An `Any` may hold a well-known type that no file imports. This puts them into the default pool.

@@ -57,8 +57,8 @@ def headers_of(node: Grpc, origin: Origin) -> list[Header]:
 
 
 def arranged(node: Grpc, origin: Origin, metadata: list[Header]) -> list[Header]:
-    """The usual headers, but for those that the metadata replaces, and then the rest of that."""
-    # A stream that we cut off must not be ended by the server first.
+    """The usual headers, each replaced by metadata of its name, and then the other metadata."""
+    # With `stream_max_ms` no deadline is sent, or the server might end the stream before we do.
     usual = dict(_usual_headers(origin, None if node.stream_max_ms else node.timeout_ms))
     others = []
     for header in metadata:
@@ -94,7 +94,7 @@ def is_grpc(http_status: int, content_type: bytes) -> bool:
 
 
 def status_of(http_status: int, said: dict[bytes, bytes]) -> GrpcStatus:
-    """`said` holds the trailers, or the headers of an answer that has no trailers."""
+    """The call's status. `said` holds the trailers, or the headers if there are no trailers."""
     number = said.get(b"grpc-status")
     if number is None:
         return _BY_HTTP_STATUS.get(http_status, "UNKNOWN")
@@ -140,7 +140,7 @@ class MessageReader:
         return messages
 
     def finish(self) -> None:
-        """Call this when the status is OK, which a body that ends within a message belies."""
+        """Call this when the status is OK. It raises if the body ended within a message."""
         if self._begun:
             raise LabError("grpc.answer_invalid", detail="the last message is not whole")
 

@@ -28,7 +28,7 @@ class McpDriver(HttpDriver):
         self._sessions: McpSessions = context.shared(McpSessions)
 
     def leave_status_to_checks(self) -> None:
-        """A call without a result has failed, whatever follows it."""
+        """Do nothing: a call without a result has failed, whatever the later checks accept."""
 
     def build(self, user: User) -> Outgoing:
         http = HttpDriver.build(self, user)
@@ -96,7 +96,7 @@ class McpDriver(HttpDriver):
         return f"{params['name']} {bytes(params['arguments']).decode()}"
 
     def _after_handshake(self, user: Any, call: JsonRpcCall, opened: Answer) -> Post:
-        """The call begins now: its latency and time-out, and under load when it was due."""
+        """Send the call, with the handshake's time left out of its latency and its lateness."""
         waited_s = opened.ended - user.began - user.own_s
         user.own_s += waited_s
         if user.tracer is None and user.due:

@@ -46,7 +46,7 @@ class Terms:
     def __init__(self) -> None:
         self.version = ""
         self.session_id = b""
-        #: By tool. Only the stateless version has them.
+        #: Each tool's mirrored arguments, which only the stateless version has.
         self.mirrors: dict[str, list[Mirror]] = {}
 
     def carrying(self, message: Message | None, base: Prepared) -> Prepared:
@@ -87,12 +87,12 @@ class Terms:
 
 
 def request(method: str, params: Message) -> Message:
-    """Its id is new in this process, and so in every session."""
+    """A JSON-RPC request. Its id is unique in this process, and so in every session."""
     return {"jsonrpc": "2.0", "id": next(_ids), "method": method, "params": params}
 
 
 def tool_call(tool: str, arguments: str) -> Message:
-    """`arguments` must be a JSON object."""
+    """A `tools/call` request. `arguments` must be a JSON object."""
     return request(CALL, {"name": tool, "arguments": Raw(arguments)})
 
 
@@ -112,7 +112,7 @@ def response_to(method: str, number: Any) -> Message:
 
 
 def mirrors_of(tools: Any) -> dict[str, list[Mirror]]:
-    """For those of a server's tools whose input schema has any `x-mcp-header`."""
+    """The mirrored arguments of each tool whose input schema has an `x-mcp-header`."""
     return {
         as_text(tool.get("name")): mirrors
         for tool in (tools if isinstance(tools, list) else ())
@@ -135,5 +135,5 @@ def _header_value(text: str) -> bytes:
 
 
 def _is_for_any_request(header: Header) -> bool:
-    """Whether it is one that HTTP's plan has added to a POST without a body."""
+    """Whether this is a default header of a POST without a body, which ours must replace."""
     return header.name == b"Content-Length" or header.line == b"Accept: */*\r\n"

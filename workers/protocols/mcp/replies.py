@@ -26,7 +26,7 @@ TOOL_ERROR, RPC_ERROR, INPUT_REQUIRED, INVALID_ANSWER = (
 MAX_SERVER_REQUESTS = 100
 #: A stream should end after its response. One that has not after this long is cut off.
 _LINGER_S = 0.1
-#: With any other status, such as 401 or 503, that status says more than an error in the body.
+#: A JSON-RPC error is read from these statuses. Others, such as 401, are reported as they are.
 _RPC_ERROR_STATUSES = (400, 404)
 
 
@@ -108,7 +108,7 @@ class JsonRpcSink(BodySink):
         self._answer.is_our_text = True
 
     def _shown(self, value: dict[str, Any]) -> Any:
-        """Also gives it back, without the halves of surrogate pairs that JSON may hold."""
+        """Make this the answer's body, and return it with any lone surrogates replaced."""
         self._show(value)
         return json.loads(self._answer.body)
 
@@ -131,7 +131,7 @@ class JsonRpcSink(BodySink):
         )
 
     def _read(self, data: bytes) -> None:
-        """Notifications are passed over, and so are events that hold no message."""
+        """Take one JSON-RPC message. Notifications and events without a message are ignored."""
         try:
             message = json.loads(data)
             number, method = message.get("id"), message.get("method")

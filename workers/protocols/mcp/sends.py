@@ -13,7 +13,7 @@ from workers.protocols.mcp.sessions import Post
 
 
 async def send(command: McpCall, options: EngineOptions) -> McpResponse:
-    """In a session of its own. Whatever is no result is raised, and so is `isError`."""
+    """Call a tool in a session of its own. Any failure is raised, including `isError`."""
     user = await sent_alone(Mcp(id="", **asdict(command)), options)
     if user.problem:
         raise LabError(user.problem)

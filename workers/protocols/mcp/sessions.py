@@ -24,7 +24,7 @@ from workers.protocols.mcp import messages
 from workers.protocols.mcp.messages import Message, Terms
 from workers.protocols.mcp.replies import RPC_ERROR
 
-#: What a user who has waited for its session is resumed with. No request ends with it.
+#: The outcome that resumes a user once its session is open. It never appears in results.
 OPENED = outcome("session_opened")
 #: A user who meets more URLs than this closes its oldest session.
 MAX_SESSIONS = 16
@@ -37,7 +37,7 @@ Channels = dict[Hashable, Channel]
 
 
 class Destination(NamedTuple):
-    """How one call goes: its `McpDriver`, its HTTP endpoint, and its URL and headers."""
+    """Where a call goes: its `McpDriver`, its HTTP endpoint, and its URL and headers."""
 
     driver: Any
     endpoint: Endpoint
@@ -54,15 +54,15 @@ class JsonRpcCall(NamedTuple):
 
 
 class McpSession:
-    """It opens once and closes once. In the stateless version, opening only reads the tools.
+    """One user's session at one URL. In the stateless version, opening it only lists the tools.
 
-    The handshake goes on if its user gives up, or the server would be left with a session that we
-    never learnt of.
+    The handshake is finished even if the user gives up. Otherwise the server would keep a session
+    whose id we never learnt, and which we could not close.
     """
 
     def __init__(self, destination: Destination, user: User, replaces: "McpSession | None") -> None:
         self.terms = Terms()
-        #: That of the latest call that the server took, whose login can therefore close it.
+        #: From the last call that the server accepted, so its login is good for closing too.
         self.destination = destination
         self.is_open = False
         #: Whether the handshake has failed, or the server has forgotten the session.
@@ -91,7 +91,9 @@ class McpSession:
         return Post(call, self, driver.signed(endpoint, request, user))
 
     def take_id(self, answer: Answer) -> None:
-        """From the head of the answer to `initialize`, whose body may yet fail."""
+        """Read the session id from the head of the answer to `initialize`, before its body can
+        fail.
+        """
         if _is_success(answer) and (given := answer.header_values(b"mcp-session-id")):
             self.terms.session_id = given[0]
             self._observer.counts()["sessions_opened"] += 1
@@ -108,7 +110,7 @@ class McpSession:
         self._tasks.start("MCP response", send({}))
 
     async def close(self, channels: Channels | None = None) -> None:
-        """On these connections, or else on that of its user, who must have done with it."""
+        """Close the session on these connections, or else on its user's, which must be idle."""
         await self._opening
         if channels is None:
             channels = self._channels
@@ -125,8 +127,8 @@ class McpSession:
             _release(self._channels)
 
     async def _open(self, replaces: "McpSession | None") -> Answer | None:
-        """Gives the answer at which it has failed, if it has."""
-        if replaces:  # A server also says 404 to a session that was opened with another login.
+        """Do the handshake. Returns the answer that made it fail, or None."""
+        if replaces:  # A 404 may only mean another login, so the old session may still exist.
             await replaces.close(self._channels)
         began, asked = clock(), self.destination.driver.node.protocol_version
         if asked == STATELESS:
@@ -151,7 +153,7 @@ class McpSession:
         return None if _is_success(answer) else answer
 
     async def _begin_stateless(self) -> Answer | None:
-        """The tools' schemas say which arguments must be sent as headers too."""
+        """List the tools, whose schemas say which arguments must also be sent as headers."""
         self.terms.version, params = STATELESS, dict[str, Any]()
         for _ in range(MAX_PAGES):
             answer = await self._send(messages.request(messages.LIST, params), self._channels)
@@ -165,7 +167,7 @@ class McpSession:
         return None
 
     async def _send(self, message: Message | None, channels: Channels) -> Answer:
-        """Outside any step, through a user that has this one's cookies and logins."""
+        """Send outside any step, through a temporary user with the owner's cookies and logins."""
         owner, destination = self._user, self.destination
         once = Once(owner.scope)
         user = once.user
@@ -185,7 +187,7 @@ class Post(Outgoing):
         self.session = session
 
     def edited(self, edit: Callable[[Prepared], Prepared]) -> "Post":
-        """The handshake and the session's end need the login too."""
+        """Apply a login's edit to the destination too, for the handshake and the session's end."""
         destination = self.call.destination._replace(base=edit(self.call.destination.base))
         return Post(
             self.call._replace(destination=destination), self.session, Outgoing.edited(self, edit)
@@ -198,7 +200,7 @@ class Handshake(Endpoint):
     def __init__(self, sessions: "McpSessions", server: Any) -> None:
         super().__init__(server.context, server.target)
         self._sessions = sessions
-        #: An OAuth2 login reaches its token server by this.
+        #: An OAuth2 login uses this to find its token server.
         self.after_redirect = server.after_redirect
 
     async def try_to_connect(self, user: User) -> Answer:
@@ -207,7 +209,7 @@ class Handshake(Endpoint):
 
 
 class McpSessions:
-    """For `Context.shared`: those of all users. The steps of a run are one user."""
+    """For `Context.shared`: the sessions of all users. A run's steps count as one user."""
 
     def __init__(self, context: Context) -> None:
         self._by_user: defaultdict[int, dict[Hashable, McpSession]] = defaultdict(dict)
@@ -226,7 +228,7 @@ class McpSessions:
         )
 
     def begun(self, user: User, destination: Destination) -> McpSession:
-        """The user's session at this URL. A new one begins to open if none is of use."""
+        """The user's session at this URL. A new one is opened if there is none, or it is over."""
         own, key = self._by_user[user.number], _key_of(destination)
         session = own.get(key)
         if session is None or session.is_over:

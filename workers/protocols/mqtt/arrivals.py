@@ -15,7 +15,7 @@ _SAMPLES_PER_BATCH = 4096
 
 
 class DeliveryTally:
-    """Each of `receivers` is owed every message: it is one subscriber, or a whole shared group."""
+    """Counts and times deliveries. Each receiver (a subscriber or a shared group) expects all."""
 
     def __init__(self, token: str, receivers: int, clock: Callable[[], float]) -> None:
         #: By shard, how many messages reached a receiver for the first time.
@@ -43,11 +43,14 @@ class DeliveryTally:
                 self._bin()
 
     def has_all(self, published: list[Published]) -> bool:
-        """Whether nothing more can be on its way, not even a message that was not acknowledged."""
+        """Whether every receiver has every message, including the unacknowledged ones."""
         return all(self.delivered[each.shard] >= each.count * len(self._seen) for each in published)
 
     def compared_with(self, published: list[Published]) -> Delivery:
-        """A message that was not acknowledged, yet reached somebody, was taken by the broker."""
+        """Work out the losses.
+
+        An unacknowledged message is expected only if some receiver got it.
+        """
         taken = unconfirmed = delivered = 0
         for each in published:
             vanished = NumberSet(each.unconfirmed)

@@ -28,17 +28,17 @@ C = TypeVar("C", bound="MqttChannel")
 
 #: How long connecting, and each acknowledgement, may take.
 ACKNOWLEDGED_S = 15
-#: At QoS 0 a ping follows this many messages, and a client with two unanswered ones waits.
-#: Otherwise megabytes in the system's buffers would pass for messages that the broker took.
+#: At QoS 0 a ping follows this many messages, and a client pauses at two unanswered pings.
+#: Otherwise we would count megabytes as sent that only sit in the system's buffers.
 _PING_AFTER = 128
 #: How long a broker is given to hang up, once it has all that we wrote.
 GOODBYE_S = 1
 
 
 class BrokerEndpoint(StreamEndpoint):
-    """`packed` is an `MqttConfig`, as bytes so that it can be a key."""
+    """A broker. `packed` is its `MqttConfig` as bytes, so that it can be a dictionary key."""
 
-    #: The driver sets these two. The first gives the config with which a user logs in.
+    #: Both are set by the driver. `login_of` gives the config with which a user logs in.
     login_of: Callable[["BrokerEndpoint", User], MqttConfig]
     stamper: Stamper | None = None
 
@@ -86,7 +86,7 @@ class MqttChannel(Channel):
         self._unpinged = 0
 
     async def logged_in(self) -> None:
-        """Raises why the login, or what came together with its answer, has ended the session."""
+        """Wait for the login. Raises if it is refused, or the session ends in the same read."""
         await self._login_ended.wait()
         if self._failure:
             raise self._failure
@@ -140,7 +140,7 @@ class MqttChannel(Channel):
         return outcomes
 
     def say_goodbye(self) -> None:
-        """The broker then hangs up, which shows that it has read all."""
+        """Send DISCONNECT. The broker then hangs up, which shows that it has read everything."""
         self.is_open = False
         self._session.disconnect()
         if self._session.triggers_will:
@@ -175,7 +175,7 @@ class MqttChannel(Channel):
         self.deliver_arrived(Answer(OK))
 
     def heard(self, message: Publish) -> None:
-        """It has subscribed to nothing."""
+        """A publisher has no subscriptions, so any message is unsolicited."""
         self.observer.unsolicited(is_ambiguous=False)
 
     # What the loop calls:
@@ -232,14 +232,17 @@ class MqttChannel(Channel):
 
 
 class Acknowledgement(Answer):
-    """`is_unheard` if the broker has said that nobody subscribes to the topic."""
+    """The answer to a publish. `is_unheard` if the broker says that the topic has no subscriber."""
 
     is_unheard = False
 
 
 class OneMessageChannel(MqttChannel):
-    """For a step that runs once. It publishes, says goodbye and lets the broker hang up, which
-    shows that it has read all, even what has QoS 0."""
+    """The connection of a step that runs once.
+
+    It publishes, sends DISCONNECT and waits for the broker to hang up. That shows that the broker
+    has read the message, even at QoS 0.
+    """
 
     def __init__(self, endpoint: BrokerEndpoint, config: MqttConfig) -> None:
         super().__init__(endpoint, config)
@@ -286,7 +289,7 @@ class OneMessageChannel(MqttChannel):
 
 
 class Subscriber(MqttChannel):
-    """For waits, `listen` and a load's subscribers."""
+    """A connection that subscribes, for waits, `listen` and a load's subscribers."""
 
     def __init__(self, endpoint: BrokerEndpoint, config: MqttConfig) -> None:
         super().__init__(endpoint, config)
@@ -297,7 +300,7 @@ class Subscriber(MqttChannel):
         self._is_settled = asyncio.Event()
 
     async def subscribe(self, topic_filter: str, qos: int) -> None:
-        """If it fails, the connection is closed."""
+        """Subscribe and wait for the SUBACK. A failure closes the connection."""
         try:
             self.ask_for(topic_filter, qos)
             with transport_errors(self._target):

@@ -62,7 +62,7 @@ class MqttDriver(Driver):
         self._stamper = self.context.shared(Stamper) if plan and plan.load.subscribe else None
 
     def endpoint_for(self, node: Mqtt) -> BrokerEndpoint:
-        """Steps share a connection if they name one broker, and their logins are written alike."""
+        """Steps share a connection if they have the same broker and the same login templates."""
         written = {name: getattr(self.node, name) for name in LOGIN_FIELDS}
         config = replace(MqttConfig.of(node), **written)
         endpoint = self.context.shared(BrokerEndpoint, packed(config))
@@ -112,14 +112,14 @@ class MqttDriver(Driver):
         if self._render_login:
             node = self._render_login(self._scope(user.number))
             login = replace(login, **{name: getattr(node, name) for name in LOGIN_FIELDS})
-        plan = self.context.plan  # Steering may give a load of one client more of them.
+        plan = self.context.plan  # `slots` is read now, since steering may add clients.
         if login.client_id and not self._has_own_id and plan and plan.load.slots > 1:
-            # A broker would throw out each client as soon as the next one came with its id.
+            # Ids must differ: a broker disconnects a client when another connects with its id.
             return replace(login, client_id=f"{login.client_id}-{user.number}")
         return login
 
     def _scope(self, client: int) -> Scope:
-        """For the login of the client with this number, which is also its `counter`."""
+        """The scope for a client's login. Its number is also the `counter`."""
         scope = self.context.scope(client)
         scope.node_id = self.node.id
         scope.begin(client)

@@ -50,7 +50,7 @@ _BAD_LOGIN = (Reason.BAD_USER_NAME_OR_PASSWORD, Reason.NOT_AUTHORIZED)
 
 
 class Owner(Protocol):
-    """Whoever holds the connection."""
+    """The connection that carries a session, and receives its events."""
 
     @property
     def write(self) -> Callable[[bytes], object]:
@@ -68,7 +68,7 @@ class Owner(Protocol):
 
 
 class ClientSession:
-    """A clean session. Its methods raise `LabError`, and after `receive` does, it is over."""
+    """A clean session. Its methods raise `LabError`, and an error from `receive` ends it."""
 
     def __init__(self, config: document.MqttConfig, owner: Owner) -> None:
         self.state: Literal["connecting", "open", "closed"] = "connecting"
@@ -135,7 +135,10 @@ class ClientSession:
         return message.packet_id
 
     def encoded(self, message: Publish) -> bytes:
-        """A message's bytes, which must then be sent, in order. A hot path."""
+        """Encode a message.
+
+        The caller must send them in order, as they may set aliases. A hot path.
+        """
         if message.properties and "topic_alias" in message.properties:
             return self._with_alias(message)
         data = encode_publish(message, self.version)
@@ -148,7 +151,7 @@ class ClientSession:
         self._write(data)
 
     def subscribe(self, topic_filter: str, qos: int) -> int:
-        """Return the id that `answered` will name, with the QoS that was granted as its reason."""
+        """Subscribe, and return the packet id. `answered` gets the granted QoS as its reason."""
         is_wild = "+" in topic_filter or "#" in topic_filter
         if is_wild and not self._limits.get("wildcard_subscription_available", True):
             raise self._over("Wildcard Subscription Available", 0)
@@ -174,7 +177,7 @@ class ClientSession:
 
     @property
     def triggers_will(self) -> bool:
-        """Whether it is to end without a DISCONNECT."""
+        """Whether to end without a DISCONNECT, so that the broker publishes the will."""
         return bool(self._config.will and self._config.will.trigger)
 
     def disconnect(self) -> None:
@@ -266,7 +269,10 @@ class ClientSession:
         self._write(data)
 
     def _with_alias(self, message: Publish) -> bytes:
-        """The first topics get the aliases that the broker allows, and the rest are spelt out."""
+        """Encode with a topic alias.
+
+        Once the broker's aliases are used up, topics are spelt out.
+        """
         message = _without_alias(message)
         topic, alias = message.topic, self._aliases.get(message.topic)
         if alias:

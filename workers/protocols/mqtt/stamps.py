@@ -53,7 +53,7 @@ def stamped(message: Publish, version: int, token: bytes, stamp: tuple[int, int,
 
 
 def stamp_of(message: Publish, token: bytes) -> MessageStamp | None:
-    """None for a message that is not this load's."""
+    """The message's stamp, or None if the message is not from this load."""
     carrier = message.payload
     if message.properties:
         for name, value in message.properties.get("user_properties", ()):
@@ -79,7 +79,7 @@ class NumberSet:
         return sum(bits.bit_count() for bits in self._blocks.values())
 
     def add(self, number: int) -> bool:
-        """Whether it is new. A hot path."""
+        """Add a number, and return whether it is new. A hot path."""
         block = number >> _BLOCK_BITS
         before = self._blocks.get(block, 0)
         after = before | 1 << (number & _IN_BLOCK)
@@ -106,7 +106,7 @@ class NumberSet:
 
 
 class Stamper:
-    """A shard has one, from `Context.shared`."""
+    """Stamps one shard's messages, and notes which of them the broker has not confirmed."""
 
     def __init__(self, context: ShardContext) -> None:
         plan = context.plan

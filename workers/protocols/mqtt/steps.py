@@ -52,7 +52,7 @@ async def subscribe(node: WaitMqtt, run: RunContext) -> None:
 async def wait_mqtt(node: WaitMqtt, step: Step) -> Done:
     """Wait for a matching message. A retry first renews a lost subscription."""
     subscription = step.run.shared(_subscriptions)[node.id]
-    # The first attempt must fail, so that the user learns that messages may be missing.
+    # Only a retry renews, so that the user learns from a failed attempt that messages may be lost.
     if step.has_retried:
         await subscription.renew()
     if node.retained:
@@ -61,7 +61,7 @@ async def wait_mqtt(node: WaitMqtt, step: Step) -> Done:
 
 
 def _subscriptions(_: RunContext) -> "dict[Hashable, WaitSubscription]":
-    """For `run.shared`: each by what it asks for, and by the ids of the nodes that share it."""
+    """For `run.shared`: the subscriptions by broker and filter, and also by node id."""
     return {}
 
 
@@ -88,7 +88,7 @@ class WaitSubscription:
         await client.subscribe(*self._asked)
 
     async def renew(self) -> None:
-        """Subscribe again if the broker has hung up. A failure is the next wait's."""
+        """Subscribe again if the broker has hung up. If that fails, the next wait reports it."""
         async with self._renewing:
             if self.inbox.ended:
                 try:

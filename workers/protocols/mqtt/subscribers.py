@@ -56,7 +56,7 @@ async def work(task: SubscribersRun, job: JobContext) -> None:
 
 
 class SubscriberPool:
-    """All the subscribers of one load. One that loses its connection connects again."""
+    """All the subscribers of one load. Each reconnects if it loses its connection."""
 
     def __init__(self, plan: LoadPlan, job: JobContext) -> None:
         assert plan.load.subscribe
@@ -93,7 +93,7 @@ class SubscriberPool:
                 silent_since = time.perf_counter()
             elif time.perf_counter() - silent_since > self._asked.wait_ms / 1000:
                 break
-        await asyncio.sleep(_LOOK_S)  # A duplicate follows its original.
+        await asyncio.sleep(_LOOK_S)  # Late duplicates may still come.
         delivery = arrivals.compared_with(command.published)
         return replace(delivery, reconnects=self._reconnects, cpu_percent=self._busiest_percent)
 
@@ -142,7 +142,7 @@ def _config(asked: Subscribers, publishers: list[Mqtt], context: ShardContext) -
         texts, scope = varying_texts(node, context.varies), context.scope()
         varying = {text.path[0] for text in texts}
         node = rewritten(node, lambda text: text.value if text in texts else text.filled_in(scope))
-    # Only version 5 shows the stamps that version 5 publishers give.
+    # A version 5 publisher's stamp is a property, which only a version 5 subscriber gets.
     version = max(each.version for each in publishers)
     config = replace(MqttConfig.of(node), client_id="", will=None, version=version)
     needed = {"host", "port", "url", *_LOGIN_FIELDS}

@@ -69,5 +69,5 @@ class Tunnel:
 
     def _flush(self) -> None:
         for data in self._protocol.data_to_send():
-            if data:  # An empty one asks for the end of the stream, which is the owner's to do.
+            if data:  # Empty data means "close the socket", which the owner does.
                 self._write(data)

@@ -1,4 +1,4 @@
-"""OSC over UDP or TCP: packets whose reply is told by its address and arguments."""
+"""OSC over UDP or TCP. A reply is recognised by its address and arguments."""
 
 import time
 
@@ -51,9 +51,10 @@ class OscDriver(DatagramDriver):
         return _addresses(data_of(request.message))[:256]
 
     def _due_time(self, scope: Scope) -> float:
-        """The Unix time from which a relative time tag counts, which is free of our jitter.
+        """The Unix time from which a relative time tag counts: the due time, not the send time.
 
-        A journey's steps have no due time, so theirs count from the moment of sending.
+        That keeps our jitter out of the tags. A journey's steps have no due time, and use the
+        present.
         """
         if self.is_plain_load:
             self._origin = self._origin or time.time() - time.perf_counter() + self.observer.start

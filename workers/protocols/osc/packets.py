@@ -26,7 +26,7 @@ _SIZE = struct.Struct(">I")
 
 
 def _write_blob(blob: bytes) -> bytes:
-    """python-osc refuses an empty one."""
+    """Written here because python-osc refuses an empty blob."""
     return _SIZE.pack(len(blob)) + blob + bytes(-len(blob) % 4)
 
 

@@ -20,7 +20,7 @@ from signallab.templating.values import as_str
 from workers.protocols.osc import packets as osc
 
 _REMEMBERED_ADDRESSES = 4096
-#: What ends a string of this length modulo 4.
+#: The zero bytes that end and pad a string, by its length modulo 4.
 _ENDINGS = [bytes(4 - length) for length in range(4)]
 
 
@@ -62,7 +62,7 @@ class NumberHole(OscHole):
             try:
                 return self._pack(value)
             except (struct.error, OverflowError):
-                pass  # Reading it as text words the error.
+                pass  # The slow path below raises a proper error.
         return self._pack(osc_value(self._kind, as_str(value)))
 
 
@@ -75,7 +75,7 @@ class StringHole(OscHole):
 
 
 class ArgumentHole(OscHole):
-    """A value that must be read first: a blob's digits, JSON, or the truth in a bool's tag."""
+    """A value that needs parsing: a blob's digits, JSON, or a bool, which is a type tag."""
 
     def __init__(self, arg: OscArg) -> None:
         OscHole.__init__(self, None)
@@ -88,7 +88,7 @@ class ArgumentHole(OscHole):
 
 
 class MessagePlan:
-    """One message. Its holes are filled in the order of the document, as random draws must be."""
+    """One message. Holes are filled in the document's order, which seeded values depend on."""
 
     def __init__(self, address: Any, args: list[OscArg], limit: int) -> None:
         head = AddressHole(address) if isinstance(address, Field) else _string(address.encode())
@@ -155,7 +155,7 @@ class PacketPlan:
 
 
 def _argument(arg: OscArg) -> tuple[OscHole | bytes, OscHole | bytes]:
-    """Its type tag and its value."""
+    """An argument's type tag and value, each as constant bytes or a hole."""
     is_json = isinstance(arg.value, (list, dict)) and arg.type != "blob"  # It may hold templates.
     if not (is_json or isinstance(arg.value, Field)):
         tag, value = osc.write_arg(arg)

@@ -94,7 +94,7 @@ def _reached(pattern: str, rules: Sequence[CompiledOscRule]) -> list[str]:
 
 
 def _common_part(sent: str, of_rule: str) -> str | None:
-    """Where the rule has a pattern too, it is matched against what was sent, as text."""
+    """The address part that both match. If both are patterns, the sent one is taken as text."""
     if _WILDCARDS.isdisjoint(of_rule):
         return of_rule if osc_matcher(f"/{sent}")(f"/{of_rule}") else None
     return sent if osc_matcher(f"/{of_rule}")(f"/{sent}") else None

@@ -11,7 +11,7 @@ from workers.protocols.udp.channel import Sent
 
 
 async def send(command: OscSend, options: EngineOptions) -> int:
-    """From a new socket. Gives the packet's size."""
+    """Send from a new socket, and return the packet's size."""
     if faults := list(command.faults()):
         raise LabError(faults)
     sent, failure = await send_once(Osc(id="", **asdict(command)), options)

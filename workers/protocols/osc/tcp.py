@@ -24,13 +24,13 @@ from workers.engine.user import User
 from workers.network.routes import bound_socket
 from workers.protocols.udp.channel import PacketChannel, PacketQuery, Sent, data_of
 
-#: For connecting, and for a device that has stopped reading.
+#: The time-out for connecting, and for writing to a device that has stopped reading.
 TIMEOUT_S = 10
 MAX_CLIENTS = 1000
 
 
 class Framing:
-    """One connection's framing. A peer with the other one is named, or it would seem silent."""
+    """One connection's framing. A peer that uses the other is an error, or it would seem silent."""
 
     def __init__(self, transport: Transport) -> None:
         self._transport = transport
@@ -96,7 +96,7 @@ class OscChannel(PacketChannel):
         self._target = target
         self._framing = Framing(framing)
         self._inbox = inbox
-        #: Who waits until the system has their whole packet, so that a close cannot lose it.
+        #: Senders that wait until their packet is written, so that closing cannot lose it.
         self._writing: dict[Waiter, Sent] = {}
 
     def connection_made(self, transport: Connection) -> None:
@@ -128,7 +128,7 @@ class OscChannel(PacketChannel):
             waiter.resume(self._written(sent))
 
     def data_received(self, data: bytes) -> None:
-        # A run's waits compare times with their own clock, as they do for its other ports.
+        # A run's waits compare arrival times with `clock`, not with the kernel's timestamps.
         at, packets = self.arrived() if self._inbox is None else clock(), []
         try:
             for packet in self._framing.feed(data):

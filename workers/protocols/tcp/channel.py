@@ -1,4 +1,4 @@
-"""TCP connections: that of a load of one node, and that of steps."""
+"""TCP connections: `TcpChannel` for a load of one node, and `StepChannel` for steps."""
 
 import asyncio
 import re
@@ -33,12 +33,12 @@ class TcpChannel(MessageChannel):
         self._has_reply, reply = node.reply is not None, node.reply or TcpReply()
         framing, delimiter = reply.framing or node.framing, reply.delimiter
         self._framer = framer(framing, delimiter) if framing or delimiter != "none" else None
-        #: What has come of a message whose end is not marked by a framer.
+        #: The start of a message that has not ended yet, when there is no framer.
         self._begun = b""
         self._after_return = False
 
     def send(self, message: Question, waiter: Waiter) -> Answer | None:
-        if self._begun:  # Such as a prompt, which no line end follows.
+        if self._begun:  # Left over from before, such as a prompt without a line end.
             self.unasked(self._begun, looks_right=False)
             self._begun = b""
         return super().send(message, waiter)
@@ -55,7 +55,7 @@ class TcpChannel(MessageChannel):
     def _messages(self, data: bytes) -> list[bytes]:
         if self._framer:
             return list(self._framer.feed(data))
-        if self._has_reply:  # It ends as soon as it matches.
+        if self._has_reply:  # Without a delimiter, the answer ends as soon as it matches.
             self._begun += data
             if self.waiter and self._test and self._test(self._begun) is None:
                 return []
@@ -81,16 +81,16 @@ class TcpTurn:
     is_written: bool = False
     #: For a step with `reply`, once all is written.
     search: ReplyFinder | None = None
-    #: For a step without: whether more came than it takes.
+    #: For a step without `reply`: whether more came than it keeps.
     is_cut: bool = False
     #: What broke the connection, unless the peer closed it in good order.
     error: Exception | None = None
 
 
 class StepChannel(Channel):
-    """A step first writes all that it has, and then reads.
+    """The connection of steps, each of which writes its whole payload and then reads.
 
-    What it leaves unread is there for the next, and so is the news that the peer has closed.
+    Unread bytes stay for the next step, and so does the fact that the peer has closed.
     """
 
     def __init__(self, context: Context) -> None:
@@ -106,7 +106,7 @@ class StepChannel(Channel):
         self._listening: asyncio.TimerHandle | None = None
 
     def connection_made(self, transport: Transport) -> None:
-        """It reads only from the first write on, which a server's early close must not prevent."""
+        """Reading starts at the first write, so that a server's early close cannot prevent it."""
         self.transport, self.is_open = transport, True
         _, self._peer = transport.ends()
 
@@ -119,7 +119,7 @@ class StepChannel(Channel):
         answer = None if self.transport.has_unsent() else self._written(message, waiter)
         if answer is None:
             self.waiter = waiter
-        elif message.data and answer.outcome == OK:  # It was there before the question had left.
+        elif message.data and answer.outcome == OK:  # The answer came before the request was sent.
             self.observer.unsolicited(is_ambiguous=True)
         return answer and self._ending_with(answer)
 
@@ -144,7 +144,10 @@ class StepChannel(Channel):
             self._finish(self._look(self._turn) if self._turn.is_written else Answer(RESET))
 
     def abandon(self, waiter: Waiter) -> None:
-        """A run may try again on it. Under load a late answer would count for the next pass."""
+        """Keep the connection for a run's retry.
+
+        Under load, close it: a late answer would mislead.
+        """
         turn, self.waiter = self._turn, None
         if self._is_once and turn and turn.search:
             self._unread = turn.search.unread()
@@ -203,7 +206,7 @@ class StepChannel(Channel):
             waiter.resume(self._ending_with(answer))
 
     def _ending_with(self, answer: Answer) -> Answer:
-        """Leave the connection as the end of a step with this answer leaves it."""
+        """End the step with this answer, and close the connection if it has failed or is done."""
         if self._listening:
             self._listening.cancel()
         turn, self._turn, self._listening = self._turn, None, None

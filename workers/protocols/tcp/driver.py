@@ -46,7 +46,7 @@ class TcpDriver(Driver):
         self.sharing = "in_turn" if node.connection else None
         self.is_timed = self.is_plain_load or not leaves_unread(node)
         self.timeout_s = node.timeout_ms / 1000
-        # Run once, a step gets the time for its answer when it has written.
+        # A step that runs once gets a separate time-out for its answer, after it has written.
         if self.context.plan and node.reply:
             self.timeout_s = node.reply.timeout_ms / 1000
         elif self.context.plan and self.is_timed and not self.is_plain_load:

@@ -20,14 +20,14 @@ class ReplyFinder:
         self._matches = payload_matcher(reply.mode, reply.pattern)
         self._framer = framer(framing, reply.delimiter)
         self._has_frames = framing is not None
-        #: With nothing to end a message, all that has arrived is one.
+        #: Without a delimiter or framing, everything that has arrived is one message.
         self._gathers = framing is None and reply.delimiter == "none"
         self._waiting: deque[bytes] = deque()
         #: How many messages were tried.
         self.tried = 0
 
     def feed(self, data: bytes) -> bool:
-        """Whether it has been found."""
+        """Take more of the stream, and return whether the reply has been found."""
         if self._gathers:
             return bool(data) and self._try((self.message + data)[-MAX_FRAME:], is_whole=False)
         self._waiting.extend(self._framer.feed(data))
@@ -37,7 +37,7 @@ class ReplyFinder:
         return False
 
     def end(self) -> bool:
-        """The last line of a stream needs no delimiter."""
+        """At the end of the stream, try its last line, which needs no delimiter."""
         last = b"" if self._has_frames else bytes(self._framer.rest)
         if last:
             self._framer.rest.clear()

@@ -25,17 +25,17 @@ _FULL_S = 0.001
 
 
 class RunPort(Protocol):
-    """Where a step of a run awaits its reply. Waits may share it, and take what the step leaves."""
+    """The port at which a run's step awaits its reply. Waits on the same port get the rest."""
 
     def socket_for(self, target: Address) -> socket.socket:
         """The socket that the step's datagrams leave from."""
 
     def expect(self, user: User, query: "PacketQuery", inbox: Inbox | None) -> None:
-        """Keep the reply from that inbox or else its own, and resume the user with a `RunReply`."""
+        """Await the reply in `inbox` or the port's own, and resume the user with a `RunReply`."""
 
 
 class PacketQuery(Struct, gc=False):
-    """A packet that awaits a reply. One that awaits none is just its bytes."""
+    """A packet that awaits a reply. A packet that awaits none is passed as plain bytes."""
 
     data: bytes
     test: Test
@@ -49,7 +49,7 @@ def data_of(message: PacketQuery | bytes) -> bytes:
 
 
 class Sent(Answer):
-    """A packet was offered to each target. The first failure, if any, is its outcome."""
+    """The result of sending a packet to each target. The first failure, if any, is its outcome."""
 
     def __init__(self, length: int, targets: Sequence[Address] = ()) -> None:
         Answer.__init__(self, SENT)
@@ -94,7 +94,10 @@ class PacketChannel(Channel):
             self.waiter, self._test = waiter, query.test
 
     def packets_received(self, packets: Sequence[Received]) -> None:
-        """Those of one read. What came with a reply cannot answer the query after it."""
+        """Take the packets of one read.
+
+        Only one can be a reply, as the next query is not yet sent.
+        """
         reply = None
         for packet in packets:
             match = self._test(packet) if self._test else None
@@ -168,7 +171,7 @@ class DatagramChannel(PacketChannel):
             own.setsockopt(socket.SOL_SOCKET, socket.SO_BROADCAST, 1)
             self._routes[target] = own, destination(own, target)
         own, address = self._routes[target]
-        # Another node that shares the socket may have steered it differently since.
+        # Another node that shares the socket may have changed its multicast options.
         for option in self._steering[target]:
             own.setsockopt(*option)
         own.sendto(data, address)

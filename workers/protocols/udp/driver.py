@@ -20,7 +20,7 @@ from workers.protocols.udp.channel import PacketQuery, PacketReply, RunReply
 from workers.protocols.udp.sockets import SendingSockets
 from workers.protocols.udp.targets import DatagramBatcher, Targets
 
-#: What a step that runs once gets for looking up names and for sending, besides its reply's time.
+#: The time that a step which runs once has for lookups and sending, besides its reply's.
 _SENDING_S = 60
 
 

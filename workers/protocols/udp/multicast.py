@@ -15,8 +15,8 @@ SocketOption = tuple[int, int, int | bytes]
 def steering_of(
     targets: Sequence[Address], multicast: Multicast | None
 ) -> dict[Address, list[SocketOption]]:
-    """What sets up a socket for each target. Without `multicast`, the system's defaults return."""
-    # The settings must not be ignored in silence, as they would be without any group.
+    """The socket options for each target. Without `multicast`, they restore the defaults."""
+    # Without a multicast target the settings would be silently ignored.
     if multicast and not any(map(_is_group, targets)):
         raise LabError("udp.not_multicast", field="multicast", target=str(targets[0]))
     chosen = multicast or Multicast()

@@ -1,4 +1,7 @@
-"""Sends many datagrams in one system call. Linux itself cuts up a run of those of one size."""
+"""Sends many datagrams in one system call, with Linux's UDP segmentation offload.
+
+A *run* is a series of datagrams of one size, which the kernel takes as one buffer and cuts up.
+"""
 
 import errno
 import socket
@@ -17,15 +20,15 @@ _CAREFUL_SENDS = 4096
 
 
 class BatchSocket:
-    """A connected UDP socket. The receiver gets the same datagrams in the same order either way."""
+    """A connected UDP socket. Batching changes neither the datagrams nor their order."""
 
     def __init__(self, connected: socket.socket) -> None:
         self._socket = connected
         #: The largest datagram that is tried in a run.
         self._largest = _MAX_BUFFER // 2 if _can_segment(connected) else 0
         self._careful = 0
-        #: The system tells an error only for a call's first buffer. After one that it did not
-        #: tell, each buffer gets a call of its own for a turn.
+        #: sendmmsg reports an error only for its first buffer, and otherwise just stops early.
+        #: After that has happened, the next batch gets a call for each buffer, to learn the error.
         self._missed_error = False
 
     def send(self, datagrams: list[bytes]) -> dict[int, OSError]:
@@ -43,7 +46,7 @@ class BatchSocket:
         self._socket.close()
 
     def _send_runs(self, datagrams: list[bytes], errors: dict[int, OSError]) -> int:
-        """Go on until the first error, and give the position of the next datagram."""
+        """Send runs until the first error, and return the position of the next datagram."""
         most = 1 if self._missed_error else len(datagrams)
         self._missed_error, start = False, 0
         while start < len(datagrams):
@@ -91,7 +94,7 @@ def _runs(
 
 
 def _end_of_run(datagrams: list[bytes], start: int, size: int) -> int:
-    """A run is neighbours of one size, and may end with one that is shorter."""
+    """Where the run from `start` ends. Its datagrams have one size, but the last may be shorter."""
     limit = min(len(datagrams), start + _MAX_SEGMENTS, start + _MAX_BUFFER // size)
     for end in range(start + 1, limit):
         datagram = datagrams[end]

@@ -12,7 +12,7 @@ from workers.protocols.udp.channel import Sent
 
 
 async def send(command: BroadcastSend, options: EngineOptions) -> BroadcastResult:
-    """Failures are counted, and are an error only if no target was reached."""
+    """Send to every target. Failures are counted, and raised only if no target was reached."""
     config = command.config
     data = config.payload.data()
     if len(data) > MAX_DATAGRAM:

@@ -12,9 +12,9 @@ from signallab.network.addresses import Address
 from workers.engine.inbox import Received
 from workers.network.routes import bound_socket, family_of, transport_errors
 
-#: Asked for, so that a burst waits rather than being lost.
+#: The receive buffer that we ask for, so that a burst is queued rather than lost.
 _RECEIVE_BUFFER = 4 * 2**20
-#: Then the loop gets a turn, for timers and the heartbeat.
+#: After this many reads the loop gets a turn, for timers and the heartbeat.
 READS_PER_TURN = 256
 
 

@@ -28,7 +28,7 @@ from workers.protocols.udp.segments import BatchSocket
 from workers.protocols.udp.sockets import destination
 
 MAX_TARGETS = 1024
-#: How many given-up ports are avoided, since a late reply may still come to them.
+#: How many closed ports are not used again, since a late reply may still come to them.
 _RETIRED = 8192
 #: How long a batch may wait for room in the system's buffer.
 _SEND_S = 0.05
@@ -63,7 +63,7 @@ class Targets(Endpoint):
         self._retired: dict[int, None] = {}
 
     async def prepare(self) -> None:
-        """All of them or an error, so that a target outside the fence stops the whole send."""
+        """Resolve all targets first, so that one outside the fence stops the whole send."""
         named, is_load = parse_targets(self.target), self.context.plan is not None
         if len(named) > MAX_TARGETS and not is_load:
             raise LabError("udp.too_many_targets", max=MAX_TARGETS)
@@ -95,7 +95,7 @@ class Targets(Endpoint):
         return port
 
     def _check_for_load(self, found: list[Address]) -> None:
-        """Checked now, since under load a wrong address would look like a lack of ports."""
+        """Check the addresses now, since under load a wrong one would look like a lack of ports."""
         for address in found:
             check_source([address])
         if self._bind is None:
@@ -130,7 +130,7 @@ class Targets(Endpoint):
 
 
 class DatagramBatcher(Batcher):
-    """One connected socket for each target."""
+    """Sends a load's one-way datagrams in batches, from one connected socket for each target."""
 
     def __init__(self, targets: Targets) -> None:
         self._targets = targets

@@ -34,7 +34,10 @@ class DataMessage(Question, gc=False):
 
 
 class WsChannel(MessageChannel):
-    """As it is, it serves a load of one node, in which each message has one answer."""
+    """A WebSocket in a load of one node, where each message has one answer.
+
+    Steps use a subclass.
+    """
 
     def __init__(self, context: Context, url: str, node: WsConnect) -> None:
         super().__init__(context.observer)
@@ -115,13 +118,13 @@ class WsChannel(MessageChannel):
         self.messages_received([bytes(each.data) for each in messages])
 
     def ended(self, last: list[Frame]) -> None:
-        """Nothing will come after these messages. It may be told more than once."""
+        """Called with the last messages when the connection ends, possibly more than once."""
         self.is_open = False
         self.received(last)
         self.deliver(Answer(RESET, error=self.closed_problem()))
 
     def closed(self) -> WsClosed:
-        """How it has ended."""
+        """The close code and reason, and which side closed the connection."""
         theirs, ours = self.protocol.close_rcvd, self.protocol.close_sent
         lost = None if theirs else problem("transport.reset", target=self.peer)
         if theirs and (self.protocol.close_rcvd_then_sent or not ours):
@@ -172,7 +175,7 @@ class WsChannel(MessageChannel):
             self.transport.write(frame.serialize(mask=True))
 
     def _send_owed(self) -> None:
-        """Pongs and the closing handshake."""
+        """Write what the library has queued: pongs and the closing handshake."""
         self.transport.write(b"".join(self.protocol.data_to_send()))
 
 

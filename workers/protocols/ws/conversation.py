@@ -27,7 +27,7 @@ class WsTurn:
 
     message: DataMessage | None = None
     close: Close | None = None
-    #: It waits for what passes this test and came after its message, or else after `since`.
+    #: The step waits for a message that passes `test` and came after its own, or after `since`.
     test: Test | None = None
     since: float = 0.0
     timeout_ms: int = 0
@@ -42,9 +42,9 @@ class WsTurn:
 
 
 class Conversation(WsChannel):
-    """The steps of parallel branches may use it at the same time.
+    """A WebSocket for steps. Parallel branches may use it at the same time.
 
-    It stays `is_open` after it has closed, so that it is not opened again unasked.
+    `is_open` stays true after it has closed, so that the engine does not silently reconnect.
     """
 
     def __init__(self, context: Context, url: str, node: WsConnect) -> None:
@@ -107,12 +107,12 @@ class Conversation(WsChannel):
 
     def _resume_those_done(self) -> None:
         for waiter, turn in list(self._turns.items()):
-            # Resuming one may fail the run, which gives up the others.
+            # Resuming one step may fail the run, which abandons the others.
             if self._turns.get(waiter) is turn and (answer := self._answer(turn, waiter)):
                 waiter.resume(answer)
 
     def _answer(self, turn: WsTurn, waiter: Waiter) -> Answer | None:
-        """The step's answer if it is done, upon which it is forgotten."""
+        """The step's answer if it is done. The step is then removed from those that wait."""
         if not turn.is_written and (turn.message is None or self._has_written_all()):
             turn.is_written = True
             if turn.message and turn.wait:

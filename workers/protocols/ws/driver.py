@@ -177,7 +177,8 @@ class WaitDriver(_StepDriver):
         return Outgoing(self.endpoint, turn, user.acted_at)
 
     def follow(self, user: User, request: Outgoing, answer: Answer) -> None:
-        user.acted_at = request.source  # Waiting is no action, so the next wait sees as much.
+        # A wait is no action, so the next wait sees the same messages.
+        user.acted_at = request.source
         if answer.outcome == OK:  # The time-out counts from this step, not from that action.
             answer.began = min(max(answer.began, user.acted_at), answer.ended)
             pass_began = min(getattr(user, "pass_began", 0), answer.ended)

@@ -23,9 +23,9 @@ from workers.emulators.payloads import payload_renderer
 from workers.protocols.http.emulator import requests
 
 MAX_MESSAGE = 2**20
-#: For the opening handshake, and for the client's part of the closing one.
+#: The time-out of the opening handshake, and of the client's part of the closing one.
 PATIENCE_S = 10
-#: What a client does wrong is in its exchange, and must not fill the job's log as well.
+#: A client's mistakes are recorded in its exchange, and must not also fill the job's log.
 _QUIET = logging.Logger("signallab.ws", logging.CRITICAL)
 
 

@@ -1,4 +1,4 @@
-"""What a WebSocket says by itself: its `auto_reply` and its pings. Neither is a request."""
+"""A WebSocket's `auto_reply` and its pings, neither of which counts as a request."""
 
 import asyncio
 from collections.abc import Callable
@@ -32,7 +32,7 @@ class KeepAlive:
             self._next_ping.cancel()
 
     def unanswered(self, messages: list[Frame]) -> list[Frame]:
-        """Answer those that a rule matches, and give the others. A hot path."""
+        """Answer the messages that a rule matches, and return the others. A hot path."""
         return [each for each in messages if not self._answer(each)] if self._rules else messages
 
     def _answer(self, message: Frame) -> bool:

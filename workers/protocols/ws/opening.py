@@ -31,7 +31,7 @@ _as_ws = partial(re.compile("(?i)^http(?=s?:)").sub, "ws")
 
 
 class Opening:
-    """One attempt to open a rendered node's WebSocket. `server` is where it has got to."""
+    """One attempt to open a rendered node's WebSocket. `server` changes with each redirect."""
 
     def __init__(self, node: WsConnect, context: Context) -> None:
         self.node, self._context = node, context
@@ -69,7 +69,7 @@ class Opening:
                 self._redirect(response)
 
     def _with_cookies(self, jar: CookieJar | None) -> Prepared:
-        """A load of one node has no jar, but the cookies that the run had for its first server."""
+        """The request with its cookies. A load of one node has no jar, and sends the run's."""
         request, plan, cookie = self._request, self._context.plan, b""
         if jar is not None:
             cookie = jar.header(request.site(), request.target)
@@ -104,7 +104,7 @@ class Opening:
 
 
 def handshake_of(node: WsConnect) -> Prepared:
-    """The request of a rendered node, without what makes it an upgrade."""
+    """The HTTP request of a rendered node, without the upgrade headers."""
     return prepare(Request(url=_as_http(node.url.strip()), headers=node.headers))
 
 

@@ -1,4 +1,4 @@
-"""Steps that only steer the run."""
+"""Steps that only steer the run: forks, loops and branches."""
 
 from signallab.errors import LabError
 from signallab.experiments import nodes

@@ -23,7 +23,7 @@ from workers.run.tracing import StepCompiler, StepEngine
 
 @opens(nodes.Journey, nodes.Python, Http)
 async def prepare_code(node: nodes.Node, _: RunContext) -> None:
-    """A load's code runs only in its shards."""
+    """Import the libraries of a node's code, unless it has a load, whose shards do that."""
     if not getattr(node, "load", None):
         await import_libraries(node)
 
@@ -67,7 +67,7 @@ async def journey(node: nodes.Journey, step: Step) -> Done:
 
 
 class _Visit:
-    """The user's way through its programs. Its first failure is the run's, once it has ended."""
+    """Runs the journey's one user. Its first failure fails the run, but only after the teardown."""
 
     def __init__(self, node: nodes.Journey, run: RunContext, step: Step, own: JourneyRun) -> None:
         self._node, self._run, self._step, self._own = node, run, step, own

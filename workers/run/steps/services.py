@@ -104,7 +104,7 @@ def _seed(node: nodes.Node, run: RunContext) -> int:
 
 @contextmanager
 def _fields_within(key: str) -> Iterator[None]:
-    """An emulator names a field from its own document's root, which is `key` of the node."""
+    """Prefix the fields of an emulator's errors with `key`, where its document is in the node."""
     try:
         yield
     except LabError as error:

@@ -23,7 +23,7 @@ from workers.protocols.http.emulator.routes import Prefix, RouteEntry, Router
 
 _NO_ROUTE = Response(status=404, body='{"error":"no_route"}')
 _MOST_TRIED_AHEAD = 8
-#: The errors that are the client's. Any other is the document's, and a 500.
+#: The status for each error that the client has caused. Any other is the document's, and a 500.
 _STATUSES = {"http.body_corrupt": 400, "emulator.too_large": 413, "emulator.state_full": 507}
 
 
@@ -47,7 +47,7 @@ class EmulatedApi:
         self._by_text = self._fixed_routes(routes)
 
     def respond(self, request: IncomingRequest) -> HttpReply:
-        """The reply while it is up. A hot path."""
+        """The reply while the emulator is up. A hot path."""
         return self._across_origins(request) if self.has_cors else self._routed(request)
 
     def respond_while_down(
@@ -94,7 +94,7 @@ class EmulatedApi:
     def _fixed_routes(
         self, routes: list[RouteRule]
     ) -> dict[tuple[bytes, bytes], tuple[Rule, HttpReply]]:
-        """Routes with a literal path and one fixed reply, by a method and target that they take."""
+        """A lookup table by method and target, for routes with a literal path and a fixed reply."""
         found: dict[tuple[bytes, bytes], tuple[Rule, HttpReply]] = {}
         for rule in routes:
             matcher, pattern = rule.matcher, rule.matcher.pattern
@@ -108,7 +108,7 @@ class EmulatedApi:
         return found
 
     def _always_answers(self, rule: RouteRule, request: IncomingRequest) -> bool:
-        """Whether it takes every request with this method and target, and no earlier route can."""
+        """Whether this rule gets every request with this method and target."""
         given, seen = segments(rule.matcher.path), LazyView(request)
         for each in self._router.prefix_of(given).candidates(request.method)[:_MOST_TRIED_AHEAD]:
             if not each.matcher.reads_only_target:

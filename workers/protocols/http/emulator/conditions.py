@@ -22,7 +22,7 @@ View = Mapping[str, Any]
 Passes = Callable[[View], bool]
 Read = Callable[[View], Sequence[Any]]
 
-#: Of a repeated key every value must pass these. For any other op, one is enough.
+#: If a key is repeated, all its values must pass these ops. For other ops one is enough.
 _FOR_EVERY_VALUE = ("ne", "empty", "not_contains")
 
 
@@ -37,7 +37,7 @@ class CompiledCondition:
         self.passes = self._of_values() if condition.on else self._of_others()
 
     def found(self, request: View) -> Sequence[Any]:
-        """The values that are there, with only the content of a multipart body's parts."""
+        """The values that the condition tests. Of a multipart part, that is its content."""
         found = self._read(request)
         return [each.content for each in found] if self.condition.on == "multipart" else found
 
@@ -80,7 +80,10 @@ class CompiledCondition:
         return self._loosely()
 
     def _items(self, found: Sequence[Any]) -> Sequence[Any]:
-        """In JSON, null is no value, and a plain path to a list stands for its items."""
+        """The values to test one by one.
+
+        In JSON, a plain path to a list gives its non-null items.
+        """
         if self.condition.on != "json":
             return found
         if self._is_plain_json and found and type(found[0]) is list:
@@ -111,14 +114,17 @@ class CompiledCondition:
             )
         if not self._is_plain_json:
             return lambda request: is_like(self._read(request))
-        # A string may hold JSON, as an envelope's message does.
+        # A string may itself hold JSON, as the message inside an envelope often does.
         return lambda request: any(
             is_like(each) or (type(each) is str and is_like(structured(each)))
             for each in self._read(request)
         )
 
     def _loosely(self) -> Passes:
-        """The ops that checks have too. What is absent is empty, and a repeated header is one."""
+        """The ops shared with assert nodes.
+
+        An absent value is empty; repeated headers are joined.
+        """
         op, expected = cast(Op, self.condition.op), self.condition.value
         enough = all if op in _FOR_EVERY_VALUE else any
         wanted = structured(expected) if op in ("eq", "ne") else None
@@ -158,7 +164,7 @@ def _view(content: bytes, headers: list[tuple[bytes, bytes]]) -> View:
 
 
 def _reader(condition: RouteCondition, state: Values) -> Read:
-    """Gives the values that a condition tests, and none for what is absent."""
+    """A function that gives the values that a condition tests, or none if they are absent."""
     on, name = condition.on, condition.name
     match on:
         case "header":

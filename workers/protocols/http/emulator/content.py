@@ -40,7 +40,7 @@ def _hex(template: str) -> Render:
 
 
 def is_transformed(head: Head) -> bool:
-    """Whether text needs more than UTF-8 to be what this head declares."""
+    """Whether the head declares a compression, or a charset other than UTF-8."""
     return _coding(head) is not None or _charset(head) != "utf-8"
 
 
@@ -78,7 +78,7 @@ class StreamedBody:
             del self._pieces[len(self._pieces) // 2 :]
 
     def head(self, head: Head) -> Head:
-        """The head with what a stream of this kind usually declares."""
+        """The head with the usual headers for this kind of stream added."""
         if not self._is_events:
             return head.typed(TEXT if all(piece[2] for piece in self._pieces) else BINARY)
         if "cache-control" not in head.named:

@@ -22,7 +22,7 @@ def preflight(request: IncomingRequest) -> HttpReply:
 
 
 def allowing(head: Head, request: IncomingRequest) -> Head:
-    """The head that lets the request's origin read the answer. Its own CORS headers stay."""
+    """Add the headers that let the request's origin read the answer, unless they are there."""
     origin = request.header(b"origin").decode("latin-1")
     if not origin:
         return head

@@ -27,7 +27,7 @@ class RequestMatcher:
         if is_exact and path != "/*":
             when = [_spelt_as(path, self.pattern), *when]
         self.tests = [CompiledCondition(each, state or Values()) for each in when]
-        #: Whether the method and the target alone decide if it takes a request.
+        #: Whether matching depends only on the request's method and target.
         self.reads_only_target = all(each.on in ("path", "url") for each in when)
 
     def match(self, request: View) -> dict[str, str] | None:
@@ -40,7 +40,7 @@ class RequestMatcher:
         return self.method == "ANY" or method in self._methods
 
     def params(self, method: str, given: list[str]) -> dict[str, str] | None:
-        """What each `:name` takes, or None if the method or the path's segments do not match."""
+        """The value of each `:name`, or None if the method or the path does not match."""
         return self.pattern.params(given) if self.takes(method) else None
 
     def accepts(self, request: View) -> bool:

@@ -66,7 +66,7 @@ def by_path(router: Router, method: str, given: list[str]) -> NearMiss | None:
 
 
 def _nearest_child(prefix: Prefix, segment: str) -> Prefix | None:
-    """The prefix for this segment or, if that leads to no route, for the literal most like it."""
+    """The child prefix for this segment. If that has no routes, the most similar literal one."""
     onward = prefix.literals.get(segment) or prefix.other
     if onward.entries or onward.shared:
         return onward

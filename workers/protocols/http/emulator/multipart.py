@@ -19,7 +19,7 @@ class BodyPart(NamedTuple):
 
 
 def parts_of(content_type: bytes, body: bytes) -> list[BodyPart]:
-    """There are none unless the type is multipart, and none past a place that is malformed."""
+    """The parts up to the first malformed one, or none if the type is not multipart."""
     kind, options = parse_options_header(content_type)
     if not kind.lower().startswith(b"multipart/") or not options.get(b"boundary"):
         return []
@@ -39,7 +39,7 @@ def parts_of(content_type: bytes, body: bytes) -> list[BodyPart]:
         headers.clear()
         content.clear()
         if len(parts) == MAX_PARTS:
-            raise FormParserError  # That ends the parsing.
+            raise FormParserError  # The parser has no other way to stop early.
 
     with suppress(FormParserError):
         MultipartParser(

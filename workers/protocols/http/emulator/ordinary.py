@@ -1,7 +1,7 @@
-"""Recognises the usual read: one whole, well-formed request that leaves its connection as it is.
+"""A fast parser for the usual read: one whole, well-formed keep-alive request. A hot path.
 
-That costs far less than httptools' call for each header. Anything else, and so every refusal, is
-left to httptools. A hot path.
+Compiled, it costs less than httptools, which calls back for each header. Everything else, including
+every malformed request, is left to httptools.
 """
 
 import string
@@ -22,7 +22,7 @@ _DIGITS = bytes(chr(byte) in string.digits for byte in range(256))
 
 
 def ordinary_request(data: bytes, peer: str) -> IncomingRequest | None:
-    """None if `data` is anything else."""
+    """The request, or None if `data` is not exactly one ordinary request."""
     for method in _METHODS:
         if octets.stands_at(data, 0, method):
             break

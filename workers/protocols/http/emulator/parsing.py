@@ -31,11 +31,11 @@ class RequestReader(ABC):
 
     @abstractmethod
     def take(self, message: IncomingRequest) -> None:
-        """A request is complete, or has a `refusal`."""
+        """Called with each request that is complete, or that has a `refusal`."""
 
     @abstractmethod
     def await_body(self, wants_continue: bool) -> None:
-        """A read has ended in the middle of a body."""
+        """Called when a read ends in the middle of a body."""
 
     @property
     def is_part_way(self) -> bool:
@@ -124,7 +124,7 @@ class RequestReader(ABC):
         return IncomingRequest(method, self._target, self._headers, body, self.peer)
 
     def _check_head(self) -> None:
-        """A body that is still to come can be refused, or asked for, by its head."""
+        """While a body is incomplete: refuse it if it will be too large, or else wait for it."""
         if self.parser is None:
             return
         if self._has_continued:
@@ -139,9 +139,9 @@ class RequestReader(ABC):
         self.await_body(expects and self.parser.get_http_version() != "1.0")
 
     def _without_upgrade(self) -> bytes:
-        """httptools skips the body of a request that offers an upgrade, as `curl --http2` does.
+        """The request's head without its `Upgrade` header, for a new parser to read again.
 
-        So its head is given back without the offer, for a new parser to read once more.
+        httptools skips the body of a request that offers an upgrade, as `curl --http2` does.
         """
         head = self._so_far()
         if self.parser and head.method == b"CONNECT":

@@ -14,7 +14,7 @@ def segments(path: str) -> list[str]:
 
 
 def spelling(pattern: str) -> str:
-    """A regex for the paths that have this pattern's text just as it is written."""
+    """A regex for the paths whose literal parts are spelt exactly as in this pattern."""
     texts = _PARAMETER.split(pattern.removesuffix("/*"))[::3]
     rest = "(?:/.*)?" if pattern.endswith("/*") else ""
     return f"^{'[^/]+'.join(map(re.escape, texts))}{rest}$"
@@ -28,7 +28,7 @@ class _Mixed:
         self._names = names
 
     def take(self, segment: str, params: dict[str, str]) -> bool:
-        """Add what the parameters take, the earlier ones as much as they can."""
+        """If the segment matches, add its parameters to `params`. Earlier ones are greedy."""
         if not segment.startswith(self._first):
             return False
         rest = segment[len(self._first) :]
@@ -65,7 +65,7 @@ class PathPattern:
                 self.mixed.append((_Mixed(texts, names), at))
 
     def params(self, given: list[str]) -> dict[str, str] | None:
-        """What each parameter takes of these segments, or None if they do not match."""
+        """The value of each parameter, or None if these segments do not match."""
         extra = len(given) - len(self.literals)
         if extra < 0 or (extra and not self.takes_rest):
             return None

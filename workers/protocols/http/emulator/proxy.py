@@ -36,7 +36,7 @@ _HOP_BY_HOP = frozenset(
 
 
 class ProxyRecorder:
-    """The first exchanges that were passed on whole. Those past the limits are only counted."""
+    """Records proxied exchanges until its limits are reached, and then only counts them."""
 
     def __init__(self) -> None:
         self._passages: list[Passage] = []
@@ -71,7 +71,7 @@ class ProxyRecorder:
 
 
 class ProxiedService:
-    """The service behind `proxy`."""
+    """The real service that a document's `proxy` names."""
 
     def __init__(
         self, document: HttpEmulator, options: EngineOptions, recorder: ProxyRecorder
@@ -133,7 +133,7 @@ class ProxiedService:
         for name, value in received:
             text = value.decode(errors="replace")
             if name.lower() == b"location" and f"{text}/".startswith(f"{self._url}/"):
-                text = text.removeprefix(self._url) or "/"  # So that the client stays with us.
+                text = text.removeprefix(self._url) or "/"  # Keeps the client on the proxy.
             if name.lower() not in _HOP_BY_HOP:
                 headers.append((name.decode(), text))
         return Head(status, headers)

@@ -43,9 +43,9 @@ class Head:
         self.closes = "close" in self.named.get("connection", "").lower()
         self.has_body = status >= 200 and status not in (204, 304)
         length = self.named.get("content-length", "").strip()
-        #: The length that was declared, for an answer whose body is not at hand.
+        #: The declared `Content-Length`, which HEAD replies and proxied bodies need.
         self.length = int(length) if length.isdecimal() and len(length) < 20 else None
-        #: For the server to keep its encoding of this head in.
+        #: A cache for `wire.wire_format`.
         self.wire_format = b""
 
     def adding(self, *headers: tuple[str, str]) -> "Head":
@@ -68,7 +68,7 @@ class HttpReply(Struct, gc=False):
     #: The `RequestMatcher` of the route that took the request, and the route's number.
     matcher: Any = None
     rule: int | None = None
-    #: Whether it is just a route's head and body, to be sent at once. Nothing below applies then.
+    #: Whether it is only a head and a body to send at once, so the fields below are unused.
     is_plain: bool = False
     delay_s: float = 0
     fault: str | None = None
@@ -101,7 +101,7 @@ def unavailable(retry_after: int | None) -> HttpReply:
 
 
 def failure(status: int, error: Problem) -> HttpReply:
-    """Tells the client what went wrong."""
+    """A JSON reply that tells the client what went wrong."""
     body = {"error": error.code, "message": wording().problem(error)}
     return HttpReply(json_head(status), msgspec.json.encode(body), error=error)
 

@@ -15,11 +15,11 @@ from workers.engine.payloads import MAX_HEX_BYTES, json_of
 from workers.protocols.http.bodies import as_declared_text, decompressed
 from workers.protocols.http.emulator.multipart import parts_of
 
-#: The most of a body, both as it arrives and decompressed.
+#: The largest body, both as it arrives and decompressed.
 MAX_BODY = 32 * 2**20
-#: How much of it a wait reads as JSON.
+#: How much of a body a wait reads as JSON.
 MAX_WATCHED_BODY = 2**20
-#: How much of it an exchange keeps.
+#: How much of a body an exchange keeps.
 MAX_SEEN_BODY = 64 * 1024
 
 
@@ -28,14 +28,14 @@ class IncomingRequest(Struct, gc=False):
 
     method: bytes
     target: bytes
-    #: The headers, or their lines, which are taken apart only if someone asks.
+    #: The headers as pairs, or as raw lines that are split only when `headers` is read.
     fields: list[tuple[bytes, bytes]] | bytes
     body: bytes
     peer: str
     keep_alive: bool = False
-    #: HTTP/1.0, which knows neither chunks nor 100 Continue.
+    #: HTTP/1.0 has neither chunks nor 100 Continue.
     is_http_10: bool = False
-    #: The status and the reason, if it could not be read.
+    #: The status and the reason, if the request could not be read.
     refusal: tuple[int, Problem] | None = None
 
     @property
@@ -149,7 +149,7 @@ def shown(request: IncomingRequest, params: dict[str, str]) -> dict[str, Any]:
         content = content_of(request, MAX_SEEN_BODY)
         seen["body"] = as_str(_body(request, MAX_SEEN_BODY))
         seen["json"] = json_body(request, MAX_WATCHED_BODY)
-    except LabError:  # The exchange has this error if a route needed the body.
+    except LabError:  # If a route needed the body, the exchange already shows this error.
         content, seen["body"], seen["json"] = request.body, "", None
     if content and (not seen["body"] or "\ufffd" in seen["body"]):
         seen["hex"] = to_hex(content[:MAX_HEX_BYTES])
@@ -157,7 +157,7 @@ def shown(request: IncomingRequest, params: dict[str, str]) -> dict[str, Any]:
 
 
 class LazyView(dict[str, Any]):
-    """For conditions: works a part out when one of them first asks for it."""
+    """The parts of a request for conditions. Each is worked out on first use."""
 
     def __init__(self, request: IncomingRequest) -> None:
         self._request = request

@@ -31,13 +31,13 @@ from workers.protocols.http.emulator.requests import (
     view,
 )
 
-#: The most that one list answers with. `offset` reads on, and `X-Total-Count` has the whole count.
+#: The most items in one list. `offset` pages on, and `X-Total-Count` has the total.
 MAX_LISTED = 1000
 _ID = "id"
 
 
 class _Refused(Exception):
-    """The client asked for something wrong, which is an ordinary answer and no failure of ours."""
+    """The client's request is wrong. That is an ordinary answer, and not counted as a failure."""
 
     def __init__(self, status: int, code: str, **facts: Any) -> None:
         self.reply = failure(status, problem(code, **facts))
@@ -59,7 +59,7 @@ class ResourceRule(Rule):
         }
 
     def endpoints(self) -> Iterator[tuple[RequestMatcher, Handler]]:
-        """Each method and path that it takes, with what answers there."""
+        """The matcher and the handler of each of its six endpoints."""
         path = self.resource.path.rstrip("/")
         # A nested path may have a parameter called `id` already.
         item_path = f"{path}/:{'item_id' if f':{_ID}' in path else _ID}"
@@ -152,7 +152,7 @@ class ResourceRule(Rule):
         return HttpReply(head, then=effects.plan(scope) if effects else None)
 
     def _store(self, collection: str, item: dict[str, Any]) -> bytes:
-        # The encoder's own buffer has room to spare, which a stored item must not hold on to.
+        # Copied, because the encoder over-allocates and a stored item would keep that memory.
         encoded = bytes(memoryview(msgspec.json.encode(item)))
         self._items.put(collection, _id_text(item[self.resource.key]), encoded)
         return encoded
@@ -176,7 +176,7 @@ def _collection(given: list[str]) -> str:
 
 
 def _id_text(value: Any) -> str:
-    """An id as a path has it. To JSON, 1.0 is the same number as 1."""
+    """An id as it appears in a path. In JSON, 1.0 is the same number as 1."""
     return as_str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
@@ -196,7 +196,10 @@ def _count(query: dict[str, list[str]], name: str, default: int) -> int:
 
 
 def _filtered(stored: list[bytes], wanted: dict[str, list[str]]) -> list[bytes]:
-    """A query key that no item has as a field is ignored: it may be a token, or a sort order."""
+    """The items that match the query.
+
+    A key that no item has is ignored, because it may be a token or a sort order.
+    """
     items = [msgspec.json.decode(each) for each in stored]
     tests = [(key, values) for key, values in wanted.items() if any(key in item for item in items)]
     return [

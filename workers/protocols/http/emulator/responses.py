@@ -42,7 +42,7 @@ class RouteRule(Rule):
         weights = list(accumulate(each.weight for each in route.responses))
         self._weights = weights if weights[-1] else None
         self._only = self._responders[0] if len(self._responders) == 1 else None
-        #: Its reply, if it has only one, and that is always the same.
+        #: The route's reply if that never varies, and else None.
         self.fixed = self._only.fixed if self._only else None
 
     def answer(self, request: IncomingRequest, params: dict[str, str]) -> HttpReply:
@@ -81,7 +81,7 @@ class _PerKey:
 
 
 class _Responder:
-    """One response. `fixed` is its reply if that is always the same, and else `reply` makes it."""
+    """One response. `fixed` is its reply if that never varies. Otherwise `reply` renders one."""
 
     def __init__(self, rule: RouteRule, response: Response, then: list[FollowUp]) -> None:
         context, then = rule.context, response.then + then
@@ -91,7 +91,9 @@ class _Responder:
         self._fault = None if response.fault == "none" else response.fault
         has_effects = response.let or response.set or then
         self._effects = Effects(response, then, context) if has_effects else None
-        self._stream = content.StreamedBody(response) if response.chunks or response.events else None
+        self._stream = (
+            content.StreamedBody(response) if response.chunks or response.events else None
+        )
         self._bytes = content.given_bytes(response)
         self._text: Template = compile_template(response.body)
         self._is_delayed = response.is_delayed
@@ -102,7 +104,7 @@ class _Responder:
         header_texts = [text for pair in response.headers for text in pair]
         if not varies(header_texts, context.params, response.let):
             self._head = self._render_head(rule.scope({}))
-        #: What is known ahead about a head that never varies.
+        #: Worked out once for a head that never varies.
         self._is_transformed = bool(self._head and content.is_transformed(self._head))
         self._typed_heads: dict[str, Head] = {}
         is_simple = not (has_effects or self._stream or self._fault or response.is_delayed)
@@ -123,7 +125,7 @@ class _Responder:
             then = self._effects.plan(scope)
         if self._stream is not None:
             head = self._stream.head(self._head or self._render_head(scope))
-            own = scope.fork()  # The rule's scope moves on to its next hit meanwhile.
+            own = scope.fork()  # A copy, as later hits reuse the rule's scope.
             pieces = self._stream.pieces(head, own)
         elif self._fault is None or self._fault == "malformed":
             whole = self._whole or self._render_whole(self._head or self._render_head(scope), scope)
@@ -154,7 +156,7 @@ class _Responder:
         else:
             body = self._text.render_bytes(scope)
             if self._fault == "malformed":
-                body = body or b"{}"  # Half of nothing would not be malformed.
+                body = body or b"{}"  # An empty body cut in half would still be valid.
             kind = type_of(body)
             if body and self._transforms(head):
                 body = content.as_declared(head, body)

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from workers.protocols.http.emulator.matching import RequestMatcher
 from workers.protocols.http.emulator.replies import Handler
 
-#: Parameters in many positions can multiply the prefixes. Past this many, the tree starts afresh.
+#: Parameters in many positions can multiply the prefixes. Past this many, the trie is rebuilt.
 MAX_PREFIXES = 100_000
 
 
 class RouteEntry:
-    """A method and path, with what answers there. `rule` is the number of its route."""
+    """A method and path with its handler. `rule` is the number of its route."""
 
     def __init__(self, order: int, rule: int, matcher: RequestMatcher, answer: Handler) -> None:
         self.order = order
@@ -20,15 +20,15 @@ class RouteEntry:
         self.answer = answer
         self.pattern = matcher.pattern
         self.names = matcher.pattern.names
-        #: Whether it takes every request that the tree leads to it.
+        #: Whether reaching it in the trie is enough, with no further test.
         self.always_matches = not matcher.tests and not matcher.pattern.mixed
 
 
 class Prefix:
-    """Stands for all paths that begin in a certain way, and holds the entries still possible.
+    """A node of the trie, with the entries that can match a path that has this prefix.
 
-    A path has exactly one way through the prefixes, because an entry with a parameter is also put
-    behind every literal beside it. So that this stays small, a prefix is opened when first reached.
+    An entry with a parameter is also put under every literal beside it, so a lookup never
+    backtracks. To keep the trie small, a prefix is expanded only when it is first reached.
     """
 
     def __init__(self, depth: int, own: list[RouteEntry], shared: list[RouteEntry]) -> None:
@@ -42,7 +42,7 @@ class Prefix:
         self.by_method: dict[bytes, list[RouteEntry]] = {}
 
     def expand(self) -> int:
-        """Make the prefixes behind this one, and count them."""
+        """Create the child prefixes, and return how many there are."""
         self.entries = sorted(self.entries + self.shared, key=lambda each: each.order)
         by_literal: dict[str, list[RouteEntry]] = defaultdict(list)
         parameters, rests = [], []
@@ -60,7 +60,8 @@ class Prefix:
             return 0
         self.other = Prefix(depth, [], shared)
         self.literals = {text: Prefix(depth, own, shared) for text, own in by_literal.items()}
-        self.literals[""] = Prefix(depth, by_literal[""], rests)  # No parameter takes an empty one.
+        # A parameter never matches an empty segment.
+        self.literals[""] = Prefix(depth, by_literal[""], rests)
         return len(self.literals) + 1
 
     def ending_here(self) -> list[RouteEntry]:
@@ -68,7 +69,7 @@ class Prefix:
         return [each for each in self.entries if len(each.pattern.literals) <= self.depth]
 
     def candidates(self, method: bytes) -> list[RouteEntry]:
-        """The entries that take this method, up to the first that is sure to answer."""
+        """The entries for this method, up to the first that always matches."""
         found = self.by_method[method] = []
         for entry in self.ending_here():
             if entry.matcher.takes(method.decode()):
@@ -79,14 +80,14 @@ class Prefix:
 
 
 class Router:
-    """The tree of prefixes for an emulator's entries, which are in their order of precedence."""
+    """A trie of path segments. The entries are given in their order of precedence."""
 
     def __init__(self, entries: Sequence[RouteEntry]) -> None:
         self._entries = list(entries)
         self._start_tree()
 
     def prefix_of(self, given: list[str]) -> Prefix:
-        """Where these segments lead. A hot path."""
+        """The prefix that these segments lead to. A hot path."""
         prefix = self.root
         for segment in given:
             prefix = prefix.literals.get(segment) or prefix.other
@@ -95,7 +96,7 @@ class Router:
         return prefix
 
     def expand(self, prefix: Prefix) -> None:
-        """Open a prefix, and start the tree afresh if it has grown too large."""
+        """Expand a prefix, and rebuild the trie if it has grown too large."""
         self._prefixes += prefix.expand()
         if self._prefixes > MAX_PREFIXES:
             self._start_tree()

@@ -29,7 +29,7 @@ from workers.protocols.http.emulator.requests import (
 )
 from workers.runtime import JobContext
 
-#: For a whole request head, for the next piece of a body, and for a client to read.
+#: The time-out for a whole request head, for the next piece of a body, and for a client to read.
 PATIENCE_S = 30
 #: How long the fault `timeout` holds a connection.
 HOLD_S = 120
@@ -37,14 +37,14 @@ HOLD_S = 120
 _SMALL_READ = 16 * 1024
 #: How much of a streamed or a large answer its exchange keeps.
 _KEPT_OF_BODY = 2048
-#: For the bodies that are arriving on all connections together.
+#: The most bytes of unfinished request bodies, on all connections together.
 MAX_UPLOADING = 2**30
 #: How often connections are checked against their deadlines.
 SWEEP_S = 1
 
 
 class HttpServer(StreamService):
-    """What all connections share. It ends those that have stalled. A subclass sets `api`."""
+    """The state that all connections share, and their time-outs. A subclass sets `api`."""
 
     api: EmulatedApi
 
@@ -52,7 +52,7 @@ class HttpServer(StreamService):
         super().__init__(document, context, job)
         self.upstream: ProxiedService | None = None
         self.date = wire.date_line(time.time())
-        #: What this turn of the loop has read.
+        #: The reads of this turn of the loop, which `parse_all` will answer.
         self.unparsed: list[tuple[HttpConnection, bytes]] = []
         #: The bytes of all large bodies that are still arriving.
         self.uploading = 0
@@ -286,7 +286,7 @@ class HttpConnection(EmulatorConnection[IncomingRequest], RequestReader):
                     reply.body += data[: max(_KEPT_OF_BODY - sent, 0)]
                     sent += len(data)
                     self.write(wire.chunk(data) if chunked and data else data)
-                    if sent == length:  # From here on, a client that leaves has its answer.
+                    if sent == length:  # A client that leaves now has its whole answer.
                         self.owed, exchange.pending = None, False
                         exchange.seconds = perf_counter() - exchange.at
                     else:

@@ -15,13 +15,16 @@ from workers.protocols.http.requests import REDIRECTS, redirected
 
 
 async def status_of(call: Callback, options: EngineOptions) -> int:
-    """Nothing is kept from one call to the next, as clients may choose their URLs."""
+    """Call a webhook, following redirects, and return its status.
+
+    No connection is kept for the next call, because a client's request may choose the URL.
+    """
     request = prepare(_request(call))
     first = request.origin.address
     with transport_errors(first):
         async with asyncio.timeout(call.timeout_ms / 1000):
             while True:
-                # A request may choose the URL, so no load could be refused for it beforehand.
+                # The URL is only known now, so a load on this emulator could not be refused for it.
                 await count_send(request.origin.address, options)
                 tls, _ = after_redirect(call.tls, "", first, request.origin.address)
                 async with (
@@ -40,7 +43,7 @@ async def status_of(call: Callback, options: EngineOptions) -> int:
 
 
 def _request(call: Callback) -> Request:
-    """What a client sent may be in any field, so each is checked again."""
+    """The webhook's request. Any field may quote a client, so each is checked again."""
     field_rules.http_url(call.url, None)
     headers = list(call.headers)
     for name, value in headers:

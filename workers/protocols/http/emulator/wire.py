@@ -15,9 +15,10 @@ def date_line(unix_s: float) -> bytes:
 
 
 def wire_format(head: Head) -> bytes:
-    """For an open connection: `wire_format(head) % (date_line, len(body), body)` is the answer.
+    """A cached format: `wire_format(head) % (date_line, len(body), body)` is the whole answer.
 
-    It is empty for a head that needs `encoded`.
+    It is empty if the head closes the connection, has its own date or allows no body. Use `encoded`
+    then.
     """
     if head.has_body and not head.closes and "date" not in head.named:
         lines = _lines(head, closes=False).replace(b"%", b"%%")
@@ -42,7 +43,7 @@ def chunk(data: bytes) -> bytes:
 def _lines(head: Head, closes: bool) -> bytes:
     lines = [
         f"HTTP/1.1 {head.status} {_PHRASES.get(head.status, '')}",
-        # Always said, because an HTTP/1.0 client would otherwise wait for the connection to close.
+        # Always sent, because an HTTP/1.0 client would otherwise wait for the connection to close.
         "Connection: close" if closes else "Connection: keep-alive",
         *(f"{name}: {value}" for name, value in head.headers),
         "",

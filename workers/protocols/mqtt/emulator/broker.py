@@ -40,7 +40,7 @@ class Audience:
 
 
 class EmulatedBroker:
-    """`on_will` is given each will when it is due, to record and to route."""
+    """Sessions, subscriptions and retained messages. `on_will` is called when a will is due."""
 
     def __init__(
         self, clock: Callable[[], float], on_will: Callable[[BrokerSession, Publish], None]
@@ -124,7 +124,7 @@ class EmulatedBroker:
     def subscribe(
         self, session: BrokerSession, filters: list[Filter], identifier: int | None
     ) -> tuple[list[int], TopicTree[BrokerSubscription]]:
-        """The answer for each filter, and the subscriptions to pass to `send_retained`."""
+        """Returns each filter's reason code, and the subscriptions to pass to `send_retained`."""
         for options in filters:
             check_filter(options.text)
             if options.no_local and split_shared(options.text)[0]:
@@ -156,7 +156,7 @@ class EmulatedBroker:
             if exchange.expires_at > now:
                 copy = _copy_for(exchange.message, [subscription])
                 copy.retain = True
-                # The broker holds its bytes anyway, so they take none of the subscriber's room.
+                # The payload is stored anyway, so it does not count against the subscriber's limit.
                 subscription.session.deliver(Held(copy, ENTRY_BYTES, exchange.expires_at))
 
     def unsubscribe(self, session: BrokerSession, topic_filter: str) -> Reason:
@@ -173,7 +173,10 @@ class EmulatedBroker:
         return Reason.SUCCESS
 
     def _fan_out(self, message: Publish, audience: Audience, sender: BrokerSession | None) -> bool:
-        """The usual case: one filter matches. Plain QoS 0 is encoded once for all who keep up."""
+        """The usual case, in which one filter matches.
+
+        A plain QoS 0 message is encoded only once.
+        """
         frames: dict[int, bytes] = {}
         is_plain = not message.retain and not message.properties
         has_matched = False
@@ -204,7 +207,7 @@ class EmulatedBroker:
         return math.inf
 
     def _settle(self, session: BrokerSession, now: float) -> None:
-        """Do what is due for a client that is away, and note when more will be."""
+        """Expire an absent client's session or publish its will if due, and set `_due_at`."""
         ends_at = session.left_at + session.expiry_s
         if now >= ends_at:
             self._end(session)
@@ -246,7 +249,7 @@ def check_filter(topic_filter: str) -> None:
 
 
 def _next_of(group: OrderedDict[BrokerSession, BrokerSubscription]) -> BrokerSubscription:
-    """The members of a shared group take turns. One that is away gets a turn only if all are."""
+    """The members of a shared group take turns. Absent ones are skipped, unless all are absent."""
     first = next(iter(group))
     for _ in range(len(group)):
         session = next(iter(group))

@@ -64,7 +64,7 @@ class BrokerHost(Protocol):
 
 
 class ServedClient(ABC):
-    """A subclass carries the bytes: it calls `receive` and `leave`, and has `send` and `close`."""
+    """The broker's side of one client. A subclass does the I/O, and calls `receive` and `leave`."""
 
     def __init__(self, host: BrokerHost) -> None:
         self.peer = ""
@@ -74,7 +74,7 @@ class ServedClient(ABC):
         self.has_room = True
         self.session: BrokerSession | None = None
         self.has_left = False
-        #: How long it may be silent.
+        #: How long the client may be silent before it is disconnected.
         self.patience_s: float = CONNECT_PATIENCE_S
         self.reader = PacketReader(max_size=MAX_PACKET, first=Connect)
         self._host = host

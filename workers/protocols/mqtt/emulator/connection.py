@@ -13,8 +13,8 @@ from workers.protocols.mqtt.emulator.clients import BrokerHost, ServedClient
 from workers.protocols.mqtt.emulator.sessions import MAX_HELD_BYTES
 from workers.protocols.mqtt.tunnel import Tunnel
 
-#: Packets are written together once in a turn of the loop, or when this many bytes have gathered.
-#: Past as many unsent bytes a client counts as slow.
+#: Packets are written together, once per turn of the loop or when this many bytes have gathered. A
+#: client with more than this many unsent bytes counts as slow.
 WRITE_BUFFER = 64 * 1024
 
 
@@ -76,7 +76,7 @@ class BrokerConnection(ServedClient, asyncio.Protocol):
             self._flush()
 
     def close(self) -> None:
-        """A last packet, such as a refusal, still leaves, unless the client is not reading."""
+        """Close after sending what is queued, such as a refusal, or abort if the client is slow."""
         self._flush()
         if self._tunnel:
             self._tunnel.close()

@@ -44,7 +44,7 @@ SWEEP_S = 0.25
 
 
 class MqttService(StreamService):
-    """Runs a `EmulatedBroker` on a port, with the document's login, retained messages and rules."""
+    """Runs the broker on a port, with the document's login, retained messages and rules."""
 
     rules: Sequence[CompiledMqttRule]
 

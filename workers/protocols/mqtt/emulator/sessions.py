@@ -17,13 +17,13 @@ from signallab.protocols.mqtt.packets import (
     Reason,
 )
 
-#: What may wait for one subscriber, or await its acknowledgement. It misses what comes beyond.
+#: The most bytes queued or unacknowledged for one subscriber. It misses further messages.
 MAX_HELD_BYTES = 8 * 2**20
 #: The same for all subscribers together.
 MAX_ALL_HELD_BYTES = 2**30
-#: What a waiting message counts as, besides its own bytes.
+#: The overhead that is counted for each queued message.
 ENTRY_BYTES = 64
-#: Sent at QoS 1 or 2 and not yet acknowledged, unless the client asks for fewer.
+#: The most unacknowledged QoS 1 and 2 messages, unless the client asks for fewer.
 MAX_IN_FLIGHT = 1024
 
 
@@ -34,7 +34,7 @@ class ClientConnection(Protocol):
     #: The limits that its CONNECT set.
     max_in_flight: int
     max_packet_size: float
-    #: Whether it is reading what it is sent.
+    #: False while the client is not reading what it is sent.
     has_room: bool
 
     def send(self, data: bytes) -> None: ...
@@ -44,7 +44,7 @@ class ClientConnection(Protocol):
 
 
 class Holdings:
-    """What all sessions of a broker share: the clock, the room for messages, and who missed one."""
+    """What all sessions share: the clock, the bytes queued, and the count of missed messages."""
 
     def __init__(self, clock: Callable[[], float]) -> None:
         self.clock = clock
@@ -53,7 +53,7 @@ class Holdings:
 
 
 class Held(Struct, gc=False):
-    """A subscriber's own copy of a message, and what it counts as until it is delivered."""
+    """A subscriber's copy of a message. `cost` counts against the limits until it is delivered."""
 
     message: Publish
     cost: int
@@ -88,7 +88,7 @@ class BrokerSession:
         self.left_at = 0.0
         self.will: Publish | None = None
         self.subscriptions: dict[str, BrokerSubscription] = {}
-        #: Ids of its QoS 2 messages that were routed and that it has not yet released.
+        #: The ids of the client's QoS 2 messages that were routed and still await their PUBREL.
         self.unreleased: set[int] = set()
         self.waiting: deque[Held] = deque()
         self._in_flight: dict[int, Held] = {}
@@ -150,7 +150,7 @@ class BrokerSession:
         return Pubrel(packet_id)
 
     def complete(self, packet_id: int) -> None:
-        """A message's last acknowledgement has come."""
+        """Forget a message whose PUBACK or PUBCOMP has come."""
         if packet_id in self._in_flight:
             self._free(self._in_flight.pop(packet_id).cost)
             self.send_waiting()
