@@ -6,14 +6,14 @@ Rows wait in a queue of limited size, and those that do not fit are counted.
 
 import asyncio
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cache
 
 from msgspec.structs import replace
 
 from signallab.commands.loads import LoadPlan
-from signallab.commands.outputs import MetricsPush, Out, OutputsClose, OutputsRun, RowsWrite
+from signallab.commands.outputs import Labels, MetricsPush, Out, OutputsClose, OutputsRun, RowsWrite
 from signallab.commands.snapshots import Snapshot
 from signallab.errors import LabError
 from signallab.load.counters import RunCounters
@@ -110,9 +110,8 @@ class Outputs:
 
     async def _push_totals(self, report: Report) -> Problem | None:
         totals = self._metrics()
-        totals.gauges = {
-            name: [(labels, 0) for labels, _ in points] for name, points in totals.gauges.items()
-        }
+        for name, points in self._counters.gauges().items():  # Nothing is under way any more.
+            totals.gauges[name] = [(labels, 0) for labels in points]
         totals.gauges["signallab_run_passed"] = [((), int(report.outcome == "passed"))]
         failure = await self._push(totals)
         if failure and failure.code != "transport.timeout":  # No later push would carry the totals.
@@ -133,7 +132,10 @@ class Outputs:
         return None
 
     def _metrics(self) -> MetricsPush:
-        head, sums, gauges = self._head, self._counters.sums(), self._counters.gauges()
+        head, sums = self._head, self._counters.sums()
+        gauges: dict[str, Mapping[Labels, float]] = {**self._counters.gauges()}
+        if metrics := sums.metrics(self._masked):
+            gauges["signallab_load_metric"] = metrics
         # The masker recognises the value of a tag such as `token` only by its name.
         tags = {
             name: self._masked(f"{name}={value}").partition("=")[2]

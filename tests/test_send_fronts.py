@@ -112,6 +112,7 @@ SAMPLES = {
     "ws": {
         "url": ({"url": "wss://127.0.0.1:8"}, "wss://127.0.0.1:8"),
         "headers": ({"headers": {"A": "b"}}, "-H 'A: b'"),
+        "auth": ({"auth": {"scheme": "bearer", "token": "t"}}, "--bearer t"),
         "protocols": ({"protocols": ["a", "b"]}, "--protocol a --protocol b"),
         "timeout_ms": ({"connect_timeout_ms": 5}, "--connect-timeout 5"),
         "tls": TLS,

@@ -5,7 +5,6 @@ no threads because the engine is started with its BLAS libraries limited to one.
 """
 
 import importlib
-import sys
 from contextlib import suppress
 
 from signallab.runtime.startup import loading_for_good
@@ -22,7 +21,6 @@ MODULES = {
         "workers.protocols.http.emulator.webhooks",
         "workers.protocols.tcp.emulator",
         "workers.protocols.ws.emulator",
-        "anyio._backends._asyncio",  # httpx imports this within its first request.
     ),
     "workers.load.job": _HTTP,
     "workers.load.scraper": _HTTP,
@@ -31,9 +29,6 @@ MODULES = {
 }
 
 _cold = dict(MODULES)
-
-# httpx would load its own command line, with click, rich and pygments.
-sys.modules["httpx._main"] = None  # type: ignore[assignment]
 
 
 def warm_up_for(worker: str) -> None:

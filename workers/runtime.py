@@ -18,6 +18,7 @@ import zmq
 
 from signallab.command_types import MAX_LAST_STATE, Command
 from signallab.commands.jobs import Briefing, Dismiss, ExitsChange, LastState, Ready, Stop
+from signallab.errors import LabError
 from signallab.results.events import Event
 from signallab.runtime.tasks import Tasks
 from signallab.settings import EngineOptions
@@ -74,6 +75,35 @@ class JobContext:
     def answer(self, kind: type[C], handler: Callable[[C, Emit], Awaitable[Any]]) -> None:
         """Answer this kind of command from now on."""
         self.handlers[kind] = cast(Answer, handler)
+
+    def expect(self, kind: type[C]) -> asyncio.Future[C]:
+        """The future of a command that comes once, and needs no reply."""
+        future: asyncio.Future[C] = asyncio.get_running_loop().create_future()
+
+        async def take(command: C, _: Emit) -> None:
+            if not future.done():
+                future.set_result(command)
+
+        self.answer(kind, take)
+        return future
+
+
+async def unless_set(event: asyncio.Event, name: str, work: Awaitable[R]) -> R | None:
+    """The result of `work`, or None if the event is set first, which cancels the work."""
+
+    async def outcome() -> R | LabError:
+        try:
+            return await work
+        except LabError as error:  # `Tasks` would log it as a fault of ours.
+            return error
+
+    async with Tasks() as tasks:
+        working, interrupt = tasks.start(name, outcome()), tasks.start("interrupt", event.wait())
+        await asyncio.wait((working, interrupt), return_when=asyncio.FIRST_COMPLETED)
+        result = working.result() if working.done() else None
+    if isinstance(result, LabError):
+        raise result
+    return result
 
 
 class _Worker:

@@ -20,7 +20,10 @@ LATENCY_BOUNDS_S = (
     *(0.1, 0.2, 0.5, 1, 2, 5, 10),
 )
 #: Labels that we set, or that Prometheus does.
-_OWN_LABELS = ("run", "experiment", "node", "step", "status", "state", "le", "job", "instance")
+_OWN_LABELS = (
+    *("run", "experiment", "node", "step", "status", "state", "metric", "stat"),
+    *("le", "job", "instance"),
+)
 
 #: A metric's labels, as pairs so that they can be a key.
 Labels = tuple[tuple[str, str], ...]
@@ -91,7 +94,7 @@ class MetricsPush(Command[None]):
     labels: dict[str, str]
     started_ms: int
     counters: dict[str, list[tuple[Labels, int]]]
-    gauges: dict[str, list[tuple[Labels, int]]]
+    gauges: dict[str, list[tuple[Labels, float]]]
     histograms: dict[str, list[tuple[Labels, Buckets]]]
 
 

@@ -11,6 +11,7 @@ from operator import add
 from signallab.commands.outputs import Buckets, Labels
 from signallab.commands.snapshots import Snapshot
 from signallab.load.tally import Tally
+from signallab.results.metrics import Statistics
 
 #: Past this many statuses in one step, the rest are pushed together as `other`.
 MAX_STATUSES = 64
@@ -22,6 +23,18 @@ class Sums:
     def __init__(self) -> None:
         self.counters: defaultdict[str, Counter[Labels]] = defaultdict(Counter)
         self.latencies: dict[Labels, Buckets] = {}
+        #: For each node, what belongs to no step. Its named metrics are there.
+        self.own: defaultdict[Labels, Tally] = defaultdict(Tally)
+
+    def metrics(self, masked: Callable[[str], str]) -> dict[Labels, float]:
+        """Each statistic of each named metric, over the whole run so far."""
+        return {
+            (*of_load, ("metric", masked(name)), ("stat", stat)): value
+            for of_load, tally in self.own.items()
+            for name, metric in tally.metrics().items()
+            for stat in Statistics.__struct_fields__
+            if (value := getattr(metric, stat)) is not None
+        }
 
 
 class RunCounters:
@@ -67,6 +80,7 @@ class RunCounters:
         counters, of_load = sums.counters, (("node", self._masked(node)),)
         for snapshot in snapshots:
             counters["signallab_load_missed"][of_load] += snapshot.own.counts.get("missed", 0)
+            sums.own[of_load] = Tally.of_all(sums.own[of_load], snapshot.own)
             for step, tally in snapshot.steps.items():
                 of_step = (*of_load, ("step", self._masked(step)))
                 for name in ("sent", "failed"):

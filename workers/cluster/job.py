@@ -19,7 +19,7 @@ from signallab.version import __version__
 from signallab.wire.link import Emit
 from workers.cluster.actor import News
 from workers.cluster.joining import join
-from workers.runtime import JobContext
+from workers.runtime import JobContext, unless_set
 
 #: How long Ray may take to start the actors' processes, many at once on a node.
 PLACING_S = 60
@@ -48,32 +48,19 @@ class Placed:
 
 async def work(task: ShardsRun, job: JobContext) -> None:
     """Place and prepare the shards, start them together, and pass on their snapshots."""
-    start: asyncio.Future[float] = asyncio.get_running_loop().create_future()
+    start = job.expect(ShardsStart)
 
-    async def take_start(command: ShardsStart, _: Emit) -> None:
-        start.set_result(command.at)
-
-    async def get_ready() -> list[Placed] | LabError:
-        try:
-            with located(field=_FIELD):
-                plan, shards = await _place(task.plan, job.options.ray)
-            await _prepare(plan, shards, job.options.allow_targets)
-        except LabError as error:
-            return error
+    async def get_ready() -> list[Placed]:
+        with located(field=_FIELD):
+            plan, shards = await _place(task.plan, job.options.ray)
+        await _prepare(plan, shards, job.options.allow_targets)
         job.answer(ShardsSteer, partial(_steer, shards))
         job.ready(shards=plan.shards, lead_s=LEAD_S + LEAD_PER_SHARD_S * plan.shards)
         await start
         return shards
 
-    job.answer(ShardsStart, take_start)
-    stopping = job.tasks.start("stop", job.stopping.wait())
-    preparing = job.tasks.start("prepare", get_ready())
-    await asyncio.wait((preparing, stopping), return_when=asyncio.FIRST_COMPLETED)
-    if preparing.done():
-        shards = preparing.result()
-        if isinstance(shards, LabError):
-            raise shards
-        await _run(shards, start.result(), job, PARTING_S + task.teardown_s)
+    if shards := await unless_set(job.stopping, "prepare", get_ready()):
+        await _run(shards, start.result().at, job, PARTING_S + task.teardown_s)
 
 
 async def _place(plan: LoadPlan, address: str | None) -> tuple[LoadPlan, list[Placed]]:

@@ -10,12 +10,12 @@ from contextlib import suppress
 from typing import Any, Generic, TypeVar, cast
 
 from signallab.documents.emulators.base import StreamEmulator
-from signallab.network.addresses import Address
 from signallab.problems import Problem, problem
 from workers.emulators.context import EmulatorContext
 from workers.emulators.exchanges import RawExchange
 from workers.emulators.service import EmulatorService
 from workers.emulators.tls import server_identity
+from workers.network.routes import peer_of
 from workers.runtime import JobContext
 
 MAX_CONNECTIONS = 10_000
@@ -24,12 +24,6 @@ RESET_CHECKS_S = (0.002, 0.25)
 _NO_LINGER = struct.pack("ii", 1, 0)
 
 M = TypeVar("M")
-
-
-def peer_of(transport: asyncio.BaseTransport) -> str:
-    """The client's `IP:port`, which is empty if it left before it was accepted."""
-    address = transport.get_extra_info("peername")
-    return str(Address.of(address)) if address else ""
 
 
 def reset(transport: asyncio.Transport) -> None:

@@ -58,7 +58,7 @@ class CompiledPayloadRule(ReplyRule[bytes]):
         if "json" in parts:
             seen["json"] = payloads.json_of(data.decode(errors="replace"))
         if "from" in parts:
-            seen["from"] = _peer(request)
+            seen["from"] = sender_of(request)
         if "groups" in parts or "\ufffd" in match:
             seen["groups"] = []
             seen |= self._captures(data)
@@ -90,7 +90,7 @@ class CompiledPayloadRule(ReplyRule[bytes]):
 
 def show_payloads(exchange: RawExchange) -> WordedExchange:
     """Put an exchange into words. In `text`, a byte that is not UTF-8 is spelt `\\xNN`."""
-    data, peer = exchange.request[0], _peer(exchange.request)
+    data, peer = exchange.request[0], sender_of(exchange.request)
     seen = payloads.view(data, peer, exchange.match) | {
         "text": data.decode(errors="backslashreplace")
     }
@@ -100,6 +100,6 @@ def show_payloads(exchange: RawExchange) -> WordedExchange:
     return WordedExchange(peer, payload_line(data), reply, seen)
 
 
-def _peer(request: PayloadRequest) -> str:
+def sender_of(request: PayloadRequest) -> str:
     peer = request[1]
     return peer if isinstance(peer, str) else str(Address.of(peer))

@@ -176,7 +176,7 @@ class EmulatorService(ABC):
         else:
             action(*args)
 
-    def delay(self, exchange: RawExchange, seconds: float, send: Callable[[], None]) -> None:
+    def delay(self, exchange: RawExchange, seconds: float, send: Callable[[], object]) -> None:
         """Send a reply later, without holding up others. It is lost if an outage begins first."""
 
         def send_if_up() -> None:

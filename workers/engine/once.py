@@ -150,6 +150,7 @@ async def send_in(context: Context, node: Node, channels: dict[Hashable, Channel
     once = Once(context.scope())
     once.user.channels = channels
     await once.run(OnceCompiler(context, {node.id}).send(node, PASSED, FAILED))
+    once.user.problem = once.user.problem and in_own_fields(once.user.problem, node)
     return once.user
 
 
@@ -157,3 +158,14 @@ def without_place(failure: Problem, *names: str) -> Problem:
     """For a single send, whose command does not have these fields of its node."""
     is_of_node = any(failure.field == FieldRef.of(name) for name in names)
     return replace(failure, field=None) if is_of_node else failure
+
+
+def in_own_fields(failure: Problem, node: Node | None) -> Problem:
+    """Name the field as the node has it.
+
+    HTTP's errors name fields such as `request.url`. A node on top of HTTP has a plain `url`.
+    """
+    place = str(failure.field)
+    if node is None or "request" in node.__struct_fields__ or not place.startswith("request."):
+        return failure
+    return replace(failure, field=FieldRef.of(tuple(place.split(".")[1:])))

@@ -120,7 +120,7 @@ class EndPass(Operation):
         if self._pausers is None:
             self._pausers = [pauser(each) for each in self._delays]
         for pause_ms in self._pausers:
-            try:  # noqa: SIM105
+            try:  # noqa: SIM105  (`suppress` is slower.)
                 owed_ms += pause_ms(user.scope)
             except LabError:  # It reads a variable that the failed pass never set.
                 pass

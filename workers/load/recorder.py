@@ -41,7 +41,7 @@ _MEASURES_PER_BATCH = 1024
 _MAX_SILENCES = 32
 #: Binning dozens of series at once would hold up requests for tens of ms. So they take turns: at
 #: most this many in one `flush`, each once its oldest sample is this old.
-_STEPS_A_TURN, _TURN_AFTER_S = 2, 0.2
+SERIES_A_TURN, _TURN_AFTER_S = 4, 0.3
 
 
 class Recorder(Observer):
@@ -76,9 +76,8 @@ class Recorder(Observer):
         self.warmup_s = plan.load.warmup_ms / 1000
         self._is_closed = plan.load.profile.is_closed
         self._is_replay = plan.is_replay
-        #: Binning all of a replay's routes for one snapshot would hold up requests for tens of ms.
-        #: While this is set they take turns, and a snapshot may lack their latest samples.
-        self.bins_in_turns = plan.is_replay
+        #: Until then, a snapshot may lack the latest samples of a series that awaits its turn.
+        self.has_ended = False
         self._flow = AnswerFlow()
         self._tap = Tap(plan) if plan.lists_requests or plan.times_statuses else None
         self._overdue = MissedRequests()
@@ -186,15 +185,14 @@ class Recorder(Observer):
         self.has_overdue = False
 
     def flush(self, *, everything: bool = False) -> None:
-        """Bin the buffers that have grown large, or all of them."""
-        least = 1 if everything else BATCH_BYTES
-        for series in self._to_bin(least):
-            if self._tap and series.step:
+        """Bin the buffers that are large or old, or with `everything` also the others."""
+        for series in self._to_bin(1 if everything else BATCH_BYTES):
+            is_group = series is self.groups.get(series.step or "")
+            if self._tap and series.step and not is_group:
                 self._tap.read(series.step, series, self.start)
-            self._take(series, series.flush(self.start, self.warmup_s))
-        for series in self.groups.values():
-            if len(series.samples) >= least:
-                series.flush(self.start, self.warmup_s)
+            batch = series.flush(self.start, self.warmup_s)
+            if not is_group:
+                self._take(series, batch)
         self._metrics.flush(self.warmup_s, everything=everything)
         for (name, of), values in self._values.items():
             if values and (everything or len(values) >= _MEASURES_PER_BATCH):
@@ -231,9 +229,9 @@ class Recorder(Observer):
             cpu_s=cpu_s,
             busy_s=self.busy_s,
             own=self.tally.packed(),
-            steps={step: series.tally.packed() for step, series in self.steps.items()},
-            passes=self.passes.tally.packed() if self.passes else None,
-            groups={name: series.tally.packed() for name, series in self.groups.items()},
+            steps={step: series.packed() for step, series in self.steps.items()},
+            passes=self.passes.packed() if self.passes else None,
+            groups={name: series.packed() for name, series in self.groups.items()},
             group_rows=[
                 row for name, each in self.groups.items() for row in _take_rows(each.periods, name)
             ],
@@ -255,14 +253,12 @@ class Recorder(Observer):
         )
 
     def _to_bin(self, least: int) -> list[SampleSeries]:
-        """The steps and passes with this many bytes of samples, or those whose turn it is."""
-        every = (*self.steps.values(), *filter(None, [self.passes]))
-        if not self.bins_in_turns:
-            return [each for each in every if len(each.samples) >= least]
-        ended = {each: SAMPLE.unpack_from(each.samples)[3] for each in every if each.samples}
+        """The series whose turn it is, of those that are old or have this many bytes."""
+        every = (*self.steps.values(), *self.groups.values(), *filter(None, [self.passes]))
+        oldest = {each: SAMPLE.unpack_from(each.samples)[3] for each in every if each.samples}
         old = clock() - _TURN_AFTER_S
-        ready = (each for each in ended if len(each.samples) >= least or ended[each] < old)
-        return sorted(ready, key=ended.__getitem__)[:_STEPS_A_TURN]
+        ready = (each for each in oldest if len(each.samples) >= least or oldest[each] < old)
+        return sorted(ready, key=oldest.__getitem__)[: None if self.has_ended else SERIES_A_TURN]
 
     def _set_gauges(self, now: float, in_flight: Iterable[tuple[str, float]]) -> None:
         overdue = self.tally.histograms["overdue"] = Histogram()

@@ -12,11 +12,10 @@ from signallab.errors import LabError
 from signallab.load.scraping import ScrapeReader
 from signallab.protocols.http.nodes import Http
 from signallab.protocols.http.request import Request
-from signallab.wire.link import Emit
 from workers.engine.channel import Channel
 from workers.engine.once import OnceContext, send_in
 from workers.network.outside import OUTSIDE
-from workers.runtime import JobContext
+from workers.runtime import JobContext, unless_set
 
 MAX_BODY = 8 * 2**20
 TIMEOUT_MS = 5000
@@ -26,29 +25,21 @@ _HEADERS = [("Accept", "text/plain;version=0.0.4, */*;q=0.1")]
 async def work(task: ScraperRun, job: JobContext) -> None:
     """Read from the load's start until the job is stopped."""
     OUTSIDE.begin(task.exits)
-    start: asyncio.Future[float] = asyncio.get_running_loop().create_future()
 
-    async def take_start(command: ShardsStart, _: Emit) -> None:
-        start.set_result(command.at)
-
-    job.answer(ShardsStart, take_start)
+    start = job.expect(ShardsStart)
     job.ready()
     with closing(OnceContext(job.options, has_templates=False, body_limit=MAX_BODY)) as context:
         context.is_of_load = True
-        reading = job.tasks.start("scrape", _read_on(task.url, context, start, job))
-        stopping = job.tasks.start("stop", job.stopping.wait())
-        await asyncio.wait((reading, stopping), return_when=asyncio.FIRST_COMPLETED)
-        if not reading.cancel():
-            reading.result()
+        await unless_set(job.stopping, "scrape", _read_on(task.url, context, start, job))
 
 
 async def _read_on(
-    url: str, context: OnceContext, start: asyncio.Future[float], job: JobContext
+    url: str, context: OnceContext, start: asyncio.Future[ShardsStart], job: JobContext
 ) -> None:
     request = Request(url=url, headers=_HEADERS, timeout_ms=TIMEOUT_MS, follow_redirects=False)
     node, reader = Http(id="", request=request), ScrapeReader()
     channels: dict[Hashable, Channel] = {}
-    start_at, second = await start, 0
+    start_at, second = (await start).at, 0
     while True:
         await asyncio.sleep(start_at + second - time.time())
         try:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from signallab.commands.snapshots import PackedTally
 from signallab.load.tally import Tally
 from signallab.load.timeline import Period
 from workers.engine.answers import Answer
@@ -55,6 +56,8 @@ class SampleSeries:
         self.meets_goal: Callable[[Answer], bool] | None = None
         self.samples = bytearray()
         self.tally = Tally()
+        #: The tally's counts and statuses as they were when no sample was last waiting.
+        self._settled: tuple[dict[str, int], dict[str, int]] = {}, {}
         #: The rows that have changed since the last snapshot.
         self.periods: defaultdict[int, Period] = defaultdict(Period)
 
@@ -88,7 +91,21 @@ class SampleSeries:
             finished = ended[answered | (outcomes == SENT)]
             for second, among in by_second(finished):
                 self.periods[second].answered += finished[among].size
+        self._settled = dict(self.tally.counts), dict(self.tally.statuses)
         return SampleBatch(due, began, ended, answered, warm)
+
+    def packed(self) -> PackedTally:
+        """The totals for a snapshot.
+
+        Later checks and goals are counted at once, but requests only when they are binned. While
+        samples wait, the earlier counts are given, so that no rate is overstated.
+        """
+        packed = self.tally.packed()
+        if self.samples:
+            packed.counts, packed.statuses = self._settled
+        else:
+            self._settled = packed.counts, packed.statuses
+        return packed
 
     def fail_afterwards(self, due_s: float) -> None:
         """A later check has failed on a request that was recorded as ok."""

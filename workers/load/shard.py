@@ -92,7 +92,7 @@ class Shard:
         try:
             error = await self._ended
             now, cpu_s = perf_counter(), time.thread_time() - self._cpu_before
-            self._recorder.bins_in_turns = False
+            self._recorder.has_ended = True
             if self._finished:
                 self._recorder.flush(everything=True)
                 await sender.drain()

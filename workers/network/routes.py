@@ -17,7 +17,7 @@ from signallab.network.fence import Network, parse_allowed, permits
 from signallab.settings import EngineOptions
 from signallab.text import cut
 from workers.network.outside import OUTSIDE
-from workers.network.tls import tls_context as tls_context
+from workers.network.tls import tls_context
 
 T = TypeVar("T")
 
@@ -239,3 +239,9 @@ def bound_socket(bind: Address, kind: socket.SocketKind) -> socket.socket:
             bound.close()
             raise
     return bound
+
+
+def peer_of(transport: asyncio.BaseTransport) -> str:
+    """The client's `IP:port`, which is empty if it left before it was accepted."""
+    address = transport.get_extra_info("peername")
+    return str(Address.of(address)) if address else ""

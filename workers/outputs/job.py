@@ -7,10 +7,9 @@ from contextlib import ExitStack, closing
 
 from signallab.commands.outputs import MetricsPush, OutputsClose, OutputsRun, RowsWrite
 from signallab.errors import located
-from signallab.runtime.tasks import is_set_within
 from signallab.wire.link import Emit
 from workers.outputs.rows import RequestFile
-from workers.runtime import JobContext
+from workers.runtime import JobContext, unless_set
 
 #: When all jobs are stopped at once, the run's last results have this long to come.
 _PARTING_S = 0.8
@@ -20,7 +19,6 @@ _NICENESS = 19
 
 async def work(task: OutputsRun, job: JobContext) -> None:
     """Serve the supervisor until it closes the outputs."""
-    closed = asyncio.Event()
     # On Linux each thread has its own priority, so heartbeats and pushes keep theirs.
     low_priority = ThreadPoolExecutor(1, initializer=os.nice, initargs=(_NICENESS,))
 
@@ -30,9 +28,6 @@ async def work(task: OutputsRun, job: JobContext) -> None:
     async def write(rows: RowsWrite, _: Emit) -> int:
         threads = None if rows.has_run_ended else low_priority
         return await asyncio.get_running_loop().run_in_executor(threads, file.write, rows)
-
-    async def close(_: OutputsClose, __: Emit) -> None:
-        closed.set()
 
     with ExitStack() as cleanup:
         if task.out.otlp:
@@ -45,8 +40,7 @@ async def work(task: OutputsRun, job: JobContext) -> None:
             file = cleanup.enter_context(closing(RequestFile(task.out.requests)))
         job.answer(MetricsPush, push)
         job.answer(RowsWrite, write)
-        job.answer(OutputsClose, close)
+        closed = job.expect(OutputsClose)
         job.ready()
-        ends = job.tasks.start("close", closed.wait()), job.tasks.start("stop", job.stopping.wait())
-        await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
-        await is_set_within(closed, _PARTING_S)
+        await unless_set(job.stopping, "close", asyncio.shield(closed))
+        await asyncio.wait([closed], timeout=_PARTING_S)

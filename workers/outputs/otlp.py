@@ -3,11 +3,10 @@
 import asyncio
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import aclosing, suppress
+from contextlib import suppress
 from typing import Any
 from urllib.parse import urlsplit
 
-import anyio._backends._asyncio  # noqa: F401  (Or httpx would import it while the load runs.)
 from google.protobuf.message import DecodeError
 from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import (
     ExportMetricsServiceRequest,
@@ -22,13 +21,12 @@ from signallab.settings import EngineOptions
 from signallab.text import cut
 from signallab.version import __version__
 from workers.network.routes import resolve_all, transport_errors
-from workers.protocols.http.emulator.outbound import Outbound
+from workers.protocols.http.outbound import exchange
 from workers.protocols.http.plan import prepare
 from workers.protocols.http.requests import Header
 
 TIMEOUT_S = 3
 _PATH = "/v1/metrics"
-_MAX_ANSWER_BYTES = 65_536
 
 
 class OtlpReceiver:
@@ -62,19 +60,11 @@ class OtlpReceiver:
         body = _encoded(metrics, self._latest_ns)
         kept = [each for each in self._request.headers if each.name.lower() != b"content-length"]
         request = self._request.copy([*kept, Header(b"Content-Length", b"%d" % len(body))])
-        request.body, answer = body, b""
+        request.body = body
         with transport_errors(request.origin.address):
-            async with (
-                asyncio.timeout(TIMEOUT_S),
-                Outbound(request.origin, None, self._options) as server,
-                aclosing(await server.send(request)) as response,
-            ):
-                with server.errors():
-                    async for piece in response.aiter_raw():
-                        answer += piece
-                        if len(answer) > _MAX_ANSWER_BYTES:
-                            break
-        refusal = _rejected(answer) if response.is_success else f"HTTP {response.status_code}"
+            async with asyncio.timeout(TIMEOUT_S):
+                answer, said = await exchange(request, None, self._options)
+        refusal = _rejected(said) if 200 <= answer.status < 300 else f"HTTP {answer.status}"
         if refusal:
             raise LabError("transport.failed", target=str(request.origin.address), detail=refusal)
 
@@ -112,8 +102,8 @@ def _metrics(metrics: MetricsPush, now_ns: int) -> Iterator[dict[str, Any]]:
             "name": f"{name}_total",
             "sum": {"data_points": points, "is_monotonic": True, **cumulative},
         }
-    for name, counts in metrics.gauges.items():
-        points = [point(labels, as_int=count) for labels, count in counts]
+    for name, values in metrics.gauges.items():
+        points = [point(labels, as_double=value) for labels, value in values]
         yield {"name": name, "gauge": {"data_points": points}}
     for name, histograms in metrics.histograms.items():
         points = [

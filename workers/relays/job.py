@@ -13,6 +13,7 @@ from signallab.commands.relays import (
     RelayTotals,
 )
 from signallab.commands.traffic import TrafficDump
+from signallab.documents.messages import MAX_SEED
 from signallab.errors import LabError, located
 from signallab.experiments.ports import leads_to
 from signallab.network.addresses import Address, parse_bind, parse_target
@@ -45,7 +46,7 @@ async def work(task: NetsimStart, job: JobContext) -> None:
     if _leads_back(target, local):
         listener.close()
         raise LabError("impair.loop", field="target")
-    seed = secrets.randbits(53) if config.seed is None else config.seed
+    seed = secrets.randbelow(MAX_SEED + 1) if config.seed is None else config.seed
     capture = Ring(config.protocol, local, target) if config.capture else None
     relay: TcpRelay | UdpRelay
     if is_tcp:

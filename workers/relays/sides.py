@@ -291,7 +291,11 @@ class Side(asyncio.Protocol):
 
     def cut(self, *, once_delivered: bool = False) -> bool:
         """End the connection on both sides. False if it was ending already."""
-        if self._mishap is Mishap.CUT or self._is_reset or not self._is_open_anywhere():
+        if (
+            self._mishap is Mishap.CUT
+            or self._is_reset
+            or not (self._is_open or self.other._is_open)
+        ):
             return False
         by = self._relay.profile.cut_by
         self._record_mishap(Mishap.CUT, by)
@@ -304,9 +308,6 @@ class Side(asyncio.Protocol):
             else:
                 side._reset()
         return True
-
-    def _is_open_anywhere(self) -> bool:
-        return self._is_open or self.other._is_open
 
     def _record_mishap(self, mishap: Mishap, end: CutBy | None) -> None:
         relay = self._relay

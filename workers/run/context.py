@@ -16,6 +16,7 @@ from signallab.credentials.flows import credentials_in_cookies
 from signallab.documents.fields import rendered
 from signallab.documents.nodes import Node
 from signallab.experiments.experiment import Edge
+from signallab.experiments.nodes.journeys import with_steps
 from signallab.problems import Path, Problem
 from signallab.results.loads import LoadResult
 from signallab.results.runs import StepEvent, StepState
@@ -24,6 +25,7 @@ from signallab.runtime.tasks import is_set_within
 from signallab.templating import Scope
 from workers.engine.answers import Answer
 from workers.engine.cookies import CookieJar
+from workers.engine.once import in_own_fields
 from workers.runtime import JobContext
 
 T = TypeVar("T")
@@ -173,6 +175,8 @@ class Step:
         }
         if done.error:
             failure = done.error.at(self.node.id)
+            at_fault = (each for each in with_steps([self.node]) if each.id == failure.node)
+            failure = in_own_fields(failure, next(at_fault, None))
             self.report("failed", None, error=failure, **facts)
             self.run.fail(failure)
         else:

@@ -1,6 +1,5 @@
 """The step of a node that has a `load`. The supervisor runs it; this waits for it."""
 
-import asyncio
 from typing import Any
 
 from msgspec import to_builtins
@@ -8,7 +7,6 @@ from msgspec.structs import replace
 
 from signallab.commands.loads import LoadEnd, LoadPlan, LoadProgress, LoadRun
 from signallab.documents.varying import generated_texts, with_steady_values
-from signallab.errors import LabError
 from signallab.experiments import nodes
 from signallab.experiments.code import base_url_of
 from signallab.experiments.nodes.journeys import nested_steps
@@ -17,9 +15,9 @@ from signallab.problems import problem
 from signallab.protocols.ws.nodes import WsConnect
 from signallab.results.events import Event
 from signallab.results.loads import CapacityResult, LoadResult, SweepResult
-from signallab.runtime.tasks import Tasks
 from signallab.text import cut
 from workers.run.context import PLANNERS, Abandoned, Done, Step
+from workers.runtime import unless_set
 
 
 async def run_load(node: nodes.Send | nodes.Journey, step: Step) -> Done:
@@ -37,22 +35,10 @@ async def run_load(node: nodes.Send | nodes.Journey, step: Step) -> Done:
         else:
             step.report("load", *_so_far(event.load), load=event.load)
 
-    async def measure() -> LoadEnd | LabError:
-        try:
-            return await step.run.job.call(command, report)
-        except LabError as error:
-            return error
-
     step.act()
-    async with Tasks() as tasks:
-        measuring = tasks.start("load", measure())
-        failing = tasks.start("failing", step.run.failing.wait())
-        await asyncio.wait((measuring, failing), return_when=asyncio.FIRST_COMPLETED)
-        if not measuring.done():
-            raise Abandoned
-    end = measuring.result()
-    if isinstance(end, LabError):
-        raise end
+    end = await unless_set(step.run.failing, "load", step.run.job.call(command, report))
+    if end is None:
+        raise Abandoned
     if isinstance(node, nodes.Send):
         unvaried = [] if command.plan.load.vary else generated_texts(replace(node, load=None))
         if unvaried:

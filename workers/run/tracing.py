@@ -70,7 +70,7 @@ class StepTracer(Once):
 
     def exchanged(self, driver: Driver, answer: Answer, outcome: int) -> None:
         step = self.steps[-1]
-        if step.run.task.trace:
+        if step.run.task.trace and not getattr(answer, "comes_again", False):
             assert self.user.request
             step.run.job.emit(traced(driver, self.user.request, answer, outcome))
 

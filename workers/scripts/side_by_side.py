@@ -24,7 +24,7 @@ class Gather(ScriptCall):
         self._limit = limit
 
     def begin(self, user: User) -> Operation | None:
-        parts = (_Part(self, position) for position in range(len(self.results)))
+        parts = (_GatherPart(self, position) for position in range(len(self.results)))
         fork = ForkJoin(user, parts, self._limit, self.session.scripts.context)
         return _Join(fork, self.step)
 

@@ -96,8 +96,7 @@ class Watchdog:
     def _is_asleep(self) -> bool:
         """Whether the loop's thread is asleep in a system call.
 
-        Reading the file releases the GIL, so a thread that only waited for the GIL shows as
-        running.
+        Reading the file releases the GIL, so a thread that only waited for that shows as running.
         """
         try:
             stat = Path(f"/proc/self/task/{self._native_id}/stat").read_bytes()

@@ -7,7 +7,7 @@ import httptools
 
 from signallab.documents.relays import DIRECTIONS, Direction
 from signallab.protocols.decoding import CapturedMessage, Undecodable
-from signallab.protocols.ws.frames import FrameReader
+from signallab.protocols.http.ws_frames import FrameReader
 
 
 class HttpDecoder:

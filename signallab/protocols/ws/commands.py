@@ -10,7 +10,7 @@ from signallab.documents.fields import Part, about
 from signallab.documents.messages import Expectation, Headers, Timeout
 from signallab.documents.tls import ConnectTo, Tls
 from signallab.problems import Problem
-from signallab.protocols.ws.nodes import Subprotocols
+from signallab.protocols.ws.nodes import HandshakeAuth, Subprotocols
 
 
 class WsConfig(Part):
@@ -22,6 +22,7 @@ class WsConfig(Part):
     timeout_ms: Timeout = 10_000
     tls: Tls | None = None
     connect_to: ConnectTo = ""
+    auth: HandshakeAuth | None = None
 
 
 class WsMessage(Part, omit_defaults=True):

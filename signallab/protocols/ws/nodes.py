@@ -9,8 +9,10 @@ from signallab.documents.messages import Expectation, Headers, Name, Pattern, Ti
 from signallab.documents.nodes import Node, NodeId, PayloadWait, Retried, Send
 from signallab.documents.tls import ConnectTo, Tls
 from signallab.problems import Problem, problem
+from signallab.protocols.http.request import BasicAuth, BearerAuth, DigestAuth, NoAuth
 from signallab.templating.matching import Mode
 
+HandshakeAuth = NoAuth | BasicAuth | DigestAuth | BearerAuth
 ConnectId = Annotated[NodeId, about("a ws_connect's id")]
 Subprotocols = Annotated[list[Annotated[str, about(rule=field_rules.token)]], about(max_length=32)]
 MessageText = Annotated[
@@ -45,6 +47,7 @@ class WsConnect(Retried):
         ),
     ]
     headers: Headers = []
+    auth: HandshakeAuth | None = None
     protocols: Subprotocols = []
     timeout_ms: Timeout = 10_000
     tls: Tls | None = None

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from signallab.documents.messages import Expectation, Payload, Timeout
 from signallab.documents.options import option
-from signallab.protocols.sending import HEX, INTEGER, TEXT, SendOptions
+from signallab.protocols.sending import HEX, INTEGER, OBJECT, TEXT, SendOptions
 from signallab.protocols.ws.commands import WsConfig, WsExchange, WsMessage
 from signallab.protocols.ws.nodes import WsConnect
 
@@ -21,6 +21,7 @@ class WsOptions(SendOptions, kw_only=True):
     may_be_empty = ("text",)
     marks = {
         "url": option(about="ws:// or wss://"),
+        "auth": option(schema=OBJECT, about="as in send_http, but no oauth2"),
         "protocols": option("--protocol", metavar="NAME", help="Offer a subprotocol. Repeatable."),
         "connect_timeout_ms": option(
             "--connect-timeout", metavar="MS", help="For the handshake.", schema=INTEGER

@@ -188,3 +188,17 @@ def test_a_wrong_destination_is_refused_before_the_run(given, code, tmp_path, mo
     with pytest.raises(LabError) as caught:
         with_checked_file(read(given, Out)[0])
     assert caught.value.code == code
+
+
+def test_named_metrics_are_pushed_with_the_results_figures(engine, target):
+    step = {"type": "http", "request": {"url": target.url}, "on_failure": "continue"}
+    depth = {"type": "metric", "name": "depth", "value": "{{0.5 - journey.pass}}"}
+    load = flat_out(30_000, count=12, processes=2)
+    journey = {"id": "load", "type": "journey", "steps": [step, depth], "load": load}
+    with http_server(says(b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n")) as receiver:
+        metric = run(engine, journey, otlp=receiver.url).loads["load"].metrics["depth"]
+    pushed = points(receiver.requests[-1], "signallab_load_metric")
+    assert {(labels["node"], labels["metric"]) for labels, _ in pushed} == {("load", "depth")}
+    figures = {labels["stat"]: point.as_double for labels, point in pushed}
+    assert figures == {stat: getattr(metric, stat) for stat in figures}
+    assert (figures["count"], figures["max"], len(figures)) == (12, -0.5, 10)

@@ -20,6 +20,7 @@ cdef class GrpcAnswer(Http2Answer):
     cdef readonly int http_status
     cdef public object method
     cdef public str status_message
+    cdef public bint comes_again
     cdef bytes _json
 
     @cython.locals(types=list)

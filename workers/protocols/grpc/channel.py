@@ -55,6 +55,8 @@ class GrpcAnswer(Http2Answer):
         self.http_status, self.outcome = self.outcome, _OK
         self.method: Any = None
         self.status_message = ""
+        #: Set while its types are looked up, after which the engine gets it a second time.
+        self.comes_again = False
         self._json: bytes | None = None
 
     def end_with(self, status: GrpcStatus, message: str) -> None:

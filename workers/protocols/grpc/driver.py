@@ -152,6 +152,9 @@ class GrpcDriver(Driver):
 
         Later checks cannot wait for reflection, so an unknown type is looked up here.
         """
+        answer.comes_again = False
+        if isinstance(request.endpoint, TypeLookup) and request.endpoint.error:
+            raise request.endpoint.error
         try:
             if user.tracer is not None or answer.method.may_hold_any:
                 answer.content()
@@ -159,6 +162,7 @@ class GrpcDriver(Driver):
             if not answer.method.any_types.may_look_up(error):
                 raise
             answer.began = min(user.began + user.own_s, answer.ended)
+            answer.comes_again = True
             return Outgoing(TypeLookup(request, answer), request.message, request.source)
         return None
 

@@ -149,22 +149,24 @@ class MethodEndpoint(Endpoint):
 
 
 class TypeLookup(Endpoint):
-    """Stands in for a request's endpoint while its user waits for the types that its answer needs.
+    """A stand-in endpoint, at which a user waits while the types in its answer are looked up.
 
-    Connecting to it gives that answer again, with its latency unchanged.
+    Connecting to it gives the same answer again, with its latency unchanged.
     """
 
     def __init__(self, request: Outgoing, answer: Answer) -> None:
         super().__init__(request.endpoint.context, request.endpoint.target)
         self._request = request
         self._answer = answer
+        #: Why the lookup has failed, if it has.
+        self.error: LabError | None = None
 
     async def try_to_connect(self, user: User) -> Answer:
         request = self._request
         try:
             await request.endpoint.with_any_types(request.source, self._answer.content)
         except LabError as error:
-            return self.failure(error)
+            self.error = error
         return self._answer
 
 

@@ -91,9 +91,7 @@ class McpSession:
         return Post(call, self, driver.signed(endpoint, request, user))
 
     def take_id(self, answer: Answer) -> None:
-        """Read the session id from the head of the answer to `initialize`, before its body can
-        fail.
-        """
+        """Read the session id from the head of the `initialize` answer, whose body may yet fail."""
         if _is_success(answer) and (given := answer.header_values(b"mcp-session-id")):
             self.terms.session_id = given[0]
             self._observer.counts()["sessions_opened"] += 1
@@ -172,8 +170,8 @@ class McpSession:
         once = Once(owner.scope)
         user = once.user
         user.number, user.cookies, user.logins = owner.number, owner.cookies, owner.logins
-        user.channels, user.request = channels, self.post(Call(message, way), user)
-        await once.run(RoundTrip(way.driver, None, PASSED, FAILED))
+        user.channels, user.request = channels, self.post(JsonRpcCall(message, destination), user)
+        await once.run(RoundTrip(destination.driver, None, PASSED, FAILED))
         assert user.answer
         return user.answer
 

@@ -4,7 +4,7 @@ import asyncio
 import gc
 import time
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
 
 from msgspec.structs import replace
@@ -26,7 +26,7 @@ from workers.engine.observer import Observer
 from workers.protocols.mqtt import stamps
 from workers.protocols.mqtt.arrivals import DeliveryTally
 from workers.protocols.mqtt.channel import BrokerEndpoint, Subscriber
-from workers.runtime import JobContext
+from workers.runtime import JobContext, unless_set
 
 #: More at once would overflow the queue in which a broker's new connections wait.
 _CONNECTING_AT_ONCE = 50
@@ -38,21 +38,13 @@ _LOGIN_FIELDS = ("username", "password", "tls")
 async def work(task: SubscribersRun, job: JobContext) -> None:
     """Subscribe, say that the load may begin, and count arrivals until stopped."""
     subscribers = SubscriberPool(task.plan, job)
-    opening = job.tasks.start("open", subscribers.open())
-    stopping = job.tasks.start("stop", job.stopping.wait())
-    try:
-        await asyncio.wait((opening, stopping), return_when=asyncio.FIRST_COMPLETED)
-        if opening.done():
-            failure = opening.result()
-            if failure:
-                with located(field=("load", "subscribe")):
-                    raise failure
+    with closing(subscribers), located(field=("load", "subscribe")):
+        await unless_set(job.stopping, "open", subscribers.open())
+        if not job.stopping.is_set():
             gc.freeze()  # A full collection would otherwise show as latency.
             job.answer(SubscribersSettle, subscribers.settle)
             job.ready()
-            await stopping
-    finally:
-        subscribers.close()
+            await job.stopping.wait()
 
 
 class SubscriberPool:
@@ -75,13 +67,14 @@ class SubscriberPool:
         self._reconnects = 0
         self._busiest_percent = 0.0
 
-    async def open(self) -> LabError | None:
-        """Subscribe them all, or say why one could not."""
+    async def open(self) -> None:
+        """Subscribe them all, or raise why one could not."""
         places = iter(range(self._asked.clients))
         joining = [self._join_each(places) for _ in range(_CONNECTING_AT_ONCE)]
         failures = await asyncio.gather(*joining)
         self._job.tasks.start("cpu", self._watch_cpu())
-        return next(filter(None, failures), None)
+        if failure := next(filter(None, failures), None):
+            raise failure
 
     async def settle(self, command: SubscribersSettle, _: Emit) -> Delivery:
         """Wait until all that was published has come or the broker is silent, and compare."""

@@ -5,7 +5,6 @@ from typing import Any
 
 from signallab.documents.field_rules import osc_address
 from signallab.errors import LabError
-from signallab.network.addresses import Address
 from signallab.protocols.osc import emulator as osc_emulator
 from signallab.protocols.osc.emulator import OscAnswer
 from signallab.protocols.osc.parts import ArgTest, OscArg
@@ -13,6 +12,7 @@ from signallab.templating import Scope, compile_template
 from signallab.templating.matching import osc_matcher
 from workers.emulators.context import EmulatorContext
 from workers.emulators.exchanges import RawExchange, WordedExchange, line, payload_line
+from workers.emulators.payloads import sender_of
 from workers.emulators.rules import ReplyRule
 from workers.engine import payloads
 from workers.protocols.osc import packets as osc
@@ -102,7 +102,7 @@ def _common_part(sent: str, of_rule: str) -> str | None:
 
 def show_osc(exchange: RawExchange) -> WordedExchange:
     """Put an exchange into words."""
-    message, sender = exchange.request[0], _sender(exchange.request)
+    message, sender = exchange.request[0], sender_of(exchange.request)
     if isinstance(message, bytes):
         return WordedExchange(sender, payload_line(message), None, payloads.view(message, sender))
     reply = osc_line(exchange.reply) if exchange.reply else None
@@ -115,10 +115,5 @@ def osc_line(packet: bytes) -> str:
 
 
 def _view(request: OscRequest) -> dict[str, Any]:
-    seen: dict[str, Any] = request[0].plain() | {"from": _sender(request)}
+    seen: dict[str, Any] = request[0].plain() | {"from": sender_of(request)}
     return seen | {"pattern": request[2]} if len(request) > 2 else seen
-
-
-def _sender(request: OscRequest) -> str:
-    peer = request[1]
-    return peer if isinstance(peer, str) else str(Address.of(peer))

@@ -21,7 +21,7 @@ from workers.engine.outcomes import FAILED, RESET
 from workers.engine.system import clock
 from workers.engine.transport import Transport as Connection
 from workers.engine.user import User
-from workers.network.routes import bound_socket
+from workers.network.routes import bound_socket, peer_of
 from workers.protocols.udp.channel import PacketChannel, PacketQuery, Sent, data_of
 
 #: The time-out for connecting, and for writing to a device that has stopped reading.
@@ -205,8 +205,7 @@ class _PacketReceiver(asyncio.Protocol):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
-        peer = transport.get_extra_info("peername")
-        self._peer = str(Address.of(peer)) if peer else ""
+        self._peer = peer_of(transport)
         if len(self._clients) < MAX_CLIENTS:
             self._clients.add(self._transport)
         else:

@@ -19,6 +19,7 @@ from workers.engine.context import Context
 from workers.engine.cookies import CookieJar
 from workers.engine.endpoints import StreamEndpoint, packed, unpacked_tls
 from workers.network.routes import after_redirect, transport_errors
+from workers.protocols.http.digest import DigestLogin
 from workers.protocols.http.plan import prepare
 from workers.protocols.http.requests import REDIRECTS, Header, Prepared, redirected
 from workers.protocols.ws.channel import WsChannel
@@ -41,6 +42,8 @@ class Opening:
             # HTTP's usual `Accept` asks for a body, and an upgrade has none.
             headers = [each for each in self._request.headers if each.name != b"Accept"]
             self._request = self._request.copy(headers)
+        #: Answers the Digest challenge that the request has met, if it has met one.
+        self._digest: DigestLogin | None = None
         self._first = self._request.origin.address
         self.server = self._server()
 
@@ -55,7 +58,7 @@ class Opening:
                 new = partial(make, self._context, self._url, self.node)
                 channel = await open_channel(await self.server.route(), new, self._context)
                 try:
-                    response = await channel.shake_hands(self._with_cookies(jar))
+                    response = await channel.shake_hands(self._signed(self._with_cookies(jar)))
                 except BaseException:
                     channel.close()
                     raise
@@ -66,7 +69,8 @@ class Opening:
                 if response.status_code == 101:
                     return channel
                 channel.close()
-                self._redirect(response)
+                if not self._take_challenge(response):
+                    self._redirect(response)
 
     def _with_cookies(self, jar: CookieJar | None) -> Prepared:
         """The request with its cookies. A load of one node has no jar, and sends the run's."""
@@ -78,6 +82,20 @@ class Opening:
         if not cookie or request.has_own_cookie:
             return request
         return request.copy([*request.headers, Header(b"Cookie", cookie)])
+
+    def _take_challenge(self, response: Response) -> bool:
+        """Whether to try again with Digest. A second challenge to one request is a refusal."""
+        if response.status_code != 401 or self._request.digest is None or self._digest:
+            return False
+        self._digest = DigestLogin(*self._request.digest)
+        offers = response.headers.get_all("WWW-Authenticate")
+        return self._digest.accept(each.encode(errors="surrogateescape") for each in offers)
+
+    def _signed(self, request: Prepared) -> Prepared:
+        if self._digest is None:
+            return request
+        signature = self._digest.authorization(request.method, request.target, b"")
+        return request.copy([*request.headers, Header(b"Authorization", signature)])
 
     def _redirect(self, response: Response) -> None:
         status, locations = response.status_code, response.headers.get_all("Location")
@@ -93,7 +111,7 @@ class Opening:
         except LabError as error:
             error.problem.params["url"] = cut(self._url, 120)
             raise
-        self.server = self._server()
+        self.server, self._digest = self._server(), None
 
     def _server(self) -> StreamEndpoint:
         node, context, origin = self.node, self._context, self._request.origin
@@ -105,7 +123,7 @@ class Opening:
 
 def handshake_of(node: WsConnect) -> Prepared:
     """The HTTP request of a rendered node, without the upgrade headers."""
-    return prepare(Request(url=_as_http(node.url.strip()), headers=node.headers))
+    return prepare(Request(url=_as_http(node.url.strip()), headers=node.headers, auth=node.auth))
 
 
 def _server(

@@ -1,8 +1,11 @@
 """What reflection is asked, and with which metadata."""
 
 import pytest
+from msgspec import to_builtins
 
 from bench.grpc_peer import LOGIN
+from signallab.commands.runs import ExperimentRun
+from tests.engines import document
 from tests.workers.load.targets import outcome
 from tests.workers.protocols.calls import LONG, refusal
 from tests.workers.protocols.grpc.test_calls import call
@@ -57,3 +60,13 @@ def test_a_proto_is_helped_out_by_reflection_if_there_is_any(engine, peer, shop_
     assert helped.json == {"contents": [CARD]}
     wrong = refusal(engine, call(peer.bare_target, "shop.Shop/Wrap", proto=shop_types))
     assert (wrong.code, wrong.params["name"]) == ("grpc.type_unknown", "gifts.Card")
+
+
+def test_a_trace_shows_a_call_once_whether_or_not_its_lookup_succeeds(engine, peer, shop_types):
+    step = {"type": "grpc", "method": "shop.Shop/Wrap", **LONG}
+    found, unknown = step | {"target": peer.target}, step | {"target": peer.bare_target}
+    unknown["proto"] = to_builtins(shop_types)
+    result = engine.call(ExperimentRun(document(found, unknown), trace=True))
+    assert [each.status for each in result.trace] == ["OK", "OK"]
+    assert '"text":"hi"' in result.trace[0].answer.body
+    assert result.error.code == "grpc.type_unknown"

@@ -17,9 +17,9 @@ from signallab.settings import EngineOptions
 from workers.engine.answers import RawHeaders
 from workers.network.origins import origin_of
 from workers.protocols.http.bodies import decompressed
-from workers.protocols.http.emulator.outbound import Outbound
 from workers.protocols.http.emulator.replies import Head
 from workers.protocols.http.emulator.requests import IncomingRequest, content_of, url_of
+from workers.protocols.http.outbound import Outbound
 from workers.protocols.http.requests import Header, Prepared
 from workers.protocols.http.urls import target_of
 
@@ -107,8 +107,8 @@ class ProxiedService:
                 async with asyncio.timeout(SILENCE_S):
                     answer = await self._service.send(self._prepared(request))
             async with aclosing(answer):
-                head = self._head(answer.status_code, answer.headers.raw)
-                yield head, self._body(request, head, answer.aiter_raw())
+                head = self._head(answer.status, answer.headers)
+                yield head, self._body(request, head, answer.aiter_stream())
         finally:
             self._under_way -= 1
             if not self._under_way:

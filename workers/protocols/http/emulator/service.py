@@ -12,11 +12,11 @@ from workers.emulators.exchanges import LINE_LENGTH, RawExchange, WordedExchange
 from workers.protocols.http.bodies import decompressed
 from workers.protocols.http.emulator.api import EmulatedApi
 from workers.protocols.http.emulator.paths import segments
-from workers.protocols.http.emulator.proxy import Recorder, Upstream
-from workers.protocols.http.emulator.replies import Reply
+from workers.protocols.http.emulator.proxy import ProxiedService, ProxyRecorder
+from workers.protocols.http.emulator.replies import HttpReply
 from workers.protocols.http.emulator.requests import (
     MAX_SEEN_BODY,
-    Request,
+    IncomingRequest,
     content_of,
     path_of,
     shown,
@@ -83,7 +83,7 @@ class HttpService(HttpServer):
         )
 
     def answer_of(self, exchange: RawExchange) -> HttpAnswer | None:
-        reply: Reply | None = exchange.reply
+        reply: HttpReply | None = exchange.reply
         if not (reply and reply.head):
             return None
         has_body = reply.head.has_body and exchange.request.method != b"HEAD"
@@ -92,7 +92,7 @@ class HttpService(HttpServer):
         return HttpAnswer(reply.head.headers, text, cut=len(body) > SHOWN_OF_BODY)
 
 
-def _is_cut(request: Request) -> bool:
+def _is_cut(request: IncomingRequest) -> bool:
     """Whether its body, as it came or decompressed, was longer than an exchange shows."""
     if len(request.body) == MAX_SEEN_BODY:
         return request.header(b"content-length") != b"%d" % MAX_SEEN_BODY
@@ -102,7 +102,7 @@ def _is_cut(request: Request) -> bool:
         return False
 
 
-def _beginning(reply: Reply, size: int) -> bytes:
+def _beginning(reply: HttpReply, size: int) -> bytes:
     """The first bytes of a body, which may be compressed."""
     coding = reply.head.named.get("content-encoding", "").encode() if reply.head else b""
     try:

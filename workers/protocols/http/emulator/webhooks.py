@@ -1,15 +1,14 @@
 """The webhooks that an emulator of any protocol calls."""
 
 import asyncio
-from contextlib import aclosing
 
 from signallab.documents import field_rules
 from signallab.documents.emulators.base import Callback
 from signallab.protocols.http.request import Request
 from signallab.settings import EngineOptions
 from workers.network.routes import after_redirect, count_send, transport_errors
-from workers.protocols.http.emulator.outbound import Outbound
 from workers.protocols.http.emulator.replies import type_of
+from workers.protocols.http.outbound import exchange
 from workers.protocols.http.plan import prepare
 from workers.protocols.http.requests import REDIRECTS, redirected
 
@@ -26,20 +25,12 @@ async def status_of(call: Callback, options: EngineOptions) -> int:
             while True:
                 # The URL is only known now, so a load on this emulator could not be refused for it.
                 await count_send(request.origin.address, options)
-                tls, _ = after_redirect(call.tls, "", first, request.origin.address)
-                async with (
-                    Outbound(request.origin, tls, options) as server,
-                    aclosing(await server.send(request)) as answer,
-                ):
-                    with server.errors():
-                        async for _piece in answer.aiter_raw():
-                            pass
-                location = {name.lower(): each for name, each in answer.headers.raw}.get(
-                    b"location"
-                )
-                if answer.status_code not in REDIRECTS or not location:
-                    return answer.status_code
-                request = redirected(request, answer.status_code, location)
+                tls = after_redirect(call.tls, "", first, request.origin.address)[0]
+                answer, _ = await exchange(request, tls, options)
+                location = {name.lower(): each for name, each in answer.headers}.get(b"location")
+                if answer.status not in REDIRECTS or not location:
+                    return answer.status
+                request = redirected(request, answer.status, location)
 
 
 def _request(call: Callback) -> Request:

@@ -8,7 +8,8 @@ from signallab.documents.emulators.base import MAX_BODY
 from signallab.problems import problem
 from signallab.protocols.mqtt.packets import Reason, Violation
 from signallab.text import cut
-from workers.emulators.connections import StreamService, peer_of
+from workers.emulators.connections import StreamService
+from workers.network.routes import peer_of
 from workers.protocols.mqtt.emulator.clients import BrokerHost, ServedClient
 from workers.protocols.mqtt.emulator.sessions import MAX_HELD_BYTES
 from workers.protocols.mqtt.tunnel import Tunnel

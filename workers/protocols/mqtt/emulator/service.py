@@ -131,15 +131,11 @@ class MqttService(StreamService):
         if exchange.reply is not None:
             reply = _correlated(exchange.reply, message)
             if rule.is_delayed:
-                self.delay(
-                    exchange, rule.delay_s(rule.timing), partial(self._send, exchange, reply)
-                )
+                send = partial(self._route, exchange, reply)
+                self.delay(exchange, rule.delay_s(rule.timing), send)
             else:
                 self._route(exchange, reply)
         return Reason.SUCCESS
-
-    def _send(self, exchange: RawExchange, message: Publish) -> None:
-        self._route(exchange, message)
 
     def _route(
         self, exchange: RawExchange, message: Publish, sender: BrokerSession | None = None
