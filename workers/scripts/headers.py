@@ -11,7 +11,8 @@ class Headers(MutableMapping[str, str]):
         self.fields: dict[str, tuple[str, str]] = {}
         for name, value in raw:
             written, text = name.decode(errors="replace"), value.decode(errors="replace")
-            self[written] = f"{self[written]}, {text}" if written in self else text
+            earlier = self.fields.get(key := written.lower())
+            self.fields[key] = written, f"{earlier[1]}, {text}" if earlier else text
 
     def __getitem__(self, name: str) -> str:
         if name.lower() not in self.fields:
