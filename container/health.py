@@ -4,6 +4,7 @@ It asks the running process for its address, so it follows --listen and --tls-ce
 that runs another command, such as `mcp`, has nothing to check and is healthy.
 """
 
+import os
 import ssl
 import sys
 from collections.abc import Iterable
@@ -29,6 +30,8 @@ def check(processes: Iterable[psutil.Process]) -> str | None:
 
 def _is_host(process: psutil.Process) -> bool:
     try:
+        if process.uids().real != os.getuid():  # With --pid host, other users' hosts are listed.
+            return False
         words = process.cmdline()
     except psutil.Error:  # It has just ended.
         return False

@@ -1,11 +1,13 @@
 """The image, the compose file and the workflow, as far as they can be tried without Docker."""
 
 import json
+import os
 import re
 import shlex
 import signal
 import tomllib
 from pathlib import Path
+from types import SimpleNamespace
 
 import httpx
 import psutil
@@ -102,6 +104,8 @@ def test_the_health_check_follows_the_host_to_its_port(tmp_path, certificates, m
         host.process.send_signal(signal.SIGSTOP)
         try:
             assert "does not answer" in health.check(processes)
+            monkeypatch.setattr(health, "os", SimpleNamespace(getuid=lambda: os.getuid() + 1))
+            assert health.check(processes) is None  # To another user, it is not the container's.
         finally:
             host.process.send_signal(signal.SIGCONT)
 
