@@ -14,7 +14,7 @@ from signallab.documents.fields import texts
 from signallab.errors import LabError
 from signallab.experiments.emulators import Emulator
 from signallab.network.addresses import Address, parse_bind, parse_target, parse_url
-from signallab.network.fence import Exit, Onward, exit_at, permits
+from signallab.network.fence import ExitPort, Onward, exit_at, permits
 from signallab.templating import Scope, as_str, compile_template
 from supervisor.jobs import RunningJob
 from supervisor.table import JobTable
@@ -50,7 +50,7 @@ def _known_start(url: str, params: Mapping[str, str]) -> str:
     return start
 
 
-async def exits_of(jobs: JobTable) -> list[Exit]:
+async def exits_of(jobs: JobTable) -> list[ExitPort]:
     """Each port that leads outside, directly or through the engine's other services.
 
     There are none with --allow-target, which holds relays and emulators to the same list as loads.
@@ -59,7 +59,7 @@ async def exits_of(jobs: JobTable) -> list[Exit]:
     if jobs.options.allow_targets or not services:
         return []
     onward = {job: await _resolved(job.onward) for job in services}
-    exits: list[Exit] = []
+    exits: list[ExitPort] = []
     while True:
         ways = {job: _way_out(addresses, exits) for job, addresses in onward.items()}
         if not any(ways.values()):
@@ -82,7 +82,7 @@ async def announce_exits(jobs: JobTable) -> None:
                     job.stop(error.problem)
 
 
-def _way_out(onward: list[Onward], exits: list[Exit]) -> str | None:
+def _way_out(onward: list[Onward], exits: list[ExitPort]) -> str | None:
     for address, is_udp in onward:
         if not permits(None, address.host, load=True):
             return str(address)
@@ -91,7 +91,7 @@ def _way_out(onward: list[Onward], exits: list[Exit]) -> str | None:
     return None
 
 
-def _ports(job: RunningJob[Any], onward: str) -> Iterator[Exit]:
+def _ports(job: RunningJob[Any], onward: str) -> Iterator[ExitPort]:
     local = parse_bind(job.info.params["local"])
     networks = [local.host.partition("%")[0]]
     if ip_address(networks[0]).is_unspecified:
@@ -104,7 +104,7 @@ def _ports(job: RunningJob[Any], onward: str) -> Iterator[Exit]:
     protocol = job.info.params["protocol"]
     # An OSC emulator listens on UDP or on TCP, as its document says.
     for is_udp in (True, False) if protocol == "osc" else (protocol == "udp",):
-        yield from (Exit(network, local.port, is_udp, onward) for network in networks)
+        yield from (ExitPort(network, local.port, is_udp, onward) for network in networks)
 
 
 async def _resolved(targets: list[Onward]) -> list[Onward]:

@@ -35,7 +35,7 @@ _PATIENCE_S = 10
 _SHOWN = {"ok": ("✓", None), "warning": ("!", "warning"), "failed": ("✗", "bad")}
 
 
-class Check(NamedTuple):
+class Diagnosis(NamedTuple):
     """The result of one check. A warning limits heavy work, and a failure stops all work."""
 
     check: str
@@ -66,7 +66,7 @@ async def doctor(engine: EngineFlags, out: Output) -> Exit:
 
 def judge_limits(
     descriptors: int, ports: tuple[int, int] | None, buffer_kib: int
-) -> Iterator[Check]:
+) -> Iterator[Diagnosis]:
     """Say whether the system's limits leave room for a heavy load, and how to raise them."""
     yield _judged(
         "descriptors",
@@ -91,22 +91,22 @@ def judge_limits(
     )
 
 
-def _accelerator() -> Check:
+def _accelerator() -> Diagnosis:
     if accelerator.is_used():
-        return Check("accelerator", "ok", problem("load.accelerator_used"))
+        return Diagnosis("accelerator", "ok", problem("load.accelerator_used"))
     remedy = problem("load.accelerator_remedy", switch=accelerator.SWITCH)
-    return Check("accelerator", "warning", problem("load.accelerator_unused"), remedy)
+    return Diagnosis("accelerator", "warning", problem("load.accelerator_unused"), remedy)
 
 
-def _judged(check: str, facts: Problem, is_fine: bool, remedy: Problem) -> Check:
-    return Check(check, "ok", facts) if is_fine else Check(check, "warning", facts, remedy)
+def _judged(check: str, facts: Problem, is_fine: bool, remedy: Problem) -> Diagnosis:
+    return Diagnosis(check, "ok", facts) if is_fine else Diagnosis(check, "warning", facts, remedy)
 
 
 def _sysctl_remedy(setting: str) -> Problem:
     return problem("doctor.raise_limit", setting=f"sudo sysctl -w {setting}")
 
 
-def _data_folder(folder: Path) -> Check:
+def _data_folder(folder: Path) -> Diagnosis:
     """The folder is made by the first run, so until then its nearest parent stands for it."""
     runs = folder / "runs"
     existing = next(each for each in (runs, *runs.parents) if os.path.lexists(each))
@@ -116,13 +116,13 @@ def _data_folder(folder: Path) -> Check:
             file.write(b"signallab")
     except OSError as error:
         facts = problem("file.unwritable", path=str(folder), detail=error.strerror)
-        return Check("data_folder", "failed", facts)
+        return Diagnosis("data_folder", "failed", facts)
     free_mib = shutil.disk_usage(existing).free // 2**20
     facts = problem("doctor.data_folder", path=str(folder), free_mib=free_mib)
     return _judged("data_folder", facts, free_mib >= ENOUGH_SPACE_MIB, remedy)
 
 
-def _addresses() -> Check:
+def _addresses() -> Diagnosis:
     is_up = {name for name, stats in psutil.net_if_stats().items() if stats.isup}
     addresses = [
         each.address
@@ -161,7 +161,7 @@ def _buffer_kib() -> int:
     return granted // (2048 if sys.platform == "linux" else 1024)  # Linux reports it doubled.
 
 
-def _firewall() -> Check:
+def _firewall() -> Diagnosis:
     """Only root may read the rules, so this looks for the usual firewalls being switched on."""
     signs = {
         "ufw": ("ENABLED=yes", "grep", "^ENABLED", "/etc/ufw/ufw.conf"),
@@ -171,8 +171,8 @@ def _firewall() -> Check:
     }
     active = [name for name, (sign, *command) in signs.items() if sign in _output_of(*command)]
     if active:
-        return Check("firewall", "warning", problem("doctor.firewall", names=active))
-    return Check("firewall", "ok", problem("doctor.no_firewall"))
+        return Diagnosis("firewall", "warning", problem("doctor.firewall", names=active))
+    return Diagnosis("firewall", "ok", problem("doctor.no_firewall"))
 
 
 def _output_of(*command: str) -> str:
@@ -182,17 +182,17 @@ def _output_of(*command: str) -> str:
         return ""
 
 
-async def _server(url: str, token_file: str | None) -> list[Check]:
-    findings: list[Check] = []
+async def _server(url: str, token_file: str | None) -> list[Diagnosis]:
+    findings: list[Diagnosis] = []
     try:
         async with RemoteClient(url, None, silence_s=_PATIENCE_S) as anyone:
             health = await anyone.health()
         facts = problem("doctor.server", url=anyone.url, version=health.version)
-        findings.append(Check("server", "ok", facts))
+        findings.append(Diagnosis("server", "ok", facts))
         async with RemoteClient(url, read_token(token_file), silence_s=_PATIENCE_S) as client:
             await client.call(AppInfo())
         code = "doctor.token" if health.auth else "doctor.no_token"
-        findings.append(Check("token", "ok", problem(code)))
+        findings.append(Diagnosis("token", "ok", problem(code)))
     except LabError as error:
-        findings.append(Check("token" if findings else "server", "failed", error.problem))
+        findings.append(Diagnosis("token" if findings else "server", "failed", error.problem))
     return findings

@@ -124,7 +124,7 @@ async def start_emulator(arguments: StartEmulator, call: ToolCall) -> ToolResult
     answers until stop_job; emulator_exchanges shows what it received."""
     if arguments.name:
         library = await arguments.read(call)
-        found = emulating.Found(library.find(arguments.name), library.warnings)
+        found = emulating.FoundEmulator(library.find(arguments.name), library.warnings)
     else:
         found = await _found(arguments)
     options = {"params": arguments.params, "seed": arguments.seed}
@@ -218,10 +218,10 @@ async def set_emulator_down(arguments: SetEmulatorDown, call: ToolCall) -> ToolR
     return ToolResult({"job_id": arguments.job_id, "down": arguments.down, **fault})
 
 
-async def _found(arguments: StartEmulator | UpdateEmulator) -> emulating.Found:
+async def _found(arguments: StartEmulator | UpdateEmulator) -> emulating.FoundEmulator:
     if arguments.file:
         return await asyncio.to_thread(emulating.emulator_in, arguments.file)
-    return emulating.Found(arguments.emulator or {}, [])
+    return emulating.FoundEmulator(arguments.emulator or {}, [])
 
 
 def _narrowed(exchanges: list[Exchange], fields: list[str], among: list[Exchange]) -> list[Any]:

@@ -26,7 +26,7 @@ R = TypeVar("R")
 _DEATHS = ("worker.crashed", "worker.unresponsive", "engine.lost")
 
 
-class Received(NamedTuple):
+class MessageBatch(NamedTuple):
     """What one `receive` gives: the messages, and how many were lost before them."""
 
     messages: list[Any]
@@ -45,7 +45,7 @@ class Bridge:
         self._job_id: int | None = None
         self._taken = 0
         self._is_loss_untold = False
-        self._put_back: deque[Received] = deque()
+        self._put_back: deque[MessageBatch] = deque()
         self._starting: asyncio.Task[Any] | None = None
         self._tasks = Tasks()
 
@@ -73,7 +73,7 @@ class Bridge:
         """Call `on_message` whenever a message comes, until cancelled."""
         await self._ask(MessengerWatch, on_message)
 
-    async def receive(self, wait_s: float, fitting: Callable[[list[Any]], int]) -> Received:
+    async def receive(self, wait_s: float, fitting: Callable[[list[Any]], int]) -> MessageBatch:
         """Take as many envelopes as `fitting` says. A cancelled call takes none."""
         if self._put_back:
             again = self._put_back.popleft()
@@ -97,9 +97,9 @@ class Bridge:
                 warnings = [problem("messenger.inbox_lost")] if self._is_loss_untold else []
                 warnings += [mail.trouble] if mail.trouble else []
                 self._is_loss_untold = False
-                return Received(messages, dropped, max(mail.total - self._taken, 0), warnings)
+                return MessageBatch(messages, dropped, max(mail.total - self._taken, 0), warnings)
 
-    async def put_back(self, delivery: Received) -> None:
+    async def put_back(self, delivery: MessageBatch) -> None:
         """Have the next `receive` give this again, because its caller never got it."""
         if delivery.messages or delivery.dropped or delivery.warnings:
             self._put_back.append(delivery)

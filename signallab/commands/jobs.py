@@ -5,7 +5,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from signallab.command_types import Command, Job
-from signallab.network.fence import Exit
+from signallab.network.fence import ExitPort
 from signallab.problems import Problem
 from signallab.results.events import Event
 from signallab.settings import EngineOptions
@@ -113,7 +113,7 @@ class ExitsChange(Command[None]):
 
     public = False
 
-    exits: list[Exit]
+    exits: list[ExitPort]
 
 
 class Dismiss(Command[None]):

@@ -12,7 +12,7 @@ from signallab.documents.loads import Load
 from signallab.experiments.load_checks import asks_for_tokens
 from signallab.experiments.nodes import AnyNode, Journey
 from signallab.experiments.nodes.journeys import ending_s, with_steps
-from signallab.network.fence import Exit
+from signallab.network.fence import ExitPort
 from signallab.problems import Problem
 from signallab.protocols.osc.nodes import Osc
 from signallab.protocols.udp.nodes import Udp
@@ -38,7 +38,7 @@ class LoadPlan(Struct, kw_only=True):
     #: Which variables and columns are credentials.
     flows: list[Flow] = []
     #: The engine's own ports that lead outside the private ranges.
-    exits: list[Exit] = []
+    exits: list[ExitPort] = []
     #: The run's cookies for a plain HTTP or WebSocket load.
     cookie: str | None = None
     #: Whether a journey's users keep cookies.

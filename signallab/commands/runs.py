@@ -11,7 +11,7 @@ from signallab.documents.fields import about
 from signallab.documents.messages import Seed
 from signallab.experiments.experiment import DEFAULT_TIMEOUT, MAX_TIMEOUT, Experiment, ParamValues
 from signallab.experiments.nodes.journeys import ending_s
-from signallab.network.fence import Exit
+from signallab.network.fence import ExitPort
 from signallab.problems import Problem
 from signallab.results.events import Event
 from signallab.results.runs import Report, RunResult, RunSummary
@@ -177,7 +177,7 @@ class Walk(Command[None]):
     seed: int
     timeout: float
     flows: list[Flow] = []
-    exits: list[Exit] = []
+    exits: list[ExitPort] = []
     trace: bool = False
 
     @property

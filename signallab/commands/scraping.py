@@ -3,7 +3,7 @@
 from typing import ClassVar
 
 from signallab.command_types import Command
-from signallab.network.fence import Exit
+from signallab.network.fence import ExitPort
 from signallab.problems import Problem
 from signallab.results.events import Event
 
@@ -28,4 +28,4 @@ class ScraperRun(Command[None]):
     event: ClassVar[type[Event]] = Scrape
 
     url: str
-    exits: list[Exit]
+    exits: list[ExitPort]

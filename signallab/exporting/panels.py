@@ -10,7 +10,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from signallab.exporting.plotted import PlottedLoad, Stretch
+from signallab.exporting.plotted import MarkedSpan, PlottedLoad
 from signallab.results.measures import path_to, series_of
 from signallab.results.services import CLEAN
 from signallab.wording import Wording
@@ -132,13 +132,13 @@ def _measures(plot: PlottedLoad) -> Iterator[Panel]:
         yield Panel("measure", name.rpartition(".")[2] + unit, lines)
 
 
-def _joined(stretches: list[Stretch], end: float) -> list[Stretch]:
+def _joined(stretches: list[MarkedSpan], end: float) -> list[MarkedSpan]:
     """None is too thin to see, and those with one label that nearly touch become one."""
     least = end * _NARROWEST
-    by_label: dict[str | None, list[Stretch]] = {}
+    by_label: dict[str | None, list[MarkedSpan]] = {}
     for each in stretches:
         same, start = by_label.setdefault(each.label, []), min(each.start, end - least)
         if same and start - same[-1].end < least:
             start = same.pop().start
-        same.append(Stretch(each.label, start, min(max(each.end, start + least), end)))
+        same.append(MarkedSpan(each.label, start, min(max(each.end, start + least), end)))
     return sorted(itertools.chain(*by_label.values()), key=lambda each: each.start)

@@ -22,7 +22,7 @@ _SLIVER_S = 0.05
 
 
 @dataclass(frozen=True)
-class Stretch:
+class MarkedSpan:
     """A relay's phase, or with no label an emulator's outage."""
 
     label: str | None
@@ -42,7 +42,7 @@ class PlottedLoad:
     #: When the last request was due. The edges go on for as long as answers came.
     sending_end: float
     #: The phases or outages of each relay and emulator, by its node.
-    lanes: dict[str, list[Stretch]]
+    lanes: dict[str, list[MarkedSpan]]
 
     @classmethod
     def of(
@@ -63,7 +63,7 @@ class PlottedLoad:
         lanes = {}
         for its_node, stretches in _stretches(run):
             clipped = (
-                Stretch(label, max(0, (start - began) / 1000), min(end, (stop - began) / 1000))
+                MarkedSpan(label, max(0, (start - began) / 1000), min(end, (stop - began) / 1000))
                 for label, start, stop in stretches
             )
             within = [each for each in clipped if each.end > each.start]
@@ -122,14 +122,14 @@ class PlottedLoad:
         moved = self.load.scraped.moved if self.load.scraped else []
         return {each.series: self._highest(each.values) for each in moved}
 
-    def events(self) -> dict[str, list[Stretch]]:
+    def events(self) -> dict[str, list[MarkedSpan]]:
         """The load's events by their kind, but for those that `lanes` has."""
-        found: dict[str, list[Stretch]] = {}
+        found: dict[str, list[MarkedSpan]] = {}
         for each in self.load.events:
             if each.kind not in FAULTS:
                 start, end = each.from_s - self.load.start_s, each.to_s - self.load.start_s
                 start = end if each.kind == "recovered" else start  # It is drawn as a moment.
-                found.setdefault(each.kind, []).append(Stretch(each.kind, start, end))
+                found.setdefault(each.kind, []).append(MarkedSpan(each.kind, start, end))
         return found
 
     def measure(self, name: str, statistic: str) -> list[float]:

@@ -19,7 +19,7 @@ _SET_ELSEWHERE = ("accept", "content-type", "authorization")
 
 
 @dataclass
-class Operation:
+class ApiOperation:
     """`content` and `answer` are as in OpenAPI 3, whichever version was read."""
 
     name: str
@@ -40,7 +40,7 @@ class Operation:
 
 def operations_of(
     description: Json, references: References, notes: Notes, location: str = ""
-) -> Iterator[Operation]:
+) -> Iterator[ApiOperation]:
     """Each operation in turn. Meanwhile `notes.place` names it.
 
     `location` is the URL that the description came from, to which its servers may be relative.
@@ -88,7 +88,7 @@ def _operation(
     references: References,
     notes: Notes,
     location: str,
-) -> Operation:
+) -> ApiOperation:
     listed = map(references.follow, items(shared.get("parameters")) + items(own.get("parameters")))
     by_name = {}
     for each in filter(None, listed):
@@ -116,7 +116,7 @@ def _operation(
     # Any one of the alternatives will do, and an empty one means that none is needed.
     alternatives = objects(own.get("security", description.get("security")))
     needed = alternatives[0] if alternatives and all(alternatives) else {}
-    return Operation(
+    return ApiOperation(
         name=text(own.get("operationId")) or f"{method.lower()} {path}",
         method=method,
         origin=origin,

@@ -18,7 +18,7 @@ from signallab.importing.journey import (
     is_json,
 )
 from signallab.importing.loose import Json, Notes, Pairs, header, obj, text
-from signallab.importing.openapi import Operation, preferred
+from signallab.importing.openapi import ApiOperation, preferred
 from signallab.importing.openapi_styles import form_fields, header_value, pairs_of, path_value
 from signallab.importing.recorded import (
     check_routes,
@@ -50,7 +50,7 @@ class OpenApiDraft(JourneyDraft):
 
 
 def openapi_journey(
-    name: str, operations: Iterable[Operation], references: References, draft: JourneyDraft
+    name: str, operations: Iterable[ApiOperation], references: References, draft: JourneyDraft
 ) -> Json:
     """A `choose` with an option for each operation."""
     examples = Examples(references, draft.notes, "readOnly")
@@ -78,7 +78,7 @@ def _choose(options: list[Json]) -> Json:
     return _choose([{"weight": len(group), "steps": [_choose(group)]} for group in groups])
 
 
-def _steps(operation: Operation, examples: Examples, draft: JourneyDraft) -> list[Json]:
+def _steps(operation: ApiOperation, examples: Examples, draft: JourneyDraft) -> list[Json]:
     places, in_path, whole_query = _parameters(operation, examples, draft.notes)
     login = _credentials(operation, places, draft.notes)
     path = _PLACEHOLDER.sub(lambda m: in_path.get(m[1]) or "1", operation.path)
@@ -115,7 +115,7 @@ def _steps(operation: Operation, examples: Examples, draft: JourneyDraft) -> lis
 
 
 def _parameters(
-    operation: Operation, examples: Examples, notes: Notes
+    operation: ApiOperation, examples: Examples, notes: Notes
 ) -> tuple[dict[str, Pairs], dict[str, str], str]:
     """The required parameters: pairs by their place, the path's values, and any whole query."""
     places: dict[str, Pairs] = {"query": [], "header": [], "cookie": []}
@@ -137,7 +137,7 @@ def _parameters(
     return places, in_path, whole_query
 
 
-def _credentials(operation: Operation, places: dict[str, Pairs], notes: Notes) -> str:
+def _credentials(operation: ApiOperation, places: dict[str, Pairs], notes: Notes) -> str:
     """Add a stand-in for each key, which becomes a secret. Give `basic` or `digest` if needed."""
     login = ""
     for name, scheme in operation.security.items():
@@ -214,7 +214,7 @@ def _holds_objects(value: Any) -> bool:
 
 
 def openapi_emulator(
-    name: str, operations: Iterable[Operation], references: References, notes: Notes
+    name: str, operations: Iterable[ApiOperation], references: References, notes: Notes
 ) -> Json:
     """A route for each operation, which answers as its first success does."""
     examples = Examples(references, notes, "writeOnly")
@@ -229,7 +229,9 @@ def openapi_emulator(
     return http_emulator(name, literal_first(routes))
 
 
-def _route(operation: Operation, examples: Examples, references: References, notes: Notes) -> Json:
+def _route(
+    operation: ApiOperation, examples: Examples, references: References, notes: Notes
+) -> Json:
     if operation.status is None:
         notes.warn("import.no_success")
     described = {k: references.follow(v) for k, v in obj(operation.answer.get("headers")).items()}

@@ -17,7 +17,7 @@ from signallab.lab.core import Document, LabCore, RunningService
 from signallab.lab.warning import warn
 from signallab.library.libraries import emulator_library
 from signallab.preparing.emulating import (
-    Found,
+    FoundEmulator,
     all_exchanges,
     emulator_in,
     emulator_start,
@@ -55,15 +55,15 @@ class EmulatorMethods(LabCore):
         return RunningEmulator(self, running_emulator(self.jobs(), name), _is_shared=True)
 
 
-def _find(emulator: Document | str | Path, library: Any, data_dir: Any) -> Found:
+def _find(emulator: Document | str | Path, library: Any, data_dir: Any) -> FoundEmulator:
     if not isinstance(emulator, str | Path):
-        return Found(emulator, [])
+        return FoundEmulator(emulator, [])
     if isinstance(emulator, Path) or (not library and names_a_file(emulator)):
         return emulator_in(emulator)
     found = emulator_library(library, data_dir)
     # Asking for a bundled emulator is nothing to warn a program of.
     warnings = [each for each in found.warnings if each.code != "library.starter"]
-    return Found(found.find(emulator), warnings)
+    return FoundEmulator(found.find(emulator), warnings)
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,7 @@ class Onward(NamedTuple):
     is_udp: bool
 
 
-class Exit(NamedTuple):
+class ExitPort(NamedTuple):
     """A port of one of our own relays or emulators, which passes traffic on to the outside."""
 
     network: str
@@ -59,7 +59,7 @@ def permits(allowed: Iterable[Network] | None, ip: str, *, load: bool) -> bool:
     return any(address in network for network in (PRIVATE if allowed is None else allowed))
 
 
-def exit_at(exits: Iterable[Exit], address: Address, *, is_udp: bool) -> Exit | None:
+def exit_at(exits: Iterable[ExitPort], address: Address, *, is_udp: bool) -> ExitPort | None:
     """The exit that traffic to this resolved address would take, if any."""
     for each in exits:
         is_port = (each.port, each.is_udp) == (address.port, is_udp)

@@ -34,19 +34,19 @@ class _Options(Part):
     seed: Seed | None = None
 
 
-class Found(NamedTuple):
+class FoundEmulator(NamedTuple):
     """An emulator, and what was odd about the file that it came from."""
 
     emulator: Given
     warnings: list[Problem]
 
 
-def emulator_in(path: str | Path) -> Found:
+def emulator_in(path: str | Path) -> FoundEmulator:
     """The one emulator that a file holds."""
     library = emulator_library(path)
     if len(library.entries) != 1:
         raise LabError("emulator.not_one", path=str(path), size=len(library.entries))
-    return Found(library.entries[0], library.warnings)
+    return FoundEmulator(library.entries[0], library.warnings)
 
 
 def emulator_start(

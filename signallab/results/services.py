@@ -69,7 +69,7 @@ class NearMiss(Struct):
     why: Problem
 
 
-class HttpAnswer(Struct):
+class SentAnswer(Struct):
     """The headers that a route or the proxy gave, and the body or, if `cut`, its beginning."""
 
     headers: list[tuple[str, str]]
@@ -102,7 +102,7 @@ class Exchange(Struct, omit_defaults=True, kw_only=True):
     #: `data` has only the beginning of the request's body.
     cut: bool = False
     #: Only if it was asked for with `answers`.
-    answer: HttpAnswer | None = None
+    answer: SentAnswer | None = None
 
 
 class Exchanges(Struct, kw_only=True):

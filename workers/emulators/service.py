@@ -30,8 +30,8 @@ from signallab.results.services import (
     EmulatorState,
     Exchange,
     Exchanges,
-    HttpAnswer,
     Recording,
+    SentAnswer,
 )
 from signallab.wire.link import Emit
 from workers.alarm import LOOP_TIMER_S
@@ -105,7 +105,7 @@ class EmulatorService(ABC):
     def show(self, exchange: RawExchange) -> WordedExchange:
         """Put an exchange into words. Its rule may have been swapped since."""
 
-    def answer_of(self, exchange: RawExchange) -> HttpAnswer | None:
+    def answer_of(self, exchange: RawExchange) -> SentAnswer | None:
         """More of the reply than its one line. Only HTTP has that."""
         return None
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from signallab.errors import LabError
 from signallab.network.addresses import Address, is_ip
-from signallab.network.fence import MAX_OUTSIDE_PER_S, Exit, exit_at, permits
+from signallab.network.fence import MAX_OUTSIDE_PER_S, ExitPort, exit_at, permits
 
 #: A little under a second, so that sends at just the allowed rate may be a little irregular.
 _WINDOW_S = 0.99
@@ -21,17 +21,17 @@ class Outside:
     """
 
     def __init__(self) -> None:
-        self._exits: list[Exit] = []
+        self._exits: list[ExitPort] = []
         #: The addresses that a load has been allowed to use, and whether by UDP.
         self._loaded: dict[tuple[Address, bool], None] = {}
         self._sent_at: deque[float] = deque(maxlen=MAX_OUTSIDE_PER_S)
 
-    def begin(self, exits: Iterable[Exit]) -> None:
+    def begin(self, exits: Iterable[ExitPort]) -> None:
         """Start a run or a load, at which the engine has these exits."""
         self._exits = list(exits)
         self._loaded.clear()
 
-    def change(self, exits: Iterable[Exit]) -> None:
+    def change(self, exits: Iterable[ExitPort]) -> None:
         """Take the engine's exits as they are now, and raise if the load already uses one."""
         self._exits = list(exits)
         for address, is_udp in list(self._loaded):

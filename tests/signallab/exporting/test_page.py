@@ -13,7 +13,7 @@ from signallab.comparison.sides import Measured
 from signallab.errors import LabError
 from signallab.exporting.chart import chart_png
 from signallab.exporting.page import page_html
-from signallab.exporting.plotted import PlottedLoad, Stretch
+from signallab.exporting.plotted import MarkedSpan, PlottedLoad
 from signallab.library import bundle
 from signallab.problems import problem
 from signallab.results.loads import CapacityResult, LoadResult, Trial
@@ -85,8 +85,8 @@ def test_phases_and_outages_are_placed_on_the_loads_own_time():
         emulators=[emulator((2000, 3000))],
     )
     assert PlottedLoad.of(report, "load").lanes == {
-        "link": [Stretch("clean", 0, 4), Stretch("4g", 4, 10)],
-        "api": [Stretch(None, 2, 3)],
+        "link": [MarkedSpan("clean", 0, 4), MarkedSpan("4g", 4, 10)],
+        "api": [MarkedSpan(None, 2, 3)],
     }
 
 

@@ -5,7 +5,7 @@ import asyncio
 from signallab.commands.emulators import Arrival, EmulatorRecording
 from signallab.errors import LabError, located
 from signallab.protocols.http.emulator import HttpEmulator
-from signallab.results.services import HttpAnswer, Recording
+from signallab.results.services import Recording, SentAnswer
 from signallab.wire.link import Emit
 from workers.emulators.context import EmulatorContext
 from workers.emulators.exchanges import LINE_LENGTH, RawExchange, WordedExchange, line, payload_line
@@ -82,14 +82,14 @@ class HttpService(HttpServer):
             _is_cut(request),
         )
 
-    def answer_of(self, exchange: RawExchange) -> HttpAnswer | None:
+    def answer_of(self, exchange: RawExchange) -> SentAnswer | None:
         reply: HttpReply | None = exchange.reply
         if not (reply and reply.head):
             return None
         has_body = reply.head.has_body and exchange.request.method != b"HEAD"
         body = _beginning(reply, SHOWN_OF_BODY + 1) if has_body else b""
         text = body[:SHOWN_OF_BODY].decode(errors="replace")
-        return HttpAnswer(reply.head.headers, text, cut=len(body) > SHOWN_OF_BODY)
+        return SentAnswer(reply.head.headers, text, cut=len(body) > SHOWN_OF_BODY)
 
 
 def _is_cut(request: IncomingRequest) -> bool:
