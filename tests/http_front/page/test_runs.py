@@ -62,9 +62,9 @@ def test_the_list_refreshes_pages_back_and_keeps_its_place(page, host):
 
 def test_a_search_finds_what_rows_show_and_hidden_ticks_do_not_count(page, host):
     load = load_of(latencies(1, seconds=2))
-    store_at(host, 2000, report_of(load, experiment="Größe 170000"))
-    store_at(host, 2001, report_of(load, experiment="GRÖSSE", outcome="interrupted"))
-    page.goto("/#/runs?search=größe")
+    store_at(host, 2000, report_of(load, experiment="Straße 170000"))
+    store_at(host, 2001, report_of(load, experiment="STRASSE", outcome="interrupted"))
+    page.goto("/#/runs?search=straße")
     rows, search = page.locator("tbody tr"), page.get_by_role("searchbox")
     expect(rows).to_have_count(2)
     for box in page.get_by_role("checkbox").all():
@@ -73,10 +73,10 @@ def test_a_search_finds_what_rows_show_and_hidden_ticks_do_not_count(page, host)
     check_fit(page, "runs")
 
     search.fill("170000")  # Every run has this in its file's name.
-    expect(rows).to_have_text([re.compile("Größe 170000")])
+    expect(rows).to_have_text([re.compile("Straße 170000")])
     expect(page.get_by_role("button", name="Compare")).to_be_disabled()
     search.fill("Interr")
-    expect(rows.filter(has_text="GRÖSSE")).to_be_visible()
+    expect(rows.filter(has_text="STRASSE")).to_be_visible()
     expect(rows.filter(has_not_text="interrupted")).to_have_count(0)
 
 

@@ -7,7 +7,7 @@ from signallab.network.addresses import parse_target
 from signallab.preparing.emulating import emulator_start
 from signallab.preparing.sources import checked
 from signallab.protocols.osc.codec import decode
-from signallab.protocols.osc.emulator import CompiledOscRule as WrittenRule
+from signallab.protocols.osc.emulator import OscRule
 from workers.emulators.context import EmulatorContext
 from workers.protocols.osc.packets import encode
 from workers.protocols.osc.rules import CompiledOscRule, requests_in
@@ -30,7 +30,7 @@ ADDRESSES = ["/ch/1", "/ch/2", "/ch/2", "/ch/10", "/ch/1/mute", "/bus/*/mute"]
 )
 def test_a_pattern_reaches_each_address_once(pattern, reached):
     rules = [
-        CompiledOscRule(1, WrittenRule(address), EmulatorContext({}, 1)) for address in ADDRESSES
+        CompiledOscRule(1, OscRule(address), EmulatorContext({}, 1)) for address in ADDRESSES
     ]
     assert [each[0].address for each in requests_in(encode(pattern), "", rules)] == reached
 
