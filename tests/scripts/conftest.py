@@ -14,6 +14,7 @@ def secrets(tmp_path_factory):
 @pytest.fixture(scope="session")
 def lab(tmp_path_factory, secrets, certificates):
     with Lab(data_dir=tmp_path_factory.mktemp("data"), secrets_dir=secrets) as shared:
+        shared.jobs()  # An engine starts at its first call, and here that is not a fork.
         yield shared
 
 
