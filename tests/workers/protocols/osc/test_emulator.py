@@ -29,9 +29,7 @@ ADDRESSES = ["/ch/1", "/ch/2", "/ch/2", "/ch/10", "/ch/1/mute", "/bus/*/mute"]
     ],
 )
 def test_a_pattern_reaches_each_address_once(pattern, reached):
-    rules = [
-        CompiledOscRule(1, OscRule(address), EmulatorContext({}, 1)) for address in ADDRESSES
-    ]
+    rules = [CompiledOscRule(1, OscRule(address), EmulatorContext({}, 1)) for address in ADDRESSES]
     assert [each[0].address for each in requests_in(encode(pattern), "", rules)] == reached
 
 
