@@ -70,6 +70,10 @@ class Shape(Part, tag_field="shape", tag=str.lower):
         """The rate over time. It is empty for a shape without a schedule, such as `max`."""
         return []
 
+    def levels(self) -> list[Stretch]:
+        """What is asked for over time: the rate, unless the shape counts users."""
+        return self.stretches()
+
     @property
     def planned(self) -> int:
         """How many requests are due in all: the rate's integral, rounded up."""

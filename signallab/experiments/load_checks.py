@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from signallab.documents import field_rules
 from signallab.documents.fields import Text, texts
-from signallab.documents.load_shapes import Capacity, Replay, Users
+from signallab.documents.load_shapes import Capacity, Replay
 from signallab.documents.loads import DRIFT_S, Load
 from signallab.documents.nodes import Node
 from signallab.documents.varying import is_generated
@@ -171,7 +171,7 @@ def event_problems(node: nodes.Node, load: Load) -> Iterator[Problem]:
 def _steady_ms(load: Load) -> int:
     """The longest time after the warm-up for which the load stays as it is."""
     profile = load.profile
-    stretches = profile.levels() if isinstance(profile, Users) else profile.stretches()
+    stretches = profile.levels()
     if not stretches:
         length_ms = profile.trial_ms if isinstance(profile, Capacity) else profile.length_ms
         return length_ms - load.warmup_ms

@@ -64,7 +64,7 @@ def _course(load: Load) -> list[Stretch]:
     profile = load.profile
     if isinstance(profile, Max):
         return [Stretch(load.slots, load.slots, profile.length_ms)]
-    return profile.levels() if isinstance(profile, Users) else profile.stretches()
+    return profile.levels()
 
 
 def _until(course: list[Stretch], end_ms: int) -> list[Stretch]:

@@ -10,7 +10,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from signallab.commands.snapshots import Silence
-from signallab.documents.load_shapes import Shape, Users
+from signallab.documents.load_shapes import Shape
 from signallab.documents.loads import Load
 from signallab.load.diagnosis import JUMP_MARGIN
 from signallab.load.events.drift import Growth, growth_of
@@ -280,7 +280,7 @@ class Finder:
 
 def _levels(profile: Shape, times_s: Floats) -> Floats:
     """The rate or the users that were asked for at these times. Steering is in the profile too."""
-    stretches = profile.levels() if isinstance(profile, Users) else profile.stretches()
+    stretches = profile.levels()
     levels, begins_s = np.ones(len(times_s)), 0.0
     for first, last, ms in stretches:
         later = times_s >= begins_s
